@@ -1,0 +1,1 @@
+"""Makes a snapshot from a live site: drives it, learns its rules, and checks the result."""

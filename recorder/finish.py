@@ -1,0 +1,57 @@
+"""Turns a spool into a snapshot: learns the rules, takes out the secrets, and packs it."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from weblica.core.errors import WeblicaError
+from weblica.core.flow import Flow
+from weblica.env.session import Plan
+from weblica.recorder.check import Progress
+from weblica.recorder.learn import gather_pairings, rules_from
+from weblica.recorder.probe import Prober
+from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.redaction import redacted
+from weblica.snapshots.rules import Rules
+from weblica.snapshots.spool import Spool
+from weblica.snapshots.writer import write_snapshot
+
+LEARNING_ROUNDS = 3
+"""A flow that stops early may get further with the rules found so far."""
+
+
+async def learn_rules(spool: Spool, flows: dict[int, Flow], live: Plan | None, progress: Progress) -> None:
+    """From the `flows` of these visits. `live` says how to reach the origin, if it is still there."""
+    draft = spool.folder / "draft.wacz"
+    async with AsyncExitStack() as stack:
+        prober = await stack.enter_async_context(Prober(live)) if live else None
+        for attempt in range(LEARNING_ROUNDS):
+            await asyncio.to_thread(write_snapshot, draft, spool)
+            with Snapshot(draft) as snapshot:
+                pairings, unfinished = [], {}
+                for place, (visit, flow) in enumerate(flows.items(), 1):
+                    progress(f"Learning what varies ({place} of {len(flows)})")
+                    found, finished = await gather_pairings(snapshot, visit, flow, attempt)
+                    pairings += found
+                    unfinished |= {} if finished else {visit: flow}
+                rules = await rules_from(snapshot, pairings, prober)
+            spool.save_rules(Rules([*rules, *spool.rules.all]))
+            if not rules or not (flows := unfinished):
+                break
+    draft.unlink()
+
+
+def pack(spool: Spool, output: Path, keep_secrets: bool) -> None:
+    """Writes the snapshot and removes the spool."""
+    if not any(exchange.status for exchange in spool.exchanges()):
+        raise WeblicaError("Nothing was recorded: no request got an answer. Check the address and the proxy settings.")
+    try:
+        if keep_secrets:
+            write_snapshot(output, spool)
+        else:
+            with redacted(spool) as clean:
+                write_snapshot(output, clean)
+    except OSError as error:
+        remedy = f"Mend that, then run `weblica recover {spool.folder}`"
+        raise WeblicaError(f"Cannot write {output}: {error.strerror}. {remedy}.") from None
+    spool.remove()

@@ -1,0 +1,87 @@
+"""A recording in progress, to which visits are added."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from weblica.core.errors import InputError
+from weblica.core.flow import Flow
+from weblica.env.runtime import Mode
+from weblica.env.session import Plan, Session
+from weblica.recorder.check import Progress
+from weblica.snapshots.manifest import Manifest, Visit
+from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.spool import Spool
+
+
+class Job:
+    """Every visit starts from one clock and one seed, as every replayed episode will."""
+
+    def __init__(self, spool: Spool, live: Plan, progress: Progress) -> None:
+        self.spool, self.progress = spool, progress
+        manifest = spool.manifest
+        line = replace(live.line, clock=manifest.started.timestamp(), spool=spool.folder.absolute())
+        self.live = replace(live, line=line, profile=manifest.profile, seed=manifest.seed)
+        self.to_learn: dict[int, Flow] = {}
+        """What to replay, for each visit, to find out what varies."""
+
+    @classmethod
+    def begin(cls, output: Path, live: Plan, progress: Progress, base: Snapshot | None = None) -> Self:
+        """With `base`, the recording goes on from that snapshot."""
+        started = datetime.fromtimestamp(int(time.time()), UTC)
+        fresh = Manifest(
+            start_url=live.line.start_url, started=started, seed=secrets.randbits(52), profile=live.profile
+        )
+        folder = output.with_name(f"{output.name}.partial")
+        try:
+            spool = Spool.create(folder, base.manifest if base else fresh)
+        except FileExistsError:
+            remedy = f"Save it with `weblica recover {folder}`, or delete it"
+            raise InputError(f"{folder} holds a recording that is running or was cut short. {remedy}.") from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {output.parent}: {error.strerror}. Choose another place with -o."
+            ) from None
+        try:
+            if base:
+                spool.add_all(base)
+        except BaseException:
+            spool.remove()
+            raise
+        return cls(spool, live, progress)
+
+    def update(self, **changes: Any) -> None:
+        self.spool.save_manifest(self.spool.manifest.model_copy(update=changes))
+
+    def warn(self, warning: str) -> None:
+        if warning not in (warnings := self.spool.manifest.warnings):
+            self.update(warnings=(*warnings, warning))
+
+    def add_visit(self, title: str) -> int:
+        visits = self.spool.manifest.visits
+        self.update(visits=(*visits, Visit(title=title)))
+        return len(visits)
+
+    def set_flow(self, number: int, flow: Flow) -> None:
+        """Stores what the visit has done so far, so that a recording cut short holds a flow that replays."""
+        visits = list(self.spool.manifest.visits)
+        visits[number] = visits[number].model_copy(update={"flow": flow})
+        self.update(visits=tuple(visits))
+        self.to_learn[number] = flow
+
+    @asynccontextmanager
+    async def visit(self, title: str, mode: Mode | None = None) -> AsyncIterator[tuple[int, Session]]:
+        """A fresh visitor on a blank page, and the number of its visit."""
+        number = self.add_visit(title)
+        plan = replace(self.live, line=replace(self.live.line, visit=number), mode=mode or self.live.mode)
+        async with await Session.open(plan) as session:
+            if not (manifest := self.spool.manifest).fingerprint:
+                chromium = session.window.chromium
+                profile = manifest.profile.model_copy(update={"user_agent": chromium.user_agent})
+                self.update(fingerprint=chromium.fingerprint, profile=profile, exact=session.exact)
+            yield number, session

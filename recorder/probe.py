@@ -1,0 +1,103 @@
+"""Asks the origin whether a field of a read makes any difference to the answer."""
+
+import re
+from dataclasses import replace
+from typing import Literal, Self
+from urllib.parse import quote, quote_plus
+
+import aiohttp
+from yarl import URL
+
+from weblica.cache.certificates import trusted_authorities
+from weblica.cache.echo import Echo, Ids
+from weblica.core.exchange import Exchange, Request, without
+from weblica.core.traffic import Difference
+from weblica.core.urls import same_site
+from weblica.env.session import Plan
+from weblica.snapshots.roles import is_surely_read
+
+Finding = Literal["same", "differs", "unknown"]
+
+_LARGEST = 8 << 20
+_DEADLINE = aiohttp.ClientTimeout(total=10)
+
+
+class Prober:
+    def __init__(self, live: Plan) -> None:
+        self._live = live
+        self._client = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca)),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=_DEADLINE,
+            proxy=live.upstream.proxy,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def compare(self, exchange: Exchange, change: Difference) -> Finding:
+        """The changed request goes between two unchanged ones, which show what differs from call to call anyway."""
+        request = exchange.request
+        changed = _with_change(request, change)
+        if not is_surely_read(request) or exchange.pieces or exchange.outcome != "complete" or changed == request:
+            return "unknown"
+        try:
+            before, other, after = [await self._send(each) for each in (request, changed, request)]
+        except (aiohttp.ClientError, TimeoutError, ValueError):
+            return "unknown"
+        if not before[0] == after[0] == exchange.status:  # signed out, say, and now every answer is alike
+            return "unknown"
+        if other[0] != before[0]:
+            return "differs"
+        echo = Echo(Ids(), [change])
+        return _compare(echo.body(before[1]), other[1], echo.body(after[1]))
+
+    async def _send(self, request: Request) -> tuple[int, bytes]:
+        headers = without(request.headers, "host", "content-length", "accept-encoding", "cookie")
+        if cookie := "; ".join(value for name, value in request.headers if name.lower() == "cookie"):
+            headers += (("Cookie", cookie),)
+        if same_site(request.url, self._live.line.start_url):
+            headers += self._live.line.headers
+        url, body = URL(request.url, encoded=True), bytearray()
+        async with self._client.request(
+            request.method, url, headers=headers, data=request.body or None, allow_redirects=False
+        ) as response:
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > _LARGEST:
+                    break
+            return response.status, bytes(body[:_LARGEST]) + response.headers.get("location", "").encode(
+                errors="replace"
+            )
+
+
+def _with_change(request: Request, change: Difference) -> Request:
+    old, new = change["recorded"] or "", change["asked"] or ""
+    place, _, name = change["field"].partition(".")
+
+    def swap(text: str) -> str:
+        for spell in (str, quote_plus, lambda value: quote(value, safe="")):
+            value = rf"(?<![\w.-]){re.escape(spell(old))}(?![\w.-])"
+            for pattern in (rf"({re.escape(name.rpartition('.')[2])}(?:=|\":\s*\"?)){value}", f"(){value}"):
+                if found := re.search(pattern, text):
+                    return text[: found.end(1)] + spell(new) + text[found.end() :]
+        return text
+
+    if place == "header":
+        return replace(request, headers=tuple((k, swap(v) if k.lower() == name else v) for k, v in request.headers))
+    if place in ("path", "query"):
+        origin, path, query = re.split(r"(?<=[^/:])(/[^?]*)", request.url, maxsplit=1)
+        return replace(request, url=origin + (swap(path) + query if place == "path" else path + swap(query)))
+    return replace(request, body=swap(request.body.decode("latin-1")).encode("latin-1"))
+
+
+def _compare(before: bytes, other: bytes, after: bytes) -> Finding:
+    first, middle, last = (re.findall(rb"[\w.:+/=-]+|[^\w.:+/=-]+", body) for body in (before, other, after))
+    if len(first) != len(last):
+        return "unknown"
+    if len(middle) != len(first) or any(a == c != b for a, b, c in zip(first, middle, last, strict=True)):
+        return "differs"
+    return "same"

@@ -1,0 +1,35 @@
+"""The visits that `record` makes by itself: a flow, or a scroll through one page."""
+
+from weblica.core.actions import Scroll
+from weblica.core.flow import Flow, Step
+from weblica.env.session import Session
+from weblica.recorder.job import Job
+from weblica.recorder.play import play
+from weblica.snapshots.manifest import screen_name
+
+MOST_SCROLLS = 30
+"""Some pages never end."""
+
+
+async def record_flow(job: Job, visit: int, session: Session, flow: Flow) -> None:
+    done = 0
+    async for result in play(session, flow):
+        job.progress(f"Recording {flow.name or 'the flow'}: step {done} of {len(flow.steps)}")
+        job.spool.save_screen(screen_name(visit, done), result.observation.screenshot)
+        job.set_flow(visit, flow.model_copy(update={"steps": flow.steps[:done]}))
+        done += 1
+
+
+async def record_page(job: Job, visit: int, session: Session) -> None:
+    """Scrolls to the bottom, so that lazy content loads."""
+    flow = Flow(name="start page", steps=())
+    await record_flow(job, visit, session, flow)
+    for step in range(1, MOST_SCROLLS + 1):
+        job.progress(f"Scrolling through the page: screen {step + 1}")
+        session.step = step
+        result = await session.do(Scroll())
+        if not session.hands.scrolled or result.error:
+            break
+        flow = flow.model_copy(update={"steps": (*flow.steps, Step(action=Scroll()))})
+        job.spool.save_screen(screen_name(visit, step), result.observation.screenshot)
+        job.set_flow(visit, flow)

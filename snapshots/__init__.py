@@ -1,0 +1,1 @@
+"""Snapshots: their format, their index, and what makes two requests the same."""

@@ -1,0 +1,155 @@
+"""Rules say which parts of a request do not choose its answer. They are data: no rule holds a pattern or code."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from weblica.core.errors import InputError, first_problem
+from weblica.core.exchange import Request
+from weblica.snapshots.fields import general_name, request_fields
+from weblica.snapshots.values import as_time, looks_random, shape
+
+RULES_VERSION = 1
+
+Role = Literal["read", "write", "beacon"]
+Treatment = Literal["random", "clock", "time", "any", "ignore"]
+
+# Guards against forgery and tracing labels never choose content, on any site.
+_NEVER_MATTERS = re.compile(
+    r"(header|form|query|json)\.(.*[cx]srf.*|authenticity_token|__requestverificationtoken)"
+    r"|header\.(traceparent|tracestate|baggage|sentry-trace|newrelic|b3|x-b3-.+|x-datadog-.+|x-amzn-trace-id)",
+    re.IGNORECASE,
+)
+
+
+class Rule(BaseModel):
+    """For one endpoint, either how to treat a field or what role its requests have.
+
+    - `random`: any value of the same shape matches, and is echoed where the answer repeats it.
+    - `clock`: any time matches.
+    - `time`: a time matches if it is as far from the page's clock, give or take `tolerance` seconds.
+    - `any`: any value matches, and is echoed.
+    - `ignore`: the same, but the field may be absent too and is not echoed.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    endpoint: str = Field(pattern=r"^[A-Z]+ https?://[^/\s?]+/[^\s?]*$")
+    """A method and a URL without its query. `*` stands for one whole path segment."""
+    field: str | None = None
+    treat: Treatment | None = None
+    tolerance: float = Field(2, ge=0)
+    role: Role | None = None
+    why: str = ""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if (self.field is None) != (self.treat is None) or (self.field is None) == (self.role is None):
+            raise ValueError("give either field and treat, or role")
+        return self
+
+
+class Loose(NamedTuple):
+    """A field that a rule took out of the key."""
+
+    name: str
+    value: str
+    treat: Treatment
+    tolerance: float
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """A request as the rules see it. Equal keys ask for the same thing, provided that their `time` fields agree."""
+
+    key: str
+    fixed: tuple[tuple[str, str], ...]
+    loose: tuple[Loose, ...]
+
+
+class Rules:
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        unique = {(rule.endpoint, rule.field or ""): rule for rule in rules}
+        self.all = tuple(rule for _, rule in sorted(unique.items()))
+        self._exact: dict[str, list[Rule]] = defaultdict(list)
+        self._starred: list[tuple[list[str], Rule]] = []
+        for rule in self.all:
+            if "*" in (segments := rule.endpoint.split("/")):
+                self._starred.append((segments, rule))
+            else:
+                self._exact[rule.endpoint].append(rule)
+
+    def covering(self, request: Request) -> list[Rule]:
+        """The rules of this request's endpoint, the most specific last."""
+        name = endpoint(request)
+        segments = name.split("/")
+        starred = [
+            rule
+            for pattern, rule in self._starred
+            if len(pattern) == len(segments) and all(a in ("*", b) for a, b in zip(pattern, segments, strict=True))
+        ]
+        return starred + self._exact.get(name, [])
+
+    def role(self, request: Request) -> Role | None:
+        return next((rule.role for rule in reversed(self.covering(request)) if rule.role), None)
+
+    def signature(self, request: Request) -> Signature:
+        by_field = {rule.field: rule for rule in self.covering(request)}
+        fields = request_fields(request)
+        names = {name for name, _ in fields}
+        fixed, loose = [], []
+        for name, value in fields:
+            rule = (by_field.get(name) or by_field.get(general_name(name))) if by_field else None
+            treat = rule.treat if rule else _by_convention(name, value, names)
+            if treat is None or not _fits(treat, name, value):
+                fixed.append((name, value))
+            elif treat != "ignore":
+                loose.append(Loose(name, value, treat, rule.tolerance if rule else 0))
+                fixed.append((name, f"<{shape(value) if treat == 'random' else treat}>"))
+        parts = urlsplit(request.url)
+        text = json.dumps([request.method, parts.scheme, parts.netloc, fixed])
+        return Signature(hashlib.sha256(text.encode()).hexdigest()[:32], tuple(fixed), tuple(loose))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"version": RULES_VERSION, "rules": [rule.model_dump(exclude_defaults=True) for rule in self.all]}
+
+    @classmethod
+    def from_json(cls, content: Any, source: str) -> Self:
+        if not isinstance(content, dict) or not isinstance(content.get("rules"), list):
+            raise InputError(f'{source} has no list of rules. It should look like {{"version": 1, "rules": [...]}}.')
+        if content.get("version", RULES_VERSION) != RULES_VERSION:
+            raise InputError(f"{source} has a version that this Weblica does not read. Upgrade Weblica.")
+        rules: list[Rule] = []
+        try:
+            for rule in content["rules"]:
+                rules.append(Rule.model_validate(rule))
+        except ValidationError as error:
+            raise InputError(f"{source}, rule {len(rules) + 1}: {first_problem(error)}.") from None
+        return cls(rules)
+
+
+def endpoint(request: Request) -> str:
+    return f"{request.method} {request.url.partition('?')[0]}"
+
+
+def _fits(treat: Treatment, name: str, value: str) -> bool:
+    if treat in ("clock", "time"):
+        return as_time(value) is not None
+    return treat != "random" or not name.startswith("path.") or looks_random(value)  # a word is another endpoint
+
+
+def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
+    """Fields whose part in a protocol is known, so that no evidence is needed."""
+    engine_io = "query.EIO" in names
+    if _NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t"):
+        return "ignore"
+    jsonp = name in ("query.callback", "query.jsonp", "query.jsoncallback") and re.fullmatch(r"[\w$.]+", value)
+    call_id = (name == "packet.id" and value) or (name == "json.id" and "json.jsonrpc" in names)
+    return "any" if jsonp or call_id or (engine_io and name == "query.sid") else None

@@ -1,0 +1,104 @@
+"""Writes exchanges as WARC records, with the CDXJ lines that other tools find them by."""
+
+import base64
+import gzip
+import json
+import uuid
+from datetime import datetime
+from http import HTTPStatus
+from io import BytesIO
+from typing import IO, Any
+from urllib.parse import quote, urlsplit
+
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
+
+from weblica.core.exchange import Exchange, Headers, header, media_type, without
+
+WARC_NAME = "data.warc.gz"
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
+_LARGE = 16 << 20  # such bodies are mostly media, which compression only slows down
+
+
+class _Latin1Headers(StatusAndHeaders):  # type: ignore[misc]
+    """warcio would percent-encode header values that are not ASCII."""
+
+    def to_ascii_bytes(self, filter_func: Any = None) -> bytes:
+        return str(self.to_str(filter_func)).encode("latin-1") + b"\r\n"
+
+
+class WarcWriter:
+    """Stores each body once; a later answer with the same bytes is a revisit record."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._builder = WARCWriter(BytesIO(), warc_version="1.1")
+        self._first: dict[str, tuple[str, str]] = {}
+        self.offsets: dict[str, int] = {}
+        self.cdxj: list[str] = []
+        self._write(self._builder.create_warcinfo_record(WARC_NAME, {"software": "Weblica"}), 0)
+
+    def add(self, exchange: Exchange, body: IO[bytes], when: datetime) -> None:
+        request, (digest, size) = exchange.request, (exchange.body.digest, exchange.body.size)
+        url, date = quote(request.url, safe="%/:?#[]@!$&'()*+,;=|{}^`\\"), when.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        fields = {"WARC-Date": date, "WARC-Record-ID": f"<urn:uuid:{uuid.uuid4()}>"}
+        if exchange.outcome != "complete":
+            fields["WARC-Truncated"] = "disconnect"
+        headers = exchange.headers
+        if request.method != "HEAD":
+            headers = (*without(headers, "content-length"), ("Content-Length", str(size)))
+        head = _Latin1Headers(f"{exchange.status} {_REASONS.get(exchange.status, 'Unknown')}", headers, "HTTP/1.1")
+        label = "sha256:" + base64.b32encode(bytes.fromhex(digest)).decode()
+        offset, repeated = self._file.tell(), size > 0 and digest in self._first
+        if repeated:
+            record = self._builder.create_revisit_record(url, label, *self._first[digest], head, fields)
+        else:
+            fields["WARC-Payload-Digest"] = label
+            record = self._builder.create_warc_record(url, "response", body, size, "", fields, None, head)
+            self._first[digest], self.offsets[digest] = (url, date), offset
+        self._write(record, size)
+        if exchange.outcome in ("complete", "cut"):
+            mime = "warc/revisit" if repeated else media_type(exchange.headers)
+            self._note(exchange, url, when, {"mime": mime, "digest": label, "offset": offset})
+        self._add_request(exchange, url, {"WARC-Date": date, "WARC-Concurrent-To": fields["WARC-Record-ID"]})
+
+    def _add_request(self, exchange: Exchange, url: str, fields: dict[str, str]) -> None:
+        request, parts = exchange.request, urlsplit(url)
+        host: Headers = () if header(request.headers, "host") else (("Host", parts.netloc),)
+        target = parts._replace(scheme="", netloc="").geturl()
+        head = _Latin1Headers(f"{request.method} {target} HTTP/1.1", host + request.headers)
+        size = len(request.body)
+        self._write(
+            self._builder.create_warc_record(url, "request", BytesIO(request.body), size, "", fields, None, head), size
+        )
+
+    def _write(self, record: Any, size: int) -> None:
+        with gzip.GzipFile("", "wb", 0 if size > _LARGE else 5, self._file, mtime=0) as member:
+            WARCWriter(_NoFlush(member), gzip=False, warc_version="1.1").write_record(record)
+
+    def _note(self, exchange: Exchange, url: str, when: datetime, line: dict[str, Any]) -> None:
+        parts, method = urlsplit(url.lower()), exchange.request.method
+        query = [*filter(None, parts.query.split("&")), *([f"__wb_method={method.lower()}"] if method != "GET" else [])]
+        host = ",".join(reversed((parts.hostname or "").removeprefix("www.").split(".")))
+        key = f"{host}{f':{parts.port}' if parts.port else ''}){parts.path.rstrip('/') or '/'}"
+        line |= {
+            "url": url,
+            "status": exchange.status,
+            "length": self._file.tell() - line["offset"],
+            "filename": WARC_NAME,
+        }
+        if method != "GET":
+            line["method"] = method
+        self.cdxj.append(
+            f"{key}{'?' if query else ''}{'&'.join(sorted(query))} {when:%Y%m%d%H%M%S} {json.dumps(line)}\n"
+        )
+
+
+class _NoFlush:
+    """warcio flushes after each record, which would only pad a gzip member that is about to be closed."""
+
+    def __init__(self, file: gzip.GzipFile) -> None:
+        self.write = file.write
+
+    def flush(self) -> None:
+        pass

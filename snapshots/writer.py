@@ -1,0 +1,138 @@
+"""Packs a snapshot: a WACZ with the project's own files under `weblica/`."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+import zipfile
+from collections import defaultdict
+from datetime import timedelta
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any
+
+from weblica.core.exchange import Exchange
+from weblica.core.files import replacing
+from weblica.snapshots.contents import Contents, read_body
+from weblica.snapshots.entries import visit_entries
+from weblica.snapshots.index import EXCHANGE_JSON, write_index
+from weblica.snapshots.manifest import Manifest
+from weblica.snapshots.reader import INDEX, MANIFEST, RULES, SCREENS, WARC
+from weblica.snapshots.rules import Rules
+from weblica.snapshots.warc import WarcWriter
+
+
+def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -> None:
+    """The file appears whole or not at all. `rules` takes the place of the contents' own."""
+    manifest, rules = contents.manifest, rules or contents.rules
+    visits: dict[int, list[Exchange]] = defaultdict(list)
+    for exchange in sorted(contents.exchanges(), key=lambda exchange: (exchange.visit, exchange.asked.order)):
+        visits[exchange.visit].append(exchange)
+    own_files = {MANIFEST: _json(manifest.model_dump(mode="json")), RULES: _json(rules.to_json())}
+    digest = hashlib.sha256(b"".join(own_files.values()))
+
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        package = _Package(archive)
+        with package.open(WARC) as file:
+            warc = WarcWriter(file)  # type: ignore[arg-type]
+            for exchange in (exchange for visit in visits.values() for exchange in visit):
+                digest.update(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True))
+                with contents.open_body(exchange.body) as body:
+                    warc.add(exchange, body, manifest.started + timedelta(milliseconds=exchange.asked.ms))
+        with tempfile.TemporaryDirectory(prefix="weblica-") as folder:
+            index, read = Path(folder, "index.sqlite"), partial(read_body, contents)
+            start = manifest.start_url, manifest.started.timestamp()
+            write_index(index, (visit_entries(visit, rules, *start, read) for visit in visits.values()), warc.offsets)
+            with index.open("rb") as source:
+                package.add(INDEX, source, compress=index.stat().st_size < 16 << 20)  # a large one must open fast
+        own_files["indexes/index.cdxj"] = "".join(sorted(warc.cdxj)).encode()
+        own_files["pages/pages.jsonl"] = _pages(manifest, visits)
+        for name, content in own_files.items():
+            package.add(name, BytesIO(content), compress=True)
+        for name, screen in contents.screens():
+            package.add(SCREENS + name, BytesIO(screen), compress=True)
+        package.finish(manifest, digest.hexdigest())
+
+
+def _pages(manifest: Manifest, visits: dict[int, list[Exchange]]) -> bytes:
+    pages = {manifest.start_url: 0}
+    for exchange in (exchange for visit in visits.values() for exchange in visit):
+        if exchange.request.is_navigation and exchange.request.method == "GET" and exchange.status == 200:
+            pages.setdefault(exchange.request.url, exchange.asked.ms)
+    lines: list[dict[str, str]] = [{"format": "json-pages-1.0", "id": "pages", "title": "All Pages"}]
+    for number, (url, ms) in enumerate(pages.items()):
+        when = manifest.started + timedelta(milliseconds=ms)
+        lines.append({"id": f"page-{number}", "url": url, "ts": f"{when:%Y-%m-%dT%H:%M:%SZ}", "title": url})
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
+def _json(content: Any) -> bytes:
+    return json.dumps(content, indent=2).encode() + b"\n"
+
+
+class _Member:
+    """A file being written into the zip, hashed on its way."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.hash, self._size = file, hashlib.sha256(), 0
+
+    def write(self, data: bytes) -> int:
+        self.hash.update(data)
+        self._size += len(data)
+        return self._file.write(data)
+
+    def tell(self) -> int:
+        return self._size
+
+    def __enter__(self) -> "_Member":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
+class _Package:
+    """The zip, and the list of its files that WACZ asks for."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._members: dict[str, _Member] = {}
+
+    def open(self, name: str, compress: bool = False) -> _Member:
+        info = zipfile.ZipInfo(name)
+        info.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+        info.external_attr = 0o644 << 16
+        self._members[name] = _Member(self._archive.open(info, "w", force_zip64=not compress))
+        return self._members[name]
+
+    def add(self, name: str, source: IO[bytes], compress: bool) -> None:
+        with self.open(name, compress) as member:
+            shutil.copyfileobj(source, member)
+
+    def finish(self, manifest: Manifest, digest: str) -> None:
+        resources = [
+            {
+                "name": name.rpartition("/")[2],
+                "path": name,
+                "hash": f"sha256:{file.hash.hexdigest()}",
+                "bytes": file.tell(),
+            }
+            for name, file in self._members.items()
+        ]
+        date = f"{manifest.started:%Y-%m-%dT%H:%M:%SZ}"
+        description = _json(
+            {
+                "profile": "data-package",
+                "wacz_version": "1.1.1",
+                "software": "Weblica",
+                "created": date,
+                "mainPageUrl": manifest.start_url,
+                "mainPageDate": date,
+                "weblica_digest": digest,
+                "resources": resources,
+            }
+        )
+        self.add("datapackage.json", BytesIO(description), compress=True)
+        seal = {"path": "datapackage.json", "hash": f"sha256:{hashlib.sha256(description).hexdigest()}"}
+        self.add("datapackage-digest.json", BytesIO(_json(seal)), compress=True)

@@ -1,0 +1,44 @@
+"""Record real web sites, and replay them offline as exact environments for web agents.
+
+The names below are the public interface. They load on first use, so that `import weblica` stays quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from weblica.core import actions as actions
+    from weblica.core.errors import EnvError as EnvError
+    from weblica.core.errors import InputError as InputError
+    from weblica.core.errors import WeblicaError as WeblicaError
+    from weblica.core.observation import Mark as Mark
+    from weblica.core.observation import Observation as Observation
+    from weblica.env.blocking import WebEnv as WebEnv
+    from weblica.env.making import make as make
+    from weblica.env.making import make_async as make_async
+    from weblica.env.web import AsyncWebEnv as AsyncWebEnv
+
+_HOMES = {
+    "AsyncWebEnv": "env.web",
+    "EnvError": "core.errors",
+    "InputError": "core.errors",
+    "Mark": "core.observation",
+    "Observation": "core.observation",
+    "WebEnv": "env.blocking",
+    "WeblicaError": "core.errors",
+    "make": "env.making",
+    "make_async": "env.making",
+}
+__all__ = [*_HOMES, "actions"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "actions":
+        return import_module("weblica.core.actions")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'weblica' has no attribute {name!r}")
+    return getattr(import_module(f"weblica.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

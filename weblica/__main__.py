@@ -1,0 +1,3 @@
+from weblica.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Chromium: its time, its input and what it shows."""

@@ -1,0 +1,232 @@
+"""Page time. The exact clock moves it in slices; between them it stands still while the world catches up."""
+
+import asyncio
+import base64
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from weblica.browser.devtools import CommandError, Params
+from weblica.browser.transfers import GRACE_S
+from weblica.browser.window import HANG_S, Window
+from weblica.core.traffic import Sent
+
+Tell = Callable[[int], Awaitable[Sent | None]]
+"""Tells the cache the page time, and returns what it sent on hearing that."""
+
+STEP_MS = 1000
+QUIET_MS = 500
+"""A step goes on until no request has been made for this long..."""
+POLLING_MS = 1000
+"""...unless that makes it this much longer, as a page that polls would..."""
+LOADING_MS = 10_000
+"""...and a page that is still loading without a pause gets this much more."""
+
+# Times are whole microseconds. Frames must fall on the 0.1 ms grid, or Chromium's timer jitter moves animations.
+_SLICES_US = (16_700, 16_700, 66_700, 200_200, 200_200, 500_200)
+_ROUND_UP_MS = 0.0004  # Chromium truncates to microseconds, and float error must not cost one
+_PNG = {"format": "png", "optimizeForSpeed": True}
+
+
+class Clock(ABC):
+    def __init__(self, window: Window, tell: Tell) -> None:
+        self._window, self._transfers, self._tell = window, window.transfers, tell
+
+    @property
+    @abstractmethod
+    def ms(self) -> int:
+        """Page time since the episode began."""
+
+    @abstractmethod
+    async def start(self, clock: float) -> None: ...
+
+    @abstractmethod
+    async def breathe(self) -> None:
+        """Lets the page draw about one frame, in the middle of an action."""
+
+    @abstractmethod
+    async def settle(self, wait_ms: int = 0) -> bytes:
+        """Lets the page react, for at least `wait_ms`. Returns its screenshot."""
+
+
+class ExactClock(Clock):
+    def __init__(self, window: Window, tell: Tell) -> None:
+        super().__init__(window, tell)
+        self._us = self._drawn_us = 0
+        self._base_ms = 0.0
+        window.before_requests = self._tell_time
+
+    @property
+    def ms(self) -> int:
+        return self._us // 1000
+
+    async def start(self, clock: float) -> None:
+        paused = await self._send("Emulation.setVirtualTimePolicy", policy="pause", initialVirtualTime=clock)
+        self._base_ms = paused["virtualTimeTicksBase"]
+
+    async def breathe(self) -> None:
+        await self._slice(_SLICES_US[0])
+        await self._draw()
+
+    async def settle(self, wait_ms: int = 0) -> bytes:
+        least_us = self._us + 1000 * max(wait_ms, STEP_MS)
+        quiet_us, calm, requests = self._us, 0, self._transfers.requests
+        await self._barrier()
+        busy = await self._exchange()
+        while True:
+            if busy:
+                calm = 0
+            if requests != (requests := self._transfers.requests):
+                quiet_us = self._us + 1000 * QUIET_MS
+            end_us = max(least_us, min(quiet_us, least_us + 1000 * POLLING_MS))
+            loading = (
+                quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0] and self._us < least_us + 1000 * LOADING_MS
+            )
+            if self._us >= end_us and not loading:
+                if screenshot := await self._draw(screenshot=True):
+                    return screenshot
+                if self._us > least_us + 3000 * LOADING_MS:
+                    raise self._window.stuck()
+            elif self._us > self._drawn_us and (not busy or self._us - self._drawn_us > 100_000):
+                await self._draw()
+            await self._slice(
+                min(_SLICES_US[min(calm, len(_SLICES_US) - 1)], max(end_us - self._us + 200, _SLICES_US[0]))
+            )
+            calm += 1
+            busy = await self._exchange()
+
+    async def _exchange(self) -> bool:
+        """With time paused, gives the page whatever it is waiting for. Returns whether there was anything."""
+        tabs, transfers = self._window.tabs, self._transfers
+        if not await transfers.until(lambda: not any(tab.tabs_coming or tab.workers_coming for tab in tabs), GRACE_S):
+            for tab in tabs:
+                tab.tabs_coming = tab.workers_coming = 0
+        transfers.release_strays()
+        if busy := bool(transfers.pending):
+            await self._window.let_through()
+        if transfers.streams and (sent := await self._tell(self.ms)):
+            transfers.expect(sent)
+            busy = True
+        for worker in [worker for tab in tabs for worker in tab.workers]:
+            with suppress(CommandError):
+                caught_up = worker.send("Runtime.evaluate", expression="__weblica.catchUp()", awaitPromise=True)
+                busy |= (await self._window.guard(caught_up))["result"].get("value") is True
+        return busy or any(tab.chores for tab in tabs)
+
+    async def _slice(self, length_us: int) -> None:
+        goal_us = (self._us + length_us) // 100 * 100
+        if self._window.live and self._transfers.streams:  # a live server speaks in real time
+            await asyncio.sleep(length_us / 1e6)
+        await self._await_arrivals()
+        await self._run(max(goal_us - self._us, 100 - self._us % 100))
+
+    async def _await_arrivals(self) -> None:
+        """Some things arrive only while tasks run. Budgets of a microsecond run them, and leave the time as it is."""
+        transfers, began = self._transfers, time.monotonic()
+        while any(t.arriving for t in transfers.open.values()) or any(tab.chores for tab in self._window.tabs):
+            await self._run(1)
+            await self._finish_chores(give_up=time.monotonic() - began > GRACE_S)
+            await transfers.until(
+                lambda: not any(t.arriving for t in transfers.open.values()), 0.002 + (time.monotonic() - began) / 4
+            )
+            transfers.give_up_on_silent()
+            if time.monotonic() - began > HANG_S:  # a page that trickles for ever
+                for transfer in transfers.pending:
+                    transfer.held |= transfer.released
+                return
+
+    async def _finish_chores(self, give_up: bool) -> None:
+        script = f"({str(give_up).lower()} || __weblica.choresDone()) && __weblica.releaseChores() >= 0"
+        for tab in self._window.tabs:
+            for context in sorted(tab.chores):
+                tab.chores.discard(context)
+                with suppress(CommandError):
+                    if not await self._window.guard(tab.evaluate(script, context)):
+                        tab.chores.add(context)
+
+    async def _run(self, budget_us: int) -> None:
+        tab = self._window.tab
+        tab.expired, requests = False, self._transfers.requests
+        with suppress(CommandError):  # the tab closed itself
+            await self._send("Emulation.setVirtualTimePolicy", policy="advance", budget=budget_us / 1000 + _ROUND_UP_MS)
+            if not await self._transfers.until(lambda: tab.expired or tab.crashed or tab.session.closed, HANG_S):
+                raise self._window.stuck()
+        self._us += budget_us
+        if not tab.expired:
+            await self._send("Emulation.setVirtualTimePolicy", policy="pause")
+            await self._read_clock()
+
+    async def _read_clock(self) -> None:
+        metrics = {
+            metric["name"]: metric["value"] for metric in (await self._send("Performance.getMetrics"))["metrics"]
+        }
+        self._us = max(self._drawn_us, round(1e6 * metrics["Timestamp"] - 1e3 * self._base_ms))
+
+    async def _draw(self, screenshot: bool = False) -> bytes | None:
+        self._drawn_us = self._us
+        options = {"screenshot": _PNG} if screenshot else {"noDisplayUpdates": True}
+        ticks = self._base_ms + self._us / 1000 + _ROUND_UP_MS
+        tab = self._window.tab
+        documents = tab.documents
+        with suppress(CommandError):
+            async with self._window.chromium.drawing:
+                drawn = await self._send("HeadlessExperimental.beginFrame", frameTimeTicks=ticks, **options)
+            if "screenshotData" in drawn and tab is self._window.tab and documents == tab.documents:
+                return base64.b64decode(drawn["screenshotData"])
+        return None
+
+    async def _barrier(self) -> None:
+        """Once the page has answered, every event that it sent before has been seen."""
+        with suppress(CommandError):
+            await self._send("Runtime.evaluate", expression="0")
+
+    async def _tell_time(self) -> None:
+        if sent := await self._tell(self.ms):
+            self._transfers.expect(sent)
+
+    async def _send(self, method: str, **params: object) -> Params:
+        return await self._window.guard(self._window.tab.session.send(method, **params))
+
+
+class RealClock(Clock):
+    """Portable mode: time passes as it will, and a step waits until the page has been quiet for a while."""
+
+    _QUIET_S, _LONGEST_S = 0.4, 2
+
+    def __init__(self, window: Window, tell: Tell) -> None:
+        super().__init__(window, tell)
+        self._began = time.monotonic()
+
+    @property
+    def ms(self) -> int:
+        return round(1000 * (time.monotonic() - self._began))
+
+    async def start(self, clock: float) -> None:
+        await self._window.guard(self._window.tab.evaluate("0"))
+
+    async def breathe(self) -> None:
+        await asyncio.sleep(0.02)
+
+    async def settle(self, wait_ms: int = 0) -> bytes:
+        transfers, acting = self._transfers, self._window.acting
+        least = quiet = time.monotonic() + max(wait_ms / 1000, self._QUIET_S)
+        requests = transfers.requests
+        while (now := time.monotonic()) < min(quiet, least + self._LONGEST_S) or (
+            transfers.pending and now < least + 3 * LOADING_MS / 1000
+        ):
+            await transfers.until(lambda: acting != self._window.acting, 0.02)
+            if acting != (acting := self._window.acting):
+                await self._tell(self.ms)
+            transfers.give_up_on_silent()
+            if transfers.pending or requests != (requests := transfers.requests):
+                quiet = max(quiet, now + self._QUIET_S)
+        for _ in range(5):
+            with suppress(CommandError):  # between two documents
+                tab = self._window.tab
+                tab.session.send("Page.bringToFront")
+                return base64.b64decode(
+                    (await self._window.guard(tab.session.send("Page.captureScreenshot", **_PNG)))["data"]
+                )
+            await asyncio.sleep(0.2)
+        raise self._window.stuck()

@@ -1,0 +1,100 @@
+"""Chromium's DevTools protocol over its pipe.
+
+Playwright hides what exact mode needs: workers and popups before their first line runs, and events in their true order.
+"""
+
+import asyncio
+import itertools
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from weblica.core.errors import EnvError
+
+Params = dict[str, Any]
+Listener = Callable[[str, Params], None]
+
+_SESSION = re.compile(rb',"sessionId":"(\w+)"}\Z')
+
+
+class CommandError(Exception):
+    """Chromium refused a command, mostly because its page or frame is gone."""
+
+
+class Session:
+    """The browser, a page or a worker."""
+
+    def __init__(self, devtools: "DevTools", id: str) -> None:
+        self._devtools, self.id = devtools, id
+        self.listener: Listener = lambda event, params: None
+        self.closed = False
+        self._calls: dict[int, asyncio.Future[Params]] = {}
+
+    def send(self, method: str, **params: Any) -> "asyncio.Future[Params]":
+        """Sends at once. A result that nobody awaits is dropped, and so is its error."""
+        call: asyncio.Future[Params] = asyncio.get_running_loop().create_future()
+        call.add_done_callback(lambda done: done.cancelled() or done.exception())
+        if self.closed:
+            call.set_exception(self._devtools.failure or CommandError("the page is closed"))
+        else:
+            number = next(self._devtools.numbers)
+            self._calls[number] = call
+            self._devtools.write({"id": number, "method": method, "params": params}, self.id)
+        return call
+
+    def receive(self, message: Params) -> None:
+        if "id" not in message:
+            self.listener(message["method"], message.get("params", {}))
+        elif (call := self._calls.pop(message["id"], None)) and not call.done():
+            if "error" in message:
+                call.set_exception(CommandError(message["error"]["message"]))
+            else:
+                call.set_result(message["result"])
+
+    def close(self, error: Exception) -> None:
+        self.closed = True
+        for call in self._calls.values():
+            if not call.done():
+                call.set_exception(error)
+        self._calls.clear()
+        self.listener("closed", {})
+
+
+class DevTools:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._writer, self.numbers = writer, itertools.count(1)
+        self.browser = Session(self, "")
+        self.sessions = {"": self.browser}
+        self.failure: EnvError | None = None
+        self.foreign: Callable[[str, bytes], None] = lambda session, message: None
+        """Gets the messages of sessions that are not ours."""
+        self.reading = asyncio.create_task(self._read(reader))
+
+    def write(self, message: Params, session: str) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(json.dumps(message | {"sessionId": session} if session else message).encode() + b"\0")
+
+    async def _read(self, reader: asyncio.StreamReader) -> None:
+        try:
+            while True:
+                raw = (await reader.readuntil(b"\0"))[:-1]
+                name = found[1].decode() if (found := _SESSION.search(raw[-64:])) else ""
+                if session := self.sessions.get(name):
+                    self._dispatch(session, json.loads(raw))
+                else:
+                    self.foreign(name, raw)
+        except (asyncio.IncompleteReadError, ConnectionError):
+            pass
+        finally:
+            self.failure = EnvError("The browser has crashed or was closed. Reset to start another.")
+            for session in list(self.sessions.values()):
+                session.close(self.failure)
+
+    def _dispatch(self, session: Session, message: Params) -> None:
+        event, params = message.get("method"), message.get("params", {})
+        if event == "Target.attachedToTarget" and params["targetInfo"]["type"] != "browser":
+            params["session"] = self.sessions[params["sessionId"]] = Session(self, params["sessionId"])
+        elif event == "Target.detachedFromTarget" and (gone := self.sessions.pop(params["sessionId"], None)):
+            gone.close(CommandError("the page is closed"))
+        session.receive(message)

@@ -1,0 +1,151 @@
+"""One page of an episode: its DevTools session, its frames and its workers."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from playwright.async_api import Page
+
+from weblica.browser import scripts
+from weblica.browser.devtools import CommandError, Params, Session
+from weblica.browser.transfers import Transfers
+
+WORLD = "weblica"
+"""Our own scripts run in a world of their own, which a page can neither see nor break."""
+_SIGNAL = "__weblicaSignal"
+_NO_BUFFERS = {"maxTotalBufferSize": 1, "maxResourceBufferSize": 1, "maxPostDataSize": 1}
+
+
+@dataclass(frozen=True)
+class Startup:
+    """What runs in every page, frame and worker before its own scripts."""
+
+    exact: bool
+    seed: int | None
+    shift_ms: int
+    """In portable mode, how far the page's clock is from the real one."""
+    loads: Counter[str]
+
+    def script(self, worker: bool) -> str:
+        parts = [scripts.call("chance", str(self.seed), self.loads)] if self.seed is not None else []
+        if self.exact:
+            parts += [scripts.call("lockstep"), *[scripts.call("worker")] * worker]
+        elif self.shift_ms:
+            parts.append(scripts.call("shifted_clock", self.shift_ms))
+        return "".join(parts if worker else [*parts, scripts.call("page")])
+
+
+class Tab:
+    def __init__(self, session: Session, target: str, transfers: Transfers, startup: Startup) -> None:
+        self.session, self.target, self._transfers, self._startup = session, target, transfers, startup
+        self.page: Page | None = None
+        self.crashed = self.expired = False
+        self.documents = 0
+        """How many it has shown."""
+        self.abandoned = False
+        """It was opened for a download, and would only be a blank page in front."""
+        self.worlds: dict[str, int] = {}
+        """Our world's context in each frame."""
+        self.workers: list[Session] = []
+        self.workers_coming = self.downloads_coming = self.tabs_coming = 0
+        self.chores: set[int] = set()
+        """The contexts that wait for work on other threads."""
+        self.drag: Params | None = None
+        session.listener = self._on_event
+        for domain in ("Page", "Runtime", "Fetch", "Performance", "Inspector"):
+            session.send(f"{domain}.enable")
+        session.send("Network.enable", **_NO_BUFFERS)
+        session.send("Runtime.addBinding", name=_SIGNAL)
+        self._script = session.send("Page.addScriptToEvaluateOnNewDocument", source=startup.script(worker=False))
+        session.send(
+            "Page.addScriptToEvaluateOnNewDocument",
+            source=scripts.call("widgets"),
+            worldName=WORLD,
+            runImmediately=True,
+        )
+        self._adopt_workers(session)
+
+    async def evaluate(self, expression: str, context: int | None = None) -> Any:
+        where = {} if context is None else {"contextId": context}
+        result = await self.session.send("Runtime.evaluate", expression=expression, returnByValue=True, **where)
+        if "exceptionDetails" in result:
+            raise CommandError(result["result"].get("description", "the script failed"))
+        return result["result"].get("value")
+
+    def take_drag(self) -> Params | None:
+        """What the page began to drag and drop, if it did."""
+        drag, self.drag = self.drag, None
+        return drag
+
+    def _adopt_workers(self, session: Session) -> None:
+        wanted = [{"type": "worker"}]
+        session.send("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True, filter=wanted)
+
+    def _on_event(self, event: str, params: Params) -> None:
+        if event.startswith(("Network.", "Fetch.")):
+            return self._transfers.on_event(self.session, event, params)
+        if event == "Emulation.virtualTimeBudgetExpired":
+            self.expired = True
+        elif event == "Runtime.bindingCalled":
+            self._on_signal(params["payload"], params["executionContextId"])
+        elif event == "Runtime.executionContextCreated" and (context := params["context"])["name"] == WORLD:
+            self.worlds[context["auxData"]["frameId"]] = context["id"]
+        elif event == "Page.frameNavigated":
+            self._on_commit(params["frame"])
+        elif event == "Page.frameDetached":
+            self.worlds.pop(params["frameId"], None)
+            self._transfers.forget(lambda transfer: transfer.frame == params["frameId"])
+        elif event == "Page.windowOpen":
+            self.tabs_coming += 1
+        elif event == "Target.attachedToTarget":
+            self._on_worker(params)
+        elif event == "Input.dragIntercepted":
+            self.drag = params["data"]
+        elif event in ("Inspector.targetCrashed", "closed"):
+            self.crashed |= event != "closed"
+            self._transfers.forget(lambda transfer: transfer.session is self.session)
+        self._transfers.wake()
+
+    def _on_signal(self, signal: str, context: int) -> None:
+        self.workers_coming += signal == "worker"
+        self.downloads_coming += signal == "download"
+        self._transfers.next_is_blocking |= signal == "blocking"
+        if signal == "chores":
+            self.chores.add(context)
+
+    def _on_commit(self, frame: Params) -> None:
+        self._transfers.committed(frame["id"], frame["loaderId"])
+        if frame["id"] == self.target:
+            self.documents += 1
+            self.worlds.clear()
+            self.chores.clear()
+            self.workers_coming = 0
+            self._transfers.forget(lambda transfer: transfer.session is self.session and transfer.kind == "WebSocket")
+        if self._startup.seed is not None and frame["url"].startswith("http") and self._script.done():
+            self._startup.loads[frame["url"]] += 1
+            self.session.send(
+                "Page.removeScriptToEvaluateOnNewDocument", identifier=self._script.result()["identifier"]
+            )
+            self._script = self.session.send(
+                "Page.addScriptToEvaluateOnNewDocument", source=self._startup.script(False)
+            )
+
+    def _on_worker(self, params: Params) -> None:
+        worker: Session = params["session"]
+
+        def on_event(event: str, params: Params) -> None:
+            if event == "Target.attachedToTarget":
+                self._on_worker(params)
+            elif event == "closed":
+                self.workers.remove(worker)
+                self._transfers.forget(lambda transfer: transfer.session is worker)
+            else:
+                self._transfers.on_event(worker, event, params, in_worker=True)
+
+        worker.listener = on_event
+        self.workers.append(worker)
+        self.workers_coming = max(0, self.workers_coming - 1)
+        worker.send("Network.enable", **_NO_BUFFERS)
+        worker.send("Runtime.evaluate", expression=self._startup.script(worker=True))
+        self._adopt_workers(worker)
+        worker.send("Runtime.runIfWaitingForDebugger")

@@ -1,0 +1,53 @@
+"""Turns an action's target into a point or an element."""
+
+from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import Locator
+
+from weblica.browser import scripts
+from weblica.browser.reading import read_marks
+from weblica.browser.window import Window, first_line
+from weblica.core.actions import Target
+from weblica.core.errors import ActionError
+
+Point = tuple[float, float]
+
+
+class NotYet(ActionError):
+    """The target is absent, disabled or covered. Unlike other errors, waiting may mend this one."""
+
+
+async def find(window: Window, selector: str, visible: bool = True) -> Locator:
+    """The first match, in the main frame or else in any other."""
+    for frame in (await window.page()).frames:
+        matches = frame.locator(selector).filter(visible=True) if visible else frame.locator(selector)
+        try:
+            if await matches.count():
+                return matches.first
+        except PlaywrightError as error:
+            if "selector" in str(error).lower() and not frame.parent_frame:
+                raise ActionError(f"{selector!r} is not a valid selector: {first_line(error)}") from None
+    raise NotYet(f"nothing visible matches {selector!r}")
+
+
+async def point_of(window: Window, target: Target) -> Point:
+    if target.selector is not None:
+        return await _aim(await find(window, target.selector), target.selector)
+    if target.element is not None:
+        marks = await read_marks(window)
+        if not 1 <= target.element <= len(marks):
+            raise ActionError(f"there is no element {target.element}; this screen has {len(marks)}")
+        mark = marks[target.element - 1]
+        return mark.x + mark.width / 2, mark.y + mark.height / 2
+    width, height = window.profile.width, window.profile.height
+    if target.x is None or target.y is None:
+        return width / 2, height / 2
+    if not (0 <= target.x < width and 0 <= target.y < height):
+        raise ActionError(f"({target.x:g}, {target.y:g}) is outside the {width}x{height} screen")
+    return target.x, target.y
+
+
+async def _aim(element: Locator, selector: str) -> Point:
+    aim = await element.evaluate(scripts.source("aim"))
+    if "problem" in aim or not (box := await element.bounding_box()):
+        raise NotYet(f"{selector!r} {aim.get('problem', 'is not visible')}")
+    return box["x"] + aim["x"], box["y"] + aim["y"]

@@ -1,0 +1,234 @@
+"""One episode's part of the browser: a context with its own cookies, cache, storage and tabs."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar, cast
+
+from playwright.async_api import BrowserContext, Dialog, Download, FileChooser, Page
+from playwright.async_api import Error as PlaywrightError
+
+from weblica.browser.chromium import Chromium
+from weblica.browser.devtools import Params, Session
+from weblica.browser.tab import Startup, Tab
+from weblica.browser.transfers import GRACE_S, PAGE_PATIENCE_S, Transfer, Transfers
+from weblica.core.errors import EnvError, InputError
+from weblica.core.profile import Profile
+
+T = TypeVar("T")
+
+HANG_S = 20
+"""A page that keeps its thread busy for this long is taken to be stuck."""
+MAX_NOTICES = 100
+
+
+@dataclass
+class Notices:
+    """What happened outside the page's pixels since they were last taken."""
+
+    dialogs: list[dict[str, str]] = field(default_factory=list)
+    downloads: list[Download] = field(default_factory=list)
+    failed_page: tuple[str, str] | None = None
+    """The URL that did not load, and why."""
+
+
+@dataclass(frozen=True)
+class PageAnswer:
+    url: str
+    status: int
+    headers: dict[str, str]
+
+
+class Window:
+    def __init__(
+        self, chromium: Chromium, context: BrowserContext, profile: Profile, startup: Startup, live: bool
+    ) -> None:
+        self.chromium, self.context, self.profile, self.live = chromium, context, profile, live
+        self._startup, self._id = startup, ""
+        self.transfers = Transfers(gated=startup.exact, live=live)
+        self.transfers.on_document = self._on_document
+        self.tabs: list[Tab] = []
+        self.notices = Notices()
+        self.answer: PageAnswer | None = None
+        """How the site answered the latest navigation."""
+        self.chooser: FileChooser | None = None
+        self.before_requests: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)
+        self.acting = False
+        """Whether the user has acted on the page since it loaded."""
+        if chromium.kind != "headed":
+            context.on("dialog", self._on_dialog)
+        context.on("page", self._on_page)
+
+    @classmethod
+    async def open(
+        cls, chromium: Chromium, profile: Profile, port: int, clock: float, seed: int | None, live: bool
+    ) -> Self:
+        """A blank tab behind the proxy on `port`, whose clock will show `clock`."""
+        storage = profile.storage and profile.storage.model_dump() | {"cookies": _alive(profile.storage.cookies, clock)}
+        try:
+            context = await chromium.playwright.new_context(
+                proxy={"server": f"http://127.0.0.1:{port}", "bypass": "<-loopback>"},
+                viewport={"width": profile.width, "height": profile.height},
+                locale=profile.locale,
+                timezone_id=profile.timezone,
+                user_agent=profile.user_agent or chromium.user_agent,
+                storage_state=cast(Any, storage),
+            )
+        except PlaywrightError as error:
+            if storage and chromium.alive:
+                raise InputError(
+                    f"The storage state is not usable ({first_line(error)}). Save it again with Playwright."
+                ) from None
+            raise
+        shift_ms = round(1000 * (clock - time.time()))
+        window = cls(chromium, context, profile, Startup(chromium.kind == "exact", seed, shift_ms, Counter()), live)
+        try:
+            page = await context.new_page()
+            target = await window._target_of(page)
+        except BaseException:
+            await window.close()
+            raise
+        window._id = target["browserContextId"]
+        chromium.owners[window._id] = window._adopt
+        window._adopt(chromium.unclaimed.pop(target["targetId"]), target).page = page
+        return window
+
+    @property
+    def tab(self) -> Tab:
+        """The newest tab that is still open."""
+        if self.chromium.devtools.failure:
+            raise self.chromium.devtools.failure
+        if not (shown := [tab for tab in self.tabs if not tab.session.closed and not tab.abandoned]):
+            raise EnvError("The page has closed its last tab. Reset to start again.")
+        if any(tab.crashed for tab in self.tabs):
+            self.chromium.suspect = True
+            raise EnvError("The page has crashed. Reset to start again.")
+        return shown[-1]
+
+    async def page(self) -> Page:
+        """Playwright's view of the tab."""
+        tab, deadline = self.tab, time.monotonic() + HANG_S
+        while not tab.page:
+            for page in self.context.pages:
+                with suppress(PlaywrightError):
+                    if all(page is not other.page for other in self.tabs):
+                        tab.page = page if (await self._target_of(page))["targetId"] == tab.target else tab.page
+            if not tab.page:
+                if time.monotonic() > deadline or tab is not self.tab:
+                    raise PlaywrightError("the new tab has no page yet")
+                await asyncio.sleep(0.01)
+        return tab.page
+
+    async def guard(self, work: Awaitable[T], seconds: float = HANG_S) -> T:
+        """Waits for something that needs the page's thread.
+
+        Chromium holds back every command while a tab is navigating, so a navigation that waits at the gate is let through.
+        """
+        task = asyncio.ensure_future(work)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        task.add_done_callback(lambda done: self.transfers.wake())
+        try:
+            while await self.transfers.until(lambda: task.done() or self._is_blocked(), seconds):
+                if task.done():
+                    return task.result()
+                self.tab  # noqa: B018 - raises if that is why
+                await self.let_through()
+            raise self.stuck()
+        finally:
+            task.cancel()
+
+    async def let_through(self) -> None:
+        await self.before_requests()
+        await self.transfers.drain()
+
+    def stuck(self) -> EnvError:
+        self.chromium.suspect = True
+        return EnvError("The page has stopped responding; a script may be in an endless loop. Reset to start again.")
+
+    async def take_notices(self) -> Notices:
+        coming = sum(tab.downloads_coming for tab in self.tabs)
+        await self.transfers.until(lambda: len(self.notices.downloads) >= coming, GRACE_S)
+        for tab in self.tabs:
+            tab.downloads_coming = 0
+        notices, self.notices = self.notices, Notices()
+        return notices
+
+    async def close_tab(self, tab: Tab) -> None:
+        async with self.chromium.drawing:
+            await self.chromium.devtools.browser.send("Target.closeTarget", targetId=tab.target)
+            await self.transfers.until(lambda: tab.session.closed, HANG_S)
+
+    async def close(self) -> None:
+        self.chromium.owners.pop(self._id, None)
+        try:
+            async with asyncio.timeout(HANG_S + 10), self.chromium.drawing:
+                await self.context.close()
+        except (PlaywrightError, TimeoutError):
+            self.chromium.suspect = True
+
+    def _is_blocked(self) -> bool:
+        targets = {tab.target for tab in self.tabs}
+        navigating = any(
+            t.kind == "Document" and t.frame in targets and not t.committed for t in self.transfers.pending
+        )
+        return navigating or any(tab.crashed for tab in self.tabs)
+
+    async def _target_of(self, page: Page) -> Params:
+        session = await self.context.new_cdp_session(page)
+        return cast(Params, (await session.send("Target.getTargetInfo"))["targetInfo"])
+
+    def _adopt(self, session: Session, target: Params) -> Tab:
+        for opener in self.tabs:
+            opener.tabs_coming = max(0, opener.tabs_coming - 1)
+        self.tabs.append(tab := Tab(session, target["targetId"], self.transfers, self._startup))
+        session.send("Runtime.runIfWaitingForDebugger")
+        self.transfers.wake()
+        return tab
+
+    def _on_page(self, page: Page) -> None:
+        page.on("download", self._on_download)
+        if self.chromium.kind != "headed":
+            page.on("filechooser", self._on_chooser)
+
+    def _on_download(self, download: Download) -> None:
+        self.notices.downloads.append(download)
+        self.transfers.wake()
+
+    def _on_chooser(self, chooser: FileChooser) -> None:
+        self.chooser = chooser
+        self.transfers.wake()
+
+    async def _on_dialog(self, dialog: Dialog) -> None:
+        if len(self.notices.dialogs) < MAX_NOTICES:
+            self.notices.dialogs.append({"kind": dialog.type, "text": dialog.message})
+        with suppress(PlaywrightError):
+            await dialog.accept(dialog.default_value)
+
+    def _on_document(self, transfer: Transfer, event: str, params: Params) -> None:
+        if not (tab := next((tab for tab in self.tabs if tab.target == transfer.frame), None)):
+            return
+        if event == "Network.responseReceived":
+            headers = {name.lower(): value for name, value in params["response"]["headers"].items()}
+            self.answer, self.chooser = PageAnswer(transfer.url, params["response"]["status"], headers), None
+            self.acting &= self.answer.status in (204, 205)
+        elif event == "timeout":
+            self.notices.failed_page = transfer.url, f"no answer came in {PAGE_PATIENCE_S} seconds"
+            tab.session.send("Page.stopLoading")
+        elif event == "Network.loadingFailed" and not transfer.committed:
+            if params["errorText"] != "net::ERR_ABORTED":
+                self.notices.failed_page = transfer.url, params["errorText"]
+                return
+            tab.downloads_coming += bool(transfer.answered and self.answer and self.answer.status == 200)
+            tab.abandoned = not tab.documents and tab is not self.tabs[0]
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].partition(": ")[2] or str(error).partition("\n")[0]
+
+
+def _alive(cookies: list[dict[str, Any]], clock: float) -> list[dict[str, Any]]:
+    """The cookies that had not expired on the page's date, without the dates that the real clock may have passed."""
+    return [cookie | {"expires": -1} for cookie in cookies if not 0 < (cookie.get("expires") or -1) < clock]

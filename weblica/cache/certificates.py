@@ -1,0 +1,64 @@
+"""The proxy's own key, which is made for each user and never travels in a snapshot."""
+
+import base64
+import hashlib
+import os
+import ssl
+import tempfile
+from pathlib import Path
+
+from weblica.core.errors import InputError
+from weblica.core.files import user_folder
+
+
+def key_folder() -> Path:
+    return user_folder() / "proxy"
+
+
+def certificate_path() -> Path:
+    """What another client must trust to use the proxy for HTTPS."""
+    return key_folder() / "mitmproxy-ca-cert.pem"
+
+
+def ensure_key() -> str:
+    """Makes the key if need be. Returns its hash in the form that lets Chromium trust it, and nothing else."""
+    pin = key_folder() / "spki"
+    if not pin.exists():
+        try:
+            _make_key()
+        except OSError as error:
+            if not pin.exists():  # or else another process was quicker
+                remedy = "Set WEBLICA_HOME to a folder that you can write to"
+                raise InputError(
+                    f"Cannot make the proxy's key in {key_folder()}: {error.strerror}. {remedy}."
+                ) from None
+    return pin.read_text()
+
+
+def _make_key() -> None:
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+    from mitmproxy.certs import CertStore
+
+    user_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=user_folder()) as parent:
+        draft = Path(parent, "proxy")
+        draft.mkdir(mode=0o700)
+        key = CertStore.from_store(draft, "mitmproxy", 2048).default_privatekey.public_key()
+        digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
+        (draft / "spki").write_bytes(base64.b64encode(digest))
+        os.rename(draft, key_folder())
+
+
+def trusted_authorities(ca: Path | None) -> ssl.SSLContext:
+    """The public authorities, and `ca` beside them."""
+    import certifi
+
+    context = ssl.create_default_context(cafile=certifi.where())
+    try:
+        if ca:
+            context.load_verify_locations(ca)
+    except ssl.SSLError:
+        raise InputError(f"{ca} holds no certificate. Give --ca a PEM file.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the certificate {ca}: {error.strerror}. Check the path.") from None
+    return context

@@ -1,0 +1,30 @@
+"""While rules are being learned, a near miss is answered as if it matched, so that the flow can go on."""
+
+from weblica.cache.matcher import Match
+from weblica.cache.nearest import counterpart
+from weblica.cache.protocol import Pairing
+from weblica.cache.shelf import Shelf
+from weblica.core.exchange import Request
+from weblica.core.traffic import Difference
+from weblica.snapshots.entries import Entry
+from weblica.snapshots.rules import Signature
+from weblica.snapshots.values import was_sent
+
+
+class Lenience:
+    def __init__(self, shelf: Shelf, visit: int) -> None:
+        self._shelf, self._visit = shelf, visit
+        self._served: dict[int, Entry] = {}
+
+    def served(self, entry: Entry) -> None:
+        self._served[entry.id] = entry
+
+    def pair(self, request: Request, signature: Signature, step: int) -> tuple[Match, list[Difference]] | None:
+        found = counterpart(self._shelf, request, signature, self._visit, step, set(self._served))
+        return found and (Match(found[0], [found[0]]), found[1])
+
+    def evidence(self, match: Match, differences: list[Difference], now: float) -> Pairing:
+        values = {value for d in differences for value in (d["recorded"], d["asked"]) if value}
+        exchanges = [entry.exchange for entry in self._served.values()]
+        served = [value for value in values if was_sent(value, exchanges, self._shelf.body)]
+        return Pairing(match.entry.exchange, match.entry.role, differences, now, served)

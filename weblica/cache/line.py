@@ -1,0 +1,80 @@
+"""What recording and replaying lines share: a clock, a report, and the translation from and to mitmproxy's types."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from mitmproxy import http, websocket
+from mitmproxy.net.http import url as urls
+
+from weblica.cache.protocol import LineSetup, Report, Tick
+from weblica.core.exchange import Headers, Request, without
+from weblica.core.traffic import Sent
+
+HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding")
+
+
+class LineBase(ABC):
+    reaches_origin = False
+
+    def __init__(self, setup: LineSetup) -> None:
+        self.setup, self.report, self.closed = setup, Report(), False
+        self.on_held: Callable[[str], None] = lambda url: None
+        self.page = Tick()
+        self._opened = time.monotonic()
+
+    @property
+    def ms(self) -> int:
+        """Page time. Only an exact browser has a clock of its own."""
+        return self.page.ms if self.setup.browser == "exact" else round(1000 * (time.monotonic() - self._opened))
+
+    async def tick(self, tick: Tick) -> Sent | None:
+        self.page = tick
+        return None
+
+    def take_report(self) -> Report:
+        report, self.report = self.report, Report()
+        return report
+
+    def close(self) -> None:
+        self.closed = True
+
+    @abstractmethod
+    def request(self, flow: http.HTTPFlow) -> None:
+        """Replaces the refusal in `flow.response` with an answer, or with None to let the request go on."""
+
+    @abstractmethod
+    def response_head(self, flow: http.HTTPFlow) -> None: ...
+
+    @abstractmethod
+    def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None: ...
+
+    @abstractmethod
+    def finished(self, flow: http.HTTPFlow) -> None: ...
+
+
+def read_headers(headers: http.Headers) -> Headers:
+    return without(
+        tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields), *HOP_BY_HOP
+    )
+
+
+def make_headers(headers: Headers) -> http.Headers:
+    return http.Headers([(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers])
+
+
+def read_request(flow: http.HTTPFlow) -> Request:
+    request = flow.request
+    host = request.pretty_host.encode("idna").decode()
+    authority = urls.hostport(request.scheme, f"[{host}]" if ":" in host else host, request.port)
+    path = "".join(chr(byte) if 32 < byte < 127 else f"%{byte:02X}" for byte in request.data.path)
+    body, headers = request.get_content(strict=False) or b"", read_headers(request.headers)
+    if body != request.raw_content:
+        headers = without(headers, "content-encoding", "content-length")
+    return Request(request.method, f"{request.scheme}://{authority}{path}", headers, body)
+
+
+def make_response(status: int, headers: Headers, body: bytes) -> http.Response:
+    response = http.Response.make(status)
+    response.headers, response.raw_content = make_headers(headers), body
+    return response

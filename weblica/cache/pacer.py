@@ -1,0 +1,76 @@
+"""Decides when a line's streams speak: at the page's ticks, or for any other client by the wall clock."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from weblica.cache.protocol import Tick
+from weblica.cache.streams import Stream
+from weblica.core.traffic import Sent
+
+GRACE_S = 3
+"""For what the page says it sent, but which never comes: a message on a socket that was closing, say."""
+WALL_TICK_S = 0.01
+
+
+class Pacer:
+    def __init__(self, wall_clock: Callable[[], int] | None) -> None:
+        self._wall_clock = wall_clock
+        self._streams: list[Stream] = []
+        self._heard = 0
+        self._news = asyncio.Event()
+        self._ticker: asyncio.Task[None] | None = None
+
+    def add(self, stream: Stream) -> None:
+        self._streams.append(stream)
+        self._news.set()
+        if self._wall_clock and (not self._ticker or self._ticker.done()):
+            self._ticker = asyncio.create_task(self._run(self._wall_clock))
+
+    def heard(self) -> None:
+        self._heard += 1
+        self._news.set()
+
+    async def tick(self, tick: Tick) -> Sent | None:
+        """Lets one stream speak, so that the page hears them in a fixed order."""
+        if self._wall_clock or not (tick.streams or self._streams):
+            return None
+        self._keep_only(Counter(tick.streams))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_S):
+                while self._is_behind(tick):
+                    self._news.clear()
+                    await self._news.wait()
+        self._heard = max(self._heard, tick.messages)
+        by_url = sorted(self._streams, key=lambda stream: stream.url)
+        return next(filter(None, (stream.pump(tick.ms) for stream in by_url)), None)
+
+    def close(self) -> None:
+        for stream in self._streams:
+            stream.pipe.send(None)
+        self._streams.clear()
+
+    def _is_behind(self, tick: Tick) -> bool:
+        """The browser opens sockets one by one, so one handshake is all that can be waited for."""
+        shaking = any(stream.socket and not stream.pipe.head for stream in self._streams)
+        listening = any(stream.socket and stream.pipe.head for stream in self._streams)
+        return (tick.connecting > 0 and not shaking) or (listening and self._heard < tick.messages)
+
+    def _keep_only(self, still_open: Counter[str]) -> None:
+        kept = []
+        for stream in reversed(self._streams):
+            if not stream.ended and not stream.pipe.gone and still_open[stream.url] > 0:
+                still_open[stream.url] -= 1
+                kept.append(stream)
+            elif stream.socket and not stream.ended and not stream.pipe.gone:
+                kept.append(stream)  # the page may open a socket before it can tell us
+        self._streams = kept[::-1]
+
+    async def _run(self, wall_clock: Callable[[], int]) -> None:
+        while self._streams:
+            for stream in self._streams:
+                if not stream.pipe.gone:
+                    stream.pump(wall_clock())
+            self._streams = [stream for stream in self._streams if not stream.ended and not stream.pipe.gone]
+            await asyncio.sleep(WALL_TICK_S)

@@ -1,0 +1,83 @@
+"""What the cache process and its parent say to each other, as lines of JSON."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from weblica.core.exchange import Exchange, Headers
+from weblica.core.traffic import Difference, Inexact, Miss
+
+OnMiss = Literal["page", "stay", "record"]
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """How origins are reached. mitmproxy keeps these for a whole process."""
+
+    ca: Path | None = None
+    proxy: str | None = None
+
+
+@dataclass(frozen=True)
+class LineSetup:
+    """With a snapshot, a line replays; without, it reaches the live web. With a spool, it keeps what came live."""
+
+    start_url: str
+    clock: float
+    """The page's clock, in seconds since 1970, when page time is 0."""
+    snapshot: Path | None = None
+    digest: str = ""
+    spool: Path | None = None
+    visit: int = 0
+    headers: Headers = ()
+    on_miss: OnMiss = "page"
+    lenient_visit: int | None = None
+    """While rules are being learned, a miss is paired with a like request of this visit."""
+    browser: Literal["exact", "portable"] | None = None
+    """None for somebody else's client."""
+    port: int = 0
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Where the page stands."""
+
+    ms: int = 0
+    step: int = 0
+    acting: bool = True
+    read_only: bool = False
+    """Refuse live writes."""
+    streams: tuple[str, ...] = ()
+    """The URLs of the held requests and sockets that the page still has open."""
+    connecting: int = 0
+    """How many of those are sockets that wait for their handshake."""
+    messages: int = 0
+    """How many socket messages the page has sent in all."""
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """A miss that a lenient line answered with this exchange."""
+
+    exchange: Exchange
+    role: str
+    differences: list[Difference]
+    now: float
+    served: list[str]
+    """Those of the differing values, of either side, that the site had sent in this episode."""
+
+
+@dataclass
+class Report:
+    """What happened on a line since it was last asked."""
+
+    misses: list[Miss] = field(default_factory=list)
+    inexact: list[Inexact] = field(default_factory=list)
+    analytics: int = 0
+    site_reads: int = 0
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each of these URLs could not be fetched."""
+    refused: list[str] = field(default_factory=list)
+    """The writes that a read-only line kept from the origin."""
+    pairings: list[Pairing] = field(default_factory=list)
+    damage: str | None = None

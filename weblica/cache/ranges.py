@@ -1,0 +1,60 @@
+"""Answers a request for any part of a file from whichever parts were recorded."""
+
+import re
+from dataclasses import dataclass
+
+from weblica.core.exchange import Body, Exchange, Headers, Request, header, without
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    body: Body
+    offset: int
+    size: int
+
+
+def answer_range(request: Request, chosen: Exchange, others: list[Exchange]) -> tuple[int, Headers, list[Span]] | None:
+    """The status, headers and bytes to send, or None if the recording has a gap there."""
+    asked = re.fullmatch(r"bytes=(\d{1,18})?-(\d{1,18})?", header(request.headers, "range").strip())
+    asked = asked if asked and asked.groups() != (None, None) else None
+    whole = chosen.status == 200 and chosen.outcome == "complete"
+    if chosen.status not in (200, 206) or (chosen.status == 200 and not asked) or request.method != "GET":
+        return chosen.status, chosen.headers, [Span(chosen.body, 0, chosen.body.size)]
+    if not (place := _place(chosen)):
+        same = header(chosen.request.headers, "range") == header(request.headers, "range")
+        return (chosen.status, chosen.headers, [Span(chosen.body, 0, chosen.body.size)]) if same else None
+    total, headers = place[1], without(chosen.headers, "content-range", "content-length")
+    first, end = 0, total
+    if asked:
+        first = int(asked[1]) if asked[1] else max(0, total - int(asked[2]))
+        end = min(total, int(asked[2]) + 1) if asked[1] and asked[2] else total
+        if first >= end:
+            return 416, (*headers, ("Content-Range", f"bytes */{total}")), []
+    same_file = [e for e in others if header(e.headers, "etag") == header(chosen.headers, "etag")]
+    spans = _cover([chosen] if whole else same_file, total, first, end)
+    reached = first + sum(span.size for span in spans)
+    open_ended = asked and asked[1] and not asked[2]  # the client takes what it gets, and asks for the rest
+    if reached < end and not (open_ended and spans):
+        return None
+    if not asked:
+        return 200, headers, spans
+    return 206, (*headers, ("Content-Range", f"bytes {first}-{reached - 1}/{total}")), spans
+
+
+def _place(exchange: Exchange) -> tuple[int, int] | None:
+    """Where this answer's bytes start in the file, and the file's size."""
+    if exchange.status == 200:
+        length = header(exchange.headers, "content-length")
+        return 0, int(length) if exchange.outcome == "cut" and length.isdigit() else exchange.body.size
+    found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", header(exchange.headers, "content-range").strip())
+    return (int(found[1]), int(found[2])) if found and exchange.status == 206 else None
+
+
+def _cover(exchanges: list[Exchange], total: int, first: int, end: int) -> list[Span]:
+    parts = [(place[0], e.body) for e in exchanges if (place := _place(e)) and place[1] == total]
+    spans = []
+    for start, body in sorted(parts, key=lambda part: (part[0], -part[1].size)):
+        if start <= first < min(end, start + body.size):
+            spans.append(Span(body, first - start, min(end, start + body.size) - first))
+            first += spans[-1].size
+    return spans

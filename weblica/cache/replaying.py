@@ -1,0 +1,214 @@
+"""A line that answers from a snapshot."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from mitmproxy import http, websocket
+
+from weblica.cache.answer import Answer
+from weblica.cache.echo import Ids
+from weblica.cache.lenience import Lenience
+from weblica.cache.line import LineBase, make_headers, make_response, read_request
+from weblica.cache.matcher import Matcher, NoMatch
+from weblica.cache.misses import describe, harmless_response, miss_response
+from weblica.cache.nearest import for_showing
+from weblica.cache.pacer import Pacer
+from weblica.cache.protocol import LineSetup, Tick
+from weblica.cache.ranges import Span, answer_range
+from weblica.cache.recording import Recording
+from weblica.cache.relay import Head, Pipe, Relay
+from weblica.cache.shelf import Shelf
+from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Refusal, Stream
+from weblica.core.errors import InputError
+from weblica.core.exchange import Headers, Request, header, media_type
+from weblica.core.traffic import Inexact, Sent
+from weblica.core.urls import same_site
+from weblica.snapshots.roles import guess_role, is_keepalive, is_static, is_surely_read
+from weblica.snapshots.rules import Role
+
+LARGEST_IN_MEMORY = 16 << 20
+MAX_REPORTED = 10_000
+_PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
+
+
+class Replaying(LineBase):
+    def __init__(self, setup: LineSetup, shelf: Shelf, relay: Relay) -> None:
+        super().__init__(setup)
+        self._shelf, self._relay = shelf, relay
+        self._matcher, self._ids, self._heartbeat = Matcher(shelf, setup.clock), Ids(), Heartbeat()
+        self._pacer = Pacer(None if setup.browser == "exact" else lambda: self.ms)
+        self._lenience = Lenience(shelf, setup.lenient_visit) if setup.lenient_visit is not None else None
+        self._live = Recording(setup) if setup.on_miss == "record" else None
+        self.reaches_origin = self._live is not None
+        self._polled: dict[str, Progress] = defaultdict(Counter)
+        self._relayed: dict[str, Pipe] = {}
+        self._redirects: Counter[tuple[int, int]] = Counter()
+
+    async def tick(self, tick: Tick) -> Sent | None:
+        self.page = tick
+        if self._live:
+            await self._live.tick(replace(tick, acting=False))
+        return await self._pacer.tick(tick)
+
+    def close(self) -> None:
+        self._pacer.close()
+        if self._live:
+            self._live.close()
+        super().close()
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        request = read_request(flow)
+        if request.method == "OPTIONS" and header(request.headers, "access-control-request-method"):
+            return self._respond(flow, *harmless_response(request))  # the call itself then matches or misses
+        try:
+            self._serve(flow, self._find(request))
+        except NoMatch as why:
+            if self._live and is_surely_read(request) and self._role(request) == "read":
+                self._live.request(flow)
+            elif self._note_miss(request, why) == "beacon" and not request.is_socket:
+                self._respond(flow, *harmless_response(request))
+            elif request.is_socket:
+                self._hold(flow, Refusal(request, self._matcher, self._heartbeat, self.ms))
+            else:
+                self._respond(flow, *miss_response(request, self.setup.on_miss))
+        except InputError as error:
+            self.report.damage = str(error)
+
+    def response_head(self, flow: http.HTTPFlow) -> None:
+        if (pipe := self._relayed.pop(flow.id, None)) and pipe.head and flow.response:
+            if pipe.head.status != 101:
+                framed = header(pipe.head.headers, "content-length") or flow.client_conn.alpn == b"h2"
+                chunked: Headers = () if framed else (("Transfer-Encoding", "chunked"),)
+                flow.response.status_code, flow.response.stream = pipe.head.status, True
+                flow.response.headers = make_headers(pipe.head.headers + chunked)
+        elif self._live:
+            self._live.response_head(flow)
+
+    def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None:
+        """The relay hears these itself."""
+
+    def finished(self, flow: http.HTTPFlow) -> None:
+        self._relayed.pop(flow.id, None)
+        if self._live:
+            self._live.finished(flow)
+
+    def _find(self, asked: Request) -> Answer:
+        request, ms = self._ids.as_recorded(asked), self.ms
+        signature = self._shelf.rules.signature(request)
+        answer = partial(Answer, request=asked, signature=signature, ms=ms, matcher=self._matcher, ids=self._ids)
+        try:
+            found = answer(match=self._matcher.match(request, signature, ms), in_browser=bool(self.setup.browser))
+        except NoMatch:
+            if not self._lenience or not (paired := self._lenience.pair(request, signature, self.page.step)):
+                raise
+            found = answer(match=paired[0], in_browser=True, paired=paired[1])
+            self.report.pairings.append(self._lenience.evidence(*paired, self.setup.clock + ms / 1000))
+        self._accept(found)
+        return found
+
+    def _accept(self, answer: Answer) -> None:
+        entry, request = answer.match.entry, answer.request
+        if 300 <= entry.exchange.status < 400 and answer.match.caveat == "stale" and entry.role == "read":
+            self._redirects[entry.id, answer.ms] += 1  # answers from two states can point at each other
+            if self._redirects[entry.id, answer.ms] > 2:
+                raise NoMatch("its redirect was recorded in an earlier state, and now leads in a circle", entry)
+        self._matcher.commit(entry, answer.ms)
+        if request.method != "GET" or request.is_socket:
+            self._ids.learn(answer.differences)
+        if self._lenience:
+            self._lenience.served(entry)
+        self.report.site_reads += entry.role == "read" and same_site(request.url, self.setup.start_url)
+        why = answer.match.caveat or ("rule" if answer.differences else None)
+        if why and len(self.report.inexact) < MAX_REPORTED:
+            shown = for_showing(answer.differences)
+            self.report.inexact.append(Inexact(method=request.method, url=request.url, why=why, differences=shown))
+
+    def _role(self, request: Request) -> Role:
+        return self._shelf.rules.role(request) or guess_role(request, self.setup.start_url, acting=self.page.acting)
+
+    def _note_miss(self, request: Request, why: NoMatch) -> Role:
+        if (role := self._role(request)) == "beacon":
+            self.report.analytics += not is_keepalive(request)
+        elif len(self.report.misses) < MAX_REPORTED:
+            signature = self._shelf.rules.signature(self._ids.as_recorded(request))
+            self.report.misses.append(miss := describe(self._shelf, request, signature, role, why))
+            self.report.site_reads += role == "read" and miss["same_site"]
+        return role
+
+    def _serve(self, flow: http.HTTPFlow, answer: Answer) -> None:
+        entry, request, peers = answer.match.entry, answer.request, answer.match.peers
+        exchange = entry.exchange
+        asset = is_static(request, exchange.status, exchange.headers)
+        if not request.is_navigation and not asset and exchange.body.size <= 4 * LARGEST_IN_MEMORY:
+            last_of_visits = {peer.exchange.visit: peer for peer in peers}.values()
+            if entry.role == "read" and any(peer.exchange.outcome == "unanswered" for peer in last_of_visits):
+                return self._hold(flow, Poll(answer, self._heartbeat, self._polled[entry.key]))
+            endless = exchange.outcome != "complete" and media_type(exchange.headers) == "text/event-stream"
+            late = entry.delay or not self._matcher.state.has(self._shelf.state_of(entry)) and entry.role == "read"
+            if request.is_socket or entry.deliveries or endless or late:
+                feed = Feed(answer, self._heartbeat)
+                feed.pipe.on_message = partial(self._hear, feed)
+                return self._hold(flow, feed)
+        if exchange.outcome in ("failed", "unanswered"):
+            self.report.failures[request.url] = f"it failed while recording too ({exchange.note or 'no answer came'})"
+            return self._respond(flow, 502, (("Cache-Control", "no-store"),), b"")
+        if not (ranged := answer_range(request, exchange, [peer.exchange for peer in peers])):
+            raise NoMatch("this part of the file was not recorded", entry)
+        status, headers, spans = ranged
+        size = sum(span.size for span in spans)
+        if any(span.body.size > LARGEST_IN_MEMORY for span in spans):
+            pipe = Pipe()
+            for item in (
+                Head(status, (*answer.fit(status, headers), ("Content-Length", str(size)))),
+                self._chunks(spans),
+                None,
+            ):
+                pipe.send(item)
+            return self._pass_to_relay(flow, pipe)
+        body = b"".join(self._shelf.body(span.body)[span.offset : span.offset + span.size] for span in spans)
+        self._heartbeat.overhear(body)
+        # An asset may be held to a hash, so only the request's own values are echoed in it.
+        echoed = status != 206 and (not asset or answer.differences)
+        self._respond(flow, status, answer.fit(status, headers), answer.echo.body(body) if echoed else body)
+
+    def _hear(self, feed: Feed, message: bytes) -> None:
+        request = Request("SEND", feed.url, (), message)
+        try:
+            feed.reply(self._find(request))
+        except NoMatch as why:
+            self._note_miss(request, why)
+            if message in _PONGS:
+                feed.say(_PONGS[message])
+        finally:
+            self._pacer.heard()
+
+    def _chunks(self, spans: list[Span]) -> Iterator[bytes]:
+        for span in spans:
+            with self._shelf.snapshot.open_body(span.body) as body:
+                body.seek(span.offset)
+                for start in range(0, span.size, 1 << 18):
+                    yield body.read(min(1 << 18, span.size - start))
+
+    def _respond(self, flow: http.HTTPFlow, status: int, headers: Headers, body: bytes) -> None:
+        if flow.request.method == "HEAD":
+            body = b""
+        elif status not in (204, 304):
+            headers += (("Content-Length", str(len(body))),)
+        flow.response = make_response(status, headers, body)
+
+    def _hold(self, flow: http.HTTPFlow, stream: Stream) -> None:
+        self._pacer.add(stream)
+        self._pass_to_relay(flow, stream.pipe)
+        if not stream.socket:
+            self.on_held(stream.url)
+
+    def _pass_to_relay(self, flow: http.HTTPFlow, pipe: Pipe) -> None:
+        request = flow.request
+        kept = [(name, value) for name, value in request.headers.fields if name.lower().startswith(b"sec-websocket")]
+        upgrade = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")] if kept else []
+        request.headers, request.raw_content = http.Headers([(b"Host", b"relay"), *upgrade, *kept]), b""
+        request.method, request.scheme, request.path = "GET", "http", self._relay.path_to(pipe)
+        request.host, request.port = self._relay.address
+        self._relayed[flow.id], flow.response = pipe, None

@@ -1,0 +1,96 @@
+"""What all commands share: `--json`, exit statuses, progress and Ctrl-C."""
+
+import json
+import re
+import signal
+import sys
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
+from functools import wraps
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+T = TypeVar("T")
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def reports(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--json`, and turns an expected failure into its message and exit status."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+    @wraps(command)
+    def guarded(as_json: bool, **arguments: Any) -> None:
+        from weblica.core.errors import InputError, WeblicaError
+
+        click.get_current_context().meta["json"] = as_json
+        try:
+            command(**arguments)
+        except WeblicaError as error:
+            _fail(str(error), BAD_INPUT if isinstance(error, InputError) else FAILED)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            _fail(f"{error.filename or 'A file'}: {error.strerror}. Mend that and try again.", FAILED)
+        except KeyboardInterrupt:
+            _fail("Interrupted.", INTERRUPTED)
+
+    return guarded
+
+
+def report(result: Any, lines: Callable[[Any], Iterator[str]], ok: bool = True) -> None:
+    """Prints a dataclass or a dict, as JSON or as its `lines`."""
+    if click.get_current_context().meta["json"]:
+        click.echo(json.dumps(asdict(result) if is_dataclass(result) and not isinstance(result, type) else result))
+    else:
+        for line in lines(result):
+            click.echo(plain(line))
+    if not ok:
+        sys.exit(FAILED)
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C and SIGTERM cancel the work, which may still tidy up and return."""
+    import asyncio
+
+    async def cancellable() -> T:
+        task = asyncio.ensure_future(work)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await task
+
+    try:
+        return asyncio.run(cancellable())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """One changing line on a terminal, and plain lines anywhere else."""
+    if not sys.stderr.isatty():
+        yield lambda message: click.echo(plain(message), err=True)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("Starting") as status:
+        yield lambda message: status.update(Text(plain(message)))
+
+
+def plain(text: str) -> str:
+    """Text from pages and files must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 'es' if thing.endswith('s') else 's'}"
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    if click.get_current_context().meta["json"]:
+        click.echo(json.dumps({"ok": False, "error": message}))
+    click.echo(plain(f"Error: {message}"), err=True)
+    sys.exit(status)

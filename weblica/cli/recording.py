@@ -1,0 +1,85 @@
+"""`weblica record` and `weblica recover`."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from weblica.cli.checking import check_lines
+from weblica.cli.common import count, progress, report, reports, run
+
+if TYPE_CHECKING:
+    from weblica.recorder.record import Recorded
+
+_output = click.option(
+    "-o", "--output", metavar="X.wacz", help="Where to save. A fresh name is chosen if this is left out."
+)
+_force = click.option(
+    "--force", is_flag=True, help="Replace the output if it exists, once the recording has succeeded."
+)
+_keep_secrets = click.option("--keep-secrets", is_flag=True, help="Keep passwords, cookies and tokens in clear.")
+
+
+def _viewport(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"\s*(\d{1,6})\s*[x,×]\s*(\d{1,6})\s*", text, re.IGNORECASE)):
+        raise click.BadParameter("give it as 1280x720.")
+    return int(found[1]), int(found[2])
+
+
+def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str, ...]) -> dict[str, str] | None:
+    if not all(":" in line for line in lines):
+        raise click.BadParameter("give it as 'Name: value'.")
+    return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)} or None
+
+
+@click.command()
+@click.argument("url")
+@_output
+@click.option("--flow", "flows", metavar="FILE", multiple=True, help="Play this flow as a fresh visitor. Repeatable.")
+@click.option("--storage-state", metavar="FILE", help="Start signed in, from Playwright's storage state.")
+@click.option(
+    "--header",
+    "headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    callback=_headers,
+    help="Send this to the site with every request. Repeatable; never stored.",
+)
+@click.option("--viewport", metavar="WxH", callback=_viewport, help="The screen's size.  [default: 1280x720]")
+@click.option("--locale", help="The browser's language.  [default: en-US]")
+@click.option("--timezone", help="The browser's time zone.  [default: UTC]")
+@click.option("--proxy", metavar="URL", help="Reach the site through this HTTP proxy.")
+@click.option("--ca", metavar="FILE", help="Also trust this certificate for the origin.")
+@_keep_secrets
+@_force
+@reports
+def record(url: str, output: str | None, **given: Any) -> None:
+    """Record a live site into a snapshot, and check that it replays."""
+    from weblica.recorder.record import record_async
+
+    options = {name: value for name, value in given.items() if value is not None}
+    with progress() as say:
+        result = run(record_async(url, output, progress=say, **options))
+    report(result, recorded_lines)
+
+
+@click.command()
+@click.argument("folder")
+@_output
+@_keep_secrets
+@_force
+@reports
+def recover(folder: str, output: str | None, keep_secrets: bool, force: bool) -> None:
+    """Save what a killed recording left in its .partial folder."""
+    from weblica.recorder.record import recover
+
+    report(recover(folder, output, keep_secrets=keep_secrets, force=force), recorded_lines)
+
+
+def recorded_lines(result: "Recorded") -> Iterator[str]:
+    yield f"Saved {result.path}: {count(result.responses, 'response')}, {count(result.rules, 'rule')}."
+    yield from (f"Warning: {warning}" for warning in result.warnings)
+    yield from check_lines(result.check) if result.check else [f"It is unchecked. Run `weblica check {result.path}`."]

@@ -1,0 +1,68 @@
+"""Reading what people save, and writing so that a file is whole or absent."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from weblica.core.errors import InputError
+
+MAX_TEXT_BYTES = 64 << 20
+
+StrPath = str | os.PathLike[str]
+
+
+def read_text(path: StrPath, what: str) -> str:
+    """A text file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    try:
+        with open(path, "rb") as file:
+            raw = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    if len(raw) > MAX_TEXT_BYTES:
+        raise InputError(
+            f"The {what} {path} is larger than {MAX_TEXT_BYTES >> 20} MB. Check that it is the right file."
+        )
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        raise InputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_json(path: StrPath, what: str) -> Any:
+    try:
+        return json.loads(read_text(path, what))
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"The {what} {path} is not valid JSON ({error.msg}: {place}). Mend it there.") from None
+    except RecursionError:
+        raise InputError(f"The {what} {path} is nested too deeply. Check that it is the right file.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a temporary name, which takes the place of `path` only if the block succeeds."""
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        yield temporary
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def fresh_path(stem: str, suffix: str = "") -> Path:
+    """A name in the current folder that nothing has yet, unfinished recordings included."""
+    path, number = Path(stem + suffix), 1
+    while path.exists() or Path(f"{path}.partial").exists():
+        number += 1
+        path = Path(f"{stem}-{number}{suffix}")
+    return path
+
+
+def user_folder() -> Path:
+    """Where this user's own files live: `WEBLICA_HOME`, or `weblica` in the user's data folder."""
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    return Path(os.environ.get("WEBLICA_HOME") or data / "weblica")

@@ -1,0 +1,32 @@
+"""What an agent sees."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A control on the screen. `number` is what an action's `element` names; the box is in screenshot pixels."""
+
+    number: int
+    role: str
+    name: str
+    x: int
+    y: int
+    width: int
+    height: int
+    url: str | None = None
+    """Where a link leads."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    screenshot: bytes = field(repr=False)
+    """A PNG of the viewport."""
+    url: str
+    title: str
+    text: str = field(repr=False)
+    """The whole page's visible text, frames included, after a line for each dialog or download of this step."""
+    tree: str | None = field(default=None, repr=False)
+    marks: tuple[Mark, ...] | None = field(default=None, repr=False)
+    marked_screenshot: bytes | None = field(default=None, repr=False)
+    """With `marks`, the screenshot with each one's box and number drawn on it."""

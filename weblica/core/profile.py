@@ -1,0 +1,34 @@
+"""How the visitor's browser is set up. A snapshot keeps it, so that replay asks for what recording asked for."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class StorageState(BaseModel):
+    """Cookies and web storage, in the form that Playwright saves."""
+
+    model_config = ConfigDict(frozen=True)
+
+    cookies: list[dict[str, Any]] = []
+    origins: list[dict[str, Any]] = []
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    width: int = Field(1280, ge=100, le=8192)
+    height: int = Field(720, ge=100, le=8192)
+    locale: str = Field("en-US", pattern=r"^[A-Za-z]{2,3}(-[A-Za-z0-9]{2,8})*$")
+    timezone: str = "UTC"
+    user_agent: str | None = None
+    storage: StorageState | None = None
+
+
+class Fingerprint(BaseModel):
+    """Pixels repeat only where both of these do."""
+
+    model_config = ConfigDict(frozen=True)
+
+    browser: str
+    fonts: str

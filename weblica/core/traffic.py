@@ -1,0 +1,45 @@
+"""What the cache tells about a page's requests."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from typing_extensions import TypedDict  # the one that pydantic reads on Python 3.11
+
+
+class Difference(TypedDict):
+    field: str
+    recorded: str | None
+    asked: str | None
+
+
+class Miss(TypedDict):
+    """A request that the snapshot could not answer."""
+
+    method: str
+    url: str
+    kind: Literal["page", "read", "write"]
+    same_site: bool
+    reason: str
+    nearest: str | None
+    """The method and URL of the most similar recorded request."""
+    differences: list[Difference]
+
+
+class Inexact(TypedDict):
+    """A request that was answered, but not with a recording of these very bytes in this very state."""
+
+    method: str
+    url: str
+    why: Literal["stale", "approximate", "rule"]
+    differences: list[Difference]
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """What the cache just sent on one stream. The page's clock must wait until it has arrived."""
+
+    url: str
+    socket: bool
+    amount: int = 0
+    """Bytes, or a socket's messages."""
+    ended: bool = False

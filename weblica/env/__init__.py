@@ -1,0 +1,1 @@
+"""Environments: `reset` and `step`."""

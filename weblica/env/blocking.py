@@ -1,0 +1,88 @@
+"""The blocking API: a thin wrapper whose event loop has a thread of its own, so it works in a notebook and from any thread."""
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Coroutine, Mapping
+from functools import cache
+from typing import Any, Self, TypeVar
+
+from weblica.core.actions import Action
+from weblica.core.observation import Observation
+from weblica.env.web import AsyncWebEnv, Info, Transition
+
+T = TypeVar("T")
+
+TIDYING_S = 60
+
+_starting = threading.Lock()
+_unclosed: set["WebEnv"] = set()
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="weblica", daemon=True).start()
+    return loop
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """After Ctrl-C, the work is cancelled and has tidied up by the time KeyboardInterrupt is raised."""
+    over = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            over.set()
+
+    with _starting:
+        future = asyncio.run_coroutine_threadsafe(watched(), _loop())
+    try:
+        return future.result()
+    finally:
+        if future.cancel():
+            over.wait(TIDYING_S)
+
+
+class WebEnv:
+    """Made by `weblica.make`. Each method is that of `AsyncWebEnv`."""
+
+    def __init__(self, inner: AsyncWebEnv) -> None:
+        self._inner = inner
+        _unclosed.add(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
+        return run_blocking(self._inner.reset(seed=seed))
+
+    def step(self, action: Action | Mapping[str, Any]) -> Transition:
+        return run_blocking(self._inner.step(action))
+
+    def fork(self) -> "WebEnv":
+        return WebEnv(run_blocking(self._inner.fork()))
+
+    def close(self) -> None:
+        run_blocking(self._inner.close())
+        _unclosed.discard(self)
+
+
+@atexit.register
+def _close_all() -> None:
+    for env in list(_unclosed):
+        env.close()
+
+
+def _forget_parent() -> None:
+    """A forked child has no loop thread, and the parent's environments are not its to close."""
+    _loop.cache_clear()
+    _unclosed.clear()
+
+
+os.register_at_fork(after_in_child=_forget_parent)

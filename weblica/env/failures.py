@@ -1,0 +1,23 @@
+"""Says in plain words why a page did not load, and what to do about it."""
+
+import re
+
+_CAUSES = (
+    (r"certificate verify failed:? ?(.*)", "its certificate is not trusted ({}). If it is your own, give it with --ca"),
+    (
+        r"errno 111|errno 61|refused|connect call failed",
+        "nothing answers there. Check the address, and that it is running",
+    ),
+    (r"name or service|name resolution|nodename nor|no address associated", "its name is unknown. Check the address"),
+    (r"unreachable|timed out", "it cannot be reached. Check the address and your network, or give --proxy"),
+    (r"does not speak tls|wrong version number", "it does not speak HTTPS. Try http://"),
+    (r"ERR_UNSAFE_PORT", "browsers refuse that port. Serve the site on another"),
+    (r"ERR_TOO_MANY_REDIRECTS", "it redirects in a circle. Check the address"),
+)
+
+
+def explain_failure(url: str, problem: str) -> str:
+    for pattern, cause in _CAUSES[("pstream proxy" in problem) * len(_CAUSES) :]:
+        if found := re.search(pattern, problem, re.IGNORECASE):
+            return f"Cannot open {url}: {cause.format(*found.groups())}."
+    return f"Cannot open {url}: {problem.rstrip('.')}."

@@ -1,0 +1,126 @@
+"""`weblica.make` and `weblica.make_async`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack, get_args
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+
+from weblica.cache.certificates import trusted_authorities
+from weblica.cache.protocol import LineSetup, OnMiss, Upstream
+from weblica.core.errors import InputError, first_problem
+from weblica.core.exchange import Headers
+from weblica.core.files import StrPath, read_json
+from weblica.core.profile import Profile, StorageState
+from weblica.core.urls import web_url
+from weblica.env.blocking import WebEnv
+from weblica.env.runtime import Mode
+from weblica.env.session import Plan
+from weblica.env.web import AsyncWebEnv
+from weblica.snapshots.reader import Snapshot
+
+
+class LiveOptions(TypedDict, total=False):
+    """How a live site is reached and seen. A snapshot has all this stored."""
+
+    viewport: tuple[int, int]
+    locale: str
+    timezone: str
+    storage_state: StrPath | Mapping[str, Any]
+    headers: Mapping[str, str]
+    proxy: str
+    ca: StrPath
+
+
+class Options(LiveOptions, total=False):
+    tree: bool
+    marks: bool
+    mode: Literal["auto", "exact", "portable"]
+    on_miss: OnMiss
+    miss_log: StrPath
+    timeout: float
+
+
+def make(source: StrPath, **options: Unpack[Options]) -> WebEnv:
+    """An environment on a snapshot's file, or on the live site at an http(s) URL."""
+    return WebEnv(make_async(source, **options))
+
+
+def make_async(source: StrPath, **options: Unpack[Options]) -> AsyncWebEnv:
+    """As `make`, with methods to await."""
+    _check(options)
+    if isinstance(source, str) and re.match(r"\s*[a-z][a-z0-9+.-]*://", source, re.IGNORECASE):
+        plan = live_plan(source, options)
+    elif given := sorted(options.keys() & LiveOptions.__annotations__.keys()):
+        raise InputError(
+            f"A snapshot replays as it was recorded, so {given[0]} is for live sites only. Record it again."
+        )
+    else:
+        with Snapshot(source) as snapshot:
+            plan = replay_plan(snapshot)
+    line = replace(plan.line, on_miss=options.get("on_miss", "page"))
+    shown: dict[str, Any] = {
+        name: value for name, value in options.items() if name in ("tree", "marks", "mode", "timeout")
+    }
+    return AsyncWebEnv(replace(plan, line=line, **shown), Path(options["miss_log"]) if "miss_log" in options else None)
+
+
+def replay_plan(snapshot: Snapshot, mode: Mode = "auto") -> Plan:
+    manifest = snapshot.manifest
+    line = LineSetup(manifest.start_url, manifest.started.timestamp(), snapshot.path.absolute(), snapshot.digest)
+    return Plan(line, manifest.profile, manifest.seed, mode)
+
+
+def live_plan(url: str, options: LiveOptions) -> Plan:
+    """With no seed, and the clock still to be set."""
+    line = LineSetup(web_url(url), 0, headers=_headers(options.get("headers", {})))
+    return Plan(line, _profile(options), None, upstream=_upstream(options))
+
+
+def _check(options: Options) -> None:
+    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(Options.__annotations__)}.")
+    for name, choices in (("mode", ("auto", "exact", "portable")), ("on_miss", get_args(OnMiss))):
+        if options.get(name, choices[0]) not in choices:
+            raise InputError(f"{name} is {options.get(name)!r}, but must be one of {', '.join(choices)}.")
+    if "miss_log" in options and not Path(options["miss_log"]).parent.is_dir():
+        raise InputError(f"The folder of {options['miss_log']} does not exist. Make it first.")
+
+
+def _profile(options: LiveOptions) -> Profile:
+    storage = options.get("storage_state")
+    content = storage if storage is None or isinstance(storage, Mapping) else read_json(storage, "storage state")
+    if content is not None and not (isinstance(content, Mapping) and content.keys() & StorageState.model_fields.keys()):
+        raise InputError(
+            "The storage state has neither cookies nor origins. Save one with Playwright's storage_state()."
+        )
+    width, height = options.get("viewport", (1280, 720))
+    named = {name: options.get(name) for name in ("locale", "timezone") if name in options}
+    try:
+        return Profile.model_validate({"width": width, "height": height, "storage": content, **named})
+    except ValidationError as error:
+        raise InputError(f"Cannot set up the browser so. {first_problem(error)}.") from None
+
+
+def _headers(headers: Mapping[str, str]) -> Headers:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[\x00-\x08\x0a-\x1f]", value):
+            raise InputError(f"{name!r} and its value do not make a header. Give one like 'X-Team: blue'.")
+    return tuple(headers.items())
+
+
+def _upstream(options: LiveOptions) -> Upstream:
+    ca, proxy = Path(options["ca"]).absolute() if "ca" in options else None, options.get("proxy")
+    if ca:
+        trusted_authorities(ca)
+    if proxy:
+        try:
+            proxy = urlsplit(web_url(proxy if "://" in proxy else f"http://{proxy}"))._replace(path="").geturl()
+        except InputError:
+            raise InputError(
+                "The proxy's address is not usable. Give one like http://proxy.example.com:3128."
+            ) from None
+    return Upstream(ca, proxy)

@@ -1,0 +1,115 @@
+"""The processes behind environments. All those of one event loop share them, and the last to close ends them."""
+
+import asyncio
+import os
+import sys
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import ClassVar, Literal
+
+from playwright.async_api import Playwright, async_playwright
+
+from weblica.browser.chromium import Chromium, Kind
+from weblica.browser.selftest import exact_mode_problem
+from weblica.cache.certificates import ensure_key
+from weblica.cache.client import Cache
+from weblica.cache.protocol import Upstream
+from weblica.core.errors import EnvError
+
+Mode = Literal["auto", "exact", "portable", "headed"]
+
+EPISODES_A_BROWSER = 500
+"""Then it is replaced, so that whatever leaks in it cannot grow for ever."""
+
+
+class Runtime:
+    _by_loop: ClassVar[dict[asyncio.AbstractEventLoop, "Runtime"]] = {}
+
+    def __init__(self) -> None:
+        self._users = 0
+        self._playwright: Playwright | None = None
+        self._caches: dict[Upstream, Cache] = {}
+        self._open: dict[Chromium, int] = {}
+        """How many episodes each browser has now."""
+        self._served: Counter[Chromium] = Counter()
+        self._starting_cache, self._starting_browser = asyncio.Lock(), asyncio.Lock()
+        self._exact_tested = False
+        self.why_not_exact: str | None = None
+
+    @classmethod
+    def acquire(cls) -> "Runtime":
+        runtime = cls._by_loop.setdefault(asyncio.get_running_loop(), cls())
+        runtime._users += 1
+        return runtime
+
+    @classmethod
+    @asynccontextmanager
+    async def shared(cls) -> AsyncIterator["Runtime"]:
+        """Keeps the processes alive from one session to the next."""
+        runtime = cls.acquire()
+        try:
+            yield runtime
+        finally:
+            await runtime.release()
+
+    async def release(self) -> None:
+        self._users -= 1
+        if self._users == 0:
+            del self._by_loop[asyncio.get_running_loop()]
+            await asyncio.gather(*(part.close() for part in (*self._open, *self._caches.values())))  # type: ignore[attr-defined]
+            if self._playwright:
+                await self._playwright.stop()
+
+    async def cache(self, upstream: Upstream) -> Cache:
+        async with self._starting_cache:
+            if upstream not in self._caches or not self._caches[upstream].alive:
+                await asyncio.to_thread(ensure_key)
+                self._caches[upstream] = await Cache.start(upstream)
+            return self._caches[upstream]
+
+    async def borrow(self, mode: Mode) -> Chromium:
+        """A browser for one episode. Pass it to `give_back` afterwards."""
+        async with self._starting_browser:
+            chromium = await self._browser("exact") if mode in ("auto", "exact") and not self.why_not_exact else None
+            if chromium and not self._exact_tested:
+                self._exact_tested, self.why_not_exact = True, await exact_mode_problem(chromium)
+                if self.why_not_exact:
+                    await self._retire(chromium)
+            if mode == "exact" and self.why_not_exact:
+                raise EnvError(f"Exact mode does not work here: {self.why_not_exact}. Run `weblica doctor`.")
+            if not chromium or self.why_not_exact:
+                chromium = await self._browser("headed" if mode == "headed" else "portable")
+            self._open[chromium] += 1
+            self._served[chromium] += 1
+            return chromium
+
+    async def give_back(self, chromium: Chromium) -> None:
+        self._open[chromium] -= 1
+        if not self._open[chromium] and not self._is_fit(chromium):
+            await self._retire(chromium)
+
+    async def _browser(self, kind: Kind) -> Chromium:
+        """The least busy one. A browser draws one frame at a time, so there may be one for each core."""
+        for idle in [chromium for chromium, count in self._open.items() if not count and not self._is_fit(chromium)]:
+            await self._retire(idle)
+        fit = [chromium for chromium in self._open if chromium.kind == kind and self._is_fit(chromium)]
+        best = min(fit, key=self._open.__getitem__, default=None)
+        if best and (not self._open[best] or len(fit) >= _cores()):
+            return best
+        self._playwright = self._playwright or await async_playwright().start()
+        chromium = await Chromium.launch(self._playwright, kind, await asyncio.to_thread(ensure_key))
+        self._open[chromium] = 0
+        return chromium
+
+    def _is_fit(self, chromium: Chromium) -> bool:
+        return chromium.alive and not chromium.suspect and self._served[chromium] < EPISODES_A_BROWSER
+
+    async def _retire(self, chromium: Chromium) -> None:
+        if self._open.pop(chromium, None) is not None:
+            del self._served[chromium]
+            await chromium.close()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

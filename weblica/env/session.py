@@ -1,0 +1,185 @@
+"""One episode from start to end: a browser window joined to a line of the cache."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from playwright.async_api import Download
+from playwright.async_api import Error as PlaywrightError
+
+from weblica.browser.acting import Hands
+from weblica.browser.clock import Clock, ExactClock, RealClock
+from weblica.browser.devtools import CommandError
+from weblica.browser.reading import draw_marks, read_marks, read_text, read_tree
+from weblica.browser.targets import NotYet
+from weblica.browser.window import Window, first_line
+from weblica.cache.client import Line
+from weblica.cache.protocol import LineSetup, Report, Tick, Upstream
+from weblica.core import actions
+from weblica.core.errors import ActionError, EnvError, InputError
+from weblica.core.observation import Observation
+from weblica.core.profile import Profile
+from weblica.core.traffic import Sent
+from weblica.env.failures import explain_failure
+from weblica.env.runtime import Mode, Runtime
+
+_NOT_INPUT = (actions.Goto, actions.Back, actions.Forward, actions.Wait, actions.Stop)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that an episode's start depends on."""
+
+    line: LineSetup
+    profile: Profile
+    seed: int | None
+    """None leaves the page its real randomness."""
+    mode: Mode = "auto"
+    upstream: Upstream = field(default_factory=Upstream)
+    tree: bool = False
+    marks: bool = False
+    timeout: float = 120
+
+
+@dataclass(frozen=True)
+class Result:
+    """What came of one action."""
+
+    observation: Observation
+    report: Report
+    error: str | None
+    retry: bool
+    """The action's target was not ready, and may be later."""
+    dialogs: list[dict[str, str]]
+    downloads: list[dict[str, object]]
+
+
+class Session:
+    window: Window
+    clock: Clock
+    _line: Line
+    hands: Hands
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.step = 0
+        """Labels what is recorded. The caller counts, since a step of a flow may take several actions."""
+        self.read_only = False
+        """Whether to keep writes from a live site."""
+        self.why_not_exact: str | None = None
+        self._cleanup = AsyncExitStack()
+
+    @classmethod
+    async def open(cls, plan: Plan) -> Self:
+        """A blank page at page time 0."""
+        session = cls(plan)
+        try:
+            async with session._deadline():
+                await session._open()
+        except BaseException:
+            await session.close()
+            raise
+        return session
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        closing = asyncio.ensure_future(self._cleanup.aclose())
+        try:
+            await asyncio.shield(closing)
+        except asyncio.CancelledError:  # Ctrl-C must not leave a recording unsaved, or a process behind
+            await closing
+            raise
+
+    @property
+    def exact(self) -> bool:
+        return isinstance(self.clock, ExactClock)
+
+    async def do(self, action: actions.Action) -> Result:
+        """Acts, lets the page settle, and looks. Raises EnvError if the episode cannot go on."""
+        wait_ms = round(1000 * max(action.seconds, 1)) if isinstance(action, actions.Wait) else 0
+        async with self._deadline(wait_ms / 1000):
+            error = None
+            if not isinstance(action, actions.Wait | actions.Stop):
+                self.window.acting = not isinstance(action, _NOT_INPUT)
+            if not self.exact:
+                await self.tell(self.clock.ms)
+            try:
+                await self.hands.do(action)
+            except ActionError as problem:
+                error = problem
+            return await self._observe(await self.clock.settle(wait_ms), error)
+
+    async def tell(self, ms: int) -> Sent | None:
+        transfers = self.window.transfers
+        streams = transfers.streams
+        connecting = sum(stream.kind == "WebSocket" and not stream.answered for stream in streams)
+        urls = tuple(stream.url for stream in streams)
+        return await self._line.tick(
+            Tick(ms, self.step, self.window.acting, self.read_only, urls, connecting, transfers.messages_sent)
+        )
+
+    async def _open(self) -> None:
+        plan, runtime = self.plan, await self._cleanup.enter_async_context(Runtime.shared())
+        cache = await runtime.cache(plan.upstream)  # it loads while the browser starts
+        chromium = await runtime.borrow(plan.mode)
+        self._cleanup.push_async_callback(runtime.give_back, chromium)
+        self.why_not_exact, exact = runtime.why_not_exact, chromium.kind == "exact"
+        self._line = await cache.open(replace(plan.line, browser="exact" if exact else "portable"))
+        self._cleanup.push_async_callback(self._line.close)
+        live = not plan.line.snapshot
+        self.window = await Window.open(chromium, plan.profile, self._line.port, plan.line.clock, plan.seed, live)
+        self._cleanup.push_async_callback(self.window.close)
+        self._line.on_held = self.window.transfers.hold
+        self.clock = (ExactClock if exact else RealClock)(self.window, self.tell)
+        self.hands = Hands(self.window, self.clock, plan.line.start_url)
+        await self.clock.start(plan.line.clock)
+
+    async def _observe(self, screenshot: bytes, problem: ActionError | None) -> Result:
+        window, guard = self.window, self.window.guard
+        notices = await window.take_notices()
+        downloads = [await _finished(download) for download in notices.downloads]
+        (url, title, text), report = await asyncio.gather(guard(read_text(window)), self._line.report())
+        if report.damage:
+            raise InputError(report.damage)
+        report.misses.sort(key=lambda miss: (miss["url"], miss["method"]))  # assets are asked for in any order
+        report.inexact.sort(key=lambda answer: (answer["url"], answer["method"]))
+        lines = [f"[{dialog['kind']}, accepted] {dialog['text']}" for dialog in notices.dialogs]
+        lines += [f"[downloaded] {download['name']}" for download in downloads]
+        lines += ["[a file chooser is open; answer it with upload]"] * bool(window.chooser)
+        tree = await guard(read_tree(window)) if self.plan.tree else None
+        marks = await guard(read_marks(window)) if self.plan.marks else None
+        marked = None if marks is None else await asyncio.to_thread(draw_marks, screenshot, marks)
+        observation = Observation(screenshot, url, title, "\n".join([*lines, text]), tree, marks, marked)
+        failed = notices.failed_page or (
+            (url, report.failures[url.partition("#")[0]]) if url.partition("#")[0] in report.failures else None
+        )
+        error = str(problem) if problem else explain_failure(*failed) if failed else None
+        return Result(observation, report, error, isinstance(problem, NotYet), notices.dialogs, downloads)
+
+    @asynccontextmanager
+    async def _deadline(self, extra: float = 0) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self.plan.timeout + extra):
+                yield
+        except TimeoutError:
+            if hasattr(self, "window"):
+                self.window.chromium.suspect = True
+            raise EnvError(f"The page did not settle in {self.plan.timeout:g} seconds. Reset to start again.") from None
+        except (PlaywrightError, CommandError) as error:
+            raise EnvError(f"The browser failed ({first_line(error)}). Reset to start again.") from None
+
+
+async def _finished(download: Download) -> dict[str, object]:
+    """The file is in a folder that goes when the episode does."""
+    size = None
+    with suppress(PlaywrightError):
+        size = os.path.getsize(await download.path())
+    return {"name": download.suggested_filename, "url": download.url, "bytes": size}

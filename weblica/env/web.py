@@ -1,0 +1,158 @@
+"""The web environment, on a snapshot or on a live site."""
+
+import asyncio
+import hashlib
+import json
+import time
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from weblica.cache.protocol import Report
+from weblica.core.actions import Action, Goto, Stop, parse_action
+from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
+from weblica.core.observation import Observation
+from weblica.env.runtime import Runtime
+from weblica.env.session import Plan, Result, Session
+
+Info = dict[str, Any]
+Transition = tuple[Observation, float, bool, bool, Info]
+
+
+def episode_seed(recorded: int, seed: int) -> int:
+    """Seed 0 is the recording's own."""
+    return recorded if seed == 0 else int.from_bytes(hashlib.sha256(f"{recorded} {seed}".encode()).digest()[:8])
+
+
+class AsyncWebEnv:
+    """Made by `weblica.make_async`. The browser and the proxy start at the first `reset`."""
+
+    def __init__(self, plan: Plan, miss_log: Path | None = None) -> None:
+        self._plan, self._miss_log = plan, miss_log
+        self._runtime: Runtime | None = None
+        self._session: Session | None = None
+        self._last: Observation | None = None
+        self._seed = 0
+        self._actions: list[Action] = []
+        self._ended = self._closed = False
+        self._turn = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
+        """Starts a new episode, which shares nothing with any other. Raises EnvError if it cannot."""
+        if not isinstance(seed, int | None):
+            raise InputError(f"The seed must be a whole number, not {seed!r}.")
+        async with self._turn:
+            if self._closed:
+                raise WeblicaError("This environment is closed. Make another.")
+            self._runtime = self._runtime or Runtime.acquire()
+            await self._end_episode()
+            self._seed, self._actions, self._ended = seed or 0, [], True
+            self._session = session = await Session.open(self._episode_plan())
+            if self._plan.mode == "auto" and session.why_not_exact:
+                warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
+            result = await session.do(Goto(url=self._plan.line.start_url))
+            if result.error:
+                raise EnvError(result.error)
+            self._last, self._ended = result.observation, False
+            return result.observation, self._info(result) | {
+                "fingerprint": session.window.chromium.fingerprint.model_dump()
+            }
+
+    async def step(self, action: Action | Mapping[str, Any]) -> Transition:
+        """Returns the observation, the reward, `terminated`, `truncated` and `info`.
+
+        An action that cannot be done is reported in `info["error"]`, and the episode goes on. If the browser fails,
+        the episode is truncated and `info["env_error"]` says why.
+        """
+        async with self._turn:
+            if not self._session or not self._last or self._ended:
+                raise WeblicaError(
+                    "This environment is closed. Make another."
+                    if self._closed
+                    else "No episode is running. Call reset() first."
+                )
+            unchanged = Result(self._last, Report(), None, False, [], [])
+            try:
+                parsed = parse_action(action)
+            except ActionError as error:
+                return self._last, 0.0, False, False, self._info(replace(unchanged, error=str(error)))
+            self._actions.append(parsed)
+            self._ended = True  # unless the step comes to its end
+            if isinstance(parsed, Stop):
+                return self._last, 0.0, True, False, self._info(unchanged) | {"answer": parsed.answer}
+            self._session.step += 1
+            try:
+                result = await self._session.do(parsed)
+            except EnvError as error:
+                info = self._info(unchanged) | {"env_error": str(error)}
+                await self._end_episode()
+                return self._last, 0.0, False, True, info
+            self._last, self._ended = result.observation, False
+            return self._last, 0.0, False, False, self._info(result)
+
+    async def fork(self) -> "AsyncWebEnv":
+        """An independent environment in the same state, reached by playing this episode's actions again."""
+        if not self._plan.line.snapshot:
+            raise WeblicaError("A live site cannot be forked, since its writes would be made twice. Record it first.")
+        if not self._session:
+            raise WeblicaError("No episode is running. Call reset() first.")
+        twin, actions = AsyncWebEnv(self._plan), list(self._actions)
+        try:
+            await twin.reset(seed=self._seed)
+            for action in actions:
+                if failure := (await twin.step(action))[4]["env_error"]:
+                    raise EnvError(failure)
+        except BaseException:
+            await twin.close()
+            raise
+        twin._miss_log = self._miss_log
+        return twin
+
+    async def close(self) -> None:
+        """Closing twice is safe."""
+        async with self._turn:
+            self._closed = True
+            runtime, self._runtime = self._runtime, None
+            try:
+                await self._end_episode()
+            finally:
+                if runtime:
+                    await runtime.release()
+
+    def _episode_plan(self) -> Plan:
+        plan = self._plan
+        if plan.seed is None:
+            return replace(plan, line=replace(plan.line, clock=int(time.time())))
+        return replace(plan, seed=episode_seed(plan.seed, self._seed))
+
+    async def _end_episode(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    def _info(self, result: Result) -> Info:
+        assert self._session
+        report = result.report
+        if self._miss_log and report.misses:
+            with self._miss_log.open("a", encoding="utf-8") as log:
+                log.write("".join(json.dumps(miss) + "\n" for miss in report.misses))
+        return {
+            "error": result.error,
+            "env_error": None,
+            "misses": report.misses,
+            "inexact": report.inexact,
+            "analytics": report.analytics,
+            "site_reads": report.site_reads,
+            "dialogs": result.dialogs,
+            "downloads": result.downloads,
+            "exact": self._session.exact,
+            "page_ms": self._session.clock.ms,
+        }
