@@ -28,7 +28,8 @@ async def learn_rules(spool: Spool, flows: dict[int, Flow], live: Plan | None, p
         for attempt in range(LEARNING_ROUNDS):
             await asyncio.to_thread(write_snapshot, draft, spool)
             with Snapshot(draft) as snapshot:
-                pairings, unfinished = [], {}
+                pairings = []
+                unfinished: dict[int, Flow] = {}
                 for place, (visit, flow) in enumerate(flows.items(), 1):
                     progress(f"Learning what varies ({place} of {len(flows)})")
                     found, finished = await gather_pairings(snapshot, visit, flow, attempt)

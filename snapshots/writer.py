@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from weblica.core.exchange import Exchange
 from weblica.core.files import replacing
@@ -85,7 +85,7 @@ class _Member:
     def tell(self) -> int:
         return self._size
 
-    def __enter__(self) -> "_Member":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from weblica.env.making import make as make
     from weblica.env.making import make_async as make_async
     from weblica.env.web import AsyncWebEnv as AsyncWebEnv
+    from weblica.recorder.blocking import check as check
+    from weblica.recorder.blocking import record as record
 
 _HOMES = {
     "AsyncWebEnv": "env.web",
@@ -26,10 +28,12 @@ _HOMES = {
     "Observation": "core.observation",
     "WebEnv": "env.blocking",
     "WeblicaError": "core.errors",
+    "check": "recorder.blocking",
     "make": "env.making",
     "make_async": "env.making",
+    "record": "recorder.blocking",
 }
-__all__ = [*_HOMES, "actions"]
+__all__ = [*_HOMES, "actions"]  # noqa: PLE0604
 
 
 def __getattr__(name: str) -> Any:

@@ -24,7 +24,8 @@ START_DEADLINE_S = 60
 
 _FEATURES_OFF = (
     "AcceptCHFrame,AutofillServerCommunication,BackForwardCache,CompressionDictionaryTransport,HttpsUpgrades,"
-    "IsolateSandboxedIframes,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,Prerender2,Translate"
+    "IsolateSandboxedIframes,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,Prerender2,Translate,"
+    "DeferRendererTasksAfterInput"  # or a click's requests would wait for a frame
 )
 _FLAGS = [
     "--remote-debugging-pipe",

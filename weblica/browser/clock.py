@@ -53,7 +53,7 @@ class Clock(ABC):
 class ExactClock(Clock):
     def __init__(self, window: Window, tell: Tell) -> None:
         super().__init__(window, tell)
-        self._us = self._drawn_us = 0
+        self._us = self._drawn_us = self._finished = 0
         self._base_ms = 0.0
         window.before_requests = self._tell_time
 
@@ -119,6 +119,7 @@ class ExactClock(Clock):
         if self._window.live and self._transfers.streams:  # a live server speaks in real time
             await asyncio.sleep(length_us / 1e6)
         await self._await_arrivals()
+        await self._check_time()
         await self._run(max(goal_us - self._us, 100 - self._us % 100))
 
     async def _await_arrivals(self) -> None:
@@ -147,7 +148,7 @@ class ExactClock(Clock):
 
     async def _run(self, budget_us: int) -> None:
         tab = self._window.tab
-        tab.expired, requests = False, self._transfers.requests
+        tab.expired = False
         with suppress(CommandError):  # the tab closed itself
             await self._send("Emulation.setVirtualTimePolicy", policy="advance", budget=budget_us / 1000 + _ROUND_UP_MS)
             if not await self._transfers.until(lambda: tab.expired or tab.crashed or tab.session.closed, HANG_S):
@@ -155,15 +156,20 @@ class ExactClock(Clock):
         self._us += budget_us
         if not tab.expired:
             await self._send("Emulation.setVirtualTimePolicy", policy="pause")
-            await self._read_clock()
+            await self._check_time(always=True)
 
-    async def _read_clock(self) -> None:
+    async def _check_time(self, always: bool = False) -> None:
+        """Chromium moves the clock by itself, so that each load seems to take at least 10 ms."""
+        if self._finished == (finished := self._transfers.finished) and not always:
+            return
+        self._finished = finished
         metrics = {
             metric["name"]: metric["value"] for metric in (await self._send("Performance.getMetrics"))["metrics"]
         }
         self._us = max(self._drawn_us, round(1e6 * metrics["Timestamp"] - 1e3 * self._base_ms))
 
     async def _draw(self, screenshot: bool = False) -> bytes | None:
+        await self._check_time()
         self._drawn_us = self._us
         options = {"screenshot": _PNG} if screenshot else {"noDisplayUpdates": True}
         ticks = self._base_ms + self._us / 1000 + _ROUND_UP_MS

@@ -136,16 +136,23 @@ class Tab:
         def on_event(event: str, params: Params) -> None:
             if event == "Target.attachedToTarget":
                 self._on_worker(params)
+            elif event == "Debugger.paused":
+                worker.send("Runtime.evaluate", expression=self._startup.script(worker=True), disableBreaks=True)
+                worker.send("Debugger.disable")
+                self.workers.append(worker)
+                self.workers_coming = max(0, self.workers_coming - 1)
+                self._transfers.wake()
             elif event == "closed":
-                self.workers.remove(worker)
+                self.workers_coming -= self.workers_coming > 0 and worker not in self.workers
+                self.workers = [other for other in self.workers if other is not worker]
                 self._transfers.forget(lambda transfer: transfer.session is worker)
             else:
                 self._transfers.on_event(worker, event, params, in_worker=True)
 
         worker.listener = on_event
-        self.workers.append(worker)
-        self.workers_coming = max(0, self.workers_coming - 1)
         worker.send("Network.enable", **_NO_BUFFERS)
-        worker.send("Runtime.evaluate", expression=self._startup.script(worker=True))
         self._adopt_workers(worker)
+        # While it waits for us it is only half made, and our script would crash it. So it is stopped at its first line.
+        worker.send("Debugger.enable")
+        worker.send("Debugger.setInstrumentationBreakpoint", instrumentation="beforeScriptExecution")
         worker.send("Runtime.runIfWaitingForDebugger")

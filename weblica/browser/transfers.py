@@ -66,7 +66,7 @@ class Transfers:
         self._slow_paths: dict[str, int] = {}
         self._news = asyncio.Event()
         self.messages_sent = 0
-        self.requests = 0
+        self.requests = self.finished = 0
         self.next_is_blocking = False
         self.on_document: Callable[[Transfer, str, Params], None] = lambda transfer, event, params: None
 
@@ -229,6 +229,7 @@ class Transfers:
     def _finish(self, name: str) -> None:
         transfer = self.open.pop(name)
         transfer.done = True
+        self.finished += 1
         self._continue(name)
         if self._live and transfer.by_script and transfer.released:
             slow, path = time.monotonic() - transfer.began > POLL_LIKE_S, _path(transfer.url)

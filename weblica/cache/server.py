@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -67,7 +68,7 @@ class Server:
         except InputError as error:
             _say("bad input", number, str(error))
         except Exception as error:
-            logging.exception("The proxy failed in %s", name)
+            logging.getLogger(__name__).exception("The proxy failed in %s", name)
             _say("failed", number, f"The proxy failed: {error!r}")
 
     async def close_all(self) -> None:
@@ -107,10 +108,8 @@ class Server:
 
 
 def _say(kind: str, number: int, value: Any) -> None:
-    try:
+    with suppress(BrokenPipeError):  # the parent is gone, and standard input is about to say so
         print(json.dumps([kind, number, value]), flush=True)
-    except BrokenPipeError:  # the parent is gone, and standard input is about to say so
-        pass
 
 
 async def main() -> None:

@@ -4,14 +4,15 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Coroutine, Mapping
-from functools import cache
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Coroutine, Mapping
+from functools import cache, wraps
+from typing import Any, ParamSpec, Self, TypeVar
 
 from weblica.core.actions import Action
 from weblica.core.observation import Observation
 from weblica.env.web import AsyncWebEnv, Info, Transition
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 TIDYING_S = 60
@@ -44,6 +45,14 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     finally:
         if future.cancel():
             over.wait(TIDYING_S)
+
+
+def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        return run_blocking(function(*arguments, **options))
+
+    return call
 
 
 class WebEnv:
