@@ -41,6 +41,8 @@ async def record_async(
     output: StrPath | None = None,
     *,
     flows: Iterable[FlowSource] = (),
+    headed: bool = False,
+    listen: int | None = None,
     keep_secrets: bool = False,
     force: bool = False,
     progress: Progress = quiet,
@@ -48,8 +50,25 @@ async def record_async(
 ) -> Recorded:
     """Records each of `flows` as a fresh visitor, or with none, the page at `url` from top to bottom."""
     live, loaded = live_plan(url, options), [load_flow(flow) for flow in flows]
-    path = output_path(output, live.line.start_url, force)
-    return await run_job(Job.begin(path, live, progress), partial(_drive, flows=loaded), path, keep_secrets)
+    drive, path = _driver(loaded, headed, listen), output_path(output, live.line.start_url, force)
+    return await run_job(Job.begin(path, live, progress), drive, path, keep_secrets)
+
+
+def _driver(flows: list[Flow], headed: bool, listen: int | None) -> Driver:
+    ways = {"--flow": bool(flows), "--headed": headed, "--listen": listen is not None}
+    if len(given := [name for name, chosen in ways.items() if chosen]) > 1:
+        raise InputError(
+            f"{given[0]} and {given[1]} cannot be combined. Record with one, then add the other with --into."
+        )
+    if listen is not None:
+        from weblica.recorder.listen import drive_listening
+
+        return partial(drive_listening, port=listen)
+    if headed:
+        from weblica.recorder.headed import drive_headed
+
+        return drive_headed
+    return partial(_drive, flows=flows)
 
 
 async def run_job(job: Job, drive: Driver, output: Path, keep_secrets: bool) -> Recorded:

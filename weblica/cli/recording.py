@@ -39,6 +39,13 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
 @click.argument("url")
 @_output
 @click.option("--flow", "flows", metavar="FILE", multiple=True, help="Play this flow as a fresh visitor. Repeatable.")
+@click.option("--headed", is_flag=True, help="Record what you do in a browser window, until you close it.")
+@click.option(
+    "--listen",
+    metavar="PORT",
+    type=click.IntRange(0, 65535),
+    help="Record any client that uses this port as its proxy, until Ctrl-C.",
+)
 @click.option("--storage-state", metavar="FILE", help="Start signed in, from Playwright's storage state.")
 @click.option(
     "--header",
