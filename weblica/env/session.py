@@ -126,6 +126,10 @@ class Session:
             Tick(ms, self.step, self.window.acting, self.read_only, urls, connecting, transfers.messages_sent)
         )
 
+    async def report(self) -> Report:
+        """What has happened on the line since the last action, or since this was last asked."""
+        return await self._line.report()
+
     async def _open(self) -> None:
         plan, runtime = self.plan, await self._cleanup.enter_async_context(Runtime.shared())
         cache = await runtime.cache(plan.upstream)  # it loads while the browser starts
