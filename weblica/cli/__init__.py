@@ -2,7 +2,7 @@
 
 import click
 
-from weblica.cli import checking, inspecting, recording
+from weblica.cli import checking, inspecting, recording, replaying
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -11,5 +11,5 @@ def main() -> None:
     """Record real web sites, and replay them offline as exact environments for web agents."""
 
 
-for command in (recording.record, recording.recover, checking.check, inspecting.inspect, inspecting.rules):
+for command in (recording.record, recording.recover, replaying.replay, checking.check, inspecting.inspect, inspecting.rules):
     main.add_command(command)

@@ -1,0 +1,64 @@
+"""Shows a snapshot to a person, or serves it to any client. Either is one episode, however long it lasts."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from weblica.cache.protocol import Report
+from weblica.core.errors import InputError
+from weblica.core.files import StrPath
+from weblica.core.traffic import Miss
+from weblica.env.making import replay_plan
+from weblica.env.session import Session
+from weblica.env.visitors import (
+    POLL_S,
+    open_tabs,
+    proxy_directions,
+    require_display,
+    serve_line,
+    show_start,
+    until_cancelled,
+)
+from weblica.recorder.check import Progress
+from weblica.snapshots.reader import Snapshot
+
+
+@dataclass
+class Replayed:
+    misses: int = 0
+    missed: list[Miss] = field(default_factory=list)
+
+
+async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callable[[Miss], None]) -> Replayed:
+    """Goes on until it is cancelled or, without a `port`, until its window is closed."""
+    with Snapshot(path) as snapshot:
+        plan = replay_plan(snapshot, "headed")
+    replayed = Replayed()
+
+    def on_report(report: Report) -> None:
+        if report.damage:
+            raise InputError(report.damage)
+        for miss in report.misses:
+            if miss not in replayed.missed:
+                replayed.missed.append(miss)
+                replayed.misses += 1
+                on_miss(miss)
+
+    def on_open(port: int) -> None:
+        say(f"Replaying. {proxy_directions(port, plan.line.start_url)}\nPress Ctrl-C to stop.")
+
+    if port is not None:  # another client's clock cannot be set back to the day of the recording
+        await serve_line(replace(plan.line, clock=time.time(), port=port), plan.upstream, on_open, on_report)
+        return replayed
+    require_display("serve it to a client of your own with --port")
+    async with await Session.open(plan) as session:
+        with until_cancelled():
+            on_report(await show_start(session))
+            session.window.acting = True
+            await session.tell(session.clock.ms)
+            say("Replaying. Close the window, or press Ctrl-C here, to stop.")
+            while open_tabs(session):
+                await asyncio.sleep(POLL_S)
+                on_report(await session.report())
+    return replayed
