@@ -86,6 +86,8 @@ class Chromium:
         self.kind, self._process, self._folder = kind, process, folder
         self.devtools = DevTools(process.stdout, process.stdin)
         self.devtools.browser.listener = self._on_event
+        # Page time outruns real time, and a click dated before its page was loaded crashes the renderer.
+        self.devtools.input_lead_s = 30 * 86_400 if kind == "exact" else 0
         self._bridge: Bridge | None = None
         self.drawing = asyncio.Lock()
         """Two frames at once, even of different pages, crash the browser."""

@@ -53,7 +53,7 @@ class Clock(ABC):
 class ExactClock(Clock):
     def __init__(self, window: Window, tell: Tell) -> None:
         super().__init__(window, tell)
-        self._us = self._drawn_us = self._finished = 0
+        self._us = self._drawn_us = 0
         self._base_ms = 0.0
         window.before_requests = self._tell_time
 
@@ -104,8 +104,9 @@ class ExactClock(Clock):
                 tab.tabs_coming = tab.workers_coming = 0
         transfers.release_strays()
         if busy := bool(transfers.pending):
-            await self._window.let_through()
-        if transfers.streams and (sent := await self._tell(self.ms)):
+            await self._tell_time()
+            await transfers.drain(None if self._window.is_navigating() else round(1000 * self._base_ms) + self._us)
+        elif transfers.streams and (sent := await self._tell(self.ms)):
             transfers.expect(sent)
             busy = True
         for worker in [worker for tab in tabs for worker in tab.workers]:
@@ -156,13 +157,12 @@ class ExactClock(Clock):
         self._us += budget_us
         if not tab.expired:
             await self._send("Emulation.setVirtualTimePolicy", policy="pause")
-            await self._check_time(always=True)
+            self._transfers.clock_moved = True
 
-    async def _check_time(self, always: bool = False) -> None:
-        """Chromium moves the clock by itself, so that each load seems to take at least 10 ms."""
-        if self._finished == (finished := self._transfers.finished) and not always:
+    async def _check_time(self) -> None:
+        if not self._transfers.clock_moved:
             return
-        self._finished = finished
+        self._transfers.clock_moved = False
         metrics = {
             metric["name"]: metric["value"] for metric in (await self._send("Performance.getMetrics"))["metrics"]
         }

@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import json
 import re
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from weblica.core.errors import EnvError
 Params = dict[str, Any]
 Listener = Callable[[str, Params], None]
 
+_TIMED_INPUT = ("Input.dispatchMouseEvent", "Input.dispatchKeyEvent")
 _SESSION = re.compile(rb',"sessionId":"(\w+)"}\Z')
 
 
@@ -67,11 +69,15 @@ class DevTools:
         self.browser = Session(self, "")
         self.sessions = {"": self.browser}
         self.failure: EnvError | None = None
+        self.input_lead_s = 0
+        """How far in the future input events are dated, ours and Playwright's alike."""
         self.foreign: Callable[[str, bytes], None] = lambda session, message: None
         """Gets the messages of sessions that are not ours."""
         self.reading = asyncio.create_task(self._read(reader))
 
     def write(self, message: Params, session: str) -> None:
+        if self.input_lead_s and message["method"] in _TIMED_INPUT:
+            message["params"]["timestamp"] = time.time() + self.input_lead_s
         if not self._writer.is_closing():
             self._writer.write(json.dumps(message | {"sessionId": session} if session else message).encode() + b"\0")
 

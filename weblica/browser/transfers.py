@@ -18,6 +18,8 @@ PAGE_PATIENCE_S = 30
 GRACE_S = 2
 """For an event that nearly always follows another."""
 POLL_LIKE_S = 0.25
+SHORTEST_LOAD_US = 10_000
+"""A load that ends sooner makes Chromium move the clock on, at a point that races with the page's handlers."""
 
 
 @dataclass(eq=False)
@@ -28,9 +30,12 @@ class Transfer:
     session: Session
     frame: str = ""
     loader: str = ""
+    asked_us: int = 0
+    """On Chromium's clock."""
     released: bool = False
     held: bool = False
     """Its answer comes over page time, so nobody waits for it."""
+    ungated: bool = False
     answered: bool = False
     done: bool = False
     committed: bool = False
@@ -66,7 +71,9 @@ class Transfers:
         self._slow_paths: dict[str, int] = {}
         self._news = asyncio.Event()
         self.messages_sent = 0
-        self.requests = self.finished = 0
+        self.requests = 0
+        self.clock_moved = False
+        """Chromium may have moved the clock by itself."""
         self.next_is_blocking = False
         self.on_document: Callable[[Transfer, str, Params], None] = lambda transfer, event, params: None
 
@@ -91,12 +98,18 @@ class Transfers:
                         await self._news.wait()
         return bool(condition())
 
-    async def drain(self) -> None:
+    async def drain(self, now_us: int | None = None) -> None:
         """Lets through what has been asked for so far, and waits for it. What that sets off waits for the next call.
 
         Scripts get their answers one by one, in the order they asked. Pages come last, since they cancel the rest.
+        Given the time, it leaves out the requests that are too young to finish without moving the clock.
         """
-        waiting = self.pending
+        waiting = [
+            transfer
+            for transfer in self.pending
+            if now_us is None or transfer.kind == "Document" or transfer.asked_us + SHORTEST_LOAD_US <= now_us
+        ]
+        self.clock_moved |= now_us is None
         for transfer in [transfer for transfer in waiting if transfer.by_script]:
             await self._complete([transfer])
         await self._complete([t for t in waiting if not t.by_script and t.kind != "Document"])
@@ -149,6 +162,7 @@ class Transfers:
         elif transfer := self.open.get(name):
             self._on_progress(name, transfer, event, params)
         else:
+            self.clock_moved |= event in ("Network.loadingFinished", "Network.loadingFailed")
             return
         self.wake()
 
@@ -205,11 +219,13 @@ class Transfers:
             transfer.url, transfer.heard = url, time.monotonic()
         elif url.startswith(("http", "blob:")) and kind != "Preflight":
             transfer = self.open[name] = Transfer(url, kind, session, params.get("frameId", ""), params["loaderId"])
+            transfer.asked_us = round(1e6 * params["timestamp"])
             self.requests += 1
             blocking = self.next_is_blocking and kind == "XHR"
             self.next_is_blocking &= not blocking
             # A worker runs beside the page's clock; it is what it posts that waits.
-            if not self._gated or in_worker or blocking or not params["loaderId"]:
+            transfer.ungated = not self._gated or in_worker or blocking or not params["loaderId"] or url[0] == "b"
+            if transfer.ungated:
                 self._release(name, transfer)
 
     def _on_progress(self, name: str, transfer: Transfer, event: str, params: Params) -> None:
@@ -229,7 +245,7 @@ class Transfers:
     def _finish(self, name: str) -> None:
         transfer = self.open.pop(name)
         transfer.done = True
-        self.finished += 1
+        self.clock_moved |= transfer.kind == "Document" or transfer.ungated or not transfer.released
         self._continue(name)
         if self._live and transfer.by_script and transfer.released:
             slow, path = time.monotonic() - transfer.began > POLL_LIKE_S, _path(transfer.url)

@@ -135,14 +135,11 @@ class Window:
                 if task.done():
                     return task.result()
                 self.tab  # noqa: B018 - raises if that is why
-                await self.let_through()
+                await self.before_requests()
+                await self.transfers.drain()
             raise self.stuck()
         finally:
             task.cancel()
-
-    async def let_through(self) -> None:
-        await self.before_requests()
-        await self.transfers.drain()
 
     def stuck(self) -> EnvError:
         self.chromium.suspect = True
@@ -169,12 +166,12 @@ class Window:
         except (PlaywrightError, TimeoutError):
             self.chromium.suspect = True
 
-    def _is_blocked(self) -> bool:
+    def is_navigating(self) -> bool:
         targets = {tab.target for tab in self.tabs}
-        navigating = any(
-            t.kind == "Document" and t.frame in targets and not t.committed for t in self.transfers.pending
-        )
-        return navigating or any(tab.crashed for tab in self.tabs)
+        return any(t.kind == "Document" and t.frame in targets and not t.committed for t in self.transfers.pending)
+
+    def _is_blocked(self) -> bool:
+        return self.is_navigating() or any(tab.crashed for tab in self.tabs)
 
     async def _target_of(self, page: Page) -> Params:
         session = await self.context.new_cdp_session(page)

@@ -23,6 +23,15 @@
   Date.now = now;
   Object.getPrototypeOf(performance).now = () => now() - origin;
 
+  // Input events are dated by the browser's own clock.
+  const stamps = new WeakMap();
+  Object.defineProperty(Event.prototype, "timeStamp", {
+    get() {
+      if (!stamps.has(this)) stamps.set(this, now() - origin);
+      return stamps.get(this);
+    },
+  });
+
   // A request counts as finished when its body has been read, and many pages never read it.
   wrap(globalThis, "fetch", async (fetch, self, values) => {
     const response = await Reflect.apply(fetch, self, values);
