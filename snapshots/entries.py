@@ -65,8 +65,10 @@ def visit_entries(
     writes = [ask for ask in asks if ask.role == "write"]
     orders = [ask.exchange.asked.order for ask in writes]
 
-    def state_at(moment: Moment) -> tuple[int, int]:
+    def state_at(moment: Moment, by_http: bool = False) -> tuple[int, int]:
         count = bisect.bisect_left(orders, moment.order)
+        while by_http and count and _races(writes[count - 1].exchange, moment):
+            count -= 1
         return count, writes[count - 1].exchange.asked.ms if count else 0
 
     entries = []
@@ -76,11 +78,33 @@ def visit_entries(
         for offset, piece in ask.replies:
             state, began = state_at(piece.moment)
             deliveries.append(Delivery(offset, piece.size, piece.kind, state, piece.moment.ms - max(began, asked.ms)))
-        state, began = state_at(asked if ask.role == "write" else ask.exchange.answered)
+        request = ask.exchange.request
+        by_http = ask.role != "write" and request.method != "SEND"
+        state, began = state_at(asked if ask.role == "write" or request.is_socket else ask.exchange.answered, by_http)
         delay = max(0, ask.exchange.answered.ms - max(began, asked.ms))
         since = max(0, asked.ms - began)
         entries.append(Entry(ask.exchange, ask.signature.key, ask.role, state, since, delay, tuple(deliveries)))
-    return entries, [write_name(ask.signature, started + ask.exchange.asked.ms / 1000) for ask in writes]
+    return entries, _write_names(writes, started)
+
+
+def _write_names(writes: list[_Ask], started: float) -> list[str]:
+    """A write that names an item by an id which the page made up carries, after `#`, the write that made the item."""
+    names: list[str] = []
+    makers: dict[str, str] = {}
+    for ask in writes:
+        signature, request = ask.signature, ask.exchange.request
+        name = write_name(signature, started + ask.exchange.asked.ms / 1000)
+        if request.method != "SEND":
+            name += "".join(f"#{makers[value]}" for _, value in request_fields(request) if value in makers)
+            for value in (field.value for field in signature.loose if field.is_item_id):
+                makers.setdefault(value, f"{name[:12]}.{names.count(name)}")
+        names.append(name)
+    return names
+
+
+def _races(write: Exchange, moment: Moment) -> bool:
+    """A socket message of this very instant. On replay it counts only from the next."""
+    return write.request.method == "SEND" and write.asked.ms == moment.ms
 
 
 def _assign_roles(asks: list[_Ask], rules: Rules, start_url: str) -> None:
@@ -95,7 +119,9 @@ def _assign_roles(asks: list[_Ask], rules: Rules, start_url: str) -> None:
         if ask.role != "write" or rules.role(request):
             continue
         polled = unprompted[ask.signature.key] and guess_role(request, start_url, acting=False) == "read"
-        refused = ask.exchange.outcome == "failed" or ask.exchange.status in (429, 502, 503)
+        refused = (
+            ask.exchange.outcome == "failed" or 400 <= ask.exchange.status < 500 or ask.exchange.status in (502, 503)
+        )
         if refused or (polled and request.method not in SAFE_METHODS):
             ask.role = "read"
 

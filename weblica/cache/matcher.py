@@ -4,16 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from weblica.cache.items import Items, Reading
 from weblica.cache.shelf import Shelf
 from weblica.cache.state import State
-from weblica.core.exchange import Exchange, Request, cookies, header, media_type
-from weblica.snapshots.entries import Entry, write_name
+from weblica.cache.times import Period, time_gap
+from weblica.cache.variants import acceptable, distance, fault
+from weblica.core.exchange import Request
+from weblica.snapshots.entries import Entry
 from weblica.snapshots.roles import is_static
-from weblica.snapshots.rules import Signature
-from weblica.snapshots.values import as_time, looks_random
-
-NEVER_RECORDED = "it was never recorded"
-_SELECTING_HEADERS = ("accept", "accept-language", "authorization", "origin", "referer")
+from weblica.snapshots.rules import Signature, is_callback
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,61 +32,108 @@ class Matcher:
     """One episode's view of a snapshot."""
 
     def __init__(self, shelf: Shelf, clock: float) -> None:
-        self.shelf, self.state, self._clock = shelf, State(), clock
+        self.shelf, self.state, self.items, self._clock = shelf, State(), Items(), clock
         self._instant, self._repeats = -1, Counter[str]()
 
-    def match(self, request: Request, signature: Signature, ms: int) -> Match:
+    def find(self, request: Request, ms: int) -> tuple[Reading, Signature, Match]:
         """Raises NoMatch. A matching write changes the state only once it is passed to `commit`."""
-        recorded = self.shelf.with_key(signature.key)
+        found, refusals = [], []
+        for reading in self.items.readings(request):
+            signature = self.shelf.rules.signature(reading.request)
+            try:
+                found.append((reading, signature, self._match(reading, signature, ms)))
+            except NoMatch as why:
+                refusals.append(why)
+        if not found:
+            raise refusals[0]
+        return min(found, key=lambda option: (option[2].caveat == "stale", -option[2].entry.state))
+
+    def commit(self, reading: Reading, signature: Signature, match: Match, ms: int) -> None:
+        """Adds a write to the state, and notes what each visit calls the items that it made."""
+        if match.entry.role != "write":
+            return
+        for peer in match.peers:
+            if peer.role == "write" and not self._repeats_apart(peer) and peer.exchange.request.method != "SEND":
+                theirs = self.shelf.signature(peer.exchange.request).loose
+                for mine, recorded in zip(signature.loose, theirs, strict=False):
+                    if mine.is_item_id and mine.value not in reading.ids:
+                        self.items.bind(peer.exchange.visit, recorded.value, mine.value)
+        self.state.add(self.shelf.name_of(match.entry), ms)
+
+    def _match(self, reading: Reading, signature: Signature, ms: int) -> Match:
+        request, recorded = reading.request, self.shelf.with_key(signature.key)
         if not recorded:
-            raise NoMatch(NEVER_RECORDED)
-        peers = [entry for entry in recorded if self._times_agree(signature, entry, ms)]
-        if not peers:
+            raise NoMatch("it was never recorded")
+        if not (peers := [entry for entry in recorded if self._same_items(reading, signature, entry)]):
+            raise NoMatch("it was recorded for another item", recorded[0])
+        if not (peers := self._nearest_in_time(signature, peers, ms)):
             raise NoMatch("it was recorded for another time", recorded[0])
-        if not (peers := [entry for entry in peers if _same_variant(request, entry.exchange)]):
-            raise NoMatch("it was recorded only with another Accept or Authorization header", recorded[0])
-        if writes := [entry for entry in peers if entry.role == "write"]:
-            entry = min(writes, key=lambda entry: self._write_rank(request, entry))
+        if not (peers := acceptable(request, peers)):
+            raise NoMatch("it was recorded only with other Accept, Authorization or If- headers", recorded[0])
+        if any(entry.role == "write" for entry in peers):
+            tries = [entry for entry in peers if entry.role == "write" or self._is_refusal_here(entry)]
+            entry = min(tries, key=lambda entry: self._write_rank(request, entry))
         else:
             entry = self._choose_read(request, signature, peers, ms)
-        if (
-            not _is_asset(entry, signature)
-            and entry.role != "beacon"
-            and self.shelf.state_of(entry) != self.state.writes
-        ):
+        if not _is_asset(entry, signature) and entry.role != "beacon" and not self._is_current(entry):
             return Match(entry, peers, "stale")
-        theirs = self.shelf.signature(entry.exchange.request).loose
+        theirs = self.shelf.signature(entry.exchange.request).loose if signature.loose else ()
         shifted = any(field.treat == "time" and field not in theirs for field in signature.loose)
         return Match(entry, peers, "approximate" if shifted else None)
 
-    def commit(self, entry: Entry, ms: int) -> None:
-        if entry.role == "write":
-            signature = self.shelf.signature(entry.exchange.request)
-            self.state.add(write_name(signature, self.shelf.asked_at(entry)), ms)
-
-    def _times_agree(self, signature: Signature, entry: Entry, ms: int) -> bool:
-        """A time means the same if it is as far from the page's clock, as that is now or was at the start."""
-        if not any(field.treat == "time" for field in signature.loose):
+    def _same_items(self, reading: Reading, signature: Signature, entry: Entry) -> bool:
+        """A rule lets any new id through, but the id of an item that exists already stands for that item alone."""
+        visit, request = entry.exchange.visit, entry.exchange.request
+        if reading.visits is not None and visit not in reading.visits:
+            return False
+        if request.method == "SEND" or not any(field.is_item_id for field in signature.loose):
             return True
-        anchors = (self._clock + ms / 1000, self.shelf.asked_at(entry)), (self._clock, self.shelf.started)
-        for mine, theirs in zip(signature.loose, self.shelf.signature(entry.exchange.request).loose, strict=True):
-            if mine.treat == "time":
-                shift = (as_time(mine.value) or 0) - (as_time(theirs.value) or 0)
-                if all(abs(shift - (now - then)) > mine.tolerance for now, then in anchors):
-                    return False
-        return True
+        taken = self.items.in_visit(visit) if entry.role == "write" and "#" in self.shelf.name_of(entry) else {}
+        return not any(
+            mine.value != theirs.value and (mine.value in reading.ids or theirs.value in taken)
+            for mine, theirs in zip(signature.loose, self.shelf.signature(request).loose, strict=True)
+            if mine.is_item_id
+        )
+
+    def _nearest_in_time(self, signature: Signature, peers: list[Entry], ms: int) -> list[Entry]:
+        if not any(field.treat in ("time", "clock") for field in signature.loose):
+            return peers
+        shelf, episode = self.shelf, Period(self._clock, self._clock + ms / 1000)
+        gaps = [
+            time_gap(signature, episode, shelf.signature(e.exchange.request), Period(shelf.started, shelf.asked_at(e)))
+            for e in peers
+        ]
+        least = min((gap for gap in gaps if gap is not None), default=-1)
+        return [entry for entry, gap in zip(peers, gaps, strict=True) if gap == least]
+
+    def _is_current(self, entry: Entry) -> bool:
+        """Whether it was recorded after exactly this episode's writes, in their order."""
+        order = self.state.order
+        return entry.state == len(order) and self.shelf.writes(entry.exchange.visit)[: entry.state] == order
+
+    def _is_refusal_here(self, entry: Entry) -> bool:
+        return 400 <= entry.exchange.status < 500 and self.state.has(self.shelf.state_of(entry))
+
+    def _repeats_apart(self, entry: Entry) -> int:
+        """0 if its visit had made this same write as often as the episode has."""
+        name = self.shelf.name_of(entry) if entry.role == "write" else entry.key
+        return abs(self.shelf.state_of(entry)[name] - self.state.writes[name])
 
     def _write_rank(self, request: Request, entry: Entry) -> tuple[int, ...]:
         needed, made = self.shelf.state_of(entry), self.state.writes
-        gaps = (needed - made).total(), (made - needed).total()
-        return _fault(entry.exchange), *gaps, *_distance(request, entry.exchange), entry.id
+        gaps = self._repeats_apart(entry), (needed - made).total(), (made - needed).total()
+        nearness = entry.role != "write", not self._is_current(entry), *distance(request, entry.exchange)
+        return fault(entry.exchange), *gaps, *nearness, entry.id
 
     def _choose_read(self, request: Request, signature: Signature, peers: list[Entry], ms: int) -> Entry:
         reachable = [entry for entry in peers if self.state.has(self.shelf.state_of(entry))]
         usable = reachable or [entry for entry in peers if _is_asset(entry, signature) or _waits(entry)]
         if not usable:
             raise NoMatch("it was recorded only after writes that this episode has not made", peers[0])
-        ranks = [(_fault(e.exchange), -e.state if reachable else 0, *_distance(request, e.exchange)) for e in usable]
+        ranks = [
+            (fault(e.exchange), -e.state if reachable else 0, not self._is_current(e), *distance(request, e.exchange))
+            for e in usable
+        ]
         least = min(ranks)
         best = [entry for entry, rank in zip(usable, ranks, strict=True) if rank == least]
         if best[0].state < self.state.writes.total():
@@ -104,43 +150,19 @@ class Matcher:
 def _is_asset(entry: Entry, signature: Signature) -> bool:
     """A script that is asked for with a callback's name is data."""
     exchange = entry.exchange
-    jsonp = any(field.treat == "any" for field in signature.loose) and "script" in media_type(exchange.headers)
+    jsonp = any(is_callback(field.name, field.value) for field in signature.loose)
     return is_static(exchange.request, exchange.status, exchange.headers) and not jsonp
 
 
 def _waits(entry: Entry) -> bool:
-    """Asking reveals nothing: a report's receipt, or a long poll whose answer will wait for its state."""
+    """Asking reveals nothing: a report's receipt, or a socket or long poll whose news will wait for its state."""
     exchange = entry.exchange
-    return entry.role == "beacon" or (
-        exchange.answered.ms > exchange.asked.ms
-        and exchange.answered.step > exchange.asked.step
-        and not exchange.request.is_navigation
+    return (
+        entry.role == "beacon"
+        or exchange.request.is_socket
+        or (
+            exchange.answered.ms > exchange.asked.ms
+            and exchange.answered.step > exchange.asked.step
+            and not exchange.request.is_navigation
+        )
     )
-
-
-def _fault(exchange: Exchange) -> int:
-    """A broken answer is served only if no better one was recorded."""
-    if exchange.outcome in ("failed", "unanswered"):
-        return 2
-    return int((exchange.outcome == "cut" and not exchange.pieces) or exchange.status >= 500 or exchange.status == 429)
-
-
-def _distance(request: Request, exchange: Exchange) -> tuple[int, ...]:
-    """Cookies that state a choice count most. Then comes the earliest visit, which no other visit's writes had touched."""
-    recorded = exchange.request
-    differing = cookies(request.headers).items() ^ cookies(recorded.headers).items()
-    choices = sum(not looks_random(value) for _, value in differing)
-    accept, *others = (header(request.headers, name) != header(recorded.headers, name) for name in _SELECTING_HEADERS)
-    return accept, choices, sum(others[:-1]), exchange.visit, len(differing), others[-1]
-
-
-def _same_variant(request: Request, exchange: Exchange) -> bool:
-    recorded = exchange.request
-    if header(recorded.headers, "authorization") and not header(request.headers, "authorization"):
-        return False
-    asked, had = (header(side.headers, "accept").partition(",")[0].strip() or "*/*" for side in (request, recorded))
-    kind = media_type(exchange.headers)
-    if asked in (had, kind) or not kind or is_static(recorded, exchange.status, exchange.headers):
-        return True
-    negotiated = "accept" in header(exchange.headers, "vary").lower().replace(",", " ").split()
-    return not negotiated and (300 <= exchange.status < 400 or "*/*" in (asked, had))

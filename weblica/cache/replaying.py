@@ -9,28 +9,27 @@ from mitmproxy import http, websocket
 
 from weblica.cache.answer import Answer
 from weblica.cache.echo import Ids
+from weblica.cache.leaks import shows_unmade_write
 from weblica.cache.lenience import Lenience
 from weblica.cache.line import LineBase, make_headers, make_response, read_request
 from weblica.cache.matcher import Matcher, NoMatch
 from weblica.cache.misses import describe, harmless_response, miss_response
-from weblica.cache.nearest import for_showing
 from weblica.cache.pacer import Pacer
 from weblica.cache.protocol import LineSetup, Tick
 from weblica.cache.ranges import Span, answer_range
 from weblica.cache.recording import Recording
 from weblica.cache.relay import Head, Pipe, Relay
 from weblica.cache.shelf import Shelf
-from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Refusal, Stream
+from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream
 from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
-from weblica.core.traffic import Inexact, Sent
+from weblica.core.traffic import Difference, Sent
 from weblica.core.urls import same_site
 from weblica.snapshots.roles import guess_role, is_keepalive, is_static, is_surely_read
 from weblica.snapshots.rules import Role
 
 LARGEST_IN_MEMORY = 16 << 20
 MAX_REPORTED = 10_000
-_PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
 
 
 class Replaying(LineBase):
@@ -62,15 +61,15 @@ class Replaying(LineBase):
         request = read_request(flow)
         if request.method == "OPTIONS" and header(request.headers, "access-control-request-method"):
             return self._respond(flow, *harmless_response(request))  # the call itself then matches or misses
+        if request.is_socket:
+            return self._hold(flow, Socket(request, self._matcher, self._heartbeat, self._find_or_note))
         try:
             self._serve(flow, self._find(request))
         except NoMatch as why:
             if self._live and is_surely_read(request) and self._role(request) == "read":
                 self._live.request(flow)
-            elif self._note_miss(request, why) == "beacon" and not request.is_socket:
+            elif self._note_miss(request, why) == "beacon":
                 self._respond(flow, *harmless_response(request))
-            elif request.is_socket:
-                self._hold(flow, Refusal(request, self._matcher, self._heartbeat, self.ms))
             else:
                 self._respond(flow, *miss_response(request, self.setup.on_miss))
         except InputError as error:
@@ -96,17 +95,26 @@ class Replaying(LineBase):
 
     def _find(self, asked: Request) -> Answer:
         request, ms = self._ids.as_recorded(asked), self.ms
-        signature = self._shelf.rules.signature(request)
-        answer = partial(Answer, request=asked, signature=signature, ms=ms, matcher=self._matcher, ids=self._ids)
+        paired: list[Difference] = []
         try:
-            found = answer(match=self._matcher.match(request, signature, ms), in_browser=bool(self.setup.browser))
+            reading, signature, match = self._matcher.find(request, ms)
         except NoMatch:
-            if not self._lenience or not (paired := self._lenience.pair(request, signature, self.page.step)):
+            if not self._lenience:
                 raise
-            found = answer(match=paired[0], in_browser=True, paired=paired[1])
-            self.report.pairings.append(self._lenience.evidence(*paired, self.setup.clock + ms / 1000))
-        self._accept(found)
-        return found
+            reading = self._matcher.items.readings(request)[0]
+            signature = self._shelf.rules.signature(reading.request)
+            if not (found := self._lenience.pair(reading.request, signature, self.page.step)):
+                raise
+            match, paired = found
+            self.report.pairings.append(self._lenience.evidence(match, paired, self.setup.clock + ms / 1000))
+        leaks = match.entry.role == "write" and shows_unmade_write(self._shelf, self._matcher.state, match.entry)
+        self._matcher.commit(reading, signature, match, ms)
+        answer = Answer(asked, signature, ms, match, self._matcher, self._ids, bool(self.setup.browser), paired)
+        answer.note_ids()
+        if leaks and not self._lenience:
+            raise NoMatch("it counts as made, but its answer shows a write that this episode has not made", match.entry)
+        self._accept(answer)
+        return answer
 
     def _accept(self, answer: Answer) -> None:
         entry, request = answer.match.entry, answer.request
@@ -114,16 +122,11 @@ class Replaying(LineBase):
             self._redirects[entry.id, answer.ms] += 1  # answers from two states can point at each other
             if self._redirects[entry.id, answer.ms] > 2:
                 raise NoMatch("its redirect was recorded in an earlier state, and now leads in a circle", entry)
-        self._matcher.commit(entry, answer.ms)
-        if request.method != "GET" or request.is_socket:
-            self._ids.learn(answer.differences)
         if self._lenience:
             self._lenience.served(entry)
         self.report.site_reads += entry.role == "read" and same_site(request.url, self.setup.start_url)
-        why = answer.match.caveat or ("rule" if answer.differences else None)
-        if why and len(self.report.inexact) < MAX_REPORTED:
-            shown = for_showing(answer.differences)
-            self.report.inexact.append(Inexact(method=request.method, url=request.url, why=why, differences=shown))
+        if len(self.report.inexact) < MAX_REPORTED and (caveat := answer.caveat()):
+            self.report.inexact.append(caveat)
 
     def _role(self, request: Request) -> Role:
         return self._shelf.rules.role(request) or guess_role(request, self.setup.start_url, acting=self.page.acting)
@@ -132,7 +135,8 @@ class Replaying(LineBase):
         if (role := self._role(request)) == "beacon":
             self.report.analytics += not is_keepalive(request)
         elif len(self.report.misses) < MAX_REPORTED:
-            signature = self._shelf.rules.signature(self._ids.as_recorded(request))
+            reading = self._matcher.items.readings(self._ids.as_recorded(request))[0]
+            signature = self._shelf.rules.signature(reading.request)
             self.report.misses.append(miss := describe(self._shelf, request, signature, role, why))
             self.report.site_reads += role == "read" and miss["same_site"]
         return role
@@ -147,10 +151,8 @@ class Replaying(LineBase):
                 return self._hold(flow, Poll(answer, self._heartbeat, self._polled[entry.key]))
             endless = exchange.outcome != "complete" and media_type(exchange.headers) == "text/event-stream"
             late = entry.delay or not self._matcher.state.has(self._shelf.state_of(entry)) and entry.role == "read"
-            if request.is_socket or entry.deliveries or endless or late:
-                feed = Feed(answer, self._heartbeat)
-                feed.pipe.on_message = partial(self._hear, feed)
-                return self._hold(flow, feed)
+            if entry.deliveries or endless or late:
+                return self._hold(flow, Feed(answer, self._heartbeat))
         if exchange.outcome in ("failed", "unanswered"):
             self.report.failures[request.url] = f"it failed while recording too ({exchange.note or 'no answer came'})"
             return self._respond(flow, 502, (("Cache-Control", "no-store"),), b"")
@@ -169,20 +171,16 @@ class Replaying(LineBase):
             return self._pass_to_relay(flow, pipe)
         body = b"".join(self._shelf.body(span.body)[span.offset : span.offset + span.size] for span in spans)
         self._heartbeat.overhear(body)
-        # An asset may be held to a hash, so only the request's own values are echoed in it.
-        echoed = status != 206 and (not asset or answer.differences)
+        # An asset may be held to a hash, so only a script that was asked for with new values is rewritten.
+        echoed = status != 206 and (not asset or (answer.differences and "script" in media_type(headers)))
         self._respond(flow, status, answer.fit(status, headers), answer.echo.body(body) if echoed else body)
 
-    def _hear(self, feed: Feed, message: bytes) -> None:
-        request = Request("SEND", feed.url, (), message)
+    def _find_or_note(self, request: Request) -> Answer | None:
         try:
-            feed.reply(self._find(request))
+            return self._find(request)
         except NoMatch as why:
             self._note_miss(request, why)
-            if message in _PONGS:
-                feed.say(_PONGS[message])
-        finally:
-            self._pacer.heard()
+            return None
 
     def _chunks(self, spans: list[Span]) -> Iterator[bytes]:
         for span in spans:

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from weblica.cache.answer import Answer
@@ -16,7 +16,10 @@ from weblica.core.traffic import Sent
 from weblica.snapshots.entries import Delivery, Entry
 
 ENGINE_IO_PING_MS = 25_000
+_PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
 
+Find = Callable[[Request], Answer | None]
+"""Looks a request up, and notes it if it is a miss."""
 Progress = Counter[frozenset[tuple[str, int]]]
 """How many pieces were sent under each state, so that a change to another visit's recording repeats none."""
 
@@ -113,8 +116,9 @@ class Poll(Stream):
 class Feed(Stream):
     """One recorded answer or socket, piece by piece. It follows whichever visit's writes the episode has come closest to."""
 
-    def __init__(self, answer: Answer, heartbeat: Heartbeat) -> None:
+    def __init__(self, answer: Answer, heartbeat: Heartbeat, pipe: Pipe | None = None) -> None:
         super().__init__(answer.request, answer.matcher, heartbeat, answer.ms)
+        self.pipe = pipe or self.pipe
         self._answer, self._entry, self._peers = answer, answer.match.entry, answer.match.peers
         self._progress, self._followed = Progress(), self._matcher.state.writes.total()
         self._own = _pieces(answer)
@@ -168,7 +172,7 @@ class Feed(Stream):
         for queue in (self._own, *self._replies):
             while queue:
                 entry, delivery = queue[0].entry, queue[0].delivery
-                first = entry.state + (entry.role == "write")
+                first = 0 if queue is self._own and entry.role != "write" else entry.state + (entry.role == "write")
                 if not self._is_due(entry, first, delivery.state, delivery.delay, queue[0].asked_ms, ms):
                     break
                 due.append(queue.pop(0))
@@ -191,12 +195,30 @@ class Feed(Stream):
         return 1 if self.socket else len(content)
 
 
-class Refusal(Stream):
-    """A socket that was not recorded. Even its refusal waits for a tick, so that it comes at a known page time."""
+class Socket(Stream):
+    """A WebSocket is no request that the browser can hold back. So it is looked up, or refused, only at a tick."""
+
+    def __init__(self, request: Request, matcher: Matcher, heartbeat: Heartbeat, find: Find) -> None:
+        super().__init__(request, matcher, heartbeat, 0)
+        self._find = find
+        self._feed: Feed | None = None
 
     def pump(self, ms: int) -> Sent | None:
-        self._end()
-        return Sent(self.url, True, ended=True)
+        if not self._feed:
+            if not (answer := self._find(self.request)) or answer.match.entry.exchange.status not in (0, 101):
+                self._end()
+                return Sent(self.url, True, ended=True)
+            self._feed = Feed(answer, self._heartbeat, self.pipe)
+        sent = self._feed.pump(ms)
+        self.ended = self._feed.ended
+        return sent
+
+    def hear(self, message: bytes) -> None:
+        assert self._feed
+        if answer := self._find(Request("SEND", self.url, (), message)):
+            self._feed.reply(answer)
+        elif message in _PONGS:
+            self._feed.say(_PONGS[message])
 
 
 def _pieces(answer: Answer) -> list[_Waiting]:
