@@ -40,7 +40,9 @@ class Transcript:
             return
         last = self._actions[-1] if self._actions else None
         match last, action:
-            case (Fill() | Type(), Fill() | Type()) | (Select(), Select()) if last.selector == action.selector:
+            case Fill() | Type(), Fill() | Type() if last.selector == action.selector:
+                self._actions[-1] = action
+            case Select(), Select() if last.selector == action.selector:
                 self._actions[-1] = action
             case _, Type() if len(action.text) > 1:  # the rest of it is in the field already
                 self.add(Fill(selector=action.selector, text=action.text))

@@ -2,7 +2,7 @@
 
 import click
 
-from weblica.cli import checking, inspecting, recording, replaying
+from weblica.cli import checking, inspecting, recording, replaying, trying
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -11,5 +11,14 @@ def main() -> None:
     """Record real web sites, and replay them offline as exact environments for web agents."""
 
 
-for command in (recording.record, recording.recover, replaying.replay, checking.check, inspecting.inspect, inspecting.rules):
+for command in (
+    trying.doctor,
+    trying.demo,
+    recording.record,
+    recording.recover,
+    replaying.replay,
+    checking.check,
+    inspecting.inspect,
+    inspecting.rules,
+):
     main.add_command(command)

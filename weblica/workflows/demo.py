@@ -1,0 +1,118 @@
+"""The main job from end to end, on the built-in shop."""
+
+import statistics
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from weblica.core.errors import EnvError, InputError
+from weblica.core.files import StrPath, fresh_path
+from weblica.core.flow import Flow, load_flow, shows
+from weblica.core.observation import Observation
+from weblica.env.making import make_async
+from weblica.env.runtime import Runtime
+from weblica.env.web import AsyncWebEnv
+from weblica.recorder.check import Progress, quiet
+from weblica.recorder.record import record_async
+from weblica.workflows.shop.server import open_shop, read_file
+
+EPISODES = 5
+
+
+@dataclass
+class Demo:
+    ok: bool
+    folder: str
+    snapshot: str
+    responses: int
+    exact: bool
+    episodes: int
+    steps: int
+    """In each episode."""
+    identical: bool
+    identical_episodes: int
+    as_recorded: bool
+    """Every step showed what the flow expects, and the recording passed its check."""
+    misses: int
+    step_ms: float
+    reset_ms: float
+
+
+@dataclass
+class _Episode:
+    seen: list[Observation]
+    seconds: list[float]
+    """The reset's, and then each step's."""
+    misses: int
+    exact: bool
+
+
+async def run_demo(output: StrPath | None = None, progress: Progress = quiet) -> Demo:
+    """Leaves the snapshot, its flow and one episode's screenshots in the folder."""
+    folder = fresh_path("weblica-demo") if output is None else Path(output)
+    snapshot, flow_file = folder / "shop.wacz", folder / "flow.json"
+    if folder.is_file() or snapshot.exists() or flow_file.exists():
+        taken = next(path for path in (snapshot, flow_file, folder) if path.exists())
+        raise InputError(f"{taken} exists. Choose another folder with -o.")
+    folder.mkdir(parents=True, exist_ok=True)
+    flow_file.write_text(read_file("flow.json"), encoding="utf-8")
+    flow, episodes = load_flow(flow_file), []
+    async with Runtime.shared():
+        try:
+            async with open_shop() as url:
+                progress(f"The shop is open at {url}")
+                recorded = await record_async(url, snapshot, flows=[flow], progress=progress)
+        finally:
+            if not snapshot.exists():  # so that the same folder can be tried again
+                flow_file.unlink()
+        if not recorded.check:
+            raise EnvError(f"The demo was interrupted. What it had recorded is in {recorded.path}.")
+        async with make_async(snapshot) as env:
+            for number in range(1, EPISODES + 1):
+                progress(f"The shop is closed. Replaying episode {number} of {EPISODES}")
+                episodes.append(await _play(env, flow))
+    for number, observation in enumerate(episodes[0].seen):
+        (folder / f"step-{number}.png").write_bytes(observation.screenshot)
+
+    alike = max(Counter(tuple(episode.seen) for episode in episodes).values())
+    misses, exact = sum(episode.misses for episode in episodes), episodes[0].exact
+    as_recorded = recorded.check.ok and all(
+        shows(seen.text, step.expect or "")
+        for episode in episodes
+        for step, seen in zip(flow.steps, episode.seen[1:], strict=True)
+    )
+    return Demo(
+        ok=as_recorded and not misses and (alike == EPISODES or not exact),
+        folder=str(folder),
+        snapshot=str(snapshot),
+        responses=recorded.responses,
+        exact=exact,
+        episodes=EPISODES,
+        steps=len(flow.steps),
+        identical=alike == EPISODES,
+        identical_episodes=alike,
+        as_recorded=as_recorded,
+        misses=misses,
+        step_ms=_median_ms([seconds for episode in episodes for seconds in episode.seconds[1:]]),
+        reset_ms=_median_ms([episode.seconds[0] for episode in episodes]),
+    )
+
+
+async def _play(env: AsyncWebEnv, flow: Flow) -> _Episode:
+    began = time.perf_counter()
+    observation, info = await env.reset(seed=0)
+    episode = _Episode([observation], [time.perf_counter() - began], len(info["misses"]), info["exact"])
+    for step in flow.steps:
+        began = time.perf_counter()
+        observation, _, _, _, info = await env.step(step.action)
+        episode.seconds.append(time.perf_counter() - began)
+        if info["env_error"]:
+            raise EnvError(info["env_error"])
+        episode.seen.append(observation)
+        episode.misses += len(info["misses"])
+    return episode
+
+
+def _median_ms(seconds: list[float]) -> float:
+    return round(1000 * statistics.median(seconds), 1)

@@ -1,0 +1,94 @@
+"""Tries each thing that Weblica needs from this machine."""
+
+import asyncio
+import shutil
+import subprocess
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from weblica.browser.find import find_browser, font_digest
+from weblica.cache.certificates import certificate_path, ensure_key
+from weblica.cache.protocol import LineSetup, Upstream
+from weblica.core.errors import WeblicaError
+from weblica.env.runtime import Runtime
+from weblica.env.visitors import require_display
+
+_GET_FONTS = "Install fontconfig and some fonts; on Debian, `apt-get install fontconfig fonts-liberation`."
+_GET_SHELL = (
+    "Episodes will work, but not repeat to the pixel. On Linux, install chromium-headless-shell, "
+    "from your system's packages or with `python -m playwright install`, and unset WEBLICA_BROWSER."
+)
+
+
+@dataclass
+class Finding:
+    name: str
+    ok: bool
+    needed: bool
+    """Whether recording and replaying fail without it."""
+    detail: str
+    """What was found, or what is wrong and how to mend it."""
+
+
+@dataclass
+class Diagnosis:
+    ok: bool
+    exact: bool
+    findings: list[Finding]
+
+
+async def diagnose() -> Diagnosis:
+    findings = []
+
+    async def examine(name: str, trial: Callable[[Runtime], Awaitable[str]], needed: bool = True) -> bool:
+        try:
+            findings.append(Finding(name, True, needed, await trial(runtime)))
+        except WeblicaError as error:
+            findings.append(Finding(name, False, needed, str(error).removesuffix(" Run `weblica doctor`.")))
+        return findings[-1].ok
+
+    async with Runtime.shared() as runtime:
+        usable = await examine("key", _key) and await examine("proxy", _proxy) and await examine("browser", _browser)
+        exact = usable and await examine("exact mode", _exact_mode, needed=False)
+        await examine("fonts", _fonts)
+        await examine("window", _window, needed=False)
+    return Diagnosis(all(finding.ok for finding in findings if finding.needed), exact, findings)
+
+
+async def _key(_: Runtime) -> str:
+    ensure_key()
+    return str(certificate_path())
+
+
+async def _proxy(runtime: Runtime) -> str:
+    line = await (await runtime.cache(Upstream())).open(LineSetup("http://127.0.0.1/", time.time()))
+    await line.close()
+    return "starts and listens on loopback"
+
+
+async def _browser(runtime: Runtime) -> str:
+    chromium = await runtime.borrow("auto")
+    await runtime.give_back(chromium)
+    return f"{chromium.fingerprint.browser} at {find_browser()}"
+
+
+async def _exact_mode(runtime: Runtime) -> str:
+    if runtime.why_not_exact:
+        raise WeblicaError(f"It is off: {runtime.why_not_exact}. {_GET_SHELL}")
+    return "page time and frames follow the environment"
+
+
+async def _fonts(_: Runtime) -> str:
+    if not shutil.which("fc-list"):
+        return "not listed, since fc-list is absent; if pages show no text, install fontconfig and some fonts"
+    lister = await asyncio.create_subprocess_exec("fc-list", "--format", "%{family[0]}\n", stdout=subprocess.PIPE)
+    listing, _errors = await lister.communicate()
+    if not (families := set(listing.splitlines())):
+        raise WeblicaError(f"There are none, so pages would show no text. {_GET_FONTS}")
+    return f"{len(families)} {'family' if len(families) == 1 else 'families'}, fingerprint {font_digest()}"
+
+
+async def _window(_: Runtime) -> str:
+    require_display("do without `record --headed`, and give `replay` a --port")
+    return str(find_browser(headed=True))

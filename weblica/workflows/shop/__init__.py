@@ -1,0 +1,1 @@
+"""The small shop that `weblica demo` records."""
