@@ -1,0 +1,48 @@
+PYTHON ?= python3
+PYTEST_ARGS ?= -n 2
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint corpus bench browser
+
+demo: browser
+	$(BIN)/weblica demo
+
+test: lint .tools/wacz/installed
+	@bash .ci/get-browser $(BIN)/python --for-tests
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+corpus: .venv/installed-dev browser
+	$(BIN)/python benchmarks/corpus.py
+
+bench: .venv/installed-dev browser
+	$(BIN)/python benchmarks/step.py
+	$(BIN)/python benchmarks/scale.py
+
+browser: .venv/installed
+	@bash .ci/get-browser $(BIN)/python
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "Weblica needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(INSTALL) -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(INSTALL) -e '.[dev]'
+	@touch .venv/installed $@
+
+# py-wacz pins versions that conflict with ours, so it has an environment of its own.
+.tools/wacz/installed: | $(BIN)/pip
+	$(BIN)/python -m venv .tools/wacz
+	.tools/wacz/bin/python $(INSTALL) wacz 'setuptools<81'
+	@touch $@
