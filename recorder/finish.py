@@ -1,13 +1,16 @@
 """Turns a spool into a snapshot: learns the rules, takes out the secrets, and packs it."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext, suppress
 from pathlib import Path
 
 from weblica.core.errors import WeblicaError
+from weblica.core.files import fresh_path
 from weblica.core.flow import Flow
+from weblica.env.growth import changing
 from weblica.env.session import Plan
 from weblica.recorder.check import Progress
+from weblica.recorder.job import Job
 from weblica.recorder.learn import gather_pairings, rules_from
 from weblica.recorder.probe import Prober
 from weblica.snapshots.reader import Snapshot
@@ -22,6 +25,8 @@ LEARNING_ROUNDS = 3
 
 async def learn_rules(spool: Spool, flows: dict[int, Flow], live: Plan | None, progress: Progress) -> None:
     """From the `flows` of these visits. `live` says how to reach the origin, if it is still there."""
+    if not flows:
+        return
     draft = spool.folder / "draft.wacz"
     async with AsyncExitStack() as stack:
         prober = await stack.enter_async_context(Prober(live)) if live else None
@@ -40,6 +45,33 @@ async def learn_rules(spool: Spool, flows: dict[int, Flow], live: Plan | None, p
             if not rules or not (flows := unfinished):
                 break
     draft.unlink()
+
+
+async def pack_job(job: Job, output: Path, keep_secrets: bool) -> Path:
+    """Returns where it went. It runs to its end even if cancelled, and leaves the event loop to other recordings."""
+    job.progress("Packing")
+    packing = asyncio.ensure_future(asyncio.to_thread(_pack_job, job, output, keep_secrets))
+    while not packing.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([packing])
+    return packing.result()
+
+
+def _pack_job(job: Job, output: Path, keep_secrets: bool) -> Path:
+    if keep_secrets:
+        job.update(redacted=False)
+    try:
+        with changing(output) if job.replaces else nullcontext():
+            if job.replaces and output.exists():
+                with Snapshot(output) as present:
+                    if present.digest != job.replaces:
+                        job.remarks.append(f"{output} changed meanwhile, so it is left as it is.")
+                        output = fresh_path(str(output.with_suffix("")), output.suffix)
+            pack(job.spool, output.resolve(), keep_secrets)
+    finally:
+        if job.spool.folder.exists() and not job.has_answers():
+            job.spool.remove()
+    return output
 
 
 def pack(spool: Spool, output: Path, keep_secrets: bool) -> None:

@@ -6,14 +6,19 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from weblica.core.errors import InputError
+from weblica.core.files import replacing
 from weblica.core.flow import Flow
 from weblica.env.runtime import Mode
 from weblica.env.session import Plan, Session
 from weblica.recorder.check import Progress
+from weblica.snapshots.contents import read_body
+from weblica.snapshots.entries import visit_entries
+from weblica.snapshots.index import EXCHANGE_JSON
 from weblica.snapshots.manifest import Manifest, Visit
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.spool import Spool
@@ -26,7 +31,15 @@ class Job:
         self.spool, self.progress = spool, progress
         manifest = spool.manifest
         line = replace(live.line, clock=manifest.started.timestamp(), spool=spool.folder.absolute())
-        self.live = replace(live, line=line, profile=manifest.profile, seed=manifest.seed)
+        profile = manifest.profile.model_copy(update={"storage": live.profile.storage or manifest.profile.storage})
+        self.live = replace(live, line=line, profile=profile, seed=manifest.seed)
+        self.replaces: str | None = None
+        """The digest of the snapshot that is being extended in place."""
+        self.remarks: list[str] = []
+        """Warnings about this run, which the snapshot does not keep."""
+        self.explored = 0
+        self.blocked: list[str] = []
+        self._turned_away: set[tuple[int, str]] = set()
         self.to_learn: dict[int, Flow] = {}
         """What to replay, for each visit, to find out what varies."""
 
@@ -62,6 +75,27 @@ class Job:
         if warning not in (warnings := self.spool.manifest.warnings):
             self.update(warnings=(*warnings, warning))
 
+    def mark_blocked(self, visit: int, url: str, why: str) -> None:
+        self.warn(f"{url} is blocked, and was left out: {why}.")
+        self.blocked += [url] * (url not in self.blocked)
+        self._turned_away.add((visit, url.partition("#")[0]))
+
+    def drop_blocked(self) -> None:
+        """So that they replay as misses, and a later pass can add the real pages. No visit may be open."""
+        if self._turned_away:
+            with replacing(self.spool.folder / "exchanges.jsonl") as kept, kept.open("wb") as log:
+                for exchange in self.spool.exchanges():
+                    if (exchange.visit, exchange.request.url) not in self._turned_away:
+                        log.write(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True) + b"\n")
+
+    def has_answers(self) -> bool:
+        return any(exchange.status for exchange in self.spool.exchanges())
+
+    def has_writes(self, visit: int) -> bool:
+        exchanges = [exchange for exchange in self.spool.exchanges() if exchange.visit == visit]
+        line, read = self.live.line, partial(read_body, self.spool)
+        return bool(visit_entries(exchanges, self.spool.rules, line.start_url, line.clock, read)[1])
+
     def add_visit(self, title: str) -> int:
         visits = self.spool.manifest.visits
         self.update(visits=(*visits, Visit(title=title)))
@@ -75,9 +109,11 @@ class Job:
         self.to_learn[number] = flow
 
     @asynccontextmanager
-    async def visit(self, title: str, mode: Mode | None = None) -> AsyncIterator[tuple[int, Session]]:
-        """A fresh visitor on a blank page, and the number of its visit."""
-        number = self.add_visit(title)
+    async def visit(
+        self, title: str, mode: Mode | None = None, number: int | None = None
+    ) -> AsyncIterator[tuple[int, Session]]:
+        """A fresh visitor on a blank page, and the number of its visit, which `add_visit` may have given out before."""
+        number = self.add_visit(title) if number is None else number
         plan = replace(self.live, line=replace(self.live.line, visit=number), mode=mode or self.live.mode)
         async with await Session.open(plan) as session:
             if not (manifest := self.spool.manifest).fingerprint:

@@ -11,6 +11,8 @@ from weblica.core.actions import Action, Fill, Goto, Type, Wait, action_json
 from weblica.core.errors import WeblicaError
 from weblica.core.flow import Flow, Step, shows
 from weblica.env.session import Result, Session
+from weblica.recorder.blocked import RETRIES, Blocked, pause_before_retry, why_blocked
+from weblica.snapshots.spool import Spool
 
 PATIENCE_S = 20
 """Of page time, for a step's target and again for its text."""
@@ -43,7 +45,10 @@ async def _play_step(session: Session, step: Step, results: list[Result]) -> tup
     async def attempt(action: Action, again: bool) -> Result:
         if again and session.window.live and session.exact and not session.window.transfers.streams:
             await asyncio.sleep(0.5)  # page time would race ahead of whatever the server is working on
+        before = session.window.answer
         results.append(await session.do(action))
+        if session.window.live and session.window.answer is not before:
+            await _insist(session, results)
         return results[-1]
 
     result, deadline = await attempt(step.action, False), session.clock.ms + 1000 * PATIENCE_S
@@ -56,6 +61,27 @@ async def _play_step(session: Session, step: Step, results: list[Result]) -> tup
         else:
             result = await attempt(Wait(), True)
     return replace(result, report=_joined([each.report for each in results])), problem
+
+
+async def _insist(session: Session, results: list[Result]) -> None:
+    """Waits out a rate limit on the page that just came. Raises Blocked if the site still turns the visitor away."""
+    folder = session.plan.line.spool
+    for attempt in range(RETRIES):
+        answer = session.window.answer
+        if not answer or answer.status != 429 or not folder or not was_read(Spool(folder), answer.url):
+            break
+        if (pause := pause_before_retry(answer.headers.get("retry-after", ""), attempt)) is None:
+            break
+        await asyncio.sleep(pause)
+        results.append(await session.do(Goto(url=answer.url)))
+    if why := await why_blocked(session, results[-1].observation):
+        raise Blocked(results[-1].observation.url, why)
+
+
+def was_read(spool: Spool, url: str) -> bool:
+    """Whether the latest request for this address was a GET, and so can be made again by opening it."""
+    methods = [e.request.method for e in spool.exchanges() if e.request.url == url.partition("#")[0]]
+    return methods[-1:] in ([], ["GET"])
 
 
 def _joined(reports: list[Report]) -> Report:

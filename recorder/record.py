@@ -3,7 +3,8 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -11,13 +12,18 @@ from urllib.parse import urlsplit
 
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath, fresh_path
-from weblica.core.flow import Flow, load_flow
+from weblica.core.flow import load_flow
+from weblica.core.urls import same_site, web_url
 from weblica.env.making import LiveOptions, live_plan
+from weblica.env.misslog import read_misses
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check, FlowSource, Progress, check_async, quiet
-from weblica.recorder.finish import learn_rules, pack
+from weblica.recorder.extend import going_on_from, left_out, plan_from
+from weblica.recorder.finish import learn_rules, pack, pack_job
+from weblica.recorder.headed import drive_headed
+from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.job import Job
-from weblica.recorder.visits import record_flow, record_page
+from weblica.recorder.listen import drive_listening
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.spool import Spool
 
@@ -34,70 +40,114 @@ class Recorded:
     warnings: list[str]
     check: Check | None
     """None if the recording was cut short."""
+    start_status: int | None = None
+    """Of the first page, after its redirects."""
+    explored: int = 0
+    blocked: list[str] = field(default_factory=list)
+    """The pages at which the site turned the explorer away."""
 
 
 async def record_async(
-    url: str,
+    url: str | None = None,
     output: StrPath | None = None,
     *,
     flows: Iterable[FlowSource] = (),
     headed: bool = False,
     listen: int | None = None,
+    explore: int = 0,
+    rate: float = DEFAULT_RATE,
+    allow_writes: bool = False,
+    into: StrPath | None = None,
+    misses: StrPath | None = None,
     keep_secrets: bool = False,
     force: bool = False,
     progress: Progress = quiet,
     **options: Unpack[LiveOptions],
 ) -> Recorded:
-    """Records each of `flows` as a fresh visitor, or with none, the page at `url` from top to bottom."""
-    live, loaded = live_plan(url, options), [load_flow(flow) for flow in flows]
-    drive, path = _driver(loaded, headed, listen), output_path(output, live.line.start_url, force)
-    return await run_job(Job.begin(path, live, progress), drive, path, keep_secrets)
+    """Records each of `flows` as a fresh visitor, or with none, the page at `url` from top to bottom.
+
+    Also goes through up to `explore` pages, at most `rate` a second. With `into`, it adds all this to that snapshot,
+    and the reads in the miss log `misses` too.
+    """
+    loaded = [load_flow(flow) for flow in flows]
+    by_itself = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
+    by_hand = _by_hand(headed, listen, [name for name, given in by_itself.items() if given])
+    check_exploring(explore, rate, allow_writes)
+    itinerary = Itinerary(web_url(url) if url else "", loaded, not loaded, explore, rate, allow_writes)
+    if into is None:
+        if misses is not None:
+            raise InputError("--misses adds to a snapshot. Name that with --into X.wacz.")
+        if not url:
+            raise InputError("Give the address to record, or --into X.wacz, or --urls FILE.")
+        live, path = live_plan(url, options), output_path(output, itinerary.page, force)
+        return await run_job(Job.begin(path, live, progress), by_hand or itinerary.drive, path, keep_secrets)
+
+    with Snapshot(into) as base:
+        if not (url or by_hand or any(by_itself.values())):
+            raise InputError("Say what to add: an address, --flow, --explore, --misses, --headed or --listen.")
+        live, logged = plan_from(base, url, options), [] if misses is None else read_misses(misses)
+        itinerary = replace(itinerary, page=itinerary.page or live.line.start_url, scroll_page=bool(url) and not loaded)
+        drive = by_hand or going_on_from(base, itinerary, logged).drive
+        in_place = output is None or Path(output).resolve() == base.path.resolve()
+        path = base.path if in_place else output_path(output, "", force)
+        job, first_visit = Job.begin(path, live, progress, base), len(base.manifest.visits)
+        job.replaces = base.digest if in_place else None
+
+    async def extend(job: Job) -> None:
+        await drive(job)
+        job.remarks += left_out(job, first_visit, logged)
+
+    return await run_job(job, extend, path, keep_secrets)
 
 
-def _driver(flows: list[Flow], headed: bool, listen: int | None) -> Driver:
-    ways = {"--flow": bool(flows), "--headed": headed, "--listen": listen is not None}
-    if len(given := [name for name, chosen in ways.items() if chosen]) > 1:
-        raise InputError(
-            f"{given[0]} and {given[1]} cannot be combined. Record with one, then add the other with --into."
-        )
-    if listen is not None:
-        from weblica.recorder.listen import drive_listening
+def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
+    if not isinstance(explore, int) or explore < 0:
+        raise InputError(f"--explore takes a number of pages, not {explore!r}.")
+    if not rate > 0:
+        raise InputError("--rate is in pages a second, and must be above 0.")
+    if allow_writes and not explore:
+        raise InputError("--allow-writes is about exploring. Give --explore N too.")
 
-        return partial(drive_listening, port=listen)
-    if headed:
-        from weblica.recorder.headed import drive_headed
 
-        return drive_headed
-    return partial(_drive, flows=flows)
+def _by_hand(headed: bool, listen: int | None, others: list[str]) -> Driver | None:
+    """The driver of a recording that a person or another client makes."""
+    given = ["--headed"] * headed + ["--listen"] * (listen is not None)
+    if given and len(given := given + others) > 1:
+        remedy = "Record with one, then add the other with --into"
+        raise InputError(f"{given[0]} and {given[1]} cannot be combined. {remedy}.")
+    return partial(drive_listening, port=listen) if listen is not None else drive_headed if headed else None
 
 
 async def run_job(job: Job, drive: Driver, output: Path, keep_secrets: bool) -> Recorded:
     """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
     async with Runtime.shared():
+        finished = await _fill(job, drive)
+        if not finished and output.exists():
+            output = fresh_path(str(output.with_suffix("")), output.suffix)
+        output, check = await pack_job(job, output, keep_secrets), None
+        if finished:
+            with suppress(asyncio.CancelledError):
+                check = await check_async(output, progress=job.progress)
+        recorded = summarize(output, check)
+        return replace(recorded, warnings=recorded.warnings + job.remarks, explored=job.explored, blocked=job.blocked)
+
+
+async def _fill(job: Job, drive: Driver) -> bool:
+    """Whether it came to its end. If it raises, the spool is gone."""
+    try:
         try:
             await drive(job)
-            await learn_rules(job.spool, job.to_learn, job.live, job.progress)
-        except asyncio.CancelledError:
-            if not any(exchange.status for exchange in job.spool.exchanges()):
-                job.spool.remove()
-                raise
-            job.warn("The recording was interrupted, so it may lack content and rules.")
-            output = fresh_path(str(output.with_suffix("")), output.suffix) if output.exists() else output
-            pack(job.spool, output, keep_secrets)
-            return summarize(output, None)
-        except Exception:
-            job.spool.remove()
-            raise
-        job.progress("Packing")
-        try:
-            pack(job.spool, output, keep_secrets)
         finally:
-            if job.spool.folder.exists() and not any(exchange.status for exchange in job.spool.exchanges()):
-                job.spool.remove()
-        try:
-            return summarize(output, await check_async(output, progress=job.progress))
-        except asyncio.CancelledError:
-            return summarize(output, None)
+            job.drop_blocked()
+        await learn_rules(job.spool, job.to_learn, job.live, job.progress)
+    except BaseException as error:
+        if isinstance(error, asyncio.CancelledError) and job.has_answers():
+            job.warn("The recording was interrupted, so it may lack content and rules.")
+            return False
+        if isinstance(error, Exception | asyncio.CancelledError):
+            job.spool.remove()
+        raise
+    return True
 
 
 def recover(
@@ -126,18 +176,15 @@ def output_path(output: StrPath | None, url: str, force: bool) -> Path:
 
 def summarize(path: Path, check: Check | None) -> Recorded:
     with Snapshot(path) as snapshot:
-        exchanges = list(snapshot.exchanges())
-        odd = [f"{e.request.url}: {e.note}." for e in exchanges if e.note and e.outcome != "failed"]
-        responses = sum(bool(exchange.status) for exchange in exchanges)
-        return Recorded(
-            str(path), snapshot.digest, responses, len(snapshot.rules.all), [*snapshot.manifest.warnings, *odd], check
-        )
-
-
-async def _drive(job: Job, flows: list[Flow]) -> None:
-    for flow in flows:
-        async with job.visit(flow.name) as (visit, session):
-            await record_flow(job, visit, session, flow)
-    if not flows:
-        async with job.visit("start page") as (visit, session):
-            await record_page(job, visit, session)
+        manifest, exchanges = snapshot.manifest, list(snapshot.exchanges())
+        answered = [exchange for exchange in exchanges if exchange.status]
+        warnings = [*manifest.warnings]
+        warnings += [f"{e.request.url}: {e.note}." for e in exchanges if e.note and e.outcome != "failed"]
+        limited = {e.request.url for e in answered if e.status == 429 and same_site(e.request.url, manifest.start_url)}
+        if limited := limited - {e.request.url for e in answered if e.status != 429}:
+            warnings.append(f"A rate limit (429) blocked {len(limited)} of the requests, such as {min(limited)}.")
+        pages = (e for e in answered if e.request.is_navigation and e.status != 429 and e.status // 100 != 3)
+        if (first := next(pages, None)) and first.status >= 400:
+            warnings.append(f"The first page, {first.request.url}, answered with status {first.status}.")
+        counts = len(answered), len(snapshot.rules.all)
+        return Recorded(str(path), snapshot.digest, *counts, warnings, check, first.status if first else None)

@@ -5,6 +5,7 @@ from weblica.core.flow import Flow, Step
 from weblica.env.session import Session
 from weblica.recorder.job import Job
 from weblica.recorder.play import play
+from weblica.recorder.sighting import note_sighting
 from weblica.snapshots.manifest import screen_name
 
 MOST_SCROLLS = 30
@@ -15,14 +16,15 @@ async def record_flow(job: Job, visit: int, session: Session, flow: Flow) -> Non
     done = 0
     async for result in play(session, flow):
         job.progress(f"Recording {flow.name or 'the flow'}: step {done} of {len(flow.steps)}")
+        await note_sighting(job.spool, visit, done, session, result.observation.text)
         job.spool.save_screen(screen_name(visit, done), result.observation.screenshot)
         job.set_flow(visit, flow.model_copy(update={"steps": flow.steps[:done]}))
         done += 1
 
 
-async def record_page(job: Job, visit: int, session: Session) -> None:
+async def record_page(job: Job, visit: int, session: Session, start: str | None = None) -> None:
     """Scrolls to the bottom, so that lazy content loads."""
-    flow = Flow(name="start page", steps=())
+    flow = Flow(name=start or "start page", start=start, steps=())
     await record_flow(job, visit, session, flow)
     for step in range(1, MOST_SCROLLS + 1):
         job.progress(f"Scrolling through the page: screen {step + 1}")
@@ -31,5 +33,6 @@ async def record_page(job: Job, visit: int, session: Session) -> None:
         if not session.hands.scrolled or result.error:
             break
         flow = flow.model_copy(update={"steps": (*flow.steps, Step(action=Scroll()))})
+        await note_sighting(job.spool, visit, step, session, result.observation.text)
         job.spool.save_screen(screen_name(visit, step), result.observation.screenshot)
         job.set_flow(visit, flow)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from weblica.recorder.check import Check
 
 _MISSES_SHOWN = 10
+_PAGES_SHOWN = 5
+_LINKS_SHOWN = 3
 
 
 @click.command()
@@ -45,8 +47,23 @@ def check_lines(result: "Check") -> Iterator[str]:
             yield from miss_lines(miss)
         if len(flow.misses) > _MISSES_SHOWN:
             yield f"  ... and {len(flow.misses) - _MISSES_SHOWN} more; --json lists them all."
+    yield from _coverage_lines(result)
     yield from result.notes
     yield "The snapshot replays." if result.ok else "The snapshot does not replay as it should."
+
+
+def _coverage_lines(result: "Check") -> Iterator[str]:
+    if not (links := sum(page.links for page in result.pages)):
+        return
+    share, others = int(100 * result.coverage), sum(page.other_controls for page in result.pages)
+    unjudged = f"; {count(others, 'other control')} not judged" if others else ""
+    yield f"Coverage: {share}% of the {count(links, 'link')} on these screens lead to recorded pages{unjudged}."
+    lacking = [page for page in result.pages if page.missing_links]
+    for page in lacking[:_PAGES_SHOWN]:
+        more = len(page.missing_links) - _LINKS_SHOWN
+        yield f"  {page.url} lacks {', '.join(page.missing_links[:_LINKS_SHOWN])}{f' and {more} more' * (more > 0)}"
+    if len(lacking) > _PAGES_SHOWN:
+        yield f"  ... and {count(len(lacking) - _PAGES_SHOWN, 'more page')}; --json lists them all."
 
 
 def miss_lines(miss: "Miss") -> Iterator[str]:

@@ -2,10 +2,9 @@
 
 import asyncio
 import hashlib
-import json
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +13,11 @@ from weblica.cache.protocol import Report
 from weblica.core.actions import Action, Goto, Stop, parse_action
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.observation import Observation
+from weblica.env.growth import Growth
+from weblica.env.misslog import Way
 from weblica.env.runtime import Runtime
 from weblica.env.session import Plan, Result, Session
+from weblica.snapshots.reader import Snapshot
 
 Info = dict[str, Any]
 Transition = tuple[Observation, float, bool, bool, Info]
@@ -33,10 +35,12 @@ class AsyncWebEnv:
         self._plan, self._miss_log = plan, miss_log
         self._runtime: Runtime | None = None
         self._session: Session | None = None
+        self._way: Way | None = None
+        self._growth: Growth | None = None
         self._last: Observation | None = None
         self._seed = 0
         self._actions: list[Action] = []
-        self._ended = self._closed = False
+        self._ended = self._closed = self._catching_up = False
         self._turn = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -55,10 +59,11 @@ class AsyncWebEnv:
             self._runtime = self._runtime or Runtime.acquire()
             await self._end_episode()
             self._seed, self._actions, self._ended = seed or 0, [], True
-            self._session = session = await Session.open(self._episode_plan())
+            self._session = session = await self._open_session()
+            self._way = Way(session) if self._miss_log else None
             if self._plan.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
-            result = await session.do(Goto(url=self._plan.line.start_url))
+            result = await (self._way or session).do(Goto(url=self._plan.line.start_url))
             if result.error:
                 raise EnvError(result.error)
             self._last, self._ended = result.observation, False
@@ -90,7 +95,7 @@ class AsyncWebEnv:
                 return self._last, 0.0, True, False, self._info(unchanged) | {"answer": parsed.answer}
             self._session.step += 1
             try:
-                result = await self._session.do(parsed)
+                result = await (self._way or self._session).do(parsed)
             except EnvError as error:
                 info = self._info(unchanged) | {"env_error": str(error)}
                 await self._end_episode()
@@ -104,7 +109,8 @@ class AsyncWebEnv:
             raise WeblicaError("A live site cannot be forked, since its writes would be made twice. Record it first.")
         if not self._session:
             raise WeblicaError("No episode is running. Call reset() first.")
-        twin, actions = AsyncWebEnv(self._plan), list(self._actions)
+        twin, actions = AsyncWebEnv(self._plan, self._miss_log), list(self._actions)
+        twin._catching_up = True
         try:
             await twin.reset(seed=self._seed)
             for action in actions:
@@ -113,25 +119,47 @@ class AsyncWebEnv:
         except BaseException:
             await twin.close()
             raise
-        twin._miss_log = self._miss_log
+        twin._catching_up = False
         return twin
 
     async def close(self) -> None:
-        """Closing twice is safe."""
+        """With `on_miss="record"`, this adds what was fetched to the snapshot. Closing twice is safe."""
         async with self._turn:
             self._closed = True
             runtime, self._runtime = self._runtime, None
+            growth, self._growth = self._growth, None
             try:
                 await self._end_episode()
             finally:
                 if runtime:
                     await runtime.release()
+            if growth:
+                await _off_the_loop(growth.merge)
+
+    async def _open_session(self) -> Session:
+        """If the snapshot has grown, and the cache no longer has it as it was, the grown one is taken."""
+        while True:
+            try:
+                return await Session.open(self._episode_plan())
+            except InputError:
+                line = self._plan.line
+                if not line.snapshot:
+                    raise
+                with Snapshot(line.snapshot) as present:
+                    manifest = present.manifest
+                    origin = manifest.start_url, manifest.started.timestamp(), manifest.seed
+                    if present.digest == line.digest or origin != (line.start_url, line.clock, self._plan.seed):
+                        raise
+                    self._plan = replace(self._plan, line=replace(line, digest=present.digest))
 
     def _episode_plan(self) -> Plan:
-        plan = self._plan
-        if plan.seed is None:
+        plan, recorded = self._plan, self._plan.seed
+        if recorded is None:
             return replace(plan, line=replace(plan.line, clock=int(time.time())))
-        return replace(plan, seed=episode_seed(plan.seed, self._seed))
+        if plan.line.snapshot and plan.line.on_miss == "record":
+            self._growth = self._growth or Growth(plan.line.snapshot)
+            plan = replace(plan, line=self._growth.next_episode(plan.line))
+        return replace(plan, seed=episode_seed(recorded, self._seed))
 
     async def _end_episode(self) -> None:
         session, self._session = self._session, None
@@ -141,14 +169,14 @@ class AsyncWebEnv:
     def _info(self, result: Result) -> Info:
         assert self._session
         report = result.report
-        if self._miss_log and report.misses:
-            with self._miss_log.open("a", encoding="utf-8") as log:
-                log.write("".join(json.dumps(miss) + "\n" for miss in report.misses))
+        if self._miss_log and self._way and not self._catching_up:
+            self._way.log(self._miss_log, result)
         return {
             "error": result.error,
             "env_error": None,
             "misses": report.misses,
             "inexact": report.inexact,
+            "fetched": self._growth.fetched() if self._growth else [],
             "analytics": report.analytics,
             "site_reads": report.site_reads,
             "dialogs": result.dialogs,
@@ -156,3 +184,11 @@ class AsyncWebEnv:
             "exact": self._session.exact,
             "page_ms": self._session.clock.ms,
         }
+
+
+async def _off_the_loop(work: Callable[[], None]) -> None:
+    try:
+        done = asyncio.get_running_loop().run_in_executor(None, work)
+    except RuntimeError:  # the interpreter is exiting, and starts no more threads
+        return work()
+    await done

@@ -1,0 +1,193 @@
+"""`record --urls`: many sites, side by side. A site's file appears only once it replays, which is what resuming goes by."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, Unpack
+from urllib.parse import urlsplit
+
+from weblica.core.errors import InputError, WeblicaError
+from weblica.core.files import StrPath, fresh_path, read_text
+from weblica.core.urls import web_url
+from weblica.env.making import LiveOptions, live_plan
+from weblica.env.runtime import Runtime
+from weblica.recorder.blocked import Blocked
+from weblica.recorder.check import Check, Progress, quiet
+from weblica.recorder.itinerary import DEFAULT_RATE
+from weblica.recorder.record import Recorded, check_exploring, record_async
+
+Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
+
+DEADLINE_S, DEADLINE_A_PAGE_S = 300, 5
+MOST_JOBS = 4
+UNFINISHED, UNFIT = ".unfinished", "does-not-replay"
+
+
+@dataclass
+class Site:
+    url: str
+    outcome: Outcome
+    reason: str = ""
+    path: str | None = None
+
+
+@dataclass
+class Batch:
+    ok: bool
+    """Whether any site was recorded."""
+    folder: str
+    recorded: int
+    resumed: int
+    """How many of those an earlier run had recorded."""
+    yield_rate: float
+    failures: dict[str, int]
+    sites: list[Site]
+
+
+async def record_many(
+    urls: StrPath,
+    folder: StrPath | None = None,
+    *,
+    jobs: int | None = None,
+    deadline: float | None = None,
+    explore: int = 0,
+    rate: float = DEFAULT_RATE,
+    keep_secrets: bool = False,
+    force: bool = False,
+    progress: Progress = quiet,
+    **options: Unpack[LiveOptions],
+) -> Batch:
+    """Records the addresses in the file `urls`, except, without `force`, those that `folder` has already."""
+    sites = read_list(urls)
+    check_exploring(explore, rate, False)
+    live_plan("http://localhost/", options)  # a bad option is the user's to mend, and no site's failure
+    seconds = DEADLINE_S + DEADLINE_A_PAGE_S * explore if deadline is None else deadline
+    if not seconds > 0:
+        raise InputError("--deadline is in seconds, and must be above 0.")
+    place = Path(folder or fresh_path("sites"))
+    record = partial(record_async, explore=explore, rate=rate, keep_secrets=keep_secrets, **options)
+    with _claimed(place):
+        for url, site in sites.items():
+            if not site and not force and (path := place / file_name(url)).exists():
+                sites[url] = Site(url, "recorded", path=str(path))
+        resumed = sum(site.outcome == "recorded" for site in sites.values() if site)
+        waiting = [url for url, site in sites.items() if not site]
+        progress(f"Recording {len(waiting)} of {len(sites)} sites into {place}")
+        turns, hosts = asyncio.Semaphore(jobs or min(MOST_JOBS, os.cpu_count() or 1)), dict[str, asyncio.Lock]()
+
+        async def take(url: str) -> None:
+            async with hosts.setdefault(urlsplit(url).netloc, asyncio.Lock()), turns:  # one at a time keeps the pace
+                sites[url] = site = await _record_site(url, place, record, seconds)
+            progress(f"{sum(map(bool, sites.values()))} of {len(sites)}: {url}: {site.outcome}")
+
+        async with Runtime.shared(), asyncio.TaskGroup() as group:
+            for url in waiting:
+                group.create_task(take(url))
+    done = [site for site in sites.values() if site]
+    failures = Counter[str](site.outcome for site in done if site.outcome != "recorded")
+    recorded = len(done) - failures.total()
+    return Batch(recorded > 0, str(place), recorded, resumed, recorded / len(done), dict(failures), done)
+
+
+def read_list(path: StrPath) -> dict[str, Site | None]:
+    """Each address once, in order. One that is no address has its outcome already."""
+    sites: dict[str, Site | None] = {}
+    for line in read_text(path, "list of addresses").splitlines():
+        if text := re.sub(r"(^|\s)#.*", "", line.lstrip("\ufeff")).strip():
+            try:
+                parts = urlsplit(web_url(text))
+                login, at, host = parts.netloc.rpartition("@")
+                sites[parts._replace(netloc=login + at + host.lower()).geturl()] = None
+            except InputError as error:
+                sites[text] = Site(text, "bad address", str(error))
+    if not sites:
+        raise InputError(f"{path} has no addresses. Put one on each line.")
+    return sites
+
+
+def file_name(url: str) -> str:
+    """It depends on the address alone, so the list may change between runs."""
+    parts = urlsplit(url)
+    if url == f"https://{parts.hostname}/" and re.fullmatch(r"[a-z\d][a-z\d.-]{,100}", parts.netloc):
+        return f"{parts.netloc}.wacz"
+    words = re.sub(r"[^a-z\d.]+", "-", (parts.netloc.rpartition("@")[2] + parts.path).lower())[:80].strip("-.")
+    return f"{words}-{hashlib.sha256(url.encode(errors='replace')).hexdigest()[:8]}.wacz"
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """Keeps a second run out, and clears away what is unfinished, before and after."""
+    try:
+        (scratch := folder / UNFINISHED).mkdir(parents=True, exist_ok=True, mode=0o700)
+        lock = os.open(scratch, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"Cannot write in the folder {folder}: {error.strerror}. Choose another with -o.") from None
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another run is recording into {folder}. Wait for it, or choose another.") from None
+        for leftover in scratch.iterdir():
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        try:
+            yield
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    finally:
+        os.close(lock)
+
+
+async def _record_site(
+    url: str, folder: Path, record: Callable[[str, Path], Awaitable[Recorded]], seconds: float
+) -> Site:
+    draft = folder / UNFINISHED / file_name(url)
+    try:
+        async with asyncio.timeout(seconds):
+            recorded = await record(url, draft)
+            if (task := asyncio.current_task()) and task.cancelling():  # a recording saves what it has, and returns
+                raise asyncio.CancelledError
+        return _file_away(url, recorded, draft, folder)
+    except TimeoutError:
+        return Site(url, "timed out", f"It took more than {seconds:g} seconds. Allow more with --deadline.")
+    except Blocked as error:
+        return Site(url, "blocked", str(error))
+    except WeblicaError as error:
+        return Site(url, "unreachable" if str(error).startswith("Cannot open") else "failed", str(error))
+    except Exception as error:  # noqa: BLE001 - whatever one site sets off must not cost the others
+        return Site(url, "failed", repr(error))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _file_away(url: str, recorded: Recorded, draft: Path, folder: Path) -> Site:
+    unfit = folder / UNFIT / draft.name
+    if (recorded.start_status or 0) >= 400:
+        return Site(url, "unreachable", f"It answers with status {recorded.start_status}.")
+    if not recorded.check or not recorded.check.ok:
+        unfit.parent.mkdir(exist_ok=True)
+        reason = f"{_first_fault(recorded.check)} See `weblica check {unfit}`."
+        return Site(url, "does not replay", reason, str(draft.replace(unfit)))
+    unfit.unlink(missing_ok=True)
+    return Site(url, "recorded", path=str(draft.replace(folder / draft.name)))
+
+
+def _first_fault(check: Check | None) -> str:
+    for flow in check.flows if check else ():
+        if flow.error:
+            return flow.error.partition("\n")[0]
+        if miss := next((miss for miss in flow.misses if miss["same_site"]), None):
+            return f"It misses {miss['method']} {miss['url']}."
+    return (
+        "Its screens differ from run to run."
+        if check and not check.identical
+        else "Its screens are not the recorded ones."
+    )

@@ -1,0 +1,99 @@
+"""How much of what the replayed screens offer was recorded. Links are looked up; nothing is clicked."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urljoin
+
+from weblica.core.exchange import Request, header
+from weblica.core.observation import Mark
+from weblica.env.session import Result
+from weblica.snapshots.entries import Entry
+from weblica.snapshots.reader import Snapshot
+
+_MOST_REDIRECTS = 20
+
+
+@dataclass
+class PageCoverage:
+    url: str
+    links: int
+    """Different web addresses that its screens link to."""
+    missing_links: list[str]
+    missing_requests: list[str]
+    """What the page itself asked for in vain."""
+    other_controls: int
+    """Buttons and fields. What they would ask for cannot be told without using them."""
+
+
+class Coverage:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._links: dict[str, dict[str, bool]] = {}
+        self._others: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._missed: dict[str, set[str]] = defaultdict(set)
+
+    @property
+    def pages(self) -> list[PageCoverage]:
+        return [
+            PageCoverage(
+                page,
+                len(links),
+                [link for link, recorded in links.items() if not recorded],
+                sorted(self._missed[page]),
+                len(self._others[page]),
+            )
+            for page, links in self._links.items()
+        ]
+
+    @property
+    def share(self) -> float:
+        verdicts = [recorded for links in self._links.values() for recorded in links.values()]
+        return sum(verdicts) / len(verdicts) if verdicts else 1.0
+
+    def add(self, visit: int | None, results: Sequence[Result], marks: Sequence[Sequence[Mark]]) -> None:
+        """One run of a flow. Unless it is that of a stored `visit`, its screens are judged as if it made no writes."""
+        index = self._snapshot.index
+        entries = index.in_visit(visit) if visit is not None and marks else []
+        write_steps = [entry.exchange.asked.step for entry in entries if entry.role == "write"]
+        writes = index.writes(visit or 0)
+        for step, (result, controls) in enumerate(zip(results, marks, strict=False)):
+            page = _document(result.observation.url)
+            made = Counter(writes[: sum(at <= step for at in write_steps)])
+            links = self._links.setdefault(page, {})
+            self._missed[page] |= {f"{miss['method']} {miss['url']}" for miss in result.report.misses}
+            next_page = _document(results[min(step + 1, len(results) - 1)].observation.url)
+            followed = step + 1 < len(results) and not results[step + 1].report.misses
+            for control in controls:
+                if not control.url or not control.url.startswith("http") or control.url.endswith("#"):
+                    self._others[page].add((control.role, control.name))
+                    continue
+                link = _document(control.url)
+                in_page = link == page and "#" in control.url
+                recorded = in_page or (followed and link == next_page) or self._leads_somewhere(link, made)
+                links[link] = links.get(link, True) and recorded
+
+    def _leads_somewhere(self, url: str, made: Counter[str]) -> bool:
+        snapshot = self._snapshot
+        for _ in range(_MOST_REDIRECTS):
+            key = snapshot.rules.signature(Request("GET", _document(url))).key
+            if not (usable := [entry for entry in snapshot.index.with_key(key) if self._serves(entry, made)]):
+                return False
+            entry = max(usable, key=lambda entry: entry.state)
+            location = header(entry.exchange.headers, "location")
+            if entry.exchange.status // 100 != 3 or not location or entry.role == "write":
+                return True
+            if (target := urljoin(url, location)) == url:
+                return any(entry.exchange.status // 100 != 3 for entry in usable)
+            url = target
+        return False
+
+    def _serves(self, entry: Entry, made: Counter[str]) -> bool:
+        exchange = entry.exchange
+        if not 0 < exchange.status < 500 or exchange.status == 429:
+            return False
+        return entry.role == "write" or Counter(self._snapshot.index.writes(exchange.visit)[: entry.state]) <= made
+
+
+def _document(url: str) -> str:
+    return url.partition("#")[0]

@@ -1,0 +1,171 @@
+"""Explores a site in one state: follows its links, and on each page scrolls and tries the menus and tabs."""
+
+from collections import Counter
+from collections.abc import Container
+
+from weblica.core.actions import Click, Scroll
+from weblica.recorder.exploring.caution import is_large_file, may_write, signs_out
+from weblica.recorder.exploring.frontier import Frontier, Lead, kind_of, page_address
+from weblica.recorder.exploring.manners import Manners
+from weblica.recorder.exploring.visitor import Control, Visitor
+from weblica.recorder.job import Job
+from weblica.recorder.play import was_read
+
+MOST_SCROLLS = 12
+MOST_CLICKS = 20
+"""On one page."""
+MOST_REPEATS = 3
+"""Of one button on one page, such as "more"."""
+IDLE_TRIES = 2
+"""A control or link that came to nothing this often is not tried again."""
+PLAIN_LINKS = 5
+"""After this many links that just load their page, and none that does not, it is not a single-page app."""
+
+
+class Explorer:
+    """What it has seen holds for one state of the site, so it may go on in any visit that made no writes."""
+
+    def __init__(self, job: Job, manners: Manners, recorded: Container[str] = ()) -> None:
+        """Pages that are `recorded` already are only passed through, and cost nothing."""
+        self._job, self._manners, self._recorded = job, manners, recorded
+        self.frontier = Frontier()
+        self.pages = 0
+        self._done: set[str] = set()
+        self._idle: Counter[tuple[str, ...]] = Counter()
+        self._plain_links: Counter[str] = Counter()
+        self._single_page = False
+        self._controls: list[Control] = []
+        """Those of the page on the screen."""
+        self._writers: dict[tuple[str, str], tuple[str, Control]] = {}
+
+    async def start_from(self, visitor: Visitor, url: str) -> None:
+        """Takes up the links of the page on the screen, and the page itself if it can be opened again."""
+        visitor.url = url
+        if visitor.session.window.answer and was_read(self._job.spool, visitor.session.window.answer.url):
+            self._queue(url, Lead(url))
+        await self._look(visitor, Lead(url))
+
+    async def explore(self, visitor: Visitor, budget: int) -> None:
+        goal, self._controls = self.pages + budget, []
+        while self.frontier and self.pages < goal and not visitor.unwelcome:
+            lead = self.frontier.take()
+            if lead.url in self._done or (lead.depth and not await self._manners.allows(lead.url)):
+                continue
+            known = lead.url in self._recorded
+            self.pages += not known
+            self._job.progress(f"Exploring page {budget - goal + self.pages} of up to {budget}: {lead.url}")
+            if not known:
+                await self._click_through(visitor, lead)
+            self._controls = []
+            if await visitor.open(lead.url) and visitor.url not in self._done:
+                self._done.add(visitor.url)
+                await self._look(visitor, lead)
+                if not known:
+                    await self._scroll(visitor, lead)
+                    await self._try_controls(visitor, lead)
+
+    async def write(self, visitor: Visitor, budget: int) -> None:
+        """Uses up to `budget` of the controls that were left alone because they may write."""
+        for page, control in list(self._writers.values())[:budget]:
+            if control.url and not await self._manners.allows(control.url):
+                continue
+            self._job.progress(f"Trying {control.name or control.url!r} on {page}")
+            if not visitor.unwelcome and await visitor.open(page):
+                same = [c for c in await visitor.survey() if c.selector == control.selector and c.name == control.name]
+                if same:
+                    visitor.session.read_only = False
+                    await visitor.do(Click(selector=control.selector))
+                    visitor.session.read_only = True
+
+    async def _click_through(self, visitor: Visitor, lead: Lead) -> None:
+        """A single-page app fetches other things for a click on a link than for its address."""
+        kind = kind_of(lead.url)
+        if not lead.parent or self._plain_links[kind] >= IDLE_TRIES:
+            return
+        if not self._link_to(lead.url):
+            plain = not self._single_page and self._plain_links.total() >= PLAIN_LINKS
+            if plain or not await visitor.open(lead.parent):
+                return
+            self._controls = await visitor.survey()
+        if link := self._link_to(lead.url):
+            here = visitor.url
+            await visitor.click_link(link)
+            in_place = not visitor.left_for and (visitor.fetched or visitor.url != here)
+            self._single_page |= in_place
+            self._plain_links[kind] += not in_place
+
+    def _link_to(self, url: str) -> Control | None:
+        links = [c for c in self._controls if c.routable and page_address(c.url) == url and not _is_risky(c)]
+        return max(links, key=lambda link: link.shown, default=None)
+
+    async def _look(self, visitor: Visitor, lead: Lead) -> None:
+        self._controls = await visitor.survey()
+        for control in self._controls:
+            if control.consent or _signs_out(control) or (control.url and not self._manners.is_on_site(control.url)):
+                continue
+            if _is_risky(control):
+                if control.shown:
+                    self._writers.setdefault((control.name, control.url or visitor.url), (visitor.url, control))
+            elif control.url:
+                self._queue(control.url, lead, visitor.url if control.routable else None)
+
+    def _queue(self, url: str, source: Lead, parent: str | None = None) -> None:
+        if self._manners.is_on_site(url) and not (signs_out(url) or may_write(url) or is_large_file(url)):
+            self.frontier.add(Lead(page_address(url), source.depth + 1, parent))
+
+    async def _scroll(self, visitor: Visitor, lead: Lead) -> None:
+        key, scrolled, fetched = ("scroll", kind_of(lead.url)), False, False
+        if self._idle[key] >= IDLE_TRIES and not await visitor.evaluate(
+            "() => document.querySelector('[loading=lazy], [data-src]') !== null"
+        ):
+            return
+        for _ in range(MOST_SCROLLS):
+            result = await visitor.try_out(Scroll())
+            fetched |= visitor.fetched
+            if result.error or not visitor.session.hands.scrolled:
+                break
+            scrolled = True
+        self._idle[key] += scrolled and not fetched
+        if scrolled:
+            await self._look(visitor, lead)
+
+    async def _try_controls(self, visitor: Visitor, lead: Lead) -> None:
+        here, clicks, spent = visitor.url, Counter[str](), set[str]()
+        while clicks.total() < MOST_CLICKS:
+            fresh = [
+                control
+                for control in self._controls
+                if not (control.url or control.consent or control.selector in spent or _is_risky(control))
+                and self._idle[control.name, control.look] < IDLE_TRIES
+            ]
+            if not fresh:
+                return
+            control = min(fresh, key=lambda each: clicks[each.selector])
+            before = {(each.name, each.url) for each in self._controls}
+            result = await visitor.try_out(Click(selector=control.selector))
+            fetched, moved = visitor.fetched, visitor.url != here
+            targets = [*visitor.left_for, *[visitor.url] * moved]
+            clicks[control.selector] += 1
+            if not fetched or moved or clicks[control.selector] >= MOST_REPEATS:
+                spent.add(control.selector)
+            for url in targets:
+                self._queue(url, lead)
+            covered = result.retry and clicks.total() > 1  # perhaps by what an earlier click opened
+            if (moved or covered) and not await visitor.open(here):
+                return
+            if covered and clicks[control.selector] == 1:
+                spent.discard(control.selector)
+                continue
+            if not result.error:
+                await self._look(visitor, lead)
+            revealed = any((each.name, each.url) not in before for each in self._controls if each.url)
+            if clicks[control.selector] == 1 or result.error:
+                self._idle[control.name, control.look] += not (fetched or targets or revealed)
+
+
+def _signs_out(control: Control) -> bool:
+    return signs_out(control.url, f"{control.name} {control.look}")
+
+
+def _is_risky(control: Control) -> bool:
+    return control.writes or _signs_out(control) or may_write(control.url, control.name)

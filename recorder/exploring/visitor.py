@@ -1,0 +1,218 @@
+"""One exploring visit: opens pages politely, gets past consent banners, and keeps a trail to learn rules from."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import Frame
+from pydantic import TypeAdapter, ValidationError
+
+from weblica.core.actions import Action, Click, Goto, Wait
+from weblica.core.exchange import Exchange, header
+from weblica.core.flow import Flow, Step
+from weblica.env.session import Result, Session
+from weblica.env.tail import Tail
+from weblica.recorder.blocked import RETRIES, pause_before_retry, why_blocked
+from weblica.recorder.exploring.frontier import page_address
+from weblica.recorder.exploring.manners import Manners
+from weblica.recorder.job import Job
+from weblica.recorder.play import play
+from weblica.snapshots.roles import is_analytics, is_static
+from weblica.snapshots.rules import endpoint
+from weblica.snapshots.values import as_time, looks_random
+
+MOST_BLOCKED_IN_A_ROW = 3
+_DAY_S = 86_400
+
+
+@dataclass(frozen=True)
+class Control:
+    selector: str
+    name: str
+    url: str
+    """Empty unless it is a link, or sends a GET form."""
+    shown: bool
+    look: str
+    """Its tag, id and classes."""
+    writes: bool
+    routable: bool
+    """A link that a script could open in place."""
+    consent: Literal["agree", "decline"] | None
+
+
+_CONTROLS = TypeAdapter(list[Control])
+
+
+@cache
+def _script(name: str) -> str:
+    return (files(__package__) / f"{name}.js").read_text(encoding="utf-8").strip().removesuffix(";")
+
+
+class Visitor:
+    """Goes on from wherever the session stands, and sends no writes."""
+
+    def __init__(self, job: Job, visit: int, session: Session, manners: Manners) -> None:
+        self._job, self._visit, self.session, self._manners = job, visit, session, manners
+        session.read_only = True
+        self._tail, self._rules = Tail(job.spool), job.spool.rules
+        self._trail = job.to_learn.get(visit, Flow(steps=()))
+        self._since_trail: list[Action] = []
+        """The way from the end of the trail to here."""
+        self._stamped: set[str] = set()
+        self._limited: Exchange | None = None
+        self._consents_tried: set[str] = set()
+        self._blocked_in_a_row = 0
+        self.url = ""
+        self.asked: set[str] = set()
+        """The addresses that this visitor's pages have asked for."""
+        self.fetched = False
+        """Whether the latest action asked the site for anything."""
+        self.left_for: list[str] = []
+        """Where the latest click would have led, had it been let."""
+
+    @property
+    def unwelcome(self) -> bool:
+        return self._blocked_in_a_row >= MOST_BLOCKED_IN_A_ROW
+
+    async def arrive(self, url: str) -> str:
+        """Opens the first page, which must load, and returns its address."""
+        self._job.progress(f"Opening {url}")
+        async for result in play(self.session, Flow(start=url, steps=())):
+            self.url = page_address(result.observation.url)
+        self._since_trail = [Goto(url=url)]
+        self._manners.asked_at(time.monotonic())
+        self._weigh(self._tail.news())
+        return self.url
+
+    async def open(self, url: str) -> bool:
+        """Whether a page of the site is now on the screen."""
+        for attempt in range(RETRIES + 1):
+            self._since_trail, self._limited = [], None
+            await self.evaluate(_script("detain"), False)
+            before = self.session.window.answer
+            result = await self.do(Goto(url=url))
+            if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
+                break
+            await self._back_off(pause)
+        answer = self.session.window.answer
+        if answer and answer is not before and (why := await why_blocked(self.session, result.observation)):
+            self._blocked_in_a_row += 1
+            self._job.mark_blocked(self._visit, answer.url, why)
+            return False
+        self._blocked_in_a_row = 0
+        if result.error or result.downloads or not self._manners.is_on_site(self.url):
+            return False
+        await self._answer_consent_banner()
+        return True
+
+    async def do(self, action: Action, detain: bool = False) -> Result:
+        """With `detain`, the page is not left."""
+        session, transfers = self.session, self.session.window.transfers
+        await self._manners.wait_turn()
+        if detain:
+            await self.evaluate(_script("detain"), True)
+        session.step = len(self._trail.steps) + len(self._since_trail) + 1
+        requests, began = transfers.requests, time.monotonic()
+        result = await session.do(action)
+        wanted = await self.evaluate(_script("detain"), False) if detain else None
+        self.left_for = [url for url in wanted if isinstance(url, str)] if isinstance(wanted, list) else []
+        self.url, self.fetched = page_address(result.observation.url), transfers.requests != requests
+        if self.fetched:
+            self._manners.asked_at(began)
+        if not result.error and not self.left_for:
+            self._since_trail.append(action)
+        self._weigh(self._tail.news())
+        return result
+
+    async def try_out(self, action: Action) -> Result:
+        """Acts without leaving the page. After a 429, waits and acts again."""
+        for attempt in range(RETRIES + 1):
+            self._limited = None
+            result = await self.do(action, detain=True)
+            if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
+                break
+            await self._back_off(pause)
+        return result
+
+    async def click_link(self, link: Control) -> None:
+        """Also one in a closed menu. The page is left only if a script opens the link in place."""
+        if link.shown and not (await self.try_out(Click(selector=link.selector))).error:
+            return
+        await self._manners.wait_turn()
+        await self.evaluate(_script("detain"), True)
+        await self.evaluate("selector => document.querySelector(selector)?.click()", link.selector)
+        await self.do(Wait(), detain=True)
+
+    async def fetch(self, url: str) -> None:
+        """Reads an address as a script of the page would."""
+        await self._manners.wait_turn()
+        await self.evaluate("url => void fetch(url, {mode: 'no-cors'}).then(r => r.blob()).catch(() => {})", url)
+        await self.do(Wait())
+        self._manners.asked_at(time.monotonic())
+
+    async def survey(self, frame: Frame | None = None) -> list[Control]:
+        try:
+            return _CONTROLS.validate_python(await self.evaluate(_script("survey"), frame=frame))
+        except ValidationError:  # the page is gone, or has replaced what the script needs
+            return []
+
+    async def evaluate(self, script: str, argument: object = None, frame: Frame | None = None) -> Any:
+        window = self.session.window
+        with suppress(PlaywrightError):
+            return await window.guard((frame or (await window.page()).main_frame).evaluate(script, argument))
+
+    async def _answer_consent_banner(self) -> None:
+        """Agrees if it can, since declining often hides content."""
+        if len(self._consents_tried) >= 3:
+            return
+        with suppress(PlaywrightError):
+            for frame in (await self.session.window.page()).frames[:8]:
+                answers = [control for control in await self.survey(frame) if control.consent]
+                if answer := min(answers, key=lambda control: control.consent != "agree", default=None):
+                    self._consents_tried.add(self.url)
+                    await self.do(Click(selector=answer.selector))
+                    return
+
+    async def _back_off(self, seconds: float) -> None:
+        self._job.progress(f"The site says there are too many requests; waiting {seconds:.0f} s")
+        self._manners.slow_down()
+        await asyncio.sleep(seconds)
+
+    def _weigh(self, exchanges: list[Exchange]) -> None:
+        """The trail grows by the way here if an endpoint was sent something like a stamp for the first time."""
+        for exchange in exchanges:
+            self.asked.add(exchange.request.url)
+            if exchange.status == 429 and self._manners.is_on_site(exchange.request.url):
+                self._limited = exchange
+        stamped = {endpoint(exchange.request) for exchange in exchanges if self._may_be_stamped(exchange)}
+        if stamped - self._stamped:
+            self._stamped |= stamped
+            steps = (*self._trail.steps, *(Step(action=action) for action in self._since_trail))
+            self._trail, self._since_trail = self._trail.model_copy(update={"steps": steps}), []
+            self._job.to_learn[self._visit] = self._trail
+
+    def _may_be_stamped(self, exchange: Exchange) -> bool:
+        request, line = exchange.request, self.session.plan.line
+        if is_analytics(request, line.start_url) or exchange.status >= 400:
+            return False
+        named_by_site = request.is_navigation or is_static(request, exchange.status, exchange.headers)
+        for name, value in self._rules.signature(request).fixed:
+            if abs((as_time(value) or 0) - line.clock) < (_DAY_S if named_by_site else 400 * _DAY_S):
+                return True
+            in_path = name.startswith("path.")
+            if not in_path and re.fullmatch(r"0\.\d{8,}", value):
+                return True
+            drawn = looks_random(value) or (not in_path and re.fullmatch(r"\d{4,}", value))
+            if drawn and not named_by_site and (not in_path or re.search(r"\d", value)):
+                return True
+        return False
+
+
+def _pause_for(refusal: Exchange, attempt: int) -> float | None:
+    return pause_before_retry(header(refusal.headers, "retry-after"), attempt)
