@@ -1,11 +1,203 @@
-"""Replaces secrets with stand-ins."""
+"""Gives a recording with stand-ins in the place of its secrets, which replays as the original does."""
 
-from collections.abc import Iterator
+import base64
+import hashlib
+import tempfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
 
+from weblica.core.exchange import Body, Exchange, Headers, Request, header, without
+from weblica.core.profile import StorageState
 from weblica.snapshots.contents import Contents
+from weblica.snapshots.manifest import Manifest, Visit, screen_name
+from weblica.snapshots.redacted_bodies import RedactedBodies
+from weblica.snapshots.rewriting import Rewriter
+from weblica.snapshots.rules import Rule, Rules
+from weblica.snapshots.secrecy import SHORTEST_TOKEN, is_word
+from weblica.snapshots.secret_rules import field_rule, rule_endpoint, secret_rules
+from weblica.snapshots.secret_search import Secrets, own_name, sent_requests
+from weblica.snapshots.sightings import read_sightings
+from weblica.snapshots.spellings import to_bytes
+from weblica.snapshots.spool import Spool
+from weblica.snapshots.standins import password_stand_in, token_stand_ins
+from weblica.snapshots.typed_passwords import password_steps, redacted_flow
+
+# A hash of the original bytes would confirm a guess.
+_CHECKSUMS = ("etag", "digest", "content-md5", "content-digest", "repr-digest", "x-amz-content-sha256", "x-goog-hash")
+_PASSWORD_HASHES = ("md5", "sha1", "sha256", "sha512")
 
 
 @contextmanager
 def redacted(contents: Contents) -> Iterator[Contents]:
-    yield contents
+    """The result can be read while the block lasts and `contents` is open."""
+    beside = contents.folder if isinstance(contents, Spool) else None  # the system's own folder may be in memory
+    with tempfile.TemporaryDirectory(prefix="weblica-", dir=beside) as folder:
+        yield _Redacted(contents, Path(folder))
+
+
+class _Redacted:
+    def __init__(self, source: Contents, folder: Path) -> None:
+        self._source, self._sightings = source, read_sightings(source)
+        manifest, exchanges = source.manifest, list(source.exchanges())
+        found = Secrets()
+        found.search(source, exchanges)
+        typed = self._add_typed(found, manifest)
+        for request in sent_requests(source, exchanges) if any(map(is_word, found.passwords)) else ():
+            for field, password in found.password_fields(request).items():
+                found.passwords[password].add(own_name(field))
+        self._passwords = {password: password_stand_in(password) for password in found.passwords}
+        hashes = _hashed(self._passwords)
+        tokens = token_stand_ins(found.tokens.keys() - self._passwords.keys() - hashes.keys(), manifest.redacted)
+        self._rewriter = _rewriter(found, tokens | self._passwords | hashes)
+        self._bodies = RedactedBodies(source, self._rewriter, folder)
+        self._bodies.renew_hashes(exchanges)
+
+        self._given: set[str] = set()
+        """The secrets that a page gets from the snapshot, and so will send as their stand-ins."""
+        self._known_rules, self._added_rules = source.rules, list[Rule]()
+        changed = [exchange for exchange in exchanges if self._bodies.rewrite(exchange).body != exchange.body]
+        self._stale_tags = {header(exchange.headers, "etag") for exchange in changed}
+        self._exchanges = [self._exchange(exchange) for exchange in exchanges]
+        self.manifest = self._manifest(manifest, typed)
+        passwords, ungiven = self._passwords.keys() | hashes.keys(), tokens.keys() - self._given
+        needed = secret_rules(sent_requests(source, exchanges), self._known_rules, found, passwords, ungiven)
+        self.rules = Rules(map(self._rule, [*self._known_rules.all, *self._added_rules, *needed]))
+
+    def exchanges(self) -> Iterator[Exchange]:
+        return iter(self._exchanges)
+
+    def open_body(self, body: Body) -> IO[bytes]:
+        return self._bodies.open(body)
+
+    def screens(self) -> Iterator[tuple[str, bytes]]:
+        """Without those that show a secret, or the dots that tell a password's length."""
+        telling = {
+            screen_name(*place)
+            for place, seen in self._sightings.items()
+            if seen.passwords or self._rewriter.text(seen.text) != seen.text
+        }
+        return ((name, png) for name, png in self._source.screens() if name not in telling)
+
+    def _add_typed(self, found: Secrets, manifest: Manifest) -> dict[int, dict[int, str]]:
+        """Adds the secrets of the flows. Returns the passwords that each visit's steps enter."""
+        sent, typed = set(found.passwords), {}
+        for name, password in (field for seen in self._sightings.values() for field in seen.passwords):
+            found.passwords[password].update(filter(None, [name, "password"]))
+        for number, visit in enumerate(manifest.visits):
+            if flow := visit.flow:
+                found.in_text(flow.model_dump_json().encode())
+                typed[number] = password_steps(flow, number, self._sightings, sent)
+                for password in typed[number].values():
+                    found.passwords[password].add("password")
+        return typed
+
+    def _exchange(self, exchange: Exchange) -> Exchange:
+        brought: set[str] = set()
+        request, rewritten = self._request(exchange.request, brought), self._bodies.rewrite(exchange)
+        answered = set(rewritten.secrets)
+        headers = self._headers(exchange.headers, answered)
+        for message in sent_requests(self._source, [exchange]) if exchange.status == 101 else ():
+            self._rewriter.data(message.body, brought)
+        self._given |= answered - brought
+        if rewritten.body != exchange.body:
+            size = str(rewritten.body.size)
+            kept = without(headers, *_CHECKSUMS)
+            headers = tuple((name, size if name.lower() == "content-length" else value) for name, value in kept)
+        note = self._rewriter.text(exchange.note)
+        return replace(
+            exchange, request=request, headers=headers, body=rewritten.body, pieces=rewritten.pieces, note=note
+        )
+
+    def _request(self, request: Request, seen: set[str]) -> Request:
+        headers, body = self._headers(request.headers, seen), self._rewriter.data(request.body, seen)
+        if body != request.body:
+            for name in (name for name in _CHECKSUMS if header(headers, name)):
+                place, why = rule_endpoint(request, self._known_rules), "It was a hash of a body that held a secret."
+                self._added_rules += field_rule(place, f"header.{name}", "ignore", why)
+            headers = without(headers, "content-length", *_CHECKSUMS)
+        return Request(request.method, self._rewriter.text(request.url, seen=seen), headers, body)
+
+    def _headers(self, headers: Headers, seen: set[str]) -> Headers:
+        def rewrite(name: str, value: str) -> str:
+            if value.isascii():
+                return self._rewriter.text(value, name, seen)
+            return self._rewriter.data(value.encode("latin-1", "replace"), seen).decode("latin-1")
+
+        return tuple(
+            (name, rewrite(name, value))
+            for name, value in headers
+            if not (name.lower() in ("etag", "if-match", "if-none-match", "if-range") and value in self._stale_tags)
+        )
+
+    def _manifest(self, manifest: Manifest, typed: Mapping[int, Mapping[int, str]]) -> Manifest:
+        text, profile = self._rewriter.text, manifest.profile
+        if profile.storage:
+            storage = StorageState.model_validate(self._stored(profile.storage.model_dump()))
+            profile = profile.model_copy(update={"storage": storage})
+        visits: list[Visit] = []
+        for number, visit in enumerate(manifest.visits):
+            entered = {step: self._passwords[password] for step, password in typed.get(number, {}).items()}
+            flow = visit.flow and redacted_flow(visit.flow, entered, self._rewriter)
+            visits.append(visit.model_copy(update={"flow": flow, "title": text(visit.title)}))
+        changes = {
+            "start_url": text(manifest.start_url),
+            "profile": profile,
+            "visits": tuple(visits),
+            "warnings": tuple(map(text, manifest.warnings)),
+            "redacted": True,
+        }
+        return manifest.model_copy(update=changes)
+
+    def _stored(self, data: Any, name: str = "") -> Any:
+        if isinstance(data, dict):
+            label = str(data.get("name") or data.get("key") or data.get("k") or name)
+            return {
+                self._rewriter.text(key): self._stored(item, label if key in ("value", "v") else key)
+                for key, item in data.items()
+            }
+        if isinstance(data, list):
+            return [self._stored(item, name) for item in data]
+        return self._rewriter.text(data, name, self._given) if isinstance(data, str) else data
+
+    def _rule(self, rule: Rule) -> Rule:
+        texts = {"endpoint": rule.endpoint, "field": rule.field, "why": rule.why}
+        return rule.model_copy(update={name: text and self._rewriter.text(text) for name, text in texts.items()})
+
+
+def _hashed(passwords: Mapping[str, str]) -> dict[str, str]:
+    """Some pages send a hash of the password."""
+    return {
+        hashlib.new(kind, to_bytes(password)).hexdigest(): hashlib.new(kind, to_bytes(stand_in)).hexdigest()
+        for password, stand_in in passwords.items()
+        for kind in _PASSWORD_HASHES
+    }
+
+
+def _rewriter(found: Secrets, stand_ins: Mapping[str, str]) -> Rewriter:
+    """A secret that a site could also use as a word is replaced only where it has its name beside it."""
+    everywhere: dict[str, str] = {}
+    by_name: dict[tuple[str, str], str] = {}
+    for secret, stand_in in stand_ins.items():
+        if secret == stand_in:
+            continue
+        if is_word(secret) or (secret not in found.passwords and len(secret) < SHORTEST_TOKEN):
+            names = found.passwords.get(secret, set()) | found.tokens.get(secret, set())
+            by_name |= {(name, secret): stand_in for name in names if name}
+        else:
+            everywhere[secret] = stand_in
+    rewriter, phrases = Rewriter(everywhere, by_name), {}
+    for scheme, credential in found.schemes:
+        if credential in stand_ins and credential not in everywhere:
+            phrases[f"{scheme} {credential}"] = f"{scheme} {stand_ins[credential]}"
+    for user, password in found.logins:
+        old, new = (
+            f"{user}:{password}",
+            f"{stand_ins.get(user, user) if user in everywhere else user}:{stand_ins[password]}",
+        )
+        phrases[f"//{old}@"] = f"//{new}@"
+        phrases[base64.b64encode(to_bytes(old)).decode()] = base64.b64encode(to_bytes(new)).decode()
+    rewriter.respell(phrases)
+    return rewriter

@@ -1,0 +1,101 @@
+"""Rewrites a recording's bodies into a folder. Those that hold no secret are not copied."""
+
+import base64
+import bisect
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import IO
+
+from weblica.core.exchange import Body, Exchange, Piece, header, media_type
+from weblica.snapshots.contents import Contents, read_body
+from weblica.snapshots.fields import MAX_PARSED_BYTES
+from weblica.snapshots.rewriting import CHUNK_BYTES, Edit, Rewriter, apply_edits, same_length
+from weblica.snapshots.secret_search import is_code
+from weblica.snapshots.spool import BodyWriter
+
+_LONGEST_HASH_CHAIN = 4
+"""A page holds the hash of a script, which may hold that of another."""
+_INLINE = re.compile(rb"<(script|style)\b[^>]*>(.*?)</\1", re.DOTALL | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    body: Body
+    pieces: tuple[Piece, ...]
+    secrets: frozenset[str] = frozenset()
+
+
+class RedactedBodies:
+    def __init__(self, source: Contents, rewriter: Rewriter, folder: Path) -> None:
+        self._source, self._rewriter, self._folder = source, rewriter, folder
+        self._done: dict[tuple[object, ...], Rewritten] = {}
+
+    def open(self, body: Body) -> IO[bytes]:
+        path = self._folder / Path(body.digest).name
+        return path.open("rb") if path.is_file() else self._source.open_body(body)
+
+    def renew_hashes(self, exchanges: list[Exchange]) -> None:
+        """Makes `integrity` attributes and security policies name the rewritten scripts and styles."""
+        known: dict[str, str] = {}
+        for _ in range(_LONGEST_HASH_CHAIN):
+            if (renewed := dict(pair for exchange in exchanges for pair in self._hashes(exchange))) == known:
+                return
+            self._rewriter.respell(known := renewed)
+            self._done.clear()
+
+    def rewrite(self, exchange: Exchange) -> Rewritten:
+        key = exchange.body, exchange.pieces, exchange.status == 206, media_type(exchange.headers)
+        if key not in self._done:
+            self._done[key] = self._rewrite(exchange)
+        return self._done[key]
+
+    def _rewrite(self, exchange: Exchange) -> Rewritten:
+        secrets: set[str] = set()
+        with self._source.open_body(exchange.body) as searched:
+            edits = self._edits(exchange, searched, secrets)
+            if not (first := next(edits, None)):
+                return Rewritten(exchange.body, exchange.pieces)
+            writer = BodyWriter(self._folder)
+            with self._source.open_body(exchange.body) as copied:
+                pieces = apply_edits(copied, chain([first], edits), writer.write, exchange.pieces)
+        return Rewritten(writer.finish(), pieces, frozenset(secrets))
+
+    def _edits(self, exchange: Exchange, body: IO[bytes], secrets: set[str]) -> Iterator[Edit]:
+        """Binary data and parts of a file hold or have offsets, so they keep their lengths."""
+        textual = re.search("^text/|json|xml|script|urlencoded|^$", media_type(exchange.headers))
+        rigid = exchange.status == 206 or not (textual or exchange.status == 101)
+        ends = list(accumulate(piece.size for piece in exchange.pieces))
+        for edit in self._rewriter.edits(body, code=is_code(exchange)):
+            secrets.add(edit.secret)
+            place = bisect.bisect_right(ends, edit.start)
+            yield (
+                same_length(edit) if rigid or (place < len(ends) and exchange.pieces[place].kind == "binary") else edit
+            )
+
+    def _hashes(self, exchange: Exchange) -> Iterator[tuple[str, str]]:
+        old = exchange.body
+        if is_code(exchange) and (new := self.rewrite(exchange).body) != old:
+            with self._source.open_body(old) as before, self.open(new) as after:
+                yield from zip(*(_digests(_chunks(file)) for file in (before, after)), strict=True)
+        elif "html" in media_type(exchange.headers) and old.size <= MAX_PARSED_BYTES:
+            page = read_body(self._source, old)
+            if "'sha" in header(exchange.headers, "content-security-policy") or b"'sha" in page:
+                for _, inline in _INLINE.findall(page.replace(b"\r\n", b"\n")):
+                    if (changed := self._rewriter.data(inline)) != inline:
+                        yield from zip(_digests(iter([inline])), _digests(iter([changed])), strict=True)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def _digests(chunks: Iterator[bytes]) -> list[str]:
+    hashes = [hashlib.sha256(), hashlib.sha384(), hashlib.sha512()]
+    for chunk in chunks:
+        for running in hashes:
+            running.update(chunk)
+    return [base64.b64encode(running.digest()).decode().rstrip("=") for running in hashes]

@@ -1,0 +1,64 @@
+"""The rules that a redacted snapshot needs: any password signs in, and so does a token that the site never gave out."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from weblica.core.exchange import Request
+from weblica.snapshots.fields import request_fields
+from weblica.snapshots.rules import Rule, Rules, Treatment, endpoint
+from weblica.snapshots.secrecy import names_token
+from weblica.snapshots.secret_search import Secrets, from_base64, own_name
+from weblica.snapshots.spellings import to_text
+
+_PASSWORD = "It held a password, which is not stored, so any will do."
+_TOKEN = "It held a token that the site did not give out, and that is not stored."
+
+
+def secret_rules(
+    requests: Iterable[Request], rules: Rules, found: Secrets, passwords: Collection[str], ungiven: Collection[str]
+) -> list[Rule]:
+    """A field gets one only if the secret is all of it, and if its name or all its values say that this is its job."""
+    named: dict[tuple[str, str], tuple[Treatment, str]] = {}
+    unnamed: dict[tuple[str, str], tuple[Treatment, str]] = {}
+    mixed = set()
+    for request in requests if passwords or ungiven else ():
+        place, fixed = rule_endpoint(request, rules), set(rules.signature(request).fixed)
+        held = found.password_fields(request)
+        for field, value in request_fields(request):
+            key, credential = (place, field), names_token(own_name(field))
+            if _is_password(value, passwords):
+                if credential or found.is_password_field(request, field):
+                    named[key] = "any", _PASSWORD
+                elif field in held or (value not in found.passwords and not field.startswith("path.")):
+                    unnamed[key] = "any", _PASSWORD
+                else:
+                    mixed.add(key)
+            elif value.removeprefix("Bearer ").rpartition(".")[2] in ungiven or value in ungiven:
+                if (field, value) in fixed and not field.startswith("path."):
+                    (named if credential else unnamed)[key] = "any" if credential else "random", _TOKEN
+            elif value:
+                mixed.add(key)
+    chosen = {key: verdict for key, verdict in unnamed.items() if key not in mixed} | named
+    return [rule for key, verdict in chosen.items() for rule in field_rule(*key, *verdict)]
+
+
+def field_rule(place: str, field: str, treat: Treatment, why: str) -> list[Rule]:
+    """Nothing for an address that a rule cannot name."""
+    with suppress(ValidationError):
+        return [Rule(endpoint=place, field=field, treat=treat, why=why)]
+    return []
+
+
+def rule_endpoint(request: Request, rules: Rules) -> str:
+    """With a star where the path is known to vary."""
+    starred = (rule.endpoint for rule in rules.covering(request) if (rule.field or "").startswith("path."))
+    return next(starred, endpoint(request))
+
+
+def _is_password(value: str, passwords: Collection[str]) -> bool:
+    if value in passwords:
+        return True
+    plain = to_text(from_base64(value.removeprefix("Basic "))) if 4 <= len(value) <= 512 else ""
+    return plain in passwords or plain.partition(":")[2] in passwords

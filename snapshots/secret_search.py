@@ -1,0 +1,270 @@
+"""Finds the secrets in a recording's traffic and start state."""
+
+import base64
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO, Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+from weblica.core.exchange import Exchange, Headers, Request, cookies, media_type
+from weblica.snapshots import mentions, secrecy
+from weblica.snapshots.contents import Contents
+from weblica.snapshots.fields import MAX_DEPTH, MAX_PARSED_BYTES, request_fields
+from weblica.snapshots.rewriting import CHUNK_BYTES
+from weblica.snapshots.roles import SAFE_METHODS
+from weblica.snapshots.rules import endpoint
+from weblica.snapshots.spellings import spellings, to_bytes, to_text
+
+_OVERLAP_BYTES = 32 << 10
+_LARGEST_PARSED_ANSWER = 256 << 10
+_BARE = re.compile(rb'"?([\w+/=.-]{16,2048})"?\s*')
+_SIGN_IN = re.compile(r"token|login|auth(?!or\b|ors)|session")
+_SIGNED = re.compile(r"(eyJ[\w-]+)\.([\w-]+)\.([\w-]{16,})", re.ASCII)
+
+
+class Secrets:
+    """Each secret, with the names of the fields in which it stood."""
+
+    def __init__(self) -> None:
+        self.passwords: dict[str, set[str]] = defaultdict(set)
+        self.tokens: dict[str, set[str]] = defaultdict(set)
+        self.logins: set[tuple[str, str]] = set()
+        """User and password, from Basic authentication and from addresses."""
+        self.schemes: set[tuple[str, str]] = set()
+        """The two halves of each other Authorization header."""
+        self._password_inputs: set[tuple[str, str]] = set()
+        self._keys: dict[tuple[str, str], set[str]] = defaultdict(set)
+
+    def search(self, contents: Contents, exchanges: list[Exchange]) -> None:
+        manifest = contents.manifest
+        self.in_text(to_bytes(manifest.start_url))
+        if storage := manifest.profile.storage:
+            for cookie in storage.cookies:
+                self._in_cookie(str(cookie.get("name")), str(cookie.get("value")), bool(cookie.get("httpOnly")))
+            self._in_data("", storage.origins, stored=True)
+        searched = set()
+        for exchange in exchanges:
+            self._in_headers(exchange.headers + exchange.request.headers)
+            if exchange.body.size and exchange.body.digest not in searched:
+                searched.add(exchange.body.digest)
+                with contents.open_body(exchange.body) as body:
+                    self._in_answer(exchange, body)
+        for request in sent_requests(contents, exchanges):  # after the pages, which say what their forms hold
+            self._in_request(request)
+        for first, *others in self._keys.values():  # a `key` that varies names content
+            if not others and len(first) >= 20 and secrecy.is_drawn(first):
+                self._add_token("key", first)
+
+    def in_text(self, text: bytes, *, code: bool = False) -> None:
+        for name, value in mentions.named_values(text):
+            if not code or secrecy.is_drawn(value):
+                self._in_named(name, value)
+        for token in mentions.signed_tokens(text):
+            self._add_token("", token)
+        for user, password in () if code else mentions.user_infos(text):
+            self._add_login(user, password)
+
+    def is_password_field(self, request: Request, field: str) -> bool:
+        """By its name, or because a recorded form which is sent there has it as a password input."""
+        name = own_name(field)
+        declared = (
+            field.startswith(("form.", "json.")) and (request.url.partition("?")[0], name) in self._password_inputs
+        )
+        return declared or secrecy.names_password(name)
+
+    def password_fields(self, request: Request) -> dict[str, str]:
+        """The fields that carry a known password as one. A user's name or a search may be the same word."""
+        holding = {field: value for field, value in request_fields(request) if value in self.passwords}
+        named = {field: value for field, value in holding.items() if self.is_password_field(request, field)}
+        if named or request.method in SAFE_METHODS:
+            return named
+        return {
+            field: value
+            for field, value in holding.items()
+            if not field.startswith("path.") and not secrecy.names_user(own_name(field))
+        }
+
+    def _in_request(self, request: Request) -> None:
+        self.in_text(to_bytes(request.url))
+        if request.body and b"\0" not in request.body[:1024]:
+            self.in_text(request.body)
+        for field, value in request_fields(request):
+            name = own_name(field)
+            if self.is_password_field(request, field) and not secrecy.is_flag(value) and value not in ("[]", "{}"):
+                self.passwords[value].add(name)
+            elif secrecy.names_token(name) and (token := value.removeprefix("Bearer ")):
+                self._in_credential(name, token)
+            elif name.lower() == "key" or (name == "code" and field.startswith(("query.", "form."))):
+                self._keys[endpoint(request), field].add(value)
+
+    def _in_headers(self, headers: Headers) -> None:
+        for name, value in cookies(headers).items():
+            self._in_cookie(name, value, False)
+        for name, value in headers:
+            if name.lower() == "set-cookie":
+                for line in value.splitlines():
+                    key, _, content = line.partition(";")[0].partition("=")
+                    self._in_cookie(key.strip(), content.strip(), "httponly" in line.lower())
+            elif name.lower().endswith("authorization"):
+                self._in_authorization(name, value)
+            elif secrecy.names_token(name) and not name.lower().startswith("access-control-"):
+                self._in_credential(name, value.removeprefix("Bearer "))
+            elif "=" in value or "@" in value or "eyJ" in value:
+                self.in_text(to_bytes(value))
+
+    def _in_authorization(self, name: str, value: str) -> None:
+        scheme, _, credential = value.strip().partition(" ")
+        if scheme.lower() == "basic" and b":" in (login := from_base64(credential)):
+            self._add_login(*to_text(login).split(":", 1))
+        elif proofs := re.findall(
+            r'(?:response|signature|token|credential|mac)="?([^",\s]+)', credential, re.IGNORECASE
+        ):
+            for proof in proofs:
+                self._in_credential(name, unquote(proof))
+        else:
+            self.schemes.add((scheme, credential.strip()))
+            self._in_credential(name, credential.strip() or (scheme if scheme.lower() != "bearer" else ""))
+
+    def _in_cookie(self, name: str, value: str, hidden: bool) -> None:
+        value = value.strip('"')
+        plain, named = unquote(value), secrecy.names_session(name)
+        if (data := _structure(plain)) is not None:
+            self._in_data(name, data, stored=True, guarded=named or hidden)
+        elif named and not secrecy.could_be_token(plain) and secrecy.is_drawn(value):
+            self._add_token(name, value)
+        elif named or secrecy.is_drawn(plain) or (hidden and secrecy.is_unusual(plain)):
+            self._in_credential(name, plain)
+            if plain in self.tokens and to_bytes(value) not in spellings(plain, plain):  # escaped in a way of its own
+                self._add_token(name, value)
+
+    def _in_answer(self, exchange: Exchange, body: IO[bytes]) -> None:
+        kind, window = media_type(exchange.headers), body.read(CHUNK_BYTES)
+        if exchange.status != 101 and (
+            b"\0" in window[:1024] or kind.startswith(("image/", "video/", "audio/", "font/"))
+        ):
+            return
+        if len(window) <= _LARGEST_PARSED_ANSWER and window.lstrip()[:1] in (b"{", b"["):
+            self._in_data("", data := _structure(to_text(window)))
+            if isinstance(data, dict) and exchange.request.method == "POST" and secrecy.is_drawn(str(data.get("key"))):
+                self._keys[endpoint(exchange.request), ""].add(str(data["key"]))
+        elif (bare := _BARE.fullmatch(window)) and _SIGN_IN.search(exchange.request.url.partition("?")[0]):
+            self._in_named("token", bare[1].decode())
+        action = exchange.request.url
+        while window:
+            self.in_text(window, code=is_code(exchange))
+            for tag, attributes in mentions.tags(window) if "html" in kind else ():
+                with suppress(ValueError):  # not an address
+                    action = urljoin(exchange.request.url, attributes.get("action")) if tag == "form" else action
+                self._in_tag(attributes, action)
+            window = window[-_OVERLAP_BYTES:] + more if (more := body.read(CHUNK_BYTES)) else b""
+
+    def _in_tag(self, attributes: dict[str, str], action: str) -> None:
+        name = attributes.get("name") or attributes.get("property") or attributes.get("id", "")
+        value = attributes.get("value") or attributes.get("content", "")
+        if attributes.get("type", "").lower() == "password":
+            self._password_inputs.add((urlsplit(action)._replace(query="", fragment="").geturl(), name))
+            self._in_named("password", value)
+        else:
+            self._in_named(name, value)
+
+    def _in_data(self, name: str, data: Any, *, stored: bool = False, guarded: bool = False, depth: int = 0) -> None:
+        """In what the browser `stored`, names count more freely. Whatever looks drawn is a secret if `guarded`."""
+        guarded |= stored and secrecy.names_session(name)
+        children: Iterable[tuple[str, Any]] = ()
+        if isinstance(data, dict):
+            label = next((data[key] for key in ("name", "key", "k") if isinstance(data.get(key), str)), name)
+            children = ((label if key in ("value", "valueEncoded", "v") else key, item) for key, item in data.items())
+        elif isinstance(data, list):
+            children = ((name, item) for item in data)
+        elif isinstance(data, str) and (inner := _structure(data)) is not None:
+            children = [(name, inner)]
+        elif isinstance(data, str):
+            value = data.strip('"').removeprefix("Bearer ")
+            if stored and (secrecy.names_token(name) or secrecy.names_password(name)):
+                self._in_credential(name, value)
+            elif (guarded and secrecy.is_drawn(value)) or (stored and _is_session(name, value)):
+                self._add_token(name, value)
+            else:
+                self._in_named(name, value)
+            if stored:
+                self.in_text(to_bytes(data))
+        for key, item in children if depth < MAX_DEPTH else ():
+            self._in_data(key, item, stored=stored, guarded=guarded, depth=depth + 1)
+
+    def _in_named(self, name: str, value: str) -> None:
+        """Sites also give labels and settings such names, so the value must look the part."""
+        named = secrecy.names_token(name) or secrecy.names_password(name)
+        if (named and secrecy.is_unusual(value)) or (name == "session" and secrecy.is_drawn(value)):
+            self._add_token(name, value)
+
+    def _in_credential(self, name: str, value: str) -> None:
+        if secrecy.could_be_token(value):
+            self._add_token(name, value)
+
+    def _add_login(self, user: str, password: str) -> None:
+        if secrecy.is_drawn(user):  # some services take a key as the user's name
+            self._add_token("", user)
+        if password:
+            self.passwords[password].add("password")
+            self.logins.add((user, password))
+
+    def _add_token(self, name: str, value: str) -> None:
+        if len(value) > MAX_PARSED_BYTES or not re.search("[A-Za-z0-9]", value):
+            return
+        if signed := _SIGNED.search(value):  # the page may read the claims, which are worthless unsigned
+            for part in signed.groups()[:2] if signed[3] not in self.tokens else ():
+                self.tokens[signed[3]].add(name)
+                self._in_data("", _structure(part))
+            for rest in filter(secrecy.is_drawn, (value[: signed.start()], value[signed.end() :])):
+                self._add_token(name, rest)
+            return
+        self.tokens[value].add(name)
+        for part in filter(secrecy.is_drawn, re.split(r"[^\w+/-]", value)):  # a page may send one part alone
+            self.tokens[part].add(name)
+
+
+def sent_requests(contents: Contents, exchanges: Iterable[Exchange]) -> Iterator[Request]:
+    """Every request, and every message that a page sent on a socket."""
+    for exchange in exchanges:
+        yield exchange.request
+        if any(piece.from_page for piece in exchange.pieces):
+            with contents.open_body(exchange.body) as body:
+                for piece in exchange.pieces:
+                    message = body.read(piece.size)
+                    if piece.from_page:
+                        yield Request("SEND", exchange.request.url, (), message)
+
+
+def own_name(field: str) -> str:
+    """`password` for `json.users.0.password`. A path's segments have none."""
+    kind, _, rest = field.rstrip("=").partition(".")
+    named = [part for part in rest.split(".") if not part.isdigit()]
+    return "" if kind == "path" or not named else named[-1].replace("~1", ".").replace("~0", "~")
+
+
+def is_code(exchange: Exchange) -> bool:
+    return bool(re.search("script|css", media_type(exchange.headers)))
+
+
+def _is_session(name: str, value: str) -> bool:
+    return secrecy.names_session(name) and secrecy.is_unusual(value)
+
+
+def _structure(text: str) -> Any:
+    """The JSON object or list that this is, plain or in base64, or else None."""
+    if packed := re.fullmatch(r"(?:base64-)?(eyJ[\w+/-]+)=*", text):
+        text = to_text(from_base64(packed[1]))
+    if text.lstrip()[:1] in ("{", "["):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return None
+
+
+def from_base64(text: str) -> bytes:
+    try:
+        return base64.urlsafe_b64decode(text.strip() + "==")
+    except ValueError:
+        return b""
