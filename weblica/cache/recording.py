@@ -12,7 +12,7 @@ from weblica.cache.decoding import Decoder
 from weblica.cache.heads import for_browser
 from weblica.cache.line import LineBase, make_headers, make_response, read_headers, read_request
 from weblica.cache.protocol import LineSetup
-from weblica.core.exchange import Exchange, Headers, Moment, Outcome, Piece, Request, header, media_type, without
+from weblica.core.exchange import Body, Exchange, Headers, Moment, Outcome, Piece, Request, header, media_type, without
 from weblica.core.urls import same_site
 from weblica.snapshots.roles import guess_role
 from weblica.snapshots.spool import BodyWriter, Spool
@@ -97,7 +97,9 @@ class Recording(LineBase):
         problem = flow.error.msg if flow.error else ""
         if passing.answered:
             self._store(passing, "cut" if problem or passing.overflowed else "complete", passing.decoder.problem)
-        elif re.search("client disconnected|cancelled|stream reset by client|connection killed", problem, re.IGNORECASE):
+        elif re.search(
+            "client disconnected|cancelled|stream reset by client|connection killed", problem, re.IGNORECASE
+        ):
             self._store(passing, "unanswered")
         else:
             self.report.failures[passing.request.url] = problem
@@ -111,7 +113,12 @@ class Recording(LineBase):
         super().close()
 
     def _refuses(self, request: Request) -> bool:
-        if not self.page.read_only or guess_role(request, self.setup.start_url, acting=self.page.acting) != "write":
+        if not self.page.read_only:
+            return False
+        # A script's GET can write too. Its answer would come too late to tell, so assume that it is obeyed.
+        by_script = request.method == "GET" and not request.is_navigation
+        obeyed = Exchange(request, 204, (), Body("", 0)) if by_script else None
+        if guess_role(request, self.setup.start_url, acting=self.page.acting, answer=obeyed) != "write":
             return False
         self.report.refused.append(f"{request.method} {request.url}")
         return True
