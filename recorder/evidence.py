@@ -7,14 +7,23 @@ from datetime import datetime, timedelta
 
 from weblica.cache.protocol import Pairing
 from weblica.core.traffic import Difference
-from weblica.recorder.probe import Prober
+from weblica.recorder.probe import Finding, Prober
+from weblica.snapshots.fields import names_item
 from weblica.snapshots.rules import Treatment
-from weblica.snapshots.values import as_time, looks_random
+from weblica.snapshots.values import SHORTEST_ID, as_time, far_apart, looks_random
+
+CLOCK_SHIFT_S = 67
+"""How far ahead a learning replay's clock is: past the next whole minute, and too little for a sign-in to expire."""
 
 _SLACK_S = 2
 _LOOSE_TOLERANCE_S = 30
 _GRAINS_S = (3600, 900, 300, 60, 30, 15, 10, 5)
-_TOKEN_NAME = re.compile(r"^header\.|tok|nonce|sig|sess|sid$|csrf|verif|viewstate|validation|form_?key|build_id", re.IGNORECASE)
+_TOKEN_NAME = re.compile(
+    r"tok|nonce|\bsig|signature|sess|sid$|csrf|verif|viewstate|validation|form_?(key|id)|build_id|visitor|guest|ticket|auth\b"
+    r"|cart_?(id)?s?$|basket_?(id)?s?$",
+    re.IGNORECASE,
+)
+_CONTENT_NAME = re.compile(r"product|item|sku|article|post|offer|variant|choice|answer|slug|\.id$", re.IGNORECASE)
 _DURATION_NAME = re.compile(r"elapsed|duration|dwell|uptime|time_?(on|spent|stamp)|[._](ms|t|ts|time)$|[a-z]Ms$")
 
 
@@ -42,33 +51,68 @@ class Case:
     def then(self) -> float:
         return self.started + self.pairing.exchange.asked.ms / 1000
 
+    @property
+    def label(self) -> str:
+        """The field's name. A path segment goes by the one before it."""
+        place, _, name = self.change["field"].partition(".")
+        return self.pairing.exchange.request.url.split("/")[1 + int(name)] if place == "path" else f"{place}.{name}"
+
+    async def probe(self, prober: Prober | None, value: str, *, echoed: bool) -> Finding:
+        """What the origin makes of the recorded request with this value in the field."""
+        if not prober or self.pairing.role != "read":
+            return "unknown"
+        change = Difference(field=self.change["field"], recorded=self.values[0], asked=value)
+        return await prober.compare(self.pairing.exchange, change, echoed=echoed)
+
 
 async def judge(case: Case, prober: Prober | None) -> Verdict | None:
     """None if the field may choose content. Without a prober, the origin is gone and only clear cases are decided."""
     recorded, asked = case.values
+    given_then, given_now = case.sent_then(recorded), asked in case.pairing.served
     then, now = as_time(recorded), as_time(asked)
-    if then is not None and now is not None and _follows_clock(case, then, now):
+    if then is not None and now is not None and _follows_clock(case, then, now) and not (given_then and given_now):
         return await _judge_time(case, then, now, prober)
-    field, long = case.change["field"], looks_random(recorded) and looks_random(asked)
-    if long and (case.sent_then(recorded) or asked in case.pairing.served):
-        own_to_each = recorded not in case.pairing.served and not case.sent_then(asked)
-        return (
-            Verdict("random", "a token that each visitor is given")
-            if own_to_each and _TOKEN_NAME.search(field)
-            else None
-        )
-    finding = await prober.compare(case.pairing.exchange, case.change) if prober else "unknown"
+    if min(len(recorded), len(asked)) >= SHORTEST_ID and (given_then or given_now):
+        return await _judge_given(case, prober)
+    # The answer for a neighbouring number may well differ in that number alone, so only a wide draw counts as echoed.
+    drawn = far_apart(recorded, asked) or _holds_clock(recorded, case.then)
+    finding = await case.probe(prober, asked, echoed=drawn)
+    if finding == "same" and not drawn:  # two products may both be "in stock"
+        finding = await case.probe(prober, "987654321" if asked.isdigit() else f"{asked}x7q", echoed=False)
     if finding == "same":
         return Verdict("random", "the origin gave the same answer to another value")
-    if finding == "unknown" and long and (case.pairing.role != "read" or not field.startswith("path.")):
-        return Verdict("random", "the page makes it up anew each time")
+    field = case.change["field"]
     if finding == "unknown" and _DURATION_NAME.search(field):
         return Verdict("any", "it measures how long the user took")
+    if finding == "unknown" and drawn and (case.pairing.role != "read" or not names_item(field) or len(asked) >= 16):
+        return Verdict("random", "the page makes it up anew each time")
     return None
 
 
+async def _judge_given(case: Case, prober: Prober | None) -> Verdict | None:
+    """A value from the site names content, unless each visitor got one of their own to send back."""
+    recorded, asked = case.values
+    if recorded in case.pairing.served or case.sent_then(asked) or not far_apart(recorded, asked):
+        return None
+    field, unguessable = case.change["field"], looks_random(recorded) and looks_random(asked)
+    aside = field.startswith("header.") or (case.pairing.role == "write" and not names_item(field) and unguessable)
+    is_token = _TOKEN_NAME.search(case.label) or (aside and not _CONTENT_NAME.search(case.label))
+    if is_token or await case.probe(prober, asked, echoed=False) == "same":
+        return Verdict("token", "a token that each visitor is given")
+    return None
+
+
+def _holds_clock(value: str, now: float) -> bool:
+    """Whether the clock is a part of it, in decimal or in base 36, as in `note-1700000000000`."""
+    numbers = [int(digits[:13]) for digits in re.findall(r"\d{13,}", value)]
+    numbers += [int(word[:8], 36) for word in re.findall(r"[0-9a-z]{8,}", value)]
+    return any(abs(number / 1000 - now) <= _LOOSE_TOLERANCE_S for number in numbers)
+
+
 def _follows_clock(case: Case, then: float, now: float) -> bool:
-    return 0 < now - then <= case.pairing.now - case.then + _grain(then, now) + _LOOSE_TOLERANCE_S
+    grain = _grain(then, now)
+    least, most = CLOCK_SHIFT_S - grain - _SLACK_S, case.pairing.now - case.then + grain + _LOOSE_TOLERANCE_S
+    return max(0, least) < now - then <= most
 
 
 def _grain(then: float, now: float) -> float:
@@ -80,16 +124,17 @@ async def _judge_time(case: Case, then: float, now: float, prober: Prober | None
     tolerance = max(_grain(then, now), _SLACK_S if drift <= _SLACK_S else _LOOSE_TOLERANCE_S)
     if not case.started - _SLACK_S <= then <= case.then + _SLACK_S:
         return Verdict("time", "a time that is worked out from the page's clock", tolerance)
-    change = Difference(field=case.change["field"], recorded=case.values[0], asked=_month_earlier(case.values[0]))
-    finding = await prober.compare(case.pairing.exchange, change) if prober else "unknown"
+    finding = await case.probe(prober, _much_earlier(case.values[0]), echoed=True)
     if finding == "differs":
         return Verdict("time", "the page's clock, and the origin answers otherwise for another time", tolerance)
     shown = "the origin gave the same answer for another time" if finding == "same" else "it stamps the request"
     return Verdict("clock", f"the page's clock; {shown}")
 
 
-def _month_earlier(value: str) -> str:
+def _much_earlier(value: str) -> str:
     """In the same notation."""
     if value[4] == "-":
         return f"{datetime.fromisoformat(value[:10]) - timedelta(days=30):%Y-%m-%d}{value[10:]}"
+    if not value[0].isdigit():
+        return re.sub(r"\d{4}", lambda year: str(int(year[0]) - 4), value, count=1)
     return f"{int(value[:10]) - 30 * 86_400}{value[10:]}"

@@ -1,7 +1,10 @@
 """Asks the origin whether a field of a read makes any difference to the answer."""
 
+import json
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal, Self
 from urllib.parse import quote, quote_plus
 
@@ -9,7 +12,7 @@ import aiohttp
 from yarl import URL
 
 from weblica.cache.certificates import trusted_authorities
-from weblica.cache.echo import Echo, Ids
+from weblica.cache.echo import Echo, Ids, echo_in_protocol
 from weblica.core.exchange import Exchange, Request, without
 from weblica.core.traffic import Difference
 from weblica.core.urls import same_site
@@ -18,6 +21,7 @@ from weblica.snapshots.roles import is_surely_read
 
 Finding = Literal["same", "differs", "unknown"]
 
+_SPELLINGS: list[Callable[[str], str]] = [str, quote_plus, *(partial(quote, safe=s) for s in ("", "()", "():,+/"))]
 _LARGEST = 8 << 20
 _DEADLINE = aiohttp.ClientTimeout(total=10)
 
@@ -38,8 +42,11 @@ class Prober:
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
 
-    async def compare(self, exchange: Exchange, change: Difference) -> Finding:
-        """The changed request goes between two unchanged ones, which show what differs from call to call anyway."""
+    async def compare(self, exchange: Exchange, change: Difference, *, echoed: bool) -> Finding:
+        """The changed request goes between two unchanged ones, which show what differs from call to call anyway.
+
+        With `echoed`, an answer may repeat the value anywhere and still be the same.
+        """
         request = exchange.request
         changed = _with_change(request, change)
         if not is_surely_read(request) or exchange.pieces or exchange.outcome != "complete" or changed == request:
@@ -52,8 +59,8 @@ class Prober:
             return "unknown"
         if other[0] != before[0]:
             return "differs"
-        echo = Echo(Ids(), [change])
-        return _compare(echo.body(before[1]), other[1], echo.body(after[1]))
+        echo = Echo(Ids(), [change]).body if echoed else partial(echo_in_protocol, differences=[change])
+        return _compare(*(_compact(body) for body in (echo(before[1]), other[1], echo(after[1]))))
 
     async def _send(self, request: Request) -> tuple[int, bytes]:
         headers = without(request.headers, "host", "content-length", "accept-encoding", "cookie")
@@ -79,7 +86,7 @@ def _with_change(request: Request, change: Difference) -> Request:
     place, _, name = change["field"].partition(".")
 
     def swap(text: str) -> str:
-        for spell in (str, quote_plus, lambda value: quote(value, safe="")):
+        for spell in _SPELLINGS:
             value = rf"(?<![\w.-]){re.escape(spell(old))}(?![\w.-])"
             for pattern in (rf"({re.escape(name.rpartition('.')[2])}(?:=|\":\s*\"?)){value}", f"(){value}"):
                 if found := re.search(pattern, text):
@@ -92,6 +99,14 @@ def _with_change(request: Request, change: Difference) -> Request:
         origin, path, query = re.split(r"(?<=[^/:])(/[^?]*)", request.url, maxsplit=1)
         return replace(request, url=origin + (swap(path) + query if place == "path" else path + swap(query)))
     return replace(request, body=swap(request.body.decode("latin-1")).encode("latin-1"))
+
+
+def _compact(body: bytes) -> bytes:
+    """Echoing may change the spacing of JSON."""
+    try:
+        return json.dumps(json.loads(body)).encode()
+    except (ValueError, RecursionError):
+        return body
 
 
 def _compare(before: bytes, other: bytes, after: bytes) -> Finding:

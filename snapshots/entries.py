@@ -96,7 +96,7 @@ def _write_names(writes: list[_Ask], started: float) -> list[str]:
         name = write_name(signature, started + ask.exchange.asked.ms / 1000)
         if request.method != "SEND":
             name += "".join(f"#{makers[value]}" for _, value in request_fields(request) if value in makers)
-            for value in (field.value for field in signature.loose if field.is_item_id):
+            for value in (loose.value for loose in signature.loose if loose.is_item_id):
                 makers.setdefault(value, f"{name[:12]}.{names.count(name)}")
         names.append(name)
     return names

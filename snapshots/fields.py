@@ -28,6 +28,16 @@ _BROWSER_HEADERS = re.compile(
 )
 _PACKET = re.compile(r"(\d\d(?:/[^,]*,)?)(\d*)([\[{].*)", re.DOTALL)  # socket.io: type and namespace, id, JSON
 
+_FORM = re.compile(r"[\w.%\[\]-]+=[^\s&]*(&[\w.%\[\]-]+=[^\s&]*)+")
+_ID_NAME = re.compile(
+    r"path\.\d+|(query|form|json)\.(.*[\W_])?((?i:u?u?id|guid|key)s?|[a-z]\w*(Id|ID|Key)s?)(\.[\d*]+)?"
+)
+_NOT_AN_ITEM = re.compile(
+    r"sess|request|req_?id|trace|span|correlation|device|tab|window|visit|user|message|msg|event|mutation|idempotency"
+    r"|packet|api",
+    re.IGNORECASE,
+)
+
 
 class _Number(str):
     """A JSON number, kept as it was written."""
@@ -49,6 +59,11 @@ def request_fields(request: Request) -> list[Field]:
 def general_name(name: str) -> str:
     """The name that rules use: one for all the items of a list."""
     return name if name.startswith("path.") else re.sub(r"(?<=\.)\d+(?=\.|$)", "*", name)
+
+
+def names_item(name: str) -> bool:
+    """Whether a field of this name holds the id of a thing, rather than of a request or a visitor."""
+    return bool(_ID_NAME.fullmatch(name)) and not _NOT_AN_ITEM.search(name.rpartition(".")[2])
 
 
 def _pairs(prefix: str, text: str) -> Iterator[Field]:
@@ -97,7 +112,7 @@ def _body_fields(request: Request) -> list[Field]:
         return fields
     if packet := _PACKET.fullmatch(text):
         return [("packet", packet[1]), ("packet.id", packet[2]), *_nested("json", packet[3])]
-    if kind == "application/x-www-form-urlencoded":
+    if kind == "application/x-www-form-urlencoded" or _FORM.fullmatch(text):  # a script's string goes as text/plain
         return list(_pairs("form", text))
     return [("body", text)]
 

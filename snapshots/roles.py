@@ -20,16 +20,17 @@ def _words(text: str) -> frozenset[str]:
 
 _WRITING = _words(
     "add append approve archive buy cancel checkout clear complete confirm create delete destroy dislike empty "
-    "favorite follow insert like logoff logout mark move order pay place publish purchase put remove rename reset "
+    "decrement downvote favorite follow increment insert like logoff logout mark move order pay place publish purchase put remove rename reset "
     "save send set signout star store submit subscribe toggle unfollow unsubscribe update upvote vote write"
 )
+_ALSO_NOUNS = _words("archive buy checkout complete empty mark order pay place purchase save send store submit write")
 _READING = _words(
-    "autocomplete count fetch filter find get list lookup msearch preview qsearch queries query read search "
+    "autocomplete count fetch filter find get list load lookup msearch preview qsearch queries query read search "
     "suggest suggestions typeahead validate"
 )
 _QUERY_FIELDS = _words("q query search term terms keyword keywords filter filters page offset cursor after sort")
 _QUERY_EXTRAS = _words("limit size per per_page perpage pagesize page_size order dir direction category lang locale")
-_OPERATION_FIELDS = re.compile(r"(query|form|json)\.(action|do|op|cmd|call|method|type|event)|json\.0")
+_OPERATION_FIELDS = re.compile(r"(query|form|json)\.(action|do|op|cmd|call|method|type|event|operationName)|json\.0")
 _ANALYTICS_HOSTS = re.compile(
     r"(^|\.)(google-analytics\.com|analytics\.google\.com|googletagmanager\.com|doubleclick\.net|googlesyndication\.com"
     r"|googleadservices\.com|connect\.facebook\.net|hotjar\.(com|io)|segment\.(io|com)|mixpanel\.com|amplitude\.com"
@@ -40,7 +41,9 @@ _ANALYTICS_PATHS = re.compile(
     r"/(g/collect|collect|beacon|telemetry|rum|pageview|heartbeat|(matomo|piwik)\.php|pixel(\.gif)?|csp-report)/?$"
 )
 _REPORTING_PATHS = re.compile(r"/(analytics|track|tracking|ping|keepalive|metrics|vitals)(/(events?|collect))?/?$")
-_KEEPALIVE = re.compile(rb'[2356](probe)?|"?(ping|pong)"?|\{\s*"\w+"\s*:\s*"(ping|pong|heartbeat)".{0,80}\}', re.IGNORECASE)
+_KEEPALIVE = re.compile(
+    rb'[2356](probe)?|"?(ping|pong)"?|\{\s*"\w+"\s*:\s*"(ping|pong|heartbeat)".{0,80}\}', re.IGNORECASE
+)
 
 
 def is_analytics(request: Request, start_url: str) -> bool:
@@ -69,7 +72,7 @@ def is_static(request: Request, status: int, headers: Headers) -> bool:
 def is_surely_read(request: Request) -> bool:
     """Safe to send to the origin once more."""
     if request.method in SAFE_METHODS:
-        return not request.is_socket and not _verbs(request) & _WRITING
+        return not request.is_socket and not _verbs(request) & _WRITING and not _commands(request)
     return request.method == "POST" and _graphql(request) == "read"
 
 
@@ -78,23 +81,32 @@ def guess_role(request: Request, start_url: str, *, acting: bool = True, answer:
     if is_analytics(request, start_url) or is_keepalive(request):
         return "beacon"
     if request.method in SAFE_METHODS:
-        return "write" if acting and answer and _link_acts(answer) and same_site(request.url, start_url) else "read"
+        by_user = acting or (request.is_navigation and answer and answer.asked.step)
+        return "write" if by_user and answer and _link_acts(answer) and same_site(request.url, start_url) else "read"
     if role := _graphql(request):
         return role if acting else "read"
     verbs = _verbs(request)
-    if verbs & _WRITING and (acting or request.method == "POST"):
+    if verbs & _WRITING and (acting or request.method == "POST") and not _is_getter(request):
         return "write"
+    if header(request.headers, "sec-fetch-mode") == "no-cors" and request.method == "POST":  # sendBeacon
+        return "beacon"
     if not acting:
         return "read"
     answered_in_place = answer is None or answer.status in (200, 101)
-    asks = request.method in ("POST", "SEND") and (verbs & _READING or _has_only_query_fields(request))
+    asks = request.method in ("POST", "SEND") and (_says_read(request) or _has_only_query_fields(request))
     return "read" if asks and answered_in_place else "write"
 
 
 def _link_acts(exchange: Exchange) -> bool:
-    """A link such as `/cart/add?id=7` or `/logout`: it names a change, and sends the visitor on."""
+    """A link such as `/cart/add?id=7` or `/logout`: it names a change, and its answer is more than a form."""
     request = exchange.request
-    if request.method != "GET" or exchange.status not in (302, 303) or not (verbs := _verbs(request)) & _WRITING:
+    if request.method != "GET" or is_static(request, exchange.status, exchange.headers):
+        return False
+    if exchange.status in (200, 201, 204):  # a bare `/posts/add` only shows the form
+        has_object = "?" in request.url or not _names(request)[0].endswith(tuple(_WRITING))
+        acted = has_object or media_type(exchange.headers) != "text/html" or header(exchange.headers, "set-cookie")
+        return _commands(request) and bool(acted)
+    if exchange.status not in (302, 303, 307) or not ((verbs := _verbs(request)) & _WRITING or _commands(request)):
         return False
     target = urljoin(request.url, header(exchange.headers, "location"))
     only_redirects = target.rstrip("/") == request.url.rstrip("/") or re.search(
@@ -103,19 +115,57 @@ def _link_acts(exchange: Exchange) -> bool:
     return bool(verbs & {"logout", "logoff", "signout"}) or not only_redirects
 
 
-def _verbs(request: Request) -> set[str]:
-    """The words of the last named path segment and of fields that name an operation."""
+def names_operation(field: str) -> bool:
+    return bool(_OPERATION_FIELDS.fullmatch(field))
+
+
+def _names(request: Request) -> list[str]:
+    """The last named path segment, then the fields that name an operation: each as lower-case words."""
     path = "" if request.method == "SEND" else urlsplit(request.url).path
-    names = [segment for segment in path.split("/") if segment and not re.search(r"\d", segment)][-1:]
-    names += [value[:80] for name, value in request_fields(request) if _OPERATION_FIELDS.fullmatch(name)]
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(names)).lower()
-    return set(re.findall(r"[a-z]+", re.sub(r"(log|sign)[\W_]out", r"\1out", spaced)))
+    names = [segment for segment in path.split("/") if segment and not re.search(r"\d", segment)][-1:] or [""]
+    names += [value[:80] for name, value in request_fields(request) if names_operation(name)]
+    return [_spaced(name) for name in names]
+
+
+def _spaced(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return " ".join(re.findall(r"[a-z]+", re.sub(r"(log|sign)[\W_]out", r"\1out", spaced)))
+
+
+def _verbs(request: Request) -> set[str]:
+    return {word for name in _names(request) for word in name.split()}
+
+
+def _commands(request: Request) -> bool:
+    """Whether the URL gives an order, as `/cart/add/7` and `?do=delete` do, but no title and no file's name."""
+    segments = [segment for segment in urlsplit(request.url).path.split("/") if segment][-2:]
+    if segments and re.search(r"\.(?!php$|aspx?$|jsp$|cgi$|do$)\w+$", segments[-1]):
+        return False
+    names = [name.split() for name in (*map(_spaced, segments), *_names(request)[1:])]
+    return any(0 < len(name) <= 3 and name[0] in _WRITING - _ALSO_NOUNS for name in names)
+
+
+def _is_getter(request: Request) -> bool:
+    """`getOrder` reads, though `order` alone would write."""
+    words = _names(request)[-1].split()
+    getter = len(words) > 1 and words[0] in _READING and not {"or", "and"} & set(words)
+    return getter and request.method in ("POST", "SEND")
+
+
+def _says_read(request: Request) -> bool:
+    """`list` and `count` are also things that a POST adds to, so by themselves they say too little."""
+    if (verbs := _verbs(request)) in ({"list"}, {"count"}) and request.method == "POST":
+        return bool(names := _body_names(request)) and names <= _QUERY_FIELDS | _QUERY_EXTRAS
+    return bool(verbs & _READING)
+
+
+def _body_names(request: Request) -> set[str]:
+    fields = request_fields(request)
+    return {name.split(".")[1].rstrip("=").lower() for name, _ in fields if name[:5] in ("form.", "json.")}
 
 
 def _has_only_query_fields(request: Request) -> bool:
-    names = {
-        name.split(".")[1].rstrip("=").lower() for name, _ in request_fields(request) if name[:5] in ("form.", "json.")
-    }
+    names = _body_names(request)
     return bool(names & _QUERY_FIELDS) and names <= _QUERY_FIELDS | _QUERY_EXTRAS
 
 

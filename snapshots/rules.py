@@ -13,13 +13,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Request
-from weblica.snapshots.fields import general_name, request_fields
-from weblica.snapshots.values import as_time, looks_random, shape
+from weblica.snapshots.fields import general_name, names_item, request_fields
+from weblica.snapshots.values import SHORTEST_ID, as_time, could_be_random, shape
 
 RULES_VERSION = 1
 
 Role = Literal["read", "write", "beacon"]
-Treatment = Literal["random", "clock", "time", "any", "ignore"]
+Treatment = Literal["random", "token", "clock", "time", "any", "ignore"]
 
 # Guards against forgery and tracing labels never choose content, on any site.
 _NEVER_MATTERS = re.compile(
@@ -28,12 +28,15 @@ _NEVER_MATTERS = re.compile(
     re.IGNORECASE,
 )
 
+_FUNCTION = re.compile(r"[A-Za-z_$][\w$.]*")
+
 
 class Rule(BaseModel):
     """For one endpoint, either how to treat a field or what role its requests have.
 
     - `random`: any value of the same shape matches, and is echoed where the answer repeats it.
-    - `clock`: any time matches.
+    - `token`: the same, for a value that the site gives each visitor. It never names an item.
+    - `clock`: any reading of the page's clock matches.
     - `time`: a time matches if it is as far from the page's clock, give or take `tolerance` seconds.
     - `any`: any value matches, and is echoed.
     - `ignore`: the same, but the field may be absent too and is not echoed.
@@ -46,6 +49,10 @@ class Rule(BaseModel):
     field: str | None = None
     treat: Treatment | None = None
     tolerance: float = Field(2, ge=0)
+    prefix: int = Field(0, ge=0)
+    """How many words at the start of a `random` value still count, as the 2 of `report-7-x8Kq2`."""
+    keep: tuple[str, ...] = ()
+    """Values that match only themselves, such as the ids of items that the site already had."""
     role: Role | None = None
     why: str = ""
 
@@ -63,6 +70,11 @@ class Loose(NamedTuple):
     value: str
     treat: Treatment
     tolerance: float
+
+    @property
+    def is_item_id(self) -> bool:
+        """The page made this up to name something, and may name it again later."""
+        return self.treat in ("random", "clock") and len(self.value) >= SHORTEST_ID and names_item(self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,11 +120,12 @@ class Rules:
         for name, value in fields:
             rule = (by_field.get(name) or by_field.get(general_name(name))) if by_field else None
             treat = rule.treat if rule else _by_convention(name, value, names)
-            if treat is None or not _fits(treat, name, value):
+            if treat is None or not _fits(treat, name, value) or (rule and value in rule.keep):
                 fixed.append((name, value))
             elif treat != "ignore":
                 loose.append(Loose(name, value, treat, rule.tolerance if rule else 0))
-                fixed.append((name, f"<{shape(value) if treat == 'random' else treat}>"))
+                mask = shape(value, rule.prefix) if rule and treat == "random" else treat
+                fixed.append((name, f"<{mask}>"))
         parts = urlsplit(request.url)
         text = json.dumps([request.method, parts.scheme, parts.netloc, fixed])
         return Signature(hashlib.sha256(text.encode()).hexdigest()[:32], tuple(fixed), tuple(loose))
@@ -139,10 +152,17 @@ def endpoint(request: Request) -> str:
     return f"{request.method} {request.url.partition('?')[0]}"
 
 
+def is_callback(name: str, value: str) -> bool:
+    """Whether this field names the function that a JSONP answer calls. `cb` may also be a checkbox."""
+    named = re.fullmatch(r"query\.(callback|jsonp|json_?callback|jsonp_?callback)", name, re.IGNORECASE)
+    return bool(named or (name == "query.cb" and re.search(r"\d", value))) and bool(_FUNCTION.fullmatch(value))
+
+
 def _fits(treat: Treatment, name: str, value: str) -> bool:
     if treat in ("clock", "time"):
         return as_time(value) is not None
-    return treat != "random" or not name.startswith("path.") or looks_random(value)  # a word is another endpoint
+    in_path = treat in ("random", "token") and name.startswith("path.")
+    return not in_path or could_be_random(value)  # a word is another endpoint
 
 
 def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
@@ -150,6 +170,6 @@ def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
     engine_io = "query.EIO" in names
     if _NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t"):
         return "ignore"
-    jsonp = name in ("query.callback", "query.jsonp", "query.jsoncallback") and re.fullmatch(r"[\w$.]+", value)
-    call_id = (name == "packet.id" and value) or (name == "json.id" and "json.jsonrpc" in names)
-    return "any" if jsonp or call_id or (engine_io and name == "query.sid") else None
+    json_rpc = re.fullmatch(r"json(\.\d+)?\.id", name) and f"{name[:-2]}jsonrpc" in names
+    call_id = (name == "packet.id" and value) or json_rpc
+    return "any" if is_callback(name, value) or call_id or (engine_io and name == "query.sid") else None

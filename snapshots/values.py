@@ -3,26 +3,36 @@
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from os.path import commonprefix
 
 from weblica.core.exchange import Body, Exchange
 
-_LARGEST_SEARCHED = 4 << 20
+LARGEST_SEARCHED = 4 << 20
+SHORTEST_ID = 5
+"""A shorter value could stand anywhere by chance."""
 
 _EPOCH = re.compile(r"\d{10}(\d{3}){0,3}(\.\d+)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.{0,20}")
+_SPELLED = re.compile(r"[A-Z][a-z]{2},? (\w+ \w+ \d{4} \d\d:\d\d:\d\d) GMT([+-]\d{4})?( \(.*\))?")  # a JavaScript Date
+_TOKEN = re.compile(r"[\w+/=.:%-]+")
+_RUN = re.compile(r"[\w.:+-]+")
 
 
 def as_time(value: str) -> float | None:
-    """Seconds since 1970, from an ISO date and time or a count of seconds, milli-, micro- or nanoseconds."""
+    """Seconds since 1970, from a date and time or from a count of seconds, milli-, micro- or nanoseconds."""
     if _EPOCH.fullmatch(value):
         return float(value) / float(10 ** (len(value.partition(".")[0]) - 10))
-    if _ISO.fullmatch(value):
-        try:
+    try:
+        if _ISO.fullmatch(value):
             moment = datetime.fromisoformat(value)
-        except ValueError:
+        elif spelled := _SPELLED.fullmatch(value):
+            moment = parsedate_to_datetime(f"{spelled[1]} {spelled[2] or '+0000'}")
+        else:
             return None
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return None
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def looks_random(value: str) -> bool:
@@ -33,20 +43,42 @@ def looks_random(value: str) -> bool:
     return bool(re.search(r"\d{8}", value)) or (len(value) >= 6 and mixed >= 1) or len(value) >= 20
 
 
-def shape(value: str) -> str:
-    """`x` for anything that could be one token. Other text keeps its punctuation, with `x` for each word."""
-    return "x" if re.fullmatch(r"[\w+/=.:%-]+", value) else re.sub(r"[^\W_]+", "x", value)
+def could_be_random(value: str) -> bool:
+    """Weaker than `looks_random`: anything but a word or a small number."""
+    gibberish = len(value) >= 6 and re.search(r"[b-df-hj-np-tv-xz]{4}|^[a-f]+$", value)
+    return looks_random(value) or bool(gibberish) or (len(value) >= 4 and bool(re.search(r"\d", value)))
+
+
+def far_apart(one: str, other: str) -> bool:
+    """Two random draws differ in many places. Two numbers of neighbouring products, however long, do not."""
+    start = len(commonprefix([one, other]))
+    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))
+    cores = [value[start : len(value) - end] for value in (one, other)]
+    return all(len(core) >= 4 + core.isdigit() and not re.search(r"\s", core) for core in cores)
+
+
+def words(token: str) -> list[str]:
+    return re.split(r"[\W_]+", token)
+
+
+def shape(value: str, prefix: int = 0) -> str:
+    """A value with `*` for its random parts. One token is random throughout, after its first `prefix` words."""
+    if _TOKEN.fullmatch(value):
+        return " ".join([*words(value)[:prefix], "*"])
+    return _RUN.sub(lambda run: "*" if looks_random(run[0]) or re.search(r"\d:\d\d:\d", run[0]) else run[0], value)
 
 
 def was_sent(value: str, exchanges: Iterable[Exchange], read: Callable[[Body], bytes]) -> bool:
-    """Whether the site itself gave out this value, in an answer to a request that did not bring it."""
+    """Whether, in these exchanges, the site gave out this value before any request brought it."""
     needle = value.encode("utf-8", "surrogateescape")
     whole = re.compile(rb"(?<![A-Za-z0-9])" + re.escape(needle) + rb"(?![A-Za-z0-9])")
     for exchange in exchanges:
         request = exchange.request
-        if exchange.body.size > _LARGEST_SEARCHED or request.is_socket or request.method == "SEND":
+        if exchange.body.size > LARGEST_SEARCHED or request.is_socket or request.method == "SEND":
             continue
+        if len(needle) >= SHORTEST_ID and whole.search(f"{request.url} {request.headers} ".encode() + request.body):
+            return False
         answer = repr(exchange.headers).encode() + read(exchange.body)
-        if needle in answer and whole.search(answer) and needle not in request.url.encode() + request.body:
+        if needle in answer and whole.search(answer):
             return True
     return False

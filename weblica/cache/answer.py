@@ -7,12 +7,16 @@ from typing import Self
 from weblica.cache.echo import Echo, Ids
 from weblica.cache.heads import for_browser, with_cookie_lifetimes
 from weblica.cache.matcher import Match, Matcher
-from weblica.cache.nearest import loose_differences
+from weblica.cache.nearest import for_showing, loose_differences
 from weblica.cache.relay import Head
+from weblica.cache.variants import other_choices
 from weblica.core.exchange import Headers, Request, without
-from weblica.core.traffic import Difference
+from weblica.core.traffic import Difference, Inexact
 from weblica.snapshots.entries import Entry
-from weblica.snapshots.rules import Signature
+from weblica.snapshots.fields import names_item
+from weblica.snapshots.roles import is_static
+from weblica.snapshots.rules import Signature, Treatment
+from weblica.snapshots.values import SHORTEST_ID
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,38 @@ class Answer:
 
     @cached_property
     def echo(self) -> Echo:
-        return Echo(self.ids, self.differences)
+        return Echo(
+            self.ids,
+            [difference for difference in self.differences if self._treat(difference) != "time"],
+            self.matcher.items.in_visit(self.match.entry.exchange.visit),
+        )
+
+    def note_ids(self) -> None:
+        """Remembers what this request made up, since later requests and answers speak of it too."""
+        entry = self.match.entry
+        if self.request.method == "GET" and not self.request.is_socket and entry.role != "write":
+            return
+        for difference in self.differences:
+            field, recorded, asked = difference["field"], difference["recorded"] or "", difference["asked"] or ""
+            treat = self._treat(difference)
+            by_http = entry.role == "write" and self.request.method != "SEND"
+            if by_http and names_item(field) and treat != "any":
+                if treat is None and len(asked) >= SHORTEST_ID:  # the matcher binds those that a rule covers
+                    self.matcher.items.bind(entry.exchange.visit, recorded, asked)
+            elif treat != "token":
+                self.ids.learn([difference])
+
+    def caveat(self) -> Inexact | None:
+        """How the answer falls short of a recording of these very bytes in this very state."""
+        request, exchange = self.request, self.match.entry.exchange
+        asset = is_static(request, exchange.status, exchange.headers)
+        choices = [] if asset else other_choices(request, exchange)
+        why = self.match.caveat or ("approximate" if choices else "rule" if self.differences else None)
+        shown = for_showing(self.differences + choices)
+        return Inexact(method=request.method, url=request.url, why=why, differences=shown) if why else None
+
+    def _treat(self, difference: Difference) -> Treatment | None:
+        return next((field.treat for field in self.signature.loose if field.name == difference["field"]), None)
 
     def with_entry(self, entry: Entry) -> Self:
         return replace(self, match=replace(self.match, entry=entry))

@@ -8,72 +8,105 @@ from urllib.parse import quote
 
 from weblica.core.exchange import Headers, Request
 from weblica.core.traffic import Difference
-from weblica.snapshots.values import as_time
+from weblica.snapshots.rules import is_callback
+from weblica.snapshots.values import SHORTEST_ID, as_time
 
-SHORTEST_ID = 8
-"""A shorter value could stand anywhere by chance, so it is echoed only where a protocol puts it."""
+_UNMISTAKABLE = 8
+"""A value this long is swapped even inside a longer word."""
 
 
 class Ids:
-    """The ids that this episode's writes and sockets made up. Later requests and answers speak of them too."""
+    """The ids, other than those of items, that this episode's writes and sockets made up, such as a session's."""
 
     def __init__(self) -> None:
         self._recorded: dict[bytes, bytes] = {}
         self.asked: dict[bytes, bytes] = {}
 
     def learn(self, differences: Iterable[Difference]) -> None:
-        for recorded, asked in _long_pairs(differences).items():
-            if as_time(recorded.decode("latin-1")) is None:
+        for recorded, asked in _pairs(differences).items():
+            if len(recorded) >= _UNMISTAKABLE and as_time(recorded.decode("latin-1")) is None:
                 self._recorded[asked], self.asked[recorded] = recorded, asked
 
     def as_recorded(self, request: Request) -> Request:
-        if not self._recorded:
-            return request
-        url, headers = _swap_text(request.url, self._recorded), _swap_headers(request.headers, self._recorded)
-        return replace(request, url=url, headers=headers, body=_swap(request.body, self._recorded))
+        return swap_request(request, self._recorded)
 
 
 class Echo:
-    """Rewrites one answer."""
+    """Rewrites one answer. `items` leads from the ids of the items in its visit to this episode's."""
 
-    def __init__(self, ids: Ids, differences: list[Difference]) -> None:
-        self._ids, self._differences = ids, differences
-        self._own = _long_pairs(differences)
+    def __init__(self, ids: Ids, differences: list[Difference], items: Mapping[str, str] | None = None) -> None:
+        self._ids, self._differences, self._items = ids, differences, {} if items is None else items
+        self._own = _pairs(differences)
 
     def headers(self, headers: Headers) -> Headers:
-        return _swap_headers(headers, self._ids.asked | self._own)
+        return _swap_headers(headers, self._all())
 
     def body(self, body: bytes) -> bytes:
-        for difference in self._differences:
-            if (recorded := difference["recorded"]) and (asked := difference["asked"]):
-                body = _in_protocol(body, difference["field"], _bytes(recorded), _bytes(asked))
-        return _swap(body, self._ids.asked | self._own)
+        pairs = self._all()
+        rest = [d for d in self._differences if _bytes(d["recorded"] or "") not in pairs]
+        return _swap(echo_in_protocol(body, rest), pairs)
+
+    def _all(self) -> dict[bytes, bytes]:
+        return self._ids.asked | self._own | spellings(self._items)
 
 
-def _in_protocol(body: bytes, field: str, recorded: bytes, asked: bytes) -> bytes:
-    if field == "json.id" and body.lstrip()[:1] == b"{":
-        try:
-            reply = json.loads(body)
-        except ValueError:
-            return body
-        if str(reply.get("id")).encode() == recorded and len(recorded) < SHORTEST_ID:
-            number = isinstance(reply["id"], int) and asked.isdigit()
-            return json.dumps(reply | {"id": int(asked) if number else asked.decode()}).encode()
-    elif field == "packet.id":
-        return re.sub(rb"\A(\d\d(?:/[^,]*,)?)" + re.escape(recorded) + rb"(?=\[)", lambda m: m[1] + asked, body)
-    elif field.startswith("query."):  # JSONP, perhaps as `typeof name === 'function' && name(...)`
-        call = re.match(rb"[^(]{0,200}?(?<![\w$.])" + re.escape(recorded) + rb"\s*\(", body)
-        return call[0].replace(recorded, asked) + body[call.end() :] if call else body
-    return body
+def echo_in_protocol(body: bytes, differences: Iterable[Difference]) -> bytes:
+    """Echoes only where a protocol puts a value: a JSONP call, a packet's id, or the field of that name in JSON."""
+    in_json: dict[tuple[str, str], str] = {}
+    for difference in differences:
+        field, recorded, asked = difference["field"], difference["recorded"], difference["asked"]
+        if not recorded or not asked:
+            continue
+        old, new = re.escape(_bytes(recorded)), _bytes(asked)
+        if field == "packet.id":
+            if packet := re.match(rb"(\d\d(?:/[^,]*,)?)" + old + rb"(?=\[)", body):
+                body = packet[1] + new + body[packet.end() :]
+        elif field.startswith("query.") and (call := re.match(rb"[^(]{0,200}?(?<![\w$.])" + old + rb"\s*\(", body)):
+            # perhaps as `typeof name === 'function' && name(...)`
+            body = new.join(re.split(rb"(?<![\w$])" + old + rb"(?![\w$])", call[0])) + body[call.end() :]
+        elif name := re.fullmatch(r"(?:query|form|json(?:\.\d+)?)\.([^.]+)", field):
+            in_json[name[1], recorded] = asked
+    return _in_json(body, in_json) if in_json else body
 
 
-def _long_pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
+def spellings(pairs: Mapping[str, str]) -> dict[bytes, bytes]:
+    """The pairs as they stand in a URL, and as they stand elsewhere."""
+    quoted = {quote(_bytes(old), safe="").encode(): quote(_bytes(new), safe="").encode() for old, new in pairs.items()}
+    return quoted | {_bytes(old): _bytes(new) for old, new in pairs.items()}
+
+
+def swap_request(request: Request, pairs: Mapping[bytes, bytes]) -> Request:
+    if not pairs:
+        return request
+    url, headers = _swap_text(request.url, pairs), _swap_headers(request.headers, pairs)
+    return replace(request, url=url, headers=headers, body=_swap(request.body, pairs))
+
+
+def _in_json(body: bytes, swaps: Mapping[tuple[str, str], str]) -> bytes:
+    """In one object, or in each of a batch of JSON-RPC replies."""
+    if not any(_bytes(f'"{name}"') in body for name, _ in swaps):
+        return body
+    try:
+        content = json.loads(body)
+    except (ValueError, RecursionError):
+        return body
+    replies = [r for r in content if isinstance(r, dict) and "jsonrpc" in r] if isinstance(content, list) else [content]
+    changed = False
+    for reply in (reply for reply in replies if isinstance(reply, dict)):
+        for name, value in reply.items():
+            if isinstance(value, str | int) and (asked := swaps.get((name, str(value)))):
+                reply[name], changed = int(asked) if isinstance(value, int) and asked.isdecimal() else asked, True
+    return json.dumps(content).encode() if changed else body
+
+
+def _pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
     pairs = {}
     for difference in differences:
-        if (recorded := difference["recorded"]) and (asked := difference["asked"]) and len(recorded) >= SHORTEST_ID:
-            pairs[quote(_bytes(recorded), safe="").encode()] = quote(_bytes(asked), safe="").encode()
-            pairs[_bytes(recorded)] = _bytes(asked)
-    return {recorded: asked for recorded, asked in pairs.items() if len(asked) >= SHORTEST_ID}
+        recorded, asked = difference["recorded"] or "", difference["asked"] or ""
+        shortest = _UNMISTAKABLE if is_callback(difference["field"], recorded) else SHORTEST_ID  # it may be a word
+        if min(len(recorded), len(asked)) >= shortest:
+            pairs[recorded] = asked
+    return spellings(pairs)
 
 
 def _swap(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
@@ -82,8 +115,11 @@ def _swap(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
         found = [old for old in found if len(old) == len(pairs[old])]
     if not found:
         return data
-    choices = b"|".join(map(re.escape, sorted(found, key=len, reverse=True)))
-    return re.sub(rb"(?<!\d)(?:" + choices + rb")(?!\d)", lambda match: pairs[match[0]], data)
+    patterns = []
+    for old in sorted(found, key=len, reverse=True):
+        edge = rb"\d" if len(old) >= _UNMISTAKABLE else rb"[A-Za-z\d]"
+        patterns.append(rb"(?:(?<!%b)|(?<=%%[\dA-F]{2}))%b(?!%b)" % (edge, re.escape(old), edge))
+    return re.sub(b"|".join(patterns), lambda match: pairs[match[0]], data)
 
 
 def _swap_text(text: str, pairs: Mapping[bytes, bytes]) -> str:

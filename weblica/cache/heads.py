@@ -28,9 +28,8 @@ def for_browser(request: Request, status: int, headers: Headers) -> Headers:
 
 def with_cookie_lifetimes(headers: Headers, recorded_at: float) -> Headers:
     """Each cookie lives, or is deleted, as it did on the day of the recording."""
-    return tuple(
-        (name, _relative(value, recorded_at) if name.lower() == "set-cookie" else value) for name, value in headers
-    )
+    sent = _date(header(headers, "date")) or recorded_at  # the page's clock may have been far from the server's
+    return tuple((name, _relative(value, sent) if name.lower() == "set-cookie" else value) for name, value in headers)
 
 
 def _relative(cookie: str, recorded_at: float) -> str:
@@ -42,10 +41,8 @@ def _relative(cookie: str, recorded_at: float) -> str:
         lifetime = expires - recorded_at
     else:
         return cookie
-    if lifetime <= 0:
-        return cookie
     kept = [part for part in attributes if part.partition("=")[0].strip().lower() not in ("expires", "max-age")]
-    return ";".join([first, *kept, f" Max-Age={max(round(lifetime), _SHORTEST_COOKIE_S)}"])
+    return ";".join([first, *kept, f" Max-Age={max(round(lifetime), _SHORTEST_COOKIE_S) if lifetime > 0 else 0}"])
 
 
 def _date(text: str) -> float | None:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from urllib.parse import urlsplit
 
 from weblica.cache.shelf import Shelf
 from weblica.core.exchange import Request
@@ -11,7 +10,7 @@ from weblica.core.traffic import Difference
 from weblica.core.urls import origin_of
 from weblica.snapshots.entries import Entry
 from weblica.snapshots.rules import Signature
-from weblica.snapshots.values import as_time, looks_random, shape
+from weblica.snapshots.values import as_time, could_be_random, shape
 
 _NEIGHBOURS = 25
 _SHOWN_CHARACTERS = 200
@@ -52,12 +51,9 @@ def for_showing(found: list[Difference]) -> list[Difference]:
 def nearest(shelf: Shelf, request: Request, signature: Signature) -> Entry | None:
     def gap(entry: Entry) -> tuple[int, int, int]:
         recorded = entry.exchange.request
-        other_path = urlsplit(recorded.url).path != urlsplit(request.url).path
-        return (
-            other_path,
-            recorded.method != request.method,
-            len(differences(shelf.signature(recorded).fixed, signature.fixed)),
-        )
+        found = differences(shelf.signature(recorded).fixed, signature.fixed)
+        other_path = any(difference["field"].startswith("path.") for difference in found)
+        return other_path, recorded.method != request.method, len(found)
 
     origin = origin_of(request.url)
     around = shelf.index.around(request.url, _NEIGHBOURS)
@@ -89,8 +85,8 @@ def _could_vary(difference: Difference) -> bool:
         return True
     if all(re.fullmatch(r"-?[\d.]+", value) for value in (recorded, asked)):
         return True
-    alike = len(recorded) == len(asked) and not re.search(r"\s", recorded + asked)
-    return shape(recorded) == shape(asked) and (alike or looks_random(recorded) or looks_random(asked))
+    alike = len(recorded) == len(asked) or could_be_random(recorded) or could_be_random(asked)
+    return alike and shape(recorded) == shape(asked)
 
 
 def _numbered(fields: Iterable[tuple[str, str]]) -> dict[tuple[str, int], str]:

@@ -17,12 +17,13 @@ def answer_range(request: Request, chosen: Exchange, others: list[Exchange]) -> 
     """The status, headers and bytes to send, or None if the recording has a gap there."""
     asked = re.fullmatch(r"bytes=(\d{1,18})?-(\d{1,18})?", header(request.headers, "range").strip())
     asked = asked if asked and asked.groups() != (None, None) else None
-    whole = chosen.status == 200 and chosen.outcome == "complete"
-    if chosen.status not in (200, 206) or (chosen.status == 200 and not asked) or request.method != "GET":
-        return chosen.status, chosen.headers, [Span(chosen.body, 0, chosen.body.size)]
+    whole = chosen.status == 200 and not _is_cut_short(chosen)
+    same_range = header(chosen.request.headers, "range") == header(request.headers, "range")
+    as_recorded = chosen.status, chosen.headers, [Span(chosen.body, 0, chosen.body.size)]
+    if chosen.status not in (200, 206) or request.method != "GET" or (whole and (same_range or not asked)):
+        return as_recorded
     if not (place := _place(chosen)):
-        same = header(chosen.request.headers, "range") == header(request.headers, "range")
-        return (chosen.status, chosen.headers, [Span(chosen.body, 0, chosen.body.size)]) if same else None
+        return as_recorded if same_range and chosen.status == 206 else None
     total, headers = place[1], without(chosen.headers, "content-range", "content-length")
     first, end = 0, total
     if asked:
@@ -41,11 +42,19 @@ def answer_range(request: Request, chosen: Exchange, others: list[Exchange]) -> 
     return 206, (*headers, ("Content-Range", f"bytes {first}-{reached - 1}/{total}")), spans
 
 
+def _is_cut_short(exchange: Exchange) -> bool:
+    """A body that came in pieces over time has no end to fall short of."""
+    all_came = header(exchange.headers, "content-length") == str(exchange.body.size)
+    return exchange.outcome == "cut" and not exchange.pieces and not all_came
+
+
 def _place(exchange: Exchange) -> tuple[int, int] | None:
     """Where this answer's bytes start in the file, and the file's size."""
     if exchange.status == 200:
         length = header(exchange.headers, "content-length")
-        return 0, int(length) if exchange.outcome == "cut" and length.isdigit() else exchange.body.size
+        if _is_cut_short(exchange):
+            return (0, int(length)) if length.isdecimal() else None
+        return 0, exchange.body.size
     found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", header(exchange.headers, "content-range").strip())
     return (int(found[1]), int(found[2])) if found and exchange.status == 206 else None
 

@@ -19,7 +19,7 @@ class Shelf:
         self.started = snapshot.manifest.started.timestamp()
         self.signature = lru_cache(maxsize=2048)(self.rules.signature)
         self.with_key = lru_cache(maxsize=2048)(self.index.with_key)
-        self.in_visit = lru_cache(maxsize=2)(self.index.in_visit)
+        self.in_visit = lru_cache(maxsize=4)(self.index.in_visit)
         self.writes = lru_cache(maxsize=1024)(self.index.writes)
         self.state = lru_cache(maxsize=2048)(self._state)
 
@@ -29,6 +29,10 @@ class Shelf:
 
     def state_of(self, entry: Entry) -> Counter[str]:
         return self.state(entry.exchange.visit, entry.state)
+
+    def name_of(self, write: Entry) -> str:
+        """What a write adds to the state."""
+        return self.writes(write.exchange.visit)[write.state]
 
     def asked_at(self, entry: Entry) -> float:
         """What the page's clock showed when the request was recorded."""

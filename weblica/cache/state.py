@@ -7,11 +7,13 @@ from collections.abc import Sequence
 class State:
     def __init__(self) -> None:
         self.writes: Counter[str] = Counter()
+        self.order: list[str] = []
         self.changed_ms = 0
         self._times: dict[str, list[int]] = defaultdict(list)
 
     def add(self, write: str, ms: int) -> None:
         self.writes[write] += 1
+        self.order.append(write)
         self._times[write].append(ms)
         self.changed_ms = ms
 
