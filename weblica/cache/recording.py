@@ -64,6 +64,10 @@ class Recording(LineBase):
         passing, response = self._passing.get(flow.id), flow.response
         if not passing or not response:
             return
+        if response.status_code == 407:  # it is not the site that answered
+            self.report.failures[passing.request.url] = problem = "the upstream proxy refused the request: 407"
+            response.status_code = 502
+            return self._store(self._passing.pop(flow.id), "failed", problem)
         passing.answered, passing.status = self._moment(), response.status_code
         passing.headers = without(read_headers(response.headers), "alt-svc")
         if response.status_code == 101:
