@@ -33,7 +33,7 @@ def may_write(url: str, label: str = "") -> bool:
     if not url:
         return False
     parts = urlsplit(url)
-    names = [name for name, _ in parse_qsl(parts.query, True)]
+    names = [name for name, _ in parse_qsl(parts.query)]
     if any(map(_DEED_NAME.fullmatch, [*parts.path.split("/"), *names])) or any(map(_FORGERY_GUARD.search, names)):
         return True
     path = _TITLE.sub("/", parts.path)  # "how-to-add-a-plugin" is an article

@@ -33,17 +33,26 @@ async def remake(job: Job, visitor: Visitor, manners: Manners, misses: Iterable[
         else:
             ways[miss.page or job.live.line.start_url, miss.actions].append(miss)
     for number, ((page, actions), wanted) in enumerate(ways.items(), 1):
-        wanted = [miss for miss in wanted if miss.method != "GET" or miss.url not in visitor.asked]
+        wanted = [miss for miss in wanted if miss.method != "GET" or not _is_made(miss, visitor)]
         if not wanted or visitor.unwelcome or signs_out(page) or may_write(page) or not await manners.allows(page):
             continue
         job.progress(f"Fetching what was missed ({number} of {len(ways)}): {page}")
         if not await visitor.open(page):
             continue
-        for action in actions:
-            await visitor.try_out(action)
+        for place, action in enumerate(actions, 1):
+            sends_form = place == len(actions) and any(miss.kind == "page" for miss in wanted)
+            await (visitor.do(action) if sends_form else visitor.try_out(action))
         for miss in wanted:
-            if miss.method == "GET" and miss.url not in visitor.asked and await manners.allows(miss.url):
+            if (
+                (miss.method, miss.kind) == ("GET", "read")
+                and not _is_made(miss, visitor)
+                and await manners.allows(miss.url)
+            ):
                 await visitor.fetch(miss.url)
+
+
+def _is_made(miss: LoggedMiss, visitor: Visitor) -> bool:
+    return (miss.url, miss.kind == "page") in visitor.asked
 
 
 def _acts(miss: LoggedMiss) -> bool:

@@ -28,6 +28,8 @@ from weblica.snapshots.rules import endpoint
 from weblica.snapshots.values import as_time, looks_random
 
 MOST_BLOCKED_IN_A_ROW = 3
+PAGES_WITH_BANNERS = 5
+"""A site asks for consent on a visitor's first pages, or never."""
 _DAY_S = 86_400
 
 
@@ -66,11 +68,11 @@ class Visitor:
         """The way from the end of the trail to here."""
         self._stamped: set[str] = set()
         self._limited: Exchange | None = None
-        self._consents_tried: set[str] = set()
+        self._pages_opened = 0
         self._blocked_in_a_row = 0
         self.url = ""
-        self.asked: set[str] = set()
-        """The addresses that this visitor's pages have asked for."""
+        self.asked: set[tuple[str, bool]] = set()
+        """The addresses that this visitor has asked for, and whether as pages."""
         self.fetched = False
         """Whether the latest action asked the site for anything."""
         self.left_for: list[str] = []
@@ -169,13 +171,13 @@ class Visitor:
 
     async def _answer_consent_banner(self) -> None:
         """Agrees if it can, since declining often hides content."""
-        if len(self._consents_tried) >= 3:
+        self._pages_opened += 1
+        if self._pages_opened > PAGES_WITH_BANNERS:
             return
         with suppress(PlaywrightError):
             for frame in (await self.session.window.page()).frames[:8]:
                 answers = [control for control in await self.survey(frame) if control.consent]
                 if answer := min(answers, key=lambda control: control.consent != "agree", default=None):
-                    self._consents_tried.add(self.url)
                     await self.do(Click(selector=answer.selector))
                     return
 
@@ -187,7 +189,7 @@ class Visitor:
     def _weigh(self, exchanges: list[Exchange]) -> None:
         """The trail grows by the way here if an endpoint was sent something like a stamp for the first time."""
         for exchange in exchanges:
-            self.asked.add(exchange.request.url)
+            self.asked.add((exchange.request.url, exchange.request.is_navigation))
             if exchange.status == 429 and self._manners.is_on_site(exchange.request.url):
                 self._limited = exchange
         stamped = {endpoint(exchange.request) for exchange in exchanges if self._may_be_stamped(exchange)}

@@ -66,6 +66,8 @@ class Way:
         self._answer: PageAnswer | None = None
         self._url = self._page = ""
         self._actions: list[Action] = []
+        self._way_in: tuple[str, list[Action]] = "", []
+        """The page and the actions before the latest navigation, which is how a form's POST is made again."""
         self._secrets: list[str] = []
         self._keys = ""
 
@@ -83,20 +85,21 @@ class Way:
         elif not isinstance(action, Upload):
             self._actions = [*self._actions, action][-MOST_ACTIONS:]
         if answer is not self._answer or isinstance(action, Goto | Back | Forward):
-            self._page, self._actions = url, []
+            self._way_in, self._page, self._actions = (self._page, self._actions), url, []
         self._answer, self._url = answer, url
         return result
 
     def log(self, path: Path, result: Result) -> None:
         """One write for all lines, so that several processes can share the file."""
-        way = {"page": self._page, "actions": [action_json(action) for action in self._actions]}
         lines = []
         for miss in result.report.misses:
-            line = {"version": MISS_LOG_VERSION, **miss, **way}
+            by_form = miss["kind"] == "page" and miss["method"] != "GET"
+            page, actions = self._way_in if by_form else (self._page, self._actions)
+            line = {"version": MISS_LOG_VERSION, **miss, "page": page, "actions": list(map(action_json, actions))}
             if self._secrets:  # a form may send the password under any name, and in any coding
                 line["differences"] = []
-            typed = [_typed_text(action) or "" for action in self._actions]
-            if not any(map(self._shows_secret, (miss["url"], miss["nearest"] or "", self._page, *typed))):
+            typed = [_typed_text(action) or "" for action in actions]
+            if not any(map(self._shows_secret, (miss["url"], miss["nearest"] or "", page, *typed))):
                 lines.append(json.dumps(line) + "\n")
         if lines:
             with path.open("ab", buffering=0) as log:
