@@ -53,8 +53,8 @@ class _Watcher:
         self.transcript = Transcript(session.plan.profile.height)
         self._places: dict[Tab, int] = {}
         """Where each tab stands in its history."""
-        self._asked: dict[Tab, str] = {}
-        """The address that a tab's page itself has asked for."""
+        self._asked = ""
+        """The address that a page itself has just asked for, in its own tab or in a new one."""
         self._travels: dict[Tab, int] = {}
         """The step of a move through history, whose direction is known only once it has been made."""
         self._started = False
@@ -87,7 +87,7 @@ class _Watcher:
             pass_on(event, params)
             if event == "closed":
                 self._on_closed(tab)
-            elif params.get("frameId", params.get("frame", {}).get("id")) == tab.target:
+            elif params.get("frameId", params.get("frame", {}).get("id", tab.target)) == tab.target:
                 self._on_page_event(tab, event, params)
 
         tab.session.listener = listen
@@ -102,8 +102,8 @@ class _Watcher:
         self._count(acting=True)
 
     def _on_page_event(self, tab: Tab, event: str, params: Params) -> None:
-        if event == "Page.frameRequestedNavigation":
-            self._asked[tab] = params["url"]
+        if event in ("Page.frameRequestedNavigation", "Page.windowOpen"):
+            self._asked = params["url"]
         elif event == "Page.frameStartedNavigating":
             self._on_navigation(tab, params["url"], params["navigationType"])
         elif event in ("Page.frameNavigated", "Page.navigatedWithinDocument"):
@@ -112,15 +112,17 @@ class _Watcher:
 
     def _on_navigation(self, tab: Tab, url: str, kind: str) -> None:
         """Only what was done with the browser's own controls is a step."""
-        by_page = self._asked.pop(tab, "").partition("#")[0] == url.partition("#")[0]
-        if not self._started or by_page or not url.startswith("http"):
-            self._started = True
-        elif not kind.startswith("history"):
-            self.transcript.add(Goto(url=url))
-            self._count(acting=False)
-        elif time.monotonic() - self._acted > REACTION_S:
+        if not url.startswith("http"):
+            return
+        asked, self._asked = self._asked, ""
+        first, self._started = not self._started, True
+        if first or asked.partition("#")[0] == url.partition("#")[0] or time.monotonic() - self._acted < REACTION_S:
+            return
+        if kind.startswith("history"):
             self._travels[tab] = self.transcript.add(Back())
-            self._count(acting=False)
+        else:
+            self.transcript.add(Goto(url=url))
+        self._count(acting=False)
 
     async def _locate(self, tab: Tab, url: str, travel: int | None) -> None:
         with suppress(CommandError, EnvError):

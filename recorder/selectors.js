@@ -15,14 +15,13 @@
   ];
 
   function* traits(element) {
-    const secret = element.type === "password" ? '[type="password"]' : "";
-    const tag = CSS.escape(element.localName) + secret;
+    const tag = CSS.escape(element.localName);
     const having = (name) => {
       const value = element.getAttribute(name);
       return value && value.length <= 80 && !/[\n\r]/.test(value) ? `[${name}=${quote(value)}]` : "";
     };
     const id = element.getAttribute("id");
-    if (id && !MADE_UP.test(id)) yield { css: `#${CSS.escape(id)}${secret}` };
+    if (id && !MADE_UP.test(id)) yield { css: `#${CSS.escape(id)}` };
     for (const name of ATTRIBUTES) if (having(name)) yield { css: tag + having(name) };
     if (element.matches("[type=radio], [type=checkbox], [type=submit]") && having("value")) {
       yield { css: tag + having("name") + having("value") };
@@ -59,5 +58,7 @@
     const place = `${CSS.escape(element.localName)}:nth-of-type(${alike.indexOf(element) + 1})`;
     return parentOf(element) ? `${nameOf(parentOf(element))} > ${place}` : place;
   };
-  return nameOf;
+
+  // The ending tells redaction that what is entered there is a secret.
+  return (element) => nameOf(element) + (element.type === "password" ? '[type="password"]' : "");
 };
