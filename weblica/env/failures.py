@@ -1,8 +1,14 @@
 """Says in plain words why a page did not load, and what to do about it."""
 
 import re
+from urllib.parse import urlsplit
 
 _CAUSES = (
+    (
+        r"upstream proxy.*\b407\b",
+        "the proxy wants a user and password (407). Give --proxy http://USER:PASSWORD@HOST:PORT",
+    ),
+    (r"(upstream proxy[^\n]*[^.\n])", "{}. Check --proxy"),
     (r"certificate verify failed:? ?(.*)", "its certificate is not trusted ({}). If it is your own, give it with --ca"),
     (
         r"errno 111|errno 61|refused|connect call failed",
@@ -17,7 +23,10 @@ _CAUSES = (
 
 
 def explain_failure(url: str, problem: str) -> str:
-    for pattern, cause in _CAUSES[("pstream proxy" in problem) * len(_CAUSES) :]:
+    tried, parts = re.search(r"call failed \('[^']*', (\d+)", problem), urlsplit(url)
+    if tried and int(tried[1]) != (parts.port or (443 if parts.scheme == "https" else 80)):
+        return f"Cannot open {url}: the proxy on port {tried[1]} does not answer. Check --proxy."
+    for pattern, cause in _CAUSES:
         if found := re.search(pattern, problem, re.IGNORECASE):
             return f"Cannot open {url}: {cause.format(*found.groups())}."
     return f"Cannot open {url}: {problem.rstrip('.')}."
