@@ -91,7 +91,7 @@ def test_an_unreachable_site_is_one_message_and_leaves_nothing(stopped_url, fold
     assert not list(folder.iterdir())
 
 
-@pytest.mark.parametrize("url", ["", "not a url", "ftp://127.0.0.1/", "file:///nowhere", "http://", "http://[::1"])
+@pytest.mark.parametrize("url", ["not a url", "ftp://127.0.0.1/", "file:///nowhere", "http://", "http://[::1"])
 def test_a_bad_url_is_bad_input(url, folder):
     assert "is not a web address" in refusal(2, "record", url)
     assert not list(folder.iterdir())

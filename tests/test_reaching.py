@@ -89,6 +89,13 @@ def test_an_upstream_proxy_with_a_password_is_used_and_never_stored(secure, gate
     assert b"Onward" in stored and b"s3cr" not in stored and base64.b64encode(b"ada:s3cr@t-word") not in stored
 
 
+def test_a_proxy_that_is_down_is_blamed_and_not_the_site(serve, tmp_path):
+    origin, proxy = serve(PAGES), serve({})
+    proxy.stop()
+    assert "Check --proxy" in refusal(1, "record", origin.url, "--proxy", proxy.url, "-o", tmp_path / "no.wacz")
+    assert not origin.connections
+
+
 def test_extra_headers_reach_the_site_and_are_never_stored(serve, tmp_path, make):
     origin = serve({"/": lambda request: "Welcome" if request.headers.get("X-Team") == "blue: 7431" else "Go away"})
     assert invoke("record", origin.url, "--header", "X-Team: blue: 7431", "-o", tmp_path / "x.wacz").exit_code == 0
