@@ -14,7 +14,6 @@ from weblica.browser import scripts
 from weblica.browser.clock import Clock
 from weblica.browser.devtools import CommandError
 from weblica.browser.targets import NotYet, Point, find, point_of
-from weblica.browser.transfers import GRACE_S
 from weblica.browser.window import Window, first_line
 from weblica.core import actions
 from weblica.core.errors import ActionError, InputError
@@ -22,7 +21,8 @@ from weblica.core.urls import origin_of, web_url
 
 SCROLL_FRACTION = 0.8
 DRAG_MOVES = 5
-_PATIENCE_MS = 5000
+_PATIENCE_MS = 15_000
+_CHOOSER_S = 2
 _KEY_NAMES = (
     "Control Shift Alt Meta Enter Escape Tab Space Backspace Delete Insert Home End PageUp PageDown "
     "ArrowUp ArrowDown ArrowLeft ArrowRight F1 F2 F3 F4 F5 F6 F7 F8 F9 F10 F11 F12"
@@ -187,7 +187,7 @@ class Hands:
         if action.has_target:
             self._window.chooser = None
             await self._click(await point_of(self._window, action))
-        await self._window.transfers.until(lambda: self._window.chooser, GRACE_S)
+        await self._window.transfers.until(lambda: self._window.chooser, _CHOOSER_S)
         if not (chooser := self._window.chooser):
             raise ActionError("no file chooser is open")
         self._window.chooser = None

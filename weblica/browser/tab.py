@@ -1,5 +1,6 @@
 """One page of an episode: its DevTools session, its frames and its workers."""
 
+import asyncio
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -56,10 +57,9 @@ class Tab:
             session.send(f"{domain}.enable")
         session.send("Network.enable", **_NO_BUFFERS)
         session.send("Runtime.addBinding", name=_SIGNAL)
-        self._script = session.send("Page.addScriptToEvaluateOnNewDocument", source=startup.script(worker=False))
-        session.send(
-            "Page.addScriptToEvaluateOnNewDocument",
-            source=scripts.call("widgets"),
+        self._script = self._add_script(startup.script(worker=False), runImmediately=True)
+        self._add_script(
+            scripts.call("widgets"),
             worldName=WORLD,
             runImmediately=True,
         )
@@ -77,6 +77,9 @@ class Tab:
         drag, self.drag = self.drag, None
         return drag
 
+    def _add_script(self, source: str, **options: object) -> "asyncio.Future[Params]":
+        return self.session.send("Page.addScriptToEvaluateOnNewDocument", source=source, **options)
+
     def _adopt_workers(self, session: Session) -> None:
         wanted = [{"type": "worker"}]
         session.send("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True, filter=wanted)
@@ -90,6 +93,9 @@ class Tab:
             self._on_signal(params["payload"], params["executionContextId"])
         elif event == "Runtime.executionContextCreated" and (context := params["context"])["name"] == WORLD:
             self.worlds[context["auxData"]["frameId"]] = context["id"]
+        elif event == "Runtime.executionContextsCleared":
+            self.worlds.clear()
+            self.chores.clear()
         elif event == "Page.frameNavigated":
             self._on_commit(params["frame"])
         elif event == "Page.frameDetached":
@@ -117,8 +123,6 @@ class Tab:
         self._transfers.committed(frame["id"], frame["loaderId"])
         if frame["id"] == self.target:
             self.documents += 1
-            self.worlds.clear()
-            self.chores.clear()
             self.workers_coming = 0
             self._transfers.forget(lambda transfer: transfer.session is self.session and transfer.kind == "WebSocket")
         if self._startup.seed is not None and frame["url"].startswith("http") and self._script.done():
@@ -126,12 +130,11 @@ class Tab:
             self.session.send(
                 "Page.removeScriptToEvaluateOnNewDocument", identifier=self._script.result()["identifier"]
             )
-            self._script = self.session.send(
-                "Page.addScriptToEvaluateOnNewDocument", source=self._startup.script(False)
-            )
+            self._script = self._add_script(self._startup.script(worker=False))
 
     def _on_worker(self, params: Params) -> None:
         worker: Session = params["session"]
+        address = params["targetInfo"]["url"]
 
         def on_event(event: str, params: Params) -> None:
             if event == "Target.attachedToTarget":
@@ -139,6 +142,7 @@ class Tab:
             elif event == "Debugger.paused":
                 worker.send("Runtime.evaluate", expression=self._startup.script(worker=True), disableBreaks=True)
                 worker.send("Debugger.disable")
+                self._startup.loads["blob:" if address.startswith("blob:") else address] += 1
                 self.workers.append(worker)
                 self.workers_coming = max(0, self.workers_coming - 1)
                 self._transfers.wake()

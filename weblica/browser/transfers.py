@@ -15,8 +15,8 @@ LIVE_PATIENCE_S = 15
 LIVE_SCRIPT_PATIENCE_S = 5
 LIVE_TRICKLE_PATIENCE_S = 2
 PAGE_PATIENCE_S = 30
-GRACE_S = 2
-"""For an event that nearly always follows another."""
+GRACE_S = 8
+"""For an event that nearly always follows another. It is long, so that a busy machine gets the same result."""
 POLL_LIKE_S = 0.25
 SHORTEST_LOAD_US = 10_000
 """A load that ends sooner makes Chromium move the clock on, at a point that races with the page's handlers."""
@@ -113,7 +113,8 @@ class Transfers:
         for transfer in [transfer for transfer in waiting if transfer.by_script]:
             await self._complete([transfer])
         await self._complete([t for t in waiting if not t.by_script and t.kind != "Document"])
-        for transfer in [transfer for transfer in waiting if transfer.kind == "Document"]:
+        documents = [transfer for transfer in waiting if transfer.kind == "Document" and not transfer.committed]
+        for transfer in documents if now_us is None else documents[:1]:  # two that are parsed at once would race
             await self._complete([transfer])
 
     def release_strays(self) -> None:

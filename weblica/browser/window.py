@@ -122,7 +122,7 @@ class Window:
                 await asyncio.sleep(0.01)
         return tab.page
 
-    async def guard(self, work: Awaitable[T], seconds: float = HANG_S) -> T:
+    async def guard(self, work: Awaitable[T]) -> T:
         """Waits for something that needs the page's thread.
 
         Chromium holds back every command while a tab is navigating, so a navigation that waits at the gate is let through.
@@ -131,7 +131,7 @@ class Window:
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         task.add_done_callback(lambda done: self.transfers.wake())
         try:
-            while await self.transfers.until(lambda: task.done() or self._is_blocked(), seconds):
+            while await self.transfers.until(lambda: task.done() or self._is_blocked(), HANG_S):
                 if task.done():
                     return task.result()
                 self.tab  # noqa: B018 - raises if that is why

@@ -10,7 +10,7 @@ from weblica.cache.protocol import Tick
 from weblica.cache.streams import Socket, Stream
 from weblica.core.traffic import Sent
 
-GRACE_S = 3
+GRACE_S = 8
 """For what the page says it sent, but which never comes: a message on a socket that was closing, say."""
 WALL_TICK_S = 0.01
 

@@ -1,23 +1,25 @@
 // Seeds Math.random and crypto. Each load of each address gets a stream of its own, so ids never repeat in an episode,
 // and what one page draws does not depend on what the others drew.
 (seed, loads) => {
-  const address = location.protocol === "blob:" ? "blob:" : location.href.split("#")[0];
-  let place = "";
-  for (let frame = globalThis; frame.parent && frame.parent !== frame; frame = frame.parent) {
-    place += ` ${frame.parent.length}`;
-  }
   const state = new Uint32Array([0x9e3779b9, 0x243f6a88, 0xb7e15162, 1]);
+  let seeded = false;
   const next = () => {  // sfc32
+    if (!seeded) mixIn();
     const result = (state[0] + state[1] + state[3]++) >>> 0;
     state[0] = state[1] ^ (state[1] >>> 9);
     state[1] = state[2] + (state[2] << 3);
     state[2] = ((state[2] << 21) | (state[2] >>> 11)) + result;
     return result;
   };
-  for (const letter of `${seed} ${address} ${loads[address] ?? 0}${place} ${" ".repeat(16)}`) {
-    state[0] ^= letter.codePointAt(0);
-    next();
-  }
+  const mixIn = () => {
+    seeded = true;
+    const address = location.protocol === "blob:" ? "blob:" : location.href.split("#")[0];
+    for (const letter of `${seed} ${address} ${loads[address] ?? 0} ${" ".repeat(16)}`) {
+      state[0] ^= letter.codePointAt(0);
+      next();
+    }
+  };
+  if (location.href !== "about:blank") mixIn();  // a popup's first page takes over the blank one's window
 
   Math.random = function random() {
     return ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;

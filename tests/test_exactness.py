@@ -1,0 +1,174 @@
+"""The same snapshot, seed and actions give the same pixels, whatever the page does with time and chance."""
+
+import asyncio
+import base64
+import hashlib
+import re
+import shutil
+from datetime import datetime
+
+import pytest
+from aiohttp import web
+from origin import page
+from steps import WAIT, click, goto, take
+
+import weblica
+from weblica.snapshots.reader import Snapshot
+
+
+def script(text, **options):
+    return lambda _: web.Response(text=text, content_type="text/javascript", **options)
+
+
+RESTLESS = """<style>@keyframes turn { to { rotate: 1turn } } i { display: block; width: 99px; height: 9px; margin: 50px;
+background: navy; animation: turn .37s linear infinite } button { transition: all 3s } button:hover { color: red }</style>
+<button>Go</button><input autofocus><i></i><p id=frame></p><pre id=log></pre><script>
+const say = (...words) => log.append(`${words.join(' ')} at ${performance.now()}\\n`);
+requestAnimationFrame(function draw(time) { frame.textContent = time.toFixed(1); requestAnimationFrame(draw) });
+const worker = new Worker('/worker.js');
+worker.onmessage = event => say('worker', event.data);
+document.querySelector('button').onclick = event => {
+  say('click', event.timeStamp, Math.random());
+  for (const size of [900000, 10, 50000]) fetch('/data?size=' + size).then(r => r.text()).then(t => say('got', t.length));
+  fetch('/data?size=3000000');
+  crypto.subtle.digest('SHA-256', new Uint8Array(3e6)).then(() => say('hashed'));
+  worker.postMessage(0);
+  for (const ms of [0, 16, 17, 100, 300, 500, 1000]) setTimeout(say, ms, 'timer', ms);
+};</script>"""
+WORKER = """importScripts('/more.js');
+onmessage = () => { for (let i = 0; i < 2e7; i++); setTimeout(async () =>
+  postMessage([Date.now(), Math.random(), (await (await fetch('/data?size=5')).text()).length, more]), 120) }"""
+
+
+def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_the_origin(serve, record):
+    data = lambda request: web.Response(text="x" * int(request.query["size"]))  # noqa: E731
+    site = serve({"/": RESTLESS, "/worker.js": script(WORKER), "/more.js": script("more = 7"), "/data": data})
+    actions = [click("button"), click("input"), click("button"), WAIT]
+    recorded = record(site, actions, stop=False)
+    connections = site.connections
+
+    async def episode(seed):
+        async with weblica.make_async(recorded.path) as env:
+            seen = [(await env.reset(seed=seed))[0]]
+            for action in actions:
+                observation, *_, info = await env.step(action)
+                assert info["misses"] == [] and info["exact"]
+                seen.append(observation)
+            return tuple(seen)
+
+    async def all_at_once():
+        return await asyncio.gather(*(episode(seed) for seed in [0] * 6 + [1]))
+
+    *same, other = asyncio.run(all_at_once())
+    assert len({tuple(o.text for o in seen) for seen in same}) == 1
+    assert len(set(same)) == 1 and other[-1].text != same[0][-1].text
+    assert len({observation.screenshot for observation in other}) == len(other)
+    assert re.findall(r"got (\d+)", other[1].text) == ["900000", "10", "50000"]
+    assert re.search(r"worker \d{13},0\.\d+,5,7", other[1].text) and "hashed" in other[1].text
+    assert site.connections == connections and recorded.check.ok
+
+
+def test_b10_time_and_chance_follow_the_recording_in_pages_frames_and_workers(serve, record, make):
+    draw = "[new Date().toISOString(), Math.random(), Math.random(), crypto.randomUUID(), crypto.getRandomValues(new Uint8Array(4))].join(' ')"
+    show = f"<p><script>document.write({draw})</script></p>"
+    site = serve({"/frame": show, "/worker.js": script(f"postMessage({draw})")})
+    site.routes["/"] = f"""{show}<iframe src="http://localhost:{site.port}/frame"></iframe><iframe src=/frame></iframe>
+        <iframe src=/frame></iframe><p id=out></p>
+        <script>new Worker('/worker.js').onmessage = event => out.append(event.data)</script>"""
+    recorded = record(site)
+    with Snapshot(recorded.path) as snapshot:
+        started = snapshot.manifest.started
+
+    env = make(recorded)
+    lines = [line.split() for line in env.first[0].text.splitlines() if line.strip()]
+    assert len(lines) == 5
+    assert all(0 <= (datetime.fromisoformat(line[0]) - started).total_seconds() < 1 for line in lines)
+    values = [value for line in lines for value in line[1:]]
+    assert len(set(values)) == len(values)
+    assert not set(values) & set(take(env, goto("/"))[0].text.split())
+    assert make(recorded).first[0] == env.first[0]
+    assert not set(values) & set(make(recorded, seed=1).first[0].text.split())
+
+
+def test_a_live_page_keeps_real_randomness(serve, make):
+    site = serve({"/": "<script>document.write(crypto.randomUUID())</script>"})
+    assert make(site).first[0].text != make(site).first[0].text
+
+
+def test_b10_blocking_requests_busy_waits_storage_and_observers_all_come_to_an_end(serve, make):
+    site = serve(
+        {
+            "/": """<pre id=log></pre><script>const say = text => log.append(text + '\\n');
+            const call = new XMLHttpRequest(); call.open('GET', '/data', false); call.send(); say(call.responseText);
+            for (const end = Date.now() + 3; Date.now() < end;); say('waited');
+            const opening = indexedDB.open('db'); opening.onupgradeneeded = () => opening.result.createObjectStore('s');
+            opening.onsuccess = () => { const work = opening.result.transaction('s', 'readwrite');
+              work.objectStore('s').put(1, 1); work.oncomplete = () => say('stored') };
+            new IntersectionObserver(() => say('seen')).observe(log); requestIdleCallback(() => say('idle'));
+            </script>""",
+            "/data": [1],
+        }
+    )
+    assert sorted(make(site).first[0].text.split()) == ["[1]", "idle", "seen", "stored", "waited"]
+
+
+def test_b8_seeding_works_under_a_strict_policy_and_hashed_scripts_still_run(serve, record, make):
+    code = "document.body.append('ran ', Math.random())"
+    integrity = base64.b64encode(hashlib.sha384(code.encode()).digest()).decode()
+    policy = {"Content-Security-Policy": "default-src 'none'; script-src 'self'; require-trusted-types-for 'script'"}
+    body = f"<body><script src=/app.js integrity=sha384-{integrity}></script><script>document.write('inline')</script>"
+    recorded = record(serve({"/": lambda _: page(body, headers=policy), "/app.js": script(code)}))
+    text = make(recorded, seed=3).first[0].text
+    assert re.fullmatch(r"ran 0\.\d+", text) and make(recorded, seed=3).first[0].text == text
+
+
+def test_b9_a_service_worker_never_answers(serve, record, make):
+    worker = "oninstall = () => skipWaiting(); onactivate = () => clients.claim(); onfetch = e => e.respondWith(new Response('worker'))"
+    body = """<body><script>navigator.serviceWorker.register('/sw.js').then(() => navigator.serviceWorker.ready)
+        .then(() => fetch('/data')).then(r => r.text()).then(text => document.body.append(text))</script>"""
+    recorded = record(serve({"/": body, "/sw.js": script(worker), "/data": ["origin"]}))
+    env = make(recorded)
+    assert env.first[0].text == take(env, goto("/"))[0].text == '["origin"]'
+
+
+def test_a_click_counts_however_far_page_time_has_run_ahead(serve, make):
+    body = """<button onclick="if (event.timeStamp >= born) { history.pushState(0, '', '/soft'); this.after('Moved '.repeat(999)) }">
+        Go</button><script>born = performance.now()</script>"""
+    env = make(serve({"/": body}))
+    observation, _ = take(env, {"do": "wait", "seconds": 120}, goto("/"), click("button"), WAIT)
+    assert "Moved" in observation.text
+
+
+def test_a_fork_is_in_the_same_state_and_then_goes_its_own_way(serve, record, make):
+    site = serve({"/": "<button onclick=\"this.after(' ', Math.random())\">Draw</button>"})
+    env = make(record(site), seed=5)
+    take(env, click("button"))
+    with env.fork() as twin:
+        assert take(twin, click("button"))[0] == take(env, click("button"))[0]
+        assert len(take(twin, click("button"))[0].text.split()) == 4
+    assert len(take(env, WAIT)[0].text.split()) == 3
+
+
+def test_portable_mode_replays_on_the_recording_s_date_and_says_that_it_is_not_exact(serve, record, make):
+    body = "<button onclick=\"fetch('/data').then(r => r.text()).then(t => this.after(t, Date.now()))\">Get</button>"
+    recorded = record(serve({"/": body, "/data": ["got"]}), [click("button")])
+    observation, info = take(make(recorded, mode="portable"), click("button"))
+    with Snapshot(recorded.path) as snapshot:
+        elapsed = int(observation.text.partition('["got"]')[2]) / 1000 - snapshot.manifest.started.timestamp()
+    assert not info["exact"] and 0 < elapsed <= info["page_ms"] / 1000 + 5
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs the full Chromium, which has no frame control")
+def test_a_browser_without_frame_control_falls_back_to_portable_mode(serve, monkeypatch):
+    monkeypatch.setenv("WEBLICA_BROWSER", "chromium")
+    site = serve({"/": "Hello"})
+
+    async def first(**options):
+        async with weblica.make_async(site.url, **options) as env:
+            return await env.reset()
+
+    with pytest.warns(UserWarning, match="will not repeat to the pixel"):
+        observation, info = asyncio.run(first())
+    assert observation.text == "Hello" and not info["exact"]
+    with pytest.raises(weblica.EnvError, match="Exact mode does not work here"):
+        asyncio.run(first(mode="exact"))
