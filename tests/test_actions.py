@@ -43,7 +43,7 @@ def test_clicks_by_selector_scroll_into_view_and_reach_into_frames_and_shadow_tr
     )
     go = click("button")
     observation, _ = take(make(site), go, go | {"count": 2}, go | {"button": "right"}, click("b"), click("text=Framed"))
-    assert observation.text.split() == "far far far twice menu shadow Go In the shade Framed clicked".split()
+    assert " ".join(observation.text.split()) == "far far far twice menu shadow Go In the shade Framed clicked"
 
 
 def test_text_is_filled_typed_and_sent(serve, make):

@@ -41,7 +41,7 @@ onmessage = () => { for (let i = 0; i < 2e7; i++); setTimeout(async () =>
 
 
 def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_the_origin(serve, record):
-    data = lambda request: web.Response(text="x" * int(request.query["size"]))  # noqa: E731
+    data = lambda request: web.Response(text="x" * int(request.query["size"]))
     site = serve({"/": RESTLESS, "/worker.js": script(WORKER), "/more.js": script("more = 7"), "/data": data})
     actions = [click("button"), click("input"), click("button"), WAIT]
     recorded = record(site, actions, stop=False)
