@@ -54,7 +54,7 @@ def test_what_only_a_write_brought_about_is_not_fetched_for_a_visitor_without_it
 def test_no_typed_password_lands_in_the_miss_log(serve, record, make, tmp_path):
     origin = serve(
         {
-            "/": """<input id=u><input id=p type=password>
+            "/": """<input id=u><input id=p type=password oninput=u.focus()>
                 <button id=post onclick="fetch('/in', {method: 'POST', body: new URLSearchParams({x: p.value})})">a</button>
                 <button id=get onclick="fetch('/strength?' + new URLSearchParams({x: p.value}))">b</button>""",
             "/in": {},

@@ -1,6 +1,6 @@
 """Explores a site in one state: follows its links, and on each page scrolls and tries the menus and tabs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 
 from weblica.core.actions import Click, Scroll
@@ -18,6 +18,8 @@ MOST_REPEATS = 3
 """Of one button on one page, such as "more"."""
 IDLE_TRIES = 2
 """A control or link that came to nothing this often is not tried again."""
+REVEALING_TRIES = 16
+"""The same for a control that only shows more links."""
 PLAIN_LINKS = 5
 """After this many links that just load their page, and none that does not, it is not a single-page app."""
 
@@ -31,7 +33,7 @@ class Explorer:
         self.frontier = Frontier()
         self.pages = 0
         self._done: set[str] = set()
-        self._idle: Counter[tuple[str, ...]] = Counter()
+        self._idle: dict[tuple[str, str], float] = defaultdict(float)
         self._plain_links: Counter[str] = Counter()
         self._single_page = False
         self._controls: list[Control] = []
@@ -79,7 +81,7 @@ class Explorer:
 
     async def _click_through(self, visitor: Visitor, lead: Lead) -> None:
         """A single-page app fetches other things for a click on a link than for its address."""
-        kind = kind_of(lead.url)
+        kind = _template(lead)
         if not lead.parent or self._plain_links[kind] >= IDLE_TRIES:
             return
         if not self._link_to(lead.url):
@@ -114,7 +116,7 @@ class Explorer:
             self.frontier.add(Lead(page_address(url), source.depth + 1, parent))
 
     async def _scroll(self, visitor: Visitor, lead: Lead) -> None:
-        key, scrolled, fetched = ("scroll", kind_of(lead.url)), False, False
+        key, scrolled, fetched = ("scroll", _template(lead)), False, False
         if self._idle[key] >= IDLE_TRIES and not await visitor.evaluate(
             "() => document.querySelector('[loading=lazy], [data-src]') !== null"
         ):
@@ -126,7 +128,7 @@ class Explorer:
                 break
             scrolled = True
         self._idle[key] += scrolled and not fetched
-        if scrolled:
+        if fetched:
             await self._look(visitor, lead)
 
     async def _try_controls(self, visitor: Visitor, lead: Lead) -> None:
@@ -159,8 +161,13 @@ class Explorer:
             if not result.error:
                 await self._look(visitor, lead)
             revealed = any((each.name, each.url) not in before for each in self._controls if each.url)
-            if clicks[control.selector] == 1 or result.error:
-                self._idle[control.name, control.look] += not (fetched or targets or revealed)
+            if (clicks[control.selector] == 1 or result.error) and not (fetched or targets):
+                self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
+
+
+def _template(lead: Lead) -> str:
+    """Pages that differ only in their query behave alike."""
+    return kind_of(lead.url).partition("?")[0]
 
 
 def _signs_out(control: Control) -> bool:

@@ -63,5 +63,5 @@
     }
   };
   search(document);
-  return controls.slice(0, 5000);
+  return JSON.stringify(controls.slice(0, 5000));  // Playwright is slow to pass many objects
 };

@@ -160,7 +160,7 @@ class Visitor:
 
     async def survey(self, frame: Frame | None = None) -> list[Control]:
         try:
-            return _CONTROLS.validate_python(await self.evaluate(_script("survey"), frame=frame))
+            return _CONTROLS.validate_json(str(await self.evaluate(_script("survey"), frame=frame)))
         except ValidationError:  # the page is gone, or has replaced what the script needs
             return []
 

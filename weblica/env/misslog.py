@@ -1,7 +1,6 @@
 """The miss log: one JSON line for each miss, with the way to it, so that `record --into` can make it again."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, unquote_plus
@@ -73,13 +72,13 @@ class Way:
 
     async def do(self, action: Action) -> Result:
         typed = _typed_text(action)
-        at_risk = typed is not None and await self._finds(_SECRET_FIELD, in_doubt=True)
+        passwords = await self._passwords() if typed else []
         result = await self._session.do(action)
         answer, url = self._session.window.answer, result.observation.url
         if self._url != self._page:  # a script changed the address, and that is a shorter way here
             self._page, self._actions = self._url, []
         moved = answer is not self._answer or url != self._url
-        if at_risk and typed and (moved or not await self._finds(f":focus:is(input, textarea):not({_SECRET_FIELD})")):
+        if typed and passwords != [] and (moved or passwords is None or not await self._went_elsewhere(passwords)):
             self._keys += typed
             self._secrets.append(typed.strip())
         elif not isinstance(action, Upload):
@@ -109,11 +108,23 @@ class Way:
         sought = [secret for secret in (*self._secrets, self._keys) if len(secret) >= _SHORTEST_SOUGHT]
         return any(secret in form for secret in sought for form in (text, unquote(text), unquote_plus(text)))
 
-    async def _finds(self, selector: str, in_doubt: bool = False) -> bool:
-        window = self._session.window
-        with suppress(PlaywrightError):
-            return any([await window.guard(frame.locator(selector).count()) for frame in (await window.page()).frames])
-        return in_doubt
+    async def _went_elsewhere(self, passwords: list[str]) -> bool:
+        """Whether what was just typed surely went into another field than one for a password."""
+        others = await self._values(f":focus:is(input, textarea):not({_SECRET_FIELD})")
+        return bool(others) and await self._passwords() == passwords
+
+    async def _passwords(self) -> list[str] | None:
+        return await self._values(_SECRET_FIELD)
+
+    async def _values(self, selector: str) -> list[str] | None:
+        """Of the matching fields in all frames. None if the page does not tell."""
+        window, values = self._session.window, []
+        try:
+            for frame in (await window.page()).frames:
+                values += await window.guard(frame.locator(selector).evaluate_all("all => all.map(it => it.value)"))
+        except PlaywrightError:
+            return None
+        return values
 
 
 def _typed_text(action: Action) -> str | None:
