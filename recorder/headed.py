@@ -21,6 +21,7 @@ TITLE = "browsing"
 REACTION_S = 0.3
 """A change of page this soon after an action is the page's own doing."""
 
+_TAKEOVER_S = 5
 _WORLD, _BINDING = "weblica-watch", "weblicaSaw"
 
 
@@ -125,11 +126,11 @@ class _Watcher:
         self._count(acting=False)
 
     async def _locate(self, tab: Tab, url: str, travel: int | None) -> None:
-        with suppress(CommandError, EnvError):
-            history = await tab.session.send("Page.getNavigationHistory")
-            moved, self._places[tab] = history["currentIndex"] - self._places[tab], history["currentIndex"]
-            if travel is not None and moved != -1:
-                self.transcript.correct(travel, Forward() if moved == 1 else Goto(url=url))
+        if (place := await _place_in_history(tab)) is None:
+            return
+        moved, self._places[tab] = place - self._places[tab], place
+        if travel is not None and moved != -1:
+            self.transcript.correct(travel, Forward() if moved == 1 else Goto(url=url))
 
     def _on_closed(self, tab: Tab) -> None:
         """An agent leaves a tab by going back past its first page."""
@@ -148,6 +149,16 @@ class _Watcher:
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
+
+
+async def _place_in_history(tab: Tab) -> int | None:
+    """The page announces a new document before the browser has taken it over, and until then this is refused."""
+    deadline = time.monotonic() + _TAKEOVER_S
+    while not tab.session.closed and time.monotonic() < deadline:
+        with suppress(CommandError, EnvError):
+            return int((await tab.session.send("Page.getNavigationHistory"))["currentIndex"])
+        await asyncio.sleep(0.01)
+    return None
 
 
 def _script(name: str) -> str:

@@ -1,6 +1,5 @@
 """A person in a real window, played by xdotool on a virtual screen."""
 
-import json
 import os
 import shutil
 import signal
