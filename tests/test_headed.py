@@ -1,5 +1,6 @@
 """A person in a real window, played by xdotool on a virtual screen."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -45,18 +46,15 @@ class Person:
         self._screen = screen
 
     def do(self, *arguments):
-        command = ["xdotool", *map(str, arguments)]
-        return subprocess.run(command, env=os.environ | self._screen, capture_output=True, text=True, check=False).stdout
+        command, desktop = ["xdotool", *map(str, arguments)], os.environ | self._screen
+        return subprocess.run(command, env=desktop, capture_output=True, text=True, check=False).stdout
 
     def see(self, title):
         return until(lambda: self.do("search", "--name", title, "getwindowname"), f"the title {title!r}", 30)
 
     def find_page(self, path="/"):
-        moves = iter(range(10_000))
-        title = until(
-            lambda: self.do("mousemove", 600 + next(moves) % 2, 500, "search", "--name", f"^at .* {path}", "getwindowname"),
-            "the page",
-        )
+        places, search = itertools.cycle((600, 601)), ("search", "--name", f"^at .* {path}", "getwindowname")
+        title = until(lambda: self.do("mousemove", next(places), 500, *search), "the page")
         self._left, self._top = map(int, title.split()[1:3])
 
     def move(self, x, y):
@@ -160,8 +158,10 @@ def test_ctrl_c_ends_a_headed_recording_and_a_person_can_browse_the_snapshot(scr
 def test_a_typed_password_is_not_stored_and_a_new_tab_is_followed(screen, serve, tmp_path):
     account = """<input id=x type=password style="top: 20px; height: 30px">
     <a href=/terms target=_blank style="top: 80px">Terms</a>"""
-    buttons = "".join(f'<p id={name} style="top: {top}px; margin: 0"><button>Agree</button></p>' for name, top in
-                      (("first", 20), ("second", 80)))
+    buttons = "".join(
+        f'<p id={name} style="top: {top}px; margin: 0"><button>Agree</button></p>'
+        for name, top in (("first", 20), ("second", 80))
+    )
     origin = serve({"/": PROBE + account, "/terms": PROBE + buttons})
     path, person = tmp_path / "account.wacz", Person(screen)
     with running(tmp_path, "record", origin.url, "--headed", "-o", path, "--json", env=os.environ | screen) as command:
