@@ -29,7 +29,7 @@ def named_values(text: bytes) -> Iterator[tuple[str, str]]:
         name = to_text(label[2] + text[found.start() : found.end(1)])
         value = to_text(text[slice(*found.span(found.lastindex or 0))])
         if found[3] is None:
-            value = re.sub(r"\\+u(00..)|\\+/", lambda escape: chr(int(escape[1] or "2f", 16)), value)
+            value = re.sub(r"\\+u(00[0-9a-fA-F]{2})|\\+/", lambda escape: chr(int(escape[1] or "2f", 16)), value)
             yield name, html.unescape(value) if ";" in value else value
         elif label[1] or found.start() == len(label[2]):  # in an address or a form, not in a line of code
             yield name, unquote(value)

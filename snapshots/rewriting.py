@@ -62,9 +62,9 @@ class Rewriter:
 
     def data(self, data: bytes, seen: set[str] | None = None) -> bytes:
         """Adds the secrets that it held to `seen`. Binary data holds offsets, so it keeps its length."""
-        parts, done = [], 0
+        parts, done, binary = [], 0, b"\0" in data
         for edit in self.edits(io.BytesIO(data)):
-            parts += [data[done : edit.start], (same_length(edit) if b"\0" in data else edit).new]
+            parts += [data[done : edit.start], (same_length(edit) if binary else edit).new]
             done = edit.end
             if seen is not None:
                 seen.add(edit.secret)

@@ -16,11 +16,17 @@ _TOKEN = re.compile(
 )
 _PAGING = re.compile(r"page|paging|pagination|next|prev|cursor|continu|\bsync|delta|scroll|after|before|resum")
 _SESSION = re.compile(r"sess|sid\b|auth(?!or\b)|token|jwt|login|remember|[cx]srf|secret|identity|credential")
+_ABOUT_SESSION = re.compile(r"\b(user|username|name|email|at|time|expires|expiry|type|method|provider|status|url)$")
+_AMBIGUOUS = ("token", "tokens", "sid", "auth", "signature", "credential", "credentials")
 _FLAGS = frozenset(
     "0 1 true false on off yes no null none undefined deleted expired anonymous guest include omit".split()  # noqa: SIM905
 )
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_NO_TOKEN = re.compile(r"\.{0,2}/[a-z0-9/._-]*(\?.*)?|(https?|wss?|data):.*|.*(\s|\$\{|\{\{).*|\d{4}-\d\d-\d\d.*|\W*")
+_NO_TOKEN = re.compile(
+    r"\.{0,2}/[a-z0-9/._-]*(\?.*)?|(https?|wss?|data):.*|[\w.+-]++@[\w-]++\.[a-z.]+|.*(\s|\$\{|\{\{).*|.*\.\.\.|\W*",
+    re.DOTALL,
+)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d.{0,25}|[12]\d{9}(\d{3})?(\.\d+)?")
 
 
 @lru_cache(maxsize=4096)
@@ -39,11 +45,20 @@ def names_token(name: str) -> bool:
 
 def names_session(name: str) -> bool:
     """For cookies and stored values, which are named more freely than fields."""
-    return bool(_SESSION.search(_words(name))) or names_token(name) or names_password(name)
+    words = _words(name)
+    return (
+        bool(_SESSION.search(words) and not _ABOUT_SESSION.search(words)) or names_token(name) or names_password(name)
+    )
 
 
 def names_user(name: str) -> bool:
     return bool(re.search("user|name|login|mail|account|^u$", _words(name)))
+
+
+def is_sent_token(name: str, value: str) -> bool:
+    """`sid=1234` and `token=USDC` name content."""
+    ambiguous = _words(name) in _AMBIGUOUS and (is_word(value) or len(value) < SHORTEST_TOKEN)
+    return names_token(name) and could_be_token(value) and not ambiguous
 
 
 def is_flag(value: str) -> bool:
@@ -52,7 +67,7 @@ def is_flag(value: str) -> bool:
 
 def could_be_token(value: str) -> bool:
     """Not a flag, an address, a date, a template or a sentence."""
-    return len(value) >= 4 and not is_flag(value) and not _NO_TOKEN.fullmatch(value)
+    return len(value) >= 4 and not is_flag(value) and not _NO_TOKEN.fullmatch(value) and not _TIME.fullmatch(value)
 
 
 def is_word(value: str) -> bool:

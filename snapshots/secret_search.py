@@ -95,8 +95,8 @@ class Secrets:
             name = own_name(field)
             if self.is_password_field(request, field) and not secrecy.is_flag(value) and value not in ("[]", "{}"):
                 self.passwords[value].add(name)
-            elif secrecy.names_token(name) and (token := value.removeprefix("Bearer ")):
-                self._in_credential(name, token)
+            elif secrecy.is_sent_token(name, token := value.removeprefix("Bearer ")):
+                self._add_token(name, token)
             elif name.lower() == "key" or (name == "code" and field.startswith(("query.", "form."))):
                 self._keys[endpoint(request), field].add(value)
 
@@ -131,6 +131,8 @@ class Secrets:
     def _in_cookie(self, name: str, value: str, hidden: bool) -> None:
         value = value.strip('"')
         plain, named = unquote(value), secrecy.names_session(name)
+        if named and not hidden and plain.isalpha() and secrecy.is_word(plain) and not secrecy.names_password(name):
+            return  # a state, which the page may read
         if (data := _structure(plain)) is not None:
             self._in_data(name, data, stored=True, guarded=named or hidden)
         elif named and not secrecy.could_be_token(plain) and secrecy.is_drawn(value):

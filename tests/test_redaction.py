@@ -288,7 +288,8 @@ def test_another_clients_own_token_still_matches(tmp_path):
     ],
 )
 def test_what_is_no_secret_stays(tmp_path, kind, body):
-    request = Request("GET", SITE, (("Cookie", "lang=en-US; logged_in=true; tz=America%2FLos_Angeles"),))
+    jar = "lang=en-US; tz=America%2FLos_Angeles; auth=pending; token_until=1798201231000; login=ada@example.com"
+    request = Request("GET", f"{SITE}/story?sid=1234&token=USDC", (("Cookie", jar),))
     spool = spooled(tmp_path / "spool", (request, typed(kind), body.encode()), (form_post(b"pwd=password"), (), b""))
     with redacted(spool) as clean:
         assert next(clean.exchanges()) == next(spool.exchanges())
