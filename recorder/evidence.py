@@ -17,6 +17,7 @@ CLOCK_SHIFT_S = 67
 
 _SLACK_S = 2
 _LOOSE_TOLERANCE_S = 30
+_FAR_S = 400 * 86_400
 _GRAINS_S = (3600, 900, 300, 60, 30, 15, 10, 5)
 _TOKEN_NAME = re.compile(
     r"tok|nonce|\bsig|signature|sess|sid$|csrf|verif|viewstate|validation|form_?(key|id)|build_id|visitor|guest|ticket|auth\b"
@@ -110,6 +111,8 @@ def _holds_clock(value: str, now: float) -> bool:
 
 
 def _follows_clock(case: Case, then: float, now: float) -> bool:
+    if abs(then - case.then) > _FAR_S:  # more likely an id, unless it moved exactly as the clock did
+        return abs((now - case.pairing.now) - (then - case.then)) <= 1
     grain = _grain(then, now)
     least, most = CLOCK_SHIFT_S - grain - _SLACK_S, case.pairing.now - case.then + grain + _LOOSE_TOLERANCE_S
     return max(0, least) < now - then <= most

@@ -24,6 +24,9 @@ _WRITING = _words(
     "save send set signout star store submit subscribe toggle unfollow unsubscribe update upvote vote write"
 )
 _ALSO_NOUNS = _words("archive buy checkout complete empty mark order pay place purchase save send store submit write")
+_LINK_VERBS = _words(
+    "add clear decrement delete dislike downvote increment like logoff logout remove signout toggle unfollow upvote vote"
+)
 _READING = _words(
     "autocomplete count fetch filter find get list load lookup msearch preview qsearch queries query read search "
     "suggest suggestions typeahead validate"
@@ -102,10 +105,12 @@ def _link_acts(exchange: Exchange) -> bool:
     request = exchange.request
     if request.method != "GET" or is_static(request, exchange.status, exchange.headers):
         return False
-    if exchange.status in (200, 201, 204):  # a bare `/posts/add` only shows the form
-        has_object = "?" in request.url or not _names(request)[0].endswith(tuple(_WRITING))
-        acted = has_object or media_type(exchange.headers) != "text/html" or header(exchange.headers, "set-cookie")
-        return _commands(request) and bool(acted)
+    if exchange.status in (200, 201, 204):
+        if media_type(exchange.headers) != "text/html":
+            return _commands(request)
+        # A bare `/posts/add` only shows a form, and so does `/posts/update/7`.
+        bare = "?" not in request.url and request.url.rstrip("/").endswith(tuple(_LINK_VERBS))
+        return _commands(request, _LINK_VERBS) and (not bare or bool(header(exchange.headers, "set-cookie")))
     if exchange.status not in (302, 303, 307) or not ((verbs := _verbs(request)) & _WRITING or _commands(request)):
         return False
     target = urljoin(request.url, header(exchange.headers, "location"))
@@ -136,13 +141,13 @@ def _verbs(request: Request) -> set[str]:
     return {word for name in _names(request) for word in name.split()}
 
 
-def _commands(request: Request) -> bool:
+def _commands(request: Request, verbs: frozenset[str] = _WRITING - _ALSO_NOUNS) -> bool:
     """Whether the URL gives an order, as `/cart/add/7` and `?do=delete` do, but no title and no file's name."""
     segments = [segment for segment in urlsplit(request.url).path.split("/") if segment][-2:]
     if segments and re.search(r"\.(?!php$|aspx?$|jsp$|cgi$|do$)\w+$", segments[-1]):
         return False
     names = [name.split() for name in (*map(_spaced, segments), *_names(request)[1:])]
-    return any(0 < len(name) <= 3 and name[0] in _WRITING - _ALSO_NOUNS for name in names)
+    return any(0 < len(name) <= 3 and name[0] in verbs for name in names)
 
 
 def _is_getter(request: Request) -> bool:

@@ -120,7 +120,7 @@ class Rules:
         for name, value in fields:
             rule = (by_field.get(name) or by_field.get(general_name(name))) if by_field else None
             treat = rule.treat if rule else _by_convention(name, value, names)
-            if treat is None or not _fits(treat, name, value) or (rule and value in rule.keep):
+            if treat is None or not _fits(treat, name, value, request.method) or (rule and value in rule.keep):
                 fixed.append((name, value))
             elif treat != "ignore":
                 loose.append(Loose(name, value, treat, rule.tolerance if rule else 0))
@@ -158,11 +158,12 @@ def is_callback(name: str, value: str) -> bool:
     return bool(named or (name == "query.cb" and re.search(r"\d", value))) and bool(_FUNCTION.fullmatch(value))
 
 
-def _fits(treat: Treatment, name: str, value: str) -> bool:
+def _fits(treat: Treatment, name: str, value: str, method: str) -> bool:
     if treat in ("clock", "time"):
         return as_time(value) is not None
     in_path = treat in ("random", "token") and name.startswith("path.")
-    return not in_path or could_be_random(value)  # a word is another endpoint
+    # A word is another endpoint, but the path of a PUT names an item, whose id may spell a word by chance.
+    return not in_path or could_be_random(value) or (method == "PUT" and len(value) >= SHORTEST_ID)
 
 
 def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:

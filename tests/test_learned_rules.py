@@ -7,7 +7,7 @@ import time
 
 import pytest
 from aiohttp import web
-from command import weblica
+from command import invoke
 from panel import missed, panel, press, presses, recording, shown
 from steps import WAIT, take
 
@@ -146,18 +146,17 @@ def test_writes_reach_the_origin_once_and_still_match_with_new_stamps(site, make
 
 def test_m1_edited_rules_take_effect(site, make, tmp_path):
     path, edited = shutil.copy(site.path, tmp_path), tmp_path / "rules.json"
-    rules = json.loads(weblica("rules", path).stdout)
+    rules = json.loads(invoke("rules", path).stdout)
     rules["rules"] = [rule for rule in rules["rules"] if not rule["endpoint"].endswith("/read/r")]
     rules["rules"].append({"endpoint": f"GET {site.origin.url}/read", "field": "query.page", "treat": "ignore"})
     edited.write_text(json.dumps(rules))
-    assert weblica("rules", path, "--set", edited).returncode == 0
+    assert invoke("rules", path, "--set", edited).exit_code == 0
     env = make(path, seed=8)
     assert shown(env, "pageTwo") == "clock"
     assert missed(env, "random")["differences"][0]["field"] == "query.r"
 
 
-@pytest.mark.parametrize("keep_secrets", [True, False])
-def test_each_visitors_token_works_for_what_only_another_did(serve, record, make, keep_secrets):
+def test_each_visitors_token_works_for_what_only_another_did(serve, record, make):
     scripts = {name: f"post(`/carts/${{cart}}/{name}`, {{formId}})" for name in ("tea", "jam")}
     scripts["featured"] = "text('/product/' + featured)"
 
@@ -166,7 +165,7 @@ def test_each_visitors_token_works_for_what_only_another_did(serve, record, make
         return panel(scripts, f"const cart = '{cart}', formId = '{form_id}', featured = '{featured}'")
 
     origin = serve({"/": start, "*": lambda request: web.Response(text=request.path.rpartition("/")[2])})
-    site = record(origin, presses("tea"), presses("jam", "featured"), keep_secrets=keep_secrets)
+    site = record(origin, presses("tea"), presses("jam", "featured"))
     env = make(site, seed=1)
     assert [shown(env, "jam"), shown(env, "tea")] == ["jam", "tea"]
     assert missed(env, "featured")["kind"] == "read"

@@ -6,8 +6,6 @@ from collections.abc import Callable
 import brotli
 import zstandard
 
-Inflate = Callable[[bytes], bytes]
-
 _ERRORS = (zlib.error, brotli.error, zstandard.ZstdError)
 
 
@@ -16,6 +14,10 @@ class _Members:
 
     def __init__(self, make: Callable[[], "zlib._Decompress | zstandard.ZstdDecompressionObj"]) -> None:
         self._make, self._member = make, make()
+
+    @property
+    def ended(self) -> bool:
+        return self._member.eof
 
     def __call__(self, chunk: bytes) -> bytes:
         plain = b""
@@ -28,22 +30,38 @@ class _Members:
 
 
 class _Deflate:
+    """With the zlib header that the standard asks for, or without."""
+
     def __init__(self) -> None:
-        self._inflate: Inflate | None = None
+        self._member: zlib._Decompress | None = None
+
+    @property
+    def ended(self) -> bool:
+        return bool(self._member and self._member.eof)
 
     def __call__(self, chunk: bytes) -> bytes:
-        if chunk and not self._inflate:
-            self._inflate = zlib.decompressobj(15 if chunk[0] & 15 == 8 else -15).decompress
-        return self._inflate(chunk) if self._inflate else b""
+        self._member = self._member or zlib.decompressobj(15 if chunk[0] & 15 == 8 else -15)
+        return self._member.decompress(chunk)
 
 
-_CODINGS: dict[str, Callable[[], Inflate]] = {
+class _Brotli:
+    def __init__(self) -> None:
+        self._decompressor = brotli.Decompressor()
+
+    @property
+    def ended(self) -> bool:
+        return bool(self._decompressor.is_finished())
+
+    def __call__(self, chunk: bytes) -> bytes:
+        return bytes(self._decompressor.process(chunk))
+
+
+_CODINGS: dict[str, Callable[[], _Members | _Deflate | _Brotli]] = {
     "gzip": lambda: _Members(lambda: zlib.decompressobj(31)),
     "x-gzip": lambda: _Members(lambda: zlib.decompressobj(31)),
     "deflate": _Deflate,
-    "br": lambda: brotli.Decompressor().process,
+    "br": _Brotli,
     "zstd": lambda: _Members(lambda: zstandard.ZstdDecompressor().decompressobj()),
-    "identity": lambda: bytes,
 }
 
 
@@ -51,7 +69,7 @@ class Decoder:
     """A body that turns out not to be what its label says passes as it came, and `problem` says so."""
 
     def __init__(self, encoding: str) -> None:
-        names = encoding.lower().replace(",", " ").split()
+        names = [name for name in encoding.lower().replace(",", " ").split() if name != "identity"]
         self.understood = all(name in _CODINGS for name in names)
         self.problem = "" if self.understood else f"its encoding {encoding} is unknown, so it is kept as it came"
         self._encoding = encoding
@@ -62,6 +80,8 @@ class Decoder:
         """An empty chunk ends the body."""
         if not self._stages:
             return chunk
+        if not chunk:  # a body too short to be refuted, such as `1`, has given nothing so far
+            return self._give_up(self._unproven) if self._unproven and not self._stages[0].ended else b""
         if self._unproven is not None:
             self._unproven += chunk
         plain = chunk
@@ -69,8 +89,11 @@ class Decoder:
             for stage in self._stages:
                 plain = stage(plain) if plain else b""
         except _ERRORS:
-            self._stages, self.problem = [], f"it is not valid {self._encoding}, so it is kept as it came"
-            return chunk if self._unproven is None else self._unproven
+            return self._give_up(chunk if self._unproven is None else self._unproven)
         if plain:
             self._unproven = None
         return plain
+
+    def _give_up(self, as_it_came: bytes) -> bytes:
+        self._stages, self.problem = [], f"it is not valid {self._encoding}, so it is kept as it came"
+        return as_it_came

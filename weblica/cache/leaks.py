@@ -1,19 +1,25 @@
-"""Whether a write's answer would show what an earlier write did, when this episode has left that one out."""
+"""Whether a recorded answer would show something that its visit had done and this episode has not."""
 
 import html
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from urllib.parse import unquote
 
 from weblica.cache.shelf import Shelf
 from weblica.cache.state import State
-from weblica.core.exchange import Request
+from weblica.cache.variants import other_choices
+from weblica.core.exchange import Exchange, Request, cookies
 from weblica.snapshots.entries import Entry
-from weblica.snapshots.roles import names_operation
+from weblica.snapshots.roles import is_static, names_operation
 from weblica.snapshots.rules import endpoint
 from weblica.snapshots.values import LARGEST_SEARCHED
 
 _CONTEXT_BYTES = 10
+_MOST_COMPARED = 300
+_LISTED = re.compile(r'[,|+"\[\] ]')
+_SWITCHES = ("true", "false", "yes", "off", "all", "none", "null", "accept", "accepted", "allow", "deny", "seen")
 
 
 def shows_unmade_write(shelf: Shelf, state: State, entry: Entry) -> bool:
@@ -29,15 +35,38 @@ def shows_unmade_write(shelf: Shelf, state: State, entry: Entry) -> bool:
         request = write.exchange.request
         if request.method not in ("POST", "GET") and endpoint(request) != endpoint(exchange.request):
             continue  # a saved layout or draft is full of words that any answer may hold
-        places = {
-            place for text in set(_texts(shelf, request)) - own for place in _places(text, shelf.body(exchange.body))
-        }
-        for earlier in (e.exchange for e in shelf.in_visit(exchange.visit)):
-            if places and earlier.answered.order < write.exchange.asked.order and earlier.body.size <= LARGEST_SEARCHED:
-                places = {place for place in places if place not in shelf.body(earlier.body)}
-        if places:
+        before = [e for e in _exchanges(shelf, entry) if e.answered.order < write.exchange.asked.order]
+        if _is_news(shelf, set(_texts(shelf, request)) - own, exchange, before):
             return True
     return False
+
+
+def shows_other_choice(shelf: Shelf, request: Request, entry: Entry) -> bool:
+    """True if the answer repeats a word from a cookie that this request lacks, as with a cart kept in a cookie."""
+    exchange = entry.exchange
+    if exchange.body.size > LARGEST_SEARCHED or request.is_socket or is_static(request, 200, exchange.headers):
+        return False
+    for choice in other_choices(request, exchange):
+        theirs, mine = (set(_LISTED.split(unquote(value or ""))) for value in (choice["recorded"], choice["asked"]))
+        texts = {word for word in theirs - mine if word.isalpha() and len(word) >= 3 and word.lower() not in _SWITCHES}
+        name = choice["field"].removeprefix("cookie.")
+        unchosen = (e for e in _exchanges(shelf, entry) if cookies(e.request.headers).get(name) != choice["recorded"])
+        if texts and _is_news(shelf, texts, exchange, unchosen):
+            return True
+    return False
+
+
+def _is_news(shelf: Shelf, texts: set[str], exchange: Exchange, others: Iterable[Exchange]) -> bool:
+    """Whether the answer holds one of these texts in a place where none of the others does."""
+    places = {place for text in texts for place in _places(text, shelf.body(exchange.body))}
+    for other in islice(others, _MOST_COMPARED) if places else ():
+        if other.body.size <= LARGEST_SEARCHED:
+            places = {place for place in places if place not in shelf.body(other.body)}
+    return bool(places)
+
+
+def _exchanges(shelf: Shelf, entry: Entry) -> Iterator[Exchange]:
+    yield from (other.exchange for other in shelf.in_visit(entry.exchange.visit))
 
 
 def _texts(shelf: Shelf, request: Request) -> Iterator[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from weblica.cache.items import Items, Reading
+from weblica.cache.leaks import shows_other_choice
 from weblica.cache.shelf import Shelf
 from weblica.cache.state import State
 from weblica.cache.times import Period, time_gap
@@ -75,6 +76,8 @@ class Matcher:
             entry = min(tries, key=lambda entry: self._write_rank(request, entry))
         else:
             entry = self._choose_read(request, signature, peers, ms)
+            if shows_other_choice(self.shelf, request, entry):
+                raise NoMatch("it was recorded only with a cookie that its answer shows", entry)
         if not _is_asset(entry, signature) and entry.role != "beacon" and not self._is_current(entry):
             return Match(entry, peers, "stale")
         theirs = self.shelf.signature(entry.exchange.request).loose if signature.loose else ()

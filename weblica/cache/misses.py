@@ -9,6 +9,7 @@ from weblica.cache.matcher import NoMatch
 from weblica.cache.nearest import differences, for_showing, loose_differences, nearest
 from weblica.cache.protocol import OnMiss
 from weblica.cache.shelf import Shelf
+from weblica.cache.variants import other_choices
 from weblica.core.exchange import Headers, Request
 from weblica.core.traffic import Miss
 from weblica.core.urls import same_site
@@ -23,6 +24,7 @@ def describe(shelf: Shelf, request: Request, signature: Signature, role: Role, w
     if entry:
         recorded = shelf.signature(entry.exchange.request)
         found = differences(recorded.fixed, signature.fixed) or loose_differences(recorded, signature)
+        found = found or other_choices(request, entry.exchange)
     return Miss(
         method=request.method,
         url=request.url,
