@@ -164,7 +164,8 @@ class _Redacted:
 
     def _rule(self, rule: Rule) -> Rule:
         texts = {"endpoint": rule.endpoint, "field": rule.field, "why": rule.why}
-        return rule.model_copy(update={name: text and self._rewriter.text(text) for name, text in texts.items()})
+        rewritten = {name: text and self._rewriter.text(text) for name, text in texts.items()}
+        return rule.model_copy(update={**rewritten, "keep": tuple(map(self._rewriter.text, rule.keep))})
 
 
 def _hashed(passwords: Mapping[str, str]) -> dict[str, str]:
