@@ -45,7 +45,8 @@ _ANALYTICS_PATHS = re.compile(
 )
 _REPORTING_PATHS = re.compile(r"/(analytics|track|tracking|ping|keepalive|metrics|vitals)(/(events?|collect))?/?$")
 _KEEPALIVE = re.compile(
-    rb'[2356](probe)?|"?(ping|pong)"?|\{\s*"\w+"\s*:\s*"(ping|pong|heartbeat)".{0,80}\}', re.IGNORECASE
+    rb'[2356](probe)?|"?(ping|pong)"?|(\{\s*"\w+"\s*:|(42\d*)?\[)\s*"(ping|pong|heartbeat|ack)".{0,160}[}\]]',
+    re.IGNORECASE,
 )
 
 
@@ -61,7 +62,7 @@ def is_analytics(request: Request, start_url: str) -> bool:
 
 
 def is_keepalive(request: Request) -> bool:
-    """A ping or pong, on a socket or in the long-polling form of socket.io."""
+    """A ping, pong or acknowledgement, on a socket or in the long-polling form of socket.io."""
     return (request.method == "SEND" or "EIO=" in request.url) and bool(_KEEPALIVE.fullmatch(request.body))
 
 

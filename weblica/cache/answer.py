@@ -58,7 +58,7 @@ class Answer:
             if by_http and names_item(field) and treat != "any":
                 if treat is None and len(asked) >= SHORTEST_ID:  # the matcher binds those that a rule covers
                     self.matcher.items.bind(entry.exchange.visit, recorded, asked)
-            elif treat != "token":
+            elif treat not in ("token", "any"):  # a typed password may be any word
                 self.ids.learn([difference])
 
     def caveat(self) -> Inexact | None:
