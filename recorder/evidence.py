@@ -138,6 +138,6 @@ def _much_earlier(value: str) -> str:
     """In the same notation."""
     if value[4] == "-":
         return f"{datetime.fromisoformat(value[:10]) - timedelta(days=30):%Y-%m-%d}{value[10:]}"
-    if not value[0].isdigit():
+    if not value[0].isdigit() or re.fullmatch(r"20\d{6}T?\d{6}(\d{3})?Z?", value):
         return re.sub(r"\d{4}", lambda year: str(int(year[0]) - 4), value, count=1)
     return f"{int(value[:10]) - 30 * 86_400}{value[10:]}"

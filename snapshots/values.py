@@ -13,6 +13,7 @@ SHORTEST_ID = 5
 """A shorter value could stand anywhere by chance."""
 
 _EPOCH = re.compile(r"\d{10}(\d{3}){0,3}(\.\d+)?")
+_COMPACT = re.compile(r"(20\d{6})T?(\d{6})(\d{3})?Z?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.{0,20}")
 _SPELLED = re.compile(r"[A-Z][a-z]{2},? (\w+ \w+ \d{4} \d\d:\d\d:\d\d) GMT([+-]\d{4})?( \(.*\))?")  # a JavaScript Date
 _TOKEN = re.compile(r"[\w+/=.:%-]+")
@@ -26,6 +27,8 @@ def as_time(value: str) -> float | None:
     try:
         if _ISO.fullmatch(value):
             moment = datetime.fromisoformat(value)
+        elif compact := _COMPACT.fullmatch(value):
+            moment = datetime.fromisoformat(f"{compact[1]}T{compact[2]}.{compact[3] or 0}")
         elif spelled := _SPELLED.fullmatch(value):
             moment = parsedate_to_datetime(f"{spelled[1]} {spelled[2] or '+0000'}")
         else:

@@ -129,6 +129,23 @@ def test_m7_socket_replies_follow_their_messages_in_any_order_with_the_page_s_ow
     assert site.connections == connections and recorded.check.ok
 
 
+def test_m7_a_first_click_s_message_is_a_write_that_later_reads_need(serve, record, make):
+    basket = []
+
+    async def talk(request):
+        async for message in (socket := await opened(request)):
+            basket.append(message.data)
+        return socket
+
+    client = """<button id=add onclick="socket.send('pear')">+</button>
+        <button id=show onclick="fetch('/basket').then(r => r.text()).then(say)">?</button>
+        <script>const socket = new WebSocket(`ws://${location.host}/talk`)</script>"""
+    site = serve({"/": client + LOG, "/talk": talk, "/basket": lambda _: basket})
+    env = make(record(site, [click("#add"), click("#show", "pear")]))
+    assert len(take(env, click("#show"))[1]["misses"]) == 1
+    assert said(env, click("#add"), click("#show")) == ["Not recorded", '["pear"]']
+
+
 def test_m7_a_socket_that_was_not_recorded_is_refused_at_once(serve, record, make):
     async def talk(request):
         await (socket := await opened(request)).close()

@@ -19,7 +19,7 @@ from weblica.cache.ranges import Span, answer_range
 from weblica.cache.recording import Recording
 from weblica.cache.relay import Head, Pipe, Relay
 from weblica.cache.shelf import Shelf
-from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream
+from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream, is_poll
 from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
 from weblica.core.traffic import Difference, Sent
@@ -145,8 +145,7 @@ class Replaying(LineBase):
         exchange = entry.exchange
         asset = is_static(request, exchange.status, exchange.headers)
         if not request.is_navigation and not asset and exchange.body.size <= 4 * LARGEST_IN_MEMORY:
-            last_of_visits = {peer.exchange.visit: peer for peer in peers}.values()
-            if entry.role == "read" and any(peer.exchange.outcome == "unanswered" for peer in last_of_visits):
+            if entry.role == "read" and is_poll(request, peers):
                 return self._hold(flow, Poll(answer, self._heartbeat, self._polled[entry.key]))
             endless = exchange.outcome != "complete" and media_type(exchange.headers) == "text/event-stream"
             late = entry.delay or not self._matcher.state.has(self._shelf.state_of(entry)) and entry.role == "read"

@@ -32,15 +32,25 @@ class _Waiting:
     echo: Echo
 
 
+def is_poll(request: Request, peers: list[Entry]) -> bool:
+    """Whether the page repeats this request for news: one was still waiting when its visit ended, or it is socket.io's."""
+    last_of_visits = {peer.exchange.visit: peer.exchange for peer in peers}.values()
+    engine_io = request.method == "GET" and "EIO=" in request.url and "sid=" in request.url
+    return engine_io or any(exchange.outcome == "unanswered" for exchange in last_of_visits)
+
+
 class Heartbeat:
     """socket.io hangs up unless the server pings it, and an episode may last longer than the recording did."""
 
     def __init__(self) -> None:
         self.interval_ms = ENGINE_IO_PING_MS
+        self.upgrading = False
+        """The page moves from polling to a socket, which it does only once its poll has been answered."""
 
     def overhear(self, body: bytes) -> None:
         if found := re.match(rb'0\{.*?"pingInterval":\s*(\d{1,9})', body):
-            self.interval_ms = int(found[1])
+            self.interval_ms, self.upgrading = int(found[1]), False
+        self.upgrading |= body == b"3probe"
 
 
 class Stream(ABC):
@@ -93,8 +103,11 @@ class Poll(Stream):
             self._progress[self._label(entry, entry.state)] += 1
             answer = self._answer.with_entry(entry)
             head, body = answer.head(), answer.echo.body(self._shelf.body(entry.exchange.body))
-        elif self._wants_ping(ms):
-            head, body = Head(200, (("Content-Type", "text/plain"), *cors_approval(self.request))), b"2"
+        elif (noop := self._heartbeat.upgrading and "EIO=" in self.url) or self._wants_ping(ms):
+            head, body = (
+                Head(200, (("Content-Type", "text/plain"), *cors_approval(self.request))),
+                b"6" if noop else b"2",
+            )
         else:
             return None
         self.pipe.send(head)
@@ -147,6 +160,7 @@ class Feed(Stream):
         amount = sum(self._send(waiting) for waiting in self._take_due(ms))
         if self.socket and not self.ended:
             for message in self._extra + ["2"] * self._wants_ping(ms):
+                self._heartbeat.overhear(message.encode())
                 self.pipe.send(message)
                 amount += 1
             self._extra.clear()

@@ -111,6 +111,8 @@ class Session:
                 self.window.acting = not isinstance(action, _NOT_INPUT)
             if not self.exact:
                 await self.tell(self.clock.ms)
+            elif self.window.transfers.streams:  # a socket's messages pass no gate, yet belong to this step
+                await self.window.before_requests()
             try:
                 await self.hands.do(action)
             except ActionError as problem:
