@@ -5,9 +5,8 @@ from contextlib import AsyncExitStack, nullcontext, suppress
 from pathlib import Path
 
 from weblica.core.errors import WeblicaError
-from weblica.core.files import fresh_path
+from weblica.core.files import changing, fresh_path
 from weblica.core.flow import Flow
-from weblica.env.growth import changing
 from weblica.env.session import Plan
 from weblica.recorder.check import Progress
 from weblica.recorder.job import Job

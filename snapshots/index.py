@@ -3,28 +3,39 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from weblica.core.exchange import Exchange
-from weblica.snapshots.entries import Entry
+from weblica.snapshots.contents import Contents, read_body
+from weblica.snapshots.entries import Entry, visit_entries
+from weblica.snapshots.rules import Rules
 
 EXCHANGE_JSON = TypeAdapter(Exchange)
 _ENTRY_JSON = TypeAdapter(Entry)
 
 
-def write_index(path: Path, visits: Iterable[tuple[list[Entry], list[str]]], offsets: Mapping[str, int]) -> None:
+MATCHING_VERSION = 1
+"""Raise it when keys, roles or states would come out otherwise. An index with another is rebuilt when it is opened."""
+
+
+def write_index(
+    path: Path, contents: Contents, rules: Rules, visits: Iterable[list[Exchange]], offsets: Mapping[str, int]
+) -> None:
     from sqlite_utils import Database  # slow to import, and replay has no use for it
 
     database = Database(path)
     database.execute("pragma synchronous = off")
+    database.execute(f"pragma user_version = {MATCHING_VERSION}")
     columns = {"id": int, "key": str, "method": str, "url": str, "visit": int, "step": int, "entry": str}
     entries = database.create_table("entries", columns, pk="id")
     writes = database.create_table("writes", {"visit": int, "place": int, "name": str}, pk=("visit", "place"))
     bodies = database.create_table("bodies", {"digest": str, "offset": int}, pk="digest")
-    for found, names in visits:
+    start, read = (contents.manifest.start_url, contents.manifest.started.timestamp()), partial(read_body, contents)
+    for found, names in (visit_entries(visit, rules, *start, read) for visit in visits):
         entries.insert_all(_row(entry) for entry in found)
         writes.insert_all({"visit": found[0].exchange.visit, "place": n, "name": name} for n, name in enumerate(names))
     bodies.insert_all({"digest": digest, "offset": offset} for digest, offset in offsets.items())
@@ -52,6 +63,7 @@ class Index:
         self._database = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
         self._database.execute("pragma trusted_schema = off")
         self._database.execute("select 1 from entries limit 1")
+        self.is_current: bool = self._database.execute("pragma user_version").fetchone()[0] == MATCHING_VERSION
 
     def close(self) -> None:
         self._database.close()
@@ -73,6 +85,9 @@ class Index:
     def writes(self, visit: int) -> list[str]:
         rows = self._database.execute("select name from writes where visit = ? order by place", (visit,))
         return [name for (name,) in rows]
+
+    def offsets(self) -> dict[str, int]:
+        return dict(self._database.execute("select digest, offset from bodies"))
 
     def offset(self, digest: str) -> int | None:
         row = self._database.execute("select offset from bodies where digest = ?", (digest,)).fetchone()

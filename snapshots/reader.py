@@ -14,13 +14,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import IO, Any, Self
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange
 from weblica.core.files import MAX_TEXT_BYTES, StrPath
-from weblica.snapshots.index import Index
+from weblica.snapshots.index import Index, write_index
 from weblica.snapshots.manifest import FORMAT_VERSION, Manifest
 from weblica.snapshots.rules import Rules
 
@@ -59,8 +60,8 @@ class Snapshot:
         self.close()
 
     def close(self) -> None:
-        if "index" in self.__dict__:
-            self.index.close()
+        for name in self.__dict__.keys() & {"index", "_stored_index"}:
+            self.__dict__[name].close()
         self._file.close()
 
     @cached_property
@@ -70,6 +71,16 @@ class Snapshot:
 
     @cached_property
     def index(self) -> Index:
+        stored = self._stored_index
+        if stored.is_current:
+            return stored
+        with self._reading(INDEX), tempfile.TemporaryDirectory(prefix="weblica-") as folder:
+            visits = (list(visit) for _, visit in groupby(self.exchanges(), lambda exchange: exchange.visit))
+            write_index(path := Path(folder, "index.sqlite"), self, self.rules, visits, stored.offsets())
+            return Index(path)
+
+    @cached_property
+    def _stored_index(self) -> Index:
         with self._reading(INDEX), tempfile.NamedTemporaryFile(prefix="weblica-") as copy:
             with self._archive.open(INDEX) as source:
                 shutil.copyfileobj(source, copy, 1 << 20)
@@ -77,7 +88,7 @@ class Snapshot:
             return Index(Path(copy.name))
 
     def exchanges(self) -> Iterator[Exchange]:
-        return (entry.exchange for entry in self.index.entries() if entry.exchange.request.method != "SEND")
+        return (entry.exchange for entry in self._stored_index.entries() if entry.exchange.request.method != "SEND")
 
     def open_body(self, body: Body) -> IO[bytes]:
         """A stream that raises, rather than end, if its bytes are not the recorded ones."""
@@ -191,7 +202,7 @@ class _BodyReader(io.RawIOBase):
 
     def _open_record(self) -> gzip.GzipFile:
         snapshot = self._snapshot
-        if (offset := snapshot.index.offset(self._body.digest)) is None:
+        if (offset := snapshot._stored_index.offset(self._body.digest)) is None:
             raise KeyError(self._body.digest)
         record = gzip.GzipFile(fileobj=_Window(snapshot._file.fileno(), snapshot._warc_start + offset), mode="rb")
         for _ in ("WARC headers", "HTTP headers"):

@@ -31,6 +31,7 @@ _READING = _words(
     "autocomplete count fetch filter find get list load lookup msearch preview qsearch queries query read search "
     "suggest suggestions typeahead validate"
 )
+_ALSO_WRITTEN = _words("count filter list load queries read")
 _QUERY_FIELDS = _words("q query search term terms keyword keywords filter filters page offset cursor after sort")
 _QUERY_EXTRAS = _words("limit size per per_page perpage pagesize page_size order dir direction category lang locale")
 _OPERATION_FIELDS = re.compile(r"(query|form|json)\.(action|do|op|cmd|call|method|type|event|operationName)|json\.0")
@@ -41,9 +42,12 @@ _ANALYTICS_HOSTS = re.compile(
     r"|cloudflareinsights\.com|posthog\.com|quantserve\.com|criteo\.(com|net)|browser-intake-datadoghq\.com)$"
 )
 _ANALYTICS_PATHS = re.compile(
-    r"/(g/collect|collect|beacon|telemetry|rum|pageview|heartbeat|(matomo|piwik)\.php|pixel(\.gif)?|csp-report)/?$"
+    r"/(g/collect|telemetry|rum|pageview|heartbeat|(matomo|piwik)\.php|pixel\.gif|csp-report"
+    r"|(analytics|tracking|metrics|stats)/(events?|collect|track|beacon|pixel))/?$"
 )
-_REPORTING_PATHS = re.compile(r"/(analytics|track|tracking|ping|keepalive|metrics|vitals)(/(events?|collect))?/?$")
+# These words may also name what a visitor does, as in /rewards/collect, so nothing but an API's prefix may come first.
+_REPORTING_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(collect|beacon|pixel)/?")
+_REPORTING_POSTS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(analytics|track|tracking|ping|keepalive|metrics|vitals)/?")
 _KEEPALIVE = re.compile(
     rb'[2356](probe)?|"?(ping|pong)"?|(\{\s*"\w+"\s*:|(42\d*)?\[)\s*"(ping|pong|heartbeat|ack)".{0,160}[}\]]',
     re.IGNORECASE,
@@ -56,7 +60,7 @@ def is_analytics(request: Request, start_url: str) -> bool:
     parts = urlsplit(request.url)
     if header(request.headers, "ping-to") or _ANALYTICS_PATHS.search(parts.path):
         return True
-    if request.method == "POST" and _REPORTING_PATHS.search(parts.path):
+    if _REPORTING_PATHS.fullmatch(parts.path) or (request.method == "POST" and _REPORTING_POSTS.fullmatch(parts.path)):
         return True
     return bool(_ANALYTICS_HOSTS.search(parts.hostname or "")) and not same_site(request.url, start_url)
 
@@ -70,7 +74,9 @@ def is_static(request: Request, status: int, headers: Headers) -> bool:
     """Whether this answer is a style sheet, script, picture, font or other asset."""
     kind = media_type(headers)
     asset = kind.startswith(("image/", "font/", "audio/", "video/")) or re.search("css|javascript|font|wasm", kind)
-    return request.method == "GET" and status in (200, 206) and bool(asset)
+    by_script = header(request.headers, "sec-fetch-dest") == "empty" or header(request.headers, "x-requested-with")
+    data = by_script and "javascript" in kind  # many shops send their cart so
+    return request.method == "GET" and status in (200, 206) and bool(asset) and not data
 
 
 def is_surely_read(request: Request) -> bool:
@@ -159,10 +165,14 @@ def _is_getter(request: Request) -> bool:
 
 
 def _says_read(request: Request) -> bool:
-    """`list` and `count` are also things that a POST adds to, so by themselves they say too little."""
-    if (verbs := _verbs(request)) in ({"list"}, {"count"}) and request.method == "POST":
-        return bool(names := _body_names(request)) and names <= _QUERY_FIELDS | _QUERY_EXTRAS
-    return bool(verbs & _READING)
+    """`listItems` and `product-search` do. A `shopping-list` is added to, and `read` may mark a message."""
+    for words in (name.split() for name in _names(request) if name):
+        leads = words[0] in _READING and (len(words) > 1 or words[0] not in _ALSO_WRITTEN)
+        if leads or (words[-1] in _READING - _ALSO_WRITTEN and not words[0].endswith("ed")):
+            return True
+    names = _body_names(request)
+    only_asks = names <= _QUERY_FIELDS | _QUERY_EXTRAS if names else request.method == "SEND"
+    return only_asks and bool(_verbs(request) & _READING - {"read"})
 
 
 def _body_names(request: Request) -> set[str]:

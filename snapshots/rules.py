@@ -44,7 +44,7 @@ class Rule(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    endpoint: str = Field(pattern=r"^[A-Z]+ https?://[^/\s?]+/[^\s?]*$")
+    endpoint: str
     """A method and a URL without its query. `*` stands for one whole path segment."""
     field: str | None = None
     treat: Treatment | None = None
@@ -58,6 +58,8 @@ class Rule(BaseModel):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
+        if not re.fullmatch(r"[A-Z]+ https?://[^/\s?]+/[^\s?]*", self.endpoint):
+            raise ValueError('give the endpoint as in "GET https://shop.example/api/items", with no query')
         if (self.field is None) != (self.treat is None) or (self.field is None) == (self.role is None):
             raise ValueError("give either field and treat, or role")
         return self

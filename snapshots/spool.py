@@ -20,6 +20,8 @@ from weblica.snapshots.index import EXCHANGE_JSON
 from weblica.snapshots.manifest import FORMAT_VERSION, Manifest
 from weblica.snapshots.rules import Rules
 
+_LOG = "exchanges.jsonl"
+
 
 class BodyWriter:
     """Takes a body chunk by chunk, and files it under its digest."""
@@ -53,7 +55,7 @@ class Spool:
         folder.mkdir(mode=0o700)
         for name in ("bodies", "screens"):
             (folder / name).mkdir()
-        (folder / "exchanges.jsonl").touch()
+        (folder / _LOG).touch()
         spool = cls(folder)
         spool.save_manifest(manifest)
         return spool
@@ -93,7 +95,7 @@ class Spool:
         return writer.finish()
 
     def add(self, exchange: Exchange) -> None:
-        with (self.folder / "exchanges.jsonl").open("ab") as log:
+        with (self.folder / _LOG).open("ab") as log:
             log.write(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True) + b"\n")
 
     def add_all(self, contents: Contents) -> None:
@@ -108,7 +110,7 @@ class Spool:
         self.save_rules(contents.rules)
 
     def exchanges(self) -> Iterator[Exchange]:
-        with (self.folder / "exchanges.jsonl").open("rb") as log:
+        with (self.folder / _LOG).open("rb") as log:
             for number, line in enumerate(log, 1):
                 if not line.endswith(b"\n"):  # the writer was killed here, or is still at it
                     return
@@ -134,3 +136,19 @@ class Spool:
     def _save(self, name: str, content: bytes) -> None:
         with replacing(self.folder / name) as temporary:
             temporary.write_bytes(content)
+
+
+class Tail:
+    """Follows a spool while the proxy writes to it. Starts at the spool's present end."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._path = spool.folder / _LOG
+        self._offset = self._path.stat().st_size
+
+    def news(self) -> list[Exchange]:
+        """The exchanges that have ended since the last call."""
+        with self._path.open("rb") as log:
+            log.seek(self._offset)
+            lines = [line for line in log if line.endswith(b"\n")]
+        self._offset += sum(map(len, lines))
+        return [EXCHANGE_JSON.validate_json(line) for line in lines]

@@ -7,15 +7,13 @@ import tempfile
 import zipfile
 from collections import defaultdict
 from datetime import timedelta
-from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, Self
 
 from weblica.core.exchange import Exchange
 from weblica.core.files import replacing
-from weblica.snapshots.contents import Contents, read_body
-from weblica.snapshots.entries import visit_entries
+from weblica.snapshots.contents import Contents
 from weblica.snapshots.index import EXCHANGE_JSON, write_index
 from weblica.snapshots.manifest import Manifest
 from weblica.snapshots.reader import INDEX, MANIFEST, RULES, SCREENS, WARC
@@ -41,9 +39,7 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
                 with contents.open_body(exchange.body) as body:
                     warc.add(exchange, body, manifest.started + timedelta(milliseconds=exchange.asked.ms))
         with tempfile.TemporaryDirectory(prefix="weblica-") as folder:
-            index, read = Path(folder, "index.sqlite"), partial(read_body, contents)
-            start = manifest.start_url, manifest.started.timestamp()
-            write_index(index, (visit_entries(visit, rules, *start, read) for visit in visits.values()), warc.offsets)
+            write_index(index := Path(folder, "index.sqlite"), contents, rules, visits.values(), warc.offsets)
             with index.open("rb") as source:
                 package.add(INDEX, source, compress=index.stat().st_size < 16 << 20)  # a large one must open fast
         own_files["indexes/index.cdxj"] = "".join(sorted(warc.cdxj)).encode()

@@ -90,6 +90,11 @@ def test_b10_time_and_chance_follow_the_recording_in_pages_frames_and_workers(se
     assert not set(values) & set(make(recorded, seed=1).first[0].text.split())
 
 
+def test_b10_inline_frames_each_get_their_own_random_values(serve, record, make):
+    frame = "<iframe srcdoc='<script>document.write(Math.random())</script>'></iframe>"
+    assert len(set(make(record(serve({"/": frame * 3}))).first[0].text.split())) == 3
+
+
 def test_a_live_page_keeps_real_randomness(serve, make):
     site = serve({"/": "<script>document.write(crypto.randomUUID())</script>"})
     assert make(site).first[0].text != make(site).first[0].text
@@ -100,7 +105,7 @@ def test_b10_blocking_requests_busy_waits_storage_and_observers_all_come_to_an_e
         {
             "/": """<pre id=log></pre><script>const say = text => log.append(text + '\\n');
             const call = new XMLHttpRequest(); call.open('GET', '/data', false); call.send(); say(call.responseText);
-            for (const end = Date.now() + 3; Date.now() < end;); say('waited');
+            for (const end = Date.now() + 3; Date.now() < end;); for (const then = new Date(); new Date() - then < 3;); say('waited');
             const opening = indexedDB.open('db'); opening.onupgradeneeded = () => opening.result.createObjectStore('s');
             opening.onsuccess = () => { const work = opening.result.transaction('s', 'readwrite');
               work.objectStore('s').put(1, 1); work.oncomplete = () => say('stored') };
@@ -129,6 +134,13 @@ def test_b9_a_service_worker_never_answers(serve, record, make):
     recorded = record(serve({"/": body, "/sw.js": script(worker), "/data": ["origin"]}))
     env = make(recorded)
     assert env.first[0].text == take(env, goto("/"))[0].text == '["origin"]'
+
+
+def test_b9_a_shared_worker_runs_on_page_time_and_ends_with_its_page(serve, record, make):
+    worker = "let pages = 0; onconnect = ({ports}) => setTimeout(() => ports[0].postMessage(name + ++pages), 1500)"
+    body = "<body><script>new SharedWorker('/shared.js', 'page').port.onmessage = e => document.body.append(e.data)</script>"
+    env = make(record(serve({"/": body, "/shared.js": script(worker)})))
+    assert [env.first[0].text, take(env, WAIT)[0].text, take(env, goto("/"), WAIT)[0].text] == ["", "page1", "page1"]
 
 
 def test_a_click_counts_however_far_page_time_has_run_ahead(serve, make):

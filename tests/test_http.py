@@ -8,7 +8,9 @@ import time
 import zlib
 from email.utils import formatdate
 
-import brotli
+import brotlifrom http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
 import pytest
 import zstandard
 from aiohttp import web
@@ -234,3 +236,19 @@ def test_r6_m2_https_records_and_replays_without_touching_the_origin(serve, reco
     assert press(env, "known")[0] == "/known"
     assert take(env, {"do": "goto", "url": plain.url})[1]["misses"]
     assert (secure.connections, plain.connections) == (before, 0)
+
+
+def test_a_connection_that_the_origin_says_it_will_close_is_not_used_again(make):
+    class Lingering(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = b"<script>fetch('/a').then(() => fetch('/b')).then(r => document.write(r.status))</script>"
+            head = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/html\r\nContent-Length: %d\r\n\r\n"
+            self.wfile.write(head % len(body) + body)
+            self.connection.recv(1)  # as a server does that works on after its answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Lingering) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            assert make(f"http://127.0.0.1:{server.server_port}").first[0].text == "200"
+        finally:
+            server.shutdown()

@@ -105,7 +105,9 @@ def test_misuse_gets_a_clear_error(serve):
     site = serve({"/": "Hi"})
     with pytest.raises(weblica.InputError, match="There is no option 'trees'"):
         weblica.make(site.url, trees=True)
-    with weblica.make(site.url) as env:
+    with pytest.raises(weblica.InputError, match="The option viewport"):
+        weblica.make(site.url, viewport="800x600")
+    with weblica.make(site.url, timeout=None) as env:
         with pytest.raises(weblica.WeblicaError, match=r"Call reset\(\) first"):
             env.step(WAIT)
         with pytest.raises(weblica.WeblicaError, match="A live site cannot be forked"):

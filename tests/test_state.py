@@ -212,3 +212,33 @@ def test_items_with_client_made_ids_stay_apart_in_another_order(serve, record, m
         assert shown(env, "tick_a", "list") == "old- a+ b+"
         assert missed(env, "open_c")["kind"] == "read"
         assert missed(env, "tick_older")["kind"] == "write"
+
+
+def test_data_sent_as_javascript_follows_the_state_and_is_not_cached(serve, record, make):
+    cart = []
+    body = """<button id=add onclick="fetch('/cart/add', {method: 'POST'})">+</button><p id=out></p>
+        <button id=show onclick="fetch('/cart.js').then(r => r.text()).then(text => out.append(text))">?</button>"""
+    routes = {
+        "/cart/add": lambda _: cart.append(1) or {},
+        "/cart.js": lambda _: web.Response(text=f"[{len(cart)}]", content_type="text/javascript"),
+    }
+    steps = [click("#add"), click("#show", "[1]"), click("#add"), click("#show", "[2]")]
+    assert len(take(make(record(serve({"/": body, **routes}), steps)), click("#show"))[1]["misses"]) == 1
+
+
+def test_after_signing_out_no_signed_in_answer_is_served(serve, record, make):
+    def change(request):
+        response = web.Response(status=303, headers={"Location": "/"})
+        response.set_cookie("who", "k3J9x7Q1m5Z8") if request.path == "/in" else response.del_cookie("who")
+        return response
+
+    def home(request):
+        forms = "".join(
+            f"<form method=post action=/{to}><button id={to}>.</button></form>" for to in ("in", "note", "out")
+        )
+        return ("Private" if "who" in request.cookies else "Public") + forms
+
+    site = serve({"/": home, "/in": change, "/out": change, "/note": home, "/stats": home})
+    env = make(record(site, [click("#in"), goto("/stats"), click("#note"), click("#out")]))
+    assert take(env, click("#in"), click("#out"))[0].text.startswith("Public")
+    assert "signing out" in take(env, goto("/stats"))[1]["misses"][0]["reason"]

@@ -84,6 +84,23 @@ def test_r3_a_long_poll_gives_each_answer_once_and_only_after_its_write(serve, r
     assert said(env, click("#plum"), pause(120)) == ["hello", "pear", "plum"]
 
 
+def test_r3_a_slow_read_is_no_long_poll(serve, record, make):
+    async def slow(_):
+        await asyncio.sleep(1.5)
+        return ["late"]
+
+    body = "<button onclick=\"fetch('/slow').then(r => r.json()).then(say)\">Ask</button>"
+    env = make(record(serve({"/": body + LOG, "/slow": slow}), [click("button")] * 3))
+    assert said(env, *[click("button")] * 5) == ["late"] * 5
+
+
+def test_m7_a_page_that_insists_on_an_unrecorded_socket_is_calmed(serve, record, make):
+    body = """<button onclick="connect()">Open</button><script>function connect() {
+        new WebSocket(`ws://${location.host}/talk`, 'chat').onclose = () => { say('lost'); setTimeout(connect, 250) } }</script>"""
+    env = make(record(serve({"/": body + LOG})))
+    assert take(env, click("button"), pause(60))[0].text.split() == ["Open", *["lost"] * 5]
+
+
 def test_r3_a_streamed_answer_arrives_piece_by_piece(serve, record, make):
     async def words(request):
         stream = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})

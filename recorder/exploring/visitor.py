@@ -17,7 +17,6 @@ from weblica.core.actions import Action, Click, Goto, Wait
 from weblica.core.exchange import Exchange, header
 from weblica.core.flow import Flow, Step
 from weblica.env.session import Result, Session
-from weblica.env.tail import Tail
 from weblica.recorder.blocked import RETRIES, pause_before_retry, why_blocked
 from weblica.recorder.exploring.frontier import page_address
 from weblica.recorder.exploring.manners import Manners
@@ -25,6 +24,7 @@ from weblica.recorder.job import Job
 from weblica.recorder.play import play
 from weblica.snapshots.roles import is_analytics, is_static
 from weblica.snapshots.rules import endpoint
+from weblica.snapshots.spool import Tail
 from weblica.snapshots.values import as_time, looks_random
 
 MOST_BLOCKED_IN_A_ROW = 3

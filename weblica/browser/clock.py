@@ -8,9 +8,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from weblica.browser.devtools import CommandError, Params
-from weblica.browser.transfers import GRACE_S
 from weblica.browser.window import HANG_S, Window
-from weblica.core.traffic import Sent
+from weblica.core.traffic import GRACE_S, Sent
 
 Tell = Callable[[int], Awaitable[Sent | None]]
 """Tells the cache the page time, and returns what it sent on hearing that."""

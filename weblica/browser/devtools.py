@@ -103,4 +103,7 @@ class DevTools:
             params["session"] = self.sessions[params["sessionId"]] = Session(self, params["sessionId"])
         elif event == "Target.detachedFromTarget" and (gone := self.sessions.pop(params["sessionId"], None)):
             gone.close(CommandError("the page is closed"))
-        session.receive(message)
+        try:
+            session.receive(message)
+        except Exception as error:  # noqa: BLE001 - one episode's trouble must not end the others
+            session.close(EnvError(f"The browser sent something unexpected ({error!r}). Reset to start again."))

@@ -29,7 +29,10 @@ async def exact_mode_problem(chromium: Chromium) -> str | None:
             await window.guard(window.tab.session.send("HeadlessExperimental.enable"))
             async with asyncio.timeout(30):
                 await clock.settle()
-            if await window.tab.evaluate("+new Date()") != 1000 * _EPOCH_S + clock.ms:
+            if (
+                await window.tab.evaluate("Date.now()", window.tab.worlds[window.tab.target])
+                != 1000 * _EPOCH_S + clock.ms
+            ):
                 return "this browser's clock does not follow page time"
         finally:
             await window.close()

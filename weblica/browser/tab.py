@@ -29,10 +29,12 @@ class Startup:
 
     def script(self, worker: bool) -> str:
         parts = [scripts.call("chance", str(self.seed), self.loads)] if self.seed is not None else []
+        set_date = scripts.source("set_date")
         if self.exact:
-            parts += [scripts.call("lockstep"), *[scripts.call("worker")] * worker]
+            parts += [f"({scripts.source('lockstep')})({set_date});", *[scripts.call("worker")] * worker]
         elif self.shift_ms:
-            parts.append(scripts.call("shifted_clock", self.shift_ms))
+            parts.append(f"({set_date})((now => () => now() + {self.shift_ms})(Date.now));")
+        parts.append(scripts.call("shared_worker"))
         return "".join(parts if worker else [*parts, scripts.call("page")])
 
 
@@ -125,7 +127,7 @@ class Tab:
             self.documents += 1
             self.workers_coming = 0
             self._transfers.forget(lambda transfer: transfer.session is self.session and transfer.kind == "WebSocket")
-        if self._startup.seed is not None and frame["url"].startswith("http") and self._script.done():
+        if self._startup.seed is not None and self._script.done() and not self._script.exception():
             self._startup.loads[frame["url"]] += 1
             self.session.send(
                 "Page.removeScriptToEvaluateOnNewDocument", identifier=self._script.result()["identifier"]

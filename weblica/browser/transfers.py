@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from weblica.browser.devtools import Params, Session
-from weblica.core.traffic import Sent
+from weblica.core.traffic import GRACE_S, Sent
 
 # How long a request may be silent before page time goes on without it.
 REPLAY_PATIENCE_S = 10
@@ -15,9 +15,8 @@ LIVE_PATIENCE_S = 15
 LIVE_SCRIPT_PATIENCE_S = 5
 LIVE_TRICKLE_PATIENCE_S = 2
 PAGE_PATIENCE_S = 30
-GRACE_S = 8
-"""For an event that nearly always follows another. It is long, so that a busy machine gets the same result."""
 POLL_LIKE_S = 0.25
+ASKED_AGAIN_US = 200_000
 SHORTEST_LOAD_US = 10_000
 """A load that ends sooner makes Chromium move the clock on, at a point that races with the page's handlers."""
 
@@ -32,6 +31,9 @@ class Transfer:
     loader: str = ""
     asked_us: int = 0
     """On Chromium's clock."""
+    answered_us: int = 0
+    streak: int = 0
+    """How many slow answers in a row came just before it on its path, as they do in a long poll."""
     released: bool = False
     held: bool = False
     """Its answer comes over page time, so nobody waits for it."""
@@ -68,7 +70,8 @@ class Transfers:
         self._gated, self._live = gated, live
         self.open: dict[str, Transfer] = {}
         self._paused: dict[str, tuple[Session, str]] = {}
-        self._slow_paths: dict[str, int] = {}
+        self._slow_paths: dict[str, tuple[int, int]] = {}
+        """The streak of each path, and when it was last answered."""
         self._news = asyncio.Event()
         self.messages_sent = 0
         self.requests = 0
@@ -182,7 +185,9 @@ class Transfers:
 
     def _release(self, name: str, transfer: Transfer) -> None:
         transfer.released, transfer.began, transfer.heard = True, time.monotonic(), time.monotonic()
-        polling = "transport=polling" in transfer.url or self._slow_paths.get(_path(transfer.url), 0) >= 2
+        streak, answered_us = self._slow_paths.get(_path(transfer.url), (0, 0))
+        transfer.streak = streak if streak >= 2 or transfer.asked_us - answered_us < ASKED_AGAIN_US else 0
+        polling = "transport=polling" in transfer.url or transfer.streak >= 2
         transfer.held = self._live and transfer.by_script and polling
         self._continue(name)
 
@@ -234,7 +239,7 @@ class Transfers:
         if transfer.kind == "Document":
             self.on_document(transfer, event, params)
         if event in ("Network.responseReceived", "Network.webSocketHandshakeResponseReceived"):
-            transfer.answered = True
+            transfer.answered, transfer.answered_us = True, round(1e6 * params["timestamp"])
             if transfer.kind == "Media":  # a player reads at its own pace
                 self._finish(name)
             transfer.held |= self._live and params["response"].get("mimeType") == "text/event-stream"
@@ -250,7 +255,7 @@ class Transfers:
         self._continue(name)
         if self._live and transfer.by_script and transfer.released:
             slow, path = time.monotonic() - transfer.began > POLL_LIKE_S, _path(transfer.url)
-            self._slow_paths[path] = self._slow_paths.get(path, 0) + 1 if slow else 0
+            self._slow_paths[path] = transfer.streak + 1 if slow else 0, transfer.answered_us
 
 
 def _path(url: str) -> str:

@@ -14,9 +14,10 @@ from playwright.async_api import Error as PlaywrightError
 from weblica.browser.chromium import Chromium
 from weblica.browser.devtools import Params, Session
 from weblica.browser.tab import Startup, Tab
-from weblica.browser.transfers import GRACE_S, PAGE_PATIENCE_S, Transfer, Transfers
+from weblica.browser.transfers import PAGE_PATIENCE_S, Transfer, Transfers
 from weblica.core.errors import EnvError, InputError
 from weblica.core.profile import Profile
+from weblica.core.traffic import GRACE_S
 
 T = TypeVar("T")
 

@@ -15,9 +15,10 @@ _SHORTEST_COOKIE_S = 86_400
 def for_browser(request: Request, status: int, headers: Headers) -> Headers:
     """An asset that may be cached stays so for the episode, and everything else is asked for each time."""
     control = header(headers, "cache-control").lower()
+    cacheable = "max-age" in control or header(headers, "last-modified") or header(headers, "expires")
     if "no-store" in control:
         control = "no-store"
-    elif is_static(request, status, headers) and not re.search(r"no-cache|max-age=0\b", control):
+    elif cacheable and is_static(request, status, headers) and not re.search(r"no-cache|max-age=0\b", control):
         control = f"max-age={_TEN_YEARS}"
     else:
         control = "no-cache"
@@ -30,6 +31,11 @@ def with_cookie_lifetimes(headers: Headers, recorded_at: float) -> Headers:
     """Each cookie lives, or is deleted, as it did on the day of the recording."""
     sent = _date(header(headers, "date")) or recorded_at  # the page's clock may have been far from the server's
     return tuple((name, _relative(value, sent) if name.lower() == "set-cookie" else value) for name, value in headers)
+
+
+def deleted_cookies(headers: Headers, recorded_at: float) -> set[str]:
+    lines = (value for name, value in with_cookie_lifetimes(headers, recorded_at) if name.lower() == "set-cookie")
+    return {line.partition("=")[0].strip() for line in lines if line.endswith("Max-Age=0")}
 
 
 def _relative(cookie: str, recorded_at: float) -> str:

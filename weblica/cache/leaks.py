@@ -72,7 +72,7 @@ def _exchanges(shelf: Shelf, entry: Entry) -> Iterator[Exchange]:
 def _texts(shelf: Shelf, request: Request) -> Iterator[str]:
     for name, value in shelf.signature(request).fixed:
         says_what = name.startswith(("form.", "json.", "query.")) and not name.endswith("=")
-        if says_what and not names_operation(name) and len(value) >= 3 and re.search(r"[^\W\d]", value):
+        if says_what and not names_operation(name) and len(value) >= 2 and re.search(r"[^\W\d]", value):
             yield value
 
 

@@ -4,13 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from weblica.cache.heads import deleted_cookies
 from weblica.cache.items import Items, Reading
 from weblica.cache.leaks import shows_other_choice
 from weblica.cache.shelf import Shelf
 from weblica.cache.state import State
 from weblica.cache.times import Period, time_gap
 from weblica.cache.variants import acceptable, distance, fault
-from weblica.core.exchange import Request
+from weblica.core.exchange import Request, cookies
 from weblica.snapshots.entries import Entry
 from weblica.snapshots.roles import is_static
 from weblica.snapshots.rules import Signature, is_callback
@@ -35,6 +36,8 @@ class Matcher:
     def __init__(self, shelf: Shelf, clock: float) -> None:
         self.shelf, self.state, self.items, self._clock = shelf, State(), Items(), clock
         self._instant, self._repeats = -1, Counter[str]()
+        self._revoked: set[str] = set()
+        """The cookies that this episode's writes have deleted."""
 
     def find(self, request: Request, ms: int) -> tuple[Reading, Signature, Match]:
         """Raises NoMatch. A matching write changes the state only once it is passed to `commit`."""
@@ -59,6 +62,7 @@ class Matcher:
                 for mine, recorded in zip(signature.loose, theirs, strict=False):
                     if mine.is_item_id and mine.value not in reading.ids:
                         self.items.bind(peer.exchange.visit, recorded.value, mine.value)
+        self._revoked |= deleted_cookies(match.entry.exchange.headers, self.shelf.asked_at(match.entry))
         self.state.add(self.shelf.name_of(match.entry), ms)
 
     def _match(self, reading: Reading, signature: Signature, ms: int) -> Match:
@@ -75,9 +79,7 @@ class Matcher:
             tries = [entry for entry in peers if entry.role == "write" or self._is_refusal_here(entry)]
             entry = min(tries, key=lambda entry: self._write_rank(request, entry))
         else:
-            entry = self._choose_read(request, signature, peers, ms)
-            if shows_other_choice(self.shelf, request, entry):
-                raise NoMatch("it was recorded only with a cookie that its answer shows", entry)
+            entry = self._choose_fitting(request, signature, peers, ms)
         if not _is_asset(entry, signature) and entry.role != "beacon" and not self._is_current(entry):
             return Match(entry, peers, "stale")
         theirs = self.shelf.signature(entry.exchange.request).loose if signature.loose else ()
@@ -127,6 +129,23 @@ class Matcher:
         gaps = self._repeats_apart(entry), (needed - made).total(), (made - needed).total()
         nearness = entry.role != "write", not self._is_current(entry), *distance(request, entry.exchange)
         return fault(entry.exchange), *gaps, *nearness, entry.id
+
+    def _choose_fitting(self, request: Request, signature: Signature, peers: list[Entry], ms: int) -> Entry:
+        """Passes over the recordings that owe their answer to a cookie which this request lacks."""
+        gone = self._revoked - cookies(request.headers).keys()
+        left = [
+            e
+            for e in peers
+            if not gone or _is_asset(e, signature) or not gone & cookies(e.exchange.request.headers).keys()
+        ]
+        if not left:
+            raise NoMatch(
+                "it was recorded only with a cookie that this episode has given up, as by signing out", peers[0]
+            )
+        while shows_other_choice(self.shelf, request, entry := self._choose_read(request, signature, left, ms)):
+            if not (left := [other for other in left if other.exchange.body != entry.exchange.body]):
+                raise NoMatch("it was recorded only with a cookie that its answer shows", entry)
+        return entry
 
     def _choose_read(self, request: Request, signature: Signature, peers: list[Entry], ms: int) -> Entry:
         reachable = [entry for entry in peers if self.state.has(self.shelf.state_of(entry))]

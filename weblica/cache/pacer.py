@@ -8,10 +8,8 @@ from functools import partial
 
 from weblica.cache.protocol import Tick
 from weblica.cache.streams import Socket, Stream
-from weblica.core.traffic import Sent
+from weblica.core.traffic import GRACE_S, Sent
 
-GRACE_S = 8
-"""For what the page says it sent, but which never comes: a message on a socket that was closing, say."""
 WALL_TICK_S = 0.01
 
 
@@ -37,7 +35,7 @@ class Pacer:
         """Lets one stream speak, so that the page hears them in a fixed order."""
         if self._wall_clock or not (tick.streams or self._streams):
             return None
-        self._keep_only(Counter(tick.streams))
+        self._streams = [stream for stream in self._streams if not stream.ended and not stream.pipe.gone]
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_S):
                 while self._is_behind(tick):
@@ -47,7 +45,7 @@ class Pacer:
             socket, message = self._inbox.popleft()
             socket.hear(message)
         self._heard = max(self._heard, tick.messages)
-        by_url = sorted(self._streams, key=lambda stream: stream.url)
+        by_url = sorted(self._listed(Counter(tick.streams)), key=lambda stream: stream.url)
         return next(filter(None, (stream.pump(tick.ms) for stream in by_url)), None)
 
     def close(self) -> None:
@@ -68,15 +66,14 @@ class Pacer:
         listening = any(stream.socket and stream.pipe.head for stream in self._streams)
         return (tick.connecting > 0 and not shaking) or (listening and self._heard + len(self._inbox) < tick.messages)
 
-    def _keep_only(self, still_open: Counter[str]) -> None:
-        kept = []
+    def _listed(self, still_open: Counter[str]) -> list[Stream]:
+        """The newest of each URL, as many as the page still has open. It may have dropped the others just now."""
+        listed = []
         for stream in reversed(self._streams):
-            if not stream.ended and not stream.pipe.gone and still_open[stream.url] > 0:
-                still_open[stream.url] -= 1
-                kept.append(stream)
-            elif stream.socket and not stream.ended and not stream.pipe.gone:
-                kept.append(stream)  # the page may open a socket before it can tell us
-        self._streams = kept[::-1]
+            still_open[stream.url] -= 1
+            if stream.socket or still_open[stream.url] >= 0:
+                listed.append(stream)
+        return listed[::-1]
 
     async def _run(self, wall_clock: Callable[[], int]) -> None:
         while self._streams:

@@ -82,6 +82,8 @@ class Recording(LineBase):
         )
         if has_body and not header(headers, "content-length") and flow.request.http_version == "HTTP/1.1":
             headers += (("Transfer-Encoding", "chunked"),)
+        if "close" in response.headers.get("connection", "").lower():
+            headers += (("Connection", "close"),)  # or mitmproxy would send the next request on a dying connection
         response.headers = make_headers(headers)
         response.stream = self._tap(passing)
 

@@ -22,7 +22,7 @@ from weblica.cache.shelf import Shelf
 from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream, is_poll
 from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
-from weblica.core.traffic import Difference, Sent
+from weblica.core.traffic import Difference, Inexact, Sent
 from weblica.core.urls import same_site
 from weblica.snapshots.roles import guess_role, is_keepalive, is_static, is_surely_read
 from weblica.snapshots.rules import Role
@@ -67,6 +67,10 @@ class Replaying(LineBase):
         except NoMatch as why:
             if self._live and is_surely_read(request) and self._role(request) == "read":
                 self._live.request(flow)
+                if self._matcher.state.writes:  # none of which the origin has seen
+                    self.report.inexact.append(
+                        Inexact(method=request.method, url=request.url, why="stale", differences=[])
+                    )
             elif self._note_miss(request, why) == "beacon":
                 self._respond(flow, *harmless_response(request))
             else:

@@ -21,7 +21,6 @@ from pydantic import TypeAdapter
 
 from weblica.cache.addon import Switchboard
 from weblica.cache.certificates import key_folder
-from weblica.cache.line import LineBase
 from weblica.cache.protocol import LineSetup, Report, Tick, Upstream
 from weblica.cache.recording import Recording
 from weblica.cache.relay import Relay
@@ -89,9 +88,8 @@ class Server:
         return None
 
     async def _open(self, setup: LineSetup) -> int:
-        line: LineBase = Recording(setup)
-        if setup.snapshot:
-            line = Replaying(setup, _shelf(setup.snapshot, setup.digest), self._relay)
+        shelf = _shelf(setup.snapshot, setup.digest) if setup.snapshot else None
+        line = Replaying(setup, shelf, self._relay) if shelf else Recording(setup)
         mode = "regular" if setup.snapshot else self._mode
         listener: ServerInstance[Any] = ServerInstance.make(f"{mode}@127.0.0.1:{setup.port}", self._proxy)
         try:

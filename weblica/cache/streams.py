@@ -5,17 +5,19 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from weblica.cache.answer import Answer
 from weblica.cache.echo import Echo
 from weblica.cache.heads import cors_approval
 from weblica.cache.matcher import Matcher
 from weblica.cache.relay import Head, Pipe
-from weblica.core.exchange import Request
+from weblica.core.exchange import Request, header
 from weblica.core.traffic import Sent
 from weblica.snapshots.entries import Delivery, Entry
 
 ENGINE_IO_PING_MS = 25_000
+MOST_REFUSALS = 5
 _PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
 
 Find = Callable[[Request], Answer | None]
@@ -33,17 +35,23 @@ class _Waiting:
 
 
 def is_poll(request: Request, peers: list[Entry]) -> bool:
-    """Whether the page repeats this request for news: one was still waiting when its visit ended, or it is socket.io's."""
-    last_of_visits = {peer.exchange.visit: peer.exchange for peer in peers}.values()
-    engine_io = request.method == "GET" and "EIO=" in request.url and "sid=" in request.url
-    return engine_io or any(exchange.outcome == "unanswered" for exchange in last_of_visits)
+    """Whether the page repeats this request for news: it asked again unprompted, and was still waiting in the end."""
+    if request.method == "GET" and "EIO=" in request.url and "sid=" in request.url:
+        return True
+    exchanges = [peer.exchange for peer in peers]
+    return all(exchange.outcome == "unanswered" for exchange in exchanges) or any(
+        (after.visit, after.outcome) == (before.visit, "unanswered")
+        and (after.asked.step == before.answered.step or before.answered.step > before.asked.step)
+        for before, after in pairwise(exchanges)
+    )
 
 
 class Heartbeat:
-    """socket.io hangs up unless the server pings it, and an episode may last longer than the recording did."""
+    """What keeps a line's connections calm. socket.io hangs up unless it is pinged, however long the episode lasts."""
 
     def __init__(self) -> None:
         self.interval_ms = ENGINE_IO_PING_MS
+        self.refused_sockets = 0
         self.upgrading = False
         """The page moves from polling to a socket, which it does only once its poll has been answered."""
 
@@ -219,20 +227,31 @@ class Socket(Stream):
 
     def pump(self, ms: int) -> Sent | None:
         if not self._feed:
+            if self.pipe.head:
+                return None
             if not (answer := self._find(self.request)) or answer.match.entry.exchange.status not in (0, 101):
-                self._end()
-                return Sent(self.url, True, ended=True)
+                return self._refuse()
             self._feed = Feed(answer, self._heartbeat, self.pipe)
         sent = self._feed.pump(ms)
         self.ended = self._feed.ended
         return sent
 
     def hear(self, message: bytes) -> None:
-        assert self._feed
-        if answer := self._find(Request("SEND", self.url, (), message)):
+        answer = self._find(Request("SEND", self.url, (), message)) if self._feed else None
+        if self._feed and answer:
             self._feed.reply(answer)
-        elif message in _PONGS:
+        elif self._feed and message in _PONGS:
             self._feed.say(_PONGS[message])
+
+    def _refuse(self) -> Sent:
+        """Chromium delays each handshake after failed ones, in real time. So a page that insists gets a silent socket."""
+        self._heartbeat.refused_sockets += 1
+        if self._heartbeat.refused_sockets <= MOST_REFUSALS:
+            self._end()
+        else:
+            protocol = header(self.request.headers, "sec-websocket-protocol").partition(",")[0]
+            self.pipe.send(Head(101, (("Sec-WebSocket-Protocol", protocol),)))
+        return Sent(self.url, True, ended=self.ended)
 
 
 def _pieces(answer: Answer) -> list[_Waiting]:

@@ -40,7 +40,11 @@ def rules(snapshot: str, source: str | None) -> None:
         write_snapshot(opened.path, opened, edited)
     report(
         edited.to_json(),
-        lambda _: iter([f"{snapshot} now has {count(len(edited.all), 'rule')}. Run `weblica check` on it."]),
+        lambda _: iter(
+            [
+                f"{snapshot} now has {count(len(edited.all), 'rule')}. Try them with `weblica check {snapshot} --seed 1 --waits`."
+            ]
+        ),
     )
 
 

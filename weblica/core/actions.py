@@ -148,7 +148,8 @@ def parse_action(value: object) -> Action:
         raise ActionError(f'an action looks like {{"do": "click", "x": 80, "y": 40}}, not {value!r:.60}')
     name = str(value.get("do")).strip().lower()
     if name not in _BY_NAME:
-        raise ActionError(f'"do" is {value.get("do")!r:.40}, but must be one of {", ".join(_BY_NAME)}')
+        given = f"{value['do']!r:.40}" if "do" in value else "missing"
+        raise ActionError(f'"do" is {given}, but must be one of {", ".join(_BY_NAME)}')
     try:
         return _BY_NAME[name].model_validate({**value, "do": name})
     except ValidationError as error:

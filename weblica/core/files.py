@@ -1,5 +1,6 @@
 """Reading what people save, and writing so that a file is whole or absent."""
 
+import fcntl
 import json
 import os
 import secrets
@@ -66,3 +67,14 @@ def user_folder() -> Path:
     """Where this user's own files live: `WEBLICA_HOME`, or `weblica` in the user's data folder."""
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
     return Path(os.environ.get("WEBLICA_HOME") or data / "weblica")
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Excludes others who change this file. The lock is on its folder, since the file gets replaced."""
+    folder = os.open(path.resolve().parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)

@@ -5,6 +5,9 @@ from typing import Literal
 
 from typing_extensions import TypedDict  # the one that pydantic reads on Python 3.11
 
+GRACE_S = 8
+"""For what was sent and nearly always arrives. It is long, so that a busy machine gets the same result."""
+
 
 class Difference(TypedDict):
     field: str

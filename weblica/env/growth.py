@@ -1,10 +1,8 @@
 """`on_miss="record"`: keeps the reads that were fetched live, and adds them to the snapshot."""
 
-import fcntl
-import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -12,12 +10,12 @@ from typing import IO
 from weblica.cache.protocol import LineSetup
 from weblica.core.errors import WeblicaError
 from weblica.core.exchange import Body, Exchange
-from weblica.env.tail import Tail
+from weblica.core.files import changing
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.manifest import Manifest, Visit
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.redaction import redacted
-from weblica.snapshots.spool import Spool
+from weblica.snapshots.spool import Spool, Tail
 from weblica.snapshots.writer import write_snapshot
 
 
@@ -62,17 +60,6 @@ class Growth:
 
 def _is_same_recording(one: Manifest, other: Manifest) -> bool:
     return (one.start_url, one.started, one.seed) == (other.start_url, other.started, other.seed)
-
-
-@contextmanager
-def changing(path: Path) -> Iterator[None]:
-    """Excludes others who change this snapshot. The lock is on its folder, since the file gets replaced."""
-    folder = os.open(path.resolve().parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
 
 
 def _is_worth_keeping(exchange: Exchange) -> bool:

@@ -1,13 +1,15 @@
 """`weblica.make` and `weblica.make_async`."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack, get_args
+from typing import Annotated, Any, Literal, Unpack
 from urllib.parse import urlsplit
 
-from pydantic import ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from weblica.cache.certificates import trusted_authorities
 from weblica.cache.protocol import LineSetup, OnMiss, Upstream
@@ -41,7 +43,11 @@ class Options(LiveOptions, total=False):
     mode: Literal["auto", "exact", "portable"]
     on_miss: OnMiss
     miss_log: StrPath
-    timeout: float
+    timeout: Annotated[float, Field(gt=0)]
+
+
+_OPTIONS = TypeAdapter(Options)
+_FOR_FETCHING = ("ca", "headers")
 
 
 def make(source: StrPath, **options: Unpack[Options]) -> WebEnv:
@@ -51,16 +57,19 @@ def make(source: StrPath, **options: Unpack[Options]) -> WebEnv:
 
 def make_async(source: StrPath, **options: Unpack[Options]) -> AsyncWebEnv:
     """As `make`, with methods to await."""
-    _check(options)
+    options = _checked(source, options)
+    fetching = _FOR_FETCHING if options.get("on_miss") == "record" else ()
     if isinstance(source, str) and re.match(r"\s*[a-z][a-z0-9+.-]*://", source, re.IGNORECASE):
         plan = live_plan(source, options)
-    elif given := sorted(options.keys() & LiveOptions.__annotations__.keys()):
+    elif given := sorted((options.keys() & LiveOptions.__annotations__.keys()).difference(fetching)):
         raise InputError(
             f"A snapshot replays as it was recorded, so {given[0]} is for live sites only. Record it again."
         )
     else:
         with Snapshot(source) as snapshot:
             plan = replay_plan(snapshot)
+        line = replace(plan.line, headers=_headers(options.get("headers", {})))
+        plan = replace(plan, line=line, upstream=_upstream(options))
     line = replace(plan.line, on_miss=options.get("on_miss", "page"))
     shown: dict[str, Any] = {
         name: value for name, value in options.items() if name in ("tree", "marks", "mode", "timeout")
@@ -80,14 +89,19 @@ def live_plan(url: str, options: LiveOptions) -> Plan:
     return Plan(line, _profile(options), None, upstream=_upstream(options))
 
 
-def _check(options: Options) -> None:
-    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+def _checked(source: StrPath, given: Options) -> Options:
+    """An option that is None counts as not given."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Give a snapshot's path or an http(s) URL, not {source!r}.")
+    if unknown := sorted(given.keys() - Options.__annotations__.keys()):
         raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(Options.__annotations__)}.")
-    for name, choices in (("mode", ("auto", "exact", "portable")), ("on_miss", get_args(OnMiss))):
-        if options.get(name, choices[0]) not in choices:
-            raise InputError(f"{name} is {options.get(name)!r}, but must be one of {', '.join(choices)}.")
+    try:
+        options = _OPTIONS.validate_python({name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(f"The option {first_problem(error)}.") from None
     if "miss_log" in options and not Path(options["miss_log"]).parent.is_dir():
         raise InputError(f"The folder of {options['miss_log']} does not exist. Make it first.")
+    return options
 
 
 def _profile(options: LiveOptions) -> Profile:

@@ -50,7 +50,7 @@ class AsyncWebEnv:
         await self.close()
 
     async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
-        """Starts a new episode, which shares nothing with any other. Raises EnvError if it cannot."""
+        """Starts a new episode, which shares nothing with any other. With no seed it keeps the last, at first 0."""
         if not isinstance(seed, int | None):
             raise InputError(f"The seed must be a whole number, not {seed!r}.")
         async with self._turn:
@@ -58,7 +58,7 @@ class AsyncWebEnv:
                 raise WeblicaError("This environment is closed. Make another.")
             self._runtime = self._runtime or Runtime.acquire()
             await self._end_episode()
-            self._seed, self._actions, self._ended = seed or 0, [], True
+            self._seed, self._actions, self._ended = self._seed if seed is None else seed, [], True
             self._session = session = await self._open_session()
             self._way = Way(session) if self._miss_log else None
             if self._plan.mode == "auto" and session.why_not_exact:
@@ -107,15 +107,21 @@ class AsyncWebEnv:
         """An independent environment in the same state, reached by playing this episode's actions again."""
         if not self._plan.line.snapshot:
             raise WeblicaError("A live site cannot be forked, since its writes would be made twice. Record it first.")
-        if not self._session:
-            raise WeblicaError("No episode is running. Call reset() first.")
-        twin, actions = AsyncWebEnv(self._plan, self._miss_log), list(self._actions)
+        async with self._turn:
+            if not self._session or not self._last:
+                raise WeblicaError("No episode is running. Call reset() first.")
+            seed, actions, seen, exact = self._seed, list(self._actions), self._last, self._session.exact
+        twin = AsyncWebEnv(self._plan, self._miss_log)
         twin._catching_up = True
         try:
-            await twin.reset(seed=self._seed)
+            await twin.reset(seed=seed)
             for action in actions:
                 if failure := (await twin.step(action))[4]["env_error"]:
                     raise EnvError(failure)
+            if not twin._last or (twin._last != seen if exact else twin._last.url != seen.url):
+                raise EnvError(
+                    "The fork did not reach the same screen, so this page does not repeat. Run `weblica check`."
+                )
         except BaseException:
             await twin.close()
             raise

@@ -14,7 +14,11 @@
   const mixIn = () => {
     seeded = true;
     const address = location.protocol === "blob:" ? "blob:" : location.href.split("#")[0];
-    for (const letter of `${seed} ${address} ${loads[address] ?? 0} ${" ".repeat(16)}`) {
+    let place = "";
+    for (let frame = globalThis; frame.parent && frame.parent !== frame; frame = frame.parent) {
+      for (let i = 0; i < frame.parent.length; i++) if (frame.parent[i] === frame) place += `/${i}`;
+    }
+    for (const letter of `${seed} ${address} ${loads[address] ?? 0} ${place} ${" ".repeat(16)}`) {
       state[0] ^= letter.codePointAt(0);
       next();
     }

@@ -1,5 +1,5 @@
 // Exact mode, in pages and workers: nothing that finishes in real time may reach the page in the middle of a slice.
-() => {
+(setDate) => {
   const binding = globalThis.__weblicaSignal;
   const signal = (what) => binding?.(what);
   const control = {};
@@ -20,7 +20,7 @@
     if (real > last || ++reads > 50000) [last, reads] = [Math.max(real, last + 1), 0];
     return last;
   };
-  Date.now = now;
+  setDate(now);
   Object.getPrototypeOf(performance).now = () => now() - origin;
 
   // Input events are dated by the browser's own clock.

@@ -3,7 +3,6 @@
   const signal = globalThis.__weblicaSignal;
   delete globalThis.__weblicaSignal;
 
-  delete globalThis.SharedWorker;
   if (globalThis.ServiceWorkerContainer) {
     const idle = Object.assign(new EventTarget(), {
       scope: location.origin + "/", installing: null, waiting: null, active: null,

@@ -13,12 +13,17 @@
   });
 
   const outbox = [];
-  const { postMessage, close } = globalThis;
-  globalThis.postMessage = (message, options) => {
-    const transfer = (Array.isArray(options) ? options : options?.transfer) ?? [];
-    const kept = structuredClone({ message, transfer }, { transfer });
-    outbox.push(() => postMessage(kept.message, kept.transfer));
+  const gate = (sender) => {
+    const post = sender.postMessage.bind(sender);
+    sender.postMessage = (message, options) => {
+      const transfer = (Array.isArray(options) ? options : options?.transfer) ?? [];
+      const kept = structuredClone({ message, transfer }, { transfer });
+      outbox.push(() => post(kept.message, kept.transfer));
+    };
   };
+  gate(globalThis);
+  addEventListener("message", (event) => event.ports.forEach(gate));
+  const { close } = globalThis;
   globalThis.close = () => outbox.push(() => close());
 
   const otherTasks = () => new Promise((resolve) => {

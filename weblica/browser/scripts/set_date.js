@@ -1,8 +1,6 @@
-// Portable mode runs on real time, moved to the day of the recording.
-(shift) => {
+// Makes Date read the time from `now`.
+(now) => {
   const Real = Date;
-  const realNow = Real.now;
-  const now = () => realNow() + shift;
   globalThis.Date = Real.prototype.constructor = new Proxy(Real, {
     construct: (target, values, kind) => Reflect.construct(target, values.length ? values : [now()], kind),
     apply: () => new Real(now()).toString(),
