@@ -7,10 +7,10 @@ import ssl
 import time
 import zlib
 from email.utils import formatdate
-
-import brotlifrom http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
+import brotli
 import pytest
 import zstandard
 from aiohttp import web
