@@ -43,7 +43,7 @@ onmessage = () => { for (let i = 0; i < 2e7; i++); setTimeout(async () =>
 def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_the_origin(serve, record):
     data = lambda request: web.Response(text="x" * int(request.query["size"]))
     site = serve({"/": RESTLESS, "/worker.js": script(WORKER), "/more.js": script("more = 7"), "/data": data})
-    actions = [click("button"), click("input"), click("button"), WAIT]
+    actions = [click("button"), click("input"), click("button"), {"do": "wait", "seconds": 60}, goto("/")]
     recorded = record(site, actions, stop=False)
     connections = site.connections
 

@@ -22,7 +22,7 @@ POLLING_MS = 1000
 LOADING_MS = 10_000
 """...and a page that is still loading without a pause gets this much more."""
 
-# Times are whole microseconds. Frames must fall on the 0.1 ms grid, or Chromium's timer jitter moves animations.
+# Times are whole microseconds. Frames must fall on their document's 0.1 ms grid, or Chromium's timer jitter moves animations.
 _SLICES_US = (16_700, 16_700, 66_700, 200_200, 200_200, 500_200)
 _ROUND_UP_MS = 0.0004  # Chromium truncates to microseconds, and float error must not cost one
 _PNG = {"format": "png", "optimizeForSpeed": True}
@@ -71,7 +71,7 @@ class ExactClock(Clock):
     async def settle(self, wait_ms: int = 0) -> bytes:
         least_us = self._us + 1000 * max(wait_ms, STEP_MS)
         quiet_us, calm, requests = self._us, 0, self._transfers.requests
-        await self._barrier()
+        await self._run(1)  # the tasks that the action posted, so that a navigation among them is known
         busy = await self._exchange()
         while True:
             if busy:
@@ -83,15 +83,16 @@ class ExactClock(Clock):
                 quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0] and self._us < least_us + 1000 * LOADING_MS
             )
             if self._us >= end_us and not loading:
+                if busy:  # the page has yet to take in what it was just given
+                    await self._slice(_SLICES_US[0], stirred=True)
                 if screenshot := await self._draw(screenshot=True):
                     return screenshot
                 if self._us > least_us + 3000 * LOADING_MS:
                     raise self._window.stuck()
-            elif self._us > self._drawn_us and (not busy or self._us - self._drawn_us > 100_000):
+            elif self._us > self._drawn_us + _SLICES_US[0] // 2 and (not busy or self._us - self._drawn_us > 100_000):
                 await self._draw()
-            await self._slice(
-                min(_SLICES_US[min(calm, len(_SLICES_US) - 1)], max(end_us - self._us + 200, _SLICES_US[0]))
-            )
+            left_us = max(end_us - self._us + 200, _SLICES_US[0])
+            await self._slice(min(_SLICES_US[min(calm, len(_SLICES_US) - 1)], left_us), stirred=busy)
             calm += 1
             busy = await self._exchange()
 
@@ -114,18 +115,23 @@ class ExactClock(Clock):
                 busy |= (await self._window.guard(caught_up))["result"].get("value") is True
         return busy or any(tab.chores for tab in tabs)
 
-    async def _slice(self, length_us: int) -> None:
+    async def _slice(self, length_us: int, stirred: bool = False) -> None:
         goal_us = (self._us + length_us) // 100 * 100
         if self._window.live and self._transfers.streams:  # a live server speaks in real time
             await asyncio.sleep(length_us / 1e6)
+        if stirred and not self._is_arriving():  # or a navigation that the last answer set off would race the slice
+            await self._run(1)
         await self._await_arrivals()
         await self._check_time()
         await self._run(max(goal_us - self._us, 100 - self._us % 100))
 
+    def _is_arriving(self) -> bool:
+        return any(t.arriving for t in self._transfers.open.values()) or any(tab.chores for tab in self._window.tabs)
+
     async def _await_arrivals(self) -> None:
         """Some things arrive only while tasks run. Budgets of a microsecond run them, and leave the time as it is."""
         transfers, began = self._transfers, time.monotonic()
-        while any(t.arriving for t in transfers.open.values()) or any(tab.chores for tab in self._window.tabs):
+        while self._is_arriving() or self._window.is_navigating():
             await self._run(1)
             await self._finish_chores(give_up=time.monotonic() - began > GRACE_S)
             await transfers.until(
@@ -166,13 +172,15 @@ class ExactClock(Clock):
             metric["name"]: metric["value"] for metric in (await self._send("Performance.getMetrics"))["metrics"]
         }
         self._us = max(self._drawn_us, round(1e6 * metrics["Timestamp"] - 1e3 * self._base_ms))
+        # Animations count from the document's origin, which after `goto` or `back` is a moment of real time.
+        self._window.tab.grid_us = (round(1e6 * metrics["NavigationStart"] - 1e3 * self._base_ms) + 50) % 100 - 50
 
     async def _draw(self, screenshot: bool = False) -> bytes | None:
         await self._check_time()
         self._drawn_us = self._us
         options = {"screenshot": _PNG} if screenshot else {"noDisplayUpdates": True}
-        ticks = self._base_ms + self._us / 1000 + _ROUND_UP_MS
         tab = self._window.tab
+        ticks = self._base_ms + (self._us // 100 * 100 + tab.grid_us) / 1000 + _ROUND_UP_MS
         documents = tab.documents
         with suppress(CommandError):
             async with self._window.chromium.drawing:
@@ -180,11 +188,6 @@ class ExactClock(Clock):
             if "screenshotData" in drawn and tab is self._window.tab and documents == tab.documents:
                 return base64.b64decode(drawn["screenshotData"])
         return None
-
-    async def _barrier(self) -> None:
-        """Once the page has answered, every event that it sent before has been seen."""
-        with suppress(CommandError):
-            await self._send("Runtime.evaluate", expression="0")
 
     async def _tell_time(self) -> None:
         if sent := await self._tell(self.ms):

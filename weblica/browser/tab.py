@@ -45,6 +45,8 @@ class Tab:
         self.crashed = self.expired = False
         self.documents = 0
         """How many it has shown."""
+        self.grid_us = 0
+        """How far its document's origin is from the clock's 0.1 ms grid."""
         self.abandoned = False
         """It was opened for a download, and would only be a blank page in front."""
         self.worlds: dict[str, int] = {}

@@ -26,6 +26,8 @@ from weblica.core.traffic import Sent
 from weblica.env.failures import explain_failure
 from weblica.env.runtime import Mode, Runtime
 
+AFTER_TYPING_MS = 3000
+"""Long enough for searches and autosaves that wait for a pause, so that they do not depend on the agent's pace."""
 _NOT_INPUT = (actions.Goto, actions.Back, actions.Forward, actions.Wait, actions.Stop)
 
 
@@ -105,6 +107,8 @@ class Session:
     async def do(self, action: actions.Action) -> Result:
         """Acts, lets the page settle, and looks. Raises EnvError if the episode cannot go on."""
         wait_ms = round(1000 * max(action.seconds, 1)) if isinstance(action, actions.Wait) else 0
+        if isinstance(action, actions.Fill | actions.Type) and self.exact:
+            wait_ms = AFTER_TYPING_MS
         async with self._deadline(wait_ms / 1000):
             error = None
             if not isinstance(action, actions.Wait | actions.Stop):

@@ -78,6 +78,10 @@
 
   if (!globalThis.document) return;
 
+  // A frame's own time counts from the document's origin, which may be a moment of real time.
+  wrap(globalThis, "requestAnimationFrame", (request, self, [callback]) =>
+    Reflect.apply(request, self, [typeof callback === "function" ? () => callback(now() - origin) : callback]));
+
   // A synchronous request stops the page's thread, so it cannot wait for the end of the slice.
   const blocking = new WeakSet();
   wrap(XMLHttpRequest.prototype, "open", (open, self, values) => {
