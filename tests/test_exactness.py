@@ -61,8 +61,8 @@ def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_t
 
     *same, other = asyncio.run(all_at_once())
     assert len({tuple(o.text for o in seen) for seen in same}) == 1
-    assert len(set(same)) == 1 and other[-1].text != same[0][-1].text
-    assert len({observation.screenshot for observation in other}) == len(other)
+    assert len(set(same)) == 1 and other[1].text != same[0][1].text
+    assert len({observation.screenshot for observation in other[:-1]}) == len(actions)
     assert re.findall(r"got (\d+)", other[1].text) == ["900000", "10", "50000"]
     assert re.search(r"worker \d{13},0\.\d+,5,7", other[1].text) and "hashed" in other[1].text
     assert site.connections == connections and recorded.check.ok
