@@ -24,6 +24,7 @@ from weblica.recorder.headed import drive_headed
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.job import Job
 from weblica.recorder.listen import drive_listening
+from weblica.recorder.play import start_of
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.spool import Spool
 
@@ -79,7 +80,11 @@ async def record_async(
             raise InputError("--misses adds to a snapshot. Name that with --into X.wacz.")
         if not url:
             raise InputError("Give the address to record, or --into X.wacz, or --urls FILE.")
-        live, path = live_plan(url, options), output_path(output, itinerary.page, force)
+        start = start_of(loaded[0], itinerary.page) if loaded else itinerary.page  # where episodes will begin
+        if start != itinerary.page:
+            whole = [flow.model_copy(update={"start": start_of(flow, itinerary.page)}) for flow in loaded]
+            itinerary = replace(itinerary, flows=whole)
+        live, path = live_plan(start, options), output_path(output, itinerary.page, force)
         return await run_job(Job.begin(path, live, progress), by_hand or itinerary.drive, path, keep_secrets)
 
     with Snapshot(into) as base:

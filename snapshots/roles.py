@@ -116,7 +116,8 @@ def _link_acts(exchange: Exchange) -> bool:
         if media_type(exchange.headers) != "text/html":
             return _commands(request)
         # A bare `/posts/add` only shows a form, and so does `/posts/update/7`.
-        bare = "?" not in request.url and request.url.rstrip("/").endswith(tuple(_LINK_VERBS))
+        last = _spaced(request.url.rstrip("/").rpartition("/")[2]).partition(" ")[0]
+        bare = "?" not in request.url and last in _LINK_VERBS
         return _commands(request, _LINK_VERBS) and (not bare or bool(header(exchange.headers, "set-cookie")))
     if exchange.status not in (302, 303, 307) or not ((verbs := _verbs(request)) & _WRITING or _commands(request)):
         return False

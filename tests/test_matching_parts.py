@@ -143,6 +143,7 @@ def test_a_window_is_compared_by_where_it_lies(window, late, gap):
         (ask("/orders/7/track", {"on": 1}), 200, "application/json", "write"),
         (ask("/api/phones/pixel"), 200, "application/json", "read"),
         (ask("/api/v1/track", {"event": "view"}), 200, "application/json", "beacon"),
+        (ask("/pages/3/add_subpage/"), 200, "text/html", "read"),
         (ask("/posts/add"), 200, "text/html", "read"),
         (ask("/how-to-add-a-page?h=x"), 200, "text/html", "read"),
         (ask("/posts/update/7"), 200, "text/html", "read"),

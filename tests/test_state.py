@@ -7,7 +7,9 @@ from collections import defaultdict
 import pytest
 from aiohttp import web
 from panel import missed, panel, press, presses, recording, shown
-from steps import BACK, click, goto, take
+from steps import BACK, click, fill, goto, take
+
+import weblica
 
 GRAPHQL = "post('/graphql', %s)"
 SHOP = {name: f"post('/api/items', {{name: '{name}'}})" for name in ("apple", "pear", "plum", "kiwi")} | {
@@ -242,3 +244,18 @@ def test_after_signing_out_no_signed_in_answer_is_served(serve, record, make):
     env = make(record(site, [click("#in"), goto("/stats"), click("#note"), click("#out")]))
     assert take(env, click("#in"), click("#out"))[0].text.startswith("Public")
     assert "signing out" in take(env, goto("/stats"))[1]["misses"][0]["reason"]
+
+
+def test_an_autosave_happens_alike_at_any_pace(serve, record):
+    body = """<input id=a><input id=b><script>let timer; setTimeout(() => oninput = () => { clearTimeout(timer);
+        timer = setTimeout(() => fetch('/draft', {method: 'PUT', body: a.value + b.value}), 2000) }, 2000)</script>"""
+    site = serve({"/": body, "/draft": {}})
+    recorded = record(site, [fill("#a", "one"), fill("#b", "two")])
+    assert site.requests.count("PUT /draft") == 2
+    assert weblica.check(recorded.path, runs=1, seed=1, waits=True).ok
+
+
+def test_episodes_begin_where_the_first_flow_does(serve, record, make):
+    recorded = record(serve({"/": "Home", "/login": "Sign in"}), {"start": "/login", "steps": []}, [])
+    env = make(recorded)
+    assert (env.first[0].text, take(env, goto("/"))[0].text) == ("Sign in", "Home") and recorded.check.ok

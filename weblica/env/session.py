@@ -26,8 +26,9 @@ from weblica.core.traffic import Sent
 from weblica.env.failures import explain_failure
 from weblica.env.runtime import Mode, Runtime
 
-AFTER_TYPING_MS = 3000
-"""Long enough for searches and autosaves that wait for a pause, so that they do not depend on the agent's pace."""
+TYPING_PAUSE_MS = 3000
+"""A page is this old before it is typed on, and gets this long afterwards. Then the timers with which it starts up,
+searches and autosaves do not depend on the agent's pace."""
 _NOT_INPUT = (actions.Goto, actions.Back, actions.Forward, actions.Wait, actions.Stop)
 
 
@@ -72,6 +73,7 @@ class Session:
         self.read_only = False
         """Whether to keep writes from a live site."""
         self.why_not_exact: str | None = None
+        self._loaded_ms = 0
         self._cleanup = AsyncExitStack()
 
     @classmethod
@@ -107,10 +109,11 @@ class Session:
     async def do(self, action: actions.Action) -> Result:
         """Acts, lets the page settle, and looks. Raises EnvError if the episode cannot go on."""
         wait_ms = round(1000 * max(action.seconds, 1)) if isinstance(action, actions.Wait) else 0
-        if isinstance(action, actions.Fill | actions.Type) and self.exact:
-            wait_ms = AFTER_TYPING_MS
+        typing = isinstance(action, actions.Fill | actions.Type) and self.exact
         async with self._deadline(wait_ms / 1000):
-            error = None
+            if typing and (age_ms := self.clock.ms - self._loaded_ms) < TYPING_PAUSE_MS:
+                await self.clock.settle(TYPING_PAUSE_MS - age_ms)
+            error, answer, began_ms = None, self.window.answer, self.clock.ms
             if not isinstance(action, actions.Wait | actions.Stop):
                 self.window.acting = not isinstance(action, _NOT_INPUT)
             if not self.exact:
@@ -121,7 +124,10 @@ class Session:
                 await self.hands.do(action)
             except ActionError as problem:
                 error = problem
-            return await self._observe(await self.clock.settle(wait_ms), error)
+            screenshot = await self.clock.settle(TYPING_PAUSE_MS if typing and not error else wait_ms)
+            if self.window.answer is not answer:
+                self._loaded_ms = began_ms
+            return await self._observe(screenshot, error)
 
     async def tell(self, ms: int) -> Sent | None:
         transfers = self.window.transfers
