@@ -24,6 +24,8 @@ LOADING_MS = 10_000
 
 # Times are whole microseconds. Frames must fall on their document's 0.1 ms grid, or Chromium's timer jitter moves animations.
 _SLICES_US = (16_700, 16_700, 66_700, 200_200, 200_200, 500_200)
+_PAST_ROUND_US = 5_300  # carets blink at round times after an action, and a screenshot must not tie with them
+_BUSY_FRAME_US = 100_000
 _ROUND_UP_MS = 0.0004  # Chromium truncates to microseconds, and float error must not cost one
 _PNG = {"format": "png", "optimizeForSpeed": True}
 
@@ -65,6 +67,7 @@ class ExactClock(Clock):
         self._base_ms = paused["virtualTimeTicksBase"]
 
     async def breathe(self) -> None:
+        await self._absorb(stirred=True)
         await self._slice(_SLICES_US[0])
         await self._draw()
 
@@ -72,29 +75,24 @@ class ExactClock(Clock):
         least_us = self._us + 1000 * max(wait_ms, STEP_MS)
         quiet_us, calm, requests = self._us, 0, self._transfers.requests
         await self._run(1)  # the tasks that the action posted, so that a navigation among them is known
-        busy = await self._exchange()
         while True:
-            if busy:
-                calm = 0
             if requests != (requests := self._transfers.requests):
                 quiet_us = self._us + 1000 * QUIET_MS
+            busy = await self._exchange()
+            await self._absorb(stirred=busy)
+            calm = 0 if busy or self._transfers.pending else calm
             end_us = max(least_us, min(quiet_us, least_us + 1000 * POLLING_MS))
-            loading = (
-                quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0] and self._us < least_us + 1000 * LOADING_MS
-            )
-            if self._us >= end_us and not loading:
-                if busy:  # the page has yet to take in what it was just given
-                    await self._slice(_SLICES_US[0], stirred=True)
+            loading = self._transfers.pending or quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0]
+            if self._us >= (least_us + 1000 * LOADING_MS if loading else end_us):
                 if screenshot := await self._draw(screenshot=True):
                     return screenshot
                 if self._us > least_us + 3000 * LOADING_MS:
                     raise self._window.stuck()
-            elif self._us > self._drawn_us + _SLICES_US[0] // 2 and (not busy or self._us - self._drawn_us > 100_000):
+            elif self._us - self._drawn_us > (_BUSY_FRAME_US if busy else _SLICES_US[0] // 2):
                 await self._draw()
-            left_us = max(end_us - self._us + 200, _SLICES_US[0])
-            await self._slice(min(_SLICES_US[min(calm, len(_SLICES_US) - 1)], left_us), stirred=busy)
+            left_us = max(end_us - self._us // 100 * 100 + _PAST_ROUND_US, _SLICES_US[0])
+            await self._slice(min(_SLICES_US[min(calm, len(_SLICES_US) - 1)], left_us))
             calm += 1
-            busy = await self._exchange()
 
     async def _exchange(self) -> bool:
         """With time paused, gives the page whatever it is waiting for. Returns whether there was anything."""
@@ -115,24 +113,23 @@ class ExactClock(Clock):
                 busy |= (await self._window.guard(caught_up))["result"].get("value") is True
         return busy or any(tab.chores for tab in tabs)
 
-    async def _slice(self, length_us: int, stirred: bool = False) -> None:
-        goal_us = (self._us + length_us) // 100 * 100
+    async def _slice(self, length_us: int) -> None:
         if self._window.live and self._transfers.streams:  # a live server speaks in real time
             await asyncio.sleep(length_us / 1e6)
-        if stirred and not self._is_arriving():  # or a navigation that the last answer set off would race the slice
-            await self._run(1)
-        await self._await_arrivals()
-        await self._check_time()
-        await self._run(max(goal_us - self._us, 100 - self._us % 100))
+        await self._run((self._us + length_us) // 100 * 100 - self._us)
 
     def _is_arriving(self) -> bool:
         return any(t.arriving for t in self._transfers.open.values()) or any(tab.chores for tab in self._window.tabs)
 
-    async def _await_arrivals(self) -> None:
-        """Some things arrive only while tasks run. Budgets of a microsecond run them, and leave the time as it is."""
+    async def _absorb(self, stirred: bool) -> None:
+        """Lets the page take in what it was given, which must race with neither a frame nor the next slice.
+
+        That needs its tasks to run. Budgets of a microsecond run them, and leave the time as good as it was.
+        """
         transfers, began = self._transfers, time.monotonic()
-        while self._is_arriving() or self._window.is_navigating():
+        while stirred or self._is_arriving() or self._window.is_navigating():
             await self._run(1)
+            stirred = any(tab.chores for tab in self._window.tabs)
             await self._finish_chores(give_up=time.monotonic() - began > GRACE_S)
             await transfers.until(
                 lambda: not any(t.arriving for t in transfers.open.values()), 0.002 + (time.monotonic() - began) / 4
@@ -141,7 +138,8 @@ class ExactClock(Clock):
             if time.monotonic() - began > HANG_S:  # a page that trickles for ever
                 for transfer in transfers.pending:
                     transfer.held |= transfer.released
-                return
+                break
+        await self._check_time()
 
     async def _finish_chores(self, give_up: bool) -> None:
         script = f"({str(give_up).lower()} || __weblica.choresDone()) && __weblica.releaseChores() >= 0"
@@ -176,7 +174,6 @@ class ExactClock(Clock):
         self._window.tab.grid_us = (round(1e6 * metrics["NavigationStart"] - 1e3 * self._base_ms) + 50) % 100 - 50
 
     async def _draw(self, screenshot: bool = False) -> bytes | None:
-        await self._check_time()
         self._drawn_us = self._us
         options = {"screenshot": _PNG} if screenshot else {"noDisplayUpdates": True}
         tab = self._window.tab
