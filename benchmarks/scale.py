@@ -63,7 +63,7 @@ def time_look_ups(folder: Path, exchanges: int) -> None:
         opening, matcher, seconds = time.perf_counter() - began, Matcher(shelf, shelf.started), []
         for number in random.Random(0).sample(range(exchanges), min(LOOK_UPS, exchanges)):
             request, began = item_request(number), time.perf_counter()
-            body = shelf.body(matcher.match(request, shelf.rules.signature(request), 0).entry.exchange.body)
+            body = shelf.body(matcher.find(request, 0)[2].entry.exchange.body)
             seconds.append(time.perf_counter() - began)
             if body != item_body(number):
                 sys.exit(f"{request.url} got the wrong answer.")
