@@ -1,5 +1,8 @@
 // Tells of each thing that a person does on the page, as an action, before the page itself reacts to it.
 (nameOf, tell) => {
+  if (globalThis.watching) return;  // a script that is added while its page commits runs there twice
+  globalThis.watching = true;
+
   const CONTROLS = "a, button, input, textarea, select, label, summary, [onclick], [role=button], [role=link], " +
     "[role=tab], [role=option], [role=menuitem], [role=checkbox], [role=switch]";
   const NO_TEXT = /^(checkbox|radio|button|submit|reset|image|file)$/;
