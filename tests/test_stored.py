@@ -6,6 +6,7 @@ from steps import click, take
 
 import weblica
 from weblica.core.files import read_json
+from weblica.env.misslog import read_misses
 from weblica.snapshots import index
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.rules import Rules
@@ -38,3 +39,8 @@ def test_an_index_from_other_matching_is_made_again(monkeypatch):
     monkeypatch.setattr("weblica.snapshots.entries.guess_role", lambda *_, **__: "beacon")
     with Snapshot(SNAPSHOT) as snapshot:
         assert [entry.role for entry in snapshot.index.entries()] == ["beacon"] * 5
+
+
+def test_a_version_1_miss_log_is_read():
+    [miss] = read_misses(STORED / "misses-1.jsonl")
+    assert (miss.method, miss.url.rpartition("/")[2]) == ("GET", "absent")
