@@ -68,14 +68,14 @@ def _pack_job(job: Job, output: Path, keep_secrets: bool) -> Path:
                         output = fresh_path(str(output.with_suffix("")), output.suffix)
             pack(job.spool, output.resolve(), keep_secrets)
     finally:
-        if job.spool.folder.exists() and not job.has_answers():
+        if job.spool.folder.exists() and not job.spool.has_answers():
             job.spool.remove()
     return output
 
 
 def pack(spool: Spool, output: Path, keep_secrets: bool) -> None:
     """Writes the snapshot and removes the spool."""
-    if not any(exchange.status for exchange in spool.exchanges()):
+    if not spool.has_answers():
         raise WeblicaError("Nothing was recorded: no request got an answer. Check the address and the proxy settings.")
     try:
         if keep_secrets:

@@ -5,9 +5,9 @@ import json
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
-from importlib.resources import files
 from typing import Any
 
+from weblica.browser import scripts
 from weblica.browser.devtools import CommandError, Params
 from weblica.browser.tab import Tab
 from weblica.core.actions import Back, Forward, Goto
@@ -92,7 +92,7 @@ class _Watcher:
                 self._on_page_event(tab, event, params)
 
         tab.session.listener = listen
-        selectors, watch = (_script(name) for name in ("selectors", "watch"))
+        selectors, watch = (scripts.source(name, "weblica.recorder") for name in ("selectors", "watch"))
         source = f"({watch}\n)(({selectors}\n)(), (seen) => {_BINDING}(JSON.stringify(seen)))"
         tab.session.send("Runtime.addBinding", name=_BINDING, executionContextName=_WORLD)
         tab.session.send("Page.addScriptToEvaluateOnNewDocument", source=source, worldName=_WORLD, runImmediately=True)
@@ -159,7 +159,3 @@ async def _place_in_history(tab: Tab) -> int | None:
             return int((await tab.session.send("Page.getNavigationHistory"))["currentIndex"])
         await asyncio.sleep(0.01)
     return None
-
-
-def _script(name: str) -> str:
-    return (files("weblica.recorder") / f"{name}.js").read_text(encoding="utf-8").strip().removesuffix(";")

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from weblica.core.errors import InputError
-from weblica.core.files import replacing
 from weblica.core.flow import Flow
 from weblica.env.runtime import Mode
 from weblica.env.session import Plan, Session
 from weblica.recorder.check import Progress
 from weblica.snapshots.contents import read_body
 from weblica.snapshots.entries import visit_entries
-from weblica.snapshots.index import EXCHANGE_JSON
 from weblica.snapshots.manifest import Manifest, Visit
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.spool import Spool
@@ -83,13 +81,7 @@ class Job:
     def drop_blocked(self) -> None:
         """So that they replay as misses, and a later pass can add the real pages. No visit may be open."""
         if self._turned_away:
-            with replacing(self.spool.folder / "exchanges.jsonl") as kept, kept.open("wb") as log:
-                for exchange in self.spool.exchanges():
-                    if (exchange.visit, exchange.request.url) not in self._turned_away:
-                        log.write(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True) + b"\n")
-
-    def has_answers(self) -> bool:
-        return any(exchange.status for exchange in self.spool.exchanges())
+            self.spool.drop(lambda exchange: (exchange.visit, exchange.request.url) in self._turned_away)
 
     def has_writes(self, visit: int) -> bool:
         exchanges = [exchange for exchange in self.spool.exchanges() if exchange.visit == visit]

@@ -146,7 +146,7 @@ async def _fill(job: Job, drive: Driver) -> bool:
             job.drop_blocked()
         await learn_rules(job.spool, job.to_learn, job.live, job.progress)
     except BaseException as error:
-        if isinstance(error, asyncio.CancelledError) and job.has_answers():
+        if isinstance(error, asyncio.CancelledError) and job.spool.has_answers():
             job.warn("The recording was interrupted, so it may lack content and rules.")
             return False
         if isinstance(error, Exception | asyncio.CancelledError):
@@ -160,7 +160,7 @@ def recover(
 ) -> Recorded:
     """Saves what a recording had finished when it was killed."""
     spool = Spool(Path(folder))
-    if not (spool.folder / "exchanges.jsonl").is_file():
+    if not spool.exists():
         raise InputError(f"{folder} is not an unfinished recording. Look for a folder whose name ends in .partial.")
     path = output_path(output or str(spool.folder.absolute()).removesuffix(".partial"), "", force)
     warnings = (*spool.manifest.warnings, "The recording was cut short, so it may lack content and rules.")

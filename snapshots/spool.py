@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Self
 
@@ -96,7 +96,18 @@ class Spool:
 
     def add(self, exchange: Exchange) -> None:
         with (self.folder / _LOG).open("ab") as log:
-            log.write(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True) + b"\n")
+            log.write(_line(exchange))
+
+    def drop(self, unwanted: Callable[[Exchange], bool]) -> None:
+        """Nobody may be adding meanwhile."""
+        with replacing(self.folder / _LOG) as kept, kept.open("wb") as log:
+            log.writelines(_line(exchange) for exchange in self.exchanges() if not unwanted(exchange))
+
+    def exists(self) -> bool:
+        return (self.folder / _LOG).is_file()
+
+    def has_answers(self) -> bool:
+        return any(exchange.status for exchange in self.exchanges())
 
     def add_all(self, contents: Contents) -> None:
         """Copies everything but the manifest."""
@@ -136,6 +147,10 @@ class Spool:
     def _save(self, name: str, content: bytes) -> None:
         with replacing(self.folder / name) as temporary:
             temporary.write_bytes(content)
+
+
+def _line(exchange: Exchange) -> bytes:
+    return EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True) + b"\n"
 
 
 class Tail:

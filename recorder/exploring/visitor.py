@@ -5,14 +5,13 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from typing import Any, Literal
 
 from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Frame
 from pydantic import TypeAdapter, ValidationError
 
+from weblica.browser import scripts
 from weblica.core.actions import Action, Click, Goto, Wait
 from weblica.core.exchange import Exchange, header
 from weblica.core.flow import Flow, Step
@@ -49,11 +48,7 @@ class Control:
 
 
 _CONTROLS = TypeAdapter(list[Control])
-
-
-@cache
-def _script(name: str) -> str:
-    return (files(__package__) / f"{name}.js").read_text(encoding="utf-8").strip().removesuffix(";")
+_DETAIN, _SURVEY = (scripts.source(name, "weblica.recorder.exploring") for name in ("detain", "survey"))
 
 
 class Visitor:
@@ -96,7 +91,7 @@ class Visitor:
         """Whether a page of the site is now on the screen."""
         for attempt in range(RETRIES + 1):
             self._since_trail, self._limited = [], None
-            await self.evaluate(_script("detain"), False)
+            await self.evaluate(_DETAIN, False)
             before = self.session.window.answer
             result = await self.do(Goto(url=url))
             if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
@@ -118,11 +113,11 @@ class Visitor:
         session, transfers = self.session, self.session.window.transfers
         await self._manners.wait_turn()
         if detain:
-            await self.evaluate(_script("detain"), True)
+            await self.evaluate(_DETAIN, True)
         session.step = len(self._trail.steps) + len(self._since_trail) + 1
         requests, began = transfers.requests, time.monotonic()
         result = await session.do(action)
-        wanted = await self.evaluate(_script("detain"), False) if detain else None
+        wanted = await self.evaluate(_DETAIN, False) if detain else None
         self.left_for = [url for url in wanted if isinstance(url, str)] if isinstance(wanted, list) else []
         self.url, self.fetched = page_address(result.observation.url), transfers.requests != requests
         if self.fetched:
@@ -147,7 +142,7 @@ class Visitor:
         if link.shown and not (await self.try_out(Click(selector=link.selector))).error:
             return
         await self._manners.wait_turn()
-        await self.evaluate(_script("detain"), True)
+        await self.evaluate(_DETAIN, True)
         await self.evaluate("selector => document.querySelector(selector)?.click()", link.selector)
         await self.do(Wait(), detain=True)
 
@@ -160,7 +155,7 @@ class Visitor:
 
     async def survey(self, frame: Frame | None = None) -> list[Control]:
         try:
-            return _CONTROLS.validate_json(str(await self.evaluate(_script("survey"), frame=frame)))
+            return _CONTROLS.validate_json(str(await self.evaluate(_SURVEY, frame=frame)))
         except ValidationError:  # the page is gone, or has replaced what the script needs
             return []
 

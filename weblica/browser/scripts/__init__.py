@@ -6,8 +6,8 @@ from importlib.resources import files
 
 
 @cache
-def source(name: str) -> str:
-    return (files(__name__) / f"{name}.js").read_text(encoding="utf-8").strip().removesuffix(";")
+def source(name: str, package: str = __name__) -> str:
+    return (files(package) / f"{name}.js").read_text(encoding="utf-8").strip().removesuffix(";")
 
 
 def call(name: str, *arguments: object) -> str:
