@@ -46,6 +46,8 @@ class Turn(_Value):
     tokens_out: int = 0
     screen: Screen
     """The one after it."""
+    reward: float | None = None
+    """The environment's own, where it pays for single turns."""
 
 
 class Finding(_Value):
@@ -108,6 +110,14 @@ class Episode(_Value):
     def screens(self) -> list[Screen]:
         """Screen n is the one on which turn n was decided."""
         return [self.start, *(turn.screen for turn in self.turns)] if self.start else []
+
+    @property
+    def rewards(self) -> list[float] | None:
+        """One for each turn. Unless the environment paid for the last, it has the verdict's. None without a verdict."""
+        if (final := self.verdict.reward) is None or not self.turns:
+            return None
+        *earlier, last = (turn.reward for turn in self.turns)
+        return [*(reward or 0.0 for reward in earlier), final if last is None else last]
 
     @property
     def format_errors(self) -> int:

@@ -30,3 +30,10 @@ class Observation:
     marks: tuple[Mark, ...] | None = field(default=None, repr=False)
     marked_screenshot: bytes | None = field(default=None, repr=False)
     """With `marks`, the screenshot with each one's box and number drawn on it."""
+    choices: tuple[str, ...] = field(default=(), repr=False)
+    """The valid replies, where a text environment can list them."""
+
+    @property
+    def is_text(self) -> bool:
+        """It comes from a text environment, so it has no picture and no address."""
+        return not self.url and not self.screenshot

@@ -52,6 +52,8 @@ class Played:
     episode: Episode
     seen: list[Observation]
     """One for each of the episode's screens."""
+    decisions: tuple[Decision, ...] = ()
+    """One for each turn, as the policy gave it."""
 
 
 @dataclass
@@ -164,7 +166,7 @@ class _Log:
             write_refused=self._write_refused,
             verdict=verdict,
         )
-        return Played(job.task, episode, self.seen)
+        return Played(job.task, episode, self.seen, tuple(past.decision for past in self.history))
 
 
 def _screen(observation: Observation, infos: list[Info]) -> Screen:

@@ -1,0 +1,1 @@
+"""Trains a policy on its own rollouts."""
