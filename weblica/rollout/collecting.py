@@ -1,8 +1,9 @@
 """Plays and judges many episodes at once. Each is a loop of its own, and is handed in exactly once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Self
 
 from weblica.agent.policy import Policy
 from weblica.core.episode import Verdict
@@ -13,6 +14,36 @@ from weblica.llm import ModelUnusable
 from weblica.rollout.playing import Job, Played, play
 
 _CUT_OFF = Verdict(outcome="unjudged", reason="The run stopped before the judge gave its verdict.")
+
+
+class Collector:
+    """The caller enters the policy and the judge, which stay in its process."""
+
+    def __init__(self, policy: Policy, judge: Judge | None = None, *, envs: int, ray: str | None = None) -> None:
+        self._policy, self._judge, self._envs = policy, judge, asyncio.Semaphore(envs)
+
+    async def __aenter__(self) -> Self:
+        self._runtime = Runtime.acquire()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runtime.release()
+
+    async def play(self, job: Job) -> Played:
+        """Played and judged. Any number may be awaited at once, and take their turns in order."""
+        async with self._envs:
+            played = await play(job, self._policy)
+        return await judged(played, self._judge) if self._judge else played
+
+    async def group(self, jobs: Sequence[Job]) -> list[Played]:
+        """In the order of the jobs. The first error ends the rest."""
+        found: dict[int, Played] = {}
+
+        async def one(place: int) -> None:
+            found[place] = await self.play(jobs[place])
+
+        await each(range(len(jobs)), one, max(1, len(jobs)))
+        return [found[place] for place in range(len(jobs))]
 
 
 async def collect(
