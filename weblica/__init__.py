@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from weblica.env.blocking import WebEnv as WebEnv
     from weblica.env.making import make as make
     from weblica.env.making import make_async as make_async
+    from weblica.env.registry import register as register
+    from weblica.env.text.base import TextEnv as TextEnv
     from weblica.env.web import AsyncWebEnv as AsyncWebEnv
     from weblica.judge import Judge as Judge
     from weblica.llm import Model as Model
@@ -52,6 +54,7 @@ _HOMES = {
     "Policy": "agent.policy",
     "Run": "rollout.store",
     "Task": "core.task",
+    "TextEnv": "env.text.base",
     "View": "agent.policy",
     "WebEnv": "env.blocking",
     "WeblicaError": "core.errors",
@@ -67,6 +70,7 @@ _HOMES = {
     "pull": "workflows.sharing",
     "push": "workflows.sharing",
     "record": "recorder.blocking",
+    "register": "env.registry",
     "save_tasks": "tasks.files",
     "synthesize": "synth.blocking",
     "verify": "snapshots.verifying",

@@ -134,8 +134,15 @@ class Stop(_Value):
     answer: str | None = None
 
 
+class Say(_Value):
+    """A whole reply, which is what a text environment takes. It is none of `ACTIONS`, which are a page's."""
+
+    do: Literal["say"] = "say"
+    text: str
+
+
 _Any = Click | Hover | Drag | Fill | Type | Press | Select | Scroll | Upload | Goto | Back | Forward | Wait | Stop
-Action = Annotated[_Any, Field(discriminator="do")]
+Action = Annotated[_Any | Say, Field(discriminator="do")]
 
 ACTIONS: dict[str, type[_Any]] = {kind.model_fields["do"].default: kind for kind in get_args(_Any)}
 
@@ -156,6 +163,15 @@ def parse_action(value: object) -> Action:
         fields = [field for field in ACTIONS[name].model_fields if field != "do"]
         hint = f"; it takes {', '.join(fields) or 'none'}" if value.keys() - {"do", *fields} else ""
         raise ActionError(f"{name}: {first_problem(error)}{hint}") from None
+
+
+def parse_reply(value: object) -> Action:
+    """As `parse_action`, and a text or the JSON form of `Say` is a reply."""
+    if isinstance(value, Mapping) and value.get("do") == "say" and isinstance(value.get("text"), str):
+        value = value["text"]
+    if isinstance(value, str):
+        return Say(text=value.encode(errors="replace").decode())  # half a character could not be stored
+    return value if isinstance(value, Say) else parse_action(value)
 
 
 def action_json(action: Action) -> dict[str, Any]:

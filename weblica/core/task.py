@@ -6,9 +6,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    model_validator,
+)
 
-from weblica.core.actions import Action, Stop, action_json, parse_action
+from weblica.core.actions import Action, Stop, action_json, parse_action, parse_reply
 from weblica.core.checks import Check
 from weblica.core.errors import ActionError
 from weblica.core.urls import web_url
@@ -21,7 +30,7 @@ STEP_CAPS: dict[Band, int] = {"easy": 30, "medium": 50, "hard": 70}
 
 def _parsed(value: object) -> Action:
     try:
-        return parse_action(value)
+        return parse_action(value) if isinstance(value, str) else parse_reply(value)
     except ActionError as error:
         raise ValueError(str(error)) from None
 
@@ -46,6 +55,21 @@ class SnapshotRef(_Value):
         return {"path": value} if isinstance(value, str | os.PathLike) else value
 
 
+class EnvRef(_Value):
+    """One problem of a text environment."""
+
+    model_config = ConfigDict(str_strip_whitespace=False)
+
+    id: str = Field(min_length=1)
+    options: dict[str, int] = {}
+    """Sizes and caps, in place of the registered ones."""
+    seed: int = 0
+    problem: dict[str, JsonValue] | None = None
+    """Of a data set, the row itself."""
+    turns: int = Field(1, ge=1)
+    """The most that the environment allows."""
+
+
 class FactGroup(_Value):
     """One thing that a task asks for, as the facts that must be seen to hold."""
 
@@ -61,6 +85,8 @@ class Task(_Value):
     """The start page. With a snapshot it may be a path, or absent."""
     snapshot: SnapshotRef | None = None
     """Without one, the task is on the live site."""
+    env: EnvRef | None = None
+    """A text environment, in place of a site. It decides on success itself."""
     clock: Annotated[datetime, AfterValidator(lambda when: when.replace(tzinfo=when.tzinfo or UTC))] | None = None
     timezone: str | None = None
     """These two take the place of the snapshot's."""
@@ -82,6 +108,10 @@ class Task(_Value):
     """The id of the task that it is a part of."""
 
     @property
+    def is_live(self) -> bool:
+        return not self.snapshot and not self.env
+
+    @property
     def facts(self) -> list[str]:
         return [fact for group in self.rubric for fact in group.facts]
 
@@ -93,18 +123,24 @@ class Task(_Value):
 
     @property
     def site(self) -> str:
-        """The host without `www.`, or else the snapshot's name."""
+        """The host without `www.`, or else the snapshot's name, or the text environment's id."""
+        if self.env:
+            return self.env.id
         host = urlsplit(self.url or "").netloc.rpartition("@")[2].lower().removeprefix("www.")
         return host or (self.snapshot.path.stem if self.snapshot else "")
 
     @property
     def step_cap(self) -> int:
-        """A task of unknown difficulty counts as medium."""
+        """A task of unknown difficulty counts as medium. A text environment has that many beside its own, for tools."""
+        if self.env:
+            return self.env.turns + STEP_CAPS["medium"]
         return max(STEP_CAPS[self.band or "medium"], 2 * len(self.solution or ()))
 
     @model_validator(mode="after")
     def _completed(self) -> Self:
-        if not self.snapshot and not self.url:
+        if self.env and (self.snapshot or self.url or self.checks or self.rubric or self.solution):
+            raise ValueError("a task with env has no snapshot, url, checks, rubric or solution")
+        if self.is_live and not self.url:
             raise ValueError("give a snapshot or a url")
         if self.solution is not None and not (self.solution and isinstance(self.solution[-1], Stop)):
             raise ValueError('the solution must end with {"do": "stop"}')

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from weblica.core.actions import Action
 from weblica.core.observation import Observation
+from weblica.env.text.tasks import TextTaskEnv
 from weblica.env.web import AsyncWebEnv, Info, Transition
 
 P = ParamSpec("P")
@@ -58,7 +59,7 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 class WebEnv:
     """Made by `weblica.make`. Each method is that of `AsyncWebEnv`."""
 
-    def __init__(self, inner: AsyncWebEnv) -> None:
+    def __init__(self, inner: AsyncWebEnv | TextTaskEnv) -> None:
         self._inner, self.task = inner, inner.task
         _unclosed.add(self)
 

@@ -1,0 +1,110 @@
+"""Text environments by id. An id is `family:Name`, and may carry options, as in `game:Sudoku-v0-easy,clues=8`."""
+
+import inspect
+import os
+import pkgutil
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from weblica.core.errors import InputError
+from weblica.env.text.base import TextEnv
+from weblica.env.text.catalogue import BUILT_IN
+
+PLUGINS = "weblica.envs"
+"""The group of entry points by which an installed package adds ids."""
+
+_OPTION = re.compile(r",(?=[a-z_]\w*=)")
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    entry_point: Callable[..., TextEnv] | str
+    options: Mapping[str, Any]
+
+    def load(self) -> Callable[..., TextEnv]:
+        if not isinstance(self.entry_point, str):
+            return self.entry_point
+        try:
+            found: Callable[..., TextEnv] = pkgutil.resolve_name(self.entry_point)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"Cannot load {self.entry_point} for {self.id}: {error}. Install its module.") from None
+        return found
+
+    def make(self, **overrides: Any) -> TextEnv:
+        maker, options = self.load(), {**self.options, **overrides}
+        signature = inspect.signature(maker)
+        try:
+            signature.bind(**options)
+        except TypeError as error:
+            raise InputError(f"{self.id}: {error}. Its options are {', '.join(signature.parameters)}.") from None
+        return maker(**options)
+
+
+@cache
+def _entries() -> dict[str, Entry]:
+    plugins = {point.name: Entry(point.name, point.value, {}) for point in entry_points(group=PLUGINS)}
+    return plugins | {id_: Entry(id_, entry_point, options) for id_, entry_point, options in BUILT_IN}
+
+
+def register(id: str, entry_point: Callable[..., TextEnv] | str, **options: Any) -> None:
+    """`entry_point` is a callable or "module:Class", which `make` calls with the options.
+
+    An id that ends in `*` stands for all that begin so and are not registered. The rest of theirs is the option `source`.
+    """
+    if not re.fullmatch(r"[A-Za-z][\w-]*:[^\s,]+", id):
+        raise InputError(f"{id!r} is no id. Write family:Name, as in game:Chess-v0.")
+    if not (callable(entry_point) or (isinstance(entry_point, str) and ":" in entry_point)):
+        raise InputError(f'The entry point of {id} must be a class, a function or "module:Class".')
+    if id in _entries():
+        raise InputError(f"{id} is registered already. Choose another id.")
+    _entries()[id] = Entry(id, entry_point, options)
+
+
+def registered() -> list[Entry]:
+    return list(_entries().values())
+
+
+def is_env_id(source: object) -> bool:
+    """It names a known family, and no file."""
+    if not isinstance(source, str) or ":" not in source or os.path.exists(source):
+        return False
+    family = source.strip().partition(":")[0].lower()
+    return any(id_.partition(":")[0].lower() == family for id_ in _entries())
+
+
+def split_options(text: str) -> tuple[str, dict[str, Any]]:
+    """The bare id, and the options after it."""
+    id_, *pairs = _OPTION.split(text.strip())
+    return id_, {name: _value(value) for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def find_entry(id: str) -> Entry:
+    """For a bare id, in any letter case."""
+    entries = _entries()
+    found = entries.get(id) or next((entries[known] for known in entries if known.lower() == id.lower()), None)
+    if found and not id.endswith("*"):
+        return found
+    stems = [known[:-1] for known in entries if known.endswith("*") and id.lower().startswith(known[:-1].lower())]
+    if (stem := max(stems, key=len, default="")) and (source := id[len(stem) :]) not in ("", "*"):
+        family = entries[f"{stem}*"]
+        return replace(family, id=stem + source, options={**family.options, "source": source})
+    close = get_close_matches(id, [known for known in entries if not known.endswith("*")], 1, 0.8)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    raise InputError(f"There is no environment {id!r:.80}. {hint}`weblica envs` lists them.")
+
+
+def make_text(id: str, **overrides: Any) -> TextEnv:
+    bare, options = split_options(id)
+    return find_entry(bare).make(**options | overrides)
+
+
+def _value(text: str) -> object:
+    if re.fullmatch(r"-?\d{1,18}(\.\d+)?", text):
+        return float(text) if "." in text else int(text)
+    return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,76 @@
+"""What the games share: a move in a box, a count of turns, and GEM's rewards."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from weblica.core.errors import InputError, WeblicaError
+from weblica.env.text.base import UNREADABLE, TextEnv, TextTransition
+from weblica.env.text.replies import boxed, last_boxed, undressed
+
+MOST_TURNS = 10_000
+
+
+class Moved(NamedTuple):
+    text: str
+    reward: float = 0.0
+    won: bool | None = None
+    """None while the game goes on."""
+
+
+class Game(TextEnv):
+    """A reply without a move ends it. An illegal move only costs its turn."""
+
+    move: str
+    """The pattern of what is in the box. Its groups are given to `play`."""
+    form: str
+    """The same, for people."""
+
+    def __init__(self, max_turns: int) -> None:
+        super().__init__()
+        self.max_turns = within("max_turns", max_turns, 1, MOST_TURNS)
+        self.turns_left = 0
+
+    @abstractmethod
+    def deal(self) -> str:
+        """Sets up a new game, and returns its rules."""
+
+    @abstractmethod
+    def play(self, *parts: str) -> Moved: ...
+
+    @abstractmethod
+    def moves(self) -> Sequence[object]:
+        """Those that can be made now."""
+
+    def begin(self) -> tuple[str, dict[str, Any]]:
+        self.turns_left = self.max_turns
+        return self.deal(), {"choices": tuple(map(boxed, self.moves()))}
+
+    def step(self, action: str) -> TextTransition:
+        if not self.turns_left:
+            raise WeblicaError("No episode is running. Call reset() first.")
+        self.turns_left -= 1
+        if not (move := re.fullmatch(self.move, undressed(last_boxed(action) or ""), re.IGNORECASE | re.ASCII)):
+            self.turns_left, error = 0, f"The reply has no {boxed(self.form)}."
+            return error, UNREADABLE, True, False, {"success": False, "error": error}
+        text, reward, won = self.play(*move.groups())
+        if won is not None:
+            self.turns_left = 0
+            return text, reward, True, False, {"success": won}
+        if not self.turns_left:
+            return f"{text}\nYou are out of turns.", reward, False, True, {"success": False}
+        return text, reward, False, False, {"choices": tuple(map(boxed, self.moves()))}
+
+
+def within(name: str, value: int, least: int, most: int) -> int:
+    if type(value) is not int or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r:.40}.")
+    return value
+
+
+def drawn(cells: Sequence[Sequence[object]], first: int) -> str:
+    """A board, with its rows and columns numbered from `first`."""
+    width = len(str(max(len(cells), len(cells[0])) - 1 + first))
+    rows = [("", range(first, first + len(cells[0]))), *enumerate(cells, first)]
+    return "\n".join(f"{name:>{width}} | " + " ".join(f"{cell:>{width}}" for cell in row) for name, row in rows)

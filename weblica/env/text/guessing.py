@@ -1,0 +1,43 @@
+"""`game:GuessTheNumber`, whose best policy is known: bisection."""
+
+from weblica.env.text.game import Game, Moved, within
+from weblica.env.text.replies import boxed
+
+_LARGEST = 10**12
+_MOST_LISTED = 1000
+
+
+class GuessTheNumber(Game):
+    """Find a number from hints of higher and lower."""
+
+    move, form = r"(-?\d{1,18})", "number"
+
+    def __init__(self, min_number: int = 1, max_number: int = 20, max_turns: int = 20) -> None:
+        super().__init__(max_turns)
+        self.min_number = within("min_number", min_number, -_LARGEST, _LARGEST - 1)
+        self.max_number = within("max_number", max_number, min_number + 1, _LARGEST)
+
+    def deal(self) -> str:
+        self._low, self._high = self.min_number, self.max_number
+        self.target = self.chance.randint(self._low, self._high)
+        return f"Guess my number, from {self._low} to {self._high}, in {self.max_turns} turns. Reply {boxed('number')}."
+
+    def play(self, *parts: str) -> Moved:
+        guess = int(parts[0])
+        if guess == self.target:
+            return Moved(f"Yes, it is {guess}.", 1.0, won=True)
+        if not self.min_number <= guess <= self.max_number:
+            return Moved(f"{guess} is not from {self.min_number} to {self.max_number}.")
+        if guess < self.target:
+            hint, self._low = "higher", max(self._low, guess + 1)
+        else:
+            hint, self._high = "lower", min(self._high, guess - 1)
+        nearness = 1 - abs(guess - self.target) / (self.max_number - self.min_number)
+        return Moved(f"The target is {hint} than {guess}.", 0.0 if self.turns_left else nearness)
+
+    def moves(self) -> range:
+        every = range(self.min_number, self.max_number + 1)
+        return every if len(every) <= _MOST_LISTED else range(0)
+
+    def solve(self) -> str:
+        return boxed((self._low + self._high) // 2)

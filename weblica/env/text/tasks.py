@@ -1,0 +1,133 @@
+"""From an id to tasks, each one problem, and from such a task to an environment that the collector can play."""
+
+import inspect
+import random
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn, Self
+
+from pydantic import ValidationError
+
+from weblica.core.actions import Action, Say, Stop, parse_reply
+from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError, first_problem
+from weblica.core.observation import Observation
+from weblica.core.task import EnvRef, Task
+from weblica.env.registry import find_entry, split_options
+from weblica.env.text.base import AsyncTextEnv, TextEnv
+from weblica.env.text.datasets import DatasetEnv
+from weblica.env.text.replies import last_boxed, last_tagged
+
+PROBLEMS = 100
+"""How many are drawn from an environment that has no end of them."""
+
+_NOTHING: dict[str, Any] = {"error": None, "env_error": None, "misses": (), "refused": (), "points": ()}
+
+
+def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
+    """A data set's rows, or `limit` of them. Of any other environment, `limit` problems. The seed draws them."""
+    bare, options = split_options(id)
+    entry, chance = find_entry(bare), random.Random(seed)
+    sizes = {name: value for name, value in options.items() if _is_size(entry.load(), name)}
+    with entry.make(**options) as env:
+
+        def task(name: object, instruction: str, **which: Any) -> Task:
+            ref = EnvRef(id=entry.id, options=sizes, turns=env.max_turns, **which)
+            return Task(id=f"{entry.id}#{name}", instruction=instruction.strip() or entry.id, env=ref)
+
+        if isinstance(env, DatasetEnv):
+            rows = list(enumerate(env.problems, 1))
+            rows = sorted(chance.sample(rows, min(limit or len(rows), len(rows))), key=lambda row: row[0])
+            return [task(place, row.question, problem=row.model_dump(mode="json")) for place, row in rows]
+        if other := sorted(options.keys() - sizes.keys()):
+            raise InputError(f"A task cannot carry the option {other[0]}. Register an id of your own that has it.")
+        seeds = chance.sample(range(1 << 31), limit or PROBLEMS)
+        return [task(drawn, env.reset(seed=drawn)[0], seed=drawn) for drawn in seeds]
+
+
+def env_of(ref: EnvRef, **overrides: Any) -> TextEnv:
+    """`reset(seed=ref.seed)` gives the task's problem.
+
+    A task may come from a stranger, so it picks among registered ids, sets only sizes, and brings its problem along.
+    """
+    maker = (entry := find_entry(ref.id)).load()
+    if other := [name for name in ref.options if not _is_size(maker, name)]:
+        raise InputError(f"A task on {ref.id} cannot set {other[0]!r:.40}, but only sizes. Leave it out.")
+    if isinstance(maker, type) and issubclass(maker, DatasetEnv):
+        try:
+            overrides["source"] = [maker.shape.model_validate(ref.problem or {})]
+        except ValidationError as error:
+            raise InputError(f"A task on {ref.id} must have its `problem` in it ({first_problem(error)}).") from None
+    return entry.make(**ref.options | overrides)
+
+
+def solution_of(ref: EnvRef) -> list[str]:
+    """The replies of the environment's scripted solver."""
+    replies: list[str] = []
+    with env_of(ref) as env:
+        env.reset(seed=ref.seed)
+        for _ in range(env.max_turns):
+            replies.append(env.solve())
+            if len(replies) == env.max_turns or any(env.step(replies[-1])[2:4]):
+                break
+    return replies
+
+
+def _is_size(maker: Callable[..., TextEnv], name: str) -> bool:
+    parameter = inspect.signature(maker).parameters.get(name)
+    return parameter is not None and parameter.annotation in (int, "int")
+
+
+class TextTaskEnv:
+    """A text environment on one problem, in the terms of the web one: observations, actions, and the same `info`."""
+
+    digest = None
+
+    def __init__(self, task: Task, inner: TextEnv) -> None:
+        self.task, self._inner = task, AsyncTextEnv(inner)
+        self._last: Observation | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, dict[str, Any]]:
+        """Every seed gives the task's own problem."""
+        assert self.task.env
+        text, info = await self._inner.reset(seed=self.task.env.seed)
+        self._last = _observation(text, info)
+        return self._last, _NOTHING | info | {"instruction": self.task.instruction, "fingerprint": {}}
+
+    async def step(
+        self, action: str | Action | Mapping[str, Any]
+    ) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """An action is a reply, bare or as `Say`. `Stop` gives up."""
+        if not (last := self._last):
+            raise WeblicaError("No episode is running. Call reset() first.")
+        try:
+            parsed = parse_reply(action)
+            if isinstance(parsed, Stop):
+                self._last = None
+                return last, 0.0, True, False, _NOTHING | {"answer": parsed.answer, "success": False}
+            if not isinstance(parsed, Say):
+                raise ActionError(f"There is no page to {parsed.do} on. Reply with text.")
+            text, reward, terminated, truncated, info = await self._inner.step(parsed.text)
+        except ActionError as error:
+            return last, 0.0, False, False, _NOTHING | {"error": str(error)}
+        except EnvError as error:
+            self._last = None
+            return last, 0.0, False, True, _NOTHING | {"env_error": str(error)}
+        seen = _observation(text, info)
+        self._last = None if terminated or truncated else seen
+        answer = {"answer": last_tagged(parsed.text) or last_boxed(parsed.text)} if terminated else {}
+        return seen, float(reward), terminated, truncated, _NOTHING | answer | info
+
+    async def fork(self) -> NoReturn:
+        raise WeblicaError("A text environment cannot be forked. Make another, and give it the same replies.")
+
+    async def close(self) -> None:
+        await self._inner.close()
+
+
+def _observation(text: str, info: Mapping[str, Any]) -> Observation:
+    return Observation(b"", "", "", text, choices=tuple(info.get("choices", ())))
