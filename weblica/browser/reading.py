@@ -1,13 +1,9 @@
 """Reads what a page shows: its text, its accessibility tree and its controls."""
 
-import io
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
-
-from PIL import Image, ImageDraw, ImageFont
-from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import Frame
 
 from weblica.browser import scripts
 from weblica.browser.devtools import CommandError, Params
@@ -15,7 +11,6 @@ from weblica.browser.tab import Tab
 from weblica.browser.window import Window
 from weblica.core.observation import Mark
 
-_MARK_COLOURS = ("#d81b60", "#1e66d0", "#00796b", "#6a1b9a", "#bf4b00")
 _UNSPOKEN_ROLES = ("none", "generic", "InlineTextBox", "LineBreak", "LabelText", "ListMarker", "MenuListPopup")
 _STATES = ("checked", "selected", "expanded", "pressed", "disabled", "focused", "level")
 
@@ -48,28 +43,15 @@ async def read_tree(window: Window) -> str:
 
 async def read_marks(window: Window) -> tuple[Mark, ...]:
     marks: list[Mark] = []
-    for frame in (await window.page()).frames:
-        with suppress(PlaywrightError):
-            if not (corner := await _corner(frame)):
-                continue
-            for found in await frame.evaluate(scripts.source("marks")):
+    for frame in await _frames(tab := window.tab):
+        with suppress(CommandError, KeyError):
+            corner = await _corner(tab, frame)
+            for found in json.loads(await tab.evaluate(scripts.call("marks"), tab.worlds[frame])):
                 x, y, width, height = found["x"] + corner[0], found["y"] + corner[1], found["width"], found["height"]
                 if 0 <= x + width / 2 < window.profile.width and 0 <= y + height / 2 < window.profile.height:
                     box = round(x), round(y), round(width), round(height)
                     marks.append(Mark(len(marks) + 1, found["role"], found["name"], *box, found["url"]))
     return tuple(marks)
-
-
-def draw_marks(screenshot: bytes, marks: tuple[Mark, ...]) -> bytes:
-    picture, font = Image.open(io.BytesIO(screenshot)).convert("RGB"), ImageFont.load_default(13)
-    pen = ImageDraw.Draw(picture)
-    for mark in marks:
-        colour, top = _MARK_COLOURS[mark.number % len(_MARK_COLOURS)], max(0, mark.y - 14)
-        pen.rectangle((mark.x, mark.y, mark.x + mark.width, mark.y + mark.height), outline=colour, width=2)
-        pen.rectangle((mark.x, top, mark.x + font.getlength(str(mark.number)) + 4, top + 14), fill=colour)
-        pen.text((mark.x + 2, top - 1), str(mark.number), fill="white", font=font)
-    picture.save(result := io.BytesIO(), "PNG", compress_level=1)
-    return result.getvalue()
 
 
 async def _frames(tab: Tab) -> list[str]:
@@ -85,12 +67,13 @@ async def _frames(tab: Tab) -> list[str]:
     return list(walk((await tab.session.send("Page.getFrameTree"))["frameTree"]))
 
 
-async def _corner(frame: Frame) -> tuple[float, float] | None:
-    if not frame.parent_frame:
+async def _corner(tab: Tab, frame: str) -> tuple[float, float]:
+    """Raises CommandError if the frame is not shown."""
+    if frame == tab.target:
         return 0, 0
-    element = await frame.frame_element()
-    box, border = await element.bounding_box(), await element.evaluate("frame => [frame.clientLeft, frame.clientTop]")
-    return (box["x"] + border[0], box["y"] + border[1]) if box else None
+    owner = await tab.session.send("DOM.getFrameOwner", frameId=frame)
+    quad = (await tab.session.send("DOM.getBoxModel", backendNodeId=owner["backendNodeId"]))["model"]["content"]
+    return min(quad[::2]), min(quad[1::2])
 
 
 def _tree_lines(nodes: dict[str, Params], root: Params) -> Iterator[str]:

@@ -28,10 +28,15 @@ class Observation:
     """The whole page's visible text, frames included, after a line for each dialog or download of this step."""
     tree: str | None = field(default=None, repr=False)
     marks: tuple[Mark, ...] | None = field(default=None, repr=False)
-    marked_screenshot: bytes | None = field(default=None, repr=False)
-    """With `marks`, the screenshot with each one's box and number drawn on it."""
     choices: tuple[str, ...] = field(default=(), repr=False)
     """The valid replies, where a text environment can list them."""
+
+    @property
+    def marked_screenshot(self) -> bytes | None:
+        """With `marks`, the screenshot with each one's box and number. It is drawn each time that it is read."""
+        from weblica.core.marking import draw_marks
+
+        return None if self.marks is None or not self.screenshot else draw_marks(self.screenshot, self.marks)
 
     @property
     def is_text(self) -> bool:

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Unpack, cast
+from typing import Annotated, Any, Literal, Unpack, cast, overload
 from urllib.parse import urlsplit
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -21,10 +22,14 @@ from weblica.core.profile import Profile, StorageState
 from weblica.core.task import Task
 from weblica.core.urls import web_url
 from weblica.env.blocking import WebEnv
+from weblica.env.registry import is_env_id, make_text
 from weblica.env.runtime import Mode
 from weblica.env.session import Plan
+from weblica.env.text.base import AsyncTextEnv
+from weblica.env.text.tasks import TextTaskEnv, env_of
 from weblica.env.web import AsyncWebEnv
 from weblica.snapshots.finding import find_referred, find_snapshot
+from weblica.snapshots.library import Stamp, stamp
 from weblica.snapshots.reader import Snapshot
 from weblica.tasks.answers import expectation_problem
 from weblica.tasks.placeholders import require_sites
@@ -62,16 +67,40 @@ class Options(LiveOptions, GuardOptions, total=False):
 
 AGENT_RATE = 2.0
 
+AsyncTaskEnv = AsyncWebEnv | TextTaskEnv
+
 _OPTIONS = TypeAdapter(Options)
 
 
-def make(source: StrPath | Task, **options: Unpack[Options]) -> WebEnv:
-    """An environment on a task, on a snapshot (its file, name or digest), or on the live site at an http(s) URL."""
-    return WebEnv(make_async(source, **options))
+@overload
+def make(source: os.PathLike[str] | Task, **options: Unpack[Options]) -> WebEnv: ...
+@overload
+def make(source: str, **options: Any) -> Any: ...
+def make(source: Any, **options: Any) -> Any:
+    """An environment on a task, on a snapshot (its file, name or digest), or on the live site at an http(s) URL.
+
+    A registered id gives a `TextEnv`, and the options override those that it was registered with.
+    """
+    return make_text(source, **options) if is_env_id(source) else WebEnv(make_async(source, **options))
 
 
-def make_async(source: StrPath | Task, **options: Unpack[Options]) -> AsyncWebEnv:
+@overload
+def make_async(source: os.PathLike[str], **options: Unpack[Options]) -> AsyncWebEnv: ...
+@overload
+def make_async(source: Task, **options: Unpack[Options]) -> AsyncTaskEnv: ...
+@overload
+def make_async(source: str, **options: Any) -> Any: ...
+def make_async(source: Any, **options: Any) -> Any:
     """As `make`, with methods to await."""
+    if is_env_id(source):
+        return AsyncTextEnv(make_text(source, **options))
+    if isinstance(source, Task) and source.env:
+        checked_options(cast(Options, options))  # all are about pages, and a job gives them to each of its tasks
+        return TextTaskEnv(source, env_of(source.env))
+    return _web_env(source, cast(Options, options))
+
+
+def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
     if not isinstance(source, str | os.PathLike | Task):
         raise InputError(f"Give a task, a snapshot's path or an http(s) URL, not {source!r}.")
     options = checked_options(options)
@@ -130,10 +159,15 @@ def _stored_plan(path: Path, options: Options) -> Plan:
         raise InputError(
             f"A snapshot replays as it was recorded, so {given[0]} is for live sites only. Record it again."
         )
-    with Snapshot(path) as snapshot:
-        plan = replay_plan(snapshot)
+    plan = _plan_in(path.absolute(), stamp(path))
     line = replace(plan.line, headers=_headers(options.get("headers", {})))
     return replace(plan, line=line, upstream=_upstream(options))
+
+
+@lru_cache(maxsize=4096)
+def _plan_in(path: Path, _: Stamp) -> Plan:
+    with Snapshot(path) as snapshot:
+        return replay_plan(snapshot)
 
 
 def checked_options(given: Options) -> Options:

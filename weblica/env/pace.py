@@ -7,6 +7,12 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from weblica.core.actions import Action, Goto
+from weblica.core.errors import InputError
+from weblica.core.observation import Observation
+from weblica.core.urls import host_of, web_url
 
 REQUESTS_AN_ACTION = 25
 """So many requests take as long to pay for as one action."""
@@ -32,6 +38,14 @@ class Pace:
     async def wait_turn(self, host: str, rate: float) -> None:
         if rate != float("inf"):
             await asyncio.sleep(self.book(host, rate))
+
+
+def host_for(action: Action, start_url: str, seen: Observation | None) -> str:
+    """The host whose turn the action takes."""
+    with suppress(InputError):
+        if isinstance(action, Goto):
+            return host_of(web_url(action.url or start_url))
+    return host_of(seen.url if seen else start_url)
 
 
 PACE = Pace()

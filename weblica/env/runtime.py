@@ -37,6 +37,8 @@ class Runtime:
         self._starting_cache, self._starting_browser = asyncio.Lock(), asyncio.Lock()
         self._exact_tested = False
         self.why_not_exact: str | None = None
+        self.most_browsers = cores()
+        """A browser draws one frame at a time, so there may be one for each core that this process can count on."""
 
     @classmethod
     def acquire(cls) -> "Runtime":
@@ -96,12 +98,12 @@ class Runtime:
             await self._retire(chromium)
 
     async def _browser(self, kind: Kind) -> Chromium:
-        """The least busy one. A browser draws one frame at a time, so there may be one for each core."""
+        """The least busy one."""
         for idle in [chromium for chromium, count in self._open.items() if not count and not self._is_fit(chromium)]:
             await self._retire(idle)
         fit = [chromium for chromium in self._open if chromium.kind == kind and self._is_fit(chromium)]
         best = min(fit, key=self._open.__getitem__, default=None)
-        if best and (not self._open[best] or len(fit) >= cores()):
+        if best and (not self._open[best] or len(fit) >= self.most_browsers):
             return best
         self._playwright = self._playwright or await async_playwright().start()
         chromium = await Chromium.launch(self._playwright, kind, await asyncio.to_thread(ensure_key))

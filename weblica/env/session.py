@@ -13,7 +13,7 @@ from playwright.async_api import Error as PlaywrightError
 from weblica.browser.acting import Hands
 from weblica.browser.clock import Clock, ExactClock, RealClock
 from weblica.browser.devtools import CommandError
-from weblica.browser.reading import draw_marks, read_marks, read_text, read_tree
+from weblica.browser.reading import read_marks, read_text, read_tree
 from weblica.browser.targets import NotYet, Point
 from weblica.browser.window import Window, first_line
 from weblica.cache.client import Line
@@ -116,6 +116,11 @@ class Session:
     def online(self) -> bool:
         return not self.plan.line.snapshot or self.plan.line.on_miss == "record"
 
+    @property
+    def lost(self) -> bool:
+        """Whether its renderer, its browser or the proxy has died."""
+        return not (self._cache.alive and self.window.chromium.alive) or any(tab.crashed for tab in self.window.tabs)
+
     async def do(self, action: actions.Action) -> Result:
         """Acts, lets the page settle, and looks. Raises EnvError if the episode cannot go on."""
         wait_ms = round(1000 * max(action.seconds, 1)) if isinstance(action, actions.Wait) else 0
@@ -154,11 +159,11 @@ class Session:
 
     async def _open(self) -> None:
         plan, runtime = self.plan, await self._cleanup.enter_async_context(Runtime.shared())
-        cache = await runtime.cache(plan.upstream)  # it loads while the browser starts
+        self._cache = await runtime.cache(plan.upstream)  # it loads while the browser starts
         chromium = await runtime.borrow(plan.mode)
         self._cleanup.push_async_callback(runtime.give_back, chromium)
         self.why_not_exact, exact = runtime.why_not_exact, chromium.kind == "exact"
-        self._line = await cache.open(replace(plan.line, browser="exact" if exact else "portable"))
+        self._line = await self._cache.open(replace(plan.line, browser="exact" if exact else "portable"))
         self._cleanup.push_async_callback(self._line.close)
         live = not plan.line.snapshot
         self.window = await Window.open(chromium, plan.profile, self._line.port, plan.line.clock, plan.seed, live)
@@ -182,8 +187,7 @@ class Session:
         lines += ["[a file chooser is open; answer it with upload]"] * bool(window.chooser)
         tree = await guard(read_tree(window)) if self.plan.tree else None
         marks = await guard(read_marks(window)) if self.plan.marks else None
-        marked = None if marks is None else await asyncio.to_thread(draw_marks, screenshot, marks)
-        observation = Observation(screenshot, url, title, "\n".join([*lines, text]), tree, marks, marked)
+        observation = Observation(screenshot, url, title, "\n".join([*lines, text]), tree, marks)
         failed = notices.failed_page or (
             (url, report.failures[url.partition("#")[0]]) if url.partition("#")[0] in report.failures else None
         )

@@ -5,7 +5,6 @@ import hashlib
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -18,11 +17,10 @@ from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.core.task import Task
 from weblica.core.traffic import is_missed_page
-from weblica.core.urls import host_of, web_url
 from weblica.env.blocked import BlockedAtStart, why_blocked
 from weblica.env.growth import Growth
 from weblica.env.misslog import Way
-from weblica.env.pace import PACE
+from weblica.env.pace import PACE, host_for
 from weblica.env.runtime import Runtime
 from weblica.env.scene import BrowserScene
 from weblica.env.session import Plan, Result, Session
@@ -56,6 +54,10 @@ class AsyncWebEnv:
         self._actions: list[Action] = []
         self._ended = self._closed = self._catching_up = False
         self._turn = asyncio.Lock()
+        self.lost = False
+        """Once it is closed: whether the last episode lost its renderer, its browser or the proxy, or never got them."""
+        self.sent: Mapping[str, int] = {}
+        """How many requests the latest action sent to each live host."""
 
     @property
     def digest(self) -> str | None:
@@ -78,7 +80,7 @@ class AsyncWebEnv:
             self._runtime = self._runtime or Runtime.acquire()
             await self._end_episode()
             self._seed, self._actions, self._ended = self._seed if seed is None else seed, [], True
-            self._steps = 0
+            self._steps, self.lost = 0, True
             self._session = session = await self._open_session()
             self._way = Way(session) if self._miss_log else None
             if self._plan.mode == "auto" and session.why_not_exact:
@@ -112,7 +114,7 @@ class AsyncWebEnv:
                     if self._closed
                     else "No episode is running. Call reset() first."
                 )
-            self._steps += 1
+            self._steps, self.sent = self._steps + 1, {}
             at_limit = self._steps == self._max_steps
             unchanged = Result(self._last, Report(), None)
             try:
@@ -186,18 +188,12 @@ class AsyncWebEnv:
 
     async def _do(self, session: Session, action: Action) -> Result:
         if rate := self._plan.rate:
-            await PACE.wait_turn(self._host_for(action), rate)
+            await PACE.wait_turn(host_for(action, self._plan.line.start_url, self._last), rate)
         result = await (self._way or session).do(action)
+        self.sent = result.report.sent
         if rate:
-            PACE.charge(result.report.sent, rate)
+            PACE.charge(self.sent, rate)
         return result
-
-    def _host_for(self, action: Action) -> str:
-        start = self._plan.line.start_url
-        with suppress(InputError):
-            if isinstance(action, Goto):
-                return host_of(web_url(action.url or start))
-        return host_of(self._last.url if self._last else start)
 
     async def _grade(self, session: Session, seen: Observation, answer: str | None) -> bool | None:
         if not self.task or not self.task.checks:
@@ -240,6 +236,7 @@ class AsyncWebEnv:
     async def _end_episode(self) -> None:
         session, self._session = self._session, None
         if session:
+            self.lost = session.lost
             await session.close()
 
     def _info(self, result: Result) -> Info:

@@ -125,7 +125,7 @@ class Run:
         with self._guarded(), self._database as database:
             database.execute(_PUT, _row(episode))
             if seen and not episode.digest:
-                words = [replace(observation, screenshot=b"", marked_screenshot=None) for observation in seen]
+                words = [replace(observation, screenshot=b"") for observation in seen]
                 record = _packed(_PAGES.dump_python(words, mode="json"))
                 database.execute("replace into pages values (?, ?, ?, ?)", (*episode.key, record))
 

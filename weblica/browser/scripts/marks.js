@@ -1,4 +1,4 @@
-// The controls that can be seen and hit in this frame, in document order.
+// The controls that can be seen and hit in this frame, in document order. As JSON, which travels faster.
 () => {
   const CONTROLS = `a[href], button, input, select, textarea, summary, label[for], [contenteditable=""],
     [contenteditable=true], [onclick], [role=button], [role=link], [role=tab], [role=menuitem], [role=option],
@@ -43,5 +43,5 @@
     }
   };
   search(document);
-  return marks;
+  return JSON.stringify(marks);
 };
