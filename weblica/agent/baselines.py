@@ -1,14 +1,18 @@
 """The policies that a score is read against, and a user's own by name."""
 
+import asyncio
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Sequence
 
 from weblica.agent.policy import Act, Decision, FunctionPolicy, Policy, View
-from weblica.core.actions import Action, Click, Scroll, Stop
+from weblica.core.actions import Action, Click, Say, Scroll, Stop
 from weblica.core.errors import InputError
-from weblica.core.task import Task
+from weblica.core.task import EnvRef, Task
+from weblica.env.text.replies import boxed
+from weblica.env.text.tasks import solution_of
 
 _SCROLL_SHARE = 0.15
 
@@ -19,12 +23,18 @@ class Idle(Policy):
 
 
 class Random(Policy):
-    """Clicks any control on the screen, or now and then scrolls. Its last step is a stop, so that luck is paid."""
+    """Clicks any control on the screen, or now and then scrolls. Its last step is a stop, so that luck is paid.
+
+    In a text environment it gives any valid reply, and where none are listed, any word that it was shown.
+    """
 
     marks = True
 
     async def act(self, view: View) -> Decision:
         chance, marks = view.chance, view.observation.marks
+        if (seen := view.observation).is_text:
+            replies = seen.choices or [boxed(word) for word in re.findall(r"\w+", seen.text)] or [""]
+            return Decision((Say(text=chance.choice(replies)),))
         if view.steps_left == 1:
             return Decision((Stop(),))
         if not marks or chance.random() < _SCROLL_SHARE:
@@ -41,6 +51,18 @@ class Script(Policy):
         return Decision((self._actions[len(view.history)],))
 
 
+class _Solver(Policy):
+    """A text environment's own, for one episode."""
+
+    def __init__(self, problem: EnvRef) -> None:
+        self._problem, self._replies = problem, list[str]()
+
+    async def act(self, view: View) -> Decision:
+        self._replies = self._replies or await asyncio.to_thread(solution_of, self._problem)
+        turn = len(view.history)
+        return Decision((Say(text=self._replies[turn]) if turn < len(self._replies) else Stop(),))
+
+
 class Solution(Idle):
     """Stands for each task's own solution, which no view holds."""
 
@@ -48,6 +70,8 @@ class Solution(Idle):
 def policy_for(policy: Policy, task: Task) -> Policy:
     if not isinstance(policy, Solution):
         return policy
+    if task.env:
+        return _Solver(task.env)
     if not task.solution:
         raise InputError(f"The task {task.id} has no solution. Choose another policy.")
     return Script(task.solution)

@@ -46,10 +46,13 @@ class ModelAgent(Policy):
         prompting, chance, tries = self.prompting, view.chance, 0
         while True:
             try:
-                if prompting.dialect == OPENAI:
+                if prompting.dialect == OPENAI and not view.observation.is_text:
                     return await self._respond(prompting, view)
                 return await self._chat(prompting, view, chance.getrandbits(31))
             except CallFailed as failed:
+                if failed.reason == "cut" and view.observation.is_text:  # the environment makes of it what it can
+                    decision = prompting.decision(failed.text, view)
+                    return replace(decision, tokens_in=failed.tokens_in, tokens_out=failed.tokens_out)
                 if failed.reason == "cut":
                     error = "it was cut off before its end; write less"
                     return Decision((), failed.text, "", error, failed.tokens_in, failed.tokens_out)

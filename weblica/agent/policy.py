@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from weblica.core.actions import Action, parse_action
+from weblica.core.actions import Action, parse_action, parse_reply
 from weblica.core.errors import ActionError
 from weblica.core.observation import Observation
 
@@ -76,12 +76,12 @@ class Policy(ABC):
     async def act(self, view: View) -> Decision: ...
 
 
-Reply = Decision | Action | Mapping[str, Any]
+Reply = Decision | Action | Mapping[str, Any] | str
 Act = Callable[[View], Reply | Awaitable[Reply]]
 
 
 class FunctionPolicy(Policy):
-    """A user's function, which may return a bare action. One that is not async runs in a thread."""
+    """A user's function, which may return a bare action, or to a text environment its reply. One that is not async runs in a thread."""
 
     marks = True
 
@@ -95,7 +95,8 @@ class FunctionPolicy(Policy):
     async def act(self, view: View) -> Decision:
         given = await asyncio.to_thread(self._function, view)
         reply = await given if inspect.isawaitable(given) else given
+        parse = parse_reply if view.observation.is_text else parse_action
         try:
-            return reply if isinstance(reply, Decision) else Decision((parse_action(reply),))
+            return reply if isinstance(reply, Decision) else Decision((parse(reply),))
         except ActionError as error:
             return Decision(error=str(error))

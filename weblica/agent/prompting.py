@@ -10,6 +10,7 @@ from weblica.agent.native import Native
 from weblica.agent.policy import Decision, View
 from weblica.agent.qwen import Qwen3VL, Qwen35
 from weblica.agent.wording import complaint, in_words, older_steps, quoted, screens, whereabouts
+from weblica.core.actions import Action, Say, parse_reply
 from weblica.core.errors import ActionError, InputError
 from weblica.llm import Message, assistant, system, user
 
@@ -41,6 +42,8 @@ class Prompting:
     """How many earlier screens and replies it sees. Each older step is one line."""
     memory: bool = True
     page_characters: int = 8000
+    turns: int | None = None
+    """In a text environment, how many earlier turns it sees after the first observation. None is all."""
 
     def __post_init__(self) -> None:
         if self.dialect not in (*CHAT_DIALECTS, OPENAI):
@@ -57,6 +60,8 @@ class Prompting:
         return CHAT_DIALECTS[self.dialect](self.text)
 
     def conversation(self, view: View) -> list[Said]:
+        if view.observation.is_text:
+            return self._chat(view)
         rules = prompt(
             "system.txt",
             sight="its numbered controls and its text" if self.text else "a screenshot",
@@ -75,6 +80,20 @@ class Prompting:
                 said.append(Said("assistant", (_recalled(view.history[step].decision),)))
         return said
 
+    def _chat(self, view: View) -> list[Said]:
+        """Only observations and replies: the first observation has the rules."""
+        first, *later = screens(view)
+        turns = list(zip(view.history, later, strict=True))
+        said = [Said("user", (first.text,))]
+        for past, after in turns[len(turns) - self._turns_shown(view) :]:
+            was_heard = any(isinstance(action, Say) for action in past.decision.actions)
+            said.append(Said("assistant", (_spoken(past.decision.actions) or _recalled(past.decision),)))
+            said.append(Said("user", (after.text if was_heard else past.error or after.text,)))
+        return said
+
+    def _turns_shown(self, view: View) -> int:
+        return len(view.history) if self.turns is None else min(self.turns, len(view.history))
+
     def messages(self, view: View) -> list[Message]:
         """The conversation, as a chat server takes it."""
         plain = {"system": system, "assistant": assistant}
@@ -85,6 +104,8 @@ class Prompting:
     def decision(self, reply: str, view: View) -> Decision:
         """A reply that cannot be read gives an error and no action."""
         reasoning, said = split_thought(reply)
+        if view.observation.is_text:
+            return Decision((parse_reply(said),), said, reasoning)
         try:
             return Decision(self.speech.read(said, view), said, reasoning)
         except ActionError as error:
@@ -103,6 +124,8 @@ class Prompting:
 
     def shorter(self, view: View) -> "Prompting | None":
         """For a context that is too small: half the window, and when there is none, half the page's text."""
+        if view.observation.is_text:
+            return replace(self, turns=turns // 2) if (turns := self._turns_shown(view)) > 1 else None
         if shown := min(self.window, len(view.history)):
             return replace(self, window=shown // 2)
         if self.text and (characters := min(self.page_characters, len(view.observation.text))) > _FEWEST_CHARACTERS:
@@ -115,6 +138,10 @@ def split_thought(reply: str) -> tuple[str, str]:
     if not (thought := _THOUGHT.match(reply)):
         return "", reply.strip()
     return (thought[1] or thought[2] or "").strip(), reply[thought.end() :].strip()
+
+
+def _spoken(actions: tuple[Action, ...]) -> str:
+    return "\n".join(action.text for action in actions if isinstance(action, Say))
 
 
 def _recalled(decision: Decision) -> str:

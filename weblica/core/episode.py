@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from weblica.core.actions import Say
+from weblica.core.observation import Observation
 from weblica.core.task import StoredAction
 
 Outcome = Literal["success", "failure", "env_error", "unjudged"]
@@ -15,6 +17,10 @@ Ending = Literal["stopped", "step_limit", "crash", "no_reply"]
 
 def screen_hash(png: bytes) -> str:
     return hashlib.sha256(png).hexdigest()[:32]
+
+
+def observation_hash(seen: Observation) -> str:
+    return screen_hash(seen.text.encode(errors="replace") if seen.is_text else seen.screenshot)
 
 
 class _Value(BaseModel):
@@ -49,6 +55,11 @@ class Turn(_Value):
     reward: float | None = None
     """The environment's own, where it pays for single turns."""
 
+    @property
+    def is_unparsed(self) -> bool:
+        """A text environment takes any reply, and parses it itself."""
+        return not self.actions or (self.error is not None and isinstance(self.actions[-1], Say))
+
 
 class Finding(_Value):
     """One of the judge's questions. `holds` is None if it was not asked, or not answered."""
@@ -82,7 +93,7 @@ class Episode(_Value):
     task_id: str
     attempt: int
     digest: str | None
-    """None on a live site."""
+    """None on a live site, and in a text environment."""
     seed: int
     start: Screen | None
     """None if it never came up."""
@@ -121,4 +132,4 @@ class Episode(_Value):
 
     @property
     def format_errors(self) -> int:
-        return sum(not turn.actions for turn in self.turns)
+        return sum(turn.is_unparsed for turn in self.turns)

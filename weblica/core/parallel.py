@@ -24,3 +24,11 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_on
         raise
     finally:
         await asyncio.wait(workers)
+
+
+async def off_the_loop(work: Callable[[], None]) -> None:
+    try:
+        done = asyncio.get_running_loop().run_in_executor(None, work)
+    except RuntimeError:  # the interpreter is exiting, and starts no more threads
+        return work()
+    await done

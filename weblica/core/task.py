@@ -112,6 +112,11 @@ class Task(_Value):
         return not self.snapshot and not self.env
 
     @property
+    def is_checked(self) -> bool:
+        """It needs no judge to tell success."""
+        return bool(self.checks or self.env)
+
+    @property
     def facts(self) -> list[str]:
         return [fact for group in self.rubric for fact in group.facts]
 

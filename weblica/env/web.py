@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,7 @@ from weblica.cache.protocol import Report
 from weblica.core.actions import Action, Goto, Scroll, Stop, parse_action
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.observation import Observation
+from weblica.core.parallel import off_the_loop
 from weblica.core.task import Task
 from weblica.core.traffic import is_missed_page
 from weblica.env.blocked import BlockedAtStart, why_blocked
@@ -184,7 +185,7 @@ class AsyncWebEnv:
                 if runtime:
                     await runtime.release()
             if growth:
-                await _off_the_loop(growth.merge)
+                await off_the_loop(growth.merge)
 
     async def _do(self, session: Session, action: Action) -> Result:
         if rate := self._plan.rate:
@@ -260,11 +261,3 @@ class AsyncWebEnv:
             "exact": self._session.exact,
             "page_ms": self._session.clock.ms,
         }
-
-
-async def _off_the_loop(work: Callable[[], None]) -> None:
-    try:
-        done = asyncio.get_running_loop().run_in_executor(None, work)
-    except RuntimeError:  # the interpreter is exiting, and starts no more threads
-        return work()
-    await done

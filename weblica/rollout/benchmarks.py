@@ -1,4 +1,4 @@
-"""The tasks of an evaluation: named by their files, and each bound to the digest of a snapshot that is at hand."""
+"""The tasks of an evaluation: named by their files or ids, and each bound to the digest of a snapshot that is at hand."""
 
 import os
 import random
@@ -9,6 +9,8 @@ from pathlib import Path
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath
 from weblica.core.task import SnapshotRef, Task
+from weblica.env.registry import is_env_id
+from weblica.env.text.tasks import checked_ref, env_tasks
 from weblica.snapshots.finding import find_referred
 from weblica.snapshots.reader import Snapshot
 from weblica.tasks.files import FILE_NAME, load_tasks
@@ -18,12 +20,16 @@ Benchmarks = dict[str, list[Task]]
 
 
 def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: int | None, seed: int) -> Benchmarks:
-    """With `limit`, each has only so many of its tasks, drawn by the seed."""
+    """Each is a task file, or a text environment's id. With `limit`, each has so many tasks, drawn by the seed."""
     sources: list[StrPath | Task] = [given] if isinstance(given, str | os.PathLike) else list(given)
     benchmarks = {"tasks": loose} if (loose := [task for task in sources if isinstance(task, Task)]) else {}
     if len({task.id for task in loose}) < len(loose):
         raise InputError("Two of the tasks have the same id. Change one.")
-    for path in dict.fromkeys(Path(os.path.abspath(path)) for path in sources if not isinstance(path, Task)):
+    named = (source for source in sources if not isinstance(source, Task))
+    for path in dict.fromkeys(str(name) if is_env_id(name) else Path(os.path.abspath(name)) for name in named):
+        if isinstance(path, str):
+            benchmarks[path] = env_tasks(path, limit, seed)
+            continue
         if not (tasks := load_tasks(path)):
             raise InputError(f"{path} has no task in it. Check that it is the right file.")
         stem = path.parent.name if path.name == FILE_NAME else path.stem
@@ -35,6 +41,8 @@ def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: 
 
     def ready(task: Task) -> Task:
         require_sites(task)
+        if task.env:
+            checked_ref(task.env)
         return task.model_copy(update={"snapshot": task.snapshot and pin(task.snapshot)})
 
     return {name: [ready(task) for task in _some(tasks, limit, seed)] for name, tasks in benchmarks.items()}

@@ -77,8 +77,8 @@ async def judged(played: Played, judge: Judge) -> Played:
 
 def _needs_judge(played: Played) -> bool:
     """Checks have the last word, except that a failure on a live site may turn out to be a block."""
-    episode = played.episode
-    return episode.is_finished and not (played.task.checks and (episode.digest or episode.verdict.outcome == "success"))
+    task, episode = played.task, played.episode
+    return episode.is_finished and not (task.is_checked and (not task.is_live or episode.verdict.outcome == "success"))
 
 
 def _with(played: Played, verdict: Verdict) -> Played:

@@ -71,8 +71,8 @@ async def evaluate_async(
     every = [task for listed in benchmarks.values() for task in listed]
     for task in every:
         policy_for(agent, task)
-    is_live = any(not task.snapshot for task in every)
-    judge = judge if is_live or any(not task.checks for task in every) else None
+    is_live = any(task.is_live for task in every)
+    judge = judge if is_live or any(not task.is_checked for task in every) else None
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(agent)
         if judge:
@@ -86,7 +86,7 @@ async def evaluate_async(
             max_steps=caps,
             seed=seed,
             options=stored_options(options if is_live else for_snapshots(options)),
-            fingerprint=(await runtime.fingerprint()).model_dump(),
+            fingerprint={} if all(task.env for task in every) else (await runtime.fingerprint()).model_dump(),
         )
         stack.enter_context(owning(folder := run_folder(output)))
         run = stack.enter_context(open_run(folder, settings, benchmarks, progress))
@@ -145,7 +145,7 @@ class _Evaluation:
             for name, tasks in benchmarks.items():
                 for task in tasks:
                     cap = settings.step_cap(task)
-                    yield Job(task, cap, name, attempt, settings.seed, offline if task.snapshot else options)
+                    yield Job(task, cap, name, attempt, settings.seed, options if task.is_live else offline)
 
     async def _judge_again(self, episodes: list[Episode]) -> None:
         if not (judge := self.judge):

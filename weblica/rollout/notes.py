@@ -22,7 +22,7 @@ def unjudged(episodes: Sequence[Episode]) -> list[str]:
 
 
 def format_errors(episodes: Sequence[Episode]) -> list[str]:
-    errors = Counter(turn.error or "" for episode in episodes for turn in episode.turns if not turn.actions)
+    errors = Counter(turn.error or "" for episode in episodes for turn in episode.turns if turn.is_unparsed)
     label = f"Replies that could not be parsed: {errors.total():,}. The commonest error"
     return [f"{label} ({number:,}): {error[:300]}" for error, number in errors.most_common(1)]
 

@@ -8,13 +8,13 @@ from typing import Any
 from weblica.agent.baselines import policy_for
 from weblica.agent.policy import Decision, Past, Policy, View
 from weblica.core.actions import Action
-from weblica.core.episode import Ending, Episode, Screen, Turn, Verdict, screen_hash
+from weblica.core.episode import Ending, Episode, Screen, Turn, Verdict, observation_hash
 from weblica.core.errors import EnvError
 from weblica.core.observation import Observation
 from weblica.core.task import Task
 from weblica.env.blocked import BlockedAtStart
-from weblica.env.making import Options, make_async
-from weblica.env.web import AsyncWebEnv, Info
+from weblica.env.making import AsyncTaskEnv, Options, make_async
+from weblica.env.web import Info
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
 
@@ -63,6 +63,8 @@ class Taken:
     observation: Observation
     actions: list[Action] = field(default_factory=list)
     infos: list[Info] = field(default_factory=list)
+    reward: float = 0.0
+    truncated: bool = False
 
     def latest(self, name: str) -> Any:
         return self.infos[-1].get(name) if self.infos else None
@@ -79,7 +81,7 @@ async def play(job: Job, policy: Policy) -> Played:
         return await play_in(env, job, policy)
 
 
-async def play_in(env: AsyncWebEnv, job: Job, policy: Policy) -> Played:
+async def play_in(env: AsyncTaskEnv, job: Job, policy: Policy) -> Played:
     log, policy = _Log(job, env.digest), policy_for(policy, job.task)
     try:
         observation, info = await env.reset(seed=job.seed)
@@ -99,22 +101,25 @@ async def play_in(env: AsyncWebEnv, job: Job, policy: Policy) -> Played:
             return log.end("crash", Verdict(outcome="env_error", reason=crash))
         if taken.stopped:
             return log.end("stopped", _by_checks(job.task, taken.latest("success")), taken.latest("answer"))
+        if taken.truncated:
+            break
     return log.end("step_limit", _by_checks(job.task, False))
 
 
-async def take(env: AsyncWebEnv, actions: tuple[Action, ...], seen: Observation) -> Taken:
+async def take(env: AsyncTaskEnv, actions: tuple[Action, ...], seen: Observation) -> Taken:
     taken = Taken(seen)
     for action in actions:
-        taken.observation, _, terminated, truncated, info = await env.step(action)
+        taken.observation, reward, terminated, taken.truncated, info = await env.step(action)
+        taken.reward += reward
         taken.actions.append(action)
         taken.infos.append(info)
-        if terminated or truncated or info["error"]:
+        if terminated or taken.truncated or info["error"]:
             break
     return taken
 
 
 def _by_checks(task: Task, success: bool | None) -> Verdict:
-    if not task.checks:
+    if not task.is_checked:
         return Verdict(outcome="unjudged", reason=_NO_JUDGE)
     return Verdict(outcome="success" if success else "failure", by="checks")
 
@@ -147,6 +152,7 @@ class _Log:
             tokens_in=decision.tokens_in,
             tokens_out=decision.tokens_out,
             screen=_screen(taken.observation, taken.infos),
+            reward=taken.reward if self._job.task.env else None,
         )
         self._turns.append(turn)
 
@@ -172,7 +178,7 @@ class _Log:
 def _screen(observation: Observation, infos: list[Info]) -> Screen:
     misses = sorted((miss for info in infos for miss in info["misses"]), key=lambda miss: miss["kind"] == "read")
     return Screen(
-        hash=screen_hash(observation.screenshot),
+        hash=observation_hash(observation),
         url=observation.url[:2000],
         title=observation.title[:200],
         misses=tuple(f"{miss['method']} {miss['url']}"[:160] for miss in misses[:MISSES_KEPT]),

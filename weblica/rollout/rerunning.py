@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from weblica.core.episode import Episode, screen_hash
+from weblica.core.episode import Episode, observation_hash
 from weblica.core.errors import EnvError, InputError
 from weblica.core.files import StrPath, write_whole
 from weblica.core.observation import Observation
@@ -44,6 +44,7 @@ class Rerun:
 @dataclass
 class _Replay:
     seen: list[Observation]
+    rewards: list[float] = field(default_factory=list)
     success: bool | None = None
     crash: str | None = None
     fingerprint: dict[str, str] | None = None
@@ -58,8 +59,8 @@ async def rerun_async(
         if unknown := wanted - {episode.task_id for episode in every}:
             raise InputError(f"{path} has no episode of the task {min(unknown)}. See `weblica view {path}` for ids.")
         chosen = [episode for episode in every if not wanted or episode.task_id in wanted]
-        if not (episodes := [episode for episode in chosen if episode.digest and episode.start]):
-            raise InputError(f"{path} has no episode on a snapshot, and only those can be run again.")
+        if not (episodes := [one for one in chosen if one.start and (one.digest or run.task_of(one).env)]):
+            raise InputError(f"{path} has no episode on a snapshot or in a text environment, and only those repeat.")
         found: dict[tuple[str, str, int], Difference | None] = {}
         notes = set[str]()
 
@@ -105,19 +106,27 @@ async def _replay(task: Task, episode: Episode, marks: bool = False) -> _Replay:
             if replay.crash:
                 return replay
             replay.seen.append(taken.observation)
+            replay.rewards.append(taken.reward)
+            if taken.stopped or taken.truncated:
+                break
     replay.seen += replay.seen[-1:] * (episode.ending == "crash")  # the turn that crashed showed nothing new
     return replay
 
 
 def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Difference | None:
     for step, (screen, seen) in enumerate(zip(episode.screens, replay.seen, strict=False)):
-        if (now := screen_hash(seen.screenshot)) != screen.hash:
+        if (now := observation_hash(seen)) != screen.hash:
+            if seen.is_text:
+                return Difference(*episode.key, step, f"the text is now {seen.text!r:.200}")
             (saved := run.path / "rerun" / f"{now}.png").parent.mkdir(exist_ok=True)
             write_whole(saved, seen.screenshot)
             what = "other pixels" if seen.url[:2000] == screen.url else f"{seen.url} instead of {screen.url}"
             return Difference(*episode.key, step, what, str(run.screen_path(screen.hash)), str(saved))
     if replay.crash:
         return Difference(*episode.key, len(replay.seen), replay.crash)
+    for step, (turn, reward) in enumerate(zip(episode.turns, replay.rewards, strict=False), 1):
+        if turn.reward not in (None, reward):
+            return Difference(*episode.key, step, f"the reward is now {reward:g}, not {turn.reward:g}")
     if episode.verdict.by == "checks" and bool(replay.success) != (episode.verdict.outcome == "success"):
         return Difference(*episode.key, len(episode.turns), f"the checks no longer give {episode.verdict.outcome}")
     return None

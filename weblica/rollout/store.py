@@ -116,16 +116,16 @@ class Run:
     def add(self, episode: Episode, seen: Sequence[Observation] = ()) -> None:
         """It takes the place of an earlier one with its key. The screens come first, so that none is ever lacking.
 
-        What a live page said in words is kept too. A snapshot can say it again.
+        What a live page or a text environment said in words is kept too. A snapshot can say it again.
         """
         for screen, observation in zip(episode.screens, seen, strict=False):
-            if not (path := self.screen_path(screen.hash)).exists():
+            if not observation.is_text and not (path := self.screen_path(screen.hash)).exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 write_whole(path, observation.screenshot)
         with self._guarded(), self._database as database:
             database.execute(_PUT, _row(episode))
             if seen and not episode.digest:
-                words = [replace(observation, screenshot=b"") for observation in seen]
+                words = [replace(observation, choices=(), screenshot=b"") for observation in seen]
                 record = _packed(_PAGES.dump_python(words, mode="json"))
                 database.execute("replace into pages values (?, ?, ?, ?)", (*episode.key, record))
 
@@ -144,6 +144,8 @@ class Run:
         with self._guarded():
             rows = self._records("pages", "where (benchmark, task_id, attempt) = (?, ?, ?)", *episode.key)
             words = _PAGES.validate_python(json.loads(_unpacked(rows[0][0]))) if rows else None
+        if words and words[0].is_text:
+            return words
         words = words or [Observation(b"", screen.url, screen.title, "") for screen in episode.screens]
         try:
             pictures = [self.screen_path(screen.hash).read_bytes() for screen in episode.screens]

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from weblica.core.errors import InputError
+from weblica.core.parallel import off_the_loop
 
 TextTransition = tuple[str, float, bool, bool, dict[str, Any]]
 
@@ -75,4 +76,4 @@ class AsyncTextEnv:
         return await asyncio.to_thread(self.inner.step, action)
 
     async def close(self) -> None:
-        await asyncio.to_thread(self.inner.close)
+        await off_the_loop(self.inner.close)

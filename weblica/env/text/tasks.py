@@ -44,19 +44,24 @@ def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
 
 
 def env_of(ref: EnvRef, **overrides: Any) -> TextEnv:
-    """`reset(seed=ref.seed)` gives the task's problem.
+    """`reset(seed=ref.seed)` gives the task's problem."""
+    return find_entry(ref.id).make(**checked_ref(ref) | overrides)
+
+
+def checked_ref(ref: EnvRef) -> dict[str, Any]:
+    """The options that it stands for.
 
     A task may come from a stranger, so it picks among registered ids, sets only sizes, and brings its problem along.
     """
-    maker = (entry := find_entry(ref.id)).load()
+    maker, options = find_entry(ref.id).load(), dict[str, Any](ref.options)
     if other := [name for name in ref.options if not _is_size(maker, name)]:
         raise InputError(f"A task on {ref.id} cannot set {other[0]!r:.40}, but only sizes. Leave it out.")
     if isinstance(maker, type) and issubclass(maker, DatasetEnv):
         try:
-            overrides["source"] = [maker.shape.model_validate(ref.problem or {})]
+            options["source"] = [maker.shape.model_validate(ref.problem or {})]
         except ValidationError as error:
             raise InputError(f"A task on {ref.id} must have its `problem` in it ({first_problem(error)}).") from None
-    return entry.make(**ref.options | overrides)
+    return options
 
 
 def solution_of(ref: EnvRef) -> list[str]:
