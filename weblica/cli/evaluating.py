@@ -43,6 +43,10 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each file, drawn by the seed.")
 @click.option("--seed", type=int, default=0, help="Of the pages and the policy. 0, the default, is each recording's.")
 @click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once.")
+@click.option(
+    "--workers", type=click.IntRange(min=0), metavar="N", help="Processes that hold the browsers; 0 is this one."
+)
+@click.option("--ray", metavar="ADDRESS", help="Run the browsers on this Ray cluster: HOST:PORT, or auto.")
 @agent_options
 @judge_options
 @guard_options
@@ -87,6 +91,8 @@ def _evaluated_lines(result: "Evaluated", usages: dict[str, "Usage | None"]) -> 
         yield from score_lines(result, result.by)
     yield from (usage_line(usage, who) for who, usage in usages.items() if usage)
     yield from result.notes
+    if result.retried:
+        yield f"{count(result.retried, 'time')}, an episode lost its browser or its worker and was begun again."
     if result.stopped:
         yield f"Stopped after {result.episodes} of {count(result.planned, 'episode')}. {result.stopped}"
         yield f"To go on, run the same command with -o {folder}."

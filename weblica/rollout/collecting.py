@@ -1,39 +1,98 @@
-"""Plays and judges many episodes at once. Each is a loop of its own, and is handed in exactly once."""
+"""Plays and judges many episodes at once. Each is a loop of its own, and is handed in exactly once.
+
+The loops, the policy and the judge stay in the calling process. Only web environments live in workers.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
-from weblica.agent.policy import Policy
+from weblica.agent.baselines import policy_for
+from weblica.agent.policy import Decision, Policy, View
 from weblica.core.episode import Verdict
+from weblica.core.errors import InputError
+from weblica.core.extras import require
 from weblica.core.parallel import each
-from weblica.env.runtime import Runtime
+from weblica.core.profile import Fingerprint
+from weblica.env.runtime import cores
 from weblica.judge import Judge
-from weblica.llm import ModelUnusable
-from weblica.rollout.playing import Job, Played, play
+from weblica.llm import CallFailed, ModelUnusable
+from weblica.rollout.playing import Job, Played, env_options, play, play_in
+from weblica.rollout.workers.child import ChildProcess
+from weblica.rollout.workers.leased import LeasedEnv
+from weblica.rollout.workers.link import Link, OwnProcess
+from weblica.rollout.workers.pool import Pool
+
+TRIES = 3
+"""For an episode that keeps losing its processes, as one does whose page crashes its own renderer."""
+PATIENCE_S = 3600
+"""For one decision, and for one verdict. In training, a decision may wait for a whole update."""
+CORES_A_WORKER = 2
+
+HandIn = Callable[[Played], Awaitable[None]]
 
 _CUT_OFF = Verdict(outcome="unjudged", reason="The run stopped before the judge gave its verdict.")
+_LOST = Verdict(
+    outcome="env_error", reason="The browser failed as the episode ended, so its verdict cannot be trusted."
+)
 
 
 class Collector:
-    """The caller enters the policy and the judge, which stay in its process."""
+    """The caller enters the policy and the judge. No process starts before a job needs it.
 
-    def __init__(self, policy: Policy, judge: Judge | None = None, *, envs: int, ray: str | None = None) -> None:
-        self._policy, self._judge, self._envs = policy, judge, asyncio.Semaphore(envs)
+    At most `envs` episodes have an environment, and as many again may be with the judge. `workers` is the most worker
+    processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds.
+    """
+
+    _pool: Pool
+
+    def __init__(
+        self,
+        policy: Policy,
+        judge: Judge | None = None,
+        *,
+        envs: int | None = None,
+        ray: str | None = None,
+        workers: int | None = None,
+        patience: float = PATIENCE_S,
+    ) -> None:
+        if (envs is not None and envs < 1) or (workers is not None and workers < (ray is not None)):
+            raise InputError("The number of environments must be at least 1, and so must that of workers on Ray.")
+        if ray is not None:
+            require("ray", "A Ray cluster", "ray")
+        self._policy, self._judge, self._patience = policy, judge, patience
+        self._ray, self._workers, self._cleanup = ray, workers, AsyncExitStack()
+        self.envs = envs or 0
+        self.retried = 0
+        """How many times an episode was begun again, because it had lost a process."""
 
     async def __aenter__(self) -> Self:
-        self._runtime = Runtime.acquire()
+        async with AsyncExitStack() as stack:
+            new_link, workers, busy = await self._on_ray(self._ray, stack) if self._ray is not None else self._here()
+            self.envs = self.envs or max(self._policy.at_once, busy)
+            self._pool = Pool(new_link, workers, self.envs)
+            stack.push_async_callback(self._pool.end)
+            self._cleanup = stack.pop_all()
+        self._admitted = asyncio.Semaphore(2 * self.envs)
+        self._playing, self._judging = asyncio.Semaphore(self.envs), asyncio.Semaphore(self.envs)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._runtime.release()
+        await self._cleanup.aclose()
+
+    async def fingerprint(self) -> Fingerprint:
+        """Of the first worker's browser. Raises EnvError if none starts."""
+        self._pool.give_back(await self._pool.take())
+        assert self._pool.fingerprint
+        return self._pool.fingerprint
 
     async def play(self, job: Job) -> Played:
         """Played and judged. Any number may be awaited at once, and take their turns in order."""
-        async with self._envs:
-            played = await play(job, self._policy)
-        return await judged(played, self._judge) if self._judge else played
+        async with self._admitted:
+            return await self._judged(await self._played(job))
 
     async def group(self, jobs: Sequence[Job]) -> list[Played]:
         """In the order of the jobs. The first error ends the rest."""
@@ -45,25 +104,87 @@ class Collector:
         await each(range(len(jobs)), one, max(1, len(jobs)))
         return [found[place] for place in range(len(jobs))]
 
+    async def stream(self, jobs: Iterable[Job], hand_in: HandIn) -> None:
+        """Draws jobs as there is room, and hands each in as it ends. A stop loses none that only lacks its verdict."""
 
-async def collect(
-    jobs: Iterable[Job], policy: Policy, judge: Judge | None, hand_in: Callable[[Played], Awaitable[None]], envs: int
-) -> None:
-    """At most `envs` episodes have a browser, and as many again may be with the judge."""
-    browsers = asyncio.Semaphore(envs)
+        async def one(job: Job) -> None:
+            async with self._admitted:
+                played = await self._played(job)
+                try:
+                    played = await self._judged(played)
+                except (ModelUnusable, asyncio.CancelledError):
+                    await hand_in(_with(played, _CUT_OFF) if _needs_judge(played) else played)
+                    raise
+            await hand_in(played)
 
-    async def one(job: Job) -> None:
-        async with browsers:
-            played = await play(job, policy)
+        await each(jobs, one, 2 * self.envs if self._judge else self.envs)
+
+    def _here(self) -> tuple[Callable[[], Link], int, int]:
+        """How to start a worker, how many there may be, and how many episodes keep them busy."""
+        workers = self._workers
+        if workers is None:  # one worker would only add a process
+            workers = cores() // CORES_A_WORKER if cores() >= 2 * CORES_A_WORKER else 0
+        if not workers:
+            return partial(OwnProcess, cores()), 1, cores() + 1
+        return partial(ChildProcess, max(1, cores() // workers)), workers, cores() + workers
+
+    async def _on_ray(self, address: str, stack: AsyncExitStack) -> tuple[Callable[[], Link], int, int]:
+        from weblica.rollout.workers.cluster import Actor, Cluster
+
+        cluster = await asyncio.to_thread(Cluster.join, address)
+        stack.callback(cluster.leave)
+        if not (workers := self._workers or cluster.cpus):
+            raise InputError(
+                f"The cluster at {address} has no CPU. Add a node, or give --workers if it grows by itself."
+            )
+        return partial(Actor, cluster), workers, 2 * workers
+
+    async def _played(self, job: Job) -> Played:
+        policy = _Timed(policy_for(self._policy, job.task), self._patience)
+        async with self._playing:
+            if job.task.env:  # it needs no browser, and may be registered in this process alone
+                return await play(job, policy)
+            for tries_left in reversed(range(TRIES)):
+                async with LeasedEnv(self._pool, job.task, env_options(job, policy)) as env:
+                    played = await play_in(env, job, policy)
+                if not env.lost:
+                    return played
+                if not tries_left or _may_have_written(job, played):
+                    break
+                self.retried += 1
+        if played.episode.is_finished and played.episode.verdict.outcome != "success":
+            return replace(played, episode=played.episode.model_copy(update={"ending": "crash", "verdict": _LOST}))
+        return played
+
+    async def _judged(self, played: Played) -> Played:
+        if not self._judge or not _needs_judge(played):
+            return played
         try:
-            played = await judged(played, judge) if judge else played
-        except (ModelUnusable, asyncio.CancelledError):
-            await hand_in(_with(played, _CUT_OFF) if _needs_judge(played) else played)  # the rollout is not lost
-            raise
-        await hand_in(played)
+            async with self._judging, asyncio.timeout(self._patience) as deadline:
+                return await judged(played, self._judge)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            reason = f"The judge gave no verdict in {self._patience:g} seconds."
+            return played if played.task.checks else _with(played, Verdict(outcome="unjudged", reason=reason))
 
-    async with Runtime.shared():
-        await each(jobs, one, 2 * envs if judge else envs)
+
+class _Timed(Policy):
+    def __init__(self, policy: Policy, seconds: float) -> None:
+        self._policy, self._seconds, self.marks, self.tree = policy, seconds, policy.marks, policy.tree
+
+    async def act(self, view: View) -> Decision:
+        try:
+            async with asyncio.timeout(self._seconds) as deadline:
+                return await self._policy.act(view)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            raise CallFailed(f"The policy gave no decision in {self._seconds:g} seconds.", "timeout") from None
+
+
+def _may_have_written(job: Job, played: Played) -> bool:
+    return job.task.is_live and job.options.get("allow_writes", False) and bool(played.episode.turns)
 
 
 async def judged(played: Played, judge: Judge) -> Played:

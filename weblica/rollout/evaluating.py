@@ -16,11 +16,11 @@ from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import STEP_CAPS, Task
 from weblica.env.making import Options, for_snapshots, options_for_tasks
-from weblica.env.runtime import Runtime, cores
+from weblica.env.runtime import Runtime
 from weblica.judge import Judge
 from weblica.llm import ModelUnusable
 from weblica.rollout.benchmarks import Benchmarks, load_benchmarks
-from weblica.rollout.collecting import collect, judged
+from weblica.rollout.collecting import Collector, judged
 from weblica.rollout.notes import environment_errors, format_errors, resting_hosts, unjudged
 from weblica.rollout.playing import Job, Played
 from weblica.rollout.rerunning import observations
@@ -28,6 +28,7 @@ from weblica.rollout.resuming import open_run, run_folder, stored_options
 from weblica.rollout.scores import Breakdown, Score, break_down, score
 from weblica.rollout.store import Run, RunSettings
 from weblica.rollout.streak import Streak, TooManyErrors
+from weblica.rollout.workers.pool import NoWorker
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Evaluated(Score):
     """Episodes whose verdict is the judge's."""
     planned: int
     resumed: int
+    retried: int
+    """How many times an episode was begun again, because it had lost its browser, its proxy or its worker."""
     by: Breakdown
     stopped: str | None
     notes: list[str]
@@ -57,6 +60,8 @@ async def evaluate_async(
     seed: int = 0,
     limit: int | None = None,
     envs: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     options: Options | None = None,
     progress: Progress = quiet,
 ) -> Evaluated:
@@ -73,11 +78,12 @@ async def evaluate_async(
         policy_for(agent, task)
     is_live = any(task.is_live for task in every)
     judge = judge if is_live or any(not task.is_checked for task in every) else None
+    collector = Collector(agent, judge, envs=envs, ray=ray, workers=workers)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(agent)
         if judge:
             await stack.enter_async_context(judge)
-        runtime = await stack.enter_async_context(Runtime.shared())
+        await stack.enter_async_context(collector)
         settings = RunSettings(
             benchmarks=list(benchmarks),
             policy=agent.settings,
@@ -86,12 +92,12 @@ async def evaluate_async(
             max_steps=caps,
             seed=seed,
             options=stored_options(options if is_live else for_snapshots(options)),
-            fingerprint={} if all(task.env for task in every) else (await runtime.fingerprint()).model_dump(),
+            fingerprint={} if all(task.env for task in every) else (await collector.fingerprint()).model_dump(),
         )
         stack.enter_context(owning(folder := run_folder(output)))
         run = stack.enter_context(open_run(folder, settings, benchmarks, progress))
         progress(f"The run is in {folder}. If it is stopped, the same command with -o {folder} goes on.")
-        evaluation = _Evaluation(run, agent, judge, envs or max(agent.at_once, cores() + 1), progress)
+        evaluation = _Evaluation(run, collector, judge, progress)
         try:
             return await evaluation.complete(benchmarks, options)
         except asyncio.CancelledError as stop:
@@ -100,8 +106,8 @@ async def evaluate_async(
 
 
 class _Evaluation:
-    def __init__(self, run: Run, policy: Policy, judge: Judge | None, envs: int, progress: Progress) -> None:
-        self.run, self.policy, self.judge, self.envs, self.progress = run, policy, judge, envs, progress
+    def __init__(self, run: Run, collector: Collector, judge: Judge | None, progress: Progress) -> None:
+        self.run, self.collector, self.judge, self.progress = run, collector, judge, progress
         self.planned = len(run.tasks) * run.settings.attempts
         self.outcomes: dict[tuple[str, str, int], Outcome] = {}
         self.counts = Counter[Outcome]()
@@ -116,9 +122,9 @@ class _Evaluation:
         jobs = [job for job in self._jobs(benchmarks, options) if job.key not in self.outcomes]
         jobs.sort(key=lambda job: job.key in earlier)
         try:
-            await collect(jobs, self.policy, self.judge, self._keep, self.envs)
+            await self.collector.stream(jobs, self._keep)
             await self._judge_again([episode for episode in kept if episode.verdict.outcome == "unjudged"])
-        except (ModelUnusable, TooManyErrors) as error:
+        except (ModelUnusable, NoWorker, TooManyErrors) as error:
             stopped = str(error)
         episodes = self.run.episodes()
         return Evaluated(
@@ -129,6 +135,7 @@ class _Evaluation:
             judged=sum(one.verdict.by == "judge" and one.verdict.outcome != "unjudged" for one in episodes),
             planned=self.planned,
             resumed=len(kept),
+            retried=self.collector.retried,
             by=break_down(episodes, self.run.tasks),
             stopped=stopped,
             notes=[
@@ -156,7 +163,8 @@ class _Evaluation:
                 seen = await observations(self.run, episode, text=judge.reads_text)
                 await self._keep(await judged(Played(self.run.task_of(episode), episode, seen), judge))
 
-        await each(episodes, again, self.envs)
+        async with Runtime.shared():
+            await each(episodes, again, self.collector.envs)
 
     async def _keep(self, played: Played) -> None:
         episode, verdict, counts = played.episode, played.episode.verdict, self.counts

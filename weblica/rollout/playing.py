@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from weblica.agent.baselines import policy_for
 from weblica.agent.policy import Decision, Past, Policy, View
@@ -13,8 +13,8 @@ from weblica.core.errors import EnvError
 from weblica.core.observation import Observation
 from weblica.core.task import Task
 from weblica.env.blocked import BlockedAtStart
-from weblica.env.making import AsyncTaskEnv, Options, make_async
-from weblica.env.web import Info
+from weblica.env.making import Options, make_async
+from weblica.env.web import Info, Transition
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
 
@@ -26,6 +26,17 @@ _NO_JUDGE = (
     "The task has no checks, and there was no judge. "
     "Give --judge-model and --judge-base-url, or run `weblica judge` on the run."
 )
+
+
+class Env(Protocol):
+    """What an episode needs of an environment, wherever that lives."""
+
+    @property
+    def digest(self) -> str | None: ...
+
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]: ...
+
+    async def step(self, action: Action) -> Transition: ...
 
 
 @dataclass(frozen=True)
@@ -74,15 +85,18 @@ class Taken:
         return any("answer" in info for info in self.infos)
 
 
+def env_options(job: Job, policy: Policy) -> Options:
+    return job.options | Options(marks=policy.marks, tree=policy.tree, max_steps=NO_LIMIT)
+
+
 async def play(job: Job, policy: Policy) -> Played:
     """Its verdict is that of the task's checks. Without checks it is "unjudged", for a judge to replace."""
-    options = job.options | Options(marks=policy.marks, tree=policy.tree, max_steps=NO_LIMIT)
-    async with make_async(job.task, **options) as env:
+    async with make_async(job.task, **env_options(job, policy)) as env:
         return await play_in(env, job, policy)
 
 
-async def play_in(env: AsyncTaskEnv, job: Job, policy: Policy) -> Played:
-    log, policy = _Log(job, env.digest), policy_for(policy, job.task)
+async def play_in(env: Env, job: Job, policy: Policy) -> Played:
+    log, policy = _Log(job, env), policy_for(policy, job.task)
     try:
         observation, info = await env.reset(seed=job.seed)
     except EnvError as error:
@@ -106,7 +120,7 @@ async def play_in(env: AsyncTaskEnv, job: Job, policy: Policy) -> Played:
     return log.end("step_limit", _by_checks(job.task, False))
 
 
-async def take(env: AsyncTaskEnv, actions: tuple[Action, ...], seen: Observation) -> Taken:
+async def take(env: Env, actions: tuple[Action, ...], seen: Observation) -> Taken:
     taken = Taken(seen)
     for action in actions:
         taken.observation, reward, terminated, taken.truncated, info = await env.step(action)
@@ -125,8 +139,8 @@ def _by_checks(task: Task, success: bool | None) -> Verdict:
 
 
 class _Log:
-    def __init__(self, job: Job, digest: str | None) -> None:
-        self._job, self._digest = job, digest
+    def __init__(self, job: Job, env: Env) -> None:
+        self._job, self._env = job, env
         self._start: Screen | None = None
         self._turns: list[Turn] = []
         self._left = self._write_refused = False
@@ -162,7 +176,7 @@ class _Log:
             benchmark=job.benchmark,
             task_id=job.task.id,
             attempt=job.attempt,
-            digest=self._digest,
+            digest=self._env.digest,
             seed=job.seed,
             start=self._start,
             turns=tuple(self._turns),

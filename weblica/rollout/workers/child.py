@@ -1,0 +1,110 @@
+"""A worker in a child process. It ends when its socket closes, so it never outlives its parent."""
+
+import asyncio
+import itertools
+import os
+import pickle
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
+from weblica.rollout.workers.worker import Worker
+
+_BUFFER_BYTES = 1 << 22
+
+
+class ChildProcess(Link):
+    def __init__(self, cores: int) -> None:
+        super().__init__(cores)
+        self._numbers = itertools.count()
+        self._calls: dict[int, asyncio.Future[Any]] = {}
+        self._process: asyncio.subprocess.Process | None = None
+        self._scratch = tempfile.mkdtemp(prefix="weblica-")
+        """Its temporary files, which it cannot remove if it is killed."""
+
+    async def start(self) -> None:
+        near, far = socket.socketpair()
+        with far:
+            reader, self._writer = await asyncio.open_connection(sock=near, limit=_BUFFER_BYTES)
+            self._reading = asyncio.create_task(self._read(reader))
+            # A session of its own keeps Ctrl-C from it: the parent decides what is ended, and when.
+            self._process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", __name__, self._scratch),
+                stdin=far,
+                env=os.environ | {"TMPDIR": self._scratch},
+                start_new_session=True,
+            )
+
+    async def end(self) -> None:
+        if self._process:
+            self._writer.close()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), ENDING_S)
+            self._abandon()
+            await self._process.wait()
+            await self._reading
+        await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+
+    async def _ask(self, name: str, *arguments: Any) -> Any:
+        self._calls[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
+        try:
+            _write(self._writer, (number, name, *arguments))
+            return await self._calls[number]
+        finally:
+            del self._calls[number]
+
+    def _abandon(self) -> None:
+        if self._process:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+
+    async def _read(self, reader: asyncio.StreamReader) -> None:
+        try:
+            async for number, answer in _messages(reader):
+                if (call := self._calls.get(number)) and not call.done():
+                    call.set_result(answer)
+        finally:
+            self.alive = False
+            for call in self._calls.values():
+                if not call.done():
+                    call.set_exception(WorkerLost())
+
+
+def _write(writer: asyncio.StreamWriter, message: object) -> None:
+    if not writer.is_closing():
+        content = pickle.dumps(message)
+        writer.write(len(content).to_bytes(8) + content)
+
+
+async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[Any]:
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        while True:
+            yield pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(8))))
+
+
+async def _serve(scratch: str) -> None:
+    parent = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # or a child that inherits it would hide this process's death
+    reader, writer = await asyncio.open_connection(sock=parent, limit=_BUFFER_BYTES)
+    worker, working = Worker(), set[asyncio.Task[None]]()
+
+    async def answer(number: int, name: str, *arguments: Any) -> None:
+        _write(writer, (number, await worker.answer(name, *arguments)))
+
+    async for message in _messages(reader):
+        working.add(task := asyncio.create_task(answer(*message)))
+        task.add_done_callback(working.discard)
+    for task in working:
+        task.cancel()
+    await asyncio.gather(*working, return_exceptions=True)
+    await worker.end()
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(sys.argv[1]))

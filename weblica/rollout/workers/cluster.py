@@ -1,0 +1,149 @@
+"""Workers as Ray actors, one for each CPU. Ray places them, and they end with the process that made them."""
+
+import asyncio
+import hashlib
+import logging
+import socket
+from collections import defaultdict
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import ray
+from ray.exceptions import RayActorError, RayError
+
+from weblica.core.errors import EnvError, InputError
+from weblica.core.files import read_bytes, read_json, user_folder, write_whole
+from weblica.core.task import SnapshotRef, Task
+from weblica.env.making import Options, task_plan
+from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
+from weblica.rollout.workers.worker import Worker
+from weblica.snapshots import library
+
+PART_BYTES = 32 << 20
+SENDING_S = 1800
+_CONNECT_S = 5
+_CALLS_AT_ONCE = 10_000  # the link's queues are what bounds them
+
+
+class NodeWorker(Worker):
+    """It shares no files with its caller. Snapshots go into its node's library, and stay for later runs."""
+
+    async def node(self) -> str:
+        return str(ray.get_runtime_context().get_node_id())
+
+    async def has(self, digest: str) -> bool:
+        return library.library_path(digest).is_file()
+
+    async def keep(self, name: str, parts: Sequence[Awaitable[bytes]]) -> None:
+        with library.scratch() as folder:
+            with (path := folder / "sent.wacz").open("wb") as file:
+                for part in parts:
+                    await asyncio.to_thread(file.write, await part)
+            await asyncio.to_thread(library.take, path, name)
+
+    async def keep_authority(self, pem: bytes) -> Path:
+        (path := user_folder() / "authorities" / f"{hashlib.sha256(pem).hexdigest()}.pem").parent.mkdir(exist_ok=True)
+        if not path.exists():
+            write_whole(path, pem)
+        return path
+
+
+class Cluster:
+    def __init__(self, ours: bool) -> None:
+        self._ours = ours
+        self.cpus = int(ray.cluster_resources().get("CPU", 0))
+        self.sending = defaultdict[tuple[str, str], asyncio.Lock](asyncio.Lock)
+        self.sent: set[tuple[str, str]] = set()
+        """Both are by node and digest."""
+
+    @classmethod
+    def join(cls, address: str) -> Self:
+        """A process that has joined a cluster already stays in it."""
+        if ray.is_initialized():
+            return cls(ours=False)
+        _check_address(address)
+        try:
+            ray.init(address, logging_level=logging.ERROR)
+        except (OSError, RuntimeError, ValueError, ImportError) as error:
+            ray.shutdown()
+            raise InputError(
+                f"Cannot join the Ray cluster at {address} ({str(error).partition(chr(10))[0]}). "
+                "Make this machine one of its nodes, with `ray start --address ADDRESS --num-cpus 0`."
+            ) from None
+        return cls(ours=True)
+
+    def leave(self) -> None:
+        if self._ours:
+            ray.shutdown()
+
+
+class Actor(Link):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cores=1)
+        self._cluster, self._node = cluster, ""
+        spec = ray.remote(num_cpus=1, max_concurrency=_CALLS_AT_ONCE, scheduling_strategy="SPREAD")
+        self._actor: Any = spec(NodeWorker).remote()
+
+    async def localize(self, task: Task, options: Options) -> tuple[Task, Options]:
+        if "miss_log" in options or options.get("on_miss") == "record":
+            raise InputError(
+                "miss_log and on_miss='record' would write on the nodes. Leave them out, or leave out Ray."
+            )
+        line, options = task_plan(task, options).line, options.copy()
+        if line.snapshot:
+            await self._send(line.snapshot, line.digest)
+            task = task.model_copy(update={"snapshot": SnapshotRef(path=Path(line.digest), digest=line.digest)})
+        if isinstance(state := options.get("storage_state"), str | Path):
+            options["storage_state"] = read_json(state, "storage state")
+        if ca := options.get("ca"):
+            options["ca"] = await self.call(SENDING_S, "keep_authority", read_bytes(ca, "certificate", PART_BYTES))
+        return task, options
+
+    async def end(self) -> None:
+        if self._node:  # or else it may still be waiting for a CPU
+            with suppress(EnvError):
+                await self.call(ENDING_S, "end")
+        self._abandon()
+
+    async def _send(self, path: Path, digest: str) -> None:
+        async with self._cluster.sending[key := (self._node, digest)]:
+            if key not in self._cluster.sent and not await self.call(SENDING_S, "has", digest):
+                await self.call(SENDING_S, "keep", library.name_of(path), await asyncio.to_thread(_put, path))
+            self._cluster.sent.add(key)
+
+    async def _ask(self, name: str, *arguments: Any) -> Any:
+        try:
+            self._node = self._node or await self._actor.node.remote()
+            return await self._actor.answer.remote(name, *arguments)
+        except RayError as error:
+            if isinstance(error, RayActorError) and error.actor_init_failed:
+                cause = str(error).strip().splitlines()[-1]
+                raise EnvError(f"A node cannot run Weblica ({cause}). Install the same version on all nodes.") from None
+            raise WorkerLost from None
+
+    def _abandon(self) -> None:
+        ray.kill(self._actor)
+
+
+def _put(path: Path) -> list[Any]:
+    with path.open("rb") as file:
+        return [ray.put(part) for part in iter(partial(file.read, PART_BYTES), b"")]
+
+
+def _check_address(address: str) -> None:
+    """Ray itself would try a dead address for minutes, and start a cluster of its own for some others."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not parts.hostname or not parts.port or parts.scheme not in ("", "ray"):
+            raise ValueError
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_S).close()
+    except ValueError:
+        raise InputError(f"{address!r} is no Ray address. Give HOST:PORT, ray://HOST:PORT or auto.") from None
+    except OSError:
+        raise InputError(f"No Ray cluster answers at {address}. Start one with `ray start --head`.") from None

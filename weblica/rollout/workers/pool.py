@@ -1,0 +1,114 @@
+"""Starts workers as episodes need them, shares the episodes out evenly, and replaces a worker that is lost."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from weblica.core.errors import EnvError
+from weblica.core.profile import Fingerprint
+from weblica.rollout.workers.link import Link, WorkerLost
+
+T = TypeVar("T")
+
+START_S = 180
+STARTS = 3
+"""So many may be lost in a row, with no worker left, before the pool gives up."""
+
+
+class NoWorker(EnvError):
+    """No episode can be played, so this ends the job and is no episode's outcome."""
+
+
+class Pool:
+    def __init__(self, new_link: Callable[[], Link], workers: int, envs: int) -> None:
+        self._new_link, self._most = new_link, min(workers, envs)
+        self._share = math.ceil(envs / self._most)
+        self._links: set[Link] = set()
+        """All that must still be ended."""
+        self._ready: list[Link] = []
+        self._starting = self._wanted = self._lost_starts = 0
+        self._failure: Exception | None = None
+        self._news = asyncio.Event()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self.fingerprint: Fingerprint | None = None
+        """The first worker's."""
+
+    async def take(self) -> Link:
+        """The least busy worker, for one environment. Pass it to `give_back` afterwards."""
+        self._wanted += 1
+        try:
+            while True:
+                self._mend()
+                best = min(self._ready, key=lambda link: link.load, default=None)
+                if best and best.load < self._share:
+                    best.load += 1
+                    return best
+                self._news.clear()
+                await self._news.wait()
+        except BaseException:
+            self._wanted -= 1
+            raise
+
+    def give_back(self, link: Link) -> None:
+        link.load -= 1
+        self._wanted -= 1
+        self._news.set()
+
+    def background(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """Work that only the pool's end cancels."""
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return task
+
+    async def end(self) -> None:
+        self._failure = NoWorker("The collector is closed. Use it inside `async with`.")
+        self._news.set()
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+        await asyncio.gather(*map(self._end, list(self._links)))
+
+    def _mend(self) -> None:
+        if self._failure:
+            raise self._failure
+        for link in [link for link in self._ready if not link.alive]:
+            self._ready.remove(link)
+            self.background(self._end(link))
+        while len(self._ready) + self._starting < min(self._most, self._wanted):
+            self._starting += 1
+            self.background(self._start())
+
+    async def _start(self) -> None:
+        try:
+            self._links.add(link := self._new_link())
+            await link.start()
+            self._compare(await link.call(START_S, "warm", link.cores))
+            self._ready.append(link)
+            self._lost_starts = 0
+        except WorkerLost as error:
+            self.background(self._end(link))
+            self._lost_starts = 0 if any(other.alive for other in self._ready) else self._lost_starts + 1
+            if self._lost_starts >= STARTS * self._starting:
+                self._failure = NoWorker(f"No worker starts. {error}")
+        except Exception as error:  # noqa: BLE001 - those who wait for a worker raise it
+            self._failure = NoWorker(str(error)) if isinstance(error, EnvError) else error
+        finally:
+            self._starting -= 1
+            self._news.set()
+
+    async def _end(self, link: Link) -> None:
+        await link.end()
+        self._links.discard(link)
+
+    def _compare(self, fingerprint: Fingerprint) -> None:
+        self.fingerprint = self.fingerprint or fingerprint
+        if fingerprint != self.fingerprint:
+            logging.getLogger(__name__).warning(
+                "Warning: one worker has %s and another %s, so screens depend on where an episode runs. "
+                "Give all nodes the same browser and fonts.",
+                *(self.fingerprint, fingerprint),
+            )

@@ -1,0 +1,62 @@
+"""The far side: holds environments, and does what it is told. It knows neither the policy nor the judge."""
+
+import asyncio
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+from weblica.core.actions import Action
+from weblica.core.errors import WeblicaError
+from weblica.core.observation import Observation
+from weblica.core.profile import Fingerprint
+from weblica.core.task import Task
+from weblica.env.making import Options, make_async
+from weblica.env.runtime import Runtime
+from weblica.env.web import AsyncWebEnv, Info, Transition
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._envs: dict[int, AsyncWebEnv] = {}
+        self._runtime: Runtime | None = None
+
+    async def answer(self, name: str, *arguments: Any) -> Any:
+        """Calls a method for another process. An error is returned, in a form that can travel."""
+        try:
+            return await getattr(self, name)(*arguments)
+        except WeblicaError as error:
+            return error
+        except Exception:  # noqa: BLE001 - the caller raises it
+            return RuntimeError(f"A worker failed.\n{traceback.format_exc()}")
+
+    async def warm(self, browsers: int) -> Fingerprint:
+        self._runtime = Runtime.acquire()
+        self._runtime.most_browsers = browsers
+        return await self._runtime.fingerprint()
+
+    async def make(self, number: int, task: Task, options: Options) -> str | None:
+        """Returns the snapshot's digest."""
+        env = make_async(task, **options)
+        assert isinstance(env, AsyncWebEnv)
+        self._envs[number] = env
+        return env.digest
+
+    async def reset(self, number: int, seed: int | None) -> tuple[tuple[Observation, Info], Mapping[str, int]]:
+        """This and `step` also return how many requests went to each live host."""
+        return await self._envs[number].reset(seed=seed), self._envs[number].sent
+
+    async def step(self, number: int, action: Action) -> tuple[Transition, Mapping[str, int]]:
+        return await self._envs[number].step(action), self._envs[number].sent
+
+    async def close(self, number: int) -> bool:
+        """Returns whether the episode lost one of its processes."""
+        if env := self._envs.get(number):
+            await env.close()
+            del self._envs[number]
+        return bool(env and env.lost)
+
+    async def end(self) -> None:
+        await asyncio.gather(*map(self.close, list(self._envs)), return_exceptions=True)
+        runtime, self._runtime = self._runtime, None
+        if runtime:
+            await runtime.release()
