@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from weblica.env.making import make_async as make_async
     from weblica.env.registry import register as register
     from weblica.env.text.base import TextEnv as TextEnv
+    from weblica.env.vector import AsyncVecEnv as AsyncVecEnv
+    from weblica.env.vector import VecEnv as VecEnv
+    from weblica.env.vector import make_vec as make_vec
+    from weblica.env.vector import make_vec_async as make_vec_async
     from weblica.env.web import AsyncWebEnv as AsyncWebEnv
     from weblica.judge import Judge as Judge
     from weblica.llm import Model as Model
@@ -42,6 +46,7 @@ if TYPE_CHECKING:
     from weblica.workflows.sharing import push as push
 
 _HOMES = {
+    "AsyncVecEnv": "env.vector",
     "AsyncWebEnv": "env.web",
     "Decision": "agent.policy",
     "EnvError": "core.errors",
@@ -55,6 +60,7 @@ _HOMES = {
     "Run": "rollout.store",
     "Task": "core.task",
     "TextEnv": "env.text.base",
+    "VecEnv": "env.vector",
     "View": "agent.policy",
     "WebEnv": "env.blocking",
     "WeblicaError": "core.errors",
@@ -66,6 +72,8 @@ _HOMES = {
     "load_tasks": "tasks.files",
     "make": "env.making",
     "make_async": "env.making",
+    "make_vec": "env.vector",
+    "make_vec_async": "env.vector",
     "merge": "snapshots.comparing.merging",
     "pull": "workflows.sharing",
     "push": "workflows.sharing",

@@ -19,7 +19,8 @@ T = TypeVar("T")
 TIDYING_S = 60
 
 _starting = threading.Lock()
-_unclosed: set["WebEnv"] = set()
+UNCLOSED: set[Any] = set()
+"""The blocking environments to close when Python exits."""
 
 
 @cache
@@ -61,7 +62,7 @@ class WebEnv:
 
     def __init__(self, inner: AsyncWebEnv | TextTaskEnv) -> None:
         self._inner, self.task = inner, inner.task
-        _unclosed.add(self)
+        UNCLOSED.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -80,19 +81,19 @@ class WebEnv:
 
     def close(self) -> None:
         run_blocking(self._inner.close())
-        _unclosed.discard(self)
+        UNCLOSED.discard(self)
 
 
 @atexit.register
 def _close_all() -> None:
-    for env in list(_unclosed):
+    for env in list(UNCLOSED):
         env.close()
 
 
 def _forget_parent() -> None:
     """A forked child has no loop thread, and the parent's environments are not its to close."""
     _loop.cache_clear()
-    _unclosed.clear()
+    UNCLOSED.clear()
 
 
 os.register_at_fork(after_in_child=_forget_parent)

@@ -65,6 +65,10 @@ class AsyncWebEnv:
         """The snapshot's. None on a live site."""
         return self._plan.line.digest or None
 
+    @property
+    def screen_size(self) -> tuple[int, int]:
+        return self._plan.profile.width, self._plan.profile.height
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -1,0 +1,207 @@
+"""`weblica.make_vec` and `weblica.make_vec_async`: many environments, stepped at once."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import Any, Self, TypeVar
+
+from weblica.core.errors import EnvError, InputError, WeblicaError
+from weblica.core.files import StrPath
+from weblica.core.task import Task
+from weblica.env.blocking import UNCLOSED, run_blocking
+from weblica.env.making import make_async
+from weblica.env.seeds import Seeds, whole_seed
+from weblica.env.web import Info
+
+T = TypeVar("T")
+
+Source = StrPath | Task
+Actions = Iterable[Any] | Mapping[int, Any]
+Step = tuple[Any, float, bool, bool, Info]
+Steps = tuple[list[Any], list[float], list[bool], list[bool], list[Info]]
+Starts = tuple[list[Any], list[Info]]
+
+
+def make_vec(
+    sources: Source | Iterable[Source], count: int | None = None, *, autoreset: bool = True, **options: Any
+) -> "VecEnv":
+    """An environment for each source, or `count` that take the sources in turn. The options are those of `make`."""
+    return VecEnv(make_vec_async(sources, count, autoreset=autoreset, **options))
+
+
+def make_vec_async(
+    sources: Source | Iterable[Source], count: int | None = None, *, autoreset: bool = True, **options: Any
+) -> "AsyncVecEnv":
+    """As `make_vec`, with methods to await."""
+    given = listed(sources)
+    count = len(given) if count is None else count
+    if not isinstance(count, int) or count < len(given):
+        raise InputError(f"The count must be a whole number, and at least that of the sources, {len(given)}.")
+    return AsyncVecEnv([make_async(given[number % len(given)], **options) for number in range(count)], autoreset)
+
+
+def listed(sources: Source | Iterable[Source]) -> list[Source]:
+    one = isinstance(sources, str | os.PathLike | Task) or not isinstance(sources, Iterable)
+    if not (given := [sources] if one else list(sources)):  # type: ignore[arg-type]
+        raise InputError("There is nothing to play. Give at least one task, snapshot or id.")
+    return given  # type: ignore[return-value]
+
+
+class AsyncVecEnv:
+    """Made by `weblica.make_vec_async`. Results are lists, in the order in which the environments were named."""
+
+    def __init__(self, envs: list[Any], autoreset: bool) -> None:
+        self._lanes = [_Lane(env, Seeds(number), autoreset) for number, env in enumerate(envs)]
+        self._sent: dict[int, asyncio.Task[Step]] = {}
+        self._closed = False
+
+    def __len__(self) -> int:
+        return len(self._lanes)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def reset(self, *, seed: int | Iterable[int] | None = None, only: Iterable[int] | None = None) -> Starts:
+        """Number i gets `seed + i`, or its own from a list. With no seed, each goes on to its next."""
+        numbers = self._known(range(len(self)) if only is None else only)
+        seeds: list[int | None]
+        if isinstance(seed, Iterable):
+            seeds = [whole_seed(one) for one in seed]
+        else:
+            seeds = [None if seed is None else whole_seed(seed) + number for number in numbers]
+        if len(seeds) != len(numbers):
+            raise InputError(f"Give {len(numbers)} seeds, one for each environment, not {len(seeds)}.")
+        await self._drop_sent(numbers)
+        starts = await _all(self._lanes[number].reset(one) for number, one in zip(numbers, seeds, strict=True))
+        return [start[0] for start in starts], [start[1] for start in starts]
+
+    async def step(self, actions: Actions) -> Steps:
+        """Takes an action for each, or `{number: action}` for some, and waits for them all.
+
+        With autoreset, one that ends returns its reward and flags with the next episode's observation and info. That
+        info has the ended episode's as `final_obs` and `final_info`.
+        """
+        steps = await _all(self._lanes[number].step(action) for number, action in self._numbered(actions).items())
+        observations, rewards, terminated, truncated, infos = ([step[part] for step in steps] for part in range(5))
+        return observations, rewards, terminated, truncated, infos  # type: ignore[return-value]
+
+    async def send(self, actions: Actions) -> None:
+        """Begins these steps and returns at once."""
+        for number, action in self._numbered(actions).items():
+            self._sent[number] = asyncio.create_task(self._lanes[number].step(action))
+
+    async def receive(self) -> dict[int, Step]:
+        """Waits for the first of the steps that were sent, and returns all that are over, by number."""
+        if not self._sent:
+            raise WeblicaError("No step is under way. Call send() first.")
+        await asyncio.wait(self._sent.values(), return_when=asyncio.FIRST_COMPLETED)
+        over = sorted(number for number, step in self._sent.items() if step.done())
+        failed = [number for number in over if self._sent[number].exception()]
+        return {number: self._sent.pop(number).result() for number in failed or over}  # a failure loses no other
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._drop_sent(range(len(self)))
+        await _all(lane.env.close() for lane in self._lanes)
+
+    async def _drop_sent(self, numbers: Iterable[int]) -> None:
+        steps = [self._sent.pop(number) for number in numbers if number in self._sent]
+        for step in steps:
+            step.cancel()
+        await asyncio.gather(*steps, return_exceptions=True)
+
+    def _numbered(self, actions: Actions) -> dict[int, Any]:
+        """Whatever is wrong is found before any environment moves."""
+        if isinstance(actions, Mapping) and "do" not in actions:
+            numbered = dict(zip(self._known(actions), actions.values(), strict=True))
+        elif isinstance(actions, str | Mapping) or not isinstance(actions, Iterable):
+            raise InputError("Give a list with an action for each environment, or {number: action} for some.")
+        elif len(numbered := dict(enumerate(actions))) != len(self):
+            raise InputError(f"Give {len(self)} actions, not {len(numbered)}, or {{number: action}} to step some.")
+        for number in self._known(numbered):
+            if number in self._sent:
+                raise WeblicaError(f"Environment {number} has a step under way. Call receive() first.")
+            if not self._lanes[number].running:
+                raise WeblicaError(f"No episode is running in environment {number}. Call reset() first.")
+        return numbered
+
+    def _known(self, given: Iterable[Any]) -> list[int]:
+        if self._closed:
+            raise WeblicaError("These environments are closed. Make others.")
+        numbers = list(given)
+        if unknown := [number for number in numbers if number not in range(len(self))]:
+            raise InputError(f"There is no environment {unknown[0]!r:.40}. They are numbered 0 to {len(self) - 1}.")
+        if len(set(numbers)) < len(numbers):
+            raise InputError("Name each environment once.")
+        return [int(number) for number in numbers]
+
+
+class VecEnv:
+    """Made by `weblica.make_vec`. Each method is that of `AsyncVecEnv`."""
+
+    def __init__(self, inner: AsyncVecEnv) -> None:
+        self._inner = inner
+        UNCLOSED.add(self)
+
+    def __len__(self) -> int:
+        return len(self._inner)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def reset(self, *, seed: int | Iterable[int] | None = None, only: Iterable[int] | None = None) -> Starts:
+        return run_blocking(self._inner.reset(seed=seed, only=only))
+
+    def step(self, actions: Actions) -> Steps:
+        return run_blocking(self._inner.step(actions))
+
+    def send(self, actions: Actions) -> None:
+        run_blocking(self._inner.send(actions))
+
+    def receive(self) -> dict[int, Step]:
+        return run_blocking(self._inner.receive())
+
+    def close(self) -> None:
+        run_blocking(self._inner.close())
+        UNCLOSED.discard(self)
+
+
+class _Lane:
+    """One environment, through its episodes."""
+
+    def __init__(self, env: Any, seeds: Seeds, autoreset: bool) -> None:
+        self.env, self.running = env, False
+        self._seeds, self._autoreset = seeds, autoreset
+        self._never_began: Step | None = None
+        """After an autoreset that failed, what the next step returns: an episode cut short by that failure."""
+
+    async def reset(self, first: int | None = None) -> tuple[Any, Info]:
+        self.running, self._never_began = False, None
+        observation, info = await self.env.reset(seed=(seed := self._seeds.draw(first)))
+        self.running = True
+        return observation, info | {"seed": seed}
+
+    async def step(self, action: Any) -> Step:
+        last, reward, terminated, truncated, last_info = self._never_began or await self.env.step(action)
+        self.running = not (terminated or truncated)
+        if self.running or not self._autoreset:
+            return last, reward, terminated, truncated, last_info
+        try:
+            observation, info = await self.reset()
+        except EnvError as error:  # raising would lose the reward, and those of the others
+            observation, info = last, {"env_error": str(error)}
+            self.running, self._never_began = True, (last, 0.0, False, True, info)
+        return observation, reward, terminated, truncated, info | {"final_obs": last, "final_info": last_info}
+
+
+async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
+    """The first error is raised only when all have ended."""
+    steps = [asyncio.ensure_future(one) for one in work]
+    await asyncio.gather(*steps, return_exceptions=True)
+    return [step.result() for step in steps]
