@@ -31,4 +31,5 @@ BUILT_IN: list[tuple[str, str, dict[str, Any]]] = [
     ("qa:HotpotQA", _QA, {"source": "axon-rl/HotpotQA", "split": "train"}),
     ("qa:*", _QA, {}),
     ("rg:*", "weblica.env.text.reasoning:ReasoningEnv", {}),
+    ("gem:*", "weblica.env.text.gem:GemGuest", {}),
 ]

@@ -1,0 +1,97 @@
+"""Any environment of an installed gem-llm, as one of ours."""
+
+import inspect
+import logging
+import pkgutil
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from weblica.core.errors import InputError, WeblicaError
+from weblica.env.text.base import TextEnv, TextTransition
+
+_global_chance = threading.Lock()
+
+
+class GemGuest(TextEnv):
+    """`source` is GEM's id, and the options are its own. Success is its `correct`, or else a return of 1."""
+
+    def __init__(self, source: str, **options: Any) -> None:
+        super().__init__()
+        gem = import_gem()
+        if not (spec := gem.envs.registration.ENV_REGISTRY.get(source)):
+            raise InputError(f"gem-llm has no environment {source!r:.80}. Its gem.print_envs() lists them.")
+        self._states: tuple[Any, Any] = random.Random(0).getstate(), np.random.RandomState(0).get_state()
+        self._turns, self._return, self._running = 0, 0.0, False
+        try:
+            maker = pkgutil.resolve_name(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+            if "sandbox_type" in inspect.signature(maker).parameters:  # by default it runs a model's code bare
+                options = {"sandbox_type": "bwrap"} | options
+            with self._own_chance():
+                self._inner = gem.make(source, **options)
+        except (ImportError, OSError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"gem-llm cannot make {source}: {error}. Mend that, or choose another.") from None
+        self.max_turns = getattr(self._inner, "max_turns", None) or 1
+
+    def begin(self) -> tuple[str, dict[str, Any]]:
+        with self._own_chance():
+            observation, info = self._inner.reset(seed=self.chance.getrandbits(32))
+        self._turns, self._return, self._running = 0, 0.0, True
+        return _framed(observation, info), info
+
+    def step(self, action: str) -> TextTransition:
+        if not self._running:
+            raise WeblicaError("No episode is running. Call reset() first.")
+        with self._own_chance():
+            observation, reward, terminated, truncated, info = self._inner.step(action)
+        self._turns, self._return = self._turns + 1, self._return + float(reward)
+        self._running = not (terminated or truncated)
+        if self._running:
+            return _framed(observation, info), float(reward), False, False, info
+        success = bool(info.get("correct", self._return > 1 - 1e-9))
+        at_limit = bool(truncated) and not success and self._turns > 1  # GEM sets both flags after a lone turn too
+        return observation, float(reward), not at_limit, at_limit, info | {"success": success}
+
+    def close(self) -> None:
+        if close := getattr(self._inner, "close", None):
+            close()
+
+    @contextmanager
+    def _own_chance(self) -> Iterator[None]:
+        """GEM draws from the global generators, so those are lent to one environment at a time."""
+        with _global_chance:
+            outer = _swapped(self._states)
+            try:
+                yield
+            finally:
+                self._states = _swapped(outer)
+
+
+def import_gem() -> Any:
+    """Without the logging that it sets up for the whole program."""
+    if not find_spec("gem"):
+        raise InputError("This needs gem-llm, which is not installed. Run `pip install gem-llm`.")
+    root = logging.getLogger()
+    handlers, level = list(root.handlers), root.level
+    import gem
+
+    root.handlers = handlers
+    root.setLevel(level)
+    return gem
+
+
+def _swapped(states: tuple[Any, Any]) -> tuple[Any, Any]:
+    before = random.getstate(), np.random.get_state()
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    return before
+
+
+def _framed(observation: str, info: dict[str, Any]) -> str:
+    """Some games show their board only in the suffix."""
+    return "\n".join(part.strip("\n") for part in (info.get("prefix"), observation, info.get("suffix")) if part)
