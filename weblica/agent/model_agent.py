@@ -76,6 +76,8 @@ class ModelAgent(Policy):
         return replace(decision, reasoning=reasoning, tokens_in=reply.tokens_in, tokens_out=reply.tokens_out)
 
     async def _respond(self, prompting: Prompting, view: View) -> Decision:
+        if view.observation.tools:
+            raise ModelUnusable(f"The dialect {OPENAI} cannot call tools on a page. Choose another, or give no --tool.")
         fields = computer_use.request(prompting, view, self.model.name)
         fields |= {} if self._temperature is None else {"temperature": self._temperature}
         response = await self.model.respond(**fields, max_output_tokens=self._max_tokens)

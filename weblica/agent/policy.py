@@ -95,7 +95,7 @@ class FunctionPolicy(Policy):
     async def act(self, view: View) -> Decision:
         given = await asyncio.to_thread(self._function, view)
         reply = await given if inspect.isawaitable(given) else given
-        parse = parse_reply if view.observation.is_text else parse_action
+        parse = parse_reply if view.observation.is_text or view.observation.tools else parse_action
         try:
             return reply if isinstance(reply, Decision) else Decision((parse(reply),))
         except ActionError as error:

@@ -9,9 +9,10 @@ from weblica.agent.dialect import Dialect, prompt, size_of
 from weblica.agent.native import Native
 from weblica.agent.policy import Decision, View
 from weblica.agent.qwen import Qwen3VL, Qwen35
-from weblica.agent.wording import complaint, in_words, older_steps, quoted, screens, whereabouts
+from weblica.agent.wording import complaint, in_words, older_steps, quoted, screens, tool_lines, whereabouts
 from weblica.core.actions import Action, Say, parse_reply
 from weblica.core.errors import ActionError, InputError
+from weblica.env.tools.calls import first_call, offered
 from weblica.llm import Message, assistant, system, user
 
 OPENAI = "openai"
@@ -68,10 +69,12 @@ class Prompting:
             manual=self.speech.manual(size_of(view.observation)),
             memory=prompt("memory.txt") + "\n" if self.memory else "",
         )
+        if tools := view.observation.tools:
+            rules += "\n\n" + prompt("tools.txt", tools=tools)
         said, first = [Said("system", (rules,))], self.first_shown(view)
         for step, observation in enumerate(screens(view)[first:], first):
             lines = [self.opening(view), ""] * (step == first)
-            lines += [*complaint(view, step), f"Step {step + 1}. {whereabouts(observation)}"]
+            lines += [*complaint(view, step), *tool_lines(observation), f"Step {step + 1}. {whereabouts(observation)}"]
             if self.text:
                 said.append(Said("user", ("\n".join([*lines, in_words(view, step, self.page_characters)]),)))
             else:
@@ -106,6 +109,8 @@ class Prompting:
         reasoning, said = split_thought(reply)
         if view.observation.is_text:
             return Decision((parse_reply(said),), said, reasoning)
+        if call := first_call(said, offered(view.observation.tools)):
+            return Decision((parse_reply(said[call.start : call.end]),), said[: call.end], reasoning)
         try:
             return Decision(self.speech.read(said, view), said, reasoning)
         except ActionError as error:

@@ -48,6 +48,8 @@ def older_steps(view: View, steps: int) -> list[str]:
         sentence = _SENTENCE.search(past.decision.reply)
         said = sentence[1] if sentence else " ".join(json.dumps(action_json(one)) for one in past.decision.actions[:1])
         changed = "The page changed." if seen[step].screenshot != seen[step + 1].screenshot else "Nothing changed."
+        if (output := seen[step + 1].tool_output) is not None:
+            changed = f"The tool gave {quoted(output, 400)}"
         outcome = f"Error: {quoted(past.error)}" if past.error else changed
         lines.append(
             f"{step + 1}. On {quoted(past.observation.title, 80)}: {_inert(said[:200].strip()) or '-'} {outcome}"
@@ -61,6 +63,12 @@ def complaint(view: View, step: int) -> list[str]:
         return []
     what = "Your last action failed" if past.decision.actions else "Nothing was done, as your last reply was not valid"
     return [f"{what}: {quoted(past.error, 600)}"]
+
+
+def tool_lines(observation: Observation) -> list[str]:
+    if observation.tool_output is None:
+        return []
+    return ["The tool gave:", *(f"> {line}" for line in _inert(observation.tool_output).splitlines())]
 
 
 def _inert(text: str) -> str:

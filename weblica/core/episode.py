@@ -54,6 +54,8 @@ class Turn(_Value):
     """The one after it."""
     reward: float | None = None
     """The environment's own, where it pays for single turns."""
+    tool_output: str | None = None
+    """On a page. In a text environment it is the next observation."""
 
     @property
     def is_unparsed(self) -> bool:

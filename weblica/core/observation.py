@@ -30,6 +30,10 @@ class Observation:
     marks: tuple[Mark, ...] | None = field(default=None, repr=False)
     choices: tuple[str, ...] = field(default=(), repr=False)
     """The valid replies, where a text environment can list them."""
+    tools: str = field(default="", repr=False)
+    """On a page, how to call the tools, if there are any."""
+    tool_output: str | None = field(default=None, repr=False)
+    """On a page, what the tool that this step called gave."""
 
     @property
     def marked_screenshot(self) -> bytes | None:

@@ -73,7 +73,7 @@ class WebEnv:
     def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
         return run_blocking(self._inner.reset(seed=seed))
 
-    def step(self, action: Action | Mapping[str, Any]) -> Transition:
+    def step(self, action: Action | Mapping[str, Any] | str) -> Transition:
         return run_blocking(self._inner.step(action))
 
     def fork(self) -> "WebEnv":

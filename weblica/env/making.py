@@ -25,8 +25,10 @@ from weblica.env.blocking import WebEnv
 from weblica.env.registry import is_env_id, make_text
 from weblica.env.runtime import Mode
 from weblica.env.session import Plan
-from weblica.env.text.base import AsyncTextEnv
+from weblica.env.text.base import AsyncTextEnv, TextEnv
 from weblica.env.text.tasks import TextTaskEnv, env_of
+from weblica.env.tools.toolbox import ToolOptions, toolbox_from
+from weblica.env.tools.wrappers import ToolWebEnv, with_tools
 from weblica.env.web import AsyncWebEnv
 from weblica.snapshots.finding import find_referred, find_snapshot
 from weblica.snapshots.library import Stamp, stamp
@@ -55,7 +57,7 @@ class GuardOptions(TypedDict, total=False):
     rate: Annotated[float, Field(gt=0)]
 
 
-class Options(LiveOptions, GuardOptions, total=False):
+class Options(LiveOptions, GuardOptions, ToolOptions, total=False):
     tree: bool
     marks: bool
     mode: Literal["auto", "exact", "portable"]
@@ -81,7 +83,7 @@ def make(source: Any, **options: Any) -> Any:
 
     A registered id gives a `TextEnv`, and the options override those that it was registered with.
     """
-    return make_text(source, **options) if is_env_id(source) else WebEnv(make_async(source, **options))
+    return _text_env(source, options) if is_env_id(source) else WebEnv(make_async(source, **options))
 
 
 @overload
@@ -93,11 +95,16 @@ def make_async(source: str, **options: Any) -> Any: ...
 def make_async(source: Any, **options: Any) -> Any:
     """As `make`, with methods to await."""
     if is_env_id(source):
-        return AsyncTextEnv(make_text(source, **options))
+        return AsyncTextEnv(_text_env(source, options))
     if isinstance(source, Task) and source.env:
-        checked_options(cast(Options, options))  # all are about pages, and a job gives them to each of its tasks
-        return TextTaskEnv(source, env_of(source.env))
+        checked = checked_options(cast(Options, options))  # a job gives those for pages to each of its tasks
+        return TextTaskEnv(source, with_tools(env_of(source.env), checked))
     return _web_env(source, cast(Options, options))
+
+
+def _text_env(id: str, options: dict[str, Any]) -> TextEnv:
+    for_tools = {name: options.pop(name) for name in ToolOptions.__annotations__ if name in options}
+    return with_tools(make_text(id, **options), checked_options(cast(Options, for_tools)))
 
 
 def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
@@ -112,7 +119,8 @@ def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
     }
     miss_log = Path(options["miss_log"]) if "miss_log" in options else None
     max_steps = options.get("max_steps", task.step_cap if task else None)
-    return AsyncWebEnv(replace(plan, line=line, **shown), miss_log, task, max_steps)
+    arguments = replace(plan, line=line, **shown), miss_log, task, max_steps
+    return ToolWebEnv(toolbox, *arguments) if (toolbox := toolbox_from(options)) else AsyncWebEnv(*arguments)
 
 
 def task_plan(task: Task, options: Options) -> Plan:

@@ -106,7 +106,7 @@ class AsyncWebEnv:
                 "instruction": self.task.instruction if self.task else None,
             }
 
-    async def step(self, action: Action | Mapping[str, Any]) -> Transition:
+    async def step(self, action: Action | Mapping[str, Any] | str) -> Transition:
         """Returns the observation, the reward, `terminated`, `truncated` and `info`.
 
         An action that cannot be done is reported in `info["error"]`, and the episode goes on. If the browser fails,

@@ -17,6 +17,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.core.task import STEP_CAPS, Task
 from weblica.env.making import Options, for_snapshots, options_for_tasks
 from weblica.env.runtime import Runtime
+from weblica.env.tools.toolbox import try_tools
 from weblica.judge import Judge
 from weblica.llm import ModelUnusable
 from weblica.rollout.benchmarks import Benchmarks, load_benchmarks
@@ -73,6 +74,7 @@ async def evaluate_async(
         raise InputError("The numbers of attempts and of environments must be at least 1.")
     agent, caps, options = as_policy(policy), _caps(max_steps), options_for_tasks(options)
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
+    await asyncio.to_thread(try_tools, options)
     every = [task for listed in benchmarks.values() for task in listed]
     for task in every:
         policy_for(agent, task)

@@ -166,7 +166,8 @@ class _Log:
             tokens_in=decision.tokens_in,
             tokens_out=decision.tokens_out,
             screen=_screen(taken.observation, taken.infos),
-            reward=taken.reward if self._job.task.env else None,
+            reward=taken.reward if self._job.task.env or taken.latest("tool") else None,
+            tool_output=taken.observation.tool_output if taken.latest("tool") else None,
         )
         self._turns.append(turn)
 

@@ -11,6 +11,7 @@ from weblica.core.files import StrPath, fresh_path
 from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.env.making import Options
+from weblica.env.tools.toolbox import tool_names
 from weblica.rollout.benchmarks import Benchmarks
 from weblica.rollout.store import Run, RunSettings, is_run
 
@@ -29,9 +30,10 @@ def run_folder(output: StrPath | None) -> Path:
 
 def stored_options(options: Options) -> dict[str, JsonValue]:
     """Those that bear on a score. Of one that may hold a secret, only that it was given."""
+    given = {**options, "tools": tool_names(options.get("tools", ()))}
     return {
         name: True if name in _SECRET or value is True else str(value)
-        for name, value in sorted(options.items())
+        for name, value in sorted(given.items())
         if value and name not in _FREE_TO_CHANGE
     }
 
@@ -65,7 +67,7 @@ def _differences(run: Run, new: RunSettings, benchmarks: Benchmarks) -> Iterator
         yield "with other tasks"
     for name in sorted(old.options | new.options):
         if (then := old.options.get(name)) != new.options.get(name):
-            yield _flag(name, then)
+            yield _flag("tool" if name == "tools" else name, then)
 
 
 def _policy_then(old: Mapping[str, object], new: Mapping[str, object]) -> str:

@@ -12,6 +12,7 @@ from weblica.cache.certificates import certificate_path, ensure_key
 from weblica.cache.protocol import LineSetup, Upstream
 from weblica.core.errors import WeblicaError
 from weblica.env.runtime import Runtime
+from weblica.env.tools.sandbox import Sandbox
 from weblica.env.visitors import require_display
 
 _GET_FONTS = "Install fontconfig and some fonts; on Debian, `apt-get install fontconfig fonts-liberation`."
@@ -53,6 +54,7 @@ async def diagnose() -> Diagnosis:
         exact = usable and await examine("exact mode", _exact_mode, needed=False)
         await examine("fonts", _fonts)
         await examine("window", _window, needed=False)
+        await examine("sandbox", _sandbox, needed=False)
     return Diagnosis(all(finding.ok for finding in findings if finding.needed), exact, findings)
 
 
@@ -92,3 +94,14 @@ async def _fonts(_: Runtime) -> str:
 async def _window(_: Runtime) -> str:
     require_display("do without `record --headed`, and give `replay` a --port")
     return str(find_browser(headed=True))
+
+
+async def _sandbox(_: Runtime) -> str:
+    with Sandbox() as sandbox:
+        ran = await asyncio.to_thread(sandbox.python, "-c", "import subprocess; subprocess.run('true', check=True)")
+    if sandbox.why_unconfined:
+        raise WeblicaError(f"There is none: {sandbox.why_unconfined}. As you allowed, a model's code has your rights.")
+    if not ran.ok:
+        last_words = ran.stderr.strip().rpartition("\n")[2]
+        raise WeblicaError(f"Python fails in it: {last_words}. It needs Linux 5.14, and a Python that all may read.")
+    return "bubblewrap confines a model's code"

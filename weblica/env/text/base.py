@@ -22,6 +22,8 @@ class TextEnv(ABC):
 
     max_turns = 1
     """After so many it ends by itself."""
+    runs_code = False
+    """If so, its stored episodes are never played again, since they may be a stranger's."""
 
     def __init__(self) -> None:
         self.chance = random.Random(0)

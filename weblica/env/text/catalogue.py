@@ -8,6 +8,8 @@ _SUDOKU = "weblica.env.text.sudoku:Sudoku"
 _MINES = "weblica.env.text.minesweeper:Minesweeper"
 _MATH = "weblica.env.text.questions:MathEnv"
 _QA = "weblica.env.text.questions:QaEnv"
+_CODE = "weblica.env.tools.coding:CodeEnv"
+_TERMINAL = "weblica.env.tools.terminal:TerminalEnv"
 
 BUILT_IN: list[tuple[str, str, dict[str, Any]]] = [
     ("game:GuessTheNumber-v0-easy", _GUESS, {"min_number": 1, "max_number": 10, "max_turns": 4}),
@@ -30,6 +32,13 @@ BUILT_IN: list[tuple[str, str, dict[str, Any]]] = [
     ("qa:NaturalQuestions", _QA, {"source": "axon-rl/NaturalQuestions", "split": "train"}),
     ("qa:HotpotQA", _QA, {"source": "axon-rl/HotpotQA", "split": "train"}),
     ("qa:*", _QA, {}),
+    ("code:sample", _CODE, {"source": "sample"}),
+    ("code:CodeContest", _CODE, {"source": "axon-rl/CodeContest", "split": "train"}),
+    ("code:Taco8k", _CODE, {"source": "axon-rl/TACO-8k", "split": "train"}),
+    ("code:PrimeIntellect15k", _CODE, {"source": "axon-rl/PrimeIntellect-15k", "split": "train"}),
+    ("code:*", _CODE, {}),
+    ("terminal:sample", _TERMINAL, {"source": "sample"}),
+    ("terminal:*", _TERMINAL, {}),
     ("rg:*", "weblica.env.text.reasoning:ReasoningEnv", {}),
     ("gem:*", "weblica.env.text.gem:GemGuest", {}),
 ]

@@ -1,0 +1,86 @@
+"""What a sandbox can see and ask of the kernel, as the arguments of `bwrap`."""
+
+import errno
+import os
+import platform
+import shutil
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import weblica
+from weblica.core.errors import EnvError
+
+SCRATCH = "/scratch"
+
+_SYSTEM = ("/", "/usr", "/usr/local")
+_SOFTWARE = ("bin", "sbin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_SETTINGS = ("/usr/share", "/etc/alternatives", "/etc/ld.so.cache")
+
+_MACHINES = ("x86_64", "aarch64")  # each pair below is in this order
+_ARCHITECTURE = (0xC000003E, 0xC00000B7)
+_CLONE = (56, 220)
+_REFUSED = {
+    # In a namespace of its own, code could mount a disk of any size.
+    "unshare": (272, 97),
+    "clone3": (435, 435),
+    # These hold memory that counts for no process.
+    "memfd_create": (319, 279),
+    "memfd_secret": (447, 447),
+    "shmget": (29, 194),
+    "msgget": (68, 186),
+    "semget": (64, 190),
+    "io_uring_setup": (425, 425),
+    # The user's keyring is inherited.
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+}
+
+
+def arguments(disk_mb: int) -> list[str]:
+    """Programs and libraries to read, and three folders in memory to write to."""
+    if not (bwrap := shutil.which("bwrap")):
+        raise EnvError("bubblewrap is not installed")
+    words = [bwrap, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--hostname", "sandbox"]
+    words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
+    for folder in (SCRATCH, "/tmp", "/dev/shm"):
+        words += ["--perms", "1777", "--size", str(disk_mb << 20), "--tmpfs", folder]
+    for path in (shown := sorted(set(_software()))):
+        words += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]  # --dir lets every user through
+    if any((ours := Path(weblica.__file__).parent).is_relative_to(path) for path in shown):
+        words += ["--tmpfs", str(ours), "--remount-ro", str(ours)]  # it has the answers of the built-in sets
+    return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", SCRATCH]
+
+
+def system_call_filter() -> bytes:
+    """A seccomp program. A refused call seems not to exist, so that the C library falls back on an older one."""
+    if platform.machine() not in _MACHINES:
+        raise EnvError(f"it is made for {' and '.join(_MACHINES)}, not {platform.machine()}")
+    machine = _MACHINES.index(platform.machine())
+    load, if_equal, if_at_least, if_any_bit, answer = 0x20, 0x15, 0x35, 0x45, 0x06
+    number, architecture, first_argument, x32_calls, new_user_namespace = 0, 4, 16, 0x40000000, 0x10000000
+    refuse, allow = (answer, 0, 0, 0x50000 | errno.ENOSYS), (answer, 0, 0, 0x7FFF0000)
+    # An instruction is its kind, how many to skip if it holds, how many if not, and a value.
+    program = [(load, 0, 0, architecture), (if_equal, 1, 0, _ARCHITECTURE[machine]), refuse]
+    program += [(load, 0, 0, number), (if_at_least, 0, 1, x32_calls), refuse]
+    for numbers in _REFUSED.values():
+        program += [(if_equal, 0, 1, numbers[machine]), refuse]
+    program += [(if_equal, 0, 3, _CLONE[machine]), (load, 0, 0, first_argument)]
+    program += [(if_any_bit, 0, 1, new_user_namespace), refuse, allow]
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
+
+
+def admit_all_users(pid: int) -> None:
+    """By itself, bubblewrap gives a sandbox one user, and root would have nobody else to become."""
+    for name in ("uid_map", "gid_map"):
+        ranges = [line.split() for line in Path("/proc/self", name).read_text().splitlines()]
+        Path(f"/proc/{pid}", name).write_text("".join(f"{first} {first} {count}\n" for first, _, count in ranges))
+
+
+def _software() -> Iterator[Path]:
+    """Never a whole prefix: a project may live in /usr/src, or in the folder of its virtual environment."""
+    pythons = [sys.prefix, sys.base_prefix, Path(sys.executable).resolve().parents[1]]
+    paths = [Path(prefix, part) for prefix in (*_SYSTEM, *pythons) for part in _SOFTWARE]
+    return filter(os.path.exists, [*paths, *map(Path, _SETTINGS)])

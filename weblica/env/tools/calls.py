@@ -1,0 +1,96 @@
+"""What a tool is, and how a reply calls one. The spelling is GEM's."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from weblica.core.prompts import filled
+
+MCP = "tool_call"
+MOST_SHOWN = 4000
+"""Characters of a tool's output."""
+
+_MCP_CALL = re.compile(r"\s*<tool_name>([^<]*)</tool_name>\s*(?:<arguments>(.*)</arguments>\s*)?", re.DOTALL)
+
+
+class Call(NamedTuple):
+    start: int
+    end: int
+    """Its place in the reply."""
+    tag: str
+    text: str
+    function: str = ""
+    """Which of an MCP server's tools."""
+
+
+class Result(NamedTuple):
+    text: str
+    ok: bool = True
+
+
+class Tool(ABC):
+    """It serves one environment. A failure that is not the model's fault is an `EnvError`."""
+
+    tag: str
+    """A reply calls it with <tag>text</tag>."""
+
+    @abstractmethod
+    def begin(self) -> str:
+        """Starts an episode, and tells a model how to call it, in a line that begins with <tag>."""
+
+    @abstractmethod
+    def run(self, call: Call) -> Result: ...
+
+    def takes(self, call: Call) -> bool:
+        return call.tag == self.tag
+
+    def close(self) -> None:
+        """Ends an episode. Another may begin."""
+        return
+
+
+def offered(manual: str) -> tuple[str, ...]:
+    """The tags of the tools that it describes."""
+    return tuple(re.findall(r"^<(\w+)>", manual, re.MULTILINE))
+
+
+def first_call(reply: str, tags: tuple[str, ...], fenced_python: bool = False) -> Call | None:
+    calls = [call for tag in tags if (call := _tagged(reply, tag))]
+    if fenced_python and "python" in tags:
+        calls += [block._replace(tag="python") for block in fenced(reply, "python", "py")]
+    return min(calls, default=None)
+
+
+def fenced(reply: str, *languages: str) -> Iterator[Call]:
+    """Markdown's blocks of code in these languages."""
+    opening = None
+    for fence in re.finditer(r"```(\w*)[ \t]*\r?$", reply, re.MULTILINE):
+        if fence[1] or not opening:
+            opening = fence
+            continue
+        if opening[1].lower() in languages:
+            yield Call(opening.start(), fence.end(), opening[1], reply[opening.end() + 1 : fence.start()])
+        opening = None
+
+
+def clipped(text: str) -> str:
+    """Its start and its end, where an error is."""
+    if (extra := len(text) - MOST_SHOWN) <= 0:
+        return text
+    return f"{text[: MOST_SHOWN // 2]}\n[{extra} characters left out]\n{text[-MOST_SHOWN // 2 :]}"
+
+
+def prompt(name: str, **values: object) -> str:
+    return filled(__package__, f"prompts/{name}.txt", **values)
+
+
+def _tagged(reply: str, tag: str) -> Call | None:
+    opening, closing = f"<{tag}>", f"</{tag}>"
+    if (first := reply.find(opening)) < 0 or (end := reply.find(closing, first)) < 0:
+        return None
+    call = Call(first, end + len(closing), tag, reply[first + len(opening) : end])
+    if tag != MCP:
+        return call
+    named = _MCP_CALL.fullmatch(call.text)  # Qwen's models put a page's actions in this tag too
+    return call._replace(text=named[2] or "", function=named[1].strip()) if named else None

@@ -1,0 +1,180 @@
+"""The tools of an MCP server. It holds for versions 1 and 2 of the SDK, by reading results in their wire form."""
+
+import asyncio
+import json
+import os
+import re
+import shlex
+import tempfile
+import threading
+from collections.abc import Awaitable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+from weblica.core.errors import EnvError, InputError
+from weblica.core.extras import require
+from weblica.env.tools.calls import MCP, Call, Result, Tool, prompt
+
+if TYPE_CHECKING:
+    from mcp import ClientSession
+
+T = TypeVar("T")
+
+_CONNECTION_CLOSED = -32000
+_PATIENCE_S = 60
+
+
+class McpTool(Tool):
+    """Each episode has a session of its own, and for a command a process of its own, which is not sandboxed."""
+
+    tag = MCP
+
+    def __init__(self, server: str) -> None:
+        """A URL or a command. `$NAME` in it stands for that variable, which keeps a secret out of a run."""
+        require("mcp", "An MCP server", "mcp")
+        try:
+            self._words = [os.path.expandvars(os.path.expanduser(word)) for word in shlex.split(server)]
+        except ValueError as error:
+            raise InputError(f"Cannot read the MCP server's command: {error}. Quote it as for a shell.") from None
+        self._name = without_secrets(server)
+        self._link: _Link | None = None
+        self.functions: dict[str, dict[str, Any]] = {}
+
+    def begin(self) -> str:
+        self._link = link = _Link(self._name, self._words)
+        self.functions = {function["name"]: function for function in link.wait_for(link.open())}
+        if not self.functions:
+            raise InputError(f"The MCP server {self._name} has no tools. Give another.")
+        lines = (
+            f"- {name}: {' '.join(one.get('description', '').split())} Arguments: {json.dumps(one['inputSchema'])}"
+            for name, one in self.functions.items()
+        )
+        return prompt("mcp", functions="\n".join(lines))
+
+    def takes(self, call: Call) -> bool:
+        return call.tag == MCP and call.function in self.functions
+
+    def run(self, call: Call) -> Result:
+        assert self._link
+        arguments = None
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(call.text.strip() or "{}", strict=False)
+            arguments = json.loads(json.dumps(parsed, ensure_ascii=False).encode(errors="replace"))
+        if not isinstance(arguments, dict):
+            return Result("The arguments must be one JSON object.", ok=False)
+        return self._link.wait_for(self._link.call(call.function, arguments))
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            link.close()
+
+
+def without_secrets(text: str) -> str:
+    """Without the passwords and queries of the URLs in it."""
+    return re.sub(r"(://)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
+
+
+class _Link:
+    """The SDK's contexts must be left by the task that entered them, so one task holds them open.
+
+    It has a loop of its own: the caller's could have all its threads waiting here, and none left to look up a host.
+    """
+
+    def __init__(self, name: str, words: list[str]) -> None:
+        self._name, self._words = name, words
+        self._said = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self._over = asyncio.Event()
+        self._session: ClientSession
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="weblica-mcp", daemon=True)
+        self._thread.start()
+
+    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def open(self) -> list[dict[str, Any]]:
+        opened = asyncio.Event()
+        self._holder = asyncio.create_task(self._hold(opened))
+        try:
+            await self._while_linked(opened.wait())
+            return await self._while_linked(self._list())
+        except Exception as error:  # noqa: BLE001 - each transport has errors of its own
+            raise self._failure(error) from None
+
+    async def call(self, function: str, arguments: dict[str, Any]) -> Result:
+        try:
+            result = _on_the_wire(await self._while_linked(self._session.call_tool(function, arguments)))
+        except TimeoutError:
+            return Result(f"There was no answer within {_PATIENCE_S} seconds.", ok=False)
+        except Exception as error:  # noqa: BLE001
+            if getattr(getattr(error, "error", None), "code", _CONNECTION_CLOSED) == _CONNECTION_CLOSED:
+                raise self._failure(error) from None
+            return Result(str(error), ok=False)
+        texts = [part.get("resource", part).get("text", f"[{part['type']}]") for part in result["content"]]
+        return Result("\n".join(texts) or json.dumps(result.get("structuredContent", {})), not result.get("isError"))
+
+    def close(self) -> None:
+        self.wait_for(self._let_go())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _let_go(self) -> None:
+        self._over.set()
+        with self._said, suppress(Exception):
+            await asyncio.wait_for(self._holder, _PATIENCE_S)
+        if callers := asyncio.all_tasks() - {asyncio.current_task()}:  # they end with the holder
+            await asyncio.wait(callers, timeout=1)
+
+    async def _hold(self, opened: asyncio.Event) -> None:
+        from mcp import ClientSession
+
+        async with _transport(self._words, self._said) as streams, ClientSession(*streams[:2]) as self._session:
+            opened.set()
+            await self._over.wait()
+
+    async def _list(self) -> list[dict[str, Any]]:
+        from mcp.types import PaginatedRequestParams
+
+        await self._session.initialize()
+        page = _on_the_wire(await self._session.list_tools())
+        functions: list[dict[str, Any]] = page["tools"]
+        while cursor := page.get("nextCursor"):
+            page = _on_the_wire(await self._session.list_tools(params=PaginatedRequestParams(cursor=cursor)))
+            functions += page["tools"]
+        return functions
+
+    async def _while_linked(self, work: Awaitable[T]) -> T:
+        """A transport that breaks ends the holder, and may leave a request waiting for ever."""
+        task = asyncio.ensure_future(work)
+        try:
+            await asyncio.wait([task, self._holder], timeout=_PATIENCE_S, return_when=asyncio.FIRST_COMPLETED)
+            if task.done():
+                return task.result()
+            raise (self._holder.exception() or EOFError()) if self._holder.done() else TimeoutError("it gave no answer")
+        finally:
+            task.cancel()
+
+    def _failure(self, error: BaseException) -> EnvError:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        self._said.seek(0)
+        last_words = self._said.read().strip().rpartition("\n")[2]
+        why = without_secrets(last_words or str(error).partition("\n")[0] or "it closed the connection")[:300]
+        return EnvError(f"The MCP server {self._name} failed: {why.rstrip('.')}. Check its command or URL.")
+
+
+def _transport(words: list[str], errors: TextIO) -> AbstractAsyncContextManager[Any]:
+    from mcp.client.sse import sse_client
+    from mcp.client.stdio import StdioServerParameters, stdio_client
+    from mcp.client.streamable_http import streamable_http_client
+
+    if not re.match("(?i)https?://", words[0]):
+        return stdio_client(StdioServerParameters(command=words[0], args=words[1:]), errors)
+    is_older_kind = words[0].partition("?")[0].rstrip("/").endswith("/sse")
+    return sse_client(words[0]) if is_older_kind else streamable_http_client(words[0])
+
+
+def _on_the_wire(result: Any) -> dict[str, Any]:
+    return dict(result.model_dump(mode="json", by_alias=True, exclude_none=True))

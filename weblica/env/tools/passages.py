@@ -1,0 +1,120 @@
+"""The text of files and snapshots, cut into titled passages."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import NamedTuple
+
+from weblica.core.errors import InputError
+from weblica.core.exchange import header, media_type
+from weblica.core.files import MAX_TEXT_BYTES, read_bytes
+from weblica.snapshots.contents import read_body
+from weblica.snapshots.finding import find_snapshot
+from weblica.snapshots.reader import Snapshot
+from weblica.tasks.rows import json_rows, open_text
+
+KINDS = (".txt", ".md", ".rst", ".csv", ".html", ".htm", ".jsonl", ".wacz")
+
+_PASSAGE = re.compile(r"\S.{0,799}(?=\s|$)|\S{800}")
+_UNSEEN = ("script", "style", "template", "svg")
+_INLINE = ("a", "b", "code", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
+
+
+class Passage(NamedTuple):
+    title: str
+    text: str
+
+
+def passages(source: Path) -> Iterator[Passage]:
+    """Of a folder, a file or a snapshot in the library, always in the same order."""
+    for path in _files(source) if source.is_dir() else [source]:
+        for title, text in _documents(path, os.fspath(path.relative_to(source)) if source.is_dir() else path.name):
+            for part in _PASSAGE.findall(_tidy(text)):
+                yield Passage(_tidy(title)[:300], part)
+
+
+def titled(contents: str) -> Passage:
+    """In a retrieval corpus, the first line is the title."""
+    title, _, text = contents.partition("\n")
+    return Passage(title, text) if text else Passage("", title)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _files(path)
+        elif path.is_file() and path.suffix.lower() in KINDS:
+            yield path
+
+
+def _documents(path: Path, name: str) -> Iterator[Passage]:
+    kind = path.suffix.lower()
+    if kind == ".wacz" or (kind not in KINDS and not path.exists()):
+        yield from _pages(find_snapshot(path))
+    elif kind == ".jsonl":
+        for _, row in json_rows(open_text(path), path):
+            if isinstance(row, Mapping) and row.get("contents"):
+                yield titled(str(row["contents"]))
+            elif isinstance(row, Mapping) and row.get("text"):
+                yield Passage(str(row.get("title") or name), str(row["text"]))
+    elif kind in KINDS:
+        text = _decoded(read_bytes(path, "file", MAX_TEXT_BYTES))
+        yield _Page(text).document(name) if kind.startswith(".htm") else Passage(name, text)
+    else:
+        raise InputError(f"Cannot search {path}. Give a folder, or a file that ends in {', '.join(KINDS)}.")
+
+
+def _pages(path: Path) -> Iterator[Passage]:
+    """Each address as it was first recorded, so before the writes that a task may ask for."""
+    seen = set[str]()
+    with Snapshot(path) as snapshot:
+        for exchange in snapshot.exchanges():
+            url, is_page = exchange.request.url, media_type(exchange.headers) == "text/html"
+            is_read = exchange.request.method == "GET" and exchange.status == 200
+            if is_page and is_read and url not in seen and exchange.body.size <= MAX_TEXT_BYTES:
+                seen.add(url)
+                content = read_body(snapshot, exchange.body)
+                yield _Page(_decoded(content, header(exchange.headers, "content-type"))).document(url)
+
+
+def _decoded(content: bytes, label: str = "") -> str:
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return content.decode("utf-16", "replace")
+    if named := re.search(r"charset=[\"']?([\w-]+)", f"{label} {content[:1024].decode('latin-1')}"):
+        with suppress(LookupError, ValueError):
+            return content.decode(named[1], "replace")
+    return content.decode("utf-8-sig", "replace")
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.encode(errors="replace").decode().split())
+
+
+class _Page(HTMLParser):
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        self._within = ""
+        self._texts: dict[str, list[str]] = {"": [], "title": []}
+        with suppress(AssertionError):  # how it refuses an unknown <![declaration
+            self.feed(html)
+            self.close()
+
+    def document(self, place: str) -> Passage:
+        title = "".join(self._texts["title"]).strip()
+        return Passage(f"{title[:100]}, {place}" if title else place, "".join(self._texts[""]))
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self._within = self._within or (tag if tag in (*_UNSEEN, "title") else "")
+        self.handle_data("" if tag in _INLINE else " ")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._within = "" if tag == self._within else self._within
+        self.handle_data("" if tag in _INLINE else " ")
+
+    def handle_data(self, data: str) -> None:
+        self._texts.get(self._within, []).append(data)

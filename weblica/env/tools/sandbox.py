@@ -1,0 +1,191 @@
+"""Where code that a model wrote is run."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import IO, Any, Literal, Self
+
+from weblica.core.errors import EnvError, InputError
+from weblica.env.tools import bubblewrap
+
+CONSENT = "WEBLICA_ALLOW_UNSANDBOXED"
+
+_GRACE_S = 30
+_REMEDY = (
+    "It needs Linux, user namespaces and bubblewrap 0.8 or later (`apt-get install bubblewrap`). "
+    f"To let a model's code run with all your rights instead, set {CONSENT}=1."
+)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For each command, with all that it starts."""
+
+    seconds: float = 10
+    memory_mb: int = 1024
+    processes: int = 64
+    """Threads count too."""
+    output_bytes: int = 1 << 20
+    disk_mb: int = 64
+    """For each of the scratch folder, /tmp and /dev/shm."""
+
+
+@dataclass(frozen=True)
+class Ran:
+    status: int
+    stdout: str = ""
+    stderr: str = ""
+    limit: Literal["time", "memory", "output"] | None = None
+    """The one at which it was stopped."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and not self.limit
+
+
+class Sandbox:
+    """It starts at the first command. Files last until `close`, and processes until their command ends."""
+
+    def __init__(self, limits: Limits | None = None) -> None:
+        self.limits = limits or Limits()
+        self.why_unconfined: str | None = None
+        self._warden: subprocess.Popen[bytes] | None = None
+        self._first_pid = 0
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def python(self, *arguments: str, stdin: str = "") -> Ran:
+        return self.run(sys.executable, *arguments, stdin=stdin)
+
+    def shell(self, command: str, stdin: str = "") -> Ran:
+        return self.run("bash", "-c", command, stdin=stdin)
+
+    def run(self, *command: str, stdin: str = "") -> Ran:
+        self.start()
+        try:
+            answer = self._ask(json.dumps({"command": command, "stdin": stdin}) + "\n")
+        except BaseException:
+            self.close()
+            raise
+        if answer is None:
+            self.close()
+            return Ran(-signal.SIGKILL, stderr="The sandbox broke down, and its files are lost.")
+        return Ran(**answer)
+
+    def start(self) -> None:
+        if self._warden:
+            return
+        try:
+            self._start_confined()
+        except (EnvError, OSError) as error:
+            self.close()
+            self.why_unconfined = str(error)
+            if os.environ.get(CONSENT) != "1":
+                raise InputError(f"There is no sandbox for a model's code: {error}. {_REMEDY}") from None
+            self._launch([], self._held.enter_context(tempfile.TemporaryDirectory(prefix="weblica-")))
+            self._await_greeting()
+
+    def close(self) -> None:
+        """A later command starts afresh."""
+        warden, self._warden = self._warden, None
+        if warden:
+            try:
+                warden.communicate(b"\n", timeout=5)
+            except subprocess.TimeoutExpired:
+                with suppress(ProcessLookupError):
+                    os.kill(self._first_pid, signal.SIGKILL)
+                warden.communicate()
+        self._held.close()
+
+    def _start_confined(self) -> None:
+        command, is_root = bubblewrap.arguments(self.limits.disk_mb), os.getuid() == 0
+        with ExitStack() as ours:
+            with ExitStack() as theirs:
+                calls = theirs.enter_context(tempfile.TemporaryFile(buffering=0))
+                calls.write(bubblewrap.system_call_filter())
+                calls.seek(0)
+                (told, telling), (waiting, go_on) = _pipe(ours, theirs), _pipe(theirs, ours)
+                passed = {"--seccomp": calls.fileno(), "--info-fd": telling.fileno()}
+                if is_root:
+                    passed["--userns-block-fd"] = waiting.fileno()
+                    command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]  # lost on becoming nobody
+                command += [str(word) for option in passed.items() for word in option]
+                self._launch(command, bubblewrap.SCRATCH, *passed.values())
+            if facts := told.read():
+                self._first_pid = json.loads(facts)["child-pid"]
+                if is_root:
+                    bubblewrap.admit_all_users(self._first_pid)
+                    go_on.write(b"\n")
+        self._await_greeting()
+
+    def _launch(self, within: list[str], folder: str, *passed: int) -> None:
+        variables = {
+            "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
+            "HOME": folder,
+            "LANG": "C.UTF-8",
+            "PYTHONHASHSEED": "0",
+            "PYTHONNOUSERSITE": "1",
+            "PYTHONUNBUFFERED": "1",
+            "OMP_NUM_THREADS": "1",
+        }
+        self._warden = subprocess.Popen(
+            [*within, sys.executable, "-I", "-S", "-c", script("warden.py"), json.dumps(asdict(self.limits))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd="/" if within else folder,
+            env=variables,
+            pass_fds=passed,
+            start_new_session=True,
+        )
+        self._first_pid = self._warden.pid
+
+    def _await_greeting(self) -> None:
+        assert self._warden and self._warden.stderr
+        if self._ask("") is None:
+            said = os.read(self._warden.stderr.fileno(), 1 << 16) if _has_news(self._warden.stderr, 1) else b""
+            raise EnvError(said.decode(errors="replace").strip().rpartition("\n")[2].rstrip(".") or "it did not start")
+
+    def _ask(self, request: str) -> Any:
+        """None if the warden is gone, or silent for too long."""
+        warden = self._warden
+        assert warden and warden.stdin and warden.stdout
+        with suppress(BrokenPipeError, json.JSONDecodeError):
+            warden.stdin.write(request.encode())
+            warden.stdin.flush()
+            if _has_news(warden.stdout, self.limits.seconds + _GRACE_S):
+                return json.loads(warden.stdout.readline())
+        return None
+
+
+def require_sandbox() -> None:
+    """Refuses before a model is asked for code, rather than after."""
+    with Sandbox() as sandbox:
+        sandbox.start()
+
+
+def script(name: str) -> str:
+    return files(__package__).joinpath("scripts", name).read_text(encoding="utf-8")
+
+
+def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+    out, into = os.pipe()
+    return reader.enter_context(open(out, "rb", 0)), writer.enter_context(open(into, "wb", 0))
+
+
+def _has_news(pipe: IO[bytes], seconds: float) -> bool:
+    (poll := select.poll()).register(pipe)
+    return bool(poll.poll(seconds * 1000))

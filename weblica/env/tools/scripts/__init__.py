@@ -1,0 +1,1 @@
+"""Programs that run inside the sandbox. They use the standard library alone, since Weblica is not there."""

@@ -1,0 +1,120 @@
+"""The tools of one environment, with the count of their uses and what each use pays."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, FiniteFloat
+from typing_extensions import TypedDict
+
+from weblica.core.errors import InputError
+from weblica.env.tools.calls import MCP, Call, Result, Tool, clipped, first_call, prompt
+from weblica.env.tools.mcp import McpTool, without_secrets
+from weblica.env.tools.running import PythonTool, ShellTool
+from weblica.env.tools.sandbox import Sandbox
+from weblica.env.tools.search import SearchTool
+
+ToolSpec = str | Callable[[], Tool]
+"""`python`, `shell`, `search:PATH_OR_URL`, `mcp:COMMAND_OR_URL`, or whatever makes a tool when it is called."""
+
+
+class ToolOptions(TypedDict, total=False):
+    """Only the caller gives these. No task and no stored run can."""
+
+    tools: Sequence[ToolSpec]
+    max_tool_uses: Annotated[int, Field(gt=0)]
+    tool_reward: FiniteFloat
+    tool_success_reward: FiniteFloat
+
+
+class Use(NamedTuple):
+    output: str
+    reward: float
+    info: dict[str, Any]
+
+
+class Toolbox:
+    def __init__(
+        self, tools: Sequence[ToolSpec], max_tool_uses: int = 10, tool_reward: float = 0, tool_success_reward: float = 0
+    ) -> None:
+        sandbox = Sandbox()
+        self._tools = [_named(spec, sandbox) if isinstance(spec, str) else spec() for spec in tools]
+        self.tags = tuple(tool.tag for tool in self._tools)
+        if twice := [tag for tag in self.tags if tag != MCP and self.tags.count(tag) > 1]:
+            raise InputError(f"The tool {twice[0]} is given twice. Give it once.")
+        self.most_uses, self._reward, self._success_reward = max_tool_uses, tool_reward, tool_success_reward
+        self._uses = self._successes = 0
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        """For `info`, under GEM's names."""
+        return {"tool_use_counter": self._uses, "tool_success_counter": self._successes}
+
+    def begin(self) -> str:
+        """Starts an episode that shares no file and no session with the last. Returns the manual."""
+        self.close()
+        self._uses = self._successes = 0
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            manuals = "\n".join(tool.begin() for tool in self._tools)
+            names = [name for tool in self._tools if isinstance(tool, McpTool) for name in tool.functions]
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise InputError(f"Two MCP servers have a tool named {twice[0]}. Leave one of them out.")
+            on_failure.pop_all()
+        return prompt("tools", manuals=manuals, uses=self.most_uses)
+
+    def call_in(self, reply: str, fenced_python: bool = False) -> Call | None:
+        """None also when no use is left."""
+        return first_call(reply, self.tags, fenced_python) if self._uses < self.most_uses else None
+
+    def use(self, call: Call, reply: str) -> Use:
+        tool = next((tool for tool in self._tools if tool.takes(call)), None)
+        text, ok = tool.run(call) if tool else Result(f"There is no tool {call.function!r:.80}.", ok=False)
+        self._uses += 1
+        self._successes += ok
+        output = clipped(text) + f"\n\n{prompt('spent')}" * (self._uses == self.most_uses)
+        info = {"tool": call.function or call.tag, "tool_ok": ok, "parsed_action": reply[: call.end]}
+        return Use(output, float(self._reward + ok * self._success_reward), info | self.counts)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for tool in self._tools:
+                stack.callback(tool.close)
+
+
+def toolbox_from(options: ToolOptions) -> Toolbox | None:
+    """From those of `make`'s options that are for tools."""
+    given: dict[str, Any] = {name: value for name, value in options.items() if name in ToolOptions.__annotations__}
+    if not given.get("tools") and (idle := sorted(given.keys() - {"tools"})):
+        raise InputError(f"The option {idle[0]} is for tools, and there are none. Add one, or leave it out.")
+    return Toolbox(**given) if given.get("tools") else None
+
+
+def try_tools(options: ToolOptions) -> None:
+    """Starts each once, so that one that cannot work stops a job before it begins."""
+    if toolbox := toolbox_from(options):
+        with closing(toolbox):
+            toolbox.begin()
+
+
+def tool_names(tools: Sequence[ToolSpec]) -> str:
+    """For a run's record. Nothing reads them back."""
+    named = (getattr(spec, "func", spec) for spec in tools)
+    return ", ".join(
+        without_secrets(spec) if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
+        for spec in named
+    )
+
+
+def _named(spec: str, sandbox: Sandbox) -> Tool:
+    kind, _, source = (part.strip() for part in spec.partition(":"))
+    match kind.lower(), bool(source):
+        case "python", False:
+            return PythonTool(sandbox)
+        case "shell", False:
+            return ShellTool(sandbox)
+        case "search", True:
+            return SearchTool(source)
+        case "mcp", True:
+            return McpTool(source)
+    raise InputError(f"There is no tool {spec!r:.60}. Give python, shell, search:PATH_OR_URL or mcp:COMMAND_OR_URL.")

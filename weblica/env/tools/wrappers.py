@@ -1,0 +1,102 @@
+"""Any environment, with tools. A reply that calls one gets its output, and the environment takes no step."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from weblica.cache.protocol import Report
+from weblica.core.actions import Action, Say, parse_reply
+from weblica.core.errors import ActionError, EnvError, WeblicaError
+from weblica.core.observation import Observation
+from weblica.env.session import Result
+from weblica.env.text.base import TextEnv, TextTransition
+from weblica.env.tools.toolbox import Toolbox, ToolOptions, toolbox_from
+from weblica.env.web import AsyncWebEnv, Info, Transition
+
+
+class ToolEnv(TextEnv):
+    """After the last use, every reply goes to `inner`."""
+
+    def __init__(self, inner: TextEnv, toolbox: Toolbox) -> None:
+        super().__init__()
+        self.inner, self._toolbox = inner, toolbox
+        self.max_turns = inner.max_turns + toolbox.most_uses
+        self._running = self._fenced_python = False
+
+    def reset(self, *, seed: int | None = None) -> tuple[str, Info]:
+        text, info = self.inner.reset(seed=seed)
+        manual = self._toolbox.begin()
+        self._running, self._fenced_python = True, "```python" not in text  # or else such a block is the answer
+        return f"{text}\n\n{manual}", info | self._toolbox.counts
+
+    def begin(self) -> tuple[str, Info]:
+        return self.reset()
+
+    def step(self, action: str) -> TextTransition:
+        if self._running and isinstance(action, str) and (call := self._toolbox.call_in(action, self._fenced_python)):
+            output, reward, info = self._toolbox.use(call, action)
+            return output, reward, False, False, info
+        text, reward, terminated, truncated, info = self.inner.step(action)
+        self._running = not (terminated or truncated)
+        return text, reward, terminated, truncated, info | self._toolbox.counts
+
+    def solve(self) -> str:
+        return self.inner.solve()
+
+    def close(self) -> None:
+        self._running = False
+        try:
+            self._toolbox.close()
+        finally:
+            self.inner.close()
+
+
+def with_tools(env: TextEnv, options: ToolOptions) -> TextEnv:
+    return ToolEnv(env, toolbox) if (toolbox := toolbox_from(options)) else env
+
+
+class ToolWebEnv(AsyncWebEnv):
+    """`step` also takes a reply as text. Each observation has `tools`, and the one after a call `tool_output`."""
+
+    def __init__(self, toolbox: Toolbox, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._toolbox, self._manual = toolbox, ""
+
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
+        seen, info = await super().reset(seed=seed)
+        self._ended = True  # unless the tools start
+        self._manual = await asyncio.to_thread(self._toolbox.begin)
+        self._ended = False
+        return replace(seen, tools=self._manual), info | self._toolbox.counts
+
+    async def step(self, action: str | Action | Mapping[str, Any]) -> Transition:
+        reply, self.sent = _reply_in(action), {}
+        if reply is not None and self._last and not self._ended and (call := self._toolbox.call_in(reply)):
+            seen, info = replace(self._last, tools=self._manual), self._info(Result(self._last, Report(), None))
+            try:
+                output, reward, used = await asyncio.to_thread(self._toolbox.use, call, reply)
+            except EnvError as error:
+                self._ended = True
+                return seen, 0.0, False, True, info | self._toolbox.counts | {"env_error": str(error)}
+            return replace(seen, tool_output=output), reward, False, False, info | used
+        seen, reward, terminated, truncated, info = await super().step(action)
+        if reply is not None:
+            info["error"] = "That calls no tool that you have, or no use is left. Act on the page."
+        return replace(seen, tools=self._manual), reward, terminated, truncated, info | self._toolbox.counts
+
+    async def fork(self) -> AsyncWebEnv:
+        raise WeblicaError("An environment with tools cannot be forked, since they would act twice. Reset another.")
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+        finally:
+            await asyncio.to_thread(self._toolbox.close)
+
+
+def _reply_in(action: object) -> str | None:
+    try:
+        return said.text if isinstance(said := parse_reply(action), Say) else None
+    except ActionError:
+        return None
