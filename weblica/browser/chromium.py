@@ -16,6 +16,7 @@ from weblica.browser.bridge import Bridge
 from weblica.browser.devtools import DevTools, Params, Session
 from weblica.browser.find import find_browser, font_digest
 from weblica.core.errors import EnvError
+from weblica.core.parallel import off_the_loop
 from weblica.core.profile import Fingerprint
 
 Kind = Literal["exact", "portable", "headed"]
@@ -159,7 +160,7 @@ class Chromium:
         await self._process.wait()
         if self._bridge:
             await self._bridge.close()
-        await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+        await off_the_loop(lambda: shutil.rmtree(self._folder, ignore_errors=True))
 
     def _on_event(self, event: str, params: Params) -> None:
         if event == "Target.attachedToTarget" and (session := params.get("session")):
