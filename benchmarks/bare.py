@@ -1,6 +1,7 @@
 """The floor: Chromium on virtual time with frame control, with no proxy and no observation but the screenshot."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,10 @@ class BareEnv:
         self._browser, self._url = browser, url
         self._context: BrowserContext | None = None
 
+    @property
+    def url(self) -> str:
+        return self._context.pages[0].url
+
     async def close_episode(self) -> None:
         if self._context:
             await self._context.close()
@@ -39,6 +44,7 @@ class BareEnv:
 
     async def step(self, click: Mapping[str, Any]) -> str:
         mouse = {"x": click["x"], "y": click["y"], "button": "left", "clickCount": 1}
+        mouse["timestamp"] = time.time() + 86_400  # a click dated before its page was loaded crashes the renderer
         await self._devtools.send("Input.dispatchMouseEvent", mouse | {"type": "mousePressed"})
         await self._devtools.send("Input.dispatchMouseEvent", mouse | {"type": "mouseReleased"})
         return await self._advance(_STEP_US)
@@ -54,4 +60,5 @@ class BareEnv:
             "frameTimeTicks": self._base_ms + (self._us + 0.4) / 1000,  # Chromium rounds down to microseconds
             "screenshot": {"format": "png", "optimizeForSpeed": True},
         }
-        return (await self._devtools.send("HeadlessExperimental.beginFrame", frame))["screenshotData"]
+        drawn = await self._devtools.send("HeadlessExperimental.beginFrame", frame)
+        return drawn.get("screenshotData") or await self._advance(_STEP_US)  # a new document was not ready yet

@@ -67,7 +67,7 @@ class Cluster:
             return cls(ours=False)
         _check_address(address)
         try:
-            ray.init(address, logging_level=logging.ERROR)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)  # Ray would print among the results
         except (OSError, RuntimeError, ValueError, ImportError) as error:
             ray.shutdown()
             raise InputError(

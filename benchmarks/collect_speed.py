@@ -1,0 +1,143 @@
+"""Steps a second with an instant policy: the collector, bare Chromium and BrowserGym, with the same clicks.
+
+Resets take time, and count as no step. Nor does `stop`. The other two get the sites' files from memory, over plain HTTP.
+"""
+
+import asyncio
+import json
+import sys
+from contextlib import AsyncExitStack
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from bare import FLAGS, BareEnv
+from playwright.async_api import async_playwright
+from usage import Meter, parts
+
+import weblica
+from weblica.agent.policy import Decision, Policy, View
+from weblica.browser.find import find_browser
+from weblica.core.actions import Click, Stop, action_json
+from weblica.core.parallel import each
+from weblica.env.runtime import cores
+from weblica.rollout.collecting import Collector
+from weblica.rollout.playing import Job, Played
+from weblica.snapshots.contents import read_body
+from weblica.snapshots.reader import Snapshot
+
+STEPS = 13
+"""As in WebGym's workload."""
+
+
+class Clicker(Policy):
+    """It clicks a random control, until `learn` has given it an episode's clicks to repeat."""
+
+    marks = True
+
+    def __init__(self) -> None:
+        self.clicks: dict[int, list[Click]] = {}
+
+    def learn(self, job: Job, played: Played) -> None:
+        self.clicks[job.policy_seed] = [turn.actions[0] for turn in played.episode.turns[:-1]]
+
+    async def act(self, view: View) -> Decision:
+        if view.steps_left == 1:
+            return Decision((Stop(),))
+        if clicks := self.clicks.get(view.seed):
+            return Decision((clicks[len(view.history)],))
+        marks = [mark for mark in view.observation.marks if mark.role != "combobox"]  # each draws its list its own way
+        mark = view.chance.choice(marks or view.observation.marks)
+        return Decision((Click(x=mark.x + mark.width // 2, y=mark.y + mark.height // 2),))
+
+
+async def serve(path: Path, stack: AsyncExitStack) -> str:
+    with Snapshot(path) as site:
+        files = {urlsplit(one.request.url).path: (one.headers, read_body(site, one.body)) for one in site.exchanges()}
+
+    async def answer(request: web.BaseRequest) -> web.Response:
+        headers, body = files.get(request.path, ((), None))
+        return web.Response(status=200 if body else 404, headers=dict(headers), body=body)
+
+    await (runner := web.ServerRunner(web.Server(answer), shutdown_timeout=0.1)).setup()
+    stack.push_async_callback(runner.cleanup)
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+
+async def in_bare(episodes: list[tuple[str, list[dict]]], idle: list) -> list[str]:
+    """Each episode has a browser to itself, so none waits to draw. Returns the paths on which they ended."""
+    ends = [""] * len(episodes)
+
+    async def one(place: int) -> None:
+        url, clicks = episodes[place]
+        await (env := BareEnv(browser := idle.pop(), url)).reset()
+        for click in clicks:
+            await env.step(click)
+        ends[place] = urlsplit(env.url).path
+        await env.close_episode()
+        idle.append(browser)
+
+    await each(range(len(episodes)), one, len(idle))
+    return ends
+
+
+async def in_browsergym(python: str, episodes: list[tuple[str, list[dict]]]) -> float:
+    """All at once, a process each. Returns steps a second, without the time that the processes take to load."""
+
+    async def one(url: str, clicks: list[dict]) -> float:
+        script = Path(__file__).with_name("browsergym_step.py")
+        command = [python, script, url, find_browser(headed=True), "1", json.dumps(clicks)]
+        process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        if not (said := (await process.communicate())[0]):
+            sys.exit("BrowserGym failed.")
+        times = json.loads(said.splitlines()[-1])
+        return len(times["step"]) / sum(times["step"] + times["reset"])
+
+    return sum(await asyncio.gather(*(one(*episode) for episode in episodes)))
+
+
+async def speed(tasks: list[weblica.Task], small: bool, workers: int | None, browsergym: str | None) -> None:
+    count, rounds, envs = (6, 1, 2 * cores()) if small else (12 * cores(), 2, 2 * cores())
+    jobs = [Job(tasks[n * len(tasks) // count], STEPS + 1, attempt=n) for n in range(count)]
+    meters: dict[str, list[Meter]] = {"bare Chromium": [], "Weblica": [], "Weblica, with marks": []}
+    async with AsyncExitStack() as stack:
+        collector = await stack.enter_async_context(Collector(policy := Clicker(), envs=envs, workers=workers))
+        first = await collector.group(jobs)
+        origins = {path: await serve(path, stack) for path in {job.task.snapshot.path for job in jobs}}
+        episodes = []
+        for job, played in zip(jobs, first, strict=True):
+            policy.learn(job, played)
+            url = origins[job.task.snapshot.path] + urlsplit(played.episode.start.url).path
+            episodes.append((url, [action_json(click) for click in policy.clicks[job.policy_seed]]))
+        playwright = await stack.enter_async_context(async_playwright())
+        browsers = [await playwright.chromium.launch(executable_path=find_browser(), args=FLAGS) for _ in range(envs)]
+        await in_bare([(url, clicks[:1]) for url, clicks in episodes[:envs]], browsers)
+        for _ in range(rounds):
+            with Meter() as meter:
+                ends = await in_bare(episodes, browsers)
+            meters["bare Chromium"].append(meter)
+            for name, policy.marks in (("Weblica", False), ("Weblica, with marks", True)):
+                with Meter() as meter:
+                    again = await collector.group(jobs)
+                meters[name].append(meter)
+                assert [one.episode for one in again] == [one.episode for one in first]
+        steps, rates = count * STEPS * rounds, {}
+        same = sum(end == urlsplit(one.seen[-1].url).path for end, one in zip(ends, first, strict=True))
+        moves = sum(a.url != b.url for one in first for a, b in zip(one.seen, one.seen[1:], strict=False))
+        print(f"{count} episodes of {STEPS} clicks, {rounds} times, {envs} at once, on {cores()} cores")
+        print(f"{moves / count / STEPS:.0%} of the clicks change the URL; {same} episodes end on the same page in both")
+        for name, some in meters.items():
+            wall, cpu = sum(meter.wall for meter in some), sum(meter.cpu for meter in some)
+            rates[name], kinds = steps / wall, parts(some[-1].kinds, 1000 * rounds / steps)
+            print(f"{name}: {rates[name]:.1f} steps/s, cores {cpu / wall / cores():.0%} busy")
+            print(f"  {1000 * cpu / steps:.0f} ms of CPU a step ({kinds})")
+        print(f"Weblica reaches {rates['Weblica'] / rates['bare Chromium']:.0%} of bare Chromium (target: 70%)")
+        png = sum(len(seen.screenshot) for one in first for seen in one.seen) / count / STEPS
+        core_minutes = 1800 * STEPS / rates["Weblica"] * cores() / 60
+        print(f"1,800 such episodes take {core_minutes:.0f} core-minutes, and send {png / 1000:.0f} kB of PNG a step")
+        if browsergym:
+            with Meter() as meter:
+                rate = await in_browsergym(browsergym, episodes[:: max(1, count // (2 * cores()))][: 2 * cores()])
+            print(f"BrowserGym: {rate:.2f} steps/s, cores {meter.busy:.0%} busy")
+            print(f"Weblica is {rates['Weblica'] / rate:.1f} times as fast (target: 10)")
