@@ -45,7 +45,7 @@ async def record_tasks(
     """Writes a snapshot for each task that is kept, and `tasks.jsonl`. Without `force`, it goes on where it stopped."""
     agent, options = as_policy(policy), options_for_tasks(options)
     listed = await asyncio.to_thread(load_tasks, tasks)
-    if not (live := [task for task in listed if not task.snapshot]):
+    if not (live := [task for task in listed if task.is_live]):
         raise InputError(f"{tasks} has no live tasks, so there is nothing to record. Give tasks that have no snapshot.")
     for task in live:
         policy_for(agent, task)

@@ -40,7 +40,7 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
     callback=_step_caps,
     help="One cap, or three for easy, medium and hard. Default: 30,50,70.",
 )
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each file, drawn by the seed.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each, drawn by the seed.")
 @click.option("--seed", type=int, default=0, help="Of the pages and the policy. 0, the default, is each recording's.")
 @click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once.")
 @click.option(
@@ -54,14 +54,16 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 def evaluate(
     tasks: tuple[str, ...], policy: str | None, agent: AgentChoice, judge: JudgeChoice, **options: Any
 ) -> None:
-    """Run an agent on task files, each a benchmark, and score it."""
+    """Run an agent on task files or text environments, each a benchmark, and score it."""
+    from weblica.env.registry import is_env_id
     from weblica.rollout.evaluating import evaluate_async
 
     served = served_agent(policy, agent)
     judging = own_judge(served, judge) if served else judge.configured()
     with progress() as say:
         result = run(evaluate_async(tasks, served or policy or "", judge=judging, progress=say, **options))
-    if served and 2 * result.format_errors > result.mean_steps * result.episodes:
+    is_web = any(not is_env_id(name) for name in tasks)
+    if served and is_web and 2 * result.format_errors > result.mean_steps * result.episodes:
         result.notes.append("Most replies could not be parsed. Check that --dialect is the one that the model knows.")
     if served and result.judged and not judge.model.given:
         result.notes.append(f"{result.judge} judged its own episodes where checks could not. See --judge-model.")
@@ -77,7 +79,7 @@ def evaluate(
 @click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once. Default: cores + 1.")
 @reports
 def rerun(folder: str, task_ids: tuple[str, ...], envs: int | None) -> None:
-    """Play a run's episodes again, and compare the pixels."""
+    """Play a run's episodes again, and compare the pixels or the text."""
     from weblica.rollout.rerunning import rerun_async
 
     with progress() as say:
@@ -109,4 +111,4 @@ def _rerun_lines(result: "Rerun") -> Iterator[str]:
         yield f"... and {len(result.differences) - _DIFFERENCES_SHOWN} more; --json lists them all."
     yield from result.notes
     skipped = f" {result.skipped} that were live or never began cannot be run again." if result.skipped else ""
-    yield f"{result.identical_episodes} of {count(result.episodes, 'episode')} repeat to the pixel.{skipped}"
+    yield f"{result.identical_episodes} of {count(result.episodes, 'episode')} repeat exactly.{skipped}"

@@ -14,6 +14,8 @@ _MOST_ROWS = 16
 def score_lines(total: "Score", by: "Breakdown") -> Iterator[str]:
     """A grouping with one member would only repeat the total."""
     groups = {name: scores for name, scores in vars(by).items() if len(scores) > 1}
+    if by.site.keys() == by.benchmark.keys():  # as with text environments, whose ids are both
+        groups.pop("site", None)
     shown = {name: scores for name, scores in groups.items() if len(scores) <= _MOST_ROWS or name != "site"}
     width = max((min(40, len(label)) + 2 for scores in shown.values() for label in scores), default=3)
     yield f"{'':{width}}  success  95% interval  episodes  env errors  unjudged  steps"

@@ -95,7 +95,7 @@ def find_entry(id: str) -> Entry:
         family = entries[f"{stem}*"]
         return replace(family, id=stem + source, options={**family.options, "source": source})
     close = get_close_matches(id, [known for known in entries if not known.endswith("*")], 1, 0.8)
-    hint = f"Did you mean {close[0]}? " if close else ""
+    hint = f"Did you mean {close[0]}? " if close else "One of gem-llm's own is written gem:ID. "
     raise InputError(f"There is no environment {id!r:.80}. {hint}`weblica envs` lists them.")
 
 

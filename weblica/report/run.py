@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from weblica.core.episode import Episode
@@ -23,6 +24,7 @@ from weblica.rollout.store import Run
 OUTCOMES = {"success": "success", "failure": "failure", "env_error": "environment error", "unjudged": "unjudged"}
 _PROGRESS_EVERY = 1000
 _ANSWER_IN_LIST = 100
+_PROBLEM_IN_LIST = 140
 
 
 class _Side:
@@ -131,7 +133,7 @@ def _task_entry(benchmark: str, task: Task) -> dict[str, Any]:
     return {
         "benchmark": benchmark,
         "id": task.id,
-        "instruction": task.instruction,
+        "instruction": shorten(task.instruction, _PROBLEM_IN_LIST, placeholder=" …") if task.env else task.instruction,
         "skill": task.skills,
         "difficulty": task.band or "unknown",
         "site": task.site,
@@ -145,7 +147,7 @@ def _episode_entry(episode: Episode) -> dict[str, Any]:
         "write refused": episode.write_refused,
         "out of steps": episode.ending == "step_limit",
         "format error": episode.format_errors,
-        "action failed": any(turn.actions and turn.error for turn in episode.turns),
+        "action failed": any(turn.error and not turn.is_unparsed for turn in episode.turns),
         "blocked": episode.verdict.blocked,
         "judge disagrees": opinion not in (None, episode.verdict.reward),
     }
@@ -161,10 +163,13 @@ def _episode_entry(episode: Episode) -> dict[str, Any]:
 
 def _episode_html(run: Run, episode: Episode, annex: Annex, in_place: bool) -> str:
     """After the first screen, an address on the same site is given as its path, which a small frame has room for."""
+    if episode.start and run.task_of(episode).env:
+        texts = [seen.text for seen in run.stored_observations(episode)]
+        return fragment("episode.html", episode=episode, texts=texts, outcomes=OUTCOMES)
     frames, site = [], "/".join(episode.start.url.split("/")[:3]) if episode.start else ""
     for place, (screen, turn) in enumerate(zip(episode.screens, [*episode.turns, None], strict=False)):
         picture = annex.picture(run.screen_path(screen.hash), in_place)
         url = screen.url.removeprefix(site) if place and screen.url.startswith(f"{site}/") else screen.url
         drawn = drawings(turn.actions, turn.points, picture) if turn and picture else []
         frames.append((screen, url, picture, turn, drawn))
-    return fragment("episode.html", episode=episode, frames=frames, outcomes=OUTCOMES)
+    return fragment("episode.html", episode=episode, frames=frames, texts=[], outcomes=OUTCOMES)

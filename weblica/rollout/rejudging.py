@@ -52,6 +52,8 @@ async def rejudge_async(path: StrPath, judge: Judge, *, progress: Progress = qui
         run = stack.enter_context(Run(path))
         stack.enter_context(owning(run.path))
         before = [episode for episode in run.episodes() if _can_be_judged(run, episode)]
+        if all(task.env for task in run.tasks.values()):
+            raise InputError(f"{path} is of text environments, which need no judge. See `weblica view {path}`.")
         if not before:
             raise InputError(f"{path} has no finished episode to judge. Go on with `weblica eval` and -o {path}.")
         await stack.enter_async_context(judge)
@@ -201,4 +203,5 @@ def _is_checked(episode: Episode) -> bool:
 
 def _can_be_judged(run: Run, episode: Episode) -> bool:
     """A blocked episode of a task with checks has no verdict of theirs to compare with, and its score stays."""
-    return episode.is_finished and (_is_checked(episode) or not run.task_of(episode).checks)
+    task = run.task_of(episode)
+    return episode.is_finished and not task.env and (_is_checked(episode) or not task.checks)

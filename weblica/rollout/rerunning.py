@@ -13,6 +13,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.core.task import Task
 from weblica.env.making import make_async
 from weblica.env.runtime import Runtime, cores
+from weblica.env.text.tasks import require_harmless
 from weblica.rollout.playing import NO_LIMIT, take
 from weblica.rollout.store import Run
 
@@ -60,7 +61,7 @@ async def rerun_async(
             raise InputError(f"{path} has no episode of the task {min(unknown)}. See `weblica view {path}` for ids.")
         chosen = [episode for episode in every if not wanted or episode.task_id in wanted]
         if not (episodes := [one for one in chosen if one.start and (one.digest or run.task_of(one).env)]):
-            raise InputError(f"{path} has no episode on a snapshot or in a text environment, and only those repeat.")
+            raise InputError(f"{path} has no episode on a snapshot or in text, and only those can be run again.")
         found: dict[tuple[str, str, int], Difference | None] = {}
         notes = set[str]()
 
@@ -94,6 +95,8 @@ async def observations(run: Run, episode: Episode, *, text: bool = False, marks:
 
 
 async def _replay(task: Task, episode: Episode, marks: bool = False) -> _Replay:
+    if task.env:
+        require_harmless(task.env)
     async with make_async(task, marks=marks, max_steps=NO_LIMIT) as env:
         try:
             first, info = await env.reset(seed=episode.seed)

@@ -14,6 +14,7 @@ from typing import Any
 from weblica.agent.demonstrating import Demonstration, written
 from weblica.agent.policy import Decision, Past, View
 from weblica.agent.prompting import CHAT_DIALECTS, Prompting, Said
+from weblica.core.actions import Say
 from weblica.core.episode import Episode, Turn, screen_hash
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.files import StrPath, fresh_path
@@ -143,6 +144,8 @@ class _Export:
         return [Past(before, self._decision(turn, before), turn.error) for before, turn in steps]
 
     def _decision(self, turn: Turn, before: Observation) -> Decision:
+        if before.is_text:
+            return Decision(turn.actions, "".join(action.text for action in turn.actions if isinstance(action, Say)))
         if not self.result.rewritten:
             return Decision(turn.actions, turn.reply)
         if len(turn.actions) > 1:
@@ -165,7 +168,7 @@ class _Export:
     def _add(self, episode: Episode, steps: Sequence[Past]) -> None:
         instruction, result = self.run.task_of(episode).instruction, self.result
         seen = [past.observation for past in steps]
-        kept = set(kept_steps([(one.screenshot, self.prompting.text and one.text) for one in seen]))
+        kept = set(kept_steps([(one.screenshot, (self.prompting.text or one.is_text) and one.text) for one in seen]))
         result.episodes += 1
         for step, past in enumerate(steps):
             if past.error:

@@ -57,7 +57,7 @@ def _essence(task: Task) -> bytes:
     asked = " ".join(unicodedata.normalize("NFC", task.instruction).casefold().split())
     page = re.sub(r"^https?://[^/]*|/$", "", task.url or "")
     place = task.snapshot and (task.snapshot.digest or task.snapshot.path)
-    parts = asked, task.site if task.url and task.url[0] != "/" else "", page, place, task.clock
+    parts = asked, task.site if task.url and task.url[0] != "/" else "", page, place, task.clock, task.env
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
 
 

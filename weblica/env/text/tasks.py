@@ -64,6 +64,12 @@ def checked_ref(ref: EnvRef) -> dict[str, Any]:
     return options
 
 
+def require_harmless(ref: EnvRef) -> None:
+    """For a task that was read from a file. Some of gem-llm's scorers evaluate a reply, in this process."""
+    if (id_ := find_entry(ref.id).id).startswith("gem:") and not id_.startswith("gem:game:"):
+        raise InputError(f"{id_} may run a reply as code, so no file may ask for it. Give the id to `weblica eval`.")
+
+
 def solution_of(ref: EnvRef) -> list[str]:
     """The replies of the environment's scripted solver."""
     replies: list[str] = []

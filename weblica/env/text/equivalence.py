@@ -1,0 +1,71 @@
+"""Asks math-verify, in a process of its own: its time limits are signals, which work only in a main thread."""
+
+import atexit
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from weblica.core.errors import EnvError
+
+SECONDS = 20.0
+"""An answer that takes longer to compare, such as a tower of powers, is wrong."""
+
+_SCRIPT = Path(__file__).parent / "scripts" / "verify_math.py"
+
+
+def is_equivalent(given: str, expected: str) -> bool:
+    if given == expected or all(re.fullmatch(r"0|-?[1-9][0-9]*", answer) for answer in (given, expected)):
+        return given == expected
+    return _verifier(os.getpid()).ask(given, expected)
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._process: subprocess.Popen[str] | None = None
+        atexit.register(self._stop)
+
+    def ask(self, given: str, expected: str) -> bool:
+        with self._turn:
+            said = ""
+            try:
+                process = self._process if self._process and self._process.poll() is None else self._start()
+                assert process.stdin and process.stdout
+                print(json.dumps([given, expected, SECONDS]), file=process.stdin, flush=True)
+                said = process.stdout.readline()
+            finally:
+                if not said:
+                    self._stop()
+            return said == "True\n"
+
+    def _start(self) -> subprocess.Popen[str]:
+        self._stop()
+        self._process = process = subprocess.Popen(
+            [sys.executable, "-P", _SCRIPT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,
+        )
+        if not (process.stdout and process.stdout.readline()):
+            raise EnvError("math-verify does not start. See why with `python -c 'import math_verify'`.")
+        return process
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(BrokenPipeError), process:
+                process.kill()
+
+
+@cache
+def _verifier(pid: int) -> _Verifier:
+    """A forked child gets its own."""
+    return _Verifier()

@@ -1,0 +1,31 @@
+"""What `weblica envs` shows."""
+
+from weblica.core.errors import InputError
+from weblica.env.registry import Entry, registered
+from weblica.env.text.reasoning import generator_names
+
+_FAMILIES = {
+    "math:*": "a JSON Lines file, or OWNER/NAME on Hugging Face",
+    "qa:*": "a JSON Lines file, or OWNER/NAME on Hugging Face",
+    "rg:*": "a generator of reasoning-gym; `weblica envs rg` lists them",
+}
+
+
+def list_envs(family: str | None = None) -> list[dict[str, str]]:
+    """Each `id`, and `about` it. A `*` stands for a name of the user's."""
+    wanted, entries = (family or "").lower().rstrip(":*"), registered()
+    families = list(dict.fromkeys(map(_family, entries)))
+    if wanted == "rg":
+        return [{"id": f"rg:{name}", "about": ""} for name in generator_names()]
+    if wanted and wanted not in families:
+        raise InputError(f"There is no family {wanted!r:.40}. Give one of {', '.join(families)}.")
+    shown = [entry for each in ([wanted] if wanted else families) for entry in entries if _family(entry) == each]
+    return [{"id": entry.id, "about": _about(entry)} for entry in shown]
+
+
+def _family(entry: Entry) -> str:
+    return entry.id.partition(":")[0].lower()
+
+
+def _about(entry: Entry) -> str:
+    return _FAMILIES.get(entry.id) or ",".join(f"{name}={value}" for name, value in entry.options.items())

@@ -1,0 +1,105 @@
+"""What a model is shown of an episode so far. A bare environment shows the last observation only."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from weblica.env.text.base import TextEnv, TextTransition
+from weblica.env.text.game import MOST_TURNS, within
+
+Message = dict[str, str]
+
+_ASK = "Summarise this record of a task for whoever goes on with it. Keep every fact that they need, and be brief.\n\n"
+
+
+class _History(TextEnv):
+    """`info["messages"]` has what is shown as chat messages. The first observation has the rules, and always stays."""
+
+    def __init__(self, env: TextEnv, window: int | None) -> None:
+        super().__init__()
+        self.env, self.max_turns = env, env.max_turns
+        self._window = None if window is None else within("window", window, 1, MOST_TURNS)
+        self._first, self._turns = "", list[tuple[str, str]]()
+
+    @abstractmethod
+    def render(self, messages: list[Message]) -> str: ...
+
+    def reset(self, *, seed: int | None = None) -> tuple[str, dict[str, Any]]:
+        self._first, info = self.env.reset(seed=seed)
+        self._turns = []
+        return self._shown(info)
+
+    def begin(self) -> tuple[str, dict[str, Any]]:
+        return self.reset()
+
+    def step(self, action: str) -> TextTransition:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._turns.append((action, observation))
+        if self._window and len(self._turns) > self._window:
+            self._shorten(self._window, terminated or truncated)
+        shown, info = self._shown(info)
+        return shown, reward, terminated, truncated, info
+
+    def solve(self) -> str:
+        return self.env.solve()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _shorten(self, window: int, is_over: bool) -> None:
+        del self._turns[:-window]
+
+    def _opening(self) -> str:
+        return self._first
+
+    def _shown(self, info: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        messages = [{"role": "user", "content": self._opening()}]
+        for reply, observation in self._turns:
+            messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": observation}]
+        return self.render(messages), info | {"messages": messages}
+
+
+class Concat(_History):
+    """The observations, a line apart, and with `actions` the replies between them. `window` keeps so many turns."""
+
+    def __init__(self, env: TextEnv, *, actions: bool = False, window: int | None = None) -> None:
+        super().__init__(env, window)
+        self._actions = actions
+
+    def render(self, messages: list[Message]) -> str:
+        return "\n".join(message["content"] for message in messages if self._actions or message["role"] == "user")
+
+
+class Chat(_History):
+    """The history through a tokenizer's chat template, ready for the next reply."""
+
+    def __init__(self, env: TextEnv, tokenizer: Any, *, window: int | None = None) -> None:
+        super().__init__(env, window)
+        self._tokenizer = tokenizer
+
+    def render(self, messages: list[Message]) -> str:
+        return str(self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+
+
+class Summarized(Concat):
+    """Whenever there are more than `window` turns, a model sums up all but the last, with its summary before.
+
+    `model` takes a prompt and returns a reply.
+    """
+
+    def __init__(self, env: TextEnv, model: Callable[[str], str], *, window: int = 4) -> None:
+        super().__init__(env, actions=True, window=window)
+        self._model, self._summary = model, ""
+
+    def reset(self, *, seed: int | None = None) -> tuple[str, dict[str, Any]]:
+        self._summary = ""
+        return super().reset(seed=seed)
+
+    def _shorten(self, window: int, is_over: bool) -> None:
+        if not is_over:
+            record = [self._opening(), *(text for turn in self._turns[:-1] for text in turn)]
+            self._summary = self._model(_ASK + "\n".join(record)).strip()
+            del self._turns[:-1]
+
+    def _opening(self) -> str:
+        return f"{self._first}\nSo far: {self._summary}" if self._summary else self._first
