@@ -13,6 +13,7 @@ from weblica.cli.common import count, progress, report, reports, run, usage_line
 from weblica.cli.guards import guard_options
 from weblica.cli.judging import JudgeChoice, judge_options
 from weblica.cli.scores import score_lines
+from weblica.cli.tools import tool_options
 
 if TYPE_CHECKING:
     from weblica.llm import Usage
@@ -50,6 +51,7 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 @agent_options
 @judge_options
 @guard_options
+@tool_options
 @reports
 def evaluate(
     tasks: tuple[str, ...], policy: str | None, agent: AgentChoice, judge: JudgeChoice, **options: Any
@@ -110,5 +112,5 @@ def _rerun_lines(result: "Rerun") -> Iterator[str]:
     if len(result.differences) > _DIFFERENCES_SHOWN:
         yield f"... and {len(result.differences) - _DIFFERENCES_SHOWN} more; --json lists them all."
     yield from result.notes
-    skipped = f" {result.skipped} that were live or never began cannot be run again." if result.skipped else ""
+    skipped = f" {result.skipped} that were live, ran code or never began are not run again." if result.skipped else ""
     yield f"{result.identical_episodes} of {count(result.episodes, 'episode')} repeat exactly.{skipped}"

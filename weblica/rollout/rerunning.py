@@ -12,6 +12,7 @@ from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import Task
 from weblica.env.making import make_async
+from weblica.env.registry import find_entry
 from weblica.env.runtime import Runtime, cores
 from weblica.env.text.tasks import require_harmless
 from weblica.rollout.playing import NO_LIMIT, take
@@ -37,7 +38,7 @@ class Rerun:
     episodes: int
     identical_episodes: int
     skipped: int
-    """Episodes on live sites, and those whose start page never came up."""
+    """Episodes on live sites, those that would run code, and those whose start page never came up."""
     differences: list[Difference]
     notes: list[str]
 
@@ -60,8 +61,10 @@ async def rerun_async(
         if unknown := wanted - {episode.task_id for episode in every}:
             raise InputError(f"{path} has no episode of the task {min(unknown)}. See `weblica view {path}` for ids.")
         chosen = [episode for episode in every if not wanted or episode.task_id in wanted]
-        if not (episodes := [one for one in chosen if one.start and (one.digest or run.task_of(one).env)]):
-            raise InputError(f"{path} has no episode on a snapshot or in text, and only those can be run again.")
+        if not (episodes := [episode for episode in chosen if _repeats(run, episode)]):
+            raise InputError(
+                f"{path} has no episode on a snapshot or in text without tools or code, and only those can be run again."
+            )
         found: dict[tuple[str, str, int], Difference | None] = {}
         notes = set[str]()
 
@@ -82,6 +85,14 @@ async def rerun_async(
     differences = [difference for episode in episodes if (difference := found[episode.key])]
     same, skipped = len(episodes) - len(differences), len(chosen) - len(episodes)
     return Rerun(not differences, len(episodes), same, skipped, differences, sorted(notes))
+
+
+def _repeats(run: Run, episode: Episode) -> bool:
+    """No tool and no code of a stored run is ever started. A page is the same without its tools."""
+    if not (problem := run.task_of(episode).env):
+        return bool(episode.start and episode.digest)
+    runs_code = run.settings.options.get("tools") or getattr(find_entry(problem.id).load(), "runs_code", False)
+    return bool(episode.start) and not runs_code
 
 
 async def observations(run: Run, episode: Episode, *, text: bool = False, marks: bool = False) -> list[Observation]:
@@ -128,7 +139,7 @@ def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Difference
     if replay.crash:
         return Difference(*episode.key, len(replay.seen), replay.crash)
     for step, (turn, reward) in enumerate(zip(episode.turns, replay.rewards, strict=False), 1):
-        if turn.reward not in (None, reward):
+        if turn.reward not in (None, reward) and turn.tool_output is None:
             return Difference(*episode.key, step, f"the reward is now {reward:g}, not {turn.reward:g}")
     if episode.verdict.by == "checks" and bool(replay.success) != (episode.verdict.outcome == "success"):
         return Difference(*episode.key, len(episode.turns), f"the checks no longer give {episode.verdict.outcome}")

@@ -70,6 +70,8 @@ async def export_sft_async(
     file = new_file(output or fresh_path("sft", ".jsonl"))
     folder = new_file(file.with_name(f"{file.stem}-images"))
     with Run(path) as run:
+        if run.settings.options.get("tools") and not all(task.env for task in run.tasks.values()):
+            raise InputError(f"{path} gave tools to a web agent, and such prompts are not stored. Give another run.")
         if not (episodes := [episode for episode in run.episodes() if episode.verdict.outcome == "success"]):
             raise InputError(f"{path} has no successful episode, and only those are exported. Give another run.")
         prompting, rewritten = _prompting(run.settings.policy, dialect, text, window)

@@ -40,12 +40,12 @@ _REFUSED = {
 
 
 def arguments(disk_mb: int) -> list[str]:
-    """Programs and libraries to read, and three folders in memory to write to."""
+    """Programs and libraries to read, and a few folders in memory to write to."""
     if not (bwrap := shutil.which("bwrap")):
         raise EnvError("bubblewrap is not installed")
     words = [bwrap, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--hostname", "sandbox"]
     words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
-    for folder in (SCRATCH, "/tmp", "/dev/shm"):
+    for folder in (SCRATCH, "/tmp", "/dev/shm", "/run"):
         words += ["--perms", "1777", "--size", str(disk_mb << 20), "--tmpfs", folder]
     for path in (shown := sorted(set(_software()))):
         words += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]  # --dir lets every user through

@@ -53,7 +53,7 @@ class CodeProblem(Problem):
             return {"question": row.get("text", row.get("prompt")), "example": listed[0], "tests": tests} | row
         return row
 
-    @field_validator("tests", mode="plain")
+    @field_validator("tests", mode="before")
     @classmethod
     def _read(cls, tests: Any) -> Cases | str:
         with suppress(TypeError, ValueError):

@@ -35,7 +35,7 @@ class Limits:
     """Threads count too."""
     output_bytes: int = 1 << 20
     disk_mb: int = 64
-    """For each of the scratch folder, /tmp and /dev/shm."""
+    """For each folder that can be written to."""
 
 
 @dataclass(frozen=True)

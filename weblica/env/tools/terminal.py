@@ -19,7 +19,7 @@ class TerminalProblem(Problem):
 
     setup: str = ""
     check: str = Field(pattern=r"\S")
-    """It passes if every command in it does. The model's answer is in $ANSWER."""
+    """It runs with `set -e`, and passes with status 0. The model's answer is in $ANSWER."""
     solution: str | None = None
     """What it prints is its answer."""
 

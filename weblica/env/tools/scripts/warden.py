@@ -18,6 +18,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+INBOX = "/run"  # apart from /tmp, so that a command that fills that does not keep the next from its input
 NOBODY = 65534
 PR_SET_DUMPABLE = 4
 LOOK_EVERY_S = 0.02
@@ -41,7 +42,7 @@ def serve() -> None:
 
 def run(command: list[str], stdin: str) -> dict[str, Any]:
     try:
-        with tempfile.TemporaryFile() as given:
+        with tempfile.TemporaryFile(dir=INBOX if CONFINED else None) as given:
             given.write(stdin.encode(errors="replace"))
             given.seek(0)
             pipe = subprocess.PIPE
