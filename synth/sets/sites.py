@@ -93,7 +93,7 @@ def sites_of(tasks: Sequence[Task], must_know: bool = False) -> list[str]:
                 raise InputError(f"Only its snapshot tells which site a task is on. {error}") from None
             return reference.path.stem
 
-    return [_host(task.url or "") or (recorded(task.snapshot) if task.snapshot else "") for task in tasks]
+    return [_host(task.url or "") or (recorded(task.snapshot) if task.snapshot else task.site) for task in tasks]
 
 
 def _host(url: str) -> str:
@@ -101,7 +101,7 @@ def _host(url: str) -> str:
 
 
 def _scoring(task: Task) -> str:
-    if task.checks:
+    if task.is_checked:
         return "checks"
     aids = [name for name, given in (("rubric", task.rubric), ("reference", task.reference)) if given]
     return f"judge with {' and '.join(aids)}" if aids else "judge"

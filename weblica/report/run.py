@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from textwrap import shorten
 from typing import Any
 
 from weblica.core.episode import Episode
@@ -130,10 +129,12 @@ def _listed(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list[di
 
 
 def _task_entry(benchmark: str, task: Task) -> dict[str, Any]:
+    """A text environment's instruction is its whole first observation, which each episode shows anyway."""
+    is_cut = task.env and len(task.instruction) > _PROBLEM_IN_LIST
     return {
         "benchmark": benchmark,
         "id": task.id,
-        "instruction": shorten(task.instruction, _PROBLEM_IN_LIST, placeholder=" …") if task.env else task.instruction,
+        "instruction": f"{task.instruction[:_PROBLEM_IN_LIST]}…" if is_cut else task.instruction,
         "skill": task.skills,
         "difficulty": task.band or "unknown",
         "site": task.site,

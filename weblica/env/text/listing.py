@@ -5,8 +5,8 @@ from weblica.env.registry import Entry, registered
 from weblica.env.text.reasoning import generator_names
 
 _FAMILIES = {
-    "math:*": "a JSON Lines file, or OWNER/NAME on Hugging Face",
-    "qa:*": "a JSON Lines file, or OWNER/NAME on Hugging Face",
+    **dict.fromkeys(("math:*", "qa:*", "code:*", "terminal:*"), "a JSON Lines file, or OWNER/NAME on Hugging Face"),
+    "gem:*": "any id of an installed gem-llm, as in gem:game:Hangman-v0-easy",
     "rg:*": "a generator of reasoning-gym; `weblica envs rg` lists them",
 }
 
