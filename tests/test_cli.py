@@ -142,6 +142,7 @@ def test_a_missing_browser_names_the_remedy(snapshot, folder):
 def test_doctor_finds_exact_mode():
     done = invoke("doctor", "--json")
     assert done.exit_code == 0 and json.loads(done.stdout)["ok"] and json.loads(done.stdout)["exact"]
+    assert {one["name"]: one["ok"] for one in json.loads(done.stdout)["findings"]}["sandbox"]
 
 
 def rezipped(source, change):
