@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from weblica.tasks.files import save_tasks as save_tasks
     from weblica.workflows.sharing import pull as pull
     from weblica.workflows.sharing import push as push
+    from weblica.workflows.training import load_policy as load_policy
+    from weblica.workflows.training import train_policy as train_policy
 
 _HOMES = {
     "AsyncVecEnv": "env.vector",
@@ -69,6 +71,7 @@ _HOMES = {
     "evaluate": "rollout.blocking",
     "export": "snapshots.exporting",
     "import_archives": "snapshots.importing",
+    "load_policy": "workflows.training",
     "load_tasks": "tasks.files",
     "make": "env.making",
     "make_async": "env.making",
@@ -81,6 +84,7 @@ _HOMES = {
     "register": "env.registry",
     "save_tasks": "tasks.files",
     "synthesize": "synth.blocking",
+    "train_policy": "workflows.training",
     "verify": "snapshots.verifying",
 }
 __all__ = [*_HOMES, "actions"]  # noqa: PLE0604

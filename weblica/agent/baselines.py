@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
+from weblica.agent.overlap import Overlap
 from weblica.agent.policy import Act, Decision, FunctionPolicy, Policy, View
 from weblica.core.actions import Action, Click, Say, Scroll, Stop
 from weblica.core.errors import InputError
@@ -90,7 +91,7 @@ def as_policy(given: str | Policy | Act) -> Policy:
 
 
 def _named(name: str) -> object:
-    baselines = {"solution": Solution, "random": Random, "idle": Idle}
+    baselines = {"solution": Solution, "random": Random, "overlap": Overlap, "idle": Idle}
     if ":" not in name:
         if name.lower() not in baselines:
             raise InputError(f"There is no policy {name!r}. Give {', '.join(baselines)}, or your own as module:name.")

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from weblica.cli.models import ModelChoice, model_options
+from weblica.core.progress import Progress
 
 if TYPE_CHECKING:
     from weblica.agent import ModelAgent
+    from weblica.agent.policy import Policy
 
 _Command = Callable[..., None]
 
@@ -41,13 +43,25 @@ class AgentChoice:
     def given(self) -> bool:
         return self.model.given or bool(self.options)
 
+    @property
+    def is_local(self) -> bool:
+        """It names a hub's model or a folder, and no server."""
+        name, served = self.model.name or "", self.model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()
+        return (not served and "/" in name) or (not self.model.base_url and os.path.isdir(name))
+
+    def local(self, progress: Progress) -> "Policy":
+        from weblica.workflows.training import load_policy
+
+        progress(f"Loading {self.model.name}")
+        return load_policy(self.model.name or "", **self.options)
+
     def required(self) -> "ModelAgent":
         """The agent, to be entered with `async with`."""
         from weblica.agent import ModelAgent
         from weblica.core.errors import InputError
 
-        name, served = self.model.name or "", self.model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()
-        if not served and ("/" in name or os.path.exists(name)):
+        if self.is_local:
+            name = self.model.name
             raise InputError(
                 f"{name} needs a server. Start one, as with `vllm serve {name}` or `llama-server`, "
                 "and add its address, as in --base-url http://localhost:8000/v1."

@@ -13,6 +13,7 @@ from weblica.cli.common import count, progress, report, reports, run, usage_line
 from weblica.cli.guards import guard_options
 from weblica.cli.judging import JudgeChoice, judge_options
 from weblica.cli.scores import score_lines
+from weblica.cli.spreading import worker_options
 from weblica.cli.tools import tool_options
 
 if TYPE_CHECKING:
@@ -33,7 +34,9 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 @click.command("eval")
 @click.argument("tasks", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="RUN", help="The run's folder. Name it again to go on after a stop.")
-@click.option("--policy", metavar="NAME", help="Instead of a model: solution, random, idle, or your own module:name.")
+@click.option(
+    "--policy", metavar="NAME", help="Instead of a model: solution, random, overlap, idle, or your own module:name."
+)
 @click.option("--attempts", type=click.IntRange(min=1), default=1, help="Episodes for each task, for pass@k.")
 @click.option(
     "--max-steps",
@@ -43,11 +46,7 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 )
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each, drawn by the seed.")
 @click.option("--seed", type=int, default=0, help="Of the pages and the policy. 0, the default, is each recording's.")
-@click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once.")
-@click.option(
-    "--workers", type=click.IntRange(min=0), metavar="N", help="Processes that hold the browsers; 0 is this one."
-)
-@click.option("--ray", metavar="ADDRESS", help="Run the browsers on this Ray cluster: HOST:PORT, or auto.")
+@worker_options
 @agent_options
 @judge_options
 @guard_options
@@ -60,10 +59,12 @@ def evaluate(
     from weblica.env.registry import is_env_id
     from weblica.rollout.evaluating import evaluate_async
 
-    served = served_agent(policy, agent)
+    served = None if agent.is_local and not policy else served_agent(policy, agent)
     judging = own_judge(served, judge) if served else judge.configured()
     with progress() as say:
-        result = run(evaluate_async(tasks, served or policy or "", judge=judging, progress=say, **options))
+        result = run(
+            evaluate_async(tasks, served or policy or agent.local(say), judge=judging, progress=say, **options)
+        )
     is_web = any(not is_env_id(name) for name in tasks)
     if served and is_web and 2 * result.format_errors > result.mean_steps * result.episodes:
         result.notes.append("Most replies could not be parsed. Check that --dialect is the one that the model knows.")

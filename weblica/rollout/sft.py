@@ -11,21 +11,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from weblica.agent.demonstrating import Demonstration, written
-from weblica.agent.policy import Decision, Past, View
+from weblica.agent.policy import Past, View
 from weblica.agent.prompting import CHAT_DIALECTS, Prompting, Said
-from weblica.core.actions import Say
-from weblica.core.episode import Episode, Turn, screen_hash
+from weblica.core.episode import Episode, screen_hash
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.files import StrPath, fresh_path
-from weblica.core.observation import Observation
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
-from weblica.env.making import make_async
 from weblica.env.runtime import Runtime, cores
 from weblica.rollout.chat_rows import FORMS, Form
 from weblica.rollout.playing import NO_LIMIT
-from weblica.rollout.rerunning import observations
+from weblica.rollout.retracing import spoke_so, steps_of
 from weblica.rollout.store import Run
 from weblica.tasks.files import new_file
 
@@ -98,11 +94,11 @@ def _prompting(
     own = {name: policy[name] for name in _SETTINGS if spoke and name in policy}
     given: dict[str, Any] = {"dialect": dialect, "text": text, "window": window}
     try:
-        then = Prompting(**own)
+        Prompting(**own)
     except TypeError:
         raise InputError("The run's settings are damaged. Copy it again.") from None
     now = Prompting(**own | {name: value for name, value in given.items() if value is not None})
-    rewritten = not spoke or now.speech.text != then.text or now.dialect != then.dialect
+    rewritten = not spoke_so(policy, now)
     return replace(now, memory=now.memory and not rewritten), rewritten
 
 
@@ -122,7 +118,7 @@ class _Export:
         async def one(place: int) -> None:
             episode = episodes[place]
             try:
-                steps: Sequence[Past] | str = await self._steps(episode)
+                steps: Sequence[Past] | str = await steps_of(self.run, episode, self.prompting)
             except (ActionError, EnvError) as error:
                 steps = str(error).rstrip(".")
             if place:
@@ -137,35 +133,6 @@ class _Export:
 
         async with Runtime.shared():
             await each(range(len(episodes)), one, cores() + 1)
-
-    async def _steps(self, episode: Episode) -> Sequence[Past]:
-        if self.result.rewritten and episode.digest:
-            return await self._demonstrated(episode)
-        seen = await observations(self.run, episode, text=self.prompting.text, marks=self.prompting.text)
-        steps = zip(seen, episode.turns, strict=False)
-        return [Past(before, self._decision(turn, before), turn.error) for before, turn in steps]
-
-    def _decision(self, turn: Turn, before: Observation) -> Decision:
-        if before.is_text:
-            return Decision(turn.actions, "".join(action.text for action in turn.actions if isinstance(action, Say)))
-        if not self.result.rewritten:
-            return Decision(turn.actions, turn.reply)
-        if len(turn.actions) > 1:
-            raise ActionError("a step on a live site has several actions, and a reply holds one")
-        return Decision(turn.actions, written(self.prompting, turn.actions[0], before) if turn.actions else "")
-
-    async def _demonstrated(self, episode: Episode) -> Sequence[Past]:
-        task = self.run.task_of(episode)
-        async with make_async(task, marks=True, max_steps=NO_LIMIT) as env:
-            first, _ = await env.reset(seed=episode.seed)
-            shown = Demonstration(env, self.prompting, View(task.instruction, first, (), NO_LIMIT, 0))
-            for turn in episode.turns:
-                for action in turn.actions[:-1] if turn.error else turn.actions:
-                    await shown.do(action)
-        same_end = shown.view.observation.url[:2000] == episode.screens[-1].url
-        if not (shown.info.get("success") if task.checks else same_end):
-            raise ActionError("done as a model would do them, its actions do not solve the task")
-        return shown.view.history
 
     def _add(self, episode: Episode, steps: Sequence[Past]) -> None:
         instruction, result = self.run.task_of(episode).instruction, self.result

@@ -1,0 +1,91 @@
+"""A checkpoint: the weights as peft or transformers saves them, how to prompt them, and what it takes to go on."""
+
+import pickle
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ValidationError
+
+from weblica.core.errors import InputError
+from weblica.core.files import read_json
+from weblica.train.configuring import TRAINING_VERSION
+from weblica.train.dispatching import Position
+from weblica.train.learner import Learner
+from weblica.train.model.encoding import Encoder
+from weblica.train.samples import Prompt, Sample
+from weblica.train.settings import AgentSettings, Settings
+
+CARD, _STATE = "weblica.json", "state.pt"
+
+
+class Card(BaseModel):
+    version: int = TRAINING_VERSION
+    model: str
+    """The one that training began with."""
+    step: int
+    agent: AgentSettings
+    temperature: float
+
+
+@dataclass
+class Standing:
+    """Where a run stands, besides its learner."""
+
+    position: Position
+    tasks: str
+    """Their digest."""
+    replay: list[list[Sample]]
+    seconds: float = 0
+    """Of RL."""
+    episodes: int = 0
+
+
+def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, standing: Standing) -> None:
+    learner.network.save(folder)
+    if not settings.learner.lora_rank:
+        encoder.tokenizer.save_pretrained(folder)
+    step, temperature = standing.position.version, settings.evaluation.temperature
+    card = Card(model=settings.model, step=step, agent=settings.agent, temperature=temperature)
+    (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    samples = [sample for samples in standing.replay for sample in samples]
+    state = vars(standing) | {
+        "position": asdict(standing.position),
+        "replay": [[_plain(sample) for sample in samples] for samples in standing.replay],
+        "images": {image.key: image.png for sample in samples for image in sample.prompt.images},
+        "weights": learner.network.weights(),
+        "learner": learner.state(),
+    }
+    torch.save(state, folder / _STATE)
+
+
+def restore(folder: Path, learner: Learner, encoder: Encoder) -> Standing:
+    """The state holds only tensors and plain data, so loading it runs nothing."""
+    read_card(folder)
+    try:
+        state = torch.load(folder / _STATE, "cpu", weights_only=True)
+        learner.restore(state["weights"], state["learner"])
+        images = {key: encoder.sight.image(png) for key, png in state["images"].items() if encoder.sight}
+        replay = [
+            [Sample(Prompt(ids, tuple(images[key] for key in keys)), *rest) for ids, keys, *rest in samples]
+            for samples in state["replay"]
+        ]
+        return Standing(Position(**state["position"]), state["tasks"], replay, state["seconds"], state["episodes"])
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError, EOFError, pickle.UnpicklingError):
+        raise InputError(f"{folder} is damaged. Delete it, to go on from the checkpoint before.") from None
+
+
+def read_card(folder: Path) -> Card:
+    content = read_json(folder / CARD, "checkpoint's card")
+    if isinstance(content, dict) and content.get("version", TRAINING_VERSION) != TRAINING_VERSION:
+        raise InputError(f"{folder} has a version that this Weblica does not read. Upgrade Weblica.")
+    try:
+        return Card.model_validate(content)
+    except ValidationError:
+        raise InputError(f"{folder / CARD} is damaged. Copy it again.") from None
+
+
+def _plain(sample: Sample) -> tuple[Any, ...]:
+    keys = [image.key for image in sample.prompt.images]
+    return sample.prompt.ids, keys, sample.reply, sample.logprobs, sample.version, sample.allowed

@@ -1,0 +1,44 @@
+"""A model in this process as a policy, for evaluation: a hub's, a folder's, or a training run's."""
+
+from pathlib import Path
+from typing import Any
+
+from weblica.agent.policy import Policy
+from weblica.core.errors import InputError
+from weblica.train.agent import SampledAgent, Speech
+from weblica.train.checkpoints import CARD, read_card
+from weblica.train.configuring import checked, read_preset
+from weblica.train.folder import TrainingFolder
+from weblica.train.model.fitting import require_fit, size_of
+from weblica.train.model.loading import Blueprint, find_device, find_model, load_encoder, load_network
+from weblica.train.sampling.local import LocalSampler
+from weblica.train.settings import Settings
+
+SMALL = 10**9
+"""A model with fewer weights cannot write an action, and chooses one instead."""
+
+
+def local_policy(model: str, temperature: float | None, prompting: dict[str, Any]) -> Policy:
+    folder, run = Path(model), TrainingFolder(model)
+    if run.exists:
+        if not (found := run.checkpoints()):
+            raise InputError(f"{model} has no checkpoint yet. Go on with `weblica train -o {model}`.")
+        folder = found[max(found)]
+    card = read_card(folder) if (folder / CARD).is_file() else None
+    is_adapter = bool(card) and (folder / "adapter_config.json").is_file()
+    base = find_model(card.model if card else model)
+    flat = _usual(base) | ({f"agent.{name}": value for name, value in card.agent} if card else {})
+    flat |= {f"agent.{name}": value for name, value in prompting.items()} | ({} if base.sees else {"agent.text": True})
+    settings, device = checked(flat | {"model": base.name}), find_device("")
+    require_fit(base, settings, None, device)
+    encoder, weights = load_encoder(base), find_model(str(folder)) if card and not is_adapter else base
+    network = load_network(weights, encoder, device, folder if is_adapter else None)
+    sampler = LocalSampler(network, encoder.ends, settings.sampler, settings.agent.context, settings.learner.compile)
+    usual = card.temperature if card else Settings(model=model).evaluation.temperature
+    speech, name = Speech(encoder, settings.agent), str(folder.absolute()) if card else model
+    return SampledAgent(name, speech, sampler, usual if temperature is None else temperature, settings.sampler.batch)
+
+
+def _usual(blueprint: Blueprint) -> dict[str, Any]:
+    preset = read_preset("cpu" if size_of(blueprint) < SMALL else "weblica")
+    return {name: value for name, value in preset.items() if name.startswith(("agent.", "sampler."))}

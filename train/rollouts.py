@@ -1,0 +1,64 @@
+"""Plays a group, and keeps of its episodes what the learner needs."""
+
+from collections import Counter
+from contextlib import suppress
+
+from weblica.agent.policy import Past, View
+from weblica.env.making import Options, for_snapshots
+from weblica.judge import Blocklist
+from weblica.llm import CallFailed
+from weblica.rollout.collecting import Collector
+from weblica.rollout.playing import Job, Played
+from weblica.rollout.sft import kept_steps
+from weblica.rollout.streak import Streak
+from weblica.train.agent import Speech
+from weblica.train.drawing import Curriculum
+from weblica.train.lessons import Group, Trajectory
+from weblica.train.samples import Sample
+
+_ATTEMPTS_A_SEED = 10**9
+
+
+class Rollouts:
+    """`counts` is of every episode, trained on or not."""
+
+    def __init__(self, collector: Collector, curriculum: Curriculum, speech: Speech, options: Options) -> None:
+        self._collector, self._curriculum, self._speech, self._options = collector, curriculum, speech, options
+        self._settings, self._streak = curriculum.settings, Streak("groups in a row got no verdict")
+        self.counts = Counter[str]()
+
+    async def group(self, number: int) -> Group:
+        """An episode without a verdict is counted and left out. It never becomes a reward."""
+        task, size = self._curriculum.draw(number, Blocklist().rests), self._settings.algorithm.group_size
+        first = self._settings.seed * _ATTEMPTS_A_SEED + number * size  # an attempt's number seeds its sampling
+        options, cap = self._options if task.is_live else for_snapshots(self._options), self._curriculum.step_cap(task)
+        played = await self._collector.group([Job(task, cap, attempt=first + k, options=options) for k in range(size)])
+        if group := list(filter(None, map(self._trajectory, played))):
+            self._streak.end()
+        else:
+            self._streak.add(number, played[-1].episode.verdict.reason)
+        return group
+
+    def _trajectory(self, played: Played) -> Trajectory | None:
+        episode, verdict = played.episode, played.episode.verdict
+        self.counts["blocked" if verdict.blocked else verdict.outcome] += 1
+        if verdict.blocked or not (rewards := episode.rewards):
+            return None
+        self.counts.update({"turns": len(rewards), "reward": sum(rewards)})  # type: ignore[dict-item]
+        self.counts.update({"format_errors": episode.format_errors, _kind(played): 1})
+        samples = tuple(decision.state for decision in played.decisions)
+        reads_text = self._speech.settings.text
+        kept = kept_steps([(seen.screenshot, (reads_text or seen.is_text) and seen.text) for seen in played.seen[:-1]])
+        return Trajectory(samples, tuple(rewards), verdict.outcome == "success", tuple(kept), self._final(played))
+
+    def _final(self, played: Played) -> Sample | None:
+        if self._settings.algorithm.name == "ppo" and played.episode.ending == "step_limit":
+            turns = zip(played.seen, played.decisions, played.episode.turns, strict=False)
+            history = [Past(seen, decision, turn.error) for seen, decision, turn in turns]
+            with suppress(CallFailed):
+                return Sample(self._speech.prompt(View(played.task.instruction, played.seen[-1], history, 0, 0)), ())
+        return None
+
+
+def _kind(played: Played) -> str:
+    return "text" if played.task.env else "live" if played.task.is_live else "replayed"

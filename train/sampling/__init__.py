@@ -1,0 +1,1 @@
+"""The samplers: one in this process, and a vLLM server."""

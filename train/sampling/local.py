@@ -1,0 +1,124 @@
+"""The sampler in this process. It batches whatever the episodes ask, and computes on a thread of its own."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from typing import Self, TypeVar
+
+import torch
+
+from weblica.core.errors import WeblicaError
+from weblica.train.model.network import Network
+from weblica.train.samples import Ids, Request, Sample, Sampler
+from weblica.train.sampling.engine import Draft, Engine
+from weblica.train.settings import SamplerSettings
+from weblica.train.threads import use_cores
+
+T = TypeVar("T")
+
+_CUDA_BURST = 8
+_LINGER_S = {"cpu": 0.2, "cuda": 0.005}
+"""An idle sampler waits while requests keep coming this fast. On a CPU, a small batch wastes the browsers' cores."""
+
+
+class LocalSampler(Sampler):
+    """The network is its own: give it a twin of the learner's."""
+
+    def __init__(self, network: Network, ends: Ids, settings: SamplerSettings, context: int, compiled: bool) -> None:
+        self._on_cuda = network.device.type == "cuda"
+        layers = network.layers
+        if compiled and self._on_cuda:
+            network.layers, layers = network.compiled(dynamic=True), network.compiled(dynamic=False)
+        self.engine = Engine(network, layers, ends, settings, context, _CUDA_BURST if self._on_cuda else 1)
+        self._batch, self._version, self._users = settings.batch, 0, 0
+        self._waiting: dict[Draft, asyncio.Future[Sample]] = {}
+        self._asked, self._no_replies = asyncio.Event(), asyncio.Lock()
+        self._refreshing = 0
+        self._failure: Exception | None = None
+
+    async def __aenter__(self) -> Self:
+        self._users += 1
+        if self._users == 1:
+            self._thread = ThreadPoolExecutor(1, "sampler", use_cores, (True,))
+            self._serving = asyncio.create_task(self._serve())
+            if self._on_cuda:  # now, while no learner is at work on the card
+                await self._compute(self.engine.decoder.capture)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._users -= 1
+        if not self._users:
+            self._serving.cancel()
+            await asyncio.wait([self._serving])
+            await asyncio.to_thread(self._thread.shutdown)
+
+    async def sample(self, request: Request) -> Sample:
+        if self._failure:
+            raise self._failure
+        self.engine.network.spell(request.prompt)  # a bad one fails here, alone
+        future = self._waiting[Draft(request, random.Random(request.seed))] = asyncio.get_running_loop().create_future()
+        self._asked.set()
+        return await future  # type: ignore[no-any-return]
+
+    async def refresh(self, network: Network, version: int) -> None:
+        """Replies that are under way end first, so that each comes from one version."""
+        self._refreshing += 1
+        try:
+            async with self._no_replies:
+                await self._compute(lambda: self.engine.network.load(network.trained))
+                self.engine.slots.forget()
+                self._version = version
+        finally:
+            self._refreshing -= 1
+
+    async def _serve(self) -> None:
+        running: dict[Draft, asyncio.Future[Sample]] = {}
+        try:
+            while True:
+                await self._gather()
+                async with self._no_replies:
+                    while running := self._topped_up(running):
+                        await self._compute(lambda: self.engine.advance(list(running)))
+                        self._hand_out(running)
+        except Exception as error:  # noqa: BLE001 - every episode that waits must hear of it
+            self._failure = _explained(error)
+            for future in (*running.values(), *self._waiting.values()):
+                if not future.done():
+                    future.set_exception(self._failure)
+
+    async def _gather(self) -> None:
+        while not self._waiting:
+            self._asked.clear()
+            await self._asked.wait()
+        with suppress(TimeoutError):
+            while 3 * len(self._waiting) < self._batch:
+                self._asked.clear()
+                await asyncio.wait_for(self._asked.wait(), _LINGER_S[self.engine.network.device.type])
+
+    def _topped_up(self, running: dict[Draft, asyncio.Future[Sample]]) -> dict[Draft, asyncio.Future[Sample]]:
+        running = {draft: future for draft, future in running.items() if not future.done()}
+        room = 0 if self._refreshing else self._batch - len(running)
+        if not self._on_cuda and running and all(draft.request.options for draft in running):
+            room = 0  # choices end within a few rounds, and newcomers would draw that out for ever
+        return running | {draft: self._waiting.pop(draft) for draft in list(self._waiting)[:room]}
+
+    def _hand_out(self, running: dict[Draft, asyncio.Future[Sample]]) -> None:
+        for draft, future in running.items():
+            if draft.done and not future.done():
+                reply, logprobs, allowed = tuple(draft.reply), tuple(draft.logprobs), tuple(draft.allowed)
+                future.set_result(Sample(draft.request.prompt, reply, logprobs, self._version, allowed))
+
+    async def _compute(self, work: Callable[[], T]) -> T:
+        def on_device() -> T:
+            with torch.no_grad(), torch.cuda.device(self.engine.network.device) if self._on_cuda else nullcontext():
+                return work()
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, on_device)
+
+
+def _explained(error: Exception) -> Exception:
+    if isinstance(error, torch.OutOfMemoryError):
+        return WeblicaError("The sampler ran out of memory. Lower sampler.batch or agent.context.")
+    return error

@@ -1,0 +1,180 @@
+"""Puts a training run together. Whatever can be refused is refused before any long work."""
+
+import asyncio
+import shlex
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from weblica.agent.policy import Policy
+from weblica.core.files import owning
+from weblica.core.progress import Progress
+from weblica.env.making import Options
+from weblica.judge import Judge
+from weblica.rollout.collecting import Collector
+from weblica.rollout.evaluating import Evaluated, evaluate_async
+from weblica.train import warming
+from weblica.train.agent import SampledAgent, Speech
+from weblica.train.crew import Crew, join_crew, shared_settings
+from weblica.train.drawing import Curriculum, load_curriculum
+from weblica.train.folder import Row, TrainingFolder
+from weblica.train.gradients import Gradients
+from weblica.train.learner import Learner
+from weblica.train.loop import Loop
+from weblica.train.model.encoding import Encoder
+from weblica.train.model.fitting import require_fit
+from weblica.train.model.loading import Blueprint, compute_type, find_device, find_model, load_encoder, load_network
+from weblica.train.model.network import Network
+from weblica.train.rollouts import Rollouts
+from weblica.train.samples import Sampler
+from weblica.train.sampling.local import LocalSampler
+from weblica.train.settings import Settings
+from weblica.train.threads import computing
+from weblica.train.trackers import require_trackers, trackers
+
+
+@dataclass
+class Trained:
+    run: str
+    checkpoint: str
+    model: str
+    steps: int
+    episodes: int
+    untrained: float | None
+    """Success on the held-out tasks before the warm start, if there was one."""
+    before: float | None
+    after: float | None
+    """Before and after RL."""
+    notes: list[str]
+
+
+@dataclass
+class Training:
+    folder: TrainingFolder
+    settings: Settings
+    judge: Judge | None
+    options: Options
+    ray: str | None
+    workers: int | None
+    progress: Progress
+    watch: Callable[[Row], None]
+
+    async def run(self, make_tasks: Callable[[], Awaitable[Path]]) -> Trained:
+        """`make_tasks` is called if the settings name no source."""
+        join_crew()
+        require_trackers(self.settings)
+        curriculum = await self._curriculum(self.settings) if self.settings.tasks.sources else None
+        blueprint = await asyncio.to_thread(self._checked_model)
+        speech = Speech(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
+        self.folder.path.mkdir(parents=True, exist_ok=True)
+        with owning(self.folder.path):
+            try:
+                return await self._in_folder(blueprint, speech, curriculum, make_tasks)
+            except asyncio.CancelledError as stop:
+                stop.add_note(f"To go on, run the same command with -o {shlex.quote(str(self.folder.path))}.")
+                raise
+
+    async def _in_folder(
+        self,
+        blueprint: Blueprint,
+        speech: Speech,
+        curriculum: Curriculum | None,
+        make_tasks: Callable[[], Awaitable[Path]],
+    ) -> Trained:
+        settings, own = self.settings, self.settings.sampler
+        self.progress(f"Loading {settings.model}")
+        network = await computing(partial(_network, blueprint, speech.encoder, shared_settings(settings)), False)
+        learner, sampler = Learner(network, settings), self._sampler(network, speech.encoder)
+        agent = partial(SampledAgent, settings.model, speech, sampler, at_once=settings.envs or 2 * own.batch)
+        async with AsyncExitStack() as stack:
+            stack.callback(learner.crew.dismiss)
+            policy = await stack.enter_async_context(agent(own.temperature))
+            if self.judge:
+                await stack.enter_async_context(self.judge)
+            collector = Collector(policy, self.judge, envs=policy.at_once, ray=self.ray, workers=self.workers)
+            await stack.enter_async_context(collector)
+            if not self.folder.checkpoints():
+                self.folder.store(settings)
+            if not curriculum:
+                tasks = settings.tasks.model_copy(update={"sources": (str(await make_tasks()),)})
+                curriculum = await self._curriculum(settings.model_copy(update={"tasks": tasks}))
+            track = stack.enter_context(trackers(self.folder.path, settings))
+
+            def watch(row: Row) -> None:
+                self.folder.store(settings)  # by now a checkpoint has vouched for the tasks
+                track(row)
+                self.watch(row)
+
+            rollouts = Rollouts(collector, curriculum, speech, self.options)
+            evaluate = partial(self._evaluate, curriculum, agent(settings.evaluation.temperature))
+            loop = Loop(self.folder, curriculum, speech, learner, sampler, rollouts, evaluate, self.progress, watch)
+            await loop.run()
+        return self._result(loop)
+
+    def _checked_model(self) -> Blueprint:
+        settings, blueprint = self.settings, find_model(self.settings.model)
+        if not blueprint.sees:
+            self.settings = settings.model_copy(update={"agent": settings.agent.model_copy(update={"text": True})})
+        self.folder.require_usable(self.settings)
+        device = find_device(settings.learner.device)
+        sampler = None if settings.sampler.url else find_device(settings.sampler.device or str(device))
+        require_fit(blueprint, settings, device, sampler)
+        return blueprint
+
+    async def _curriculum(self, settings: Settings) -> Curriculum:
+        curriculum = await asyncio.to_thread(load_curriculum, settings, bool(self.judge))
+        if not self.folder.checkpoints():
+            warming.require_examples(curriculum)
+        return curriculum
+
+    def _sampler(self, network: Network, encoder: Encoder) -> Sampler:
+        settings, device = self.settings, find_device(self.settings.sampler.device or str(network.device))
+        twin = network.twin(device, compute_type(device))
+        return LocalSampler(twin, encoder.ends, settings.sampler, settings.agent.context, settings.learner.compile)
+
+    async def _evaluate(self, curriculum: Curriculum, agent: Policy, place: Path) -> Evaluated:
+        caps = self.settings.tasks.max_steps if any(not task.env for task in curriculum.held_out) else None
+        return await evaluate_async(
+            curriculum.held_out,
+            agent,
+            place,
+            judge=self.judge,
+            max_steps=caps,
+            workers=self.workers,
+            ray=self.ray,
+            options=self.options,
+            progress=lambda line: self.progress(f"Held out: {line}") if line[0].isdigit() else None,
+        )
+
+    def _result(self, loop: Loop) -> Trained:
+        rows = [row for row in self.folder.rows() if row["kind"] == "evaluation"]
+        rates = {"untrained" if row["untrained"] else row["step"]: row["success_rate"] for row in rows}
+        return Trained(
+            run=str(self.folder.path),
+            checkpoint=str(self.folder.checkpoints()[loop.step]),
+            model=self.settings.model,
+            steps=loop.step,
+            episodes=loop.standing.episodes,
+            untrained=rates.get("untrained"),
+            before=rates.get(0),
+            after=rates.get(loop.step),
+            notes=[*loop.curriculum.notes, *loop.notes],
+        )
+
+
+def follow() -> None:
+    """The whole work of a process that is not the first of its launch."""
+    join_crew()
+    blueprint = find_model((settings := shared_settings(None)).model)
+    Crew(Gradients(_network(blueprint, load_encoder(blueprint), settings, ""), settings)).follow()
+
+
+def _network(blueprint: Blueprint, encoder: Encoder, settings: Settings, device: str | None = None) -> Network:
+    named = settings.learner.device if device is None else device
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        return load_network(blueprint, encoder, find_device(named), settings.learner)

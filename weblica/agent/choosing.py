@@ -1,0 +1,61 @@
+"""Prompts for a model that is too small to write an action, and picks among the valid ones instead.
+
+The prompt is a log that only grows, so each step costs the model a few new tokens. The options are not in it: they
+constrain the reply.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+from weblica.agent.options import options, plain, words
+from weblica.agent.policy import Decision, View
+from weblica.agent.prompting import Prompting, Said
+from weblica.agent.wording import screens
+from weblica.core.actions import Action, Stop
+from weblica.core.errors import ActionError
+
+_BEFORE_THE_SITE = re.compile(r" [|·–—-] ")
+
+
+@dataclass(frozen=True)
+class Choosing:
+    text: bool = True
+    """Otherwise it also sees the present screenshot."""
+    window: int = 30
+
+    def conversation(self, view: View) -> list[Said]:
+        """On the web it ends with the assistant's words, which the reply goes on from."""
+        if view.observation.is_text:
+            return Prompting(turns=self.window).conversation(view)
+        seen, log = screens(view), ""
+        for step in range(max(len(view.history) - self.window, 0), len(view.history)):
+            (before, after), past = seen[step : step + 2], view.history[step]
+            log += f'Do "{past.decision.reply}"\n'
+            if past.error or before.screenshot == after.screenshot:
+                log += "Nothing\n"
+            elif (before.url, before.title) != (after.url, after.title):
+                log += f"At {plain(_BEFORE_THE_SITE.split(after.title)[0], 6)}\n"
+        shown = (view.instruction,) if self.text else (view.instruction, view.observation.screenshot)
+        return [Said("user", shown), Said("assistant", (f'{log}Do "',))]
+
+    def replies(self, view: View) -> dict[str, Decision]:
+        """By what the model would write."""
+        closing = "" if view.observation.is_text else '"'
+        return {label + closing: Decision((action,), label) for label, action in options(view).items()}
+
+    def shorter(self, view: View) -> "Choosing | None":
+        return replace(self, window=shown // 2) if (shown := min(self.window, len(view.history))) else None
+
+
+def as_choice(view: View, action: Action) -> Decision:
+    """The option that does the same as an action whose target is a mark. Raises ActionError if there is none."""
+    found = options(view)
+    same = [label for label, option in found.items() if option == action]
+    if isinstance(action, Stop) and action.answer:
+        holding = [
+            label for label, one in found.items() if isinstance(one, Stop) and action.answer in (one.answer or "")
+        ]
+        same = sorted(same or holding, key=lambda label: -len(words(label.partition(":")[0]) & words(view.instruction)))
+    if not same:
+        raise ActionError(f"its {action.do} is not among the options")
+    return Decision((found[same[0]],), same[0])

@@ -1,0 +1,59 @@
+"""An episode's steps as a model would have had them: what it saw, and the reply for what was done."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from weblica.agent.demonstrating import Demonstration, written
+from weblica.agent.policy import Decision, Past, View
+from weblica.agent.prompting import Prompting
+from weblica.core.actions import Action, Say
+from weblica.core.episode import Episode, Turn
+from weblica.core.errors import ActionError
+from weblica.core.observation import Observation
+from weblica.core.task import Task
+from weblica.env.making import make_async
+from weblica.env.web import AsyncWebEnv
+from weblica.rollout.playing import NO_LIMIT
+from weblica.rollout.rerunning import observations
+from weblica.rollout.store import Run
+
+
+def spoke_so(policy: dict[str, Any], prompting: Prompting) -> bool:
+    """Whether a run's own replies will do. Otherwise they are written anew from the actions."""
+    return policy.get("dialect") == prompting.dialect and policy.get("text", False) == prompting.text
+
+
+async def steps_of(run: Run, episode: Episode, prompting: Prompting) -> Sequence[Past]:
+    """Raises ActionError if the dialect cannot show them."""
+    anew = not spoke_so(run.settings.policy, prompting)
+    if anew and episode.digest:
+        actions = [action for turn in episode.turns for action in (turn.actions[:-1] if turn.error else turn.actions)]
+        return await demonstrated(run.task_of(episode), episode.seed, actions, prompting, episode.screens[-1].url)
+    seen = await observations(run, episode, text=prompting.text, marks=prompting.text)
+    steps = zip(seen, episode.turns, strict=False)
+    return [Past(before, _decision(turn, before, prompting if anew else None), turn.error) for before, turn in steps]
+
+
+async def demonstrated(
+    task: Task, seed: int, actions: Iterable[Action], prompting: Prompting, last_url: str | None = None
+) -> Sequence[Past]:
+    """They must solve the task, or if it has no checks, end at `last_url`."""
+    async with make_async(task, marks=True, max_steps=NO_LIMIT) as env:
+        assert isinstance(env, AsyncWebEnv)
+        first, _ = await env.reset(seed=seed)
+        shown = Demonstration(env, prompting, View(task.instruction, first, (), NO_LIMIT, 0))
+        for action in actions:
+            await shown.do(action)
+    if not (shown.info.get("success") if task.checks else last_url in (None, shown.view.observation.url[:2000])):
+        raise ActionError("done as a model would do them, its actions do not solve the task")
+    return shown.view.history
+
+
+def _decision(turn: Turn, before: Observation, anew: Prompting | None) -> Decision:
+    if before.is_text:
+        return Decision(turn.actions, "".join(action.text for action in turn.actions if isinstance(action, Say)))
+    if not anew:
+        return Decision(turn.actions, turn.reply)
+    if len(turn.actions) > 1:
+        raise ActionError("a step on a live site has several actions, and a reply holds one")
+    return Decision(turn.actions, written(anew, turn.actions[0], before) if turn.actions else "")
