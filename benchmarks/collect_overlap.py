@@ -5,6 +5,7 @@ import heapq
 import math
 import random
 from dataclasses import dataclass
+from typing import Self
 
 from aiohttp import web
 from usage import Meter
@@ -46,7 +47,7 @@ class World(Policy):
     def __init__(self, episodes: list[Delays]) -> None:
         self.episodes = episodes
 
-    async def __aenter__(self) -> "World":
+    async def __aenter__(self) -> Self:
         self._runner = web.ServerRunner(web.Server(self._page))
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()

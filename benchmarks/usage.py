@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from contextlib import suppress
+from typing import Self
 
 import psutil
 
@@ -15,6 +16,7 @@ _KINDS = {
     "--remote-debugging-pipe": "browsers",
     "run-driver": "Playwright",
     "weblica.cache.server": "proxy",
+    "python": "Python",
 }
 
 
@@ -23,7 +25,7 @@ def by_kind(measure) -> Counter[str]:
     for process in (me, *me.children(recursive=True)):
         with suppress(psutil.Error):
             command = " ".join(process.cmdline())
-            totals[next((kind for word, kind in _KINDS.items() if word in command), "Python")] += measure(process)
+            totals[next((kind for word, kind in _KINDS.items() if word in command), "ending")] += measure(process)
     return totals
 
 
@@ -43,7 +45,7 @@ def parts(totals: Counter[str], scale: float = 1) -> str:
 class Meter:
     """Times a block. Processes must not end inside it, if `kinds` is to be right."""
 
-    def __enter__(self) -> "Meter":
+    def __enter__(self) -> Self:
         self._before, self._began = cpu_seconds(), time.perf_counter()
         return self
 

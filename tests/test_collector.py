@@ -22,7 +22,13 @@ from weblica.rollout.collecting import TRIES, Collector
 from weblica.rollout.playing import Job
 from weblica.rollout.workers import leased
 
-VICTIMS = ["--type=renderer", "--remote-debugging-pipe", "weblica.cache.server", "weblica.rollout.workers.child"]
+VICTIMS = [
+    "--type=renderer",
+    "--remote-debugging-pipe",
+    "run-driver",
+    "weblica.cache.server",
+    "weblica.rollout.workers.child",
+]
 STALLING = """
 import asyncio, sys
 async def stall(view):
@@ -62,7 +68,8 @@ class Saboteur(Policy):
 
     async def act(self, view):
         if self.victims and len(view.history) == self.step:
-            assert (victims := named(self.processes(), self.victims.pop()))
+            victims = named(self.processes(), self.victims.pop())
+            assert victims
             for victim in victims:
                 with suppress(psutil.NoSuchProcess):
                     victim.send_signal(self.signal)

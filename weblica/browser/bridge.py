@@ -21,6 +21,8 @@ class Bridge:
         self._devtools, self._root = devtools, root
         self._path: str | None = f"/{secrets.token_urlsafe()}"
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self.ended = False
+        """Playwright has hung up, or its driver has died."""
         devtools.foreign = self._forward
 
     @classmethod
@@ -60,6 +62,7 @@ class Bridge:
         try:
             await asyncio.wait([*tasks, self._devtools.reading], return_when=asyncio.FIRST_COMPLETED)
         finally:
+            self.ended = True
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

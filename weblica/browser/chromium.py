@@ -147,7 +147,7 @@ class Chromium:
 
     @property
     def alive(self) -> bool:
-        return not self.devtools.failure
+        return not self.devtools.failure and not (self._bridge and self._bridge.ended)
 
     async def close(self) -> None:
         if self.alive:

@@ -166,7 +166,7 @@ class Window:
         try:
             async with asyncio.timeout(HANG_S + 10), self.chromium.drawing:
                 await self.context.close()
-        except (PlaywrightError, TimeoutError):
+        except Exception:  # noqa: BLE001 - a dead driver raises nothing narrower
             self.chromium.suspect = True
 
     def is_navigating(self) -> bool:

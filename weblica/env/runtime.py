@@ -5,7 +5,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import ClassVar, Literal
 
 from playwright.async_api import Playwright, async_playwright
@@ -105,10 +105,17 @@ class Runtime:
         best = min(fit, key=self._open.__getitem__, default=None)
         if best and (not self._open[best] or len(fit) >= self.most_browsers):
             return best
-        self._playwright = self._playwright or await async_playwright().start()
-        chromium = await Chromium.launch(self._playwright, kind, await asyncio.to_thread(ensure_key))
+        chromium = await Chromium.launch(await self._driver(), kind, await asyncio.to_thread(ensure_key))
         self._open[chromium] = 0
         return chromium
+
+    async def _driver(self) -> Playwright:
+        if self._playwright:
+            with suppress(Exception):  # only a call tells that it has died, and with no error of a narrower kind
+                await (await self._playwright.request.new_context()).dispose()
+                return self._playwright
+        self._playwright = await async_playwright().start()
+        return self._playwright
 
     def _is_fit(self, chromium: Chromium) -> bool:
         return chromium.alive and not chromium.suspect and self._served[chromium] < EPISODES_A_BROWSER

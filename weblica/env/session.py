@@ -207,7 +207,9 @@ class Session:
             if hasattr(self, "window"):
                 self.window.chromium.suspect = True
             raise EnvError(f"The page did not settle in {self.plan.timeout:g} seconds. Reset to start again.") from None
-        except (PlaywrightError, CommandError) as error:
+        except Exception as error:
+            if not isinstance(error, PlaywrightError | CommandError) and type(error) is not Exception:
+                raise  # a bare Exception is how Playwright says that its driver has died
             raise EnvError(f"The browser failed ({first_line(error)}). Reset to start again.") from None
 
 

@@ -35,7 +35,7 @@ class ChildProcess(Link):
             # A session of its own keeps Ctrl-C from it: the parent decides what is ended, and when.
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", __name__, self._scratch),
-                stdin=far,
+                stdin=far.fileno(),
                 env=os.environ | {"TMPDIR": self._scratch},
                 start_new_session=True,
             )
@@ -43,10 +43,11 @@ class ChildProcess(Link):
     async def end(self) -> None:
         if self._process:
             self._writer.close()
-            with suppress(TimeoutError):
+            try:
                 await asyncio.wait_for(self._process.wait(), ENDING_S)
-            self._abandon()
-            await self._process.wait()
+            except TimeoutError:
+                self._process.kill()
+                await self._process.wait()
             await self._reading
         await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
 
@@ -59,7 +60,7 @@ class ChildProcess(Link):
             del self._calls[number]
 
     def _abandon(self) -> None:
-        if self._process:
+        if self._process and not self._reading.done():
             with suppress(ProcessLookupError):
                 self._process.kill()
 

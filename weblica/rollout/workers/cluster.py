@@ -55,6 +55,9 @@ class NodeWorker(Worker):
 class Cluster:
     def __init__(self, ours: bool) -> None:
         self._ours = ours
+        self.actors: Any = ray.remote(NodeWorker).options(
+            num_cpus=1, max_concurrency=_CALLS_AT_ONCE, scheduling_strategy="SPREAD"
+        )
         self.cpus = int(ray.cluster_resources().get("CPU", 0))
         self.sending = defaultdict[tuple[str, str], asyncio.Lock](asyncio.Lock)
         self.sent: set[tuple[str, str]] = set()
@@ -85,8 +88,7 @@ class Actor(Link):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cores=1)
         self._cluster, self._node = cluster, ""
-        spec = ray.remote(num_cpus=1, max_concurrency=_CALLS_AT_ONCE, scheduling_strategy="SPREAD")
-        self._actor: Any = spec(NodeWorker).remote()
+        self._actor: Any = cluster.actors.remote()
 
     async def localize(self, task: Task, options: Options) -> tuple[Task, Options]:
         if "miss_log" in options or options.get("on_miss") == "record":
