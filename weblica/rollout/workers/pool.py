@@ -89,11 +89,14 @@ class Pool:
             self._compare(await link.call(START_S, "warm", link.cores))
             self._ready.append(link)
             self._lost_starts = 0
-        except WorkerLost as error:
+        except WorkerLost:
             self.background(self._end(link))
             self._lost_starts = 0 if any(other.alive for other in self._ready) else self._lost_starts + 1
             if self._lost_starts >= STARTS * self._starting:
-                self._failure = NoWorker(f"No worker starts. {error}")
+                self._failure = NoWorker(
+                    f"No worker starts: each dies, or is not ready in {START_S} seconds. "
+                    "Check that there is memory to spare, and on Ray a free CPU."
+                )
         except Exception as error:  # noqa: BLE001 - those who wait for a worker raise it
             self._failure = NoWorker(str(error)) if isinstance(error, EnvError) else error
         finally:
