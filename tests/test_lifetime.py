@@ -93,10 +93,12 @@ def test_e1_e5_browsers_are_recycled_and_closing_leaves_no_process(serve, monkey
 @pytest.mark.parametrize("ending", ["", "import os; os.kill(os.getpid(), 9)"])
 def test_e5_nothing_outlives_a_program_that_never_closes_its_environment(serve, ending):
     program = f"import weblica; env = weblica.make({serve({'/': 'Hi'}).url!r}); env.reset(); print(flush=True); input()\n{ending}"
-    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as parent:
         parent.stdout.readline()
         children = psutil.Process(parent.pid).children(recursive=True)
-        parent.communicate(b"\n", timeout=60)
+        _, said = parent.communicate(b"\n", timeout=60)
+    assert ending or b"Traceback" not in said
     _, left = psutil.wait_procs(children, timeout=20)
     assert len(children) > 3 and [child for child in left if child.status() != "zombie"] == []
 

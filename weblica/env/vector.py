@@ -108,9 +108,8 @@ class AsyncVecEnv:
         await _all(lane.env.close() for lane in self._lanes)
 
     async def _drop_sent(self, numbers: Iterable[int]) -> None:
+        """They are left to finish, so that the seeds to come do not depend on how far they had got."""
         steps = [self._sent.pop(number) for number in numbers if number in self._sent]
-        for step in steps:
-            step.cancel()
         await asyncio.gather(*steps, return_exceptions=True)
 
     def _numbered(self, actions: Actions) -> dict[int, Any]:
