@@ -3,7 +3,7 @@ PYTEST_ARGS ?= -n 3 --dist worksteal
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-browser test-models lint route corpus bench browser
+.PHONY: demo test test-adapters test-browser test-models lint route corpus bench browser
 
 demo: browser
 	$(BIN)/weblica demo
@@ -12,6 +12,9 @@ demo: browser
 test: .venv/installed-dev
 	@$(MAKE) --no-print-directory -j3 lint test-browser test-models .tools/wacz/installed .tools/moto/installed
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-adapters: test-browser .tools/adapters/installed
+	.tools/adapters/bin/python -m pytest tests/test_counterparts.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -64,4 +67,14 @@ $(BIN)/pip:
 .tools/moto/installed: | $(BIN)/pip
 	$(BIN)/python -m venv .tools/moto
 	.tools/moto/bin/python $(INSTALL) --no-compile 'moto[s3]' flask flask-cors
+	@touch $@
+
+# The adapters' counterparts. It sees .venv, so a torch that is there is not installed twice. gem-llm pins exact versions
+# and Python, and openenv-core brings Gradio, so those two get only what they import.
+.tools/adapters/installed: .venv/installed-dev
+	$(BIN)/python -m venv .tools/adapters
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$(.tools/adapters/bin/python -c 'import site; print(site.getsitepackages()[0])')/checkout.pth"
+	.tools/adapters/bin/python $(INSTALL) --no-compile -e '.[train]' trl reasoning-gym nltk msgspec fastapi 'fastmcp<4'
+	.tools/adapters/bin/python $(INSTALL) --no-compile --no-deps --ignore-requires-python openenv-core==0.3.0 gem-llm==0.1.0
 	@touch $@

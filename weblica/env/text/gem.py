@@ -30,12 +30,12 @@ class GemGuest(TextEnv):
         self._turns, self._return, self._running = 0, 0.0, False
         try:
             maker = pkgutil.resolve_name(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-            if "sandbox_type" in inspect.signature(maker).parameters:  # by default it runs a model's code bare
-                options = {"sandbox_type": "bwrap"} | options
+            if "sandbox_type" in inspect.signature(maker).parameters.keys() - options.keys():
+                raise ValueError("it would run a model's code with no sandbox, unless you give sandbox_type=bwrap")
             with self._own_chance():
                 self._inner = gem.make(source, **options)
         except (ImportError, OSError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"gem-llm cannot make {source}: {error}. Mend that, or choose another.") from None
+            raise InputError(f"Cannot make gem-llm's {source}: {error}. Mend that, or choose another.") from None
         self.max_turns = getattr(self._inner, "max_turns", None) or 1
 
     def begin(self) -> tuple[str, dict[str, Any]]:

@@ -1,0 +1,88 @@
+"""GEM's `Env`, whose observations are strings and whose action is a model's reply."""
+
+import copy
+import random
+from typing import Any, Self
+
+from weblica.adapters.dialogue import decide, news, opening_view
+from weblica.adapters.menu import Menu, Player, Sources
+from weblica.agent.dialect import size_of
+from weblica.agent.policy import View
+from weblica.agent.prompting import Prompting
+from weblica.core.actions import Action, Click, Scroll
+from weblica.core.errors import InputError, WeblicaError
+from weblica.env.text.gem import import_gem
+from weblica.env.web import Info
+
+Env: Any = import_gem().Env
+
+
+class GemEnv(Env):  # type: ignore[misc]
+    """The first observation has the rules and the task, and later ones only the page, for GEM's wrappers to join.
+
+    With `standalone`, each has all that a model needs, and a line for each earlier step. Other keywords are the
+    options of `weblica.make`.
+    """
+
+    def __init__(
+        self,
+        source: Sources,
+        seed: int = 0,
+        dialect: str = "weblica",
+        standalone: bool = False,
+        page_characters: int = Prompting.page_characters,
+        **options: Any,
+    ) -> None:
+        self._prompting = Prompting(dialect, text=True, window=0, memory=False, page_characters=page_characters)
+        menu, self._standalone = Menu(source), standalone
+        self._options = options if menu.is_text(menu.names[0]) else options | {"marks": True}
+        if len({menu.is_text(name) for name in menu.names}) > 1:
+            raise InputError("Web tasks and text environments take different options. Register each kind by itself.")
+        self._player, self._chance = Player(menu, seed, **self._options), random.Random(seed)
+        self._view: View | None = None
+        self._ending: Info = {}
+
+    def reset(self, seed: int | None = None, task: str | None = None) -> tuple[str, Info]:
+        """GEM's vectors drop an episode's last observation and info, so they come again here."""
+        observation, info = self._player.reset(seed, task)
+        self._view, self._chance = opening_view(observation, info), random.Random(info["seed"])
+        ending, self._ending = self._ending, {}
+        return self._in_words(), info | ending
+
+    def step(self, action: str) -> tuple[str, float, bool, bool, Info]:
+        decision = self._prompting.decision(action, self._running())
+        self._view, reward, terminated, truncated, info = decide(self._player, self._running(), decision)
+        observation = self._in_words()
+        self._ending = {"final_obs": observation, "final_info": info} if terminated or truncated else {}
+        return observation, reward, terminated, truncated, info
+
+    def sample_random_action(self) -> str:
+        seen = self._running().observation
+        if seen.is_text:
+            return self._chance.choice(seen.choices or [""])
+        actions: list[Action] = [Scroll(), *(Click(element=mark.number) for mark in seen.marks or ())]
+        return self._prompting.speech.write(self._chance.choice(actions), size_of(seen))
+
+    def spawn(self, same_state: bool = False) -> Self:
+        """With `same_state`, an exact fork. Otherwise one with a seed of its own, which is yet to be reset."""
+        twin, seed = copy.copy(self), self._chance.getrandbits(31)
+        twin._chance, twin._ending = random.Random(seed), {}
+        if same_state:
+            twin._player = self._player.fork()
+        else:
+            twin._player, twin._view = Player(self._player.menu, seed, **self._options), None
+        return twin
+
+    def close(self) -> None:
+        self._player.close()
+
+    def _running(self) -> View:
+        if not self._view:
+            raise WeblicaError("No episode is running. Call reset() first.")
+        return self._view
+
+    def _in_words(self) -> str:
+        view = self._running()
+        if view.history and not self._standalone:
+            return news(self._prompting, view)
+        return "\n\n".join(str(said.parts[0]) for said in self._prompting.conversation(view))

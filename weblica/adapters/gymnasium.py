@@ -1,0 +1,125 @@
+"""Gymnasium's `Env`. Importing this module registers `weblica/Env-v0`."""
+
+import io
+import string
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+from PIL import Image
+
+from weblica.adapters.menu import Menu, Player, Sources
+from weblica.core.actions import parse_action
+from weblica.core.errors import ActionError, InputError
+from weblica.core.observation import Observation
+from weblica.env.vector import Step
+from weblica.env.web import Info
+
+ID = "weblica/Env-v0"
+
+
+class Strings(spaces.Space[str]):
+    """Gymnasium's `Text` wants a list of characters and a longest length, and pages have neither."""
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str)
+
+    def sample(self, mask: Any = None, probability: Any = None) -> str:
+        return "".join(self.np_random.choice(list(string.ascii_lowercase), 8))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Strings)
+
+    def __repr__(self) -> str:
+        return "Strings()"
+
+
+class WebActions(spaces.Space[Mapping[str, Any]]):
+    """It holds every valid action, typed or in its JSON form. A sample clicks, scrolls or goes back."""
+
+    def __init__(self, width: int, height: int) -> None:
+        super().__init__()
+        self.size = width, height
+
+    def contains(self, x: Any) -> bool:
+        try:
+            parse_action(x)
+        except ActionError:
+            return False
+        return True
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Mapping[str, Any]:
+        x, y = self.np_random.integers(self.size).tolist()
+        scrolls = [{"do": "scroll", "direction": direction} for direction in ("up", "down")]
+        actions: list[Mapping[str, Any]] = [{"do": "click", "x": x, "y": y}, *scrolls, {"do": "back"}]
+        return actions[self.np_random.choice(len(actions), p=[0.7, 0.1, 0.1, 0.1])]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, WebActions) and other.size == self.size
+
+    def __repr__(self) -> str:
+        return f"WebActions{self.size}"
+
+
+class GymEnv(gymnasium.Env[Any, Any]):
+    """`reset(options={"task": ID})` chooses the task. Other keywords are the options of `weblica.make`."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012 - as Gymnasium declares it
+
+    def __init__(self, source: Sources, render_mode: str | None = None, **options: Any) -> None:
+        self.render_mode, self._player = render_mode, Player(Menu(source), **options)
+        self._instruction, self._screenshot = "", b""
+        self._size = self._player.screen_size
+        if not self._size:
+            self.observation_space, self.action_space = Strings(), Strings()
+            self.metadata = {"render_modes": []}
+            return
+        width, height = self._size
+        self._texts = ["url", "title", "text", *["tree"] * bool(options.get("tree"))]
+        self._pictures = ["screenshot", *["marked_screenshot"] * bool(options.get("marks"))]
+        parts: dict[str, spaces.Space[Any]] = {name: Strings() for name in ("instruction", *self._texts)}
+        parts |= {name: spaces.Box(0, 255, (height, width, 3), np.uint8) for name in self._pictures}
+        self.observation_space, self.action_space = spaces.Dict(parts), WebActions(width, height)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        if unknown := sorted((options or {}).keys() - {"task"}):
+            raise InputError(f"There is no option {unknown[0]!r} of reset. The only one is 'task'.")
+        seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        observation, info = self._player.reset(seed, (options or {}).get("task"))
+        self._instruction = info.get("instruction") or ""
+        if self._player.screen_size != self._size:
+            raise InputError(f"{info['task']} has another screen than the first task, so needs its own environment.")
+        return self._shown(observation), _with_marks(info, observation)
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self._player.step(action)
+        return self._shown(observation), reward, terminated, truncated, _with_marks(info, observation)
+
+    def render(self) -> Any:
+        return _pixels(self._screenshot) if self.render_mode and self._screenshot else None
+
+    def close(self) -> None:
+        self._player.close()
+
+    def _shown(self, observation: Observation) -> Any:
+        if observation.is_text:
+            return observation.text
+        self._screenshot = observation.screenshot
+        texts = {name: getattr(observation, name) or "" for name in self._texts}
+        pictures = {name: _pixels(getattr(observation, name)) for name in self._pictures}
+        return {"instruction": self._instruction, **texts, **pictures}
+
+
+def _with_marks(info: Info, observation: Observation) -> Info:
+    return info if observation.marks is None else info | {"marks": observation.marks}
+
+
+def _pixels(png: bytes) -> NDArray[np.uint8]:
+    return np.array(Image.open(io.BytesIO(png)).convert("RGB"))
+
+
+gymnasium.register(ID, f"{__name__}:GymEnv")

@@ -1,0 +1,193 @@
+"""OpenEnv's messages, and the session that answers them. It needs no import of OpenEnv."""
+
+import asyncio
+import base64
+import uuid
+from contextlib import suppress
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from weblica.adapters.menu import Menu, as_observation
+from weblica.core.actions import Action, Say
+from weblica.core.errors import InputError, WeblicaError, first_problem
+from weblica.core.observation import Mark, Observation
+from weblica.core.progress import Progress
+from weblica.env.making import make_async
+from weblica.env.seeds import Seeds
+from weblica.env.web import Info
+
+Json = dict[str, Any]
+
+_FAILED = "The environment failed. The server's log says why."
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Message(_Strict):
+    type: Literal["reset", "step", "state", "close"]
+    data: Json = {}
+
+
+class Reset(_Strict):
+    task: str | None = None
+    seed: int | None = Field(None, ge=0, lt=2**64)
+    episode_id: str | None = Field(None, max_length=255)
+    marks: bool = False
+    tree: bool = False
+
+
+class Seen(BaseModel):
+    """All that a client is told. The rest of `info` can give away an answer, or what was recorded."""
+
+    task: str
+    instruction: str | None = None
+    text: str
+    url: str
+    title: str
+    screenshot: str | None = Field(None, description="A PNG, in base 64")
+    tree: str | None = None
+    marks: tuple[Mark, ...] | None = None
+    marked_screenshot: str | None = None
+    truncated: bool = False
+    success: bool | None = None
+    error: str | None = None
+    env_error: str | None = None
+    misses: list[str] = []
+
+
+class State(BaseModel):
+    episode_id: str | None = None
+    step_count: int = 0
+    task: str | None = None
+    seed: int | None = None
+
+
+def schema() -> Json:
+    action = TypeAdapter[Any](Action).json_schema()
+    return {"action": action, "observation": Seen.model_json_schema(), "state": State.model_json_schema()}
+
+
+def error(code: str, message: str, **more: object) -> Json:
+    return {"type": "error", "data": {"message": message, "code": code, **more}}
+
+
+class Seats:
+    """The sessions that hold an environment."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.taken, self.episodes = capacity, set[Session](), 0
+
+    @property
+    def counts(self) -> Json:
+        return {"active_sessions": len(self.taken), "max_sessions": self.capacity}
+
+
+class Session:
+    """One client's environment. It takes a seat at its first reset, and keeps that until it is closed."""
+
+    def __init__(self, menu: Menu, seats: Seats, number: int, log: Progress) -> None:
+        self._menu, self._seats, self._seeds, self._log = menu, seats, Seeds(number), log
+        self._env: Any = None
+        self._made: tuple[str, Json] | None = None
+        self._state, self._running = State(), False
+        self._instruction: str | None = None
+
+    async def answer(self, text: str | bytes) -> Json | None:
+        """None for `close`."""
+        try:
+            message = Message.model_validate_json(text)
+        except ValidationError as problem:
+            kind = problem.errors()[0]["type"]
+            codes = {"json_invalid": "INVALID_JSON", "literal_error": "UNKNOWN_TYPE"}
+            return error(codes.get(kind, "VALIDATION_ERROR"), first_problem(problem))
+        try:
+            match message.type:
+                case "reset":
+                    return await self._reset(Reset.model_validate(message.data))
+                case "step":
+                    return await self._step(message.data)
+                case "state":
+                    return {"type": "state", "data": self._state.model_dump()}
+                case "close":
+                    return None
+        except ValidationError as problem:
+            return error("VALIDATION_ERROR", first_problem(problem))
+        except Exception as problem:  # noqa: BLE001 - one environment's fault must not go unanswered
+            self._running = False
+            return error("EXECUTION_ERROR", self._withheld(str(problem) or repr(problem)))
+
+    async def close(self) -> None:
+        try:
+            await self._close_env()
+        finally:
+            self._seats.taken.discard(self)
+
+    async def _reset(self, asked: Reset) -> Json:
+        seats = self._seats
+        if self not in seats.taken and len(seats.taken) >= seats.capacity:
+            return error("CAPACITY_REACHED", "Every session is in use. Reset again later.", **seats.counts)
+        try:
+            name = self._menu.pick(asked.task, seed := self._seeds.draw(asked.seed))
+        except InputError as problem:
+            return error("VALIDATION_ERROR", str(problem))
+        seats.taken.add(self)
+        options = {} if self._menu.is_text(name) else asked.model_dump(include={"marks", "tree"})
+        self._state, self._running = State(task=name, seed=seed), False
+        if self._made != (name, options):
+            await self._close_env()
+            source: Any = self._menu.sources[name]
+            self._env = await asyncio.to_thread(lambda: make_async(source, **options))  # it may read a data set
+            self._made = name, options
+        observation, info = await self._env.reset(seed=seed)
+        self._state.episode_id = asked.episode_id or str(uuid.uuid4())
+        self._instruction, self._running = info.get("instruction"), True
+        seats.episodes += 1
+        return self._observed(observation, None, False, False, info)
+
+    async def _step(self, data: Json) -> Json:
+        if not self._running:
+            return error("EXECUTION_ERROR", "No episode is running. Reset first.")
+        # OpenEnv's typed actions have `metadata`, and send every field that they declare.
+        fields = {name: value for name, value in data.items() if name != "metadata" and value is not None}
+        action = Say.model_validate(fields).text if self._menu.is_text(self._state.task or "") else fields
+        observation, reward, terminated, truncated, info = await self._env.step(action)
+        self._state.step_count += 1
+        self._running = not (terminated or truncated)
+        return self._observed(observation, reward, terminated, truncated, info)
+
+    def _observed(
+        self, observation: Observation | str, reward: float | None, terminated: bool, truncated: bool, info: Info
+    ) -> Json:
+        seen = Seen(
+            task=self._state.task or "",
+            instruction=self._instruction,
+            truncated=truncated,
+            success=info.get("success"),
+            error=info.get("error"),
+            env_error=self._withheld(info["env_error"]) if info.get("env_error") else None,
+            misses=[f"{miss['method']} {miss['url']}" for miss in info.get("misses", ())],
+            **_page(as_observation(observation, info)),
+        )
+        reward = None if seen.env_error else reward
+        data = {"observation": seen.model_dump(), "reward": reward, "done": terminated or truncated}
+        return {"type": "observation", "data": data}
+
+    def _withheld(self, why: str) -> str:
+        """It may name a file of the server, or quote a check."""
+        self._log(f"{self._state.task}: {why}")
+        return _FAILED
+
+    async def _close_env(self) -> None:
+        env, self._env, self._made = self._env, None, None
+        if env:
+            with suppress(WeblicaError):
+                await env.close()
+
+
+def _page(observation: Observation) -> Json:
+    pictures = {name: getattr(observation, name) for name in ("screenshot", "marked_screenshot")}
+    encoded = {name: base64.b64encode(png).decode() for name, png in pictures.items() if png}
+    return {name: getattr(observation, name) for name in ("url", "title", "text", "tree", "marks")} | encoded

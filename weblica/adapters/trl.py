@@ -1,0 +1,141 @@
+"""Environments and rows for TRL's `GRPOTrainer`. It needs no import of TRL."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+from PIL import Image
+
+from weblica.adapters.dialogue import decide, news, opening_view
+from weblica.adapters.menu import Menu, Player, Sources
+from weblica.agent.dialect import do
+from weblica.agent.policy import Decision, View
+from weblica.agent.prompting import Prompting
+from weblica.core.errors import ActionError, InputError
+from weblica.core.prompts import filled
+
+Shown = str | list[dict[str, Any]]
+
+OVER = "The episode is over. Call no more tools."
+
+
+def environment_factory(
+    source: Sources, *, screenshots: bool = False, page_characters: int = Prompting.page_characters, **options: Any
+) -> Callable[[], "Browser"]:
+    """With `screenshots`, each page comes with its marked screenshot. Other keywords are those of `weblica.make`."""
+    menu, prompting = Menu(source), Prompting(text=True, page_characters=page_characters)
+    if text := next(filter(menu.is_text, menu.names), None):
+        raise InputError(f"{text} has no page for these tools to work on. Give web tasks.")
+    return partial(Browser, menu, prompting, screenshots, options | {"marks": True})
+
+
+def rows(source: Sources, seeds: int = 1) -> list[dict[str, Any]]:
+    """For `Dataset.from_list`: one for each task and seed. The rollouts of a group share a row, and so a first state."""
+    rules, names = filled(__package__, "prompts/trl.txt").strip(), Menu(source).names
+    prompt = [{"role": "system", "content": rules}, {"role": "user", "content": ""}]
+    return [{"prompt": prompt, "task": name, "seed": seed} for seed in range(seeds) for name in names]
+
+
+class Browser:
+    """TRL makes a tool of every public method but `reset` and `get_reward`, and shows the model its docstring."""
+
+    def __init__(self, menu: Menu, prompting: Prompting, screenshots: bool, options: dict[str, Any]) -> None:
+        self._player, self._prompting, self._screenshots = Player(menu, **options), prompting, screenshots
+        self._view: View | None = None
+        self._reward: float | None = None
+
+    def reset(self, task: str | None = None, seed: int | None = None, **_: object) -> Shown:
+        self._view = opening_view(*self._player.reset(seed or 0, task))
+        played = self._player.env.task
+        self._reward = 0.0 if played and played.checks else None
+        return self._shown(self._view)
+
+    def get_reward(self) -> float | None:
+        """None, which TRL leaves out, if the browser failed or the task has no checks."""
+        return self._reward
+
+    def click(self, element: int) -> Shown:
+        """Click a control.
+
+        Args:
+            element: Its number.
+        """
+        return self._do("click", element=element)
+
+    def fill(self, element: int, text: str) -> Shown:
+        """Replace the text of a field.
+
+        Args:
+            element: Its number.
+            text: The new text.
+        """
+        return self._do("fill", element=element, text=text)
+
+    def select(self, element: int, value: str) -> Shown:
+        """Choose an option of a list.
+
+        Args:
+            element: The list's number.
+            value: The option's label.
+        """
+        return self._do("select", element=element, value=value)
+
+    def press(self, key: str) -> Shown:
+        """Press a key.
+
+        Args:
+            key: Such as Enter or Control+a.
+        """
+        return self._do("press", key=key)
+
+    def hover(self, element: int) -> Shown:
+        """Move the pointer over a control.
+
+        Args:
+            element: Its number.
+        """
+        return self._do("hover", element=element)
+
+    def scroll(self, direction: Literal["up", "down"] = "down") -> Shown:
+        """Scroll the page.
+
+        Args:
+            direction: Which way.
+        """
+        return self._do("scroll", direction=direction)
+
+    def back(self) -> Shown:
+        """Go back to the page before."""
+        return self._do("back")
+
+    def wait(self) -> Shown:
+        """Wait for a second."""
+        return self._do("wait")
+
+    def stop(self, answer: str = "") -> Shown:
+        """Finish the task.
+
+        Args:
+            answer: The answer alone, if the task asks a question.
+        """
+        return self._do("stop", answer=None if answer == "" else answer)
+
+    def _do(self, name: str, **fields: object) -> Shown:
+        if not self._view:
+            return OVER
+        try:
+            decision = Decision((do(name, **fields),))
+        except ActionError as error:
+            decision = Decision(error=str(error))
+        view, reward, terminated, truncated, info = decide(self._player, self._view, decision)
+        self._reward = None if info["env_error"] or self._reward is None else reward
+        self._view = None if terminated or truncated else view
+        return self._shown(view) if self._view else OVER
+
+    def _shown(self, view: View) -> Shown:
+        words = news(self._prompting, view)
+        if not self._screenshots:
+            return words
+        image = Image.open(io.BytesIO(view.observation.marked_screenshot or b"")).convert("RGB")
+        return [{"type": "image", "image": image}, {"type": "text", "text": words}]
