@@ -1,5 +1,6 @@
 """`weblica eval --ray`, on a real cluster whose nodes share no library with each other or with the caller."""
 
+import json
 import os
 import socket
 import subprocess
@@ -63,8 +64,7 @@ def test_t4_a_killed_ray_worker_changes_no_result_and_the_caller_needs_no_browse
         result = run.result()
     assert (result["episodes"], result["retried"]) == (6, 1)
     assert episodes_of(tmp_path / "there") == episodes_of(tmp_path / "here")
-    digest = weblica.load_tasks(tasks)[0].snapshot.digest
-    assert [path.stem for path in copies] == [digest] * 2
+    assert [path.stem for path in copies] == [episodes_of(tmp_path / "here")[0].digest] * 2
     assert copies == {path: path.stat().st_mtime_ns for path in copies}, "a node was sent the snapshot again"
     assert not survivors(theirs)
 
@@ -81,6 +81,18 @@ def test_e5_no_browser_on_the_cluster_outlives_its_caller(cluster, tmp_path, sig
         run.process.send_signal(signal)
         assert run.process.wait(60) == {2: 130, 9: -9}[signal] and "Traceback" not in run.said
     assert len(theirs) > 4 and not survivors(theirs)
+
+
+@pytest.mark.long
+def test_a_sign_in_reaches_a_live_task_on_a_node(cluster, serve, tmp_path):
+    site = serve({"/": lambda request: f"Hello {request.cookies.get('who')}"})
+    cookie = {"name": "who", "value": "Ada", "domain": "127.0.0.1", "path": "/"}
+    (tmp_path / "state.json").write_text(json.dumps({"cookies": [cookie]}))
+    task = weblica.Task(id="t", instruction="Look", url=site.url, checks=[{"kind": "text", "text": "Hello Ada"}])
+    weblica.save_tasks(tmp_path / "live.jsonl", [task])
+    arguments = ("live.jsonl", "--policy", "idle", "--storage-state", "state.json", "--ray", cluster.address, "--json")
+    with running(tmp_path, "eval", *arguments, cwd=tmp_path, env=cluster.env) as run:
+        assert run.result()["success"] == 1
 
 
 def test_an_address_without_a_cluster_is_refused_at_once(tmp_path):

@@ -70,7 +70,7 @@ class Cluster:
             return cls(ours=False)
         _check_address(address)
         try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)  # Ray would print among the results
+            ray.init(address, logging_level=logging.ERROR)
         except (OSError, RuntimeError, ValueError, ImportError) as error:
             ray.shutdown()
             raise InputError(
