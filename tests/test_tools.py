@@ -159,7 +159,7 @@ def test_an_mcp_server_that_dies_is_no_failure_of_the_model(tmp_path):
         (["--tool", "search:absent"], 2, "absent"),
         (["--tool", "mcp:'open"], 2, "Quote it"),
         (["--tool", "mcp:./absent"], 1, "No such file"),
-        (["--tool", "mcp:sh -c 'echo no database >&2'"], 1, "failed: no database"),
+        (["--tool", "mcp:sh -c 'echo no database >&2'"], 1, "said 'no database'"),
     ],
 )
 def test_a_tool_that_cannot_work_stops_eval_before_it_begins(arguments, status, said, tmp_path, monkeypatch):

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import weblica
 from weblica.core.errors import EnvError
 
 SCRATCH = "/scratch"
@@ -49,7 +48,7 @@ def arguments(disk_mb: int) -> list[str]:
         words += ["--perms", "1777", "--size", str(disk_mb << 20), "--tmpfs", folder]
     for path in (shown := sorted(set(_software()))):
         words += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]  # --dir lets every user through
-    if any((ours := Path(weblica.__file__).parent).is_relative_to(path) for path in shown):
+    if any((ours := Path(__file__).parents[2]).is_relative_to(path) for path in shown):
         words += ["--tmpfs", str(ours), "--remount-ro", str(ours)]  # it has the answers of the built-in sets
     return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", SCRATCH]
 
@@ -81,6 +80,6 @@ def admit_all_users(pid: int) -> None:
 
 def _software() -> Iterator[Path]:
     """Never a whole prefix: a project may live in /usr/src, or in the folder of its virtual environment."""
-    pythons = [sys.prefix, sys.base_prefix, Path(sys.executable).resolve().parents[1]]
+    pythons = [sys.prefix, sys.base_prefix, str(Path(sys.executable).resolve().parents[1])]
     paths = [Path(prefix, part) for prefix in (*_SYSTEM, *pythons) for part in _SOFTWARE]
     return filter(os.path.exists, [*paths, *map(Path, _SETTINGS)])

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, BaseModel, Field, JsonValue, field_validator, model_validator
 
+from weblica.core.errors import WeblicaError
 from weblica.env.text.base import UNREADABLE, TextTransition
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
 from weblica.env.tools.calls import fenced, prompt
@@ -83,15 +84,20 @@ class CodeEnv(DatasetEnv[CodeProblem]):
     shape = CodeProblem
     sample = Path(__file__).with_name("samples") / "code.jsonl"
     runs_code = True
+    _is_asked = False
 
     def __init__(self, source: Source, **options: Any) -> None:
         require_sandbox()
         super().__init__(source, **options)
 
     def pose(self) -> tuple[str, dict[str, Any]]:
+        self._is_asked = True
         return prompt("code", question=self.problem.question.strip(), form=self.problem.form), {}
 
     def step(self, action: str) -> TextTransition:
+        if not self._is_asked:
+            raise WeblicaError("No episode is running. Call reset() first.")
+        self._is_asked = False
         if not (blocks := list(fenced(action, "python", "python3", "py")) or list(fenced(action, ""))):
             why = "There is no block of code in the reply."
             return why, UNREADABLE, True, False, {"success": False, "error": why}

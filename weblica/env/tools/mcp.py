@@ -104,7 +104,7 @@ class _Link:
 
     async def call(self, function: str, arguments: dict[str, Any]) -> Result:
         try:
-            result = _on_the_wire(await self._while_linked(self._session.call_tool(function, arguments)))
+            result = _on_the_wire(await self._answered(self._session.call_tool(function, arguments)))
         except TimeoutError:
             return Result(f"There was no answer within {_PATIENCE_S} seconds.", ok=False)
         except Exception as error:  # noqa: BLE001
@@ -145,11 +145,19 @@ class _Link:
             functions += page["tools"]
         return functions
 
-    async def _while_linked(self, work: Awaitable[T]) -> T:
+    async def _answered(self, request: Awaitable[T]) -> T:
+        """Over HTTP, only another request tells a server that died from one that is slow."""
+        try:
+            return await self._while_linked(request)
+        except TimeoutError:
+            await self._while_linked(self._session.list_tools(), 5)
+            raise
+
+    async def _while_linked(self, work: Awaitable[T], seconds: float = _PATIENCE_S) -> T:
         """A transport that breaks ends the holder, and may leave a request waiting for ever."""
         task = asyncio.ensure_future(work)
         try:
-            await asyncio.wait([task, self._holder], timeout=_PATIENCE_S, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([task, self._holder], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
             raise (self._holder.exception() or EOFError()) if self._holder.done() else TimeoutError("it gave no answer")
@@ -160,9 +168,10 @@ class _Link:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         self._said.seek(0)
-        last_words = self._said.read().strip().rpartition("\n")[2]
-        why = without_secrets(last_words or str(error).partition("\n")[0] or "it closed the connection")[:300]
-        return EnvError(f"The MCP server {self._name} failed: {why.rstrip('.')}. Check its command or URL.")
+        why = str(error).partition("\n")[0].rstrip(".")[:200] or "Connection closed"
+        if last_words := self._said.read().strip().rpartition("\n")[2].strip():
+            why += f", after it said {last_words[:200]!r}"
+        return EnvError(f"The MCP server {self._name} failed: {without_secrets(why)}. Check its command or URL.")
 
 
 def _transport(words: list[str], errors: TextIO) -> AbstractAsyncContextManager[Any]:

@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from weblica.core.errors import BrokenCheck, InputError
+from weblica.core.errors import BrokenCheck, WeblicaError
 from weblica.env.text.base import UNREADABLE, TextTransition
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
+from weblica.env.text.game import MOST_TURNS, within
 from weblica.env.text.replies import last_tagged
 from weblica.env.tools.calls import clipped, fenced, first_call, prompt
 from weblica.env.tools.running import told
@@ -30,13 +31,12 @@ class TerminalEnv(DatasetEnv[TerminalProblem]):
     shape = TerminalProblem
     sample = Path(__file__).with_name("samples") / "terminal.jsonl"
     runs_code = True
+    _is_asked = False
 
     def __init__(self, source: Source, *, max_turns: int = 20, **options: Any) -> None:
         require_sandbox()
         super().__init__(source, **options)
-        if not isinstance(max_turns, int) or max_turns < 1:
-            raise InputError(f"max_turns must be a whole number above 0, not {max_turns!r}.")
-        self.max_turns, self._sandbox = max_turns, Sandbox()
+        self.max_turns, self._sandbox = within("max_turns", max_turns, 1, MOST_TURNS), Sandbox()
         self._outputs: list[str] = []
 
     def pose(self) -> tuple[str, dict[str, Any]]:
@@ -44,9 +44,12 @@ class TerminalEnv(DatasetEnv[TerminalProblem]):
         self._outputs, limits = [], self._sandbox.limits
         if not (ran := self._sandbox.shell(f"set -e\n{self.problem.setup}")).ok:
             raise BrokenCheck(f"The task's setup fails: {' '.join(told(ran, limits).text.split()):.300} Mend it.")
+        self._is_asked = True
         return prompt("terminal", question=self.problem.question, turns=self.max_turns, seconds=limits.seconds), {}
 
     def step(self, action: str) -> TextTransition:
+        if not self._is_asked:
+            raise WeblicaError("No episode is running. Call reset() first.")
         block = first_call(action, ("shell",)) or next(fenced(action, "bash", "sh", "shell", ""), None)
         if not block:
             if (answer := last_tagged(action)) is not None:
@@ -65,6 +68,7 @@ class TerminalEnv(DatasetEnv[TerminalProblem]):
         return f"<answer>{self._outputs[-1]}</answer>" if self._outputs else f"```bash\n{self.problem.solution}\n```"
 
     def close(self) -> None:
+        self._is_asked = False
         self._sandbox.close()
 
     def _checked(self, answer: str, out_of_turns: bool) -> TextTransition:
