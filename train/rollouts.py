@@ -1,9 +1,13 @@
 """Plays a group, and keeps of its episodes what the learner needs."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 
-from weblica.agent.policy import Past, View
+from weblica.agent.policy import Decision, Past, View
+from weblica.core.actions import Fill, Type
+from weblica.core.observation import Observation
 from weblica.env.making import Options, for_snapshots
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
@@ -47,8 +51,7 @@ class Rollouts:
         self.counts.update({"turns": len(rewards), "reward": sum(rewards)})  # type: ignore[dict-item]
         self.counts.update({"format_errors": episode.format_errors, _kind(played): 1})
         samples = tuple(decision.state for decision in played.decisions)
-        reads_text = self._speech.settings.text
-        kept = kept_steps([(seen.screenshot, (reads_text or seen.is_text) and seen.text) for seen in played.seen[:-1]])
+        kept = kept_turns(played.seen[:-1], played.decisions)
         return Trajectory(samples, tuple(rewards), verdict.outcome == "success", tuple(kept), self._final(played))
 
     def _final(self, played: Played) -> Sample | None:
@@ -58,6 +61,14 @@ class Rollouts:
             with suppress(CallFailed):
                 return Sample(self._speech.prompt(View(played.task.instruction, played.seen[-1], history, 0, 0)), ())
         return None
+
+
+def kept_turns(seen: Sequence[Observation], decisions: Sequence[Decision]) -> list[int]:
+    """WebGym's filter. Where there are no screenshots, it goes by the page's words and controls, and by what was typed."""
+    typed = accumulate((any(isinstance(action, Fill | Type) for action in one.actions) for one in decisions), initial=0)
+    return kept_steps(
+        [one.screenshot or (one.url, one.text, one.marks, count) for one, count in zip(seen, typed, strict=False)]
+    )
 
 
 def _kind(played: Played) -> str:

@@ -109,7 +109,8 @@ class Training:
                 track(row)
                 self.watch(row)
 
-            rollouts = Rollouts(collector, curriculum, speech, self.options)
+            is_seen = not settings.agent.text or bool(self.judge)
+            rollouts = Rollouts(collector, curriculum, speech, self.options | Options(screenshots=is_seen))
             evaluate = partial(self._evaluate, curriculum, agent(settings.evaluation.temperature))
             loop = Loop(self.folder, curriculum, speech, learner, sampler, rollouts, evaluate, self.progress, watch)
             await loop.run()

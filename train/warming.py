@@ -19,12 +19,12 @@ from weblica.env.runtime import Runtime, cores
 from weblica.llm import CallFailed
 from weblica.rollout.playing import NO_LIMIT, Job, play
 from weblica.rollout.retracing import demonstrated, steps_of
-from weblica.rollout.sft import kept_steps
 from weblica.rollout.store import Run
 from weblica.train.agent import Speech
 from weblica.train.drawing import Curriculum
 from weblica.train.gradients import Lesson
 from weblica.train.learner import Learner, Measures, averaged
+from weblica.train.rollouts import kept_turns
 from weblica.train.samples import Sample
 from weblica.train.settings import Settings
 from weblica.train.threads import computing
@@ -102,7 +102,7 @@ async def _gathered(
 
 
 def _samples(task: Task, steps: Sequence[Past], speech: Speech) -> list[Sample]:
-    kept = kept_steps([(past.observation.screenshot, past.observation.text) for past in steps])
+    kept = kept_turns([past.observation for past in steps], [past.decision for past in steps])
     history, samples = list[Past](), list[Sample]()
     for step, past in enumerate(steps):
         view = View(task.instruction, past.observation, tuple(history), NO_LIMIT, 0)

@@ -19,7 +19,7 @@ from weblica.train.threads import use_cores
 T = TypeVar("T")
 
 _CUDA_BURST = 8
-_LINGER_S = {"cpu": 0.2, "cuda": 0.005}
+_LINGER_S = {"cpu": 0.5, "cuda": 0.005}
 """An idle sampler waits while requests keep coming this fast. On a CPU, a small batch wastes the browsers' cores."""
 
 
@@ -82,6 +82,8 @@ class LocalSampler(Sampler):
                     while running := self._topped_up(running):
                         await self._compute(lambda: self.engine.advance(list(running)))
                         self._hand_out(running)
+                        if all(draft.done for draft in running):
+                            break
         except Exception as error:  # noqa: BLE001 - every episode that waits must hear of it
             self._failure = _explained(error)
             for future in (*running.values(), *self._waiting.values()):
@@ -93,7 +95,7 @@ class LocalSampler(Sampler):
             self._asked.clear()
             await self._asked.wait()
         with suppress(TimeoutError):
-            while 3 * len(self._waiting) < self._batch:
+            while 2 * len(self._waiting) < self._batch:
                 self._asked.clear()
                 await asyncio.wait_for(self._asked.wait(), _LINGER_S[self.engine.network.device.type])
 

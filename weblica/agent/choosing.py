@@ -7,11 +7,11 @@ constrain the reply.
 import re
 from dataclasses import dataclass, replace
 
-from weblica.agent.options import options, plain, words
+from weblica.agent.options import alike, options, plain, words
 from weblica.agent.policy import Decision, View
 from weblica.agent.prompting import Prompting, Said
 from weblica.agent.wording import screens
-from weblica.core.actions import Action, Stop
+from weblica.core.actions import Action, Click, Fill, Stop
 from weblica.core.errors import ActionError
 
 _BEFORE_THE_SITE = re.compile(r" [|·–—-] ")
@@ -31,7 +31,7 @@ class Choosing:
         for step in range(max(len(view.history) - self.window, 0), len(view.history)):
             (before, after), past = seen[step : step + 2], view.history[step]
             log += f'Do "{past.decision.reply}"\n'
-            if past.error or before.screenshot == after.screenshot:
+            if past.error or (alike(before, after) and not any(isinstance(one, Fill) for one in past.decision.actions)):
                 log += "Nothing\n"
             elif (before.url, before.title) != (after.url, after.title):
                 log += f"At {plain(_BEFORE_THE_SITE.split(after.title)[0], 6)}\n"
@@ -50,7 +50,9 @@ class Choosing:
 def as_choice(view: View, action: Action) -> Decision:
     """The option that does the same as an action whose target is a mark. Raises ActionError if there is none."""
     found = options(view)
-    same = [label for label, option in found.items() if option == action]
+    marks = view.observation.marks or ()
+    links: dict[Action, object] = {Click(element=mark.number): (mark.name, mark.url) for mark in marks if mark.url}
+    same = [label for label, option in found.items() if links.get(option, option) == links.get(action, action)]
     if isinstance(action, Stop) and action.answer:
         holding = [
             label for label, one in found.items() if isinstance(one, Stop) and action.answer in (one.answer or "")

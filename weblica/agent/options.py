@@ -6,6 +6,7 @@ from itertools import chain, islice, pairwise
 
 from weblica.agent.policy import View
 from weblica.core.actions import Action, Back, Click, Fill, Press, Say, Scroll, Select, Stop
+from weblica.core.observation import Observation
 
 MOST_MARKS = MOST_ANSWERS = 200
 STOP, ENTER = "stop", "enter"
@@ -17,16 +18,22 @@ _FIGURE = re.compile(r"((?:[a-z]+ ){1,3})(?:is|was|of) (\S*\d(?:[^.,;]|[.,] ?\d)
 
 
 def options(view: View) -> dict[str, Action]:
-    """In a text environment, they are the replies that it lists."""
+    """What was already done on this very screen is left out. In a text environment, they are the replies that it lists."""
     if view.observation.is_text:
         return {choice: Say(text=choice) for choice in view.observation.choices}
     found: dict[str, Action] = {STOP: Stop()}
-    for label, action in chain(_moves(view), _controls(view), islice(_answers(view.observation.text), MOST_ANSWERS)):
+    for label, action in chain(_moves(view), _controls(view), islice(_answers(view.observation), MOST_ANSWERS)):
         label, number = plain(label), 1
         while (name := label if number == 1 else f"{label} {number}") in found and found[name] != action:
             number += 1
         found[name] = action
-    return found
+    tried = {past.decision.reply for past in view.history if alike(past.observation, view.observation)}
+    return {label: action for label, action in found.items() if label not in tried}
+
+
+def alike(one: Observation, other: Observation) -> bool:
+    """To an agent that reads."""
+    return (one.url, one.marks, one.text) == (other.url, other.marks, other.text)
 
 
 def phrases(instruction: str, every: bool = False) -> list[str]:
@@ -57,8 +64,13 @@ def _moves(view: View) -> Iterator[tuple[str, Action]]:
 def _controls(view: View) -> Iterator[tuple[str, Action]]:
     marks = (view.observation.marks or ())[:MOST_MARKS]
     several = sum(mark.role in ("textbox", "searchbox") for mark in marks) > 1
+    links = set()
     for mark in marks:
         name = plain(mark.name, 6) or mark.role
+        name = name.capitalize() if name.isupper() else name  # a style sheet's capitals would be other tokens
+        if mark.url and (name, mark.url) in links:
+            continue
+        links.add((name, mark.url))
         if mark.role in ("textbox", "searchbox", "combobox"):
             where = f" into {name}" if several or mark.role == "combobox" else ""
             yield from (
@@ -71,14 +83,17 @@ def _controls(view: View) -> Iterator[tuple[str, Action]]:
             yield name, Click(element=mark.number)
 
 
-def _answers(text: str) -> Iterator[tuple[str, Action]]:
+def _answers(seen: Observation) -> Iterator[tuple[str, Action]]:
     """Each short value on the page, after the words that name it. A model that knows the name need not read the page."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines, controls = (
+        [line.strip() for line in seen.text.splitlines() if line.strip()],
+        {m.name for m in seen.marks or ()},
+    )
     for line, following in pairwise([*lines, ""]):
         if pair := _PAIR.fullmatch(line):
             named = [(pair[1], pair[2])]
         elif len(line) > 40:
             named = _FIGURE.findall(line)
         else:
-            named = [(line, following)] * (0 < len(following) <= 40)
+            named = [(line, following)] * (0 < len(following) <= 40 and line[0].isalpha() and line not in controls)
         yield from ((f"answer {name.strip().lower()}: {value}", Stop(answer=value.strip())) for name, value in named)

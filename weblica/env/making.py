@@ -60,6 +60,7 @@ class GuardOptions(TypedDict, total=False):
 class Options(LiveOptions, GuardOptions, ToolOptions, total=False):
     tree: bool
     marks: bool
+    screenshots: bool
     mode: Literal["auto", "exact", "portable"]
     on_miss: OnMiss
     miss_log: StrPath
@@ -115,7 +116,7 @@ def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
     plan = task_plan(source, options) if isinstance(source, Task) else _site_plan(source, options)
     line = replace(plan.line, on_miss=options.get("on_miss", "page"))
     shown: dict[str, Any] = {
-        name: value for name, value in options.items() if name in ("tree", "marks", "mode", "timeout")
+        name: value for name, value in options.items() if name in ("tree", "marks", "screenshots", "mode", "timeout")
     }
     miss_log = Path(options["miss_log"]) if "miss_log" in options else None
     max_steps = options.get("max_steps", task.step_cap if task else None)

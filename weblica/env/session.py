@@ -44,6 +44,7 @@ class Plan:
     upstream: Upstream = field(default_factory=Upstream)
     tree: bool = False
     marks: bool = False
+    screenshots: bool = True
     timeout: float = 120
     rate: float | None = None
     """The actions a second that all episodes together may take on one host."""
@@ -170,6 +171,7 @@ class Session:
         self._cleanup.push_async_callback(self.window.close)
         self._line.on_held = self.window.transfers.hold
         self.clock = (ExactClock if exact else RealClock)(self.window, self.tell)
+        self.clock.pictures = plan.screenshots
         self.hands = Hands(self.window, self.clock, plan.line.start_url)
         await self.clock.start(plan.line.clock)
 
