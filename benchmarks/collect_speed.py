@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 from aiohttp import web
 from bare import FLAGS, BareEnv
 from playwright.async_api import async_playwright
@@ -137,7 +138,7 @@ async def speed(tasks: list[weblica.Task], small: bool, workers: int | None, bro
         core_minutes = 1800 * STEPS / rates["Weblica"] * cores() / 60
         print(f"1,800 such episodes take {core_minutes:.0f} core-minutes, and send {png / 1000:.0f} kB of PNG a step")
         if browsergym:
-            with Meter() as meter:
-                rate = await in_browsergym(browsergym, episodes[:: max(1, count // (2 * cores()))][: 2 * cores()])
-            print(f"BrowserGym: {rate:.2f} steps/s, cores {meter.busy:.0%} busy")
+            psutil.cpu_percent()  # of the whole machine, since nobody waits for BrowserGym's browsers to count theirs
+            rate = await in_browsergym(browsergym, episodes[:: max(1, count // envs)][:envs])
+            print(f"BrowserGym: {rate:.2f} steps/s, the machine {psutil.cpu_percent():.0f}% busy")
             print(f"Weblica is {rates['Weblica'] / rate:.1f} times as fast (target: 10)")
