@@ -13,6 +13,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.env.blocking import blocking
 from weblica.env.making import Options, options_for_tasks
 from weblica.env.registry import is_env_id
+from weblica.env.tools.toolbox import try_tools
 from weblica.judge import Judge
 from weblica.tasks.files import FILE_NAME
 from weblica.train.configuring import anchored, checked, flattened, read_config, read_preset
@@ -78,6 +79,7 @@ async def train_async(
         return None
     chosen, origin = choose_settings(tasks, output, config, settings)
     folder, options = TrainingFolder(output or fresh_path("training")), options_for_tasks(options)
+    await asyncio.to_thread(try_tools, options)
     on = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
     announce(f"Training {chosen.model} by {chosen.algorithm.name} on {on}, with {origin}. The run is in {folder.path}.")
     from weblica.synth.run import synthesize_async
