@@ -3,15 +3,26 @@ PYTEST_ARGS ?= -n 3 --dist worksteal
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-adapters test-browser test-models lint route corpus bench browser
+# Without a GPU, the release that the CPU figures are from. TORCH may also name an index that has only CPU builds.
+TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null),torch,torch==2.13.0)
+TEST_TOOLS := test-browser test-models .tools/wacz/installed .tools/moto/installed
+
+.PHONY: demo train test test-long test-adapters test-browser test-models lint route corpus bench browser
 
 demo: browser
 	$(BIN)/weblica demo
 	$(BIN)/weblica synth --writer generator --sites 3 -o weblica-demo-sites
 
-test: .venv/installed-dev
-	@$(MAKE) --no-print-directory -j3 lint test-browser test-models .tools/wacz/installed .tools/moto/installed
-	$(BIN)/pytest $(PYTEST_ARGS)
+train: .venv/installed-train browser
+	$(BIN)/weblica train
+
+test: .venv/installed
+	@$(MAKE) --no-print-directory -j3 lint $(TEST_TOOLS)
+	$(BIN)/pytest -m 'not long' $(PYTEST_ARGS)
+
+test-long: .venv/installed-dev $(TEST_TOOLS)
+	$(BIN)/python $(INSTALL) -e '.[datasets,reasoning-gym]'
+	$(BIN)/pytest -m long $(PYTEST_ARGS)
 
 test-adapters: test-browser .tools/adapters/installed
 	.tools/adapters/bin/python -m pytest tests/test_counterparts.py
@@ -22,10 +33,10 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-browser: .venv/installed-dev
+test-browser: .venv/installed
 	@bash .ci/get-browser $(BIN)/python --for-tests
 
-test-models: .venv/installed-dev
+test-models: .venv/installed
 	@bash .ci/get-llama $(BIN)/python
 
 route: .venv/installed-dev browser
@@ -40,6 +51,8 @@ bench: .venv/installed-dev browser
 	$(BIN)/python benchmarks/importing.py
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/collect.py
+	$(BIN)/python benchmarks/asynchrony.py
 
 browser: .venv/installed
 	@bash .ci/get-browser $(BIN)/python
@@ -53,9 +66,14 @@ $(BIN)/pip:
 	$(BIN)/python $(INSTALL) -e .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/python $(INSTALL) -e '.[dev]'
-	@touch .venv/installed $@
+.venv/installed-train: .venv/installed
+	$(BIN)/python $(INSTALL) --no-compile $(TORCH)
+	$(BIN)/python $(INSTALL) --no-compile -e '.[train]'
+	@touch $@
+
+.venv/installed-dev: .venv/installed-train
+	$(BIN)/python $(INSTALL) --no-compile -e '.[dev,math,mcp,ray,tensorboard]'
+	@touch $@
 
 # py-wacz pins versions that conflict with ours, so it has an environment of its own.
 .tools/wacz/installed: | $(BIN)/pip

@@ -97,6 +97,7 @@ def test_errors_are_shown_back_and_counted_and_no_reply_is_unjudged(tasks, tmp_p
     assert 'not valid: "it has no action' in prompt_of(last) and 'failed: "there is no page' in prompt_of(last)
 
 
+@pytest.mark.long
 def test_a_dead_server_stops_the_run_and_it_goes_on_later(tasks, tmp_path):
     command = "eval", tasks, "--model", "scripted", "--text", "-o", tmp_path / "run", "--base-url"
     with ScriptedModel(reader) as dead:
@@ -148,6 +149,7 @@ def test_flags_that_cannot_work_say_what_would(tasks, monkeypatch):
     assert "screenshots" in refusal(2, "eval", tasks, "--base-url", "localhost:1", "--dialect", "openai", "--text")
 
 
+@pytest.mark.long
 def test_a_real_server_plays_by_text_and_its_refusal_of_images_has_a_hint(llama, tasks, tmp_path):
     flags = "--text", "--no-memory", "--limit", 1, "--max-steps", 2, "--max-tokens", 12, "--temperature", 0
     done = invoke("eval", tasks, "--base-url", llama.url, *flags, "-o", tmp_path / "run", "--json")

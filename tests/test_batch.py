@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 
+import pytest
 from aiohttp import web
 from command import WEBLICA, running, until
 
@@ -51,6 +52,7 @@ def test_a_site_that_never_answers_meets_its_deadline(serve, tmp_path):
     assert not batch.ok and batch.failures == {"timed out": 1} and not list((tmp_path / "out").iterdir())
 
 
+@pytest.mark.long
 def test_an_interrupted_run_resumes(serve, tmp_path):
     first, second = serve({"/": "one"}), serve({"/": "<script src=/slow.js></script>two", "/slow.js": never})
     (urls := tmp_path / "urls.txt").write_text(f"{first.url}\n{second.url}\n")

@@ -176,6 +176,7 @@ def test_a_file_that_is_no_usable_snapshot_is_one_message(command, spoil, said, 
     assert said in message and "bad.wacz" in message
 
 
+@pytest.mark.long
 def test_an_existing_snapshot_is_replaced_only_by_force_and_by_success(serve, stopped_url, folder):
     origin, kept = serve(SITE), folder / "site.wacz"
     kept.write_text("precious")
@@ -197,6 +198,7 @@ def is_alive(process):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.long
 def test_a_recording_that_is_cut_short_is_saved_and_leaves_no_process(ending, serve, tmp_path, folder):
     origin = serve(SITE | {"/slow": lambda _: asyncio.Event().wait()})
     flow = write_flow({"steps": [*FLOW["steps"], {"do": "goto", "path": "/slow"}]})

@@ -1,9 +1,11 @@
 import json
 
+import pytest
 from command import invoke, refusal
 from steps import click, take
 
 
+@pytest.mark.long
 def test_the_demo_proves_its_replay_and_leaves_a_snapshot_with_a_working_cart(tmp_path, make):
     done = invoke("demo", "-o", tmp_path / "new/demo", "--json")
     proof = json.loads(done.stdout)

@@ -309,6 +309,7 @@ def test_small_models_are_known_by_their_names():
     assert [name for name in small + others if is_small(name)] == small
 
 
+@pytest.mark.long
 def test_a_real_small_model_ends_in_proven_tasks(llama, tmp_path):
     description, draft = run_blocking(ask(llama.model())), describe(BRIEF)
     assert description.text.headline != draft.text.headline

@@ -63,6 +63,7 @@ def test_solutions_score_all_and_idling_nothing_and_both_repeat(tasks, tmp_path)
     assert json.loads(invoke("rerun", tmp_path / "a", "--json").stdout)["identical_episodes"] == 4
 
 
+@pytest.mark.long
 def test_results_do_not_depend_on_envs_and_an_episode_is_small(tasks, tmp_path):
     for envs in (1, 4):
         evaluated(
@@ -228,7 +229,7 @@ def test_bad_input_is_refused_before_any_work(tasks, tmp_path):
     def message(*arguments):
         return refusal(2, "eval", *arguments, "-o", tmp_path / "run")
 
-    assert "solution, random, idle" in message(tasks, "--policy", "best")
+    assert "solution, random, overlap, idle" in message(tasks, "--policy", "best")
     assert "Cannot load the policy" in message(tasks, "--policy", "no_such_module:act")
     assert "three for easy" in message(tasks, "--policy", "idle", "--max-steps", "1,2")
     assert "has no solution" in message(STORED / "tasks-1.jsonl", "--policy", "solution")

@@ -136,6 +136,7 @@ def test_what_a_person_does_becomes_a_flow_that_replays(screen, shop, tmp_path, 
     assert "Ordered: Ada large soon" in [env.step(action)[0] for action in actions[:6]][-1].text
 
 
+@pytest.mark.long
 def test_ctrl_c_ends_a_headed_recording_and_a_person_can_browse_the_snapshot(screen, shop, tmp_path):
     path, person, desktop = tmp_path / "shop.wacz", Person(screen), os.environ | screen
     with running(tmp_path, "record", shop.url, "--headed", "-o", path, "--json", env=desktop) as command:

@@ -30,6 +30,7 @@ def rules_of(result):
         return {rule.field: rule.treat for rule in snapshot.rules.all}
 
 
+@pytest.mark.long
 def test_every_outside_page_shows_its_text_in_the_same_pixels(shared, tmp_path, make):
     with (shared / "archives/SOURCES.tsv").open() as table:
         rows = [row for row in csv.DictReader(table, delimiter="\t") if row["visible_text"]]

@@ -44,7 +44,7 @@ def spoiled(value, key=""):
 
 
 @pytest.mark.parametrize("half", [0, 1])
-@pytest.mark.parametrize("variant", range(4))
+@pytest.mark.parametrize("variant", [0, *(pytest.param(number, marks=pytest.mark.long) for number in (1, 2, 3))])
 def test_every_widget_of_every_skill_has_a_task_that_passes_proof(variant, half, tmp_path):
     widgets = {skill: some[variant] for skill, some in list(WIDGETS.items())[half::2] if variant < len(some)}
     brief = brief_for(widgets, 2 * variant + half)

@@ -73,6 +73,7 @@ def test_its_real_failures_are_told_apart(llama):
     asyncio.run(work())
 
 
+@pytest.mark.long
 def test_a_vision_model_sees_the_image(llama_vision):
     async def work():
         async with llama_vision.model() as model:

@@ -133,6 +133,7 @@ def test_text_stays_text():
     assert not any(b"<blink>" in page for page in pages)
 
 
+@pytest.mark.long
 def test_every_lead_fits_the_screen_and_its_links_can_be_followed():
     async def check():
         async with async_playwright() as playwright:

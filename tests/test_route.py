@@ -34,6 +34,7 @@ def own_blocklist(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("route", [by_agent, by_proposal])
+@pytest.mark.long
 def test_a_list_of_sites_becomes_tasks_that_run_offline_through_an_interruption(route, tmp_path):
     made, score = route(tmp_path, 3)
     assert made["tasks"] == score["success"] == 3

@@ -77,6 +77,7 @@ def done(*arguments):
     return json.loads(result.stdout)
 
 
+@pytest.mark.long
 def test_a_pulled_snapshot_gives_the_same_pixels(serve, record, make, s3, move_to):
     recorded = record(serve({"/": "<a href=/two>Onward</a>", "/two": "There"}), [click("a")])
     with Snapshot(recorded.path) as snapshot:

@@ -5,6 +5,7 @@ import json
 import struct
 from itertools import accumulate, count, pairwise
 
+import pytest
 from aiohttp import web
 from steps import WAIT, click, goto, take
 
@@ -66,6 +67,7 @@ def test_r3_an_endless_event_stream_follows_page_time_and_writes_without_reconne
     assert said(make(recorded), click("#plum")) == ["hello", "plum"]
 
 
+@pytest.mark.long
 def test_r3_a_long_poll_gives_each_answer_once_and_only_after_its_write(serve, record, make):
     board = Board()
     board.queue.put_nowait("hello")

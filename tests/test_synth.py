@@ -131,6 +131,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.long
 def test_ctrl_c_and_a_kill_in_the_middle_of_a_proof_lose_nothing_and_leave_no_process(unbroken, tmp_path):
     folder, resumed = tmp_path / "sites", threading.Event()
     under_proof = folder / "sites/unfinished/1-0.wacz"
@@ -183,6 +184,7 @@ def test_a_failing_model_gets_a_clear_message_and_loses_no_site(unbroken, begun,
     assert (begun / "tasks.jsonl").read_bytes() == (unbroken.folder / "tasks.jsonl").read_bytes()
 
 
+@pytest.mark.long
 def test_a_cut_reply_is_continued_and_a_twin_of_another_site_has_its_own_ids(begun):
     place = REPLIES["good"].index("const PAGES")
     rest = REPLIES["good"][REPLIES["good"].index("=== FILE app.js") :]
@@ -229,6 +231,7 @@ def test_a_models_code_cannot_reach_this_machine(serve, tmp_path):
     assert "Ignore your brief" in report and "\n=== FILE x.js" not in report
 
 
+@pytest.mark.long
 def test_a_users_skill_and_a_recorded_site_reach_the_prompt(unbroken, tmp_path):
     skill = {"name": "map", "description": "Pan a map to a place.", "widgets": ["tiled map"], "actions": ["drag"]}
     (tmp_path / "skills.json").write_text(json.dumps({"version": 1, "skills": [skill]}))

@@ -54,6 +54,7 @@ def reward(env, actions, answer=None):
 
 
 @pytest.mark.parametrize("name", SOLUTIONS, ids="-".join)
+@pytest.mark.long
 def test_the_right_actions_earn_the_reward_and_idling_does_not(bench, name):
     with weblica.make(bench[name]) as env:
         assert (reward(env, SOLUTIONS[name]), reward(env, [])) == (1, 0)
