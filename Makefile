@@ -67,12 +67,12 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-train: .venv/installed
-	$(BIN)/python $(INSTALL) --no-compile $(TORCH)
-	$(BIN)/python $(INSTALL) --no-compile -e '.[train]'
+	$(BIN)/python $(INSTALL) $(TORCH)
+	$(BIN)/python $(INSTALL) -e '.[train]'
 	@touch $@
 
 .venv/installed-dev: .venv/installed-train
-	$(BIN)/python $(INSTALL) --no-compile -e '.[dev,math,mcp,ray,tensorboard]'
+	$(BIN)/python $(INSTALL) -e '.[dev,math,mcp,ray,tensorboard]'
 	@touch $@
 
 # py-wacz pins versions that conflict with ours, so it has an environment of its own.

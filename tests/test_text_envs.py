@@ -257,6 +257,7 @@ def test_faults_in_a_data_file(tmp_path, content, options, message):
 
 
 def test_reasoning_gym_scores_an_answer_without_running_it_here(tmp_path):
+    pytest.importorskip("reasoning_gym", reason="`make test-long` installs it")
     env = weblica.make("rg:spiral_matrix")
     assert env.reset(seed=1) == env.reset(seed=1) != env.reset(seed=2)
     numbers = last_tagged(env.solve()).split()
