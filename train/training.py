@@ -32,6 +32,8 @@ from weblica.train.model.network import Network
 from weblica.train.rollouts import Rollouts
 from weblica.train.samples import Sampler
 from weblica.train.sampling.local import LocalSampler
+from weblica.train.sampling.vllm import VllmSampler
+from weblica.train.sampling.vllm_check import require_vllm
 from weblica.train.settings import Settings
 from weblica.train.threads import computing
 from weblica.train.trackers import require_trackers, trackers
@@ -70,6 +72,8 @@ class Training:
         curriculum = await self._curriculum(self.settings) if self.settings.tasks.sources else None
         blueprint = await asyncio.to_thread(self._checked_model)
         speech = Speech(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
+        if self.settings.sampler.url:
+            await require_vllm(blueprint, speech.encoder, self.settings)
         self.folder.path.mkdir(parents=True, exist_ok=True)
         with owning(self.folder.path):
             try:
@@ -133,6 +137,8 @@ class Training:
         return curriculum
 
     def _sampler(self, network: Network, encoder: Encoder) -> Sampler:
+        if self.settings.sampler.url:
+            return VllmSampler(network, encoder, self.settings.sampler, self.folder.path / "adapters")
         settings, device = self.settings, find_device(self.settings.sampler.device or str(network.device))
         twin = network.twin(device, compute_type(device))
         return LocalSampler(twin, encoder.ends, settings.sampler, settings.agent.context, settings.learner.compile)

@@ -141,9 +141,10 @@ class Connection:
             if self._has_answered and not kind.startswith("Connect"):
                 raise Passing(f"The connection to {server} broke ({cause}). Check the server, or try later.") from None
             raise _Unreachable(f"Cannot reach {server} ({cause}). Start it, or check the base URL.") from None
-        return self._read(text)
+        return self.read(text)
 
-    def _read(self, text: str) -> dict[str, Any]:
+    def read(self, text: str) -> dict[str, Any]:
+        """The body of an answer whose status is good."""
         try:
             data = json.loads(self._endpoint.hide_in_reply(text))
         except (ValueError, RecursionError):
