@@ -19,6 +19,7 @@ def view(source: str, other_run: str | None, output: str | None) -> None:
 
     \b
     A run       Its scores and each episode. With OTHER_RUN, the two compared.
+    Training    What `weblica train` wrote: learning curves, evaluations and settings.
     A snapshot  Its flows, requests, rules, misses and coverage.
     Sites       What `weblica synth` wrote, or a task file: each site, with its tasks.
     """

@@ -22,6 +22,8 @@ from weblica.snapshots.library import name_of
 from weblica.snapshots.manifest import screen_name
 from weblica.snapshots.reader import Snapshot
 from weblica.synth.folder import SiteFolder
+from weblica.train.folder import TrainingFolder
+from weblica.workflows.curves import view_training
 from weblica.workflows.gallery import view_sites, view_tasks
 
 
@@ -39,7 +41,9 @@ def view_runs(sources: Sequence[StrPath], output: StrPath | None = None, progres
 
 
 async def view(source: StrPath, output: StrPath | None = None, progress: Progress = quiet) -> Viewed:
-    """A snapshot, a task file, or the folder that `weblica synth` wrote."""
+    """A snapshot, a task file, a training run, or the folder that `weblica synth` wrote."""
+    if (training := TrainingFolder(source)).exists:
+        return Viewed(*view_training(training, output, progress))
     if (folder := SiteFolder(Path(source))).is_begun:
         progress("Writing the gallery")
         return Viewed(str(view_sites(folder, output)))
