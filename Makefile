@@ -7,7 +7,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null),torch,torch==2.13.0)
 TEST_TOOLS := test-browser test-models .tools/wacz/installed .tools/moto/installed
 
-.PHONY: demo train test test-long test-adapters test-browser test-models lint route corpus bench browser
+.PHONY: demo train test test-long test-adapters test-browser test-models lint route corpus bench discount browser
 
 demo: browser
 	$(BIN)/weblica demo
@@ -53,6 +53,9 @@ bench: .venv/installed-dev browser
 	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/collect.py
 	$(BIN)/python benchmarks/asynchrony.py
+
+discount: .venv/installed-train
+	$(BIN)/python benchmarks/discount.py
 
 browser: .venv/installed
 	@bash .ci/get-browser $(BIN)/python
