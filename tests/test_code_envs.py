@@ -2,13 +2,14 @@ import json
 
 import pytest
 from command import invoke, refusal
-from problems import env_on
+from problems import env_on, written
 
 import weblica
 
 DOUBLE = "def double(n):\n    return 2 * n"
 ASSERTS = {"question": "Write double(n).", "tests": ["assert double(2) == 4", "assert double(-493) == -986"]}
 PRINTS = {"question": "Print twice the number.", "tests": {"inputs": ["2", "-493"], "outputs": ["4\n", "-986\n"]}}
+UNITTEST = "import unittest\nclass It(unittest.TestCase):\n    def test(self):\n        self.assertEqual(double(2), 4)"
 SNOOP = """
 import glob, re, sys
 def expected():
@@ -74,18 +75,35 @@ def test_code_passes_only_by_being_right():
         },
         {"problem": "Twice.", "tests": "def test_it():\n    assert double((1, {2})) == (1, {2}, 1, {2})"},
         {"problem": "Twice.", "tests": "try:\n    double(None)\n    assert False\nexcept TypeError:\n    pass"},
+        {"problem": "Twice.", "tests": "from solution import double as twice\nassert twice(2) == 4"},
+        {"problem": "Twice.", "tests": UNITTEST},
+        {"problem": "Twice.", "tests": f"{UNITTEST}\nunittest.main()"},
     ],
-    ids=["HumanEval", "MBPP", "TACO", "pytest", "raises"],
+    ids=["HumanEval", "MBPP", "TACO", "pytest", "raises", "import", "unittest", "unittest.main"],
 )
 def test_the_usual_forms_of_tests(row):
     assert (reward(row, DOUBLE), reward(row, "def double(n):\n    return n")) == (1, 0)
 
 
 def test_tests_that_test_nothing_are_refused_or_fail():
-    for tests in ["", [], {"inputs": [], "outputs": []}, {"inputs": ["1"], "outputs": []}, "assert (", 7]:
+    idle = [["double(2) == 4"], ["assert double(0) == 0", "double(2) == 4"], "print(double(2))"]
+    for tests in ["", [], {"inputs": [], "outputs": []}, {"inputs": ["1"], "outputs": []}, "assert (", 7, *idle]:
         with pytest.raises(weblica.InputError, match="line 1: tests"):
             env_on("code", {"question": "Twice.", "tests": tests})
     assert reward({"question": "Twice.", "tests": "def never():\n    assert double(1) == 2"}, DOUBLE) == 0
+
+
+def test_a_run_says_which_test_failed_and_the_model_is_not_told(tmp_path):
+    rows = written(tmp_path / "rows.jsonl", ASSERTS, PRINTS)
+    weblica.evaluate(
+        f"code:{rows}", lambda _: "```python\ndef double(n):\n    return 4\nprint(4)\n```", tmp_path / "run"
+    )
+    with weblica.Run(tmp_path / "run") as run:
+        assert {run.stored_observations(episode)[-1].text for episode in run.episodes()} == {"A test fails."}
+        assert sorted(episode.verdict.reason for episode in run.episodes()) == [
+            "For '-493' it must print '-986\\n', and gives: 4",
+            "assert double(-493) == -986 gives AssertionError(). [Exit status 1.]",
+        ]
 
 
 def test_with_the_python_tool_a_block_of_code_is_still_the_answer():
@@ -98,7 +116,7 @@ def test_with_the_python_tool_a_block_of_code_is_still_the_answer():
 
 
 def test_a_terminal_keeps_files_for_one_episode_and_checks_at_the_end():
-    row = {"question": "Add b to the list.", "setup": "echo a > list", "check": "grep -q b list\ngrep -q a list"}
+    row = {"question": "Add b to the list.", "setup": "echo a > list", "check": "grep -q b list\r\ngrep -q a list\r\n"}
     with env_on("terminal", row, max_turns=3) as env:
         env.reset()
         assert env.step("```bash\necho b >> list; cat nothing\n```")[0].endswith("directory\n[Exit status 1.]")

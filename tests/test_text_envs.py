@@ -3,9 +3,11 @@
 import asyncio
 import json
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
+import numpy as np
 import pytest
 from command import invoke, refusal
 from hypothesis import given, settings
@@ -16,9 +18,11 @@ from weblica import InputError, WeblicaError
 from weblica.env import registry
 from weblica.env.text import equivalence
 from weblica.env.text.guessing import GuessTheNumber
+from weblica.env.text.matching import is_match
 from weblica.env.text.questions import MathEnv, QaEnv
 from weblica.env.text.replies import boxed, last_boxed, last_tagged
 from weblica.env.text.sudoku import solutions
+from weblica.env.text.tasks import env_of, env_tasks
 from weblica.env.text.wordle import marked
 from weblica.env.text.wrappers import Chat, Concat, Summarized
 
@@ -72,7 +76,12 @@ def test_ids_are_registered_once_and_options_override():
     ("id_", "message"),
     [
         ("game:Wordle-v0-eazy", "Did you mean game:Wordle-v0-easy"),
+        ("game:Wordle", "Did you mean game:Wordle-v0-easy"),
+        ("Wordle-v0-hard", "Did you mean game:Wordle-v0-hard"),
+        ("maths:sums.jsonl", "Did you mean math:sums.jsonl"),
+        ("mine:Echo-v0", "entry points"),
         ("math:", "no environment"),
+        ("qa:sets/absent.csv", "There is no file sets/absent.csv. Give"),
         ("game:Wordle-v0-easy,turns=3", "Its options are word_length, max_turns"),
         ("game:Wordle-v0-easy,max_turns=many", "max_turns must be a whole number"),
         ("game:Sudoku-v0-easy,scale=5", "4 or 9"),
@@ -86,6 +95,35 @@ def test_ids_are_registered_once_and_options_override():
 def test_a_bad_id_is_explained(id_, message):
     with pytest.raises(InputError, match=message):
         weblica.make(id_)
+
+
+def test_an_environment_may_have_an_option_named_source():
+    rows = [{"question": "Q", "answer": "A"}]
+    assert weblica.make("qa:sample", source=rows).reset(seed=np.int64(3))[0].startswith("Q\n")
+    assert weblica.make_async("qa:sample", source=rows).inner.problems[0].answer == ("A",)
+
+
+def test_a_call_or_a_result_of_the_wrong_form_is_explained():
+    class Careless(weblica.TextEnv):
+        first = "Go."
+
+        def begin(self):
+            return self.first
+
+        def respond(self, reply):
+            return "Done.", 1.0, True, {}
+
+    env = Careless()
+    with pytest.raises(InputError, match=r"Careless.begin returned 'Go.'. It must return \(text, info\)"):
+        env.reset()
+    env.first = "Go.", {}
+    env.reset()
+    with pytest.raises(InputError, match="Give a text, not 5"):
+        env.step(5)
+    with pytest.raises(InputError, match="terminated, truncated, info"):
+        env.step("5")
+    with pytest.raises(InputError, match="tools: it should be a list"):
+        weblica.make("qa:sample", tools="python")
 
 
 def test_envs_lists_the_ids():
@@ -192,6 +230,17 @@ def test_maths_is_judged_by_equivalence_outside_the_main_thread():
         (r"\frac{1}{2}", r"\boxed{\frac{1}{3}}", 0),
         (12, r"\boxed{13}", 0),
         (12, "12", 0),
+        (0.00001, r"\boxed{0.00001}", 1),
+        (0.00001, r"\boxed{10^{-5}}", 1),
+        (6.02e23, r"\boxed{6.02\times10^{23}}", 1),
+        ("6.02e23", r"\boxed{6.02\times10^{23}}", 1),
+        ("6.02e23", r"\boxed{6.03\times10^{23}}", 0),
+        ("0.0000001", r"\boxed{0.0000002}", 0),
+        (r"6.6\times10^{-34}", r"\boxed{1.6\times10^{-19}}", 0),
+        ("10^{20}", r"\boxed{10^{20}+1}", 0),
+        (r"\frac{1}{30}", r"\boxed{0.033333}", 1),
+        (r"9\%", r"\boxed{9}", 1),
+        (0, r"\boxed{0.0}", 1),
     ]
     with ThreadPoolExecutor(3) as threads:
         rewards = list(threads.map(lambda case: asked("math", case[0]).step(case[1])[1], cases))
@@ -215,10 +264,26 @@ def test_an_endless_answer_is_wrong_and_the_next_is_judged(monkeypatch):
         ("Lima", "<answer>not Lima</answer>", 0),
         ("A", "<answer>the</answer>", 0),
         ("Lima", "Lima", 0),
+        (1945.0, "<answer>1945</answer>", 1),
     ],
 )
 def test_a_short_answer_must_match(answer, reply, reward):
     assert asked("qa", answer).step(reply)[1:4] == (reward, True, False)
+
+
+def test_punctuation_counts_where_it_has_a_meaning():
+    unlike = ["3.14 314", "-5 5", "1/2 12", "-3.5 35", "C++ C#", "C# C", ".5 5", "3:30 330", "1,2 12", "B- B", "कि का"]
+    assert not [pair for pair in unlike if is_match(*pair.split())]
+    alike = [
+        "1,200|1200.",
+        "$2.50|2.5",
+        "\u22125|-5",
+        "U.S.|us",
+        "COVID-19|covid19",
+        "1939\u20131945|1939 - 1945",
+        "½|1/2",
+    ]
+    assert not [pair for pair in alike if not is_match(*pair.split("|"))]
 
 
 @pytest.mark.parametrize(
@@ -228,12 +293,23 @@ def test_a_short_answer_must_match(answer, reply, reward):
         ('{"question": "Q", "golden_answers": ["7"], "id": 1}'.encode("utf-16"), ""),
         (b'[\n {"prompt": "Q",\n "answer": "7"}\n]', ""),
         (b'{"Q": "Q", "gold": 7, "answer": "other"}', ",question_key=Q,answer_key=gold"),
+        (b'{"version": 2, "data": [{"question": "Q", "answer": 7.0}]}', ""),
+        (b'{"prompt": [{"role": "user", "content": "Q"}], "reward_model": {"ground_truth": "7"}}', ""),
     ],
 )
 def test_variants_of_a_data_file(tmp_path, content, options):
     (file := tmp_path / "my, set.jsonl").write_bytes(content)
     [problem] = weblica.make(f"qa:{file}{options}").problems
     assert (problem.question, problem.answer) == ("Q", ("7",))
+
+
+def test_a_table_is_a_data_file_too(tmp_path):
+    (file := tmp_path / "set.CSV").write_bytes(b'\xef\xbb\xbfQuestion;Answer\r\n"Q;\r\nR";7\r\n;\r\n\r\n')
+    [problem] = weblica.make(f"qa:{file}").problems
+    assert (problem.question, problem.answer) == ("Q;\nR", ("7",))
+    file.write_text("question,answer\nWell, what?,7\n")
+    with pytest.raises(InputError, match="line 2: it has more cells"):
+        weblica.make(f"qa:{file}")
 
 
 @pytest.mark.parametrize(
@@ -243,7 +319,9 @@ def test_variants_of_a_data_file(tmp_path, content, options):
         ('{"question": "Q", "answer": 1}\n{"question": "Q"', "", "line 2 is not valid JSON"),
         ('{"q": "Q", "answer": 1}', "", "line 1 has no question. Its columns are q, answer. Add ,question_key="),
         ('{"question": " ", "answer": 1}', "", "question is empty"),
-        ('{"question": "Q", "answer": null}', "", "line 1: answer"),
+        ('{"question": "Q", "answer": null}', "", "line 1: answer is empty"),
+        ('{"question": "Q", "answer": NaN}', "", "line 1: answer is empty"),
+        ('{"question": "Q", "answer": 1,}', "", r"Mend it there\.$"),
         ('{"question": "Q", "answer": []}', "", "line 1: answer"),
         ("[1]", "", "not an object"),
         ('{"question": "Q", "answer": 1}', ",answer_key=gold", "no column 'gold'"),
@@ -256,8 +334,10 @@ def test_faults_in_a_data_file(tmp_path, content, options, message):
         weblica.make(f"math:{file}{options}")
 
 
+@pytest.mark.long
 def test_reasoning_gym_scores_an_answer_without_running_it_here(tmp_path):
-    pytest.importorskip("reasoning_gym", reason="`make test-long` installs it")
+    [task] = env_tasks("rg:chain_sum,min_terms=5,max_terms=5", 1, 0)
+    assert len(re.findall(r"\d+", env_of(task.env).reset(seed=task.env.seed)[0])) == 5
     env = weblica.make("rg:spiral_matrix")
     assert env.reset(seed=1) == env.reset(seed=1) != env.reset(seed=2)
     numbers = last_tagged(env.solve()).split()

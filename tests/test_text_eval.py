@@ -75,6 +75,30 @@ def test_rerun_finds_a_game_that_has_changed(tmp_path, monkeypatch):
         assert done.exit_code == 1 and f"differs at step 1: {what}" in done.stdout
 
 
+def test_a_run_goes_on_only_with_its_own_policy_and_limit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for module in ("first_mind", "second_mind"):
+        Path(f"{module}.py").write_text("def p(view):\n    return 'No idea.'")
+    command = "eval", "qa:sample", "-o", "run", "--limit"
+    printed(*command, 2, "--policy", "first_mind:p")
+    assert "had 2 episodes already" in invoke(*command, 2, "--policy", "first_mind:p").stdout
+    assert "with the policy first_mind:p." in refusal(2, *command, 2, "--policy", "second_mind:p")
+    assert "--limit 2" in refusal(2, *command, 3, "--policy", "first_mind:p")
+    one, same, other = (lambda _: "a"), (lambda _: "a"), (lambda _: "b")
+    assert [weblica.evaluate("qa:sample", policy, "lambdas", limit=1).resumed for policy in (one, same)] == [0, 1]
+    with pytest.raises(weblica.InputError, match="begun with the policy"):
+        weblica.evaluate("qa:sample", other, "lambdas", limit=1)
+
+
+def test_what_would_score_0_by_an_oversight_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(weblica.InputError, match="returned None"):
+        weblica.evaluate(EASY, lambda _: None, tmp_path / "none", limit=1)
+    monkeypatch.setattr(GuessTheNumber, "respond", lambda *_: ("Done.", 1.0, True, False, {}))
+    with pytest.raises(weblica.InputError, match=r"without info\[.success.\]"):
+        weblica.evaluate(EASY, "random", tmp_path / "silent", limit=1)
+
+
 def test_a_model_plays_a_game_and_does_maths(tmp_path):
     (file := tmp_path / "sums.jsonl").write_text(
         "".join(json.dumps({"question": f"Halve {n}.", "answer": f"{n}/2"}) + "\n" for n in (1, 3, 5))
@@ -101,6 +125,8 @@ def test_a_model_plays_a_game_and_does_maths(tmp_path):
     assert invoke("view", run, "-o", tmp_path / "report" / "index.html").exit_code == 0
     report = "".join(path.read_text() for path in (tmp_path / "report").rglob("*.js"))
     assert "The target is higher than 1." in report and "It is" in report and "<b>It is" not in report
+    page = (tmp_path / "report" / "index.html").read_text()
+    assert "By benchmark" in page and not re.search("Left snapshot|By site|By difficulty", page)
     rows = printed("sft", run, "-o", tmp_path / "rows.jsonl")["rows"]
     assert rows == sum(len(one.turns) for one in episodes_of(run) if one.verdict.reward)
 
@@ -133,6 +159,14 @@ def test_a_task_file_names_no_file_and_no_module(tmp_path, monkeypatch, env, mes
     Path("tasks.jsonl").write_text(json.dumps({"id": "a", "instruction": "Go.", "env": env}))
     assert message in refusal(2, "eval", "tasks.jsonl", "--policy", "solution")
     assert not Path("run").exists()
+
+
+def test_no_reader_of_task_files_takes_a_scorer_that_may_run_a_reply(tmp_path):
+    (file := tmp_path / "tasks.jsonl").write_text(
+        '{"id": "a", "instruction": "Go.", "env": {"id": "gem:rg:countdown"}}'
+    )
+    with pytest.raises(weblica.InputError, match="may run a reply as code"):
+        weblica.load_tasks(file)
 
 
 @pytest.mark.long

@@ -56,6 +56,12 @@ def test_the_first_call_counts(reply, expected):
     assert (call and call[2:]) == expected
 
 
+def test_off_a_page_qwens_form_calls_a_function_and_a_broken_one_names_none():
+    texts = '{"name": "add", "arguments": {"a": 1}}', '{"name": "add", "arguments": "{}"}', "add(1)", "[]"
+    calls = [first_call(f"<tool_call>{text}</tool_call>", TAGS, on_page=False) for text in texts]
+    assert [call[3:] for call in calls] == [('{"a": 1}', "add"), ("{}", "add"), ("add(1)", ""), ("[]", "")]
+
+
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(["<python>", "</python>", "<search>", "</search>", "```", "python", "\n", "x"])))
 def test_a_reply_cut_after_its_call_is_the_same_call(parts):
@@ -133,6 +139,7 @@ def test_an_mcp_server_at_a_url():
             env.reset()
             assert env.step(mcp_call("query", sql="select count(*) from orders"))[0] == "[(4,)]"
             assert env.step(mcp_call("drop"))[0] == "There is no tool 'drop'."
+            assert env.step("<tool_call>query()</tool_call>")[0].startswith("Write a call as <tool_call><tool_name>")
             assert "one JSON object" in env.step(mcp_call("query").replace("{}", "[1"))[0]
         finally:
             server.kill()
@@ -156,7 +163,7 @@ def test_an_mcp_server_that_dies_is_no_failure_of_the_model(tmp_path):
         (["--tool", "shell", "--tool", "Shell"], 2, "given twice"),
         (["--max-tool-uses", "3"], 2, "there are none"),
         (["--tool", "search:."], 2, "no text to search"),
-        (["--tool", "search:absent"], 2, "absent"),
+        (["--tool", "search:absent"], 2, "absent: there is no such folder"),
         (["--tool", "mcp:'open"], 2, "Quote it"),
         (["--tool", "mcp:./absent"], 1, "No such file"),
         (["--tool", "mcp:sh -c 'echo no database >&2'"], 1, "said 'no database'"),
@@ -173,13 +180,14 @@ def test_search_over_a_folder(tmp_path):
     (tmp_path / "pot.html").write_text("<title>Pots</title><script>oolong</script><p>A <b>c</b>lay pot<p>for café")
     (tmp_path / ".hidden.txt").write_text("oolong")
     written(tmp_path / "corpus.jsonl", {"contents": "Cups\nA clay cup."}, {"title": "Tins", "text": "A tin."})
+    written(tmp_path / "more.jsonl", {"Title": "Tokyo", "Content": "東京は日本の首都です。"})
     with quiz(f"search:{tmp_path}", max_tool_uses=20) as env:
         env.reset()
 
         def titles(query):
             return re.findall(r"Title: (.*?)\)", env.step(f"<search>{query}</search>")[0])
 
-        assert titles("brewing oolong") == ["tea.MD"]
+        assert (titles("brewing oolong"), titles("首都")) == (["tea.MD"], ["Tokyo"])
         assert titles('clay" AND NOT (cafe*') == ["Pots, pot.html", "Cups"]
         assert (titles("tins"), titles("coffee"), titles("?"), len(titles("filler"))) == (["Tins"], [], [], 3)
 

@@ -86,7 +86,7 @@ def as_policy(given: str | Policy | Act) -> Policy:
     if isinstance(found, Policy):
         return found
     if callable(found):
-        return FunctionPolicy(found)
+        return FunctionPolicy(found, given.replace(".py:", ":") if isinstance(given, str) else None)
     raise InputError(f"{given!r} is no policy. Give a function that takes a view and returns an action.")
 
 

@@ -1,6 +1,7 @@
 """A policy is one function, from a view of the episode so far to a decision."""
 
 import asyncio
+import hashlib
 import inspect
 import random
 from abc import ABC, abstractmethod
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from weblica.core.actions import Action, parse_action, parse_reply
-from weblica.core.errors import ActionError
+from weblica.core.errors import ActionError, InputError
 from weblica.core.observation import Observation
 
 
@@ -64,7 +65,8 @@ class Policy(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """A run stores these, and goes on only under the same."""
-        return {"name": type(self).__name__.lower()}
+        kind = type(self)
+        return {"name": kind.__name__.lower() if kind.__module__.startswith("weblica.") else _full_name(kind)}
 
     async def __aenter__(self) -> Self:
         return self
@@ -81,22 +83,41 @@ Act = Callable[[View], Reply | Awaitable[Reply]]
 
 
 class FunctionPolicy(Policy):
-    """A user's function, which may return a bare action, or to a text environment its reply. One that is not async runs in a thread."""
+    """A user's function, which may return a bare action, or a reply as text. Unless async, it runs in a thread."""
 
     marks = True
 
-    def __init__(self, function: Act) -> None:
-        self._function = function
+    def __init__(self, function: Act, name: str | None = None) -> None:
+        self._function, self._name = function, name or _full_name(function)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"name": getattr(self._function, "__name__", type(self._function).__name__)}
+        return {"name": self._name}
 
     async def act(self, view: View) -> Decision:
         given = await asyncio.to_thread(self._function, view)
         reply = await given if inspect.isawaitable(given) else given
+        if reply is None:
+            raise InputError(f"The policy {self._name} returned None. Make it return an action or a reply.")
         parse = parse_reply if view.observation.is_text or view.observation.tools else parse_action
         try:
             return reply if isinstance(reply, Decision) else Decision((parse(reply),))
         except ActionError as error:
             return Decision(error=str(error))
+
+
+def _full_name(policy: Any) -> str:
+    """`module:name`. All lambdas have one name, so a digest of its code is added to that."""
+    policy = getattr(policy, "func", policy)
+    named = policy if hasattr(policy, "__qualname__") else type(policy)
+    name = f"{named.__module__}:{named.__qualname__}"
+    if not name.endswith("<lambda>"):
+        return name
+    return f"{name}-{hashlib.sha256(repr(_essence(named.__code__)).encode()).hexdigest()[:8]}"
+
+
+def _essence(code: object) -> object:
+    """What is the same in every process, and wherever in a file the code stands."""
+    if isinstance(code, frozenset):
+        return sorted(map(repr, code))
+    return (code.co_code, code.co_names, *map(_essence, code.co_consts)) if inspect.iscode(code) else code

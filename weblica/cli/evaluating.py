@@ -57,7 +57,10 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 def evaluate(
     tasks: tuple[str, ...], policy: str | None, agent: AgentChoice, judge: JudgeChoice, **options: Any
 ) -> None:
-    """Run an agent on task files or text environments, each a benchmark, and score it."""
+    """Run an agent on task files or text environments, each a benchmark, and score it.
+
+    `weblica envs` lists the text environments, such as game:Wordle-v0-easy and math:FILE.jsonl.
+    """
     from weblica.env.registry import is_env_id
     from weblica.rollout.evaluating import evaluate_async
 
@@ -98,6 +101,8 @@ def _evaluated_lines(result: "Evaluated", usages: dict[str, "Usage | None"]) -> 
         yield from score_lines(result, result.by)
     yield from (usage_line(usage, who) for who, usage in usages.items() if usage)
     yield from result.notes
+    if result.resumed:
+        yield f"The run had {count(result.resumed, 'episode')} already, which count without being played again."
     if result.retried:
         yield f"{count(result.retried, 'time')}, an episode lost its browser or its worker and was begun again."
     if result.stopped:

@@ -2,7 +2,11 @@
 
 from pydantic import ValidationError
 
-_PLAINER = {"extra_forbidden": "there is no such field", "tuple_type": "it should be a list"}
+_PLAINER = {
+    "extra_forbidden": "there is no such field",
+    "tuple_type": "it should be a list",
+    "sequence_str": "it should be a list",
+}
 
 
 class WeblicaError(Exception):

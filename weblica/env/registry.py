@@ -27,6 +27,10 @@ class Entry:
     entry_point: Callable[..., TextEnv] | str
     options: Mapping[str, Any]
 
+    @property
+    def family(self) -> str:
+        return _family(self.id)
+
     def load(self) -> Callable[..., TextEnv]:
         if not isinstance(self.entry_point, str):
             return self.entry_point
@@ -36,7 +40,7 @@ class Entry:
             raise InputError(f"Cannot load {self.entry_point} for {self.id}: {error}. Install its module.") from None
         return found
 
-    def make(self, **overrides: Any) -> TextEnv:
+    def make(self, /, **overrides: Any) -> TextEnv:
         maker, options = self.load(), {**self.options, **overrides}
         signature = inspect.signature(maker)
         try:
@@ -52,7 +56,7 @@ def _entries() -> dict[str, Entry]:
     return plugins | {id_: Entry(id_, entry_point, options) for id_, entry_point, options in BUILT_IN}
 
 
-def register(id: str, entry_point: Callable[..., TextEnv] | str, **options: Any) -> None:
+def register(id: str, entry_point: Callable[..., TextEnv] | str, /, **options: Any) -> None:
     """`entry_point` is a callable or "module:Class", which `make` calls with the options.
 
     An id that ends in `*` stands for all that begin so and are not registered. The rest of theirs is the option `source`.
@@ -71,11 +75,12 @@ def registered() -> list[Entry]:
 
 
 def is_env_id(source: object) -> bool:
-    """It names a known family, and no file."""
-    if not isinstance(source, str) or ":" not in source or os.path.exists(source):
+    """It has the form of one, and names no file. A wrong one counts, so that its error is about ids."""
+    if not isinstance(source, str) or os.path.exists(source):
         return False
-    family = source.strip().partition(":")[0].lower()
-    return any(id_.partition(":")[0].lower() == family for id_ in _entries())
+    given, known = source.strip().lower(), [id_.lower() for id_ in _entries()]
+    has_known_family = ":" in given and any(_family(id_) == _family(given) for id_ in known)
+    return has_known_family or f"game:{given}" in known or bool(re.match(r"[a-z][\w-]+:[a-z]", given))
 
 
 def split_options(text: str) -> tuple[str, dict[str, Any]]:
@@ -94,14 +99,29 @@ def find_entry(id: str) -> Entry:
     if (stem := max(stems, key=len, default="")) and (source := id[len(stem) :]) not in ("", "*"):
         family = entries[f"{stem}*"]
         return replace(family, id=stem + source, options={**family.options, "source": source})
-    close = get_close_matches(id, [known for known in entries if not known.endswith("*")], 1, 0.8)
-    hint = f"Did you mean {close[0]}? " if close else "One of gem-llm's own is written gem:ID. "
-    raise InputError(f"There is no environment {id!r:.80}. {hint}`weblica envs` lists them.")
+    raise InputError(f"There is no environment {id!r:.80}. {_advice(id)} `weblica envs` lists them.")
 
 
-def make_text(id: str, **overrides: Any) -> TextEnv:
+def make_text(id: str, /, **overrides: Any) -> TextEnv:
     bare, options = split_options(id)
     return find_entry(bare).make(**options | overrides)
+
+
+def _family(id: str) -> str:
+    return id.partition(":")[0].lower()
+
+
+def _advice(id: str) -> str:
+    whole, families = [known for known in _entries() if not known.endswith("*")], set(map(_family, _entries()))
+    name = id.partition(":")[2] if ":" in id else id
+    close = [known for known in whole if name and known.partition(":")[2].lower().startswith(name.lower())]
+    if ":" in id and _family(id) not in families:
+        close = [f"{family}:{name}" for family in get_close_matches(_family(id), families, 1, 0.75)]
+        otherwise = f"For a command to know one of your own, name it among your package's entry points, in {PLUGINS}."
+    else:
+        close = get_close_matches(id, whole, 1, 0.8) or close
+        otherwise = "One of gem-llm's own is written gem:ID."
+    return f"Did you mean {close[0]}?" if close else otherwise
 
 
 def _value(text: str) -> object:

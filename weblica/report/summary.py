@@ -30,9 +30,12 @@ def summarize(sides: Sequence[Sequence[Episode]], tasks: Mapping[Key, Task]) -> 
     breakdowns = [break_down(episodes, tasks) for episodes in sides]
     longest = max((len(episode.turns) for episodes in sides for episode in episodes), default=0)
     bar_steps = math.ceil((longest + 1) / _MOST_BARS)
+    is_text = all(task.env for task in tasks.values())
+    left_out = ("difficulty", "site") if is_text else ()
     return {
+        "is_text": is_text,
         "scores": [score(episodes) for episodes in sides],
-        "rates": [_rates(field.name, breakdowns) for field in fields(Breakdown)],
+        "rates": [_rates(field.name, breakdowns) for field in fields(Breakdown) if field.name not in left_out],
         "bar_steps": bar_steps,
         "histograms": [_histogram(episodes, bar_steps, max(longest, 5)) for episodes in sides],
         "endings": [Counter(episode.ending for episode in episodes) for episodes in sides],

@@ -10,7 +10,7 @@ from weblica.core.errors import InputError
 from weblica.core.files import StrPath
 from weblica.core.task import SnapshotRef, Task
 from weblica.env.registry import is_env_id
-from weblica.env.text.tasks import checked_ref, env_tasks, require_harmless
+from weblica.env.text.tasks import checked_ref, env_tasks
 from weblica.snapshots.finding import find_referred
 from weblica.snapshots.reader import Snapshot
 from weblica.tasks.files import FILE_NAME, load_tasks
@@ -32,8 +32,6 @@ def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: 
             continue
         if not (tasks := load_tasks(path)):
             raise InputError(f"{path} has no task in it. Check that it is the right file.")
-        for ref in filter(None, (task.env for task in tasks)):
-            require_harmless(ref)
         stem = path.parent.name if path.name == FILE_NAME else path.stem
         names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(benchmarks) + 2))
         benchmarks[next(name for name in names if name not in benchmarks)] = tasks

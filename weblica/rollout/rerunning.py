@@ -14,9 +14,9 @@ from weblica.core.task import Task
 from weblica.env.making import make_async
 from weblica.env.registry import find_entry
 from weblica.env.runtime import Runtime, cores
-from weblica.env.text.tasks import require_harmless
 from weblica.rollout.playing import NO_LIMIT, take
 from weblica.rollout.store import Run
+from weblica.tasks.files import require_harmless
 
 
 @dataclass

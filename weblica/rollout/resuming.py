@@ -1,6 +1,7 @@
 """Begins a run in a folder, or goes on with the one there. Episodes of other settings never share a run."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -64,7 +65,8 @@ def _differences(run: Run, new: RunSettings, benchmarks: Benchmarks) -> Iterator
     if old.judge and old.judge != new.judge:
         yield f"with the judge {old.judge}"
     if _unplaced(run.tasks) != _unplaced(tasks):
-        yield "with other tasks"
+        most, now = (max(Counter(name for name, _ in keys).values(), default=0) for keys in (run.tasks, tasks))
+        yield "with other tasks" + f", as many as --limit {most} gives" * (most != now)
     for name in sorted(old.options | new.options):
         if (then := old.options.get(name)) != new.options.get(name):
             yield _flag("tool" if name == "tools" else name, then)

@@ -19,7 +19,7 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.files import MAX_TEXT_BYTES, StrPath, read_json, write_whole
 from weblica.core.observation import Observation
 from weblica.core.task import Task
-from weblica.tasks.files import load_tasks, save_tasks
+from weblica.tasks.files import read_tasks, save_tasks
 
 RUN_VERSION = 1
 SETTINGS = "run.json"
@@ -95,7 +95,7 @@ class Run:
     def tasks(self) -> dict[tuple[str, str], Task]:
         """By benchmark and id, as they were when the run began."""
         names = enumerate(self.settings.benchmarks)
-        return {(name, task.id): task for place, name in names for task in load_tasks(_task_file(self.path, place))}
+        return {(name, task.id): task for place, name in names for task in read_tasks(_task_file(self.path, place))}
 
     def task_of(self, episode: Episode) -> Task:
         if not (task := self.tasks.get((episode.benchmark, episode.task_id))):

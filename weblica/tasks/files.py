@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from weblica.core.checks import AnyCheck, Check
 from weblica.core.errors import InputError, first_problem
 from weblica.core.files import StrPath, replacing
-from weblica.core.task import Task
+from weblica.core.task import EnvRef, Task
 from weblica.tasks.answers import expectation_problem
 from weblica.tasks.rows import json_rows, open_text
 
@@ -21,6 +21,20 @@ FILE_NAME = "tasks.jsonl"
 
 def load_tasks(path: StrPath) -> list[Task]:
     """The tasks of a file, or of a folder's `tasks.jsonl`. Their snapshots' paths are made absolute."""
+    tasks = read_tasks(path)
+    for ref in filter(None, (task.env for task in tasks)):
+        require_harmless(ref)
+    return tasks
+
+
+def require_harmless(ref: EnvRef) -> None:
+    """A file may be a stranger's, and some of gem-llm's scorers evaluate a reply in this process."""
+    if ref.id.lower().startswith("gem:") and not ref.id.lower().startswith("gem:game:"):
+        raise InputError(f"{ref.id} may run a reply as code, so no file may ask for it. Give the id to `weblica eval`.")
+
+
+def read_tasks(path: StrPath) -> list[Task]:
+    """As `load_tasks`, for whoever only looks at them."""
     file = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
     tasks, lines, folder = [], dict[str, int](), file.absolute().parent
     for number, content in json_rows(open_text(file), file):
@@ -61,7 +75,10 @@ def task_json(task: Task, folder: Path) -> dict[str, Any]:
 def task_from_json(content: Any, place: str, folder: Path) -> Task:
     """`place` says where it stands, for errors."""
     if not isinstance(content, dict) or "instruction" not in content:
-        raise InputError(f"{place} is not a task: it has no instruction. Other formats need `weblica tasks import`.")
+        raise InputError(
+            f"{place} is not a task: it has no instruction. Other formats need `weblica tasks import`. "
+            "A file of questions needs math:, qa:, code: or terminal: before its name."
+        )
     version = content.get("version", TASKS_VERSION)
     if version not in (TASKS_VERSION, str(TASKS_VERSION)):
         raise InputError(f"{place} has version {version!r:.20}, which this Weblica does not read. Upgrade Weblica.")

@@ -68,9 +68,9 @@ def _spanning_rows(text: str, line: int, path: Path) -> Iterator[tuple[int, Any]
             # A row that was left open is only noticed further down.
             fault = line + text.count("\n", counted, error.pos)
             where = f"column {error.colno}" if fault == line else f"line {fault}, column {error.colno}"
+            hint = " A table of web tasks needs `weblica tasks import`." * (not counted and text[0] != "{")
             raise InputError(
-                f"{path}, line {line} is not valid JSON ({error.msg}: {where}). Mend it there. "
-                "A CSV file needs `weblica tasks import`."
+                f"{path}, line {line} is not valid JSON ({error.msg}: {where}). Mend it there.{hint}"
             ) from None
         except (RecursionError, ValueError):
             raise InputError(f"{path}, line {line} is nested too deeply, or has an endless number. Mend it.") from None

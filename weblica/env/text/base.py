@@ -3,31 +3,37 @@
 import asyncio
 import random
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, Self
 
-from weblica.core.errors import InputError
+from weblica.core.errors import InputError, WeblicaError
 from weblica.core.parallel import off_the_loop
+from weblica.env.seeds import whole_seed
 
 TextTransition = tuple[str, float, bool, bool, dict[str, Any]]
 
 UNREADABLE = -0.1
 """GEM's reward for a reply that cannot be parsed."""
+MOST_TURNS = 10_000
 
 
 class TextEnv(ABC):
-    """An action is a model's whole reply. `truncated` is only for limits, and a last step sets `info["success"]`.
+    """A subclass writes `begin` and `respond`, which `reset` and `step` call.
 
-    `info` may also have `choices`, the valid replies, and `error`, why a reply could not be parsed.
+    `truncated` is only for limits, and a last step sets `info["success"]`. `info` may also have `choices`, the valid
+    replies, `error`, why a reply could not be parsed, and `reason`, why it lost, which is for people and no model.
     """
 
     max_turns = 1
     """After so many it ends by itself."""
     runs_code = False
     """If so, its stored episodes are never played again, since they may be a stranger's."""
+    _is_running = False
 
-    def __init__(self) -> None:
-        self.chance = random.Random(0)
+    @cached_property
+    def chance(self) -> random.Random:
         """Its own, so that environments in other threads cannot disturb it."""
+        return random.Random(0)
 
     def __enter__(self) -> Self:
         return self
@@ -37,18 +43,30 @@ class TextEnv(ABC):
 
     def reset(self, *, seed: int | None = None) -> tuple[str, dict[str, Any]]:
         """With no seed, the generator goes on, and gives another problem."""
-        if not isinstance(seed, int | None):
-            raise InputError(f"The seed must be a whole number, not {seed!r}.")
         if seed is not None:
-            self.chance = random.Random(seed)
-        return self.begin()
+            self.chance.seed(whole_seed(seed))
+        self._is_running = False
+        self._require_form(first := self.begin(), "begin", "text", "info")
+        self._is_running = True
+        return first
+
+    def step(self, action: str) -> TextTransition:
+        """An action is a model's whole reply."""
+        if not self._is_running:
+            raise WeblicaError("No episode is running. Call reset() first.")
+        if not isinstance(action, str):
+            raise InputError(f"An action in a text environment is a reply. Give a text, not {action!r:.40}.")
+        result = self.respond(action)
+        self._require_form(result, "respond", "text", "reward", "terminated", "truncated", "info")
+        self._is_running = not any(result[2:4])
+        return result
 
     @abstractmethod
     def begin(self) -> tuple[str, dict[str, Any]]:
         """Draws a problem from `chance`, and returns the first observation and `info`."""
 
     @abstractmethod
-    def step(self, action: str) -> TextTransition:
+    def respond(self, reply: str) -> TextTransition:
         """Returns the observation, the reward, `terminated`, `truncated` and `info`."""
 
     def solve(self) -> str:
@@ -56,7 +74,28 @@ class TextEnv(ABC):
         raise InputError(f"{type(self).__name__} has no scripted solver. Choose another policy.")
 
     def close(self) -> None:
-        return None
+        self._is_running = False
+
+    def _require_form(self, result: object, method: str, *parts: str) -> None:
+        match result:
+            case (str(), *middle, dict()) if len(middle) == len(parts) - 2:
+                return
+        form = f"({', '.join(parts)}), with a dict as info"
+        raise InputError(f"{type(self).__name__}.{method} returned {result!r:.80}. It must return {form}.")
+
+
+class Wrapper(TextEnv):
+    """It shares the generator of `inner`, so that a seed gives the same problem with it and without."""
+
+    def __init__(self, inner: TextEnv) -> None:
+        self.inner, self.chance, self.max_turns = inner, inner.chance, inner.max_turns
+
+    def solve(self) -> str:
+        return self.inner.solve()
+
+    def close(self) -> None:
+        super().close()
+        self.inner.close()
 
 
 class AsyncTextEnv:
@@ -79,3 +118,15 @@ class AsyncTextEnv:
 
     async def close(self) -> None:
         await off_the_loop(self.inner.close)
+
+
+def unreadable(lacking: str, reward: float = UNREADABLE) -> TextTransition:
+    """The end of an episode whose last reply cannot be parsed."""
+    error = f"The reply has no {lacking}."
+    return error, reward, True, False, {"success": False, "error": error}
+
+
+def within(name: str, value: int, least: int, most: int) -> int:
+    if type(value) is not int or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r:.40}.")
+    return value

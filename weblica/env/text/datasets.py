@@ -1,23 +1,28 @@
 """Environments whose problems are the rows of a file, or of a Hugging Face data set."""
 
+import csv
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TextIO, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from weblica.core.errors import InputError, first_problem
 from weblica.core.extras import require
 from weblica.core.files import StrPath
 from weblica.env.text.base import TextEnv
-from weblica.tasks.rows import json_rows, open_text
+from weblica.tasks.rows import is_json, json_rows, open_text
 
 SAMPLE = "sample"
 
+_QUESTION = ("question", "problem", "prompt", "instruction")
+_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".gz", ".parquet")
+"""A name with one of them is a file's, and is never looked for on Hugging Face."""
+
 Source = StrPath | Iterable[Mapping[str, Any] | BaseModel]
-"""`sample`, a JSON Lines file, a data set's name on Hugging Face, or the rows themselves."""
+"""`sample`, a file of JSON or CSV, a data set's name on Hugging Face, or the rows themselves."""
 
 
 class Problem(BaseModel):
@@ -25,7 +30,15 @@ class Problem(BaseModel):
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
-    question: str = Field(pattern=r"\S", validation_alias=AliasChoices("question", "problem", "prompt", "instruction"))
+    question: str = Field(pattern=r"\S", validation_alias=AliasChoices(*_QUESTION))
+
+    @field_validator("question", mode="before")
+    @classmethod
+    def _from_chat(cls, question: Any) -> Any:
+        """verl's and TRL's sets have a list of messages."""
+        if isinstance(question, list) and all(isinstance(message, Mapping) for message in question):
+            return "\n\n".join(str(message.get("content") or "") for message in question)
+        return "" if question is None else question
 
 
 P = TypeVar("P", bound=Problem)
@@ -42,7 +55,6 @@ class DatasetEnv(TextEnv, Generic[P]):
 
     def __init__(self, source: Source, *, split: str | None = None, config: str | None = None, **keys: str) -> None:
         """An option such as `question_key="q"` names the column of a field."""
-        super().__init__()
         self.problems = load_problems(self.sample if source == SAMPLE else source, self.shape, split, config, keys)
 
     def begin(self) -> tuple[str, dict[str, Any]]:
@@ -92,15 +104,41 @@ def _rows(source: Source, split: str | None, config: str | None) -> Iterator[tup
     if isinstance(source, Iterable) and not isinstance(source, str):
         return ((f"Row {number}", row) for number, row in enumerate(source, 1))
     path = Path(source).expanduser()
-    is_name = str(source).count("/") == 1 and str(source)[0].isalnum() and ".json" not in path.name.lower()
+    is_name = str(source).count("/") == 1 and str(source)[0].isalnum() and path.suffix.lower() not in _SUFFIXES
     if is_name and not path.is_file():
         rows = _hub_rows(str(source), split, config)
         return ((f"{source}, row {number}", row) for number, row in enumerate(rows, 1))
     if not path.is_file():
-        raise InputError(f"There is no file {path}. Give a JSON Lines file, OWNER/NAME on Hugging Face, or {SAMPLE}.")
+        raise InputError(f"There is no file {path}. Give JSON Lines or CSV, OWNER/NAME on Hugging Face, or {SAMPLE}.")
     if split or config:
         raise InputError(f"{path} is one file, so it has no split or config. Leave that out.")
-    return ((f"{path}, line {number}", row) for number, row in json_rows(open_text(path), path))
+    text = open_text(path)
+    rows_in = _csv_rows if path.suffix.lower() in (".csv", ".tsv") and not is_json(text) else _json_rows
+    return ((f"{path}, line {number}", row) for number, row in rows_in(text, path))
+
+
+def _json_rows(text: TextIO, path: Path) -> Iterator[tuple[int, object]]:
+    """A set may be wrapped, as in `{"data": [...]}`."""
+    for line, row in json_rows(text, path):
+        inner = row.get("data") if isinstance(row, dict) and not row.keys() & set(_QUESTION) else None
+        yield from ((line, each) for each in (inner if isinstance(inner, list) else [row]))
+
+
+def _csv_rows(text: TextIO, path: Path) -> Iterator[tuple[int, object]]:
+    """The first line names the columns."""
+    delimiter = max(",;\t", key=text.readline().count)
+    text.seek(0)
+    rows = csv.DictReader(text, delimiter=delimiter, strict=True)
+    try:
+        for row in rows:
+            if None in row:
+                raise csv.Error("it has more cells than there are columns")
+            if any(row.values()):
+                yield rows.line_num, row
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {rows.reader.line_num}: {error}. Put text with a separator in quotes."
+        ) from None
 
 
 def _hub_rows(name: str, split: str | None, config: str | None) -> Iterable[object]:

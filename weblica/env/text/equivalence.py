@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
@@ -20,9 +21,15 @@ _SCRIPT = Path(__file__).parent / "scripts" / "verify_math.py"
 
 
 def is_equivalent(given: str, expected: str) -> bool:
+    given, expected = _written_out(given), _written_out(expected)
     if given == expected or all(re.fullmatch(r"0|-?[1-9][0-9]*", answer) for answer in (given, expected)):
         return given == expected
     return _verifier(os.getpid()).ask(given, expected)
+
+
+def _written_out(answer: str) -> str:
+    """In LaTeX, the e of 1e-5 would be Euler's number."""
+    return f"{Decimal(answer):f}" if re.fullmatch(r"[+-]?\d*\.?\d+[eE][+-]?\d{1,3}", answer) else answer
 
 
 class _Verifier:

@@ -5,11 +5,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from weblica.core.errors import InputError, WeblicaError
-from weblica.env.text.base import UNREADABLE, TextEnv, TextTransition
+from weblica.env.text.base import MOST_TURNS, TextEnv, TextTransition, unreadable, within
 from weblica.env.text.replies import boxed, last_boxed, undressed
-
-MOST_TURNS = 10_000
 
 
 class Moved(NamedTuple):
@@ -28,7 +25,6 @@ class Game(TextEnv):
     """The same, for people."""
 
     def __init__(self, max_turns: int) -> None:
-        super().__init__()
         self.max_turns = within("max_turns", max_turns, 1, MOST_TURNS)
         self.turns_left = 0
 
@@ -47,26 +43,16 @@ class Game(TextEnv):
         self.turns_left = self.max_turns
         return self.deal(), {"choices": tuple(map(boxed, self.moves()))}
 
-    def step(self, action: str) -> TextTransition:
-        if not self.turns_left:
-            raise WeblicaError("No episode is running. Call reset() first.")
+    def respond(self, reply: str) -> TextTransition:
         self.turns_left -= 1
-        if not (move := re.fullmatch(self.move, undressed(last_boxed(action) or ""), re.IGNORECASE | re.ASCII)):
-            self.turns_left, error = 0, f"The reply has no {boxed(self.form)}."
-            return error, UNREADABLE, True, False, {"success": False, "error": error}
+        if not (move := re.fullmatch(self.move, undressed(last_boxed(reply) or ""), re.IGNORECASE | re.ASCII)):
+            return unreadable(boxed(self.form))
         text, reward, won = self.play(*move.groups())
         if won is not None:
-            self.turns_left = 0
             return text, reward, True, False, {"success": won}
         if not self.turns_left:
             return f"{text}\nYou are out of turns.", reward, False, True, {"success": False}
         return text, reward, False, False, {"choices": tuple(map(boxed, self.moves()))}
-
-
-def within(name: str, value: int, least: int, most: int) -> int:
-    if type(value) is not int or not least <= value <= most:
-        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r:.40}.")
-    return value
 
 
 def drawn(cells: Sequence[Sequence[object]], first: int) -> str:

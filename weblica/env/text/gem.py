@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from weblica.core.errors import InputError, WeblicaError
+from weblica.core.errors import InputError
 from weblica.env.text.base import TextEnv, TextTransition
 
 _global_chance = threading.Lock()
@@ -22,12 +22,11 @@ class GemGuest(TextEnv):
     """`source` is GEM's id, and the options are its own. Success is its `correct`, or else a return of 1."""
 
     def __init__(self, source: str, **options: Any) -> None:
-        super().__init__()
         gem = import_gem()
         if not (spec := gem.envs.registration.ENV_REGISTRY.get(source)):
             raise InputError(f"gem-llm has no environment {source!r:.80}. Its gem.print_envs() lists them.")
         self._states: tuple[Any, Any] = random.Random(0).getstate(), np.random.RandomState(0).get_state()
-        self._turns, self._return, self._running = 0, 0.0, False
+        self._turns, self._return = 0, 0.0
         try:
             maker = pkgutil.resolve_name(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
             if "sandbox_type" in inspect.signature(maker).parameters.keys() - options.keys():
@@ -41,23 +40,21 @@ class GemGuest(TextEnv):
     def begin(self) -> tuple[str, dict[str, Any]]:
         with self._own_chance():
             observation, info = self._inner.reset(seed=self.chance.getrandbits(32))
-        self._turns, self._return, self._running = 0, 0.0, True
+        self._turns, self._return = 0, 0.0
         return _framed(observation, info), info
 
-    def step(self, action: str) -> TextTransition:
-        if not self._running:
-            raise WeblicaError("No episode is running. Call reset() first.")
+    def respond(self, reply: str) -> TextTransition:
         with self._own_chance():
-            observation, reward, terminated, truncated, info = self._inner.step(action)
+            observation, reward, terminated, truncated, info = self._inner.step(reply)
         self._turns, self._return = self._turns + 1, self._return + float(reward)
-        self._running = not (terminated or truncated)
-        if self._running:
+        if not (terminated or truncated):
             return _framed(observation, info), float(reward), False, False, info
         success = bool(info.get("correct", self._return > 1 - 1e-9))
         at_limit = bool(truncated) and not success and self._turns > 1  # GEM sets both flags after a lone turn too
         return observation, float(reward), not at_limit, at_limit, info | {"success": success}
 
     def close(self) -> None:
+        super().close()
         if close := getattr(self._inner, "close", None):
             close()
 

@@ -1,6 +1,7 @@
 """`game:GuessTheNumber`, whose best policy is known: bisection."""
 
-from weblica.env.text.game import Game, Moved, within
+from weblica.env.text.base import within
+from weblica.env.text.game import Game, Moved
 from weblica.env.text.replies import boxed
 
 _LARGEST = 10**12

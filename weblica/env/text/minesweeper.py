@@ -2,7 +2,8 @@
 
 from itertools import product
 
-from weblica.env.text.game import Game, Moved, drawn, within
+from weblica.env.text.base import within
+from weblica.env.text.game import Game, Moved, drawn
 from weblica.env.text.replies import boxed
 
 _DRAWS = 200

@@ -1,34 +1,43 @@
 """`math:` and `qa:`: one question, one reply."""
 
-import re
-import unicodedata
+import math
 from abc import abstractmethod
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
-from weblica.core.errors import WeblicaError
 from weblica.core.extras import require
-from weblica.env.text.base import TextTransition
+from weblica.env.text.base import TextTransition, unreadable
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
 from weblica.env.text.equivalence import is_equivalent
-from weblica.env.text.replies import boxed, last_boxed, last_tagged, undressed
+from weblica.env.text.matching import is_match
+from weblica.env.text.replies import ANSWER_FORM, boxed, last_boxed, last_tagged, undressed
 
 _DATA = Path(__file__).parent / "data"
+_IN_VERL = AliasPath("reward_model", "ground_truth")
 
 
-def _listed(value: object) -> object:
+def _listed(value: object) -> list[object]:
     """SQuAD keeps its answers under `text`."""
     given = value.get("text", value) if isinstance(value, dict) else value
-    return [
-        str(one) if isinstance(one, bool) else one for one in (given if isinstance(given, list | tuple) else [given])
-    ]
+    return list(map(_written, given if isinstance(given, list | tuple) else [given]))
+
+
+def _written(answer: object) -> object:
+    """As a person would: 0.00001 for 1e-05, and 1945 for 1945.0. Tables have NaN for an empty cell."""
+    if answer is None or (isinstance(answer, float) and math.isnan(answer)):
+        return ""
+    if isinstance(answer, float):
+        return f"{Decimal(repr(answer)).normalize():f}"
+    return str(answer) if isinstance(answer, bool) else answer
 
 
 class Question(Problem):
     answer: Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], BeforeValidator(_listed)] = Field(
-        min_length=1, validation_alias=AliasChoices("answer", "answers", "golden_answers", "final_answer", "solution")
+        min_length=1,
+        validation_alias=AliasChoices("answer", "answers", "golden_answers", "final_answer", _IN_VERL, "solution"),
     )
     """Any of them is right."""
 
@@ -37,7 +46,6 @@ class _QuestionEnv(DatasetEnv[Question]):
     shape = Question
     form: str
     """How an answer is to be given."""
-    _is_asked = False
 
     @abstractmethod
     def found_in(self, reply: str) -> str | None: ...
@@ -46,16 +54,11 @@ class _QuestionEnv(DatasetEnv[Question]):
     def agree(self, given: str, expected: str) -> bool: ...
 
     def pose(self) -> tuple[str, dict[str, Any]]:
-        self._is_asked = True
         return f"{self.problem.question.strip()}\nGive your final answer as {self.form}.", {}
 
-    def step(self, action: str) -> TextTransition:
-        if not self._is_asked:
-            raise WeblicaError("No episode is running. Call reset() first.")
-        self._is_asked = False
-        if (given := self.found_in(action)) is None:
-            error = f"The reply has no {self.form}."
-            return error, 0.0, True, False, {"success": False, "error": error}
+    def respond(self, reply: str) -> TextTransition:
+        if (given := self.found_in(reply)) is None:
+            return unreadable(self.form, 0.0)
         right = any(self.agree(given, expected) for expected in self.problem.answer)
         return "Right." if right else "Wrong.", float(right), True, False, {"success": right, "answer": given}
 
@@ -80,16 +83,16 @@ class MathEnv(_QuestionEnv):
 
 
 class QaEnv(_QuestionEnv):
-    """A question with a short answer. Case, punctuation, articles and spacing do not count."""
+    """A question with a short answer."""
 
-    sample, form = _DATA / "qa.jsonl", "<answer>answer</answer>"
+    sample, form = _DATA / "qa.jsonl", ANSWER_FORM
 
     def found_in(self, reply: str) -> str | None:
         box = last_boxed(reply)
         return last_tagged(reply) or (box and undressed(box))
 
     def agree(self, given: str, expected: str) -> bool:
-        return _plain(given) == _plain(expected)
+        return is_match(given, expected)
 
     def solve(self) -> str:
         return f"<answer>{self.problem.answer[0]}</answer>"
@@ -98,10 +101,3 @@ class QaEnv(_QuestionEnv):
 def _result(solution: str) -> str:
     """A worked solution has it in a box, as in MATH, or after ####, as in GSM8K."""
     return last_boxed(solution) or solution.rpartition("####")[2].strip().removeprefix("$").removesuffix("$")
-
-
-def _plain(answer: str) -> str:
-    """An answer that is nothing but an article or punctuation stays, or all such would be one."""
-    folded = unicodedata.normalize("NFKC", answer).casefold()
-    bare = "".join(letter for letter in folded if unicodedata.category(letter)[0] not in "PS").split()
-    return " ".join([word for word in bare if not re.fullmatch("a|an|the", word)] or bare or folded.split())

@@ -9,14 +9,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from weblica.core.errors import EnvError, InputError, WeblicaError
+from weblica.core.errors import EnvError, InputError
 from weblica.core.extras import require
-from weblica.env.text.base import TextEnv, TextTransition
-from weblica.env.text.replies import last_boxed, last_tagged
+from weblica.env.text.base import TextEnv, TextTransition, unreadable
+from weblica.env.text.replies import ANSWER_FORM, last_boxed, last_tagged
 from weblica.env.tools.sandbox import Limits, Sandbox
 
 _SCRIPT = Path(__file__).parent / "scripts" / "score_reasoning.py"
-_FORM = "<answer>answer</answer>"
 
 
 def generator_names() -> list[str]:
@@ -27,14 +26,13 @@ def generator_names() -> list[str]:
 class ReasoningEnv(TextEnv):
     """A puzzle from a generator of reasoning-gym, paid by its own scorer."""
 
-    def __init__(self, source: str, **settings: Any) -> None:
-        """The settings are the generator's."""
-        super().__init__()
-        if (name := source.lower()) not in (names := generator_names()):
+    def __init__(self, source: str, **settings: int) -> None:
+        """The settings are the generator's. Only `make` can give those that are not whole numbers."""
+        if (name := str(source).lower()) not in (names := generator_names()):
             close = "".join(f"Did you mean rg:{near}? " for near in get_close_matches(name, names, 1))
             raise InputError(f"reasoning-gym has no generator {name!r:.80}. {close}`weblica envs rg` lists them.")
         self._gym, self._name, self._settings = import_module("reasoning_gym"), name, settings
-        self._entry: dict[str, Any] | None = None
+        self._entry: dict[str, Any] = {}
 
     def begin(self) -> tuple[str, dict[str, Any]]:
         self._settings |= {"size": 1, "seed": self.chance.getrandbits(31)}
@@ -43,20 +41,16 @@ class ReasoningEnv(TextEnv):
         except (TypeError, AssertionError) as error:
             raise InputError(f"rg:{self._name} does not take these settings: {error}. Mend them.") from None
         self._entry = entry = self._generator[0]
-        return f"{entry['question'].strip()}\nGive your final answer as {_FORM}.", {}
+        return f"{entry['question'].strip()}\nGive your final answer as {ANSWER_FORM}.", {}
 
-    def step(self, action: str) -> TextTransition:
-        entry, self._entry = self._entry, None
-        if not entry:
-            raise WeblicaError("No episode is running. Call reset() first.")
-        if (given := last_tagged(action) or last_boxed(action)) is None:
-            error = f"The reply has no {_FORM}."
-            return error, 0.0, True, False, {"success": False, "error": error}
-        score = self._score(given, entry)
+    def respond(self, reply: str) -> TextTransition:
+        if (given := last_tagged(reply) or last_boxed(reply)) is None:
+            return unreadable(ANSWER_FORM, 0.0)
+        score = self._score(given, self._entry)
         return "Right." if score >= 1 else "Wrong.", score, True, False, {"success": score >= 1, "answer": given}
 
     def solve(self) -> str:
-        if not self._entry or self._entry["answer"] is None:
+        if self._entry.get("answer") is None:
             raise InputError(f"rg:{self._name} gives no answers, and only scores them. Choose another policy.")
         return f"<answer>{self._entry['answer']}</answer>"
 

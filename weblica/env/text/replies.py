@@ -2,6 +2,8 @@
 
 import re
 
+ANSWER_FORM = "<answer>answer</answer>"
+
 _BOX = re.compile(r"\\boxed\s*\{")
 _BRACE = re.compile(r"\\.|[{}]")
 _DRESSED = re.compile(r"\\(?:text|textbf|mathrm|texttt)\{([^{}]*)\}")

@@ -6,7 +6,8 @@ from functools import cache
 from itertools import islice
 
 from weblica.core.errors import InputError
-from weblica.env.text.game import Game, Moved, drawn, within
+from weblica.env.text.base import within
+from weblica.env.text.game import Game, Moved, drawn
 from weblica.env.text.replies import boxed
 
 _FEWEST_CLUES = {4: 4, 9: 25}

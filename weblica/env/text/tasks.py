@@ -26,7 +26,7 @@ def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
     """A data set's rows, or `limit` of them. Of any other environment, `limit` problems. The seed draws them."""
     bare, options = split_options(id)
     entry, chance = find_entry(bare), random.Random(seed)
-    sizes = {name: value for name, value in options.items() if _is_size(entry.load(), name)}
+    sizes = {name: value for name, value in options.items() if type(value) is int and _is_size(entry.load(), name)}
     with entry.make(**options) as env:
 
         def task(name: object, instruction: str, **which: Any) -> Task:
@@ -43,9 +43,9 @@ def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
         return [task(drawn, env.reset(seed=drawn)[0], seed=drawn) for drawn in seeds]
 
 
-def env_of(ref: EnvRef, **overrides: Any) -> TextEnv:
+def env_of(ref: EnvRef) -> TextEnv:
     """`reset(seed=ref.seed)` gives the task's problem."""
-    return find_entry(ref.id).make(**checked_ref(ref) | overrides)
+    return find_entry(ref.id).make(**checked_ref(ref))
 
 
 def checked_ref(ref: EnvRef) -> dict[str, Any]:
@@ -64,12 +64,6 @@ def checked_ref(ref: EnvRef) -> dict[str, Any]:
     return options
 
 
-def require_harmless(ref: EnvRef) -> None:
-    """For a task that was read from a file. Some of gem-llm's scorers evaluate a reply, in this process."""
-    if (id_ := find_entry(ref.id).id).startswith("gem:") and not id_.startswith("gem:game:"):
-        raise InputError(f"{id_} may run a reply as code, so no file may ask for it. Give the id to `weblica eval`.")
-
-
 def solution_of(ref: EnvRef) -> list[str]:
     """The replies of the environment's scripted solver."""
     replies: list[str] = []
@@ -83,7 +77,9 @@ def solution_of(ref: EnvRef) -> list[str]:
 
 
 def _is_size(maker: Callable[..., TextEnv], name: str) -> bool:
-    parameter = inspect.signature(maker).parameters.get(name)
+    """It is declared as `int`, by its name or among `**options`."""
+    parameters = inspect.signature(maker).parameters
+    parameter = parameters.get(name) or next((one for one in parameters.values() if one.kind is one.VAR_KEYWORD), None)
     return parameter is not None and parameter.annotation in (int, "int")
 
 
@@ -130,8 +126,12 @@ class TextTaskEnv:
             return last, 0.0, False, True, _NOTHING | {"env_error": str(error)}
         seen = _observation(text, info)
         self._last = None if terminated or truncated else seen
-        answer = {"answer": last_tagged(parsed.text) or last_boxed(parsed.text)} if terminated else {}
-        return seen, float(reward), terminated, truncated, _NOTHING | answer | info
+        if not terminated:  # whoever plays takes an `answer` for the end
+            return seen, float(reward), False, truncated, _NOTHING | {k: v for k, v in info.items() if k != "answer"}
+        if "success" not in info:
+            raise InputError(f'{self.task.site} ended without info["success"], which scores count. Make it say so.')
+        answer = {"answer": last_tagged(parsed.text) or last_boxed(parsed.text)}
+        return seen, float(reward), True, truncated, _NOTHING | answer | info
 
     async def fork(self) -> NoReturn:
         raise WeblicaError("A text environment cannot be forked. Make another, and give it the same replies.")

@@ -4,7 +4,8 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from weblica.env.text.game import Game, Moved, within
+from weblica.env.text.base import within
+from weblica.env.text.game import Game, Moved
 from weblica.env.text.replies import boxed
 
 

@@ -4,47 +4,35 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from weblica.env.text.base import TextEnv, TextTransition
-from weblica.env.text.game import MOST_TURNS, within
+from weblica.core.prompts import filled
+from weblica.env.text.base import MOST_TURNS, TextEnv, TextTransition, Wrapper, within
 
 Message = dict[str, str]
 
-_ASK = "Summarise this record of a task for whoever goes on with it. Keep every fact that they need, and be brief.\n\n"
 
-
-class _History(TextEnv):
+class _History(Wrapper):
     """`info["messages"]` has what is shown as chat messages. The first observation has the rules, and always stays."""
 
     def __init__(self, env: TextEnv, window: int | None) -> None:
-        super().__init__()
-        self.env, self.max_turns = env, env.max_turns
+        super().__init__(env)
         self._window = None if window is None else within("window", window, 1, MOST_TURNS)
         self._first, self._turns = "", list[tuple[str, str]]()
 
     @abstractmethod
     def render(self, messages: list[Message]) -> str: ...
 
-    def reset(self, *, seed: int | None = None) -> tuple[str, dict[str, Any]]:
-        self._first, info = self.env.reset(seed=seed)
+    def begin(self) -> tuple[str, dict[str, Any]]:
+        self._first, info = self.inner.reset()
         self._turns = []
         return self._shown(info)
 
-    def begin(self) -> tuple[str, dict[str, Any]]:
-        return self.reset()
-
-    def step(self, action: str) -> TextTransition:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        self._turns.append((action, observation))
+    def respond(self, reply: str) -> TextTransition:
+        observation, reward, terminated, truncated, info = self.inner.step(reply)
+        self._turns.append((info.get("parsed_action", reply), observation))  # what follows a tool call is made up
         if self._window and len(self._turns) > self._window:
             self._shorten(self._window, terminated or truncated)
         shown, info = self._shown(info)
         return shown, reward, terminated, truncated, info
-
-    def solve(self) -> str:
-        return self.env.solve()
-
-    def close(self) -> None:
-        self.env.close()
 
     def _shorten(self, window: int, is_over: bool) -> None:
         del self._turns[:-window]
@@ -91,14 +79,14 @@ class Summarized(Concat):
         super().__init__(env, actions=True, window=window)
         self._model, self._summary = model, ""
 
-    def reset(self, *, seed: int | None = None) -> tuple[str, dict[str, Any]]:
+    def begin(self) -> tuple[str, dict[str, Any]]:
         self._summary = ""
-        return super().reset(seed=seed)
+        return super().begin()
 
     def _shorten(self, window: int, is_over: bool) -> None:
         if not is_over:
             record = [self._opening(), *(text for turn in self._turns[:-1] for text in turn)]
-            self._summary = self._model(_ASK + "\n".join(record)).strip()
+            self._summary = self._model(filled(__package__, "prompts/summary.txt", record="\n".join(record))).strip()
             del self._turns[:-1]
 
     def _opening(self) -> str:

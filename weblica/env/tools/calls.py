@@ -1,13 +1,16 @@
 """What a tool is, and how a reply calls one. The spelling is GEM's."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from weblica.core.prompts import filled
 
 MCP = "tool_call"
+MCP_FORM = '<tool_call><tool_name>NAME</tool_name><arguments>{"argument": "value"}</arguments></tool_call>'
 MOST_SHOWN = 4000
 """Characters of a tool's output."""
 
@@ -55,8 +58,9 @@ def offered(manual: str) -> tuple[str, ...]:
     return tuple(re.findall(r"^<(\w+)>", manual, re.MULTILINE))
 
 
-def first_call(reply: str, tags: tuple[str, ...], fenced_python: bool = False) -> Call | None:
-    calls = [call for tag in tags if (call := _tagged(reply, tag))]
+def first_call(reply: str, tags: tuple[str, ...], fenced_python: bool = False, on_page: bool = True) -> Call | None:
+    """On a page, Qwen's models put their actions in MCP's tag too, so there only GEM's form is a call."""
+    calls = [call for tag in tags if (call := _tagged(reply, tag, on_page))]
     if fenced_python and "python" in tags:
         calls += [block._replace(tag="python") for block in fenced(reply, "python", "py")]
     return min(calls, default=None)
@@ -85,12 +89,22 @@ def prompt(name: str, **values: object) -> str:
     return filled(__package__, f"prompts/{name}.txt", **values)
 
 
-def _tagged(reply: str, tag: str) -> Call | None:
+def _tagged(reply: str, tag: str, on_page: bool) -> Call | None:
     opening, closing = f"<{tag}>", f"</{tag}>"
     if (first := reply.find(opening)) < 0 or (end := reply.find(closing, first)) < 0:
         return None
     call = Call(first, end + len(closing), tag, reply[first + len(opening) : end])
     if tag != MCP:
         return call
-    named = _MCP_CALL.fullmatch(call.text)  # Qwen's models put a page's actions in this tag too
-    return call._replace(text=named[2] or "", function=named[1].strip()) if named else None
+    if named := _MCP_CALL.fullmatch(call.text):
+        return call._replace(text=named[2] or "", function=named[1].strip())
+    return None if on_page else _in_qwens_form(call)
+
+
+def _in_qwens_form(call: Call) -> Call:
+    """If it is not in that either, it names no function."""
+    with suppress(ValueError, RecursionError, LookupError, TypeError):
+        given = json.loads(call.text, strict=False)
+        function, arguments = str(given["name"]), given.get("arguments") or {}
+        return call._replace(text=arguments if isinstance(arguments, str) else json.dumps(arguments), function=function)
+    return call

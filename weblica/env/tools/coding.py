@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, BaseModel, Field, JsonValue, field_validator, model_validator
 
-from weblica.core.errors import WeblicaError
-from weblica.env.text.base import UNREADABLE, TextTransition
+from weblica.env.text.base import TextTransition, unreadable
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
 from weblica.env.tools.calls import fenced, prompt
+from weblica.env.tools.running import in_short
 from weblica.env.tools.sandbox import Limits, Sandbox, require_sandbox, script
 
 # The sets that name a function wrap some of the expected values in a list, and not others.
@@ -20,7 +20,7 @@ _CALLS = """
 import json
 for arguments, expected in json.loads({cases!r}):
     returned = json.loads(json.dumps({name}(*arguments)))
-    assert expected in (returned, [returned])
+    assert expected in (returned, [returned]), (arguments, returned)
 """
 
 
@@ -65,7 +65,7 @@ class CodeProblem(Problem):
             tests = {f"{side}s": [case.get(side, "") for case in tests] for side in ("input", "output")}
         if not isinstance(tests, str):
             return Cases.model_validate(tests)
-        if not (_is_python(tests) and tests.strip()):
+        if not _asserts(tests):
             raise ValueError('give Python that asserts, or {"inputs": [...], "outputs": [...]}')
         return tests
 
@@ -84,51 +84,51 @@ class CodeEnv(DatasetEnv[CodeProblem]):
     shape = CodeProblem
     sample = Path(__file__).with_name("samples") / "code.jsonl"
     runs_code = True
-    _is_asked = False
 
     def __init__(self, source: Source, **options: Any) -> None:
         require_sandbox()
         super().__init__(source, **options)
 
     def pose(self) -> tuple[str, dict[str, Any]]:
-        self._is_asked = True
         return prompt("code", question=self.problem.question.strip(), form=self.problem.form), {}
 
-    def step(self, action: str) -> TextTransition:
-        if not self._is_asked:
-            raise WeblicaError("No episode is running. Call reset() first.")
-        self._is_asked = False
-        if not (blocks := list(fenced(action, "python", "python3", "py")) or list(fenced(action, ""))):
-            why = "There is no block of code in the reply."
-            return why, UNREADABLE, True, False, {"success": False, "error": why}
-        passed = passes(blocks[-1].text, self.problem)
-        return "All tests pass." if passed else "A test fails.", float(passed), True, False, {"success": passed}
+    def respond(self, reply: str) -> TextTransition:
+        if not (blocks := list(fenced(reply, "python", "python3", "py")) or list(fenced(reply, ""))):
+            return unreadable("block of code")
+        if reason := failure(blocks[-1].text, self.problem):
+            return "A test fails.", 0.0, True, False, {"success": False, "reason": reason}
+        return "All tests pass.", 1.0, True, False, {"success": True}
 
     def solve(self) -> str:
         return f"```python\n{self.problem.solution}\n```" if self.problem.solution else super().solve()
 
 
-def passes(code: str, problem: CodeProblem) -> bool:
+def failure(code: str, problem: CodeProblem) -> str | None:
+    """Why the code does not pass, or None if it does."""
     tests, entry = problem.tests, problem.entry_point
     if isinstance(tests, Cases):
         cases = list(zip(tests.inputs, tests.outputs, strict=True))
         if not (entry := tests.fn_name):
-            return _prints(code, [(_as_text(given), _as_text(expected)) for given, expected in cases])
+            return _misprint(code, [(_as_text(given), _as_text(expected)) for given, expected in cases])
         tests = _CALLS.format(cases=json.dumps(cases), name=entry)
     # A question that is itself code, as in HumanEval, has imports and helpers that both sides count on.
-    preamble = problem.question if f"def {entry}(" in problem.question and _is_python(problem.question) else ""
+    preamble = problem.question if f"def {entry}(" in problem.question and _nodes(problem.question) else ""
     given = json.dumps({"code": code, "tests": tests, "entry_point": entry, "preamble": preamble})
     with Sandbox() as sandbox:
-        return sandbox.python("-I", "-c", script("examiner.py"), stdin=given).ok
+        ran = sandbox.python("-I", "-c", script("examiner.py"), stdin=given)
+        return None if ran.ok else in_short(ran, sandbox.limits)
 
 
-def _prints(code: str, cases: list[tuple[str, str]]) -> bool:
+def _misprint(code: str, cases: list[tuple[str, str]]) -> str | None:
     """What is expected never enters the sandbox."""
     room = Limits.output_bytes + 2 * max(len(expected.encode(errors="replace")) for _, expected in cases)
     with Sandbox(Limits(output_bytes=room)) as sandbox:
         sandbox.shell("cat > solution.py", stdin=code)
-        runs = ((sandbox.python("solution.py", stdin=given), expected) for given, expected in cases)
-        return all(ran.ok and _lines(ran.stdout) == _lines(expected) for ran, expected in runs)
+        for given, expected in cases:
+            ran = sandbox.python("solution.py", stdin=given)
+            if not ran.ok or _lines(ran.stdout) != _lines(expected):
+                return f"For {given!r:.80} it must print {expected!r:.80}, and gives: {in_short(ran, sandbox.limits)}"
+    return None
 
 
 def _as_text(value: JsonValue) -> str:
@@ -139,9 +139,19 @@ def _lines(text: str) -> Iterable[str]:
     return [line.rstrip() for line in text.strip().splitlines()]
 
 
-def _is_python(text: str) -> bool:
+def _nodes(text: str) -> list[ast.AST]:
+    """There are none unless it is Python."""
     try:
-        ast.parse(text)
+        return list(ast.walk(ast.parse(text)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+
+
+def _asserts(tests: str) -> bool:
+    """Something in them can fail, and no comparison is made only to be dropped."""
+    nodes = _nodes(tests)
+    if any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in nodes):
         return False
-    return True
+    called = (ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call))
+    has_statement = any(isinstance(node, ast.Assert | ast.Raise) for node in nodes)
+    return has_statement or any(name.startswith(("assert", "raises", "fail", "exit")) for name in called)

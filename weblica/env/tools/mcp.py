@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from weblica.core.errors import EnvError, InputError
 from weblica.core.extras import require
-from weblica.env.tools.calls import MCP, Call, Result, Tool, prompt
+from weblica.env.tools.calls import MCP, MCP_FORM, Call, Result, Tool, prompt
 
 if TYPE_CHECKING:
     from mcp import ClientSession
@@ -49,7 +49,7 @@ class McpTool(Tool):
             f"- {name}: {' '.join(one.get('description', '').split())} Arguments: {json.dumps(one['inputSchema'])}"
             for name, one in self.functions.items()
         )
-        return prompt("mcp", functions="\n".join(lines))
+        return prompt("mcp", form=MCP_FORM, functions="\n".join(lines))
 
     def takes(self, call: Call) -> bool:
         return call.tag == MCP and call.function in self.functions

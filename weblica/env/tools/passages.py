@@ -12,7 +12,7 @@ from weblica.core.errors import InputError
 from weblica.core.exchange import header, media_type
 from weblica.core.files import MAX_TEXT_BYTES, read_bytes
 from weblica.snapshots.contents import read_body
-from weblica.snapshots.finding import find_snapshot
+from weblica.snapshots.finding import find_listing, find_snapshot
 from weblica.snapshots.reader import Snapshot
 from weblica.tasks.rows import json_rows, open_text
 
@@ -54,14 +54,17 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def _documents(path: Path, name: str) -> Iterator[Passage]:
     kind = path.suffix.lower()
+    if kind not in KINDS and not path.exists() and not find_listing(path.name):
+        raise InputError(f"Cannot search {path}: there is no such folder, file or snapshot. Check the path.")
     if kind == ".wacz" or (kind not in KINDS and not path.exists()):
-        yield from _pages(find_snapshot(path))
+        yield from _pages(find_snapshot(path if kind == ".wacz" else path.name))
     elif kind == ".jsonl":
         for _, row in json_rows(open_text(path), path):
-            if isinstance(row, Mapping) and row.get("contents"):
-                yield titled(str(row["contents"]))
-            elif isinstance(row, Mapping) and row.get("text"):
-                yield Passage(str(row.get("title") or name), str(row["text"]))
+            columns = {str(column).lower(): value for column, value in row.items()} if isinstance(row, Mapping) else {}
+            if columns.get("contents"):
+                yield titled(str(columns["contents"]))
+            elif text := columns.get("text") or columns.get("content"):
+                yield Passage(str(columns.get("title") or name), str(text))
     elif kind in KINDS:
         text = _decoded(read_bytes(path, "file", MAX_TEXT_BYTES))
         yield _Page(text).document(name) if kind.startswith(".htm") else Passage(name, text)

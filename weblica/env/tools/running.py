@@ -44,3 +44,8 @@ def told(ran: Ran, limits: Limits) -> Result:
     }
     parts = (ran.stdout.rstrip(), ran.stderr.rstrip(), endings[ran.limit])
     return Result("\n".join(filter(None, parts)) or "[Nothing was printed.]", ran.ok)
+
+
+def in_short(ran: Ran, limits: Limits) -> str:
+    """One line for a person. The error is at the end."""
+    return " ".join(told(ran, limits).text.split())[-300:]

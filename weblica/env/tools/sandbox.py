@@ -71,7 +71,7 @@ class Sandbox:
         return self.run(sys.executable, *arguments, stdin=stdin)
 
     def shell(self, command: str, stdin: str = "") -> Ran:
-        return self.run("bash", "-c", command, stdin=stdin)
+        return self.run("bash", "-c", command.replace("\r\n", "\n"), stdin=stdin)
 
     def run(self, *command: str, stdin: str = "") -> Ran:
         self.start()

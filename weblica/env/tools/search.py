@@ -44,7 +44,7 @@ class SearchTool(Tool):
     def _find(self, query: str) -> list[Passage]:
         if isinstance(self._source, str):
             return _retrieve(self._source, query, self._results)
-        any_word = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query)[:_MOST_WORDS])
+        any_word = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", _spaced(query))[:_MOST_WORDS])
         best = "select title, text from passages where passages match ? order by rank, rowid limit ?"
         with _using_index:
             return list(map(Passage._make, _index(self._source).execute(best, (any_word, self._results))))
@@ -54,15 +54,26 @@ class SearchTool(Tool):
 def _index(source: Path) -> sqlite3.Connection:
     """Built once in a process, in a file that SQLite removes by itself."""
     index = sqlite3.connect("", check_same_thread=False)
-    index.execute("create virtual table passages using fts5(title, text, tokenize='porter unicode61')")
+    index.execute(
+        "create virtual table passages using fts5(title unindexed, text unindexed, words, tokenize='porter unicode61')"
+    )
     try:
         with index:
-            added = index.executemany("insert into passages values (?, ?)", passages(source)).rowcount
+            rows = ((title, text, _spaced(f"{title} {text}")) for title, text in passages(source))
+            added = index.executemany("insert into passages values (?, ?, ?)", rows).rowcount
     except OSError as error:
         raise InputError(f"Cannot search {error.filename}: {error.strerror}. Check the path.") from None
     if not added:
-        raise InputError(f"There is no text to search in {source}. Give files that end in {', '.join(KINDS)}.")
+        raise InputError(
+            f"There is no text to search in {source}. Give files that end in {', '.join(KINDS)}. "
+            "A row of JSON Lines needs the column text, content or contents."
+        )
     return index
+
+
+def _spaced(text: str) -> str:
+    """Chinese and Japanese have no spaces between words, so each of their characters counts as one."""
+    return re.sub("[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", text)
 
 
 def _retrieve(url: str, query: str, results: int) -> list[Passage]:

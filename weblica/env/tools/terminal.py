@@ -5,13 +5,12 @@ from typing import Any
 
 from pydantic import Field
 
-from weblica.core.errors import BrokenCheck, WeblicaError
-from weblica.env.text.base import UNREADABLE, TextTransition
+from weblica.core.errors import BrokenCheck
+from weblica.env.text.base import MOST_TURNS, TextTransition, unreadable, within
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
-from weblica.env.text.game import MOST_TURNS, within
 from weblica.env.text.replies import last_tagged
 from weblica.env.tools.calls import clipped, fenced, first_call, prompt
-from weblica.env.tools.running import told
+from weblica.env.tools.running import in_short, told
 from weblica.env.tools.sandbox import Sandbox, require_sandbox
 
 
@@ -31,7 +30,6 @@ class TerminalEnv(DatasetEnv[TerminalProblem]):
     shape = TerminalProblem
     sample = Path(__file__).with_name("samples") / "terminal.jsonl"
     runs_code = True
-    _is_asked = False
 
     def __init__(self, source: Source, *, max_turns: int = 20, **options: Any) -> None:
         require_sandbox()
@@ -43,24 +41,20 @@ class TerminalEnv(DatasetEnv[TerminalProblem]):
         self.close()
         self._outputs, limits = [], self._sandbox.limits
         if not (ran := self._sandbox.shell(f"set -e\n{self.problem.setup}")).ok:
-            raise BrokenCheck(f"The task's setup fails: {' '.join(told(ran, limits).text.split()):.300} Mend it.")
-        self._is_asked = True
+            raise BrokenCheck(f"The task's setup fails: {in_short(ran, limits)} Mend it.")
         return prompt("terminal", question=self.problem.question, turns=self.max_turns, seconds=limits.seconds), {}
 
-    def step(self, action: str) -> TextTransition:
-        if not self._is_asked:
-            raise WeblicaError("No episode is running. Call reset() first.")
-        block = first_call(action, ("shell",)) or next(fenced(action, "bash", "sh", "shell", ""), None)
+    def respond(self, reply: str) -> TextTransition:
+        block = first_call(reply, ("shell",)) or next(fenced(reply, "bash", "sh", "shell", ""), None)
         if not block:
-            if (answer := last_tagged(action)) is not None:
+            if (answer := last_tagged(reply)) is not None:
                 return self._checked(answer, out_of_turns=False)
             self.close()
-            why = "The reply has neither a command nor an answer."
-            return why, UNREADABLE, True, False, {"success": False, "error": why}
+            return unreadable("command and no answer")
         self._outputs.append(clipped(told(self._sandbox.shell(block.text), self._sandbox.limits).text))
         if len(self._outputs) >= self.max_turns:
             return self._checked("", out_of_turns=True)
-        return self._outputs[-1], 0.0, False, False, {"parsed_action": action[: block.end]}
+        return self._outputs[-1], 0.0, False, False, {"parsed_action": reply[: block.end]}
 
     def solve(self) -> str:
         if not self.problem.solution:
@@ -68,11 +62,13 @@ class TerminalEnv(DatasetEnv[TerminalProblem]):
         return f"<answer>{self._outputs[-1]}</answer>" if self._outputs else f"```bash\n{self.problem.solution}\n```"
 
     def close(self) -> None:
-        self._is_asked = False
+        super().close()
         self._sandbox.close()
 
     def _checked(self, answer: str, out_of_turns: bool) -> TextTransition:
-        passed = self._sandbox.shell(f"set -e\nANSWER=$(cat)\n{self.problem.check}", stdin=answer).ok
+        ran = self._sandbox.shell(f"set -e\nANSWER=$(cat)\n{self.problem.check}", stdin=answer)
         self.close()
-        said = "The check passes." if passed else "The check fails."
-        return said, float(passed), passed or not out_of_turns, out_of_turns and not passed, {"success": passed}
+        if ran.ok:
+            return "The check passes.", 1.0, True, False, {"success": True}
+        info = {"success": False, "reason": f"The check fails: {in_short(ran, self._sandbox.limits)}"}
+        return "The check fails.", 0.0, not out_of_turns, out_of_turns, info

@@ -8,7 +8,7 @@ from pydantic import Field, FiniteFloat
 from typing_extensions import TypedDict
 
 from weblica.core.errors import InputError
-from weblica.env.tools.calls import MCP, Call, Result, Tool, clipped, first_call, prompt
+from weblica.env.tools.calls import MCP, MCP_FORM, Call, Result, Tool, clipped, first_call, prompt
 from weblica.env.tools.mcp import McpTool, without_secrets
 from weblica.env.tools.running import PythonTool, ShellTool
 from weblica.env.tools.sandbox import Sandbox
@@ -63,13 +63,14 @@ class Toolbox:
             on_failure.pop_all()
         return prompt("tools", manuals=manuals, uses=self.most_uses)
 
-    def call_in(self, reply: str, fenced_python: bool = False) -> Call | None:
+    def call_in(self, reply: str, fenced_python: bool = False, on_page: bool = True) -> Call | None:
         """None also when no use is left."""
-        return first_call(reply, self.tags, fenced_python) if self._uses < self.most_uses else None
+        return first_call(reply, self.tags, fenced_python, on_page) if self._uses < self.most_uses else None
 
     def use(self, call: Call, reply: str) -> Use:
         tool = next((tool for tool in self._tools if tool.takes(call)), None)
-        text, ok = tool.run(call) if tool else Result(f"There is no tool {call.function!r:.80}.", ok=False)
+        refusal = f"There is no tool {call.function!r:.80}." if call.function else f"Write a call as {MCP_FORM}."
+        text, ok = tool.run(call) if tool else Result(refusal, ok=False)
         self._uses += 1
         self._successes += ok
         output = clipped(text) + f"\n\n{prompt('spent')}" * (self._uses == self.most_uses)

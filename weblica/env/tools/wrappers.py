@@ -10,46 +10,36 @@ from weblica.core.actions import Action, Say, parse_reply
 from weblica.core.errors import ActionError, EnvError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.env.session import Result
-from weblica.env.text.base import TextEnv, TextTransition
+from weblica.env.text.base import TextEnv, TextTransition, Wrapper
 from weblica.env.tools.toolbox import Toolbox, ToolOptions, toolbox_from
 from weblica.env.web import AsyncWebEnv, Info, Transition
 
 
-class ToolEnv(TextEnv):
+class ToolEnv(Wrapper):
     """After the last use, every reply goes to `inner`."""
 
     def __init__(self, inner: TextEnv, toolbox: Toolbox) -> None:
-        super().__init__()
-        self.inner, self._toolbox = inner, toolbox
-        self.max_turns = inner.max_turns + toolbox.most_uses
-        self._running = self._fenced_python = False
-
-    def reset(self, *, seed: int | None = None) -> tuple[str, Info]:
-        text, info = self.inner.reset(seed=seed)
-        manual = self._toolbox.begin()
-        self._running, self._fenced_python = True, "```python" not in text  # or else such a block is the answer
-        return f"{text}\n\n{manual}", info | self._toolbox.counts
+        super().__init__(inner)
+        self._toolbox, self._fenced_python = toolbox, False
+        self.max_turns += toolbox.most_uses
 
     def begin(self) -> tuple[str, Info]:
-        return self.reset()
+        text, info = self.inner.reset()
+        self._fenced_python = "```python" not in text  # or else such a block is the answer
+        return f"{text}\n\n{self._toolbox.begin()}", info | self._toolbox.counts
 
-    def step(self, action: str) -> TextTransition:
-        if self._running and isinstance(action, str) and (call := self._toolbox.call_in(action, self._fenced_python)):
-            output, reward, info = self._toolbox.use(call, action)
+    def respond(self, reply: str) -> TextTransition:
+        if call := self._toolbox.call_in(reply, self._fenced_python, on_page=False):
+            output, reward, info = self._toolbox.use(call, reply)
             return output, reward, False, False, info
-        text, reward, terminated, truncated, info = self.inner.step(action)
-        self._running = not (terminated or truncated)
+        text, reward, terminated, truncated, info = self.inner.step(reply)
         return text, reward, terminated, truncated, info | self._toolbox.counts
 
-    def solve(self) -> str:
-        return self.inner.solve()
-
     def close(self) -> None:
-        self._running = False
         try:
             self._toolbox.close()
         finally:
-            self.inner.close()
+            super().close()
 
 
 def with_tools(env: TextEnv, options: ToolOptions) -> TextEnv:

@@ -11,10 +11,13 @@ import ctypes
 import json
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from types import ModuleType
 from typing import IO, Any
 
+TESTS = "<tests>"
 PR_SET_DUMPABLE = 4
 COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, bytes, list)}
 
@@ -57,13 +60,14 @@ def solve(asked: IO[str], answers: IO[str]) -> None:
 
 
 def examine(asking: IO[str], answers: IO[str]) -> None:
-    given, called = json.load(sys.stdin), set()
+    given, called = json.load(sys.stdin), set[str]()
 
     def ask(request: object) -> Any:
         try:
             print(json.dumps(request), file=asking, flush=True)
             return json.loads(answers.readline())
         except (OSError, ValueError):
+            print("The solution does not load, or ends its process.", file=sys.stderr, flush=True)
             os._exit(1)  # no test may take the solution's end for an error that it expects
 
     def stand_in(name: str) -> Callable[..., Any]:
@@ -76,21 +80,38 @@ def examine(asking: IO[str], answers: IO[str]) -> None:
 
         return call
 
-    names: dict[str, Any] = {"__name__": "__main__"}
+    sys.modules["__main__"], sys.modules["solution"] = ModuleType("__main__"), ModuleType("solution")
+    names = vars(sys.modules["__main__"])  # where unittest.main() looks for tests
     exec(given["preamble"], names)
     entry = given["entry_point"]
     for name in ask(f"{given['preamble']}\n{given['code']}"):
+        setattr(sys.modules["solution"], name, call := stand_in(name))
         if name == entry or not (name in names or hasattr(builtins, name) or name.startswith("_")):
-            names[name] = stand_in(name)
+            names[name] = call
+    try:
+        run_tests(given["tests"], names, entry, called)
+    except Exception as error:
+        places = [place for frame, place in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == TESTS]
+        test = given["tests"].split("\n")[places[-1] - 1].strip() if places else "A test"
+        sys.exit(f"{test:.140} gives {error!r:.140}.")
+    sys.exit(0 if called else "The tests call nothing of the solution's.")
+
+
+def run_tests(tests: str, names: dict[str, Any], entry: str | None, called: set[str]) -> None:
     before = dict(names)
-    exec(given["tests"], names)
+    try:
+        exec(compile(tests, TESTS, "exec"), names)
+    except SystemExit as ending:
+        if ending.code:
+            raise
     for name, test in list(names.items()):
         if callable(test) and test is not before.get(name):
             if name.startswith("test_"):
                 test()
             elif name == "check" and entry and not called:  # as HumanEval's tests have it
                 test(names[entry])
-    sys.exit(0 if called else 1)
+    if unittest := sys.modules.get("unittest"):
+        unittest.defaultTestLoader.loadTestsFromModule(sys.modules["__main__"]).debug()
 
 
 def main() -> None:

@@ -1,0 +1,42 @@
+"""Whether two short answers are the same, apart from case, articles, spacing and the punctuation that means nothing."""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+_PLAINER = str.maketrans("−–⁄", "--/")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_NUMBER = re.compile(r"[+-]?\d*\.?\d+")
+_MARKS = re.compile(
+    r"""
+    (?P<meant>
+        (?<!\w) - (?=[$€£¥]?\.?\d)  # -5
+      | (?<![^\W\d]) \. (?=\d)      # 3.14 and .5, but not No.5
+      | (?<=\d) / (?=\d)            # 1/2
+      | (?<=\w) [\#-] (?!\w)        # C# and B-
+      | [+<>=]
+    )
+    | (?P<parting> (?<=\d) [^\w\s] (?=\d))  # 3:30 is not 330
+    | [^\w\s] | _
+    """,
+    re.VERBOSE,
+)
+
+
+def is_match(given: str, expected: str) -> bool:
+    plain = _plain(given), _plain(expected)
+    if all(map(_NUMBER.fullmatch, plain)):
+        return Decimal(plain[0]) == Decimal(plain[1])
+    return plain[0] == plain[1]
+
+
+def _plain(answer: str) -> str:
+    """An answer that is nothing but an article or punctuation stays, or all such would be one."""
+    folded = unicodedata.normalize("NFKC", answer).casefold().translate(_PLAINER)
+    bare = _MARKS.sub(_kept, _THOUSANDS.sub("", folded)).split()
+    return " ".join([word for word in bare if word not in ("a", "an", "the")] or bare or folded.split())
+
+
+def _kept(mark: re.Match[str]) -> str:
+    is_part_of_a_letter = unicodedata.category(mark[0])[0] not in "PS"  # as the vowel signs of Hindi are
+    return mark[0] if mark["meant"] or is_part_of_a_letter else " " if mark["parting"] else ""
