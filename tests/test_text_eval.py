@@ -131,6 +131,13 @@ def test_a_model_plays_a_game_and_does_maths(tmp_path):
     assert rows == sum(len(one.turns) for one in episodes_of(run) if one.verdict.reward)
 
 
+def test_text_runs_are_compared_under_other_names_too(tmp_path):
+    printed("eval", EASY, "--policy", "idle", "--limit", 1, "-o", tmp_path / "one")
+    printed("eval", f"{EASY},max_turns=4", "--policy", "solution", "--limit", 1, "-o", tmp_path / "other")
+    printed("view", tmp_path / "one", tmp_path / "other", "-o", tmp_path / "report" / "index.html")
+    assert any("Yes, it is" in path.read_text() for path in (tmp_path / "report").rglob("*.js"))
+
+
 def test_a_chat_that_is_too_long_keeps_the_rules_and_its_last_turns():
     seen = [weblica.Observation(b"", "", "", text) for text in ("rules", "one", "two", "three")]
     opening = View("", seen[0], (), 9, 0)

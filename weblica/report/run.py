@@ -35,6 +35,7 @@ class _Side:
         for episode in run.episodes():
             self.episodes[episode.key[:2]].append(episode)
         self.tasks = {key: run.task_of(episodes[0]) for key, episodes in self.episodes.items()}
+        self.stored_as: dict[Key, Key] = {}
         self.played = sum(map(len, self.episodes.values()))
         self.planned = len(run.tasks) * run.settings.attempts
 
@@ -88,7 +89,7 @@ def _keep_shared(ours: _Side, theirs: _Side) -> None:
         raise InputError(
             f"{ours.run.path} and {theirs.run.path} share no task with the same id and instruction. View each alone."
         )
-    keys = shared(ours.tasks, theirs.tasks)
+    keys = theirs.stored_as = shared(ours.tasks, theirs.tasks)
     ours.episodes = {key: ours.episodes[key] for key in keys}
     theirs.episodes = {  # under our benchmarks' names, so that the tables line up
         key: [episode.model_copy(update={"benchmark": key[0]}) for episode in theirs.episodes[their_key]]
@@ -113,15 +114,16 @@ def _listed(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list[di
     listed, in_place = [], {side: annex.lies_in(side.run.path) for side in sides}
     total, numbers = sum(len(side.shown) for side in sides), count(1)
 
-    def added(side: _Side, episode: Episode) -> dict[str, Any]:
+    def added(side: _Side, task: Task, episode: Episode) -> dict[str, Any]:
         if (number := next(numbers)) % _PROGRESS_EVERY == 0:
             progress(f"{number:,} of {total:,} episodes")
-        return _episode_entry(episode) | {"part": annex.add(_episode_html(side.run, episode, annex, in_place[side]))}
+        html = _dialogue(side, episode) if task.env else _film(side.run, episode, annex, in_place[side])
+        return _episode_entry(episode) | {"part": annex.add(html)}
 
     for key in sides[0].episodes:
         task = sides[0].tasks[key]
         entry = _task_entry(key[0], task) | {"part": annex.add(fragment("task.html", task=task))}
-        entry["sides"] = [[added(side, episode) for episode in side.episodes[key]] for side in sides]
+        entry["sides"] = [[added(side, task, episode) for episode in side.episodes[key]] for side in sides]
         if sides[1:]:
             entry["standing"] = standing(*(side.episodes[key] for side in sides))
         listed.append(entry)
@@ -162,11 +164,14 @@ def _episode_entry(episode: Episode) -> dict[str, Any]:
     }
 
 
-def _episode_html(run: Run, episode: Episode, annex: Annex, in_place: bool) -> str:
+def _dialogue(side: _Side, episode: Episode) -> str:
+    benchmark, _ = side.stored_as.get(episode.key[:2], episode.key[:2])
+    texts = [seen.text for seen in side.run.stored_observations(episode.model_copy(update={"benchmark": benchmark}))]
+    return fragment("episode.html", episode=episode, frames=[], texts=texts, outcomes=OUTCOMES)
+
+
+def _film(run: Run, episode: Episode, annex: Annex, in_place: bool) -> str:
     """After the first screen, an address on the same site is given as its path, which a small frame has room for."""
-    if episode.start and run.task_of(episode).env:
-        texts = [seen.text for seen in run.stored_observations(episode)]
-        return fragment("episode.html", episode=episode, texts=texts, outcomes=OUTCOMES)
     frames, site = [], "/".join(episode.start.url.split("/")[:3]) if episode.start else ""
     for place, (screen, turn) in enumerate(zip(episode.screens, [*episode.turns, None], strict=False)):
         picture = annex.picture(run.screen_path(screen.hash), in_place)
