@@ -26,7 +26,7 @@ class Dice(TextEnv):
             raise weblica.EnvError("The dice are lost.")
         return str(self.chance.random()), {}
 
-    def step(self, action):
+    def respond(self, action):
         if action == "crash":
             raise RuntimeError("crashed")
         if action == "dawdle":
@@ -73,6 +73,14 @@ def test_autoreset_keeps_the_task_and_the_last_page_and_its_seed_repeats_alone(t
     with weblica.make(tasks[1]) as env:
         env.reset(seed=infos[1]["seed"])
         assert [env.step(click("text=Sencha"))[0]] == drawn
+
+
+def test_the_seed_chooses_among_the_tasks_of_a_file(tasks):
+    with weblica.make_vec("sites/tasks.jsonl", num_envs=2) as envs:
+        assert [info["task"] for info in envs.reset(seed=1)[1]] == ["price", "open"]
+        _, rewards, _, _, infos = envs.step([{"do": "stop", "answer": "12.50"}] * 2)
+        assert rewards == [1, 0]
+        assert [info["instruction"] for info in infos] == [tasks[info["seed"] % 2].instruction for info in infos]
 
 
 def test_seeds_differ_between_environments_and_episodes_and_repeat(dice):

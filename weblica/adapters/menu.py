@@ -2,7 +2,6 @@
 
 import copy
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +12,8 @@ from weblica.core.task import Task
 from weblica.env.making import make, make_async
 from weblica.env.registry import is_env_id
 from weblica.env.seeds import Seeds
-from weblica.env.vector import Source, listed
+from weblica.env.sources import Source, Sources, expanded, is_file, listed
 from weblica.env.web import Info, Transition
-from weblica.tasks.files import load_tasks
-
-Sources = Source | Iterable[Source]
 
 
 class Menu:
@@ -25,7 +21,7 @@ class Menu:
 
     def __init__(self, sources: Sources) -> None:
         self.sources: dict[str, Source] = {}
-        for source in listed([one for given in listed(sources) for one in _expanded(given)]):
+        for source in (one for given in listed(sources) for one in expanded(given)):
             if (name := _name(source)) in self.sources:
                 raise InputError(f"Two of the tasks and snapshots are named {name!r}. Rename one, or leave it out.")
             self.sources[name] = source
@@ -95,18 +91,7 @@ def as_observation(seen: Observation | str, info: Info) -> Observation:
     return Observation(b"", "", "", seen, choices=tuple(info.get("choices", ()))) if isinstance(seen, str) else seen
 
 
-def _is_file(source: object) -> bool:
-    """Rather than a task, a URL or an id such as `math:sums.jsonl`."""
-    return not (is_env_id(source) or "://" in source) if isinstance(source, str) else isinstance(source, Path)
-
-
-def _expanded(source: Source) -> Iterable[Source]:
-    if isinstance(source, Task) or not _is_file(source):
-        return [source]
-    return load_tasks(source) if Path(source).suffix.lower() == ".jsonl" or Path(source).is_dir() else [source]
-
-
 def _name(source: Source) -> str:
     if isinstance(source, Task):
         return source.id
-    return re.sub(r"(?i)\.wacz$", "", Path(source).name) if _is_file(source) else str(source)
+    return re.sub(r"(?i)\.wacz$", "", Path(source).name) if is_file(source) else str(source)

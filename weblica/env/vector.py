@@ -1,57 +1,49 @@
 """`weblica.make_vec` and `weblica.make_vec_async`: many environments, stepped at once."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
-from weblica.core.files import StrPath
 from weblica.core.task import Task
 from weblica.env.blocking import UNCLOSED, run_blocking
 from weblica.env.making import make_async
 from weblica.env.seeds import Seeds, whole_seed
+from weblica.env.sources import Sources, expanded, listed
 from weblica.env.web import Info
 
 T = TypeVar("T")
 
-Source = StrPath | Task
 Actions = Iterable[Any] | Mapping[int, Any]
 Step = tuple[Any, float, bool, bool, Info]
 Steps = tuple[list[Any], list[float], list[bool], list[bool], list[Info]]
 Starts = tuple[list[Any], list[Info]]
 
 
-def make_vec(
-    sources: Source | Iterable[Source], count: int | None = None, *, autoreset: bool = True, **options: Any
-) -> "VecEnv":
-    """An environment for each source, or `count` that take the sources in turn. The options are those of `make`."""
-    return VecEnv(make_vec_async(sources, count, autoreset=autoreset, **options))
+def make_vec(sources: Sources, num_envs: int | None = None, *, autoreset: bool = True, **options: Any) -> "VecEnv":
+    """An environment for each source, or `num_envs` that take the sources in turn. The options are those of `make`.
+
+    A task file is one source, and each episode's seed chooses among its tasks.
+    """
+    return VecEnv(make_vec_async(sources, num_envs, autoreset=autoreset, **options))
 
 
 def make_vec_async(
-    sources: Source | Iterable[Source], count: int | None = None, *, autoreset: bool = True, **options: Any
+    sources: Sources, num_envs: int | None = None, *, autoreset: bool = True, **options: Any
 ) -> "AsyncVecEnv":
     """As `make_vec`, with methods to await."""
-    given = listed(sources)
-    count = len(given) if count is None else count
-    if not isinstance(count, int) or count < len(given):
-        raise InputError(f"The count must be a whole number, and at least that of the sources, {len(given)}.")
-    return AsyncVecEnv([make_async(given[number % len(given)], **options) for number in range(count)], autoreset)
-
-
-def listed(sources: Source | Iterable[Source]) -> list[Source]:
-    one = isinstance(sources, str | os.PathLike | Task) or not isinstance(sources, Iterable)
-    if not (given := [sources] if one else list(sources)):  # type: ignore[arg-type]
-        raise InputError("There is nothing to play. Give at least one task, snapshot or id.")
-    return given  # type: ignore[return-value]
+    given = [expanded(source) for source in listed(sources)]
+    num_envs = len(given) if num_envs is None else num_envs
+    if not isinstance(num_envs, int) or num_envs < len(given):
+        raise InputError(f"num_envs must be a whole number, and at least that of the sources, {len(given)}.")
+    return AsyncVecEnv([_Lane(given[n % len(given)], options, Seeds(n), autoreset) for n in range(num_envs)])
 
 
 class AsyncVecEnv:
     """Made by `weblica.make_vec_async`. Results are lists, in the order in which the environments were named."""
 
-    def __init__(self, envs: list[Any], autoreset: bool) -> None:
-        self._lanes = [_Lane(env, Seeds(number), autoreset) for number, env in enumerate(envs)]
+    def __init__(self, lanes: list["_Lane"]) -> None:
+        self._lanes = lanes
         self._sent: dict[int, asyncio.Task[Step]] = {}
         self._closed = False
 
@@ -174,17 +166,25 @@ class VecEnv:
 class _Lane:
     """One environment, through its episodes."""
 
-    def __init__(self, env: Any, seeds: Seeds, autoreset: bool) -> None:
-        self.env, self.running = env, False
+    def __init__(self, sources: list[Any], options: dict[str, Any], seeds: Seeds, autoreset: bool) -> None:
+        self._sources, self._options, self._source = sources, options, sources[0]
+        self.env, self.running = make_async(self._source, **options), False
         self._seeds, self._autoreset = seeds, autoreset
         self._never_began: Step | None = None
         """After an autoreset that failed, what the next step returns: an episode cut short by that failure."""
 
     async def reset(self, first: int | None = None) -> tuple[Any, Info]:
         self.running, self._never_began = False, None
-        observation, info = await self.env.reset(seed=(seed := self._seeds.draw(first)))
+        seed, before = self._seeds.draw(first), self.env
+        if (source := self._sources[seed % len(self._sources)]) is not self._source:
+            self.env, self._source = make_async(source, **self._options), source
+        try:
+            observation, info = await self.env.reset(seed=seed)
+        finally:
+            if before is not self.env:
+                await before.close()  # only now, or the browser would end with it
         self.running = True
-        return observation, info | {"seed": seed}
+        return observation, info | {"seed": seed} | ({"task": source.id} if isinstance(source, Task) else {})
 
     async def step(self, action: Any) -> Step:
         last, reward, terminated, truncated, last_info = self._never_began or await self.env.step(action)
