@@ -70,13 +70,14 @@ def test_trl_s_tools_play_a_row(tasks):
     assert browser.wait() == OVER == browser.stop() and browser.get_reward() == 0
 
 
-def test_trl_gets_no_reward_for_an_episode_that_could_not_be_graded(tasks):
+def test_trl_gets_no_reward_for_an_episode_that_could_not_begin_or_be_graded(tasks, caplog):
     broken = weblica.Task(
         id="t", instruction="Look", snapshot="sites/teas.wacz", checks=[{"kind": "script", "expression": "("}]
     )
-    browser = environment_factory(broken)()
-    browser.reset()
-    assert browser.stop() == OVER and browser.get_reward() is None
+    browser = environment_factory([broken, broken.model_copy(update={"id": "lost", "url": "/nowhere"})])()
+    assert browser.reset() != OVER == browser.stop() and browser.get_reward() is None
+    assert browser.reset() != OVER == browser.reset("lost") == browser.back() and browser.get_reward() is None
+    assert "lacks the start page" in caplog.text
 
 
 @pytest.mark.skipif(bool(find_spec("gem")), reason="gem-llm is installed")

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import signal
@@ -12,6 +13,7 @@ from steps import click
 from tiny_site import tiny_tasks
 
 import weblica
+from weblica.adapters.serving import serve
 from weblica.env.blocking import run_blocking
 
 GAME, TOKEN = "game:GuessTheNumber-v0-hard", "0123456789abcdef"
@@ -132,6 +134,23 @@ def test_a_lease_expires_and_frees_its_seat():
         client.ask("state")
         assert "lease expired" in client.hear()["message"]
         until(lambda: not server.seats.taken, "the seat")
+
+
+def test_its_address_points_to_the_socket():
+    with served(GAME) as server, build_opener(ProxyHandler({})).open(server.url) as answer:
+        assert b"/ws" in answer.read() and get(f"{server.url}/reset") == 404
+
+
+def test_a_second_signal_does_not_cut_its_ending_short():
+    async def stopped_again_and_again():
+        listening = asyncio.Event()
+        serving = asyncio.ensure_future(serve(GAME, "127.0.0.1", 0, 1, 300, lambda _: listening.set()))
+        await listening.wait()
+        while serving.cancel():
+            await asyncio.sleep(0)
+        return serving.result()
+
+    assert asyncio.run(stopped_again_and_again()).tasks == 1
 
 
 def test_web_pages_are_kept_out():

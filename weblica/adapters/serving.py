@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from ipaddress import ip_address
@@ -16,13 +16,14 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from weblica.adapters.menu import Menu, Sources
+from weblica.adapters.menu import Menu
 from weblica.adapters.openenv import Seats, Session, error, schema
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.env.making import make_async
 from weblica.env.runtime import Runtime
+from weblica.env.sources import Sources
 
 TOKEN = "WEBLICA_TOKEN"
 LARGEST_MESSAGE = 4 << 20
@@ -40,10 +41,17 @@ class Served:
 async def serve(sources: Sources, host: str, port: int, capacity: int, lease: float, log: Progress) -> Served:
     """Until it is cancelled."""
     server = Server(sources, capacity, lease, os.environ.get(TOKEN, "").strip(), log)
-    async with server.listening(host, port) as url:
-        log(f"Serving at {url}{', to clients with the token' * bool(server.token)}. Ctrl-C stops it.")
+    async with AsyncExitStack() as stack:
+        url = await stack.enter_async_context(server.listening(host, port))
+        whom = " to clients with the token" * bool(server.token)
+        log(f"Serving at {url}{whom}, with sessions on the WebSocket /ws. Ctrl-C stops it.")
         with suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
+        closing = asyncio.ensure_future(stack.pop_all().aclose())
+    while not closing.done():
+        with suppress(asyncio.CancelledError):  # supervisors such as `timeout` signal twice
+            await asyncio.wait([closing])
+    closing.result()
     return Served(url, len(server.menu.names), server.seats.episodes)
 
 
@@ -66,6 +74,7 @@ class Server:
         app = web.Application(middlewares=[self._guard])
         app.router.add_get("/ws", self._connect)
         app.router.add_get("/{page:health|metadata|schema|tasks}", self._describe)
+        app.router.add_route("*", "/{other:.*}", _point_the_way)
         app.on_shutdown.append(self._end_talks)
         runner = web.AppRunner(app, access_log=None)
         async with Runtime.shared():
@@ -146,6 +155,11 @@ class Server:
     async def _end_talks(self, _: web.Application) -> None:
         for talk in self._talks:
             talk.cancel()
+
+
+async def _point_the_way(request: web.Request) -> web.Response:
+    text = "Episodes are played over a WebSocket on /ws, in OpenEnv's protocol. Also GET /tasks, /schema and /health.\n"
+    return web.Response(text=text, status=200 if (request.method, request.path) == ("GET", "/") else 404)
 
 
 async def _read(socket: web.WebSocketResponse, inbox: asyncio.Queue[str | bytes]) -> None:

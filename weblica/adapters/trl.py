@@ -1,6 +1,7 @@
 """Environments and rows for TRL's `GRPOTrainer`. It needs no import of TRL."""
 
 import io
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
@@ -8,12 +9,13 @@ from typing import Any, Literal
 from PIL import Image
 
 from weblica.adapters.dialogue import decide, news, opening_view
-from weblica.adapters.menu import Menu, Player, Sources
+from weblica.adapters.menu import Menu, Player
 from weblica.agent.dialect import do
 from weblica.agent.policy import Decision, View
 from weblica.agent.prompting import Prompting
-from weblica.core.errors import ActionError, InputError
+from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.prompts import filled
+from weblica.env.sources import Sources
 
 Shown = str | list[dict[str, Any]]
 
@@ -46,7 +48,12 @@ class Browser:
         self._reward: float | None = None
 
     def reset(self, task: str | None = None, seed: int | None = None, **_: object) -> Shown:
-        self._view = opening_view(*self._player.reset(seed or 0, task))
+        try:
+            self._view = opening_view(*self._player.reset(seed or 0, task))
+        except EnvError as error:  # raising would end the training
+            logging.getLogger(__name__).warning("Warning: %s could not begin, and gets no reward. %s", task, error)
+            self._view = self._reward = None
+            return OVER
         played = self._player.env.task
         self._reward = 0.0 if played and played.checks else None
         return self._shown(self._view)
