@@ -44,8 +44,11 @@ async def memory(tasks: list[weblica.Task], small: bool, workers: int | None) ->
                 await everybody.wait()
             return await super().act(view)
 
+    async def hand_in(played: Played) -> None:
+        assert everybody.is_set(), f"One ended early, so the rest would wait for ever: {played.episode.verdict.reason}"
+
     async with Collector(Gathering(), envs=envs, workers=workers) as collector:
-        await collector.group([Job(tasks[n * len(tasks) // envs], steps, attempt=n) for n in range(envs)])
+        await collector.stream((Job(tasks[n * len(tasks) // envs], steps, attempt=n) for n in range(envs)), hand_in)
 
 
 async def long_run(tasks: list[weblica.Task], small: bool, workers: int | None) -> None:

@@ -112,12 +112,13 @@ async def overlap(small: bool, workers: int | None) -> None:
     episodes = [Delays.draw(chance, scale) for _ in range(envs * batches)]
     floors = [lock_step_floor(episodes[start : start + envs]) for start in range(0, len(episodes), envs)]
     steps = sum(len(episode.model) for episode in episodes)
-    async with World(episodes) as world, Runtime.shared():
+    async with World(episodes) as world, Runtime.shared() as runtime:
         async with Collector(world, envs=envs, workers=workers) as collector:
             await collector.fingerprint()
             with Meter() as free:
                 played = await collector.group([Job(world.task(n), 20, options=OPTIONS) for n in range(len(episodes))])
         assert all(one.episode.verdict.outcome == "success" for one in played)
+        await runtime.fingerprint()  # lock-step too begins with a warm browser
         with Meter() as locked:
             await in_lock_step(world, range(envs))
     lock_step = locked.wall + sum(floors[1:])
@@ -129,3 +130,8 @@ async def overlap(small: bool, workers: int | None) -> None:
     print(f"The collector is at least {lock_step / free.wall:.2f} times as fast (target: 4)")
     print(f"Bounds: {by_delays:.1f} s by the delays, with episodes begun in the same order; {by_cpu:.1f} s by the CPU")
     print(f"The collector reaches {max(by_delays, by_cpu) / free.wall:.0%} of the bound (target: 85%)")
+    totals = [episode.total for episode in episodes]
+    foreseen = max(sum(totals) / envs, *totals, by_cpu)
+    print(
+        f"  and {foreseen / free.wall:.0%} of {foreseen:.1f} s, which not even knowing every delay beforehand could beat"
+    )

@@ -22,7 +22,10 @@ if __name__ == "__main__":
     cluster = Cluster(enable_token_auth=False)
     for name in ("head", "other"):
         os.environ["WEBLICA_HOME"] = os.path.join(sys.argv[1], name)
-        cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1", no_monitor=True, include_log_monitor=False)
+        # On a machine whose devices look like TPUs, it would ask a metadata service about those too.
+        cluster.add_node(
+            num_cpus=1, resources={"TPU": 0}, node_ip_address="127.0.0.1", no_monitor=True, include_log_monitor=False
+        )
     print(cluster.address, flush=True)
     sys.stdin.read()
     cluster.shutdown()

@@ -9,6 +9,8 @@ from dataclasses import replace
 import psutil
 import pytest
 from command import running, until
+from examples import example
+from examples import run as run_example
 from tiny_site import tiny_tasks
 
 import weblica
@@ -18,6 +20,8 @@ from weblica.core.actions import Click, Goto, Stop
 from weblica.core.episode import Verdict
 from weblica.env.blocking import run_blocking
 from weblica.env.pace import Pace
+from weblica.env.runtime import Runtime, cores
+from weblica.env.tools.calls import Result, Tool
 from weblica.rollout.collecting import TRIES, Collector
 from weblica.rollout.playing import Job
 from weblica.rollout.workers import leased
@@ -60,11 +64,14 @@ class Saboteur(Policy):
 
     def __init__(self, policy, step=1):
         self.policy, self.marks, self.step, self.victims, self.signal = policy, policy.marks, step, [], signal.SIGKILL
-        self._before = set(psutil.Process().children())
+        self._before, self._seen = set(psutil.Process().children()), set()
 
     def processes(self):
-        own = set(psutil.Process().children()) - self._before
-        return [process for child in own for process in (child, *child.children(recursive=True))]
+        """Also those that a killed worker has orphaned."""
+        for child in set(psutil.Process().children()) - self._before:
+            with suppress(psutil.NoSuchProcess):
+                self._seen |= {child, *child.children(recursive=True)}
+        return [process for process in self._seen if process.is_running()]
 
     async def act(self, view):
         if self.victims and len(view.history) == self.step:
@@ -98,12 +105,17 @@ def live(site, **options):
 
 
 @pytest.mark.parametrize(
-    "workers", [1, pytest.param(0, marks=pytest.mark.long), pytest.param(2, marks=pytest.mark.long)]
+    ("workers", "victims"),
+    [
+        (1, VICTIMS[-2:]),
+        pytest.param(0, VICTIMS[:-1], marks=pytest.mark.long),
+        pytest.param(2, VICTIMS, marks=pytest.mark.long),
+    ],
 )
-def test_e4_t4_killing_a_renderer_a_browser_the_proxy_or_a_worker_changes_no_result(jobs, undisturbed, workers):
+def test_e4_t4_killing_a_renderer_browser_proxy_or_worker_changes_no_result(jobs, undisturbed, workers, victims):
     async def run():
         async with Collector(policy := Saboteur(Random()), envs=2, workers=workers) as collector:
-            for victim in VICTIMS if workers else VICTIMS[:-1]:
+            for victim in victims:
                 policy.victims, retried, handed_in = [victim], collector.retried, []
 
                 async def hand_in(played, handed_in=handed_in):
@@ -112,7 +124,7 @@ def test_e4_t4_killing_a_renderer_a_browser_the_proxy_or_a_worker_changes_no_res
                 await collector.stream(jobs, hand_in)
                 assert sorted(handed_in, key=lambda episode: episode.attempt) == undisturbed, victim
                 assert collector.retried > retried, victim
-        assert not policy.processes()
+        assert not survivors(policy.processes())
 
     asyncio.run(run())
 
@@ -123,7 +135,7 @@ def test_t4_a_worker_that_hangs_is_replaced(jobs, undisturbed, monkeypatch):
     policy = Saboteur(Random())
     policy.victims, policy.signal = VICTIMS[-1:], signal.SIGSTOP
     played, retried = asyncio.run(collected(jobs, policy, envs=2, workers=1))
-    assert [one.episode for one in played] == undisturbed and retried and not policy.processes()
+    assert [one.episode for one in played] == undisturbed and retried and not survivors(policy.processes())
 
 
 def test_tries_are_bounded_and_no_write_is_made_twice(serve, jobs):
@@ -222,7 +234,7 @@ def test_all_workers_keep_one_pace_on_a_live_host(serve, monkeypatch, workers):
     assert pace.book(f"127.0.0.1:{site.port}", 1000) == pytest.approx((4 + len(site.requests) / 25) / 1000)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.long)])
 def test_e5_no_worker_and_no_temporary_file_outlives_ctrl_c_or_a_killed_parent(tmp_path, number):
     (tmp_path / "mine.py").write_text(STALLING)
     (scratch := tmp_path / "tmp").mkdir()
@@ -234,6 +246,61 @@ def test_e5_no_worker_and_no_temporary_file_outlives_ctrl_c_or_a_killed_parent(t
         run.process.send_signal(number)
         assert run.process.wait(60) == (130 if number == signal.SIGINT else -number)
         assert not survivors(processes) and not list(scratch.iterdir()) and "Traceback" not in run.said
+
+
+def test_e5_a_cancel_while_playwright_starts_leaves_no_driver():
+    async def run():
+        before = set(psutil.Process().children())
+        async with Runtime.shared() as runtime:
+            starting = asyncio.ensure_future(runtime.fingerprint())
+            while not (drivers := named(set(psutil.Process().children()) - before, "run-driver")):
+                await asyncio.sleep(0)
+            await asyncio.sleep(0.01)
+            starting.cancel()
+            await asyncio.wait([starting])
+        assert not await asyncio.to_thread(survivors, drivers)
+
+    asyncio.run(run())
+
+
+def test_a_container_s_quota_bounds_the_cores(tmp_path):
+    (limit := tmp_path / "cpu.max").write_text("50000 100000\n")
+    assert cores(limit) == 1
+    limit.write_text("max 100000\n")
+    assert cores(limit) == cores(tmp_path / "absent")
+
+
+class Echo(Tool):
+    tag = "echo"
+
+    def begin(self):
+        return "<echo>text</echo> says it back."
+
+    def run(self, call):
+        return Result(call.text)
+
+
+@pytest.mark.long
+def test_a_tool_reaches_a_worker_from_a_module_and_is_refused_from_elsewhere(jobs):
+    async def run():
+        async with Collector(Idle(), workers=1) as collector:
+            with pytest.raises(weblica.InputError, match="workers=0"):
+                await collector.play(replace(jobs[0], options={"tools": [lambda: None]}))
+            return await collector.play(replace(jobs[0], options={"tools": [Echo]}))
+
+    assert asyncio.run(run()).episode.ending == "stopped"
+
+
+def test_the_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    tiny_tasks(tmp_path / "sites")
+    run_example(example("scaling.md", "From Python"))
+    assert sorted(capsys.readouterr().out.splitlines()) == ["[1, 1]", "open failure", "price failure"]
+
+
+def test_a_collector_that_is_not_open_says_so(jobs):
+    with pytest.raises(weblica.WeblicaError, match="async with"):
+        asyncio.run(Collector("idle").play(jobs[0]))
 
 
 def test_without_a_browser_a_job_stops_with_the_remedy(jobs, monkeypatch, tmp_path):

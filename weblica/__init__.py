@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from weblica.recorder.blocking import check as check
     from weblica.recorder.blocking import record as record
     from weblica.rollout.blocking import evaluate as evaluate
+    from weblica.rollout.collecting import Collector as Collector
+    from weblica.rollout.playing import Job as Job
     from weblica.rollout.store import Run as Run
     from weblica.snapshots.comparing.diffing import diff as diff
     from weblica.snapshots.comparing.merging import merge as merge
@@ -50,9 +52,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "AsyncVecEnv": "env.vector",
     "AsyncWebEnv": "env.web",
+    "Collector": "rollout.collecting",
     "Decision": "agent.policy",
     "EnvError": "core.errors",
     "InputError": "core.errors",
+    "Job": "rollout.playing",
     "Judge": "judge",
     "Mark": "core.observation",
     "Model": "llm",

@@ -1,11 +1,13 @@
 """The processes behind environments. All those of one event loop share them, and the last to close ends them."""
 
 import asyncio
+import math
 import os
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from playwright.async_api import Playwright, async_playwright
@@ -114,8 +116,11 @@ class Runtime:
             with suppress(Exception):  # only a call tells that it has died, and with no error of a narrower kind
                 await (await self._playwright.request.new_context()).dispose()
                 return self._playwright
-        self._playwright = await async_playwright().start()
-        return self._playwright
+        starting = asyncio.ensure_future(async_playwright().start())
+        try:
+            return await asyncio.shield(starting)
+        finally:  # also after a cancel, since only one that has started can be stopped
+            self._playwright = await starting
 
     def _is_fit(self, chromium: Chromium) -> bool:
         return chromium.alive and not chromium.suspect and self._served[chromium] < EPISODES_A_BROWSER
@@ -126,5 +131,11 @@ class Runtime:
             await chromium.close()
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def cores(limit: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """A container sees all of its host's, even if it may only use the time of a few."""
+    seen = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    try:
+        quota, period = map(int, limit.read_text().split())
+    except (OSError, ValueError):
+        return seen
+    return min(seen, math.ceil(quota / period))

@@ -10,10 +10,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from weblica.agent.baselines import policy_for
-from weblica.agent.policy import Decision, Policy, View
+from weblica.agent.baselines import as_policy, policy_for
+from weblica.agent.policy import Act, Decision, Policy, View
 from weblica.core.episode import Verdict
-from weblica.core.errors import InputError
+from weblica.core.errors import InputError, WeblicaError
 from weblica.core.extras import require
 from weblica.core.parallel import each
 from weblica.core.profile import Fingerprint
@@ -41,7 +41,7 @@ _LOST = Verdict(
 
 
 class Collector:
-    """The caller enters the policy and the judge. No process starts before a job needs it.
+    """The caller enters a policy or a judge that has a model. No process starts before a job needs it.
 
     At most `envs` episodes have an environment, and as many again may be with the judge. `workers` is the most worker
     processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds.
@@ -51,7 +51,7 @@ class Collector:
 
     def __init__(
         self,
-        policy: Policy,
+        policy: str | Policy | Act,
         judge: Judge | None = None,
         *,
         envs: int | None = None,
@@ -59,12 +59,15 @@ class Collector:
         workers: int | None = None,
         patience: float = PATIENCE_S,
     ) -> None:
-        if (envs is not None and envs < 1) or (workers is not None and workers < (ray is not None)):
-            raise InputError("The number of environments must be at least 1, and so must that of workers on Ray.")
+        if envs is not None and envs < 1:
+            raise InputError("The number of environments must be at least 1.")
+        if workers is not None and workers < (0 if ray is None else 1):
+            raise InputError("The number of workers must be at least 0, and on Ray at least 1.")
         if ray is not None:
             require("ray", "A Ray cluster", "ray")
-        self._policy, self._judge, self._patience = policy, judge, patience
+        self._policy, self._judge, self._patience = as_policy(policy), judge, patience
         self._ray, self._workers, self._cleanup = ray, workers, AsyncExitStack()
+        self._is_open = False
         self.envs = envs or 0
         self.retried = 0
         """How many times an episode was begun again, because it had lost a process."""
@@ -78,19 +81,23 @@ class Collector:
             self._cleanup = stack.pop_all()
         self._admitted = asyncio.Semaphore(2 * self.envs)
         self._playing, self._judging = asyncio.Semaphore(self.envs), asyncio.Semaphore(self.envs)
+        self._is_open = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._is_open = False
         await self._cleanup.aclose()
 
     async def fingerprint(self) -> Fingerprint:
         """Of the first worker's browser. Raises EnvError if none starts."""
+        self._require_open()
         self._pool.give_back(await self._pool.take())
         assert self._pool.fingerprint
         return self._pool.fingerprint
 
     async def play(self, job: Job) -> Played:
         """Played and judged. Any number may be awaited at once, and take their turns in order."""
+        self._require_open()
         async with self._admitted:
             return await self._judged(await self._played(job))
 
@@ -106,6 +113,7 @@ class Collector:
 
     async def stream(self, jobs: Iterable[Job], hand_in: HandIn) -> None:
         """Draws jobs as there is room, and hands each in as it ends. A stop loses none that only lacks its verdict."""
+        self._require_open()
 
         async def one(job: Job) -> None:
             async with self._admitted:
@@ -118,6 +126,10 @@ class Collector:
             await hand_in(played)
 
         await each(jobs, one, 2 * self.envs if self._judge else self.envs)
+
+    def _require_open(self) -> None:
+        if not self._is_open:
+            raise WeblicaError("The collector is not open. Use it inside `async with`.")
 
     def _here(self) -> tuple[Callable[[], Link], int, int]:
         """How to start a worker, how many there may be, and how many episodes keep them busy."""

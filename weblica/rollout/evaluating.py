@@ -153,8 +153,8 @@ class _Evaluation:
         for attempt in range(settings.attempts):
             for name, tasks in benchmarks.items():
                 for task in tasks:
-                    cap = settings.step_cap(task)
-                    yield Job(task, cap, name, attempt, settings.seed, options if task.is_live else offline)
+                    cap, own = settings.step_cap(task), options if task.is_live else offline
+                    yield Job(task, cap, benchmark=name, attempt=attempt, seed=settings.seed, options=own)
 
     async def _judge_again(self, episodes: list[Episode]) -> None:
         if not (judge := self.judge):

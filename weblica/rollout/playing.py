@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol
 
 from weblica.agent.baselines import policy_for
@@ -41,8 +41,11 @@ class Env(Protocol):
 
 @dataclass(frozen=True)
 class Job:
+    """One episode to play. `seed` is the environment's. The policy's follows from it, the task's id and `attempt`."""
+
     task: Task
     max_steps: int
+    _: KW_ONLY
     benchmark: str = ""
     attempt: int = 0
     seed: int = 0
@@ -114,9 +117,10 @@ async def play_in(env: Env, job: Job, policy: Policy) -> Played:
         if crash := taken.latest("env_error"):
             return log.end("crash", Verdict(outcome="env_error", reason=crash))
         if taken.stopped:
-            return log.end("stopped", _by_checks(job.task, taken.latest("success")), taken.latest("answer"))
+            verdict = _by_checks(job.task, taken.latest("success"), taken.latest("reason"))
+            return log.end("stopped", verdict, taken.latest("answer"))
         if taken.truncated:
-            break
+            return log.end("step_limit", _by_checks(job.task, False, taken.latest("reason")))
     return log.end("step_limit", _by_checks(job.task, False))
 
 
@@ -132,10 +136,10 @@ async def take(env: Env, actions: tuple[Action, ...], seen: Observation) -> Take
     return taken
 
 
-def _by_checks(task: Task, success: bool | None) -> Verdict:
+def _by_checks(task: Task, success: bool | None, reason: str | None = None) -> Verdict:
     if not task.is_checked:
         return Verdict(outcome="unjudged", reason=_NO_JUDGE)
-    return Verdict(outcome="success" if success else "failure", by="checks")
+    return Verdict(outcome="success" if success else "failure", by="checks", reason=str(reason or ""))
 
 
 class _Log:

@@ -12,6 +12,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
+from weblica.core.errors import InputError
+from weblica.core.task import Task
+from weblica.env.making import Options
 from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
 from weblica.rollout.workers.worker import Worker
 
@@ -24,6 +27,7 @@ class ChildProcess(Link):
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Any]] = {}
         self._process: asyncio.subprocess.Process | None = None
+        self._writer: asyncio.StreamWriter | None = None
         self._scratch = tempfile.mkdtemp(prefix="weblica-")
         """Its temporary files, which it cannot remove if it is killed."""
 
@@ -34,15 +38,25 @@ class ChildProcess(Link):
             self._reading = asyncio.create_task(self._read(reader))
             # A session of its own keeps Ctrl-C from it: the parent decides what is ended, and when.
             self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", __name__, self._scratch),
+                *(sys.executable, "-P", "-m", __name__, self._scratch, *sys.path),
                 stdin=far.fileno(),
                 env=os.environ | {"TMPDIR": self._scratch},
                 start_new_session=True,
             )
 
+    async def localize(self, task: Task, options: Options) -> tuple[Task, Options]:
+        for tool in options.get("tools", ()):
+            if not isinstance(tool, str) and not _can_travel(tool):
+                raise InputError(
+                    f"A worker process cannot import the tool {getattr(tool, '__name__', tool)}. "
+                    "Define it at the top level of a module other than the script, or give workers=0."
+                )
+        return task, options
+
     async def end(self) -> None:
-        if self._process:
+        if self._writer:
             self._writer.close()
+        if self._process:
             try:
                 await asyncio.wait_for(self._process.wait(), ENDING_S)
             except TimeoutError:
@@ -52,6 +66,7 @@ class ChildProcess(Link):
         await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
 
     async def _ask(self, name: str, *arguments: Any) -> Any:
+        assert self._writer
         self._calls[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
         try:
             _write(self._writer, (number, name, *arguments))
@@ -74,6 +89,13 @@ class ChildProcess(Link):
             for call in self._calls.values():
                 if not call.done():
                     call.set_exception(WorkerLost())
+
+
+def _can_travel(value: object) -> bool:
+    try:
+        return b"__main__" not in pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
 
 
 def _write(writer: asyncio.StreamWriter, message: object) -> None:
@@ -108,4 +130,5 @@ async def _serve(scratch: str) -> None:
 
 
 if __name__ == "__main__":
+    sys.path += sys.argv[2:]  # the parent's, for the tools that it names
     asyncio.run(_serve(sys.argv[1]))

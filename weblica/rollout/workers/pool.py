@@ -64,7 +64,7 @@ class Pool:
         return task
 
     async def end(self) -> None:
-        self._failure = NoWorker("The collector is closed. Use it inside `async with`.")
+        self._failure = NoWorker("The collector was closed before this episode had begun.")
         self._news.set()
         while self._tasks:
             for task in self._tasks:
