@@ -45,7 +45,7 @@ class Standing:
 def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, standing: Standing) -> None:
     learner.network.save(folder)
     if not settings.learner.lora_rank:
-        encoder.tokenizer.save_pretrained(folder)
+        encoder.save(folder)
     step, temperature = standing.position.version, settings.evaluation.temperature
     card = Card(model=settings.model, step=step, agent=settings.agent, temperature=temperature)
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")

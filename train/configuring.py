@@ -77,14 +77,20 @@ def anchored(flat: Flat, folder: StrPath) -> Flat:
     return found
 
 
-def checked(flat: Flat) -> Settings:
-    known, tables = flattened(Settings(model="any").model_dump()), dict[str, Any]()
-    for name, value in flat.items():
+def require_known(flat: Flat) -> None:
+    known = flattened(Settings(model="any").model_dump())
+    for name in flat:
         if name not in known:
             same_end = [other for other in known if other.endswith(f".{name.rpartition('.')[2]}")]
             near = same_end or get_close_matches(name, known, 1)
             hint = f"Did you mean {' or '.join(near)}?" if near else "`weblica train --show` lists them."
             raise InputError(f"There is no setting {name}. {hint}")
+
+
+def checked(flat: Flat) -> Settings:
+    require_known(flat)
+    tables = dict[str, Any]()
+    for name, value in flat.items():
         table, _, key = name.rpartition(".")
         (tables.setdefault(table, {}) if table else tables)[key] = value
     try:

@@ -13,7 +13,8 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast, broadcast_object_list, gather_object, reduce
 
-from weblica.train.gradients import Gradients, Lesson, Reading
+from weblica.train.gradients import Gradients
+from weblica.train.lessons import Lesson, Reading
 from weblica.train.samples import Sample
 from weblica.train.settings import Settings
 
@@ -38,6 +39,7 @@ def shared_settings(settings: Settings | None) -> Settings:
 class Crew:
     def __init__(self, gradients: Gradients) -> None:
         self.gradients, self.size = gradients, join_crew()
+        self._in_step = True
 
     def read(self, samples: Sequence[Sample]) -> list[Reading]:
         return [reading for share in self._everywhere("read", samples) for reading in share]
@@ -51,18 +53,24 @@ class Crew:
     def follow(self) -> None:
         while call := broadcast_object_list([None])[0]:
             self._do_share(*call)
+        torch.distributed.destroy_process_group()
 
     def dismiss(self) -> None:
-        if self.size > 1:
+        """After a call that failed, the others are not listening. The launcher ends them once this process has failed."""
+        if self.size > 1 and self._in_step:
             broadcast_object_list([None])
+            torch.distributed.destroy_process_group()
 
     def _everywhere(self, method: str, work: Sequence[object], *more: object) -> list[Any]:
         if self.size == 1:
             return [getattr(self.gradients, method)(work, *more)]
         if (device := self.gradients.network.device).type == "cuda":
             torch.cuda.set_device(device)  # it is set for each thread
+        self._in_step = False
         broadcast_object_list([(method, work, more)])
-        return self._do_share(method, work, more)
+        results = self._do_share(method, work, more)
+        self._in_step = True
+        return results
 
     def _do_share(self, method: str, work: Sequence[object], more: tuple[object, ...]) -> list[Any]:
         rank, parameters = PartialState().process_index, self.gradients.parameters

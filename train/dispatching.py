@@ -71,9 +71,8 @@ class Dispatcher:
         while True:
             if self._failure:
                 raise self._failure
-            for number in [
-                number for number, group in self._ready.items() if self.age(group) > self._settings.staleness
-            ]:
+            stale = [number for number, group in self._ready.items() if self.age(group) > self._settings.staleness]
+            for number in stale:
                 del self._ready[number]
                 self._accepted -= 1
                 self.counts["stale"] += 1

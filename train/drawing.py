@@ -4,6 +4,7 @@ import hashlib
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.task import STEP_CAPS, Task
@@ -42,12 +43,12 @@ class Curriculum:
         """It depends on the seed and the number alone, unless a live host is resting."""
         settings, chance = self.settings.tasks, random.Random(f"{self.settings.seed} group {number}")
         for _ in range(_DRAWS):
-            [tasks] = chance.choices(self.sources, settings.weights or list(map(len, self.sources)))
+            [source] = chance.choices(range(len(self.sources)), settings.weights or list(map(len, self.sources)))
+            tasks = self.sources[source]
             if settings.bands:
-                bands = [[task for task in tasks if (task.band or "medium") == band] for band in STEP_CAPS]
-                [tasks] = chance.choices(
-                    bands, [weight * bool(band) for weight, band in zip(settings.bands, bands, strict=True)]
-                )
+                bands = self._bands[source]
+                weights = [weight * bool(band) for weight, band in zip(settings.bands, bands, strict=True)]
+                [tasks] = chance.choices(bands, weights)
             if not (task := chance.choice(tasks)).is_live or not rests(task.url or ""):
                 return task
         raise WeblicaError("Every task is on a host that has blocked the agent. Go on when their rest is over.")
@@ -55,6 +56,14 @@ class Curriculum:
     def step_cap(self, task: Task) -> int:
         caps = dict(zip(STEP_CAPS, self.settings.tasks.max_steps, strict=True))
         return task.step_cap if task.env else caps[task.band or "medium"]
+
+    @cached_property
+    def _bands(self) -> list[list[list[Task]]]:
+        """By source, and then from easy to hard."""
+        return [
+            [[task for task in tasks if (task.band or "medium") == band] for band in STEP_CAPS]
+            for tasks in self.sources
+        ]
 
 
 def load_curriculum(settings: Settings, has_judge: bool) -> Curriculum:

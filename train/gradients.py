@@ -3,43 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 
 from weblica.core.errors import WeblicaError
+from weblica.train.lessons import Floats, Lesson, Reading
 from weblica.train.losses import clipped_loss, kl_penalty, likelihood_loss
 from weblica.train.model.network import Network
 from weblica.train.packing import as_rows, as_trees
 from weblica.train.samples import Sample
 from weblica.train.settings import Settings
-
-Floats = Sequence[float]
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """One turn to learn from. Each sequence has a number for each of the sample's decided tokens."""
-
-    sample: Sample
-    advantage: float = 1.0
-    imitate: bool = False
-    """Raise its likelihood, with no ratio and no clipping."""
-    off_policy: bool = True
-    """Correct for the gap between the sampler's log-probabilities and the learner's."""
-    proximal: Floats | None = None
-    """None if the weights have not changed since the update began."""
-    reference: Floats | None = None
-    target: float | None = None
-    """The critic's."""
-
-
-class Reading(NamedTuple):
-    logprobs: list[float]
-    value: float
 
 
 class Gradients:

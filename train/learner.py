@@ -13,12 +13,16 @@ from torch import Tensor
 
 from weblica.core.errors import WeblicaError
 from weblica.train.crew import Crew
-from weblica.train.gradients import Gradients, Lesson, Reading
+from weblica.train.gradients import Gradients
+from weblica.train.lessons import Lesson, Reading
 from weblica.train.model.network import Network
 from weblica.train.samples import Sample
 from weblica.train.settings import Settings
 
 Measures = dict[str, float]
+
+_VALUE_STEP = 0.05
+"""The most that an optimiser step moves the critic's values. At a policy's learning rate it would learn nothing."""
 
 
 class Learner:
@@ -30,8 +34,12 @@ class Learner:
 
     def begin(self) -> None:
         """A new optimiser, and the present policy as the one to stay near."""
-        self._steps, parameters, decay = 0, self.gradients.parameters, self._settings.learner.weight_decay
-        self._optimiser = torch.optim.AdamW(parameters, lr=0, weight_decay=decay, fused=True)
+        self._steps, critic = 0, self.gradients.critic
+        groups: list[dict[str, Any]] = [
+            {"params": list(self.network.trained.values()), "weight_decay": self._settings.learner.weight_decay},
+            {"params": list(critic.parameters()), "lr": _VALUE_STEP / (critic.in_features**0.5 + 1)},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, lr=0, weight_decay=0, fused=True)
         self._reference = self.network.weights() if self._settings.algorithm.kl else None
 
     def read(self, samples: Sequence[Sample]) -> list[Reading]:

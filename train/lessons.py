@@ -4,12 +4,36 @@ import random
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from weblica.train import advantages
 from weblica.train.advantages import Advantages
-from weblica.train.gradients import Lesson, Reading
 from weblica.train.samples import Sample
 from weblica.train.settings import GROUP_METHODS, AlgorithmSettings
+
+Floats = Sequence[float]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One turn to learn from. Each sequence has a number for each of the sample's decided tokens."""
+
+    sample: Sample
+    advantage: float = 1.0
+    imitate: bool = False
+    """Raise its likelihood, with no ratio and no clipping."""
+    off_policy: bool = True
+    """Correct for the gap between the sampler's log-probabilities and the learner's."""
+    proximal: Floats | None = None
+    """None if the weights have not changed since the update began."""
+    reference: Floats | None = None
+    target: float | None = None
+    """The critic's."""
+
+
+class Reading(NamedTuple):
+    logprobs: list[float]
+    value: float
 
 
 @dataclass(frozen=True)

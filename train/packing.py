@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from weblica.train.model.attention import rounded
 from weblica.train.model.network import Network, Spelled, Token
 from weblica.train.samples import Sample
 
@@ -26,7 +27,7 @@ def as_rows(network: Network, samples: Sequence[Sample], budget: int) -> Iterato
     spelled = [_needed(network, sample) for sample in samples]
     waiting = sorted(range(len(samples)), key=lambda number: -len(spelled[number].tokens))
     while waiting:
-        width = len(spelled[waiting[0]].tokens)
+        width = rounded(len(spelled[waiting[0]].tokens))
         numbers, waiting = waiting[: (count := max(budget // width, 1))], waiting[count:]
         rows = [spelled[number] for number in numbers]
         yield Pass(

@@ -9,7 +9,7 @@ from weblica.train.agent import SampledAgent, Speech
 from weblica.train.checkpoints import CARD, read_card
 from weblica.train.configuring import checked, read_preset
 from weblica.train.folder import TrainingFolder
-from weblica.train.model.fitting import require_fit, size_of
+from weblica.train.model.fitting import batch_that_fits, require_fit, size_of
 from weblica.train.model.loading import Blueprint, find_device, find_model, load_encoder, load_network
 from weblica.train.sampling.local import LocalSampler
 from weblica.train.settings import Settings
@@ -28,8 +28,10 @@ def local_policy(model: str, temperature: float | None, prompting: dict[str, Any
     is_adapter = bool(card) and (folder / "adapter_config.json").is_file()
     base = find_model(card.model if card else model)
     flat = _usual(base) | ({f"agent.{name}": value for name, value in card.agent} if card else {})
+    if longest := prompting.get("max_tokens"):  # the prompt keeps its room
+        flat["agent.context"] += max(longest - flat["agent.max_tokens"], 0)
     flat |= {f"agent.{name}": value for name, value in prompting.items()} | ({} if base.sees else {"agent.text": True})
-    settings, device = checked(flat | {"model": base.name}), find_device("")
+    settings = batch_that_fits(base, checked(flat | {"model": base.name}), device := find_device(""))
     require_fit(base, settings, None, device)
     encoder, weights = load_encoder(base), find_model(str(folder)) if card and not is_adapter else base
     network = load_network(weights, encoder, device, folder if is_adapter else None)

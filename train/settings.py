@@ -1,4 +1,4 @@
-"""Everything that decides a training run. A field's docstring is its comment in the run's `config.toml`."""
+"""Everything that decides a training run. A field's docstring is its comment in the run's `training.toml`."""
 
 from typing import Annotated, Literal, Self
 

@@ -22,8 +22,8 @@ from weblica.rollout.retracing import demonstrated, steps_of
 from weblica.rollout.store import Run
 from weblica.train.agent import Speech
 from weblica.train.drawing import Curriculum
-from weblica.train.gradients import Lesson
 from weblica.train.learner import Learner, Measures, averaged
+from weblica.train.lessons import Lesson
 from weblica.train.rollouts import kept_turns
 from weblica.train.samples import Sample
 from weblica.train.settings import Settings

@@ -11,6 +11,7 @@ from transformers import AttentionInterface
 NAME = "weblica"
 
 _FEW_QUERIES = 128
+_GRAIN = 32
 
 
 class Segment(NamedTuple):
@@ -27,6 +28,11 @@ class Prefill:
     """The segments of one packed row. The compiler does not look inside, so their sizes cause no recompiling."""
 
     segments: list[Segment]
+
+
+def rounded(length: int) -> int:
+    """cuDNN plans its attention anew for each length that it meets, so lengths are rounded up to few."""
+    return length + -length % _GRAIN
 
 
 def attend(
@@ -69,14 +75,16 @@ def _prefill(q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, at: 
         if source != slot:
             keys[slot, :, :start], values[slot, :, :start] = keys[source, :, :start], values[source, :, :start]
         keys[slot, :, start:end], values[slot, :, start:end] = new_keys, new_values
-        seen = keys[None, slot, :, :end], values[None, slot, :, :end]
-        if count <= _FEW_QUERIES:
+        if count <= _FEW_QUERIES and not q.is_cuda:
+            seen = keys[None, slot, :, :end], values[None, slot, :, :end]
             mask = torch.ones(count, end, dtype=torch.bool, device=q.device).tril(start) if count > 1 else None
             outs.append(scaled_dot_product_attention(queries, *seen, mask, scale=scale, enable_gqa=True))
         else:  # padded over the cached beginning, they suit the plain causal kernel, which is the fastest
-            padded = pad(queries, (0, 0, start, 0))
+            width = min(rounded(end), keys.shape[2])
+            seen = keys[None, slot, :, :width], values[None, slot, :, :width]
+            padded = pad(queries, (0, 0, start, width - end))
             out = scaled_dot_product_attention(padded, *seen, is_causal=True, scale=scale, enable_gqa=True)
-            outs.append(out[:, :, start:])
+            outs.append(out[:, :, start:end])
     return torch.cat(outs, 2).transpose(1, 2)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from weblica.agent.prompting import Said
@@ -45,6 +46,11 @@ class Encoder:
     def text(self, reply: Ids) -> str:
         said: str = self.tokenizer.decode([token for token in reply if token not in self.ends])
         return said
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.save_pretrained(folder)
+        if self.sight:
+            self.sight.save(folder)
 
     def _content(self, parts: Sequence[str | bytes]) -> object:
         if not self.sight:

@@ -71,7 +71,10 @@ class Network:
 
     def save(self, folder: Path) -> None:
         """An adapter as peft saves it, or the whole model as transformers does."""
-        self.model.save_pretrained(folder)
+        if self.model is self._plain:
+            self.model.save_pretrained(folder)
+        else:  # or peft would ask the hub whether the vocabulary has grown
+            self.model.save_pretrained(folder, save_embedding_layers=False)
 
     def twin(self, device: torch.device, dtype: torch.dtype) -> "Network":
         """With trained weights of its own. On one device, the frozen ones and the image features are shared."""
@@ -85,8 +88,13 @@ class Network:
         return twin
 
     def compiled(self, dynamic: bool, backend: str = "inductor") -> Layers:
-        torch._dynamo.config.recompile_limit = 64  # the learner, the prefill and each graph share the layers' code
-        return [torch.compile(layer.forward, dynamic=dynamic, backend=backend) for layer in self.decoder.layers]
+        """The settings go with each call, since torch keeps them by thread."""
+        settings = {
+            "recompile_limit": 64,  # the learner, the prefill and each graph share the layers' code
+            "error_on_nested_fx_trace": False,  # it is another thread that is tracing
+        }
+        layers = (torch.compile(layer.forward, dynamic=dynamic, backend=backend) for layer in self.decoder.layers)
+        return [torch._dynamo.config.patch(settings)(layer) for layer in layers]
 
     def spell(self, prompt: Prompt, reply: Ids = ()) -> Spelled:
         """Raises BadSample unless the placeholders are just as many as the pictures have features."""
@@ -134,7 +142,7 @@ class Network:
             if slots:
                 hidden = call(hidden, slots=slots[depth], at=at)
             elif self.checkpointing and torch.is_grad_enabled():
-                hidden = checkpoint(call, hidden, use_reentrant=False)
+                hidden = checkpoint(call, hidden, use_reentrant=False, preserve_rng_state=False)
             else:
                 hidden = call(hidden)
         normed: Tensor = self.decoder.norm(hidden)

@@ -5,6 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -29,6 +30,9 @@ class Sight(ABC):
                 self._shapes[size] = self._shape(png)
             image = self._images[key] = Image(key, png, *self._shapes[size])
         return image
+
+    def save(self, folder: Path) -> None:
+        self._processor.save_pretrained(folder)
 
     def spelled(self, image: Image) -> list[int]:
         """What takes the place of the one placeholder that a chat template writes."""
@@ -75,10 +79,8 @@ class SmolSight(Sight):
 
     def features(self, model: Any, image: Image) -> Tensor:
         pixels = self._pixels(image.png, do_image_splitting=False).to(model.device)
-        found: Tensor = model.get_image_features(pixels["pixel_values"], pixels["pixel_attention_mask"]).pooler_output[
-            0
-        ]
-        return found[None]
+        seen = model.get_image_features(pixels["pixel_values"], pixels["pixel_attention_mask"])
+        return torch.stack([seen.pooler_output[0]])
 
     def _shape(self, png: bytes) -> tuple[int, tuple[int, ...]]:
         vision = self._config.vision_config

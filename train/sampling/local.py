@@ -19,8 +19,8 @@ from weblica.train.threads import use_cores
 T = TypeVar("T")
 
 _CUDA_BURST = 8
-_LINGER_S = {"cpu": 0.5, "cuda": 0.005}
-"""An idle sampler waits while requests keep coming this fast. On a CPU, a small batch wastes the browsers' cores."""
+_LINGER_S = {"cpu": 0.25, "cuda": 0.005}
+"""A small batch waits while requests keep coming this fast. On a CPU, it would waste the browsers' cores."""
 
 
 class LocalSampler(Sampler):
@@ -43,8 +43,12 @@ class LocalSampler(Sampler):
         if self._users == 1:
             self._thread = ThreadPoolExecutor(1, "sampler", use_cores, (True,))
             self._serving = asyncio.create_task(self._serve())
-            if self._on_cuda:  # now, while no learner is at work on the card
-                await self._compute(self.engine.decoder.capture)
+            try:
+                if self._on_cuda:  # now, while no learner is at work on the card
+                    await self._compute(self.engine.decoder.capture)
+            except BaseException:
+                await self.__aexit__()
+                raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -77,33 +81,33 @@ class LocalSampler(Sampler):
         running: dict[Draft, asyncio.Future[Sample]] = {}
         try:
             while True:
-                await self._gather()
+                while not self._waiting:
+                    self._asked.clear()
+                    await self._asked.wait()
+                await self._linger(0)
                 async with self._no_replies:
                     while running := self._topped_up(running):
                         await self._compute(lambda: self.engine.advance(list(running)))
                         self._hand_out(running)
-                        if all(draft.done for draft in running):
+                        if not (unfinished := [draft for draft in running if not draft.done]):
                             break
+                        if not self._refreshing and all(draft.request.options for draft in unfinished):
+                            await self._linger(len(unfinished))
         except Exception as error:  # noqa: BLE001 - every episode that waits must hear of it
-            self._failure = _explained(error)
+            self._failure = error
             for future in (*running.values(), *self._waiting.values()):
                 if not future.done():
                     future.set_exception(self._failure)
 
-    async def _gather(self) -> None:
-        while not self._waiting:
-            self._asked.clear()
-            await self._asked.wait()
+    async def _linger(self, running: int) -> None:
         with suppress(TimeoutError):
-            while 2 * len(self._waiting) < self._batch:
+            while 3 * (running + len(self._waiting)) < self._batch:
                 self._asked.clear()
                 await asyncio.wait_for(self._asked.wait(), _LINGER_S[self.engine.network.device.type])
 
     def _topped_up(self, running: dict[Draft, asyncio.Future[Sample]]) -> dict[Draft, asyncio.Future[Sample]]:
         running = {draft: future for draft, future in running.items() if not future.done()}
         room = 0 if self._refreshing else self._batch - len(running)
-        if not self._on_cuda and running and all(draft.request.options for draft in running):
-            room = 0  # choices end within a few rounds, and newcomers would draw that out for ever
         return running | {draft: self._waiting.pop(draft) for draft in list(self._waiting)[:room]}
 
     def _hand_out(self, running: dict[Draft, asyncio.Future[Sample]]) -> None:
@@ -117,10 +121,7 @@ class LocalSampler(Sampler):
             with torch.no_grad(), torch.cuda.device(self.engine.network.device) if self._on_cuda else nullcontext():
                 return work()
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, on_device)
-
-
-def _explained(error: Exception) -> Exception:
-    if isinstance(error, torch.OutOfMemoryError):
-        return WeblicaError("The sampler ran out of memory. Lower sampler.batch or agent.context.")
-    return error
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, on_device)
+        except torch.OutOfMemoryError:
+            raise WeblicaError("The sampler ran out of memory. Lower sampler.batch or agent.context.") from None

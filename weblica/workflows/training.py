@@ -16,7 +16,7 @@ from weblica.env.registry import is_env_id
 from weblica.env.tools.toolbox import try_tools
 from weblica.judge import Judge
 from weblica.tasks.files import FILE_NAME
-from weblica.train.configuring import anchored, checked, flattened, read_config, read_preset
+from weblica.train.configuring import anchored, checked, flattened, read_config, read_preset, require_known
 from weblica.train.folder import Row, TrainingFolder
 from weblica.train.settings import Settings
 
@@ -44,12 +44,13 @@ def choose_settings(
     if not preset and output and (folder := TrainingFolder(output)).exists:
         return checked(folder.stored() | given), f"the settings in {output}"
     if not preset:
-        sources = checked({"model": "any"} | given).tasks.sources  # a mistake is told before torch loads
+        require_known(given)  # before torch loads
         require("train", "Training", *_NEEDED)
         from weblica.train.model.hardware import suitable_preset
 
-        preset, model = suitable_preset(bool(sources) and all(map(is_env_id, sources)), given.get("learner.device"))
-        given = ({"model": model} if model else {}) | given
+        is_text = bool(sources := given.get("tasks.sources", ())) and all(map(is_env_id, sources))
+        preset, changes = suitable_preset(is_text, given.get("learner.device"))
+        given = changes | given
     return checked(read_preset(preset) | given), f"the preset {preset}"
 
 
