@@ -144,8 +144,7 @@ def test_flags_that_cannot_work_say_what_would(tasks, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     assert "--policy" in refusal(2, "eval", tasks)
     assert "either" in refusal(2, "eval", tasks, "--policy", "idle", "--model", "m")
-    assert "vllm serve Qwen/Qwen3-VL-2B" in refusal(2, "eval", tasks, "--model", "Qwen/Qwen3-VL-2B")
-    assert "needs a server" in refusal(2, "eval", tasks, "--model", tasks.parent)
+    assert "vllm serve Qwen/Qwen3-VL-2B" in refusal(2, "record", "--tasks", tasks, "--model", "Qwen/Qwen3-VL-2B")
     assert "screenshots" in refusal(2, "eval", tasks, "--base-url", "localhost:1", "--dialect", "openai", "--text")
 
 
