@@ -77,7 +77,9 @@ def training(server, folder, *changes):
     return ["train", GAME, "-o", folder, *(part for change in settings for part in ("--set", change))]
 
 
-@pytest.mark.parametrize("kind", ["llama", "qwen3_vl", "smolvlm"])
+@pytest.mark.parametrize(
+    "kind", ["qwen3_vl", *(pytest.param(kind, marks=pytest.mark.long) for kind in ("llama", "smolvlm"))]
+)
 def test_an_update_reaches_the_server_and_no_cache_outlives_it(vllm, parts, tmp_path, kind):
     from weblica.train.gradients import Lesson
 
