@@ -6,7 +6,7 @@ from itertools import chain, islice, pairwise
 
 from weblica.agent.policy import View
 from weblica.core.actions import Action, Back, Click, Fill, Press, Say, Scroll, Select, Stop
-from weblica.core.observation import Mark, Observation
+from weblica.core.observation import Observation
 
 MOST_MARKS = MOST_ANSWERS = 200
 STOP, ENTER = "stop", "enter"
@@ -46,11 +46,6 @@ def plain(text: str, most_words: int = 14) -> str:
     return " ".join(text.replace('"', " ").split()[:most_words])[:120]
 
 
-def name_of(mark: Mark) -> str:
-    name = plain(mark.name, 6) or mark.role
-    return name.capitalize() if name.isupper() else name  # a style sheet's capitals would be other tokens
-
-
 def words(text: str) -> set[str]:
     return set(re.findall(r"\w{3,}", text.lower())) - {"the", "and", "for", "its"}
 
@@ -71,7 +66,8 @@ def _controls(view: View) -> Iterator[tuple[str, Action]]:
     several = sum(mark.role in ("textbox", "searchbox") for mark in marks) > 1
     links = set()
     for mark in marks:
-        name = name_of(mark)
+        name = plain(mark.name, 6) or mark.role
+        name = name.capitalize() if name.isupper() else name  # a style sheet's capitals would be other tokens
         if mark.url and (name, mark.url) in links:
             continue
         links.add((name, mark.url))
