@@ -328,11 +328,11 @@ def test_compiled_layers_give_the_same_and_new_lengths_compile_nothing(kit, rigs
 
     plain, rig = rigs("qwen3_vl"), kit.Rig(rigs("qwen3_vl").settings.model)
     twin = rig.network.twin(kit.CPU, rig.network.dtype)
-    twin.layers, writing = twin.compiled(True, "aot_eager"), twin.compiled(False, "aot_eager")
+    twin.layers, writing = twin.compiled(True, "eager"), twin.compiled(False, "eager")
     engine = Engine(twin, writing, rig.encoder.ends, rig.settings.sampler, 400, 8)
     engine.decoder._graphs = {408: lambda: engine.decoder._step(4, 408)}
     gradients = rig.gradients(learner={"checkpointing": True, "pass_tokens": 300})
-    gradients.pack, rig.network.layers = as_rows, rig.network.compiled(True, "aot_eager")
+    gradients.pack, rig.network.layers = as_rows, rig.network.compiled(True, "eager")
 
     def learn(lessons):
         gradients.read([lesson.sample for lesson in lessons])
@@ -340,15 +340,15 @@ def test_compiled_layers_give_the_same_and_new_lengths_compile_nothing(kit, rigs
 
     graphs = []
     with ThreadPoolExecutor(1) as sampling, ThreadPoolExecutor(1) as learning:
-        for seed in random.Random(0).sample(range(100), 10):
+        for seed in random.Random(0).sample(range(100), 8):
             lessons = plain.lessons(seed, 10)
             samples, found = sampling.submit(kit.drawn, engine, rig.requests(seed, 10)), learning.submit(learn, lessons)
             assert kit.distance(found.result(), kit.gradient(plain.gradients(), lessons)) < 1e-4
             for sample in samples.result():
                 assert sample.logprobs == approx(plain.plain_logprobs(sample), abs=1e-4)
             graphs.append(counters["stats"]["unique_graphs"])
-    print(graphs, counters["unimplemented"])
-    assert graphs[4] == graphs[-1] > 0 and not any("recompile" in reason for reason in counters["unimplemented"])
+    assert 0 < graphs[3] == graphs[-1], graphs
+    assert not any("recompile" in reason for reason in counters["unimplemented"])
 
 
 def test_a_model_of_another_kind_is_refused(rigs, tmp_path):

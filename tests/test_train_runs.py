@@ -363,7 +363,7 @@ def test_the_command_runs_on_two_processes(train, game, model, tmp_path):
 
 
 @pytest.mark.long
-def test_rollouts_and_evaluations_run_on_ray(cluster, model, tmp_path):  # noqa: F811
+def test_rollouts_and_evaluations_share_a_ray_cluster_that_either_would_fill(cluster, model, tmp_path):  # noqa: F811
     tasks, small = tiny_tasks(tmp_path / "teas"), {"name": "ppo", "groups": 1, "group_size": 2}
     tables = {"algorithm": small, **SHORT, "evaluation": {"every": 9, "sources": [str(tasks)]}}
     command = "train", tasks, *flags(model, steps=1, **tables), "--ray", cluster.address, "--json"

@@ -32,7 +32,8 @@ def join_crew() -> int:
 
 def shared_settings(settings: Settings | None) -> Settings:
     """The first process gives them, and every one gets them."""
-    shared: Settings = broadcast_object_list([settings])[0] if join_crew() > 1 else settings
+    shared = broadcast_object_list([settings])[0] if join_crew() > 1 else settings
+    assert shared
     return shared
 
 

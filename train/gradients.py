@@ -35,10 +35,10 @@ class Gradients:
 
     @torch.no_grad()
     def read(self, samples: Sequence[Sample]) -> list[Reading]:
-        found = {}
+        found: dict[int, Reading] = {}
         with _within_memory():
             for numbers, logprobs, values, _ in self._passes(samples):
-                each = logprobs.split([len(samples[number].decided) for number in numbers])
+                each = torch.split(logprobs, [len(samples[number].decided) for number in numbers])
                 found |= {n: Reading(one.tolist(), v) for n, one, v in zip(numbers, each, values.tolist(), strict=True)}
         return [found[number] for number in range(len(samples))]
 
@@ -50,7 +50,7 @@ class Gradients:
                 loss, measures = self._loss([lessons[number] for number in numbers], logprobs, values)
                 (scale * loss).backward()  # type: ignore[no-untyped-call]
                 sums.update({name: float(value) for name, value in measures.items()}, computed=computed)
-                sums.update(loss=scale * loss.item())
+                sums.update({"loss": scale * loss.item()})
         return sums
 
     def _loss(self, lessons: list[Lesson], logp: Tensor, values: Tensor) -> tuple[Tensor, dict[str, Tensor | float]]:

@@ -80,7 +80,7 @@ class Learner:
         self._optimiser.param_groups[0]["lr"] = rate
         self._optimiser.step()
         self._steps += 1
-        sums.update({"gradient_norm": norm, "steps": 1, "turns": len(lessons)})  # type: ignore[dict-item]
+        sums.update({"gradient_norm": norm, "steps": 1, "turns": len(lessons)})
         return sums
 
     def state(self) -> dict[str, Any]:

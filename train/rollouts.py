@@ -48,7 +48,7 @@ class Rollouts:
         self.counts["blocked" if verdict.blocked else verdict.outcome] += 1
         if verdict.blocked or not (rewards := episode.rewards):
             return None
-        self.counts.update({"turns": len(rewards), "reward": sum(rewards)})  # type: ignore[dict-item]
+        self.counts.update({"turns": len(rewards), "reward": sum(rewards)})
         self.counts.update({"format_errors": episode.format_errors, _kind(played): 1})
         samples = tuple(decision.state for decision in played.decisions)
         kept = kept_turns(played.seen[:-1], played.decisions)

@@ -35,6 +35,7 @@ async def computing(work: Callable[[], T], beside_rollouts: bool, stop: threadin
 
 def use_cores(half: bool) -> None:
     """For this thread. Torch's threads spin while they wait for each other, which is ruinous on shared cores."""
-    half = half or torch.cuda.is_initialized()  # compiled layers are compiled again whenever the number changes
+    # On CUDA the number stays the same, since compiled layers are compiled again whenever it changes.
+    half = half or torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
     torch.get_num_threads()  # or its first use would undo this
     torch.set_num_threads(max(cores() // 2, 1) if half else cores())

@@ -115,7 +115,7 @@ class Training:
 
             is_seen = not settings.agent.text or bool(self.judge)
             rollouts = Rollouts(collector, curriculum, speech, self.options | Options(screenshots=is_seen))
-            evaluate = partial(self._evaluate, curriculum, agent(settings.evaluation.temperature))
+            evaluate = partial(self._evaluate, curriculum, agent(settings.evaluation.temperature), collector)
             loop = Loop(self.folder, curriculum, speech, learner, sampler, rollouts, evaluate, self.progress, watch)
             await loop.run()
         return self._result(loop)
@@ -143,7 +143,7 @@ class Training:
         twin = network.twin(device, compute_type(device))
         return LocalSampler(twin, encoder.ends, settings.sampler, settings.agent.context, settings.learner.compile)
 
-    async def _evaluate(self, curriculum: Curriculum, agent: Policy, place: Path) -> Evaluated:
+    async def _evaluate(self, curriculum: Curriculum, agent: Policy, collector: Collector, place: Path) -> Evaluated:
         caps = self.settings.tasks.max_steps if any(not task.env for task in curriculum.held_out) else None
         return await evaluate_async(
             curriculum.held_out,
@@ -152,7 +152,7 @@ class Training:
             judge=self.judge,
             max_steps=caps,
             workers=self.workers,
-            ray=self.ray,
+            host=None if self.ray is None else collector,  # its actors may hold every CPU of the cluster
             options=self.options,
             progress=lambda line: self.progress(f"Held out: {line}") if line[0].isdigit() else None,
         )

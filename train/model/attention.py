@@ -69,7 +69,7 @@ def attend(
 def _prefill(q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, at: Prefill, scale: float | None) -> Tensor:
     """In order, so that a segment can take its beginning from one before it in the same pass."""
     outs, sizes = [], [segment.count for segment in at.segments]
-    parts = zip(at.segments, q.split(sizes, 2), k[0].split(sizes, 1), v[0].split(sizes, 1), strict=True)
+    parts = zip(at.segments, *(torch.split(whole, sizes, -2) for whole in (q, k[0], v[0])), strict=True)
     for (slot, source, start, count), queries, new_keys, new_values in parts:
         end = start + count
         if source != slot:

@@ -10,7 +10,7 @@ from typing import Any
 import peft
 import torch
 import transformers
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file
 
 from weblica.core.errors import InputError
 from weblica.train.model import attention

@@ -134,10 +134,12 @@ class Network:
     ) -> Tensor:
         """`seen` is where the image tokens are, and their features. Nothing here waits for the device."""
         turns = self.decoder.rotary_emb(hidden, positions if len(positions) > 1 else positions[0])
+        # Every layer gets the same kind of input, never a view, since each kind would be compiled on its own.
+        hidden.requires_grad_(torch.is_grad_enabled())
         for depth, layer in enumerate(layers):
             if seen and depth < len(seen[1]):
-                put = torch.index_add if depth else torch.index_copy
-                hidden = put(hidden.flatten(0, 1), 0, seen[0], seen[1][depth]).view_as(hidden)
+                hidden, put = hidden.clone(), Tensor.index_add_ if depth else Tensor.index_copy_
+                put(hidden.view(-1, hidden.shape[2]), 0, seen[0], seen[1][depth])
             call = partial(layer, position_embeddings=turns, attention_mask=mask)
             if slots:
                 hidden = call(hidden, slots=slots[depth], at=at)

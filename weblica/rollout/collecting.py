@@ -44,10 +44,12 @@ class Collector:
     """The caller enters a policy or a judge that has a model. No process starts before a job needs it.
 
     At most `envs` episodes have an environment, and as many again may be with the judge. `workers` is the most worker
-    processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds.
+    processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds. With a `host`, an open
+    collector, it starts no workers, and takes turns with the host for its environments.
     """
 
     _pool: Pool
+    _playing: asyncio.Semaphore
 
     def __init__(
         self,
@@ -58,6 +60,7 @@ class Collector:
         ray: str | None = None,
         workers: int | None = None,
         patience: float = PATIENCE_S,
+        host: "Collector | None" = None,
     ) -> None:
         if envs is not None and envs < 1:
             raise InputError("The number of environments must be at least 1.")
@@ -67,22 +70,28 @@ class Collector:
             require("ray", "A Ray cluster", "ray")
         self._policy, self._judge, self._patience = as_policy(policy), judge, patience
         self._ray, self._workers, self._cleanup = ray, workers, AsyncExitStack()
-        self._is_open = False
+        self._host, self._is_open = host, False
         self.envs = envs or 0
         self.retried = 0
         """How many times an episode was begun again, because it had lost a process."""
 
     async def __aenter__(self) -> Self:
+        if self._host:
+            self.envs, self._pool, self._playing = self._host.envs, self._host._pool, self._host._playing
+        else:
+            await self._open_pool()
+        self._admitted, self._judging = asyncio.Semaphore(2 * self.envs), asyncio.Semaphore(self.envs)
+        self._is_open = True
+        return self
+
+    async def _open_pool(self) -> None:
         async with AsyncExitStack() as stack:
             new_link, workers, busy = await self._on_ray(self._ray, stack) if self._ray is not None else self._here()
             self.envs = self.envs or max(self._policy.at_once, busy)
             self._pool = Pool(new_link, workers, self.envs)
             stack.push_async_callback(self._pool.end)
             self._cleanup = stack.pop_all()
-        self._admitted = asyncio.Semaphore(2 * self.envs)
-        self._playing, self._judging = asyncio.Semaphore(self.envs), asyncio.Semaphore(self.envs)
-        self._is_open = True
-        return self
+        self._playing = asyncio.Semaphore(self.envs)
 
     async def __aexit__(self, *_: object) -> None:
         self._is_open = False

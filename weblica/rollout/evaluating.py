@@ -65,10 +65,12 @@ async def evaluate_async(
     ray: str | None = None,
     options: Options | None = None,
     progress: Progress = quiet,
+    host: Collector | None = None,
 ) -> Evaluated:
     """Each task file is a benchmark. `max_steps` is one cap, or three: for easy, medium and hard tasks.
 
     If `output` is a run, it goes on: what is missing, or ended in an error, is played or judged now.
+    With a `host`, the episodes run on that open collector's workers.
     """
     if attempts < 1 or (envs is not None and envs < 1):
         raise InputError("The numbers of attempts and of environments must be at least 1.")
@@ -80,7 +82,7 @@ async def evaluate_async(
         policy_for(agent, task)
     is_live = any(task.is_live for task in every)
     judge = judge if is_live or any(not task.is_checked for task in every) else None
-    collector = Collector(agent, judge, envs=envs, ray=ray, workers=workers)
+    collector = Collector(agent, judge, envs=envs, ray=ray, workers=workers, host=host)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(agent)
         if judge:
