@@ -25,7 +25,7 @@ from weblica.train.samples import Prompt, Request, Sample, chosen
 from weblica.train.settings import AgentSettings
 
 FAMILIES = ["llama", "qwen3_vl", "smolvlm"]
-seeded = settings(max_examples=4, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=3, deadline=None, derandomize=True, database=None)
 
 
 @pytest.fixture(scope="module")

@@ -143,6 +143,7 @@ def test_a_plain_folder_is_evaluated_with_the_agents_flags(game, model, tmp_path
     assert "Cannot load the model" in refusal(2, "eval", game, "--model", game.parent)
 
 
+@pytest.mark.long
 def test_all_the_weights_of_a_vision_model_are_trained_and_saved_whole(train, game, tmp_path):
     run = train(model=str(tiny_models.qwen3_vl(tmp_path / "model")), learner={"lora_rank": 0}, steps=1)
     assert not weights(run).equal(weights(run, 0))
@@ -151,7 +152,7 @@ def test_all_the_weights_of_a_vision_model_are_trained_and_saved_whole(train, ga
     assert evaluated(game, run.path, tmp_path / "scores", "--limit", 2)["unjudged"] == 0
 
 
-@pytest.mark.parametrize("from_a_run", [False, True])
+@pytest.mark.parametrize("from_a_run", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_the_warm_start_teaches_a_model_to_write_a_move(train, game, tmp_path, from_a_run):
     warm_start = {"episodes": 6, "epochs": 12, "batch": 6, "learning_rate": 0.02}
     if from_a_run:
@@ -175,7 +176,7 @@ def test_an_environment_error_never_becomes_a_reward(train, tmp_path):
     assert row["env_error"] > 0 and row["mean_reward"] == 1 and "loss" not in row
 
 
-@pytest.mark.parametrize("name", ["ppo", "filtered-reinforce"])
+@pytest.mark.parametrize("name", ["ppo", pytest.param("filtered-reinforce", marks=pytest.mark.long)])
 def test_t8_a_run_that_was_stopped_ends_as_an_unbroken_one_does(train, name):
     """It fails after step 3, so that step is done again from the checkpoint of step 2."""
 
