@@ -1,11 +1,14 @@
 """The actions that a small model chooses among."""
 
+import asyncio
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weblica.agent.choosing import Choosing, as_choice
 from weblica.agent.options import MOST_ANSWERS, MOST_MARKS, options, phrases
+from weblica.agent.overlap import Overlap
 from weblica.agent.policy import Decision, Past, View
 from weblica.core.actions import Click, Fill, Goto, Say, Select, Stop
 from weblica.core.errors import ActionError
@@ -62,16 +65,46 @@ def test_what_is_typed_comes_from_the_instruction(instruction, expected):
     ],
 )
 def test_answers_come_from_the_page(text, answer):
-    assert Stop(answer=answer) in options(view(screen(text=text))).values()
-    assert as_choice(view(screen(text=text)), Stop(answer=answer)).actions == (Stop(answer=answer),)
+    asked = view(screen(text=f"Colour: green\n{text}"), "Give its price, weight, origin or entry fee.")
+    assert [one.answer for one in options(asked).values() if isinstance(one, Stop)] == [None, answer]
+    assert as_choice(asked, Stop(answer=answer)).actions == (Stop(answer=answer),)
+
+
+def test_a_control_that_the_task_names_is_of_a_kind_of_its_own():
+    names = ["Villa Norte", "Villa Sur", "Villa Sur, 2019, $12", "PIN", "Reds", "Basket"]
+    seen = screen(
+        *(("link", name, f"/{name}") for name in names), ("link", "Here", "http://shop.test/"), text="Reds\n12"
+    )
+    found = options(view(seen, 'Add "Villa Sur" (under Reds) to my pinned items.'))
+    assert [label for label in found if label not in ("stop", "scroll down")] == [
+        'click "Villa Norte"',
+        'pick "Villa Sur"',
+        'pick "Villa Sur, 2019, $12"',
+        'pick "Pin"',
+        'pick "Reds"',
+        'click "Basket"',
+    ]
+
+
+def test_the_overlap_baseline_types_confirms_picks_answers_and_else_stops():
+    def act(now):
+        return asyncio.run(Overlap().act(now)).reply
+
+    now = view(screen(("searchbox", "Search"), ("link", "Basket", "/b")), 'What is the price of "Green Tea"?')
+    results, item = screen(("link", "Green Tea", "/t"), url="http://shop.test/s"), screen(text="Price: $3")
+    for label, then in (('type "Green Tea"', None), ("enter", results), ('pick "Green Tea"', item)):
+        assert act(now) == label
+        now = after(now, label, then)
+    assert act(now) == "answer price: $3"
+    assert act(view(screen(("link", "Basket", "/b")))) == "stop"
 
 
 def test_moves_appear_when_they_can_work_and_nothing_is_offered_twice_on_one_screen():
     start = view(screen(("searchbox", "Search"), ("link", "Tea", "/tea")), 'Find "tea"')
     assert not {"back", "scroll up", "enter"} & options(start).keys()
-    assert "enter" in options(after(start, "type tea")) and "scroll up" in options(after(start, "scroll down"))
-    away = after(start, "Tea", screen(url="http://shop.test/tea"))
-    assert "Tea" not in options(after(away, "back", start.observation))
+    assert "enter" in options(after(start, 'type "tea"')) and "scroll up" in options(after(start, "scroll down"))
+    away = after(start, 'pick "Tea"', screen(url="http://shop.test/tea"))
+    assert 'pick "Tea"' not in options(after(away, "back", start.observation))
 
 
 def test_a_text_environment_offers_what_it_lists():
@@ -86,7 +119,7 @@ def test_an_action_that_is_no_option_cannot_be_imitated():
 
 def test_a_huge_page_has_a_bounded_number():
     huge = screen(*[("button", "Add")] * 1000, text="\n".join(f"Item {n}: {n}" for n in range(5000)))
-    assert MOST_MARKS < len(options(view(huge))) <= MOST_MARKS + MOST_ANSWERS + 2
+    assert MOST_MARKS + 2 < len(options(view(huge, "Which item?"))) <= MOST_MARKS + MOST_ANSWERS + 2
 
 
 texts = st.text(st.sampled_from(list("ab A1:\"'\t\n.,“é緑\0")), max_size=60)
@@ -95,8 +128,8 @@ controls = st.lists(st.tuples(st.sampled_from(["link", "button", "textbox", "com
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(controls, texts, texts)
-def test_on_any_screen_a_label_is_one_line_that_its_quote_ends(controls, text, instruction):
+def test_on_any_screen_a_label_is_one_line(controls, text, instruction):
     seen = view(screen(*controls, text=text), instruction)
     for reply, decision in Choosing().replies(seen).items():
-        assert reply.index('"') == len(reply) - 1 and len(reply.splitlines()) == 1 and decision.reply
+        assert len(reply.splitlines()) == 1 and decision.reply == reply
         assert as_choice(seen, decision.actions[0]).actions == decision.actions

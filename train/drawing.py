@@ -80,6 +80,9 @@ def load_curriculum(settings: Settings, has_judge: bool) -> Curriculum:
             _set_aside(name, tasks, settings.evaluation.limit, notes)
             for name, tasks in zip(names, sources, strict=True)
         ]
+        # A site that another source trains on is not unseen.
+        trained = {task.site for tasks in sources for task in tasks if not task.env}
+        tests = [[task for task in tasks if task.site not in trained] for tasks in tests]
     chance, limit = random.Random(settings.seed), settings.evaluation.limit
     samples = [chance.sample(tasks, min(limit, len(tasks))) for tasks in tests]
     return Curriculum(settings, sources, _told_apart(samples), notes)

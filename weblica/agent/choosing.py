@@ -30,18 +30,17 @@ class Choosing:
         seen, log = screens(view), ""
         for step in range(max(len(view.history) - self.window, 0), len(view.history)):
             (before, after), past = seen[step : step + 2], view.history[step]
-            log += f'Do "{past.decision.reply}"\n'
+            log += f"{past.decision.reply}\n"
             if past.error or (alike(before, after) and not any(isinstance(one, Fill) for one in past.decision.actions)):
                 log += "Nothing\n"
             elif (before.url, before.title) != (after.url, after.title):
                 log += f"At {plain(_BEFORE_THE_SITE.split(after.title)[0], 6)}\n"
         shown = (view.instruction,) if self.text else (view.instruction, view.observation.screenshot)
-        return [Said("user", shown), Said("assistant", (f'{log}Do "',))]
+        return [Said("user", shown), Said("assistant", (log,))]
 
     def replies(self, view: View) -> dict[str, Decision]:
         """By what the model would write."""
-        closing = "" if view.observation.is_text else '"'
-        return {label + closing: Decision((action,), label) for label, action in options(view).items()}
+        return {label: Decision((action,), label) for label, action in options(view).items()}
 
     def shorter(self, view: View) -> "Choosing | None":
         return replace(self, window=shown // 2) if (shown := min(self.window, len(view.history))) else None
@@ -51,7 +50,7 @@ def as_choice(view: View, action: Action) -> Decision:
     """The option that does the same as an action whose target is a mark. Raises ActionError if there is none."""
     found = options(view)
     marks = view.observation.marks or ()
-    links: dict[Action, object] = {Click(element=mark.number): (mark.name, mark.url) for mark in marks if mark.url}
+    links: dict[Action, object] = {Click(element=one.number): (plain(one.name), one.url) for one in marks if one.url}
     same = [label for label, option in found.items() if links.get(option, option) == links.get(action, action)]
     if isinstance(action, Stop) and action.answer:
         holding = [

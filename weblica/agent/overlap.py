@@ -18,13 +18,17 @@ class Overlap(Policy):
         def fit(label: str) -> tuple[float, bool]:
             """An answer counts only after a first step, and by the words that no step has used."""
             if _is_answer(found[label]):
-                return _likeness(words(label.removeprefix("answer ").partition(":")[0]), unused) * bool(taken), False
-            return _likeness(words(label.removeprefix("type ")), wanted), isinstance(found[label], Click)
+                return _likeness(words(_subject(label).partition(":")[0]), unused) * bool(taken), False
+            return _likeness(words(_subject(label)), wanted), isinstance(found[label], Click)
 
         best = max((label for label in found if label not in taken), key=fit, default=STOP)
         label = ENTER if ENTER in found else best if best in found and fit(best)[0] >= 1 else STOP
         label = label if view.steps_left > 1 else STOP
         return Decision((found.get(label, Stop()),), label)
+
+
+def _subject(label: str) -> str:
+    return label.partition(" ")[2].partition('" into "')[0]
 
 
 def _is_answer(action: Action) -> bool:
