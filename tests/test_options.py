@@ -131,5 +131,23 @@ controls = st.lists(st.tuples(st.sampled_from(["link", "button", "textbox", "com
 def test_on_any_screen_a_label_is_one_line(controls, text, instruction):
     seen = view(screen(*controls, text=text), instruction)
     for reply, decision in Choosing().replies(seen).items():
-        assert len(reply.splitlines()) == 1 and decision.reply == reply
+        assert len(reply.splitlines()) == 1 and decision.reply == reply[1:]
         assert as_choice(seen, decision.actions[0]).actions == decision.actions
+
+
+def test_the_log_only_grows_and_ends_with_what_came_of_the_last_action():
+    def page(url, *controls):
+        return screen(("searchbox", "Search"), *controls, url=f"http://shop.test/{url}")
+
+    now, logs = view(page("", ("button", "Menu")), 'Pin "Green Tea".'), []
+    for label, then in (
+        ("scroll down", None),
+        ('click "Menu"', page("")),
+        ('type "Green Tea"', None),
+        ("enter", page("results", ("link", "Green Tea", "/tea"))),
+        ('pick "Green Tea"', page("tea", ("button", "Pin"))),
+        ('pick "Pin"', page("tea", ("button", "Unpin"))),
+    ):
+        logs.append(Choosing().conversation(now := after(now, label, then))[-1].parts[0])
+    assert [log.split()[-1] for log in logs] == ["Nothing", "Shown", "Written", "New", "There", "Changed"]
+    assert all(logs[-1].startswith(log) for log in logs) and 'type "Green Tea"' not in options(now)

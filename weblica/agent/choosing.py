@@ -8,11 +8,12 @@ import re
 from dataclasses import dataclass, replace
 
 from weblica.agent.options import alike, options, plain, words
-from weblica.agent.policy import Decision, View
+from weblica.agent.policy import Decision, Past, View
 from weblica.agent.prompting import Prompting, Said
 from weblica.agent.wording import screens
 from weblica.core.actions import Action, Click, Fill, Stop
 from weblica.core.errors import ActionError
+from weblica.core.observation import Observation
 
 _BEFORE_THE_SITE = re.compile(r" [|·–—-] ")
 
@@ -27,23 +28,30 @@ class Choosing:
         """On the web it ends with the assistant's words, which the reply goes on from."""
         if view.observation.is_text:
             return Prompting(turns=self.window).conversation(view)
-        seen, log = screens(view), ""
-        for step in range(max(len(view.history) - self.window, 0), len(view.history)):
-            (before, after), past = seen[step : step + 2], view.history[step]
-            log += f"{past.decision.reply}\n"
-            if past.error or (alike(before, after) and not any(isinstance(one, Fill) for one in past.decision.actions)):
-                log += "Nothing\n"
-            elif (before.url, before.title) != (after.url, after.title):
-                log += f"At {plain(_BEFORE_THE_SITE.split(after.title)[0], 6)}\n"
+        steps = list(zip(view.history, screens(view)[1:], strict=True))[max(len(view.history) - self.window, 0) :]
+        log = "Start" + "".join(f" {past.decision.reply}\n{_outcome(past, after)}" for past, after in steps)
         shown = (view.instruction,) if self.text else (view.instruction, view.observation.screenshot)
         return [Said("user", shown), Said("assistant", (log,))]
 
     def replies(self, view: View) -> dict[str, Decision]:
         """By what the model would write."""
-        return {label: Decision((action,), label) for label, action in options(view).items()}
+        space = "" if view.observation.is_text else " "
+        return {space + label: Decision((action,), label) for label, action in options(view).items()}
 
     def shorter(self, view: View) -> "Choosing | None":
         return replace(self, window=shown // 2) if (shown := min(self.window, len(view.history))) else None
+
+
+def _outcome(past: Past, after: Observation) -> str:
+    """Its last word says what kind of thing happened. A small model learns to heed that far sooner than the rest."""
+    before, title = past.observation, plain(_BEFORE_THE_SITE.split(after.title)[0], 6)
+    if not past.error and any(isinstance(action, Fill) for action in past.decision.actions):
+        return "Written"
+    if past.error or alike(before, after):
+        return "Nothing"
+    if (before.url, before.title) == (after.url, after.title):
+        return "Changed" if past.decision.reply.startswith("pick") else "Shown"
+    return "There" if past.decision.reply.startswith("pick") else f"At {title}\nNew"
 
 
 def as_choice(view: View, action: Action) -> Decision:

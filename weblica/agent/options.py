@@ -69,8 +69,12 @@ def _moves(view: View) -> Iterator[tuple[str, Action]]:
 
 
 def _controls(view: View) -> Iterator[tuple[str, Action]]:
-    """Of links that have one name and one address, there is only the first. One to this very page is left out."""
+    """Of links that have one name and one address, there is only the first. One to this page is left out, and a phrase is typed once."""
     marks, here, links = (view.observation.marks or ())[:MOST_MARKS], view.observation.url, set()
+    typed = {
+        one.text for past in view.history if not past.error for one in past.decision.actions if isinstance(one, Fill)
+    }
+    to_type = [text for text in phrases(view.instruction) if text not in typed]
     several = sum(mark.role in _FIELDS for mark in marks) > 1
     for mark in marks:
         name = plain(mark.name) or mark.role
@@ -79,7 +83,7 @@ def _controls(view: View) -> Iterator[tuple[str, Action]]:
         links.add((name, mark.url))
         if mark.role in (*_FIELDS, "combobox"):
             where = f' into "{name}"' if several or mark.role == "combobox" else ""
-            for text in phrases(view.instruction):
+            for text in to_type:
                 yield f'type "{plain(text)}"{where}', Fill(element=mark.number, text=text)
         if mark.role == "combobox":
             for value in phrases(view.instruction, every=True):
