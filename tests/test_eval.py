@@ -223,7 +223,9 @@ def test_ctrl_c_loses_nothing_and_the_run_goes_on(tasks, tmp_path):
     quitter.__module__, quitter.__qualname__ = "mine", "quitter"  # as if it were mended in its file
     result = weblica.evaluate(tasks, quitter, tmp_path / "run", attempts=2)
     assert (result.resumed, result.episodes, result.success) == (2, 4, 2)
-    assert "begun with the policy mine:quitter." in refusal(2, "eval", tasks, "--policy", "idle", "-o", tmp_path / "run")
+    assert "begun with the policy mine:quitter." in refusal(
+        2, "eval", tasks, "--policy", "idle", "-o", tmp_path / "run"
+    )
 
 
 def test_bad_input_is_refused_before_any_work(tasks, tmp_path):

@@ -125,7 +125,7 @@ async def dispatched(play, steps, position, **changes):
     """The numbers of each step's groups, their ages, and the dispatcher."""
     trained, ages = [], []
     algorithm = AlgorithmSettings(groups=2, **changes)
-    async with Dispatcher(play, bool, algorithm, 6, position) as dispatcher:
+    async with Dispatcher(play, bool, algorithm, position) as dispatcher:
         for _ in range(steps):
             groups = await dispatcher.batch()
             trained += [group[0].rewards[0] for group in groups]
@@ -150,7 +150,8 @@ def test_t4_every_group_is_trained_on_or_counted_and_none_is_too_old(staleness, 
     position = first.position
     after, more_ages, second = run_blocking(dispatched(play, 6 - stop_after, position, staleness=staleness))
     assert len(set(before + after)) == 12 and max(ages + more_ages) <= staleness
-    assert second.position == Position(6, 12 + first.counts.total() + second.counts.total(), [])
+    end, dropped = second.position, first.counts.total() + second.counts.total()
+    assert end.drawn == 12 + dropped + len(end.pending) and not set(end.pending) & set(before + after)
 
 
 def test_t4_a_rollout_that_raises_ends_the_wait_and_the_other_rollouts():

@@ -36,10 +36,9 @@ class Dispatcher:
         play: Callable[[int], Awaitable[Group]],
         accepts: Callable[[Group], bool],
         settings: AlgorithmSettings,
-        steps: int,
         position: Position,
     ) -> None:
-        self._play, self._accepts, self._settings, self._steps = play, accepts, settings, steps
+        self._play, self._accepts, self._settings = play, accepts, settings
         self._version, self._drawn, self._again = position.version, position.drawn, list(position.pending)
         self._accepted, self._rejected_in_a_row = position.version * settings.groups, 0
         self._running: dict[asyncio.Future[Group], int] = {}
@@ -91,8 +90,8 @@ class Dispatcher:
         return self._version - min(sample.version for episode in group for sample in episode.samples)
 
     def _start(self) -> None:
-        ahead = min(self._settings.staleness, self._steps - 1 - self._version)  # no step would use the rest
-        for _ in range(room(self._settings.groups, ahead, self._version, self._accepted, len(self._running))):
+        settings, running = self._settings, len(self._running)
+        for _ in range(room(settings.groups, settings.staleness, self._version, self._accepted, running)):
             number = self._again.pop(0) if self._again else self._drawn
             self._drawn = max(self._drawn, number + 1)
             running = asyncio.ensure_future(self._play(number))

@@ -59,8 +59,8 @@ class Loop:
         await self._evaluate_if_due()
         if self._is_over():
             return
-        algorithm, steps, position = self.settings.algorithm, self.settings.steps, self.standing.position
-        async with Dispatcher(self.rollouts.group, self._teacher.accepts, algorithm, steps, position) as dispatcher:
+        algorithm, position = self.settings.algorithm, self.standing.position
+        async with Dispatcher(self.rollouts.group, self._teacher.accepts, algorithm, position) as dispatcher:
             while not self._is_over():
                 await self._step(dispatcher)
                 if not self._is_over():
