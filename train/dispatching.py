@@ -90,8 +90,8 @@ class Dispatcher:
         return self._version - min(sample.version for episode in group for sample in episode.samples)
 
     def _start(self) -> None:
-        settings, running = self._settings, len(self._running)
-        for _ in range(room(settings.groups, settings.staleness, self._version, self._accepted, running)):
+        settings = self._settings
+        for _ in range(room(settings.groups, settings.staleness, self._version, self._accepted, len(self._running))):
             number = self._again.pop(0) if self._again else self._drawn
             self._drawn = max(self._drawn, number + 1)
             running = asyncio.ensure_future(self._play(number))
