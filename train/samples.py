@@ -56,13 +56,31 @@ class Sample:
 
 
 class Sampler(ABC):
-    """It serves many episodes at once, from when it is entered."""
+    """It serves many episodes at once. Several agents may enter it: the first opens it, and the last closes it."""
+
+    _users = 0
 
     async def __aenter__(self) -> Self:
+        self._users += 1
+        if self._users == 1:
+            try:
+                await self._open()
+            except BaseException:
+                await self.__aexit__()
+                raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        return None
+        self._users -= 1
+        if not self._users:
+            await self._close()
+
+    @abstractmethod
+    async def _open(self) -> None: ...
+
+    @abstractmethod
+    async def _close(self) -> None:
+        """Also after an opening that failed."""
 
     @abstractmethod
     async def sample(self, request: Request) -> Sample: ...

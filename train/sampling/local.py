@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import torch
 
@@ -32,31 +32,22 @@ class LocalSampler(Sampler):
         if compiled and self._on_cuda:
             network.layers, layers = network.compiled(dynamic=True), network.compiled(dynamic=False)
         self.engine = Engine(network, layers, ends, settings, context, _CUDA_BURST if self._on_cuda else 1)
-        self._batch, self._version, self._users = settings.batch, 0, 0
+        self._batch, self._version = settings.batch, 0
         self._waiting: dict[Draft, asyncio.Future[Sample]] = {}
         self._asked, self._no_replies = asyncio.Event(), asyncio.Lock()
         self._refreshing = 0
         self._failure: Exception | None = None
 
-    async def __aenter__(self) -> Self:
-        self._users += 1
-        if self._users == 1:
-            self._thread = ThreadPoolExecutor(1, "sampler", use_cores, (True,))
-            self._serving = asyncio.create_task(self._serve())
-            try:
-                if self._on_cuda:  # now, while no learner is at work on the card
-                    await self._compute(self.engine.decoder.capture)
-            except BaseException:
-                await self.__aexit__()
-                raise
-        return self
+    async def _open(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "sampler", use_cores, (True,))
+        self._serving = asyncio.create_task(self._serve())
+        if self._on_cuda:  # now, while no learner is at work on the card
+            await self._compute(self.engine.decoder.capture)
 
-    async def __aexit__(self, *_: object) -> None:
-        self._users -= 1
-        if not self._users:
-            self._serving.cancel()
-            await asyncio.wait([self._serving])
-            await asyncio.to_thread(self._thread.shutdown)
+    async def _close(self) -> None:
+        self._serving.cancel()
+        await asyncio.wait([self._serving])
+        await asyncio.to_thread(self._thread.shutdown)
 
     async def sample(self, request: Request) -> Sample:
         if self._failure:

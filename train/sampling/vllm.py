@@ -5,7 +5,6 @@ import secrets
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 from weblica.core.errors import WeblicaError
 from weblica.llm import CallFailed, ModelUnusable
@@ -37,26 +36,16 @@ class VllmSampler(Sampler):
         self._network, self._ends, self._settings, self._folder = network, encoder.ends, settings, folder.absolute()
         self._server = VllmServer(settings.url, encoder.sight, settings.batch)
         self._adapters: list[_Adapter] = []
-        self._users = 0
 
-    async def __aenter__(self) -> Self:
-        self._users += 1
-        if self._users == 1:
-            try:
-                await self.refresh(self._network, 0)
-            except BaseException:
-                await self.__aexit__()
-                raise
-        return self
+    async def _open(self) -> None:
+        await self.refresh(self._network, 0)
 
-    async def __aexit__(self, *_: object) -> None:
-        self._users -= 1
-        if not self._users:
-            try:
-                await self._retire(self._adapters[:])
-            finally:
-                shutil.rmtree(self._folder, ignore_errors=True)
-                await self._server.close()
+    async def _close(self) -> None:
+        try:
+            await self._retire(self._adapters[:])
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            await self._server.close()
 
     async def sample(self, request: Request) -> Sample:
         self._network.spell(request.prompt)  # one that the learner could not read fails here
