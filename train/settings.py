@@ -135,7 +135,7 @@ class LearnerSettings(_Table):
     checkpointing: bool = False
     """Recompute activations: slower, in much less memory."""
     compile: bool = True
-    """Compile the layers, on CUDA. The first step then takes minutes."""
+    """Compile the layers, on CUDA. The first step is then slow."""
     image_cache_mb: NonNegativeInt = 4000
     """For the features of screenshots."""
 
