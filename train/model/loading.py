@@ -1,6 +1,7 @@
 """Finds a model, checks that it suits and fits, and loads it with its adapter."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ class Blueprint:
 
 def find_model(name: str) -> Blueprint:
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     with _explained(name):
         found = Blueprint(name, transformers.AutoConfig.from_pretrained(name))
     text = found.config.get_text_config()
