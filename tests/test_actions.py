@@ -200,6 +200,11 @@ def test_marks_and_tree_describe_the_controls(serve, make):
     assert "Pay!" in take(env, {"do": "click", "element": 4})[0].text
 
 
+def test_a_list_is_marked_with_what_can_be_chosen(serve, make):
+    page = "<select><option>Beds<option disabled>Lamps<optgroup label=Soft><option label=Sofas>s</optgroup></select>"
+    assert [mark.choices for mark in make(serve({"/": page}), marks=True).first[0].marks] == [("Beds", "Sofas")]
+
+
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(
     st.fixed_dictionaries(

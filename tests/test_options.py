@@ -1,6 +1,7 @@
 """The actions that a small model chooses among."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,13 +11,13 @@ from weblica.agent.choosing import Choosing, as_choice
 from weblica.agent.options import MOST_ANSWERS, MOST_MARKS, options, phrases
 from weblica.agent.overlap import Overlap
 from weblica.agent.policy import Decision, Past, View
-from weblica.core.actions import Click, Fill, Goto, Say, Select, Stop
+from weblica.core.actions import Click, Fill, Goto, Say, Scroll, Select, Stop
 from weblica.core.errors import ActionError
 from weblica.core.observation import Mark, Observation
 
 
 def screen(*controls, text="", url="http://shop.test/"):
-    """A control is its role, its name, and perhaps where it leads."""
+    """A control is its role, its name, and perhaps where it leads and what it lists."""
     marks = tuple(Mark(number, role, name, 0, 0, 9, 9, *to) for number, (role, name, *to) in enumerate(controls, 1))
     return Observation(b"", url, "Shop", text, marks=marks)
 
@@ -51,8 +52,15 @@ def test_every_control_can_be_reached_though_names_clash():
 )
 def test_what_is_typed_comes_from_the_instruction(instruction, expected):
     assert phrases(instruction) == expected
-    found = options(view(screen(("searchbox", "Search"), ("combobox", "Sort")), instruction)).values()
-    assert all(Fill(element=1, text=text) in found and Select(element=2, value=text) in found for text in expected)
+    found = options(view(screen(("searchbox", "Search"), ("combobox", "City")), instruction)).values()
+    assert all(Fill(element=element, text=text) in found for text in expected for element in (1, 2))
+
+
+def test_a_list_offers_those_of_its_choices_that_the_task_names_and_none_is_an_answer():
+    sorts = ("Price: lowest first", "Newest")
+    seen = screen(("combobox", "In", None, ("Beds", "Sofas")), ("combobox", "Sort", None, sorts), text="\n".join(sorts))
+    found = options(view(seen, 'What is the price of "Aria" under Beds?'))
+    assert found == {"stop": Stop(), "scroll down": Scroll(), 'choose "Beds" in "In"': Select(element=1, value="Beds")}
 
 
 @pytest.mark.parametrize(
@@ -71,19 +79,25 @@ def test_answers_come_from_the_page(text, answer):
 
 
 def test_a_control_that_the_task_names_is_of_a_kind_of_its_own():
-    names = ["Villa Norte", "Villa Sur", "Villa Sur, 2019, $12", "PIN", "Reds", "Basket"]
-    seen = screen(
-        *(("link", name, f"/{name}") for name in names), ("link", "Here", "http://shop.test/"), text="Reds\n12"
-    )
-    found = options(view(seen, 'Add "Villa Sur" (under Reds) to my pinned items.'))
+    names = ["Villa Norte", "Villa Sur", "Villa Sur, 2019, $12", "Reds", "Cellar Door"]
+    links = [("link", name, f"/{name}") for name in names] + [("link", "Here", "http://shop.test/")]
+    seen = replace(screen(*links, ("button", "PIN"), ("button", "Search"), text="Reds\n12"), title="Home | Cellar Door")
+    found = options(view(seen, 'Search Cellar Door for "Villa Sur" (under Reds). Add it to my pinned items.'))
     assert [label for label in found if label not in ("stop", "scroll down")] == [
         'click "Villa Norte"',
         'pick "Villa Sur"',
         'pick "Villa Sur, 2019, $12"',
-        'pick "Pin"',
-        'pick "Reds"',
-        'click "Basket"',
+        'visit "Reds"',
+        'click "Cellar Door"',
+        'press "Pin"',
+        'click "Search"',
     ]
+
+
+def test_what_was_reached_is_not_sought_again():
+    controls = ("searchbox", "Search"), ("link", "Green Tea", "/tea")
+    there = after(view(screen(*controls), 'Open "Green Tea".'), 'pick "Green Tea"', screen(*controls, url="http://t/"))
+    assert list(options(there)) == ["stop", "scroll down", "back", 'click "Green Tea"']
 
 
 def test_the_overlap_baseline_types_confirms_picks_answers_and_else_stops():
@@ -146,7 +160,7 @@ def test_the_log_only_grows_and_ends_with_what_came_of_the_last_action():
         ('type "Green Tea"', None),
         ("enter", page("results", ("link", "Green Tea", "/tea"))),
         ('pick "Green Tea"', page("tea", ("button", "Pin"))),
-        ('pick "Pin"', page("tea", ("button", "Unpin"))),
+        ('press "Pin"', page("tea", ("button", "Unpin"))),
     ):
         logs.append(Choosing().conversation(now := after(now, label, then))[-1].parts[0])
     assert [log.split()[-1] for log in logs] == ["Nothing", "Shown", "Written", "New", "There", "Changed"]

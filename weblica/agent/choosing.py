@@ -4,18 +4,15 @@ The prompt is a log that only grows, so each step costs the model a few new toke
 constrain the reply.
 """
 
-import re
 from dataclasses import dataclass, replace
 
-from weblica.agent.options import alike, options, plain, words
+from weblica.agent.options import NAMED, alike, options, plain, title_parts, words
 from weblica.agent.policy import Decision, Past, View
 from weblica.agent.prompting import Prompting, Said
 from weblica.agent.wording import screens
 from weblica.core.actions import Action, Click, Fill, Stop
 from weblica.core.errors import ActionError
 from weblica.core.observation import Observation
-
-_BEFORE_THE_SITE = re.compile(r" [|·–—-] ")
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,13 @@ class Choosing:
 
 def _outcome(past: Past, after: Observation) -> str:
     """Its last word says what kind of thing happened. A small model learns to heed that far sooner than the rest."""
-    before, title = past.observation, plain(_BEFORE_THE_SITE.split(after.title)[0], 6)
+    before, title = past.observation, plain(title_parts(after)[0], 6)
     if not past.error and any(isinstance(action, Fill) for action in past.decision.actions):
         return "Written"
     if past.error or alike(before, after):
         return "Nothing"
     if (before.url, before.title) == (after.url, after.title):
-        return "Changed" if past.decision.reply.startswith("pick") else "Shown"
+        return "Changed" if past.decision.reply.startswith(NAMED) else "Shown"
     return "There" if past.decision.reply.startswith("pick") else f"At {title}\nNew"
 
 

@@ -1,21 +1,26 @@
 """The valid actions on a screen, each by a short label. They come from what an agent sees, and nothing else.
 
-A label begins with its kind. A control that the task names is of the kind `pick`, and any other of the kind `click`, so
-that a model which is held to the labels can tell whether what it seeks is on the screen.
+A label begins with its kind. Controls that the task names have kinds of their own, so that a model which is held to the
+labels can tell whether what it seeks is on the screen.
 """
 
 import re
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 
-from weblica.agent.policy import View
+from weblica.agent.policy import Past, View
 from weblica.core.actions import Action, Back, Click, Fill, Press, Say, Scroll, Select, Stop
-from weblica.core.observation import Observation
+from weblica.core.observation import Mark, Observation
 
 MOST_MARKS = MOST_ANSWERS = 200
 STOP, ENTER = "stop", "enter"
+NAMED = ("pick", "visit", "press")
+"""The kinds of a control that the task quotes, of another link that it names, and of another such button."""
 
-_FIELDS = ("textbox", "searchbox")
+_FIELDS = ("textbox", "searchbox", "combobox")
+_ASKING = {"search", "find", "open", "show", "browse", "look", "read", "want", "need", "page", "results", "section"}
+"""Tasks are phrased in these words, whatever they are about."""
+_TITLE_PARTS = re.compile(r" [|·–—-] ")
 _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|(?<!\w)\'([^\']+)\'(?!\w)')
 _NAME = re.compile(r"(?<=[\w,:] )[A-Z\d][\w.@/-]*\w(?: [A-Z\d][\w.@/-]*\w)*")
 _PROPER = re.compile(r"(?<=\w )[A-Z][a-z]+")
@@ -42,10 +47,10 @@ def alike(one: Observation, other: Observation) -> bool:
     return (one.url, one.marks, one.text) == (other.url, other.marks, other.text)
 
 
-def phrases(instruction: str, every: bool = False) -> list[str]:
+def phrases(instruction: str) -> list[str]:
     """What might be typed: what is quoted, else names and numbers, else all of it."""
-    quoted, names = ["".join(groups) for groups in _QUOTED.findall(instruction)], _NAME.findall(instruction)
-    return list(dict.fromkeys((quoted + names if every else quoted or names) or [instruction]))
+    quoted = ["".join(groups) for groups in _QUOTED.findall(instruction)]
+    return list(dict.fromkeys(quoted or _NAME.findall(instruction) or [instruction]))
 
 
 def plain(text: str, most_words: int = 8) -> str:
@@ -55,6 +60,11 @@ def plain(text: str, most_words: int = 8) -> str:
 
 def words(text: str) -> set[str]:
     return set(re.findall(r"\w{3,}", text.lower())) - {"the", "and", "for", "its"}
+
+
+def title_parts(observation: Observation) -> list[str]:
+    """As a rule the page's name comes first, and the site's last."""
+    return _TITLE_PARTS.split(observation.title)
 
 
 def _moves(view: View) -> Iterator[tuple[str, Action]]:
@@ -69,48 +79,72 @@ def _moves(view: View) -> Iterator[tuple[str, Action]]:
 
 
 def _controls(view: View) -> Iterator[tuple[str, Action]]:
-    """Of links that have one name and one address, there is only the first. One to this page is left out, and a phrase is typed once."""
+    """Of links that have one name and one address, there is only the first. One to this page is left out."""
     marks, here, links = (view.observation.marks or ())[:MOST_MARKS], view.observation.url, set()
-    typed = {
-        one.text for past in view.history if not past.error for one in past.decision.actions if isinstance(one, Fill)
-    }
-    to_type = [text for text in phrases(view.instruction) if text not in typed]
-    several = sum(mark.role in _FIELDS for mark in marks) > 1
+    sought, to_type = _sought(view), _to_type(view)
+    several = sum(map(_is_field, marks)) > 1
     for mark in marks:
         name = plain(mark.name) or mark.role
         if mark.url and ((name, mark.url) in links or (mark.url == here and "#" not in here)):
             continue
         links.add((name, mark.url))
-        if mark.role in (*_FIELDS, "combobox"):
-            where = f' into "{name}"' if several or mark.role == "combobox" else ""
+        for choice in mark.choices:
+            if _is_named(choice, sought):
+                yield f'choose "{plain(choice)}" in "{name}"', Select(element=mark.number, value=choice)
+        if _is_field(mark):
             for text in to_type:
-                yield f'type "{plain(text)}"{where}', Fill(element=mark.number, text=text)
-        if mark.role == "combobox":
-            for value in phrases(view.instruction, every=True):
-                yield f'choose "{plain(value)}" in "{name}"', Select(element=mark.number, value=value)
-        if mark.role not in _FIELDS:
-            yield (
-                f'{"pick" if mark.role != "combobox" and _is_named(name, view) else "click"} "{name}"',
-                Click(element=mark.number),
-            )
+                yield f'type "{plain(text)}"' + f' into "{name}"' * several, Fill(element=mark.number, text=text)
+        elif not mark.choices:
+            yield f'{_kind(mark, view, sought)} "{name}"', Click(element=mark.number)
 
 
-def _is_named(name: str, view: View) -> bool:
-    """Each of its words begins one of the task's, as "Pin" does "pinned", or it holds a phrase that the task quotes."""
-    own, wanted = words(name), words(view.instruction)
-    if own and all(any(word.startswith(part) for word in wanted) for part in own):
-        return True
-    return any(len(part := words("".join(groups))) > 1 and part <= own for groups in _QUOTED.findall(view.instruction))
+def _is_field(mark: Mark) -> bool:
+    return mark.role in _FIELDS and not mark.choices
+
+
+def _to_type(view: View) -> list[str]:
+    """A phrase is typed once, and not at all once it has been reached."""
+    done = [past.decision for past in view.history if not past.error]
+    typed = {action.text for one in done for action in one.actions if isinstance(action, Fill)}
+    reached = [words(one.reply) for one in done if one.reply.startswith(NAMED)]
+    left = [text for text in phrases(view.instruction) if text not in typed]
+    return [text for text in left if not any(set() < words(text) <= label for label in reached)]
+
+
+def _sought(view: View) -> set[str]:
+    """The task's words, without those that it is phrased in and the site's name."""
+    _, *site = title_parts(view.observation)
+    return words(view.instruction.replace(site[-1], " ") if site and site[-1] else view.instruction) - _ASKING
+
+
+def _kind(mark: Mark, view: View, sought: set[str]) -> str:
+    """A link that was followed once is an ordinary one from then on."""
+    if mark.url and any(past.decision.reply.endswith(f' "{plain(mark.name)}"') for past in _followed(view)):
+        return "click"
+    own, quoted = words(mark.name), [words("".join(groups)) for groups in _QUOTED.findall(view.instruction)]
+    if any(part and (part == own or (len(part) > 1 and part <= own)) for part in quoted):
+        return "pick"
+    return ("visit" if mark.url else "press") if _is_named(mark.name, sought) else "click"
+
+
+def _followed(view: View) -> list[Past]:
+    return [past for past in view.history if past.decision.reply.startswith(NAMED)]
+
+
+def _is_named(name: str, sought: set[str]) -> bool:
+    """Each of its words begins one of the task's, as "Pin" does "pinned"."""
+    return bool(own := words(name)) and all(any(word.startswith(part) for word in sought) for part in own)
 
 
 def _answers(view: View) -> Iterator[tuple[str, Action]]:
     """Each short value on the page at least half of whose name is words of the task, but for its names."""
-    seen, asked = view.observation, words(_PROPER.sub(" ", _QUOTED.sub("x", view.instruction)))
+    seen, asked = view.observation, words(_PROPER.sub(" ", _QUOTED.sub("x", view.instruction))) - _ASKING
     lines = [line.strip() for line in seen.text.splitlines() if line.strip()]
-    controls = {mark.name for mark in seen.marks or ()}
+    listed = {choice for mark in seen.marks or () for choice in mark.choices}
+    controls = listed | {mark.name for mark in seen.marks or ()}
     for line, following in pairwise([*lines, ""]):
         if pair := _PAIR.fullmatch(line):
-            named = [(pair[1], pair[2])]
+            named = [(pair[1], pair[2])] * (line not in listed)
         elif len(line) > 40:
             named = _FIGURE.findall(line)
         else:

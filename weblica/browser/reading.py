@@ -50,7 +50,8 @@ async def read_marks(window: Window) -> tuple[Mark, ...]:
                 x, y, width, height = found["x"] + corner[0], found["y"] + corner[1], found["width"], found["height"]
                 if 0 <= x + width / 2 < window.profile.width and 0 <= y + height / 2 < window.profile.height:
                     box = round(x), round(y), round(width), round(height)
-                    marks.append(Mark(len(marks) + 1, found["role"], found["name"], *box, found["url"]))
+                    url, choices = found["url"], tuple(found["choices"])
+                    marks.append(Mark(len(marks) + 1, found["role"], found["name"], *box, url, choices))
     return tuple(marks)
 
 

@@ -16,6 +16,8 @@ class Mark:
     height: int
     url: str | None = None
     """Where a link leads."""
+    choices: tuple[str, ...] = ()
+    """The labels in a drop-down list."""
 
 
 @dataclass(frozen=True, slots=True)

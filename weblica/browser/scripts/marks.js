@@ -6,18 +6,21 @@
   const ROLES = { a: "link", select: "combobox", textarea: "textbox", summary: "button", label: "label" };
   const INPUTS = { checkbox: "checkbox", radio: "radio", range: "slider", submit: "button", button: "button",
     reset: "button", image: "button", file: "button" };
+  const MOST_CHOICES = 500;
 
+  const tidy = (text) => text.trim().replace(/\s+/g, " ").slice(0, 120).toWellFormed();
   const pointer = (element) => element && getComputedStyle(element).cursor === "pointer";
   const role = (element) => element.getAttribute("role") ?? ROLES[element.localName] ??
     (element.localName === "input" ? INPUTS[element.type] ?? "textbox" : element.isContentEditable ? "textbox" : "button");
   const name = (element) => {
     const value = element.type === "password" ? "" : element.selectedOptions?.[0]?.label ?? element.value;
-    const choices = [element.getAttribute("aria-label"), element.labels?.[0]?.innerText,
+    const names = [element.getAttribute("aria-label"), element.labels?.[0]?.innerText,
       element.localName !== "select" && element.innerText, element.placeholder, value, element.title,
       element.querySelector("img[alt]")?.alt, element.name];
-    const found = choices.find((choice) => typeof choice === "string" && choice.trim()) ?? "";
-    return found.trim().replace(/\s+/g, " ").slice(0, 120).toWellFormed();
+    return tidy(names.find((one) => typeof one === "string" && one.trim()) ?? "");
   };
+  const choices = (element) => element.localName !== "select" ? [] :
+    [...element.options].filter((one) => !one.matches(":disabled")).slice(0, MOST_CHOICES).map((one) => tidy(one.label));
   const hittableBox = (element) => {
     for (const box of element.getClientRects()) {
       const [left, top] = [Math.max(box.left, 0), Math.max(box.top, 0)];
@@ -37,7 +40,7 @@
         const control = element.matches(CONTROLS) || (pointer(element) && !pointer(element.parentElement));
         const place = control && hittableBox(element);
         const url = element.localName === "a" && typeof element.href === "string" ? element.href || null : null;
-        if (place) marks.push({ role: role(element), name: name(element), url, ...place });
+        if (place) marks.push({ role: role(element), name: name(element), url, choices: choices(element), ...place });
       }
       if (element.shadowRoot) search(element.shadowRoot);
     }
