@@ -15,7 +15,7 @@ from weblica.synth.kit.catalogue import Catalogue
 from weblica.synth.kit.generator import describe
 from weblica.synth.kit.look import MOTIFS, STYLES, choose_look
 from weblica.synth.kit.look.colours import contrast, make_tones, measure, oklch
-from weblica.synth.kit.look.data import read_table
+from weblica.synth.kit.look.data import read_styles, read_table
 from weblica.synth.kit.pages import file_name, render_files
 from weblica.synth.kit.scheme import choose_widgets
 from weblica.synth.site import Brief
@@ -36,7 +36,7 @@ FLAWS = """() => {
 
 
 def values_of(trait):
-    return sorted({value for style in read_table("styles").values() for value in style.get(trait, "").split()})
+    return sorted({value for style in read_styles().values() for value in style.get(trait, "").split()})
 
 
 def small(brief=BRIEF, **changes):
@@ -87,8 +87,8 @@ def test_neighbours_differ():
 
 
 def test_styles_name_only_what_exists():
-    assert {trait for style in read_table("styles").values() for trait in style} == {
-        *read_table("styles")["any"],
+    assert {trait for style in read_styles().values() for trait in style} == {
+        *read_styles()["any"],
         *("suits", "made_for", "never"),
     }
     assert set(values_of("made_for")) <= set(MOTIFS)
@@ -141,7 +141,7 @@ def test_every_lead_fits_the_screen_and_its_links_can_be_followed():
             page = await browser.new_page(viewport={"width": 1280, "height": 720})
             for number, lead in enumerate(values_of("lead")):
                 brief = Brief(0, number, ())
-                style = next(name for name in STYLES if lead in read_table("styles")[name].get("lead", "").split())
+                style = next(name for name in STYLES if lead in read_styles()[name].get("lead", "").split())
                 site = site_of(small(brief, style=style), brief)
                 site.look, site.consent_banner = replace(site.look, traits={**site.look.traits, "lead": lead}), False
                 made = render_files(site)

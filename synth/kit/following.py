@@ -8,7 +8,7 @@ from functools import cache
 from statistics import mean
 
 from weblica.synth.kit.category import Category, categories
-from weblica.synth.kit.look.data import read_table
+from weblica.synth.kit.look.data import read_styles
 from weblica.synth.kit.phrases import alternatives
 from weblica.synth.likeness import Likeness, is_common, terms_of
 from weblica.tasks.answers import words
@@ -55,7 +55,7 @@ def nearest_category(like: Likeness, chance: random.Random) -> Category:
 
 def nearest_style(like: Likeness, archetype: str, motif: str, chance: random.Random) -> str:
     """One of the few whose traits are most likely to come out as the site's."""
-    styles = read_table("styles")
+    styles = read_styles()
     usual, subject = styles.pop("any"), {archetype, motif}
 
     def distance(name: str) -> float:

@@ -11,11 +11,11 @@ from importlib.resources import files
 from weblica.synth.kit.category import categories
 from weblica.synth.kit.description import Description
 from weblica.synth.kit.look.colours import Tone, draw_brand, make_tones
-from weblica.synth.kit.look.data import read_table
+from weblica.synth.kit.look.data import read_styles, read_table
 from weblica.synth.kit.look.pictures import Painter, choose_motif
 from weblica.synth.site import Brief
 
-_TRAITS, _WORDS = read_table("styles"), read_table("words")
+_TRAITS, _WORDS = read_styles(), read_table("words")
 _DEFAULTS = _TRAITS.pop("any")
 STYLES = tuple(_TRAITS)
 
@@ -28,7 +28,7 @@ _DENSITIES = {"dense": (13, 10, 10, 30), "snug": (14, 16, 14, 36), "easy": (15, 
 class Look:
     style: str
     traits: Mapping[str, str]
-    """One value of each trait in styles.toml."""
+    """One value of each trait in styles/any.toml."""
     blocks: tuple[str, ...]
     """What follows the lead on the first page."""
     words: Mapping[str, str]
