@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from weblica.cli.agents import AgentChoice
-from weblica.cli.judging import JudgeChoice
+from weblica.cli.judges import JudgeChoice
 
 if TYPE_CHECKING:
     from weblica.agent import ModelAgent

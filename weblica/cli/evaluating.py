@@ -13,7 +13,7 @@ from weblica.cli.agents import AgentChoice, agent_options
 from weblica.cli.casting import own_judge, served_agent
 from weblica.cli.common import count, progress, report, reports, run, usage_line
 from weblica.cli.guards import guard_options
-from weblica.cli.judging import JudgeChoice, judge_options
+from weblica.cli.judges import JudgeChoice, judge_options
 from weblica.cli.scores import score_lines
 from weblica.cli.spreading import worker_options
 from weblica.cli.tools import tool_options

@@ -1,50 +1,19 @@
-"""The judge's flags, and `weblica judge`."""
+"""`weblica judge`."""
 
 import shlex
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import wraps
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from weblica.cli.common import count, progress, report, reports, run, usage_line
+from weblica.cli.judges import JudgeChoice, judge_options
 from weblica.cli.models import ModelChoice, model_options
 from weblica.cli.scores import percent, score_lines
 
 if TYPE_CHECKING:
-    from weblica.judge import Judge
     from weblica.rollout.rejudging import Rejudged
-
-
-@dataclass(frozen=True)
-class JudgeChoice:
-    model: ModelChoice
-    text: bool
-
-    def configured(self) -> "Judge | None":
-        """None if neither flags nor variables speak of a model."""
-        from weblica.judge import Judge
-
-        return Judge(model, self.text) if (model := self.model.configured()) else None
-
-    def required(self) -> "Judge":
-        from weblica.judge import Judge
-
-        return Judge(self.model.required(), self.text)
-
-
-def judge_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Hands the command a `JudgeChoice` as `judge`. A judge that is the agent's model follows the agent's `--text`."""
-
-    @model_options("judge-")
-    @click.option("--judge-text", is_flag=True, help="The judge reads the pages' text, for a model without vision.")
-    @wraps(command)
-    def with_choice(judge_model: ModelChoice, judge_text: bool, **arguments: Any) -> None:
-        as_agent = not judge_model.given and bool(click.get_current_context().params.get("text"))
-        command(**arguments, judge=JudgeChoice(judge_model, judge_text or as_agent))
-
-    return with_choice
 
 
 @click.command("judge")

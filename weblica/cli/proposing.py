@@ -9,7 +9,7 @@ import click
 from weblica.cli.agents import AgentChoice, agent_options
 from weblica.cli.casting import own_judge
 from weblica.cli.common import count, progress, report, reports, run, usage_line
-from weblica.cli.judging import JudgeChoice, judge_options
+from weblica.cli.judges import JudgeChoice, judge_options
 from weblica.cli.tasks import tasks
 
 if TYPE_CHECKING:

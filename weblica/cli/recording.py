@@ -11,7 +11,7 @@ from weblica.cli.casting import own_judge, served_agent
 from weblica.cli.checking import check_lines
 from weblica.cli.common import count, progress, report, reports, run
 from weblica.cli.guards import allow_private, storage_state
-from weblica.cli.judging import JudgeChoice, judge_options
+from weblica.cli.judges import JudgeChoice, judge_options
 from weblica.cli.proposing import report_harvest
 
 if TYPE_CHECKING:

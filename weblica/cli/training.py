@@ -10,7 +10,7 @@ import click
 
 from weblica.cli.common import count, plain, progress, report, reports, run
 from weblica.cli.guards import guard_options
-from weblica.cli.judging import JudgeChoice, judge_options
+from weblica.cli.judges import JudgeChoice, judge_options
 from weblica.cli.scores import percent
 from weblica.cli.spreading import worker_options
 from weblica.cli.tools import tool_options
