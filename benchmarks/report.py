@@ -15,7 +15,7 @@ from weblica.browser.find import find_browser
 from weblica.core.episode import Episode, Screen, Turn, Verdict, screen_hash
 from weblica.core.task import Task
 from weblica.report.run import write_report
-from weblica.rollout.store import Run, RunSettings
+from weblica.rollout.store import Run, RunSettings, WritableRun
 
 ATTEMPTS, REPEATS = 4, 5
 WORDS = ["page", "price", "cart", "search", "list", "next", "open", "find", "review", "order", "the", "shows", "filter"]
@@ -78,7 +78,7 @@ def build(folder: Path, episodes: int) -> None:
         for number in range(episodes // ATTEMPTS)
     ]
     settings = RunSettings(benchmarks=["made"], policy={"name": "made"}, attempts=ATTEMPTS)
-    with Run.create(folder, settings, {"made": tasks}) as run:
+    with WritableRun.create(folder, settings, {"made": tasks}) as run:
         screens = [stored_screen(run, number) for number in range(episodes)]
         run.revise([episode(task, attempt) for task in tasks for attempt in range(ATTEMPTS)])
 

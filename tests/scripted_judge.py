@@ -8,7 +8,7 @@ from scripted_model import prompt_of
 from weblica.core.episode import Episode, Screen, Turn, Verdict, screen_hash
 from weblica.core.observation import Observation
 from weblica.core.task import Task
-from weblica.rollout.store import Run, RunSettings
+from weblica.rollout.store import RunSettings, WritableRun
 
 QUESTIONS = {
     "could this screen matter?": "keypoint",
@@ -65,7 +65,7 @@ def stored_run(folder, answers, truths=None, **fields):
     task, seen = live_task(checks=[{"kind": "url", "url": "/2"}] if truths else []), [screen(1), screen(2)]
     folder.mkdir()
     settings = RunSettings(benchmarks=["b"], policy={"name": "made"}, attempts=len(answers))
-    with Run.create(folder, settings, {"b": [task]}) as run:
+    with WritableRun.create(folder, settings, {"b": [task]}) as run:
         for attempt, answer in enumerate(answers):
             checked = {"verdict": Verdict(outcome=truths[attempt], by="checks")} if truths else {}
             run.add(episode_on(seen, attempt=attempt, answer=answer, **checked | fields), seen)

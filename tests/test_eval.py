@@ -18,6 +18,7 @@ from weblica.core.episode import Episode, Verdict, screen_hash
 from weblica.core.progress import Thinned
 from weblica.rollout import streak
 from weblica.rollout.scores import interval, pass_at_k, score
+from weblica.rollout.store import WritableRun
 
 STORED = Path(__file__).parent / "stored"
 STALLING = """
@@ -89,7 +90,7 @@ def test_results_do_not_depend_on_envs_and_an_episode_is_small(tasks, tmp_path):
         for n in range(70)
     ]
     longest = episodes[0].model_copy(update={"turns": tuple(turn.model_copy(update={"screen": s}) for s in screens)})
-    with weblica.Run(tmp_path / "1") as run:
+    with WritableRun(tmp_path / "1") as run:
         run.add(longest)
     database = sqlite3.connect(tmp_path / "1" / "episodes.sqlite")
     assert database.execute("select max(length(record)) from episodes").fetchone()[0] < 4000
@@ -198,7 +199,7 @@ def test_a_log_gets_the_first_counts_then_a_few_and_the_last():
 
 def test_rerun_names_the_first_step_that_differs(tasks, tmp_path):
     weblica.evaluate(tasks, "solution", tmp_path / "run")
-    with weblica.Run(tmp_path / "run") as run:
+    with WritableRun(tmp_path / "run") as run:
         run.add(run.episodes()[1].model_copy(update={"seed": 5}))
     done = invoke("rerun", tmp_path / "run", "--json")
     [difference] = json.loads(done.stdout)["differences"]

@@ -19,7 +19,7 @@ from weblica.env.blocking import run_blocking
 from weblica.report.comparing import shared
 from weblica.report.film import Picture, drawings
 from weblica.report.pages import percent
-from weblica.rollout.store import Run, RunSettings
+from weblica.rollout.store import RunSettings, WritableRun
 
 expect.set_options(timeout=60_000)
 
@@ -59,7 +59,7 @@ def made_run(folder, outcomes, benchmark="b", attempts=1):
     seen = [screen(1), screen(len(folder.name))]
     folder.mkdir(parents=True)
     settings = RunSettings(benchmarks=[benchmark], policy={"name": "made"}, attempts=attempts)
-    with Run.create(folder, settings, {benchmark: tasks}) as run:
+    with WritableRun.create(folder, settings, {benchmark: tasks}) as run:
         run.revise(
             episodes := [
                 episode_on(seen, benchmark=benchmark, task_id=name, attempt=attempt, verdict=Verdict(outcome=outcome))
@@ -175,7 +175,7 @@ def test_the_judge_is_shown_and_all_text_stays_text(browse, tmp_path):
     after = Screen(hash=episode.turns[0].screen.hash, url=MARKUP, misses=[MARKUP], missed=1)
     turn = Turn(actions=[{"do": "type", "text": MARKUP}], reply=MARKUP, reasoning=MARKUP, screen=after)
     settings = RunSettings(benchmarks=[MARKUP], policy={"name": MARKUP, MARKUP: MARKUP}, judge=MARKUP)
-    with Run.create(tmp_path, settings, {MARKUP: [task]}) as run:
+    with WritableRun.create(tmp_path, settings, {MARKUP: [task]}) as run:
         run.add(episode.model_copy(update={"turns": (turn,)}), seen)
 
     async def look(page):

@@ -27,7 +27,7 @@ from weblica.rollout.playing import Job, Played
 from weblica.rollout.rerunning import observations
 from weblica.rollout.resuming import open_run, run_folder, stored_options
 from weblica.rollout.scores import Breakdown, Score, break_down, score
-from weblica.rollout.store import Run, RunSettings
+from weblica.rollout.store import RunSettings, WritableRun
 from weblica.rollout.streak import Streak, TooManyErrors
 from weblica.rollout.workers.pool import NoWorker
 
@@ -110,7 +110,7 @@ async def evaluate_async(
 
 
 class _Evaluation:
-    def __init__(self, run: Run, collector: Collector, judge: Judge | None, progress: Progress) -> None:
+    def __init__(self, run: WritableRun, collector: Collector, judge: Judge | None, progress: Progress) -> None:
         self.run, self.collector, self.judge, self.progress = run, collector, judge, progress
         self.planned = len(run.tasks) * run.settings.attempts
         self.outcomes: dict[tuple[str, str, int], Outcome] = {}

@@ -22,7 +22,7 @@ from weblica.rollout.agreement import Agreement, agreement
 from weblica.rollout.notes import blocking_origins, environment_errors, resting_hosts
 from weblica.rollout.rerunning import observations
 from weblica.rollout.scores import Breakdown, Score, break_down, score
-from weblica.rollout.store import Run
+from weblica.rollout.store import Run, WritableRun
 from weblica.rollout.streak import Streak, TooManyErrors
 
 JOURNAL = "judging.jsonl"
@@ -49,7 +49,7 @@ class Rejudged(Score):
 async def rejudge_async(path: StrPath, judge: Judge, *, progress: Progress = quiet) -> Rejudged:
     """Where checks gave the verdict, the judge's becomes the `second_opinion`. Elsewhere it replaces the verdict."""
     async with AsyncExitStack() as stack:
-        run = stack.enter_context(Run(path))
+        run = stack.enter_context(WritableRun(path))
         stack.enter_context(owning(run.path))
         before = [episode for episode in run.episodes() if _can_be_judged(run, episode)]
         if all(task.env for task in run.tasks.values()):

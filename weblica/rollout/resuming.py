@@ -14,7 +14,7 @@ from weblica.core.task import Task
 from weblica.env.making import Options
 from weblica.env.tools.toolbox import tool_names
 from weblica.rollout.benchmarks import Benchmarks
-from weblica.rollout.store import Run, RunSettings, is_run
+from weblica.rollout.store import Run, RunSettings, WritableRun, is_run
 
 _FREE_TO_CHANGE = ("rate", "timeout", "miss_log", "ca", "proxy")
 _SECRET = ("storage_state", "headers")
@@ -39,10 +39,10 @@ def stored_options(options: Options) -> dict[str, JsonValue]:
     }
 
 
-def open_run(folder: Path, settings: RunSettings, benchmarks: Benchmarks, progress: Progress) -> Run:
+def open_run(folder: Path, settings: RunSettings, benchmarks: Benchmarks, progress: Progress) -> WritableRun:
     """A run goes on only as it began. It may get more attempts, and a judge if it had none."""
     if not is_run(folder):
-        return Run.create(folder, settings, benchmarks)
+        return WritableRun.create(folder, settings, benchmarks)
     with Run(folder) as run:
         old = run.settings
         if began := next(_differences(run, settings, benchmarks), None):
@@ -50,7 +50,7 @@ def open_run(folder: Path, settings: RunSettings, benchmarks: Benchmarks, progre
     if old.fingerprint not in ({}, settings.fingerprint):
         progress("The browser or the fonts are not those that the run began with, so its screens may differ.")
     grown = {"attempts": max(old.attempts, settings.attempts), "judge": settings.judge}
-    return Run.create(folder, old.model_copy(update=grown), benchmarks)
+    return WritableRun.create(folder, old.model_copy(update=grown), benchmarks)
 
 
 def _differences(run: Run, new: RunSettings, benchmarks: Benchmarks) -> Iterator[str]:

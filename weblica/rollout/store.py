@@ -75,15 +75,6 @@ class Run:
             self._database.execute("pragma synchronous = normal")
             self._database.executescript(_SCHEMA)
 
-    @classmethod
-    def create(cls, path: Path, settings: RunSettings, benchmarks: Mapping[str, Sequence[Task]]) -> Self:
-        """The settings come last, since they mark the folder as a run."""
-        (path / "tasks").mkdir(exist_ok=True)
-        for place, name in enumerate(settings.benchmarks):
-            save_tasks(_task_file(path, place), benchmarks[name])
-        _save_settings(path, settings)
-        return cls(path)
-
     def __enter__(self) -> Self:
         return self
 
@@ -102,37 +93,12 @@ class Run:
             raise InputError(f"{self.path} is damaged: it lacks the task {episode.task_id}. Copy it again.")
         return task
 
-    def change_settings(self, **changes: Any) -> None:
-        self.settings = self.settings.model_copy(update=changes)
-        _save_settings(self.path, self.settings)
-
     def episodes(self) -> list[Episode]:
         """In the order of the tasks, however they came in."""
         with self._guarded():
             found = [Episode.model_validate(json.loads(_unpacked(row[0]))) for row in self._records("episodes")]
         places = {key: place for place, key in enumerate(self.tasks)}
         return sorted(found, key=lambda episode: (places.get(episode.key[:2], -1), episode.attempt))
-
-    def add(self, episode: Episode, seen: Sequence[Observation] = ()) -> None:
-        """It takes the place of an earlier one with its key. The screens come first, so that none is ever lacking.
-
-        What a live page or a text environment said in words is kept too. A snapshot can say it again.
-        """
-        for screen, observation in zip(episode.screens, seen, strict=False):
-            if not observation.is_text and not (path := self.screen_path(screen.hash)).exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(path, observation.screenshot)
-        with self._guarded(), self._database as database:
-            database.execute(_PUT, _row(episode))
-            if seen and not episode.digest:
-                words = [replace(observation, choices=(), screenshot=b"") for observation in seen]
-                record = _packed(_PAGES.dump_python(words, mode="json"))
-                database.execute("replace into pages values (?, ?, ?, ?)", (*episode.key, record))
-
-    def revise(self, episodes: Sequence[Episode]) -> None:
-        """Replaces stored episodes, all of them or none."""
-        with self._guarded(), self._database as database:
-            database.executemany(_PUT, map(_row, episodes))
 
     def screen_path(self, hash_: str) -> Path:
         if not re.fullmatch(r"[0-9a-f]{32}", hash_):
@@ -165,6 +131,44 @@ class Run:
             raise WeblicaError(f"Cannot use the episodes in {self.path}: {error}. Mend that and try again.") from None
         except (*_DAMAGE, ValidationError):
             raise InputError(f"{self.path} is damaged. Copy it again.") from None
+
+
+class WritableRun(Run):
+    """Only Weblica's own jobs change a run, so this is no part of the public interface."""
+
+    @classmethod
+    def create(cls, path: Path, settings: RunSettings, benchmarks: Mapping[str, Sequence[Task]]) -> Self:
+        """The settings come last, since they mark the folder as a run."""
+        (path / "tasks").mkdir(exist_ok=True)
+        for place, name in enumerate(settings.benchmarks):
+            save_tasks(_task_file(path, place), benchmarks[name])
+        _save_settings(path, settings)
+        return cls(path)
+
+    def change_settings(self, **changes: Any) -> None:
+        self.settings = self.settings.model_copy(update=changes)
+        _save_settings(self.path, self.settings)
+
+    def add(self, episode: Episode, seen: Sequence[Observation] = ()) -> None:
+        """It takes the place of an earlier one with its key. The screens come first, so that none is ever lacking.
+
+        What a live page or a text environment said in words is kept too. A snapshot can say it again.
+        """
+        for screen, observation in zip(episode.screens, seen, strict=False):
+            if not observation.is_text and not (path := self.screen_path(screen.hash)).exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(path, observation.screenshot)
+        with self._guarded(), self._database as database:
+            database.execute(_PUT, _row(episode))
+            if seen and not episode.digest:
+                words = [replace(observation, choices=(), screenshot=b"") for observation in seen]
+                record = _packed(_PAGES.dump_python(words, mode="json"))
+                database.execute("replace into pages values (?, ?, ?, ?)", (*episode.key, record))
+
+    def revise(self, episodes: Sequence[Episode]) -> None:
+        """Replaces stored episodes, all of them or none."""
+        with self._guarded(), self._database as database:
+            database.executemany(_PUT, map(_row, episodes))
 
 
 def is_run(path: Path) -> bool:
