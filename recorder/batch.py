@@ -59,7 +59,7 @@ async def record_many(
     urls: StrPath,
     folder: StrPath | None = None,
     *,
-    jobs: int | None = None,
+    envs: int | None = None,
     deadline: float | None = None,
     explore: int = 0,
     rate: float = DEFAULT_RATE,
@@ -84,7 +84,7 @@ async def record_many(
         resumed = sum(site.outcome == "recorded" for site in sites.values() if site)
         waiting = [url for url, site in sites.items() if not site]
         progress(f"Recording {len(waiting)} of {len(sites)} sites into {place}")
-        turns, hosts = asyncio.Semaphore(jobs or min(MOST_JOBS, os.cpu_count() or 1)), dict[str, asyncio.Lock]()
+        turns, hosts = asyncio.Semaphore(envs or min(MOST_JOBS, os.cpu_count() or 1)), dict[str, asyncio.Lock]()
 
         async def take(url: str) -> None:
             async with hosts.setdefault(urlsplit(url).netloc, asyncio.Lock()), turns:  # one at a time keeps the pace

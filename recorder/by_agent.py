@@ -36,7 +36,7 @@ async def record_tasks(
     folder: StrPath | None = None,
     *,
     judge: Judge | None = None,
-    jobs: int | None = None,
+    envs: int | None = None,
     keep_secrets: bool = False,
     force: bool = False,
     options: Options | None = None,
@@ -57,7 +57,7 @@ async def record_tasks(
     recorder = _Recorder(place, agent, judge, options, keep_secrets)
     pieces = [Piece(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
     settings = options.get("allow_writes"), options.get("allow_private"), "storage_state" in options
-    async with Harvest.opened(place / FILE_NAME, agent, judge, settings, jobs, progress) as harvest:
+    async with Harvest.opened(place / FILE_NAME, agent, judge, settings, envs, progress) as harvest:
         with claimed(place):
             progress(f"Recording into {place}. If it is stopped, the same command with -o {place} goes on.")
             await harvest.gather(pieces, "tasks", again=force)

@@ -91,7 +91,7 @@ def by_agent(folder, sites):
             for n, shop in enumerate(world.shops)
         ]
         (folder / "live.jsonl").write_text("\n".join(lines))
-        record = ("record", "--tasks", folder / "live.jsonl", "-o", folder / "recorded", "--jobs", 3, *world.flags)
+        record = ("record", "--tasks", folder / "live.jsonl", "-o", folder / "recorded", "--envs", 3, *world.flags)
         world.interrupt(folder, record, signal.SIGKILL)
         world.asked.clear()
         resumed = _result(*record)

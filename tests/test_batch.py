@@ -40,7 +40,7 @@ def test_bad_sites_are_named_and_cost_the_others_nothing(serve, tmp_path):
     ]
     gone.stop()
     (urls := tmp_path / "urls.txt").write_text("\n".join(origin.url.removeprefix("http://") for _, origin in sites))
-    batch = run_blocking(record_many(urls, tmp_path / "out", jobs=2))
+    batch = run_blocking(record_many(urls, tmp_path / "out", envs=2))
     assert [site.outcome for site in batch.sites] == [outcome for outcome, _ in sites], batch
     assert batch.yield_rate == 0.2 and all(site.reason for site in batch.sites[1:])
     assert [str(path) for path in (tmp_path / "out").glob("*.wacz")] == [batch.sites[0].path]
@@ -56,7 +56,7 @@ def test_a_site_that_never_answers_meets_its_deadline(serve, tmp_path):
 def test_an_interrupted_run_resumes(serve, tmp_path):
     first, second = serve({"/": "one"}), serve({"/": "<script src=/slow.js></script>two", "/slow.js": never})
     (urls := tmp_path / "urls.txt").write_text(f"{first.url}\n{second.url}\n")
-    command = ["record", "--urls", urls, "-o", tmp_path / "out", "--jobs", 1, "--json"]
+    command = ["record", "--urls", urls, "-o", tmp_path / "out", "--envs", 1, "--json"]
     with running(tmp_path, *command) as run:
         until(lambda: "GET /slow.js" in second.requests, "the second site")
         run.process.send_signal(signal.SIGINT)

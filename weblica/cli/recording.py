@@ -64,7 +64,7 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
 @click.option("--urls", metavar="FILE", help="Record each address of this list into the folder given by -o.")
 @click.option("--tasks", metavar="T.jsonl", help="Record a model doing each live task, into the folder given by -o.")
 @click.option("--policy", metavar="NAME", help="With --tasks, instead of a model: solution, or your own module:name.")
-@click.option("--jobs", type=click.IntRange(min=1), help="With --urls or --tasks, how many at once.")
+@click.option("--envs", type=click.IntRange(min=1), metavar="N", help="With --urls or --tasks, how many at once.")
 @click.option(
     "--deadline",
     metavar="SECONDS",
@@ -107,7 +107,7 @@ def record(url: str | None, output: str | None, agent: AgentChoice, judge: Judge
     if odd:
         raise InputError(f"{odd[0]} is for recording by an agent. Give --tasks T.jsonl, or leave it out.")
     if (urls := options.pop("urls", None)) is None:
-        if odd := sorted(options.keys() & {"jobs", "deadline"}):
+        if odd := sorted(options.keys() & {"envs", "deadline"}):
             raise InputError(f"--{odd[0]} is for a list of sites. Give --urls FILE, or leave it out.")
         with progress() as say:
             result = run(record_async(url, output, progress=say, **options))
@@ -123,7 +123,7 @@ def _record_tasks(output: str | None, agent: AgentChoice, judge: JudgeChoice, op
     from weblica.recorder.by_agent import record_tasks
 
     tasks, policy = options.pop("tasks"), options.pop("policy", None)
-    own = {name: options.pop(name) for name in ("jobs", "keep_secrets", "force") if name in options}
+    own = {name: options.pop(name) for name in ("envs", "keep_secrets", "force") if name in options}
     served = served_agent(policy, agent)
     judging = own_judge(served, judge) if served else judge.configured()
     with progress() as say:
