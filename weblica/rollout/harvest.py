@@ -68,18 +68,18 @@ class Harvest:
     @classmethod
     @asynccontextmanager
     async def opened(
-        cls, file: Path, policy: Policy, judge: Judge | None, settings: object, jobs: int | None, progress: Progress
+        cls, file: Path, policy: Policy, judge: Judge | None, settings: object, envs: int | None, progress: Progress
     ) -> AsyncIterator[Self]:
         """Enters the policy and the judge. What was dropped under other ones, or other `settings`, is tried again."""
-        if jobs is not None and jobs < 1:
-            raise InputError("The number of jobs must be at least 1.")
+        if envs is not None and envs < 1:
+            raise InputError("The number of environments must be at least 1.")
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(policy)
             if judge:
                 await stack.enter_async_context(judge)
             await (await stack.enter_async_context(Runtime.shared())).fingerprint()  # no browser is no task's fault
             ledger = stack.enter_context(Ledger.opened(file))
-            at_once = jobs or max(policy.at_once, cores() + 1)
+            at_once = envs or max(policy.at_once, cores() + 1)
             yield cls(ledger, (policy.settings, judge and judge.name, settings), at_once, progress)
 
     async def gather(self, pieces: Sequence[Piece], what: str, again: bool = False) -> list[Entry]:
