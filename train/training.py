@@ -15,8 +15,8 @@ from weblica.core.files import owning
 from weblica.core.progress import Progress
 from weblica.env.making import Options
 from weblica.judge import Judge
-from weblica.rollout.collecting import Collector
-from weblica.rollout.evaluating import Evaluated, evaluate_async
+from weblica.rollout.collecting import Collector, Guest
+from weblica.rollout.evaluating import Evaluated, evaluate_with
 from weblica.train import warming
 from weblica.train.agent import SampledAgent, Speech
 from weblica.train.crew import Crew, join_crew, shared_settings
@@ -145,14 +145,14 @@ class Training:
 
     async def _evaluate(self, curriculum: Curriculum, agent: Policy, collector: Collector, place: Path) -> Evaluated:
         caps = self.settings.tasks.max_steps if any(not task.env for task in curriculum.held_out) else None
-        return await evaluate_async(
+        # On Ray, the actors of the training's own collector may hold every CPU.
+        return await evaluate_with(
+            partial(Collector, workers=self.workers) if self.ray is None else partial(Guest, collector),
             curriculum.held_out,
             agent,
             place,
             judge=self.judge,
             max_steps=caps,
-            workers=self.workers,
-            host=None if self.ray is None else collector,  # its actors may hold every CPU of the cluster
             options=self.options,
             progress=lambda line: self.progress(f"Held out: {line}") if line[0].isdigit() else None,
         )

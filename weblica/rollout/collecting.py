@@ -44,8 +44,7 @@ class Collector:
     """The caller enters a policy or a judge that has a model. No process starts before a job needs it.
 
     At most `envs` episodes have an environment, and as many again may be with the judge. `workers` is the most worker
-    processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds. With a `host`, an open
-    collector, it starts no workers, and takes turns with the host for its environments.
+    processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds.
     """
 
     _pool: Pool
@@ -60,7 +59,6 @@ class Collector:
         ray: str | None = None,
         workers: int | None = None,
         patience: float = PATIENCE_S,
-        host: "Collector | None" = None,
     ) -> None:
         if envs is not None and envs < 1:
             raise InputError("The number of environments must be at least 1.")
@@ -70,16 +68,13 @@ class Collector:
             require("ray", "A Ray cluster", "ray")
         self._policy, self._judge, self._patience = as_policy(policy), judge, patience
         self._ray, self._workers, self._cleanup = ray, workers, AsyncExitStack()
-        self._host, self._is_open = host, False
+        self._is_open = False
         self.envs = envs or 0
         self.retried = 0
         """How many times an episode was begun again, because it had lost a process."""
 
     async def __aenter__(self) -> Self:
-        if self._host:
-            self.envs, self._pool, self._playing = self._host.envs, self._host._pool, self._host._playing
-        else:
-            await self._open_pool()
+        await self._open_pool()
         self._admitted, self._judging = asyncio.Semaphore(2 * self.envs), asyncio.Semaphore(self.envs)
         self._is_open = True
         return self
@@ -188,6 +183,17 @@ class Collector:
                 raise
             reason = f"The judge gave no verdict in {self._patience:g} seconds."
             return played if played.task.checks else _with(played, Verdict(outcome="unjudged", reason=reason))
+
+
+class Guest(Collector):
+    """It starts no workers, and takes turns with `host`, an open collector, for its environments."""
+
+    def __init__(self, host: Collector, policy: Policy, judge: Judge | None) -> None:
+        super().__init__(policy, judge)
+        self._host = host
+
+    async def _open_pool(self) -> None:
+        self.envs, self._pool, self._playing = self._host.envs, self._host._pool, self._host._playing
 
 
 class _Timed(Policy):

@@ -3,9 +3,10 @@
 import asyncio
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from weblica.agent.baselines import as_policy, policy_for
 from weblica.agent.policy import Act, Policy
@@ -31,6 +32,8 @@ from weblica.rollout.store import RunSettings, WritableRun
 from weblica.rollout.streak import Streak, TooManyErrors
 from weblica.rollout.workers.pool import NoWorker
 
+TaskSources = StrPath | Iterable[StrPath] | Iterable[Task]
+
 
 @dataclass
 class Evaluated(Score):
@@ -51,7 +54,7 @@ class Evaluated(Score):
 
 
 async def evaluate_async(
-    tasks: StrPath | Iterable[StrPath] | Iterable[Task],
+    tasks: TaskSources,
     policy: str | Policy | Act,
     output: StrPath | None = None,
     *,
@@ -65,15 +68,42 @@ async def evaluate_async(
     ray: str | None = None,
     options: Options | None = None,
     progress: Progress = quiet,
-    host: Collector | None = None,
 ) -> Evaluated:
     """Each task file is a benchmark. `max_steps` is one cap, or three: for easy, medium and hard tasks.
 
     If `output` is a run, it goes on: what is missing, or ended in an error, is played or judged now.
-    With a `host`, the episodes run on that open collector's workers.
     """
     if attempts < 1 or (envs is not None and envs < 1):
         raise InputError("The numbers of attempts and of environments must be at least 1.")
+    return await evaluate_with(
+        partial(Collector, envs=envs, ray=ray, workers=workers),
+        tasks,
+        policy,
+        output,
+        judge=judge,
+        attempts=attempts,
+        max_steps=max_steps,
+        seed=seed,
+        limit=limit,
+        options=options,
+        progress=progress,
+    )
+
+
+async def evaluate_with(
+    new_collector: Callable[[Policy, Judge | None], Collector],
+    tasks: TaskSources,
+    policy: str | Policy | Act,
+    output: StrPath | None,
+    *,
+    judge: Judge | None,
+    max_steps: int | Sequence[int] | None,
+    options: Options | None,
+    progress: Progress,
+    attempts: int = 1,
+    seed: int = 0,
+    limit: int | None = None,
+) -> Evaluated:
     agent, caps, options = as_policy(policy), _caps(max_steps), options_for_tasks(options)
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
     await asyncio.to_thread(try_tools, options)
@@ -82,7 +112,7 @@ async def evaluate_async(
         policy_for(agent, task)
     is_live = any(task.is_live for task in every)
     judge = judge if is_live or any(not task.is_checked for task in every) else None
-    collector = Collector(agent, judge, envs=envs, ray=ray, workers=workers, host=host)
+    collector = new_collector(agent, judge)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(agent)
         if judge:
