@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Self, TypeVar
 
 from weblica.agent.baselines import as_policy, policy_for
 from weblica.agent.policy import Act, Decision, Policy, View
@@ -32,6 +32,7 @@ PATIENCE_S = 3600
 """For one decision, and for one verdict. In training, a decision may wait for a whole update."""
 CORES_A_WORKER = 2
 
+T = TypeVar("T")
 HandIn = Callable[[Played], Awaitable[None]]
 
 _CUT_OFF = Verdict(outcome="unjudged", reason="The run stopped before the judge gave its verdict.")
@@ -176,13 +177,10 @@ class Collector:
         if not self._judge or not _needs_judge(played):
             return played
         try:
-            async with self._judging, asyncio.timeout(self._patience) as deadline:
-                return await judged(played, self._judge)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            reason = f"The judge gave no verdict in {self._patience:g} seconds."
-            return played if played.task.checks else _with(played, Verdict(outcome="unjudged", reason=reason))
+            async with self._judging:
+                return await _within(self._patience, judged(played, self._judge), "The judge gave no verdict")
+        except _Overdue as late:
+            return played if played.task.checks else _with(played, Verdict(outcome="unjudged", reason=str(late)))
 
 
 class Guest(Collector):
@@ -201,13 +199,22 @@ class _Timed(Policy):
         self._policy, self._seconds, self.marks, self.tree = policy, seconds, policy.marks, policy.tree
 
     async def act(self, view: View) -> Decision:
-        try:
-            async with asyncio.timeout(self._seconds) as deadline:
-                return await self._policy.act(view)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            raise CallFailed(f"The policy gave no decision in {self._seconds:g} seconds.", "timeout") from None
+        return await _within(self._seconds, self._policy.act(view), "The policy gave no decision")
+
+
+class _Overdue(CallFailed):
+    pass
+
+
+async def _within(seconds: float, work: Awaitable[T], complaint: str) -> T:
+    """A TimeoutError of the work's own passes through."""
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await work
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        raise _Overdue(f"{complaint} in {seconds:g} seconds.", "timeout") from None
 
 
 def _may_have_written(job: Job, played: Played) -> bool:
