@@ -11,7 +11,7 @@ from weblica.browser.locating import Spot
 from weblica.core.actions import Action, Click, Drag, Fill, Goto, Press, Scroll, Select, Stop, Target, Type, Upload
 from weblica.core.errors import ActionError, EnvError
 from weblica.core.observation import Mark, Observation
-from weblica.env.web import AsyncWebEnv, Info
+from weblica.env.web import AsyncWebEnv, Info, locate_in
 
 MOST_SCROLLS = 40
 
@@ -45,7 +45,7 @@ class Demonstration:
             stays = spot.focused and isinstance(action, Type | Press)
             action = action.model_copy(update=_NOWHERE | ({} if stays else {"x": spot.x, "y": spot.y}))
         if isinstance(action, Drag) and action.to.selector:
-            if not isinstance(end := await self._env.locate(action.to.selector), Spot):
+            if not isinstance(end := await locate_in(self._env, action.to.selector), Spot):
                 raise ActionError("the two ends of a drag are not on one screen")
             action = action.model_copy(update={"to": Target(x=end.x, y=end.y)})
         if isinstance(action, Select) and spot:  # a model sees labels, not values
@@ -70,11 +70,11 @@ class Demonstration:
 
     async def _reach(self, selector: str) -> Spot:
         for _ in range(MOST_SCROLLS):
-            if isinstance(found := await self._env.locate(selector), Spot):
+            if isinstance(found := await locate_in(self._env, selector), Spot):
                 return found
             before = self.view.observation.screenshot
             await self._say(found)
-            if self.view.observation.screenshot == before and await self._env.locate(selector) == found:
+            if self.view.observation.screenshot == before and await locate_in(self._env, selector) == found:
                 break
         raise ActionError(f"scrolling does not bring {selector!r} into view")
 

@@ -55,10 +55,8 @@ class AsyncWebEnv:
         self._actions: list[Action] = []
         self._ended = self._closed = self._catching_up = False
         self._turn = asyncio.Lock()
-        self.lost = False
-        """Once it is closed: whether the last episode lost its renderer, its browser or the proxy, or never got them."""
-        self.sent: Mapping[str, int] = {}
-        """How many requests the latest action sent to each live host."""
+        self._lost = False
+        self._sent: Mapping[str, int] = {}
 
     @property
     def digest(self) -> str | None:
@@ -85,7 +83,7 @@ class AsyncWebEnv:
             self._runtime = self._runtime or Runtime.acquire()
             await self._end_episode()
             self._seed, self._actions, self._ended = self._seed if seed is None else seed, [], True
-            self._steps, self.lost = 0, True
+            self._steps, self._lost = 0, True
             self._session = session = await self._open_session()
             self._way = Way(session) if self._miss_log else None
             if self._plan.mode == "auto" and session.why_not_exact:
@@ -119,7 +117,7 @@ class AsyncWebEnv:
                     if self._closed
                     else "No episode is running. Call reset() first."
                 )
-            self._steps, self.sent = self._steps + 1, {}
+            self._steps, self._sent = self._steps + 1, {}
             at_limit = self._steps == self._max_steps
             unchanged = Result(self._last, Report(), None)
             try:
@@ -142,13 +140,6 @@ class AsyncWebEnv:
                 return self._last, 0.0, False, True, info
             self._last, self._ended = result.observation, at_limit
             return self._last, 0.0, False, at_limit, self._info(result)
-
-    async def locate(self, selector: str) -> Spot | Scroll:
-        """Where the element is on the screen, or a scroll towards it. It is no step, and changes nothing."""
-        async with self._turn:
-            if not self._session:
-                raise WeblicaError("No episode is running. Call reset() first.")
-            return await self._session.window.guard(locate(self._session.window, selector))
 
     async def fork(self) -> "AsyncWebEnv":
         """An independent environment in the same state, reached by playing this episode's actions again."""
@@ -195,9 +186,9 @@ class AsyncWebEnv:
         if rate := self._plan.rate:
             await PACE.wait_turn(host_for(action, self._plan.line.start_url, self._last), rate)
         result = await (self._way or session).do(action)
-        self.sent = result.report.sent
+        self._sent = result.report.sent
         if rate:
-            PACE.charge(self.sent, rate)
+            PACE.charge(self._sent, rate)
         return result
 
     async def _grade(self, session: Session, seen: Observation, answer: str | None) -> bool | None:
@@ -241,7 +232,7 @@ class AsyncWebEnv:
     async def _end_episode(self) -> None:
         session, self._session = self._session, None
         if session:
-            self.lost = session.lost
+            self._lost = session.lost
             await session.close()
 
     def _info(self, result: Result) -> Info:
@@ -265,3 +256,24 @@ class AsyncWebEnv:
             "exact": self._session.exact,
             "page_ms": self._session.clock.ms,
         }
+
+
+# What Weblica's own parts need of an environment. As methods, these would be public interface.
+
+
+async def locate_in(env: AsyncWebEnv, selector: str) -> Spot | Scroll:
+    """Where the element is on the screen, or a scroll towards it. It is no step, and changes nothing."""
+    async with env._turn:
+        if not env._session:
+            raise WeblicaError("No episode is running. Call reset() first.")
+        return await env._session.window.guard(locate(env._session.window, selector))
+
+
+def requests_sent(env: AsyncWebEnv) -> Mapping[str, int]:
+    """How many the latest action sent to each live host."""
+    return env._sent
+
+
+def lost_a_process(env: AsyncWebEnv) -> bool:
+    """Once it is closed: whether the last episode lost its renderer, its browser or the proxy, or never got them."""
+    return env._lost

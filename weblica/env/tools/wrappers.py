@@ -61,7 +61,7 @@ class ToolWebEnv(AsyncWebEnv):
         return replace(seen, tools=self._manual), info | self._toolbox.counts
 
     async def step(self, action: str | Action | Mapping[str, Any]) -> Transition:
-        reply, self.sent = _reply_in(action), {}
+        reply, self._sent = _reply_in(action), {}
         if reply is not None and self._last and not self._ended and (call := self._toolbox.call_in(reply)):
             seen, info = replace(self._last, tools=self._manual), self._info(Result(self._last, Report(), None))
             try:

@@ -12,7 +12,7 @@ from weblica.core.profile import Fingerprint
 from weblica.core.task import Task
 from weblica.env.making import Options, make_async
 from weblica.env.runtime import Runtime
-from weblica.env.web import AsyncWebEnv, Info, Transition
+from weblica.env.web import AsyncWebEnv, Info, Transition, lost_a_process, requests_sent
 
 
 class Worker:
@@ -43,17 +43,17 @@ class Worker:
 
     async def reset(self, number: int, seed: int | None) -> tuple[tuple[Observation, Info], Mapping[str, int]]:
         """This and `step` also return how many requests went to each live host."""
-        return await self._envs[number].reset(seed=seed), self._envs[number].sent
+        return await self._envs[number].reset(seed=seed), requests_sent(self._envs[number])
 
     async def step(self, number: int, action: Action) -> tuple[Transition, Mapping[str, int]]:
-        return await self._envs[number].step(action), self._envs[number].sent
+        return await self._envs[number].step(action), requests_sent(self._envs[number])
 
     async def close(self, number: int) -> bool:
         """Returns whether the episode lost one of its processes."""
         if env := self._envs.get(number):
             await env.close()
             del self._envs[number]
-        return bool(env and env.lost)
+        return bool(env and lost_a_process(env))
 
     async def end(self) -> None:
         await asyncio.gather(*map(self.close, list(self._envs)), return_exceptions=True)
