@@ -30,7 +30,7 @@ class Verified:
     bodies: int = 0
 
 
-def verify(path: StrPath, progress: Progress = quiet) -> Verified:
+def verify(path: StrPath, *, progress: Progress = quiet) -> Verified:
     """Reads every byte. Raises InputError only for a file that is no snapshot, is newer, or is over a limit."""
     found, path = Verified(), Path(path)
     with _noting(found), closing(Container(path)) as container:
@@ -52,7 +52,7 @@ def verify(path: StrPath, progress: Progress = quiet) -> Verified:
 
 
 def require_sound(path: StrPath, progress: Progress) -> None:
-    if damage := verify(path, progress).damage:
+    if damage := verify(path, progress=progress).damage:
         raise InputError(f"{path} is not sound. {' '.join(damage[:2])} Copy or record it again.")
 
 

@@ -29,4 +29,4 @@ def own_judge(served: "ModelAgent", judge: JudgeChoice) -> "Judge":
 
     flags = click.get_current_context().params
     apart = any(flags[name] for name in flags if name.startswith("judge_") and name != "judge_text")
-    return judge.required() if apart else Judge(served.model, judge.text)
+    return judge.required() if apart else Judge(served.model, text=judge.text)

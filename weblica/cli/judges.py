@@ -22,12 +22,12 @@ class JudgeChoice:
         """None if neither flags nor variables speak of a model."""
         from weblica.judge import Judge
 
-        return Judge(model, self.text) if (model := self.model.configured()) else None
+        return Judge(model, text=self.text) if (model := self.model.configured()) else None
 
     def required(self) -> "Judge":
         from weblica.judge import Judge
 
-        return Judge(self.model.required(), self.text)
+        return Judge(self.model.required(), text=self.text)
 
 
 def judge_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -25,7 +25,7 @@ def verify(snapshot: str) -> None:
     from weblica.snapshots.finding import find_snapshot
 
     with progress() as say:  # a file is checked as it is, and never imported first
-        found = verifying.verify(snapshot if os.path.isfile(snapshot) else find_snapshot(snapshot), say)
+        found = verifying.verify(snapshot if os.path.isfile(snapshot) else find_snapshot(snapshot), progress=say)
     report(found, lambda _: _verified_lines(snapshot, found), found.ok)
 
 

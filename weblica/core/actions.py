@@ -7,6 +7,29 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from weblica.core.errors import ActionError, first_problem
 
+__all__ = [
+    "Action",
+    "Back",
+    "Click",
+    "Drag",
+    "Fill",
+    "Forward",
+    "Goto",
+    "Hover",
+    "Press",
+    "Say",
+    "Scroll",
+    "Select",
+    "Stop",
+    "Target",
+    "Type",
+    "Upload",
+    "Wait",
+    "action_json",
+    "parse_action",
+]
+"""What `weblica.actions` makes public."""
+
 
 class _Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)

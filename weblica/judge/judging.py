@@ -25,7 +25,7 @@ class Judge:
     With `text`, it reads the pages' text in place of screenshots. `ModelUnusable` passes through.
     """
 
-    def __init__(self, model: Model, text: bool = False) -> None:
+    def __init__(self, model: Model, *, text: bool = False) -> None:
         self.model, self.reads_text = model, text
 
     async def __aenter__(self) -> Self:
