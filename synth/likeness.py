@@ -16,6 +16,7 @@ from weblica.browser import scripts
 from weblica.core.actions import Goto
 from weblica.core.errors import InputError
 from weblica.core.observation import Observation
+from weblica.core.prompts import filled
 from weblica.core.urls import origin_of
 from weblica.env.making import replay_plan
 from weblica.env.scene import BrowserScene
@@ -82,8 +83,7 @@ class Likeness:
             "theme": "dark" if self.dark else "light",
             "names not to use": self.names,
         }
-        prompt = (files(__package__) / "likeness.txt").read_text(encoding="utf-8")
-        return prompt.strip().format(data=json.dumps(data, ensure_ascii=False))
+        return filled(__package__, "likeness.txt", data=json.dumps(data, ensure_ascii=False))
 
 
 class _Page(BaseModel):

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable
-from importlib.resources import files
 from typing import TypeVar
 
+from weblica.core.prompts import filled
 from weblica.llm import CallFailed, Model
 from weblica.synth.kit.replies import Reply
 from weblica.synth.kit.tidying import Untidy
@@ -32,8 +32,7 @@ class Interview:
         def check(reply: R) -> None:
             use(reply)
 
-        text = (files(__package__) / "prompts" / f"{prompt}.txt").read_text(encoding="utf-8")
-        text, rounds = text.format(**self.known, **values).strip(), 0
+        text, rounds = filled(__package__, f"prompts/{prompt}.txt", **self.known, **values).strip(), 0
         while True:
             seed, rounds = self.chance.getrandbits(31), rounds + 1
             try:

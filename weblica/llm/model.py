@@ -5,12 +5,12 @@ import inspect
 import json
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath, user_folder
+from weblica.core.prompts import filled
 from weblica.llm.budget import Budget, Prices, Usage
 from weblica.llm.cache import ReplyCache, request_key
 from weblica.llm.connection import Connection
@@ -132,7 +132,7 @@ class Model:
         """
         request = await self._request(messages, temperature=temperature, max_tokens=max_tokens, seed=seed, **fields)
         described = json.dumps(schema.model_json_schema(), ensure_ascii=False, separators=(",", ":"))
-        opening = followed_by(request["messages"], _prompt("schema", schema=described))
+        opening = followed_by(request["messages"], filled(__package__, "schema.txt", schema=described))
         request |= {"messages": opening, "response_format": response_format(schema)}
 
         if not fresh and (reply := await self._recall(request)):
@@ -148,7 +148,7 @@ class Model:
             except CallFailed as error:
                 if error.reason not in ("cut", "empty"):
                     raise
-                failed, conversation = error, followed_by(opening, _prompt("shorter"))
+                failed, conversation = error, followed_by(opening, filled(__package__, "shorter.txt"))
                 continue
             value = await _accepted(schema, reply.text, check)
             if not isinstance(value, str):
@@ -158,7 +158,7 @@ class Model:
             problem = " ".join(value.split())[:300].rstrip(".")
             message = f"The model gave no valid {schema.__name__} ({problem}). Try a stronger model."
             failed = CallFailed(message, "invalid", reply.text)
-            conversation = [*opening, assistant(reply.text), user(_prompt("repair", problem=value))]
+            conversation = [*opening, assistant(reply.text), user(filled(__package__, "repair.txt", problem=value))]
         raise failed
 
     async def respond(self, input: str | list[Any], **fields: Any) -> dict[str, Any]:
@@ -237,7 +237,3 @@ async def _accepted(schema: type[T], text: str, check: Check[T] | None) -> T | s
     except ValueError as error:
         return describe(error)
     return str(problem) if problem else value
-
-
-def _prompt(name: str, **values: str) -> str:
-    return (files(__package__) / f"{name}.txt").read_text().strip().format(**values)
