@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, is_dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -76,7 +76,16 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """One changing line on a terminal, and plain lines anywhere else."""
+    """One changing line on a terminal, and plain lines anywhere else.
+
+    What Ray or a user's policy prints meanwhile goes to standard error too, since it is no part of the result.
+    """
+    with _status() as say, redirect_stdout(sys.stderr):
+        yield say
+
+
+@contextmanager
+def _status() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         log = Thinned(lambda message: click.echo(plain(message), err=True))
         try:

@@ -1,9 +1,7 @@
 """`weblica eval` and `weblica rerun`."""
 
 import shlex
-import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +64,7 @@ def evaluate(
 
     served = None if agent.is_local and not policy else served_agent(policy, agent)
     judging = own_judge(served, judge) if served else judge.configured()
-    with progress() as say, redirect_stdout(sys.stderr):  # what Ray or a policy prints is no part of the result
+    with progress() as say:
         result = run(
             evaluate_async(tasks, served or policy or agent.local(say), judge=judging, progress=say, **options)
         )

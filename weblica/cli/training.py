@@ -3,7 +3,6 @@
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -66,7 +65,7 @@ def train(
         chosen, _ = choose_settings(tasks, output, config, settings)
         return report(chosen.model_dump(), lambda _: iter(as_toml(chosen).splitlines()))
     options |= {"config": config, "settings": settings, "judge": judge.configured()}
-    with progress() as say, redirect_stdout(sys.stderr):  # Ray prints there
+    with progress() as say:
         result = run(train_async(tasks, output, progress=say, announce=_print, watch=_Table().add, **options))
     if result:
         report(result, _trained_lines)
