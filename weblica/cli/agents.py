@@ -27,7 +27,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "text": {"is_flag": True, "help": "For a model without vision: the page's text and controls, not screenshots."},
     "window": {"type": click.IntRange(min=0), "metavar": "N", "help": "Earlier screens in the prompt. Default: 4."},
     "no-memory": {"is_flag": True, "help": "Do not ask the model to keep notes in its replies."},
-    "temperature": {"type": click.FloatRange(0, 2), "metavar": "T", "help": "Default: the server's."},
+    "temperature": {
+        "type": click.FloatRange(0, 2),
+        "metavar": "T",
+        "help": "For sampling replies. Default: the server's.",
+    },
     "max-tokens": {"type": click.IntRange(min=1), "metavar": "N", "help": "The longest reply. Default: 3072."},
 }
 

@@ -21,8 +21,8 @@ _LINKS_SHOWN = 3
 @click.option(
     "--flow", "flows", metavar="FILE", multiple=True, help="Replay this flow instead of the stored ones. Repeatable."
 )
-@click.option("--runs", type=click.IntRange(min=1), default=2, show_default=True, help="How often to replay each flow.")
-@click.option("--seed", type=int, default=0, help="The episodes' seed. 0, the default, is the recording's.")
+@click.option("--runs", type=click.IntRange(min=1), default=2, metavar="N", help="Replays of each flow. Default: 2.")
+@click.option("--seed", type=int, default=0, metavar="N", help="The pages' seed. Default: 0, the recording's.")
 @click.option("--waits", is_flag=True, help="Put uneven pauses between the steps.")
 @reports
 def check(snapshot: str, flows: tuple[str, ...], runs: int, seed: int, waits: bool) -> None:

@@ -37,7 +37,13 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 @click.option(
     "--policy", metavar="NAME", help="Instead of a model: solution, random, overlap, idle, or your own module:name."
 )
-@click.option("--attempts", type=click.IntRange(min=1), default=1, help="Episodes for each task, for pass@k.")
+@click.option(
+    "--attempts",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Episodes for each task, for pass@k. Default: 1.",
+)
 @click.option(
     "--max-steps",
     metavar="N",
@@ -45,7 +51,9 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
     help="One cap, or three for easy, medium and hard. Default: 30,50,70.",
 )
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each, drawn by the seed.")
-@click.option("--seed", type=int, default=0, help="Of the pages and the policy. 0, the default, is each recording's.")
+@click.option(
+    "--seed", type=int, default=0, metavar="N", help="The pages' and the policy's seed. Default: 0, each recording's."
+)
 @worker_options
 @agent_options
 @judge_options

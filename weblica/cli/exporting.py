@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("snapshot")
-@click.option("-o", "--output", metavar="FILE", help="Its name ends in .warc, .warc.gz, .har or .wacz.")
+@click.option("-o", "--output", metavar="FILE", help="Where to save, as .warc, .warc.gz, .har or .wacz.")
 @reports
 def export(snapshot: str, output: str | None) -> None:
     """Write a snapshot as a WARC, or as a HAR that Playwright replays."""

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="X.wacz", help="The snapshot to write. By default, named after the first file.")
-@click.option("--start", metavar="URL", help="The page that episodes start on. By default, the archive's first.")
-@click.option("--keep-secrets", is_flag=True, help="Keep passwords, cookies and tokens as they are.")
+@click.option("-o", "--output", metavar="X.wacz", help="Where to save. Default: named after the first file.")
+@click.option("--start", metavar="URL", help="The page that episodes start on. Default: the archive's first.")
+@click.option("--keep-secrets", is_flag=True, help="Keep passwords, cookies and tokens in clear.")
 @reports
 def import_(files: tuple[str, ...], output: str | None, start: str | None, keep_secrets: bool) -> None:
     """Make a snapshot from WARC, WACZ, HAR or mitmproxy files."""

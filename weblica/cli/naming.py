@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 @tasks.command("skills")
 @click.argument("folder", metavar="RUN")
 @click.option("-o", "--output", metavar="FILE", help="The file for the new skills. Default: skills.json.")
-@click.option("--skills-file", "skill_files", metavar="FILE", multiple=True, help="More known skills. Repeatable.")
-@click.option("--text", is_flag=True, help="Show the steps without screenshots, for a model without vision.")
+@click.option("--skills-file", "skill_files", metavar="FILE", multiple=True, help="More skills, as JSON. Repeatable.")
+@click.option("--text", is_flag=True, help="For a model without vision: the steps without screenshots.")
 @model_options()
 @reports
 def _skills(folder: str, model: ModelChoice, **options: Any) -> None:

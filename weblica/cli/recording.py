@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 _FOR_ONE_SITE = ("flows", "headed", "listen", "into", "misses", "allow_writes")
 _NOT_FOR_TASKS = ("urls", "flows", "headed", "listen", "explore", "into", "misses", "deadline")
 
-_output = click.option(
-    "-o", "--output", metavar="X.wacz", help="Where to save. A fresh name is chosen if this is left out."
-)
+_output = click.option("-o", "--output", metavar="X.wacz", help="Where to save. Default: a fresh name.")
 _force = click.option(
     "--force", is_flag=True, help="Replace the output if it exists, once the recording has succeeded."
 )
@@ -56,7 +54,12 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
     help="Record any client that uses this port as its proxy, until Ctrl-C.",
 )
 @click.option("--explore", metavar="N", type=click.IntRange(min=0), help="Also go through up to N pages, as a visitor.")
-@click.option("--rate", type=float, help="Pages a second when exploring (4), or the agent's actions a second (2).")
+@click.option(
+    "--rate",
+    type=float,
+    metavar="R",
+    help="Pages a second when exploring, or an agent's actions a second. Default: 4, or 2.",
+)
 @click.option("--allow-writes", is_flag=True, help="Let the explorer or the agent change the site.")
 @allow_private
 @click.option("--into", metavar="X.wacz", help="Add to this snapshot. With -o, the result is a new file.")
@@ -64,12 +67,14 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
 @click.option("--urls", metavar="FILE", help="Record each address of this list into the folder given by -o.")
 @click.option("--tasks", metavar="T.jsonl", help="Record a model doing each live task, into the folder given by -o.")
 @click.option("--policy", metavar="NAME", help="With --tasks, instead of a model: solution, or your own module:name.")
-@click.option("--envs", type=click.IntRange(min=1), metavar="N", help="With --urls or --tasks, how many at once.")
+@click.option(
+    "--envs", type=click.IntRange(min=1), metavar="N", help="With --urls or --tasks, the sites or episodes at once."
+)
 @click.option(
     "--deadline",
     metavar="SECONDS",
     type=float,
-    help="With --urls, the time a site may take.  [default: 300, and 5 a page explored]",
+    help="With --urls, the time a site may take. Default: 300, and 5 a page explored.",
 )
 @storage_state
 @click.option(
@@ -80,9 +85,9 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
     callback=_headers,
     help="Send this to the site with every request. Repeatable; never stored.",
 )
-@click.option("--viewport", metavar="WxH", callback=_viewport, help="The screen's size.  [default: 1280x720]")
-@click.option("--locale", help="The browser's language.  [default: en-US]")
-@click.option("--timezone", help="The browser's time zone.  [default: UTC]")
+@click.option("--viewport", metavar="WxH", callback=_viewport, help="The screen's size. Default: 1280x720.")
+@click.option("--locale", metavar="TAG", help="The browser's language. Default: en-US.")
+@click.option("--timezone", metavar="ZONE", help="The browser's time zone. Default: UTC.")
 @click.option("--proxy", metavar="URL", help="Reach the site through this HTTP proxy.")
 @click.option("--ca", metavar="FILE", help="Also trust this certificate for the origin.")
 @_keep_secrets

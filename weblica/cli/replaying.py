@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("snapshot")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), help="Open no window: serve it as a proxy on this port. 0 takes any."
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Open no window: serve it as a proxy on this port. 0 takes any.",
 )
 @reports
 def replay(snapshot: str, port: int | None) -> None:

@@ -7,11 +7,22 @@ from weblica.cli.common import count, plain, report, reports, run
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True)
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs WEBLICA_TOKEN set.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any.")
-@click.option("--capacity", type=click.IntRange(1), default=32, show_default=True, help="Sessions at once.")
 @click.option(
-    "--lease", type=click.IntRange(1, 10**7), default=600, show_default=True, help="Seconds that a session may idle."
+    "--host",
+    default="127.0.0.1",
+    metavar="HOST",
+    help="Where to listen. Any but loopback needs WEBLICA_TOKEN set. Default: 127.0.0.1.",
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, metavar="PORT", help="The port. 0 takes any. Default: 8000."
+)
+@click.option("--capacity", type=click.IntRange(1), default=32, metavar="N", help="Sessions at once. Default: 32.")
+@click.option(
+    "--lease",
+    type=click.IntRange(1, 10**7),
+    default=600,
+    metavar="SECONDS",
+    help="How long a session may idle. Default: 600.",
 )
 @reports
 def serve(sources: tuple[str, ...], host: str, port: int, capacity: int, lease: int) -> None:

@@ -16,19 +16,23 @@ _SKIPPED_SHOWN = 5
 
 @click.command()
 @click.argument("folder", metavar="RUN")
-@click.option("-o", "--output", metavar="OUT.jsonl", help="The images go into OUT-images beside it.")
+@click.option("-o", "--output", metavar="OUT.jsonl", help="Where to save. The images go into OUT-images beside it.")
 @click.option(
     "--format",
     "form",
     type=click.Choice(["llama-factory", "trl"], case_sensitive=False),
     default="llama-factory",
-    help="Messages with <image> tags (the default), or TRL's prompt and completion.",
+    help="Messages with <image> tags, or TRL's prompt and completion. Default: llama-factory.",
 )
 @click.option(
-    "--dialect", type=click.Choice(CHAT_DIALECTS, case_sensitive=False), help="Default: the run's, or weblica."
+    "--dialect",
+    type=click.Choice(CHAT_DIALECTS, case_sensitive=False),
+    help="How the model spells actions. Default: the run's, or weblica.",
 )
-@click.option("--text/--screenshots", default=None, help="What the model is to see. Default: as in the run.")
-@click.option("--window", type=click.IntRange(min=0), metavar="N", help="Earlier screens. Default: the run's, or 4.")
+@click.option("--text/--screenshots", default=None, help="What the model is to see. Default: the run's.")
+@click.option(
+    "--window", type=click.IntRange(min=0), metavar="N", help="Earlier screens in the prompt. Default: the run's, or 4."
+)
 @reports
 def sft(folder: str, output: str | None, **options: Any) -> None:
     """Export a run's successful episodes as chat data for fine-tuning."""

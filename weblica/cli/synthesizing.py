@@ -17,8 +17,8 @@ _FAILURES_SHOWN = 5
 
 @click.command()
 @click.option("--skills", multiple=True, metavar="A,B", help="What the tasks practise, as in nav,search. Default: all.")
-@click.option("--sites", type=click.IntRange(min=1), default=3, show_default=True, help="How many sites.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Another seed gives other sites.")
+@click.option("--sites", type=click.IntRange(min=1), default=3, metavar="N", help="How many sites. Default: 3.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Another seed gives other sites. Default: 0.")
 @click.option("-o", "--output", metavar="DIR", help="The folder. Name it again to go on after a stop.")
 @click.option("--like", metavar="X.wacz", help="Take structure, vocabulary and look from this recorded site.")
 @click.option(

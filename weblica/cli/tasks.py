@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 10
 
 _file = click.argument("file", metavar="T.jsonl")
-_output = click.option("-o", "--output", metavar="NEW.jsonl", help="The task file to write. It must not exist.")
+_output = click.option("-o", "--output", metavar="NEW.jsonl", help="Where to save. Default: a fresh name.")
 
 
 @click.group()
@@ -74,9 +74,9 @@ def _stats(file: str) -> None:
 
 @tasks.command("split")
 @_file
-@click.option("-o", "--output", metavar="DIR", help="The folder for train.jsonl and test.jsonl.")
+@click.option("-o", "--output", metavar="DIR", help="Where to save train.jsonl and test.jsonl. Default: a fresh name.")
 @click.option("--test", default=0.1, metavar="N", help="The sites to hold out: a share or a count. Default: 0.1.")
-@click.option("--seed", default=0, metavar="S", help="Chooses which. Default: 0.")
+@click.option("--seed", default=0, metavar="N", help="Another seed holds out other sites. Default: 0.")
 @reports
 def _split(file: str, output: str | None, test: float, seed: int) -> None:
     """Hold out whole sites for testing."""

@@ -19,7 +19,9 @@ def tool_options(command: _Command) -> _Command:
         multiple=True,
         help="python, shell, search:PATH_OR_URL or mcp:COMMAND_OR_URL. Repeatable.",
     )
-    @click.option("--max-tool-uses", type=click.IntRange(min=1), metavar="N", help="In an episode. Default: 10.")
+    @click.option(
+        "--max-tool-uses", type=click.IntRange(min=1), metavar="N", help="The most in an episode. Default: 10."
+    )
     @wraps(command)
     def with_options(options: dict[str, Any], **arguments: Any) -> None:
         given = {name: value for name in ("tools", "max_tool_uses") if (value := arguments.pop(name))}

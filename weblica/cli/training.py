@@ -36,8 +36,10 @@ _COLUMNS = (
 @click.option("--config", metavar="FILE", help="Settings, in TOML.")
 @click.option("--preset", metavar="NAME", help="cpu, cpu-text, weblica, webgym or gem. Default: one that suits.")
 @click.option("--model", metavar="NAME", help="A hub id or a folder. Default: the preset's.")
-@click.option("--steps", type=click.IntRange(min=0), metavar="N", help="Rounds of collecting and updating.")
-@click.option("--seed", type=int, help="Default: 0.")
+@click.option(
+    "--steps", type=click.IntRange(min=0), metavar="N", help="Rounds of collecting and updating. Default: the preset's."
+)
+@click.option("--seed", type=int, metavar="N", help="The run's seed. Default: 0.")
 @click.option("--set", "changes", metavar="NAME=VALUE", multiple=True, help="Any one setting. Repeatable.")
 @click.option("--show", is_flag=True, help="Print all the settings as commented TOML, and do not train.")
 @worker_options

@@ -44,7 +44,7 @@ def diff(old: str, new: str) -> None:
 
 @click.command()
 @click.argument("snapshots", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="FILE", help="Where to save the merged snapshot.")
+@click.option("-o", "--output", metavar="X.wacz", help="Where to save. Default: a fresh name.")
 @reports
 def merge(snapshots: tuple[str, ...], output: str | None) -> None:
     """Join snapshots into one, which starts as the first does."""

@@ -24,7 +24,7 @@ def doctor() -> None:
 
 
 @click.command()
-@click.option("-o", "--output", metavar="DIR", help="Where to save. A fresh folder is made if this is left out.")
+@click.option("-o", "--output", metavar="DIR", help="Where to save. Default: a fresh name.")
 @reports
 def demo(output: str | None) -> None:
     """Record a built-in shop, close it, and replay it offline."""
