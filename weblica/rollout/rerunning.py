@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import cast
 
 from weblica.core.episode import Episode, observation_hash
 from weblica.core.errors import EnvError, InputError
@@ -10,8 +11,7 @@ from weblica.core.files import StrPath, write_whole
 from weblica.core.observation import Observation
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
-from weblica.core.task import Task
-from weblica.env.making import make_async
+from weblica.env.making import Options, make_async
 from weblica.env.registry import find_entry
 from weblica.env.runtime import Runtime, cores
 from weblica.rollout.playing import NO_LIMIT, take
@@ -69,7 +69,7 @@ async def rerun_async(
         notes = set[str]()
 
         async def compare(episode: Episode) -> None:
-            replay = await _replay(run.task_of(episode), episode)
+            replay = await _replay(run, episode)
             found[episode.key] = await asyncio.to_thread(_first_difference, run, episode, replay)
             then, now = run.settings.fingerprint, replay.fingerprint
             if found[episode.key] and then and now:
@@ -99,16 +99,22 @@ async def observations(run: Run, episode: Episode, *, text: bool = False, marks:
     """What the episode saw. If more than screenshots is asked for, an episode on a snapshot is played again for it."""
     if not episode.digest or not episode.start or not (text or marks):
         return await asyncio.to_thread(run.stored_observations, episode)
-    replay = await _replay(run.task_of(episode), episode, marks)
+    replay = await _replay(run, episode, marks)
     if [seen.url[:2000] for seen in replay.seen] != [screen.url for screen in episode.screens]:
         raise EnvError(f"The episode of {episode.task_id} does not repeat here. See `weblica rerun {run.path}`.")
     return replay.seen
 
 
-async def _replay(task: Task, episode: Episode, marks: bool = False) -> _Replay:
-    if task.env:
+def replay_options(run: Run) -> Options:
+    """Those of the run's that decide what a page shows. Playing again never fetches, even if the run did."""
+    stored = run.settings.options
+    return cast(Options, {"mode": stored.get("mode"), "on_miss": "stay" if stored.get("on_miss") == "stay" else "page"})
+
+
+async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
+    if (task := run.task_of(episode)).env:
         require_harmless(task.env)
-    async with make_async(task, marks=marks, max_steps=NO_LIMIT) as env:
+    async with make_async(task, **replay_options(run) | Options(marks=marks, max_steps=NO_LIMIT)) as env:
         try:
             first, info = await env.reset(seed=episode.seed)
         except EnvError as error:

@@ -11,10 +11,10 @@ from weblica.core.episode import Episode, Turn
 from weblica.core.errors import ActionError
 from weblica.core.observation import Observation
 from weblica.core.task import Task
-from weblica.env.making import make_async
+from weblica.env.making import Options, make_async
 from weblica.env.web import AsyncWebEnv
 from weblica.rollout.playing import NO_LIMIT
-from weblica.rollout.rerunning import observations
+from weblica.rollout.rerunning import observations, replay_options
 from weblica.rollout.store import Run
 
 
@@ -28,17 +28,23 @@ async def steps_of(run: Run, episode: Episode, prompting: Prompting) -> Sequence
     anew = not spoke_so(run.settings.policy, prompting)
     if anew and episode.digest:
         actions = [action for turn in episode.turns for action in (turn.actions[:-1] if turn.error else turn.actions)]
-        return await demonstrated(run.task_of(episode), episode.seed, actions, prompting, episode.screens[-1].url)
+        task, last_url = run.task_of(episode), episode.screens[-1].url
+        return await demonstrated(task, episode.seed, actions, prompting, last_url, replay_options(run))
     seen = await observations(run, episode, text=prompting.text, marks=prompting.text)
     steps = zip(seen, episode.turns, strict=False)
     return [Past(before, _decision(turn, before, prompting if anew else None), turn.error) for before, turn in steps]
 
 
 async def demonstrated(
-    task: Task, seed: int, actions: Iterable[Action], prompting: Prompting, last_url: str | None = None
+    task: Task,
+    seed: int,
+    actions: Iterable[Action],
+    prompting: Prompting,
+    last_url: str | None = None,
+    options: Options | None = None,
 ) -> Sequence[Past]:
     """They must solve the task, or if it has no checks, end at `last_url`."""
-    async with make_async(task, marks=True, max_steps=NO_LIMIT) as env:
+    async with make_async(task, **(options or Options()) | Options(marks=True, max_steps=NO_LIMIT)) as env:
         assert isinstance(env, AsyncWebEnv)
         first, _ = await env.reset(seed=seed)
         shown = Demonstration(env, prompting, View(task.instruction, first, (), NO_LIMIT, 0))
