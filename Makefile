@@ -7,7 +7,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null),torch,torch==2.13.0)
 TEST_TOOLS := test-browser test-models .tools/wacz/installed .tools/moto/installed
 
-.PHONY: demo train test test-long test-adapters test-browser test-models lint route corpus bench discount browser
+.PHONY: demo train test test-long test-adapters test-browser test-models lint reference route corpus bench discount browser
 
 demo: browser
 	$(BIN)/weblica demo
@@ -32,6 +32,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/installed
+	$(BIN)/python docs/write_commands.py
 
 test-browser: .venv/installed
 	@bash .ci/get-browser $(BIN)/python --for-tests
