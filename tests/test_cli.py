@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 from command import invoke, refusal, running, until
+from examples import PAGES
 from origin import Origin
 from steps import click
 
@@ -20,7 +21,6 @@ from weblica.cli import main
 from weblica.core.flow import load_flow
 from weblica.snapshots.reader import MANIFEST, Snapshot
 
-ROOT = Path(__file__).parents[1]
 SITE = {"/": "<link rel=icon href=data:,><a href=/two>Onward</a>", "/two": "Zweite Seite, schön"}
 FLOW = {"steps": [click("a", expect="schön")]}
 
@@ -62,7 +62,7 @@ def test_every_command_has_help_and_is_in_the_docs(name):
     done = invoke(*name.split(), "--help")
     assert done.exit_code == 0 and "--json" in done.stdout
     assert not done.stdout.split("\n\n")[1].startswith("Options:")
-    docs = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    docs = "".join(page.read_text() for page in PAGES if page.name != "commands.md")
     assert f"weblica {name}" in docs
 
 
