@@ -1,6 +1,7 @@
 """`record`: from a live site to a checked snapshot."""
 
 import asyncio
+import errno
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Unpack
 from urllib.parse import urlsplit
 
-from weblica.core.errors import InputError
+from weblica.core.errors import InputError, WeblicaError
 from weblica.core.files import StrPath, fresh_path
 from weblica.core.flow import load_flow
 from weblica.core.progress import Progress, quiet
@@ -33,6 +34,8 @@ from weblica.snapshots.spool import Spool
 
 Driver = Callable[[Job], Awaitable[None]]
 """Adds visits to a job."""
+
+_DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 @dataclass
@@ -155,7 +158,7 @@ async def run_job(
 
 
 async def _fill(job: Job, drive: Driver) -> bool:
-    """Whether it came to its end. If it raises, the spool is gone."""
+    """Whether it came to its end. If it raises, the spool is gone, unless the disk is to blame."""
     try:
         try:
             await drive(job)
@@ -166,6 +169,9 @@ async def _fill(job: Job, drive: Driver) -> bool:
         if isinstance(error, asyncio.CancelledError) and job.spool.has_answers():
             job.warn("The recording was interrupted, so it may lack content and rules.")
             return False
+        if isinstance(error, OSError) and error.errno in _DISK_TROUBLE and job.spool.has_answers():
+            remedy = f"Mend that, then save what was recorded with `weblica recover {job.spool.folder}`"
+            raise WeblicaError(f"Cannot write in {job.spool.folder}: {error.strerror}. {remedy}.") from None
         if isinstance(error, Exception | asyncio.CancelledError):
             job.spool.remove()
         raise

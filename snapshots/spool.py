@@ -133,7 +133,11 @@ class Spool:
                     ) from None
 
     def open_body(self, body: Body) -> IO[bytes]:
-        return self._body_path(body).open("rb") if body.size else io.BytesIO()
+        if not body.size:
+            return io.BytesIO()
+        if not (path := self._body_path(body)).exists() or path.stat().st_size != body.size:  # as after a power cut
+            raise InputError(f"{path} is damaged. Delete the lines of {self.folder / _LOG} that name it.")
+        return path.open("rb")
 
     def screens(self) -> Iterator[tuple[str, bytes]]:
         return ((path.name, path.read_bytes()) for path in sorted((self.folder / "screens").glob("*.png")))

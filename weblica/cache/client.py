@@ -3,9 +3,11 @@
 import asyncio
 import itertools
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -46,7 +48,7 @@ class Cache:
         return not self._reader.done()
 
     async def open(self, setup: LineSetup) -> "Line":
-        line = Line(self, await self.call("open", 0, setup))
+        line = Line(self, await self.call("open", 0, setup), setup.spool)
         self._lines[line.port] = line
         return line
 
@@ -99,8 +101,8 @@ class Cache:
 class Line:
     """One episode's listener, with the state that belongs to it."""
 
-    def __init__(self, cache: Cache, port: int) -> None:
-        self._cache, self.port = cache, port
+    def __init__(self, cache: Cache, port: int, spool: Path | None) -> None:
+        self._cache, self.port, self._spool = cache, port, spool
         self.on_held: Callable[[str], None] = lambda url: None
         """Called with the URL of a request that will be answered later in page time."""
 
@@ -110,7 +112,11 @@ class Line:
         return Sent(**sent) if sent else None
 
     async def report(self) -> Report:
-        return _REPORT.validate_json(await self._cache.call("report", self.port))
+        """Raises the OSError with which the proxy failed to store an answer."""
+        report = _REPORT.validate_json(await self._cache.call("report", self.port))
+        if report.write_error:
+            raise OSError(report.write_error, os.strerror(report.write_error), str(self._spool))
+        return report
 
     async def close(self) -> None:
         """When this returns, everything that the line recorded is in its spool."""

@@ -95,3 +95,5 @@ class Report:
     requests: list[SentRequest] = field(default_factory=list)
     pairings: list[Pairing] = field(default_factory=list)
     damage: str | None = None
+    write_error: int = 0
+    """The errno with which the spool refused what came live. Nothing is stored after that."""

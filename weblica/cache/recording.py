@@ -1,8 +1,10 @@
 """A line to the live web. With a spool, it keeps every exchange as it passes."""
 
+import errno
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -151,12 +153,13 @@ class Recording(LineBase):
     ) -> None:
         if not self._spool or passing.overflowed:
             return
-        passing.body = passing.body or self._spool.new_body()
         endless = kind != "chunk" or media_type(passing.headers) == "text/event-stream"
-        if endless and (passing.body.size > MAX_STREAM_BYTES or len(passing.pieces) >= MAX_PIECES):
+        if endless and passing.body and (passing.body.size > MAX_STREAM_BYTES or len(passing.pieces) >= MAX_PIECES):
             passing.overflowed = True
             return
-        passing.body.write(data)
+        with self._writing():
+            passing.body = passing.body or self._spool.new_body()
+            passing.body.write(data)
         if endless or not header(passing.headers, "content-length"):
             size, moment = len(data), self._moment()
             last = passing.pieces[-1] if passing.pieces else None
@@ -174,6 +177,15 @@ class Recording(LineBase):
         left_open = outcome == "cut" and self.ms > answered.ms and not header(passing.headers, "content-length")
         if not streaming and not left_open and took <= (0 if self.setup.browser == "exact" else SLOW_MS):
             answered, pieces = Moment(answered.order, asked.step, asked.ms, asked.acting), ()
-        body = (passing.body or self._spool.new_body()).finish()
-        visit, status = self.setup.visit, passing.status
-        self._spool.add(Exchange(request, status, passing.headers, body, visit, asked, answered, pieces, outcome, note))
+        visit, status, headers = self.setup.visit, passing.status, passing.headers
+        with self._writing():
+            body = (passing.body or self._spool.new_body()).finish()
+            self._spool.add(Exchange(request, status, headers, body, visit, asked, answered, pieces, outcome, note))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """mitmproxy would swallow the error, and the snapshot would lack an answer without anyone knowing."""
+        try:
+            yield
+        except OSError as error:
+            self._spool, self.report.write_error = None, error.errno or errno.EIO

@@ -14,7 +14,7 @@ from weblica.cache.line import LineBase, make_headers, make_response, read_reque
 from weblica.cache.matcher import Matcher, NoMatch
 from weblica.cache.misses import describe, harmless_response, miss_response
 from weblica.cache.pacer import Pacer
-from weblica.cache.protocol import LineSetup, Tick
+from weblica.cache.protocol import LineSetup, Report, Tick
 from weblica.cache.ranges import Span, answer_range
 from weblica.cache.recording import Recording
 from weblica.cache.relay import Head, Pipe, Relay
@@ -49,6 +49,11 @@ class Replaying(LineBase):
         if self._live:
             await self._live.tick(replace(tick, acting=False))
         return await self._pacer.tick(tick)
+
+    def take_report(self) -> Report:
+        if self._live:
+            self.report.write_error = self._live.take_report().write_error
+        return super().take_report()
 
     def close(self) -> None:
         self._pacer.close()
