@@ -6,13 +6,17 @@ import hashlib
 import re
 import shutil
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from aiohttp import web
+from made import made
 from origin import page
 from steps import WAIT, click, goto, take
 
 import weblica
+from weblica.browser import transfers
+from weblica.core.profile import Profile
 from weblica.snapshots.reader import Snapshot
 
 
@@ -22,7 +26,7 @@ def script(text, **options):
 
 RESTLESS = """<style>@keyframes turn { to { rotate: 1turn } } i { display: block; width: 99px; height: 9px; margin: 50px;
 background: navy; animation: turn .37s linear infinite } button { transition: all 3s } button:hover { color: red }</style>
-<button>Go</button><input autofocus><i></i><p id=frame></p><pre id=log></pre><script>
+<link rel=preconnect href=/><button>Go</button><input autofocus><i></i><p id=frame></p><pre id=log></pre><script>
 const say = (...words) => log.append(`${words.join(' ')} at ${performance.now()}\\n`);
 requestAnimationFrame(function draw(time) { frame.textContent = time.toFixed(1); requestAnimationFrame(draw) });
 const worker = new Worker('/worker.js');
@@ -66,6 +70,35 @@ def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_t
     assert re.findall(r"got (\d+)", other[1].text) == ["900000", "10", "50000"]
     assert re.search(r"worker \d{13},0\.\d+,5,7", other[1].text) and "hashed" in other[1].text
     assert site.connections == connections and recorded.check.ok
+
+
+def test_a_late_font_is_waited_for_and_one_that_never_comes_is_not(serve, record, make, monkeypatch):
+    font = (Path(weblica.__file__).parent / "synth/kit/fonts/archivo-black-400.woff2").read_bytes()
+
+    async def late(_):
+        await asyncio.sleep(0.5)
+        return web.Response(body=font, content_type="font/woff2")
+
+    def set_in(name):
+        return f"<style>@font-face {{ font-family: web; src: url(/{name}.woff2) }}</style><p style='font: 40px web, serif'>Tea"
+
+    routes = {"/late.woff2": late, "/never.woff2": lambda _: asyncio.Event().wait()}
+    site = serve(routes | {"/": "<p style='font: 40px serif'>Tea", "/late": set_in("late"), "/never": set_in("never")})
+    monkeypatch.setattr(transfers, "LIVE_PATIENCE_S", 3)
+    recorded = record(site, [goto("/late"), WAIT, goto("/never"), {"do": "wait", "seconds": 3}])
+    assert recorded.check.ok and recorded.check.identical
+    env = make(recorded)
+    assert take(env, goto("/late"))[0].screenshot == take(env, WAIT)[0].screenshot != env.first[0].screenshot
+    assert take(env, goto("/never"))[0].screenshot == env.first[0].screenshot
+
+
+def test_the_user_agent_is_stored_and_used_again_at_a_scale_of_one(serve, record, make, tmp_path):
+    recorded = record(serve({"/": lambda request: request.headers["User-Agent"]}))
+    with Snapshot(recorded.path) as snapshot:
+        assert snapshot.manifest.profile.user_agent == make(recorded).first[0].text
+    body = b"<script>document.write(navigator.userAgent, ' ', devicePixelRatio)</script>"
+    made(tmp_path / "old.wacz", body, "http://127.0.0.1/", profile=Profile(user_agent="Older/1.0"))
+    assert make(tmp_path / "old.wacz").first[0].text == "Older/1.0 1"
 
 
 def test_b10_time_and_chance_follow_the_recording_in_pages_frames_and_workers(serve, record, make):

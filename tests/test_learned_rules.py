@@ -100,7 +100,10 @@ def test_m1_stamps_are_overlooked_wherever_they_stand(site, make):
     take(env, LONG_WAIT)
     for name in [*reversed(BUSTERS), "counter"]:
         assert shown(env, name) == name
-    assert [answer["why"] for answer in press(env, "random")[1]["inexact"]] == ["rule"]
+    [inexact] = press(env, "random")[1]["inexact"]
+    [difference] = inexact["differences"]
+    assert (inexact["why"], difference["field"]) == ("rule", "query.r")
+    assert inexact["url"].endswith(difference["asked"]) and difference["recorded"] != difference["asked"]
 
 
 def test_time_windows_stay_apart_and_are_marked_approximate(site, make):
@@ -175,6 +178,10 @@ def test_m6_a_token_is_checked_against_the_recordings_date(serve, record, make, 
     real = time.time
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: real() - 400 * 86_400)
-        expiry = 1000 * (time.time() + 3600)
-        site = record(serve({"/": panel({"check": f"Date.now() < {expiry} ? 'valid' : 'expired'"})}), presses("check"))
-    assert shown(make(site, seed=1), "check") == "valid"
+        expiry = round(time.time()) + 3600
+        script = f"document.cookie = 'b=2; expires=' + new Date({expiry}000).toUTCString()"
+        check = f"(Date.now() < {expiry}000 ? 'valid ' : 'expired ') + document.cookie"
+        origin = serve({"/": panel({"check": check}, script)})
+        state = {"cookies": [{"name": "a", "value": "1", "url": origin.url, "expires": expiry}]}
+        site = record(origin, presses("check"), storage_state=state)
+    assert shown(make(site, seed=1), "check") == "valid a=1; b=2"

@@ -1,13 +1,19 @@
 """Environments survive their pages, and leave nothing behind."""
 
 import asyncio
+import itertools
+import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import psutil
 import pytest
-from steps import WAIT, click, take
+from aiohttp import web
+from command import until
+from steps import WAIT, click, goto, take
 
 import weblica
 from weblica.browser import clock, window
@@ -23,6 +29,34 @@ def test_e2_storage_belongs_to_one_episode(serve, make):
     assert take(first, click("button"), click("button"))[0].text == "Add 2 seen=1"
     assert take(second, click("button"))[0].text == "Add 1 seen=1"
     assert first.reset()[0].text == "Add 0"
+
+
+def test_caches_databases_and_tabs_end_with_their_episode(serve, make):
+    body = """<a href=/tab target=_blank>Tab</a> <script src=/cached.js></script><script>(async () => {
+        const found = [sessionStorage.length, (await caches.keys()).length, (await indexedDB.databases()).length];
+        sessionStorage.a = 1; await caches.open('a'); indexedDB.open('a'); document.body.append(' found ' + found) })()</script>"""
+    fetches, headers = itertools.count(), {"Content-Type": "text/javascript", "Cache-Control": "max-age=999"}
+    cached = lambda _: web.Response(text=f"document.write({next(fetches)})", headers=headers)
+    env = make(serve({"/": body, "/tab": "Other tab", "/cached.js": cached}))
+
+    def settled():
+        return until(lambda: "found" in (text := take(env, WAIT)[0].text) and text, "the storage to answer")
+
+    assert settled() == "Tab 0 found 0,0,0"
+    take(env, goto("/"))
+    assert settled() == "Tab 0 found 1,1,1"
+    assert take(env, click("a"))[0].text == "Other tab"
+    env.reset()
+    assert settled() == "Tab 1 found 0,0,0"
+
+
+def test_a_step_has_a_deadline_though_the_site_never_answers(serve, make):
+    env = make(serve({"/": "Hello", "/never": lambda _: asyncio.Event().wait()}))
+    session = env._inner._session
+    session.plan = replace(session.plan, timeout=0.5)  # only now, since a reset may be slow on a busy machine
+    _, reward, terminated, truncated, info = env.step(goto("/never"))
+    assert (reward, terminated, truncated) == (0, False, True) and "did not settle in 0.5 seconds" in info["env_error"]
+    assert env.reset()[0].text == "Hello" and env._inner._session.window.chromium is not session.window.chromium
 
 
 def test_e3_the_blocking_api_works_from_threads_and_inside_a_running_loop(serve):
@@ -72,9 +106,10 @@ def test_e4_after_a_process_dies_the_next_reset_works(serve, victim):
     asyncio.run(run())
 
 
-def test_e1_e5_browsers_are_recycled_and_closing_leaves_no_process(serve, monkeypatch):
-    monkeypatch.setattr(runtime, "EPISODES_A_BROWSER", 2)
+def test_e1_e5_browsers_are_recycled_and_closing_leaves_no_process(serve, make, monkeypatch):
     site, me = serve({"/": "Hello"}), psutil.Process()
+    bystander = make(site)
+    monkeypatch.setattr(runtime, "EPISODES_A_BROWSER", 2)
 
     async def run():
         before, seen = set(me.children()), set()
@@ -88,6 +123,30 @@ def test_e1_e5_browsers_are_recycled_and_closing_leaves_no_process(serve, monkey
         assert len(seen) == 5 and not set(me.children()) - before
 
     asyncio.run(run())
+    monkeypatch.undo()
+    assert take(bystander, WAIT)[0].text == "Hello"
+
+
+@pytest.mark.long
+def test_descriptors_and_temporary_files_do_not_grow_with_the_episodes(serve, monkeypatch):
+    site, me = serve({"/": "<script>fetch('/data')</script>Hello", "/data": []}), psutil.Process()
+
+    async def run(scratch):
+        before, counts = set(me.children()), []
+        async with weblica.make_async(site.url) as env:
+            for _ in range(16):
+                await env.reset()
+                descriptors = sum(process.num_fds() for process in {me, *me.children()} - before)
+                counts.append((descriptors, sum(len(files) for *_, files in os.walk(scratch))))
+        return counts
+
+    with tempfile.TemporaryDirectory() as scratch:
+        monkeypatch.setenv("TMPDIR", scratch)
+        monkeypatch.setattr(tempfile, "tempdir", scratch)
+        counts = asyncio.run(run(scratch))
+        assert not os.listdir(scratch)
+    for early, late in zip(zip(*counts[2:6], strict=True), zip(*counts[12:], strict=True), strict=True):
+        assert 0 < min(late) < max(early) + 5, "one more in each episode would make ten"
 
 
 @pytest.mark.parametrize("ending", ["", "import os; os.kill(os.getpid(), 9)"])

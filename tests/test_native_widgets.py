@@ -1,8 +1,12 @@
 """What the browser does outside the page: dialogs, lists, choosers, downloads and tabs."""
 
 import asyncio
+import io
+from pathlib import Path
 
 from aiohttp import web
+from PIL import Image
+from playwright.async_api import Download
 from steps import BACK, WAIT, click, take
 
 
@@ -53,7 +57,7 @@ def test_b2_a_file_chooser_never_blocks_and_takes_a_file(serve, make):
     assert "b.txt: more" in take(env, {"do": "upload", "selector": "input", "name": "b.txt", "text": "more"})[0].text
 
 
-def test_b3_downloads_are_reported_and_the_page_stays_usable(serve, record, make):
+def test_b3_downloads_are_reported_and_the_page_stays_usable(serve, record, make, monkeypatch):
     attachment = {"Content-Disposition": "attachment; filename=table.csv"}
     site = serve(
         {
@@ -67,22 +71,32 @@ def test_b3_downloads_are_reported_and_the_page_stays_usable(serve, record, make
     )
     files = {"#named": ("notes.txt", 4), "#pdf": ("paper.pdf", 8), "#made": ("made.txt", 5), "#csv": ("table.csv", 3)}
     recorded = record(site, [click(link) for link in reversed(files)])
-    env = make(recorded)
+    env, saved, path_of = make(recorded), [], Download.path
+
+    async def noting(download):
+        saved.append(Path(await path_of(download)))
+        return saved[-1]
+
+    monkeypatch.setattr(Download, "path", noting)
     for link, (name, size) in files.items():
         observation, info = take(env, click(link))
         assert [(download["name"], download["bytes"]) for download in info["downloads"]] == [(name, size)]
         assert observation.text == f"[downloaded] {name}\ncsv pdf named made" and not info["misses"]
-    assert recorded.check.ok
+    assert recorded.check.ok and [path.exists() for path in saved] == [True] * 4
+    env.reset()
+    assert not any(path.exists() for path in saved)
 
 
 def test_b4_a_slow_navigation_a_removed_frame_and_endless_beacons_all_settle(serve, make):
     async def slow(_):
         await asyncio.sleep(1.5)
-        return "Arrived <script>setInterval(() => navigator.sendBeacon('/beat'), 50)</script>"
+        return "<body bgcolor=navy>Arrived <script>setInterval(() => navigator.sendBeacon('/beat'), 50)</script>"
 
     page = '<a href=/slow onmousedown="nextSibling.remove()">Go</a><iframe style=display:block src=/slow></iframe>'
     env = make(serve({"/": page, "/slow": slow, "/beat": {}}))
-    assert take(env, click("a"))[0].text == "Arrived"
+    observation, _ = take(env, click("a"))
+    assert observation.text == "Arrived"
+    assert Image.open(io.BytesIO(observation.screenshot)).getpixel((600, 400))[:3] == (0, 0, 128)
 
 
 def test_b7_new_tabs_are_followed_with_the_same_clock_and_left_when_they_close(serve, record, make):
