@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Literal, Unpack
 from urllib.parse import urlsplit
@@ -23,8 +22,9 @@ from weblica.env.blocked import Blocked
 from weblica.env.making import LiveOptions, live_plan
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check
-from weblica.recorder.itinerary import DEFAULT_RATE
-from weblica.recorder.record import Recorded, check_exploring, record_async
+from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
+from weblica.recorder.job import Job
+from weblica.recorder.record import Recorded, check_exploring, output_path, run_job
 from weblica.snapshots.library import remember
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
@@ -76,7 +76,13 @@ async def record_many(
     if not seconds > 0:
         raise InputError("--deadline is in seconds, and must be above 0.")
     place = Path(folder or fresh_path("sites"))
-    record = partial(record_async, explore=explore, rate=rate, keep_secrets=keep_secrets, library=False, **options)
+
+    async def record(url: str, draft: Path) -> Recorded:
+        """It is filed in the library only once it is known to replay."""
+        itinerary = Itinerary(url, [], True, explore, rate, False)
+        live, path = live_plan(url, options), output_path(draft, url, force=False)
+        return await run_job(Job.begin(path, live, quiet), itinerary.drive, path, keep_secrets, library=False)
+
     with claimed(place):
         for url, site in sites.items():
             if not site and not force and (path := place / file_name(url)).exists():

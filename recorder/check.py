@@ -71,40 +71,53 @@ class _Run:
 
 
 async def check_async(
-    path: StrPath,
+    source: StrPath,
     flows: Iterable[FlowSource] = (),
     *,
     runs: int = 2,
     seed: int = 0,
     waits: bool = False,
     progress: Progress = quiet,
-    watch: Watcher | None = None,
 ) -> Check:
     """Replays `flows`, or else the stored ones. With another `seed` or with `waits`, recorded screens are not compared."""
     if runs < 1:
         raise InputError("The number of runs must be at least 1.")
-    given = [(None, load_flow(flow)) for flow in flows]
-    with Snapshot(find_snapshot(path)) as snapshot:
-        stored = [(number, visit.flow) for number, visit in enumerate(snapshot.manifest.visits) if visit.flow]
-        checks, last, coverage, pixels_differ = [], _Run(), Coverage(snapshot), False
-        async with Runtime.shared():
-            for place, (visit, flow) in enumerate(given or stored or [(None, Flow(name="start page", steps=()))], 1):
-                checked = FlowCheck(flow.name or f"flow {place}", len(flow.steps), len(flow.steps))
-                plan, pixels = _plan(snapshot, visit, seed), set()
-                for number in range(runs):
-                    progress(f"Checking {checked.name}, run {number + 1} of {runs}")
-                    shown = partial(watch, place - 1) if watch and number == 0 else None
-                    last = await _run(plan, flow, waits, marks=number == 0, watch=shown)
-                    coverage.add(visit, last.results, last.marks)
-                    pixels.add(hashlib.sha256(b"".join(r.observation.screenshot for r in last.results)).digest())
-                    _add(checked, last)
-                    if number == 0 and visit is not None and seed == 0 and not waits:
-                        changes = _changes(snapshot, visit, last)
-                        checked.unlike_recording = [step for step, share in changes.items() if share > MOST_CHANGED]
-                        pixels_differ |= bool(changes)
-                checked.identical = len(pixels) == 1
-                checks.append(checked)
-        return _verdict(checks, runs, last, snapshot.manifest, pixels_differ, coverage)
+    loaded = [load_flow(flow) for flow in flows]
+    with Snapshot(find_snapshot(source)) as snapshot:
+        return await check_snapshot(snapshot, loaded, runs=runs, seed=seed, waits=waits, progress=progress)
+
+
+async def check_snapshot(
+    snapshot: Snapshot,
+    flows: Iterable[Flow] = (),
+    *,
+    runs: int,
+    progress: Progress,
+    seed: int = 0,
+    waits: bool = False,
+    watch: Watcher | None = None,
+) -> Check:
+    stored = [(number, visit.flow) for number, visit in enumerate(snapshot.manifest.visits) if visit.flow]
+    chosen = [(None, flow) for flow in flows] or stored or [(None, Flow(name="start page", steps=()))]
+    checks, last, coverage, pixels_differ = [], _Run(), Coverage(snapshot), False
+    async with Runtime.shared():
+        for place, (visit, flow) in enumerate(chosen, 1):
+            checked = FlowCheck(flow.name or f"flow {place}", len(flow.steps), len(flow.steps))
+            plan, pixels = _plan(snapshot, visit, seed), set()
+            for number in range(runs):
+                progress(f"Checking {checked.name}, run {number + 1} of {runs}")
+                shown = partial(watch, place - 1) if watch and number == 0 else None
+                last = await _run(plan, flow, waits, marks=number == 0, watch=shown)
+                coverage.add(visit, last.results, last.marks)
+                pixels.add(hashlib.sha256(b"".join(r.observation.screenshot for r in last.results)).digest())
+                _add(checked, last)
+                if number == 0 and visit is not None and seed == 0 and not waits:
+                    changes = _changes(snapshot, visit, last)
+                    checked.unlike_recording = [step for step, share in changes.items() if share > MOST_CHANGED]
+                    pixels_differ |= bool(changes)
+            checked.identical = len(pixels) == 1
+            checks.append(checked)
+    return _verdict(checks, runs, last, snapshot.manifest, pixels_differ, coverage)
 
 
 def _plan(snapshot: Snapshot, visit: int | None, seed: int) -> Plan:

@@ -68,14 +68,13 @@ async def record_async(
     misses: StrPath | None = None,
     keep_secrets: bool = False,
     force: bool = False,
-    library: bool = True,
     progress: Progress = quiet,
     **options: Unpack[LiveOptions],
 ) -> Recorded:
     """Records each of `flows` as a fresh visitor, or with none, the page at `url` from top to bottom.
 
     Also goes through up to `explore` pages, at most `rate` a second. With `into`, it adds all this to that snapshot,
-    and the reads in the miss log `misses` too. With `library`, the result and its parent are filed there.
+    and the reads in the miss log `misses` too. The result and its parent are filed in the library.
     """
     loaded = [load_flow(flow) for flow in flows]
     by_itself = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
@@ -92,7 +91,7 @@ async def record_async(
             whole = [flow.model_copy(update={"start": start_of(flow, itinerary.page)}) for flow in loaded]
             itinerary = replace(itinerary, flows=whole)
         live, path = live_plan(start, options), output_path(output, itinerary.page, force)
-        return await run_job(Job.begin(path, live, progress), by_hand or itinerary.drive, path, keep_secrets, library)
+        return await run_job(Job.begin(path, live, progress), by_hand or itinerary.drive, path, keep_secrets)
 
     with Snapshot(find_snapshot(into)) as base:
         if not (url or by_hand or any(by_itself.values())):
@@ -103,14 +102,13 @@ async def record_async(
         path, name = _extension_path(base.path, str(into), output, force)
         job, first_visit = Job.begin(path, live, progress, base), len(base.manifest.visits)
         job.replaces = base.digest if path == base.path else None
-        if library:
-            remember(base.path)
+        remember(base.path)
 
     async def extend(job: Job) -> None:
         await drive(job)
         job.remarks += left_out(job, first_visit, logged)
 
-    return await run_job(job, extend, path, keep_secrets, library, name)
+    return await run_job(job, extend, path, keep_secrets, name)
 
 
 def _extension_path(base: Path, called: str, output: StrPath | None, force: bool) -> tuple[Path, str | None]:
@@ -140,7 +138,7 @@ def _by_hand(headed: bool, listen: int | None, others: list[str]) -> Driver | No
 
 
 async def run_job(
-    job: Job, drive: Driver, output: Path, keep_secrets: bool, library: bool, name: str | None = None
+    job: Job, drive: Driver, output: Path, keep_secrets: bool, name: str | None = None, *, library: bool = True
 ) -> Recorded:
     """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
     async with Runtime.shared():

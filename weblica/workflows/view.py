@@ -12,7 +12,7 @@ from weblica.core.files import StrPath
 from weblica.core.flow import Flow
 from weblica.core.progress import Progress, quiet
 from weblica.env.session import Result, Session
-from weblica.recorder.check import Check, FlowCheck, check_async
+from weblica.recorder.check import Check, FlowCheck, check_snapshot
 from weblica.report.film import Box, Frame, Strip
 from weblica.report.pages import page_path
 from weblica.report.run import write_report
@@ -77,7 +77,7 @@ async def view_snapshot(source: StrPath, output: StrPath | None, progress: Progr
 
         check: Check | None = None
         try:
-            check = await check_async(snapshot.path, runs=1, progress=progress, watch=watch)
+            check = await check_snapshot(snapshot, runs=1, progress=progress, watch=watch)
             notes = check.notes
         except EnvError as error:
             notes = [f"It could not be replayed, so misses and coverage are unknown. {error}"]
