@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 RECIPES = Path(__file__).resolve().parents[2] / "shared" / "apps"
+INSTALLED = Path.home() / "apps"
 PORTS = range(8300, 8350)
 START_S = 180
 
@@ -27,7 +28,7 @@ def running(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> Iter
     """
     recipe, folder = RECIPES / f"{name}.sh", Path(folder).expanduser()
     if not recipe.is_file():
-        raise SystemExit(f"There is no recipe {recipe}.")
+        raise FileNotFoundError(f"There is no recipe {recipe}.")
     with open(f"/tmp/app-{name}.lock", "a") as lock, tempfile.TemporaryFile() as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(["bash", recipe, "install", folder], check=True, stdout=2)

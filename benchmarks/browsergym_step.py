@@ -6,6 +6,7 @@ Usage: browsergym_step.py URL CHROMIUM EPISODES CLICKS_AS_JSON
 import json
 import sys
 import time
+from importlib.metadata import version
 
 from browsergym.core.action.highlevel import HighLevelActionSet
 from browsergym.core.env import BrowserEnv
@@ -41,7 +42,7 @@ def main(url: str, program: str, episodes: str, clicks: str) -> None:
             if observation["last_action_error"]:
                 sys.exit(observation["last_action_error"])
     env.close()
-    print(json.dumps(times))
+    print(json.dumps(times | {"version": version("browsergym-core")}))
 
 
 if __name__ == "__main__":

@@ -11,8 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
-from aiohttp import web
-from bare import FLAGS, BareEnv
+from bare import BareEnv, launch, mirroring
 from playwright.async_api import async_playwright
 from usage import Meter, parts
 
@@ -24,8 +23,6 @@ from weblica.core.parallel import each
 from weblica.env.runtime import cores
 from weblica.rollout.collecting import Collector
 from weblica.rollout.playing import Job, Played
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.reader import Snapshot
 
 STEPS = 13
 """As in WebGym's workload."""
@@ -50,20 +47,6 @@ class Clicker(Policy):
         marks = [mark for mark in view.observation.marks if mark.role != "combobox"]  # each draws its list its own way
         mark = view.chance.choice(marks or view.observation.marks)
         return Decision((Click(x=mark.x + mark.width // 2, y=mark.y + mark.height // 2),))
-
-
-async def serve(path: Path, stack: AsyncExitStack) -> str:
-    with Snapshot(path) as site:
-        files = {urlsplit(one.request.url).path: (one.headers, read_body(site, one.body)) for one in site.exchanges()}
-
-    async def answer(request: web.BaseRequest) -> web.Response:
-        headers, body = files.get(request.path, ((), None))
-        return web.Response(status=200 if body else 404, headers=dict(headers), body=body)
-
-    await (runner := web.ServerRunner(web.Server(answer), shutdown_timeout=0.1)).setup()
-    stack.push_async_callback(runner.cleanup)
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    return f"http://127.0.0.1:{runner.addresses[0][1]}"
 
 
 async def in_bare(episodes: list[tuple[str, list[dict]]], idle: list) -> list[str]:
@@ -105,14 +88,15 @@ async def speed(tasks: list[weblica.Task], small: bool, workers: int | None, bro
     async with AsyncExitStack() as stack:
         collector = await stack.enter_async_context(Collector(policy := Clicker(), envs=envs, workers=workers))
         first = await collector.group(jobs)
-        origins = {path: await serve(path, stack) for path in {job.task.snapshot.path for job in jobs}}
+        sites = {job.task.snapshot.path for job in jobs}
+        origins = {path: (await stack.enter_async_context(mirroring(path))).url for path in sites}
         episodes = []
         for job, played in zip(jobs, first, strict=True):
             policy.learn(job, played)
             url = origins[job.task.snapshot.path] + urlsplit(played.episode.start.url).path
             episodes.append((url, [action_json(click) for click in policy.clicks[job.policy_seed]]))
         playwright = await stack.enter_async_context(async_playwright())
-        browsers = [await playwright.chromium.launch(executable_path=find_browser(), args=FLAGS) for _ in range(envs)]
+        browsers = [await launch(playwright) for _ in range(envs)]
         await in_bare([(url, clicks[:1]) for url, clicks in episodes[:envs]], browsers)
         for _ in range(rounds):
             with Meter() as meter:
