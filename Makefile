@@ -48,14 +48,10 @@ route: .venv/installed-dev browser
 corpus: .venv/installed-dev browser
 	$(BIN)/python benchmarks/corpus.py
 
-bench: .venv/installed-dev browser
-	$(BIN)/python benchmarks/step.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/importing.py
-	$(BIN)/python benchmarks/library.py
-	$(BIN)/python benchmarks/report.py
-	$(BIN)/python benchmarks/collect.py
-	$(BIN)/python benchmarks/asynchrony.py
+# BrowserGym needs the full Chromium. If it cannot be installed, the table says that its rows were skipped.
+bench: .venv/installed-dev test-browser
+	-@$(MAKE) --no-print-directory .tools/browsergym/installed
+	$(BIN)/python benchmarks/table.py $$(test -f .tools/browsergym/installed && echo --browsergym .tools/browsergym/bin/python)
 
 discount: .venv/installed-train
 	$(BIN)/python benchmarks/discount.py
@@ -85,6 +81,12 @@ $(BIN)/pip:
 .tools/wacz/installed: | $(BIN)/pip
 	$(BIN)/python -m venv .tools/wacz
 	.tools/wacz/bin/python $(INSTALL) wacz 'setuptools<81'
+	@touch $@
+
+# BrowserGym pins its own Playwright.
+.tools/browsergym/installed: | $(BIN)/pip
+	$(BIN)/python -m venv .tools/browsergym
+	.tools/browsergym/bin/python $(INSTALL) browsergym-core==0.14.3
 	@touch $@
 
 # An S3 server for the tests. Its boto3 clashes with the one that s3fs wants.

@@ -2,6 +2,9 @@
 
 Both are whole training runs of a tiny random model, in a text environment that sleeps. Both play one batch of episodes
 at a time, so the only gain is from overlap. A first short run sets the epochs so that the two halves are about as long.
+
+The synchronous run overstates both halves, which would flatter the ratio. So playing counts as the environments' sleep
+alone, and updating as the lesser of the two runs' own.
 """
 
 import argparse
@@ -11,6 +14,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from figures import give, run
+
 import weblica
 from weblica.env.text.base import TextTransition
 from weblica.train.folder import TrainingFolder
@@ -19,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import tiny_models
 
 EPISODES, TURNS, WAIT_S, TRIAL_EPOCHS = 4, 3, 0.3, 20
+BATCH_S = TURNS * WAIT_S
 CHOICES = ("left", "right")
 
 
@@ -46,8 +52,8 @@ def timed(folder: Path, model: Path, staleness: int, steps: int, epochs: int) ->
     return [row for row in TrainingFolder(folder).rows() if row["kind"] == "step"]
 
 
-def halves(rows: list[dict[str, Any]]) -> tuple[float, float]:
-    return sum(row["waiting_seconds"] for row in rows), sum(row["update_seconds"] for row in rows)
+def updating_seconds(rows: list[dict[str, Any]]) -> float:
+    return sum(row["update_seconds"] for row in rows)
 
 
 def main() -> None:
@@ -57,18 +63,21 @@ def main() -> None:
     weblica.register("benchmark:Waiting", Waiting)
     with tempfile.TemporaryDirectory() as scratch:
         model = tiny_models.llama(Path(scratch, "model"))
-        playing, updating = halves(timed(Path(scratch, "trial"), model, 0, 3, TRIAL_EPOCHS)[1:])
-        epochs = max(round(TRIAL_EPOCHS * playing / updating), 1)
+        trial = timed(Path(scratch, "trial"), model, 2, 3, TRIAL_EPOCHS)[1:]
+        epochs = max(round(TRIAL_EPOCHS * len(trial) * BATCH_S / updating_seconds(trial)), 1)
         in_turn, overlapped = (timed(Path(scratch, f"run-{bound}"), model, bound, steps, epochs) for bound in (0, 2))
-    playing, updating = halves(in_turn)
+    playing, updating = steps * BATCH_S, min(map(updating_seconds, (in_turn, overlapped)))
     longer, whole = max(playing, updating), overlapped[-1]["seconds"]
-    print(f"{steps} steps of {EPISODES} episodes, each of which waits {TURNS * WAIT_S:.1f} s; {epochs} epochs a step")
-    print(f"Synchronous: {in_turn[-1]['seconds']:.1f} s, of which {playing:.1f} playing and {updating:.1f} updating")
-    waited, updated = halves(overlapped)
-    print(f"Asynchronous: {whole:.1f} s, of which the learner waited {waited:.1f} and updated {updated:.1f}")
     floor = 1 + min(playing, updating) / steps / longer  # nothing overlaps the first batch, or the last update
-    print(f"It takes {whole / longer:.2f} times the longer half (target: at most 1.15; perfect overlap: {floor:.2f})")
+    give(
+        "The asynchronous training loop",
+        f"{whole:.1f} s",
+        f"the longer of its halves: {playing:.1f} s of waiting, {updating:.1f} s of updating",
+        f"{whole / longer:.2f} (aim: 1.15)",
+        method=f"{steps} steps of {EPISODES} episodes, {epochs} epochs each. Perfect overlap gives {floor:.2f}."
+        f" The synchronous loop takes {in_turn[-1]['seconds']:.1f} s",
+    )
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -20,7 +20,7 @@ from weblica.core.exchange import without
 from weblica.snapshots.contents import read_body
 from weblica.snapshots.reader import Snapshot
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from secure_origin import self_signed
 
 _FLAGS = [

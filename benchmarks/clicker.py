@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from apps import RECIPES, running
+from apps import INSTALLED, RECIPES, running
+from figures import give, run, skip
 
 import weblica
 
@@ -35,7 +36,7 @@ def click_around(snapshot: Path, seeds: range, miss_log: Path) -> str:
     return f"{whole / reading:.0%} ({whole}/{reading})" if reading else "no reads"
 
 
-def measure(name: str, folder: Path, work: Path, pages: int, episodes: int) -> list[str]:
+def measure(name: str, folder: Path, work: Path, pages: int, episodes: int) -> None:
     """The app is started anew for each recording, on one port, and is stopped during the episodes."""
     plain, explored, log = work / "plain.wacz", work / "explored.wacz", work / "misses.jsonl"
     flows, seeds, new_seeds = [RECIPES / f"{name}.json"], range(episodes), range(episodes, 2 * episodes)
@@ -50,22 +51,28 @@ def measure(name: str, folder: Path, work: Path, pages: int, episodes: int) -> l
     after = click_around(explored, seeds, log)
     with running(name, folder, [urlsplit(url).port]):
         weblica.record(into=explored, misses=log)
-    return [name, before, took, after, click_around(explored, new_seeds, work / "unused.jsonl")]
+    grown = click_around(explored, new_seeds, work / "unused.jsonl")
+    give(
+        f"Random clicks that stay in the snapshot: {name}",
+        f"explored: {after}; after `--into`, with new seeds: {grown}",
+        f"the flow alone: {before}",
+        method=f"Episodes: {episodes}, of {STEPS} steps. Pages explored: {took}",
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["mkdocs", "dokuwiki", "datasette"])
-    parser.add_argument("--apps", type=Path, default=Path.home() / "apps", help="where the apps are installed")
+    parser.add_argument("--apps", type=Path, default=INSTALLED, help="where the apps are installed")
     parser.add_argument("--explore", type=int, default=200)
     parser.add_argument("--episodes", type=int, default=20, help="for each figure")
     options = parser.parse_args()
-    print("| App | Flow only | Pages explored | After `--explore` | After `--into`, new seeds |\n|---|---|---|---|---|")
+    if not RECIPES.is_dir():
+        return skip("Random clicks", "The recipes of the applications are absent; they are not part of this repository")
     for name in options.names:
         with tempfile.TemporaryDirectory() as work:
-            row = measure(name, options.apps / name, Path(work), options.explore, options.episodes)
-        print(f"| {' | '.join(row)} |", flush=True)
+            measure(name, options.apps / name, Path(work), options.explore, options.episodes)
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

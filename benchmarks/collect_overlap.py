@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from aiohttp import web
+from figures import give
 from usage import Meter
 
 import weblica
@@ -106,32 +107,30 @@ def free_floor(episodes: list[Delays], envs: int) -> float:
     return max(ends)
 
 
-async def overlap(small: bool, workers: int | None) -> None:
-    envs, batches, scale = (8, 2, 0.1) if small else (32, 4, 1)
+async def overlap(envs: int, batches: int, scale: float, run_lock_step: bool, workers: int | None) -> None:
+    """Lock-step batches count with their delays alone, but for the first with `run_lock_step`."""
     chance = random.Random(0)
     episodes = [Delays.draw(chance, scale) for _ in range(envs * batches)]
     floors = [lock_step_floor(episodes[start : start + envs]) for start in range(0, len(episodes), envs)]
-    steps = sum(len(episode.model) for episode in episodes)
     async with World(episodes) as world, Runtime.shared() as runtime:
         async with Collector(world, envs=envs, workers=workers) as collector:
             await collector.fingerprint()
             with Meter() as free:
                 played = await collector.group([Job(world.task(n), 20, options=OPTIONS) for n in range(len(episodes))])
         assert all(one.episode.verdict.outcome == "success" for one in played)
-        await runtime.fingerprint()  # lock-step too begins with a warm browser
-        with Meter() as locked:
-            await in_lock_step(world, range(envs))
-    lock_step = locked.wall + sum(floors[1:])
-    by_delays, by_cpu = free_floor(episodes, envs), free.cpu / cores()
-    print(f"{len(episodes)} episodes, {steps} steps, {envs} environments")
-    print(f"The collector: {free.wall:.1f} s, {steps / free.wall:.1f} steps/s, cores {free.busy:.0%} busy")
-    print(f"Lock-step: the first of {batches} batches took {locked.wall:.1f} s, of which {floors[0]:.1f} s are delays")
-    print(f"  with the delays alone of the other batches, it needs at least {lock_step:.1f} s")
-    print(f"The collector is at least {lock_step / free.wall:.2f} times as fast (target: 4)")
-    print(f"Bounds: {by_delays:.1f} s by the delays, with episodes begun in the same order; {by_cpu:.1f} s by the CPU")
-    print(f"The collector reaches {max(by_delays, by_cpu) / free.wall:.0%} of the bound (target: 85%)")
-    totals = [episode.total for episode in episodes]
-    foreseen = max(sum(totals) / envs, *totals, by_cpu)
-    print(
-        f"  and {foreseen / free.wall:.0%} of {foreseen:.1f} s, which not even knowing every delay beforehand could beat"
+        if run_lock_step:
+            await runtime.fingerprint()  # it too begins with a warm browser
+            with Meter() as locked:
+                await in_lock_step(world, range(envs))
+            print(f"The first lock-step batch took {locked.wall:.1f} s, of which {floors[0]:.1f} s are delays")
+            floors[0] = locked.wall
+    totals, by_cpu = [episode.total for episode in episodes], free.cpu / cores()
+    in_order, foreseen = max(free_floor(episodes, envs), by_cpu), max(sum(totals) / envs, *totals, by_cpu)
+    give(
+        "The collector, with a slow model and origin",
+        f"{free.wall:.0f} s",
+        f"lock-step batches: at least {sum(floors):.0f} s",
+        f"{sum(floors) / free.wall:.1f} times as fast (aim: 4)",
+        method=f"{len(episodes)} episodes, {envs} at once. That is {in_order / free.wall:.0%} of the bound for episodes"
+        f" begun in this order (aim: 85%), and {foreseen / free.wall:.0%} of one that knows every delay beforehand",
     )

@@ -5,13 +5,13 @@ Resets take time, and count as no step. Nor does `stop`. The other two get the s
 
 import asyncio
 import json
-import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
 from bare import BareEnv, launch, mirroring
+from figures import give, skip
 from playwright.async_api import async_playwright
 from usage import Meter, parts
 
@@ -26,6 +26,8 @@ from weblica.rollout.playing import Job, Played
 
 STEPS = 13
 """As in WebGym's workload."""
+BROWSERGYMS_A_CORE = 5
+"""It sleeps through much of each step, so it takes this many to fill a core."""
 
 
 class Clicker(Policy):
@@ -74,15 +76,32 @@ async def in_browsergym(python: str, episodes: list[tuple[str, list[dict]]]) -> 
         command = [python, script, url, find_browser(headed=True), "1", json.dumps(clicks)]
         process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         if not (said := (await process.communicate())[0]):
-            sys.exit("BrowserGym failed.")
+            raise RuntimeError("BrowserGym failed.")
         times = json.loads(said.splitlines()[-1])
         return len(times["step"]) / sum(times["step"] + times["reset"])
 
     return sum(await asyncio.gather(*(one(*episode) for episode in episodes)))
 
 
-async def speed(tasks: list[weblica.Task], small: bool, workers: int | None, browsergym: str | None) -> None:
-    count, rounds, envs = (6, 1, 2 * cores()) if small else (12 * cores(), 2, 2 * cores())
+async def beside_browsergym(python: str | None, episodes: list[tuple[str, list[dict]]], ours: float) -> None:
+    what, count = "The collector, beside BrowserGym", min(len(episodes), BROWSERGYMS_A_CORE * cores())
+    if not python:
+        return skip(what, "No environment with BrowserGym was given")
+    psutil.cpu_percent()  # of the whole machine, since nobody waits for BrowserGym's browsers to count theirs
+    rate = await in_browsergym(python, [episodes[n * len(episodes) // count] for n in range(count)])
+    give(
+        what,
+        f"{ours:.1f} steps/s",
+        f"BrowserGym: {rate:.2f}",
+        f"{ours / rate:.1f} times as fast (aim: 10)",
+        method=f"{count} of those episodes at once, which keep the machine {psutil.cpu_percent():.0f}% busy",
+    )
+
+
+async def speed(
+    tasks: list[weblica.Task], count: int, rounds: int, workers: int | None, browsergym: str | None
+) -> None:
+    envs = 2 * cores()
     jobs = [Job(tasks[n * len(tasks) // count], STEPS + 1, attempt=n) for n in range(count)]
     meters: dict[str, list[Meter]] = {"bare Chromium": [], "Weblica": [], "Weblica, with marks": []}
     async with AsyncExitStack() as stack:
@@ -110,19 +129,20 @@ async def speed(tasks: list[weblica.Task], small: bool, workers: int | None, bro
         steps, rates = count * STEPS * rounds, {}
         same = sum(end == urlsplit(one.seen[-1].url).path for end, one in zip(ends, first, strict=True))
         moves = sum(a.url != b.url for one in first for a, b in zip(one.seen, one.seen[1:], strict=False))
-        print(f"{count} episodes of {STEPS} clicks, {rounds} times, {envs} at once, on {cores()} cores")
-        print(f"{moves / count / STEPS:.0%} of the clicks change the URL; {same} episodes end on the same page in both")
         for name, some in meters.items():
             wall, cpu = sum(meter.wall for meter in some), sum(meter.cpu for meter in some)
             rates[name], kinds = steps / wall, parts(some[-1].kinds, 1000 * rounds / steps)
             print(f"{name}: {rates[name]:.1f} steps/s, cores {cpu / wall / cores():.0%} busy")
             print(f"  {1000 * cpu / steps:.0f} ms of CPU a step ({kinds})")
-        print(f"Weblica reaches {rates['Weblica'] / rates['bare Chromium']:.0%} of bare Chromium (target: 70%)")
         png = sum(len(seen.screenshot) for one in first for seen in one.seen) / count / STEPS
         core_minutes = 1800 * STEPS / rates["Weblica"] * cores() / 60
         print(f"1,800 such episodes take {core_minutes:.0f} core-minutes, and send {png / 1000:.0f} kB of PNG a step")
-        if browsergym:
-            psutil.cpu_percent()  # of the whole machine, since nobody waits for BrowserGym's browsers to count theirs
-            rate = await in_browsergym(browsergym, episodes[:: max(1, count // envs)][:envs])
-            print(f"BrowserGym: {rate:.2f} steps/s, the machine {psutil.cpu_percent():.0f}% busy")
-            print(f"Weblica is {rates['Weblica'] / rate:.1f} times as fast (target: 10)")
+        give(
+            "The collector, with an instant policy",
+            f"{rates['Weblica']:.1f} steps/s; {rates['Weblica, with marks']:.1f} with marks",
+            f"bare Chromium: {rates['bare Chromium']:.1f}",
+            f"{rates['Weblica'] / rates['bare Chromium']:.0%} (aim: 70%)",
+            method=f"{count * rounds} episodes of {STEPS} clicks, {envs} at once. {moves / count / STEPS:.0%} of the"
+            f" clicks change the URL, and {same} of {count} episodes end on the same page in both",
+        )
+        await beside_browsergym(browsergym, episodes, rates["Weblica"])

@@ -21,6 +21,7 @@ from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from pathlib import Path
 
+from figures import give, run
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
@@ -121,25 +122,29 @@ def generate(path, megabytes):
 
 
 def measure(name, *arguments):
+    """Its seconds, and its peak megabytes."""
     began = time.monotonic()
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    wall, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
     if status:
         sys.exit(f"{name} failed")
-    print(f"{name:15} {wall:7.1f} s {cpu:7.1f} s of CPU {usage.ru_maxrss / 1024:6.0f} MB at most")
-    return wall, cpu
+    return time.monotonic() - began, usage.ru_maxrss / 1024
 
 
 def speed(folder, megabytes):
     warc = folder / "crawl.warc.gz"
     with ProcessPoolExecutor(1) as apart:  # a child's peak memory starts at its parent's
         responses = apart.submit(generate, warc, megabytes).result()
-    print(f"{warc.stat().st_size / 1e6:,.0f} MB, {responses:,} responses")
     theirs = measure("warcio", "-c", REWRITE, warc, copy := folder / "copy.warc.gz")
     copy.unlink()
     ours = measure("weblica import", "-m", "weblica", "import", warc, "-o", folder / "crawl.wacz")
-    print(f"Ratio: {ours[0] / theirs[0]:.2f} by the clock, {ours[1] / theirs[1]:.2f} by CPU time")
+    give(
+        "`weblica import`",
+        "{:.1f} s, {:.0f} MB".format(*ours),
+        "warcio, reading and rewriting: {:.1f} s, {:.0f} MB".format(*theirs),
+        f"{ours[0] / theirs[0]:.2f}",
+        method=f"A generated WARC of {warc.stat().st_size / 1e6:,.0f} MB and {responses:,} responses, with redaction",
+    )
 
 
 def pages(folder, archives, screens):
@@ -170,7 +175,6 @@ def main():
     parser.add_argument("--screens", type=Path, metavar="FOLDER", help="where to keep the screens of --pages")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="weblica-") as folder:
-        os.environ["WEBLICA_HOME"] = folder
         if options.pages:
             pages(Path(folder), options.pages, options.screens)
         else:
@@ -178,4 +182,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

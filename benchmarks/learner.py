@@ -20,6 +20,7 @@ from typing import Any
 import PIL.Image
 import torch
 import transformers
+from figures import give
 
 from weblica.train.configuring import checked
 from weblica.train.gradients import Lesson
@@ -169,20 +170,34 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     if not (tiny := parser.parse_args(arguments).tiny) and not torch.cuda.is_available():
         parser.error("there is no CUDA card here. Give --tiny to run the same code on the CPU.")
     transformers.logging.set_verbosity_error()
-    print("CPU" if tiny else torch.cuda.get_device_name(), f"with torch {torch.__version__}", flush=True)
+    device = "A toy model on the CPU" if tiny else f"The Qwen3-VL-8B shape on {torch.cuda.get_device_name()}"
     bench = Bench(tiny)
     usual_steps = usual_sampler(bench)
     steps, samples = asyncio.run(our_sampler(bench))
-    print(f"Sampler: {steps:.2f} steps/s, against {usual_steps:.2f} by generate (target on an H100: 12.3)", flush=True)
+    method = f"{device}, {bench.work.batch} at once. Median of {RUNS}"
+    give(
+        "The sampler",
+        f"{steps:.2f} steps/s",
+        f"`generate`: {usual_steps:.2f}",
+        f"{steps / usual_steps:.2f}",
+        method=method,
+    )
     gc.collect()
     usual_rate, usual_logprobs = usual_learner(bench, samples := samples[: bench.work.lessons])
     learner, lessons = Learner(bench.network, bench.settings), [Lesson(sample) for sample in samples]
     rate = len(lessons) / bench.seconds(lambda: learner.update(lessons, 1 / len(lessons), 0))
-    print(f"Learner: {rate:.2f} samples/s, against {usual_rate:.2f} by plain peft (target on an H100: 9.8)")
     ours = [logprob for reading in learner.read(samples) for logprob in reading.logprobs]
     others = {"the sampler": [one for sample in samples for one in sample.logprobs], "plain peft": usual_logprobs}
     gaps = {name: fmean(abs(a - b) for a, b in zip(ours, theirs, strict=True)) for name, theirs in others.items()}
-    print("Mean gap to the learner's log-probabilities:", ", ".join(f"{n} {gap:.4f}" for n, gap in gaps.items()))
+    apart = ", ".join(f"{name} {gap:.4f}" for name, gap in gaps.items())
+    method = f"{device}, {len(lessons)} samples. Mean gap to its log-probabilities: {apart}"
+    give(
+        "The learner",
+        f"{rate:.2f} samples/s",
+        f"plain peft: {usual_rate:.2f}",
+        f"{rate / usual_rate:.2f}",
+        method=method,
+    )
     return gaps
 
 

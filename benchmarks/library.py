@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import os
 import statistics
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from figures import give, ms, run
 from scale import build
 
 from weblica.snapshots.catalogue import Catalogue
@@ -33,13 +33,13 @@ def fill(folder: Path, count: int) -> str:
     return real.digest
 
 
-def show(label: str, work, times: int) -> None:
+def timed(work, times: int) -> float:
     seconds = []
     for _ in range(times):
         began = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - began)
-    print(f"{label:34}{1000 * statistics.median(seconds):9.2f} ms")
+    return statistics.median(seconds)
 
 
 def command(*arguments: str) -> None:
@@ -51,15 +51,20 @@ def main() -> None:
     parser.add_argument("--snapshots", type=int, default=20_000)
     count = parser.parse_args().snapshots
     with tempfile.TemporaryDirectory(prefix="weblica-") as folder:
-        os.environ["WEBLICA_HOME"] = folder
-        show("weblica ls, empty", lambda: command("ls"), 5)
+        empty = timed(lambda: command("ls"), 5)
         digest, path = fill(Path(folder), count), Path(folder, "shop.wacz")
-        show(f"weblica ls, {count:,} snapshots", lambda: command("ls"), 5)
-        show("weblica ls shop", lambda: command("ls", "shop"), 5)
-        show("finding a name", lambda: find_snapshot("shop"), 200)
-        show("finding a task's file", lambda: find_snapshot(path, digest), 200)
-        show("finding a task's digest", lambda: find_snapshot("gone.wacz", digest), 200)
+        full, by_name = timed(lambda: command("ls"), 5), timed(lambda: find_snapshot("shop"), 200)
+        print("weblica ls shop:", ms(timed(lambda: command("ls", "shop"), 5)))
+        print("Finding a task's file:", ms(timed(lambda: find_snapshot(path, digest), 200)))
+        print("Finding a task's digest:", ms(timed(lambda: find_snapshot("gone.wacz", digest), 200)))
+    give(
+        f"`weblica ls` with {count:,} snapshots",
+        ms(full),
+        f"an empty library: {ms(empty)}",
+        f"{full / empty:.1f}",
+        method=f"Median of 5. All but one are catalogue rows and empty files. Finding a name takes {ms(by_name)}",
+    )
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

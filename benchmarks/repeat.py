@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from figures import fail, give, run
 from serving import CLICKS, PAGE, serving
 
 import weblica
@@ -69,16 +70,18 @@ def main() -> None:
         seconds, connections = time.perf_counter() - began, origin.connections - before
 
     (usual, alike), *others = runs.most_common()
-    print(f"{options.envs} environments at once beside {options.busy} busy processes, {seconds:.0f} s")
-    print(f"identical episodes   {alike} of {options.episodes} ({len(runs)} distinct)")
-    print(f"screens an episode   {len(usual)} ({len(set(usual))} distinct)")
-    print(f"misses, errors       {faults['misses']}, {faults['errors']}")
-    print(f"origin connections   {connections} in replay, {before} while recording")
-    for run, count in others:
-        steps = [step for step, (one, other) in enumerate(zip(usual, run, strict=False)) if one != other]
+    give(
+        "Identical episodes",
+        f"{alike} of {options.episodes}",
+        method=f"{options.envs} environments at once beside {options.busy} spinning processes, in {seconds:.0f} s."
+        f" Distinct screens in each: {len(set(usual))}. Origin connections: {connections} ({before} while recording)",
+    )
+    for screens, count in others:
+        steps = [step for step, (one, other) in enumerate(zip(usual, screens, strict=False)) if one != other]
         print(f"{count} differed at steps {steps}")
-    sys.exit(bool(others or connections or faults.total()))
+    if others or connections or faults.total():
+        fail("Identical episodes", f"Distinct: {len(runs)}. Misses: {faults['misses']}. Errors: {faults['errors']}")
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from figures import give
 from PIL import Image, ImageDraw
 from playwright.sync_api import sync_playwright
 
@@ -114,9 +115,13 @@ def main() -> None:
         print(
             f"{episodes:,} episodes: the page has {page.stat().st_size / 1e6:.1f} MB, its folder {annex / 1e6:.1f} MB"
         )
-        print(f"write: {seconds:.1f} s")
-        for name, times in in_browser(page, episodes // ATTEMPTS).items():
-            print(f"{name}: {statistics.median(times):.0f} ms (median of {REPEATS}, at most {max(times):.0f})")
+        times = in_browser(page, episodes // ATTEMPTS)
+    give(
+        f"The report of {episodes:,} episodes",
+        f"written in {seconds:.1f} s",
+        method=", ".join(f"{name} {statistics.median(each):.0f} ms" for name, each in times.items()).capitalize()
+        + f" (medians of {REPEATS}), on a made-up run",
+    )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
+from figures import give, ms, run
 from serving import serving
 
 from weblica.cache.matcher import Matcher
@@ -54,8 +55,8 @@ def build(path: Path, exchanges: int) -> None:
     spool.remove()
 
 
-def time_look_ups(folder: Path, exchanges: int) -> None:
-    """A look-up is the request's key, the match and the body. No request comes twice, so none is cached."""
+def time_look_ups(folder: Path, exchanges: int) -> tuple[float, float]:
+    """Seconds to open it, and for a look-up: the key, the match and the body. No request comes twice."""
     build(path := folder / f"{exchanges}.wacz", exchanges)
     began = time.perf_counter()
     with Snapshot(path) as snapshot:
@@ -67,8 +68,7 @@ def time_look_ups(folder: Path, exchanges: int) -> None:
             seconds.append(time.perf_counter() - began)
             if body != item_body(number):
                 sys.exit(f"{request.url} got the wrong answer.")
-    size, median = path.stat().st_size / 1e6, 1000 * statistics.median(seconds)
-    print(f"{exchanges:9,} exchanges, {size:6.1f} MB: opens in {1000 * opening:.0f} ms, median look-up {median:.3f} ms")
+    return opening, statistics.median(seconds)
 
 
 def peak_megabytes(script: str, *arguments: object) -> float:
@@ -84,7 +84,8 @@ def peak_megabytes(script: str, *arguments: object) -> float:
     return peak / 1e6
 
 
-def measure_download(folder: Path, megabytes: int) -> None:
+def measure_download(folder: Path, megabytes: int) -> tuple[float, float]:
+    """The peak megabytes of recording it and of replaying it."""
     (page := folder / "index.html").write_text('<link rel=icon href="data:,"><a href="large.bin">Download</a>')
     with (folder / "large.bin").open("wb") as file:
         for number in range(megabytes):
@@ -92,21 +93,32 @@ def measure_download(folder: Path, megabytes: int) -> None:
     snapshot = folder / f"download-{megabytes}.wacz"
     with serving(page) as origin:
         recording = peak_megabytes(RECORD, origin.url, snapshot)
-    replaying = peak_megabytes(REPLAY, snapshot, megabytes * 1_000_000)
-    print(f"{megabytes:9,} MB download: peak memory {recording:.0f} MB recording, {replaying:.0f} MB replaying")
+    return recording, peak_megabytes(REPLAY, snapshot, megabytes * 1_000_000)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--exchanges", type=int, nargs="*", default=[1000, 100_000])
-    parser.add_argument("--megabytes", type=int, nargs="*", default=[1, 500])
+    parser.add_argument("--exchanges", type=int, nargs=2, metavar=("FEW", "MANY"), default=[1000, 100_000])
+    parser.add_argument("--megabytes", type=int, nargs=2, metavar=("FEW", "MANY"), default=[1, 500])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for exchanges in options.exchanges:
-            time_look_ups(Path(folder), exchanges)
-        for megabytes in options.megabytes:
-            measure_download(Path(folder), megabytes)
+        (_, few), (opening, many) = (time_look_ups(Path(folder), count) for count in options.exchanges)
+        give(
+            f"A look-up among {options.exchanges[1]:,} exchanges",
+            ms(many),
+            f"among {options.exchanges[0]:,}: {ms(few)}",
+            f"{many / few:.2f}",
+            method=f"Median of up to {LOOK_UPS:,}, with reading the body. Opening the snapshot takes {ms(opening)}",
+        )
+        small, large = (measure_download(Path(folder), size) for size in options.megabytes)
+        give(
+            f"Memory with a download of {options.megabytes[1]:,} MB",
+            "{:.0f} MB recording, {:.0f} MB replaying".format(*large),
+            "of {:,} MB: {:.0f} and {:.0f} MB".format(options.megabytes[0], *small),
+            f"{large[0] / small[0]:.2f} and {large[1] / small[1]:.2f}",
+            method="The peak of all processes together (PSS)",
+        )
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

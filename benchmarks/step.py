@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median
 from typing import TypeVar
@@ -114,7 +115,7 @@ class Comparison:
     def _require_alike(self, screens: list[bytes]) -> None:
         if unlike := self._unlike(screens):
             raise RuntimeError(f"Screens {unlike} differ between the two, so their times cannot be compared.")
-        if any(before == after for before, after in zip(screens, screens[1:], strict=False)):
+        if any(before == after for before, after in pairwise(screens)):
             raise RuntimeError("A click changed nothing, so its time means nothing.")
 
     async def _bare_episode(self, env: BareEnv, times: Times) -> list[bytes]:
