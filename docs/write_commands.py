@@ -23,6 +23,18 @@ Every command takes `--json`, which prints its result as one JSON object, also w
 The exit status is 0 for success, 1 if the job or the check failed, 2 for bad usage or input, and 130 after Ctrl-C.
 Wherever a snapshot is asked for, its name or digest in [the library](sharing.md#the-library) will do."""
 
+VARIABLES = """\
+## Variables
+
+| Variable | Sets |
+|---|---|
+| `WEBLICA_HOME` | The user folder, with the library, the reply cache, the blocklist and the proxy's key. Default: `weblica` in `XDG_DATA_HOME`, or in `~/.local/share` |
+| `WEBLICA_BROWSER`, `WEBLICA_HEADED_BROWSER` | The Chromium for episodes; the one for `record --headed` and `replay` |
+| `WEBLICA_API_KEY`, `WEBLICA_JUDGE_API_KEY`, and OpenAI's own | [Keys and servers](models.md#keys) |
+| `WEBLICA_TOKEN` | What [`serve`](adapters.md#openenv) demands of its clients |
+| `WEBLICA_ALLOW_UNSANDBOXED` | With `1`, a model's code runs with your rights where there is no [sandbox](tools.md#the-sandbox) |
+| `WEBLICA_PROXY_LOG` | With `debug`, the proxy prints its log |"""
+
 Option = tuple[str, str]
 
 
@@ -87,7 +99,7 @@ def reference() -> str:
     parts.append("## Shared options")
     for names, group in groups.items():
         parts += [f"Of {', '.join(map(link, names))}:", table(group)]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, VARIABLES]) + "\n"
 
 
 def link(name: str) -> str:

@@ -19,7 +19,7 @@ PRINTS = {
     ("agent.md", "From Python"): r"0\.5",
     ("archives.md", "Importing and exporting archives"): r"[1-9]\d* responses from http://[^/]+/",
     ("development.md", "Tests"): r"",
-    ("environment.md", "The environment"): r"Jasmine Pearls.* \| (?!Jasmine).+",
+    ("environment.md", "The environment"): r"http://\S+/jasmine\S* http://[^/]+/",
     ("evaluation.md", "Your own policy"): r"0\.\d+ \(.+\)",
     ("evaluation.md", "Runs"): r"(.+ success 2\n?){2}",
     ("judge.md", "The judge"): r"1\.0",
@@ -47,7 +47,7 @@ RUN_ELSEWHERE = {
 
 EXAMPLES = [block for page in PAGES for block in blocks(page, "python")]
 SERVER = re.compile(r"http://localhost:\d+/v1")
-COSTLY = re.compile(r"weblica-demo|synthesize|train_policy")
+COSTLY = re.compile(r"weblica-demo|synthesize|train_policy|record\(")
 TINY = {"steps": 1, "envs": 2, "sampler.batch": 2, "algorithm.groups": 1, "warm_start.episodes": 0}
 
 

@@ -59,6 +59,12 @@ def test_the_command_reference_is_fresh():
     assert script["PAGE"].read_text(encoding="utf-8") == script["reference"](), "Run `make reference`."
 
 
+def test_the_reference_has_every_variable():
+    source = "".join(path.read_text() for part in ROOT.glob("*/__init__.py") for path in part.parent.rglob("*.py"))
+    documented = re.findall(r"WEBLICA_\w+", (ROOT / "docs/commands.md").read_text())
+    assert set(re.findall(r"WEBLICA_\w+", source)) == set(documented)
+
+
 def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) - {path for path, _ in links(PAGES[0])} == set()
 
