@@ -13,7 +13,7 @@ from sys import intern
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
-from weblica.core.exchange import Body, Headers, Outcome, Request
+from weblica.core.exchange import Body, Headers, Outcome, Request, well_formed
 from weblica.snapshots.importing.body_store import EMPTY, BodyStore
 from weblica.snapshots.importing.limits import HEADER_WEIGHT, MAX_HEAD_BYTES, Allowance, Unusable
 from weblica.snapshots.spellings import to_bytes
@@ -26,8 +26,6 @@ _URL = re.compile(
     r"(http|ws)(s?)://(?:[^/?#]*@)?(\[[0-9a-f:.]+\]|[^/?#:]+)(?::(\d{0,5}))?([/?][^#]*)?(#.*)?", re.IGNORECASE
 )
 _HOST = re.compile(r"[a-z0-9_.-]+|\[.+\]")
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _OF_THE_CONNECTION = re.compile(r"connection|keep-alive|proxy-(connection|authorization)|te|alt-svc|x-firefox-.+")
 _LAST_TIME = 3e9
 
@@ -136,9 +134,7 @@ def clean_headers(pairs: Iterable[tuple[str, str]]) -> Headers:
 @lru_cache(maxsize=8192)
 def _clean_header(name: str, value: str) -> tuple[str, str] | None:
     """The cache also lets captures share their equal headers, which saves most of their memory."""
-    if not _TOKEN.fullmatch(name) or _OF_THE_CONNECTION.fullmatch(name.lower()):
-        return None
-    return intern(name), _CONTROL.sub(" ", value).strip(" \t")
+    return None if _OF_THE_CONNECTION.fullmatch(name.lower()) else well_formed(intern(name), value)
 
 
 def clean_time(value: object) -> float | None:

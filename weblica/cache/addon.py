@@ -1,11 +1,36 @@
-"""The mitmproxy addon: hands each flow to the line on whose port it came in."""
+"""The mitmproxy addons. `Switchboard` hands each flow to the line on whose port it came in."""
+
+import asyncio
+from collections import defaultdict
 
 from mitmproxy import connection, http
+from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.proxy import server_hooks
 
 from weblica.cache.fence import connecting_for
 from weblica.cache.line import LineBase, read_request
 from weblica.cache.relay import Relay
+
+_IDLE_S = 1 << 30
+_ORIGIN_CONNECTIONS = 6  # as many as Chromium makes
+_RELAY_CONNECTIONS = 10_000
+
+
+class Unhurried:
+    """Lifts two limits that mitmproxy puts on each client's connection, and has no option for in all versions.
+
+    It would close one that is idle for ten minutes of real time, in which no page time may have passed. And it would
+    make only five connections to an address, where an HTTP/2 client needs one for each stream that it holds open.
+    """
+
+    def __init__(self, proxy: Proxyserver, relay: Relay) -> None:
+        self._proxy, self._relay = proxy, relay
+
+    def client_connected(self, client: connection.Client) -> None:
+        handler = self._proxy.connections[client.id]
+        handler.timeout_watchdog.timeout = _IDLE_S
+        handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_ORIGIN_CONNECTIONS))
+        handler.max_conns[self._relay.address] = asyncio.Semaphore(_RELAY_CONNECTIONS)
 
 
 class Switchboard:

@@ -54,6 +54,7 @@ def trusted_authorities(ca: Path | None) -> ssl.SSLContext:
     import certifi
 
     context = ssl.create_default_context(cafile=certifi.where())
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # with it, Python 3.13 refuses certificates that the proxy takes
     try:
         if ca:
             context.load_verify_locations(ca)

@@ -9,7 +9,7 @@ from mitmproxy.net.http import url as urls
 
 from weblica.cache.fence import PRIVATE, Fence
 from weblica.cache.protocol import LineSetup, Report, Tick
-from weblica.core.exchange import Headers, Request, without
+from weblica.core.exchange import Headers, Request, well_formed, without
 from weblica.core.traffic import Refusal, Sent, SentRequest
 from weblica.snapshots.fields import request_fields
 
@@ -67,9 +67,9 @@ class LineBase(ABC):
 
 
 def read_headers(headers: http.Headers) -> Headers:
-    return without(
-        tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields), *HOP_BY_HOP
-    )
+    """As a browser reads them. A length counts for nothing beside a transfer coding."""
+    pairs = (well_formed(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields)
+    return without(tuple(filter(None, pairs)), *HOP_BY_HOP, *["content-length"] * ("transfer-encoding" in headers))
 
 
 def make_headers(headers: Headers) -> http.Headers:

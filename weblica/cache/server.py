@@ -19,7 +19,7 @@ from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconf
 from mitmproxy.proxy.mode_servers import ServerInstance
 from pydantic import TypeAdapter
 
-from weblica.cache.addon import Switchboard
+from weblica.cache.addon import Switchboard, Unhurried
 from weblica.cache.certificates import key_folder
 from weblica.cache.fence import FencedLoop
 from weblica.cache.protocol import LineSetup, Report, Tick, Upstream
@@ -49,9 +49,11 @@ class Server:
         self._mode = "regular"
         self.master = master.Master(options.Options(confdir=str(key_folder())))
         stock = [core.Core(), disable_h2c.DisableH2C(), next_layer.NextLayer(), tlsconfig.TlsConfig()]
-        self.master.addons.add(*stock, upstream_auth.UpstreamAuth(), self._proxy, self._switchboard)  # type: ignore[no-untyped-call]
+        ours = [Unhurried(self._proxy, relay), self._switchboard]
+        self.master.addons.add(*stock, upstream_auth.UpstreamAuth(), self._proxy, *ours)  # type: ignore[no-untyped-call]
         # Without the first two, mitmproxy would shake hands with the origin even to replay.
         settings: dict[str, Any] = {"connection_strategy": "lazy", "upstream_cert": False, "mode": [], "rawtcp": False}
+        settings["validate_inbound_headers"] = False  # it refuses answers that browsers take; `read_headers` mends them
         if upstream.ca:
             (bundle := scratch / "authorities.pem").write_text(f"{certifi.contents()}\n{upstream.ca.read_text()}")
             settings["ssl_verify_upstream_trusted_ca"] = str(bundle)

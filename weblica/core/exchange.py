@@ -1,5 +1,6 @@
 """HTTP as it was seen. Header text is Latin-1, which keeps every byte."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,14 @@ Headers = tuple[tuple[str, str], ...]
 
 Outcome = Literal["complete", "cut", "unanswered", "failed"]
 """`cut`: the body stopped early. `unanswered`: the page left first. `failed`: the origin could not be reached."""
+
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+def well_formed(name: str, value: str) -> tuple[str, str] | None:
+    """The header on one line, or None if its name is not one."""
+    return (name, _CONTROL.sub(" ", value).strip(" \t")) if _TOKEN.fullmatch(name) else None
 
 
 def header(headers: Headers, name: str) -> str:
