@@ -82,6 +82,7 @@ def test_no_more_calls_run_at_once_than_allowed():
         (Say("So", finish_reason="content_filter"), "refusal", 1),
         (Status(400, "'max_tokens' is too large. This model's maximum context length is 8192"), "too_long", 1),
         (Status(413), "too_long", 1),
+        (Status(429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 31538."), "too_long", 1),
         (Status(400, "roles must alternate"), "rejected", 1),
     ],
 )
@@ -192,6 +193,15 @@ def test_refused_fields_are_given_up_once():
         replies += [ask(model, max_tokens=50, temperature=0), ask(model, max_tokens=5000)]
     assert [reply.text for reply in replies] == ["Fine"] * 5
     assert [body.get("max_completion_tokens") for body in server.requests] == [50, 5000, None]
+
+
+def test_a_limit_above_vllm_s_whole_context_is_left_out():
+    def script(body):
+        field = next((field for field in ("max_completion_tokens", "max_tokens") if field in body), None)
+        return Status(400, f"{field}=9000 cannot be greater than max_model_len=8192.") if field else "Fine"
+
+    with ScriptedModel(script) as server:
+        assert ask(server.model(), max_tokens=9000).text == "Fine" and len(server.requests) == 2
 
 
 @pytest.mark.parametrize("usage", [(5, 100), False])

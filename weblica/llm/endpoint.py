@@ -16,7 +16,10 @@ HIDDEN = "[hidden]"
 
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|pass|auth|code", re.IGNORECASE)
 _OPAQUE_SEGMENT = re.compile(r"(?=.*\d)[\w.~-]{24,}")
-_LOGGERS = ("openai._base_client", "httpx", "httpx2", "httpcore.http11", "httpcore.connection")
+_LOGGERS = (  # openai 3 uses the libraries whose names end in 2
+    *("openai._base_client", "httpx", "httpcore.http11", "httpcore.connection"),
+    *("openai._retry", "httpx2", "httpcore2.http11", "httpcore2.connection"),
+)
 
 
 def default_url() -> str:

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-_TOO_MANY = re.compile(r"too large|at most|less than|exceed|valid range|maximum|<=")
+_TOO_MANY = re.compile(r"too large|at most|less than|cannot be greater|exceed|valid range|maximum|<=")
 
 
 def blamed(body: dict[str, Any], objection: str) -> str | None:

@@ -16,6 +16,7 @@ _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api.key.(not.valid|invalid)|
 _NO_MODEL = re.compile(r"model_not_found|(invalid|unknown|not a valid).model|model\b.{0,100}(not found|not exist)")
 _NO_IMAGES = re.compile(r"image.{0,40}(not|only) supported|not support.{0,20}(image|vision)|not a multimodal model")
 _TOO_LONG = re.compile(r"context.(length|size|window)|exceed_context|(prompt|input) is too long|maximum model length")
+_OVER_THE_RATE = re.compile(r"request too large for")
 _FILTERED = re.compile(r"content.(filter|policy)|moderation|flagged")
 _BAD_GRAMMAR = re.compile(r"response_format|json.schema|grammar")
 
@@ -49,6 +50,8 @@ def failure(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoi
         return ModelUnusable(f"{answered} Check the model's name and the base URL, which usually ends in /v1.")
     if _NO_IMAGES.search(whole):
         return CannotSee(f"{answered} Use a model that can see images.")
+    if _OVER_THE_RATE.search(whole):  # it comes as a 429, but no wait would help
+        return CallFailed(f"{answered} It alone is over the account's rate limit: have that raised.", "too_long")
     if status == 413 or (status != 429 and _TOO_LONG.search(whole)):
         return CallFailed(f"{answered} The request is too long: use a model with a longer context.", "too_long")
     if (status < 500 and status not in (408, 409, 429)) or (status in (500, 501) and _BAD_GRAMMAR.search(whole)):
