@@ -59,6 +59,7 @@ def s3(tmp_path, monkeypatch):
         settings |= {"EC2_METADATA_DISABLED": "true", "CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
         for name, value in (settings | {"DEFAULT_REGION": "us-east-1"}).items():
             monkeypatch.setenv(f"AWS_{name}", value)
+        fsspec.filesystem("s3").mkdir("team")
         yield "s3://team/snapshots"
     finally:
         fsspec.get_filesystem_class("s3").clear_instance_cache()
@@ -94,6 +95,7 @@ def test_a_pulled_snapshot_gives_the_same_pixels(serve, record, make, s3, move_t
         assert check["ok"] and not check["flows"][0]["unlike_recording"]
         assert make(find_snapshot("site-0")).first[0].screenshot == screen
     assert "has no absent" in refusal(2, "pull", s3, "absent")
+    assert "bucket does not exist" in refusal(1, "push", "site-0", "s3://other/snapshots")
     assert "no store at" in refusal(2, "pull", "s3://other/snapshots", "site-0")
 
 

@@ -104,8 +104,9 @@ class Remote:
         """
         passing, size = f"{_INCOMING}/{secrets.token_hex(12)}", 0
         with self._trying("write to"):
-            for folder in {_INCOMING, name.rpartition("/")[0]}:
-                self._files.makedirs(self._path(folder), exist_ok=True)
+            if self._scheme not in _EXTRAS:  # those need no folders, and s3fs would make a bucket that was misspelt
+                for folder in {_INCOMING, name.rpartition("/")[0]}:
+                    self._files.makedirs(self._path(folder), exist_ok=True)
             try:
                 with self._files.open(self._path(passing), "wb") as file:
                     for chunk in chunks:
