@@ -148,7 +148,7 @@ def test_openais_actions_alone_or_in_a_list(fields, expected):
         ("weblica", {"do": "drag", "x": 1, "y": 5, "to": {"x": 5, "y": 720}}, "outside"),
         ("weblica", {"do": "click", "selector": "a"}, "`x` and `y`"),
         ("weblica", {"do": "click", "element": 1}, "`x` and `y`"),
-        pytest.param("weblica", '{"do":' * 50_000, "nested too deeply", id="deep"),
+        pytest.param("weblica", '{"do":' * 200_000, "nested too deeply", id="deep"),
         ("qwen3-vl", "Action: click", "no function call"),
         ("qwen3-vl", '<tool_call>{"name": "computer_use", </tool_call>', "not valid JSON"),
         ("qwen3-vl", json_call("shell", {"action": "go_back"}), "no function 'shell'"),
