@@ -44,7 +44,7 @@ def judged(script, task=None, seen=SEEN, *, text=False, model=None, method="verd
     """The verdict, and the requests."""
 
     async def work():
-        async with Judge(server.model(**{"retries": 1} | (model or {})), text) as judge:
+        async with Judge(server.model(**{"retries": 1} | (model or {})), text=text) as judge:
             return await getattr(judge, method)(task or live_task(), episode_on(seen, **episode), seen)
 
     with ScriptedModel(script) as server:
