@@ -74,11 +74,13 @@ class Page:
     """The file, outside this repository, that its snapshot is made from."""
     record: Callable[[Path, Path], None] | None = None
     """Makes the snapshot, given its path and the folder of the applications."""
+    advert: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """A box that the page fills at random, and in which two screens may therefore differ."""
 
 
 LIGHT = Page("the light page", CLICKS)
 HEAVY = {
     "gitea": Page("Gitea", GITEA, RECIPES / "gitea.sh", record_gitea),
     "jupyterlab": Page("JupyterLab", JUPYTERLAB, RECIPES / "jupyterlab.sh", record_jupyterlab),
-    "mui": Page("the MUI documentation", MUI, MUI_ARCHIVE, import_mui),
+    "mui": Page("the MUI documentation", MUI, MUI_ARCHIVE, import_mui, advert=(356, 220, 976, 356)),
 }

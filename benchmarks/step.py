@@ -7,6 +7,7 @@ Its reset leaves out closing the last episode; Weblica's includes it.
 import argparse
 import asyncio
 import base64
+import io
 import json
 import subprocess
 import tempfile
@@ -22,6 +23,7 @@ from apps import INSTALLED
 from bare import BareEnv, Mirror, launch, mirroring
 from figures import give, ms, reporting_failure, run, skip
 from pages import HEAVY, LIGHT, Page
+from PIL import Image
 from playwright.async_api import Browser, Playwright, async_playwright
 from serving import CLICKS, PAGE, serving
 from usage import Meter, parts
@@ -109,7 +111,12 @@ class Comparison:
         return env
 
     def _unlike(self, screens: list[bytes]) -> list[int]:
-        shares = map(changed_share, self._screens, screens)
+        def blanked(png: bytes) -> bytes:
+            (image := Image.open(io.BytesIO(png)).convert("RGB")).paste("white", self.page.advert)
+            image.save(file := io.BytesIO(), "BMP")
+            return file.getvalue()
+
+        shares = map(changed_share, map(blanked, self._screens), map(blanked, screens))
         return [place for place, share in enumerate(shares) if share > MOST_CHANGED]
 
     def _require_alike(self, screens: list[bytes]) -> None:
