@@ -6,7 +6,6 @@ import re
 import runpy
 import shlex
 import tomllib
-from pathlib import Path
 
 import click
 import pytest
@@ -90,7 +89,6 @@ def test_command_lines_parse(page):
 @every_page
 def test_commands_flags_and_targets_in_the_text_exist(page):
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    of_benchmarks = set(re.findall(r'"(--[\w-]+)"', "".join(map(Path.read_text, ROOT.glob("benchmarks/*.py")))))
     unknown = []
     for span in spans(page):
         first, *rest = span.split() or [""]
@@ -101,7 +99,7 @@ def test_commands_flags_and_targets_in_the_text_exist(page):
             unknown += [span] * (rest[0] not in targets)
         elif command is not main or (first.startswith("--") and page.name not in ABOUT_OTHER_PROGRAMS):
             flags = {word for word in words if re.fullmatch(r"--?[a-z][a-z-]*", word)}
-            unknown += [span] * bool(flags - flags_of(command) - (of_benchmarks if command is main else set()))
+            unknown += [span] * bool(flags - flags_of(command))
     assert unknown == []
 
 
