@@ -78,6 +78,14 @@ def test_answers_come_from_the_page(text, answer):
     assert as_choice(asked, Stop(answer=answer)).actions == (Stop(answer=answer),)
 
 
+@pytest.mark.parametrize(
+    ("instruction", "text"),
+    [('Pin the book "What Price?"', "Book: Emma"), ("How long is the book?", "Book club: Mondays")],
+)
+def test_there_is_no_answer_without_a_question_about_it(instruction, text):
+    assert list(options(view(screen(text=text), instruction))) == ["stop", "scroll down"]
+
+
 def test_a_control_that_the_task_names_is_of_a_kind_of_its_own():
     names = ["Villa Norte", "Villa Sur", "Villa Sur, 2019, $12", "Reds", "Cellar Door"]
     links = [("link", name, f"/{name}") for name in names] + [("link", "Here", "http://shop.test/")]
@@ -90,8 +98,14 @@ def test_a_control_that_the_task_names_is_of_a_kind_of_its_own():
         'visit "Reds"',
         'click "Cellar Door"',
         'press "Pin"',
-        'click "Search"',
+        'search "Search"',
     ]
+
+
+def test_a_field_is_not_typed_over_at_once_but_the_next_may_be_filled():
+    form = view(screen(("textbox", "From"), ("textbox", "To"), ("button", "Find")), 'Go from "Oslo" to "Rome".')
+    found = options(after(form, 'type "Oslo" into "From"'))
+    assert list(found) == ["stop", "scroll down", "enter", 'type "Rome" into "To"', 'click "Find"']
 
 
 def test_what_was_reached_is_not_sought_again():

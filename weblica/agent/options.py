@@ -18,11 +18,15 @@ NAMED = ("pick", "visit", "press")
 """The kinds of a control that the task quotes, of another link that it names, and of another such button."""
 
 _FIELDS = ("textbox", "searchbox", "combobox")
-_ASKING = {"search", "find", "open", "show", "browse", "look", "read", "want", "need", "page", "results", "section"}
+_SEARCHING = {"search", "find"}
+_ASKING = _SEARCHING | {"open", "show", "browse", "look", "read", "want", "need", "page", "results", "section"}
 """Tasks are phrased in these words, whatever they are about."""
 _TITLE_PARTS = re.compile(r" [|·–—-] ")
 _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|(?<!\w)\'([^\']+)\'(?!\w)')
 _NAME = re.compile(r"(?<=[\w,:] )[A-Z\d][\w.@/-]*\w(?: [A-Z\d][\w.@/-]*\w)*")
+_QUESTION = re.compile(
+    r"\?|\b(?:answer|reply|report|tell|say|give|state|name|know|find out|what|which|how)\b", re.IGNORECASE
+)
 _PROPER = re.compile(r"(?<=\w )[A-Z][a-z]+")
 _PAIR = re.compile(r"([^\t:]{2,40})(?:\t|: )\s*([^\t]{1,40}?)\.?")
 _FIGURE = re.compile(r"((?:[a-z]+ ){1,3})(?:is|was|of) (\S*\d(?:[^.,;]|[.,] ?\d){0,30})", re.IGNORECASE)
@@ -49,8 +53,7 @@ def alike(one: Observation, other: Observation) -> bool:
 
 def phrases(instruction: str) -> list[str]:
     """What might be typed: what is quoted, else names and numbers, else all of it."""
-    quoted = ["".join(groups) for groups in _QUOTED.findall(instruction)]
-    return list(dict.fromkeys(quoted or _NAME.findall(instruction) or [instruction]))
+    return list(dict.fromkeys(_quoted(instruction) or _NAME.findall(instruction) or [instruction]))
 
 
 def plain(text: str, most_words: int = 8) -> str:
@@ -67,6 +70,10 @@ def title_parts(observation: Observation) -> list[str]:
     return _TITLE_PARTS.split(observation.title)
 
 
+def _quoted(instruction: str) -> list[str]:
+    return ["".join(groups) for groups in _QUOTED.findall(instruction)]
+
+
 def _moves(view: View) -> Iterator[tuple[str, Action]]:
     done = [action for past in view.history for action in past.decision.actions]
     yield "scroll down", Scroll()
@@ -74,15 +81,19 @@ def _moves(view: View) -> Iterator[tuple[str, Action]]:
         yield "scroll up", Scroll(direction="up")
     if any(past.observation.url != view.observation.url for past in view.history):
         yield "back", Back()
-    if done and isinstance(done[-1], Fill):
+    if isinstance(_last_action(view), Fill):
         yield ENTER, Press(key="Enter")
 
 
+def _last_action(view: View) -> Action | None:
+    return next((action for past in view.history[-1:] for action in past.decision.actions[-1:]), None)
+
+
 def _controls(view: View) -> Iterator[tuple[str, Action]]:
-    """Of links that have one name and one address, there is only the first. One to this page is left out."""
+    """Left out are a link to this page, a second one with the same name and address, and typing over what was just typed."""
     marks, here, links = (view.observation.marks or ())[:MOST_MARKS], view.observation.url, set()
     sought, to_type = _sought(view), _to_type(view)
-    several = sum(map(_is_field, marks)) > 1
+    fields, filled = sum(map(_is_field, marks)), _last_action(view)
     for mark in marks:
         name = plain(mark.name) or mark.role
         if mark.url and ((name, mark.url) in links or (mark.url == here and "#" not in here)):
@@ -92,8 +103,11 @@ def _controls(view: View) -> Iterator[tuple[str, Action]]:
             if _is_named(choice, sought):
                 yield f'choose "{plain(choice)}" in "{name}"', Select(element=mark.number, value=choice)
         if _is_field(mark):
-            for text in to_type:
-                yield f'type "{plain(text)}"' + f' into "{name}"' * several, Fill(element=mark.number, text=text)
+            where = f' into "{name}"' * (fields > 1)
+            for text in [] if isinstance(filled, Fill) and filled.element == mark.number else to_type:
+                yield f'type "{plain(text)}"{where}', Fill(element=mark.number, text=text)
+        elif to_type and not fields and words(mark.name) & _SEARCHING:
+            yield f'search "{name}"', Click(element=mark.number)
         elif not mark.choices:
             yield f'{_kind(mark, view, sought)} "{name}"', Click(element=mark.number)
 
@@ -121,7 +135,7 @@ def _kind(mark: Mark, view: View, sought: set[str]) -> str:
     """A link that was followed once is an ordinary one from then on."""
     if mark.url and any(past.decision.reply.endswith(f' "{plain(mark.name)}"') for past in _followed(view)):
         return "click"
-    own, quoted = words(mark.name), [words("".join(groups)) for groups in _QUOTED.findall(view.instruction)]
+    own, quoted = words(mark.name), map(words, _quoted(view.instruction))
     if any(part and (part == own or (len(part) > 1 and part <= own)) for part in quoted):
         return "pick"
     return ("visit" if mark.url else "press") if _is_named(mark.name, sought) else "click"
@@ -137,8 +151,11 @@ def _is_named(name: str, sought: set[str]) -> bool:
 
 
 def _answers(view: View) -> Iterator[tuple[str, Action]]:
-    """Each short value on the page at least half of whose name is words of the task, but for its names."""
+    """If the task asks for any: each short value on the page whose name is mostly words of the task, but for its names."""
+    if not _QUESTION.search(_QUOTED.sub("x", view.instruction)):
+        return
     seen, asked = view.observation, words(_PROPER.sub(" ", _QUOTED.sub("x", view.instruction))) - _ASKING
+    asked |= {word for phrase in _quoted(view.instruction) if len(words(phrase)) == 1 for word in words(phrase)}
     lines = [line.strip() for line in seen.text.splitlines() if line.strip()]
     listed = {choice for mark in seen.marks or () for choice in mark.choices}
     controls = listed | {mark.name for mark in seen.marks or ()}
@@ -150,5 +167,5 @@ def _answers(view: View) -> Iterator[tuple[str, Action]]:
         else:
             named = [(line, following)] * (0 < len(following) <= 40 and line[0].isalpha() and line not in controls)
         for name, value in named:
-            if 2 * len(words(name) & asked) >= max(len(words(name)), 1):
+            if 2 * len(words(name) & asked) > len(words(name)):
                 yield f"answer {plain(name).lower()}: {' '.join(value.split())}", Stop(answer=value.strip())
