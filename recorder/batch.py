@@ -19,7 +19,7 @@ from weblica.core.files import StrPath, fresh_path, read_text
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import web_url
 from weblica.env.blocked import Blocked
-from weblica.env.making import LiveOptions, live_plan
+from weblica.env.making import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
@@ -69,7 +69,7 @@ async def record_many(
     **options: Unpack[LiveOptions],
 ) -> Batch:
     """Records the addresses in the file `urls`, except, without `force`, those that `folder` has already."""
-    sites = read_list(urls)
+    options, sites = checked_options(options, LiveOptions), read_list(urls)
     check_exploring(explore, rate, False)
     live_plan("http://localhost/", options)  # a bad option is the user's to mend, and no site's failure
     seconds = DEADLINE_S + DEADLINE_A_PAGE_S * explore if deadline is None else deadline

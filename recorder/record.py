@@ -16,7 +16,7 @@ from weblica.core.files import StrPath, fresh_path
 from weblica.core.flow import load_flow
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import same_site, web_url
-from weblica.env.making import LiveOptions, live_plan
+from weblica.env.making import LiveOptions, checked_options, live_plan
 from weblica.env.misslog import read_misses
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check, FlowSource, check_async
@@ -76,7 +76,7 @@ async def record_async(
     Also goes through up to `explore` pages, at most `rate` a second. With `into`, it adds all this to that snapshot,
     and the reads in the miss log `misses` too. The result and its parent are filed in the library.
     """
-    loaded = [load_flow(flow) for flow in flows]
+    options, loaded = checked_options(options, LiveOptions), [load_flow(flow) for flow in flows]
     by_itself = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
     by_hand = _by_hand(headed, listen, [name for name, given in by_itself.items() if given])
     check_exploring(explore, rate, allow_writes)

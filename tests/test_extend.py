@@ -125,6 +125,7 @@ def test_an_environment_starts_on_a_snapshot_that_has_grown_since_it_was_made(or
         ({"listen": 0, "headed": True}, "--headed and --listen cannot be combined"),
         ({"allow_writes": True}, "--explore"),
         ({"explore": 1, "rate": 0}, "--rate"),
+        ({"check": False}, "no option .check."),
     ],
 )
 def test_options_that_do_not_go_together(options, complaint):

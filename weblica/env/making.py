@@ -179,10 +179,10 @@ def _plan_in(path: Path, _: Stamp) -> Plan:
         return replay_plan(snapshot)
 
 
-def checked_options(given: Options) -> Options:
+def checked_options(given: LiveOptions, kind: type = Options) -> Options:
     """An option that is None counts as not given."""
-    if unknown := sorted(given.keys() - Options.__annotations__.keys()):
-        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(Options.__annotations__)}.")
+    if unknown := sorted(given.keys() - kind.__annotations__.keys()):
+        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(kind.__annotations__)}.")
     try:
         options = _OPTIONS.validate_python({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
