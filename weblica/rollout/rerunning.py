@@ -108,7 +108,10 @@ async def observations(run: Run, episode: Episode, *, text: bool = False, marks:
 def replay_options(run: Run) -> Options:
     """Those of the run's that decide what a page shows. Playing again never fetches, even if the run did."""
     stored = run.settings.options
-    return cast(Options, {"mode": stored.get("mode"), "on_miss": "stay" if stored.get("on_miss") == "stay" else "page"})
+    on_miss = "stay" if stored.get("on_miss") == "stay" else "page"
+    return cast(
+        Options, {"mode": stored.get("mode"), "on_miss": on_miss, "screenshots": "no_screenshots" not in stored}
+    )
 
 
 async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:

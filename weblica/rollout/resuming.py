@@ -32,6 +32,7 @@ def run_folder(output: StrPath | None) -> Path:
 def stored_options(options: Options) -> dict[str, JsonValue]:
     """Those that bear on a score. Of one that may hold a secret, only that it was given."""
     given = {**options, "tools": tool_names(options.get("tools", ()))}
+    given["no_screenshots"] = not given.pop("screenshots", True)
     return {
         name: True if name in _SECRET or value is True else str(value)
         for name, value in sorted(given.items())
