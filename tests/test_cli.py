@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import signal
 import subprocess
@@ -64,6 +65,12 @@ def test_every_command_has_help_and_is_in_the_docs(name):
     assert not done.stdout.split("\n\n")[1].startswith("Options:")
     docs = "".join(page.read_text() for page in PAGES if page.name != "commands.md")
     assert f"weblica {name}" in docs
+
+
+@pytest.mark.parametrize("group", [(), ("tasks",)])
+def test_a_list_of_commands_cuts_no_sentence(group):
+    listed = invoke(*group, "--help", terminal_width=60).stdout.partition("Commands:")[2]
+    assert listed and "..." not in listed
 
 
 def test_help_loads_no_heavy_library():
@@ -137,6 +144,7 @@ def test_a_missing_browser_names_the_remedy(snapshot, folder):
     [failed] = [finding for finding in printed["findings"] if finding["needed"] and not finding["ok"]]
     assert (done.exit_code, printed["ok"], failed["name"]) == (1, False, "browser")
     assert "playwright install" in failed["detail"]
+    assert "without its sandbox" in done.stdout or os.geteuid() != 0
 
 
 def test_doctor_finds_exact_mode():

@@ -82,6 +82,7 @@ class Chromium:
     playwright: Browser
     fingerprint: Fingerprint
     user_agent: str
+    sandboxed: bool
 
     def __init__(self, kind: Kind, process: asyncio.subprocess.Process, folder: Path) -> None:
         assert process.stdout and process.stdin
@@ -117,6 +118,7 @@ class Chromium:
                 *command, stdin=pipe, stdout=pipe, stderr=log, limit=1 << 30, start_new_session=True
             )
         chromium = cls(kind, process, folder)
+        chromium.sandboxed = "--no-sandbox" not in flags
         try:
             async with asyncio.timeout(START_DEADLINE_S):
                 await chromium._connect(playwright)

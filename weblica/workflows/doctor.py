@@ -72,7 +72,10 @@ async def _proxy(runtime: Runtime) -> str:
 async def _browser(runtime: Runtime) -> str:
     chromium = await runtime.borrow("auto")
     await runtime.give_back(chromium)
-    return f"{chromium.fingerprint.browser} at {find_browser()}"
+    caveat = (
+        "" if chromium.sandboxed else ", without its sandbox, which needs user namespaces and a user other than root"
+    )
+    return f"{chromium.fingerprint.browser} at {find_browser()}{caveat}"
 
 
 async def _exact_mode(runtime: Runtime) -> str:
