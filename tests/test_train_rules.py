@@ -121,11 +121,11 @@ def test_there_is_room_for_four_more_groups():
     assert room(batch=4, staleness=0, version=1, accepted=7, running=1) == 0
 
 
-async def dispatched(play, steps, position, **changes):
+async def dispatched(play, steps, position, progress=print, **changes):
     """The numbers of each step's groups, their ages, and the dispatcher."""
     trained, ages = [], []
     algorithm = AlgorithmSettings(groups=2, **changes)
-    async with Dispatcher(play, bool, algorithm, position) as dispatcher:
+    async with Dispatcher(play, bool, algorithm, position, progress) as dispatcher:
         for _ in range(steps):
             groups = await dispatcher.batch()
             trained += [group[0].rewards[0] for group in groups]
@@ -174,7 +174,8 @@ def test_t4_tasks_that_teach_nothing_end_the_run():
         return []
 
     with pytest.raises(WeblicaError, match=f"In {REJECTED_IN_A_ROW} groups.*warm_start.episodes"):
-        run_blocking(dispatched(play, 1, Position()))
+        run_blocking(dispatched(play, 1, Position(), (said := []).append))
+    assert "10 groups in a row had nothing to learn from" in said[0] and len(said) == REJECTED_IN_A_ROW // 10 - 1
 
 
 def source(path, *difficulties, checked=True):

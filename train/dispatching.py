@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from weblica.core.errors import WeblicaError
+from weblica.core.progress import Progress, quiet
 from weblica.train.lessons import Group
 from weblica.train.settings import AlgorithmSettings
 
 REJECTED_IN_A_ROW = 200
+_REJECTED_TO_TELL = 10
 
 
 def room(batch: int, staleness: int, version: int, accepted: int, running: int) -> int:
@@ -37,8 +39,9 @@ class Dispatcher:
         accepts: Callable[[Group], bool],
         settings: AlgorithmSettings,
         position: Position,
+        progress: Progress = quiet,
     ) -> None:
-        self._play, self._accepts, self._settings = play, accepts, settings
+        self._play, self._accepts, self._settings, self._progress = play, accepts, settings, progress
         self._version, self._drawn, self._again = position.version, position.drawn, list(position.pending)
         self._accepted, self._rejected_in_a_row = position.version * settings.groups, 0
         self._running: dict[asyncio.Future[Group], int] = {}
@@ -111,7 +114,9 @@ class Dispatcher:
             return
         self.counts["rejected"] += 1
         self._rejected_in_a_row += 1
-        if self._rejected_in_a_row < REJECTED_IN_A_ROW:
+        if (run := self._rejected_in_a_row) < REJECTED_IN_A_ROW:
+            if run % _REJECTED_TO_TELL == 0:
+                self._progress(f"Waiting for rewards that differ: {run} groups in a row had nothing to learn from")
             return self._start()
         self._failure = WeblicaError(
             f"In {REJECTED_IN_A_ROW} groups in a row, no two episodes got different rewards, so there is nothing to "

@@ -76,10 +76,9 @@ def load_curriculum(settings: Settings, has_judge: bool) -> Curriculum:
     if settings.evaluation.every and settings.evaluation.sources:
         tests = [_loaded(name, settings.evaluation.limit, settings.seed + 1) for name in settings.evaluation.sources]
     elif settings.evaluation.every:
-        tests = [
-            _set_aside(name, tasks, settings.evaluation.limit, notes)
-            for name, tasks in zip(names, sources, strict=True)
-        ]
+        tests = [_set_aside(tasks, settings.evaluation.limit) for tasks in sources]
+        if whole := ", ".join(name for name, tasks in zip(names, tests, strict=True) if not tasks):
+            notes.append(f"Too few sites or problems to hold any out of {whole}. evaluation.sources can name tests.")
         # A site that another source trains on is not unseen.
         trained = {task.site for tasks in sources for task in tasks if not task.env}
         tests = [[task for task in tasks if task.site not in trained] for tasks in tests]
@@ -104,7 +103,7 @@ def _usable(name: str, tasks: list[Task], settings: Settings, has_judge: bool, n
     return usable
 
 
-def _set_aside(name: str, tasks: list[Task], limit: int, notes: list[str]) -> list[Task]:
+def _set_aside(tasks: list[Task], limit: int) -> list[Task]:
     """Takes them out of `tasks`. Web tasks go by whole sites."""
     share = min(_HELD_OUT_SHARE, limit / len(tasks))
     if tasks[0].env:
@@ -114,8 +113,6 @@ def _set_aside(name: str, tasks: list[Task], limit: int, notes: list[str]) -> li
         chosen = {task.id for task in tasks if task.site in test_sites}
     else:
         chosen = set()
-    if not chosen:
-        notes.append(f"{name} has too little to hold any out. To evaluate on such tasks, set evaluation.sources.")
     aside, tasks[:] = [task for task in tasks if task.id in chosen], [task for task in tasks if task.id not in chosen]
     return aside
 

@@ -60,7 +60,8 @@ class Loop:
         if self._is_over():
             return
         algorithm, position = self.settings.algorithm, self.standing.position
-        async with Dispatcher(self.rollouts.group, self._teacher.accepts, algorithm, position) as dispatcher:
+        dispatcher = Dispatcher(self.rollouts.group, self._teacher.accepts, algorithm, position, self.progress)
+        async with dispatcher:
             while not self._is_over():
                 await self._step(dispatcher)
                 if not self._is_over():

@@ -38,6 +38,10 @@ from weblica.train.settings import Settings
 from weblica.train.threads import computing
 from weblica.train.trackers import require_trackers, trackers
 
+_NOTHING_LEARNED = (
+    "RL had nothing to learn from, since no turn earned more than another. Give it more episodes, or other tasks."
+)
+
 
 @dataclass
 class Trained:
@@ -65,11 +69,12 @@ class Training:
     progress: Progress
     watch: Callable[[Row], None]
 
-    async def run(self, make_tasks: Callable[[], Awaitable[Path]]) -> Trained:
-        """`make_tasks` is called if the settings name no source."""
+    async def run(self, curriculum: Curriculum | None, make_tasks: Callable[[], Awaitable[Path]]) -> Trained:
+        """`make_tasks` is called if there is no curriculum yet."""
         join_crew()
         require_trackers(self.settings)
-        curriculum = await self._curriculum(self.settings) if self.settings.tasks.sources else None
+        if curriculum:
+            self._require_examples(curriculum)
         blueprint = await asyncio.to_thread(self._checked_model)
         speech = Speech(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
         if self.settings.sampler.url:
@@ -105,7 +110,9 @@ class Training:
                 self.folder.store(settings)
             if not curriculum:
                 tasks = settings.tasks.model_copy(update={"sources": (str(await make_tasks()),)})
-                curriculum = await self._curriculum(settings.model_copy(update={"tasks": tasks}))
+                with_tasks = settings.model_copy(update={"tasks": tasks})
+                curriculum = await asyncio.to_thread(load_curriculum, with_tasks, bool(self.judge))
+                self._require_examples(curriculum)
             track = stack.enter_context(trackers(self.folder.path, settings))
 
             def watch(row: Row) -> None:
@@ -130,11 +137,9 @@ class Training:
         require_fit(blueprint, settings, device, sampler)
         return blueprint
 
-    async def _curriculum(self, settings: Settings) -> Curriculum:
-        curriculum = await asyncio.to_thread(load_curriculum, settings, bool(self.judge))
+    def _require_examples(self, curriculum: Curriculum) -> None:
         if not self.folder.checkpoints():
             warming.require_examples(curriculum)
-        return curriculum
 
     def _sampler(self, network: Network, encoder: Encoder) -> Sampler:
         if self.settings.sampler.url:
@@ -160,6 +165,8 @@ class Training:
     def _result(self, loop: Loop) -> Trained:
         rows = [row for row in self.folder.rows() if row["kind"] == "evaluation"]
         rates = {"untrained" if row["untrained"] else row["step"]: row["success_rate"] for row in rows}
+        steps = [row for row in self.folder.rows() if row["kind"] == "step"]
+        is_idle = bool(steps) and not any(row.get("gradient_norm") for row in steps)
         return Trained(
             run=str(self.folder.path),
             checkpoint=str(self.folder.checkpoints()[loop.step]),
@@ -169,7 +176,7 @@ class Training:
             untrained=rates.get("untrained"),
             before=rates.get(0),
             after=rates.get(loop.step),
-            notes=[*loop.curriculum.notes, *loop.notes],
+            notes=[*loop.curriculum.notes, *loop.notes, *[_NOTHING_LEARNED] * is_idle],
         )
 
 

@@ -17,6 +17,7 @@ from weblica.env.tools.toolbox import try_tools
 from weblica.judge import Judge
 from weblica.tasks.files import FILE_NAME
 from weblica.train.configuring import anchored, checked, flattened, read_config, read_preset, require_known
+from weblica.train.drawing import load_curriculum
 from weblica.train.folder import Row, TrainingFolder
 from weblica.train.settings import Settings
 
@@ -81,8 +82,13 @@ async def train_async(
     chosen, origin = choose_settings(tasks, output, config, settings)
     folder, options = TrainingFolder(output or fresh_path("training")), options_for_tasks(options)
     await asyncio.to_thread(try_tools, options)
+    curriculum = await asyncio.to_thread(load_curriculum, chosen, bool(judge)) if chosen.tasks.sources else None
     on = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
-    announce(f"Training {chosen.model} by {chosen.algorithm.name} on {on}, with {origin}. The run is in {folder.path}.")
+    crew = f", in {size} processes" if (size := int(os.environ.get("WORLD_SIZE", "1"))) > 1 else ""
+    announce(f"Training {chosen.model} by {chosen.algorithm.name} on {on}, with {origin}{crew}.")
+    announce(f"The run's folder is {folder.path}.")
+    for note in curriculum.notes if curriculum else ():
+        announce(note)
     from weblica.synth.run import synthesize_async
     from weblica.train.training import Training
 
@@ -93,7 +99,7 @@ async def train_async(
         )
         return sites / FILE_NAME
 
-    return await Training(folder, chosen, judge, options, ray, workers, progress, watch).run(make_tasks)
+    return await Training(folder, chosen, judge, options, ray, workers, progress, watch).run(curriculum, make_tasks)
 
 
 train_policy = blocking(train_async)
