@@ -14,6 +14,7 @@ from steps import click
 from tiny_site import tiny_tasks
 
 import weblica
+from weblica.cli.scores import score_lines
 from weblica.core.episode import Episode, Verdict, screen_hash
 from weblica.core.progress import Thinned
 from weblica.rollout import streak
@@ -105,6 +106,9 @@ def test_leaving_the_snapshot_is_no_way_to_dodge_a_failure(tasks, tmp_path):
     result = weblica.evaluate(tasks, wanderer, tmp_path / "run")
     assert (result.success_rate, result.left_snapshot, result.success_rate_inside) == (0.5, 1, 1)
     assert episodes_of(tmp_path / "run")[1].turns[0].screen.misses == ("GET https://teas.example/gone",)
+    assert "1 episode left the snapshot. The others' success is 100.0%." in score_lines(result, result.by)
+    result.success_rate_inside = None
+    assert "1 episode left the snapshot. No other was scored." in score_lines(result, result.by)
 
 
 def test_a_bad_reply_is_counted_and_shown_back_and_steps_run_out(tasks, tmp_path):

@@ -42,7 +42,7 @@ def test_the_page_has_the_curves_and_leads_to_an_evaluation(run):
         def points(title):
             return tab.locator(f"svg[aria-label='{title}'] circle").all_text_contents()
 
-        assert await points("Success") == ["step 0: 25%", "step 2: 75%", "step 1: 30%"]
+        assert await points("Success") == ["step 1: 30%", "step 0: 25%", "step 2: 75%"]
         assert await points("Episodes a minute") == ["step 1: 20", "step 2: 60"]
         assert await tab.locator("svg").count() == 2
         assert (await tab.locator(".tile b").all_text_contents())[:4] == ["5.0%", "25.0%", "75.0%", "25"]
@@ -89,3 +89,8 @@ def test_ticks_are_few_and_span_the_data(start, length, power):
     low, high, slack = start * 10.0**power, (start + length) * 10.0**power, 10.0 ** (power - 5)
     found = ticks(low, high)
     assert 2 <= len(found) <= 7 and found[0] <= low + slack and found[-1] >= high - slack
+
+
+def test_the_legend_names_only_the_lines_that_are_drawn():
+    image = drawn([Chart("Success", [Line("training", [(1, 0.5)]), Line("held out", [])])])
+    assert "training" in image and "held out" not in image

@@ -16,3 +16,5 @@ for found in pkgutil.iter_modules(__path__):
     for name, command in vars(import_module(f"{__name__}.{found.name}")).items():
         if isinstance(command, click.Command) and not name.startswith("_"):
             main.add_command(command)
+            for listed in (command, *getattr(command, "commands", {}).values()):
+                listed.short_help = listed.get_short_help_str(limit=200)  # so that a list wraps it, and does not cut it

@@ -60,7 +60,7 @@ def _summary_lines(found: dict[str, Any]) -> Iterator[str]:
         "Start": found["start_url"],
         "Digest": found["digest"],
         **({"Made from": ", ".join(found["parents"])} if found["parents"] else {}),
-        "Recorded": f"{found['started']}, seed {found['seed']}, format {found['format']}",
+        "Recorded": f"{found['started']}, format {found['format']}",
         "Screen": f"{'x'.join(map(str, found['viewport']))}, {found['locale']}, {found['timezone']}",
         "Browser": f"{fingerprint['browser']}, fonts {fingerprint['fonts']}" if fingerprint else "another client",
         "Content": f"{', '.join(parts)}, {found['bytes'] / 1e6:.1f} MB",

@@ -28,7 +28,9 @@ def score_lines(total: "Score", by: "Breakdown") -> Iterator[str]:
     if len(total.pass_at) > 1:
         yield ", ".join(f"pass@{k} {rate:.1%}" for k, rate in total.pass_at.items())
     if total.left_snapshot:
-        yield f"{count(total.left_snapshot, 'episode')} left the snapshot. Without them: {percent(total.success_rate_inside)}."
+        inside = total.success_rate_inside
+        rest = "No other was scored." if inside is None else f"The others' success is {percent(inside)}."
+        yield f"{count(total.left_snapshot, 'episode')} left the snapshot. {rest}"
     if total.write_refused:
         yield (
             f"The guards refused a write in {count(total.write_refused, 'episode')}, scored like any other. "

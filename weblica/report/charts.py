@@ -46,7 +46,8 @@ def drawn(charts: Sequence[Chart], width: int = 420, height: int = 240) -> Marku
     names = dict.fromkeys(line.name for chart in charts for line in chart.lines)
     colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(names)}
     legend, x, y = [], _LEFT, height + _ROW // 2
-    for name in filter(None, names):
+    shown = {line.name for chart in charts for line in chart.lines if line.points}
+    for name in (name for name in names if name and name in shown):
         if x > _LEFT and x + _KEY + _LETTER * len(name) > width * len(charts):
             x, y = _LEFT, y + _ROW
         legend.append((name, x, y))

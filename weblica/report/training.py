@@ -50,7 +50,7 @@ def _charts(rows: Sequence[Row]) -> Iterator[Chart]:
         return Chart(title, [Line(name, curve(rows, "step", measure)) for name, measure in named], percent=percent)
 
     def both(title: str, measure: str, **options: Any) -> Chart:
-        kinds = (("held out", "evaluation"), ("training", "step"))
+        kinds = (("training", "step"), ("held out", "evaluation"))  # so that training has one colour in all charts
         return Chart(title, [Line(name, curve(rows, kind, measure)) for name, kind in kinds], **options)
 
     untrained = next((_figures(row) for row in rows if row.get("untrained")), {})

@@ -130,7 +130,7 @@ async def evaluate_with(
         )
         stack.enter_context(owning(folder := run_folder(output)))
         run = stack.enter_context(open_run(folder, settings, benchmarks, progress))
-        progress(f"The run is in {folder}. If it is stopped, the same command with -o {folder} goes on.")
+        progress(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
         evaluation = _Evaluation(run, collector, judge, progress)
         try:
             return await evaluation.complete(benchmarks, options)

@@ -20,6 +20,10 @@ _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
 
 def open_text(path: Path, warn: Callable[[str], None] | None = None) -> TextIO:
     """Unicode, with any line ending. With someone to `warn`, also Windows-1252, which Excel writes."""
+    if path.suffix.lower() == ".wacz":
+        raise InputError(
+            f"{path} is a snapshot, and this needs a task file. Write one that names it, or use `weblica tasks propose`."
+        )
     raw = read_bytes(path, "task file", MAX_FILE_BYTES)
     if raw.startswith(_NOT_TEXT):
         raise InputError(f"{path} is a workbook or an archive, not text. Save it as CSV or JSON, or unpack it.")
