@@ -108,6 +108,13 @@ def test_a_field_is_not_typed_over_at_once_but_the_next_may_be_filled():
     assert list(found) == ["stop", "scroll down", "enter", 'type "Rome" into "To"', 'click "Find"']
 
 
+def test_a_switch_is_not_pressed_back():
+    pinned = after(
+        view(screen(("button", "Pin")), "Add it to my pinned items."), 'press "Pin"', screen(("button", "Pinned"))
+    )
+    assert list(options(pinned)) == ["stop", "scroll down", 'click "Pinned"']
+
+
 def test_what_was_reached_is_not_sought_again():
     controls = ("searchbox", "Search"), ("link", "Green Tea", "/tea")
     there = after(view(screen(*controls), 'Open "Green Tea".'), 'pick "Green Tea"', screen(*controls, url="http://t/"))

@@ -132,8 +132,10 @@ def _sought(view: View) -> set[str]:
 
 
 def _kind(mark: Mark, view: View, sought: set[str]) -> str:
-    """A link that was followed once is an ordinary one from then on."""
+    """A link that was followed is an ordinary one from then on, and so is a button that was just pressed."""
     if mark.url and any(past.decision.reply.endswith(f' "{plain(mark.name)}"') for past in _followed(view)):
+        return "click"
+    if _last_action(view) == Click(element=mark.number) and view.history[-1].observation.url == view.observation.url:
         return "click"
     own, quoted = words(mark.name), map(words, _quoted(view.instruction))
     if any(part and (part == own or (len(part) > 1 and part <= own)) for part in quoted):
