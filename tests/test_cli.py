@@ -231,3 +231,8 @@ def test_a_recording_that_is_cut_short_is_saved_and_leaves_no_process(ending, se
 
 def test_recover_refuses_an_ordinary_folder(folder):
     assert "not an unfinished recording" in refusal(2, "recover", folder)
+
+
+def test_the_model_to_train_is_not_taken_for_a_judge():
+    weblica.save_tasks("open.jsonl", [weblica.Task(id="a", instruction="Look", url="http://shop.test/")])
+    assert "Give --judge-model" in refusal(2, "train", "open.jsonl", "--preset", "cpu", "--model", "mine")

@@ -82,6 +82,8 @@ def _choice(said: dict[str, Any], judge: bool) -> ModelChoice:
         said["base-url"],
         *map(everything.get, (f"{other}model", f"{other}base_url")),
     )
+    if f"{other}base_url" not in everything:
+        other_name = None  # the model that `train` trains is on no server, so it cannot judge
     given = bool(name or url)
     if judge and not url:
         name, url = name or other_name, other_url
