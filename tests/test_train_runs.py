@@ -37,6 +37,7 @@ SMALL = {
     "algorithm.groups": 2,
     "algorithm.group_size": 3,
     "algorithm.staleness": 0,
+    "algorithm.outcome_only": False,
     "learner.learning_rate": 0.01,
     "evaluation.every": 0,
 }
@@ -103,6 +104,14 @@ def test_each_algorithm_updates_the_policy_while_it_plays(train, name):
     assert [row["step"] for row in run.rows()] == [1, 2] and not weights(run).equal(weights(run, 0))
     assert rows(run)[0]["staleness"] == 0 and rows(run)[0].get("gap", 0) < 1e-4 and rows(run)[1]["staleness"] <= 1
     assert ("value_error" in rows(run)[0]) == (name == "ppo")
+
+
+def test_a_run_says_at_once_what_it_cannot_test_and_in_the_end_that_it_learned_nothing(model, tmp_path):
+    weblica.save_tasks(few := tmp_path / "few.jsonl", env_tasks("game:GuessTheNumber-v0-easy,max_turns=1", 2, 0))
+    tables = {"steps": 1, "evaluation": {"every": 1}, "algorithm": {"groups": 1, "group_size": 1}}
+    done = invoke("train", few, "-o", tmp_path / "run", *flags(model, **tables))
+    assert done.stderr.index(f"to hold any out of {few}") < done.stderr.index("Loading")
+    assert "RL had nothing to learn from" in done.stdout
 
 
 def test_a_learning_rate_of_zero_changes_nothing(train):
@@ -176,6 +185,20 @@ def test_an_environment_error_never_becomes_a_reward(train, tmp_path):
     assert row["env_error"] > 0 and row["mean_reward"] == 1 and "loss" not in row
 
 
+class Unwinnable(GuessTheNumber):
+    def play(self, *parts):
+        return super().play(*parts)._replace(won=False)
+
+
+def test_outcome_only_learns_nothing_from_near_misses(train, tmp_path):
+    weblica.register("game:Unwinnable-v0", Unwinnable, max_number=9, max_turns=1)
+    tasks = game_tasks(tmp_path / "lost.jsonl", "game:Unwinnable-v0")
+    paid, unpaid = (
+        rows(train(str(only), tasks, steps=1, algorithm={"outcome_only": only}))[0] for only in (False, True)
+    )
+    assert paid["gradient_norm"] > 0 and "loss" not in unpaid and unpaid["mean_reward"] > 0
+
+
 @pytest.mark.parametrize("name", ["ppo", pytest.param("filtered-reinforce", marks=pytest.mark.long)])
 def test_t8_a_run_that_was_stopped_ends_as_an_unbroken_one_does(train, name):
     """It fails after step 3, so that step is done again from the checkpoint of step 2."""
@@ -234,6 +257,8 @@ def test_what_cannot_work_is_refused_before_any_work(game, model, tmp_path, monk
     assert "--judge-model" in refused(tasks=tmp_path / "open.jsonl")
     (tmp_path / "empty.jsonl").write_text("\n")
     assert "no task" in refused(tasks=tmp_path / "empty.jsonl")
+    assert invoke("train", tmp_path / "empty.jsonl", *flags(model)).stderr.startswith("Error"), "nothing is announced"
+    assert "is a snapshot, and this needs a task file" in refused(tasks=tmp_path / "shop.WACZ")
     assert "not a training run" in refused("-o", game.parent)
     monkeypatch.setitem(sys.modules, "wandb", None)
     assert "pip install 'weblica[wandb]'" in refused(output={"wandb": "project"})

@@ -52,7 +52,10 @@ class Rollouts:
         self.counts.update({"format_errors": episode.format_errors, _kind(played): 1})
         samples = tuple(decision.state for decision in played.decisions)
         kept = kept_turns(played.seen[:-1], played.decisions)
-        return Trajectory(samples, tuple(rewards), verdict.outcome == "success", tuple(kept), self._final(played))
+        success = verdict.outcome == "success"
+        if self._settings.algorithm.outcome_only:
+            rewards = [*[0.0] * (len(rewards) - 1), float(success)]
+        return Trajectory(samples, tuple(rewards), success, tuple(kept), self._final(played))
 
     def _final(self, played: Played) -> Sample | None:
         if self._settings.algorithm.name == "ppo" and played.episode.ending == "step_limit":

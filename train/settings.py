@@ -81,6 +81,8 @@ class AlgorithmSettings(_Table):
     """Episodes on each of them."""
     staleness: NonNegativeInt = 2
     """By how many steps a sample may be out of date. 0 is synchronous."""
+    outcome_only: bool = False
+    """Learn from 1 for a success and 0 for all else, and not from a text environment's own rewards."""
     gamma: Share = 1.0
     """The discount, for rebn, reinforce and ppo."""
     gae_lambda: Share = 0.95
