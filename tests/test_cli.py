@@ -144,13 +144,13 @@ def test_a_missing_browser_names_the_remedy(snapshot, folder):
     [failed] = [finding for finding in printed["findings"] if finding["needed"] and not finding["ok"]]
     assert (done.exit_code, printed["ok"], failed["name"]) == (1, False, "browser")
     assert "playwright install" in failed["detail"]
-    assert "without its sandbox" in done.stdout or os.geteuid() != 0
 
 
 def test_doctor_finds_exact_mode():
     done = invoke("doctor", "--json")
     assert done.exit_code == 0 and json.loads(done.stdout)["ok"] and json.loads(done.stdout)["exact"]
     assert {one["name"]: one["ok"] for one in json.loads(done.stdout)["findings"]}["sandbox"]
+    assert "without its sandbox" in done.stdout or os.geteuid() != 0
 
 
 def rezipped(source, change):

@@ -18,7 +18,7 @@ from mitmproxy.proxy.server import TimeoutWatchdog
 from secure_origin import self_signed
 
 import weblica
-from weblica.cache.certificates import ensure_key, trusted_authorities
+from weblica.cache.certificates import ensure_key, key_folder, trusted_authorities
 from weblica.cache.protocol import LineSetup, Upstream
 from weblica.cache.relay import Relay
 from weblica.cache.server import Server
@@ -81,7 +81,7 @@ def test_an_idle_connection_is_not_closed(serve, tmp_path, monkeypatch):
             return connection.recv(12)
 
     async def run():
-        server = Server(Upstream(), await Relay.start(), tmp_path)
+        server = Server(Upstream(), await Relay.start(), key_folder(), tmp_path)
         await server.master.running()
         try:
             return await asyncio.to_thread(ask, await server._open(LineSetup(origin.url, 0)))

@@ -8,12 +8,15 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
+import certifi
 import psutil
 import pytest
 from aiohttp import web
 from command import until
 from steps import WAIT, click, goto, take
+from tiny_site import tiny_tasks
 
 import weblica
 from weblica.browser import clock, window
@@ -178,3 +181,13 @@ def test_misuse_gets_a_clear_error(serve):
             env.reset()
     with pytest.raises(weblica.WeblicaError, match="is closed"):
         env.reset()
+
+
+def test_a_proxy_that_starts_after_the_home_has_changed_is_still_trusted(tmp_path, monkeypatch):
+    [task, *_] = weblica.load_tasks(tiny_tasks(tmp_path / "teas"))
+    (authority := tmp_path / "ca.pem").write_bytes(
+        Path(certifi.where()).read_bytes()
+    )  # another `ca` means another proxy
+    monkeypatch.setenv("WEBLICA_HOME", str(tmp_path / "elsewhere"))
+    with weblica.make(task, on_miss="record", ca=authority) as env:
+        assert env.reset()[0].url.startswith("https://") and not (tmp_path / "elsewhere" / "proxy").exists()

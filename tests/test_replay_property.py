@@ -15,7 +15,7 @@ from aiohttp import web
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from weblica.cache.certificates import ensure_key
+from weblica.cache.certificates import ensure_key, key_folder
 from weblica.cache.protocol import LineSetup, Upstream
 from weblica.cache.relay import Relay
 from weblica.cache.replaying import Replaying
@@ -131,7 +131,7 @@ def test_m2_the_origin_is_not_reached_when_a_hook_raises(serve, tmp_path, monkey
         raise RuntimeError("a fault in the hook")
 
     async def ask():
-        server = Server(Upstream(), await Relay.start(), tmp_path)
+        server = Server(Upstream(), await Relay.start(), key_folder(), tmp_path)
         await server.master.running()
         port = await server._open(replay)
         try:

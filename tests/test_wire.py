@@ -15,7 +15,7 @@ from aiohttp import web
 from mitmproxy.http import HTTPFlow
 
 from weblica.cache import recording
-from weblica.cache.certificates import certificate_path, ensure_key
+from weblica.cache.certificates import certificate_path, ensure_key, key_folder
 from weblica.cache.protocol import LineSetup, Upstream
 from weblica.cache.relay import Relay
 from weblica.cache.server import Server
@@ -50,7 +50,7 @@ class Site:
 
     def through(self, setup, use_port):
         async def run():
-            server = Server(Upstream(), await Relay.start(), self._folder)
+            server = Server(Upstream(), await Relay.start(), key_folder(), self._folder)
             await server.master.running()
             try:
                 return await asyncio.to_thread(use_port, await server._open(setup))

@@ -20,33 +20,31 @@ def certificate_path() -> Path:
     return key_folder() / "mitmproxy-ca-cert.pem"
 
 
-def ensure_key() -> str:
+def ensure_key(folder: Path | None = None) -> str:
     """Makes the key if need be. Returns its hash in the form that lets Chromium trust it, and nothing else."""
-    pin = key_folder() / "spki"
+    pin = (folder := folder or key_folder()) / "spki"
     if not pin.exists():
         try:
-            _make_key()
+            _make_key(folder)
         except OSError as error:
             if not pin.exists():  # or else another process was quicker
                 remedy = "Set WEBLICA_HOME to a folder that you can write to"
-                raise InputError(
-                    f"Cannot make the proxy's key in {key_folder()}: {error.strerror}. {remedy}."
-                ) from None
+                raise InputError(f"Cannot make the proxy's key in {folder}: {error.strerror}. {remedy}.") from None
     return pin.read_text()
 
 
-def _make_key() -> None:
+def _make_key(folder: Path) -> None:
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
     from mitmproxy.certs import CertStore
 
-    user_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=user_folder()) as parent:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as parent:
         draft = Path(parent, "proxy")
         draft.mkdir(mode=0o700)
         key = CertStore.from_store(draft, "mitmproxy", 2048).default_privatekey.public_key()
         digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
         (draft / "spki").write_bytes(base64.b64encode(digest))
-        os.rename(draft, key_folder())
+        os.rename(draft, folder)
 
 
 def trusted_authorities(ca: Path | None) -> ssl.SSLContext:

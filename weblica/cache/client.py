@@ -32,8 +32,8 @@ class Cache:
         self._reader = asyncio.create_task(self._read())
 
     @classmethod
-    async def start(cls, upstream: Upstream) -> Self:
-        command = [sys.executable, "-P", "-m", "weblica.cache.server"]
+    async def start(cls, upstream: Upstream, keys: Path) -> Self:
+        command = [sys.executable, "-P", "-m", "weblica.cache.server", str(keys)]
         pipe = asyncio.subprocess.PIPE
         # A session of its own keeps Ctrl-C from it, so that the parent can still save what was recorded.
         process = await asyncio.create_subprocess_exec(

@@ -20,7 +20,6 @@ from mitmproxy.proxy.mode_servers import ServerInstance
 from pydantic import TypeAdapter
 
 from weblica.cache.addon import Switchboard, Unhurried
-from weblica.cache.certificates import key_folder
 from weblica.cache.fence import FencedLoop
 from weblica.cache.protocol import LineSetup, Report, Tick, Upstream
 from weblica.cache.recording import Recording
@@ -42,12 +41,12 @@ def _shelf(path: Path, digest: str) -> Shelf:
 
 
 class Server:
-    def __init__(self, upstream: Upstream, relay: Relay, scratch: Path) -> None:
+    def __init__(self, upstream: Upstream, relay: Relay, keys: Path, scratch: Path) -> None:
         self._relay, self._switchboard = relay, Switchboard(relay, bool(upstream.proxy))
         self._proxy = proxyserver.Proxyserver()  # type: ignore[no-untyped-call]
         self._listeners: dict[int, ServerInstance[Any]] = {}
         self._mode = "regular"
-        self.master = master.Master(options.Options(confdir=str(key_folder())))
+        self.master = master.Master(options.Options(confdir=str(keys)))
         stock = [core.Core(), disable_h2c.DisableH2C(), next_layer.NextLayer(), tlsconfig.TlsConfig()]
         ours = [Unhurried(self._proxy, relay), self._switchboard]
         self.master.addons.add(*stock, upstream_auth.UpstreamAuth(), self._proxy, *ours)  # type: ignore[no-untyped-call]
@@ -113,14 +112,14 @@ def _say(kind: str, number: int, value: Any) -> None:
         print(json.dumps([kind, number, value]), flush=True)
 
 
-async def main() -> None:
+async def main(keys: Path) -> None:
     logging.basicConfig(level=os.environ.get("WEBLICA_PROXY_LOG", "CRITICAL").upper())
     commands = asyncio.StreamReader(limit=1 << 24)
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(commands), sys.stdin)
     if not (greeting := await commands.readline()):
         return
     with tempfile.TemporaryDirectory(prefix="weblica-") as scratch:
-        server = Server(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), Path(scratch))
+        server = Server(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), keys, Path(scratch))
         await server.master.running()
         working: set[asyncio.Task[None]] = set()
         async for command in commands:
@@ -133,4 +132,4 @@ async def main() -> None:
 
 if __name__ == "__main__":
     with asyncio.Runner(loop_factory=FencedLoop) as runner:
-        runner.run(main())
+        runner.run(main(Path(sys.argv[1])))

@@ -14,7 +14,7 @@ from playwright.async_api import Playwright, async_playwright
 
 from weblica.browser.chromium import Chromium, Kind
 from weblica.browser.selftest import exact_mode_problem
-from weblica.cache.certificates import ensure_key
+from weblica.cache.certificates import ensure_key, key_folder
 from weblica.cache.client import Cache
 from weblica.cache.protocol import Upstream
 from weblica.core.errors import EnvError
@@ -31,6 +31,8 @@ class Runtime:
 
     def __init__(self) -> None:
         self._users = 0
+        self._keys = key_folder().absolute()
+        """Kept, so that its proxies and browsers agree even if WEBLICA_HOME changes."""
         self._playwright: Playwright | None = None
         self._caches: dict[Upstream, Cache] = {}
         self._open: dict[Chromium, int] = {}
@@ -69,8 +71,8 @@ class Runtime:
     async def cache(self, upstream: Upstream) -> Cache:
         async with self._starting_cache:
             if upstream not in self._caches or not self._caches[upstream].alive:
-                await asyncio.to_thread(ensure_key)
-                self._caches[upstream] = await Cache.start(upstream)
+                await asyncio.to_thread(ensure_key, self._keys)
+                self._caches[upstream] = await Cache.start(upstream, self._keys)
             return self._caches[upstream]
 
     async def borrow(self, mode: Mode) -> Chromium:
@@ -107,7 +109,7 @@ class Runtime:
         best = min(fit, key=self._open.__getitem__, default=None)
         if best and (not self._open[best] or len(fit) >= self.most_browsers):
             return best
-        chromium = await Chromium.launch(await self._driver(), kind, await asyncio.to_thread(ensure_key))
+        chromium = await Chromium.launch(await self._driver(), kind, await asyncio.to_thread(ensure_key, self._keys))
         self._open[chromium] = 0
         return chromium
 
