@@ -50,7 +50,7 @@ PARTS = {
     "route": Part("route.py --sites 6", 30),
     "collector": Part("collect.py --short --sites {sites} --browsergym={browsergym}", 310),
     "report": Part("report.py --episodes 2000", 20),
-    "asynchrony": Part("asynchrony.py --steps 10", 65),
+    "asynchrony": Part("asynchrony.py", 80),
     "learner": Part("learner.py --tiny", 15),
 }
 
