@@ -93,7 +93,9 @@ class ScriptedModel:
         """A client with no cache and next to no back-off."""
         from weblica.llm import Model
 
-        return Model(self.models[0], self.url, **{"api_key": self.key, "cache": False, "backoff": 0.001} | options)
+        model = Model(self.models[0], self.url, **{"api_key": self.key, "cache": False} | options)
+        model._connection.backoff = 0.001
+        return model
 
     async def _answer(self, request):
         if self.key and request.headers.get("Authorization") != f"Bearer {self.key}":

@@ -15,6 +15,7 @@ from scripted_model import Say, ScriptedModel, Status, cut, images_of, in_turn, 
 from weblica.core.errors import InputError
 from weblica.env.blocking import run_blocking
 from weblica.judge import Blocklist, Judge, evidence
+from weblica.judge.judging import block_verdict
 from weblica.llm import ModelUnusable, image_url
 
 HOUR = 3600
@@ -40,12 +41,12 @@ def own_blocklist(tmp_path, monkeypatch):
     monkeypatch.setenv("WEBLICA_HOME", str(tmp_path))
 
 
-def judged(script, task=None, seen=SEEN, *, text=False, model=None, method="verdict", **episode):
+def judged(script, task=None, seen=SEEN, *, text=False, model=None, method=Judge.verdict, **episode):
     """The verdict, and the requests."""
 
     async def work():
         async with Judge(server.model(**{"retries": 1} | (model or {})), text=text) as judge:
-            return await getattr(judge, method)(task or live_task(), episode_on(seen, **episode), seen)
+            return await method(judge, task or live_task(), episode_on(seen, **episode), seen)
 
     with ScriptedModel(script) as server:
         return run_blocking(work()), server.requests
@@ -136,10 +137,10 @@ def test_no_check_may_go_unanswered(kind):
 
 def test_a_failed_block_check_is_not_unblocked():
     late = judging(blocked=Say(ruling(False), delay=60))
-    verdict, _ = judged(late, method="block", model={"timeout": 0.05})
+    verdict, _ = judged(late, method=block_verdict, model={"timeout": 0.05})
     assert verdict.outcome == "unjudged" and "timed out" in verdict.reason
     assert judged(judging(blocked=""), ending="step_limit")[0].outcome == "unjudged"
-    assert judged(judging(), method="block")[0] is None
+    assert judged(judging(), method=block_verdict)[0] is None
 
 
 def test_a_bad_reply_is_tried_again():

@@ -12,6 +12,7 @@ from scripted_model import Say, ScriptedModel, Status, cut, images_of, in_turn, 
 
 from weblica.core.errors import InputError
 from weblica.llm import CallFailed, CapReached, Model, ModelUnusable, Usage, system, user
+from weblica.llm.model import respond
 from weblica.llm.statuses import retry_after
 
 
@@ -134,7 +135,7 @@ def test_a_dead_endpoint_or_a_web_site_is_not_waited_for(serve):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for url in (f"127.0.0.1:{deaf.getsockname()[1]}/v1", site.url):
-            error = ask(Model("any", url, cache=False, backoff=0.001))
+            error = ask(Model("any", url, cache=False))
             assert isinstance(error, ModelUnusable) and "base URL" in str(error) and url in str(error)
     assert len(site.requests) == 2
 
@@ -227,10 +228,10 @@ def test_the_responses_api_shares_retries_and_accounts():
 
     async def work(model):
         async with model:
-            assert (await model.respond("Click.", tools=[{"type": "computer"}]))["output"] == [call]
+            assert (await respond(model, "Click.", tools=[{"type": "computer"}]))["output"] == [call]
             for reason in ("cut", "empty"):
                 with pytest.raises(CallFailed) as failed:
-                    await model.respond("Click.")
+                    await respond(model, "Click.")
                 assert failed.value.reason == reason
 
     with ScriptedModel(in_turn(Status(503), Say([call], usage=(30, 4)), cut([call]), [])) as server:

@@ -37,7 +37,9 @@ def signature(function):
         return parameter.replace(annotation=parameter.empty, default=default)
 
     parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([bare(parameter) for parameter in parameters if parameter.name != "self"]))
+    return str(
+        inspect.Signature([bare(parameter) for parameter in parameters if not re.match("self$|_", parameter.name)])
+    )
 
 
 def function_line(name, function):

@@ -7,6 +7,7 @@ from weblica.agent import computer_use
 from weblica.agent.policy import Decision, Policy, View
 from weblica.agent.prompting import OPENAI, Prompting
 from weblica.llm import CallFailed, Model, ModelUnusable
+from weblica.llm.model import respond
 
 TRIES = 3
 """For a reply that is empty or a refusal. The model's client has retried all else."""
@@ -26,13 +27,13 @@ class ModelAgent(Policy):
         temperature: float | None = None,
         max_tokens: int = 3072,
     ) -> None:
-        self.model, self.prompting = model, Prompting(dialect, text, window, memory and dialect != OPENAI)
+        self.model, self._prompting = model, Prompting(dialect, text, window, memory and dialect != OPENAI)
         self.marks, self.at_once = text, model.concurrency
         self._temperature, self._max_tokens = temperature, max_tokens
 
     @property
     def settings(self) -> dict[str, Any]:
-        prompting = {name: getattr(self.prompting, name) for name in ("dialect", "text", "window", "memory")}
+        prompting = {name: getattr(self._prompting, name) for name in ("dialect", "text", "window", "memory")}
         return {"name": self.model.name, **prompting, "temperature": self._temperature, "max_tokens": self._max_tokens}
 
     async def __aenter__(self) -> Self:
@@ -43,7 +44,7 @@ class ModelAgent(Policy):
         await self.model.close()
 
     async def act(self, view: View) -> Decision:
-        prompting, chance, tries = self.prompting, view.chance, 0
+        prompting, chance, tries = self._prompting, view.chance, 0
         while True:
             try:
                 if prompting.dialect == OPENAI and not view.observation.is_text:
@@ -80,7 +81,7 @@ class ModelAgent(Policy):
             raise ModelUnusable(f"The dialect {OPENAI} cannot call tools on a page. Choose another, or give no --tool.")
         fields = computer_use.request(prompting, view, self.model.name)
         fields |= {} if self._temperature is None else {"temperature": self._temperature}
-        response = await self.model.respond(**fields, max_output_tokens=self._max_tokens)
+        response = await respond(self.model, **fields, max_output_tokens=self._max_tokens)
         usage = response["usage"] if isinstance(response.get("usage"), dict) else {}
         used = [count if isinstance(count, int) else 0 for count in map(usage.get, ("input_tokens", "output_tokens"))]
         return replace(computer_use.decision(response["output"], view), tokens_in=used[0], tokens_out=used[1])

@@ -32,9 +32,9 @@ def _propose(source: str, agent: AgentChoice, judge: JudgeChoice, **options: Any
 
     served = agent.required()
     judging = own_judge(served, judge)
+    text = served.settings["text"]
     with progress() as say:
-        work = propose_tasks(source, served.model, served, judging, text=served.prompting.text, progress=say, **options)
-        result = run(work)
+        result = run(propose_tasks(source, served.model, served, judging, text=text, progress=say, **options))
     report_harvest(result, served, judging)
 
 

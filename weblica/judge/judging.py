@@ -60,11 +60,6 @@ class Judge:
                 return self._verdict("failure", question.otherwise, findings, kept)
         return self._verdict("success", "", findings, kept)
 
-    async def block(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Verdict | None:
-        """Asks only whether the site blocked the agent. None if it did not."""
-        found = await self._find_block(task, episode, seen)
-        return None if found.holds is False else self._without_score([found])
-
     async def _find_block(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Finding:
         """Weblica's own page is kept out of sight, or leaving the snapshot could pass for being blocked."""
         if not (places := site_places(episode)):
@@ -116,6 +111,12 @@ class Judge:
             findings=tuple(findings),
             keypoints=tuple(exhibit.places[-1] for exhibit in kept),
         )
+
+
+async def block_verdict(judge: Judge, task: Task, episode: Episode, seen: Sequence[Observation]) -> Verdict | None:
+    """Asks only whether the site blocked the agent. None if it did not."""
+    found = await judge._find_block(task, episode, seen)
+    return None if found.holds is False else judge._without_score([found])
 
 
 def _unasked(questions: Sequence[Question]) -> list[Finding]:

@@ -33,7 +33,7 @@ def configured_model(
 
     key, variable = _key(url, servers, JUDGE_KEY if judge else MODEL_KEY)
     options.setdefault("api_key", key)
-    return Model(name or None, url, key_variable=variable, **options)
+    return Model(name or None, url, _key_variable=variable, **options)
 
 
 def _key(url: str, servers: list[str], own_variable: str) -> tuple[str, str]:

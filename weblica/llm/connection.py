@@ -33,11 +33,11 @@ class _Unreachable(Passing):
 
 
 class Connection:
-    def __init__(
-        self, endpoint: Endpoint, budget: Budget, concurrency: int, timeout: float, retries: int, backoff: float
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, budget: Budget, concurrency: int, timeout: float, retries: int) -> None:
         self._endpoint, self._budget = endpoint, budget
-        self._timeout, self._retries, self._backoff = timeout, retries, backoff
+        self._timeout, self._retries = timeout, retries
+        self.backoff = 0.5
+        """Seconds before the first retry."""
         self._slots = asyncio.Semaphore(concurrency)
         self._client: openai.AsyncOpenAI | None = None
         self._paused_until = 0.0
@@ -81,7 +81,7 @@ class Connection:
                 never_there = isinstance(error, _Unreachable) and not self._has_answered and attempt > 0
                 if (error.wait or 0) > _LONGEST_WAIT:
                     raise
-                backoff = min(self._backoff * 2**attempt, _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
+                backoff = min(self.backoff * 2**attempt, _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
                 wait = backoff if error.wait is None else error.wait
                 if error.reason == "busy" or error.wait is not None:
                     self._paused_until = max(self._paused_until, time.monotonic() + wait)

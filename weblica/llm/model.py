@@ -43,28 +43,27 @@ class Model:
         base_url: str | None = None,
         *,
         api_key: str | None = None,
-        key_variable: str | None = None,
         concurrency: int = 8,
         timeout: float = 600,
         retries: int = 5,
-        backoff: float = 0.5,
         cache: bool | StrPath = True,
         max_tokens_total: int | None = None,
         max_cost: float | None = None,
         prices: tuple[float, float] | None = None,
+        _key_variable: str = "api_key",  # what errors tell the user to set
     ) -> None:
         if concurrency < 1 or not timeout > 0 or retries < 0:
             raise InputError("A model needs a concurrency of at least 1, a time-out above 0, and 0 or more retries.")
         url = base_url or default_url()
         if api_key is None and same_server(url, default_url()):
-            api_key, key_variable = os.environ.get("OPENAI_API_KEY"), "OPENAI_API_KEY"
-        self._endpoint = Endpoint(url, api_key or "", key_variable or "api_key")
+            api_key, _key_variable = os.environ.get("OPENAI_API_KEY"), "OPENAI_API_KEY"
+        self._endpoint = Endpoint(url, api_key or "", _key_variable)
         self._is_openai = same_server(url, OPENAI_URL)
         self.name = name or (OPENAI_MODEL if self._is_openai else "")
         self.base_url = self._endpoint.shown  # safe to print and to store
         self.concurrency = concurrency
         self._budget = Budget(max_tokens_total, max_cost, Prices(*prices) if prices else None)
-        self._connection = Connection(self._endpoint, self._budget, concurrency, timeout, retries, backoff)
+        self._connection = Connection(self._endpoint, self._budget, concurrency, timeout, retries)
         path = user_folder() / "replies.sqlite" if isinstance(cache, bool) else Path(cache)
         self._cache = ReplyCache(path) if cache else None
         self._refused: set[str] = set()  # what this server has turned out not to take
@@ -161,22 +160,6 @@ class Model:
             conversation = [*opening, assistant(reply.text), user(filled(__package__, "repair.txt", problem=value))]
         raise failed
 
-    async def respond(self, input: str | list[Any], **fields: Any) -> dict[str, Any]:
-        """One call to the Responses API, as its JSON. It is never cached."""
-        if self._budget.is_capped and not fields.get("max_output_tokens"):
-            fields["max_output_tokens"] = CAPPED_REPLY_TOKENS
-        body = {"model": await self._named(), "input": input, **fields}
-        response = (await self._connection.request("/responses", body, body.get("max_output_tokens") or 0)).data
-        if response.get("status") == "incomplete":
-            filtered = "content_filter" in str(response.get("incomplete_details"))
-            what = "stopped by a content filter" if filtered else "cut off"
-            raise CallFailed(
-                f"The model's reply was {what}. Try again, or try another model.", "refusal" if filtered else "cut"
-            )
-        if not isinstance(response.get("output"), list) or not response["output"]:
-            raise CallFailed("The model's reply was empty. Try again, or try another model.", "empty")
-        return response
-
     async def _named(self) -> str:
         if not self.name:
             try:
@@ -226,6 +209,23 @@ class Model:
 
     def _key(self, request: dict[str, Any]) -> str:
         return request_key(self._endpoint.url, request)
+
+
+async def respond(model: Model, input: str | list[Any], **fields: Any) -> dict[str, Any]:
+    """One call to the Responses API, as its JSON. It is never cached."""
+    if model._budget.is_capped and not fields.get("max_output_tokens"):
+        fields["max_output_tokens"] = CAPPED_REPLY_TOKENS
+    body = {"model": await model._named(), "input": input, **fields}
+    response = (await model._connection.request("/responses", body, body.get("max_output_tokens") or 0)).data
+    if response.get("status") == "incomplete":
+        filtered = "content_filter" in str(response.get("incomplete_details"))
+        what = "stopped by a content filter" if filtered else "cut off"
+        raise CallFailed(
+            f"The model's reply was {what}. Try again, or try another model.", "refusal" if filtered else "cut"
+        )
+    if not isinstance(response.get("output"), list) or not response["output"]:
+        raise CallFailed("The model's reply was empty. Try again, or try another model.", "empty")
+    return response
 
 
 async def _accepted(schema: type[T], text: str, check: Check[T] | None) -> T | str:

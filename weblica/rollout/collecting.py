@@ -19,6 +19,7 @@ from weblica.core.parallel import each
 from weblica.core.profile import Fingerprint
 from weblica.env.runtime import cores
 from weblica.judge import Judge
+from weblica.judge.judging import block_verdict
 from weblica.llm import CallFailed, ModelUnusable
 from weblica.rollout.playing import Job, Played, env_options, play, play_in
 from weblica.rollout.workers.child import ChildProcess
@@ -226,7 +227,7 @@ async def judged(played: Played, judge: Judge) -> Played:
         return played
     case = played.task, played.episode, played.seen
     if played.task.checks:
-        return _with(played, await judge.block(*case) or Verdict(outcome="failure", by="checks"))
+        return _with(played, await block_verdict(judge, *case) or Verdict(outcome="failure", by="checks"))
     return _with(played, await judge.verdict(*case))
 
 

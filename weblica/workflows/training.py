@@ -71,7 +71,8 @@ async def train_async(
 ) -> "Trained | None":
     """`settings` are by dotted name or by table, and override those of `config`. If `output` is a run, it goes on.
 
-    `watch` gets each line of the metrics. Under `accelerate launch`, all processes but the first return None.
+    `announce` gets what was chosen, once at the start, and `watch` each line of the metrics.
+    Under `accelerate launch`, all processes but the first return None.
     """
     require("train", "Training", *_NEEDED)
     if int(os.environ.get("RANK", "0")):
