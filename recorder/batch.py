@@ -24,6 +24,7 @@ from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.job import Job
+from weblica.recorder.play import StartFailed
 from weblica.recorder.record import Recorded, check_exploring, output_path, run_job
 from weblica.snapshots.library import remember
 
@@ -168,8 +169,10 @@ async def _record_site(
         return Site(url, "timed out", f"It took more than {seconds:g} seconds. Allow more with --deadline.")
     except Blocked as error:
         return Site(url, "blocked", str(error))
+    except StartFailed as error:
+        return Site(url, "unreachable", str(error))
     except WeblicaError as error:
-        return Site(url, "unreachable" if str(error).startswith("Cannot open") else "failed", str(error))
+        return Site(url, "failed", str(error))
     except Exception as error:  # noqa: BLE001 - whatever one site sets off must not cost the others
         return Site(url, "failed", repr(error))
     finally:

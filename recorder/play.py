@@ -25,6 +25,10 @@ class StepFailed(WeblicaError):
         self.result = result
 
 
+class StartFailed(StepFailed):
+    """The flow's first page did not load."""
+
+
 def start_of(flow: Flow, start_url: str) -> str:
     return urljoin(start_url, flow.start) if flow.start else start_url
 
@@ -36,8 +40,10 @@ async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIte
         earlier = [await session.do(Wait(seconds=_PAUSES_S[number % len(_PAUSES_S)]))] if waits and number else []
         session.step = number
         result, problem = await _play_step(session, step, earlier)
+        if problem and not number:
+            raise StartFailed(problem, result)
         if problem:
-            raise StepFailed(_explain(flow, number, step.action, problem, result) if number else problem, result)
+            raise StepFailed(_explain(flow, number, step.action, problem, result), result)
         yield result
 
 

@@ -159,7 +159,7 @@ class Training:
             judge=self.judge,
             max_steps=caps,
             options=self.options,
-            progress=lambda line: self.progress(f"Held out: {line}") if line[0].isdigit() else None,
+            progress=lambda line: self.progress(f"Held out: {line}"),
         )
 
     def _result(self, loop: Loop) -> Trained:

@@ -87,6 +87,7 @@ async def evaluate_async(
         limit=limit,
         options=options,
         progress=progress,
+        announce=progress,
     )
 
 
@@ -100,10 +101,12 @@ async def evaluate_with(
     max_steps: int | Sequence[int] | None,
     options: Options | None,
     progress: Progress,
+    announce: Progress = quiet,
     attempts: int = 1,
     seed: int = 0,
     limit: int | None = None,
 ) -> Evaluated:
+    """`progress` gets the count of episodes, and `announce` what there is to say of the run's folder."""
     agent, caps, options = as_policy(policy), _caps(max_steps), options_for_tasks(options)
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
     await asyncio.to_thread(try_tools, options)
@@ -129,8 +132,8 @@ async def evaluate_with(
             fingerprint={} if all(task.env for task in every) else (await collector.fingerprint()).model_dump(),
         )
         stack.enter_context(owning(folder := run_folder(output)))
-        run = stack.enter_context(open_run(folder, settings, benchmarks, progress))
-        progress(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
+        run = stack.enter_context(open_run(folder, settings, benchmarks, announce))
+        announce(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
         evaluation = _Evaluation(run, collector, judge, progress)
         try:
             return await evaluation.complete(benchmarks, options)
