@@ -23,9 +23,8 @@ from weblica.env.making import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
-from weblica.recorder.job import Job
 from weblica.recorder.play import StartFailed
-from weblica.recorder.record import Recorded, check_exploring, output_path, run_job
+from weblica.recorder.record import Recorded, check_exploring, record_new
 from weblica.snapshots.library import remember
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
@@ -80,9 +79,8 @@ async def record_many(
 
     async def record(url: str, draft: Path) -> Recorded:
         """It is filed in the library only once it is known to replay."""
-        itinerary = Itinerary(url, [], True, explore, rate, False)
-        live, path = live_plan(url, options), output_path(draft, url, force=False)
-        return await run_job(Job.begin(path, live, quiet), itinerary.drive, path, keep_secrets, library=False)
+        itinerary = Itinerary(url, scroll_page=True, explore=explore, rate=rate)
+        return await record_new(itinerary, draft, options, keep_secrets, library=False)
 
     with claimed(place):
         for url, site in sites.items():

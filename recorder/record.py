@@ -86,12 +86,9 @@ async def record_async(
             raise InputError("--misses adds to a snapshot. Name that with --into X.wacz.")
         if not url:
             raise InputError("Give the address to record, or --into X.wacz, or --urls FILE.")
-        start = start_of(loaded[0], itinerary.page) if loaded else itinerary.page  # where episodes will begin
-        if start != itinerary.page:
-            whole = [flow.model_copy(update={"start": start_of(flow, itinerary.page)}) for flow in loaded]
-            itinerary = replace(itinerary, flows=whole)
-        live, path = live_plan(start, options), output_path(output, itinerary.page, force)
-        return await run_job(Job.begin(path, live, progress), by_hand or itinerary.drive, path, keep_secrets)
+        return await record_new(
+            itinerary, output, options, keep_secrets, force=force, by_hand=by_hand, progress=progress
+        )
 
     with Snapshot(find_snapshot(into)) as base:
         if not (url or by_hand or any(by_itself.values())):
@@ -108,7 +105,29 @@ async def record_async(
         await drive(job)
         job.remarks += left_out(job, first_visit, logged)
 
-    return await run_job(job, extend, path, keep_secrets, name)
+    return await _run_job(job, extend, path, keep_secrets, name)
+
+
+async def record_new(
+    itinerary: Itinerary,
+    output: StrPath | None,
+    options: LiveOptions,
+    keep_secrets: bool,
+    *,
+    force: bool = False,
+    by_hand: Driver | None = None,
+    progress: Progress = quiet,
+    library: bool = True,
+) -> Recorded:
+    """A snapshot with no parent, from arguments that have been checked."""
+    page, flows = itinerary.page, itinerary.flows
+    start = start_of(flows[0], page) if flows else page  # where episodes will begin
+    if start != page:
+        whole = [flow.model_copy(update={"start": start_of(flow, page)}) for flow in flows]
+        itinerary = replace(itinerary, flows=whole)
+    live, path = live_plan(start, options), output_path(output, page, force)
+    job = Job.begin(path, live, progress)
+    return await _run_job(job, by_hand or itinerary.drive, path, keep_secrets, library=library)
 
 
 def _extension_path(base: Path, called: str, output: StrPath | None, force: bool) -> tuple[Path, str | None]:
@@ -137,7 +156,7 @@ def _by_hand(headed: bool, listen: int | None, others: list[str]) -> Driver | No
     return partial(drive_listening, port=listen) if listen is not None else drive_headed if headed else None
 
 
-async def run_job(
+async def _run_job(
     job: Job, drive: Driver, output: Path, keep_secrets: bool, name: str | None = None, *, library: bool = True
 ) -> Recorded:
     """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
