@@ -22,6 +22,7 @@ from weblica.env.blocked import Blocked
 from weblica.env.making import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check
+from weblica.recorder.finish import DiskFailed
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.play import StartFailed
 from weblica.recorder.record import Recorded, check_exploring, record_new
@@ -169,6 +170,8 @@ async def _record_site(
         return Site(url, "blocked", str(error))
     except StartFailed as error:
         return Site(url, "unreachable", str(error))
+    except DiskFailed as error:
+        return Site(url, "failed", error.without_spool)
     except WeblicaError as error:
         return Site(url, "failed", str(error))
     except Exception as error:  # noqa: BLE001 - whatever one site sets off must not cost the others

@@ -19,7 +19,7 @@ from weblica.env.making import Options, options_for_tasks, task_plan
 from weblica.judge import Blocklist, Judge
 from weblica.recorder.attempt import RecordingEnv
 from weblica.recorder.batch import UNFINISHED, claimed
-from weblica.recorder.finish import learn_rules, pack_job
+from weblica.recorder.finish import DiskFailed, learn_rules, pack_job
 from weblica.recorder.job import Job
 from weblica.rollout import playing
 from weblica.rollout.harvest import Dropped, Harvest, Harvested, Piece
@@ -104,6 +104,8 @@ class _Recorder:
             if (running := asyncio.current_task()) and running.cancelling():  # packing sits out a cancellation
                 raise asyncio.CancelledError
             return episode
+        except DiskFailed as error:
+            raise Dropped("error", error.without_spool, final=False) from None
         finally:
             if job.spool.folder.exists():
                 job.spool.remove()

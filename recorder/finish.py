@@ -22,6 +22,14 @@ LEARNING_ROUNDS = 3
 """A flow that stops early may get further with the rules found so far."""
 
 
+class DiskFailed(WeblicaError):
+    """The spool is left for `weblica recover`. A job that removes its spools says `without_spool` instead."""
+
+    def __init__(self, problem: str, spool: Spool) -> None:
+        super().__init__(f"{problem}. Mend that, then save what was recorded with `weblica recover {spool.folder}`.")
+        self.without_spool = f"{problem}. Mend that, then run the same command with the same -o."
+
+
 async def learn_rules(spool: Spool, flows: dict[int, Flow], live: Plan | None, progress: Progress) -> None:
     """From the `flows` of these visits. `live` says how to reach the origin, if it is still there."""
     if not flows:
@@ -84,6 +92,5 @@ def pack(spool: Spool, output: Path, keep_secrets: bool) -> None:
             with redacted(spool) as clean:
                 write_snapshot(output, clean)
     except OSError as error:
-        remedy = f"Mend that, then run `weblica recover {spool.folder}`"
-        raise WeblicaError(f"Cannot write {output}: {error.strerror}. {remedy}.") from None
+        raise DiskFailed(f"Cannot write {output}: {error.strerror}", spool) from None
     spool.remove()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Unpack
 from urllib.parse import urlsplit
 
-from weblica.core.errors import InputError, WeblicaError
+from weblica.core.errors import InputError
 from weblica.core.files import StrPath, fresh_path
 from weblica.core.flow import load_flow
 from weblica.core.progress import Progress, quiet
@@ -21,7 +21,7 @@ from weblica.env.misslog import read_misses
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check, FlowSource, check_async
 from weblica.recorder.extend import going_on_from, left_out, plan_from
-from weblica.recorder.finish import learn_rules, pack, pack_job
+from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
 from weblica.recorder.headed import drive_headed
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.job import Job
@@ -187,8 +187,7 @@ async def _fill(job: Job, drive: Driver) -> bool:
             job.warn("The recording was interrupted, so it may lack content and rules.")
             return False
         if isinstance(error, OSError) and error.errno in _DISK_TROUBLE and job.spool.has_answers():
-            remedy = f"Mend that, then save what was recorded with `weblica recover {job.spool.folder}`"
-            raise WeblicaError(f"Cannot write in {job.spool.folder}: {error.strerror}. {remedy}.") from None
+            raise DiskFailed(f"Cannot write in {job.spool.folder}: {error.strerror}", job.spool) from None
         if isinstance(error, Exception | asyncio.CancelledError):
             job.spool.remove()
         raise

@@ -16,6 +16,7 @@ import weblica
 from weblica.cache.protocol import Upstream
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime
+from weblica.recorder.batch import record_many
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.spool import Spool
 
@@ -89,10 +90,20 @@ def test_a_miss_that_was_fetched_and_could_not_be_kept_is_told(origin, make, tmp
         take(env, click("button"))
 
 
-def test_a_full_disk_keeps_what_was_recorded(origin, record, tmp_path, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+def full(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+
+@pytest.mark.parametrize("writer", ["snapshots.spool.Spool.save_screen", "recorder.finish.redacted"])
+def test_a_list_of_sites_keeps_no_spool_and_offers_none(writer, origin, tmp_path, monkeypatch):
+    (urls := tmp_path / "urls.txt").write_text(origin.url)
+    monkeypatch.setattr(f"weblica.{writer}", full)
+    [site] = run_blocking(record_many(urls, tmp_path / "out")).sites
+    assert site.outcome == "failed" and not list((tmp_path / "out").iterdir())
+    assert site.reason.endswith("No space left on device. Mend that, then run the same command with the same -o.")
+
+
+def test_a_full_disk_keeps_what_was_recorded(origin, record, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(weblica.WeblicaError, match="No space.*weblica recover"):
         patch.setattr(Spool, "save_screen", full)
         record(origin)
