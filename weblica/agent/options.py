@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 
-from weblica.agent.policy import Past, View
+from weblica.agent.policy import View
 from weblica.core.actions import Action, Back, Click, Fill, Press, Say, Scroll, Select, Stop
 from weblica.core.observation import Mark, Observation
 
@@ -93,6 +93,7 @@ def _controls(view: View) -> Iterator[tuple[str, Action]]:
     """Left out are a link to this page, a second one with the same name and address, and typing over what was just typed."""
     marks, here, links = (view.observation.marks or ())[:MOST_MARKS], view.observation.url, set()
     sought, to_type = _sought(view), _to_type(view)
+    quoted, followed = [words(phrase) for phrase in _quoted(view.instruction)], _followed(view)
     fields, filled = sum(map(_is_field, marks)), _last_action(view)
     for mark in marks:
         name = plain(mark.name) or mark.role
@@ -109,7 +110,7 @@ def _controls(view: View) -> Iterator[tuple[str, Action]]:
         elif to_type and not fields and words(mark.name) & _SEARCHING:
             yield f'search "{name}"', Click(element=mark.number)
         elif not mark.choices:
-            yield f'{_kind(mark, view, sought)} "{name}"', Click(element=mark.number)
+            yield f'{_kind(mark, view, sought, quoted, followed)} "{name}"', Click(element=mark.number)
 
 
 def _is_field(mark: Mark) -> bool:
@@ -131,20 +132,20 @@ def _sought(view: View) -> set[str]:
     return words(view.instruction.replace(site[-1], " ") if site and site[-1] else view.instruction) - _ASKING
 
 
-def _kind(mark: Mark, view: View, sought: set[str]) -> str:
+def _kind(mark: Mark, view: View, sought: set[str], quoted: list[set[str]], followed: list[str]) -> str:
     """A link that was followed is an ordinary one from then on, and so is a button that was just pressed."""
-    if mark.url and any(past.decision.reply.endswith(f' "{plain(mark.name)}"') for past in _followed(view)):
+    if mark.url and any(label.endswith(f' "{plain(mark.name)}"') for label in followed):
         return "click"
     if _last_action(view) == Click(element=mark.number) and view.history[-1].observation.url == view.observation.url:
         return "click"
-    own, quoted = words(mark.name), map(words, _quoted(view.instruction))
+    own = words(mark.name)
     if any(part and (part == own or (len(part) > 1 and part <= own)) for part in quoted):
         return "pick"
     return ("visit" if mark.url else "press") if _is_named(mark.name, sought) else "click"
 
 
-def _followed(view: View) -> list[Past]:
-    return [past for past in view.history if past.decision.reply.startswith(NAMED)]
+def _followed(view: View) -> list[str]:
+    return [past.decision.reply for past in view.history if past.decision.reply.startswith(NAMED)]
 
 
 def _is_named(name: str, sought: set[str]) -> bool:
