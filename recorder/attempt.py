@@ -5,14 +5,14 @@ from weblica.core.flow import Flow, Step
 from weblica.core.task import Task
 from weblica.env.session import Result, Session
 from weblica.env.web import AsyncWebEnv
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.visits import note_step
 
 
 class RecordingEnv(AsyncWebEnv):
     """For one episode. The actions that could be done become the visit's flow."""
 
-    def __init__(self, job: Job, task: Task) -> None:
+    def __init__(self, job: RecordingJob, task: Task) -> None:
         super().__init__(job.live, task=task)
         self._job, self._visit, self._name = job, job.add_visit(task.id), task.id
         self._done: list[Step] | None = None

@@ -20,10 +20,10 @@ from weblica.judge import Blocklist, Judge
 from weblica.recorder.attempt import RecordingEnv
 from weblica.recorder.batch import UNFINISHED, claimed
 from weblica.recorder.finish import DiskFailed, learn_rules, pack_job
-from weblica.recorder.job import Job
-from weblica.rollout import playing
+from weblica.recorder.job import RecordingJob
 from weblica.rollout.harvest import Dropped, Harvest, Harvested, Piece
 from weblica.rollout.ledger import Entry, stamp_of
+from weblica.rollout.playing import Job, play_in
 from weblica.rollout.solving import attempt, attempt_actions, is_solved, solved, why_failed, with_verdict
 from weblica.snapshots.library import remember
 from weblica.snapshots.reader import Snapshot
@@ -90,10 +90,10 @@ class _Recorder:
 
     async def _record_live(self, task: Task, draft: Path) -> Episode:
         plan = replace(task_plan(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
-        job = Job.begin(draft, plan, quiet)
+        job = RecordingJob.begin(draft, plan, quiet)
         try:
             async with RecordingEnv(job, task) as env:
-                played = await playing.play_in(env, playing.Job(task, task.step_cap), self.policy)
+                played = await play_in(env, Job(task, task.step_cap), self.policy)
             episode = (await with_verdict(played, self.judge)).episode
             if episode.verdict.outcome != "success":
                 if episode.write_refused:

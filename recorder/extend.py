@@ -10,7 +10,7 @@ from weblica.env.misslog import LoggedMiss
 from weblica.env.session import Plan
 from weblica.recorder.exploring.remaking import is_safe, needs_writes
 from weblica.recorder.itinerary import EXPLORING, Itinerary
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.snapshots.reader import Snapshot
 
 
@@ -51,7 +51,7 @@ def going_on_from(base: Snapshot, itinerary: Itinerary, misses: list[LoggedMiss]
     )
 
 
-def left_out(job: Job, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
+def left_out(job: RecordingJob, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
     """A warning about the logged misses that the visits from `first_visit` on did not record."""
     rules = job.spool.rules
     made = [exchange.request for exchange in job.spool.exchanges() if exchange.visit >= first_visit and exchange.status]

@@ -9,7 +9,7 @@ from weblica.core.files import changing, fresh_path
 from weblica.core.flow import Flow
 from weblica.core.progress import Progress
 from weblica.env.session import Plan
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.learn import gather_pairings, rules_from
 from weblica.recorder.probe import Prober
 from weblica.snapshots.reader import Snapshot
@@ -54,7 +54,7 @@ async def learn_rules(spool: Spool, flows: dict[int, Flow], live: Plan | None, p
     draft.unlink()
 
 
-async def pack_job(job: Job, output: Path, keep_secrets: bool) -> Path:
+async def pack_job(job: RecordingJob, output: Path, keep_secrets: bool) -> Path:
     """Returns where it went. It runs to its end even if cancelled, and leaves the event loop to other recordings."""
     job.progress("Packing")
     packing = asyncio.ensure_future(asyncio.to_thread(_pack_job, job, output, keep_secrets))
@@ -64,7 +64,7 @@ async def pack_job(job: Job, output: Path, keep_secrets: bool) -> Path:
     return packing.result()
 
 
-def _pack_job(job: Job, output: Path, keep_secrets: bool) -> Path:
+def _pack_job(job: RecordingJob, output: Path, keep_secrets: bool) -> Path:
     if keep_secrets:
         job.update(redacted=False)
     try:

@@ -14,7 +14,7 @@ from weblica.core.actions import Back, Forward, Goto
 from weblica.core.errors import EnvError
 from weblica.env.session import Session
 from weblica.env.visitors import POLL_S, open_tabs, require_display, show_start, until_cancelled
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.transcript import Transcript
 
 TITLE = "browsing"
@@ -25,7 +25,7 @@ _TAKEOVER_S = 5
 _WORLD, _BINDING = "weblica-watch", "weblicaSaw"
 
 
-async def drive_headed(job: Job) -> None:
+async def drive_headed(job: RecordingJob) -> None:
     """Records until the window is closed or this is cancelled."""
     require_display("record with --flow or --listen")
     async with job.visit(TITLE, mode="headed") as (visit, session):

@@ -14,7 +14,7 @@ from weblica.recorder.exploring.frontier import Lead, page_address
 from weblica.recorder.exploring.manners import Manners
 from weblica.recorder.exploring.remaking import remake
 from weblica.recorder.exploring.visitor import Visitor
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.visits import record_flow, record_page
 
 EXPLORING = "exploring"
@@ -40,12 +40,12 @@ class Itinerary:
     recorded: frozenset[str] = frozenset()
     """The pages that an earlier explorer has been through."""
 
-    async def drive(self, job: Job) -> None:
+    async def drive(self, job: RecordingJob) -> None:
         await _Journey(self, job).make()
 
 
 class _Journey:
-    def __init__(self, itinerary: Itinerary, job: Job) -> None:
+    def __init__(self, itinerary: Itinerary, job: RecordingJob) -> None:
         self._plan, self._job = itinerary, job
         self._manners = Manners(job, itinerary.rate)
         self._fresh = Explorer(job, self._manners, itinerary.recorded)

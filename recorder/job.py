@@ -22,7 +22,7 @@ from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.spool import Spool
 
 
-class Job:
+class RecordingJob:
     """Every visit starts from one clock and one seed, as every replayed episode will."""
 
     def __init__(self, spool: Spool, live: Plan, progress: Progress) -> None:

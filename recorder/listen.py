@@ -5,10 +5,10 @@ from dataclasses import replace
 from weblica.cache.protocol import Report
 from weblica.env.failures import explain_failure
 from weblica.env.visitors import proxy_directions, serve_line
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 
 
-async def drive_listening(job: Job, port: int) -> None:
+async def drive_listening(job: RecordingJob, port: int) -> None:
     """Records until it is cancelled, which is its normal end. Port 0 takes any free one."""
     setup = replace(job.live.line, visit=job.add_visit("another client"), browser=None, port=port)
     job.update(exact=False)

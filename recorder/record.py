@@ -24,7 +24,7 @@ from weblica.recorder.extend import going_on_from, left_out, plan_from
 from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
 from weblica.recorder.headed import drive_headed
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.listen import drive_listening
 from weblica.recorder.play import start_of
 from weblica.snapshots.finding import find_snapshot
@@ -32,7 +32,7 @@ from weblica.snapshots.library import in_library, name_of, remember
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.spool import Spool
 
-Driver = Callable[[Job], Awaitable[None]]
+Driver = Callable[[RecordingJob], Awaitable[None]]
 """Adds visits to a job."""
 
 _DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
@@ -97,11 +97,11 @@ async def record_async(
         itinerary = replace(itinerary, page=itinerary.page or live.line.start_url, scroll_page=bool(url) and not loaded)
         drive = by_hand or going_on_from(base, itinerary, logged).drive
         path, name = _extension_path(base.path, str(into), output, force)
-        job, first_visit = Job.begin(path, live, progress, base), len(base.manifest.visits)
+        job, first_visit = RecordingJob.begin(path, live, progress, base), len(base.manifest.visits)
         job.replaces = base.digest if path == base.path else None
         remember(base.path)
 
-    async def extend(job: Job) -> None:
+    async def extend(job: RecordingJob) -> None:
         await drive(job)
         job.remarks += left_out(job, first_visit, logged)
 
@@ -126,7 +126,7 @@ async def record_new(
         whole = [flow.model_copy(update={"start": start_of(flow, page)}) for flow in flows]
         itinerary = replace(itinerary, flows=whole)
     live, path = live_plan(start, options), output_path(output, page, force)
-    job = Job.begin(path, live, progress)
+    job = RecordingJob.begin(path, live, progress)
     return await _run_job(job, by_hand or itinerary.drive, path, keep_secrets, library=library)
 
 
@@ -157,7 +157,7 @@ def _by_hand(headed: bool, listen: int | None, others: list[str]) -> Driver | No
 
 
 async def _run_job(
-    job: Job, drive: Driver, output: Path, keep_secrets: bool, name: str | None = None, *, library: bool = True
+    job: RecordingJob, drive: Driver, output: Path, keep_secrets: bool, name: str | None = None, *, library: bool = True
 ) -> Recorded:
     """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
     async with Runtime.shared():
@@ -174,7 +174,7 @@ async def _run_job(
         return replace(recorded, warnings=recorded.warnings + job.remarks, explored=job.explored, blocked=job.blocked)
 
 
-async def _fill(job: Job, drive: Driver) -> bool:
+async def _fill(job: RecordingJob, drive: Driver) -> bool:
     """Whether it came to its end. If it raises, the spool is gone, unless the disk is to blame."""
     try:
         try:

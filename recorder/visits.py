@@ -3,7 +3,7 @@
 from weblica.core.actions import Scroll
 from weblica.core.flow import Flow, Step
 from weblica.env.session import Result, Session
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.play import play
 from weblica.recorder.sighting import note_sighting
 from weblica.snapshots.manifest import screen_name
@@ -12,7 +12,7 @@ MOST_SCROLLS = 30
 """Some pages never end."""
 
 
-async def record_flow(job: Job, visit: int, session: Session, flow: Flow) -> None:
+async def record_flow(job: RecordingJob, visit: int, session: Session, flow: Flow) -> None:
     done = 0
     async for result in play(session, flow):
         job.progress(f"Recording {flow.name or 'the flow'}: step {done} of {len(flow.steps)}")
@@ -20,7 +20,7 @@ async def record_flow(job: Job, visit: int, session: Session, flow: Flow) -> Non
         done += 1
 
 
-async def record_page(job: Job, visit: int, session: Session, start: str | None = None) -> None:
+async def record_page(job: RecordingJob, visit: int, session: Session, start: str | None = None) -> None:
     """Scrolls to the bottom, so that lazy content loads."""
     flow = Flow(name=start or "start page", start=start, steps=())
     await record_flow(job, visit, session, flow)
@@ -34,7 +34,7 @@ async def record_page(job: Job, visit: int, session: Session, start: str | None 
         await note_step(job, visit, session, flow, result)
 
 
-async def note_step(job: Job, visit: int, session: Session, so_far: Flow, result: Result) -> None:
+async def note_step(job: RecordingJob, visit: int, session: Session, so_far: Flow, result: Result) -> None:
     """`result` is that of the last step of the flow so far, or of its start."""
     step = len(so_far.steps)
     await note_sighting(job.spool, visit, step, session, result.observation.text)

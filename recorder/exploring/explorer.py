@@ -8,7 +8,7 @@ from weblica.recorder.exploring.caution import is_large_file, may_write, signs_o
 from weblica.recorder.exploring.frontier import Frontier, Lead, kind_of, page_address
 from weblica.recorder.exploring.manners import Manners
 from weblica.recorder.exploring.visitor import Control, Visitor
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.play import was_read
 
 MOST_SCROLLS = 12
@@ -27,7 +27,7 @@ PLAIN_LINKS = 5
 class Explorer:
     """What it has seen holds for one state of the site, so it may go on in any visit that made no writes."""
 
-    def __init__(self, job: Job, manners: Manners, recorded: Container[str] = ()) -> None:
+    def __init__(self, job: RecordingJob, manners: Manners, recorded: Container[str] = ()) -> None:
         """Pages that are `recorded` already are only passed through, and cost nothing."""
         self._job, self._manners, self._recorded = job, manners, recorded
         self.frontier = Frontier()

@@ -8,7 +8,7 @@ from protego import Protego
 
 from weblica.cache.certificates import trusted_authorities
 from weblica.core.urls import host_of, origin_of
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 
 ROBOT_NAME = "Weblica"
 _LARGEST_ROBOTS = 512 << 10
@@ -16,7 +16,7 @@ _NOTHING_ALLOWED = "User-agent: *\nDisallow: /"
 
 
 class Manners:
-    def __init__(self, job: Job, rate: float) -> None:
+    def __init__(self, job: RecordingJob, rate: float) -> None:
         self._job, self._gap_s = job, 1 / rate
         self._hosts = {host_of(job.live.line.start_url)}
         self._robots: dict[str, Protego] = {}

@@ -9,7 +9,7 @@ from weblica.env.misslog import LoggedMiss
 from weblica.recorder.exploring.caution import may_write, signs_out
 from weblica.recorder.exploring.manners import Manners
 from weblica.recorder.exploring.visitor import Visitor
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.snapshots.reader import Snapshot
 
 _ASSETS = (".js", ".mjs", ".css", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".woff", ".woff2")
@@ -25,7 +25,7 @@ def needs_writes(snapshot: Snapshot, miss: LoggedMiss) -> bool:
     return bool(entries) and all(entry.state for entry in entries)
 
 
-async def remake(job: Job, visitor: Visitor, manners: Manners, misses: Iterable[LoggedMiss]) -> None:
+async def remake(job: RecordingJob, visitor: Visitor, manners: Manners, misses: Iterable[LoggedMiss]) -> None:
     ways: dict[tuple[str, tuple[Action, ...]], list[LoggedMiss]] = defaultdict(list)
     for miss in misses:
         if miss.kind == "page" and miss.method == "GET":

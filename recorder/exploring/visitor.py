@@ -19,7 +19,7 @@ from weblica.env.blocked import RETRIES, pause_before_retry, why_blocked
 from weblica.env.session import Result, Session
 from weblica.recorder.exploring.frontier import page_address
 from weblica.recorder.exploring.manners import Manners
-from weblica.recorder.job import Job
+from weblica.recorder.job import RecordingJob
 from weblica.recorder.play import play
 from weblica.snapshots.roles import is_analytics, is_static
 from weblica.snapshots.rules import endpoint
@@ -54,7 +54,7 @@ _DETAIN, _SURVEY = (scripts.source(name, "weblica.recorder.exploring") for name 
 class Visitor:
     """Goes on from wherever the session stands, and sends no writes."""
 
-    def __init__(self, job: Job, visit: int, session: Session, manners: Manners) -> None:
+    def __init__(self, job: RecordingJob, visit: int, session: Session, manners: Manners) -> None:
         self._job, self._visit, self.session, self._manners = job, visit, session, manners
         session.read_only = True
         self._tail, self._rules = Tail(job.spool), job.spool.rules
