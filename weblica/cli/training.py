@@ -25,7 +25,7 @@ _COLUMNS = (
     ("reward", "mean_reward", ".2f"),
     ("turns", "mean_steps", ".1f"),
     ("errors", "errors", "d"),
-    ("entropy", "surprise", ".2f"),
+    ("surprise", "surprise", ".2f"),
     ("stale", "staleness", ".1f"),
 )
 

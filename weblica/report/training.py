@@ -58,7 +58,7 @@ def _charts(rows: Sequence[Row]) -> Iterator[Chart]:
     yield both("Success", "success_rate", percent=True, span=(0, 1), levels=levels)
     yield of_steps("Reward of an episode", "mean_reward")
     yield both("Turns of an episode", "mean_steps")
-    yield of_steps("Entropy, in nats a token", "surprise")
+    yield of_steps("Surprise, in nats a token", "surprise")
     yield of_steps("Log-probability gap of sampler and learner", "gap")
     yield of_steps("Tokens clipped", "clipped", percent=True)
     yield of_steps("Gradient norm", "gradient_norm")
