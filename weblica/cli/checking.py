@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from weblica.cli.common import count, progress, report, reports, run
+from weblica.cli.common import count, progress, report, reports, rest_line, run
 
 if TYPE_CHECKING:
     from weblica.core.traffic import Miss
@@ -45,8 +45,7 @@ def check_lines(result: "Check") -> Iterator[str]:
             yield f"  The screen is not the recorded one at step {', '.join(map(str, flow.unlike_recording))}."
         for miss in flow.misses[:_MISSES_SHOWN]:
             yield from miss_lines(miss)
-        if len(flow.misses) > _MISSES_SHOWN:
-            yield f"  ... and {len(flow.misses) - _MISSES_SHOWN} more; --json lists them all."
+        yield from rest_line(flow.misses, _MISSES_SHOWN, "  ")
     yield from _coverage_lines(result)
     yield from result.notes
     yield "The snapshot replays." if result.ok else "The snapshot does not replay as it should."
@@ -62,8 +61,7 @@ def _coverage_lines(result: "Check") -> Iterator[str]:
     for page in lacking[:_PAGES_SHOWN]:
         more = len(page.missing_links) - _LINKS_SHOWN
         yield f"  {page.url} lacks {', '.join(page.missing_links[:_LINKS_SHOWN])}{f' and {more} more' * (more > 0)}"
-    if len(lacking) > _PAGES_SHOWN:
-        yield f"  ... and {count(len(lacking) - _PAGES_SHOWN, 'more page')}; --json lists them all."
+    yield from rest_line(lacking, _PAGES_SHOWN, "  ")
 
 
 def miss_lines(miss: "Miss") -> Iterator[str]:

@@ -5,7 +5,7 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sized
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, is_dataclass
 from functools import wraps
@@ -107,6 +107,12 @@ def plain(text: str) -> str:
 
 def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 'es' if thing.endswith('s') else 's'}"
+
+
+def rest_line(things: Sized, shown: int, indent: str = "") -> Iterator[str]:
+    """The end of a list that was cut after `shown`, if it was."""
+    if len(things) > shown:
+        yield f"{indent}... and {len(things) - shown:,} more; --json lists them all."
 
 
 def usage_line(usage: "Usage", who: str = "The model") -> str:

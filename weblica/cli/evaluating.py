@@ -9,7 +9,7 @@ import click
 
 from weblica.cli.agents import AgentChoice, agent_options
 from weblica.cli.casting import own_judge, served_agent
-from weblica.cli.common import count, progress, report, reports, run, usage_line
+from weblica.cli.common import count, progress, report, reports, rest_line, run, usage_line
 from weblica.cli.guards import guard_options
 from weblica.cli.judges import JudgeChoice, judge_options
 from weblica.cli.scores import score_lines
@@ -123,8 +123,7 @@ def _rerun_lines(result: "Rerun") -> Iterator[str]:
         yield f"{difference.task_id}, attempt {difference.attempt + 1}, differs at step {difference.step}: {difference.what}"
         if difference.now:
             yield f"  then {difference.stored}\n  now  {difference.now}"
-    if len(result.differences) > _DIFFERENCES_SHOWN:
-        yield f"... and {len(result.differences) - _DIFFERENCES_SHOWN} more; --json lists them all."
+    yield from rest_line(result.differences, _DIFFERENCES_SHOWN)
     yield from result.notes
     skipped = f" {result.skipped} that were live, ran code or never began are not run again." if result.skipped else ""
     yield f"{result.identical_episodes} of {count(result.episodes, 'episode')} repeat exactly.{skipped}"

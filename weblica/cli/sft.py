@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from weblica.cli.agents import CHAT_DIALECTS
-from weblica.cli.common import count, progress, report, reports, run
+from weblica.cli.common import count, progress, report, reports, rest_line, run
 
 if TYPE_CHECKING:
     from weblica.rollout.sft import Exported
@@ -50,8 +50,7 @@ def _lines(result: "Exported") -> Iterator[str]:
         yield f"Left out {count(result.repeated_steps, 'step')} that changed nothing, and {result.failed_steps} with errors."
     for skipped in result.skipped[:_SKIPPED_SHOWN]:
         yield f"Left out {skipped['task_id']}, attempt {skipped['attempt'] + 1}: {skipped['reason']}."
-    if len(result.skipped) > _SKIPPED_SHOWN:
-        yield f"... and {len(result.skipped) - _SKIPPED_SHOWN} more episodes; --json lists them all."
+    yield from rest_line(result.skipped, _SKIPPED_SHOWN)
     prompting = result.prompting
     flags = f"--dialect {prompting['dialect']} --window {prompting['window']}"
     flags += " --text" * prompting["text"] + " --no-memory" * (not prompting["memory"])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.common import count, progress, report, reports, run, usage_line
+from weblica.cli.common import count, progress, report, reports, rest_line, run, usage_line
 from weblica.cli.models import ModelChoice, model_options
 
 if TYPE_CHECKING:
@@ -48,8 +48,7 @@ def _lines(result: "Synthesized") -> Iterator[str]:
         reasons = ", ".join(f"{reason} ({number})" for reason, number in result.rejections.items())
         yield f"Proof rejected {count(result.rejected, 'task')}: {reasons}."
     yield from (f"Given up: {failure}" for failure in result.given_up[:_FAILURES_SHOWN])
-    if len(result.given_up) > _FAILURES_SHOWN:
-        yield f"... and {len(result.given_up) - _FAILURES_SHOWN} more; --json lists them all."
+    yield from rest_line(result.given_up, _FAILURES_SHOWN)
     if result.usage:
         yield usage_line(result.usage)
     folder = shlex.quote(result.folder)

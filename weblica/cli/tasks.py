@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from weblica.cli.common import count, progress, report, reports, run, usage_line
+from weblica.cli.common import count, progress, report, reports, rest_line, run, usage_line
 from weblica.cli.models import ModelChoice, model_options
 
 if TYPE_CHECKING:
@@ -124,8 +124,7 @@ def _import_lines(done: "ImportedTasks") -> Iterator[str]:
     for reason, places in done.reasons.items():
         yield f"Left out {count(len(places), 'task')}, since {reason}:"
         yield from (f"  {place}" for place in places[:_MOST_SHOWN])
-        if len(places) > _MOST_SHOWN:
-            yield "  --json has the others."
+        yield from rest_line(places, _MOST_SHOWN, "  ")
     yield from (f"Note: {warning}" for warning in done.warnings)
     for name, number in done.unresolved_sites.items():
         yield f"Note: {count(number, 'task')} cannot run until you import again with --site {name}=URL."
@@ -142,8 +141,7 @@ def _stats_lines(stats: "Stats") -> Iterator[str]:
             yield f"\nBy {title}"
             for name, number in islice(counts.items(), _MOST_SHOWN):
                 yield f"{number:>9,}  {number / stats.tasks:>4.0%}  {' '.join(name.split())}"
-            if len(counts) > _MOST_SHOWN:
-                yield f"{'':17}and {len(counts) - _MOST_SHOWN:,} more, which --json has"
+            yield from rest_line(counts, _MOST_SHOWN, " " * 17)
 
 
 def _split_lines(split: "Split") -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from weblica.cli.common import count, progress, report, reports
+from weblica.cli.common import count, progress, report, reports, rest_line
 
 if TYPE_CHECKING:
     from weblica.snapshots.comparing.diffing import Change, Diff
@@ -70,8 +70,7 @@ def _diff_lines(found: "Diff") -> Iterator[str]:
         for change in changes[:_MOST_SHOWN]:
             yield f"{kind:7} {'page' if change.page else 'data'} {_request(change)}"
             yield from (f"    {line}" for line in change.lines)
-        if len(changes) > _MOST_SHOWN:
-            yield f"and {len(changes) - _MOST_SHOWN:,} more {kind}, which --json lists"
+        yield from rest_line(changes, _MOST_SHOWN)
     tally = ", ".join(f"{len(changes):,} {kind}" for kind, changes in kinds.items())
     yield f"{'No differences' if found.identical else tally}; {count(found.unchanged, 'answer')} unchanged."
     yield from (f"Note: {note}" for note in found.notes)
