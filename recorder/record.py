@@ -142,7 +142,7 @@ def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
     if not isinstance(explore, int) or explore < 0:
         raise InputError(f"--explore takes a number of pages, not {explore!r}.")
     if not rate > 0:
-        raise InputError("--rate is in pages a second, and must be above 0.")
+        raise InputError("--rate is in actions a second, and must be above 0.")
     if allow_writes and not explore:
         raise InputError("--allow-writes is about exploring. Give --explore N too.")
 

@@ -30,7 +30,7 @@ def by_answer(body):
 
 
 def judged(folder, server, *flags, status=0):
-    done = invoke("judge", folder, "--base-url", server.url, *flags, "--json")
+    done = invoke("judge", folder, "--judge-base-url", server.url, *flags, "--json")
     assert done.exit_code == status, done.output
     return json.loads(done.stdout)
 
@@ -60,10 +60,10 @@ def test_a_block_is_told_and_its_rest_ends_when_the_judge_takes_it_back(tmp_path
         error, rest = judged(run, server)["notes"]
         assert error.startswith("Environment error (1)") and "12 hours" in rest and str(Blocklist().path) in rest
         server.script = judging(blocked=Status(400))
-        judged(run, server, "--no-cache")
+        judged(run, server, "--judge-no-cache")
         assert Blocklist().rests("teas.example")
         server.script = judging()
-        assert judged(run, server, "--no-cache")["notes"][0].startswith("Taken off the blocklist")
+        assert judged(run, server, "--judge-no-cache")["notes"][0].startswith("Taken off the blocklist")
     assert not Blocklist().rests("teas.example")
 
 
@@ -80,14 +80,14 @@ def test_judging_again_asks_only_what_failed(tmp_path):
 def test_a_failed_call_costs_a_verdict_only_for_another_judge_and_it_is_said(tmp_path):
     run = stored_run(tmp_path / "run", ["bad", "unspeakable"])
     with ScriptedModel(judging()) as server:
-        judged(run, server, "--model", "a")
+        judged(run, server, "--judge-model", "a")
         server.script = judging(supported=by_answer)
-        assert "1 kept this judge's" in judged(run, server, "--model", "a", "--judge-no-cache")["notes"][1]
+        assert "1 kept this judge's" in judged(run, server, "--judge-model", "a", "--judge-no-cache")["notes"][1]
         assert verdicts(run) == ("a", [("failure", "a"), ("success", "a")])
-        assert "1 lost the verdict of a" in judged(run, server, "--model", "b")["notes"][1]
+        assert "1 lost the verdict of a" in judged(run, server, "--judge-model", "b")["notes"][1]
         assert verdicts(run) == ("b", [("failure", "b"), ("unjudged", "b")])
         server.script = lambda _: "Verdict: SUCCESS"
-        assert "No episode got a verdict" in judged(run, server, "--model", "c", status=1)["stopped"]
+        assert "No episode got a verdict" in judged(run, server, "--judge-model", "c", status=1)["stopped"]
         assert verdicts(run) == ("b", [("failure", "b"), ("unjudged", "b")])
 
 
@@ -95,7 +95,7 @@ def test_a_dead_or_useless_server_stops_it_early(tmp_path):
     run = stored_run(tmp_path / "run", ["good"] * 40)
     with ScriptedModel(lambda _: refused()) as server:
         assert "20 episodes in a row" in judged(run, server, status=1)["stopped"] and len(server.requests) < 40
-    assert "Cannot reach the model server" in judged(run, server, "--model", "m", status=1)["stopped"]
+    assert "Cannot reach the model server" in judged(run, server, "--judge-model", "m", status=1)["stopped"]
     assert verdicts(run) == (None, [("unjudged", None)] * 40)
 
 
@@ -122,7 +122,7 @@ def test_ctrl_c_leaves_the_run_as_it_was_and_loses_no_verdict(tmp_path):
 
     flags = ["--judge-no-cache", "--judge-concurrency", 1]
     with ScriptedModel(judging(supported=slowly)) as server:
-        with running(tmp_path, "judge", run, "--base-url", server.url, *flags) as command:
+        with running(tmp_path, "judge", run, "--judge-base-url", server.url, *flags) as command:
             until(hanging.is_set, "the second episode")
             command.process.send_signal(signal.SIGINT)
             assert command.process.wait(60) == 130
@@ -139,9 +139,9 @@ def test_a_stored_journal_serves_its_own_judge_only(tmp_path):
         for name, from_journal in (("scripted", True), ("other", False)):
             run = shutil.copytree(stored / "run-1", tmp_path / name)
             shutil.copy(stored / "judging-1.jsonl", run / "judging.jsonl")
-            assert (judged(run, server, "--model", name)["agreement"]["true_positives"] == 0) == from_journal
+            assert (judged(run, server, "--judge-model", name)["agreement"]["true_positives"] == 0) == from_journal
         (run / "judging.jsonl").write_text('{"version": 2, "anything": "else"}')
-        assert "Upgrade" in refusal(2, "judge", run, "--base-url", server.url)
+        assert "Upgrade" in refusal(2, "judge", run, "--judge-base-url", server.url)
 
 
 def test_bad_input_is_refused(tmp_path, monkeypatch):
@@ -150,8 +150,8 @@ def test_bad_input_is_refused(tmp_path, monkeypatch):
     run = stored_run(tmp_path / "run", ["good"])
     assert "needs a model" in refusal(2, "judge", run)
     with ScriptedModel(judging()) as server, owning(run):
-        assert "is not a run" in refusal(2, "judge", tmp_path, "--base-url", server.url)
-        assert "Another job" in refusal(2, "judge", run, "--base-url", server.url)
+        assert "is not a run" in refusal(2, "judge", tmp_path, "--judge-base-url", server.url)
+        assert "Another job" in refusal(2, "judge", run, "--judge-base-url", server.url)
 
 
 def test_eval_judges_tasks_without_checks_and_leaving_the_snapshot_is_no_block(tmp_path):

@@ -2,14 +2,12 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
 from weblica.cli.common import count, progress, report, reports, run, usage_line
 from weblica.cli.judges import JudgeChoice, judge_options
-from weblica.cli.models import ModelChoice, model_options
 from weblica.cli.scores import percent, score_lines
 
 if TYPE_CHECKING:
@@ -18,22 +16,15 @@ if TYPE_CHECKING:
 
 @click.command("judge")
 @click.argument("folder", metavar="RUN")
-@model_options()
 @judge_options
 @reports
-def judge_run(folder: str, model: ModelChoice, judge: JudgeChoice) -> None:
+def judge_run(folder: str, judge: JudgeChoice) -> None:
     """Judge a run's episodes again, or measure a judge against exact checks."""
     from weblica.rollout.rejudging import rejudge_async
 
     with progress() as say:
-        result = run(rejudge_async(folder, replace(judge, model=_either(judge.model, model)).required(), progress=say))
+        result = run(rejudge_async(folder, judge.required(), progress=say))
     report(result, _lines, result.ok)
-
-
-def _either(prefixed: ModelChoice, plain: ModelChoice) -> ModelChoice:
-    """The judge is this command's only model, so its flags need no `judge-` in front."""
-    options = plain.options | prefixed.options | {"cache": plain.options["cache"] and prefixed.options["cache"]}
-    return replace(prefixed, name=prefixed.name or plain.name, options=options)
 
 
 def _lines(result: "Rejudged") -> Iterator[str]:

@@ -44,7 +44,7 @@ class ModelChoice:
 def model_options(prefix: str = "") -> Callable[[_Command], _Command]:
     """Hands the command a `ModelChoice` as `model`, or with the prefix "judge-" as `judge_model`."""
     whose = "The judge's" if prefix else "The"
-    default_server = "the model's" if prefix else "OPENAI_BASE_URL, or OpenAI"
+    default_server = "--base-url if there is one, " * bool(prefix) + "OPENAI_BASE_URL, or OpenAI"
     flags: dict[str, dict[str, Any]] = {
         "model": {"metavar": "NAME", "help": f"{whose} model. Default: OPENAI_MODEL, or the server's only one."},
         "base-url": {"metavar": "URL", "help": f"{whose} OpenAI-compatible server. Default: {default_server}."},

@@ -58,7 +58,7 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
     "--rate",
     type=float,
     metavar="R",
-    help="Pages a second when exploring, or an agent's actions a second. Default: 4, or 2.",
+    help="Actions a second, or inf. Default: 4 with --explore, 2 with --tasks.",
 )
 @click.option("--allow-writes", is_flag=True, help="Let the explorer or the agent change the site.")
 @allow_private
