@@ -264,6 +264,20 @@ def test_a_task_file_travels_with_its_snapshots(move_to):
     assert "has other tasks" in refusal(2, "pull", "store", "quiz", "-o", "quiz.jsonl")
 
 
+def test_a_snapshot_and_a_task_file_of_one_stem_keep_their_names():
+    digest = made(Path("x.wacz"))
+    save_tasks("x.jsonl", [Task(id="a", instruction="Look", snapshot="x.wacz")])
+    push("x.jsonl", "store")
+    assert [pull("store", name).kind for name in ("x", "x.wacz")] == ["tasks", "snapshot"]
+    assert [push(name, "store").replaced for name in ("x.wacz", "x.jsonl")] == [None, None]
+    assert [pull("store", name).kind for name in ("x", "x.wacz", "x.jsonl")] == ["snapshot", "snapshot", "tasks"]
+
+    assert pull("store", "x", "pulled").path == "pulled/x.wacz" and digest_of("pulled/x.wacz") == digest
+    assert pull("store", "x.jsonl", "pulled").path == "pulled/tasks.jsonl"
+    assert "is a task file" in refusal(2, "pull", "store", "x.jsonl", "-o", "y.wacz")
+    assert "is a snapshot" in refusal(2, "pull", "store", "x", "-o", "y.jsonl") and not list(Path().glob("y.*"))
+
+
 def test_a_version_1_store_is_read():
     digest = digest_of(snapshot := TESTS / "stored/snapshot-1.wacz")
     (Path(shutil.copytree(TESTS / "stored/store-1", "store")) / "snapshots").mkdir()

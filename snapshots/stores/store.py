@@ -98,16 +98,21 @@ class Store:
             raise WeblicaError(f"{card.file} in {self.shown} is refused. {fault}\n{remedy}.")
 
     def find(self, text: str) -> Card:
-        """By digest or name, which need no listing, or by the start of a digest."""
+        """By digest or name, which need no listing, or by the start of a digest.
+
+        A task file's name ends in .jsonl, which may be left out unless a snapshot has the rest for its name.
+        """
         word = text.strip().lower()
-        name = as_name(word.removesuffix(".wacz").removesuffix(".jsonl"))
+        name = as_name(word.removesuffix(".wacz"))
+        meant = [name] if word.endswith((".wacz", ".jsonl")) else [name, as_name(f"{name}.jsonl")]
         is_digest, is_prefix = DIGEST.fullmatch(word), PREFIX.fullmatch(word)
         digests = [word] if is_digest else []
         if is_prefix and not is_digest:
             digests = [digest for digest in self._keys("cards") or () if digest.startswith(word)]
-        if not (digests and len(word) >= SHORT) and (card := self._card("names", name, strict=True)):
-            stored = self._card("cards", card.digest) or card
-            return stored.model_copy(update={"name": name})
+        for one in () if digests and len(word) >= SHORT else meant:
+            if card := self._card("names", one, strict=True):
+                stored = self._card("cards", card.digest) or card
+                return stored.model_copy(update={"name": one})
         if len(digests) > 1:
             raise InputError(f"{len(digests)} digests in {self.shown} start with {word}. Give more of it.")
         if digests and (card := self._card("cards", digests[0], strict=True)):

@@ -66,7 +66,7 @@ def push(source: str, store: str, keep_secrets: bool) -> None:
 @click.command()
 @click.argument("store")
 @click.argument("wanted", metavar="DIGEST_OR_NAME")
-@click.option("-o", "--output", metavar="X.wacz", help="Also save it here. For a task file, a folder or T.jsonl.")
+@click.option("-o", "--output", metavar="PATH", help="Save it here: a folder, X.wacz, or for a task file T.jsonl.")
 @reports
 def pull(store: str, wanted: str, output: str | None) -> None:
     """Fetch a snapshot into the library, or a task file with its snapshots.

@@ -57,23 +57,26 @@ def push(source: StrPath, store: StrPath, *, keep_secrets: bool = False, progres
         save_tasks(file := Path(folder, FILE_NAME), _repointed(tasks, portable))
         with file.open("rb") as content:
             digest = hashlib.file_digest(content, "sha256").hexdigest()
-        card = Card(kind="tasks", digest=digest, name=Path(source).resolve().stem, bytes=file.stat().st_size)
+        name = f"{as_name(Path(source).resolve().stem)}.jsonl"  # or x.jsonl would take the name of x.wacz
+        card = Card(kind="tasks", digest=digest, name=name, bytes=file.stat().st_size)
         return _send(os.fspath(store), {cards[ref]: path for ref, path in paths.items()} | {card: file}, card, progress)
 
 
 def pull(store: StrPath, wanted: str, output: StrPath | None = None, *, progress: Progress = quiet) -> Transfer:
     """Fetches a snapshot into the library, and to `output` too if that is given.
 
-    A task file goes to `output`, which may be a folder, or else to a fresh folder. Its snapshots go beside it.
+    A task file goes to `output`, or else to a fresh folder, with its snapshots beside it.
+    An `output` that ends in neither .wacz nor .jsonl is a folder, which is made if need be.
     """
     if output is not None and in_library(Path(output)):
         raise InputError(f"{output} is in the library, where a pull goes by itself. Leave out -o.")
     opened = Store.open(os.fspath(store), progress)
     card = opened.find(wanted)
     if card.kind == "tasks":
-        path, fetched = _pull_tasks(opened, card, output)
+        path = _file_for(card, fresh_path(card.name.removesuffix(".jsonl")) if output is None else Path(output))
+        fetched = _pull_tasks(opened, card, path)
     else:
-        path = library_path(card.digest) if output is None else _vacant(Path(output), card)
+        path = library_path(card.digest) if output is None else _vacant(_file_for(card, Path(output)), card)
         present = output is not None and path.exists()
         fetched = [_fetch(opened, card, sound=path if present else None)]
         if output is not None and not present:
@@ -123,12 +126,21 @@ def _send(address: str, files: dict[Card, Path], named: Card, progress: Progress
     return Transfer(store.shown, named.kind, named.name, named.digest, sum(sent), sent.count(False), None, replaced)
 
 
+def _file_for(card: Card, output: Path) -> Path:
+    inside = output / (FILE_NAME if card.kind == "tasks" else f"{card.name}.wacz")
+    if output.is_dir():
+        return inside
+    if output.suffix.lower() == inside.suffix:
+        return output
+    if output.suffix.lower() in (".wacz", ".jsonl") or output.exists():
+        what = "a task file" if card.kind == "tasks" else "a snapshot"
+        raise InputError(f"{card.name} is {what}. Give -o a folder, or a name that ends in {inside.suffix}.")
+    return inside
+
+
 def _vacant(path: Path, card: Card) -> Path:
-    path = path / f"{card.name}.wacz" if path.is_dir() else path
     if path.exists() and card.fault_of(path):
         raise InputError(f"{path} exists, and is not this snapshot. Choose another name with -o.")
-    if not path.parent.is_dir():
-        raise InputError(f"The folder {path.parent} does not exist. Make it first.")
     return path
 
 
@@ -147,14 +159,13 @@ def _fetch(store: Store, card: Card, sound: Path | None = None) -> bool:
 
 
 def _place(digest: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     with creating(path) as temporary:
         copy_file(library_path(digest), temporary)
 
 
-def _pull_tasks(store: Store, card: Card, output: StrPath | None) -> tuple[Path, list[bool]]:
+def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
     """The paths in the file are a stranger's, so only their stems are used."""
-    path = fresh_path(card.name) if output is None else Path(output)
-    path = path if path.suffix.lower() == ".jsonl" else path / FILE_NAME
     with scratch() as folder:
         store.get(card, fetched := folder / FILE_NAME)
         try:
@@ -181,4 +192,4 @@ def _pull_tasks(store: Store, card: Card, output: StrPath | None) -> tuple[Path,
         _place(digest, place)
     if not present:
         save_tasks(path, tasks)
-    return path, [*came, not present]
+    return [*came, not present]
