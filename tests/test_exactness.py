@@ -16,6 +16,7 @@ from steps import WAIT, click, goto, take
 
 import weblica
 from weblica.browser import transfers
+from weblica.browser.devtools import Session
 from weblica.core.profile import Profile
 from weblica.snapshots.reader import Snapshot
 
@@ -70,6 +71,20 @@ def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_t
     assert re.findall(r"got (\d+)", other[1].text) == ["900000", "10", "50000"]
     assert re.search(r"worker \d{13},0\.\d+,5,7", other[1].text) and "hashed" in other[1].text
     assert site.connections == connections and recorded.check.ok
+
+
+def test_an_animation_starts_on_time_though_a_new_page_misses_its_first_frames(serve, record, make, monkeypatch):
+    spinning = RESTLESS.partition("<script>")[0].replace("autofocus", "")
+    env = make(record(serve({"/": spinning})).path)
+    usual, send, to_lose = env.reset()[0], Session.send, [1, 2]
+
+    def losing(session, method, **params):
+        if method == "HeadlessExperimental.beginFrame" and to_lose and to_lose.pop():
+            return send(session, "Runtime.evaluate", expression="0")
+        return send(session, method, **params)
+
+    monkeypatch.setattr(Session, "send", losing)
+    assert env.reset()[0] == usual and not to_lose
 
 
 def test_a_late_font_is_waited_for_and_one_that_never_comes_is_not(serve, record, make, monkeypatch):

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from weblica.browser.devtools import CommandError, Params
+from weblica.browser.tab import Tab
 from weblica.browser.window import HANG_S, Window
 from weblica.core.traffic import GRACE_S, Sent
 
@@ -27,6 +28,7 @@ _SLICES_US = (16_700, 16_700, 66_700, 200_200, 200_200, 500_200)
 _PAST_ROUND_US = 5_300  # carets blink at round times after an action, and a screenshot must not tie with them
 _BUSY_FRAME_US = 100_000
 _ROUND_UP_MS = 0.0004  # Chromium truncates to microseconds, and float error must not cost one
+_FIRST_FRAME_PAUSES_S = (0, 0.002, 0.01, 0.05, 0.25)
 _PNG = {"format": "png", "optimizeForSpeed": True}
 
 
@@ -177,16 +179,34 @@ class ExactClock(Clock):
 
     async def _draw(self, screenshot: bool = False) -> bytes | None:
         self._drawn_us = self._us
-        options = {"screenshot": _PNG} if screenshot else {"noDisplayUpdates": True}
         tab = self._window.tab
-        ticks = self._base_ms + (self._us // 100 * 100 + tab.grid_us) / 1000 + _ROUND_UP_MS
         documents = tab.documents
         with suppress(CommandError):
-            async with self._window.chromium.drawing:
-                drawn = await self._send("HeadlessExperimental.beginFrame", frameTimeTicks=ticks, **options)
+            drawn = await self._frame(tab, screenshot)
+            if tab.undrawn and not screenshot:
+                await self._repeat_lost_frame(tab)
             if ("screenshotData" in drawn or not screenshot) and tab is self._window.tab and documents == tab.documents:
                 return base64.b64decode(drawn.get("screenshotData", ""))
         return None
+
+    async def _frame(self, tab: Tab, screenshot: bool = False) -> Params:
+        options = {"screenshot": _PNG} if screenshot else {"noDisplayUpdates": True}
+        ticks = self._base_ms + (self._us // 100 * 100 + tab.grid_us) / 1000 + _ROUND_UP_MS
+        async with self._window.chromium.drawing:
+            return await self._send("HeadlessExperimental.beginFrame", frameTimeTicks=ticks, **options)
+
+    async def _repeat_lost_frame(self, tab: Tab) -> None:
+        """A new document signs up for frames in real time. If one came too soon, its animations would start late.
+
+        With requests open it may just be waiting for a style sheet, so it gets less patience.
+        """
+        for pause_s in _FIRST_FRAME_PAUSES_S[: 2 if self._transfers.open else None]:
+            tab.undrawn = bool(await self._window.guard(tab.evaluate("globalThis.__weblica?.undrawn")))
+            if not tab.undrawn:
+                return
+            await asyncio.sleep(pause_s)
+            await self._frame(tab)
+        tab.undrawn = bool(self._transfers.open)
 
     async def _tell_time(self) -> None:
         if sent := await self._tell(self.ms):

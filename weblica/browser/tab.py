@@ -46,6 +46,8 @@ class Tab:
         self.crashed = self.expired = False
         self.documents = 0
         """How many it has shown."""
+        self.undrawn = False
+        """No frame is known to have reached its document."""
         self.grid_us = 0
         """How far its document's origin is from the clock's 0.1 ms grid."""
         self.abandoned = False
@@ -131,7 +133,7 @@ class Tab:
     def _on_commit(self, frame: Params) -> None:
         self._transfers.committed(frame["id"], frame["loaderId"])
         if frame["id"] == self.target:
-            self.documents += 1
+            self.documents, self.undrawn = self.documents + 1, True
             self.workers_coming = 0
             self._transfers.forget(lambda transfer: transfer.session is self.session and transfer.kind == "WebSocket")
         if self._startup.seed is not None and self._script.done() and not self._script.exception():

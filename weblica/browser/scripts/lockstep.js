@@ -78,6 +78,9 @@
 
   if (!globalThis.document) return;
 
+  control.undrawn = true;
+  requestAnimationFrame(() => (control.undrawn = false));
+
   // A frame's own time counts from the document's origin, which may be a moment of real time.
   wrap(globalThis, "requestAnimationFrame", (request, self, [callback]) =>
     Reflect.apply(request, self, [typeof callback === "function" ? () => callback(now() - origin) : callback]));
