@@ -278,8 +278,18 @@ def test_a_snapshot_and_a_task_file_of_one_stem_keep_their_names():
     assert "is a snapshot" in refusal(2, "pull", "store", "x", "-o", "y.jsonl") and not list(Path().glob("y.*"))
 
 
+@pytest.mark.parametrize("name", ["My tasks (1).jsonl", "é" * 70 + ".jsonl", "sites.v1/tasks.jsonl"])
+def test_a_task_file_is_pulled_by_the_name_that_it_was_pushed_under(name):
+    (file := Path(name)).parent.mkdir(exist_ok=True)
+    save_tasks(file, [Task(id="a", instruction="Look", url="https://example.org/")])
+    stored = push(source := file.parts[0], "store").name
+    assert stored in ("my-tasks-1.jsonl", "é" * 50 + ".jsonl", "sites.v1.jsonl")
+    assert {pull("store", word).name for word in (source, source.removesuffix(".jsonl"), stored)} == {stored}
+
+
 def test_a_version_1_store_is_read():
     digest = digest_of(snapshot := TESTS / "stored/snapshot-1.wacz")
     (Path(shutil.copytree(TESTS / "stored/store-1", "store")) / "snapshots").mkdir()
     shutil.copy(snapshot, f"store/snapshots/{digest}.wacz")
     assert digest_of(pull("store", "fruit", "out.wacz").path) == digest
+    assert [task.id for task in load_tasks(pull("store", "count.jsonl", "out").path)] == ["count"]

@@ -12,6 +12,11 @@ from weblica.snapshots.reading.limits import MAX_FILE_BYTES
 from weblica.snapshots.verifying import verify
 
 
+def task_file_name(stem: str) -> str:
+    """With a suffix, or x.jsonl would take the name of x.wacz."""
+    return as_name(stem.encode()[:100].decode(errors="ignore")) + ".jsonl"
+
+
 class Card(BaseModel):
     """Of a snapshot, or of a task file, whose digest is the SHA-256 of its bytes."""
 

@@ -19,7 +19,7 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.progress import Progress, quiet
 from weblica.snapshots.finding import PREFIX, near_names
 from weblica.snapshots.library import DIGEST, SHORT, as_name, stamp
-from weblica.snapshots.stores.card import Card
+from weblica.snapshots.stores.card import Card, task_file_name
 from weblica.snapshots.stores.remote import CHUNK, Remote
 
 STORE_VERSION = 1
@@ -103,8 +103,9 @@ class Store:
         A task file's name ends in .jsonl, which may be left out unless a snapshot has the rest for its name.
         """
         word = text.strip().lower()
-        name = as_name(word.removesuffix(".wacz"))
-        meant = [name] if word.endswith((".wacz", ".jsonl")) else [name, as_name(f"{name}.jsonl")]
+        as_snapshot, as_tasks = as_name(word.removesuffix(".wacz")), task_file_name(word.removesuffix(".jsonl"))
+        meant = {".wacz": [as_snapshot], ".jsonl": [as_tasks]}.get(Path(word).suffix, [as_snapshot, as_tasks])
+        name = meant[0]
         is_digest, is_prefix = DIGEST.fullmatch(word), PREFIX.fullmatch(word)
         digests = [word] if is_digest else []
         if is_prefix and not is_digest:

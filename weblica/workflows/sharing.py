@@ -25,6 +25,7 @@ from weblica.snapshots.library import (
 )
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.stores import Card, Store
+from weblica.snapshots.stores.card import task_file_name
 from weblica.tasks.files import FILE_NAME, load_tasks, save_tasks
 
 
@@ -57,7 +58,8 @@ def push(source: StrPath, store: StrPath, *, keep_secrets: bool = False, progres
         save_tasks(file := Path(folder, FILE_NAME), _repointed(tasks, portable))
         with file.open("rb") as content:
             digest = hashlib.file_digest(content, "sha256").hexdigest()
-        name = f"{as_name(Path(source).resolve().stem)}.jsonl"  # or x.jsonl would take the name of x.wacz
+        named = Path(source).resolve()
+        name = task_file_name(named.name if named.is_dir() else named.stem)
         card = Card(kind="tasks", digest=digest, name=name, bytes=file.stat().st_size)
         return _send(os.fspath(store), {cards[ref]: path for ref, path in paths.items()} | {card: file}, card, progress)
 
