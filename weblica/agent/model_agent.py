@@ -6,7 +6,7 @@ from typing import Any, Self
 from weblica.agent import computer_use
 from weblica.agent.policy import Decision, Policy, View
 from weblica.agent.prompting import OPENAI, Prompting
-from weblica.llm import CallFailed, Model, ModelUnusable
+from weblica.llm import CallFailed, CannotSee, Model, ModelUnusable
 from weblica.llm.model import respond
 
 TRIES = 3
@@ -63,10 +63,8 @@ class ModelAgent(Policy):
                     raise
             except computer_use.SafetyCheck as check:  # asking again would be a way around it
                 raise CallFailed(str(check), "refusal") from None
-            except ModelUnusable as error:
-                if "can see images" in str(error):
-                    raise ModelUnusable(f"{error} Or add --text, for the page's text and controls instead.") from None
-                raise
+            except CannotSee as error:
+                raise CannotSee(f"{error} Or add --text, for the page's text and controls instead.") from None
 
     async def _chat(self, prompting: Prompting, view: View, seed: int) -> Decision:
         reply = await self.model.ask(

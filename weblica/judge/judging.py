@@ -114,7 +114,7 @@ class Judge:
 
 
 async def block_verdict(judge: Judge, task: Task, episode: Episode, seen: Sequence[Observation]) -> Verdict | None:
-    """Asks only whether the site blocked the agent. None if it did not."""
+    """Asks only whether the site blocked the agent. None if it did not. As a method, it would be public interface."""
     found = await judge._find_block(task, episode, seen)
     return None if found.holds is False else judge._without_score([found])
 

@@ -212,7 +212,7 @@ class Model:
 
 
 async def respond(model: Model, input: str | list[Any], **fields: Any) -> dict[str, Any]:
-    """One call to the Responses API, as its JSON. It is never cached."""
+    """One call to the Responses API, as its JSON. It is never cached. As a method, it would be public interface."""
     if model._budget.is_capped and not fields.get("max_output_tokens"):
         fields["max_output_tokens"] = CAPPED_REPLY_TOKENS
     body = {"model": await model._named(), "input": input, **fields}
