@@ -15,11 +15,13 @@ from tiny_site import tiny_tasks
 
 import weblica
 from weblica.cli.scores import score_lines
+from weblica.core.actions import Click
 from weblica.core.episode import Episode, Verdict, screen_hash
 from weblica.core.progress import Thinned
 from weblica.rollout import streak
 from weblica.rollout.scores import interval, pass_at_k, score
 from weblica.rollout.store import WritableRun
+from weblica.tasks.files import load_tasks, save_tasks
 
 STORED = Path(__file__).parent / "stored"
 STALLING = """
@@ -47,6 +49,14 @@ def evaluated(*arguments):
 def episodes_of(folder):
     with weblica.Run(folder) as run:
         return run.episodes()
+
+
+def test_a_solution_whose_click_fails_is_not_paid_for_its_answer(tasks):
+    whole = load_tasks(tasks)[0]
+    broken = whole.model_copy(update={"id": "broken", "solution": (Click(selector="#nope"), *whole.solution)})
+    save_tasks(tasks, [whole, broken])
+    scores = evaluated(tasks, "--policy", "solution")
+    assert (scores["success"], scores["failure"]) == (1, 1)
 
 
 def test_solutions_score_all_and_idling_nothing_and_both_repeat(tasks, tmp_path):

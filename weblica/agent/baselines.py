@@ -52,6 +52,13 @@ class Script(Policy):
         return Decision((self._actions[len(view.history)],))
 
 
+class _Solving(Script):
+    """Gives up once an action fails, or a broken solution would still be paid for the answer at its end."""
+
+    async def act(self, view: View) -> Decision:
+        return Decision((Stop(),)) if view.history and view.history[-1].error else await super().act(view)
+
+
 class _Solver(Policy):
     """A text environment's own, for one episode."""
 
@@ -75,7 +82,7 @@ def policy_for(policy: Policy, task: Task) -> Policy:
         return _Solver(task.env)
     if not task.solution:
         raise InputError(f"The task {task.id} has no solution. Choose another policy.")
-    return Script(task.solution)
+    return _Solving(task.solution)
 
 
 def as_policy(given: str | Policy | Act) -> Policy:
