@@ -1,5 +1,6 @@
 """`record --into`: how a recording goes on from a snapshot."""
 
+from collections import Counter
 from dataclasses import replace
 
 from weblica.core.errors import InputError
@@ -63,3 +64,18 @@ def left_out(job: RecordingJob, first_visit: int, misses: list[LoggedMiss]) -> l
     }
     why = "writes, other sites, what robots.txt forbids and what needs a flow's writes first are left out"
     return [f"{len(left)} of the logged requests were not recorded, such as {min(left)}: {why}."] if left else []
+
+
+def still_behind_writes(grown: Snapshot, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
+    """A warning about the logged misses that were recorded anew, but after no fewer writes than before."""
+
+    def is_no_gain(miss: LoggedMiss) -> bool:
+        old, new = list[Counter[str]](), list[Counter[str]]()
+        for entry in grown.index.with_key(grown.rules.signature(Request(miss.method, miss.url)).key):
+            visit = entry.exchange.visit
+            (old if visit < first_visit else new).append(Counter(grown.index.writes(visit)[: entry.state]))
+        return bool(new) and all(old) and all(any(before <= writes for before in old) for writes in new)
+
+    left = {f"{miss.method} {miss.url}" for miss in misses if is_no_gain(miss)}
+    remedy = "Give a flow that makes only the writes that the agent had made, such as signing in."
+    return [f"{len(left)} of the logged requests will miss again, such as {min(left)}. {remedy}"] if left else []

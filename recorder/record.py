@@ -20,7 +20,7 @@ from weblica.env.making import LiveOptions, checked_options, live_plan
 from weblica.env.misslog import read_misses
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check, FlowSource, check_async
-from weblica.recorder.extend import going_on_from, left_out, plan_from
+from weblica.recorder.extend import going_on_from, left_out, plan_from, still_behind_writes
 from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
 from weblica.recorder.headed import drive_headed
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
@@ -105,7 +105,9 @@ async def record_async(
         await drive(job)
         job.remarks += left_out(job, first_visit, logged)
 
-    return await _run_job(job, extend, path, keep_secrets, name)
+    recorded = await _run_job(job, extend, path, keep_secrets, name)
+    with Snapshot(Path(recorded.path)) as grown:
+        return replace(recorded, warnings=recorded.warnings + still_behind_writes(grown, first_visit, logged))
 
 
 async def record_new(

@@ -51,6 +51,16 @@ def test_what_only_a_write_brought_about_is_not_fetched_for_a_visitor_without_it
     assert take(make(grown), goto("/receipt"))[1]["misses"]
 
 
+def test_a_flow_with_too_many_writes_is_said_not_to_mend_a_miss(origin, record, make, tmp_path):
+    once, twice, log = [click("#buy")], [click("#buy"), click("#buy")], tmp_path / "misses.jsonl"
+    recorded = record(origin, [*twice, goto("/receipt")], stop=False)
+    take(make(recorded, miss_log=log), *once, goto("/receipt"))
+    for steps, mended in ((twice, False), (once, True)):
+        grown = weblica.record(into=recorded.path, misses=log, flows=[{"steps": steps}], rate=1000)
+        assert any("will miss again" in warning for warning in grown.warnings) != mended
+        assert bool(take(make(grown), *once, goto("/receipt"))[1]["misses"]) != mended
+
+
 def test_no_typed_password_lands_in_the_miss_log(serve, record, make, tmp_path):
     origin = serve(
         {
