@@ -78,6 +78,14 @@ def test_each_kind_of_check_pays_only_when_met(shop, check, right, wrong):
     assert (reward_of(task_on(shop, check), *right), reward_of(task_on(shop, check), *wrong)) == (1, 0)
 
 
+def test_a_request_field_that_could_never_be_sent_is_refused(tmp_path):
+    check = {"kind": "request", "url": "/order", "fields": {"who": "Grace"}}
+    task = {"id": "a", "instruction": "Order", "url": "https://example.org/", "checks": [check]}
+    (file := tmp_path / "tasks.jsonl").write_text(json.dumps(task))
+    with pytest.raises(weblica.InputError, match=r"line 1.*as in form\.who"):
+        weblica.load_tasks(file)
+
+
 def test_nothing_is_absent_from_a_page_that_was_not_recorded(shop):
     checks = [{"kind": "text", "text": "Sold out", "match": "absent", "at": at} for at in ("/", "/other")]
     assert [reward_of(task_on(shop, check)) for check in checks] == [1, 0]

@@ -1,5 +1,6 @@
 """What must hold when an episode stops. Checks are data, so a task file from anywhere is safe to load."""
 
+import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -11,6 +12,12 @@ AnswerType = Literal["text", "number", "money", "date", "list", "exact", "casele
 def _readable(url: str) -> str:
     urlsplit(url)
     return url
+
+
+def _field_name(name: str) -> str:
+    if not re.match(r"(path|query|header|form|json|packet|body)([.=]|$)", name):
+        raise ValueError(f"a field's name begins with its place in the request, as in form.{name} or query.{name}")
+    return name
 
 
 _Address = Annotated[str, Field(min_length=1), AfterValidator(_readable)]
@@ -89,7 +96,7 @@ class RequestCheck(_Check):
     kind: Literal["request"] = "request"
     method: str = "POST"
     url: _Address
-    fields: dict[str, str] = {}
+    fields: dict[Annotated[str, AfterValidator(_field_name)], str] = {}
 
 
 class ScriptCheck(_Check):
