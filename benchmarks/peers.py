@@ -42,7 +42,8 @@ def with_mitmproxy(url: str, flow: dict, folder: Path, replay: bool) -> int:
         "--set",
         "connection_strategy=lazy",
     ]
-    with subprocess.Popen([Path(sys.executable).with_name("mitmdump"), *common, *job]) as proxy:
+    command = [Path(sys.executable).with_name("mitmdump"), *common, *job]
+    with (folder / "mitmdump.log").open("a") as log, subprocess.Popen(command, stderr=log) as proxy:
         try:
             while proxy.poll() is None and not _listens(port):
                 time.sleep(0.1)
