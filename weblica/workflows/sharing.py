@@ -136,7 +136,8 @@ def _file_for(card: Card, output: Path) -> Path:
         return output
     if output.suffix.lower() in (".wacz", ".jsonl") or output.exists():
         what = "a task file" if card.kind == "tasks" else "a snapshot"
-        raise InputError(f"{card.name} is {what}. Give -o a folder, or a name that ends in {inside.suffix}.")
+        other = f" For a task file of that name, pull {card.name}.jsonl." if card.kind == "snapshot" else ""
+        raise InputError(f"{card.name} is {what}. Give -o a folder, or a name that ends in {inside.suffix}.{other}")
     return inside
 
 
