@@ -117,7 +117,9 @@ async def overlap(envs: int, batches: int, scale: float, run_lock_step: bool, wo
             await collector.fingerprint()
             with Meter() as free:
                 played = await collector.group([Job(world.task(n), 20, options=OPTIONS) for n in range(len(episodes))])
-        assert all(one.episode.verdict.outcome == "success" for one in played)
+        if failed := [one.episode for one in played if one.episode.verdict.outcome != "success"]:
+            ends = [(one.task_id, len(one.turns), one.verdict.reason, one.turns[-1:]) for one in failed]
+            raise RuntimeError(f"Not every episode succeeded: {ends}")
         if run_lock_step:
             await runtime.fingerprint()  # it too begins with a warm browser
             with Meter() as locked:
