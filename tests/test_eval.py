@@ -51,11 +51,11 @@ def episodes_of(folder):
         return run.episodes()
 
 
-def test_a_solution_whose_click_fails_is_not_paid_for_its_answer(tasks):
+def test_a_solution_whose_click_fails_is_not_paid_for_its_answer(tasks, tmp_path):
     whole = load_tasks(tasks)[0]
     broken = whole.model_copy(update={"id": "broken", "solution": (Click(selector="#nope"), *whole.solution)})
     save_tasks(tasks, [whole, broken])
-    scores = evaluated(tasks, "--policy", "solution")
+    scores = evaluated(tasks, "--policy", "solution", "-o", tmp_path / "run")
     assert (scores["success"], scores["failure"]) == (1, 1)
 
 
