@@ -11,6 +11,7 @@ from figures import fail, give, reporting_failure, run, skip
 from peers import with_har, with_mitmproxy
 
 import weblica
+from weblica.cli.common import count
 
 OTHER_SEED = 7
 PEERS = {"Playwright HAR": with_har, "mitmproxy": with_mitmproxy}
@@ -18,7 +19,12 @@ PEERS = {"Playwright HAR": with_har, "mitmproxy": with_mitmproxy}
 
 def outcome(check) -> str:
     flow, pixels = check.flows[0], ", identical" if check.identical else ", DIFFERENT"
-    return f"{flow.passed}/{flow.steps}{pixels * (check.runs > 1)}, {check.misses} misses"
+    return f"{flow.passed}/{flow.steps}{pixels * (check.runs > 1)}, {count(check.misses, 'miss')}"
+
+
+def fault(check) -> str:
+    flow = check.flows[0]
+    return flow.error or "; ".join(f"{miss['method']} {miss['url']} missed" for miss in flow.misses) or "Screens differ"
 
 
 def measure(name: str, options: argparse.Namespace, folder: Path) -> None:
@@ -38,8 +44,8 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> None:
             peers.append(f"{label}: {passed}/{steps}" + f" ({live} while recording)" * (live != steps))
         method = f"Runs: {options.runs}, and {options.other_runs} with another seed and waits ({outcome(other)})"
         give(what, outcome(same), "; ".join(peers), method=method)
-        if not (same.ok and other.ok):
-            fail(what, "`weblica check` did not pass")
+        if faults := [fault(check) for check in (same, other) if not check.ok]:
+            fail(what, ". ".join(faults))
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ def with_mitmproxy(url: str, flow: dict, folder: Path, replay: bool) -> int:
         "connection_strategy=lazy",
     ]
     command = [Path(sys.executable).with_name("mitmdump"), *common, *job]
-    with (folder / "mitmdump.log").open("a") as log, subprocess.Popen(command, stderr=log) as proxy:
+    with (folder / "mitmdump.log").open("a") as log, subprocess.Popen(command, stdout=log, stderr=log) as proxy:
         try:
             while proxy.poll() is None and not _listens(port):
                 time.sleep(0.1)
