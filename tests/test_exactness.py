@@ -191,6 +191,18 @@ def test_b9_a_shared_worker_runs_on_page_time_and_ends_with_its_page(serve, reco
     assert [env.first[0].text, take(env, WAIT)[0].text, take(env, goto("/"), WAIT)[0].text] == ["", "page1", "page1"]
 
 
+@pytest.mark.parametrize("event", ["beforeunload", "pagehide", "visibilitychange", "unload"])
+def test_what_a_page_sends_as_it_is_left_gets_out_every_time_or_never(serve, record, event):
+    parting = """const request = new XMLHttpRequest; request.open('POST', '/draft'); request.send('a');
+        fetch('/lock', {method: 'POST'}); fetch('/position', {method: 'POST', keepalive: true})"""
+    script = f"<script>addEventListener('{event}', () => {{ {parting} }})</script>"
+    site = serve({"/": lambda request: f"<a href='{request.path_qs}?'>On</a>{script}", "*": "Noted"})
+    checked = weblica.check(record(site, [click("a")] * 6).path, runs=1)
+    sent = ["/draft", "/lock", "/position"] if event == "beforeunload" else ["/position"]
+    assert [line[5:] for line in site.requests if line.startswith("POST")] == sent * 6
+    assert checked.ok and not checked.misses
+
+
 def test_a_click_counts_however_far_page_time_has_run_ahead(serve, make):
     body = """<button onclick="if (event.timeStamp >= born) { history.pushState(0, '', '/soft'); this.after('Moved '.repeat(999)) }">
         Go</button><script>born = performance.now()</script>"""

@@ -16,6 +16,7 @@ LIVE_SCRIPT_PATIENCE_S = 5
 LIVE_TRICKLE_PATIENCE_S = 2
 PAGE_PATIENCE_S = 30
 POLL_LIKE_S = 0.25
+LATE_REPORT_S = 0.5
 ASKED_AGAIN_US = 200_000
 SHORTEST_LOAD_US = 10_000
 """A load that ends sooner makes Chromium move the clock on, at a point that races with the page's handlers."""
@@ -107,6 +108,7 @@ class Transfers:
         Scripts get their answers one by one, in the order they asked. Pages come last, since they cancel the rest.
         Given the time, it leaves out the requests that are too young to finish without moving the clock.
         """
+        await self.until(self._knows_all_before_pages, LATE_REPORT_S)
         waiting = [
             transfer
             for transfer in self.pending
@@ -174,6 +176,11 @@ class Transfers:
         for name in [name for name, transfer in self.open.items() if gone(transfer)]:
             self._finish(name)
         self.wake()
+
+    def _knows_all_before_pages(self) -> bool:
+        """The browser reports a navigation sooner than the page reports what it asked for just before that."""
+        pages = [name for name, t in self.open.items() if t.kind == "Document" and not (t.released or t.settled)]
+        return not pages or set(pages) <= self._paused.keys() <= self.open.keys()
 
     async def _complete(self, batch: list[Transfer]) -> None:
         for name, transfer in list(self.open.items()):

@@ -25,6 +25,19 @@
     },
   });
 
+  // A parting request without `keepalive` races with the page's end, and would get out only now and then.
+  let leaving = false;
+  addEventListener("pagehide", (event) => (leaving ||= event.isTrusted), true);
+  XMLHttpRequest.prototype.send = new Proxy(XMLHttpRequest.prototype.send, {
+    apply: (send, self, values) => (leaving ? undefined : Reflect.apply(send, self, values)),
+  });
+  globalThis.fetch = new Proxy(fetch, {
+    apply(fetch, self, values) {
+      const lost = leaving && !(values[1]?.keepalive ?? values[0]?.keepalive);
+      return lost ? new Promise(() => {}) : Reflect.apply(fetch, self, values);
+    },
+  });
+
   globalThis.navigation?.addEventListener("navigate", (event) => {
     if (typeof event.downloadRequest === "string") signal?.("download");
   });
