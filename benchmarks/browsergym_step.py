@@ -11,7 +11,7 @@ from importlib.metadata import version
 from browsergym.core.action.highlevel import HighLevelActionSet
 from browsergym.core.env import BrowserEnv
 from browsergym.core.task import OpenEndedTask
-from playwright.sync_api import BrowserType
+from playwright.sync_api import BrowserType, Page
 
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"]
 
@@ -26,8 +26,15 @@ def use_chromium(program: str) -> None:
     BrowserType.launch = launch_ours
 
 
+def wait_for_start_page() -> None:
+    """BrowserGym gives it 10 s, which several that start at once on a small machine overrun."""
+    goto = Page.goto
+    Page.goto = lambda self, url, **options: goto(self, url, **options | {"timeout": 120_000})
+
+
 def main(url: str, program: str, episodes: str, clicks: str) -> None:
     use_chromium(program)
+    wait_for_start_page()
     actions = HighLevelActionSet(subsets=["coord"])
     env = BrowserEnv(OpenEndedTask, {"start_url": url}, action_mapping=actions.to_python_code)
     times = {"reset": [], "step": []}

@@ -38,7 +38,7 @@ class Size(NamedTuple):
     long_episodes: int = 5000
 
 
-SHORT = Size(sites=3, batches=3, run_lock_step=False, episodes_a_core=5, rounds=1, long_episodes=100)
+SHORT = Size(sites=3, batches=3, run_lock_step=False, episodes_a_core=5, rounds=3, long_episodes=100)
 SMALL = Size(sites=1, envs=4, batches=2, delays=0.1, episodes_a_core=1, rounds=1, memory_steps=2, long_episodes=20)
 
 

@@ -71,16 +71,19 @@ async def in_bare(episodes: list[tuple[str, list[dict]]], idle: list) -> list[st
 async def in_browsergym(python: str, episodes: list[tuple[str, list[dict]]]) -> float:
     """All at once, a process each. Returns steps a second, without the time that the processes take to load."""
 
-    async def one(url: str, clicks: list[dict]) -> float:
+    async def one(url: str, clicks: list[dict]) -> float | None:
         script = Path(__file__).with_name("browsergym_step.py")
         command = [python, script, url, find_browser(headed=True), "1", json.dumps(clicks)]
         process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         if not (said := (await process.communicate())[0]):
-            raise RuntimeError("BrowserGym failed.")
+            return None
         times = json.loads(said.splitlines()[-1])
         return len(times["step"]) / sum(times["step"] + times["reset"])
 
-    return sum(await asyncio.gather(*(one(*episode) for episode in episodes)))
+    # All must have ended before a failure is raised, or the rest would count in the next part's figures.
+    if None in (rates := await asyncio.gather(*(one(*episode) for episode in episodes))):
+        raise RuntimeError("BrowserGym failed.")
+    return sum(rates)
 
 
 async def beside_browsergym(python: str | None, episodes: list[tuple[str, list[dict]]], ours: float) -> None:
