@@ -33,7 +33,7 @@ def models(tmp_path_factory):
 
 @pytest.fixture
 def vllm(models, monkeypatch):
-    monkeypatch.setattr("weblica.train.sampling.vllm_server._BACKOFF", 0)
+    monkeypatch.setattr("weblica.train.sampling.vllm_server._Connection.backoff", 0)
     servers = []
 
     def start(kind="llama"):

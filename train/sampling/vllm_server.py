@@ -19,7 +19,7 @@ from weblica.train.samples import Ids, Prompt
 MOST_LISTED = 1024
 """Tokens that one request may ban or allow. With more, vLLM fails inside its engine."""
 
-_SECONDS, _RETRIES, _BACKOFF = 600, 5, 0.5
+_SECONDS, _RETRIES = 600, 5
 _UNLOADING_SECONDS = 5
 
 
@@ -122,7 +122,7 @@ class VllmServer:
             await once.close()
 
     def _connect(self, at_once: int = 1, seconds: float = _SECONDS, retries: int = _RETRIES) -> Connection:
-        return _Connection(self._endpoint, Budget(None, None, None), at_once, seconds, retries, _BACKOFF)
+        return _Connection(self._endpoint, Budget(None, None, None), at_once, seconds, retries)
 
     def _unexpanded(self, prompt: Prompt) -> list[int]:
         """With one placeholder for each picture, as the chat template wrote it. The server expands it again."""

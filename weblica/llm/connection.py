@@ -33,11 +33,12 @@ class _Unreachable(Passing):
 
 
 class Connection:
+    backoff = 0.5
+    """Seconds before the first retry."""
+
     def __init__(self, endpoint: Endpoint, budget: Budget, concurrency: int, timeout: float, retries: int) -> None:
         self._endpoint, self._budget = endpoint, budget
         self._timeout, self._retries = timeout, retries
-        self.backoff = 0.5
-        """Seconds before the first retry."""
         self._slots = asyncio.Semaphore(concurrency)
         self._client: openai.AsyncOpenAI | None = None
         self._paused_until = 0.0
