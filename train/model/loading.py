@@ -58,7 +58,7 @@ def load_encoder(blueprint: Blueprint) -> Encoder:
     with _explained(name):
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
         if blueprint.sees:
-            processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")  # type: ignore[no-untyped-call]
+            processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")  # type: ignore[no-untyped-call, unused-ignore]
             sight = SIGHTS[config.model_type](config, processor, tokenizer)
             with suppress(OSError):  # where a vision model may keep its template
                 template = Path(cached_file(name, "chat_template.json") or "")
