@@ -6,8 +6,10 @@ import sys
 
 try:
     from mcp.server.fastmcp import FastMCP as Server
+    from mcp.server.fastmcp.exceptions import ToolError
 except ImportError:  # version 2 of the SDK
     from mcp.server.mcpserver import MCPServer as Server
+    from mcp.server.mcpserver.exceptions import ToolError
 
 server = Server("shop")
 database = sqlite3.connect(":memory:", check_same_thread=False)
@@ -20,7 +22,10 @@ insert into orders values ('tea', 12), ('pot', 40), ('tea', 30), ('tea', 7);
 @server.tool()
 def query(sql: str) -> str:
     """Runs one SQL statement on the table orders(item, amount)."""
-    return str(database.execute(sql).fetchall())
+    try:
+        return str(database.execute(sql).fetchall())
+    except sqlite3.Error as error:  # version 2 keeps any other error's text from the client
+        raise ToolError(str(error)) from None
 
 
 @server.tool()

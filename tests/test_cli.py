@@ -114,7 +114,7 @@ def test_a_bad_url_is_bad_input(url, folder):
     ("content", "said"),
     [
         (b"", "not valid JSON"),
-        (b'{"steps": [\n{"do": "back"},\n]}', "line 3"),
+        (b'{"steps": [\n{"do": "back"}\n{"do": "back"}]}', "line 3"),
         (b"[]", "no list of steps"),
         (b'{"steps": [{"do": "back"}, {"do": "clik"}]}', "step 2"),
         (b'{"steps": [{"do": "click"}]}', "give a target"),

@@ -1,8 +1,8 @@
 """The wheel holds everything: installed away from the checkout, it runs the demo."""
 
+import site
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -27,7 +27,7 @@ def test_the_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     run(sys.executable, "-m", "pip", "--python", home / "bin/python", "install", "--no-deps", "--no-index", wheel)
     # The dependencies are borrowed. A folder added this way has its own .pth files ignored, the checkout's among them.
     [packages] = home.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     where = run(home / "bin/python", "-c", "import weblica.recorder as part; print(part.__file__)", cwd=tmp_path)
     assert where.startswith(str(packages))
 

@@ -33,6 +33,12 @@ held = b"x" * (60 << 20)
 time.sleep(8)
 """
 SHARED = "import mmap, time\nheld = mmap.mmap(-1, 400 << 20)\nheld[::4096] = b'x' * (100 << 10)\ntime.sleep(8)"
+# Through libc, since conda's Python has no os.memfd_create.
+MEMORY_FILE = """
+import ctypes, os
+if ctypes.CDLL(None, use_errno=True).memfd_create(b"held", 0) < 0:
+    raise OSError(os.strerror(ctypes.get_errno()))
+"""
 FILLS = "for n in range(20):\n    with open(f'%s/{n}', 'wb') as file:\n        file.write(bytes(1 << 20))"
 
 
@@ -54,7 +60,7 @@ def test_wayward_code_is_stopped_or_refused_and_the_episode_goes_on(tmp_path, se
         "held = b'x' * (2 << 30)": "MemoryError",
         SPREAD: "more than 200 MB",
         SHARED: "more than 200 MB",
-        "import os; os.memfd_create('held')": "not implemented",
+        MEMORY_FILE: "not implemented",
         **{FILLS % folder: "No space left" for folder in (".", "/tmp", "/dev/shm")},
         **{f"open('{folder}/new', 'w')": "Read-only" for folder in ("", "/dev", sys.prefix + "/lib")},
         f"print(open({str(planted)!r}).read())": "FileNotFoundError",
