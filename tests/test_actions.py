@@ -205,6 +205,14 @@ def test_a_list_is_marked_with_what_can_be_chosen(serve, make):
     assert [mark.choices for mark in make(serve({"/": page}), marks=True).first[0].marks] == [("Beds", "Sofas")]
 
 
+def test_a_long_label_can_be_chosen_as_its_mark_gives_it(serve, make):
+    long = "I have read the terms. " * 10
+    page = f"<select onchange='document.title = this.value'><option value=no>{long}No<option value=yes>{long}Yes"
+    env = make(serve({"/": page}), marks=True)
+    [mark] = env.first[0].marks
+    assert take(env, {"do": "select", "element": mark.number, "value": mark.choices[1]})[0].title == "yes"
+
+
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(
     st.fixed_dictionaries(

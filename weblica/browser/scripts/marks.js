@@ -7,8 +7,10 @@
   const INPUTS = { checkbox: "checkbox", radio: "radio", range: "slider", submit: "button", button: "button",
     reset: "button", image: "button", file: "button" };
   const MOST_CHOICES = 500;
+  const LONGEST_NAME = 120;
+  const LONGEST_CHOICE = 2000; // `select` needs the whole label
 
-  const tidy = (text) => text.trim().replace(/\s+/g, " ").slice(0, 120).toWellFormed();
+  const tidy = (text, longest) => text.trim().replace(/\s+/g, " ").slice(0, longest).toWellFormed();
   const pointer = (element) => element && getComputedStyle(element).cursor === "pointer";
   const role = (element) => element.getAttribute("role") ?? ROLES[element.localName] ??
     (element.localName === "input" ? INPUTS[element.type] ?? "textbox" : element.isContentEditable ? "textbox" : "button");
@@ -17,10 +19,11 @@
     const names = [element.getAttribute("aria-label"), element.labels?.[0]?.innerText,
       element.localName !== "select" && element.innerText, element.placeholder, value, element.title,
       element.querySelector("img[alt]")?.alt, element.name];
-    return tidy(names.find((one) => typeof one === "string" && one.trim()) ?? "");
+    return tidy(names.find((one) => typeof one === "string" && one.trim()) ?? "", LONGEST_NAME);
   };
   const choices = (element) => element.localName !== "select" ? [] :
-    [...element.options].filter((one) => !one.matches(":disabled")).slice(0, MOST_CHOICES).map((one) => tidy(one.label));
+    [...element.options].filter((one) => !one.matches(":disabled")).slice(0, MOST_CHOICES)
+      .map((one) => tidy(one.label, LONGEST_CHOICE));
   const hittableBox = (element) => {
     for (const box of element.getClientRects()) {
       const [left, top] = [Math.max(box.left, 0), Math.max(box.top, 0)];
