@@ -3,6 +3,9 @@ PYTEST_ARGS ?= -n 3 --dist worksteal
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
+# Large packages are installed with --no-compile, since little of them is imported. What is must be compiled only once.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Without a GPU, the release that the CPU figures are from. TORCH may also name an index that has only CPU builds.
 TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null),torch,torch==2.13.0)
 TEST_TOOLS := test-browser test-models .tools/wacz/installed .tools/moto/installed
@@ -69,12 +72,12 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-train: .venv/installed
-	$(BIN)/python $(INSTALL) $(TORCH)
-	$(BIN)/python $(INSTALL) -e '.[train]'
+	$(BIN)/python $(INSTALL) --no-compile $(TORCH)
+	$(BIN)/python $(INSTALL) --no-compile -e '.[train]'
 	@touch $@
 
 .venv/installed-dev: .venv/installed-train
-	$(BIN)/python $(INSTALL) -e '.[dev,math,mcp,ray,tensorboard]'
+	$(BIN)/python $(INSTALL) --no-compile -e '.[dev,math,mcp,ray,tensorboard]'
 	@touch $@
 
 # py-wacz pins versions that conflict with ours, so it has an environment of its own.

@@ -191,7 +191,14 @@ def test_b9_a_shared_worker_runs_on_page_time_and_ends_with_its_page(serve, reco
     assert [env.first[0].text, take(env, WAIT)[0].text, take(env, goto("/"), WAIT)[0].text] == ["", "page1", "page1"]
 
 
-@pytest.mark.parametrize("event", ["beforeunload", "pagehide", "visibilitychange", "unload"])
+@pytest.mark.parametrize(
+    "event",
+    [
+        "beforeunload",
+        "pagehide",
+        *(pytest.param(name, marks=pytest.mark.long) for name in ("visibilitychange", "unload")),
+    ],
+)
 def test_what_a_page_sends_as_it_is_left_gets_out_every_time_or_never(serve, record, event):
     parting = """const request = new XMLHttpRequest; request.open('POST', '/draft'); request.send('a');
         fetch('/lock', {method: 'POST'}); fetch('/position', {method: 'POST', keepalive: true})"""

@@ -196,7 +196,9 @@ def notes(make_id):
     return {"*": answer}
 
 
-@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=() if kind == "short" else pytest.mark.long) for kind in MAKERS]
+)
 def test_items_with_client_made_ids_stay_apart_in_another_order(serve, record, make, kind):
     site = record(
         serve(notes(MAKERS[kind])),
