@@ -16,7 +16,7 @@ from steps import WAIT, click, goto, take
 
 import weblica
 from weblica.browser import transfers
-from weblica.browser.devtools import Session
+from weblica.browser.clock import ExactClock
 from weblica.core.profile import Profile
 from weblica.snapshots.reader import Snapshot
 
@@ -76,15 +76,20 @@ def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_t
 def test_an_animation_starts_on_time_though_a_new_page_misses_its_first_frames(serve, record, make, monkeypatch):
     spinning = RESTLESS.partition("<script>")[0].replace("autofocus", "")
     env = make(record(serve({"/": spinning})).path)
-    usual, send, to_lose = env.reset()[0], Session.send, [1, 2]
+    usual, frame, to_lose = env.reset()[0], ExactClock._frame, [1, 2]
 
-    def losing(session, method, **params):
-        if method == "HeadlessExperimental.beginFrame" and to_lose and to_lose.pop():
-            return send(session, "Runtime.evaluate", expression="0")
-        return send(session, method, **params)
+    async def losing(*arguments):
+        return {} if to_lose and to_lose.pop() else await frame(*arguments)
 
-    monkeypatch.setattr(Session, "send", losing)
+    monkeypatch.setattr(ExactClock, "_frame", losing)
     assert env.reset()[0] == usual and not to_lose
+
+
+def test_repeating_a_first_frame_that_chromium_has_already_taken_does_not_hang(serve, make):
+    seemingly_undrawn = "<script>Object.defineProperty(__weblica, 'undrawn', {get: () => true, set() {}})</script>"
+    env = make(serve({"/": "<a href=/two>On</a>", "/two": f"There{seemingly_undrawn}"}))
+    observation, *_, info = env.step(click("a"))
+    assert (info["env_error"], observation.text) == (None, "There")
 
 
 def test_a_late_font_is_waited_for_and_one_that_never_comes_is_not(serve, record, make, monkeypatch):

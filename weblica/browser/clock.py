@@ -191,7 +191,9 @@ class ExactClock(Clock):
 
     async def _frame(self, tab: Tab, screenshot: bool = False) -> Params:
         options = {"screenshot": _PNG} if screenshot else {"noDisplayUpdates": True}
-        ticks = self._base_ms + (self._us // 100 * 100 + tab.grid_us) / 1000 + _ROUND_UP_MS
+        # Chromium never answers a frame that is no later than one it has taken, so a repeat must leave the grid.
+        tab.frame_us = max(self._us // 100 * 100 + tab.grid_us, tab.frame_us + 1)
+        ticks = self._base_ms + tab.frame_us / 1000 + _ROUND_UP_MS
         async with self._window.chromium.drawing:
             return await self._send("HeadlessExperimental.beginFrame", frameTimeTicks=ticks, **options)
 

@@ -50,6 +50,8 @@ class Tab:
         """No frame is known to have reached its document."""
         self.grid_us = 0
         """How far its document's origin is from the clock's 0.1 ms grid."""
+        self.frame_us = -1
+        """The time of its latest frame."""
         self.abandoned = False
         """It was opened for a download, and would only be a blank page in front."""
         self.worlds: dict[str, int] = {}
