@@ -85,6 +85,15 @@ def test_an_animation_starts_on_time_though_a_new_page_misses_its_first_frames(s
     assert env.reset()[0] == usual and not to_lose
 
 
+def test_a_new_page_looks_the_same_whether_it_is_asked_for_in_a_click_or_just_after(serve, make):
+    spinning = RESTLESS.partition("<script>")[0].replace("autofocus", "")
+    links = """<a id=before href=/two>On</a> <a id=after onclick="setTimeout(() => location = '/two')">On</a>"""
+    env = make(serve({"/": links, "/two": f"<br>{spinning}"}))
+    before = env.step(click("#before"))[0]
+    env.reset()
+    assert env.step(click("#after"))[0] == before and before.url.endswith("/two")
+
+
 def test_repeating_a_first_frame_that_chromium_has_already_taken_does_not_hang(serve, make):
     seemingly_undrawn = "<script>Object.defineProperty(__weblica, 'undrawn', {get: () => true, set() {}})</script>"
     env = make(serve({"/": "<a href=/two>On</a>", "/two": f"There{seemingly_undrawn}"}))

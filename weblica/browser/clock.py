@@ -79,10 +79,12 @@ class ExactClock(Clock):
         least_us = self._us + 1000 * max(wait_ms, STEP_MS)
         quiet_us, calm, requests = self._us, 0, self._transfers.requests
         await self._run(1)  # the tasks that the action posted, so that a navigation among them is known
+        first = True
         while True:
             if requests != (requests := self._transfers.requests):
                 quiet_us = self._us + 1000 * QUIET_MS
-            busy = await self._exchange()
+            # How far a new page has come by the first pass is a matter of real time, and must not decide on a frame.
+            busy, first = await self._exchange() or first, False
             await self._absorb(stirred=busy)
             calm = 0 if busy or self._transfers.pending else calm
             end_us = max(least_us, min(quiet_us, least_us + 1000 * POLLING_MS))
