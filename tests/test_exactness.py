@@ -40,6 +40,7 @@ document.querySelector('button').onclick = event => {
   worker.postMessage(0);
   for (const ms of [0, 16, 17, 100, 300, 500, 1000]) setTimeout(say, ms, 'timer', ms);
 };</script>"""
+SPINNING = RESTLESS.partition("<script>")[0].replace("autofocus", "")
 WORKER = """importScripts('/more.js');
 onmessage = () => { for (let i = 0; i < 2e7; i++); setTimeout(async () =>
   postMessage([Date.now(), Math.random(), (await (await fetch('/data?size=5')).text()).length, more]), 120) }"""
@@ -74,8 +75,7 @@ def test_b5_parallel_episodes_on_a_restless_page_are_identical_and_never_reach_t
 
 
 def test_an_animation_starts_on_time_though_a_new_page_misses_its_first_frames(serve, record, make, monkeypatch):
-    spinning = RESTLESS.partition("<script>")[0].replace("autofocus", "")
-    env = make(record(serve({"/": spinning})).path)
+    env = make(record(serve({"/": SPINNING})).path)
     usual, frame, to_lose = env.reset()[0], ExactClock._frame, [1, 2]
 
     async def losing(*arguments):
@@ -86,9 +86,8 @@ def test_an_animation_starts_on_time_though_a_new_page_misses_its_first_frames(s
 
 
 def test_a_new_page_looks_the_same_whether_it_is_asked_for_in_a_click_or_just_after(serve, make):
-    spinning = RESTLESS.partition("<script>")[0].replace("autofocus", "")
     links = """<a id=before href=/two>On</a> <a id=after onclick="setTimeout(() => location = '/two')">On</a>"""
-    env = make(serve({"/": links, "/two": f"<br>{spinning}"}))
+    env = make(serve({"/": links, "/two": f"<br>{SPINNING}"}))
     before = env.step(click("#before"))[0]
     env.reset()
     assert env.step(click("#after"))[0] == before and before.url.endswith("/two")
