@@ -27,6 +27,7 @@ class Startup:
     shift_ms: int
     """In portable mode, how far the page's clock is from the real one."""
     loads: Counter[str]
+    live: bool
 
     def script(self, worker: bool) -> str:
         parts = [scripts.call("chance", str(self.seed), self.loads)] if self.seed is not None else []

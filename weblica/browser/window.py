@@ -86,7 +86,8 @@ class Window:
                 ) from None
             raise
         shift_ms = round(1000 * (clock - time.time()))
-        window = cls(chromium, context, profile, Startup(chromium.kind == "exact", seed, shift_ms, Counter()), live)
+        startup = Startup(chromium.kind == "exact", seed, shift_ms, Counter(), live)
+        window = cls(chromium, context, profile, startup, live)
         try:
             page = await context.new_page()
             target = await window._target_of(page)

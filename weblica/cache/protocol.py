@@ -48,6 +48,8 @@ class LineSetup:
     """The methods whose requests are reported."""
     guards: Guards | None = None
     """None where a person, or their own script, is in charge."""
+    passwords: tuple[str, ...] | None = None
+    """Those that sign in on replay, beside the stand-in. With None, any does that is not empty."""
 
 
 @dataclass(frozen=True)
