@@ -45,6 +45,13 @@ _SPELLINGS = [
 ]
 
 
+def why_wrong(check: AnswerCheck, answer: str | None, instruction: str = "") -> str | None:
+    """A short clause for people, or None if the answer is right."""
+    if not answer:
+        return "no answer was given"
+    return None if is_right(check, answer, instruction) else "it does not give the expected value alone"
+
+
 def is_right(check: AnswerCheck, answer: str | None, instruction: str = "") -> bool:
     """What the answer repeats from the `instruction` does not count against it."""
     if not answer or len(answer) > LONGEST_ANSWER:
