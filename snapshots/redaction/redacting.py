@@ -1,7 +1,5 @@
 """Gives a recording with stand-ins in the place of its secrets, which replays as the original does."""
 
-import base64
-import hashlib
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,52 +14,58 @@ from weblica.core.profile import StorageState
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.manifest import Manifest, Visit, screen_name
 from weblica.snapshots.redaction.bodies import RedactedBodies
-from weblica.snapshots.redaction.rewriting import Rewriter
+from weblica.snapshots.redaction.given import Given, add_environment, read_given
+from weblica.snapshots.redaction.reach import password_hashes, rewriter_for
 from weblica.snapshots.redaction.rules import field_rule, rule_endpoint, secret_rules
 from weblica.snapshots.redaction.search import Secrets, own_name, sent_requests
-from weblica.snapshots.redaction.secrecy import SHORTEST_TOKEN, is_word
+from weblica.snapshots.redaction.secrecy import is_word
 from weblica.snapshots.redaction.sightings import read_sightings
 from weblica.snapshots.redaction.standins import password_stand_in, token_stand_ins
 from weblica.snapshots.redaction.typed_passwords import password_steps, redacted_flow
 from weblica.snapshots.rules import Rule, Rules
-from weblica.snapshots.spellings import to_bytes
 from weblica.snapshots.spool import Spool
 
 # A hash of the original bytes would confirm a guess.
 _CHECKSUMS = ("etag", "digest", "content-md5", "content-digest", "repr-digest", "x-amz-content-sha256", "x-goog-hash")
-_PASSWORD_HASHES = ("md5", "sha1", "sha256", "sha512")
 
 
 @contextmanager
-def redacted(contents: Contents, chance: Random | None = None) -> Iterator[Contents]:
+def redacted(contents: Contents, chance: Random | None = None, *, given: Given | None = None) -> Iterator[Contents]:
     """The result can be read while the block lasts and `contents` is open.
 
+    `given` is what the user gave beside the recording. A spool brings its own.
     With a seeded `chance` it repeats: stand-ins then depend on the order and shape of the secrets, not on their values.
     """
     beside = contents.folder if isinstance(contents, Spool) else None  # the system's own folder may be in memory
     with tempfile.TemporaryDirectory(prefix="weblica-", dir=beside) as folder:
-        yield _Redacted(contents, Path(folder), chance or SystemRandom())
+        yield _Redacted(contents, Path(folder), chance or SystemRandom(), given or read_given(contents))
 
 
 class _Redacted:
-    def __init__(self, source: Contents, folder: Path, chance: Random) -> None:
+    def __init__(self, source: Contents, folder: Path, chance: Random, given: Given) -> None:
         self._source, self._sightings = source, read_sightings(source)
         manifest, exchanges = source.manifest, list(source.exchanges())
         found = Secrets()
         found.search(source, exchanges)
+        given.add_to(found)
+        recorded = found.passwords.keys() | found.tokens.keys()
+        add_environment(found)
         typed = self._add_typed(found, manifest)
         for request in sent_requests(source, exchanges) if any(map(is_word, found.passwords)) else ():
             for field, password in found.password_fields(request).items():
                 found.passwords[password].add(own_name(field))
-        self._passwords = {password: password_stand_in(password, chance) for password in found.passwords}
-        hashes = _hashed(self._passwords)
-        others = (token for token in found.tokens if token not in self._passwords and token not in hashes)
-        tokens = token_stand_ins(others, manifest.redacted, chance)
-        self._rewriter = _rewriter(found, tokens | self._passwords | hashes)
+        self._passwords, tokens = dict[str, str](), dict[str, str]()
+        for batch in recorded, (found.passwords.keys() | found.tokens.keys()) - recorded:
+            # The environment's come last, so that a key which the recording lacks changes no other stand-in.
+            self._passwords |= {word: password_stand_in(word, chance) for word in found.passwords if word in batch}
+            hashes = password_hashes(self._passwords)
+            others = (token for token in found.tokens if token in batch and token not in self._passwords)
+            tokens |= token_stand_ins((token for token in others if token not in hashes), manifest.redacted, chance)
+        self._rewriter = rewriter_for(found, tokens | self._passwords | hashes)
         self._bodies = RedactedBodies(source, self._rewriter, folder)
         self._bodies.renew_hashes(exchanges)
 
-        self._given: set[str] = set()
+        self._served: set[str] = set()
         """The secrets that a page gets from the snapshot, and so will send as their stand-ins."""
         self._known_rules, self._added_rules = source.rules, list[Rule]()
         changed = [exchange for exchange in exchanges if self._bodies.rewrite(exchange).body != exchange.body]
@@ -69,8 +73,8 @@ class _Redacted:
         self._header = lru_cache(maxsize=4096)(self._rewrite_header)
         self._exchanges = [self._exchange(exchange) for exchange in exchanges]
         self.manifest = self._manifest(manifest, typed)
-        passwords, ungiven = self._passwords.keys() | hashes.keys(), tokens.keys() - self._given
-        needed = secret_rules(sent_requests(source, exchanges), self._known_rules, found, passwords, ungiven)
+        passwords, unserved = self._passwords.keys() | hashes.keys(), tokens.keys() - self._served
+        needed = secret_rules(sent_requests(source, exchanges), self._known_rules, found, passwords, unserved)
         self.rules = Rules(map(self._rule, [*self._known_rules.all, *self._added_rules, *needed]))
 
     def exchanges(self) -> Iterator[Exchange]:
@@ -108,7 +112,7 @@ class _Redacted:
         headers = self._headers(exchange.headers, answered)
         for message in sent_requests(self._source, [exchange]) if exchange.status == 101 else ():
             self._rewriter.data(message.body, brought)
-        self._given |= answered - brought
+        self._served |= answered - brought
         if rewritten.body != exchange.body:
             size = str(rewritten.body.size)
             kept = without(headers, *_CHECKSUMS)
@@ -174,45 +178,9 @@ class _Redacted:
             }
         if isinstance(data, list):
             return [self._stored(item, name) for item in data]
-        return self._rewriter.text(data, name, self._given) if isinstance(data, str) else data
+        return self._rewriter.text(data, name, self._served) if isinstance(data, str) else data
 
     def _rule(self, rule: Rule) -> Rule:
         texts = {"endpoint": rule.endpoint, "field": rule.field, "why": rule.why}
         rewritten = {name: text and self._rewriter.text(text) for name, text in texts.items()}
         return rule.model_copy(update={**rewritten, "keep": tuple(map(self._rewriter.text, rule.keep))})
-
-
-def _hashed(passwords: Mapping[str, str]) -> dict[str, str]:
-    """Some pages send a hash of the password."""
-    return {
-        hashlib.new(kind, to_bytes(password)).hexdigest(): hashlib.new(kind, to_bytes(stand_in)).hexdigest()
-        for password, stand_in in passwords.items()
-        for kind in _PASSWORD_HASHES
-    }
-
-
-def _rewriter(found: Secrets, stand_ins: Mapping[str, str]) -> Rewriter:
-    """A secret that a site could also use as a word is replaced only where it has its name beside it."""
-    everywhere: dict[str, str] = {}
-    by_name: dict[tuple[str, str], str] = {}
-    for secret, stand_in in stand_ins.items():
-        if secret == stand_in:
-            continue
-        if is_word(secret) or (secret not in found.passwords and len(secret) < SHORTEST_TOKEN):
-            names = found.passwords.get(secret, set()) | found.tokens.get(secret, set())
-            by_name |= {(name, secret): stand_in for name in names if name}
-        else:
-            everywhere[secret] = stand_in
-    rewriter, phrases = Rewriter(everywhere, by_name), {}
-    for scheme, credential in found.schemes:
-        if credential in stand_ins and credential not in everywhere:
-            phrases[f"{scheme} {credential}"] = f"{scheme} {stand_ins[credential]}"
-    for user, password in found.logins:
-        old, new = (
-            f"{user}:{password}",
-            f"{stand_ins.get(user, user) if user in everywhere else user}:{stand_ins[password]}",
-        )
-        phrases[f"//{old}@"] = f"//{new}@"
-        phrases[base64.b64encode(to_bytes(old)).decode()] = base64.b64encode(to_bytes(new)).decode()
-    rewriter.respell(phrases)
-    return rewriter

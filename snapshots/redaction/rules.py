@@ -17,13 +17,13 @@ _TOKEN = "It held a token that the site did not give out, and that is not stored
 
 
 def secret_rules(
-    requests: Iterable[Request], rules: Rules, found: Secrets, passwords: Collection[str], ungiven: Collection[str]
+    requests: Iterable[Request], rules: Rules, found: Secrets, passwords: Collection[str], unserved: Collection[str]
 ) -> list[Rule]:
     """A field gets one only if the secret is all of it, and if its name or all its values say that this is its job."""
     named: dict[tuple[str, str], tuple[Treatment, str]] = {}
     unnamed: dict[tuple[str, str], tuple[Treatment, str]] = {}
     mixed = set()
-    for request in requests if passwords or ungiven else ():
+    for request in requests if passwords or unserved else ():
         place, held = rule_endpoint(request, rules), found.password_fields(request) if passwords else {}
         fixed: set[tuple[str, str]] = set()
         for field, value in request_fields(request):
@@ -35,7 +35,7 @@ def secret_rules(
                     unnamed[key] = "any", _PASSWORD
                 else:
                     mixed.add(key)
-            elif value.removeprefix("Bearer ").rpartition(".")[2] in ungiven or value in ungiven:
+            elif value.removeprefix("Bearer ").rpartition(".")[2] in unserved or value in unserved:
                 fixed = fixed or set(rules.signature(request).fixed)
                 if (field, value) in fixed and not field.startswith("path."):
                     (named if credential else unnamed)[key] = "any" if credential else "random", _TOKEN

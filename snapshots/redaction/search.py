@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import IO, Any
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from weblica.core.exchange import Exchange, Request, cookies, media_type
+from weblica.core.profile import StorageState
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.fields import MAX_DEPTH, MAX_PARSED_BYTES, request_fields
 from weblica.snapshots.redaction import mentions, secrecy
@@ -22,6 +23,7 @@ from weblica.snapshots.spellings import spellings, to_bytes, to_text
 _OVERLAP_BYTES = 32 << 10
 _LARGEST_PARSED_ANSWER = 256 << 10
 _BARE = re.compile(rb'"?([\w+/=.-]{16,2048})"?\s*')
+_LOGIN = re.compile(r"(?:[a-z][\w+.-]*://)?([^/?#]*)@", re.IGNORECASE)
 _SIGN_IN = re.compile(r"token|login|auth(?!or\b|ors)|session")
 _SIGNED = re.compile(r"(eyJ[\w-]+)\.([\w-]+)\.([\w-]{16,})", re.ASCII)
 
@@ -36,16 +38,18 @@ class Secrets:
         """User and password, from Basic authentication and from addresses."""
         self.schemes: set[tuple[str, str]] = set()
         """The two halves of each other Authorization header."""
+        self.spelled_logins: dict[tuple[str, str], str] = {}
+        """The password of each address that the user gave, by the user and password as they are spelled there."""
+        self.keys: dict[str, bool] = {}
+        """The tokens that the user gave, and whether each is replaced anywhere or only beside its name."""
         self._password_inputs: set[tuple[str, str]] = set()
-        self._keys: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._maybe_keys: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def search(self, contents: Contents, exchanges: list[Exchange]) -> None:
         manifest = contents.manifest
-        self.in_text(to_bytes(manifest.start_url))
-        if storage := manifest.profile.storage:
-            for cookie in storage.cookies:
-                self._in_cookie(str(cookie.get("name")), str(cookie.get("value")), bool(cookie.get("httpOnly")))
-            self._in_data("", storage.origins, stored=True)
+        self.in_address(manifest.start_url)
+        if manifest.profile.storage:
+            self.in_storage(manifest.profile.storage)
         searched, in_header = set(), lru_cache(maxsize=4096)(self._in_header)  # most headers repeat
         for exchange in exchanges:
             for pair in exchange.headers + exchange.request.headers:
@@ -56,7 +60,7 @@ class Secrets:
                     self._in_answer(exchange, body)
         for request in sent_requests(contents, exchanges):  # after the pages, which say what their forms hold
             self._in_request(request)
-        for first, *others in self._keys.values():  # a `key` that varies names content
+        for first, *others in self._maybe_keys.values():  # a `key` that varies names content
             if not others and len(first) >= 20 and secrecy.is_drawn(first):
                 self._add_token("key", first)
 
@@ -68,6 +72,36 @@ class Secrets:
             self._add_token("", token)
         for user, password in () if code else mentions.user_infos(text):
             self._add_login(user, password)
+
+    def in_address(self, address: str) -> None:
+        """One that the user gave. It may lack its scheme, and its password may hold an `@`."""
+        self.in_text(to_bytes(address))
+        if login := _LOGIN.match(address.strip()):
+            user, _, password = login[1].partition(":")
+            self._add_login(unquote(user), unquote(password))
+            if password:
+                self.spelled_logins[user, password] = unquote(password)
+        for name, value in parse_qsl(address.partition("?")[2].replace("#", "&")):
+            if secrecy.names_password(name) and not secrecy.is_flag(value):
+                self.passwords[value].add(name)
+            elif secrecy.is_sent_token(name, value):
+                self._add_token(name, value)
+
+    def in_storage(self, storage: StorageState) -> None:
+        for cookie in storage.cookies:
+            self.in_cookie(str(cookie.get("name")), str(cookie.get("value")), bool(cookie.get("httpOnly")))
+        self._in_data("", storage.origins, stored=True)
+
+    def add_key(self, name: str, value: str, *, anywhere: bool) -> None:
+        """A value that the user gave, whatever it looks like. Servers echo its name in several cases."""
+        names = {name, name.lower(), name.title(), "HTTP_" + name.upper().replace("-", "_")}
+        if not value.isascii() or not re.search("[A-Za-z0-9]", value):  # a token's stand-in would keep too much of it
+            self.passwords[value] |= names
+            return
+        for spelled in names:
+            self._add_token(spelled, value)
+        if value in self.tokens:  # of a JWT, only the signature is
+            self.keys[value] = anywhere or self.keys.get(value, False)
 
     def is_password_field(self, request: Request, field: str) -> bool:
         """By its name, or because a recorded form which is sent there has it as a password input."""
@@ -100,24 +134,24 @@ class Secrets:
             elif secrecy.is_sent_token(name, token := value.removeprefix("Bearer ")):
                 self._add_token(name, token)
             elif name.lower() == "key" or (name == "code" and field.startswith(("query.", "form."))):
-                self._keys[endpoint(request), field].add(value)
+                self._maybe_keys[endpoint(request), field].add(value)
 
     def _in_header(self, pair: tuple[str, str]) -> None:
         for key, content in cookies((pair,)).items():
-            self._in_cookie(key, content, False)
+            self.in_cookie(key, content, False)
         name, value = pair
         if name.lower() == "set-cookie":
             for line in value.splitlines():
                 key, _, content = line.partition(";")[0].partition("=")
-                self._in_cookie(key.strip(), content.strip(), "httponly" in line.lower())
+                self.in_cookie(key.strip(), content.strip(), "httponly" in line.lower())
         elif name.lower().endswith("authorization"):
-            self._in_authorization(name, value)
+            self.in_authorization(name, value)
         elif secrecy.names_token(name) and not name.lower().startswith("access-control-"):
             self._in_credential(name, value.removeprefix("Bearer "))
         elif "=" in value or "@" in value or "eyJ" in value:
             self.in_text(to_bytes(value))
 
-    def _in_authorization(self, name: str, value: str) -> None:
+    def in_authorization(self, name: str, value: str) -> None:
         scheme, _, credential = value.strip().partition(" ")
         if scheme.lower() == "basic" and b":" in (login := from_base64(credential)):
             self._add_login(*to_text(login).split(":", 1))
@@ -130,7 +164,7 @@ class Secrets:
             self.schemes.add((scheme, credential.strip()))
             self._in_credential(name, credential.strip() or (scheme if scheme.lower() != "bearer" else ""))
 
-    def _in_cookie(self, name: str, value: str, hidden: bool) -> None:
+    def in_cookie(self, name: str, value: str, hidden: bool) -> None:
         value = value.strip('"')
         plain, named = unquote(value), secrecy.names_session(name)
         if named and not hidden and plain.isalpha() and secrecy.is_word(plain) and not secrecy.names_password(name):
@@ -153,7 +187,7 @@ class Secrets:
         if len(window) <= _LARGEST_PARSED_ANSWER and window.lstrip()[:1] in (b"{", b"["):
             self._in_data("", data := _structure(to_text(window)))
             if isinstance(data, dict) and exchange.request.method == "POST" and secrecy.is_drawn(str(data.get("key"))):
-                self._keys[endpoint(exchange.request), ""].add(str(data["key"]))
+                self._maybe_keys[endpoint(exchange.request), ""].add(str(data["key"]))
         elif (bare := _BARE.fullmatch(window)) and _SIGN_IN.search(exchange.request.url.partition("?")[0]):
             self._in_named("token", bare[1].decode())
         action = exchange.request.url

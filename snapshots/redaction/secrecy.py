@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 SHORTEST_TOKEN = 8
+LONGEST_COMMON_WORD = 12
 
 _PASSWORD = re.compile(
     r"(.* )?(\w*password|passwd|pass ?phrase|pass ?code|pass word|pwd|pw|t?otp)"
@@ -53,6 +54,11 @@ def names_session(name: str) -> bool:
     )
 
 
+def names_credential(name: str) -> bool:
+    """For what the user gave, which is more often a secret than not."""
+    return names_session(name) or bool(re.search(r"key|pass|access|code\b|\bpin\b", _words(name)))
+
+
 def names_user(name: str) -> bool:
     return bool(re.search("user|name|login|mail|account|^u$", _words(name)))
 
@@ -75,6 +81,11 @@ def could_be_token(value: str) -> bool:
 def is_word(value: str) -> bool:
     """Whether a site's own text or code could hold it by chance."""
     return len(value) < 6 or bool(re.fullmatch(r"[A-Z]?[a-z]{1,13}|[A-Z]{1,13}|\d{1,11}|[^\W\d_A-Za-z]{1,8}", value))
+
+
+def is_label(value: str) -> bool:
+    """A word or a few short ones, such as a site may also have in its text or its addresses."""
+    return is_word(value) or bool(re.fullmatch(r"[A-Za-z_.:/@ -]{1,15}", value))
 
 
 def is_unusual(value: str) -> bool:

@@ -17,9 +17,13 @@ _SEAL_BITS = 40
 _MOST_DRAWS = 50
 
 
+def is_password_stand_in(text: str) -> bool:
+    return bool(_PASSWORD.fullmatch(text))
+
+
 def password_stand_in(password: str, chance: Random) -> str:
     """It passes the usual rules for passwords and tells nothing, not even a length. A PIN stays a PIN."""
-    if _PASSWORD.fullmatch(password):
+    if is_password_stand_in(password):
         return password
     if password.isascii() and password.isdigit():
         return _draw(password, {password}, chance)

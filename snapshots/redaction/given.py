@@ -1,0 +1,123 @@
+"""The secrets that the user gave, by option, address or variable. They are known before any site shows them."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from weblica.core.exchange import Headers
+from weblica.core.files import read_json
+from weblica.core.profile import StorageState
+from weblica.snapshots.contents import Contents
+from weblica.snapshots.redaction import secrecy
+from weblica.snapshots.redaction.search import Secrets
+from weblica.snapshots.spellings import to_bytes
+from weblica.snapshots.spool import Spool
+
+PASSWORD_VARIABLE = "WEBLICA_PASSWORD"
+
+_KEY_VARIABLES = (
+    "WEBLICA_API_KEY",
+    "WEBLICA_JUDGE_API_KEY",
+    "WEBLICA_TOKEN",
+    "OPENAI_API_KEY",
+    "HF_TOKEN",
+    "WANDB_API_KEY",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+)
+_ADDRESS_VARIABLES = ("OPENAI_BASE_URL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+_PUBLIC_HEADER = re.compile(
+    r"accept.*|content-.*|sec-.*|(x-)?forwarded.*|.*-version|x-real-ip|x-requested-with"
+    r"|cache-control|pragma|user-agent|referer|origin|host|from|via|prefer"
+)
+_SPOOL_FILE = "given.json"
+
+
+class Given(BaseModel):
+    """What the user gave that may hold secrets. The environment's variables always count too."""
+
+    model_config = ConfigDict(frozen=True)
+
+    headers: Headers = ()
+    addresses: tuple[str, ...] = ()
+    """Of start pages, flows, tasks and proxies. Each may hold a login or a token."""
+    storage: StorageState | None = None
+    passwords: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], addresses: Iterable[str | None] = ()) -> Self:
+        """From options of `make` that have been checked: `headers`, `proxy` and `storage_state`."""
+        storage = options.get("storage_state")
+        if storage is not None and not isinstance(storage, Mapping):
+            storage = read_json(storage, "storage state")
+        return cls(
+            headers=tuple((options.get("headers") or {}).items()),
+            addresses=tuple(address for address in (*addresses, options.get("proxy")) if address),
+            storage=storage,
+        )
+
+    def add_to(self, found: Secrets) -> None:
+        for name, value in self.headers:
+            _add_header(found, name, value.strip())
+        for address in self.addresses:
+            found.in_address(address)
+        if self.storage:
+            found.in_storage(self.storage)
+        for password in filter(None, self.passwords):
+            found.passwords[password].add("password")
+
+
+def add_environment(found: Secrets) -> None:
+    if password := os.environ.get(PASSWORD_VARIABLE):
+        found.passwords[password].update(["password", PASSWORD_VARIABLE])
+    for name in _KEY_VARIABLES:
+        if key := os.environ.get(name, "").strip():  # local servers are often given one such as "not-needed"
+            found.add_key(name, key, anywhere=not secrecy.is_label(key))
+    for name in _ADDRESS_VARIABLES:
+        found.in_address(os.environ.get(name, ""))
+    for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+        name, _, value = line.partition(":")
+        _add_header(found, name.strip(), value.strip())
+
+
+def save_given(spool: Spool, given: Given) -> None:
+    """For `weblica recover`, which is not told the options. It stays in the spool and is never packed."""
+    (spool.folder / _SPOOL_FILE).write_text(given.model_dump_json(), encoding="utf-8")
+
+
+def read_given(contents: Contents) -> Given:
+    if isinstance(contents, Spool) and (path := contents.folder / _SPOOL_FILE).exists():
+        return Given.model_validate_json(path.read_bytes())
+    return Given()
+
+
+def _add_header(found: Secrets, name: str, value: str) -> None:
+    lowered = name.lower()
+    if _PUBLIC_HEADER.fullmatch(lowered):
+        found.in_text(to_bytes(value))
+    elif lowered == "cookie":
+        for cookie in value.split(";"):
+            key, _, content = cookie.strip().partition("=")
+            found.in_cookie(key, content, hidden=True)
+            _add_value(found, key, content.strip('"'))
+    elif lowered.endswith("authorization"):
+        found.in_authorization(name, value)
+        scheme, _, credential = value.partition(" ")
+        if scheme.lower() != "basic":
+            _add_value(found, name, credential.strip() or scheme)
+    else:
+        found.in_text(to_bytes(value))
+        _add_value(found, name, value.removeprefix("Bearer "))
+
+
+def _add_value(found: Secrets, name: str, value: str) -> None:
+    """Under a name that says nothing, a word is a setting, as in `X-Team: blue`, and a label may be one."""
+    if secrecy.is_flag(value):
+        return
+    if secrecy.names_credential(name):
+        found.add_key(name, value, anywhere=len(value) >= secrecy.LONGEST_COMMON_WORD or not secrecy.is_word(value))
+    elif not secrecy.is_word(value) and secrecy.could_be_token(value.replace(" ", "")):
+        found.add_key(name, value, anywhere=not secrecy.is_label(value))
