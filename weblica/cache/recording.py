@@ -180,7 +180,11 @@ class Recording(LineBase):
         visit, status, headers = self.setup.visit, passing.status, passing.headers
         with self._writing():
             body = (passing.body or self._spool.new_body()).finish()
-            self._spool.add(Exchange(request, status, headers, body, visit, asked, answered, pieces, outcome, note))
+            self._file(Exchange(request, status, headers, body, visit, asked, answered, pieces, outcome, note))
+
+    def _file(self, exchange: Exchange) -> None:
+        assert self._spool
+        self._spool.add(exchange)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -22,8 +22,9 @@ from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.observation import Observation
 from weblica.core.profile import Profile
-from weblica.core.traffic import Sent, SentRequest
+from weblica.core.traffic import Sent
 from weblica.env.failures import explain_failure, explain_refusal
+from weblica.env.fidelity import Fidelity
 from weblica.env.runtime import Mode, Runtime
 
 TYPING_PAUSE_MS = 3000
@@ -78,8 +79,7 @@ class Session:
         self.read_only = False
         """Whether to keep writes from a live site."""
         self.why_not_exact: str | None = None
-        self.requests: list[SentRequest] = []
-        """Those with a method that the line watches."""
+        self.fidelity = Fidelity()
         self._loaded_ms = 0
         self._cleanup = AsyncExitStack()
 
@@ -143,7 +143,9 @@ class Session:
             screenshot = await self.clock.settle(TYPING_PAUSE_MS if typing and not error else wait_ms)
             if self.window.answer is not answer:
                 self._loaded_ms = began_ms
-            return await self._observe(screenshot, error)
+            result = await self._observe(screenshot, error)
+            self.fidelity.note(action, result.report.requests, self.window, result.observation.url)
+            return result
 
     async def tell(self, ms: int) -> Sent | None:
         transfers = self.window.transfers
@@ -196,7 +198,6 @@ class Session:
         error = str(problem) if problem else explain_failure(*failed) if failed else None
         if self.step:  # what the start page tries by itself is not the agent's doing
             error = error or explain_refusal(report.refused)
-        self.requests += report.requests
         retry = isinstance(problem, NotYet)
         return Result(observation, report, error, retry, notices.dialogs, downloads, notices.errors, self.hands.points)
 
