@@ -49,7 +49,7 @@ class Visit(BaseModel):
     """What `check` replays. Traffic from exploring or from another client has none."""
     title: str = ""
     setting: Setting | None = Field(None, exclude_if=lambda setting: setting is None)
-    """Only where it is not the manifest's own, as after a merge."""
+    """Only where it is not the manifest's own: after a merge, or so that its page makes up ids of its own."""
 
 
 class Manifest(BaseModel):
@@ -69,6 +69,8 @@ class Manifest(BaseModel):
     warnings: tuple[str, ...] = ()
     parents: tuple[str, ...] = Field((), exclude_if=lambda parents: not parents)
     """The digests of the snapshots that it was extended or merged from."""
+    given_headers: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    """The names of the headers that the site was sent with every request. Their values are never stored."""
 
     def setting_of(self, visit: int | None) -> Setting:
         """For None, that of an episode."""

@@ -28,9 +28,14 @@ class Startup:
     """In portable mode, how far the page's clock is from the real one."""
     loads: Counter[str]
     live: bool
+    """On a live site `crypto` stays really random, whatever the seed."""
+    crypto_salt: int = 0
+    """Changes what `crypto` gives, and nothing else."""
 
     def script(self, worker: bool) -> str:
-        parts = [scripts.call("chance", str(self.seed), self.loads)] if self.seed is not None else []
+        parts = []
+        if self.seed is not None:
+            parts.append(scripts.call("chance", str(self.seed), self.loads, self.live, self.crypto_salt))
         set_date = scripts.source("set_date")
         if self.exact:
             parts += [f"({scripts.source('lockstep')})({set_date});", *[scripts.call("worker")] * worker]
@@ -64,6 +69,8 @@ class Tab:
         self.drag: Params | None = None
         self.errors: list[str] = []
         """What the page threw or logged as an error, until somebody takes it."""
+        self.secret_input: list[str] = []
+        """What secret_fields.js reported of input to a password field, until somebody takes it."""
         session.listener = self._on_event
         for domain in ("Page", "Runtime", "Fetch", "Performance", "Inspector"):
             session.send(f"{domain}.enable")
@@ -71,7 +78,7 @@ class Tab:
         session.send("Runtime.addBinding", name=_SIGNAL)
         self._script = self._add_script(startup.script(worker=False), runImmediately=True)
         self._add_script(
-            scripts.call("widgets"),
+            scripts.call("widgets") + scripts.call("secret_fields"),
             worldName=WORLD,
             runImmediately=True,
         )
@@ -132,6 +139,8 @@ class Tab:
         self._transfers.next_is_blocking |= signal == "blocking"
         if signal == "chores":
             self.chores.add(context)
+        elif signal.startswith("secret:"):
+            self.secret_input.append(signal.removeprefix("secret:"))
 
     def _on_commit(self, frame: Params) -> None:
         self._transfers.committed(frame["id"], frame["loaderId"])

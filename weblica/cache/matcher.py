@@ -1,12 +1,14 @@
 """Chooses the recorded answer for a request in a state, or says why there is none."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
 from weblica.cache.heads import deleted_cookies
 from weblica.cache.items import Items, Reading
 from weblica.cache.leaks import shows_other_choice
+from weblica.cache.passwords import WRONG_PASSWORD, Passwords
 from weblica.cache.shelf import Shelf
 from weblica.cache.state import State
 from weblica.cache.times import Period, time_gap
@@ -33,7 +35,8 @@ class NoMatch(Exception):
 class Matcher:
     """One episode's view of a snapshot."""
 
-    def __init__(self, shelf: Shelf, clock: float) -> None:
+    def __init__(self, shelf: Shelf, clock: float, passwords: Collection[str] | None = None) -> None:
+        self._passwords = Passwords(shelf, passwords)
         self.shelf, self.state, self.items, self._clock = shelf, State(), Items(), clock
         self._instant, self._repeats = -1, Counter[str]()
         self._revoked: set[str] = set()
@@ -75,6 +78,8 @@ class Matcher:
             raise NoMatch("it was recorded for another time", recorded[0])
         if not (peers := acceptable(request, peers)):
             raise NoMatch("it was recorded only with other Accept, Authorization or If- headers", recorded[0])
+        if not (peers := self._passwords.fitting(request, signature, peers)):
+            raise NoMatch(WRONG_PASSWORD, recorded[0])
         if any(entry.role == "write" for entry in peers):
             tries = [entry for entry in peers if entry.role == "write" or self._is_refusal_here(entry)]
             entry = min(tries, key=lambda entry: self._write_rank(request, entry))
