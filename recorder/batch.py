@@ -15,9 +15,8 @@ from typing import Literal, Unpack
 from urllib.parse import urlsplit
 
 from weblica.core.errors import InputError, WeblicaError
-from weblica.core.files import StrPath, fresh_path, read_text
+from weblica.core.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
-from weblica.core.urls import web_url
 from weblica.env.blocked import Blocked
 from weblica.env.making import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
@@ -26,6 +25,7 @@ from weblica.recorder.finish import DiskFailed
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.play import StartFailed
 from weblica.recorder.record import Recorded, check_exploring, record_new
+from weblica.recorder.url_list import read_urls
 from weblica.snapshots.library import remember
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
@@ -54,6 +54,8 @@ class Batch:
     yield_rate: float
     failures: dict[str, int]
     sites: list[Site]
+    warnings: list[str]
+    """What in the list was taken for a heading, or for another column."""
 
 
 async def record_many(
@@ -70,7 +72,8 @@ async def record_many(
     **options: Unpack[LiveOptions],
 ) -> Batch:
     """Records the addresses in the file `urls`, except, without `force`, those that `folder` has already."""
-    options, sites = checked_options(options, LiveOptions), read_list(urls)
+    warnings: list[str] = []
+    options, sites = checked_options(options, LiveOptions), read_list(urls, warnings.append)
     check_exploring(explore, rate, False)
     live_plan("http://localhost/", options)  # a bad option is the user's to mend, and no site's failure
     seconds = DEADLINE_S + DEADLINE_A_PAGE_S * explore if deadline is None else deadline
@@ -103,20 +106,19 @@ async def record_many(
     done = [site for site in sites.values() if site]
     failures = Counter[str](site.outcome for site in done if site.outcome != "recorded")
     recorded = len(done) - failures.total()
-    return Batch(recorded > 0, str(place), recorded, resumed, recorded / len(done), dict(failures), done)
+    return Batch(recorded > 0, str(place), recorded, resumed, recorded / len(done), dict(failures), done, warnings)
 
 
-def read_list(path: StrPath) -> dict[str, Site | None]:
+def read_list(path: StrPath, warn: Progress = quiet) -> dict[str, Site | None]:
     """Each address once, in order. One that is no address has its outcome already."""
     sites: dict[str, Site | None] = {}
-    for line in read_text(path, "list of addresses").splitlines():
-        if text := re.sub(r"(^|\s)#.*", "", line.lstrip("\ufeff")).strip():
-            try:
-                parts = urlsplit(web_url(text))
-                login, at, host = parts.netloc.rpartition("@")
-                sites[parts._replace(netloc=login + at + host.lower()).geturl()] = None
-            except InputError as error:
-                sites[text] = Site(text, "bad address", str(error))
+    for url, problem in read_urls(path, warn):
+        if problem:
+            sites[url] = Site(url, "bad address", problem)
+        else:
+            parts = urlsplit(url)
+            login, at, host = parts.netloc.rpartition("@")
+            sites[parts._replace(netloc=login + at + host.lower()).geturl()] = None
     if not sites:
         raise InputError(f"{path} has no addresses. Put one on each line.")
     return sites

@@ -9,6 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from weblica.core.actions import ACTIONS
+from weblica.core.documents import read_version, require_keys
 from weblica.core.errors import InputError, first_problem
 from weblica.core.files import StrPath, read_json
 
@@ -49,15 +51,28 @@ def choose_skills(names: str | Iterable[str], known: dict[str, Skill]) -> tuple[
 
 
 def _parse(content: Any, label: str) -> dict[str, Skill]:
+    if isinstance(content, dict):
+        read_version(content.get("version"), SKILLS_VERSION, label)
+        require_keys(content, ("version", "skills"), label)
     if not isinstance(content, dict) or not isinstance(content.get("skills"), list):
         example = '{"version": 1, "skills": [{"name": "map", "description": "Pan a map to a place."}]}'
         raise InputError(f"{label} has no list of skills. It should look like {example}.")
-    if content.get("version", SKILLS_VERSION) != SKILLS_VERSION:
-        raise InputError(f"{label} has a version that this Weblica does not read. Upgrade Weblica.")
-    skills: list[Skill] = []
+    skills: dict[str, Skill] = {}
+    for number, item in enumerate(content["skills"], 1):
+        skill = _skill(item, f"{label}, skill {number}")
+        if skill.name in skills:
+            raise InputError(f"{label} has the skill {skill.name} twice. Keep one of them.")
+        skills[skill.name] = skill
+    return skills
+
+
+def _skill(item: Any, place: str) -> Skill:
     try:
-        for item in content["skills"]:
-            skills.append(Skill.model_validate(item))
+        skill = Skill.model_validate(item)
     except ValidationError as error:
-        raise InputError(f"{label}, skill {len(skills) + 1}: {first_problem(error)}.") from None
-    return {skill.name.lower(): skill.model_copy(update={"name": skill.name.lower()}) for skill in skills}
+        raise InputError(f"{place}: {first_problem(error, Skill)}.") from None
+    actions = tuple(action.lower() for action in skill.actions)
+    for action in actions:
+        if action not in ACTIONS:  # no solution could have it, so no task of this skill would ever be kept
+            raise InputError(f"{place}: there is no action {action!r:.40}. The actions are {', '.join(ACTIONS)}.")
+    return skill.model_copy(update={"name": skill.name.lower(), "actions": actions})

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import weblica
 from weblica.core.checks import singles
+from weblica.core.text import Text
 from weblica.tasks.answers import is_right
 from weblica.tasks.formats.sheets import sheet_rows
 from weblica.tasks.merging import unique_ids
@@ -163,7 +164,6 @@ ROWS = f'"{KETTLE}",https://a.example/\n"{CREME}",b.example\n'
 SHEETS = {
     "bom and crlf": f"instruction,url\n{ROWS}".replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16 and tabs": f'Task\tWebsite\n{KETTLE}\ta.example\n"{CREME}"\tb.example'.encode("utf-16"),
-    "windows-1252": f"instruction,url\n{ROWS}".encode("cp1252"),
     "sep and order": f'sep=;\nStart URL;Notes;GOAL\na.example;;"{KETTLE}"\nb.example;x;"{CREME}"\n;;\n'.encode(),
     "title and gaps": f"My tasks,\n,\n Instructions , Link \n\n{ROWS},\n".encode(),
     "no header": ROWS.encode(),
@@ -189,7 +189,8 @@ def test_what_a_csv_writer_saves_is_read_back(instructions, delimiter):
     saved = io.StringIO()
     rows = [("task", "url"), *((instruction, "a.example") for instruction in instructions)]
     csv.writer(saved, delimiter=delimiter, lineterminator="\n").writerows(rows)
-    read = [row["instruction"] for _, row in sheet_rows(saved.getvalue(), "t.csv", pytest.fail)]
+    table = Text(iter([saved.getvalue().encode()]), "t.csv")
+    read = [row["instruction"] for _, row in sheet_rows(table, pytest.fail)]
     assert read == [instruction.strip() for instruction in instructions]
 
 

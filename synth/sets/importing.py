@@ -40,18 +40,22 @@ def import_tasks(
     *,
     sites: Mapping[str, str] | None = None,
     archives: StrPath | None = None,
+    encoding: str | None = None,
     progress: Progress = quiet,
 ) -> ImportedTasks:
-    """`sites` has the addresses of WebArena's sites, by name. `archives` is a folder with WARC-Bench's."""
+    """`sites` has the addresses of WebArena's sites, by name. `archives` is a folder with WARC-Bench's.
+
+    `encoding` is that of the tables, if they are not Unicode.
+    """
     new_file(output)
     if not files:
         raise InputError("There is nothing to import. Give a file.")
     if archives and not Path(archives).is_dir():
         raise InputError(f"There is no folder {archives}. Give the one that holds the .wacz files.")
     paths = [Path(file, FILE_NAME) if Path(file).is_dir() else Path(file) for file in files]
-    reader, folder = Reader(paths, sites or {}, progress), Path(archives) if archives else None
+    reader, folder = Reader(paths, sites or {}, encoding, progress), Path(archives) if archives else None
     sets = [bind(list(reader.tasks(path)), path, folder, reader.warnings.append) for path in paths]
-    if not (tasks := merge(sets)):
+    if not (tasks := merge(sets, reader.warnings.append)):
         reason, places = next(iter(reader.unsupported.items()))
         raise InputError(f"No task could be read. {places[0]}: {reason}. Check that it is the right file.")
     save_tasks(new_file(output), tasks)

@@ -14,6 +14,7 @@ from weblica.core.task import SnapshotRef, Task
 from weblica.snapshots.finding import find_referred
 from weblica.snapshots.reader import Snapshot
 from weblica.tasks.files import load_tasks, new_file, save_tasks
+from weblica.tasks.merging import folded
 from weblica.tasks.splitting import held_out
 
 Counts = dict[str, int]
@@ -53,7 +54,7 @@ def describe(tasks: Sequence[Task]) -> Stats:
         with_solution=sum(bool(task.solution) for task in tasks),
         children=sum(bool(task.parent) for task in tasks),
         difficulty={band: bands[band] for band in ("easy", "medium", "hard", "unknown") if band in bands},
-        skill=_counted(skill for task in tasks for skill in set(task.skills)),
+        skill=_counted(skill for task in tasks for skill in {folded(each): each for each in task.skills}.values()),
         domain=_counted(task.domain or "unknown" for task in tasks),
         site=sites,
         source=_counted(task.source or "unknown" for task in tasks),
@@ -108,4 +109,8 @@ def _scoring(task: Task) -> str:
 
 
 def _counted(names: Iterable[str]) -> Counts:
-    return dict(sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])))
+    """Names that differ only in case or spacing count as one, under their commonest spelling."""
+    spellings, counts = dict[str, str](), Counter[str]()
+    for name, number in Counter(names).most_common():
+        counts[spellings.setdefault(folded(name), name)] += number
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

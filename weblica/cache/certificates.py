@@ -3,12 +3,17 @@
 import base64
 import hashlib
 import os
+import re
 import ssl
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from weblica.core.errors import InputError
-from weblica.core.files import user_folder
+from weblica.core.files import read_text, user_folder
+from weblica.core.scratch import scratch_folder
+
+_CERTIFICATE = re.compile(r"-----BEGIN (?:TRUSTED |X509 )?CERTIFICATE-----([A-Za-z0-9+/=\s]*)")
+_DER_START = b"\x30\x82"
 
 
 def key_folder() -> Path:
@@ -38,7 +43,7 @@ def _make_key(folder: Path) -> None:
     from mitmproxy.certs import CertStore
 
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as parent:
+    with scratch_folder(folder.parent) as parent:
         draft = Path(parent, "proxy")
         draft.mkdir(mode=0o700)
         key = CertStore.from_store(draft, "mitmproxy", 2048).default_privatekey.public_key()
@@ -55,9 +60,19 @@ def trusted_authorities(ca: Path | None) -> ssl.SSLContext:
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # with it, Python 3.13 refuses certificates that the proxy takes
     try:
         if ca:
-            context.load_verify_locations(ca)
+            context.load_verify_locations(cadata=read_authorities(ca))
     except ssl.SSLError:
-        raise InputError(f"{ca} holds no certificate. Give --ca a PEM file.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read the certificate {ca}: {error.strerror}. Check the path.") from None
+        raise InputError(f"A certificate in {ca} is damaged. Copy or export it again.") from None
     return context
+
+
+def read_authorities(ca: Path) -> str:
+    """The certificates of a PEM file, without the comments, keys and indentation around them."""
+    with suppress(OSError), ca.open("rb") as file:
+        if file.read(2) == _DER_START:
+            raise InputError(f"{ca} is not PEM. Convert it with `openssl x509 -inform der -in FILE -out ca.pem`.")
+    blocks = _CERTIFICATE.findall(read_text(ca, "certificate"))
+    if not blocks:
+        raise InputError(f"{ca} holds no certificate. Give --ca a PEM file.")
+    bodies = ["\n".join(block.split()) for block in blocks]
+    return "".join(f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in bodies)

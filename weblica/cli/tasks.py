@@ -31,7 +31,11 @@ def _addresses(_: click.Context, __: click.Parameter, given: tuple[str, ...]) ->
     pairs = [text.partition("=") for text in given]
     if not all(name.strip() and url.strip() and "/" not in name for name, _, url in pairs):
         raise click.BadParameter("write a name and an address, as in SHOPPING=http://localhost:7770.")
-    return {name: url for name, _, url in pairs}
+    addresses: dict[str, str] = {}
+    for name, _, url in pairs:
+        if addresses.setdefault(name.strip().upper(), url) != url:
+            raise click.BadParameter(f"{name} has two addresses. Give one.")
+    return addresses
 
 
 @tasks.command("import")
@@ -46,8 +50,11 @@ def _addresses(_: click.Context, __: click.Parameter, given: tuple[str, ...]) ->
     help="Where one of WebArena's sites is. Repeatable. Default: the variable of that name.",
 )
 @click.option("--archives", metavar="DIR", help="The folder with WARC-Bench's archives.")
+@click.option("--encoding", metavar="NAME", help="Of tables that are not Unicode, such as windows-1252 or cp932.")
 @reports
-def _import(files: tuple[str, ...], output: str | None, sites: dict[str, str], archives: str | None) -> None:
+def _import(
+    files: tuple[str, ...], output: str | None, sites: dict[str, str], archives: str | None, encoding: str | None
+) -> None:
     """Make one task file from other sets.
 
     Reads WebGym, WebVoyager, Online-Mind2Web, WebArena, WARC-Bench, task files, and CSV of instruction and URL.
@@ -57,7 +64,7 @@ def _import(files: tuple[str, ...], output: str | None, sites: dict[str, str], a
 
     path = output or fresh_path("tasks", ".jsonl")
     with progress() as say:
-        imported = import_tasks(files, path, sites=sites, archives=archives, progress=say)
+        imported = import_tasks(files, path, sites=sites, archives=archives, encoding=encoding, progress=say)
     report(imported, _import_lines)
 
 

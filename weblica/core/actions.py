@@ -183,9 +183,7 @@ def parse_action(value: object) -> Action:
     try:
         return ACTIONS[name].model_validate({**value, "do": name})
     except ValidationError as error:
-        fields = [field for field in ACTIONS[name].model_fields if field != "do"]
-        hint = f"; it takes {', '.join(fields) or 'none'}" if value.keys() - {"do", *fields} else ""
-        raise ActionError(f"{name}: {first_problem(error)}{hint}") from None
+        raise ActionError(f"{name}: {first_problem(error, ACTIONS[name])}") from None
 
 
 def parse_reply(value: object) -> Action:

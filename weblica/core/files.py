@@ -4,49 +4,76 @@ import fcntl
 import json
 import os
 import secrets
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from weblica.core.documents import RepeatedKey, json_decoder
 from weblica.core.errors import InputError
+from weblica.core.scratch import scratch_folder
+from weblica.core.text import Text
 
 MAX_TEXT_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 20
 
 StrPath = str | os.PathLike[str]
 
 
 def read_bytes(path: StrPath, what: str, limit: int) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            raw = b"".join(islice(iter(partial(file.read, 1 << 20), b""), (limit >> 20) + 1))
-    except OSError as error:
-        raise InputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
-    if len(raw) > limit:
-        raise InputError(f"The {what} {path} is larger than {limit >> 20} MB. Check that it is the right file.")
-    return raw
+    return b"".join(_chunks(path, what, limit))
+
+
+def open_text(
+    path: StrPath, what: str, limit: int = MAX_TEXT_BYTES, encoding: str | None = None, option: str = ""
+) -> Text:
+    """`what` names the kind of file, for errors. `Text` explains `encoding` and `option`."""
+    return Text(_chunks(path, what, limit), f"The {what} {path}", encoding, option)
 
 
 def read_text(path: StrPath, what: str, limit: int = MAX_TEXT_BYTES) -> str:
     """A text file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-    raw = read_bytes(path, what, limit)
-    try:
-        return raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError:
-        raise InputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
+    return open_text(path, what, limit).read()
 
 
 def read_json(path: StrPath, what: str) -> Any:
+    text = read_text(path, what)
     try:
-        return json.loads(read_text(path, what))
+        return json_decoder().decode(text)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"The {what} {path} is not valid JSON ({error.msg}: {place}). Mend it there.") from None
-    except RecursionError:
-        raise InputError(f"The {what} {path} is nested too deeply. Check that it is the right file.") from None
+    except RepeatedKey as error:
+        raise InputError(f"The {what} {path} {error}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"The {what} {path} is nested too deeply, or has an endless number. Mend it.") from None
+
+
+def _chunks(path: StrPath, what: str, limit: int) -> Iterator[bytes]:
+    """A file past the limit is refused by its size. A pipe has none, so what it gives is counted too."""
+    try:
+        with open(path, "rb") as file:
+            size, count = os.fstat(file.fileno()).st_size, 0
+            while size <= limit and (chunk := file.read(_CHUNK_BYTES)):
+                count += len(chunk)
+                size = max(size, count)
+                yield chunk
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    if size > limit:
+        most = f"{limit >> 30} GB" if limit >= 1 << 30 else f"{limit >> 20} MB"
+        raise InputError(f"The {what} {path} is larger than {most}. Check that it is the right file.")
+
+
+@contextmanager
+def writing(path: StrPath) -> Iterator[None]:
+    """A write to an open file fails without the file's name. This adds it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = os.fspath(path)
+        raise
 
 
 @contextmanager
@@ -54,8 +81,9 @@ def replacing(path: Path) -> Iterator[Path]:
     """Gives a temporary name, which takes the place of `path` only if the block succeeds."""
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        yield temporary
-        os.replace(temporary, path)
+        with writing(path):
+            yield temporary
+            os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -77,7 +105,7 @@ def creating(path: Path) -> Iterator[Path]:
     refuse_if_taken()
     if not path.parent.is_dir():
         raise InputError(f"The folder of {path} does not exist. Make it first.")
-    with tempfile.TemporaryDirectory(prefix=".weblica-", dir=path.parent) as folder:
+    with scratch_folder(path.parent) as folder, writing(path):
         yield (temporary := Path(folder, "output"))
         with changing(path):
             refuse_if_taken()
@@ -113,7 +141,7 @@ def changing(path: Path) -> Iterator[None]:
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
     """Refuses a second job in a folder that one is working in. The lock goes with its process."""
-    with (folder / ".lock").open("w") as lock:
+    with (folder / ".lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,16 +1,22 @@
 """A flow: what one visitor does, and what each step should make appear."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer, model_validator
 
-from weblica.core.actions import Action, action_json, parse_action
-from weblica.core.errors import ActionError, InputError, first_problem
+from weblica.core.actions import ACTIONS, Action, action_json, parse_action
+from weblica.core.addresses import is_address
+from weblica.core.documents import read_version, require_keys
+from weblica.core.errors import ActionError, InputError, first_problem, nearest_name, no_such_field
 from weblica.core.files import StrPath, read_json
 
 FLOW_VERSION = 1
+
+_STEP_FIELDS = {"expect", *(name for action in ACTIONS.values() for name in action.model_fields)}
+_MEANT_AS_START = ("url", "path", "page", "address")
 
 
 class Step(BaseModel):
@@ -28,6 +34,9 @@ class Step(BaseModel):
             return value
         fields = dict(value) if isinstance(value, Mapping) else value
         expect = fields.pop("expect", None) if isinstance(fields, dict) else None
+        for name in map(str, fields if isinstance(fields, dict) else ()):
+            if nearest_name(name, _STEP_FIELDS) == "expect":
+                raise ValueError(f"{name:.80}: {no_such_field(name, ['expect'])}")
         try:
             return {"action": parse_action(fields), "expect": expect}
         except ActionError as error:
@@ -41,7 +50,7 @@ class Step(BaseModel):
 class Flow(BaseModel):
     """`start` is a path on the site or a URL; without it, the flow starts at the recording's address."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     version: int = Field(FLOW_VERSION, ge=1)
     name: str = ""
@@ -58,10 +67,12 @@ def load_flow(source: Flow | Mapping[str, Any] | StrPath) -> Flow:
         label, content = f"The flow {source}", read_json(source, "flow")
         if isinstance(content, dict):
             content = {"name": Path(source).stem, **content}
+    version = FLOW_VERSION
+    if isinstance(content, Mapping):
+        version = read_version(content.get("version"), FLOW_VERSION, label)
+        _require_flow_keys(content, label)
     if not isinstance(content, Mapping) or not isinstance(content.get("steps"), list | tuple):
         raise InputError(f'{label} has no list of steps. A flow looks like {{"start": "/", "steps": [...]}}.')
-    if isinstance(version := content.get("version"), int) and version > FLOW_VERSION:
-        raise InputError(f"{label} has version {version}, newer than this Weblica reads. Upgrade Weblica.")
     steps = []
     try:
         for step in content["steps"]:
@@ -69,9 +80,25 @@ def load_flow(source: Flow | Mapping[str, Any] | StrPath) -> Flow:
     except ValidationError as error:
         raise InputError(f"{label}, step {len(steps) + 1}: {first_problem(error)}.") from None
     try:
-        return Flow.model_validate({**content, "steps": steps})
+        flow = Flow.model_validate({**content, "version": version, "steps": steps})
     except ValidationError as error:
         raise InputError(f"{label}: {first_problem(error)}.") from None
+    return flow.model_copy(update={"start": flow.start and _clear_start(flow.start.strip(), label)})
+
+
+def _clear_start(start: str, label: str) -> str:
+    """Without its scheme, a URL would be joined to the site's address as a path."""
+    if is_address(re.split("[/?#]", start)[0]):
+        raise InputError(f"{label}: the start {start!r} may be a host or a path. Put http://, https:// or / before it.")
+    return start
+
+
+def _require_flow_keys(content: Mapping[str, Any], label: str) -> None:
+    """With its start under another name, a flow would be played on the wrong page."""
+    for name in content:
+        if nearest_name(str(name), _MEANT_AS_START):
+            raise InputError(f"{label}: {name:.80}: there is no such field (did you mean start?). Mend it there.")
+    require_keys(content, Flow.model_fields, label)
 
 
 def shows(page_text: str, expected: str) -> bool:

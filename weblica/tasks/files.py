@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from weblica.core.checks import AnyCheck, Check
-from weblica.core.errors import InputError, first_problem
-from weblica.core.files import StrPath, replacing
+from weblica.core.documents import read_version, require_keys
+from weblica.core.errors import InputError, first_problem, nearest_name
+from weblica.core.files import StrPath, open_text, replacing
 from weblica.core.task import EnvRef, Task
 from weblica.tasks.answers import expectation_problem
-from weblica.tasks.rows import json_rows, open_text
+from weblica.tasks.rows import json_rows, open_rows
 
 TASKS_VERSION = 1
 FILE_NAME = "tasks.jsonl"
@@ -36,8 +38,17 @@ def require_harmless(ref: EnvRef) -> None:
 def read_tasks(path: StrPath) -> list[Task]:
     """As `load_tasks`, for whoever only looks at them."""
     file = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+    return _tasks_in(json_rows(open_rows(file, "task file")), file)
+
+
+def read_stored_tasks(file: Path) -> list[Task]:
+    """Of a file that a run keeps, which may have any size."""
+    return _tasks_in(json_rows(open_text(file, "task file", sys.maxsize), sys.maxsize), file)
+
+
+def _tasks_in(rows: Iterable[tuple[int, Any]], file: Path) -> list[Task]:
     tasks, lines, folder = [], dict[str, int](), file.absolute().parent
-    for number, content in json_rows(open_text(file), file):
+    for number, content in rows:
         task = task_from_json(content, f"{file}, line {number}", folder)
         if task.id in lines:
             raise InputError(f"{file}, line {number}: line {lines[task.id]} has the id {task.id!r} too. Change one.")
@@ -74,18 +85,19 @@ def task_json(task: Task, folder: Path) -> dict[str, Any]:
 
 def task_from_json(content: Any, place: str, folder: Path) -> Task:
     """`place` says where it stands, for errors."""
+    if isinstance(content, dict) and "instruction" not in content:
+        misspelt = [name for name in content if nearest_name(name, ["instruction"])]
+        require_keys(misspelt, ["instruction"], place)
     if not isinstance(content, dict) or "instruction" not in content:
         raise InputError(
             f"{place} is not a task: it has no instruction. Other formats need `weblica tasks import`. "
             "A file of questions needs math:, qa:, code: or terminal: before its name."
         )
-    version = content.get("version", TASKS_VERSION)
-    if version not in (TASKS_VERSION, str(TASKS_VERSION)):
-        raise InputError(f"{place} has version {version!r:.20}, which this Weblica does not read. Upgrade Weblica.")
+    read_version(content.get("version"), TASKS_VERSION, place)
     try:
         task = Task.model_validate({name: value for name, value in content.items() if name != "version"})
     except ValidationError as error:
-        raise InputError(f"{place}: {first_problem(error)}. Mend it there.") from None
+        raise InputError(f"{place}: {first_problem(error, Task)}. Mend it there.") from None
     if problem := expectation_problem(task.checks):
         raise InputError(f"{place}: {problem}. Mend it there.")
     if not task.snapshot:

@@ -3,32 +3,40 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, islice
 
 from weblica.core.task import Task
 
+_ADDITIONS = ("checks", "solution", "rubric", "reference", "difficulty", "skills", "domain", "subdomain", "timezone")
+"""What a task takes over from its duplicate, if it has none itself."""
+_MOST_NAMED = 10
 
-def merge(sets: Iterable[Sequence[Task]]) -> list[Task]:
+
+def merge(sets: Iterable[Sequence[Task]], warn: Callable[[str], None]) -> list[Task]:
     """Of duplicates, the first stays, unless a later one says better how it is scored. Children follow their parents.
 
-    Tasks whose checks differ are no duplicates: there the same words stand for different things.
+    Tasks that are scored differently are no duplicates: there the same words stand for different things.
     """
     kept: list[Task] = []
-    twins: dict[bytes, list[int]] = {}
+    firsts: dict[bytes, int] = {}
+    rivals: dict[tuple[bytes, str], int] = {}
+    """Those that ask what an earlier task asks, and are scored differently."""
     parents: dict[int, int] = {}
     for tasks in sets:
         places, children = dict[str, int](), dict[int, str]()
         for task in tasks:
-            alike = twins.setdefault(_essence(task), [])
-            place = next((place for place in alike if _agree(kept[place], task)), len(kept))
+            essence = _essence(task)
+            place = firsts.setdefault(essence, len(kept))
+            if place < len(kept) and not _agree(kept[place], task):
+                place = rivals.setdefault((essence, ascii(_scoring(task))), len(kept))
             places.setdefault(task.id, place)
+            stays = place == len(kept) or _detail(task) > _detail(kept[place])
             if place == len(kept):
-                alike.append(place)
                 kept.append(task)
-            elif _detail(task) > _detail(kept[place]):
-                kept[place] = task
-            if task.parent and kept[place] is task:
+            else:
+                kept[place] = _joined(task, kept[place]) if stays else _joined(kept[place], task)
+            if task.parent and stays:
                 children[place] = task.parent
         parents |= {place: places[parent] for place, parent in children.items() if parent in places}
 
@@ -37,6 +45,12 @@ def merge(sets: Iterable[Sequence[Task]]) -> list[Task]:
         parent = ids[parents[place]] if place in parents else task.parent
         if (ids[place], parent) != (task.id, task.parent):
             kept[place] = task.model_copy(update={"id": ids[place], "parent": parent})
+    if rivals:
+        named = ", ".join(ids[place] for place in islice(rivals.values(), _MOST_NAMED))
+        warn(
+            f"Some tasks ask what an earlier one asks, but have another answer, rubric or checks. "
+            f"All {len(rivals):,} were kept: {named}{', ...' if len(rivals) > _MOST_NAMED else '.'}"
+        )
     return kept
 
 
@@ -53,16 +67,31 @@ def unique_ids(ids: Sequence[str]) -> Iterator[str]:
         yield fresh
 
 
+def folded(words: str) -> str:
+    """Without the differences of case, spacing and composition."""
+    return " ".join(unicodedata.normalize("NFC", words).casefold().split())
+
+
 def _essence(task: Task) -> bytes:
-    asked = " ".join(unicodedata.normalize("NFC", task.instruction).casefold().split())
+    asked = folded(task.instruction)
     page = re.sub(r"^https?://[^/]*|/$", "", task.url or "")
     place = task.snapshot and (task.snapshot.digest or task.snapshot.path)
     parts = asked, task.site if task.url and task.url[0] != "/" else "", page, place, task.clock, task.env
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
 
 
+def _scoring(task: Task) -> tuple[object, ...]:
+    return task.checks, folded(task.reference or ""), [folded(fact) for fact in task.facts], task.timezone
+
+
 def _agree(one: Task, other: Task) -> bool:
-    return not one.checks or not other.checks or one.checks == other.checks
+    pairs = zip(_scoring(one), _scoring(other), strict=True)
+    return all(not ours or not theirs or ours == theirs for ours, theirs in pairs)
+
+
+def _joined(task: Task, duplicate: Task) -> Task:
+    lacking = [name for name in _ADDITIONS if not getattr(task, name)]
+    return task.model_copy(update={name: getattr(duplicate, name) for name in lacking})
 
 
 def _detail(task: Task) -> tuple[bool, ...]:

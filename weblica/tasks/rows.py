@@ -1,92 +1,143 @@
-"""From a file as somebody saved it to its rows, each with the line that it starts on."""
+"""From JSON Lines or a JSON array, as somebody saved it, to its rows, each with the line that it starts on."""
 
-import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+from weblica.core.documents import RepeatedKey, json_decoder
 from weblica.core.errors import InputError
-from weblica.core.files import read_bytes
+from weblica.core.files import open_text
+from weblica.core.text import Text
 
 MAX_FILE_BYTES = 2 << 30
+MAX_ROW_CHARACTERS = 128 << 20
 
-_DECODER = json.JSONDecoder(strict=False)
-_BLANK = " \t\n\x1a\ufeff"  # files that were joined have a byte order mark in the middle
-_GAP = re.compile(f"[{_BLANK},]*")
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
+_DECODER = json_decoder(strict=False)
+_BLANK = " \t\n\xa0\u200b\x1a\ufeff"  # files that were joined have a byte order mark in the middle
+_FILLED = re.compile(f"[^{_BLANK},]")
+_JSON_START = re.compile(r"((```|//|#).*\n\s*)*(\{|\[\s*([\[\]{\"]|$))")
+_WRAPPER = re.compile(r'"(tasks|data)"\s*:\s*\[\s*\{')
+"""An object around a whole set, which is larger than any row."""
+_LONGEST_TOKEN = 16
+"""Apart from strings. A fault nearer than this to the end of what was read may be only that end."""
 
 
-def open_text(path: Path, warn: Callable[[str], None] | None = None) -> TextIO:
-    """Unicode, with any line ending. With someone to `warn`, also Windows-1252, which Excel writes."""
-    if path.suffix.lower() == ".wacz":
+def open_rows(path: Path, what: str, encoding: str | None = None, option: str = "") -> Text:
+    """A file of rows. `encoding` is for tables: JSON is Unicode, also when it is given together with one."""
+    suffix = path.suffix.lower()
+    if suffix == ".wacz":
         raise InputError(
             f"{path} is a snapshot, and this needs a task file. Write one that names it, or use `weblica tasks propose`."
         )
-    raw = read_bytes(path, "task file", MAX_FILE_BYTES)
-    if raw.startswith(_NOT_TEXT):
-        raise InputError(f"{path} is a workbook or an archive, not text. Save it as CSV or JSON, or unpack it.")
-    encoding: str = json.detect_encoding(raw)
-    if line := _first_bad_line(raw, encoding):
-        has_no_unicode = encoding == "utf-8" and raw.decode(errors="ignore").isascii()
-        if not (warn and has_no_unicode) or _first_bad_line(raw, "cp1252"):
-            raise InputError(f"{path}, line {line} is not UTF-8 text. Save the file as UTF-8.")
-        warn(f"{path} is not UTF-8, and was read as Windows-1252. See that the accents of line {line} came out right.")
-        encoding = "cp1252"
-    return io.TextIOWrapper(io.BytesIO(raw), encoding)
+    if suffix in (".json", ".jsonl"):
+        return open_text(path, what, MAX_FILE_BYTES)
+    return open_text(path, what, MAX_FILE_BYTES, encoding, option)
 
 
-def is_json(text: TextIO) -> bool:
+def is_json(text: Text) -> bool:
     """Also under a comment or a code fence, so that the error is about those."""
-    start = text.read(4096).lstrip(_BLANK)
-    text.seek(0)
-    return bool(re.match(r"((```|//|#).*\n\s*)*(\{|\[\s*([\[\]{\"]|$))", start))
+    return bool(_JSON_START.match(text.start.lstrip(_BLANK)[:4096]))
 
 
-def json_rows(text: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
-    """Of JSON Lines, which are streamed, or else of arrays and of objects that span lines."""
-    for number, line in enumerate(text, 1):
-        if not (filled := line.strip(_BLANK)):
-            continue
-        try:
-            row = _DECODER.decode(filled) if filled[0] == "{" else None
-        except (ValueError, RecursionError):
-            row = None
-        if row is None:
-            yield from _spanning_rows(line + text.read(), number, path)
-            return
-        yield number, row
-
-
-def _spanning_rows(text: str, line: int, path: Path) -> Iterator[tuple[int, Any]]:
-    place, counted, in_array = 0, 0, False
-    while (gap := _GAP.match(text, place)) and (place := gap.end()) < len(text):
-        line, counted = line + text.count("\n", counted, place), place
-        if text[place] == ("]" if in_array else "["):
-            place, in_array = place + 1, not in_array
-            continue
-        try:
-            row, place = _DECODER.raw_decode(text, place)
-        except json.JSONDecodeError as error:
-            # A row that was left open is only noticed further down.
-            fault = line + text.count("\n", counted, error.pos)
-            where = f"column {error.colno}" if fault == line else f"line {fault}, column {error.colno}"
-            hint = " A table of web tasks needs `weblica tasks import`." * (not counted and text[0] != "{")
-            raise InputError(
-                f"{path}, line {line} is not valid JSON ({error.msg}: {where}). Mend it there.{hint}"
-            ) from None
-        except (RecursionError, ValueError):
-            raise InputError(f"{path}, line {line} is nested too deeply, or has an endless number. Mend it.") from None
-        yield line, row
+def json_rows(text: Text, longest: int = MAX_ROW_CHARACTERS) -> Iterator[tuple[int, Any]]:
+    """Of objects on one line or on several, in arrays or not. Only one row is in memory at a time."""
+    window, in_array = _Window(text, longest), False
+    while character := window.next_character():
+        if character == ("]" if in_array else "["):
+            in_array = not in_array
+            window.advance(1)
+        else:
+            yield window.line, window.row()
     if in_array:
-        raise InputError(f"{path} is cut off after line {line}: its array never ends. Get the whole file.")
+        raise InputError(f"{text.name} is cut off at line {window.line}: its array never ends. Get the whole file.")
 
 
-def _first_bad_line(raw: bytes, encoding: str) -> int | None:
-    try:
-        for _ in io.TextIOWrapper(io.BytesIO(raw), encoding):  # a line at a time, to spare memory
-            pass
-    except UnicodeError:
-        return raw.decode(encoding, "replace").partition("\ufffd")[0].count("\n") + 1
-    return None
+def lowered_keys(row: Mapping[Any, Any]) -> dict[str, Any]:
+    """Keys are matched in any letter case, so two that differ only in that must not differ in their values."""
+    lowered: dict[str, Any] = {}
+    for key, value in row.items():
+        name = str(key).strip().lower()
+        if name in lowered and lowered[name] != value:
+            raise ValueError(f"it has {name!r:.80} twice, with different values")
+        lowered[name] = value
+    return lowered
+
+
+class _Window:
+    """The part of a text that is being parsed, and the line and column that it has come to."""
+
+    def __init__(self, text: Text, longest: int) -> None:
+        self.line, self._column = 1, 1
+        self._name, self._pieces, self._longest = text.name, text.pieces(), longest
+        self._held, self._place = "", 0
+
+    def next_character(self) -> str:
+        """After blanks and commas. Empty at the end."""
+        while not (found := _FILLED.search(self._held, self._place)):
+            self.advance(len(self._held) - self._place)
+            if not self._read_more():
+                return ""
+        self.advance(found.start() - self._place)
+        return found[0]
+
+    def advance(self, count: int) -> None:
+        self.line, self._column = self._position(self._place + count)
+        self._place += count
+
+    def row(self) -> Any:
+        while True:
+            try:
+                row, end = _DECODER.raw_decode(self._held, self._place)
+            except json.JSONDecodeError as error:
+                may_go_on = error.msg.startswith("Unterminated string") or self._is_near_end(error.pos)
+                if not (may_go_on and self._read_more()):
+                    raise self._invalid(error) from None
+            except RepeatedKey as error:
+                raise InputError(f"{self._name}, line {self.line} {error}") from None
+            except (RecursionError, ValueError):
+                fault = "is nested too deeply, or has an endless number"
+                raise InputError(f"{self._name}, line {self.line} {fault}. Mend it.") from None
+            else:
+                if not (self._is_near_end(end) and self._read_more()):
+                    self.advance(end - self._place)
+                    return row
+
+    def _is_near_end(self, place: int) -> bool:
+        return len(self._held) - place < _LONGEST_TOKEN
+
+    def _read_more(self) -> bool:
+        """As much again as is held, so that a long row is parsed only a few times. False at the end."""
+        held = len(self._held) - self._place
+        is_wrapper = _WRAPPER.search(self._held, self._place, self._place + (1 << 16))
+        if held >= self._longest and not is_wrapper:
+            raise InputError(
+                f"{self._name}, line {self.line} has a row of more than {self._longest >> 20} MB. "
+                "Check that it is the right file."
+            )
+        wanted = held if is_wrapper else min(held, self._longest - held)
+        pieces, count = [], 0
+        for piece in self._pieces:
+            pieces.append(piece)
+            count += len(piece)
+            if count > wanted:
+                break
+        if count:
+            self._held, self._place = "".join([self._held[self._place :], *pieces]), 0
+        return count > 0
+
+    def _position(self, place: int) -> tuple[int, int]:
+        breaks = self._held.count("\n", self._place, place)
+        if not breaks:
+            return self.line, self._column + place - self._place
+        return self.line + breaks, place - self._held.rindex("\n", self._place, place)
+
+    def _invalid(self, error: json.JSONDecodeError) -> InputError:
+        # A row that was left open is only noticed further down.
+        line, column = self._position(error.pos)
+        where = f"column {column}" if line == self.line else f"line {line}, column {column}"
+        message = f"{self._name}, line {self.line} is not valid JSON ({error.msg}: {where}). Mend it there."
+        if self.line == 1 and self._held[self._place] != "{":
+            message += " A table of web tasks needs `weblica tasks import`."
+        return InputError(message)

@@ -1,19 +1,22 @@
 """Environments whose problems are the rows of a file, or of a Hugging Face data set."""
 
-import csv
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Generic, TextIO, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from weblica.core.errors import InputError, first_problem
 from weblica.core.extras import require
 from weblica.core.files import StrPath
+from weblica.core.text import Text
 from weblica.env.text.base import TextEnv
-from weblica.tasks.rows import is_json, json_rows, open_text
+from weblica.tasks.rows import is_json, json_rows, lowered_keys, open_rows
+from weblica.tasks.tables import SAMPLE_ROWS, TableRow, table_rows
 
 SAMPLE = "sample"
 
@@ -53,9 +56,18 @@ class DatasetEnv(TextEnv, Generic[P]):
     problem: P
     """This episode's."""
 
-    def __init__(self, source: Source, *, split: str | None = None, config: str | None = None, **keys: str) -> None:
-        """An option such as `question_key="q"` names the column of a field."""
-        self.problems = load_problems(self.sample if source == SAMPLE else source, self.shape, split, config, keys)
+    def __init__(
+        self,
+        source: Source,
+        *,
+        split: str | None = None,
+        config: str | None = None,
+        encoding: str | None = None,
+        **keys: str,
+    ) -> None:
+        """An option such as `question_key="q"` names the column of a field. `encoding` is that of a table."""
+        source = self.sample if source == SAMPLE else source
+        self.problems = load_problems(source, self.shape, split, config, keys, encoding)
 
     def begin(self) -> tuple[str, dict[str, Any]]:
         self.problem = self.chance.choice(self.problems)
@@ -67,13 +79,21 @@ class DatasetEnv(TextEnv, Generic[P]):
 
 
 def load_problems(
-    source: Source, shape: type[P], split: str | None, config: str | None, keys: Mapping[str, str]
+    source: Source,
+    shape: type[P],
+    split: str | None,
+    config: str | None,
+    keys: Mapping[str, str],
+    encoding: str | None = None,
 ) -> list[P]:
     known = [f"{field}_key" for field in shape.model_fields]
     if unknown := sorted(keys.keys() - known):
-        raise InputError(f"There is no option {unknown[0]!r}. The options are split, config, {', '.join(known)}.")
+        options = ", ".join(["split", "config", "encoding", *known])
+        raise InputError(f"There is no option {unknown[0]!r}. The options are {options}.")
     columns = {key.removesuffix("_key"): str(column).lower() for key, column in keys.items()}
-    problems = [_problem(row, shape, columns, place) for place, row in _rows(source, split, config)]
+    questions = [columns["question"]] if "question" in columns else _QUESTION
+    rows = _rows(source, split, config, encoding and str(encoding), questions)
+    problems = [_problem(row, shape, columns, place) for place, row in rows]
     if not problems:
         raise InputError(f"{source} has no problem in it. Check that it is the right one.")
     return problems
@@ -84,7 +104,10 @@ def _problem(row: object, shape: type[P], columns: Mapping[str, str], place: str
         return row
     if not isinstance(row, Mapping):
         raise InputError(f"{place} is not an object with {' and '.join(shape.model_fields)}. Mend it there.")
-    values = {str(name).strip().lower(): value for name, value in row.items()}
+    try:
+        values = lowered_keys(row)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}. Keep one of them.") from None
     has = f"Its columns are {', '.join(values):.200}."
     if absent := sorted(set(columns.values()) - values.keys()):
         raise InputError(f"{place} has no column {absent[0]!r}. {has}")
@@ -99,8 +122,10 @@ def _problem(row: object, shape: type[P], columns: Mapping[str, str], place: str
         raise InputError(f"{place}: {problem}. Mend it there.") from None
 
 
-def _rows(source: Source, split: str | None, config: str | None) -> Iterator[tuple[str, object]]:
-    """Each with its place, for errors."""
+def _rows(
+    source: Source, split: str | None, config: str | None, encoding: str | None, questions: Collection[str]
+) -> Iterator[tuple[str, object]]:
+    """Each with its place, for errors. `questions` are the names that the question's column may have."""
     if isinstance(source, Iterable) and not isinstance(source, str):
         return ((f"Row {number}", row) for number, row in enumerate(source, 1))
     path = Path(source).expanduser()
@@ -112,33 +137,51 @@ def _rows(source: Source, split: str | None, config: str | None) -> Iterator[tup
         raise InputError(f"There is no file {path}. Give JSON Lines or CSV, OWNER/NAME on Hugging Face, or {SAMPLE}.")
     if split or config:
         raise InputError(f"{path} is one file, so it has no split or config. Leave that out.")
-    text = open_text(path)
-    rows_in = _csv_rows if path.suffix.lower() in (".csv", ".tsv") and not is_json(text) else _json_rows
-    return ((f"{path}, line {number}", row) for number, row in rows_in(text, path))
+    text = open_rows(path, "data set", encoding, ",encoding=")
+    is_table = path.suffix.lower() in (".csv", ".tsv") and not is_json(text)
+    numbered = _table_rows(text, questions) if is_table else _json_rows(text)
+    return ((f"{path}, line {number}", row) for number, row in numbered)
 
 
-def _json_rows(text: TextIO, path: Path) -> Iterator[tuple[int, object]]:
+def _json_rows(text: Text) -> Iterator[tuple[int, object]]:
     """A set may be wrapped, as in `{"data": [...]}`."""
-    for line, row in json_rows(text, path):
+    for line, row in json_rows(text):
         inner = row.get("data") if isinstance(row, dict) and not row.keys() & set(_QUESTION) else None
         yield from ((line, each) for each in (inner if isinstance(inner, list) else [row]))
 
 
-def _csv_rows(text: TextIO, path: Path) -> Iterator[tuple[int, object]]:
-    """The first line names the columns."""
-    delimiter = max(",;\t", key=text.readline().count)
-    text.seek(0)
-    rows = csv.DictReader(text, delimiter=delimiter, strict=True)
-    try:
-        for row in rows:
-            if None in row:
-                raise csv.Error("it has more cells than there are columns")
-            if any(row.values()):
-                yield rows.line_num, row
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {rows.reader.line_num}: {error}. Put text with a separator in quotes."
-        ) from None
+def _table_rows(text: Text, questions: Collection[str]) -> Iterator[tuple[int, object]]:
+    """The headings are the first row that names the question's column. A title may stand above them."""
+
+    def heading_in(sample: list[TableRow]) -> TableRow | None:
+        naming = [row for row in sample if len(row.cells) > 1 and any(cell.lower() in questions for cell in row.cells)]
+        return next(iter(naming), None)
+
+    def fit(sample: list[TableRow]) -> tuple[int, ...]:
+        return bool(heading_in(sample)), len(sample[0].cells) if sample else 0
+
+    rows = table_rows(text, fit)
+    sample = list(islice(rows, SAMPLE_ROWS))
+    if not sample:
+        return
+    heading = heading_in(sample) or sample[0]
+    names = [cell.lower() for cell in heading.cells]
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise InputError(f"{text.name}, line {heading.line} has the heading {name!r:.80} twice. Rename one.")
+    for row in chain(sample, rows):
+        if row.line < heading.line and len(row.cells) >= len(names):
+            raise InputError(
+                f"{text.name}, line {row.line} stands above the headings. Move it below them, or remove it."
+            )
+        if row.line < heading.line or [cell.lower() for cell in row.cells] == names:
+            continue
+        if len(row.cells) > len(names):
+            raise InputError(
+                f"{text.name}, line {row.line}: it has more cells than there are columns. "
+                "Put text with a separator in quotes."
+            )
+        yield row.line, {name: row.cell(place) for place, name in enumerate(names) if name}
 
 
 def _hub_rows(name: str, split: str | None, config: str | None) -> Iterable[object]:

@@ -1,5 +1,6 @@
 """The text of files and snapshots, cut into titled passages."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,11 +11,12 @@ from typing import NamedTuple
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import header, media_type
-from weblica.core.files import MAX_TEXT_BYTES, read_bytes
+from weblica.core.files import MAX_TEXT_BYTES, open_text, read_text
+from weblica.core.text import is_encoding
 from weblica.snapshots.contents import read_body
 from weblica.snapshots.finding import find_listing, find_snapshot
 from weblica.snapshots.reader import Snapshot
-from weblica.tasks.rows import json_rows, open_text
+from weblica.tasks.rows import json_rows, open_rows
 
 KINDS = (".txt", ".md", ".rst", ".csv", ".html", ".htm", ".jsonl", ".wacz")
 
@@ -59,17 +61,31 @@ def _documents(path: Path, name: str) -> Iterator[Passage]:
     if kind == ".wacz" or (kind not in KINDS and not path.exists()):
         yield from _pages(find_snapshot(path if kind == ".wacz" else path.name))
     elif kind == ".jsonl":
-        for _, row in json_rows(open_text(path), path):
-            columns = {str(column).lower(): value for column, value in row.items()} if isinstance(row, Mapping) else {}
-            if columns.get("contents"):
-                yield titled(str(columns["contents"]))
-            elif text := columns.get("text") or columns.get("content"):
-                yield Passage(str(columns.get("title") or name), str(text))
+        yield from _corpus_rows(path, name)
+    elif kind in (".html", ".htm"):
+        with path.open("rb") as file:
+            declared = _declared_encoding(file.read(1024))
+        yield _Page(open_text(path, "page", encoding=declared).read()).document(name)
     elif kind in KINDS:
-        text = _decoded(read_bytes(path, "file", MAX_TEXT_BYTES))
-        yield _Page(text).document(name) if kind.startswith(".htm") else Passage(name, text)
+        yield Passage(name, read_text(path, "file"))
     else:
         raise InputError(f"Cannot search {path}. Give a folder, or a file that ends in {', '.join(KINDS)}.")
+
+
+def _corpus_rows(path: Path, name: str) -> Iterator[Passage]:
+    for line, row in json_rows(open_rows(path, "corpus")):
+        columns = (
+            {str(column).strip().lower(): value for column, value in row.items()} if isinstance(row, Mapping) else {}
+        )
+        if not columns.keys() & {"contents", "text", "content"}:
+            raise InputError(
+                f"Cannot search {path}: line {line} has no column text, content or contents. "
+                f"Its columns are {', '.join(columns) or 'none':.200}. Rename one, or leave the file out."
+            )
+        if columns.get("contents"):
+            yield titled(str(columns["contents"]))
+        elif text := columns.get("text") or columns.get("content"):
+            yield Passage(str(columns.get("title") or name), str(text))
 
 
 def _pages(path: Path) -> Iterator[Passage]:
@@ -82,16 +98,19 @@ def _pages(path: Path) -> Iterator[Passage]:
             if is_page and is_read and url not in seen and exchange.body.size <= MAX_TEXT_BYTES:
                 seen.add(url)
                 content = read_body(snapshot, exchange.body)
-                yield _Page(_decoded(content, header(exchange.headers, "content-type"))).document(url)
+                encoding = _declared_encoding(content, header(exchange.headers, "content-type"))
+                yield _Page(content.decode(encoding or "utf-8-sig", "replace")).document(url)
 
 
-def _decoded(content: bytes, label: str = "") -> str:
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16", "replace")
-    if named := re.search(r"charset=[\"']?([\w-]+)", f"{label} {content[:1024].decode('latin-1')}"):
-        with suppress(LookupError, ValueError):
-            return content.decode(named[1], "replace")
-    return content.decode("utf-8-sig", "replace")
+def _declared_encoding(page: bytes, content_type: str = "") -> str | None:
+    """As a browser has it: by a byte order mark, or else by the header, or else by a `<meta>`."""
+    if page.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if page.startswith(codecs.BOM_UTF8):
+        return "utf-8-sig"
+    metas = re.findall(r"(?i)<meta\b[^>]*", page[:1024].decode("latin-1"))
+    named = re.search(r"(?i)charset\s*=\s*[\"']?([\w-]+)", " ".join([content_type, *metas]))
+    return named[1] if named and is_encoding(named[1]) else None
 
 
 def _tidy(text: str) -> str:

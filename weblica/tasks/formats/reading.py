@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,11 @@ from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.tasks.files import task_from_json
 from weblica.tasks.formats import judged
-from weblica.tasks.formats.fields import Row
-from weblica.tasks.formats.sheets import named_fields, sheet_rows, sheet_task
+from weblica.tasks.formats.sheets import named_fields, note_unread, sheet_rows, sheet_task, unread_headings
 from weblica.tasks.formats.warcbench import warcbench_task
 from weblica.tasks.formats.webarena import webarena_task
 from weblica.tasks.placeholders import HostedSites
-from weblica.tasks.rows import is_json, json_rows, open_text
+from weblica.tasks.rows import is_json, json_rows, lowered_keys, open_rows
 
 _MARKS = {"task_name": "webgym", "ques": "webvoyager", "confirmed_task": "mind2web", "intent": "webarena"}
 _OWN_FIELDS = {"version", "snapshot", "checks", "rubric", "solution", "parent"}
@@ -29,9 +30,12 @@ _ROWS_A_MESSAGE = 20_000
 class Reader:
     """`unsupported` has, for each reason, the places of the rows that gave no task."""
 
-    def __init__(self, files: Sequence[Path], sites: Mapping[str, str], progress: Progress) -> None:
+    def __init__(
+        self, files: Sequence[Path], sites: Mapping[str, str], encoding: str | None, progress: Progress
+    ) -> None:
         self.sites, self.unsupported, self.warnings = HostedSites(sites), dict[str, list[str]](), list[str]()
-        self._progress = progress
+        self._encoding, self._progress = encoding, progress
+        self._unread: dict[str, None] = {}
         self._answers = {file: answers for file in files if (answers := _answers_in(file)) is not None}
         self._golden: dict[Path, dict[str, str]] = {}
         if len(self._answers) == len(set(files)):
@@ -40,9 +44,10 @@ class Reader:
     def tasks(self, file: Path) -> Iterator[Task]:
         if file in self._answers:
             return
-        text = open_text(file, self.warnings.append)
+        text = open_rows(file, "task file", self._encoding, "--encoding ")
         as_json = is_json(text)
-        rows = _unwrapped(json_rows(text, file)) if as_json else sheet_rows(text.read(), file, self.warnings.append)
+        rows = _unwrapped(json_rows(text)) if as_json else sheet_rows(text, self.warnings.append)
+        self._unread.clear()
         read, ungraded = 0, []
         for read, (line, row) in enumerate(rows, 1):
             if read % _ROWS_A_MESSAGE == 0:
@@ -63,6 +68,7 @@ class Reader:
                 if task.difficulty is None and (row.get("difficulty") or row.get("level")):
                     ungraded.append(line)
                 yield task
+        note_unread(self._unread, text.name, self.warnings.append)
         if ungraded:
             self.warnings.append(
                 f"{file}, line {ungraded[0]}: the difficulty is neither a whole number nor easy, medium or hard. "
@@ -72,7 +78,7 @@ class Reader:
             raise InputError(f"{file} has no task in it. Check that it is the right file.")
 
     def _task(self, given: Any, file: Path) -> Task:
-        row: Row = {name.strip().lower(): value for name, value in given.items()} if isinstance(given, dict) else {}
+        row = lowered_keys(given) if isinstance(given, dict) else {}
         if "goal" in row and "env" in row:
             return warcbench_task(row)
         match next((name for mark, name in _MARKS.items() if mark in row), None):
@@ -85,6 +91,7 @@ class Reader:
             case "webarena" if "eval" in row:
                 return webarena_task(row, self.sites)
         if columns := named_fields(row):
+            self._unread |= dict.fromkeys(unread_headings(row, columns))
             values = list(row.values())
             return sheet_task({name: values[place] for name, place in columns.items()})
         raise ValueError("it is in no known format, and has no instruction and url")
@@ -103,7 +110,16 @@ class Reader:
 def _is_own(row: Any) -> bool:
     if not isinstance(row, dict) or "instruction" not in row:
         return False
-    return bool(row.keys() & _OWN_FIELDS) or ("id" in row and row.keys() <= Task.model_fields.keys())
+    if row.keys() & _OWN_FIELDS:
+        return True
+    others = row.keys() - Task.model_fields.keys()
+    # As a table's row, a task with misspelt checks would be imported without them.
+    return any(map(_is_misspelt_own_field, others)) or ("id" in row and not others)
+
+
+@lru_cache(maxsize=256)
+def _is_misspelt_own_field(name: str) -> bool:
+    return bool(get_close_matches(name[:80].lower(), ("snapshot", "checks"), 1, 0.8))
 
 
 def _unwrapped(rows: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
@@ -117,6 +133,6 @@ def _answers_in(file: Path) -> dict[str, str] | None:
     """None unless the file is WebVoyager's answers."""
     if file.is_file() and file.stat().st_size < _LARGEST_ANSWERS:
         with suppress(ValueError):
-            _, first = next(json_rows(open_text(file, lambda _: None), file), (0, None))
+            _, first = next(json_rows(open_rows(file, "task file")), (0, None))
             return judged.golden_answers(first) if first and judged.is_webvoyager_answers(first) else None
     return None

@@ -1,0 +1,67 @@
+"""What the JSON formats that people write have in common: how they are parsed, their keys and their version."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from weblica.core.errors import InputError, no_such_field
+
+
+class RepeatedKey(ValueError):
+    """An object has one key twice. JSON parsers keep the last value, and say nothing."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"has the key {key!r:.80} twice in one object. Keep one of them.")
+
+
+class _SpelledFloat(float):
+    """A number that stays as it was typed where text is wanted: 3.10 is not 3.1."""
+
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def json_decoder(strict: bool = True) -> json.JSONDecoder:
+    """It raises `RepeatedKey`. Unless it is `strict`, a string may hold a raw tab or line break."""
+    return json.JSONDecoder(object_pairs_hook=_object, parse_float=_float, strict=strict)
+
+
+def require_keys(given: Iterable[object], known: Collection[str], label: str) -> None:
+    """`label` says where the keys stand, as in "The flow buy.json"."""
+    for key in map(str, given):
+        if key not in known:
+            raise InputError(f"{label}: {key:.80}: {no_such_field(key, known)}. Mend it there.")
+
+
+def read_version(given: object, newest: int, label: str) -> int:
+    """The version that 1, 1.0, "1" or "v1" means, and 1 for none. One above `newest` is refused."""
+    if given is None:
+        return 1
+    found = re.fullmatch(r"v?([1-9]\d{0,8})(\.0)*", str(given).strip().lower())
+    if not found:
+        raise InputError(f"{label} has the version {given!r:.20}, which is no whole number from 1. Write {newest}.")
+    version = int(found[1])
+    if version > newest:
+        raise InputError(f"{label} has version {version}, which this Weblica does not read. Upgrade Weblica.")
+    return version
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise RepeatedKey(key)
+    return content
+
+
+def _float(spelling: str) -> float:
+    number = float(spelling)
+    if str(number) == spelling:
+        return number
+    spelled = _SpelledFloat(number)
+    spelled.spelling = spelling
+    return spelled

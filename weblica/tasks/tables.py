@@ -1,0 +1,69 @@
+"""From a table, as people type it and spreadsheets save it, to its rows of cells."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import NamedTuple
+
+from weblica.core.errors import InputError
+from weblica.core.text import Text
+
+DELIMITERS = "\t;,|"
+SAMPLE_ROWS = 200
+
+_DECLARATION = re.compile(r'\s*"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_UNSEEN = "\ufeff\u200b\x1a"  # files that were joined have a byte order mark in the middle
+
+
+class TableRow(NamedTuple):
+    """The cells of a row, without its empty last ones, and the line that it starts on."""
+
+    line: int
+    cells: list[str]
+
+    def cell(self, place: int) -> str:
+        return self.cells[place] if place < len(self.cells) else ""
+
+
+def table_rows(text: Text, fit: Callable[[list[TableRow]], tuple[int, ...]]) -> Iterator[TableRow]:
+    """Those that are not empty. Unless a `sep=` line names the delimiter, it is the one whose first rows `fit` best."""
+    lines = text.lines()
+    if declaration := _DECLARATION.match(text.start):
+        skipped = declaration[0].count("\n")
+        return _rows(chain(["\n"] * skipped, islice(lines, skipped, None)), declaration[1], text.name)
+    delimiter = max(DELIMITERS, key=lambda each: fit(_sample(text, each)))
+    return _rows(lines, delimiter, text.name)
+
+
+def _sample(text: Text, delimiter: str) -> list[TableRow]:
+    sample: list[TableRow] = []
+    lines = (line + "\n" for line in text.start.split("\n"))
+    with suppress(InputError):
+        sample.extend(islice(_rows(lines, delimiter, text.name), SAMPLE_ROWS))
+    return sample
+
+
+def _rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[TableRow]:
+    unmarked = (line.lstrip(_UNSEEN) for line in lines)
+    reader = csv.reader(unmarked, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for row in reader:
+            cells = [cell.strip().strip(_UNSEEN) for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield TableRow(number, cells)
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(
+                f"{name}, line {number}: a cell has more than {csv.field_size_limit():,} characters, or its quote "
+                "is never closed. Close it, or save the table as JSON Lines."
+            ) from None
+        remedy = 'Put the whole cell in quotes, and double those inside it: "Find ""Dune"""'
+        raise InputError(
+            f"{name}, line {number}: a quote is not closed where its cell ends ({error}). {remedy}."
+        ) from None
