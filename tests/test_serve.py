@@ -141,6 +141,12 @@ def test_its_address_points_to_the_socket():
         assert b"/ws" in answer.read() and get(f"{server.url}/reset") == 404
 
 
+def test_a_malformed_request_is_refused_without_a_traceback(caplog):
+    with served(GAME) as server:
+        assert get(f"{server.url}/tasks", Cookie="x" * 20_000) == 400
+    assert not [record for record in caplog.records if record.exc_info]
+
+
 def test_a_second_signal_does_not_cut_its_ending_short():
     async def stopped_again_and_again():
         listening = asyncio.Event()

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import itertools
+import logging
 import os
 import re
 from collections.abc import AsyncIterator
@@ -13,12 +14,14 @@ from importlib.metadata import version
 from ipaddress import ip_address
 
 from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from yarl import URL
 
 from weblica.adapters.menu import Menu
 from weblica.adapters.openenv import Seats, Session, error, schema
 from weblica.core.errors import InputError, WeblicaError
+from weblica.core.peers import is_own_connection
 from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.env.making import make_async
@@ -29,6 +32,15 @@ TOKEN = "WEBLICA_TOKEN"
 LARGEST_MESSAGE = 4 << 20
 
 _MAKE_ONE = f"Set {TOKEN} to a secret of 16 or more letters and digits, as from `openssl rand -hex 16`."
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed request gets a 400, and is the client's affair."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+_HTTP_LOG = logging.getLogger(f"{__name__}.http")
+_HTTP_LOG.addFilter(_is_our_fault)
 
 
 @dataclass(frozen=True)
@@ -76,7 +88,7 @@ class Server:
         app.router.add_get("/{page:health|metadata|schema|tasks}", self._describe)
         app.router.add_route("*", "/{other:.*}", _point_the_way)
         app.on_shutdown.append(self._end_talks)
-        runner = web.AppRunner(app, access_log=None)
+        runner = web.AppRunner(app, access_log=None, logger=_HTTP_LOG)
         async with Runtime.shared():
             await runner.setup()
             try:
@@ -104,6 +116,8 @@ class Server:
             raise web.HTTPForbidden(text="Web pages may not use this server.")
         if not self.token and not _is_loopback(re.sub(r":\d+$", "", request.host).strip("[]")):
             raise web.HTTPForbidden(text=f"Without {TOKEN}, this server answers only to localhost.")
+        if not self.token and not _is_from_this_user(request):
+            raise web.HTTPForbidden(text=f"Without {TOKEN}, this server answers only the user who started it.")
         if self.token and request.path != "/health" and not hmac.compare_digest(_token(request), self.token.encode()):
             advice = "Give the server's token, as in http://weblica:TOKEN@HOST:PORT, or as a bearer token."
             raise web.HTTPUnauthorized(text=advice, headers={"WWW-Authenticate": "Bearer"})
@@ -175,6 +189,11 @@ def _is_loopback(host: str) -> bool:
         return host.lower() == "localhost" or ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def _is_from_this_user(request: web.Request) -> bool:
+    peer, local = request.get_extra_info("peername"), request.get_extra_info("sockname")
+    return bool(peer and local) and is_own_connection(peer, local)
 
 
 def _token(request: web.Request) -> bytes:

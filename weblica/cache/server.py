@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import sys
-import tempfile
 from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
@@ -20,6 +19,7 @@ from mitmproxy.proxy.mode_servers import ServerInstance
 from pydantic import TypeAdapter
 
 from weblica.cache.addon import Switchboard, Unhurried
+from weblica.cache.certificates import read_authorities
 from weblica.cache.fence import FencedLoop
 from weblica.cache.protocol import LineSetup, Report, Tick, Upstream
 from weblica.cache.recording import Recording
@@ -27,6 +27,7 @@ from weblica.cache.relay import Relay
 from weblica.cache.replaying import Replaying
 from weblica.cache.shelf import Shelf
 from weblica.core.errors import InputError
+from weblica.core.scratch import scratch_folder
 from weblica.snapshots.reader import Snapshot
 
 _SETUP, _TICK, _REPORT = TypeAdapter(LineSetup), TypeAdapter(Tick), TypeAdapter(Report)
@@ -54,7 +55,7 @@ class Server:
         settings: dict[str, Any] = {"connection_strategy": "lazy", "upstream_cert": False, "mode": [], "rawtcp": False}
         settings["validate_inbound_headers"] = False  # it refuses answers that browsers take; `read_headers` mends them
         if upstream.ca:
-            (bundle := scratch / "authorities.pem").write_text(f"{certifi.contents()}\n{upstream.ca.read_text()}")
+            (bundle := scratch / "authorities.pem").write_text(f"{certifi.contents()}\n{read_authorities(upstream.ca)}")
             settings["ssl_verify_upstream_trusted_ca"] = str(bundle)
         if upstream.proxy:
             parts = urlsplit(upstream.proxy)
@@ -118,8 +119,8 @@ async def main(keys: Path) -> None:
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(commands), sys.stdin)
     if not (greeting := await commands.readline()):
         return
-    with tempfile.TemporaryDirectory(prefix="weblica-") as scratch:
-        server = Server(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), keys, Path(scratch))
+    with scratch_folder() as scratch:
+        server = Server(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), keys, scratch)
         await server.master.running()
         working: set[asyncio.Task[None]] = set()
         async for command in commands:
