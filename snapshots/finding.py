@@ -4,7 +4,6 @@ import difflib
 import os
 import re
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 from pathlib import Path
 
 from weblica.core.errors import InputError
@@ -12,8 +11,8 @@ from weblica.core.files import StrPath
 from weblica.core.task import SnapshotRef
 from weblica.snapshots.catalogue import Catalogue, Listing
 from weblica.snapshots.foreign import as_snapshot
-from weblica.snapshots.library import SHORT, Stamp, forget, library_path, listings, look_up, site_of, stamp
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.library import SHORT, forget, kept_beside, library_path, listings, look_up, site_of
+from weblica.snapshots.pinning import require_digest
 
 PREFIX = re.compile(r"[0-9a-f]{4,64}")
 _MOST_SHOWN = 5
@@ -22,14 +21,16 @@ _MOST_SHOWN = 5
 def find_snapshot(source: StrPath, digest: str | None = None) -> Path:
     """The file `source` if there is one, or else the library's snapshot with that name, site or start of a digest.
 
-    With `digest`, it is `source` only if that has the digest, and else the library's copy. A WACZ that another tool
-    made is imported the first time.
+    With `digest`, it is `source` only if its content has that digest, and else the library's copy. A WACZ that another
+    tool made is imported the first time.
     """
     if digest is not None:
         return _with_digest(Path(source), digest)
     if os.path.isfile(source):
         return as_snapshot(Path(source))
     if listing := find_listing(os.fspath(source)):
+        if os.fspath(source) == listing.digest:
+            require_digest(library_path(listing.digest), listing.digest)
         return library_path(listing.digest)
     why = "Is a directory" if os.path.isdir(source) else "No such file, and no such name in the library"
     raise InputError(f"Cannot open the snapshot {source}: {why}. {_advice(Path(source).name)}")
@@ -91,21 +92,16 @@ def near_names(word: str, names: Collection[str]) -> list[str]:
 
 
 def _with_digest(path: Path, digest: str) -> Path:
-    kept, why = library_path(digest), f"{path} is missing"
-    if os.path.isfile(path):
+    problems = []
+    for place in dict.fromkeys((path, library_path(digest), kept_beside(path, digest))):
+        if not os.path.isfile(place):
+            continue
         try:
-            if _digest_of((native := as_snapshot(path)).absolute(), stamp(native)) == digest:
-                return native
-            why = f"{path} is another snapshot"
+            native = as_snapshot(place)
+            require_digest(native, digest)
+            return native
         except InputError as error:
-            why = str(error).partition(". ")[0]
-    if os.path.isfile(kept):
-        return kept
+            problems.append(str(error).partition(". ")[0])
+    why = "; ".join(problems) or f"{path} is missing"
     remedy = f"Get it with `weblica pull STORE {digest}`"
     raise InputError(f"Cannot find the snapshot {digest[:SHORT]}: {why}, and the library lacks it. {remedy}.")
-
-
-@lru_cache(maxsize=4096)
-def _digest_of(path: Path, _: Stamp) -> str:
-    with Snapshot(path) as snapshot:
-        return snapshot.digest
