@@ -22,7 +22,7 @@ from weblica.synth.site import Draft
 from weblica.synth.skills import Skill
 from weblica.synth.walking import Walk
 from weblica.tasks.answers import expectation_problem, is_shown
-from weblica.tasks.grading import is_met
+from weblica.tasks.grading import why_unmet
 
 Reason = Literal[
     "malformed",
@@ -218,14 +218,17 @@ async def refuse_idleness(task: Task, walk: Walk) -> None:
 
 
 async def _earns(task: Task, walk: Walk, answer: str | None) -> bool:
-    return await is_met(task, BrowserScene(walk.session, walk.seen), answer)
+    return not await why_unmet(task, BrowserScene(walk.session, walk.seen), answer)
 
 
 async def _why_not(task: Task, walk: Walk, answer: str | None) -> str:
     for check in task.checks:
-        if not await _earns(task.model_copy(update={"checks": (check,)}), walk, answer):
-            stored = await BrowserScene(walk.session, walk.seen).evaluate("JSON.stringify(localStorage)")
+        scene = BrowserScene(walk.session, walk.seen)
+        if await why_unmet(task.model_copy(update={"checks": (check,)}), scene, answer):
+            stored = await scene.evaluate("JSON.stringify(localStorage)")
             state = f"the answer is {answer!r}, the address {walk.seen.url} and localStorage {stored!s:.600}"
+            if doubt := scene.doubts.whole:
+                state += f", and {doubt}"
             return f"the check {check.model_dump_json(exclude_defaults=True)} does not hold: {state}"
     return "its checks hold one by one, but not together"
 

@@ -66,9 +66,9 @@ ADD = [click("a"), click("button")]
         ({"kind": "storage", "key": "cart", "value": [7]}, [*ADD, {"do": "back"}], [click("a")]),
         ({"kind": "script", "expression": "document.querySelector('h1')"}, [click("a")], []),
         (
-            {"kind": "request", "url": "/order", "fields": {"form.who": "Grace"}},
-            [fill("input", "grace"), click("button")],
+            {"kind": "request", "url": "/order", "fields": {"form.who": "ada"}},
             [fill("input", "Ada"), click("button")],
+            [fill("input", "Grace"), click("button")],
         ),
         ({"kind": "any", "of": [{"kind": "url", "url": "/x"}, {"kind": "text", "text": "$25"}]}, [click("a")], []),
     ],

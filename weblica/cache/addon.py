@@ -10,6 +10,7 @@ from mitmproxy.proxy import server_hooks
 from weblica.cache.fence import connecting_for
 from weblica.cache.line import LineBase, read_request
 from weblica.cache.relay import Relay
+from weblica.core.peers import is_own_connection
 
 _IDLE_S = 1 << 30
 _ORIGIN_CONNECTIONS = 6  # as many as Chromium makes
@@ -42,8 +43,11 @@ class Switchboard:
         self._by_client: dict[str, LineBase] = {}
 
     def client_connected(self, client: connection.Client) -> None:
-        if line := self.lines.get(client.sockname[1]):
+        """Anyone on the machine can connect to a loopback port, and a line acts with this user's secrets."""
+        client.error = "the connection is not this user's"
+        if (line := self.lines.get(client.sockname[1])) and is_own_connection(client.peername, client.sockname):
             self._by_client[client.id] = line
+            client.error = None
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._by_client.pop(client.id, None)
@@ -69,10 +73,13 @@ class Switchboard:
             ):
                 return line.note_private(read_request(flow))
             line.request(flow)
+            if flow.response:
+                line.note_outcome(flow, held_back=True)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if line := self._line(flow):
             line.response_head(flow)
+            line.note_outcome(flow)
 
     def response(self, flow: http.HTTPFlow) -> None:
         if (line := self._line(flow)) and not flow.websocket:
@@ -81,6 +88,7 @@ class Switchboard:
     def error(self, flow: http.HTTPFlow) -> None:
         if line := self._line(flow):
             line.finished(flow)
+            line.note_outcome(flow)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         assert flow.websocket

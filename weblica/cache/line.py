@@ -1,19 +1,28 @@
 """What recording and replaying lines share: a clock, a report, and the translation from and to mitmproxy's types."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Literal
 
 from mitmproxy import http, websocket
 from mitmproxy.net.http import url as urls
 
 from weblica.cache.fence import PRIVATE, Fence
 from weblica.cache.protocol import LineSetup, Report, Tick
-from weblica.core.exchange import Headers, Request, well_formed, without
-from weblica.core.traffic import Refusal, Sent, SentRequest
-from weblica.snapshots.fields import request_fields
+from weblica.core.exchange import Headers, Request, header, well_formed, without
+from weblica.core.traffic import Fate, Refusal, Sent, SentRequest
+from weblica.core.urls import same_site
+from weblica.snapshots.fields import Field, request_fields
+from weblica.snapshots.roles import guess_role
+from weblica.snapshots.rules import Role
 
 HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding")
+MAX_REPORTED = 10_000
+
+_WATCHED = "weblica.watched"
+_ASSET = re.compile(r"^[^?]*\.(m?js|woff2?|[ot]tf|mp[34]|webm|ogg|wasm)(\?|$)")
 
 
 class LineBase(ABC):
@@ -40,10 +49,32 @@ class LineBase(ABC):
         return report
 
     def watch(self, flow: http.HTTPFlow) -> None:
-        if flow.request.method in self.setup.watched:
-            request = read_request(flow)
+        """Keeps a request for the site as the page made it, until `note_outcome` knows what became of it."""
+        request = read_request(flow)
+        flow.metadata[_WATCHED] = request, guess_role(request, self.setup.start_url, acting=self.page.acting)
+
+    def note_outcome(self, flow: http.HTTPFlow, held_back: bool = False) -> None:
+        if not (watched := flow.metadata.pop(_WATCHED, None)):
+            return
+        request, role = watched
+        status = flow.response.status_code if flow.response else 0
+        if held_back:
+            refused = Refusal(method=request.method, url=request.url, why="write") in self.report.refused[-1:]
+            self.note_request(request, "write" if refused else "beacon", "held back", status)
+        elif status:
+            self.note_request(request, role, "answered", status)
+        elif request.url in self.report.failures:  # otherwise the page withdrew it
+            self.note_request(request, role, "failed", status)
+
+    def note_request(self, request: Request, role: Role, fate: Fate, status: int, *, is_familiar: bool = True) -> None:
+        """Reports what rewards depend on."""
+        fields: tuple[Field, ...] = ()
+        if request.method in self.setup.watched:
             fields = tuple((name, value.encode(errors="replace").decode()) for name, value in request_fields(request))
-            self.report.requests.append(SentRequest(request.method, request.url, fields))
+        kind = self._kind(request, role, fate, is_familiar)
+        if (fields or kind != "other" or role == "write") and len(self.report.requests) < MAX_REPORTED:
+            sent = SentRequest(request.method, request.url, kind, role == "write", fate, status, fields, is_familiar)
+            self.report.requests.append(sent)
 
     def note_private(self, request: Request) -> None:
         self.report.failures[request.url] = PRIVATE
@@ -51,6 +82,17 @@ class LineBase(ABC):
 
     def close(self) -> None:
         self.closed = True
+
+    def _kind(self, request: Request, role: Role, fate: Fate, is_familiar: bool) -> Literal["page", "data", "other"]:
+        if role == "beacon" or _is_prefetch(request):
+            return "other"
+        if request.is_navigation:
+            return "page"
+        if fate in ("stale", "other cookies"):
+            return "data"
+        recorded_source = bool(self.setup.snapshot) and is_familiar  # such as a search service on another domain
+        of_site = recorded_source or same_site(request.url, self.setup.start_url)
+        return "data" if of_site and _is_by_script(request) else "other"
 
     @abstractmethod
     def request(self, flow: http.HTTPFlow) -> None:
@@ -64,6 +106,18 @@ class LineBase(ABC):
 
     @abstractmethod
     def finished(self, flow: http.HTTPFlow) -> None: ...
+
+
+def _is_prefetch(request: Request) -> bool:
+    purpose = header(request.headers, "sec-purpose") + header(request.headers, "purpose")
+    return "prefetch" in purpose or any("prefetch" in name.lower() for name, _ in request.headers)
+
+
+def _is_by_script(request: Request) -> bool:
+    """Plain HTTP carries no `Sec-Fetch-*`, so there only what is asked for can tell."""
+    if destination := header(request.headers, "sec-fetch-dest"):
+        return destination in ("empty", "websocket")
+    return not header(request.headers, "accept").startswith(("image/", "text/css")) and not _ASSET.search(request.url)
 
 
 def read_headers(headers: http.Headers) -> Headers:

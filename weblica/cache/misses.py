@@ -3,6 +3,7 @@
 import html
 from importlib.resources import files
 from string import Template
+from urllib.parse import urlsplit
 
 from weblica.cache.heads import cors_approval
 from weblica.cache.matcher import NoMatch
@@ -34,6 +35,15 @@ def describe(shelf: Shelf, request: Request, signature: Signature, role: Role, w
         nearest=f"{entry.exchange.request.method} {entry.exchange.request.url}" if entry else None,
         differences=for_showing(found),
     )
+
+
+def is_familiar(miss: Miss) -> bool:
+    """Whether its endpoint was recorded, if only for another item: with another last segment."""
+    method, _, nearest_url = (miss["nearest"] or "").partition(" ")
+    asked, recorded = (urlsplit(url).path.rstrip("/") for url in (miss["url"], nearest_url))
+    parent = asked.rpartition("/")[0]
+    other_item = parent == recorded.rpartition("/")[0] and parent not in ("", "/api")
+    return method == miss["method"] and (asked == recorded or other_item)
 
 
 def miss_response(request: Request, on_miss: OnMiss) -> tuple[int, Headers, bytes]:

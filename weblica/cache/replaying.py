@@ -10,32 +10,33 @@ from weblica.cache.answer import Answer
 from weblica.cache.echo import Ids
 from weblica.cache.leaks import shows_unmade_write
 from weblica.cache.lenience import Lenience
-from weblica.cache.line import LineBase, make_headers, make_response, read_request
+from weblica.cache.line import MAX_REPORTED, LineBase, make_headers, make_response, read_request
 from weblica.cache.matcher import Matcher, NoMatch
-from weblica.cache.misses import describe, harmless_response, miss_response
+from weblica.cache.misses import describe, harmless_response, is_familiar, miss_response
 from weblica.cache.pacer import Pacer
+from weblica.cache.passwords import WRONG_PASSWORD
 from weblica.cache.protocol import LineSetup, Report, Tick
 from weblica.cache.ranges import Span, answer_range
 from weblica.cache.recording import Recording
 from weblica.cache.relay import Head, Pipe, Relay
 from weblica.cache.shelf import Shelf
 from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream, is_poll
+from weblica.cache.variants import may_show_other_cookies
 from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
-from weblica.core.traffic import Difference, Inexact, Sent
+from weblica.core.traffic import Difference, Fate, Inexact, Sent
 from weblica.core.urls import same_site
 from weblica.snapshots.roles import guess_role, is_keepalive, is_static, is_surely_read
 from weblica.snapshots.rules import Role
 
 LARGEST_IN_MEMORY = 16 << 20
-MAX_REPORTED = 10_000
 
 
 class Replaying(LineBase):
     def __init__(self, setup: LineSetup, shelf: Shelf, relay: Relay) -> None:
         super().__init__(setup)
         self._shelf, self._relay = shelf, relay
-        self._matcher, self._ids, self._heartbeat = Matcher(shelf, setup.clock), Ids(), Heartbeat()
+        self._matcher, self._ids, self._heartbeat = Matcher(shelf, setup.clock, setup.passwords), Ids(), Heartbeat()
         self._pacer = Pacer(None if setup.browser == "exact" else lambda: self.ms)
         self._lenience = Lenience(shelf, setup.lenient_visit) if setup.lenient_visit is not None else None
         self._live = Recording(setup) if setup.on_miss == "record" else None
@@ -61,6 +62,9 @@ class Replaying(LineBase):
             self._live.close()
         super().close()
 
+    def watch(self, flow: http.HTTPFlow) -> None:
+        """What becomes of a request is known as soon as it is looked up."""
+
     def request(self, flow: http.HTTPFlow) -> None:
         request = read_request(flow)
         if request.method == "OPTIONS" and header(request.headers, "access-control-request-method"):
@@ -71,6 +75,7 @@ class Replaying(LineBase):
             self._serve(flow, self._find(request))
         except NoMatch as why:
             if self._live and is_surely_read(request) and self._role(request) == "read":
+                super().watch(flow)
                 self._live.request(flow)
                 if self._matcher.state.writes:  # none of which the origin has seen
                     self.report.inexact.append(
@@ -133,8 +138,10 @@ class Replaying(LineBase):
         if self._lenience:
             self._lenience.served(entry)
         self.report.site_reads += entry.role == "read" and same_site(request.url, self.setup.start_url)
-        if len(self.report.inexact) < MAX_REPORTED and (caveat := answer.caveat()):
+        caveat = answer.caveat()
+        if caveat and len(self.report.inexact) < MAX_REPORTED:
             self.report.inexact.append(caveat)
+        self.note_request(request, entry.role, _fate(answer, caveat), entry.exchange.status)
 
     def _role(self, request: Request) -> Role:
         return self._shelf.rules.role(request) or guess_role(request, self.setup.start_url, acting=self.page.acting)
@@ -142,11 +149,15 @@ class Replaying(LineBase):
     def _note_miss(self, request: Request, why: NoMatch) -> Role:
         if (role := self._role(request)) == "beacon":
             self.report.analytics += not is_keepalive(request)
+            self.note_request(request, role, "missed", 204)
         elif len(self.report.misses) < MAX_REPORTED:
             reading = self._matcher.items.readings(self._ids.as_recorded(request))[0]
             signature = self._shelf.rules.signature(reading.request)
             self.report.misses.append(miss := describe(self._shelf, request, signature, role, why))
             self.report.site_reads += role == "read" and miss["same_site"]
+            fate: Fate = "wrong password" if why.reason == WRONG_PASSWORD else "missed"
+            status = miss_response(request, self.setup.on_miss)[0]
+            self.note_request(request, role, fate, status, is_familiar=is_familiar(miss))
         return role
 
     def _serve(self, flow: http.HTTPFlow, answer: Answer) -> None:
@@ -219,3 +230,16 @@ class Replaying(LineBase):
         request.method, request.scheme, request.path = "GET", "http", self._relay.path_to(pipe)
         request.host, request.port = self._relay.address
         self._relayed[flow.id], flow.response = pipe, None
+
+
+def _fate(answer: Answer, caveat: Inexact | None) -> Fate:
+    exchange = answer.match.entry.exchange
+    if exchange.outcome == "failed":
+        return "failed"
+    if not caveat or caveat["why"] == "rule":
+        return "answered"
+    if answer.request.is_socket or is_poll(answer.request, answer.match.peers):  # its news waits for its own state
+        return "answered"
+    if caveat["why"] == "stale":
+        return "stale"
+    return "other cookies" if may_show_other_cookies(answer.request, exchange) else "answered"

@@ -1,5 +1,7 @@
 """Recordings of one request differ in their headers and cookies, and some of them broke. This says which fit best."""
 
+import re
+
 from weblica.cache.nearest import differences
 from weblica.core.exchange import Exchange, Request, cookies, header, media_type
 from weblica.core.traffic import Difference
@@ -8,6 +10,7 @@ from weblica.snapshots.roles import is_static
 from weblica.snapshots.values import looks_random
 
 _SELECTING_HEADERS = ("accept", "accept-language", "authorization", "origin", "referer")
+_CONSENT_COOKIE = re.compile(r"consent|gdpr|cookie|optanon", re.IGNORECASE)
 
 
 def acceptable(request: Request, entries: list[Entry]) -> list[Entry]:
@@ -49,6 +52,16 @@ def other_choices(request: Request, exchange: Exchange) -> list[Difference]:
         for side in (exchange.request, request)
     )
     return differences(theirs, mine)
+
+
+def may_show_other_cookies(request: Request, exchange: Exchange) -> bool:
+    """Whether a cookie in which they differ could have changed the answer. One that the answer itself sets did not."""
+    set_here = {value.partition(";")[0].strip() for name, value in exchange.headers if name.lower() == "set-cookie"}
+    for choice in other_choices(request, exchange):
+        name = choice["field"].removeprefix("cookie.")
+        if f"{name}={choice['asked']}" not in set_here and not _CONSENT_COOKIE.search(name):
+            return True
+    return False
 
 
 def _may_answer(request: Request, exchange: Exchange) -> bool:

@@ -38,7 +38,8 @@ class Refusal(TypedDict):
 
     method: str
     url: str
-    why: Literal["write", "private"]
+    why: Literal["write", "beacon", "repeat", "private"]
+    """`repeat`: a write that the browser would have sent once more, as on going back."""
 
 
 class Inexact(TypedDict):
@@ -50,13 +51,65 @@ class Inexact(TypedDict):
     differences: list[Difference]
 
 
+Fate = Literal["answered", "stale", "other cookies", "missed", "wrong password", "held back", "failed"]
+"""What became of a request. It is `answered` by the site itself, or by a recording made in this very state."""
+
+_FATES: dict[Fate, str] = {
+    "stale": "was recorded only in another state",
+    "other cookies": "was recorded only with other cookies",
+    "missed": "is not in the snapshot",
+    "wrong password": "had a password that the site would refuse",
+    "held back": "was held back from the site",
+    "failed": "got no answer",
+}
+
+
 @dataclass(frozen=True, slots=True)
 class SentRequest:
-    """A request that the page made, whether or not it got an answer."""
+    """A request that the page made, and what became of it."""
 
     method: str
     url: str
-    fields: tuple[tuple[str, str], ...]
+    kind: Literal["page", "data", "other"]
+    """`data` is what a script asks of the site. Pictures, prefetches, beacons and the like are `other`."""
+    writes: bool
+    fate: Fate
+    status: int
+    fields: tuple[tuple[str, str], ...] = ()
+    """Only where a check asks about requests with this method."""
+    is_familiar: bool = True
+    """False for a miss if nothing like it was recorded, so that it cannot have been meant to replace what is shown."""
+
+    @property
+    def endpoint(self) -> str:
+        return f"{self.method} {self.url.partition('?')[0]}"
+
+    @property
+    def is_sound(self) -> bool:
+        """It got the site's own answer, and the site did not break down over it."""
+        return self.fate == "answered" and self.status < 500
+
+    @property
+    def is_from_other_state(self) -> bool:
+        return self.fate in ("stale", "other cookies")
+
+    def describe(self) -> str:
+        """What became of it, as a clause."""
+        return f"{self.method} {self.url[:200]} {_FATES.get(self.fate, f'was answered with status {self.status}')}"
+
+
+@dataclass(frozen=True, slots=True)
+class Doubts:
+    """Why each of these may not be as the site would have it: a clause, or None where there is no doubt."""
+
+    page: str | None = None
+    """That the browser is on this page."""
+    shown: str | None = None
+    """What the page shows."""
+    whole: str | None = None
+    """That it shows nothing more."""
+    done: str | None = None
+    """That what the episode seems to have done was done."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,8 +17,9 @@ from weblica.cache.protocol import Guards, LineSetup, OnMiss, Upstream
 from weblica.core.checks import RequestCheck, singles
 from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Headers
-from weblica.core.files import StrPath, read_json
-from weblica.core.profile import Profile, StorageState
+from weblica.core.files import StrPath
+from weblica.core.profile import Profile
+from weblica.core.storage_state import load_storage_state
 from weblica.core.task import Task
 from weblica.core.urls import web_url
 from weblica.env.blocking import WebEnv
@@ -34,6 +35,7 @@ from weblica.snapshots.finding import find_referred, find_snapshot
 from weblica.snapshots.library import Stamp, stamp
 from weblica.snapshots.reader import Snapshot
 from weblica.tasks.answers import expectation_problem
+from weblica.tasks.passwords import accepted_passwords
 from weblica.tasks.placeholders import require_sites
 
 
@@ -130,6 +132,7 @@ def task_plan(task: Task, options: Options) -> Plan:
         raise InputError(f"The task {task.id} cannot be checked: {problem}.")
     if task.snapshot:
         plan = _stored_plan(find_referred(task.snapshot), options)
+        plan = replace(plan, line=replace(plan.line, passwords=accepted_passwords(task)))
     else:
         guards = Guards(options.get("allow_writes", False), options.get("allow_private", False))
         plan = live_plan(task.url or "", options)
@@ -211,11 +214,7 @@ def _for_fetching(options: Options) -> set[str]:
 
 def _profile(options: LiveOptions) -> Profile:
     storage = options.get("storage_state")
-    content = storage if storage is None or isinstance(storage, Mapping) else read_json(storage, "storage state")
-    if content is not None and not (isinstance(content, Mapping) and content.keys() & StorageState.model_fields.keys()):
-        raise InputError(
-            "The storage state has neither cookies nor origins. Save one with Playwright's storage_state()."
-        )
+    content = None if storage is None else load_storage_state(storage)
     width, height = options.get("viewport", (1280, 720))
     named = {name: options.get(name) for name in ("locale", "timezone") if name in options}
     try:

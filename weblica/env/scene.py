@@ -21,7 +21,8 @@ class BrowserScene:
     def __init__(self, session: Session, seen: Observation) -> None:
         self._session = session
         self.start_url, self.url, self.text = session.plan.line.start_url, seen.url, seen.text
-        self.requests: Sequence[SentRequest] = session.requests
+        self.requests: Sequence[SentRequest] = session.fidelity.watched
+        self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
 
     async def evaluate(self, expression: str) -> Any:
         return (await self._run(expression, by_value=True)).get("value")
@@ -49,7 +50,9 @@ class BrowserScene:
         if not session.plan.line.snapshot and (status >= 500 or url.partition("#")[0] in result.report.failures):
             raise EnvError(f"Cannot open {url}, which a check reads. Try again when the site is up.")
         self.url, self.text = result.observation.url, result.observation.text
-        return not is_missed_page(self.url, result.report.misses)
+        self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
+        held_back = any(refusal["url"] == url.partition("#")[0] for refusal in result.report.refused)
+        return not held_back and not is_missed_page(url, result.report.misses)
 
     async def _run(self, expression: str, by_value: bool) -> Params:
         """On a live page, which could reach anybody, V8 refuses an expression that does more than read."""

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -25,9 +25,10 @@ from weblica.env.pace import PACE, host_for
 from weblica.env.runtime import Runtime
 from weblica.env.scene import BrowserScene
 from weblica.env.session import Plan, Result, Session
+from weblica.env.typist import Typing, Typist
 from weblica.snapshots.finding import find_snapshot
 from weblica.snapshots.reader import Snapshot
-from weblica.tasks.grading import is_met
+from weblica.tasks.grading import why_unmet
 
 Info = dict[str, Any]
 Transition = tuple[Observation, float, bool, bool, Info]
@@ -48,6 +49,7 @@ class AsyncWebEnv:
         self._plan, self._miss_log, self._max_steps = plan, miss_log, max_steps
         self._runtime: Runtime | None = None
         self._session: Session | None = None
+        self._typist: Typist | None = None
         self._way: Way | None = None
         self._growth: Growth | None = None
         self._last: Observation | None = None
@@ -85,6 +87,7 @@ class AsyncWebEnv:
             self._seed, self._actions, self._ended = self._seed if seed is None else seed, [], True
             self._steps, self._lost = 0, True
             self._session = session = await self._open_session()
+            self._typist = Typist(session)
             self._way = Way(session) if self._miss_log else None
             if self._plan.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
@@ -130,7 +133,7 @@ class AsyncWebEnv:
             try:
                 if isinstance(parsed, Stop):
                     info = self._info(unchanged) | {"answer": parsed.answer}
-                    info["success"] = await self._grade(self._session, self._last, parsed.answer)
+                    info |= await self._grade(self._session, self._last, parsed.answer)
                     return self._last, float(bool(info["success"])), True, False, info
                 self._session.step += 1
                 result = await self._do(self._session, parsed)
@@ -185,16 +188,18 @@ class AsyncWebEnv:
     async def _do(self, session: Session, action: Action) -> Result:
         if rate := self._plan.rate:
             await PACE.wait_turn(host_for(action, self._plan.line.start_url, self._last), rate)
-        result = await (self._way or session).do(action)
+        result = await (self._way or self._typist or session).do(action)
         self._sent = result.report.sent
         if rate:
             PACE.charge(self._sent, rate)
         return result
 
-    async def _grade(self, session: Session, seen: Observation, answer: str | None) -> bool | None:
+    async def _grade(self, session: Session, seen: Observation, answer: str | None) -> Info:
+        doubt = session.fidelity.doubts.done  # before a check opens another page
         if not self.task or not self.task.checks:
-            return None
-        return await is_met(self.task, BrowserScene(session, seen), answer)
+            return {"success": None, "reason": None, "doubt": doubt}
+        reason = await why_unmet(self.task, BrowserScene(session, seen), answer)
+        return {"success": reason is None, "reason": reason, "doubt": doubt}
 
     async def _open_session(self) -> Session:
         """If the snapshot has grown, and the cache no longer has it as it was, the grown one is taken.
@@ -237,13 +242,15 @@ class AsyncWebEnv:
 
     def _info(self, result: Result) -> Info:
         assert self._session
-        report = result.report
+        report, fidelity = result.report, self._session.fidelity
         if self._miss_log and self._way and not self._catching_up:
             self._way.log(self._miss_log, result)
         return {
             "error": result.error,
             "env_error": None,
             "misses": report.misses,
+            "left_snapshot": bool(report.misses) and fidelity.left_snapshot,
+            "false_page": fidelity.doubts.shown is not None,
             "inexact": report.inexact,
             "refused": report.refused,
             "fetched": self._growth.fetched() if self._growth else [],
@@ -267,6 +274,24 @@ async def locate_in(env: AsyncWebEnv, selector: str) -> Spot | Scroll:
         if not env._session:
             raise WeblicaError("No episode is running. Call reset() first.")
         return await env._session.window.guard(locate(env._session.window, selector))
+
+
+def take_typing(env: AsyncWebEnv) -> Typing:
+    """What went into password fields since this was last asked, and what the screen's fields hold."""
+    return env._typist.take() if env._typist else Typing()
+
+
+def signs_in(env: AsyncWebEnv, password: str) -> bool:
+    """Whether replay takes this for the site's password. A snapshot's own stand-ins do not count."""
+    accepted = env._plan.line.passwords
+    return bool(password) and (accepted is None or password in accepted)
+
+
+def accept_passwords(env: AsyncWebEnv, passwords: Iterable[str]) -> None:
+    """From the next reset on, these sign in too."""
+    line = env._plan.line
+    if line.passwords is not None:
+        env._plan = replace(env._plan, line=replace(line, passwords=(*line.passwords, *passwords)))
 
 
 def requests_sent(env: AsyncWebEnv) -> Mapping[str, int]:

@@ -1,15 +1,15 @@
-"""Tells whether a task's checks hold at the end of an episode."""
+"""Tells whether a task's checks hold at the end of an episode, and why not."""
 
 import json
 from collections.abc import Sequence
 from typing import Any, Protocol
-from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
+from urllib.parse import parse_qsl, unquote, unquote_plus, urljoin, urlsplit
 
 from weblica.core import checks
 from weblica.core.flow import shows
 from weblica.core.task import Task
-from weblica.core.traffic import SentRequest
-from weblica.tasks.answers import is_right
+from weblica.core.traffic import Doubts, SentRequest
+from weblica.tasks.answers import why_wrong
 
 
 class Scene(Protocol):
@@ -19,6 +19,9 @@ class Scene(Protocol):
     url: str
     text: str
     requests: Sequence[SentRequest]
+    status: int
+    """That of the page on the screen, or 0 if it is not known."""
+    doubts: Doubts
 
     async def evaluate(self, expression: str) -> Any:
         """Its value as JSON, or None if it fails."""
@@ -29,18 +32,24 @@ class Scene(Protocol):
         """Raises LookupError if the start site's storage is out of reach."""
 
     async def open(self, url: str) -> bool:
-        """False if the snapshot lacks that page."""
+        """False if the snapshot lacks that page, or the guards hold it back."""
 
 
-async def is_met(task: Task, scene: Scene, answer: str | None) -> bool:
-    """Checks that open another page come last, so that the others see the final one."""
-    for check in sorted(task.checks, key=lambda check: any(_opens_page(one) for one in checks.singles((check,)))):
+async def why_unmet(task: Task, scene: Scene, answer: str | None) -> str | None:
+    """A sentence on the first check that does not hold, or None if all do.
+
+    Checks that open another page come last, so that the others see the final one.
+    """
+    numbered = sorted(enumerate(task.checks, 1), key=lambda pair: any(map(_opens_page, checks.singles((pair[1],)))))
+    for number, check in numbered:
+        reasons = []
         for single in checks.singles((check,)):
-            if await _holds(single, task, scene, answer):
+            if not (reason := await _why_not(single, task, scene, answer)):
                 break
+            reasons.append(f"{single.kind}: {reason}" if isinstance(check, checks.AnyCheck) else reason)
         else:
-            return False
-    return True
+            return f"Check {number} ({check.kind}) does not hold: {'; '.join(reasons)}."
+    return None
 
 
 def is_at(url: str, check: checks.UrlCheck, start_url: str) -> bool:
@@ -90,36 +99,69 @@ def _pair_off(items: list[Any], patterns: list[Any]) -> bool:
     return all(seat(pattern, set()) for pattern in range(len(patterns)))
 
 
-async def _holds(check: checks.SingleCheck, task: Task, scene: Scene, answer: str | None) -> bool:
+async def _why_not(check: checks.SingleCheck, task: Task, scene: Scene, answer: str | None) -> str | None:
     match check:
         case checks.AnswerCheck():
-            return is_right(check, answer, task.instruction)
+            return why_wrong(check, answer, task.instruction)
         case checks.UrlCheck():
-            return is_at(scene.url, check, scene.start_url)
+            return scene.doubts.page or _error_page(scene) or _why_not_at(check, scene)
         case checks.TextCheck():
-            return await _shows(check, scene)
+            return await _why_not_shown(check, scene)
         case checks.StorageCheck():
-            try:
-                text = await scene.stored(check.area, check.key)
-            except LookupError:
-                return False
-            return fits(text, check.value) or (text is not None and fits(_parsed(text), check.value))
+            return scene.doubts.page or await _why_not_stored(check, scene)
         case checks.RequestCheck():
-            return any(_is_request(sent, check, scene.start_url) for sent in scene.requests)
+            return _why_not_sent(check, scene)
         case checks.ScriptCheck():
-            return await scene.is_truthy(check.expression)
+            is_truthy = await scene.is_truthy(check.expression)  # first, since a broken one is no failure
+            return scene.doubts.whole or (None if is_truthy else "its expression is not truthy")
 
 
-async def _shows(check: checks.TextCheck, scene: Scene) -> bool:
+def _error_page(scene: Scene) -> str | None:
+    """Any address can be opened, and nothing is on a page that does not exist."""
+    return f"the page answered with status {scene.status}" if scene.status >= 400 else None
+
+
+def _why_not_at(check: checks.UrlCheck, scene: Scene) -> str | None:
+    return None if is_at(scene.url, check, scene.start_url) else f"the address is {scene.url:.200}"
+
+
+async def _why_not_shown(check: checks.TextCheck, scene: Scene) -> str | None:
     if check.at and not await scene.open(urljoin(scene.start_url, check.at)):
-        return False
+        return f"{check.at} cannot be opened"
+    wants_presence = check.match == "contains" and not check.expression
+    if doubt := scene.doubts.shown if wants_presence else scene.doubts.whole:
+        return doubt
+    # An error page lacks every text, but for that of its own address. Only the task may ask for one.
+    proves_nothing = check.match == "absent" or shows(unquote_plus(scene.url), check.text)
+    if proves_nothing and not check.at and (error := _error_page(scene)):
+        return error
     value = await scene.evaluate(check.expression) if check.expression else scene.text
     if value is None:
-        return False
+        return "its expression has no value"
     text = value if isinstance(value, str) else json.dumps(value)
     if check.match == "exact":
-        return _folded(text) == _folded(check.text)
-    return shows(text, check.text) == (check.match == "contains")
+        return None if _folded(text) == _folded(check.text) else f"the text is {text!r:.200}"
+    if shows(text, check.text):
+        return None if check.match == "contains" else "the text is there"
+    return None if check.match == "absent" else "the text is not there"
+
+
+async def _why_not_stored(check: checks.StorageCheck, scene: Scene) -> str | None:
+    try:
+        text = await scene.stored(check.area, check.key)
+    except LookupError:
+        return "no tab is on the start site"
+    if fits(text, check.value) or (text is not None and fits(_parsed(text), check.value)):
+        return None
+    return "nothing is stored under that key" if text is None else "another value is stored under that key"
+
+
+def _why_not_sent(check: checks.RequestCheck, scene: Scene) -> str | None:
+    """A request counts only if the site took it."""
+    sent = [request for request in scene.requests if _is_request(request, check, scene.start_url)]
+    if any(request.fate == "answered" and request.status < 400 for request in sent):
+        return None
+    return sent[-1].describe() if sent else "no such request was sent"
 
 
 def _is_request(sent: SentRequest, check: checks.RequestCheck, start_url: str) -> bool:

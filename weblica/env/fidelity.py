@@ -1,0 +1,147 @@
+"""Tracks whether an episode's screen is one that the site would have shown, so that no check is paid on another."""
+
+from dataclasses import dataclass, field, replace
+from urllib.parse import urldefrag
+
+from weblica.browser.window import PageAnswer, Window
+from weblica.core.actions import Action, Wait
+from weblica.core.traffic import Doubts, SentRequest
+from weblica.core.urls import same_site
+
+MOST_KEPT = 10_000
+
+
+@dataclass
+class _Document:
+    """One load of a page, with the requests since then whose true answers it does not show."""
+
+    page: SentRequest | None = None
+    """The request that brought it, after redirects."""
+    untrue: list[SentRequest] = field(default_factory=list)
+
+    def add(self, request: SentRequest) -> None:
+        if len(self.untrue) < MOST_KEPT:
+            self.untrue.append(request)
+
+    def supersede(self, answered: SentRequest) -> None:
+        """A search that works makes up for one that missed. What was shown from another state may stay on screen."""
+        self.untrue = [old for old in self.untrue if old.endpoint != answered.endpoint or old.is_from_other_state]
+
+    def change_view(self) -> None:
+        """A script has changed the address, and the new view does not need the data that the old one lacked."""
+        self.untrue = [old for old in self.untrue if old.kind == "page" or old.writes or old.is_from_other_state]
+
+
+class Fidelity:
+    """How far one episode has kept to what the site would have done."""
+
+    def __init__(self) -> None:
+        self.watched: list[SentRequest] = []
+        """The requests that a check may ask about."""
+        self.left_snapshot = False
+        """Whether the latest action missed a page, a write or the site's data."""
+        self._unknown_writes: dict[str, SentRequest] = {}
+        """By endpoint, those after which nothing was recorded."""
+        self._unmade_write: SentRequest | None = None
+        self._document = _Document()
+        self._address = ""
+        self._answer: PageAnswer | None = None
+        self._in_tab: dict[str, tuple[int, _Document]] = {}
+        self._at_address: dict[str, _Document] = {}
+        self._started = False
+
+    def note(self, action: Action, requests: list[SentRequest], window: Window, url: str) -> None:
+        """After each action, with the requests that it led to and the address that is now shown."""
+        by_agent = self._started and not isinstance(action, Wait)
+        first = self._follow(window, urldefrag(url).url, requests)
+        self.left_snapshot = False
+        for place, request in enumerate(requests):
+            if request.fields and len(self.watched) < MOST_KEPT:
+                self.watched.append(self._in_known_state(request))
+            if request.fate == "missed" and self._started:
+                self.left_snapshot |= request.writes or request.kind == "page" or (request.kind == "data" and by_agent)
+            if request is self._document.page and not request.is_sound:
+                self._document.add(request)
+            if request.writes and self._started:  # what the start page tries by itself is not the agent's doing
+                self._note_write(request)
+            elif request.kind == "page" or (request.kind == "data" and place >= first):
+                self._note_read(request, by_agent)
+        self._started = True
+
+    @property
+    def status(self) -> int:
+        """That of the page on the screen, or 0 if a script has changed its address since."""
+        page = self._document.page
+        return page.status if page and page.url == self._address else 0
+
+    @property
+    def doubts(self) -> Doubts:
+        whole = [*self._unknown_writes.values(), *self._document.untrue]
+        shown = [request for request in whole if request.kind == "page" or request.writes or request.is_familiar]
+        page = [request for request in shown if request.kind == "page" or request.writes]
+        page = [request for request in page if request.fate != "other cookies"]
+        done = [*shown, self._unmade_write] if self._unmade_write else shown
+        return Doubts(_first(page), _first(shown), _first(whole), _first(done))
+
+    def _follow(self, window: Window, address: str, requests: list[SentRequest]) -> int:
+        """Finds the document on the screen, and returns the place of the first of these requests that are its own."""
+        tab, first = window.tab, 0
+        loads, document = self._in_tab.get(tab.target, (-1, _Document()))
+        if loads != tab.documents:
+            source = urldefrag(window.answer.url).url if window.answer else address
+            places = [place for place, request in enumerate(requests) if _brings(request, source)]
+            if places:
+                first = places[-1]
+                document = _Document(requests[first])
+                self._at_address[source] = document
+            elif window.answer is not self._answer:  # from the browser's cache, and no truer than it was before
+                document = self._at_address.get(source, _Document())
+            elif address.startswith("http"):  # the browser's own error page
+                document = _Document(untrue=[SentRequest("GET", address, "page", False, "failed", 0)])
+            else:
+                document = _Document()
+            self._in_tab[tab.target] = tab.documents, document
+        elif address != self._address and document is self._document:
+            document.change_view()
+        self._document = document
+        self._address = address
+        self._answer = window.answer
+        return first
+
+    def _in_known_state(self, request: SentRequest) -> SentRequest:
+        """A missed write may have changed the site's answer, unless it was only an earlier try at the same thing."""
+        after_unknown_write = any(endpoint != request.endpoint for endpoint in self._unknown_writes)
+        return replace(request, fate="stale") if after_unknown_write and request.fate == "answered" else request
+
+    def _note_write(self, write: SentRequest) -> None:
+        if write.fate in ("stale", "missed"):
+            self._unknown_writes.setdefault(write.endpoint, write)
+        elif write.is_sound:
+            self._document.supersede(write)
+            if self._unmade_write and self._unmade_write.endpoint == write.endpoint:
+                self._unmade_write = None
+        elif write.kind != "other":
+            self._unmade_write = self._unmade_write or write
+            if write.kind == "data":  # its script may show it as done all the same
+                self._document.add(write)
+
+    def _note_read(self, read: SentRequest, by_agent: bool) -> None:
+        if read.is_sound:
+            self._document.supersede(read)
+        elif read.is_from_other_state:
+            self._document.add(read)
+        elif not by_agent:
+            return  # what a page polls for by itself is not what it was asked to show
+        elif read.kind == "data":
+            self._document.add(read)
+        elif read.status != 204 and read is not self._document.page and same_site(read.url, self._address):
+            self._document.add(replace(read, kind="data", is_familiar=True))  # a frame
+
+
+def _brings(request: SentRequest, address: str) -> bool:
+    shows_nothing = request.status in (204, 205) or 300 <= request.status < 400
+    return request.kind == "page" and request.url == address and not shows_nothing
+
+
+def _first(requests: list[SentRequest]) -> str | None:
+    return requests[0].describe() if requests else None

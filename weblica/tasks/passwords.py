@@ -1,0 +1,80 @@
+"""The passwords that a task gives its agent. Only these sign in on replay, beside the snapshot's stand-in."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice, zip_longest
+from urllib.parse import unquote, urlsplit
+
+from weblica.core.actions import Action, Fill, Type
+from weblica.core.task import Task
+from weblica.core.vocabulary import terms
+
+_VARIABLE = "WEBLICA_PASSWORD"
+
+_QUOTED = r"""(?:"[^"]+"|'[^']+'|`[^`]+`|[“„«「‘][^”“»」’]+[”“»」’])"""
+_UNSPACED_SCRIPTS = "\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
+_WORD = re.compile(rf"{_QUOTED}|[^\s{_UNSPACED_SCRIPTS}]+")
+_LOGIN = re.compile(r"(?<!\S)[\w.@+-]+(?: ?/ ?|:)([^\s/]+)(?!\S)")
+_MAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[a-z.]+")
+_PUNCTUATION = ".,;:!?()"
+_REACH = 4
+"""How many words after the word for a password it may stand, as in "the password for ada is hunter2"."""
+_LONGEST_LINK = 3
+"""A word as short as `is` may only lead up to the password."""
+
+
+def accepted_passwords(task: Task) -> tuple[str, ...]:
+    found = [os.environ.get(_VARIABLE, ""), unquote(urlsplit(task.url or "").password or "")]
+    found += _in_instruction(task.instruction)
+    found += _in_solution(task.solution or ())
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def _in_instruction(text: str) -> Iterator[str]:
+    """Its ordinary words are none, or an agent could sign in with any word of the sentence."""
+    words = [word for mention in _word_for_password().finditer(text) for word in _named(text[mention.end() :])]
+    if not any(map(_stands_out, words)):
+        words += [*filter(_stands_out, _WORD.findall(text)), *_LOGIN.findall(text)]
+    for word in words:
+        if re.fullmatch(_QUOTED, word):
+            yield word[1:-1].strip()
+            continue
+        bare = len(word.rstrip(_PUNCTUATION))
+        yield from (word[:end] for end in range(bare, len(word) + 1))  # a final `!` may be its own, or the sentence's
+        yield word.strip(_PUNCTUATION)
+
+
+def _named(rest: str) -> list[str]:
+    """The words that the text after "password" may give as one."""
+    if rest.startswith((".", ",", ";")):
+        return []
+    words = [word[0] for word in islice(_WORD.finditer(rest.lstrip(" :=")), _REACH)]
+    is_linked = bool(words) and len(words[0].rstrip(":")) <= _LONGEST_LINK
+    if striking := next(filter(_stands_out, words), None):
+        return [striking] if is_linked else [words[0], striking]
+    return words[:2] if is_linked else words[:1]
+
+
+def _in_solution(solution: tuple[Action, ...]) -> Iterator[str]:
+    """Plain text that is followed by more typing is taken for the user's name."""
+    for action, following in zip_longest(solution, solution[1:]):
+        if isinstance(action, Fill | Type):
+            text = action.text.rstrip("\r\n\t")
+            aimed = _word_for_password().search(action.selector or "")
+            if aimed or _stands_out(text) or not isinstance(following, Fill | Type):
+                yield text
+
+
+def _stands_out(word: str) -> bool:
+    """It is quoted, or is no word of a language, no small number and no mail address."""
+    bare = word.strip(_PUNCTUATION)
+    is_plain = re.sub("['’-]", "", bare).isalpha() or len(bare) < 4 or _MAIL_ADDRESS.fullmatch(bare)
+    return bool(re.fullmatch(_QUOTED, word)) or not is_plain
+
+
+@cache
+def _word_for_password() -> re.Pattern[str]:
+    words = sorted(terms("secrets", "password"), key=len, reverse=True)
+    return re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, words))})(?![a-z])", re.IGNORECASE)
