@@ -11,22 +11,25 @@ from pathlib import Path
 from typing import Unpack
 from urllib.parse import urlsplit
 
-from weblica.core.errors import InputError
-from weblica.core.files import StrPath, fresh_path
+from weblica.core.errors import EnvError, InputError, WeblicaError
+from weblica.core.files import StrPath, fresh_path, owning
 from weblica.core.flow import load_flow
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import same_site, web_url
+from weblica.env.blocked import Blocked
+from weblica.env.growth import Fetched, add_fetched
 from weblica.env.making import LiveOptions, checked_options, live_plan
 from weblica.env.misslog import read_misses
 from weblica.env.runtime import Runtime
 from weblica.recorder.check import Check, FlowSource, check_async
+from weblica.recorder.destination import Destination
 from weblica.recorder.extend import going_on_from, left_out, plan_from, still_behind_writes
 from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
 from weblica.recorder.headed import drive_headed
 from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.listen import drive_listening
-from weblica.recorder.play import start_of
+from weblica.recorder.play import StepFailed, start_of
 from weblica.snapshots.finding import find_snapshot
 from weblica.snapshots.library import in_library, name_of, remember
 from weblica.snapshots.reader import Snapshot
@@ -96,16 +99,15 @@ async def record_async(
         live, logged = plan_from(base, url, options), [] if misses is None else read_misses(misses)
         itinerary = replace(itinerary, page=itinerary.page or live.line.start_url, scroll_page=bool(url) and not loaded)
         drive = by_hand or going_on_from(base, itinerary, logged).drive
-        path, name = _extension_path(base.path, str(into), output, force)
-        job, first_visit = RecordingJob.begin(path, live, progress, base), len(base.manifest.visits)
-        job.replaces = base.digest if path == base.path else None
+        destination = _destination_of_child(base, str(into), output, force)
+        job, first_visit = RecordingJob.begin(destination.path, live, progress, base), len(base.manifest.visits)
         remember(base.path)
 
     async def extend(job: RecordingJob) -> None:
         await drive(job)
         job.remarks += left_out(job, first_visit, logged)
 
-    recorded = await _run_job(job, extend, path, keep_secrets, name)
+    recorded = await _run_job(job, extend, destination, keep_secrets)
     with Snapshot(Path(recorded.path)) as grown:
         return replace(recorded, warnings=recorded.warnings + still_behind_writes(grown, first_visit, logged))
 
@@ -129,15 +131,17 @@ async def record_new(
         itinerary = replace(itinerary, flows=whole)
     live, path = live_plan(start, options), output_path(output, page, force)
     job = RecordingJob.begin(path, live, progress)
-    return await _run_job(job, by_hand or itinerary.drive, path, keep_secrets, library=library)
+    return await _run_job(job, by_hand or itinerary.drive, Destination(path, force, is_draft=not library), keep_secrets)
 
 
-def _extension_path(base: Path, called: str, output: StrPath | None, force: bool) -> tuple[Path, str | None]:
+def _destination_of_child(base: Snapshot, called: str, output: StrPath | None, force: bool) -> Destination:
     """The library's own file is never replaced: a new one is made, which takes over its name there."""
-    if output is None and in_library(base):
-        return fresh_path(name := name_of(base, called), ".wacz"), name
-    in_place = output is None or (Path(output).resolve() == base.resolve() and not in_library(base))
-    return base if in_place else output_path(output, "", force), None
+    if output is None and in_library(base.path):
+        name = name_of(base.path, called)
+        return Destination(fresh_path(name, ".wacz"), name=name)
+    if output is None or (Path(output).resolve() == base.path.resolve() and not in_library(base.path)):
+        return Destination(base.path, parents=(base.digest,))
+    return Destination(output_path(output, "", force), force)
 
 
 def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
@@ -158,57 +162,102 @@ def _by_hand(headed: bool, listen: int | None, others: list[str]) -> Driver | No
     return partial(drive_listening, port=listen) if listen is not None else drive_headed if headed else None
 
 
-async def _run_job(
-    job: RecordingJob, drive: Driver, output: Path, keep_secrets: bool, name: str | None = None, *, library: bool = True
-) -> Recorded:
+async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> Recorded:
     """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
+    names = {*job.spool.manifest.given_headers, *(name.lower() for name, _ in job.live.line.headers)}
+    job.update(given_headers=tuple(sorted(names)))
     async with Runtime.shared():
-        finished = await _fill(job, drive)
-        if not finished and output.exists():
-            output = fresh_path(str(output.with_suffix("")), output.suffix)
-        output, check = await pack_job(job, output, keep_secrets), None
-        if library:
-            remember(output, name if finished else None)
+        with owning(job.spool.folder):  # which keeps `recover` out
+            finished = await _fill(job, drive, destination, keep_secrets)
+            saved = await pack_job(job, destination.free_name(), keep_secrets)
         if finished:
-            with suppress(asyncio.CancelledError):
-                check = await check_async(output, progress=job.progress)
-        recorded = summarize(output, check)
+            saved, remarks = destination.take(saved)
+            job.remarks += remarks
+        if not destination.is_draft:
+            remember(saved, destination.name if finished else None)
+        check = None
+        if finished:
+            try:
+                with suppress(asyncio.CancelledError):
+                    check = await check_async(saved, progress=job.progress)
+            except EnvError as error:
+                if destination.is_draft:
+                    raise
+                job.remarks.append(f"Its check could not be run. {error}")
+        recorded = summarize(saved, check)
         return replace(recorded, warnings=recorded.warnings + job.remarks, explored=job.explored, blocked=job.blocked)
 
 
-async def _fill(job: RecordingJob, drive: Driver) -> bool:
+async def _fill(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> bool:
     """Whether it came to its end. If it raises, the spool is gone, unless the disk is to blame."""
+    first_visit = len(job.spool.manifest.visits)
     try:
         try:
             await drive(job)
         finally:
             job.drop_blocked()
         await learn_rules(job.spool, job.to_learn, job.live, job.progress)
-    except BaseException as error:
-        if isinstance(error, asyncio.CancelledError) and job.spool.has_answers():
+    except (Exception, asyncio.CancelledError) as error:
+        new = [exchange for exchange in job.spool.exchanges() if exchange.visit >= first_visit]
+        visits = {exchange.visit for exchange in new if exchange.status}
+        if isinstance(error, asyncio.CancelledError) and visits:
             job.warn("The recording was interrupted, so it may lack content and rules.")
             return False
-        if isinstance(error, OSError) and error.errno in _DISK_TROUBLE and job.spool.has_answers():
+        if isinstance(error, OSError) and error.errno in _DISK_TROUBLE and visits:
             raise DiskFailed(f"Cannot write in {job.spool.folder}: {error.strerror}", job.spool) from None
-        if isinstance(error, Exception | asyncio.CancelledError):
-            job.spool.remove()
+        if new and isinstance(error, StepFailed | Blocked | InputError):
+            visits.discard(new[-1].visit)  # the one that failed is not worth a file by itself
+        if visits and not destination.is_draft:
+            saved = await _save_unfinished(job, destination.path, keep_secrets)
+            _tell(error, f"What had been recorded is in {saved}.")
+        job.spool.remove()
         raise
     return True
+
+
+async def _save_unfinished(job: RecordingJob, path: Path, keep_secrets: bool) -> Path:
+    """Under a name of its own, so that the same command can be run again."""
+    job.warn("The recording failed before its end, so it may lack content and rules.")
+    return await pack_job(job, fresh_path(f"{path.with_suffix('')}-unfinished", ".wacz"), keep_secrets)
+
+
+def _tell(error: BaseException, note: str) -> None:
+    """The command prints only the message of an expected error, and a traceback has the notes of any other."""
+    if isinstance(error, WeblicaError):
+        error.args = (f"{error} {note}",)
+    else:
+        error.add_note(note)
 
 
 def recover(
     folder: StrPath, output: StrPath | None = None, *, keep_secrets: bool = False, force: bool = False
 ) -> Recorded:
-    """Saves what a recording had finished when it was killed."""
+    """Saves what a recording had finished when it was killed, or adds what `on_miss="record"` had fetched."""
     spool = Spool(Path(folder))
     if not spool.exists():
         raise InputError(f"{folder} is not an unfinished recording. Look for a folder whose name ends in .partial.")
+    if fetched := Fetched.left_in(spool.folder):
+        with fetched:
+            return summarize(_recover_fetched(fetched, output, force), None)
     path = output_path(output or str(spool.folder.absolute()).removesuffix(".partial"), "", force)
-    warnings = (*spool.manifest.warnings, "The recording was cut short, so it may lack content and rules.")
-    spool.save_manifest(spool.manifest.model_copy(update={"warnings": warnings}))
-    pack(spool, path, keep_secrets)
+    with owning(spool.folder):
+        manifest = spool.manifest
+        warnings = (*manifest.warnings, "The recording was cut short, so it may lack content and rules.")
+        spool.save_manifest(manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings))}))
+        destination = Destination(path, force, manifest.parents)
+        pack(spool, (packed := destination.free_name()).resolve(), keep_secrets)
+    saved, remarks = destination.take(packed)
+    remember(saved)
+    recorded = summarize(saved, None)
+    return replace(recorded, warnings=recorded.warnings + remarks)
+
+
+def _recover_fetched(fetched: Fetched, output: StrPath | None, force: bool) -> Path:
+    if output is None or Path(output).resolve() == fetched.snapshot.resolve():
+        return add_fetched(fetched.snapshot, [fetched.spool])
+    fetched.save_as(path := output_path(output, "", force))
     remember(path)
-    return summarize(path, None)
+    return path
 
 
 def output_path(output: StrPath | None, url: str, force: bool) -> Path:

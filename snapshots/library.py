@@ -12,15 +12,15 @@ import os
 import re
 import shutil
 import sqlite3
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.files import StrPath, changing, read_json, user_folder, write_whole
+from weblica.core.scratch import scratch_folder
 from weblica.core.urls import host_of
 from weblica.snapshots.catalogue import Catalogue, Listing
 
@@ -33,7 +33,6 @@ Stamp = tuple[int, int, int, int]
 DIGEST = re.compile(r"[0-9a-f]{64}")
 SHORT = 12
 """How much of a digest is shown."""
-ABANDONED_S = 24 * 3600
 _FICLONE = 0x40049409
 
 
@@ -46,6 +45,12 @@ def library_path(digest: str) -> Path:
     if not DIGEST.fullmatch(digest):
         raise InputError(f"{digest!r:.80} is not a digest, which has 64 hexadecimal digits.")
     return library_folder() / "snapshots" / f"{digest}.wacz"
+
+
+def kept_beside(path: Path, digest: str) -> Path:
+    """Where a snapshot that was at `path` stays, if it was replaced when the library could not take it."""
+    file = path.resolve()
+    return file.with_name(f"{file.stem}-{digest[:SHORT]}.wacz")
 
 
 def in_library(path: Path) -> bool:
@@ -146,19 +151,15 @@ def forget(digest: str) -> None:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A folder from which files move into the library by a rename. What killed processes left is cleared away."""
-    try:
-        library_folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # a snapshot may hold secrets
-        for name in ("snapshots", "incoming"):
-            (library_folder() / name).mkdir(exist_ok=True)
-        folder = tempfile.TemporaryDirectory(dir=library_folder() / "incoming")
-    except OSError as error:
-        raise _unusable(error.strerror) from None
-    with folder:
-        for other in Path(folder.name).parent.iterdir():
-            with suppress(OSError):
-                if other.stat().st_mtime < time.time() - ABANDONED_S:
-                    shutil.rmtree(other)
-        yield Path(folder.name)
+    with ExitStack() as stack:
+        try:
+            library_folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # a snapshot may hold secrets
+            for name in ("snapshots", "incoming"):
+                (library_folder() / name).mkdir(exist_ok=True)
+            folder = stack.enter_context(scratch_folder(library_folder() / "incoming"))
+        except OSError as error:
+            raise _unusable(error.strerror) from None
+        yield folder
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -180,7 +181,10 @@ def _stays(kept: Path, newcomer: Path) -> bool:
     from weblica.snapshots.verifying import verify
 
     with suppress(InputError):
-        return filecmp.cmp(kept, newcomer, shallow=False) or verify(kept).ok
+        if filecmp.cmp(kept, newcomer, shallow=False):
+            return True
+        verified = verify(kept)
+        return verified.ok and verified.digest == kept.stem
     return False
 
 
@@ -191,7 +195,7 @@ def _children(digest: str) -> list[str]:
 def _move_in(path: Path, names: dict[str, float]) -> Path:
     with _open(path) as snapshot:
         kept = library_path(snapshot.digest)
-    path.chmod(0o444)
+        path.chmod(0o444 if snapshot.manifest.redacted else 0o400)
     _file(kept, names, path)
     return kept
 

@@ -1,5 +1,6 @@
 """The files under one address, through fsspec. Reads are bounded, writes are atomic, and no message has credentials."""
 
+import errno
 import os
 import re
 import secrets
@@ -13,10 +14,10 @@ from urllib.parse import quote, unquote
 import fsspec
 
 from weblica.core.errors import InputError, WeblicaError
-from weblica.snapshots.library import ABANDONED_S
 
 CHUNK = 1 << 20
 SILENCE_S = 60
+ABANDONED_S = 24 * 3600
 MAX_LISTING_BYTES = 64 << 20
 _INCOMING = "incoming"
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
@@ -147,7 +148,8 @@ class Remote:
         except Exception as error:  # noqa: BLE001 - each of fsspec's backends has errors of its own
             if missing_ok and isinstance(error, FileNotFoundError):
                 raise FileNotFoundError from None
-            remedy = "Check the address and your access to it"
+            is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            remedy = "Make room there" if is_full else "Check the address and your access to it"
             raise WeblicaError(f"Cannot {doing} the store {self.shown}: {self._why(error)}. {remedy}.") from None
 
     def _why(self, error: Exception) -> str:

@@ -147,7 +147,7 @@ def _flag(name: str) -> str:
 @_force
 @reports
 def recover(folder: str, output: str | None, keep_secrets: bool, force: bool) -> None:
-    """Save what a killed recording left in its .partial folder."""
+    """Save what a killed recording, or on_miss="record", left in its .partial folder."""
     from weblica.recorder.record import recover
 
     report(recover(folder, output, keep_secrets=keep_secrets, force=force), recorded_lines)

@@ -1,37 +1,112 @@
-"""`on_miss="record"`: keeps the reads that were fetched live, and adds them to the snapshot."""
+"""`on_miss="record"`: keeps the reads that were fetched live in a spool beside the snapshot, and adds them to it."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+import glob
+import logging
+import os
+import secrets
+import string
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
+from urllib.parse import quote, urljoin
+
+from pydantic import BaseModel, ValidationError
 
 from weblica.cache.protocol import LineSetup
-from weblica.core.errors import WeblicaError
-from weblica.core.exchange import Body, Exchange
+from weblica.core.errors import InputError, WeblicaError
+from weblica.core.exchange import Body, Exchange, Request, header
+from weblica.core.scratch import try_lock
 from weblica.snapshots.contents import Contents
+from weblica.snapshots.finding import find_snapshot
 from weblica.snapshots.manifest import Manifest, Visit
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.redaction import redacted
-from weblica.snapshots.revising import as_it_is_now, write_child
+from weblica.snapshots.redaction.given import Given, read_given, save_given
+from weblica.snapshots.revising import Child, as_it_is_now, write_child
 from weblica.snapshots.spool import Spool, Tail
+from weblica.snapshots.writer import write_snapshot
+
+_TARGET = "grows.json"
+
+
+class _Target(BaseModel):
+    """The snapshot beside a spool, as it was when the fetching began."""
+
+    name: str
+    digest: str
+
+
+class Fetched:
+    """A spool of fetched reads. It is locked until it is closed, so that no other process adds or removes it."""
+
+    def __init__(self, spool: Spool, lock: IO[bytes], target: _Target) -> None:
+        self.spool, self._lock, self.digest = spool, lock, target.digest
+        self.snapshot = spool.folder.absolute().parent / Path(target.name).name
+
+    @classmethod
+    def begin(cls, snapshot: Snapshot) -> Self:
+        folder = snapshot.path.with_name(f"{snapshot.path.name}.{secrets.token_hex(4)}.partial")
+        target = _Target(name=snapshot.path.name, digest=snapshot.digest)
+        try:
+            spool = Spool.create(folder, snapshot.manifest)
+            lock = (folder / f"{_TARGET}.new").open("wb", buffering=0)
+            try_lock(lock)  # before it has the name by which others find it
+            lock.write(target.model_dump_json().encode())
+            os.replace(lock.name, folder / _TARGET)
+        except OSError as error:
+            Spool(folder).remove()
+            raise InputError(
+                f"Cannot write in {folder.parent}: {error.strerror}. "
+                f'on_miss="record" needs to, so copy {snapshot.path.name} to another folder.'
+            ) from None
+        return cls(spool, lock, target)
+
+    @classmethod
+    def left_in(cls, folder: Path) -> Self | None:
+        """None if the folder is no such spool. One that is still in use is refused."""
+        if not (folder / _TARGET).is_file():
+            return None
+        with ExitStack() as stack:
+            lock = stack.enter_context((folder / _TARGET).open("r+b"))
+            if not try_lock(lock) or not (folder / _TARGET).is_file():
+                raise InputError(f"An environment is still using {folder}, and will add it to the snapshot itself.")
+            try:
+                target = _Target.model_validate_json(lock.read())
+            except ValidationError:
+                raise InputError(f"{folder / _TARGET} is damaged. Delete {folder}.") from None
+            stack.pop_all()
+        return cls(Spool(folder), lock, target)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def save_as(self, output: Path) -> None:
+        """The snapshot that it was fetched for, grown, in a file of its own."""
+        with Snapshot(find_snapshot(self.snapshot, self.digest)) as snapshot, ExitStack() as stack:
+            grown = _grown(snapshot, [self.spool], stack)
+            write_snapshot(output, Child(snapshot, grown) if grown else snapshot)
+        self.spool.remove()
 
 
 class Growth:
     """What one environment has fetched. Each episode is a visit without writes, since none reached the site."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path.resolve()
-        with Snapshot(path) as snapshot:
-            self._folder = tempfile.TemporaryDirectory(prefix="weblica-")
-            self._spool = Spool.create(Path(self._folder.name, "fetched"), snapshot.manifest)
-        self._tail, self._episodes = Tail(self._spool), 0
+        with Snapshot(path.resolve()) as snapshot:
+            self._fetched = Fetched.begin(snapshot)
+        self._tail, self._episodes = Tail(self._fetched.spool), 0
 
     def next_episode(self, line: LineSetup) -> LineSetup:
+        if not self._episodes:
+            save_given(self._fetched.spool, Given(headers=line.headers))
         self._tail.news()
         self._episodes += 1
-        return replace(line, spool=self._spool.folder, visit=self._episodes)
+        return replace(line, spool=self._fetched.spool.folder, visit=self._episodes)
 
     def fetched(self) -> list[dict[str, object]]:
         """Since the last call. The status is 0 if the site gave no answer."""
@@ -39,44 +114,106 @@ class Growth:
         return [{"method": e.request.method, "url": e.request.url, "status": e.status} for e in news]
 
     def merge(self) -> None:
-        """Into the snapshot as it is now, which others may have added to. Whoever has it open keeps the old one."""
+        """Adds this environment's reads to the snapshot, and then those that killed processes left."""
+        path, folder = self._fetched.snapshot, self._fetched.spool.folder
+        with self._fetched:
+            manifest = self._fetched.spool.manifest
+            try:
+                add_fetched(path, [self._fetched.spool])
+            except (WeblicaError, OSError) as error:
+                problem = (
+                    f"Cannot write {error.filename or path}: {error.strerror}." if isinstance(error, OSError) else error
+                )
+                raise WeblicaError(f"{problem} What was fetched is kept for `weblica recover {folder}`.") from None
         try:
-            if not (good := [exchange for exchange in self._spool.exchanges() if _is_worth_keeping(exchange)]):
-                return
-            with as_it_is_now(self._path) as snapshot, ExitStack() as stack:
-                if not _is_same_recording(snapshot.manifest, self._spool.manifest):
-                    raise WeblicaError(f"{self._path} is now another recording, so what was fetched is not added.")
-                if new := [exchange for exchange in good if not _has(snapshot, exchange)]:
-                    grown: Contents = _Grown(snapshot, self._spool, new)
-                    if snapshot.manifest.redacted:
-                        grown = stack.enter_context(redacted(grown))
-                    write_child(snapshot, grown)
-        except OSError as error:
-            raise WeblicaError(f"Cannot add what was fetched to {self._path}: {error.strerror}.") from None
-        finally:
-            self._folder.cleanup()
+            with ExitStack() as stack:
+                add_fetched(path, list(_abandoned(path, manifest, stack)))
+        except (WeblicaError, OSError) as error:
+            logging.getLogger(__name__).warning("Warning: what an earlier run fetched is not in %s. %s", path, error)
+
+
+def add_fetched(path: Path, spools: Sequence[Spool]) -> Path:
+    """To the snapshot as it is now, which others may have added to. Removes the spools, and says where the result is."""
+    if any(_is_whole(exchange) for spool in spools for exchange in spool.exchanges()):
+        with as_it_is_now(path) as snapshot, ExitStack() as stack:
+            if not all(_is_same_recording(snapshot.manifest, spool.manifest) for spool in spools):
+                raise WeblicaError(f"{path} is now another recording, so the result needs a name of its own, with -o.")
+            grown = _grown(snapshot, spools, stack)
+            path = write_child(snapshot, grown) if grown else snapshot.path
+    for spool in spools:
+        spool.remove()
+    return path
+
+
+def _abandoned(path: Path, manifest: Manifest, stack: ExitStack) -> Iterator[Spool]:
+    """This user's spools for this recording, each locked on the `stack`."""
+    for folder in sorted(path.parent.glob(f"{glob.escape(path.name)}.*.partial")):
+        with suppress(InputError, OSError):  # it is in use, or just gone
+            if folder.stat().st_uid == os.geteuid() and (left := Fetched.left_in(folder)):
+                stack.enter_context(left)
+                if _is_same_recording(left.spool.manifest, manifest):
+                    yield left.spool
 
 
 def _is_same_recording(one: Manifest, other: Manifest) -> bool:
     return (one.start_url, one.started, one.seed) == (other.start_url, other.started, other.seed)
 
 
-def _is_worth_keeping(exchange: Exchange) -> bool:
-    answered = exchange.outcome == "complete" or bool(exchange.pieces)
-    return answered and 0 < exchange.status < 500 and exchange.status != 429
+def _is_whole(exchange: Exchange) -> bool:
+    return exchange.status > 0 and (exchange.outcome == "complete" or bool(exchange.pieces))
 
 
-def _has(snapshot: Snapshot, exchange: Exchange) -> bool:
-    entries = snapshot.index.with_key(snapshot.rules.signature(exchange.request).key)
-    return any(not entry.state and entry.exchange.body == exchange.body for entry in entries)
+def _grown(snapshot: Snapshot, spools: Sequence[Spool], stack: ExitStack) -> Contents | None:
+    """None if they have nothing new. It can be read while the `stack` lasts."""
+    new = [(spool, exchange) for spool in spools for exchange in _worth_adding(snapshot, spool)]
+    if not new:
+        return None
+    grown = _Grown(snapshot, new)
+    if not snapshot.manifest.redacted:
+        return grown
+    return stack.enter_context(redacted(grown, given=Given.joined(map(read_given, spools))))
+
+
+def _worth_adding(snapshot: Snapshot, spool: Spool) -> list[Exchange]:
+    """A redirect is kept only with the page that it leads to. It may have led to a wall, or to the sign-in page."""
+
+    def key(request: Request) -> str:
+        return snapshot.rules.signature(request).key
+
+    def is_recorded(exchange: Exchange) -> bool:
+        entries = snapshot.index.with_key(key(exchange.request))
+        return any(not entry.state and entry.exchange.body == exchange.body for entry in entries)
+
+    new = [exchange for exchange in spool.exchanges() if _is_whole(exchange) and not is_recorded(exchange)]
+    kept: list[Exchange] = []
+    reached: set[str] = set()
+    for exchange in sorted(new, key=lambda exchange: (exchange.visit, exchange.asked.order), reverse=True):
+        onward = _redirected(exchange)
+        if not onward or key(onward) in reached or snapshot.index.with_key(key(onward)):
+            kept.append(exchange)
+            reached.add(key(exchange.request))
+    return kept[::-1]
+
+
+def _redirected(exchange: Exchange) -> Request | None:
+    """The request that a browser makes next."""
+    if not (300 <= exchange.status < 400 and (location := header(exchange.headers, "location"))):
+        return None
+    with suppress(ValueError):  # it is no address, and leads nowhere
+        location = urljoin(exchange.request.url, location)
+    url = quote(location.partition("#")[0], safe=string.punctuation, encoding="latin-1", errors="replace")
+    keeps_method = exchange.status in (307, 308) or exchange.request.method in ("GET", "HEAD")
+    return replace(exchange.request, url=url) if keeps_method else Request("GET", url)
 
 
 class _Grown:
-    def __init__(self, snapshot: Snapshot, spool: Spool, new: list[Exchange]) -> None:
-        self._snapshot, self._spool, self._bodies = snapshot, spool, {exchange.body for exchange in new}
+    def __init__(self, snapshot: Snapshot, new: list[tuple[Spool, Exchange]]) -> None:
+        self._snapshot = snapshot
+        self._sources = {exchange.body: spool for spool, exchange in new}
         visits = snapshot.manifest.visits
-        numbers = {visit: len(visits) + n for n, visit in enumerate(sorted({exchange.visit for exchange in new}))}
-        self._new = [replace(exchange, visit=numbers[exchange.visit]) for exchange in new]
+        episodes = dict.fromkeys((spool, exchange.visit) for spool, exchange in new)
+        numbers = {episode: number for number, episode in enumerate(episodes, len(visits))}
+        self._new = [replace(exchange, visit=numbers[spool, exchange.visit]) for spool, exchange in new]
         added = (Visit(title="fetched on a miss"),) * len(numbers)
         self.manifest = snapshot.manifest.model_copy(update={"visits": (*visits, *added)})
         self.rules = snapshot.rules
@@ -86,7 +223,7 @@ class _Grown:
         yield from self._new
 
     def open_body(self, body: Body) -> IO[bytes]:
-        return (self._spool if body in self._bodies else self._snapshot).open_body(body)
+        return self._sources.get(body, self._snapshot).open_body(body)
 
     def screens(self) -> Iterator[tuple[str, bytes]]:
         return self._snapshot.screens()
