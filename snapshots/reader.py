@@ -2,7 +2,6 @@
 
 import io
 import re
-import tempfile
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
@@ -12,6 +11,7 @@ from typing import IO, Self
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange
 from weblica.core.files import StrPath
+from weblica.core.scratch import scratch_folder
 from weblica.snapshots.index import INDEX, Index, write_index
 from weblica.snapshots.manifest import FORMAT_VERSION, Manifest
 from weblica.snapshots.reading import limits
@@ -74,17 +74,17 @@ class Snapshot:
         stored = self.stored_index
         if stored.is_current:
             return stored
-        with tempfile.TemporaryDirectory(prefix="weblica-") as folder, reading(self.path, INDEX):
-            write_index(path := Path(folder, "index.sqlite"), self, self.rules, self.visits(), stored.offsets())
+        with scratch_folder() as folder, reading(self.path, INDEX):
+            write_index(path := folder / "index.sqlite", self, self.rules, self.visits(), stored.offsets())
             return Index(path, self.path)
 
     @cached_property
     def stored_index(self) -> Index:
         """As it lies in the file, perhaps with the keys and roles of another version of Weblica."""
-        with tempfile.NamedTemporaryFile(prefix="weblica-") as copy:
-            copy.writelines(self.container.chunks(INDEX))
-            copy.flush()
-            return Index(Path(copy.name), self.path)
+        with scratch_folder() as folder:
+            with (path := folder / "index.sqlite").open("wb") as copy:
+                copy.writelines(self.container.chunks(INDEX))
+            return Index(path, self.path)
 
     def exchanges(self) -> Iterator[Exchange]:
         return (entry.exchange for entry in self.stored_index.entries() if entry.exchange.request.method != "SEND")

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange
-from weblica.core.files import read_json, replacing, write_whole
+from weblica.core.files import read_json, replacing, write_whole, writing
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.index import EXCHANGE_JSON
 from weblica.snapshots.manifest import FORMAT_VERSION, Manifest
@@ -33,12 +33,14 @@ class BodyWriter:
         self.size = 0
 
     def write(self, chunk: bytes) -> None:
-        self._file.write(chunk)
+        with writing(self._path.parent):
+            self._file.write(chunk)
         self._hash.update(chunk)
         self.size += len(chunk)
 
     def finish(self) -> Body:
-        self._file.close()
+        with writing(self._path.parent):
+            self._file.close()
         os.replace(self._path, self._path.with_name(self._hash.hexdigest()))
         return Body(self._hash.hexdigest(), self.size)
 
@@ -95,7 +97,7 @@ class Spool:
         return writer.finish()
 
     def add(self, exchange: Exchange) -> None:
-        with (self.folder / _LOG).open("ab") as log:
+        with writing(path := self.folder / _LOG), path.open("ab") as log:
             log.write(_line(exchange))
 
     def drop(self, unwanted: Callable[[Exchange], bool]) -> None:

@@ -2,11 +2,9 @@
 
 import asyncio
 import os
-import shutil
 import signal
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -18,6 +16,7 @@ from weblica.browser.find import find_browser, font_digest
 from weblica.core.errors import EnvError
 from weblica.core.parallel import off_the_loop
 from weblica.core.profile import Fingerprint
+from weblica.core.scratch import scratch_folder
 
 Kind = Literal["exact", "portable", "headed"]
 
@@ -75,7 +74,8 @@ _KIND_FLAGS = {
     "portable": _HEADLESS,
     "headed": [],
 }
-_WITH_PIPE = 'exec "$0" "$@" 3<&0 4>&1 0</dev/null 1>&2'  # Chromium wants its pipe on descriptors 3 and 4
+# Chromium wants its pipe on descriptors 3 and 4. The shell stays, to remove its folder even if we have been killed.
+_RUN_THEN_TIDY = 'folder=$1; shift; "$@" 3<&0 4>&1 0</dev/null 1>&2; rm -rf -- "$folder"'
 
 
 class Chromium:
@@ -84,9 +84,9 @@ class Chromium:
     user_agent: str
     sandboxed: bool
 
-    def __init__(self, kind: Kind, process: asyncio.subprocess.Process, folder: Path) -> None:
+    def __init__(self, kind: Kind, process: asyncio.subprocess.Process, files: ExitStack) -> None:
         assert process.stdout and process.stdin
-        self.kind, self._process, self._folder = kind, process, folder
+        self.kind, self._process, self._files = kind, process, files
         self.devtools = DevTools(process.stdout, process.stdin)
         self.devtools.browser.listener = self._on_event
         # Page time outruns real time, and a click dated before its page was loaded crashes the renderer.
@@ -111,19 +111,23 @@ class Chromium:
 
     @classmethod
     async def _start(cls, playwright: Playwright, kind: Kind, program: Path, flags: list[str]) -> Self:
-        folder, pipe = Path(tempfile.mkdtemp(prefix="weblica-browser-")), asyncio.subprocess.PIPE
-        with (folder / "log").open("ab") as log:
-            command = ["/bin/sh", "-c", _WITH_PIPE, str(program), *flags, f"--user-data-dir={folder}/profile"]
+        with ExitStack() as files:
+            folder, pipe = files.enter_context(scratch_folder()), asyncio.subprocess.PIPE
+            log = files.enter_context((folder / "log").open("a+", errors="replace"))
+            (downloads := folder / "downloads").mkdir()
+            shell = ["/bin/sh", "-c", _RUN_THEN_TIDY, "sh", str(folder)]
+            command = [*shell, str(program), *flags, f"--user-data-dir={folder}/profile"]
             process = await asyncio.create_subprocess_exec(
                 *command, stdin=pipe, stdout=pipe, stderr=log, limit=1 << 30, start_new_session=True
             )
-        chromium = cls(kind, process, folder)
+            chromium = cls(kind, process, files.pop_all())
         chromium.sandboxed = "--no-sandbox" not in flags
         try:
             async with asyncio.timeout(START_DEADLINE_S):
-                await chromium._connect(playwright)
+                await chromium._connect(playwright, downloads)
         except BaseException as error:
-            said = (folder / "log").read_text(errors="replace").strip().splitlines()
+            log.seek(0)
+            said = log.read().strip().splitlines()
             await chromium.close()
             if not isinstance(error, Exception):
                 raise
@@ -133,11 +137,11 @@ class Chromium:
             raise EnvError(f"{program} did not start ({cause[-200:]}). Run `weblica doctor`.") from None
         return chromium
 
-    async def _connect(self, playwright: Playwright) -> None:
+    async def _connect(self, playwright: Playwright, downloads: Path) -> None:
         version = await self.devtools.browser.send("Browser.getVersion")
         self.user_agent = version["userAgent"].replace("HeadlessChrome", "Chrome")
         self._bridge = await Bridge.start(self.devtools)
-        self.playwright = await playwright.chromium.connect_over_cdp(self._bridge.url)
+        self.playwright = await playwright.chromium.connect_over_cdp(self._bridge.url, artifacts_dir=downloads)
         await self.devtools.browser.send(
             "Target.setAutoAttach",
             autoAttach=True,
@@ -162,7 +166,7 @@ class Chromium:
         await self._process.wait()
         if self._bridge:
             await self._bridge.close()
-        await off_the_loop(lambda: shutil.rmtree(self._folder, ignore_errors=True))
+        await off_the_loop(self._files.close)
 
     def _on_event(self, event: str, params: Params) -> None:
         if event == "Target.attachedToTarget" and (session := params.get("session")):

@@ -1,12 +1,13 @@
 """What all commands share: `--json`, exit statuses, progress and Ctrl-C."""
 
 import json
+import os
 import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Sized
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import asdict, is_dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -40,7 +41,7 @@ def reports(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise
         except OSError as error:
-            _fail(f"{error.filename or 'A file'}: {error.strerror}. Mend that and try again.", FAILED)
+            _fail(f"{error.filename or _likely_places()}: {error.strerror}. Mend that and try again.", FAILED)
         except KeyboardInterrupt as stop:
             _fail(f"Interrupted. {stop}".strip(), INTERRUPTED)
 
@@ -49,22 +50,25 @@ def reports(command: Callable[..., None]) -> Callable[..., None]:
 
 def report(result: Any, lines: Callable[[Any], Iterator[str]], ok: bool = True) -> None:
     """Prints a dataclass or a dict, as JSON or as its `lines`."""
-    if click.get_current_context().meta["json"]:
-        click.echo(json.dumps(asdict(result) if is_dataclass(result) and not isinstance(result, type) else result))
-    else:
-        for line in lines(result):
-            click.echo(plain(line))
+    from weblica.core.files import writing
+
+    with writing("Standard output"):
+        if click.get_current_context().meta["json"]:
+            click.echo(json.dumps(asdict(result) if is_dataclass(result) and not isinstance(result, type) else result))
+        else:
+            for line in lines(result):
+                click.echo(plain(line))
     if not ok:
         sys.exit(FAILED)
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C and SIGTERM cancel the work, which may still tidy up and return, or note how to go on."""
+    """Ctrl-C, SIGTERM and SIGHUP cancel the work, which may still tidy up and return, or note how to go on."""
     import asyncio
 
     async def cancellable() -> T:
         task = asyncio.ensure_future(work)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, *_ending_signals()):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return await task
 
@@ -124,19 +128,37 @@ def usage_line(usage: "Usage", who: str = "The model") -> str:
 
 @contextmanager
 def _ending_as_after_ctrl_c() -> Iterator[None]:
-    """SIGTERM then leaves no temporary file either."""
+    """Another signal to end then leaves no temporary file either."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in _ending_signals()}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _ending_signals() -> list[signal.Signals]:
+    """A closed terminal sends SIGHUP, which `nohup` has asked to ignore."""
+    ignores_hangup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGTERM] if ignores_hangup else [signal.SIGTERM, signal.SIGHUP]
+
+
+def _likely_places() -> str:
+    """For an error that names no file."""
+    import tempfile
+
+    from weblica.core.files import user_folder
+
+    output = click.get_current_context().params.get("output") or os.getcwd()
+    return f"A file in {output}, {user_folder()} or {tempfile.gettempdir()}"
 
 
 def _fail(message: str, status: int) -> NoReturn:
     if click.get_current_context().meta["json"]:
-        click.echo(json.dumps({"ok": False, "error": message}))
+        with suppress(OSError):  # standard output may be what has failed
+            click.echo(json.dumps({"ok": False, "error": message}))
     click.echo(plain(f"Error: {message}"), err=True)
     sys.exit(status)

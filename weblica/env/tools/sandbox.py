@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, Self
 
 from weblica.core.errors import EnvError, InputError
+from weblica.core.scratch import scratch_folder
 from weblica.env.tools import bubblewrap
 
 CONSENT = "WEBLICA_ALLOW_UNSANDBOXED"
@@ -95,7 +96,8 @@ class Sandbox:
             self.why_unconfined = str(error)
             if os.environ.get(CONSENT) != "1":
                 raise InputError(f"There is no sandbox for a model's code: {error}. {_REMEDY}") from None
-            self._launch([], self._held.enter_context(tempfile.TemporaryDirectory(prefix="weblica-")))
+            (home := self._held.enter_context(scratch_folder()) / "home").mkdir()
+            self._launch([], str(home))
             self._await_greeting()
 
     def close(self) -> None:
