@@ -1,5 +1,6 @@
 """The folder of a `synth` run: its snapshots, its task file, and the notes from which it resumes."""
 
+import filecmp
 import io
 import os
 import shutil
@@ -12,10 +13,11 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from weblica.core.errors import InputError
-from weblica.core.files import owning, read_json, write_whole
+from weblica.core.files import fresh_path, owning, read_json, write_whole
 from weblica.core.task import Task
 from weblica.synth.kit.retelling import is_small
-from weblica.tasks.files import FILE_NAME, save_tasks, task_from_json
+from weblica.synth.listing import TaskListing
+from weblica.tasks.files import FILE_NAME, task_from_json
 
 FOLDER_VERSION = 1
 SETTINGS = "synth.json"
@@ -81,7 +83,7 @@ class SiteFolder:
     @classmethod
     @contextmanager
     def working(cls, path: Path, settings: Settings) -> Iterator[Self]:
-        """However the block ends, the task file then holds the tasks of every finished site."""
+        """However the block ends, the task file has then been given the tasks of every finished site."""
         folder = cls(path)
         if not folder.is_begun and (path.is_file() or folder.task_file.exists() or (path / "sites").exists()):
             raise InputError(f"{path} has files that `weblica synth` did not make. Choose another folder with -o.")
@@ -89,13 +91,16 @@ class SiteFolder:
         with owning(path):
             if folder.is_begun:
                 folder._refuse_other(settings)
-            write_whole(path / SETTINGS, settings.model_dump_json(indent=2).encode())
+            if not folder.is_begun or folder.settings != settings:
+                write_whole(path / SETTINGS, settings.model_dump_json(indent=2).encode())
+            listing = TaskListing(folder.task_file, path / "sites" / "listed.json")
+            listing.begin([note.tasks for note in folder._all_notes()], was_killed=folder.scratch.exists())
             folder.scratch.mkdir(parents=True, exist_ok=True)
             try:
                 yield folder
             finally:
                 shutil.rmtree(folder.scratch, ignore_errors=True)
-                save_tasks(folder.task_file, (task for note in folder.notes() for task in folder.tasks_of(note)))
+                listing.update([task for note in folder.notes() for task in note.tasks])
 
     @property
     def settings(self) -> Settings:
@@ -109,20 +114,20 @@ class SiteFolder:
 
     def notes(self) -> list[SiteNote]:
         """In order. A site whose snapshot is gone counts as not made."""
-        notes = []
-        for path in self.path.glob("sites/[0-9]*.json"):
-            try:
-                notes.append(SiteNote.model_validate(read_json(path, "note")))
-            except ValidationError:
-                raise InputError(f"{path} is damaged. Delete it, and its site is made again.") from None
-        present = (note for note in notes if not note.snapshot or (self.path / note.snapshot).is_file())
-        return sorted(present, key=lambda note: note.number)
+        return [note for note in self._all_notes() if not note.snapshot or (self.path / note.snapshot).is_file()]
 
     def tasks_of(self, note: SiteNote) -> list[Task]:
         return [task_from_json(task, str(self._beside(note, ".json")), self.path) for task in note.tasks]
 
     def picture_of(self, note: SiteNote) -> Path:
         return self._beside(note, ".jpg")
+
+    def name_for(self, snapshot: Path, stem: str) -> str:
+        """A file that has this name stays, unless it is the same snapshot, which a killed run left without its note."""
+        wanted = self.path / f"{stem}.wacz"
+        if wanted.is_file() and filecmp.cmp(wanted, snapshot, shallow=False):
+            return wanted.name
+        return fresh_path(str(self.path / stem), ".wacz").name
 
     def keep(self, note: SiteNote, snapshot: Path | None = None, screen: bytes | None = None) -> None:
         """The note comes last, since it marks the site as finished."""
@@ -132,6 +137,15 @@ class SiteFolder:
         if snapshot and note.snapshot:
             os.replace(snapshot, self.path / note.snapshot)
         write_whole(self._beside(note, ".json"), note.model_dump_json(exclude_defaults=True).encode())
+
+    def _all_notes(self) -> list[SiteNote]:
+        notes = []
+        for path in self.path.glob("sites/[0-9]*.json"):
+            try:
+                notes.append(SiteNote.model_validate(read_json(path, "note")))
+            except ValidationError:
+                raise InputError(f"{path} is damaged. Delete it, and its site is made again.") from None
+        return sorted(notes, key=lambda note: note.number)
 
     def _refuse_other(self, settings: Settings) -> None:
         """Until there is a site, a mistake such as a wrong model's name can be put right."""

@@ -134,7 +134,7 @@ class _Run:
             Rejected(instruction=r.instruction, reason=r.reason, detail=r.detail) for r in trial.rejections
         ]
         if best.is_enough:
-            note.snapshot = f"{brief.number:04}-{slug(site.name) or 'site'}.wacz"
+            note.snapshot = self.folder.name_for(best.snapshot, f"{brief.number:04}-{slug(site.name) or 'site'}")
             note.tasks = self._final_tasks(best, brief.number, self.folder.path / note.snapshot)
         else:
             shortfall = f"{len(trial.tasks)} of its tasks passed proof, and a site needs {LEAST_TASKS}."

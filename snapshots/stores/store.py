@@ -24,6 +24,7 @@ from weblica.snapshots.stores.remote import CHUNK, Remote
 
 STORE_VERSION = 1
 MARKER = "weblica-store.json"
+_FOLDERS = ("names", "cards", "snapshots", "tasks")
 MAX_CARD_BYTES = 1 << 20
 _READERS = 16
 _TOLD_EVERY_S = 1
@@ -42,7 +43,7 @@ class Store:
         if (marker := remote.read(MARKER, MAX_CARD_BYTES)) is not None:
             _check_version(marker, remote.shown)
         elif to_write:
-            remote.write(MARKER, [json.dumps({"version": STORE_VERSION}).encode() + b"\n"])
+            _make_store(remote)
         else:
             raise InputError(
                 f"There is no store at {remote.shown}. Give its folder or its whole URL; `weblica push` makes one."
@@ -181,6 +182,17 @@ def list_store(address: str, word: str = "") -> list[dict[str, Any]]:
         for card, latest in sorted(cards, key=lambda pair: (pair[0].name, pair[1], pair[0].recorded))
         if word in card.name or word in card.start_url.lower() or card.digest.startswith(word)
     ]
+
+
+def _make_store(remote: Remote) -> None:
+    """Never over files in the folders that a store takes for its own, since a push would replace them."""
+    taken = next((folder for folder in _FOLDERS if remote.names_in(folder)), None)
+    if taken and remote.read(MARKER, MAX_CARD_BYTES) is None:  # another push may just have made it
+        raise InputError(
+            f"{remote.shown} is not a store, and has a `{taken}` of its own, which a store would write in. "
+            "Push to a new or empty folder."
+        )
+    remote.write(MARKER, [json.dumps({"version": STORE_VERSION}).encode() + b"\n"])
 
 
 def _check_version(marker: bytes, shown: str) -> None:

@@ -1,5 +1,6 @@
 """The main job from end to end, on the built-in shop."""
 
+import os
 import statistics
 import time
 from collections import Counter
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import StrPath, fresh_path
+from weblica.core.files import StrPath, fresh_path, write_whole
 from weblica.core.flow import Flow, load_flow, shows
 from weblica.core.observation import Observation
 from weblica.core.progress import Progress, quiet
@@ -52,11 +53,11 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
     """Leaves the snapshot, its flow and one episode's screenshots in the folder."""
     folder = fresh_path("weblica-demo") if output is None else Path(output)
     snapshot, flow_file = folder / "shop.wacz", folder / "flow.json"
-    if folder.is_file() or snapshot.exists() or flow_file.exists():
-        taken = next(path for path in (snapshot, flow_file, folder) if path.exists())
+    in_the_way = [folder] if folder.is_file() else [snapshot, flow_file, *folder.glob("step-*.png")]
+    if taken := next(filter(os.path.lexists, in_the_way), None):
         raise InputError(f"{taken} exists. Choose another folder with -o.")
     folder.mkdir(parents=True, exist_ok=True)
-    flow_file.write_text(read_file("flow.json"), encoding="utf-8")
+    write_whole(flow_file, read_file("flow.json"))
     flow, episodes = load_flow(flow_file), []
     async with Runtime.shared():
         try:
@@ -73,7 +74,7 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
                 progress(f"The shop is closed. Replaying episode {number} of {EPISODES}")
                 episodes.append(await _play(env, flow))
     for number, observation in enumerate(episodes[0].seen):
-        (folder / f"step-{number}.png").write_bytes(observation.screenshot)
+        write_whole(folder / f"step-{number}.png", observation.screenshot)
 
     alike = max(Counter(tuple(episode.seen) for episode in episodes).values())
     misses, exact = sum(episode.misses for episode in episodes), episodes[0].exact

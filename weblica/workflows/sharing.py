@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath, creating, fresh_path
 from weblica.core.progress import Progress, quiet
+from weblica.core.scratch import scratch_folder
 from weblica.core.task import SnapshotRef, Task
 from weblica.snapshots.finding import find_referred, find_snapshot
 from weblica.snapshots.library import (
@@ -26,7 +26,7 @@ from weblica.snapshots.library import (
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.stores import Card, Store
 from weblica.snapshots.stores.card import task_file_name
-from weblica.tasks.files import FILE_NAME, load_tasks, save_tasks
+from weblica.tasks.files import FILE_NAME, load_tasks, new_file, save_tasks
 
 
 @dataclass
@@ -53,7 +53,7 @@ def push(source: StrPath, store: StrPath, *, keep_secrets: bool = False, progres
     tasks = load_tasks(source)
     paths = {ref: find_referred(ref) for ref in _refs(tasks)}
     cards = {ref: _snapshot_card(path, keep_secrets, ref.path.stem) for ref, path in paths.items()}
-    with tempfile.TemporaryDirectory(prefix="weblica-") as folder:
+    with scratch_folder() as folder:
         portable = {ref: SnapshotRef(path=Path(folder, f"{c.name}.wacz"), digest=c.digest) for ref, c in cards.items()}
         save_tasks(file := Path(folder, FILE_NAME), _repointed(tasks, portable))
         with file.open("rb") as content:
@@ -165,6 +165,13 @@ def _place(digest: str, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with creating(path) as temporary:
         copy_file(library_path(digest), temporary)
+        if _keeps_secrets(digest):
+            temporary.chmod(0o600)
+
+
+def _keeps_secrets(digest: str) -> bool:
+    with Snapshot(library_path(digest)) as snapshot:
+        return not snapshot.manifest.redacted
 
 
 def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
@@ -194,5 +201,7 @@ def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
     for place, digest in absent.items():
         _place(digest, place)
     if not present:
-        save_tasks(path, tasks)
+        save_tasks(new_file(path), tasks)
+        if any(map(_keeps_secrets, cards)):
+            path.chmod(0o600)
     return [*came, not present]
