@@ -20,6 +20,7 @@ from weblica.core.exchange import Body, Exchange, Request, header
 from weblica.core.scratch import try_lock
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.finding import find_snapshot
+from weblica.snapshots.library import in_library
 from weblica.snapshots.manifest import Manifest, Visit
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.redaction import redacted
@@ -147,7 +148,8 @@ def add_fetched(path: Path, spools: Sequence[Spool]) -> Path:
 
 def _abandoned(path: Path, manifest: Manifest, stack: ExitStack) -> Iterator[Spool]:
     """This user's spools for this recording, each locked on the `stack`."""
-    for folder in sorted(path.parent.glob(f"{glob.escape(path.name)}.*.partial")):
+    name = "*" if in_library(path) else glob.escape(path.name)  # there, each ancestor has a file of its own
+    for folder in sorted(path.parent.glob(f"{name}.*.partial")):
         with suppress(InputError, OSError):  # it is in use, or just gone
             if folder.stat().st_uid == os.geteuid() and (left := Fetched.left_in(folder)):
                 stack.enter_context(left)
@@ -165,7 +167,15 @@ def _is_whole(exchange: Exchange) -> bool:
 
 def _grown(snapshot: Snapshot, spools: Sequence[Spool], stack: ExitStack) -> Contents | None:
     """None if they have nothing new. It can be read while the `stack` lasts."""
-    new = [(spool, exchange) for spool in spools for exchange in _worth_adding(snapshot, spool)]
+    new: list[tuple[Spool, Exchange]] = []
+    first_to_ask: dict[tuple[str, ...], tuple[Spool, int]] = {}
+    for spool in spools:
+        for exchange in _worth_adding(snapshot, spool):
+            # Each episode fetches anew what the snapshot lacks. The answers that the first one got will do.
+            request, episode = exchange.request, (spool, exchange.visit)
+            variant = (header(request.headers, name) for name in ("accept", "range"))
+            if first_to_ask.setdefault((snapshot.rules.signature(request).key, *variant), episode) == episode:
+                new.append((spool, exchange))
     if not new:
         return None
     grown = _Grown(snapshot, new)
