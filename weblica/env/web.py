@@ -88,7 +88,7 @@ class AsyncWebEnv:
             self._steps, self._lost = 0, True
             self._session = session = await self._open_session()
             self._typist = Typist(session)
-            self._way = Way(session) if self._miss_log else None
+            self._way = Way(session, self._typist) if self._miss_log else None
             if self._plan.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
             start = urljoin(self._plan.line.start_url, self.task.url) if self.task else self._plan.line.start_url
