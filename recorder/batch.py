@@ -9,7 +9,7 @@ import shutil
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Unpack
 from urllib.parse import urlsplit
@@ -27,6 +27,7 @@ from weblica.recorder.play import StartFailed
 from weblica.recorder.record import Recorded, check_exploring, record_new
 from weblica.recorder.url_list import read_urls
 from weblica.snapshots.library import remember
+from weblica.snapshots.redaction import Given, Mask
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
 
@@ -98,12 +99,14 @@ async def record_many(
         async def take(url: str) -> None:
             async with hosts.setdefault(urlsplit(url).netloc, asyncio.Lock()), turns:  # one at a time keeps the pace
                 sites[url] = site = await _record_site(url, place, record, seconds)
-            progress(f"{sum(map(bool, sites.values()))} of {len(sites)}: {url}: {site.outcome}")
+            progress(f"{sum(map(bool, sites.values()))} of {len(sites)}: {_masked(url)}: {site.outcome}")
 
         async with Runtime.shared(), asyncio.TaskGroup() as group:
             for url in waiting:
                 group.create_task(take(url))
-    done = [site for site in sites.values() if site]
+    given = Given.of(options)
+    done = [_without_secrets(site, given) for site in sites.values() if site]
+    warnings = Mask(Given(addresses=tuple(sites))).json(warnings)
     failures = Counter[str](site.outcome for site in done if site.outcome != "recorded")
     recorded = len(done) - failures.total()
     return Batch(recorded > 0, str(place), recorded, resumed, recorded / len(done), dict(failures), done, warnings)
@@ -112,20 +115,35 @@ async def record_many(
 def read_list(path: StrPath, warn: Progress = quiet) -> dict[str, Site | None]:
     """Each address once, in order. One that is no address has its outcome already."""
     sites: dict[str, Site | None] = {}
-    for url, problem in read_urls(path, warn):
-        if problem:
-            sites[url] = Site(url, "bad address", problem)
-        else:
-            parts = urlsplit(url)
-            login, at, host = parts.netloc.rpartition("@")
-            sites[parts._replace(netloc=login + at + host.lower()).geturl()] = None
+    first_with_name: dict[str, str] = {}
+    for listed, problem in read_urls(path, warn):
+        url = listed if problem else _with_lowered_host(listed)
+        if not problem and first_with_name.setdefault(file_name(url), url) != url:
+            problem = "It differs from an earlier address only in a password or token. Record it into another folder."
+        sites[url] = Site(url, "bad address", problem) if problem else None
     if not sites:
         raise InputError(f"{path} has no addresses. Put one on each line.")
     return sites
 
 
+def _with_lowered_host(url: str) -> str:
+    parts = urlsplit(url)
+    login, at, host = parts.netloc.rpartition("@")
+    return parts._replace(netloc=login + at + host.lower()).geturl()
+
+
+def _masked(url: str) -> str:
+    return Mask(Given(addresses=(url,))).text(url)
+
+
+def _without_secrets(site: Site, given: Given) -> Site:
+    mask = Mask(given, Given(addresses=(site.url,)))
+    return replace(site, url=mask.text(site.url), reason=mask.text(site.reason))
+
+
 def file_name(url: str) -> str:
-    """It depends on the address alone, so the list may change between runs."""
+    """It depends on the address alone, so the list may change between runs, and not on the secrets in that."""
+    url = _masked(url)
     parts = urlsplit(url)
     if url == f"https://{parts.hostname}/" and re.fullmatch(r"[a-z\d][a-z\d.-]{,100}", parts.netloc):
         return f"{parts.netloc}.wacz"

@@ -9,18 +9,20 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from weblica.core.addresses import is_address
+from weblica.core.addresses import has_address_shape, is_address
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath, open_text
 from weblica.core.urls import host_of, web_url
 
-_LONGEST_LINE = 1 << 16
-_DELIMITER = re.compile("[,;|]")
+_LONGEST_LINE, _LONGEST_NAME = 1 << 16, 200
+_DELIMITERS = ";,|"
+_DELIMITER = re.compile(f"[{_DELIMITERS}，；]")
+_CELL_END = re.compile(f"{_DELIMITER.pattern}|\t|  ")
 _ENCLOSED = re.compile(r"""(?:^|(?<=[\s,;|\[\]:]))(?:"([^"]*)"|'([^']*)'|“([^“”]*)”|<([^<>]*)>|\((https?://\S*)\))""")
 """In quotes, in angle brackets, or as the target of a Markdown link."""
 _SCHEME = re.compile(r"(?:^|(?<=[\s,;|:]))https?://", re.IGNORECASE)
-_NAME = re.compile(r"[^\W\d_][\w'&-]*")
-_REST_OF_ADDRESS = re.compile(r"\w[/=&]\w|\.(html?|php|aspx?|pdf)$")
+_WORD = re.compile(r"[^\W\d_][\w'&.()!-]*")
+_REST_OF_ADDRESS = re.compile(r"\w[/=]\w|\.(html?|php|aspx?|pdf)$")
 
 
 class Listed(NamedTuple):
@@ -40,7 +42,9 @@ def read_urls(path: StrPath, warn: Callable[[str], None]) -> list[Listed]:
     lines = {number: line for number, line in lines.items() if number not in headings}
     delimiter, width = _table_layout(list(lines.values()), heading, path)
 
-    listed, cut = [], []
+    listed: list[Listed] = []
+    cut: list[str] = []
+    whole: list[str] = []
     for number, line in lines.items():
         try:
             address = _only(_in_row(line, delimiter, width) or _in_line(line), line)
@@ -49,10 +53,13 @@ def read_urls(path: StrPath, warn: Callable[[str], None]) -> list[Listed]:
             listed.append(Listed(line, f"Line {number}: {error}"))
             continue
         if re.search(r"\w", line.replace(address, "")):
-            cut.append((number, address))
+            cut.append(f"line {number} as {address}")
+        elif address == line and _DELIMITER.search(line):
+            whole.append(f"line {number}")
     if cut:
-        number, address = cut[0]
-        warn(f"{path}: of lines with more than an address, only that was read: from line {number}, {address}")
+        warn(f"{path} has more than addresses, and the rest was left out. Weblica read {cut[0]}")
+    if cut and whole:
+        warn(f"{path}: {whole[0]} was read as one address, with its delimiters. If it has a name, put that in quotes.")
     return listed
 
 
@@ -75,7 +82,7 @@ def _has_address(line: str) -> bool:
 
 def _headings(lines: dict[int, str]) -> list[int]:
     """The lines above the first address, unless they look like a misspelt one."""
-    above = []
+    above: list[int] = []
     for number, line in lines.items():
         if _has_address(line) or re.fullmatch(r"\S*[./:]\S+", line):
             return above
@@ -85,17 +92,20 @@ def _headings(lines: dict[int, str]) -> list[int]:
 
 def _table_layout(lines: list[str], heading: str, path: StrPath) -> tuple[str, int]:
     """The delimiter and the number of columns, where something shows the list to be a table."""
-    if "\t" in heading or any("\t" in line.strip() for line in lines):
-        return "\t", _LONGEST_LINE  # no address has a tab in it
-    for delimiter in ";,|":
-        if (width := len(_cells(heading, delimiter))) > 1:
+    filled = [line for line in lines if _has_address(line)]
+    for delimiter in _DELIMITERS:
+        width = len(_cells(heading, delimiter))
+        having = sum(delimiter in line for line in filled)
+        if width > 1 and "\t" not in heading and having * 2 >= len(filled):
             return delimiter, width
-        rows = [_cells(line, delimiter) for line in lines if _has_address(line)]
-        widths = {len(cells) for cells in rows}
-        if len(rows) < 2 or len(widths) > 1 or widths == {1}:
+    if len(filled) < 2 or any("\t" in line for line in filled):
+        return "", 0
+    for delimiter in _DELIMITERS:
+        rows = [_cells(line, delimiter) for line in filled]
+        if not _are_alike(rows):
             continue
-        if any(_shows_columns(cells) for cells in rows):
-            return delimiter, widths.pop()
+        if any(_shows_columns(line, delimiter) for line in filled):
+            return delimiter, len(rows[0])
         if all(_may_be_column(cells[0], cells[-1]) for cells in rows):
             raise InputError(
                 f"{path}: every line has a {delimiter!r}, which may begin a second column or belong to the address. "
@@ -108,16 +118,27 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
-def _shows_columns(cells: list[str]) -> bool:
-    first, second = cells[:2]
+def _are_alike(rows: list[list[str]]) -> bool:
+    """They have one width, and the second cells are all words or all something else, as a column's would be."""
+    widths = {len(cells) for cells in rows}
+    if len(widths) > 1 or widths == {1}:
+        return False
+    if any(" " in cells[0] and is_address(cells[0]) for cells in rows):
+        return False  # the delimiter is part of a name that follows a space
+    return len({cells[1][0].isalpha() for cells in rows if cells[1]}) < 2
+
+
+def _shows_columns(line: str, delimiter: str) -> bool:
+    first, second, *others = _cells(line, delimiter)
     if not is_address(first):
-        return any(map(is_address, cells))
-    return " " not in first and (not second or _is_whole(first) or _is_name(second, first))
+        return any(map(is_address, [second, *others]))
+    is_set_apart = not second or not line.startswith(f"{first}{delimiter}{second}")  # by quotes or spaces
+    return is_set_apart or _is_whole(first) or _is_name(second, first)
 
 
 def _may_be_column(address: str, last: str) -> bool:
     """A word may be a name, and a number after a word a rank."""
-    return bool(_NAME.fullmatch(last)) or (last.isdigit() and address[-1:].isalpha())
+    return _is_word(last) or (last.isdigit() and address[-1:].isalpha())
 
 
 def _is_whole(address: str) -> bool:
@@ -126,30 +147,43 @@ def _is_whole(address: str) -> bool:
     return rest.endswith("/") or not re.search("[/?#]", rest)
 
 
+def _is_word(cell: str) -> bool:
+    """It begins with one."""
+    first = cell.partition(" ")[0]
+    return bool(_WORD.fullmatch(first)) and not _REST_OF_ADDRESS.search(first)
+
+
+def _stands_out(cell: str, address: str) -> bool:
+    """It has a capital, and the item before it has none. Those of a list in an address are alike: `/Paris,France`."""
+    last_item = re.split("[/=,;|]", address[-_LONGEST_NAME:])[-1]
+    follows_capital = _is_word(last_item) and not last_item[0].islower()
+    return _is_word(cell) and not cell[0].islower() and not follows_capital
+
+
 def _is_name(cell: str, address: str) -> bool:
-    """A list within an address has items of one kind, as in `/Paris,France` and `/red,green`."""
-    word = cell.partition(" ")[0]
-    if not _NAME.fullmatch(word) or word[0].islower() or "?" in address:
+    """A single word is no sure name in a query, as in `?sort=price,DESC`, or if it is a slug."""
+    if not _stands_out(cell, address):
         return False
-    last_item = re.split("[/,;|]", address)[-1]
-    return not _NAME.match(last_item) or last_item[0].islower()
+    return " " in cell or not ("?" in address or re.search("[-_]", cell))
 
 
 def _in_row(line: str, delimiter: str, width: int) -> list[str]:
-    """The addresses among the cells. None if the line does not fit the table."""
-    cells = _cells(line, delimiter) if delimiter else []
-    if len(cells) > width and any(cells[width:]):
-        raise InputError("it has more cells than the table has columns. Put the address in quotes.")
-    addresses = [cell for cell in cells if is_address(cell)]
-    if len(cells) < 2 and re.search(r"[\s,;|]", line) and delimiter == "\t":
-        return []
-    return addresses
+    """The addresses among its cells. Outside a table, only a line with a tab has cells: no address has one in it."""
+    if not delimiter:
+        cells = _cells(line, "\t")
+        if len(cells) < 2:
+            return []
+    else:
+        cells = _cells(line, delimiter)
+        if any(cells[width:]):
+            raise InputError("it has more cells than the table has columns. Put the address in quotes.")
+    return list(filter(is_address, cells)) or list(filter(has_address_shape, cells))
 
 
 def _in_line(line: str) -> list[str]:
     enclosed = [text for found in _ENCLOSED.finditer(line) if is_address(text := found[found.lastindex or 0].strip())]
     if any(_SCHEME.match(text) for text in enclosed):
-        return enclosed
+        return [_unquoted(text) for text in enclosed]
     starts = [found.start() for found in _SCHEME.finditer(line)]
     if not starts and enclosed:
         return enclosed
@@ -160,25 +194,43 @@ def _in_line(line: str) -> list[str]:
     return [_address_at_start(line[start:end]) for start, end in zip(starts, ends, strict=False)]
 
 
+def _unquoted(text: str) -> str:
+    """A spreadsheet that holds a whole row in one cell puts quotes around it all."""
+    return _address_at_start(text) if re.search(r"\t|[,;|].* ", text) else text
+
+
 def _address_at_start(text: str) -> str:
     """It ends at a space, or at a delimiter that clearly begins a column."""
-    word, *following = re.split(r"(\s)", text.strip(), maxsplit=1)
-    rest = "".join(following)
+    word = text.split()[0]
+    rest = text[len(word) :]
     runs_on = bool(re.match(r" \w", rest)) and not _DELIMITER.match(word[-1])
-    word = word.rstrip(",;|")
+    word = word.rstrip(_DELIMITERS)
     for found in _DELIMITER.finditer(word):
-        before, cell = word[: found.start()], _DELIMITER.split(word[found.end() :], maxsplit=1)[0]
+        before = word[: found.start()]
+        cell = _CELL_END.split(text[found.end() : found.end() + _LONGEST_NAME], maxsplit=1)[0]
         if _is_whole(before) or cell.startswith('"') or _is_name(cell, before):
             return before
-        if runs_on and _NAME.fullmatch(cell):
+        if (runs_on and _has_words(cell)) or (_stands_out(cell, before) and not cell.isupper()):
             raise _in_doubt(found[0])
-    if runs_on and not _is_whole(word) and ("?" in word or _REST_OF_ADDRESS.search(rest)):
+    if runs_on and not _is_whole(word) and _may_go_on(word, rest.strip()):
         raise _in_doubt(" ")
     return word
 
 
+def _has_words(cell: str) -> bool:
+    first, space, _ = cell.partition(" ")
+    return bool(space) and any(map(str.isalpha, first)) and not _REST_OF_ADDRESS.search(first)
+
+
+def _may_go_on(address: str, rest: str) -> bool:
+    """Whether what follows a space may be more of a search's words, or of a file's name."""
+    is_name_after_id = address[-1].isdigit() and rest[0].isupper()
+    return bool(_REST_OF_ADDRESS.search(rest)) or ("?" in address and not is_name_after_id)
+
+
 def _in_doubt(delimiter: str) -> InputError:
-    return InputError(f"its {delimiter!r} may begin a name or belong to the address. Put the address in quotes.")
+    remedy = "Put the address in quotes, and write a space in it as %20"
+    return InputError(f"its {delimiter!r} may begin a name or belong to the address. {remedy}.")
 
 
 def _only(addresses: list[str], line: str) -> str:

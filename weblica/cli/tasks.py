@@ -32,7 +32,7 @@ def _addresses(_: click.Context, __: click.Parameter, given: tuple[str, ...]) ->
     if not all(name.strip() and url.strip() and "/" not in name for name, _, url in pairs):
         raise click.BadParameter("write a name and an address, as in SHOPPING=http://localhost:7770.")
     addresses: dict[str, str] = {}
-    for name, _, url in pairs:
+    for name, _equals, url in pairs:
         if addresses.setdefault(name.strip().upper(), url) != url:
             raise click.BadParameter(f"{name} has two addresses. Give one.")
     return addresses

@@ -14,10 +14,15 @@ _PLAINER = {
     "tuple_type": "it should be a list",
     "sequence_str": "it should be a list",
 }
+_LOGIN = re.compile(r"""(?<![^\s/'"(])(?!mailto:)([^\s/:@'"]{1,200}):[^\s/]{1,500}@(?=[\w\[])""")
+"""The `user:password@` of an address that a message quotes, with or without its scheme."""
 
 
 class WeblicaError(Exception):
     """A job could not be done."""
+
+    def __str__(self) -> str:
+        return _LOGIN.sub(r"\1:REDACTED@", super().__str__())
 
 
 class InputError(WeblicaError, ValueError):

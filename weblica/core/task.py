@@ -1,6 +1,7 @@
 """A task: what to do, where, and how to tell that it was done."""
 
 import os
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -37,6 +38,17 @@ def _parsed(value: object) -> Action:
 
 StoredAction = Annotated[Action, BeforeValidator(_parsed), PlainSerializer(action_json)]
 """An action as a field of a file."""
+
+
+def _no_bare_digits(value: object) -> object:
+    """pydantic takes a number for seconds since 1970, so 20260110 would be a day in that year."""
+    if isinstance(value, int | str) and re.fullmatch(r"\d{1,8}", str(value).strip()):
+        raise ValueError("write it as 2026-01-10 or 2026-01-10T09:30:00Z")
+    return value
+
+
+def _utc_unless_given(when: datetime) -> datetime:
+    return when.replace(tzinfo=when.tzinfo or UTC)
 
 
 class _Value(BaseModel):
@@ -87,7 +99,7 @@ class Task(_Value):
     """Without one, the task is on the live site."""
     env: EnvRef | None = None
     """A text environment, in place of a site. It decides on success itself."""
-    clock: Annotated[datetime, AfterValidator(lambda when: when.replace(tzinfo=when.tzinfo or UTC))] | None = None
+    clock: Annotated[datetime, BeforeValidator(_no_bare_digits), AfterValidator(_utc_unless_given)] | None = None
     timezone: str | None = None
     """These two take the place of the snapshot's."""
     skills: tuple[str, ...] = ()

@@ -67,7 +67,7 @@ def _decoded(chunks: Iterator[bytes], name: str, given: str | None, option: str)
     first = next(chunks, b"")
     if first.startswith(_CONTAINERS):
         raise InputError(f"{name} is a workbook, a document or an archive. Save it as plain text, or unpack it.")
-    encoding = json.detect_encoding(first)  # tells UTF-8, UTF-16 and UTF-32 apart, for any text
+    encoding: str = json.detect_encoding(first)  # tells UTF-8, UTF-16 and UTF-32 apart, for any text
     if given and encoding == "utf-8":
         encoding = given
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)

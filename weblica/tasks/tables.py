@@ -12,6 +12,7 @@ from weblica.core.text import Text
 
 DELIMITERS = "\t;,|"
 SAMPLE_ROWS = 200
+MAX_COLUMNS = 16_384  # as in Excel
 
 _DECLARATION = re.compile(r'\s*"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _UNSEEN = "\ufeff\u200b\x1a"  # files that were joined have a byte order mark in the middle
@@ -51,6 +52,10 @@ def _rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[TableRow]
     number = 1
     try:
         for row in reader:
+            if len(row) > MAX_COLUMNS:
+                raise InputError(
+                    f"{name}, line {number} has more than {MAX_COLUMNS:,} cells. Check that it is the right file."
+                )
             cells = [cell.strip().strip(_UNSEEN) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()

@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
@@ -111,6 +113,9 @@ def _problem(row: object, shape: type[P], columns: Mapping[str, str], place: str
     has = f"Its columns are {', '.join(values):.200}."
     if absent := sorted(set(columns.values()) - values.keys()):
         raise InputError(f"{place} has no column {absent[0]!r}. {has}")
+    if misspelt := _misspelt_column(shape, frozenset(values.keys() | columns.keys())):
+        name, meant = misspelt
+        raise InputError(f"{place} has {name!r}, but no {meant}. Rename it, or add ,{meant}_key={name} to the id.")
     try:
         return shape.model_validate(values | {field: values[column] for field, column in columns.items()})
     except ValidationError as error:
@@ -120,6 +125,18 @@ def _problem(row: object, shape: type[P], columns: Mapping[str, str], place: str
             raise InputError(f"{place} has no {field}. {has} Add ,{field}_key=COLUMN to the id.") from None
         problem = f"{fault['loc'][0]} is empty" if fault["type"] == "string_pattern_mismatch" else first_problem(error)
         raise InputError(f"{place}: {problem}. Mend it there.") from None
+
+
+@lru_cache(maxsize=64)
+def _misspelt_column(shape: type[Problem], names: frozenset[str]) -> tuple[str, str] | None:
+    """And the optional field that it was meant as. Longer names, such as `solutions`, are a data set's own."""
+    for field, about in shape.model_fields.items():
+        if about.is_required() or field in names:
+            continue
+        others = sorted(name for name in names if field not in name)
+        if close := get_close_matches(field, others, 1, 0.8):
+            return close[0], field
+    return None
 
 
 def _rows(

@@ -64,10 +64,7 @@ def _index(source: Path) -> sqlite3.Connection:
     except OSError as error:
         raise InputError(f"Cannot search {error.filename}: {error.strerror}. Check the path.") from None
     if not added:
-        raise InputError(
-            f"There is no text to search in {source}. Give files that end in {', '.join(KINDS)}. "
-            "A row of JSON Lines needs the column text, content or contents."
-        )
+        raise InputError(f"There is no text to search in {source}. Give files that end in {', '.join(KINDS)}.")
     return index
 
 

@@ -26,6 +26,7 @@ HEADINGS = {
 """For each field, the likeliest first. They are compared without case, punctuation and plural."""
 
 _OPTIONAL_HEADINGS = ("reference", "answer", "difficulty", "skills", "domain", "category")
+_CELL_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!")
 _OVERFLOW, _DOUBTFUL = "overflow", "doubtful"
 
 Columns = dict[str, int]
@@ -71,6 +72,8 @@ def sheet_task(row: Row) -> Task:
         raise ValueError("it has more cells than the table has columns (put text with a separator in quotes)")
     if row.get(_DOUBTFUL):
         raise ValueError("its start URL looks like a file's name (if it is none, put https:// before it)")
+    if row.get("instruction") in _CELL_ERRORS or row.get("reference") in _CELL_ERRORS:
+        raise ValueError("its instruction or answer is a spreadsheet's error, such as #NAME?")
     skills = row.get("skills") or ()
     return live_task(
         row.get("id"),
