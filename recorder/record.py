@@ -33,6 +33,9 @@ from weblica.recorder.play import StepFailed, start_of
 from weblica.snapshots.finding import find_snapshot
 from weblica.snapshots.library import in_library, name_of, remember
 from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.redaction import Given, Mask
+from weblica.snapshots.redaction.given import read_given
+from weblica.snapshots.redaction.sightings import typed_passwords
 from weblica.snapshots.spool import Spool
 
 Driver = Callable[[RecordingJob], Awaitable[None]]
@@ -166,6 +169,8 @@ async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, k
     """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
     names = {*job.spool.manifest.given_headers, *(name.lower() for name, _ in job.live.line.headers)}
     job.update(given_headers=tuple(sorted(names)))
+    mask, say = Mask(read_given(job.spool)), job.progress
+    job.progress = lambda line: say(mask.text(line))
     async with Runtime.shared():
         with owning(job.spool.folder):  # which keeps `recover` out
             finished = await _fill(job, drive, destination, keep_secrets)
@@ -185,7 +190,8 @@ async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, k
                     raise
                 job.remarks.append(f"Its check could not be run. {error}")
         recorded = summarize(saved, check)
-        return replace(recorded, warnings=recorded.warnings + job.remarks, explored=job.explored, blocked=job.blocked)
+        warnings = recorded.warnings + mask.json(job.remarks)
+        return replace(recorded, warnings=warnings, explored=job.explored, blocked=mask.json(job.blocked))
 
 
 async def _fill(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> bool:
@@ -205,6 +211,8 @@ async def _fill(job: RecordingJob, drive: Driver, destination: Destination, keep
             return False
         if isinstance(error, OSError) and error.errno in _DISK_TROUBLE and visits:
             raise DiskFailed(f"Cannot write in {job.spool.folder}: {error.strerror}", job.spool) from None
+        if isinstance(error, WeblicaError):  # a failing step quotes the page and its address
+            error.args = Mask(read_given(job.spool), Given(passwords=typed_passwords(job.spool))).json(error.args)
         if new and isinstance(error, StepFailed | Blocked | InputError):
             visits.discard(new[-1].visit)  # the one that failed is not worth a file by itself
         if visits and not destination.is_draft:

@@ -36,7 +36,7 @@ def test_logged_reads_are_added_and_writes_are_never_sent(origin, record, make, 
     origin.stop()
     assert grown.path == recorded.path and grown.digest != recorded.digest and grown.check.ok
     assert not {"POST /buy", "GET /logout"} & set(origin.requests)
-    assert "2 of the logged requests were not recorded" in grown.warnings[0]
+    assert any("2 of the logged requests were not recorded" in warning for warning in grown.warnings)
     env = make(grown)
     assert "found tea" in take(env, *asking)[0].text
     assert take(env, click("#find"))[0].text == "found mint"

@@ -29,17 +29,16 @@ def inspect(snapshot: str, with_requests: bool) -> None:
 @reports
 def rules(snapshot: str, source: str | None) -> None:
     """Print a snapshot's rules as JSON, or replace them."""
-    from weblica.core.files import read_json
     from weblica.snapshots.finding import find_snapshot
     from weblica.snapshots.library import SHORT, in_library
     from weblica.snapshots.reader import Snapshot
     from weblica.snapshots.revising import set_rules
-    from weblica.snapshots.rules import Rules
+    from weblica.snapshots.rule_files import read_rules
 
-    if source is None:
-        with Snapshot(find_snapshot(snapshot)) as opened:
+    with Snapshot(find_snapshot(snapshot)) as opened:
+        if source is None:
             return report(opened.rules.to_json(), lambda content: iter([json.dumps(content, indent=2)]))
-    edited = Rules.from_json(read_json(source, "rules file"), source)
+        edited = read_rules(source, opened)
     path = set_rules(snapshot, edited)
     called = path.stem[:SHORT] if in_library(path) else snapshot
     said = (

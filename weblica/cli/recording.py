@@ -161,6 +161,7 @@ def recorded_lines(result: "Recorded") -> Iterator[str]:
 
 
 def _batch_lines(batch: "Batch") -> Iterator[str]:
+    yield from (f"Note: {warning}" for warning in batch.warnings)
     for site in batch.sites:
         if site.outcome != "recorded":
             yield f"{site.outcome}: {site.url}\n  {site.reason}"

@@ -11,6 +11,7 @@ from weblica.core.files import StrPath, creating, fresh_path
 from weblica.core.progress import Progress, quiet
 from weblica.core.scratch import scratch_folder
 from weblica.core.task import SnapshotRef, Task
+from weblica.recorder.task_secrets import shareable
 from weblica.snapshots.finding import find_referred, find_snapshot
 from weblica.snapshots.library import (
     SHORT,
@@ -50,7 +51,7 @@ def push(source: StrPath, store: StrPath, *, keep_secrets: bool = False, progres
     if not _is_task_file(Path(source)):
         card = _snapshot_card(path := find_snapshot(source), keep_secrets, os.fspath(source))
         return _send(os.fspath(store), {card: path}, card, progress)
-    tasks = load_tasks(source)
+    tasks = load_tasks(source) if keep_secrets else shareable(load_tasks(source))
     paths = {ref: find_referred(ref) for ref in _refs(tasks)}
     cards = {ref: _snapshot_card(path, keep_secrets, ref.path.stem) for ref, path in paths.items()}
     with scratch_folder() as folder:
