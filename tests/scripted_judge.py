@@ -17,6 +17,8 @@ QUESTIONS = {
     "can this task be complete without an answer in words?": "unanswered",
     "do the screens show that this fact holds?": "fact",
     "does the agent's answer agree with the reference?": "reference",
+    "could the task need the request that was lost?": "unsent",
+    "does the task only ask for information, all of which is on the screens that you were shown?": "false_end",
 }
 
 

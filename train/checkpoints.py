@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ValidationError
 
+from weblica.core.documents import read_version
 from weblica.core.errors import InputError
 from weblica.core.files import read_json
 from weblica.train.configuring import TRAINING_VERSION
@@ -78,8 +79,8 @@ def restore(folder: Path, learner: Learner, encoder: Encoder) -> Standing:
 
 def read_card(folder: Path) -> Card:
     content = read_json(folder / CARD, "checkpoint's card")
-    if isinstance(content, dict) and content.get("version", TRAINING_VERSION) != TRAINING_VERSION:
-        raise InputError(f"{folder} has a version that this Weblica does not read. Upgrade Weblica.")
+    if isinstance(content, dict):
+        read_version(content.get("version"), TRAINING_VERSION, str(folder))
     try:
         return Card.model_validate(content)
     except ValidationError:

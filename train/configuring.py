@@ -10,9 +10,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from weblica.core.documents import read_version
 from weblica.core.errors import InputError, first_problem
 from weblica.core.files import StrPath, read_text
 from weblica.env.registry import is_env_id
+from weblica.llm.endpoint import Endpoint
 from weblica.train.settings import Settings
 
 TRAINING_VERSION = 1
@@ -26,8 +28,13 @@ Flat = dict[str, Any]
 def flattened(tables: Mapping[str, Any], prefix: str = "") -> Flat:
     flat: Flat = {}
     for name, value in tables.items():
-        is_table = isinstance(value, Mapping) and not prefix
-        flat |= flattened(value, f"{name}.") if is_table else {f"{prefix}{name}".lower().replace("-", "_"): value}
+        if isinstance(value, Mapping) and not prefix:
+            found = flattened(value, f"{name}.")
+        else:
+            found = {f"{prefix}{name}".lower().replace("-", "_"): value}
+        if twice := found.keys() & flat.keys():
+            raise InputError(f"The setting {min(twice)} is given twice. Keep one of them.")
+        flat |= found
     return flat
 
 
@@ -37,8 +44,7 @@ def read_config(path: StrPath) -> Flat:
         flat = flattened(tomllib.loads(read_text(path, "configuration")))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. See `weblica train --show` for an example.") from None
-    if flat.pop("version", TRAINING_VERSION) != TRAINING_VERSION:
-        raise InputError(f"{path} has a version that this Weblica does not read. Upgrade Weblica.")
+    read_version(flat.pop("version", None), TRAINING_VERSION, str(path))
     return anchored(flat, os.path.dirname(path))
 
 
@@ -97,6 +103,15 @@ def checked(flat: Flat) -> Settings:
         return Settings.model_validate(tables)
     except ValidationError as error:
         raise InputError(f"The setting {first_problem(error)}. `weblica train --show` explains each.") from None
+
+
+def without_secrets(settings: Settings) -> Settings:
+    """For files and trackers. The sampler's address may have a login, or a key."""
+    url = settings.sampler.url
+    if not url or ("@" not in url and Endpoint(url, "", "").hide(url) == url):
+        return settings
+    sampler = settings.sampler.model_copy(update={"url": Endpoint(url, "", "").shown})
+    return settings.model_copy(update={"sampler": sampler})
 
 
 def as_toml(settings: Settings) -> str:

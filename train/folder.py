@@ -4,14 +4,15 @@ import json
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath, read_text, write_whole
-from weblica.train.configuring import Flat, as_toml, checked, flattened, read_config
+from weblica.core.files import StrPath, read_text, write_whole, writing
+from weblica.train.configuring import Flat, as_toml, checked, flattened, read_config, without_secrets
 from weblica.train.settings import Settings
 
 Row = dict[str, Any]
@@ -51,11 +52,11 @@ class TrainingFolder:
             )
 
     def store(self, settings: Settings) -> None:
-        write_whole(self._config, as_toml(settings))
+        write_whole(self._config, as_toml(without_secrets(settings)))
 
     def rows(self) -> list[Row]:
         """A last line that a kill cut short is left out."""
-        lines = read_text(self._metrics, "metrics").split("\n")[:-1] if self._metrics.exists() else []
+        lines = read_text(self._metrics, "metrics", sys.maxsize).split("\n")[:-1] if self._metrics.exists() else []
         try:
             rows = [json.loads(line) for line in lines if line.strip()]
             if all(isinstance(row["kind"], str) and isinstance(row["step"], int) for row in rows):
@@ -65,7 +66,7 @@ class TrainingFolder:
         raise InputError(f"{self._metrics} is damaged. Copy it again, or delete it.")
 
     def add(self, row: Row) -> None:
-        with self._metrics.open("a", encoding="utf-8") as lines:
+        with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as lines:
             lines.write(json.dumps(row) + "\n")
 
     def rewind(self, step: int | None) -> None:
@@ -83,10 +84,11 @@ class TrainingFolder:
         """A folder to fill. It gets its name once it is whole and on the disk, and only then do old ones go."""
         shutil.rmtree(draft := self.path / "checkpoints" / ".draft", ignore_errors=True)
         draft.mkdir(parents=True)
-        yield draft
-        for path in filter(Path.is_file, draft.iterdir()):
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+        with writing(draft):
+            yield draft
+            for path in filter(Path.is_file, draft.iterdir()):
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
         draft.rename(self._checkpoint(step))
         for old in [path for number, path in self.checkpoints().items() if number][:-keep]:
             shutil.rmtree(old.rename(draft))

@@ -50,6 +50,7 @@ class Rollouts:
             return None
         self.counts.update({"turns": len(rewards), "reward": sum(rewards)})
         self.counts.update({"format_errors": episode.format_errors, _kind(played): 1})
+        self.counts["write_refused"] += episode.write_refused
         samples = tuple(decision.state for decision in played.decisions)
         kept = kept_turns(played.seen[:-1], played.decisions)
         success = verdict.outcome == "success"

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from weblica.core.extras import require
+from weblica.train.configuring import without_secrets
 from weblica.train.folder import Row
 from weblica.train.settings import Settings
 
@@ -28,7 +29,7 @@ def trackers(folder: Path, settings: Settings) -> Iterator[Callable[[Row], None]
         if project := settings.output.wandb:
             same_on_resume = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
             named = {"project": project, "name": folder.name, "id": same_on_resume, "resume": "allow"}
-            remote = import_module("wandb").init(**named, dir=folder, config=settings.model_dump())
+            remote = import_module("wandb").init(**named, dir=folder, config=without_secrets(settings).model_dump())
             stack.callback(remote.finish)
             remote.define_metric("*", step_metric="step")
 

@@ -28,16 +28,19 @@ def score_lines(total: "Score", by: "Breakdown") -> Iterator[str]:
     if len(total.pass_at) > 1:
         yield ", ".join(f"pass@{k} {rate:.1%}" for k, rate in total.pass_at.items())
     if total.left_snapshot:
-        inside = total.success_rate_inside
-        rest = "No other was scored." if inside is None else f"The others' success is {percent(inside)}."
-        yield f"{count(total.left_snapshot, 'episode')} left the snapshot. {rest}"
+        yield f"{count(total.left_snapshot, 'episode')} left the snapshot. {_others(total.success_rate_inside)}"
     if total.write_refused:
         yield (
             f"The guards refused a write in {count(total.write_refused, 'episode')}, scored like any other. "
+            f"{_others(total.success_rate_unrefused)} "
             "If the site is yours to change, begin a new run with --allow-writes."
         )
     if total.tokens_in or total.tokens_out:
         yield f"{total.tokens_in:,} tokens in and {total.tokens_out:,} out."
+
+
+def _others(rate: float | None) -> str:
+    return "No other was scored." if rate is None else f"The others' success is {percent(rate)}."
 
 
 def _row(label: str, score: "Score", width: int) -> str:

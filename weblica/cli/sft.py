@@ -48,6 +48,8 @@ def _lines(result: "Exported") -> Iterator[str]:
     yield f"Wrote {count(result.rows, 'row')} from {count(result.episodes, 'episode')} to {result.output}{images}."
     if result.repeated_steps or result.failed_steps:
         yield f"Left out {count(result.repeated_steps, 'step')} that changed nothing, and {result.failed_steps} with errors."
+    if result.withheld_steps:
+        yield f"Left out {count(result.withheld_steps, 'step')} whose screen showed a secret. --text keeps those."
     for skipped in result.skipped[:_SKIPPED_SHOWN]:
         yield f"Left out {skipped['task_id']}, attempt {skipped['attempt'] + 1}: {skipped['reason']}."
     yield from rest_line(result.skipped, _SKIPPED_SHOWN)

@@ -35,6 +35,12 @@ class Screen(_Value):
     """The method and URL of the first few requests that the snapshot could not answer on the way here."""
     missed: int = 0
     """How many there were."""
+    stale: tuple[str, ...] = ()
+    """The first few requests on the way here that were answered with a recording of another state."""
+    is_false: bool = False
+    """The site would not have shown it: it is the "Not recorded" page, or belongs to another state."""
+    withheld: bool = False
+    """It showed a secret, so a run has a blank picture in its place."""
 
 
 class Turn(_Value):
@@ -88,6 +94,16 @@ class Verdict(_Value):
         return {"success": 1.0, "failure": 0.0}.get(self.outcome)
 
 
+class StandIn(_Value):
+    """What a run has in the place of a password, and what it takes to play the episode again with it."""
+
+    text: str
+    signs_in: bool = False
+    """The task accepted the password."""
+    source: str | None = None
+    """Where the snapshot itself has the password, if it does. Then only that one may work."""
+
+
 class Episode(_Value):
     """With the snapshot, its `digest`, `seed` and actions give all its screens again."""
 
@@ -103,12 +119,19 @@ class Episode(_Value):
     ending: Ending
     answer: str | None = None
     left_snapshot: bool = False
-    """It asked for a page, or made a write, that was not recorded."""
+    """It asked for a page or for the site's data, or made a write, that was not recorded."""
+    write_missed: bool = False
+    """One of its writes was not recorded."""
     write_refused: bool = False
     """The guards kept a write of its own from a live site."""
+    doubt: str | None = None
+    """Why its end may not be what the site would have shown or done."""
     verdict: Verdict
     second_opinion: Verdict | None = None
     """The judge's, on a task whose checks gave the verdict."""
+    stand_ins: tuple[StandIn, ...] = ()
+    altered: bool = False
+    """A run does not have its actions as they were: one was too long, or typed a secret into a plain field."""
 
     @property
     def key(self) -> tuple[str, str, int]:

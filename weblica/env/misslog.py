@@ -1,24 +1,35 @@
 """The miss log: one JSON line for each miss, with the way to it, so that `record --into` can make it again."""
 
 import json
+import os
+import sys
+import warnings
+from functools import partial
 from pathlib import Path
-from typing import Literal
-from urllib.parse import unquote, unquote_plus
+from typing import Any, Literal
+from urllib.parse import parse_qsl
 
-from playwright.async_api import Error as PlaywrightError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from weblica.browser.window import PageAnswer
-from weblica.core.actions import Action, Back, Fill, Forward, Goto, Press, Type, Upload, action_json
+from weblica.core.actions import Action, Back, Forward, Goto, Upload, action_json
+from weblica.core.documents import json_decoder, read_version, require_keys
 from weblica.core.errors import InputError, first_problem
-from weblica.core.files import StrPath
+from weblica.core.files import StrPath, open_text, writing
+from weblica.core.traffic import Difference, Miss
 from weblica.env.session import Result, Session
+from weblica.env.typist import Typist, typed_text
+from weblica.snapshots.redaction import MASK, Given, Mask
+from weblica.snapshots.redaction.rewriting import Rewriter
+from weblica.snapshots.redaction.secrecy import names_password, names_token
 
 MISS_LOG_VERSION = 1
 MOST_ACTIONS = 20
+MAX_LINE_BYTES = 1 << 20
+MAX_LOG_BYTES = 256 << 20
 
-_SECRET_FIELD = ":is(input[type=password], input[autocomplete*=password i], input[name*=passw i], input[id*=passw i])"
 _SHORTEST_SOUGHT = 4
+"""A shorter password is sought only as a whole value of a query."""
 
 
 class LoggedMiss(BaseModel):
@@ -38,49 +49,52 @@ class LoggedMiss(BaseModel):
 def read_misses(path: StrPath) -> list[LoggedMiss]:
     """Each one once. A last line that was cut short is left out."""
     misses: dict[LoggedMiss, None] = {}
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as log:
-            for number, line in enumerate(log, 1):
-                try:
-                    if line.strip():
-                        misses[LoggedMiss.model_validate_json(line)] = None
-                except ValidationError as error:
-                    if line.endswith("\n") or not misses:
-                        remedy = "Give the file that miss_log= wrote"
-                        raise InputError(
-                            f"{path}, line {number}, is not a miss ({first_problem(error)}). {remedy}."
-                        ) from None
-    except OSError as error:
-        raise InputError(f"Cannot read the miss log {path}: {error.strerror}. Check the path.") from None
-    if any(miss.version > MISS_LOG_VERSION for miss in misses):
-        raise InputError(f"{path} was written by a newer Weblica. Upgrade Weblica.")
+    for number, line in enumerate(open_text(path, "miss log", sys.maxsize).lines(), 1):
+        if not (text := line.strip(" \t\r\n\ufeff\x1a")):
+            continue
+        try:
+            misses[_parsed(text, f"{path}, line {number},")] = None
+        except (ValueError, RecursionError) as error:
+            if line.endswith("\n") or not misses:
+                problem = first_problem(error) if isinstance(error, ValidationError) else error
+                remedy = "Give the file that miss_log= wrote"
+                raise InputError(f"{path}, line {number}, is not a miss ({problem}). {remedy}.") from None
     return list(misses)
 
 
-class Way:
-    """How one episode came to where it is. Its `do` takes the place of the session's."""
+def _parsed(text: str, place: str) -> LoggedMiss:
+    content = json_decoder().decode(text)
+    if isinstance(content, dict):
+        content["version"] = read_version(content.get("version"), MISS_LOG_VERSION, place)
+    miss = LoggedMiss.model_validate(content)
+    require_keys(content, [*LoggedMiss.model_fields, *Miss.__annotations__], place)
+    return miss
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+
+class Way:
+    """How one episode came to where it is. Its `do` takes the place of the typist's."""
+
+    def __init__(self, session: Session, typist: Typist) -> None:
+        self._session, self._typist = session, typist
         self._answer: PageAnswer | None = None
         self._url = self._page = ""
         self._actions: list[Action] = []
         self._way_in: tuple[str, list[Action]] = "", []
         """The page and the actions before the latest navigation, which is how a form's POST is made again."""
-        self._secrets: list[str] = []
-        self._keys = ""
+        self._passwords: set[str] = set()
+        self._logins: list[str] = []
+        """The addresses that were opened with a password in them."""
 
     async def do(self, action: Action) -> Result:
-        typed = _typed_text(action)
-        passwords = await self._passwords() if typed else []
-        result = await self._session.do(action)
+        result = await self._typist.do(action)
         answer, url = self._session.window.answer, result.observation.url
         if self._url != self._page:  # a script changed the address, and that is a shorter way here
             self._page, self._actions = self._url, []
-        moved = answer is not self._answer or url != self._url
-        if typed and passwords != [] and (moved or passwords is None or not await self._went_elsewhere(passwords)):
-            self._keys += typed
-            self._secrets.append(typed.strip())
+        if isinstance(action, Goto) and action.url and "@" in action.url:
+            self._logins.append(action.url)
+        if entries := self._typist.latest.entries:
+            self._passwords -= {entry.before for entry in entries if len(entry.before) < _SHORTEST_SOUGHT}
+            self._passwords |= {text for entry in entries for text in (entry.whole, entry.password)}
         elif not isinstance(action, Upload):
             self._actions = [*self._actions, action][-MOST_ACTIONS:]
         if answer is not self._answer or isinstance(action, Goto | Back | Forward):
@@ -90,45 +104,55 @@ class Way:
 
     def log(self, path: Path, result: Result) -> None:
         """One write for all lines, so that several processes can share the file."""
+        if not result.report.misses:
+            return
+        given = Given(
+            headers=self._session.plan.line.headers, addresses=tuple(self._logins), passwords=tuple(self._passwords)
+        )
+        mask = Mask(given)
+        typed = Rewriter({password: MASK for password in self._passwords if len(password) >= _SHORTEST_SOUGHT})
+
+        def shows_secret(text: str) -> bool:
+            values = {value for _, value in parse_qsl(text.partition("?")[2])}
+            return mask.holds(text) or typed.text(text) != text or bool(values & self._passwords)
+
         lines = []
         for miss in result.report.misses:
             by_form = miss["kind"] == "page" and miss["method"] != "GET"
             page, actions = self._way_in if by_form else (self._page, self._actions)
-            line = {"version": MISS_LOG_VERSION, **miss, "page": page, "actions": list(map(action_json, actions))}
-            if self._secrets:  # a form may send the password under any name, and in any coding
+            if any(map(shows_secret, (miss["url"], page, "".join(map(typed_text, actions))))):
+                continue
+            line: dict[str, Any] = {"version": MISS_LOG_VERSION, **miss, "page": page}
+            line["actions"] = list(map(action_json, actions))
+            if self._passwords:  # a form may send the password under any name, and in any coding
                 line["differences"] = []
-            typed = [_typed_text(action) or "" for action in actions]
-            if not any(map(self._shows_secret, (miss["url"], miss["nearest"] or "", page, *typed))):
-                lines.append(json.dumps(line) + "\n")
-        if lines:
-            with path.open("ab", buffering=0) as log:
-                log.write("".join(lines).encode())
-
-    def _shows_secret(self, text: str) -> bool:
-        sought = [secret for secret in (*self._secrets, self._keys) if len(secret) >= _SHORTEST_SOUGHT]
-        return any(secret in form for secret in sought for form in (text, unquote(text), unquote_plus(text)))
-
-    async def _went_elsewhere(self, passwords: list[str]) -> bool:
-        """Whether what was just typed surely went into another field than one for a password."""
-        others = await self._values(f":focus:is(input, textarea):not({_SECRET_FIELD})")
-        return bool(others) and await self._passwords() == passwords
-
-    async def _passwords(self) -> list[str] | None:
-        return await self._values(_SECRET_FIELD)
-
-    async def _values(self, selector: str) -> list[str] | None:
-        """Of the matching fields in all frames. None if the page does not tell."""
-        window, values = self._session.window, []
-        try:
-            for frame in (await window.page()).frames:
-                values += await window.guard(frame.locator(selector).evaluate_all("all => all.map(it => it.value)"))
-        except PlaywrightError:
-            return None
-        return values
+            if shows_secret(miss["nearest"] or ""):
+                line["nearest"] = None
+            line["differences"] = [one for one in line["differences"] if not _names_secret(one)]
+            lines.append(_bounded(mask.json(line)))
+        _append(path, "".join(lines))
 
 
-def _typed_text(action: Action) -> str | None:
-    if isinstance(action, Press):
-        key = action.key.removeprefix("Shift+").removeprefix("Key").removeprefix("Digit")
-        return key if len(key) == 1 else None
-    return action.text if isinstance(action, Fill | Type) else None
+def _names_secret(difference: Difference) -> bool:
+    name = difference["field"].rpartition(".")[2]
+    return names_password(name) or names_token(name)
+
+
+def _bounded(line: dict[str, Any]) -> str:
+    """Without the way to it, if that is too long. Empty if its address alone is."""
+    for kept in (line, line | {"page": None, "actions": [], "differences": [], "nearest": None}):
+        if len(text := json.dumps(kept) + "\n") <= MAX_LINE_BYTES:
+            return text
+    return ""
+
+
+def _append(path: Path, text: str) -> None:
+    """A new file is for its owner alone, since it has what agents typed."""
+    if not text:
+        return
+    with writing(path), open(path, "ab", buffering=0, opener=partial(os.open, mode=0o600)) as log:
+        if os.fstat(log.fileno()).st_size + len(text) <= MAX_LOG_BYTES:
+            log.write(text.encode())
+        else:
+            full = f"The miss log {path} has reached {MAX_LOG_BYTES >> 20} MB, and takes no more."
+            warnings.warn(f"{full} Record its misses with `weblica record --into`, and remove it.", stacklevel=1)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ValidationError
 
+from weblica.core.documents import read_version
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath, changing, read_json, replacing, user_folder
 from weblica.core.urls import web_url
@@ -61,8 +62,8 @@ class Blocklist:
         if not self.path.exists():
             return {}
         content = read_json(self.path, "blocklist")
-        if isinstance(content, dict) and content.get("version", BLOCKLIST_VERSION) != BLOCKLIST_VERSION:
-            raise InputError(f"{self.path} has a version that this Weblica does not read. Upgrade Weblica.")
+        if isinstance(content, dict):
+            read_version(content.get("version"), BLOCKLIST_VERSION, str(self.path))
         try:
             hosts = _Stored.model_validate(content).hosts
         except ValidationError:

@@ -26,6 +26,7 @@ class Exhibit:
 
     places: tuple[int, ...]
     seen: Observation
+    as_text: bool
 
 
 def quoted(**fields: Any) -> str:
@@ -38,6 +39,12 @@ def site_places(episode: Episode) -> list[int]:
     return [place for place, screen in screens if not (episode.digest and screen.title == _NOT_RECORDED)]
 
 
+def true_places(episode: Episode) -> list[int]:
+    """Those of the screens that the site would have shown at that point."""
+    screens = episode.screens
+    return [place for place in site_places(episode) if not screens[place].is_false]
+
+
 def steps(episode: Episode, places: Iterable[int]) -> str:
     """The actions that led to each of these screens. The agent's reasoning and its answer are no part of it."""
     lines, screens = [], episode.screens
@@ -46,26 +53,34 @@ def steps(episode: Episode, places: Iterable[int]) -> str:
         if place:
             turn = episode.turns[place - 1]
             step |= {"after": list(map(_action, turn.actions))} | ({"failed": True} if turn.error else {})
-        lines.append(quoted(**step, url=screens[place].url[:_FIELD_CHARACTERS], title=screens[place].title))
+        lines.append(
+            quoted(**step, url=screens[place].url[:_FIELD_CHARACTERS], title=screens[place].title[:_FIELD_CHARACTERS])
+        )
     return "\n".join(lines)
 
 
-def exhibits(seen: Sequence[Observation], places: Iterable[int], text: bool) -> list[Exhibit]:
-    """Screens that look alike, or with `text` read alike, are one. They are in the order of their last showing."""
+def exhibits(episode: Episode, seen: Sequence[Observation], places: Iterable[int], text: bool) -> list[Exhibit]:
+    """Screens that look alike, or with `text` read alike, are one. They are in the order of their last showing.
+
+    A screen whose picture is withheld is shown as text.
+    """
+    screens = episode.screens
     alike: dict[str | bytes, list[int]] = defaultdict(list)
     for place in places:
-        alike[seen[place].text if text else seen[place].screenshot].append(place)
-    return [Exhibit(tuple(same), seen[same[-1]]) for same in sorted(alike.values(), key=max)]
+        alike[seen[place].text if text or screens[place].withheld else seen[place].screenshot].append(place)
+    found = [Exhibit(tuple(same), seen[same[-1]], isinstance(shows, str)) for shows, same in alike.items()]
+    return sorted(found, key=lambda exhibit: exhibit.places[-1])
 
 
-def shown(chosen: Sequence[Exhibit], text: bool) -> list[str | bytes]:
+def shown(chosen: Sequence[Exhibit]) -> list[str | bytes]:
     """As the parts of a message."""
     parts: list[str | bytes] = []
-    limit = _fair_share([len(exhibit.seen.text) for exhibit in chosen])
+    lengths = [len(exhibit.seen.text) for exhibit in chosen if exhibit.as_text]
+    limit = fair_share(lengths, PAGE_CHARACTERS, ALL_PAGES_CHARACTERS)
     for exhibit in chosen:
         label, words = f"Screen {' and '.join(map(str, exhibit.places))}:", exhibit.seen.text
         cut = {"characters_left_out": len(words) - limit} if len(words) > limit else {}
-        parts += [label, quoted(text=words[:limit], **cut) if text else exhibit.seen.screenshot]
+        parts += [label, quoted(text=words[:limit], **cut) if exhibit.as_text else exhibit.seen.screenshot]
     return parts
 
 
@@ -78,14 +93,13 @@ def evenly(items: Sequence[T], most: int) -> list[T]:
     return [items[round(number * (len(items) - 1) / (most - 1))] for number in range(most)]
 
 
-def _fair_share(lengths: list[int]) -> int:
-    """The most that one page may take. Short pages leave their room to long ones."""
-    room = ALL_PAGES_CHARACTERS
+def fair_share(lengths: list[int], longest: int, room: int) -> int:
+    """The most that one text may take. Short ones leave their room to long ones."""
     for done, length in enumerate(sorted(lengths)):
-        if length > (share := min(PAGE_CHARACTERS, room // (len(lengths) - done))):
+        if length > (share := min(longest, room // (len(lengths) - done))):
             return share
         room -= length
-    return PAGE_CHARACTERS
+    return longest
 
 
 def _action(action: Action) -> dict[str, Any]:

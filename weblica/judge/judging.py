@@ -9,8 +9,17 @@ from weblica.core.observation import Observation
 from weblica.core.parallel import each
 from weblica.core.task import Task
 from weblica.judge.blocklist import Blocklist
-from weblica.judge.evidence import Exhibit, evenly, exhibits, shown, site_places, steps
-from weblica.judge.questions import Question, about_block, about_keypoint, about_success, ask, prompt
+from weblica.judge.evidence import Exhibit, evenly, exhibits, shown, site_places, steps, true_places
+from weblica.judge.questions import (
+    FALSE_END,
+    Question,
+    about_block,
+    about_doubts,
+    about_keypoint,
+    about_success,
+    ask,
+    prompt,
+)
 from weblica.llm import CallFailed, Model
 
 MOST_KEYPOINTS = 48
@@ -43,14 +52,19 @@ class Judge:
         """The first question that does not go the agent's way decides. The findings list those after it too."""
         if not episode.is_finished:
             return episode.verdict
-        questions = about_success(task, episode)
+        places = true_places(episode)
+        ends_falsely = len(episode.turns) not in places
+        questions = [*about_success(task, episode), *about_doubts(episode, ends_falsely)]
         findings = [await self._find_block(task, episode, seen)]
         if findings[0].holds is not False:
             return self._without_score([*findings, *_unasked(questions)])
         if episode.ending == "step_limit":
             return self._verdict("failure", _OUT_OF_STEPS, [*findings, *_unasked(questions)])
+        if ends_falsely and not (places and (episode.answer or "").strip()):  # nothing true is left to go by
+            reason = f"{FALSE_END} {episode.doubt or ''}".strip()
+            return self._verdict("failure", reason, [*findings, *_unasked(questions)])
 
-        kept = await self._keypoints(task, seen)
+        kept = await self._keypoints(task, exhibits(episode, seen, places, self.reads_text))
         for number, question in enumerate(questions, 1):
             findings.append(found := await self._find(question, task, steps(episode, range(len(seen))), kept))
             if not found.holds:
@@ -64,18 +78,18 @@ class Judge:
         """Weblica's own page is kept out of sight, or leaving the snapshot could pass for being blocked."""
         if not (places := site_places(episode)):
             return about_block().finding.model_copy(update={"holds": False, "reasoning": "No page was recorded."})
-        sample = evenly(exhibits(seen, places, self.reads_text), SCREENS_FOR_BLOCK)
+        sample = evenly(exhibits(episode, seen, places, self.reads_text), SCREENS_FOR_BLOCK)
         found = await self._find(about_block(), task, steps(episode, places), sample)
         if found.holds and not episode.digest and task.url and not episode.verdict.blocked:
             await asyncio.to_thread(Blocklist().add, task.url)
         return found
 
-    async def _keypoints(self, task: Task, seen: Sequence[Observation]) -> list[Exhibit]:
-        every, dropped = exhibits(seen, range(len(seen)), self.reads_text), set()
+    async def _keypoints(self, task: Task, every: list[Exhibit]) -> list[Exhibit]:
+        dropped = set()
 
         async def weigh(exhibit: Exhibit) -> None:
             try:
-                ruling = await ask(self.model, task, shown([exhibit], self.reads_text), about_keypoint(task))
+                ruling = await ask(self.model, task, shown([exhibit]), about_keypoint(task))
             except CallFailed:
                 return  # in doubt, it is evidence
             if ruling.verdict == "no":
@@ -85,7 +99,7 @@ class Judge:
         return [exhibit for exhibit in every if exhibit.places not in dropped][-MOST_KEYPOINTS:]
 
     async def _find(self, question: Question, task: Task, step_list: str, screens: Sequence[Exhibit]) -> Finding:
-        evidence = shown(screens, self.reads_text) if question.sees_screens else []
+        evidence = shown(screens) if question.sees_screens else []
         evidence += [prompt("steps", steps=step_list)] if question.sees_steps else []
         try:
             ruling = await ask(self.model, task, evidence, question.prompt)
@@ -93,7 +107,8 @@ class Judge:
             if error.reason == "too_long" and question.takes_a_sample and len(screens) > 1:
                 return await self._find(question, task, step_list, evenly(screens, len(screens) // 2))
             return question.finding.model_copy(update={"reasoning": f"The judge gave no verdict. {error}"})
-        return question.finding.model_copy(update={"holds": ruling.verdict == "yes", "reasoning": ruling.reasoning})
+        holds = ruling.verdict == question.holds_if
+        return question.finding.model_copy(update={"holds": holds, "reasoning": ruling.reasoning})
 
     def _without_score(self, findings: list[Finding]) -> Verdict:
         """For a block check, the first of the findings, that said yes or said nothing."""

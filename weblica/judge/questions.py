@@ -12,6 +12,8 @@ from weblica.core.task import FactGroup, Task
 from weblica.judge.evidence import quoted
 from weblica.llm import Model, system, user
 
+FALSE_END = "It stopped on a screen that the site would not have shown."
+
 _REPLY_TOKENS = 4096  # room for a model that thinks first
 
 
@@ -26,7 +28,8 @@ class Question:
     """Still without its answer."""
     prompt: str
     otherwise: str = ""
-    """The reason for the failure, if the answer is no."""
+    """The reason for the failure, if the finding does not hold."""
+    holds_if: Literal["yes", "no"] = "yes"
     sees_steps: bool = True
     sees_screens: bool = True
     takes_a_sample: bool = False
@@ -55,6 +58,20 @@ def about_success(task: Task, episode: Episode) -> list[Question]:
         asked = prompt("reference", answer=answer, reference=task.reference)
         finding = Finding(kind="reference", text=task.reference)
         questions.append(Question(finding, asked, "The answer does not agree with the reference."))
+    return questions
+
+
+def about_doubts(episode: Episode, ends_falsely: bool) -> list[Question]:
+    """Whether a success would rest on what the site never did or showed. All must hold."""
+    questions, cause = [], episode.doubt or ""
+    if episode.write_missed or episode.write_refused:
+        finding = Finding(kind="fact", text="The task needs no write that the site never got.")
+        reason = f"The task needs a write that the site never got. {cause}".strip()
+        asked = prompt("unsent", cause=quoted(cause=cause))
+        questions.append(Question(finding, asked, reason, holds_if="no", sees_screens=False))
+    if ends_falsely:
+        finding = Finding(kind="fact", text="The task is done without the last screen.")
+        questions.append(Question(finding, prompt("false_end"), f"{FALSE_END} {cause}".strip()))
     return questions
 
 

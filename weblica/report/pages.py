@@ -35,12 +35,17 @@ def page_path(output: StrPath | None, name: str) -> Path:
     return path
 
 
-def write_page(path: Path, template: str, **shown: Any) -> None:
-    """`X.html` gets `report.css` and `report.js`, and then `X.css` and `X.js` if there are such."""
+def write_page(path: Path, template: str, private: bool = False, **shown: Any) -> None:
+    """`X.html` gets `report.css` and `report.js`, and then `X.css` and `X.js` if there are such.
+
+    A `private` page is for its owner alone.
+    """
     stem = template.removesuffix(".html")
     shown |= _inlined("style", "report.css", f"{stem}.css") | _inlined("script", "report.js", f"{stem}.js")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", errors="replace") as file:
+    with replacing(path) as temporary:
+      temporary.touch(0o600 if private else 0o666)
+      with temporary.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(_templates().get_template(template).generate(shown))
 
 

@@ -18,12 +18,14 @@ from weblica.report.comparing import Key, shared, standing
 from weblica.report.film import drawings
 from weblica.report.pages import fragment, page_path, write_page
 from weblica.report.summary import summarize
-from weblica.rollout.store import Run
+from weblica.rollout.privacy import keep_private
+from weblica.rollout.store import DamagedEpisode, Run, is_private
 
 OUTCOMES = {"success": "success", "failure": "failure", "env_error": "environment error", "unjudged": "unjudged"}
 _PROGRESS_EVERY = 1000
 _ANSWER_IN_LIST = 100
 _PROBLEM_IN_LIST = 140
+_REASON_IN_LIST = 200
 
 
 class _Side:
@@ -56,11 +58,14 @@ def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: P
         if sides[1:]:
             _keep_shared(*sides)
         annex = Annex(page)
+        if private := any(map(is_private, runs)):
+            annex.path.chmod(0o700)
         stack.enter_context(owning(annex.path))
         listed = _listed(sides, annex, progress)
         write_page(
             page,
             "run.html",
+            private=private,
             sides=sides,
             outcomes=OUTCOMES,
             caps=_unequal_caps(sides),
@@ -69,6 +74,8 @@ def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: P
             **summarize([side.shown for side in sides], sides[0].tasks),
         )
         annex.prune()
+        if private:
+            keep_private(annex.path)
     if home := next((run.path for run in runs if annex.lies_in(run.path)), None):
         return page, f"To move it, move all of {home}, or write it elsewhere with -o."
     return page, f"To move it, take {annex.path} along. It needs nothing else."
@@ -148,6 +155,7 @@ def _episode_entry(episode: Episode) -> dict[str, Any]:
     flags = {
         "left the snapshot": episode.left_snapshot,
         "write refused": episode.write_refused,
+        "stale answer": any(screen.stale for screen in episode.screens),
         "out of steps": episode.ending == "step_limit",
         "format error": episode.format_errors,
         "action failed": any(turn.error and not turn.is_unparsed for turn in episode.turns),
@@ -160,13 +168,17 @@ def _episode_entry(episode: Episode) -> dict[str, Any]:
         "steps": len(episode.turns),
         "tokens": sum(turn.tokens_in + turn.tokens_out for turn in episode.turns),
         "answer": (episode.answer or "")[:_ANSWER_IN_LIST],
+        "reason": episode.verdict.reason[:_REASON_IN_LIST],
         "flag": [name for name, holds in flags.items() if holds],
     }
 
 
 def _dialogue(side: _Side, episode: Episode) -> str:
     benchmark, _ = side.stored_as.get(episode.key[:2], episode.key[:2])
-    texts = [seen.text for seen in side.run.stored_observations(episode.model_copy(update={"benchmark": benchmark}))]
+    try:
+        texts = [seen.text for seen in side.run.stored_observations(episode.model_copy(update={"benchmark": benchmark}))]
+    except DamagedEpisode as error:
+        texts = [str(error)] * len(episode.screens)
     return fragment("episode.html", episode=episode, frames=[], texts=texts, outcomes=OUTCOMES)
 
 

@@ -17,10 +17,12 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.extras import require
 from weblica.core.parallel import each
 from weblica.core.profile import Fingerprint
+from weblica.env.making import Options
 from weblica.env.runtime import cores
 from weblica.judge import Judge
 from weblica.judge.judging import block_verdict
 from weblica.llm import CallFailed, ModelUnusable
+from weblica.rollout.hiding.hider import Hider
 from weblica.rollout.playing import Job, Played, env_options, play, play_in
 from weblica.rollout.workers.child import ChildProcess
 from weblica.rollout.workers.leased import LeasedEnv
@@ -105,7 +107,7 @@ class Collector:
         """Played and judged. Any number may be awaited at once, and take their turns in order."""
         self._require_open()
         async with self._admitted:
-            return await self._judged(await self._played(job))
+            return await self._judged(job, await self._played(job))
 
     async def group(self, jobs: Sequence[Job]) -> list[Played]:
         """In the order of the jobs. The first error ends the rest."""
@@ -125,7 +127,7 @@ class Collector:
             async with self._admitted:
                 played = await self._played(job)
                 try:
-                    played = await self._judged(played)
+                    played = await self._judged(job, played)
                 except (ModelUnusable, asyncio.CancelledError):
                     await hand_in(_with(played, _CUT_OFF) if _needs_judge(played) else played)
                     raise
@@ -174,12 +176,13 @@ class Collector:
             return replace(played, episode=played.episode.model_copy(update={"ending": "crash", "verdict": _LOST}))
         return played
 
-    async def _judged(self, played: Played) -> Played:
+    async def _judged(self, job: Job, played: Played) -> Played:
         if not self._judge or not _needs_judge(played):
             return played
         try:
             async with self._judging:
-                return await _within(self._patience, judged(played, self._judge), "The judge gave no verdict")
+                judging = judged(played, self._judge, job.options)
+                return await _within(self._patience, judging, "The judge gave no verdict")
         except _Overdue as late:
             return played if played.task.checks else _with(played, Verdict(outcome="unjudged", reason=str(late)))
 
@@ -222,13 +225,19 @@ def _may_have_written(job: Job, played: Played) -> bool:
     return job.task.is_live and job.options.get("allow_writes", False) and bool(played.episode.turns)
 
 
-async def judged(played: Played, judge: Judge) -> Played:
+async def judged(played: Played, judge: Judge, options: Options | None = None) -> Played:
+    """The judge gets no secret, or its server and the reply cache would. `options` are those of the episode."""
     if not _needs_judge(played):
         return played
-    case = played.task, played.episode, played.seen
+    shown = await asyncio.to_thread(_hidden, played, options or Options()) if played.typing else played
+    case = shown.task, shown.episode, shown.seen
     if played.task.checks:
-        return _with(played, await block_verdict(judge, *case) or Verdict(outcome="failure", by="checks"))
+        return _with(played, await block_verdict(judge, *case) or played.episode.verdict)
     return _with(played, await judge.verdict(*case))
+
+
+def _hidden(played: Played, options: Options) -> Played:
+    return Hider({played.episode.key[:2]: played.task}, options).hidden(played)
 
 
 def _needs_judge(played: Played) -> bool:

@@ -23,12 +23,14 @@ from weblica.judge import Judge
 from weblica.llm import ModelUnusable
 from weblica.rollout.benchmarks import Benchmarks, load_benchmarks
 from weblica.rollout.collecting import Collector, judged
-from weblica.rollout.notes import environment_errors, format_errors, resting_hosts, unjudged
+from weblica.rollout.hiding.hider import Hider
+from weblica.rollout.hiding.keeper import Keeper
+from weblica.rollout.notes import environment_errors, failures, format_errors, resting_hosts, unjudged
 from weblica.rollout.playing import Job, Played
 from weblica.rollout.rerunning import observations
 from weblica.rollout.resuming import open_run, run_folder, stored_options
 from weblica.rollout.scores import Breakdown, Score, break_down, score
-from weblica.rollout.store import RunSettings, WritableRun
+from weblica.rollout.store import DamagedEpisode, RunSettings, WritableRun
 from weblica.rollout.streak import Streak, TooManyErrors
 from weblica.rollout.workers.pool import NoWorker
 
@@ -132,9 +134,13 @@ async def evaluate_with(
             fingerprint={} if all(task.env for task in every) else (await collector.fingerprint()).model_dump(),
         )
         stack.enter_context(owning(folder := run_folder(output)))
-        run = stack.enter_context(open_run(folder, settings, benchmarks, announce))
+        keyed = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
+        hider = Hider(keyed, options)
+        run = stack.enter_context(open_run(folder, settings, keyed, hider, announce))
+        keeper = Keeper(run, hider)
+        stack.callback(keeper.finish)
         announce(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
-        evaluation = _Evaluation(run, collector, judge, progress)
+        evaluation = _Evaluation(run, keeper, collector, judge, progress)
         try:
             return await evaluation.complete(benchmarks, options)
         except asyncio.CancelledError as stop:
@@ -143,7 +149,10 @@ async def evaluate_with(
 
 
 class _Evaluation:
-    def __init__(self, run: WritableRun, collector: Collector, judge: Judge | None, progress: Progress) -> None:
+    def __init__(
+        self, run: WritableRun, keeper: Keeper, collector: Collector, judge: Judge | None, progress: Progress
+    ) -> None:
+        self.keeper = keeper
         self.run, self.collector, self.judge, self.progress = run, collector, judge, progress
         self.planned = len(run.tasks) * run.settings.attempts
         self.outcomes: dict[tuple[str, str, int], Outcome] = {}
@@ -163,6 +172,7 @@ class _Evaluation:
             await self._judge_again([episode for episode in kept if episode.verdict.outcome == "unjudged"])
         except (ModelUnusable, NoWorker, TooManyErrors) as error:
             stopped = str(error)
+        await asyncio.to_thread(self.keeper.finish)
         episodes = self.run.episodes()
         return Evaluated(
             **vars(score(episodes)),
@@ -178,6 +188,7 @@ class _Evaluation:
             notes=[
                 *environment_errors(episodes),
                 *resting_hosts(self.run, episodes),
+                *failures(episodes),
                 *unjudged(episodes),
                 *format_errors(episodes),
             ],
@@ -196,7 +207,7 @@ class _Evaluation:
             return
 
         async def again(episode: Episode) -> None:
-            with suppress(EnvError):  # it could not be played again for its text, and stays unjudged
+            with suppress(EnvError, DamagedEpisode):  # what it saw is not to be had, and it stays unjudged
                 seen = await observations(self.run, episode, text=judge.reads_text)
                 await self._keep(await judged(Played(self.run.task_of(episode), episode, seen), judge))
 
@@ -204,8 +215,8 @@ class _Evaluation:
             await each(episodes, again, self.collector.envs)
 
     async def _keep(self, played: Played) -> None:
-        episode, verdict, counts = played.episode, played.episode.verdict, self.counts
-        await asyncio.shield(asyncio.to_thread(self.run.add, episode, played.seen))
+        episode = await asyncio.shield(asyncio.to_thread(self.keeper.add, played))
+        verdict, counts = episode.verdict, self.counts
         self._count(episode)
         errors = counts["env_error"] + counts["unjudged"]
         self.progress(

@@ -17,6 +17,7 @@ from weblica.judge import Judge
 from weblica.llm import ModelUnusable
 from weblica.rollout.ledger import Drop, Entry, Ledger, stamp_of
 from weblica.rollout.streak import Streak, TooManyErrors
+from weblica.snapshots.redaction import Mask
 
 NO_REPLY = "no reply"
 """The reason for a drop where a model gave nothing usable."""
@@ -60,6 +61,7 @@ class Harvested:
 
 class Harvest:
     def __init__(self, ledger: Ledger, settings: object, at_once: int, progress: Progress) -> None:
+        self._mask = Mask()
         self._ledger, self._settings, self._at_once, self._progress = ledger, settings, at_once, progress
         self._drops: list[Drop] = []
         self._resumed = self._to_retry = 0
@@ -68,9 +70,19 @@ class Harvest:
     @classmethod
     @asynccontextmanager
     async def opened(
-        cls, file: Path, policy: Policy, judge: Judge | None, settings: object, envs: int | None, progress: Progress
+        cls,
+        file: Path,
+        policy: Policy,
+        judge: Judge | None,
+        settings: object,
+        envs: int | None,
+        progress: Progress,
+        private: bool = False,
     ) -> AsyncIterator[Self]:
-        """Enters the policy and the judge. What was dropped under other ones, or other `settings`, is tried again."""
+        """Enters the policy and the judge. What was dropped under other ones, or other `settings`, is tried again.
+
+        With `private`, the task file is for its owner alone.
+        """
         if envs is not None and envs < 1:
             raise InputError("The number of environments must be at least 1.")
         async with AsyncExitStack() as stack:
@@ -78,7 +90,7 @@ class Harvest:
             if judge:
                 await stack.enter_async_context(judge)
             await (await stack.enter_async_context(Runtime.shared())).fingerprint()  # no browser is no task's fault
-            ledger = stack.enter_context(Ledger.opened(file))
+            ledger = stack.enter_context(Ledger.opened(file, private))
             at_once = envs or max(policy.at_once, cores() + 1)
             yield cls(ledger, (policy.settings, judge and judge.name, settings), at_once, progress)
 
@@ -104,7 +116,7 @@ class Harvest:
             try:
                 await each(pieces, do, self._at_once)
             except (ModelUnusable, TooManyErrors) as error:
-                self._stopped = str(error)
+                self._stopped = self._mask.text(str(error))
         entries = [done[piece.name] for piece in pieces if piece.name in done]
         self._drops += [drop for entry in entries for drop in entry.drops]
         return entries
@@ -134,6 +146,8 @@ class Harvest:
             dropped = Dropped("error", str(error) if isinstance(error, WeblicaError) else repr(error), final=False)
         if dropped:
             entry = Entry(drops=(Drop(piece.label, dropped.reason, dropped.detail),))
+        drops = (Drop(self._mask.text(drop.what), drop.reason, self._mask.text(drop.detail)) for drop in entry.drops)
+        entry = replace(entry, drops=tuple(drops))
         earlier = self._ledger.entries.get(piece.name)
         if dropped and not dropped.final:
             self._to_retry += 1

@@ -17,6 +17,9 @@ from weblica.tasks.files import load_tasks, save_tasks, task_from_json, task_jso
 
 LEDGER_VERSION = 1
 
+_RUNNING = ".running"
+"""While this is in the folder, the task file may lack tasks that are finished."""
+
 
 @dataclass(frozen=True)
 class Drop:
@@ -50,33 +53,39 @@ def stamp_of(*values: object) -> str:
 
 
 class Ledger:
-    def __init__(self, file: Path) -> None:
+    """With `private`, the task file is for its owner alone."""
+
+    def __init__(self, file: Path, private: bool = False) -> None:
+        self._private = private
         self.file, self._base, self._folder = file, file.absolute().parent, _folder_of(file)
         self.entries = dict(map(self._read, sorted(self._folder.glob("*.json"))))
 
     @classmethod
     @contextmanager
-    def opened(cls, file: Path) -> Iterator[Self]:
+    def opened(cls, file: Path, private: bool = False) -> Iterator[Self]:
         """The task file is written on the way in and out. One that has anything which would be lost so is refused."""
         folder = _folder_of(file)
         if file.is_dir() or (file.exists() and not folder.is_dir()):
             raise InputError(f"{file} exists, and was not made by this command. Choose another place with -o.")
         try:
             folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)  # its stamps are hashes of tasks, which may hold passwords
         except OSError as error:
             raise InputError(
                 f"Cannot write in {file.parent}: {error.strerror}. Choose another place with -o."
             ) from None
         with owning(folder):
-            ledger = cls(file)
-            kept = {task.id: task for task in ledger.tasks}
-            if odd := [task for task in (load_tasks(file) if file.exists() else ()) if kept.get(task.id) != task]:
-                raise InputError(f"The task {odd[0].id} in {file} has been edited. Rename the file, then go on.")
+            ledger = cls(file, private)
+            running = folder / _RUNNING
+            if file.exists():
+                ledger._require_unedited(was_killed=running.exists())
+            running.touch()
             ledger.save()
             try:
                 yield ledger
             finally:
                 ledger.save()
+                running.unlink()
 
     @property
     def tasks(self) -> list[Task]:
@@ -85,6 +94,8 @@ class Ledger:
 
     def save(self) -> None:
         save_tasks(self.file, self.tasks)
+        if self._private:
+            self.file.chmod(0o600)
 
     def add(self, name: str, entry: Entry) -> None:
         stored = {
@@ -99,6 +110,15 @@ class Ledger:
         earlier, self.entries[name] = self.entries.get(name), entry
         if earlier and earlier.kept:  # or after a kill, the file's older task would look like an edit
             self.save()
+
+    def _require_unedited(self, was_killed: bool) -> None:
+        kept, listed = {task.id: task for task in self.tasks}, load_tasks(self.file)
+        if odd := [task for task in listed if kept.get(task.id) != task]:
+            raise InputError(f"The task {odd[0].id} in {self.file} has been edited. Rename the file, then go on.")
+        if not was_killed and (gone := kept.keys() - {task.id for task in listed}):
+            raise InputError(
+                f"The task {min(gone)} was removed from {self.file}, and would come back. Rename the file, then go on."
+            )
 
     def _read(self, path: Path) -> tuple[str, Entry]:
         content = read_json(path, "note of progress")

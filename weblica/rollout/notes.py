@@ -1,4 +1,4 @@
-"""What a run's scores do not tell: why episodes have no verdict, and why replies were of no use."""
+"""What a run's scores do not tell: why episodes failed or have no verdict, and why replies were of no use."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,11 @@ def environment_errors(episodes: Sequence[Episode]) -> list[str]:
     return _commonest(
         "Environment error", (one.verdict.reason for one in episodes if one.verdict.outcome == "env_error")
     )
+
+
+def failures(episodes: Sequence[Episode]) -> list[str]:
+    verdicts = (one.verdict for one in episodes if one.verdict.outcome == "failure")
+    return _commonest("The commonest failure", (verdict.reason[:300] for verdict in verdicts if verdict.reason))
 
 
 def unjudged(episodes: Sequence[Episode]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Protocol
 
 from weblica.agent.baselines import policy_for
@@ -14,7 +14,8 @@ from weblica.core.observation import Observation
 from weblica.core.task import Task
 from weblica.env.blocked import BlockedAtStart
 from weblica.env.making import Options, make_async
-from weblica.env.web import Info, Transition
+from weblica.env.typist import Typing
+from weblica.env.web import AsyncWebEnv, Info, Transition, signs_in, take_typing
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
 
@@ -68,6 +69,8 @@ class Played:
     """One for each of the episode's screens."""
     decisions: tuple[Decision, ...] = ()
     """One for each turn, as the policy gave it."""
+    typing: tuple[tuple[Typing, ...], ...] = field(default=(), repr=False)
+    """For each screen, one for each action that led to it."""
 
 
 @dataclass
@@ -106,7 +109,7 @@ async def play_in(env: Env, job: Job, policy: Policy) -> Played:
         if blocked := isinstance(error, BlockedAtStart):
             await asyncio.to_thread(Blocklist().add, job.task.url or "")
         return log.end("crash", Verdict(outcome="env_error", reason=str(error), blocked=blocked))
-    log.begin(observation, info)
+    log.begin(observation, with_typing(env, info))
     for steps_left in range(job.max_steps, 0, -1):
         try:
             view = View(job.task.instruction, log.seen[-1], tuple(log.history), steps_left, job.policy_seed)
@@ -130,10 +133,19 @@ async def take(env: Env, actions: tuple[Action, ...], seen: Observation) -> Take
         taken.observation, reward, terminated, taken.truncated, info = await env.step(action)
         taken.reward += reward
         taken.actions.append(action)
-        taken.infos.append(info)
+        taken.infos.append(with_typing(env, info))
         if terminated or taken.truncated or info["error"]:
             break
     return taken
+
+
+def with_typing(env: object, info: Info) -> Info:
+    """Adds what went into password fields, which no public `info` has. A worker has done so for its environments."""
+    if not isinstance(env, AsyncWebEnv):
+        return info
+    typing = take_typing(env)
+    entries = tuple(replace(entry, signs_in=signs_in(env, entry.password)) for entry in typing.entries)
+    return info | {"typing": replace(typing, entries=entries)}
 
 
 def _by_checks(task: Task, success: bool | None, reason: str | None = None) -> Verdict:
@@ -147,19 +159,25 @@ class _Log:
         self._job, self._env = job, env
         self._start: Screen | None = None
         self._turns: list[Turn] = []
-        self._left = self._write_refused = False
+        self._typing: list[tuple[Typing, ...]] = []
+        self._left = self._write_missed = self._write_refused = False
+        self._doubt: str | None = None
         self.seen: list[Observation] = []
         self.history: list[Past] = []
 
     def begin(self, observation: Observation, info: Info) -> None:
-        self._start = _screen(observation, [info])
+        self._start = _screen(observation, [info], None)
+        self._typing.append(_typing([info]))
         self.seen.append(observation)
 
     def add(self, decision: Decision, taken: Taken) -> None:
         error = taken.latest("error") if taken.actions else decision.error or "There was no action."
         self.history.append(Past(self.seen[-1], decision, error))
         self.seen.append(taken.observation)
-        self._left |= any(miss["kind"] != "read" for info in taken.infos for miss in info["misses"])
+        self._typing.append(_typing(taken.infos))
+        self._doubt = taken.latest("doubt")
+        self._left |= any(info.get("left_snapshot") for info in taken.infos)
+        self._write_missed |= any(miss["kind"] == "write" for info in taken.infos for miss in info["misses"])
         self._write_refused |= any(request["why"] == "write" for info in taken.infos for request in info["refused"])
         turn = Turn(
             actions=tuple(taken.actions),
@@ -169,7 +187,7 @@ class _Log:
             points=tuple(point for info in taken.infos for point in info["points"]),
             tokens_in=decision.tokens_in,
             tokens_out=decision.tokens_out,
-            screen=_screen(taken.observation, taken.infos),
+            screen=_screen(taken.observation, taken.infos, self._turns[-1].screen if self._turns else self._start),
             reward=taken.reward if self._job.task.env or taken.latest("tool") else None,
             tool_output=taken.observation.tool_output if taken.latest("tool") else None,
         )
@@ -188,18 +206,29 @@ class _Log:
             ending=ending,
             answer=answer,
             left_snapshot=self._left,
+            write_missed=self._write_missed,
             write_refused=self._write_refused,
+            doubt=self._doubt,
             verdict=verdict,
         )
-        return Played(job.task, episode, self.seen, tuple(past.decision for past in self.history))
+        decisions = tuple(past.decision for past in self.history)
+        return Played(job.task, episode, self.seen, decisions, tuple(self._typing))
 
 
-def _screen(observation: Observation, infos: list[Info]) -> Screen:
+def _typing(infos: list[Info]) -> tuple[Typing, ...]:
+    return tuple(info.get("typing", Typing()) for info in infos)
+
+
+def _screen(observation: Observation, infos: list[Info], before: Screen | None) -> Screen:
+    """Its texts are whole, since half a secret could not be found in them. A run cuts them."""
+    stale = [answer for info in infos for answer in info.get("inexact", ()) if answer["why"] == "stale"]
     misses = sorted((miss for info in infos for miss in info["misses"]), key=lambda miss: miss["kind"] == "read")
     return Screen(
         hash=observation_hash(observation),
-        url=observation.url[:2000],
-        title=observation.title[:200],
-        misses=tuple(f"{miss['method']} {miss['url']}"[:160] for miss in misses[:MISSES_KEPT]),
+        url=observation.url,
+        title=observation.title,
+        misses=tuple(f"{miss['method']} {miss['url']}" for miss in misses[:MISSES_KEPT]),
         missed=len(misses),
+        stale=tuple(f"{answer['method']} {answer['url']}" for answer in stale[:MISSES_KEPT]),
+        is_false=bool(infos[-1].get("false_page") if infos else before and before.is_false),
     )

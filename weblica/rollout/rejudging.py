@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from weblica.core.episode import Episode, Verdict
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import StrPath, owning
+from weblica.core.files import StrPath, owning, writing
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.env.runtime import Runtime, cores
@@ -22,7 +22,7 @@ from weblica.rollout.agreement import Agreement, agreement
 from weblica.rollout.notes import blocking_origins, environment_errors, resting_hosts
 from weblica.rollout.rerunning import observations
 from weblica.rollout.scores import Breakdown, Score, break_down, score
-from weblica.rollout.store import Run, WritableRun
+from weblica.rollout.store import DamagedEpisode, Run, WritableRun
 from weblica.rollout.streak import Streak, TooManyErrors
 
 JOURNAL = "judging.jsonl"
@@ -117,7 +117,7 @@ class _Journal:
 
     def add(self, episode: Episode, verdict: Verdict) -> None:
         entry = _Entry(episode=self._hash(episode), verdict=verdict)
-        with self.path.open("a", encoding="utf-8") as file:
+        with writing(self.path), self.path.open("a", encoding="utf-8") as file:
             file.write("\n" + json.dumps(entry.model_dump(mode="json")))
 
     @staticmethod
@@ -137,7 +137,7 @@ async def _verdicts(
         try:
             async with browsers:
                 seen = await observations(run, episode, text=judge.reads_text)
-        except EnvError as error:
+        except (EnvError, DamagedEpisode) as error:
             return Verdict(outcome="unjudged", by="judge", judge=judge.name, reason=str(error))
         if (verdict := await judge.verdict(run.task_of(episode), episode, seen)).outcome != "unjudged":
             journal.add(episode, verdict)

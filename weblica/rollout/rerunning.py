@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
-from weblica.core.episode import Episode, observation_hash
+from weblica.core.episode import Episode, Screen, observation_hash
 from weblica.core.errors import EnvError, InputError
 from weblica.core.files import StrPath, write_whole
 from weblica.core.observation import Observation
@@ -14,6 +14,9 @@ from weblica.core.progress import Progress, quiet
 from weblica.env.making import Options, make_async
 from weblica.env.registry import find_entry
 from weblica.env.runtime import Runtime, cores
+from weblica.env.web import AsyncWebEnv, accept_passwords
+from weblica.rollout.bounds import LONGEST_URL
+from weblica.rollout.hiding.recorded import Restored
 from weblica.rollout.playing import NO_LIMIT, take
 from weblica.rollout.store import Run
 from weblica.tasks.files import require_harmless
@@ -38,7 +41,7 @@ class Rerun:
     episodes: int
     identical_episodes: int
     skipped: int
-    """Episodes on live sites, those that would run code, and those whose start page never came up."""
+    """Episodes on live sites, those that would run code, those whose start page never came up, and altered ones that differ."""
     differences: list[Difference]
     notes: list[str]
 
@@ -48,6 +51,7 @@ class _Replay:
     seen: list[Observation]
     rewards: list[float] = field(default_factory=list)
     success: bool | None = None
+    reason: str = ""
     crash: str | None = None
     fingerprint: dict[str, str] | None = None
 
@@ -71,6 +75,8 @@ async def rerun_async(
         async def compare(episode: Episode) -> None:
             replay = await _replay(run, episode)
             found[episode.key] = await asyncio.to_thread(_first_difference, run, episode, replay)
+            if any(screen.withheld for screen in episode.screens):
+                notes.add("A screen that showed a secret is not in the run, so it was not compared.")
             then, now = run.settings.fingerprint, replay.fingerprint
             if found[episode.key] and then and now:
                 notes.update(
@@ -82,6 +88,12 @@ async def rerun_async(
 
         async with Runtime.shared():
             await each(episodes, compare, envs or cores() + 1)
+    if excused := {episode.key for episode in episodes if episode.altered and found[episode.key]}:
+        notes.add(
+            f"Left out, since the run does not have their actions as they were: {len(excused)}. "
+            "One was too long, or typed a secret into a plain field."
+        )
+        episodes = [episode for episode in episodes if episode.key not in excused]
     differences = [difference for episode in episodes if (difference := found[episode.key])]
     same, skipped = len(episodes) - len(differences), len(chosen) - len(episodes)
     return Rerun(not differences, len(episodes), same, skipped, differences, sorted(notes))
@@ -100,9 +112,13 @@ async def observations(run: Run, episode: Episode, *, text: bool = False, marks:
     if not episode.digest or not episode.start or not (text or marks):
         return await asyncio.to_thread(run.stored_observations, episode)
     replay = await _replay(run, episode, marks)
-    if [seen.url[:2000] for seen in replay.seen] != [screen.url for screen in episode.screens]:
+    if [seen.url[:LONGEST_URL] for seen in replay.seen] != [screen.url for screen in episode.screens]:
         raise EnvError(f"The episode of {episode.task_id} does not repeat here. See `weblica rerun {run.path}`.")
-    return replay.seen
+    return [_as_kept(run, *pair) for pair in zip(episode.screens, replay.seen, strict=True)]
+
+
+def _as_kept(run: Run, screen: Screen, seen: Observation) -> Observation:
+    return replace(seen, screenshot=run.screen_path(screen.hash).read_bytes()) if screen.withheld else seen
 
 
 def replay_options(run: Run) -> Options:
@@ -117,18 +133,22 @@ def replay_options(run: Run) -> Options:
 async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
     if (task := run.task_of(episode)).env:
         require_harmless(task.env)
-    async with make_async(task, **replay_options(run) | Options(marks=marks, max_steps=NO_LIMIT)) as env:
+    restored = await asyncio.to_thread(Restored, task, episode)
+    async with make_async(restored.task, **replay_options(run) | Options(marks=marks, max_steps=NO_LIMIT)) as env:
+        if isinstance(env, AsyncWebEnv):
+            accept_passwords(env, restored.accepted)
         try:
             first, info = await env.reset(seed=episode.seed)
         except EnvError as error:
             return _Replay([], crash=str(error))
-        replay = _Replay([first], fingerprint=info["fingerprint"])
-        for turn in episode.turns[:-1] if episode.ending == "crash" else episode.turns:
-            taken = await take(env, turn.actions, replay.seen[-1])
+        replay = _Replay([restored.hide_in(first)], fingerprint=info["fingerprint"])
+        for actions in restored.turns[:-1] if episode.ending == "crash" else restored.turns:
+            taken = await take(env, actions, replay.seen[-1])
             replay.success, replay.crash = taken.latest("success"), taken.latest("env_error")
+            replay.reason = restored.hide(str(taken.latest("reason") or ""))
             if replay.crash:
                 return replay
-            replay.seen.append(taken.observation)
+            replay.seen.append(restored.hide_in(taken.observation))
             replay.rewards.append(taken.reward)
             if taken.stopped or taken.truncated:
                 break
@@ -138,12 +158,12 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
 
 def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Difference | None:
     for step, (screen, seen) in enumerate(zip(episode.screens, replay.seen, strict=False)):
-        if (now := observation_hash(seen)) != screen.hash:
+        if (now := observation_hash(seen)) != screen.hash and not screen.withheld:
             if seen.is_text:
                 return Difference(*episode.key, step, f"the text is now {seen.text!r:.200}")
             (saved := run.path / "rerun" / f"{now}.png").parent.mkdir(exist_ok=True)
             write_whole(saved, seen.screenshot)
-            what = "other pixels" if seen.url[:2000] == screen.url else f"{seen.url} instead of {screen.url}"
+            what = "other pixels" if seen.url[:LONGEST_URL] == screen.url else f"{seen.url} instead of {screen.url}"
             return Difference(*episode.key, step, what, str(run.screen_path(screen.hash)), str(saved))
     if replay.crash:
         return Difference(*episode.key, len(replay.seen), replay.crash)
@@ -151,5 +171,6 @@ def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Difference
         if turn.reward not in (None, reward) and turn.tool_output is None:
             return Difference(*episode.key, step, f"the reward is now {reward:g}, not {turn.reward:g}")
     if episode.verdict.by == "checks" and bool(replay.success) != (episode.verdict.outcome == "success"):
-        return Difference(*episode.key, len(episode.turns), f"the checks no longer give {episode.verdict.outcome}")
+        what = f"the checks no longer give {episode.verdict.outcome}"
+        return Difference(*episode.key, len(episode.turns), f"{what}. {replay.reason}" if replay.reason else what)
     return None

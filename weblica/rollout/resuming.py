@@ -14,7 +14,12 @@ from weblica.core.task import Task
 from weblica.env.making import Options
 from weblica.env.tools.toolbox import tool_names
 from weblica.rollout.benchmarks import Benchmarks
+from weblica.rollout.hiding.hider import Hider, TaskKey
+from weblica.rollout.hiding.recognising import hidden_in
 from weblica.rollout.store import Run, RunSettings, WritableRun, is_run
+from weblica.snapshots.redaction import Mask
+
+Tasks = Mapping[TaskKey, Task]
 
 _FREE_TO_CHANGE = ("rate", "timeout", "miss_log", "ca", "proxy")
 _SECRET = ("storage_state", "headers")
@@ -34,28 +39,58 @@ def stored_options(options: Options) -> dict[str, JsonValue]:
     given = {**options, "tools": tool_names(options.get("tools", ()))}
     given["no_screenshots"] = not given.pop("screenshots", True)
     return {
-        name: True if name in _SECRET or value is True else str(value)
+        name: True if name in _SECRET or value is True else Mask().text(str(value))
         for name, value in sorted(given.items())
         if value and name not in _FREE_TO_CHANGE
     }
 
 
-def open_run(folder: Path, settings: RunSettings, benchmarks: Benchmarks, progress: Progress) -> WritableRun:
+def open_run(folder: Path, settings: RunSettings, tasks: Tasks, hider: Hider, progress: Progress) -> WritableRun:
     """A run goes on only as it began. It may get more attempts, and a judge if it had none."""
     if not is_run(folder):
-        return WritableRun.create(folder, settings, benchmarks)
+        return _create(folder, settings, tasks, hider)
     with Run(folder) as run:
-        old = run.settings
-        if began := next(_differences(run, settings, benchmarks), None):
-            raise InputError(f"{folder} was begun {began}. Give the same to go on, or choose another folder.")
+        old, stored = run.settings, run.tasks
+    stand_ins = _hidden_in(stored, tasks, old.stand_ins)
+    if began := next(_differences(old, settings, None if stand_ins is not None else _tasks_then(stored, tasks)), None):
+        raise InputError(f"{folder} was begun {began}. Give the same to go on, or choose another folder.")
+    hider.recall(stand_ins or {})
     if old.fingerprint not in ({}, settings.fingerprint):
         progress("The browser or the fonts are not those that the run began with, so its screens may differ.")
     grown = {"attempts": max(old.attempts, settings.attempts), "judge": settings.judge}
-    return WritableRun.create(folder, old.model_copy(update=grown), benchmarks)
+    moved = {key: stored[key].model_copy(update={"snapshot": task.snapshot}) for key, task in tasks.items()}
+    return _create(folder, old.model_copy(update=grown), moved, hider)
 
 
-def _differences(run: Run, new: RunSettings, benchmarks: Benchmarks) -> Iterator[str]:
-    old, tasks = run.settings, {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
+def _create(folder: Path, settings: RunSettings, tasks: Tasks, hider: Hider) -> WritableRun:
+    """The run gets its tasks without the secrets that are known so far."""
+    hidden = hider.tasks(tasks, hider.wording(every=True))
+    stand_ins = hider.stand_ins_in(task for key, task in hidden.items() if task is not tasks[key])
+    benchmarks: Benchmarks = {name: [] for name in settings.benchmarks}
+    for (name, _), task in hidden.items():
+        benchmarks[name].append(task)
+    changes = {"stand_ins": sorted({*settings.stand_ins, *stand_ins})}
+    return WritableRun.create(folder, settings.model_copy(update=changes), benchmarks)
+
+
+def _hidden_in(stored: Tasks, tasks: Tasks, stand_ins: list[str]) -> dict[str, str] | None:
+    """The stand-ins of the tasks' passwords. None if they are other tasks."""
+    if stored.keys() != tasks.keys():
+        return None
+    found: dict[str, str] = {}
+    for key, task in tasks.items():
+        if (hidden := hidden_in(stored[key], task, stand_ins)) is None:
+            return None
+        found |= hidden
+    return found
+
+
+def _tasks_then(stored: Tasks, tasks: Tasks) -> str:
+    most, now = (max(Counter(name for name, _ in keys).values(), default=0) for keys in (stored, tasks))
+    return "with other tasks" + f", as many as --limit {most} gives" * (most != now)
+
+
+def _differences(old: RunSettings, new: RunSettings, in_tasks: str | None) -> Iterator[str]:
     if old.policy != new.policy:
         yield _policy_then(old.policy, new.policy)
     if old.max_steps != new.max_steps:
@@ -65,9 +100,8 @@ def _differences(run: Run, new: RunSettings, benchmarks: Benchmarks) -> Iterator
         yield _flag("seed", old.seed)
     if old.judge and old.judge != new.judge:
         yield f"with the judge {old.judge}"
-    if _unplaced(run.tasks) != _unplaced(tasks):
-        most, now = (max(Counter(name for name, _ in keys).values(), default=0) for keys in (run.tasks, tasks))
-        yield "with other tasks" + f", as many as --limit {most} gives" * (most != now)
+    if in_tasks:
+        yield in_tasks
     for name in sorted(old.options | new.options):
         if (then := old.options.get(name)) != new.options.get(name):
             yield _flag("tool" if name == "tools" else name, then)
@@ -88,7 +122,3 @@ def _flag(name: str, value: object) -> str:
     if value is None or value is False:
         return f"without {flag}"
     return f"with {flag}" if value is True else f"with {flag} {value}"
-
-
-def _unplaced(tasks: Mapping[tuple[str, str], Task]) -> dict[tuple[str, str], object]:
-    return {key: task.model_dump(exclude={"snapshot": {"path"}}) for key, task in tasks.items()}

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from weblica.core.episode import Episode
 from weblica.core.task import Task
+from weblica.tasks.merging import folded
 
 Z_95 = 1.959964
 
@@ -29,6 +30,8 @@ class Score:
     """Without the episodes that left their snapshot."""
     write_refused: int
     """Episodes in which the guards refused a write. They are scored like any other."""
+    success_rate_unrefused: float | None
+    """Without those."""
     mean_steps: float
     format_errors: int
     tokens_in: int
@@ -69,11 +72,9 @@ def interval(tasks: Sequence[tuple[int, int]]) -> tuple[float, float]:
 def score(episodes: Sequence[Episode]) -> Score:
     outcomes = Counter(episode.verdict.outcome for episode in episodes)
     rewards: dict[tuple[str, str], list[float]] = defaultdict(list)
-    inside = []
     for episode in episodes:
         if (reward := episode.verdict.reward) is not None:
             rewards[episode.key[:2]].append(reward)
-            inside += [] if episode.left_snapshot else [reward]
     tasks = [(len(each), round(sum(each))) for each in rewards.values()]
     most = max((tried for tried, _ in tasks), default=0)
     ks = sorted({2**power for power in range(most.bit_length())} | {most} - {0})
@@ -88,8 +89,9 @@ def score(episodes: Sequence[Episode]) -> Score:
         interval=interval(tasks) if tasks else None,
         pass_at={k: fmean(pass_at_k(tried, won, k) for tried, won in tasks if tried >= k) for k in ks},
         left_snapshot=sum(episode.left_snapshot for episode in episodes),
-        success_rate_inside=fmean(inside) if inside else None,
+        success_rate_inside=_rate(episode for episode in episodes if not episode.left_snapshot),
         write_refused=sum(episode.write_refused for episode in episodes),
+        success_rate_unrefused=_rate(episode for episode in episodes if not episode.write_refused),
         mean_steps=len(turns) / max(1, len(episodes)),
         format_errors=sum(episode.format_errors for episode in episodes),
         tokens_in=sum(turn.tokens_in for turn in turns),
@@ -97,8 +99,14 @@ def score(episodes: Sequence[Episode]) -> Score:
     )
 
 
+def _rate(episodes: Iterable[Episode]) -> float | None:
+    rewards = [reward for episode in episodes if (reward := episode.verdict.reward) is not None]
+    return fmean(rewards) if rewards else None
+
+
 def break_down(episodes: Sequence[Episode], tasks: Mapping[tuple[str, str], Task]) -> Breakdown:
-    """An episode counts under each skill of its task."""
+    """An episode counts under each skill of its task, in the spelling that comes first."""
+    names: dict[str, str] = {}
 
     def by(labels: Callable[[Episode, Task], Iterable[str]], order: Sequence[str] = ()) -> dict[str, Score]:
         groups = defaultdict(list)
@@ -109,7 +117,7 @@ def break_down(episodes: Sequence[Episode], tasks: Mapping[tuple[str, str], Task
 
     return Breakdown(
         benchmark=by(lambda episode, _: [episode.benchmark]),
-        skill=by(lambda _, task: set(task.skills)),
+        skill=by(lambda _, task: {names.setdefault(folded(skill), skill) for skill in task.skills}),
         difficulty=by(lambda _, task: [task.band or "unknown"], ("easy", "medium", "hard", "unknown")),
         site=by(lambda _, task: [task.site]),
     )

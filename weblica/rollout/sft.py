@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,14 +17,17 @@ from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.files import StrPath, fresh_path
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
+from weblica.core.scratch import scratch_folder
 from weblica.env.runtime import Runtime, cores
 from weblica.rollout.chat_rows import FORMS, Form
 from weblica.rollout.playing import NO_LIMIT
+from weblica.rollout.privacy import keep_private
 from weblica.rollout.retracing import spoke_so, steps_of
-from weblica.rollout.store import Run
+from weblica.rollout.store import DamagedEpisode, Run, is_private
 from weblica.tasks.files import new_file
 
 _SETTINGS: tuple[str, ...] = ("dialect", "text", "window", "memory")
+_ALL_WITHHELD = "each of their screens showed a secret"
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Exported:
     images: int = 0
     repeated_steps: int = 0
     failed_steps: int = 0
+    withheld_steps: int = 0
+    """Those that were decided on a screen which showed a secret."""
     skipped: list[dict[str, Any]] = field(default_factory=list)
     """Successful episodes that the dialect could not show, and why."""
 
@@ -73,16 +77,19 @@ async def export_sft_async(
         prompting, rewritten = _prompting(run.settings.policy, dialect, text, window)
         settings = {name: getattr(prompting, name) for name in _SETTINGS}
         result = Exported(str(file), None if prompting.text else str(folder), settings, rewritten)
-        with tempfile.TemporaryDirectory(prefix=f".{file.name}.", dir=file.parent) as scratch:
+        with scratch_folder(file.parent) as scratch:
             rows, images = Path(scratch, "rows.jsonl"), Path(scratch, folder.name)
             images.mkdir()
             await _Export(run, prompting, FORMS[form], rows, images, result).write(episodes, progress)
             if not result.rows:
-                [(reason, _)] = Counter(skipped["reason"] for skipped in result.skipped).most_common(1)
+                reasons = Counter(skipped["reason"] for skipped in result.skipped) or Counter([_ALL_WITHHELD])
+                [(reason, _)] = reasons.most_common(1)
                 raise WeblicaError(f"No episode could be exported: {reason}. Try another dialect, or without --text.")
+            if is_private(run):
+                keep_private(scratch)
             if result.images:
-                shutil.move(images, folder)
-            shutil.move(rows, file)
+                shutil.move(images, new_file(folder))
+            shutil.move(rows, new_file(file))
     return result
 
 
@@ -119,7 +126,7 @@ class _Export:
             episode = episodes[place]
             try:
                 steps: Sequence[Past] | str = await steps_of(self.run, episode, self.prompting)
-            except (ActionError, EnvError) as error:
+            except (ActionError, EnvError, DamagedEpisode) as error:
                 steps = str(error).rstrip(".")
             if place:
                 await turns[place - 1].wait()
@@ -137,11 +144,15 @@ class _Export:
     def _add(self, episode: Episode, steps: Sequence[Past]) -> None:
         instruction, result = self.run.task_of(episode).instruction, self.result
         seen = [past.observation for past in steps]
+        blanks = {screen.hash for screen in episode.screens if screen.withheld and not self.prompting.text}
+        withheld = {step for step, one in enumerate(seen) if blanks and screen_hash(one.screenshot) in blanks}
         kept = set(kept_steps([(one.screenshot, (self.prompting.text or one.is_text) and one.text) for one in seen]))
         result.episodes += 1
         for step, past in enumerate(steps):
             if past.error:
                 result.failed_steps += 1
+            elif step in withheld:
+                result.withheld_steps += 1
             elif step not in kept:
                 result.repeated_steps += 1
             else:

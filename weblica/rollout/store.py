@@ -4,9 +4,10 @@ import json
 import re
 import sqlite3
 import threading
+import warnings
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +15,20 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError
 
+from weblica.core.documents import read_version
 from weblica.core.episode import Episode
 from weblica.core.errors import InputError, WeblicaError
-from weblica.core.files import MAX_TEXT_BYTES, StrPath, read_json, write_whole
+from weblica.core.files import StrPath, read_json, write_whole
 from weblica.core.observation import Observation
 from weblica.core.task import Task
-from weblica.tasks.files import read_tasks, save_tasks
+from weblica.rollout.bounds import bounded_episode, bounded_texts
+from weblica.rollout.privacy import holds_private, keep_private
+from weblica.tasks.files import read_stored_tasks, save_tasks
 
 RUN_VERSION = 1
 SETTINGS = "run.json"
+MAX_RECORD_BYTES = 1 << 30
+"""Of one episode, or of its pages, unpacked. Nothing within the bounds on a run's texts comes to more."""
 
 _SCHEMA = """
 create table if not exists episodes (
@@ -35,7 +41,12 @@ create table if not exists pages (
 """
 _PUT = "replace into episodes values (?, ?, ?, ?, ?, ?, ?)"
 _PAGES = TypeAdapter(list[Observation])
-_DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError)
+_DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError, RecursionError)
+_CHUNK_BYTES = 1 << 20
+
+
+class DamagedEpisode(InputError):
+    """What it saw cannot be read. The run's other episodes may well be whole."""
 
 
 class RunSettings(BaseModel):
@@ -52,6 +63,8 @@ class RunSettings(BaseModel):
     """The environment's, such as `allow_writes`."""
     fingerprint: dict[str, str] = {}
     """The browser and the fonts."""
+    stand_ins: list[str] = Field([], exclude_if=lambda stand_ins: not stand_ins)
+    """Those that its tasks have in the place of passwords."""
 
     def step_cap(self, task: Task) -> int:
         return self.max_steps.get(task.band or "medium", task.step_cap)
@@ -65,14 +78,17 @@ class Run:
         if not is_run(self.path):
             raise InputError(f"{path} is not a run. Give the folder that `weblica eval` made.")
         content = read_json(self.path / SETTINGS, "run's settings")
-        if isinstance(content, dict) and content.get("version", RUN_VERSION) != RUN_VERSION:
-            raise InputError(f"{path} has a version that this Weblica does not read. Upgrade Weblica.")
+        if isinstance(content, dict):
+            read_version(content.get("version"), RUN_VERSION, str(path))
         self._turn = threading.RLock()
         with self._guarded():
             self.settings = RunSettings.model_validate(content)
             self._database = sqlite3.connect(self.path / "episodes.sqlite", timeout=60, check_same_thread=False)
             self._database.execute("pragma trusted_schema = off")
             self._database.execute("pragma synchronous = normal")
+            self._database.execute(
+                "pragma secure_delete = on"
+            )  # a record is replaced when it turns out to hold a secret
             self._database.executescript(_SCHEMA)
 
     def __enter__(self) -> Self:
@@ -85,8 +101,8 @@ class Run:
     @cached_property
     def tasks(self) -> dict[tuple[str, str], Task]:
         """By benchmark and id, as they were when the run began."""
-        names = enumerate(self.settings.benchmarks)
-        return {(name, task.id): task for place, name in names for task in read_tasks(_task_file(self.path, place))}
+        files = {name: _task_file(self.path, place) for place, name in enumerate(self.settings.benchmarks)}
+        return {(name, task.id): task for name, file in files.items() for task in read_stored_tasks(file)}
 
     def task_of(self, episode: Episode) -> Task:
         if not (task := self.tasks.get((episode.benchmark, episode.task_id))):
@@ -94,9 +110,20 @@ class Run:
         return task
 
     def episodes(self) -> list[Episode]:
-        """In the order of the tasks, however they came in."""
+        """In the order of the tasks, however they came in. A damaged one is left out, with a warning."""
+        found, damaged = [], []
         with self._guarded():
-            found = [Episode.model_validate(json.loads(_unpacked(row[0]))) for row in self._records("episodes")]
+            for task_id, record in self._database.execute("select task_id, record from episodes"):
+                try:
+                    found.append(Episode.model_validate(_unpacked(record)))
+                except _DAMAGE:
+                    damaged.append(task_id)
+        if damaged:
+            warnings.warn(
+                f"{self.path} has damaged episodes, which are left out: {len(damaged)}, such as of {damaged[0]!r:.80}. "
+                "The command that made the run plays them again.",
+                stacklevel=2,
+            )
         places = {key: place for place, key in enumerate(self.tasks)}
         return sorted(found, key=lambda episode: (places.get(episode.key[:2], -1), episode.attempt))
 
@@ -107,20 +134,24 @@ class Run:
 
     def stored_observations(self, episode: Episode) -> list[Observation]:
         """One for each screen. Those of a snapshot have no text or marks; `rerunning.observations` gives them."""
-        with self._guarded():
-            rows = self._records("pages", "where (benchmark, task_id, attempt) = (?, ?, ?)", *episode.key)
-            words = _PAGES.validate_python(json.loads(_unpacked(rows[0][0]))) if rows else None
+        words = self._stored_words(episode)
         if words and words[0].is_text:
             return words
         words = words or [Observation(b"", screen.url, screen.title, "") for screen in episode.screens]
         try:
             pictures = [self.screen_path(screen.hash).read_bytes() for screen in episode.screens]
         except FileNotFoundError as error:
-            raise InputError(f"{error.filename} is missing. Copy the run again, with its screens.") from None
+            raise DamagedEpisode(f"{error.filename} is missing. Copy the run again, with its screens.") from None
         return [replace(seen, screenshot=png) for seen, png in zip(words, pictures, strict=False)]
 
-    def _records(self, table: str, clause: str = "", *values: object) -> list[tuple[bytes]]:
-        return self._database.execute(f"select record from {table} {clause}", values).fetchall()
+    def _stored_words(self, episode: Episode) -> list[Observation]:
+        with self._guarded():
+            query = "select record from pages where (benchmark, task_id, attempt) = (?, ?, ?)"
+            row = self._database.execute(query, episode.key).fetchone()
+        try:
+            return _PAGES.validate_python(_unpacked(row[0])) if row else []
+        except _DAMAGE:
+            raise DamagedEpisode(f"The pages of {episode.task_id} in {self.path} are damaged. Copy it again.") from None
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -139,11 +170,24 @@ class WritableRun(Run):
     @classmethod
     def create(cls, path: Path, settings: RunSettings, benchmarks: Mapping[str, Sequence[Task]]) -> Self:
         """The settings come last, since they mark the folder as a run."""
+        if holds_private(task for tasks in benchmarks.values() for task in tasks):
+            path.chmod(0o700)
         (path / "tasks").mkdir(exist_ok=True)
         for place, name in enumerate(settings.benchmarks):
             save_tasks(_task_file(path, place), benchmarks[name])
         _save_settings(path, settings)
         return cls(path)
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        if not self.path.stat().st_mode & 0o077:  # so that a file which is moved out of the folder stays private
+            keep_private(self.path)
+
+    def change_tasks(self, changed: Mapping[tuple[str, str], Task]) -> None:
+        self.tasks.update(changed)
+        for name in {benchmark for benchmark, _ in changed}:
+            tasks = [task for (benchmark, _), task in self.tasks.items() if benchmark == name]
+            save_tasks(_task_file(self.path, self.settings.benchmarks.index(name)), tasks)
 
     def change_settings(self, **changes: Any) -> None:
         self.settings = self.settings.model_copy(update=changes)
@@ -152,7 +196,8 @@ class WritableRun(Run):
     def add(self, episode: Episode, seen: Sequence[Observation] = ()) -> None:
         """It takes the place of an earlier one with its key. The screens come first, so that none is ever lacking.
 
-        What a live page or a text environment said in words is kept too. A snapshot can say it again.
+        What a live page or a text environment said in words is kept too. A snapshot can say it again, so its
+        words are kept only where they must stand in for a picture.
         """
         for screen, observation in zip(episode.screens, seen, strict=False):
             if not observation.is_text and not (path := self.screen_path(screen.hash)).exists():
@@ -160,10 +205,22 @@ class WritableRun(Run):
                 write_whole(path, observation.screenshot)
         with self._guarded(), self._database as database:
             database.execute(_PUT, _row(episode))
-            if seen and not episode.digest:
+            if seen and (not episode.digest or any(screen.withheld for screen in episode.screens)):
                 words = [replace(observation, choices=(), screenshot=b"") for observation in seen]
-                record = _packed(_PAGES.dump_python(words, mode="json"))
+                record = _packed(bounded_texts(_PAGES.dump_python(words, mode="json")))
                 database.execute("replace into pages values (?, ?, ?, ?)", (*episode.key, record))
+            elif seen:
+                database.execute("delete from pages where (benchmark, task_id, attempt) = (?, ?, ?)", episode.key)
+
+    def stored_words(self, episode: Episode) -> list[Observation]:
+        """Its observations without their screenshots, if the run has them."""
+        with suppress(DamagedEpisode):
+            return self._stored_words(episode)
+        return []
+
+    def remove_screens(self, hashes: Iterable[str]) -> None:
+        for hash_ in hashes:
+            self.screen_path(hash_).unlink(missing_ok=True)
 
     def revise(self, episodes: Sequence[Episode]) -> None:
         """Replaces stored episodes, all of them or none."""
@@ -175,6 +232,11 @@ def is_run(path: Path) -> bool:
     return (path / SETTINGS).is_file()
 
 
+def is_private(run: Run) -> bool:
+    """Whether whatever is made of it is for its owner alone."""
+    return not run.path.stat().st_mode & 0o077 or holds_private(run.tasks.values())
+
+
 def _task_file(folder: Path, place: int) -> Path:
     return folder / "tasks" / f"{place}.jsonl"
 
@@ -184,7 +246,7 @@ def _save_settings(folder: Path, settings: RunSettings) -> None:
 
 
 def _row(episode: Episode) -> tuple[object, ...]:
-    record = _packed(episode.model_dump(mode="json", exclude_defaults=True))
+    record = _packed(bounded_episode(episode))
     return *episode.key, episode.verdict.outcome, episode.ending, len(episode.turns), record
 
 
@@ -192,5 +254,12 @@ def _packed(content: Any) -> bytes:
     return zlib.compress(json.dumps(content, separators=(",", ":")).encode(), 9)
 
 
-def _unpacked(record: bytes) -> bytes:
-    return zlib.decompressobj().decompress(record, MAX_TEXT_BYTES)
+def _unpacked(record: bytes) -> Any:
+    """It is measured first, so that a stranger's record cannot fill the memory."""
+    stream, size, rest = zlib.decompressobj(), 0, record
+    while rest and not stream.eof:
+        size += len(stream.decompress(rest, max(_CHUNK_BYTES, len(record))))
+        rest = stream.unconsumed_tail
+        if size > MAX_RECORD_BYTES:
+            raise ValueError("it is too large")
+    return json.loads(zlib.decompress(record))

@@ -16,7 +16,8 @@
   const taskRow = (task) => {
     const episodes = task.sides.flat(), [ours, theirs] = task.sides.map(rate);
     const answer = episodes.map((episode) => episode.answer).join(" ");
-    return { ...task, ours, theirs, answer, flag: [...new Set(episodes.flatMap(({ flag }) => flag))] };
+    const reason = episodes.find((episode) => episode.reason)?.reason;
+    return { ...task, ours, theirs, answer, reason, flag: [...new Set(episodes.flatMap(({ flag }) => flag))] };
   };
   const rows = two ? tasks.map(taskRow) : tasks.flatMap((task) => task.sides[0].map((episode) => ({ ...task, ...episode })));
   let state, listedFor, matches, drawn, listScroll = 0;
@@ -46,6 +47,7 @@
     if (typeof row[name] === "number") return make("td", "figure", row[name].toLocaleString("en"));
     if (name !== "instruction") return make("td", "quiet", row[name]);
     return make("td", "wide", link(rowAddress(row), "", row.instruction),
+      row.reason && make("div", "quiet small reason", row.reason),
       make("div", "tags", row.skill.map((skill) => tag(skill)), row.flag.map((flag) => tag(flag, "warn"))));
   };
   const drawMore = () => {
@@ -53,7 +55,7 @@
     body.append(...next.map((row) => make("tr", "", headings.map((heading) => cell(row, heading.dataset.column)))));
     more.hidden = drawn >= matches.length;
   };
-  const searched = (row) => (row.text ??= [row.instruction, row.id, row.site, row.answer, ...row.skill].join(" ").toLowerCase());
+  const searched = (row) => (row.text ??= [row.instruction, row.id, row.site, row.answer, row.reason, ...row.skill].join(" ").toLowerCase());
 
   const list = () => {
     if (listedFor === listAddress()) return;

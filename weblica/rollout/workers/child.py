@@ -7,12 +7,12 @@ import pickle
 import shutil
 import socket
 import sys
-import tempfile
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from weblica.core.errors import InputError
+from weblica.core.scratch import scratch_folder
 from weblica.core.task import Task
 from weblica.env.making import Options
 from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
@@ -28,7 +28,8 @@ class ChildProcess(Link):
         self._calls: dict[int, asyncio.Future[Any]] = {}
         self._process: asyncio.subprocess.Process | None = None
         self._writer: asyncio.StreamWriter | None = None
-        self._scratch = tempfile.mkdtemp(prefix="weblica-")
+        self._held = ExitStack()
+        self._scratch = str(self._held.enter_context(scratch_folder()))
         """Its temporary files, which it cannot remove if it is killed."""
 
     async def start(self) -> None:
@@ -63,7 +64,7 @@ class ChildProcess(Link):
                 self._process.kill()
                 await self._process.wait()
             await self._reading
-        await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+        await asyncio.to_thread(self._held.close)
 
     async def _ask(self, name: str, *arguments: Any) -> Any:
         assert self._writer

@@ -13,6 +13,7 @@ from weblica.core.task import Task
 from weblica.env.making import AGENT_RATE, Options
 from weblica.env.pace import PACE, host_for
 from weblica.env.session import Plan
+from weblica.env.typist import Typing, unsure_entries
 from weblica.env.web import Info, Transition
 from weblica.rollout.workers.link import Link, WorkerLost
 from weblica.rollout.workers.pool import Pool
@@ -59,7 +60,7 @@ class LeasedEnv:
             transition: Transition = await self._act("step", action, action)
         except WorkerLost as error:
             info: Info = {"error": None, "env_error": str(error), "misses": [], "refused": [], "points": []}
-            return self._last, 0.0, False, True, info
+            return self._last, 0.0, False, True, info | {"typing": Typing(unsure_entries(action))}
         self._last = transition[0]
         return transition
 

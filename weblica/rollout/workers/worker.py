@@ -13,6 +13,7 @@ from weblica.core.task import Task
 from weblica.env.making import Options, make_async
 from weblica.env.runtime import Runtime
 from weblica.env.web import AsyncWebEnv, Info, Transition, lost_a_process, requests_sent
+from weblica.rollout.playing import with_typing
 
 
 class Worker:
@@ -43,10 +44,14 @@ class Worker:
 
     async def reset(self, number: int, seed: int | None) -> tuple[tuple[Observation, Info], Mapping[str, int]]:
         """This and `step` also return how many requests went to each live host."""
-        return await self._envs[number].reset(seed=seed), requests_sent(self._envs[number])
+        env = self._envs[number]
+        observation, info = await env.reset(seed=seed)
+        return (observation, with_typing(env, info)), requests_sent(env)
 
     async def step(self, number: int, action: Action) -> tuple[Transition, Mapping[str, int]]:
-        return await self._envs[number].step(action), requests_sent(self._envs[number])
+        env = self._envs[number]
+        observation, reward, terminated, truncated, info = await env.step(action)
+        return (observation, reward, terminated, truncated, with_typing(env, info)), requests_sent(env)
 
     async def close(self, number: int) -> bool:
         """Returns whether the episode lost one of its processes."""

@@ -1,0 +1,144 @@
+"""Takes the secrets out of episodes and tasks. It remembers each password, which has one stand-in wherever it stands."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from urllib.parse import unquote, urlsplit
+
+from weblica.core.episode import StandIn
+from weblica.core.task import Task
+from weblica.env.making import Options
+from weblica.env.typist import aimed_entries
+from weblica.rollout.hiding.copying import HiddenCopy
+from weblica.rollout.hiding.recognising import task_texts
+from weblica.rollout.hiding.recorded import find_source, is_own_stand_in
+from weblica.rollout.hiding.standins import StandIns
+from weblica.rollout.hiding.typed import Typed
+from weblica.rollout.hiding.values import model_with
+from weblica.rollout.hiding.wording import Wording, is_plain, retyped, speaks_of_password
+from weblica.rollout.playing import Played
+from weblica.rollout.privacy import keeps_secrets
+from weblica.snapshots.redaction import Given, Mask
+from weblica.snapshots.redaction.given import PASSWORD_VARIABLE
+from weblica.snapshots.redaction.rewriting import Rewriter
+from weblica.snapshots.redaction.standins import is_password_stand_in
+
+TaskKey = tuple[str, str]
+"""A benchmark, and a task's id."""
+
+_MOST_RECENT = 64
+"""An episode is searched for so many passwords as it ends. An agent that guesses may type thousands in a run."""
+
+
+class Hider:
+    """For these tasks, played with these options. It is not for several threads at once."""
+
+    def __init__(self, tasks: Mapping[TaskKey, Task], options: Options) -> None:
+        addresses = {task.url for task in tasks.values() if task.is_live and set(task.url or "") & set("@?#")}
+        self._given = Mask(Given.of(options, addresses))
+        self._own = set(filter(None, [os.environ.get(PASSWORD_VARIABLE)]))
+        self._named = {key: named for key, task in tasks.items() if (named := _in_task(task))}
+        self.stand_ins = StandIns()
+        self.passwords: dict[str, None] = {}
+        """Those that are sought everywhere. The latest to be used is last."""
+        self._words: dict[TaskKey, set[str]] = defaultdict(set)
+        """The plain passwords that each task can be taken to name."""
+        self._wording = Wording({}, self._given)
+        self.learn([*(password for named in self._named.values() for password in named), *self._own])
+
+    def learn(self, passwords: Iterable[str]) -> None:
+        secret = [password for password in passwords if not is_password_stand_in(password)]
+        self.stand_ins.add(secret)
+        for password in secret:
+            self.passwords.pop(password, None)
+            self.passwords[password] = None
+
+    def recall(self, stand_ins: Mapping[str, str]) -> None:
+        """Takes over those of a run that goes on."""
+        self.stand_ins.update(stand_ins)
+        self.learn(stand_ins)
+
+    def wording(self, every: bool = False) -> Wording:
+        sought = list(self.passwords)
+        if not every:
+            sought = [*sought[-_MOST_RECENT:], *(self._own & self.passwords.keys())]
+        stand_ins = {password: self.stand_ins[password] for password in sought}
+        if stand_ins != self._wording.stand_ins:
+            self._wording = Wording(stand_ins, self._given)
+        return self._wording
+
+    def hidden(self, played: Played, every: bool = False) -> Played:
+        """The episode, its observations and its task. The decisions are left out."""
+        episode, typed = played.episode, self._typed(played)
+        self.stand_ins.add(typed.wholes | typed.passwords)
+        self.learn([*self._named.get(episode.key[:2], ()), *typed.passwords])
+        words = self._words[episode.key[:2]]
+        alone = {word for word in typed.passwords | words if is_plain(word) and typed.means_nothing_else(word)}
+        if episode.verdict.outcome == "success" or speaks_of_password(played.task.instruction):
+            words |= alone
+        self.learn(words)
+
+        wording = self.wording(every)
+        fields = {
+            (entry.name, entry.password): self.stand_ins[entry.password] for entry in typed.finished if entry.name
+        }
+        by_field = Rewriter({}, fields)
+        copy = HiddenCopy(
+            played, typed, self.stand_ins, wording, lambda text: wording.prose(by_field.text(text), alone)
+        )
+        task = self._task(episode.key[:2], played.task, wording, typed.passwords)
+        return Played(task, copy.episode, copy.seen)
+
+    def tasks(self, tasks: Mapping[TaskKey, Task], wording: Wording) -> dict[TaskKey, Task]:
+        return {
+            key: self._task(key, task, wording) if wording.may_change("\n".join(task_texts(task))) else task
+            for key, task in tasks.items()
+        }
+
+    def stand_ins_in(self, tasks: Iterable[Task]) -> list[str]:
+        text = "\n".join(text for task in tasks for text in task_texts(task))
+        return [stand_in for password in self.passwords if (stand_in := self.stand_ins[password]) in text]
+
+    def stand_ins_of(self, played: Played) -> tuple[StandIn, ...]:
+        """What it takes to play the episode again. `hidden` must have seen it."""
+        if not (snapshot := played.task.snapshot):
+            return ()
+        accepted = dict.fromkeys(_in_address(played.task), False)
+        accepted |= {entry.password: entry.signs_in for entry in self._typed(played).finished}
+        found = []
+        for password, signs_in in accepted.items():
+            by_chance = password in self._own and is_plain(password) and not keeps_secrets(snapshot)
+            source = None if by_chance else find_source(snapshot, password)
+            found.append(StandIn(text=self.stand_ins[password], signs_in=signs_in, source=source))
+        return tuple(found)
+
+    def _typed(self, played: Played) -> Typed:
+        return Typed(played, {*self._own, *self._named.get(played.episode.key[:2], ())})
+
+    def _task(self, key: TaskKey, task: Task, wording: Wording, typed: Collection[str] = ()) -> Task:
+        """`typed` are passwords that an episode of this very task typed."""
+        words = self._words.get(key, set())
+        its_own = {*typed, *words, *self._named.get(key, ()), *self._own}
+        solution = list(task.solution or ())
+        for password, stand_in in wording.stand_ins.items() if solution else ():
+            if password in its_own or not is_plain(password):
+                solution = retyped(solution, password, stand_in)
+        changes = {
+            "instruction": wording.prose(task.instruction, words),
+            "solution": task.solution and tuple(model_with(action, wording.exact) for action in solution),
+        }
+        return model_with(task, wording.prose).model_copy(update=changes)
+
+
+def _in_task(task: Task) -> list[str]:
+    """The passwords that a task shows to be such before it is played."""
+    typed = [entry.text for action in task.solution or () for entry in aimed_entries(action)]
+    return [
+        *_in_address(task),
+        *(text for text in typed if not (task.snapshot and is_own_stand_in(task.snapshot, text))),
+    ]
+
+
+def _in_address(task: Task) -> list[str]:
+    password = unquote(urlsplit(task.url or "").password or "")
+    return [password] if password and not is_password_stand_in(password) else []
