@@ -20,7 +20,7 @@ _DELIMITER = re.compile(f"[{_DELIMITERS}，；]")
 _CELL_END = re.compile(f"{_DELIMITER.pattern}|\t|  ")
 _ENCLOSED = re.compile(r"""(?:^|(?<=[\s,;|\[\]:]))(?:"([^"]*)"|'([^']*)'|“([^“”]*)”|<([^<>]*)>|\((https?://\S*)\))""")
 """In quotes, in angle brackets, or as the target of a Markdown link."""
-_SCHEME = re.compile(r"(?:^|(?<=[\s,;|:]))https?://", re.IGNORECASE)
+_SCHEME = re.compile(r"(?:^|(?<=[\s,;|]))https?://", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_][\w'&.()!-]*")
 _REST_OF_ADDRESS = re.compile(r"\w[/=]\w|\.(html?|php|aspx?|pdf)$")
 

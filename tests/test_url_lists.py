@@ -80,6 +80,7 @@ def test_an_address_with_a_comma_among_lines_with_names(tmp_path):
         "https://a.example/list?sort=price,DESC&ids=1,2|3",
         "https://a.example/web/2020/https://b.example/",
         "https://a.example/go?to=https://b.example/",
+        "https://a.example/search?q=site:https://b.example/",
         "https://a.example/#/tags/a,b",
     ],
 )
