@@ -101,7 +101,7 @@ STALE = "was recorded only in another state"
         ({"kind": "url", "url": "/thanks"}, [goto("/thanks"), WAIT], MISSING),
         ({"kind": "url", "url": "/about"}, [goto("/about/")], MISSING),
         ({"kind": "url", "url": "/about"}, [goto("/nowhere"), BACK, goto("/about")], None),
-        (text("magic-words"), [goto("/magic-words")], MISSING),
+        *((text("Not recorded"), [goto(path)], MISSING) for path in ("/x", "/x?", "/ä |^?a='[é]", "/%78/../y#z")),
         (text("Old draft", match="absent"), [goto("/nowhere"), goto("/about"), BACK], MISSING),
         (text("Old draft", match="absent"), [{"do": "goto", "url": "http://127.0.0.1:1/"}], "got no answer"),
         ({"kind": "script", "expression": "!document.forms.length"}, [goto("/nowhere")], MISSING),
@@ -113,6 +113,7 @@ STALE = "was recorded only in another state"
         (ONE | {"at": "/cart"}, [ADD, HOME], None),
         (ONE | {"at": "/cart"}, [ADD, HOME, *OTHER], MISSING),
         (ONE, [*OTHER, HOME, ADD], MISSING),
+        (ONE | {"at": "/cart"}, [ADD, goto("/cart/add?id=9")], MISSING),
         (text("Old kettle"), [ADD, goto("/search"), click("text=Top"), goto("/about"), BACK], STALE),
         (text("Since 1990"), [ADD, goto("/search"), goto("/about")], None),
         (ADDED, [ADD, goto("/nowhere")], None),
@@ -132,6 +133,16 @@ def test_a_check_holds_only_on_what_the_site_would_have_shown(snapshot, check, a
         assert reason is None
     else:
         assert reason.startswith(f"Check 1 ({check['kind']}) does not hold: ") and why in reason
+
+
+def test_a_login_in_its_address_does_not_hide_that_a_page_is_missing(snapshot):
+    with weblica.make(snapshot) as env:
+        address = env.reset()[0].url.replace("//", "//ada:pw@") + "nowhere"
+        assert env.step({"do": "goto", "url": address})[4]["false_page"]
+        assert (
+            MISSING
+            in played({"kind": "storage", "key": "cart", "value": None}, [{"do": "goto", "url": address}], snapshot)[0]
+        )
 
 
 def test_a_search_that_misses_its_data_has_left_the_snapshot(snapshot):

@@ -16,6 +16,8 @@ from weblica.core.traffic import Miss
 from weblica.core.urls import same_site
 from weblica.snapshots.rules import Role, Signature
 
+MISS_HEADER = "X-Weblica"
+
 _PAGE = Template((files("weblica.cache") / "not_recorded.html").read_text())
 
 
@@ -47,7 +49,7 @@ def is_familiar(miss: Miss) -> bool:
 
 
 def miss_response(request: Request, on_miss: OnMiss) -> tuple[int, Headers, bytes]:
-    headers = (("Cache-Control", "no-store"), ("X-Weblica", "miss"), *cors_approval(request))
+    headers = (("Cache-Control", "no-store"), (MISS_HEADER, "miss"), *cors_approval(request))
     if not request.is_navigation:
         return 404, (*headers, ("Content-Type", "text/plain")), b"Not recorded"
     if on_miss == "stay":

@@ -8,16 +8,17 @@ from mitmproxy import http, websocket
 
 from weblica.cache.answer import Answer
 from weblica.cache.echo import Ids
+from weblica.cache.fetching import Fetching
+from weblica.cache.guard import link_may_write
 from weblica.cache.leaks import shows_unmade_write
 from weblica.cache.lenience import Lenience
 from weblica.cache.line import MAX_REPORTED, LineBase, make_headers, make_response, read_request
 from weblica.cache.matcher import Matcher, NoMatch
-from weblica.cache.misses import describe, harmless_response, is_familiar, miss_response
+from weblica.cache.misses import MISS_HEADER, describe, harmless_response, is_familiar, miss_response
 from weblica.cache.pacer import Pacer
 from weblica.cache.passwords import WRONG_PASSWORD
 from weblica.cache.protocol import LineSetup, Report, Tick
 from weblica.cache.ranges import Span, answer_range
-from weblica.cache.recording import Recording
 from weblica.cache.relay import Head, Pipe, Relay
 from weblica.cache.shelf import Shelf
 from weblica.cache.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream, is_poll
@@ -26,7 +27,7 @@ from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
 from weblica.core.traffic import Difference, Fate, Inexact, Sent
 from weblica.core.urls import same_site
-from weblica.snapshots.roles import guess_role, is_keepalive, is_static, is_surely_read
+from weblica.snapshots.roles import guess_role, is_keepalive, is_static
 from weblica.snapshots.rules import Role
 
 LARGEST_IN_MEMORY = 16 << 20
@@ -39,7 +40,7 @@ class Replaying(LineBase):
         self._matcher, self._ids, self._heartbeat = Matcher(shelf, setup.clock, setup.passwords), Ids(), Heartbeat()
         self._pacer = Pacer(None if setup.browser == "exact" else lambda: self.ms)
         self._lenience = Lenience(shelf, setup.lenient_visit) if setup.lenient_visit is not None else None
-        self._live = Recording(setup) if setup.on_miss == "record" else None
+        self._live = Fetching(setup, shelf.snapshot.manifest, self._miss) if setup.on_miss == "record" else None
         self.reaches_origin = self._live is not None
         self._polled: dict[str, Progress] = defaultdict(Counter)
         self._relayed: dict[str, Pipe] = {}
@@ -65,6 +66,11 @@ class Replaying(LineBase):
     def watch(self, flow: http.HTTPFlow) -> None:
         """What becomes of a request is known as soon as it is looked up."""
 
+    def note_outcome(self, flow: http.HTTPFlow, held_back: bool = False) -> None:
+        """Of a fetch. One that was turned into a miss has been noted as that."""
+        if not (flow.response and MISS_HEADER in flow.response.headers):
+            super().note_outcome(flow, held_back)
+
     def request(self, flow: http.HTTPFlow) -> None:
         request = read_request(flow)
         if request.method == "OPTIONS" and header(request.headers, "access-control-request-method"):
@@ -74,17 +80,11 @@ class Replaying(LineBase):
         try:
             self._serve(flow, self._find(request))
         except NoMatch as why:
-            if self._live and is_surely_read(request) and self._role(request) == "read":
+            if self._live and self._may_fetch(self._live, request):
                 super().watch(flow)
-                self._live.request(flow)
-                if self._matcher.state.writes:  # none of which the origin has seen
-                    self.report.inexact.append(
-                        Inexact(method=request.method, url=request.url, why="stale", differences=[])
-                    )
-            elif self._note_miss(request, why) == "beacon":
-                self._respond(flow, *harmless_response(request))
+                self._live.fetch(flow, why, after_writes=bool(self._matcher.state.writes))
             else:
-                self._respond(flow, *miss_response(request, self.setup.on_miss))
+                self._respond(flow, *self._miss(request, why))
         except InputError as error:
             self.report.damage = str(error)
 
@@ -137,6 +137,8 @@ class Replaying(LineBase):
                 raise NoMatch("its redirect was recorded in an earlier state, and now leads in a circle", entry)
         if self._lenience:
             self._lenience.served(entry)
+        if self._live:
+            self._live.overhear(request, entry.exchange.status, entry.exchange.headers)
         self.report.site_reads += entry.role == "read" and same_site(request.url, self.setup.start_url)
         caveat = answer.caveat()
         if caveat and len(self.report.inexact) < MAX_REPORTED:
@@ -145,6 +147,15 @@ class Replaying(LineBase):
 
     def _role(self, request: Request) -> Role:
         return self._shelf.rules.role(request) or guess_role(request, self.setup.start_url, acting=self.page.acting)
+
+    def _may_fetch(self, live: Fetching, request: Request) -> bool:
+        return self._role(request) == "read" and not live.guard.may_write(request)
+
+    def _miss(self, request: Request, why: NoMatch) -> tuple[int, Headers, bytes]:
+        """Reports it, and returns what to answer it with."""
+        if self._note_miss(request, why) == "beacon":
+            return harmless_response(request)
+        return miss_response(request, self.setup.on_miss)
 
     def _note_miss(self, request: Request, why: NoMatch) -> Role:
         if (role := self._role(request)) == "beacon":
@@ -157,7 +168,8 @@ class Replaying(LineBase):
             self.report.site_reads += role == "read" and miss["same_site"]
             fate: Fate = "wrong password" if why.reason == WRONG_PASSWORD else "missed"
             status = miss_response(request, self.setup.on_miss)[0]
-            self.note_request(request, role, fate, status, is_familiar=is_familiar(miss))
+            is_order = request.method == "GET" and miss["same_site"] and link_may_write(request.url, request.url)
+            self.note_request(request, "write" if is_order else role, fate, status, is_familiar=is_familiar(miss))
         return role
 
     def _serve(self, flow: http.HTTPFlow, answer: Answer) -> None:

@@ -1,7 +1,7 @@
 """Tracks whether an episode's screen is one that the site would have shown, so that no check is paid on another."""
 
+import re
 from dataclasses import dataclass, field, replace
-from urllib.parse import urldefrag
 
 from weblica.browser.window import PageAnswer, Window
 from weblica.core.actions import Action, Wait
@@ -53,7 +53,7 @@ class Fidelity:
     def note(self, action: Action, requests: list[SentRequest], window: Window, url: str) -> None:
         """After each action, with the requests that it led to and the address that is now shown."""
         by_agent = self._started and not isinstance(action, Wait)
-        first = self._follow(window, urldefrag(url).url, requests)
+        first = self._follow(window, _as_sent(url), requests)
         self.left_snapshot = False
         for place, request in enumerate(requests):
             if request.fields and len(self.watched) < MOST_KEPT:
@@ -88,7 +88,7 @@ class Fidelity:
         tab, first = window.tab, 0
         loads, document = self._in_tab.get(tab.target, (-1, _Document()))
         if loads != tab.documents:
-            source = urldefrag(window.answer.url).url if window.answer else address
+            source = _as_sent(window.answer.url) if window.answer else address
             places = [place for place, request in enumerate(requests) if _brings(request, source)]
             if places:
                 first = places[-1]
@@ -136,6 +136,11 @@ class Fidelity:
             self._document.add(read)
         elif read.status != 204 and read is not self._document.page and same_site(read.url, self._address):
             self._document.add(replace(read, kind="data", is_familiar=True))  # a frame
+
+
+def _as_sent(url: str) -> str:
+    """A request has neither the login nor the fragment of its address."""
+    return re.sub(r"^(\w+://)[^/]*@", r"\1", url.partition("#")[0])
 
 
 def _brings(request: SentRequest, address: str) -> bool:

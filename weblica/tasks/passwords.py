@@ -27,12 +27,12 @@ _LONGEST_LINK = 3
 
 def accepted_passwords(task: Task) -> tuple[str, ...]:
     found = [os.environ.get(_VARIABLE, ""), unquote(urlsplit(task.url or "").password or "")]
-    found += _in_instruction(task.instruction)
+    found += in_instruction(task.instruction)
     found += _in_solution(task.solution or ())
     return tuple(dict.fromkeys(filter(None, found)))
 
 
-def _in_instruction(text: str) -> Iterator[str]:
+def in_instruction(text: str) -> Iterator[str]:
     """Its ordinary words are none, or an agent could sign in with any word of the sentence."""
     words = [word for mention in _word_for_password().finditer(text) for word in _named(text[mention.end() :])]
     if not any(map(_stands_out, words)):
