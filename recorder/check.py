@@ -14,14 +14,12 @@ from weblica.core.observation import Mark
 from weblica.core.profile import Fingerprint
 from weblica.core.progress import Progress, quiet
 from weblica.core.traffic import Miss
-from weblica.core.urls import origin_of
-from weblica.env.making import replay_plan
 from weblica.env.runtime import Runtime
 from weblica.env.session import Plan, Result, Session
-from weblica.env.web import episode_seed
 from weblica.recorder.coverage import Coverage, PageCoverage
 from weblica.recorder.play import StepFailed, play
 from weblica.recorder.screens import MOST_CHANGED, changed_share
+from weblica.recorder.trials import visit_plan
 from weblica.snapshots.finding import find_snapshot
 from weblica.snapshots.manifest import Manifest, screen_name
 from weblica.snapshots.reader import Snapshot
@@ -29,6 +27,8 @@ from weblica.snapshots.reader import Snapshot
 FlowSource = Flow | Mapping[str, Any] | StrPath
 Watcher = Callable[[int, Session, Result], Awaitable[None]]
 """Is shown each screen of a flow's first run, with the flow's place in `Check.flows`."""
+
+_MOST_REDRAWS = 4
 
 
 @dataclass
@@ -103,7 +103,7 @@ async def check_snapshot(
     async with Runtime.shared():
         for place, (visit, flow) in enumerate(chosen, 1):
             checked = FlowCheck(flow.name or f"flow {place}", len(flow.steps), len(flow.steps))
-            plan, pixels = _plan(snapshot, visit, seed), set()
+            plan, pixels = visit_plan(snapshot, visit, seed), set()
             for number in range(runs):
                 progress(f"Checking {checked.name}, run {number + 1} of {runs}")
                 shown = partial(watch, place - 1) if watch and number == 0 else None
@@ -112,20 +112,12 @@ async def check_snapshot(
                 pixels.add(hashlib.sha256(b"".join(r.observation.screenshot for r in last.results)).digest())
                 _add(checked, last)
                 if number == 0 and visit is not None and seed == 0 and not waits:
-                    changes = _changes(snapshot, visit, last)
-                    checked.unlike_recording = [step for step, share in changes.items() if share > MOST_CHANGED]
-                    pixels_differ |= bool(changes)
+                    changed = _changed_screens(snapshot, visit, last)
+                    checked.unlike_recording = await _unlike_recording(plan, flow, changed)
+                    pixels_differ |= bool(changed)
             checked.identical = len(pixels) == 1
             checks.append(checked)
     return _verdict(checks, runs, last, snapshot.manifest, pixels_differ, coverage)
-
-
-def _plan(snapshot: Snapshot, visit: int | None, seed: int) -> Plan:
-    """After a merge, a visit may have a site, clock and seed of its own."""
-    plan, setting = replay_plan(snapshot), snapshot.manifest.setting_of(visit)
-    start = plan.line.start_url if origin_of(plan.line.start_url) == setting.site else f"{setting.site}/"
-    line = replace(plan.line, start_url=start, clock=setting.started.timestamp())
-    return replace(plan, line=line, seed=episode_seed(setting.seed, seed))
 
 
 async def _run(
@@ -159,13 +151,30 @@ def _add(checked: FlowCheck, run: _Run) -> None:
     checked.analytics = max(checked.analytics, sum(result.report.analytics for result in run.results))
 
 
-def _changes(snapshot: Snapshot, visit: int, run: _Run) -> dict[int, float]:
-    """For each step whose screen is not the recorded one to the pixel, the share that has changed."""
+def _changed_screens(snapshot: Snapshot, visit: int, run: _Run) -> dict[int, tuple[bytes, bytes]]:
+    """The recorded and the replayed screen of each step at which they are not the same to the pixel."""
     return {
-        step: changed_share(recorded, replayed)
+        step: (recorded, replayed)
         for step, replayed in enumerate(result.observation.screenshot for result in run.results)
         if (recorded := snapshot.screen(screen_name(visit, step))) and recorded != replayed
     }
+
+
+async def _unlike_recording(plan: Plan, flow: Flow, screens: dict[int, tuple[bytes, bytes]]) -> list[int]:
+    """What `crypto` gave while recording cannot be drawn again. Replays with other draws show where on a screen it is."""
+    unlike = [step for step, pair in screens.items() if changed_share(*pair) > MOST_CHANGED]
+    redrawn: dict[int, list[bytes]] = {step: [] for step in unlike}
+    for salt in range(1, _MOST_REDRAWS + 1):
+        if not unlike:
+            break
+        so_far = flow.model_copy(update={"steps": flow.steps[: unlike[-1]]})
+        run = await _run(replace(plan, crypto_salt=salt), so_far, waits=False, marks=False, watch=None)
+        passed = run.results[:-1] if run.error else run.results
+        for step, result in enumerate(passed):
+            if step in redrawn:
+                redrawn[step].append(result.observation.screenshot)
+        unlike = [step for step in unlike if changed_share(*screens[step], redrawn[step]) > MOST_CHANGED]
+    return unlike
 
 
 def _machine_changes(recorded: Fingerprint | None, here: Fingerprint | None) -> list[str]:

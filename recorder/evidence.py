@@ -1,24 +1,39 @@
 """Decides, for a field that changed while the user's intent did not, whether it can be ignored."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from weblica.cache.protocol import Pairing
+from weblica.core.exchange import Body, Exchange
 from weblica.core.traffic import Difference
 from weblica.recorder.probe import Finding, Prober
+from weblica.recorder.trials import CLOCK_SHIFT_S
 from weblica.snapshots.fields import names_item
-from weblica.snapshots.rules import Treatment
-from weblica.snapshots.values import SHORTEST_ID, as_time, far_apart, looks_random
+from weblica.snapshots.parts import Change, changes
+from weblica.snapshots.rules import DURATION_WHY, Treatment
+from weblica.snapshots.spellings import to_bytes
+from weblica.snapshots.values import (
+    FAR_S,
+    LARGEST_SEARCHED,
+    SHORTEST_ID,
+    as_number,
+    as_time,
+    far_apart,
+    grain,
+    holds_clock,
+    looks_random,
+    was_sent,
+)
+from weblica.snapshots.wrappers import is_binary, unwrap
 
-CLOCK_SHIFT_S = 67
-"""How far ahead a learning replay's clock is: past the next whole minute, and too little for a sign-in to expire."""
+PROBED_WHY = "the origin gave the same answer to another value"
 
 _SLACK_S = 2
 _LOOSE_TOLERANCE_S = 30
-_FAR_S = 400 * 86_400
-_GRAINS_S = (3600, 900, 300, 60, 30, 15, 10, 5)
+_CONTEXT_BYTES = 14
 _TOKEN_NAME = re.compile(
     r"tok|nonce|\bsig|signature|sess|sid$|csrf|verif|viewstate|validation|form_?(key|id)|build_id|visitor|guest|ticket|auth\b"
     r"|cart_?(id)?s?$|basket_?(id)?s?$",
@@ -37,12 +52,23 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Case:
+    """One field of a recorded request, which a trial sent with another value."""
+
     pairing: Pairing
     change: Difference
     started: float
-    """The page's clock at the start of the recording."""
-    sent_then: Callable[[str], bool]
-    """Whether the site had given out a value in the recorded visit."""
+    """The page's clock at the start of the recorded visit."""
+    earlier: Callable[[], Iterator[Exchange]]
+    """What the site had answered in that visit."""
+    read: Callable[[Body], bytes]
+
+    def sent_then(self, value: str) -> bool:
+        """Whether the site had given out a value in the recorded visit."""
+        return was_sent(value, self.earlier(), self.read)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return changes(*self.values) or []
 
     @property
     def values(self) -> tuple[str, str]:
@@ -76,15 +102,15 @@ async def judge(case: Case, prober: Prober | None) -> Verdict | None:
     if min(len(recorded), len(asked)) >= SHORTEST_ID and (given_then or given_now):
         return await _judge_given(case, prober)
     # The answer for a neighbouring number may well differ in that number alone, so only a wide draw counts as echoed.
-    drawn = far_apart(recorded, asked) or _holds_clock(recorded, case.then)
+    drawn = _is_drawn(case)
     finding = await case.probe(prober, asked, echoed=drawn)
     if finding == "same" and not drawn:  # two products may both be "in stock"
         finding = await case.probe(prober, "987654321" if asked.isdigit() else f"{asked}x7q", echoed=False)
     if finding == "same":
-        return Verdict("random", "the origin gave the same answer to another value")
+        return Verdict("random", PROBED_WHY)
     field = case.change["field"]
-    if finding == "unknown" and _DURATION_NAME.search(field):
-        return Verdict("any", "it measures how long the user took")
+    if finding == "unknown" and _DURATION_NAME.search(field) and _grew_with_the_pauses(case):
+        return Verdict("elapsed", DURATION_WHY)
     if finding == "unknown" and drawn and (case.pairing.role != "read" or not names_item(field) or len(asked) >= 16):
         return Verdict("random", "the page makes it up anew each time")
     return None
@@ -97,34 +123,61 @@ async def _judge_given(case: Case, prober: Prober | None) -> Verdict | None:
         return None
     field, unguessable = case.change["field"], looks_random(recorded) and looks_random(asked)
     aside = field.startswith("header.") or (case.pairing.role == "write" and not names_item(field) and unguessable)
-    is_token = _TOKEN_NAME.search(case.label) or (aside and not _CONTENT_NAME.search(case.label))
+    is_token = _TOKEN_NAME.search(case.label) or (
+        aside and not _CONTENT_NAME.search(case.label) and not _was_one_of_several(case)
+    )
     if is_token or await case.probe(prober, asked, echoed=False) == "same":
         return Verdict("token", "a token that each visitor is given")
     return None
 
 
-def _holds_clock(value: str, now: float) -> bool:
-    """Whether the clock is a part of it, in decimal or in base 36, as in `note-1700000000000`."""
-    numbers = [int(digits[:13]) for digits in re.findall(r"\d{13,}", value)]
-    numbers += [int(word[:8], 36) for word in re.findall(r"[0-9a-z]{8,}", value)]
-    return any(abs(number / 1000 - now) <= _LOOSE_TOLERANCE_S for number in numbers)
+def _was_one_of_several(case: Case) -> bool:
+    """Whether a page offered others like it, as it does the options of a list. Then it says which was chosen."""
+    value = to_bytes(case.values[0])
+    for exchange in case.earlier():
+        body = case.read(exchange.body) if exchange.body.size <= LARGEST_SEARCHED else b""
+        if (place := body.find(value)) >= _CONTEXT_BYTES:
+            before, after = body[place - _CONTEXT_BYTES : place], body[place + len(value) : place + len(value) + 1]
+            pattern = re.escape(before) + rb"([\w+/=.:-]{%d})" % len(value) + re.escape(after)
+            if len(set(re.findall(pattern, body))) > 1:
+                return True
+    return False
+
+
+def _is_drawn(case: Case) -> bool:
+    """Whether all that changed comes from a wide range. One id may be a wide draw and a narrow one together."""
+
+    def is_wide(recorded: str, asked: str) -> bool:
+        is_time = as_time(recorded) is not None and abs((as_time(recorded) or 0) - case.then) <= FAR_S
+        is_clock = holds_clock(recorded, case.then, _LOOSE_TOLERANCE_S)
+        return far_apart(recorded, asked) or is_clock or is_binary(recorded + asked) or (is_time and is_wrapped)
+
+    is_wrapped = bool(unwrap(case.values[0])) or is_binary(case.values[0])
+    if not is_wrapped and is_wide(*case.values):
+        return True
+    return bool(case.changes) and all(is_wide(change.recorded, change.asked) for change in case.changes)
+
+
+def _grew_with_the_pauses(case: Case) -> bool:
+    """Whether it can be a number of seconds or milliseconds since something that happened in the visit."""
+    recorded, asked = map(as_number, case.values)
+    if recorded is None or asked is None:
+        return False
+    age_then, age_now = case.then - case.started, case.pairing.now - CLOCK_SHIFT_S - case.started
+    return any(recorded / unit <= age_then + _SLACK_S and asked / unit <= age_now + _SLACK_S for unit in (1, 1000))
 
 
 def _follows_clock(case: Case, then: float, now: float) -> bool:
-    if abs(then - case.then) > _FAR_S:  # more likely an id, unless it moved exactly as the clock did
+    if abs(then - case.then) > FAR_S:  # more likely an id, unless it moved exactly as the clock did
         return abs((now - case.pairing.now) - (then - case.then)) <= 1
-    grain = _grain(then, now)
-    least, most = CLOCK_SHIFT_S - grain - _SLACK_S, case.pairing.now - case.then + grain + _LOOSE_TOLERANCE_S
+    step = grain(then, now) or _SLACK_S
+    least, most = CLOCK_SHIFT_S - step - _SLACK_S, case.pairing.now - case.then + step + _LOOSE_TOLERANCE_S
     return max(0, least) < now - then <= most
-
-
-def _grain(then: float, now: float) -> float:
-    return next((grain for grain in _GRAINS_S if then % grain == now % grain == 0), _SLACK_S)
 
 
 async def _judge_time(case: Case, then: float, now: float, prober: Prober | None) -> Verdict:
     drift = abs((now - case.pairing.now) - (then - case.then))
-    tolerance = max(_grain(then, now), _SLACK_S if drift <= _SLACK_S else _LOOSE_TOLERANCE_S)
+    tolerance = max(grain(then, now), _SLACK_S if drift <= _SLACK_S else _LOOSE_TOLERANCE_S)
     if not case.started - _SLACK_S <= then <= case.then + _SLACK_S:
         return Verdict("time", "a time that is worked out from the page's clock", tolerance)
     finding = await case.probe(prober, _much_earlier(case.values[0]), echoed=True)

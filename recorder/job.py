@@ -1,11 +1,10 @@
 """A recording in progress, to which visits are added."""
 
-import secrets
+import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -15,15 +14,17 @@ from weblica.core.flow import Flow
 from weblica.core.progress import Progress
 from weblica.env.runtime import Mode
 from weblica.env.session import Plan, Session
+from weblica.recorder.settings import new_seed, new_start, own_setting
 from weblica.snapshots.contents import read_body
 from weblica.snapshots.entries import visit_entries
 from weblica.snapshots.manifest import Manifest, Visit
 from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.redaction.given import PASSWORD_VARIABLE, Given, save_given
 from weblica.snapshots.spool import Spool
 
 
 class RecordingJob:
-    """Every visit starts from one clock and one seed, as every replayed episode will."""
+    """A visit starts from the clock and seed that every episode will, unless it needs ids of its own."""
 
     def __init__(self, spool: Spool, live: Plan, progress: Progress) -> None:
         self.spool, self.progress = spool, progress
@@ -31,8 +32,9 @@ class RecordingJob:
         line = replace(live.line, clock=manifest.started.timestamp(), spool=spool.folder.absolute())
         profile = manifest.profile.model_copy(update={"storage": live.profile.storage or manifest.profile.storage})
         self.live = replace(live, line=line, profile=profile, seed=manifest.seed)
-        self.replaces: str | None = None
-        """The digest of the snapshot that is being extended in place."""
+        addresses, passwords = (line.start_url, live.upstream.proxy or ""), (os.environ.get(PASSWORD_VARIABLE, ""),)
+        self.given = Given(headers=line.headers, addresses=addresses, storage=profile.storage, passwords=passwords)
+        save_given(spool, self.given)  # so that `recover` knows them too
         self.remarks: list[str] = []
         """Warnings about this run, which the snapshot does not keep."""
         self.explored = 0
@@ -44,9 +46,8 @@ class RecordingJob:
     @classmethod
     def begin(cls, output: Path, live: Plan, progress: Progress, base: Snapshot | None = None) -> Self:
         """With `base`, the recording goes on from that snapshot."""
-        started = datetime.fromtimestamp(int(time.time()), UTC)
         fresh = Manifest(
-            start_url=live.line.start_url, started=started, seed=secrets.randbits(52), profile=live.profile
+            start_url=live.line.start_url, started=new_start(time.time()), seed=new_seed(), profile=live.profile
         )
         folder = output.with_name(f"{output.name}.partial")
         try:
@@ -87,8 +88,8 @@ class RecordingJob:
 
     def has_writes(self, visit: int) -> bool:
         exchanges = [exchange for exchange in self.spool.exchanges() if exchange.visit == visit]
-        line, read = self.live.line, partial(read_body, self.spool)
-        return bool(visit_entries(exchanges, self.spool.rules, line.start_url, line.clock, read)[1])
+        started, read = self.spool.manifest.setting_of(visit).started.timestamp(), partial(read_body, self.spool)
+        return bool(visit_entries(exchanges, self.spool.rules, self.live.line.start_url, started, read)[1])
 
     def add_visit(self, title: str) -> int:
         visits = self.spool.manifest.visits
@@ -97,15 +98,21 @@ class RecordingJob:
 
     def set_flow(self, number: int, flow: Flow) -> None:
         """Stores what the visit has done so far, so that a recording cut short holds a flow that replays."""
-        visits = list(self.spool.manifest.visits)
-        visits[number] = visits[number].model_copy(update={"flow": flow})
-        self.update(visits=tuple(visits))
+        self._update_visit(number, flow=flow)
         self.to_learn[number] = flow
 
-    async def open(self, visit: int, mode: Mode | None = None) -> Session:
+    def _update_visit(self, number: int, **changes: Any) -> None:
+        visits = list(self.spool.manifest.visits)
+        visits[number] = visits[number].model_copy(update=changes)
+        self.update(visits=tuple(visits))
+
+    async def open(self, visit: int, mode: Mode | None = None, *, reads_only: bool = False) -> Session:
         """A fresh visitor on a blank page."""
-        plan = replace(self.live, line=replace(self.live.line, visit=visit), mode=mode or self.live.mode)
-        session = await Session.open(plan)
+        if not reads_only and (own := own_setting(self.spool, extending=bool(self.spool.manifest.parents))):
+            self._update_visit(visit, setting=own)
+        setting = self.spool.manifest.setting_of(visit)
+        line = replace(self.live.line, visit=visit, clock=setting.started.timestamp())
+        session = await Session.open(replace(self.live, line=line, seed=setting.seed, mode=mode or self.live.mode))
         try:
             if not (manifest := self.spool.manifest).fingerprint:
                 chromium = session.window.chromium
@@ -118,9 +125,9 @@ class RecordingJob:
 
     @asynccontextmanager
     async def visit(
-        self, title: str, mode: Mode | None = None, number: int | None = None
+        self, title: str, mode: Mode | None = None, number: int | None = None, *, reads_only: bool = False
     ) -> AsyncIterator[tuple[int, Session]]:
         """A fresh visitor, and the number of its visit, which `add_visit` may have given out before."""
         number = self.add_visit(title) if number is None else number
-        async with await self.open(number, mode) as session:
+        async with await self.open(number, mode, reads_only=reads_only) as session:
             yield number, session

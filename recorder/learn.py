@@ -3,94 +3,145 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import pairwise, takewhile
 
 from weblica.cache.protocol import Pairing
-from weblica.core.errors import EnvError
 from weblica.core.exchange import Exchange, Request
 from weblica.core.flow import Flow
+from weblica.core.progress import Progress
 from weblica.core.traffic import Difference
-from weblica.env.making import replay_plan
-from weblica.env.session import Session
-from weblica.env.web import episode_seed
-from weblica.recorder.evidence import CLOCK_SHIFT_S, Case, judge
-from weblica.recorder.play import StepFailed, play
+from weblica.recorder.evidence import Case, judge
+from weblica.recorder.hidden_content import hiding_content
 from weblica.recorder.probe import Prober
+from weblica.recorder.trials import Trial, typed_texts
 from weblica.snapshots.contents import read_body
 from weblica.snapshots.fields import general_name, request_fields
+from weblica.snapshots.parts import WHOLE, shape
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.rules import Rule, Rules, endpoint
 from weblica.snapshots.values import was_sent, words
+from weblica.snapshots.wrappers import UUID, is_binary, unwrap
 
+_TIMED = re.compile(rf"{UUID}|\d{{4}}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)?|\d?\d:\d\d:\d\d|\d{{10}}\.\d+")
 _COUNTER_NAME = re.compile(
     r"(query|header)\.(x-)?(_|r|n|rid|seq|sequence|draw|s?echo|counter|nonce|call|tick|(req|request)[_-]?(id|no|num|n)?)",
     re.IGNORECASE,
 )
 
 
-async def gather_pairings(snapshot: Snapshot, visit: int, flow: Flow, attempt: int) -> tuple[list[Pairing], bool]:
-    """The near misses of one lenient replay, and whether the flow came to its end."""
-    plan = replay_plan(snapshot)
-    line = replace(plan.line, clock=plan.line.clock + CLOCK_SHIFT_S, lenient_visit=visit)
-    pairings = []
-    with suppress(EnvError):
-        async with await Session.open(
-            replace(plan, line=line, seed=episode_seed(snapshot.manifest.seed, -1 - attempt))
-        ) as session:
-            try:
-                async for result in play(session, flow, waits=True):
-                    pairings += result.report.pairings
-            except StepFailed as failure:
-                return pairings + failure.result.report.pairings, False
-            return pairings, True
-    return pairings, False
+async def learn_from(
+    snapshot: Snapshot, flows: dict[int, Flow], attempt: int, prober: Prober | None, progress: Progress
+) -> tuple[list[Rule], dict[int, Flow]]:
+    """The rules that one trial of each visit's flow bears out, and the flows that did not come to their end."""
+    trials = {visit: Trial(snapshot, visit, flow, attempt) for visit, flow in flows.items()}
+    pairings, unfinished = [], {}
+    for place, trial in enumerate(trials.values(), 1):
+        progress(f"Learning what varies ({place} of {len(flows)})")
+        outcome = await trial.run()
+        pairings += outcome.pairings
+        if not outcome.finished:
+            unfinished[trial.visit] = trial.flow
+    learner = _Learner(snapshot, pairings)
+    rules = await learner.rules(prober)
+    hiding = await hiding_content(rules, learner.cases, trials)
+    return [rule for rule in rules if rule not in hiding], unfinished
 
 
-async def rules_from(snapshot: Snapshot, pairings: Iterable[Pairing], prober: Prober | None) -> list[Rule]:
-    """A rule for each field that changed and that, by the evidence, does not choose the answer."""
-    in_visit = cache(lambda visit: [entry.exchange for entry in snapshot.index.in_visit(visit)])
-    read = lru_cache(maxsize=256)(partial(read_body, snapshot))
+class _Learner:
+    def __init__(self, snapshot: Snapshot, pairings: Iterable[Pairing]) -> None:
+        self._snapshot = snapshot
+        self._in_visit = cache(lambda visit: [entry.exchange for entry in snapshot.index.in_visit(visit)])
+        self._read = lru_cache(maxsize=256)(partial(read_body, snapshot))
+        self.cases: dict[tuple[str, str], list[Case]] = defaultdict(list)
+        """By endpoint and field."""
+        for pairing in pairings:
+            exchange = pairing.exchange
+            name = _starred(exchange.request, [change["field"] for change in pairing.differences])
+            started = snapshot.manifest.setting_of(exchange.visit).started.timestamp()
+            for change in pairing.differences:
+                case = Case(pairing, change, started, partial(self._earlier, exchange), self._read)
+                self.cases[name, general_name(change["field"])].append(case)
+        self._varied = {value for seen in self.cases.values() for case in seen for value in case.values}
 
-    def sent_before(exchange: Exchange, value: str) -> bool:
-        earlier = (e for e in in_visit(exchange.visit) if e.answered.order < exchange.asked.order)
-        return was_sent(value, earlier, read)
+    async def rules(self, prober: Prober | None) -> list[Rule]:
+        """One for each field that changed and that, by the evidence, does not choose the answer."""
+        rules = await _counter_rules(self._snapshot, prober) if prober else []
+        for (name, field), seen in self.cases.items():
+            if not (verdict := await judge(seen[0], prober)):
+                continue
+            rule = Rule(endpoint=name, field=field, **vars(verdict))
+            if verdict.treat == "token":
+                tokens = {value for case in seen for value in case.values}
+                rules += [rule, *_wherever_sent(self._snapshot, rule, tokens)]
+            elif verdict.treat == "random":
+                rules.append(_narrowed(rule, seen).model_copy(update={"keep": self._content_values(rule, seen)}))
+            elif verdict.treat == "clock":
+                rules.append(rule.model_copy(update={"keep": self._content_values(rule, seen)}))
+            else:
+                rules.append(rule)
+        return rules
 
-    cases: dict[tuple[str, str], list[Case]] = defaultdict(list)
-    started = snapshot.manifest.started.timestamp()
-    for pairing in pairings:
-        name = _starred(pairing.exchange.request, [change["field"] for change in pairing.differences])
-        for change in pairing.differences:
-            case = Case(pairing, change, started, partial(sent_before, pairing.exchange))
-            cases[name, general_name(change["field"])].append(case)
+    def _earlier(self, exchange: Exchange) -> Iterator[Exchange]:
+        return (other for other in self._in_visit(exchange.visit) if other.answered.order < exchange.asked.order)
 
-    rules = await _counter_rules(snapshot, prober) if prober else []
-    for (name, field), seen in cases.items():
-        if not (verdict := await judge(seen[0], prober)):
-            continue
-        rule = Rule(endpoint=name, field=field, **vars(verdict))
-        varied = {value for case in seen for value in case.values}
-        if verdict.treat == "token":
-            rules += [rule, *_wherever_sent(snapshot, rule, varied)]
-        elif verdict.treat in ("random", "clock"):
-            others = {(e, value) for e, value in _recorded_values(snapshot, rule) if value not in varied}
-            keep = tuple(sorted({value for exchange, value in others if sent_before(exchange, value)}))
-            prefix = _common_words(seen) if verdict.treat == "random" else 0
-            rules.append(rule.model_copy(update={"keep": keep, "prefix": prefix}))
-        else:
-            rules.append(rule)
-    return rules
+    def _content_values(self, rule: Rule, seen: list[Case]) -> tuple[str, ...]:
+        """What else the field held: what the site gave, and what a random value of this kind cannot be."""
+        paired = {case.pairing.exchange for case in seen}
+        shortest = min(len(value) for case in seen for value in case.values)
+        visits = self._snapshot.manifest.visits
+        typed = {text for visit in visits if visit.flow for text in typed_texts(visit.flow).values()}
+        kept = set()
+        for exchange, value in _recorded_values(self._snapshot, rule):
+            if value in self._varied or value in kept:
+                continue
+            is_too_plain = len(value) < shortest / 2 or (shortest >= 16 and value.isalpha())
+            is_content = value in typed or (rule.treat == "random" and (exchange in paired or is_too_plain))
+            if is_content or was_sent(value, self._earlier(exchange), self._read):
+                kept.add(value)
+        return tuple(sorted(kept))
 
 
-def _common_words(seen: list[Case]) -> int:
-    """How many words at the start of a value stayed as they were. Numbers alone, as in `0.123`, name nothing."""
-    counts = []
-    for case in seen:
-        common = list(takewhile(lambda pair: pair[0] == pair[1], zip(*map(words, case.values), strict=False)))
-        counts.append(len(common) if any(re.search("[A-Za-z]", word) for word, _ in common) else 0)
-    return min(counts)
+def _narrowed(rule: Rule, seen: list[Case]) -> Rule:
+    """With the parts that varied, and the words at either end that did not."""
+    alike = [case for case in seen if case.changes]
+    parts = {change.part for case in alike for change in case.changes}
+    if parts == {WHOLE} and all(shape(case.values[0]) == shape(case.values[1]) for case in alike):
+        parts = set()  # a plain id, which its look tells
+    # Two times, or two UUIDs that begin with one, have words in common too, but not for long.
+    plain = [case.values for case in alike if _has_loose_words(case)]
+    ends = [(_TIMED.sub("a", recorded), _TIMED.sub("b", asked)) for recorded, asked in plain]
+    prefix = min((_common_words(recorded, asked) for recorded, asked in ends), default=0)
+    suffix = min((_common_words(recorded[::-1], asked[::-1]) for recorded, asked in ends), default=0)
+    return rule.model_copy(update={"parts": tuple(sorted(parts)), "prefix": prefix, "suffix": suffix})
+
+
+def _has_loose_words(case: Case) -> bool:
+    """Whether a part that varied has several words, as `report-7-x8Kq2` has."""
+    recorded = case.values[0]
+    if unwrap(recorded) or is_binary(recorded) or " " in recorded:
+        return False
+    return any(len(words(_TIMED.sub("a", change.recorded))) > 1 for change in case.changes)
+
+
+def _common_words(one: str, other: str) -> int:
+    """How many words at their start agree. The 0 of `0.123` names nothing."""
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(words(one), words(other), strict=False))
+    common = [word for word, _ in pairs]
+    return len(common) if re.search(r"[^\W_0]", "".join(common)) else 0
+
+
+# TRANSITION
+async def gather_pairings(snapshot, visit, flow, attempt):
+    return [(visit, flow, attempt)], True
+
+
+async def rules_from(snapshot, pairings, prober):
+    flows = {visit: flow for visit, flow, _ in pairings}
+    return (await learn_from(snapshot, flows, 0, prober, lambda _: None))[0]
+
+
+# END TRANSITION
 
 
 def _recorded_values(snapshot: Snapshot, rule: Rule) -> Iterator[tuple[Exchange, str]]:

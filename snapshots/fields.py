@@ -40,6 +40,7 @@ _NOT_AN_ITEM = re.compile(
     r"|packet|api",
     re.IGNORECASE,
 )
+_VISITOR = re.compile(r"header\..*|.*\.[^.]*(sess|device|client|tab|window|visit|user)[^.]*", re.IGNORECASE)
 
 
 class _Number(str):
@@ -68,6 +69,11 @@ def general_name(name: str) -> str:
 def names_item(name: str) -> bool:
     """Whether a field of this name holds the id of a thing, rather than of a request or a visitor."""
     return len(name) <= MAX_NAME and bool(_ID_NAME.fullmatch(name)) and not _NOT_AN_ITEM.search(name.rpartition(".")[2])
+
+
+def names_visitor(name: str) -> bool:
+    """Whether a field of this name says who asks, rather than what for."""
+    return len(name) <= MAX_NAME and bool(_VISITOR.fullmatch(name))
 
 
 def _pairs(prefix: str, text: str) -> Iterator[Field]:

@@ -11,21 +11,25 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from weblica.core.documents import read_version
 from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Request
 from weblica.snapshots.fields import general_name, names_item, request_fields
-from weblica.snapshots.values import SHORTEST_ID, as_time, could_be_random, shape
+from weblica.snapshots.parts import Shape, shape
+from weblica.snapshots.values import SHORTEST_ID, as_number, as_time, could_be_random, words
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 WHOLE_QUERY = "query.**"
 """As a rule's field, every field of the query."""
+DURATION_WHY = "it measures how long the user took"
+"""Version 1 has no `elapsed`. Such a rule is `any` there, and is known by this reason."""
 
 Role = Literal["read", "write", "beacon"]
-Treatment = Literal["random", "token", "clock", "time", "any", "ignore"]
+Treatment = Literal["random", "token", "clock", "time", "elapsed", "any", "ignore"]
 
-# Guards against forgery and tracing labels never choose content, on any site.
+# Guards against forgery and tracing labels never choose content, on any site. A sign-in's `state` must come back.
 _NEVER_MATTERS = re.compile(
-    r"(header|form|query|json)\.(.*[cx]srf.*|authenticity_token|__requestverificationtoken)"
+    r"(?!query\.state\.)(header|form|query|json)\.(.*[cx]srf.*|authenticity_token|__requestverificationtoken)"
     r"|header\.(traceparent|tracestate|baggage|sentry-trace|newrelic|b3|x-b3-.+|x-datadog-.+|x-amzn-trace-id)",
     re.IGNORECASE,
 )
@@ -36,10 +40,11 @@ _FUNCTION = re.compile(r"[A-Za-z_$][\w$.]*")
 class Rule(BaseModel):
     """For one endpoint, either how to treat a field or what role its requests have.
 
-    - `random`: any value of the same shape matches, and is echoed where the answer repeats it.
-    - `token`: the same, for a value that the site gives each visitor. It never names an item.
+    - `random`: a value that differs only in its random parts matches, and is echoed where the answer repeats it.
+    - `token`: any value matches, and is echoed, for a value that the site gives each visitor. It never names an item.
     - `clock`: any reading of the page's clock matches.
     - `time`: a time matches if it is as far from the page's clock, give or take `tolerance` seconds.
+    - `elapsed`: any number of seconds or milliseconds that can have passed in the episode matches.
     - `any`: any value matches, and is echoed.
     - `ignore`: the same, but the field may be absent too and is not echoed.
     """
@@ -53,6 +58,10 @@ class Rule(BaseModel):
     tolerance: float = Field(2, ge=0)
     prefix: int = Field(0, ge=0)
     """How many words at the start of a `random` value still count, as the 2 of `report-7-x8Kq2`."""
+    suffix: int = Field(0, ge=0)
+    """How many at its end."""
+    parts: tuple[str, ...] = ()
+    """Which parts of a `random` value are random. Without any, their look decides."""
     keep: tuple[str, ...] = ()
     """Values that match only themselves, such as the ids of items that the site already had."""
     role: Role | None = None
@@ -66,6 +75,19 @@ class Rule(BaseModel):
             raise ValueError("give either field and treat, or role")
         return self
 
+    def treatment_of(self, value: str) -> Treatment | None:
+        if self.treat == "any" and self.why == DURATION_WHY:
+            return "random" if as_number(value) is None else "elapsed"
+        return self.treat
+
+    def shape_of(self, value: str) -> Shape:
+        """What must agree in a `random` value."""
+        found = shape(value, self.parts)
+        if not (self.prefix or self.suffix) or re.search(r"\s", value):
+            return found
+        start, end = words(value)[: self.prefix], words(value[::-1])[: self.suffix]
+        return found._replace(text=f"{''.join(start)} {found.text} {''.join(end)[::-1]}")
+
 
 class Loose(NamedTuple):
     """A field that a rule took out of the key."""
@@ -74,6 +96,8 @@ class Loose(NamedTuple):
     value: str
     treat: Treatment
     tolerance: float
+    times: tuple[str, ...] = ()
+    """Those among the random parts of the value."""
 
     @property
     def is_item_id(self) -> bool:
@@ -124,34 +148,40 @@ class Rules:
         fixed, loose = [], []
         for name, value in fields:
             rule = _rule_for(name, by_field) if by_field else None
-            treat = rule.treat if rule else _by_convention(name, value, names)
+            treat = rule.treatment_of(value) if rule else _by_convention(name, value, names)
             kept = rule and (rule.endpoint, rule.field, value) in self._kept
-            if treat is None or kept or not _fits(treat, name, value, request.method):
+            if treat is None or kept or not fits(treat, name, value, request.method):
                 fixed.append((name, value))
             elif treat != "ignore":
-                loose.append(Loose(name, value, treat, rule.tolerance if rule else 0))
-                mask = shape(value, rule.prefix) if rule and treat == "random" else treat
-                fixed.append((name, f"<{mask}>"))
+                masked = rule.shape_of(value) if rule and treat == "random" else Shape(treat)
+                loose.append(Loose(name, value, treat, rule.tolerance if rule else 0, masked.times))
+                fixed.append((name, f"<{masked.text}>"))
         parts = urlsplit(request.url)
         text = json.dumps([request.method, parts.scheme, parts.netloc, fixed])
         return Signature(hashlib.sha256(text.encode()).hexdigest()[:32], tuple(fixed), tuple(loose))
 
     def to_json(self) -> dict[str, Any]:
-        return {"version": RULES_VERSION, "rules": [rule.model_dump(exclude_defaults=True) for rule in self.all]}
+        """In the oldest version that can hold them, so that rules of version 1 keep their digest."""
+        needs_second = any(rule.parts or rule.suffix or rule.treat == "elapsed" for rule in self.all)
+        return {"version": 1 + needs_second, "rules": [rule.model_dump(exclude_defaults=True) for rule in self.all]}
 
     @classmethod
     def from_json(cls, content: Any, source: str) -> Self:
-        if not isinstance(content, dict) or not isinstance(content.get("rules"), list):
-            raise InputError(f'{source} has no list of rules. It should look like {{"version": 1, "rules": [...]}}.')
-        if content.get("version", RULES_VERSION) != RULES_VERSION:
-            raise InputError(f"{source} has a version that this Weblica does not read. Upgrade Weblica.")
-        rules: list[Rule] = []
-        try:
-            for rule in content["rules"]:
-                rules.append(Rule.model_validate(rule))
-        except ValidationError as error:
-            raise InputError(f"{source}, rule {len(rules) + 1}: {first_problem(error)}.") from None
-        return cls(rules)
+        return cls(listed_rules(content, source))
+
+
+def listed_rules(content: Any, source: str) -> list[Rule]:
+    """Those of a rules file, in its order."""
+    if not isinstance(content, dict) or not isinstance(content.get("rules"), list):
+        raise InputError(f'{source} has no list of rules. It should look like {{"version": 1, "rules": [...]}}.')
+    read_version(content.get("version"), RULES_VERSION, source)
+    rules: list[Rule] = []
+    try:
+        for rule in content["rules"]:
+            rules.append(Rule.model_validate(rule))
+    except ValidationError as error:
+        raise InputError(f"{source}, rule {len(rules) + 1}: {first_problem(error, Rule)}.") from None
+    return rules
 
 
 def endpoint(request: Request) -> str:
@@ -169,9 +199,14 @@ def _rule_for(name: str, by_field: dict[str | None, Rule]) -> Rule | None:
     return by_field.get(name) or by_field.get(general_name(name)) or whole_query
 
 
-def _fits(treat: Treatment, name: str, value: str, method: str) -> bool:
+def fits(treat: Treatment, name: str, value: str, method: str) -> bool:
+    """Whether this treatment can loosen this value."""
     if treat in ("clock", "time"):
         return as_time(value) is not None
+    if treat == "elapsed":
+        return as_number(value) is not None
+    if treat == "random" and re.search(r"\.\d+$", name) and not name.startswith("path."):
+        return len(value) >= SHORTEST_ID  # the items of a list share a rule, and may be a call's arguments
     in_path = treat in ("random", "token") and name.startswith("path.")
     # A word is another endpoint, but the path of a PUT names an item, whose id may spell a word by chance.
     return not in_path or could_be_random(value) or (method == "PUT" and len(value) >= SHORTEST_ID)

@@ -11,13 +11,14 @@ from weblica.core.exchange import Body, Exchange
 LARGEST_SEARCHED = 4 << 20
 SHORTEST_ID = 5
 """A shorter value could stand anywhere by chance."""
+FAR_S = 400 * 86_400
+"""A number this far from the page's clock is more likely an id than a time."""
 
 _EPOCH = re.compile(r"\d{10}(\d{3}){0,3}(\.\d+)?")
 _COMPACT = re.compile(r"(20\d{6})T?(\d{6})(\d{3})?Z?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.{0,20}")
 _SPELLED = re.compile(r"[A-Z][a-z]{2},? (\w+ \w+ \d{4} \d\d:\d\d:\d\d) GMT([+-]\d{4})?( \(.*\))?")  # a JavaScript Date
-_TOKEN = re.compile(r"[\w+/=.:%-]+")
-_RUN = re.compile(r"[\w.:+-]+")
+_GRAINS_S = (3600, 900, 300, 60, 30, 15, 10, 5)
 
 
 def as_time(value: str) -> float | None:
@@ -60,15 +61,25 @@ def far_apart(one: str, other: str) -> bool:
     return all(len(core) >= 4 + core.isdigit() and not re.search(r"\s", core) for core in cores)
 
 
+def holds_clock(value: str, now: float, slack: float) -> bool:
+    """Whether a time near `now` is a part of it, in decimal or in base 36, as in `note-1700000000000`."""
+    numbers = [int(digits[:13]) for digits in re.findall(r"\d{13,}", value)]
+    numbers += [int(word[:8], 36) for word in re.findall(r"[0-9a-z]{8,}", value)]
+    return any(abs(number / 1000 - now) <= slack for number in numbers)
+
+
+def as_number(value: str) -> float | None:
+    return float(value) if re.fullmatch(r"\d{1,15}(\.\d+)?", value) else None
+
+
+def grain(one: float, other: float) -> float:
+    """The step, in seconds, to which two times seem to be rounded. 0 if there is none."""
+    return next((step for step in _GRAINS_S if one % step == other % step == 0), 0)
+
+
 def words(token: str) -> list[str]:
-    return re.split(r"[\W_]+", token)
-
-
-def shape(value: str, prefix: int = 0) -> str:
-    """A value with `*` for its random parts. One token is random throughout, after its first `prefix` words."""
-    if _TOKEN.fullmatch(value):
-        return " ".join([*words(value)[:prefix], "*"])
-    return _RUN.sub(lambda run: "*" if looks_random(run[0]) or re.search(r"\d:\d\d:\d", run[0]) else run[0], value)
+    """Each with the marks that follow it."""
+    return re.findall(r"[^\W_]+[\W_]*|[\W_]+", token)
 
 
 def was_sent(value: str, exchanges: Iterable[Exchange], read: Callable[[Body], bytes]) -> bool:

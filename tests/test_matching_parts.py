@@ -10,7 +10,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weblica.cache.echo import Echo, Ids
+from weblica.cache.echo import echo_anywhere
 from weblica.cache.heads import with_cookie_lifetimes
 from weblica.cache.ranges import answer_range
 from weblica.cache.times import Period, time_gap
@@ -243,4 +243,4 @@ def test_m6_cookie_lifetimes_count_from_the_recording(recorded, replayed):
 )
 def test_m12_echo(changes, body, echoed):
     differences = [{"field": field, "recorded": recorded, "asked": asked} for field, recorded, asked in changes]
-    assert Echo(Ids(), differences).body(body) == echoed
+    assert echo_anywhere(body, differences) == echoed

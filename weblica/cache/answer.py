@@ -4,16 +4,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from weblica.cache.echo import Echo, Ids
+from weblica.cache.echo import Echo
 from weblica.cache.heads import for_browser, with_cookie_lifetimes
 from weblica.cache.matcher import Match, Matcher
-from weblica.cache.nearest import for_showing, loose_differences
+from weblica.cache.nearest import for_showing, loose_differences, loose_pairs
 from weblica.cache.relay import Head
 from weblica.cache.variants import other_choices
 from weblica.core.exchange import Headers, Request, without
 from weblica.core.traffic import Difference, Inexact
 from weblica.snapshots.entries import Entry
-from weblica.snapshots.fields import names_item
+from weblica.snapshots.fields import names_item, names_visitor
 from weblica.snapshots.roles import is_static
 from weblica.snapshots.rules import Signature, Treatment
 from weblica.snapshots.values import SHORTEST_ID
@@ -26,8 +26,8 @@ class Answer:
     ms: int
     match: Match
     matcher: Matcher
-    ids: Ids
-    in_browser: bool
+    ids: object = None  # TRANSITION
+    in_browser: bool = False
     paired: list[Difference] = field(default_factory=list)
     """What a lenient line overlooked."""
 
@@ -40,26 +40,48 @@ class Answer:
 
     @cached_property
     def echo(self) -> Echo:
-        return Echo(
-            self.ids,
-            [difference for difference in self.differences if self._treat(difference) != "time"],
-            self.matcher.items.in_visit(self.match.entry.exchange.visit),
-        )
+        visit = self.match.entry.exchange.visit
+        echoed = [difference for difference in self.differences if self._treat(difference) not in ("time", "elapsed")]
+        return Echo(echoed, self.matcher.ids.in_visit(visit), self.matcher.items.in_visit(visit))
 
-    def note_ids(self) -> None:
-        """Remembers what this request made up, since later requests and answers speak of it too."""
-        entry = self.match.entry
-        if self.request.method == "GET" and not self.request.is_socket and entry.role != "write":
+    def note_ids(self, learning: bool = False) -> None:
+        """Remembers what this request made up, since later requests and answers speak of it too.
+
+        While rules are being learned, most later requests are not mended by it. They then get rules of their own,
+        and match in an episode that never made this request.
+        """
+        if not self.paired and not any(field.treat == "random" for field in self.signature.loose):
             return
-        for difference in self.differences:
-            field, recorded, asked = difference["field"], difference["recorded"] or "", difference["asked"] or ""
-            treat = self._treat(difference)
-            by_http = entry.role == "write" and self.request.method != "SEND"
-            if by_http and names_item(field) and treat != "any":
-                if treat is None and len(asked) >= SHORTEST_ID:  # the matcher binds those that a rule covers
-                    self.matcher.items.bind(entry.exchange.visit, recorded, asked)
-            elif treat not in ("token", "any"):  # a typed password may be any word
-                self.ids.learn([difference])
+        entry = self.match.entry
+        for difference in filter(self._names_item, self.paired):  # the matcher binds those that a rule covers
+            if len(asked := difference["asked"] or "") >= SHORTEST_ID:
+                self.matcher.items.bind(entry.exchange.visit, difference["recorded"] or "", asked)
+        is_plain_read = self.request.method == "GET" and not self.request.is_socket and entry.role != "write"
+        lasting = not is_plain_read or self.request.is_navigation
+        made_up = self._made_up()
+        if learning:
+            self.matcher.ids.learn(made_up, lasting=lasting, in_requests=False)
+            made_up = {
+                visit: [pair for pair in pairs if not is_plain_read and not names_visitor(pair["field"])]
+                for visit, pairs in made_up.items()
+            }
+        self.matcher.ids.learn(made_up, lasting=lasting, in_requests=True)
+
+    def _made_up(self) -> dict[int, list[Difference]]:
+        """For each visit that made this request, its values beside this episode's. Items are followed apart."""
+        entry, shelf = self.match.entry, self.matcher.shelf
+        nearest: dict[int, Entry] = {}
+        for peer in sorted(self.match.peers, key=lambda peer: (peer.id != entry.id, self.matcher.repeats_apart(peer))):
+            nearest.setdefault(peer.exchange.visit, peer)
+        found = {}
+        for visit, peer in nearest.items():
+            pairs = loose_pairs(shelf.signature(peer.exchange.request), self.signature)
+            pairs += self.paired if peer.id == entry.id else []
+            found[visit] = [pair for pair in pairs if not self._names_item(pair)]
+        return found
+
+    def _names_item(self, difference: Difference) -> bool:
+        return self.match.entry.role == "write" and self.request.method != "SEND" and names_item(difference["field"])
 
     def caveat(self) -> Inexact | None:
         """How the answer falls short of a recording of these very bytes in this very state."""

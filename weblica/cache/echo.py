@@ -1,5 +1,6 @@
 """Gives back the page's own ids where a recorded answer repeats the ids of the recorded request."""
 
+import base64
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -8,35 +9,33 @@ from urllib.parse import quote
 
 from weblica.core.exchange import Headers, Request
 from weblica.core.traffic import Difference
+from weblica.snapshots.parts import changes
 from weblica.snapshots.rules import is_callback
-from weblica.snapshots.values import SHORTEST_ID, as_time
+from weblica.snapshots.values import SHORTEST_ID
+from weblica.snapshots.wrappers import from_base64
 
 _UNMISTAKABLE = 8
 """A value this long is swapped even inside a longer word."""
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_BASE64_JSON = re.compile(rb"eyJ[\w+/-]{13,}={0,2}")
+_GRPC_TEXT = re.compile(rb"[A-Za-z0-9+/=]+")
 
 
-class Ids:
-    """The ids, other than those of items, that this episode's writes and sockets made up, such as a session's."""
-
-    def __init__(self) -> None:
-        self._recorded: dict[bytes, bytes] = {}
-        self.asked: dict[bytes, bytes] = {}
-
-    def learn(self, differences: Iterable[Difference]) -> None:
-        for recorded, asked in _pairs(differences).items():
-            if len(recorded) >= _UNMISTAKABLE and as_time(recorded.decode("latin-1")) is None:
-                self._recorded[asked], self.asked[recorded] = recorded, asked
-
+class Ids:  # TRANSITION
     def as_recorded(self, request: Request) -> Request:
-        return swap_request(request, self._recorded)
+        return request
 
 
 class Echo:
-    """Rewrites one answer. `items` leads from the ids of the items in its visit to this episode's."""
+    """Rewrites one answer. `ids` and `items` lead from what its visit made up to what this episode did."""
 
-    def __init__(self, ids: Ids, differences: list[Difference], items: Mapping[str, str] | None = None) -> None:
-        self._ids, self._differences, self._items = ids, differences, {} if items is None else items
-        self._own = _pairs(differences)
+    def __init__(
+        self, differences: list[Difference], ids: Mapping[bytes, bytes], items: Mapping[str, str] = {}
+    ) -> None:
+        if isinstance(differences, Ids):  # TRANSITION
+            differences, ids = ids, {}
+        self._differences, self._ids, self._items = differences, ids, items
+        self._own = echo_pairs(differences)
 
     def headers(self, headers: Headers) -> Headers:
         return _swap_headers(headers, self._all())
@@ -47,7 +46,12 @@ class Echo:
         return _swap(echo_in_protocol(body, rest), pairs)
 
     def _all(self) -> dict[bytes, bytes]:
-        return self._ids.asked | self._own | spellings(self._items)
+        ids = {recorded: asked for recorded, asked in self._ids.items() if recorded != asked}
+        return ids | self._own | spellings(self._items)
+
+
+def echo_anywhere(body: bytes, differences: list[Difference]) -> bytes:
+    return Echo(differences, {}, {}).body(body)
 
 
 def echo_in_protocol(body: bytes, differences: Iterable[Difference]) -> bytes:
@@ -99,26 +103,58 @@ def _in_json(body: bytes, swaps: Mapping[tuple[str, str], str]) -> bytes:
     return json.dumps(content).encode() if changed else body
 
 
-def _pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
+def echo_pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
+    """From recorded to asked: the values that are long enough to be replaced anywhere, and the ids inside them."""
     pairs = {}
     for difference in differences:
         recorded, asked = difference["recorded"] or "", difference["asked"] or ""
         shortest = _UNMISTAKABLE if is_callback(difference["field"], recorded) else SHORTEST_ID  # it may be a word
-        if min(len(recorded), len(asked)) >= shortest:
-            pairs[recorded] = asked
+        if min(len(recorded), len(asked)) < shortest:
+            continue
+        pairs[recorded] = asked
+        for change in changes(recorded, asked) or ():
+            if min(len(change.recorded), len(change.asked)) >= _UNMISTAKABLE:
+                pairs[change.recorded] = change.asked
     return spellings(pairs)
 
 
 def _swap(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
+    """Also inside base64, as a nonce stands in a JWT."""
+    if not pairs:
+        return data
+    data = _swap_plain(data, pairs)
+    if data.startswith(b"AAAA") and _GRPC_TEXT.fullmatch(data):
+        return re.sub(rb"[^=]+=*", lambda chunk: _swap_in_base64(chunk[0], pairs), data)
+    return _BASE64_JSON.sub(lambda token: _swap_in_base64(token[0], pairs), data) if b"eyJ" in data else data
+
+
+def _swap_in_base64(text: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
+    try:
+        content = from_base64(text)
+    except ValueError:
+        return text
+    swapped = _swap_plain(content, pairs)
+    if swapped == content:
+        return text
+    if text.startswith(b"AAAA") or re.search(rb"[+/=]", text):
+        return base64.b64encode(swapped)
+    return base64.urlsafe_b64encode(swapped).rstrip(b"=")
+
+
+def _swap_plain(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
     found = [old for old in pairs if old in data]
-    if found and b"\0" in data:  # binary data holds lengths and offsets, which must stay true
+    is_binary = bool(found and _BINARY.search(data))
+    if is_binary:  # it holds lengths and offsets, which must stay true
         found = [old for old in found if len(old) == len(pairs[old])]
     if not found:
         return data
     patterns = []
     for old in sorted(found, key=len, reverse=True):
         edge = rb"\d" if len(old) >= _UNMISTAKABLE else rb"[A-Za-z\d]"
-        patterns.append(rb"(?:(?<!%b)|(?<=%%[\dA-F]{2}))%b(?!%b)" % (edge, re.escape(old), edge))
+        if is_binary and len(old) >= _UNMISTAKABLE:  # the length before it may be any byte
+            patterns.append(re.escape(old))
+        else:
+            patterns.append(rb"(?:(?<!%b)|(?<=%%[\dA-F]{2}))%b(?!%b)" % (edge, re.escape(old), edge))
     return re.sub(b"|".join(patterns), lambda match: pairs[match[0]], data)
 
 

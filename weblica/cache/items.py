@@ -18,7 +18,7 @@ class Reading:
 
 
 class Items:
-    """Visits share a seed, so two of them may use one id for different items. Hence each visit has its own table."""
+    """Two visits may have other ids for one item, or one id for different items. Hence each has its own table."""
 
     def __init__(self) -> None:
         self._asked: dict[int, dict[str, str]] = defaultdict(dict)

@@ -1,5 +1,8 @@
 """While rules are being learned, a near miss is answered as if it matched, so that the flow can go on."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from weblica.cache.matcher import Match
 from weblica.cache.nearest import counterpart
 from weblica.cache.protocol import Pairing
@@ -8,6 +11,7 @@ from weblica.core.exchange import Request
 from weblica.core.traffic import Difference
 from weblica.snapshots.entries import Entry
 from weblica.snapshots.rules import Signature
+from weblica.snapshots.spellings import to_bytes, to_text
 from weblica.snapshots.values import was_sent
 
 
@@ -27,4 +31,21 @@ class Lenience:
         values = {value for d in differences for value in (d["recorded"], d["asked"]) if value}
         exchanges = [entry.exchange for entry in self._served.values()]
         served = [value for value in values if was_sent(value, exchanges, self._shelf.body)]
-        return Pairing(match.entry.exchange, match.entry.role, differences, now, served)
+        return _respelled(Pairing(match.entry.exchange, match.entry.role, differences, now, served), _as_latin_1)
+
+
+def received(pairing: Pairing) -> Pairing:
+    """With its values as they were. JSON cannot carry bytes that are no text, so they travel as Latin-1."""
+    return _respelled(pairing, lambda value: to_text(value.encode("latin-1")))
+
+
+def _as_latin_1(value: str) -> str:
+    return to_bytes(value).decode("latin-1")
+
+
+def _respelled(pairing: Pairing, spell: Callable[[str], str]) -> Pairing:
+    differences = [
+        Difference(field=d["field"], recorded=spell(d["recorded"] or ""), asked=spell(d["asked"] or ""))
+        for d in pairing.differences
+    ]
+    return replace(pairing, differences=differences, served=[spell(value) for value in pairing.served])

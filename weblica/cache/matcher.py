@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from weblica.cache.heads import deleted_cookies
+from weblica.cache.ids import Ids
 from weblica.cache.items import Items, Reading
 from weblica.cache.leaks import shows_other_choice
 from weblica.cache.passwords import WRONG_PASSWORD, Passwords
@@ -35,9 +36,12 @@ class NoMatch(Exception):
 class Matcher:
     """One episode's view of a snapshot."""
 
-    def __init__(self, shelf: Shelf, clock: float, passwords: Collection[str] | None = None) -> None:
+    def __init__(
+        self, shelf: Shelf, clock: float, passwords: Collection[str] | None = None, *, in_browser: bool = True
+    ) -> None:
         self._passwords = Passwords(shelf, passwords)
         self.shelf, self.state, self.items, self._clock = shelf, State(), Items(), clock
+        self.ids, self._in_browser = Ids(), in_browser
         self._instant, self._repeats = -1, Counter[str]()
         self._revoked: set[str] = set()
         """The cookies that this episode's writes have deleted."""
@@ -45,8 +49,7 @@ class Matcher:
     def find(self, request: Request, ms: int) -> tuple[Reading, Signature, Match]:
         """Raises NoMatch. A matching write changes the state only once it is passed to `commit`."""
         found, refusals = [], []
-        for reading in self.items.readings(request):
-            signature = self.shelf.rules.signature(reading.request)
+        for reading, signature in self.readings(request):
             try:
                 found.append((reading, signature, self._match(reading, signature, ms)))
             except NoMatch as why:
@@ -55,12 +58,26 @@ class Matcher:
             raise refusals[0]
         return min(found, key=lambda option: (option[2].caveat == "stale", -option[2].entry.state))
 
+    def readings(self, request: Request, first: int | None = None) -> list[tuple[Reading, Signature]]:
+        """The request with the ids that each visit made up in place of this episode's, that of visit `first` first."""
+        found: dict[Reading, Signature] = {}
+        by_items = self.items.readings(request)
+        for reading in sorted(by_items, key=lambda reading: first not in (reading.visits or ())):
+            signature = self.shelf.rules.signature(reading.request)
+            by_visit = self.ids.as_recorded(reading.request, signature)
+            if not by_visit:
+                found[reading] = signature
+            for visit in sorted(by_visit, key=lambda visit: visit != first):
+                if (said := replace(reading, request=by_visit[visit])) not in found:
+                    found[said] = self.shelf.rules.signature(said.request)
+        return list(found.items())
+
     def commit(self, reading: Reading, signature: Signature, match: Match, ms: int) -> None:
         """Adds a write to the state, and notes what each visit calls the items that it made."""
         if match.entry.role != "write":
             return
         for peer in match.peers:
-            if peer.role == "write" and not self._repeats_apart(peer) and peer.exchange.request.method != "SEND":
+            if peer.role == "write" and not self.repeats_apart(peer) and peer.exchange.request.method != "SEND":
                 theirs = self.shelf.signature(peer.exchange.request).loose
                 for mine, recorded in zip(signature.loose, theirs, strict=False):
                     if mine.is_item_id and mine.value not in reading.ids:
@@ -74,7 +91,7 @@ class Matcher:
             raise NoMatch("it was never recorded")
         if not (peers := [entry for entry in recorded if self._same_items(reading, signature, entry)]):
             raise NoMatch("it was recorded for another item", recorded[0])
-        if not (peers := self._nearest_in_time(signature, peers, ms)):
+        if not (peers := self._nearest_in_time(request, signature, peers, ms)):
             raise NoMatch("it was recorded for another time", recorded[0])
         if not (peers := acceptable(request, peers)):
             raise NoMatch("it was recorded only with other Accept, Authorization or If- headers", recorded[0])
@@ -105,12 +122,14 @@ class Matcher:
             if mine.is_item_id
         )
 
-    def _nearest_in_time(self, signature: Signature, peers: list[Entry], ms: int) -> list[Entry]:
-        if not any(field.treat in ("time", "clock") for field in signature.loose):
+    def _nearest_in_time(self, request: Request, signature: Signature, peers: list[Entry], ms: int) -> list[Entry]:
+        if not any(field.times or field.treat in ("time", "clock", "elapsed") for field in signature.loose):
             return peers
+        is_plain_read = request.method == "GET" and all(peer.role != "write" for peer in peers)
+        strict = self._in_browser and not is_plain_read
         shelf, episode = self.shelf, Period(self._clock, self._clock + ms / 1000)
         recorded = ((shelf.signature(e.exchange.request), Period(shelf.began_at(e), shelf.asked_at(e))) for e in peers)
-        gaps = [time_gap(signature, episode, *theirs) for theirs in recorded]
+        gaps = [time_gap(signature, episode, *theirs, strict=strict) for theirs in recorded]
         least = min((gap for gap in gaps if gap is not None), default=-1)
         return [entry for entry, gap in zip(peers, gaps, strict=True) if gap == least]
 
@@ -122,14 +141,14 @@ class Matcher:
     def _is_refusal_here(self, entry: Entry) -> bool:
         return 400 <= entry.exchange.status < 500 and self.state.has(self.shelf.state_of(entry))
 
-    def _repeats_apart(self, entry: Entry) -> int:
+    def repeats_apart(self, entry: Entry) -> int:
         """0 if its visit had made this same write as often as the episode has."""
         name = self.shelf.name_of(entry) if entry.role == "write" else entry.key
         return abs(self.shelf.state_of(entry)[name] - self.state.writes[name])
 
     def _write_rank(self, request: Request, entry: Entry) -> tuple[int, ...]:
         needed, made = self.shelf.state_of(entry), self.state.writes
-        gaps = self._repeats_apart(entry), (needed - made).total(), (made - needed).total()
+        gaps = self.repeats_apart(entry), (needed - made).total(), (made - needed).total()
         nearness = entry.role != "write", not self._is_current(entry), *distance(request, entry.exchange)
         return fault(entry.exchange), *gaps, *nearness, entry.id
 

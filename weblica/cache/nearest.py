@@ -9,8 +9,10 @@ from weblica.core.exchange import Request
 from weblica.core.traffic import Difference
 from weblica.core.urls import origin_of
 from weblica.snapshots.entries import Entry
+from weblica.snapshots.parts import WHOLE, Change, changes
 from weblica.snapshots.rules import Signature
-from weblica.snapshots.values import as_time, could_be_random, shape
+from weblica.snapshots.values import as_time, could_be_random
+from weblica.snapshots.wrappers import is_binary
 
 _NEIGHBOURS = 25
 _SHOWN_CHARACTERS = 200
@@ -23,6 +25,16 @@ def differences(recorded: Iterable[tuple[str, str]], asked: Iterable[tuple[str, 
         Difference(field=place[0], recorded=theirs.get(place), asked=mine.get(place))
         for place in sorted(theirs.keys() | mine.keys())
         if theirs.get(place) != mine.get(place)
+    ]
+
+
+def loose_pairs(recorded: Signature, asked: Signature) -> list[Difference]:
+    """For two requests with one key: each value that the page made up, also if both drew the same."""
+    pairs = zip(recorded.loose, asked.loose, strict=False)
+    return [
+        Difference(field=mine.name, recorded=theirs.value, asked=mine.value)
+        for theirs, mine in pairs
+        if mine.treat == "random" and mine.name == theirs.name
     ]
 
 
@@ -79,14 +91,20 @@ def counterpart(
 
 def _could_vary(difference: Difference) -> bool:
     recorded, asked = difference["recorded"], difference["asked"]
-    if not recorded or not asked or not (recorded + asked).isprintable():
-        return False
+    found = changes(recorded, asked) if recorded and asked else None
+    return found is not None and all(map(_could_be_drawn, found))
+
+
+def _could_be_drawn(change: Change) -> bool:
+    part, recorded, asked = change
     if as_time(recorded) is not None and as_time(asked) is not None:
         return True
-    if all(re.fullmatch(r"-?[\d.]+", value) for value in (recorded, asked)):
+    if all(re.fullmatch(r"-?[\d.:]+", value) for value in (recorded, asked)):
         return True
-    alike = len(recorded) == len(asked) or could_be_random(recorded) or could_be_random(asked)
-    return alike and shape(recorded) == shape(asked)
+    if could_be_random(recorded) or could_be_random(asked) or is_binary(recorded + asked):
+        return True
+    is_in_text = part != WHOLE and "/" in part  # there, two words of one length are just other words
+    return len(recorded) == len(asked) and not is_in_text
 
 
 def _numbered(fields: Iterable[tuple[str, str]]) -> dict[tuple[str, int], str]:

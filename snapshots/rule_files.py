@@ -1,0 +1,134 @@
+"""Reads a rules file that a person wrote, and refuses what would have no effect on its snapshot."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from weblica.core.documents import require_keys
+from weblica.core.errors import InputError
+from weblica.core.exchange import Request
+from weblica.core.files import StrPath, read_json
+from weblica.snapshots.fields import general_name, is_browser_header, request_fields
+from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.rules import WHOLE_QUERY, Rule, Rules, endpoint, fits, listed_rules
+
+_FIELD = re.compile(r"path\.[1-9]\d{0,5}|header\..+|(query|form|json|frame\d+)(\..*)?|packet(\.id)?|body", re.DOTALL)
+_PLACES = ("query", "form", "json", "header")
+_WANTED = {"clock": "a time", "time": "a time", "elapsed": "a number"}
+
+
+def read_rules(path: StrPath, snapshot: Snapshot) -> Rules:
+    """The rules that the snapshot has already are taken as they are."""
+    content, label = read_json(path, "rules file"), str(path)
+    if isinstance(content, dict):
+        require_keys(content, ("version", "rules"), label)
+    present = set(snapshot.rules.all)
+    rules = [rule if rule in present else _in_lower_case(rule) for rule in listed_rules(content, label)]
+    _refuse_repeats(rules, label)
+    recorded = _Recorded(snapshot, Rules(rule for rule in rules if rule not in present))
+    for number, rule in enumerate(rules, 1):
+        if rule not in present and (problem := recorded.why_idle(rule)):
+            raise InputError(f"{label}, rule {number} can never match: {problem}")
+    return Rules(rules)
+
+
+def _in_lower_case(rule: Rule) -> Rule:
+    """Headers have no case."""
+    if rule.field and rule.field.startswith("header."):
+        return rule.model_copy(update={"field": rule.field.lower()})
+    return rule
+
+
+def _refuse_repeats(rules: list[Rule], label: str) -> None:
+    firsts: dict[tuple[str, str | None], int] = {}
+    for number, rule in enumerate(rules, 1):
+        first = firsts.setdefault((rule.endpoint, rule.field), number)
+        if first != number:
+            what = f"are both for {rule.field} of" if rule.field else "both give a role to"
+            raise InputError(f"{label}: rules {first} and {number} {what} {rule.endpoint}. Keep one of them.")
+
+
+class _Recorded:
+    """The requests of a snapshot that each of some rules covers."""
+
+    def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
+        self._endpoints: set[str] = set()
+        self._covered: dict[str, set[Request]] = defaultdict(set)
+        for entry in snapshot.index.entries() if rules.all else ():
+            request = entry.exchange.request
+            self._endpoints.add(endpoint(request))
+            for rule in rules.covering(request):
+                self._covered[rule.endpoint].add(request)
+
+    def why_idle(self, rule: Rule) -> str | None:
+        requests = self._covered[rule.endpoint]
+        if not requests:
+            return self._why_no_request(rule)
+        if rule.field is None:
+            return None
+        values: dict[str, list[str]] = defaultdict(list)
+        for name, value in (field for request in requests for field in request_fields(request)):
+            values[name].append(value)
+        return _why_no_field(rule, rule.field, values) or _why_no_value(rule, rule.field, values)
+
+    def _why_no_request(self, rule: Rule) -> str | None:
+        method, _, address = rule.endpoint.partition(" ")
+        methods = sorted({each.partition(" ")[0] for each in self._endpoints})
+        probe = Rules(Rule(endpoint=f"{other} {address}", role="read") for other in methods if other.isalpha())
+        others = {each.partition(" ")[0] for each in self._endpoints if probe.covering(Request(*each.split(" ", 1)))}
+        if others:
+            return f"{address} was recorded with {' and '.join(sorted(others))}, not with {method}. Mend the method."
+        if rule.role == "beacon":  # it also quiets a request that misses
+            return None
+        hint = _hint(rule.endpoint, self._endpoints) or "`weblica inspect --requests` lists them."
+        return f"no recorded request is {rule.endpoint}. {hint}"
+
+
+def _why_no_field(rule: Rule, field: str, recorded: Iterable[str]) -> str | None:
+    names = set(recorded)
+    if not _FIELD.fullmatch(field):
+        meant = [name for place in _PLACES if (name := f"{place}.{field}") in names] or [f"query.{field}"]
+        hint = _hint(field, names) if "." in field else ""
+        return f"the field {field} does not say where it stands. {hint or f'Write it as {meant[0]}.'}"
+    place, _, name = field.partition(".")
+    if place == "header" and is_browser_header(name):
+        return f"the browser sets the header {name}, so it is no field. Leave the rule out."
+    if place == "path":
+        return _why_no_segment(rule.endpoint, int(name))
+    if any(_is_named(each, field) for each in names):
+        return None
+    if inner := sorted(each for each in names if each.startswith((f"{field}.", f"{field}="))):
+        return f"{field} is no field of {rule.endpoint} by itself. Write {inner[0]}."
+    has_place = place in ("query", "header") or any(each.partition(".")[0] == place for each in names)
+    if rule.treat == "ignore" and has_place:  # the page may send what the recording lacks
+        return None
+    hint = _hint(field, names) or f"Its fields are {', '.join(sorted(names)[:20])}."
+    return f"no recorded {rule.endpoint} has the field {field}. {hint}"
+
+
+def _why_no_segment(name: str, number: int) -> str | None:
+    segments = name.split("/")[3:]
+    if number > len(segments):
+        return f"{name} has no path.{number}. Its last segment is path.{len(segments)}."
+    if segments[number - 1] != "*":
+        return f"path.{number} can only be {segments[number - 1]!r} in {name}. Write * in its place."
+    return None
+
+
+def _why_no_value(rule: Rule, field: str, recorded: dict[str, list[str]]) -> str | None:
+    treat, method = rule.treat, rule.endpoint.partition(" ")[0]
+    found = [(name, value) for name, values in recorded.items() if _is_named(name, field) for value in values]
+    if not treat or not found or any(fits(treat, name, value, method) for name, value in found):
+        return None
+    wanted = _WANTED.get(treat, "an id")
+    return f"{treat} is for {wanted}, and no recorded {field} of {rule.endpoint} is one. Choose another treatment."
+
+
+def _is_named(name: str, field: str) -> bool:
+    return field in (name, general_name(name)) or (field == WHOLE_QUERY and name.partition(".")[0] == "query")
+
+
+def _hint(given: str, known: Iterable[str]) -> str:
+    close = get_close_matches(given[:300], sorted(each for each in known if len(each) <= 300), 1, 0.75)
+    return f"Did you mean {close[0]}?" if close else ""
