@@ -19,14 +19,18 @@ from weblica.env.making import Options, options_for_tasks, task_plan
 from weblica.judge import Blocklist, Judge
 from weblica.recorder.attempt import RecordingEnv
 from weblica.recorder.batch import UNFINISHED, claimed
-from weblica.recorder.finish import DiskFailed, learn_rules, pack_job
+from weblica.recorder.finish import DiskFailed, learn_rules, pack_aside
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.task_secrets import given_in, masked_task
 from weblica.rollout.harvest import Dropped, Harvest, Harvested, Piece
 from weblica.rollout.ledger import Entry, stamp_of
 from weblica.rollout.playing import Job, play_in
 from weblica.rollout.solving import attempt, attempt_actions, is_solved, solved, why_failed, with_verdict
 from weblica.snapshots.library import remember
 from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.redaction import Given, Mask
+from weblica.snapshots.redaction.given import read_given, save_given
+from weblica.snapshots.redaction.sightings import typed_passwords
 from weblica.tasks.files import FILE_NAME, load_tasks
 
 
@@ -57,7 +61,9 @@ async def record_tasks(
     recorder = _Recorder(place, agent, judge, options, keep_secrets)
     pieces = [Piece(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
     settings = options.get("allow_writes"), options.get("allow_private"), "storage_state" in options
-    async with Harvest.opened(place / FILE_NAME, agent, judge, settings, envs, progress) as harvest:
+    async with Harvest.opened(
+        place / FILE_NAME, agent, judge, settings, envs, progress, private=keep_secrets
+    ) as harvest:
         with claimed(place):
             progress(f"Recording into {place}. If it is stopped, the same command with -o {place} goes on.")
             await harvest.gather(pieces, "tasks", again=force)
@@ -73,13 +79,23 @@ class _Recorder:
     keep_secrets: bool
 
     async def record(self, task: Task) -> Entry:
+        mask = Mask(Given.of(self.options), given_in(task))
+        try:
+            with mask.errors():
+                return await self._record(task)
+        except Dropped as why:
+            raise Dropped(why.reason, mask.text(why.detail), why.final) from None
+
+    async def _record(self, task: Task) -> Entry:
         url, name = task.url or "", re.sub(r"[^a-z\d]+", "-", task.id.lower())[:60].strip("-") or "task"
         if (blocklist := Blocklist()).rests(url):
             raise Dropped("on the blocklist", blocklist.explain(url), final=False)
-        draft = self.folder / UNFINISHED / f"{name}-{_stamp(task)[:8]}.wacz"
+        draft = (
+            self.folder / UNFINISHED / f"{name}-{stamp_of(task.id)[:8]}.wacz"
+        )  # a hash of more would confirm a guess
         try:
-            episode = await self._record_live(task, draft)
-            kept = await self._complete_offline(task, draft, episode)
+            episode, mask = await self._record_live(task, draft)
+            kept = await self._complete_offline(task, draft, episode, mask)
             remember(path := draft.replace(self.folder / draft.name))
         finally:
             draft.unlink(missing_ok=True)
@@ -88,34 +104,38 @@ class _Recorder:
             kept.model_copy(update={"snapshot": SnapshotRef(path=path.resolve(), digest=kept.snapshot.digest)})
         )
 
-    async def _record_live(self, task: Task, draft: Path) -> Episode:
+    async def _record_live(self, task: Task, draft: Path) -> tuple[Episode, Mask | None]:
         plan = replace(task_plan(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
         job = RecordingJob.begin(draft, plan, quiet)
         try:
+            save_given(job.spool, Given.joined([read_given(job.spool), given_in(task)]))
             async with RecordingEnv(job, task) as env:
                 played = await play_in(env, Job(task, task.step_cap), self.policy)
             episode = (await with_verdict(played, self.judge)).episode
             if episode.verdict.outcome != "success":
                 if episode.write_refused:
                     raise Dropped("write refused", "Give --allow-writes if the site is yours to change.")
-                raise Dropped("failed live", why_failed(episode))
+                typed = Mask(Given(passwords=typed_passwords(job.spool)))
+                raise Dropped("failed live", typed.text(why_failed(episode)))
             await learn_rules(job.spool, job.to_learn, job.live, quiet)
-            await pack_job(job, draft, self.keep_secrets)
+            mask = await pack_aside(job.spool, draft, self.keep_secrets)
             if (running := asyncio.current_task()) and running.cancelling():  # packing sits out a cancellation
                 raise asyncio.CancelledError
-            return episode
+            return episode, mask
         except DiskFailed as error:
             raise Dropped("error", error.without_spool, final=False) from None
         finally:
             if job.spool.folder.exists():
                 job.spool.remove()
 
-    async def _complete_offline(self, task: Task, draft: Path, live: Episode) -> Task:
+    async def _complete_offline(self, task: Task, draft: Path, live: Episode, mask: Mask | None) -> Task:
         """The actions are taken from the stored flow, where passwords have their stand-ins."""
         with Snapshot(draft) as snapshot:
             flow, reference = snapshot.manifest.visits[0].flow, SnapshotRef(path=draft, digest=snapshot.digest)
-        actions: list[Action] = [*(step.action for step in (flow.steps if flow else ())), Stop(answer=live.answer)]
-        bound = task.model_copy(update={"snapshot": reference, "clock": None})
+        bound, answer = task.model_copy(update={"snapshot": reference, "clock": None}), live.answer
+        if mask:
+            bound, answer = masked_task(bound, mask), answer and mask.text(answer)
+        actions: list[Action] = [*(step.action for step in (flow.steps if flow else ())), Stop(answer=answer)]
         played = await attempt_actions(bound, actions, self.judge)
         if is_solved(played.episode):
             return solved(played)

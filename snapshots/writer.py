@@ -3,16 +3,17 @@
 import hashlib
 import json
 import shutil
-import tempfile
 import zipfile
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, Self
 
 from weblica.core.exchange import Exchange
-from weblica.core.files import replacing
+from weblica.core.scratch import scratch_folder
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.index import EXCHANGE_JSON, write_index
 from weblica.snapshots.manifest import Manifest
@@ -22,7 +23,7 @@ from weblica.snapshots.warc import WarcWriter
 
 
 def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -> None:
-    """The file appears whole or not at all. `rules` takes the place of the contents' own."""
+    """The file appears whole or not at all, and with its secrets only for its owner. `rules` replaces the contents'."""
     manifest, rules = contents.manifest, rules or contents.rules
     visits: dict[int, list[Exchange]] = defaultdict(list)
     for exchange in sorted(contents.exchanges(), key=lambda exchange: (exchange.visit, exchange.asked.order)):
@@ -30,7 +31,7 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
     own_files = {MANIFEST: _json(manifest.model_dump(mode="json")), RULES: _json(rules.to_json())}
     digest = hashlib.sha256(b"".join(own_files.values()))
 
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with _drafting(path, private=not manifest.redacted) as draft, zipfile.ZipFile(draft, "w") as archive:
         package = _Package(archive)
         with package.open(WARC) as file:
             warc = WarcWriter(file)  # type: ignore[arg-type]
@@ -40,16 +41,25 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
                     warc.add(exchange, body, _when(manifest, exchange))
         own_files["indexes/index.cdxj"], offsets = "".join(sorted(warc.cdxj)).encode(), warc.offsets
         del warc  # the index needs its memory
-        with tempfile.TemporaryDirectory(prefix="weblica-") as folder:
-            write_index(index := Path(folder, "index.sqlite"), contents, rules, visits.values(), offsets)
-            with index.open("rb") as source:
-                package.add(INDEX, source, compress=index.stat().st_size < 16 << 20)  # a large one must open fast
+        write_index(index := draft.with_name("index.sqlite"), contents, rules, visits.values(), offsets)
+        with index.open("rb") as source:
+            package.add(INDEX, source, compress=index.stat().st_size < 16 << 20)  # a large one must open fast
         own_files["pages/pages.jsonl"] = _pages(manifest, visits)
         for name, content in own_files.items():
             package.add(name, BytesIO(content), compress=True)
         for name, screen in contents.screens():
             package.add(SCREENS + name, BytesIO(screen), compress=True)
         package.finish(manifest, digest.hexdigest())
+
+
+@contextmanager
+def _drafting(path: Path, private: bool) -> Iterator[Path]:
+    """A file in a private folder, which takes the place of `path` if the block succeeds."""
+    with scratch_folder(path.parent) as folder:
+        yield (draft := folder / "draft.wacz")
+        if private:
+            draft.chmod(0o600)
+        draft.replace(path)
 
 
 def _when(manifest: Manifest, exchange: Exchange) -> datetime:

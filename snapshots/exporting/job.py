@@ -51,6 +51,8 @@ def export(source: StrPath, output: StrPath | None = None, *, progress: Progress
         else:
             with temporary.open("wb") as file:
                 {".warc": _write_plain, ".warc.gz": _write_warc, ".har": write_har}[suffix](file, snapshot, exchanges)
+        if not snapshot.manifest.redacted:
+            temporary.chmod(0o600)
     warnings = list(_warnings(snapshot, suffix, counts, path.stat().st_size))
     return Exported(str(path), suffix[1:], counts["responses"], warnings)
 

@@ -59,6 +59,21 @@ class Given(BaseModel):
             storage=storage,
         )
 
+    @classmethod
+    def joined(cls, parts: Iterable["Given"]) -> Self:
+        parts = list(parts)
+        states = [part.storage for part in parts if part.storage]
+        storage = StorageState(
+            cookies=[cookie for state in states for cookie in state.cookies],
+            origins=[origin for state in states for origin in state.origins],
+        )
+        return cls(
+            headers=tuple(header for part in parts for header in part.headers),
+            addresses=tuple(address for part in parts for address in part.addresses),
+            storage=storage if states else None,
+            passwords=tuple(password for part in parts for password in part.passwords),
+        )
+
     def add_to(self, found: Secrets) -> None:
         for name, value in self.headers:
             _add_header(found, name, value.strip())

@@ -3,8 +3,9 @@
 import html
 import re
 from collections.abc import Iterator
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
+from weblica.snapshots.redaction.secrecy import is_link_token, names_personal_link
 from weblica.snapshots.spellings import to_text
 
 _QUOTE = rb"(?:\\*+[\"']|&quot;|&#34;|&#39;|&#x27;)"
@@ -17,6 +18,11 @@ _NAMED = re.compile(
 _NAME_END = re.compile(rb"([?&;#\n]|\\u0026)?([\w-]*)\Z")
 _SIGNED = re.compile(rb"eyJ[\w-]{8,8192}+\.[\w-]{2,8192}+\.[\w-]{16,2048}+")
 _USER_INFO = re.compile(rb"://([\w.%~+-]{1,200}+):([^\s/@\"'<>\\?#{}]{1,200}+)@[\w\[]")
+_LINK = re.compile(
+    rb"/(?=((?:[A-Za-z_.\x80-\xff-]|%[0-9A-F]{2}){3,120}+)"
+    rb"(?:(?:\\?/[\w-]{1,7}+)?((?:\\?/[\w.~:=%-]{8,2048}+){1,3}+)|\\?/?\?([^\s\"'<>\\#]{10,2048}+)))"
+)
+_LINK_PARAMETER = re.compile(r"key|code|hash|ticket|[tkch]", re.IGNORECASE)
 _TAG = re.compile(rb"<(form|input|meta)\s((?:[^<>\"']|\"[^\"]{0,8192}+\"|'[^']{0,8192}+'){1,2000}+)>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"([\w-]++)\s*=\s*(?:\"([^\"]*)\"|'([^']*)'|([^\s\"']+))")
 
@@ -38,6 +44,17 @@ def named_values(text: bytes) -> Iterator[tuple[str, str]]:
 def signed_tokens(text: bytes) -> list[str]:
     """JWTs and their like."""
     return [token.decode() for token in _SIGNED.findall(text)]
+
+
+def link_tokens(text: bytes) -> Iterator[str]:
+    """The token of each link that is for one person: to reset a password, accept an invitation, sign in or confirm."""
+    for segment, path, query in _LINK.findall(text):
+        if names_personal_link(unquote(to_text(segment))):
+            values = [unquote(part).rstrip(".:") for part in re.split(r"\\?/", to_text(path))]
+            for name, value in parse_qsl(to_text(query).replace("&amp;", "&")):
+                if _LINK_PARAMETER.fullmatch(name):
+                    values.append(value)
+            yield from filter(is_link_token, values)
 
 
 def user_infos(text: bytes) -> list[tuple[str, str]]:

@@ -1,23 +1,21 @@
 """Decides where each secret is replaced: wherever it stands, or only in its own field."""
 
 import base64
-import hashlib
 from collections.abc import Mapping
 
 from weblica.snapshots.redaction.rewriting import Rewriter
 from weblica.snapshots.redaction.search import Secrets
 from weblica.snapshots.redaction.secrecy import SHORTEST_TOKEN, is_word
+from weblica.snapshots.secret_fields import password_hashes
 from weblica.snapshots.spellings import to_bytes
 
-_PASSWORD_HASHES = ("md5", "sha1", "sha256", "sha512")
 
-
-def password_hashes(passwords: Mapping[str, str]) -> dict[str, str]:
+def hash_stand_ins(passwords: Mapping[str, str]) -> dict[str, str]:
     """Some pages send a hash of the password."""
     return {
-        hashlib.new(kind, to_bytes(password)).hexdigest(): hashlib.new(kind, to_bytes(stand_in)).hexdigest()
+        old: new
         for password, stand_in in passwords.items()
-        for kind in _PASSWORD_HASHES
+        for old, new in zip(password_hashes(password), password_hashes(stand_in), strict=True)
     }
 
 

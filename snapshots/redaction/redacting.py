@@ -1,6 +1,5 @@
 """Gives a recording with stand-ins in the place of its secrets, which replays as the original does."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,13 +8,16 @@ from pathlib import Path
 from random import Random, SystemRandom
 from typing import IO, Any
 
+from weblica.core.actions import Goto
 from weblica.core.exchange import Body, Exchange, Headers, Request, header, without
 from weblica.core.profile import StorageState
+from weblica.core.scratch import scratch_folder
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.manifest import Manifest, Visit, screen_name
 from weblica.snapshots.redaction.bodies import RedactedBodies
 from weblica.snapshots.redaction.given import Given, add_environment, read_given
-from weblica.snapshots.redaction.reach import password_hashes, rewriter_for
+from weblica.snapshots.redaction.masking import Mask
+from weblica.snapshots.redaction.reach import hash_stand_ins, rewriter_for
 from weblica.snapshots.redaction.rules import field_rule, rule_endpoint, secret_rules
 from weblica.snapshots.redaction.search import Secrets, own_name, sent_requests
 from weblica.snapshots.redaction.secrecy import is_word
@@ -23,6 +25,7 @@ from weblica.snapshots.redaction.sightings import read_sightings
 from weblica.snapshots.redaction.standins import password_stand_in, token_stand_ins
 from weblica.snapshots.redaction.typed_passwords import password_steps, redacted_flow
 from weblica.snapshots.rules import Rule, Rules
+from weblica.snapshots.spellings import to_bytes
 from weblica.snapshots.spool import Spool
 
 # A hash of the original bytes would confirm a guess.
@@ -30,23 +33,27 @@ _CHECKSUMS = ("etag", "digest", "content-md5", "content-digest", "repr-digest", 
 
 
 @contextmanager
-def redacted(contents: Contents, chance: Random | None = None, *, given: Given | None = None) -> Iterator[Contents]:
+def redacted(contents: Contents, chance: Random | None = None, *, given: Given | None = None) -> Iterator["Redacted"]:
     """The result can be read while the block lasts and `contents` is open.
 
     `given` is what the user gave beside the recording. A spool brings its own.
     With a seeded `chance` it repeats: stand-ins then depend on the order and shape of the secrets, not on their values.
     """
     beside = contents.folder if isinstance(contents, Spool) else None  # the system's own folder may be in memory
-    with tempfile.TemporaryDirectory(prefix="weblica-", dir=beside) as folder:
-        yield _Redacted(contents, Path(folder), chance or SystemRandom(), given or read_given(contents))
+    with scratch_folder(beside) as folder:
+        yield Redacted(contents, folder, chance or SystemRandom(), given or read_given(contents))
 
 
-class _Redacted:
+class Redacted:
+    """A recording's contents, as they are once each secret has its stand-in."""
+
     def __init__(self, source: Contents, folder: Path, chance: Random, given: Given) -> None:
         self._source, self._sightings = source, read_sightings(source)
         manifest, exchanges = source.manifest, list(source.exchanges())
         found = Secrets()
         found.search(source, exchanges)
+        for seen in self._sightings.values():  # a script may have put a key together
+            found.by_shape(to_bytes(seen.text))
         given.add_to(found)
         recorded = found.passwords.keys() | found.tokens.keys()
         add_environment(found)
@@ -58,9 +65,10 @@ class _Redacted:
         for batch in recorded, (found.passwords.keys() | found.tokens.keys()) - recorded:
             # The environment's come last, so that a key which the recording lacks changes no other stand-in.
             self._passwords |= {word: password_stand_in(word, chance) for word in found.passwords if word in batch}
-            hashes = password_hashes(self._passwords)
+            hashes = hash_stand_ins(self._passwords)
             others = (token for token in found.tokens if token in batch and token not in self._passwords)
             tokens |= token_stand_ins((token for token in others if token not in hashes), manifest.redacted, chance)
+        self._found, self._tokens = found, tokens
         self._rewriter = rewriter_for(found, tokens | self._passwords | hashes)
         self._bodies = RedactedBodies(source, self._rewriter, folder)
         self._bodies.renew_hashes(exchanges)
@@ -76,6 +84,11 @@ class _Redacted:
         passwords, unserved = self._passwords.keys() | hashes.keys(), tokens.keys() - self._served
         needed = secret_rules(sent_requests(source, exchanges), self._known_rules, found, passwords, unserved)
         self.rules = Rules(map(self._rule, [*self._known_rules.all, *self._added_rules, *needed]))
+
+    def mask(self) -> Mask:
+        """Puts the same stand-ins into other texts, such as a task on this recording."""
+        kept = {token: token for token in self._found.tokens}
+        return Mask(stand_ins=kept | self._tokens | self._passwords, found=self._found)
 
     def exchanges(self) -> Iterator[Exchange]:
         return iter(self._exchanges)
@@ -100,6 +113,8 @@ class _Redacted:
         for number, visit in enumerate(manifest.visits):
             if flow := visit.flow:
                 found.in_text(flow.model_dump_json().encode())
+                for address in flow.start, *(step.action.url for step in flow.steps if isinstance(step.action, Goto)):
+                    found.in_address(address or "")
                 typed[number] = password_steps(flow, number, self._sightings, sent)
                 for password in typed[number].values():
                     found.passwords[password].add("password")
@@ -183,4 +198,6 @@ class _Redacted:
     def _rule(self, rule: Rule) -> Rule:
         texts = {"endpoint": rule.endpoint, "field": rule.field, "why": rule.why}
         rewritten = {name: text and self._rewriter.text(text) for name, text in texts.items()}
-        return rule.model_copy(update={**rewritten, "keep": tuple(map(self._rewriter.text, rule.keep))})
+        keep = tuple(self._rewriter.text(value, own_name(rule.field or "")) for value in rule.keep)
+        parts = tuple(map(self._rewriter.text, rule.parts))
+        return rule.model_copy(update={**rewritten, "keep": keep, "parts": parts})

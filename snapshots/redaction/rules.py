@@ -10,10 +10,8 @@ from weblica.snapshots.fields import request_fields
 from weblica.snapshots.redaction.search import Secrets, from_base64, own_name
 from weblica.snapshots.redaction.secrecy import names_token
 from weblica.snapshots.rules import Rule, Rules, Treatment, endpoint
+from weblica.snapshots.secret_fields import PASSWORD_WHY, TOKEN_WHY
 from weblica.snapshots.spellings import to_text
-
-_PASSWORD = "It held a password, which is not stored, so any will do."
-_TOKEN = "It held a token that the site did not give out, and that is not stored."
 
 
 def secret_rules(
@@ -30,15 +28,15 @@ def secret_rules(
             key, credential = (place, field), names_token(own_name(field))
             if _is_password(value, passwords):
                 if credential or found.is_password_field(request, field):
-                    named[key] = "any", _PASSWORD
+                    named[key] = "any", PASSWORD_WHY
                 elif field in held or (value not in found.passwords and not field.startswith("path.")):
-                    unnamed[key] = "any", _PASSWORD
+                    unnamed[key] = "any", PASSWORD_WHY
                 else:
                     mixed.add(key)
             elif value.removeprefix("Bearer ").rpartition(".")[2] in unserved or value in unserved:
                 fixed = fixed or set(rules.signature(request).fixed)
                 if (field, value) in fixed and not field.startswith("path."):
-                    (named if credential else unnamed)[key] = "any" if credential else "random", _TOKEN
+                    (named if credential else unnamed)[key] = "any" if credential else "random", TOKEN_WHY
             elif value:
                 mixed.add(key)
     chosen = {key: verdict for key, verdict in unnamed.items() if key not in mixed} | named

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import IO, Any
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
@@ -16,6 +17,7 @@ from weblica.snapshots.contents import Contents
 from weblica.snapshots.fields import MAX_DEPTH, MAX_PARSED_BYTES, request_fields
 from weblica.snapshots.redaction import mentions, secrecy
 from weblica.snapshots.redaction.rewriting import CHUNK_BYTES
+from weblica.snapshots.redaction.shapes import shaped_keys
 from weblica.snapshots.roles import SAFE_METHODS
 from weblica.snapshots.rules import endpoint
 from weblica.snapshots.spellings import spellings, to_bytes, to_text
@@ -68,10 +70,14 @@ class Secrets:
         for name, value in mentions.named_values(text):
             if not code or secrecy.is_drawn(value):
                 self._in_named(name, value)
-        for token in mentions.signed_tokens(text):
-            self._add_token("", token)
+        self.by_shape(text)
         for user, password in () if code else mentions.user_infos(text):
             self._add_login(user, password)
+
+    def by_shape(self, text: bytes) -> None:
+        """Those that need no name to be known."""
+        for token in chain(mentions.signed_tokens(text), mentions.link_tokens(text), shaped_keys(text)):
+            self._add_token("", token)
 
     def in_address(self, address: str) -> None:
         """One that the user gave. It may lack its scheme, and its password may hold an `@`."""
@@ -109,7 +115,9 @@ class Secrets:
         declared = (
             field.startswith(("form.", "json.")) and (request.url.partition("?")[0], name) in self._password_inputs
         )
-        return declared or secrecy.names_password(name)
+        if declared or secrecy.names_password(name):
+            return True
+        return secrecy.may_name_password(name) and _signs_in(request, field)
 
     def password_fields(self, request: Request) -> dict[str, str]:
         """The fields that carry a known password as one. A user's name or a search may be the same word."""
@@ -285,6 +293,14 @@ def own_name(field: str) -> str:
 
 def is_code(exchange: Exchange) -> bool:
     return bool(re.search("script|css", media_type(exchange.headers)))
+
+
+def _signs_in(request: Request, field: str) -> bool:
+    """Whether this field goes with a user's name, or is sent in a body and is no word."""
+    fields = dict(request_fields(request))
+    if any(secrecy.names_user(own_name(other)) for other in fields if other.startswith(("form.", "json.", "query."))):
+        return True
+    return not field.startswith("query.") and not secrecy.is_label(fields.get(field, ""))
 
 
 def _is_session(name: str, value: str) -> bool:

@@ -1,15 +1,17 @@
 """Judges by a name and by the look of a value whether it is a secret."""
 
 import re
-from functools import lru_cache
+import unicodedata
+from collections.abc import Iterable
+from functools import cache, lru_cache
+
+from weblica.core.vocabulary import terms
 
 SHORTEST_TOKEN = 8
 LONGEST_COMMON_WORD = 12
 
-_PASSWORD = re.compile(
-    r"(.* )?(\w*password|passwd|pass ?phrase|pass ?code|pass word|pwd|pw|t?otp)"
-    r"( (confirm|confirmation|again|repeat|retype|new|old|current|hash))?|((user|login|new|old) ?)?pass"
-)
+_SHORTEST_COMPOUND_END = 7
+_STROKED = str.maketrans("łđıø", "ldio")
 _TOKEN = re.compile(
     r"(.* )?(\w*token|\w*secret|jwt|bearer|auth|authorization|credential|sid|\w*sess(ion)? ?id|[cx]srf|signature"
     r"|(api|access|private|secret|auth|session|license|app|subscription|signing|encryption|master|client) ?key"
@@ -27,23 +29,71 @@ _NO_TOKEN = re.compile(
     r"\.{0,2}/[a-z0-9/._-]*(\?.*)?|(https?|wss?|data):.*|[\w.+-]++@[\w-]++\.[a-z.]+|.*(\s|\$\{|\{\{).*|.*\.\.\.|\W*",
     re.DOTALL,
 )
+_FILE_NAME = re.compile(r"\.[a-z][a-z0-9]{1,4}$")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d.{0,25}|[12]\d{9}(\d{3})?(\.\d+)?")
 
 
 @lru_cache(maxsize=4096)
 def _words(name: str) -> str:
-    return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[-80:]).lower()))
+    """`mot de passe` for `motDePasse`, and `contrasena` for `Contraseña`."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", name[-80:]) if unicodedata.category(c)[0] != "M")
+    spaced = re.sub(r"(?<=[a-zа-я])(?=[A-ZА-Я])", " ", letters)
+    return " ".join(re.findall(r"[^\W\d_]+", spaced.casefold().translate(_STROKED)))
 
 
-@lru_cache(maxsize=4096)
+def _any_of(words: Iterable[str]) -> str:
+    return "(" + "|".join(word.replace(" ", " ?") for word in sorted(words)) + ")"
+
+
+def _vocabulary(concept: str) -> set[str]:
+    return {_words(term) for term in terms("secrets", concept)}
+
+
+def _ending_in(words: set[str]) -> str:
+    """A long word also ends compounds, as in `Benutzerpasswort`. A short one does so by chance, as in `resenha`."""
+    compounding = {word for word in words if len(word) >= _SHORTEST_COMPOUND_END or not word.isascii()}
+    return f"((.* )?{_any_of(words)}|.*{_any_of(compounding)})"
+
+
+@cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    password, doubtful = _vocabulary("password"), _vocabulary("doubtful_password")
+    qualifier = _any_of(_vocabulary("qualifier"))
+    qualified = f"({qualifier} ?)+{_any_of(password | doubtful)}|{_any_of(password | doubtful)} ?{qualifier}"
+    links = _vocabulary("personal_link") | {word for word in password - doubtful if len(word) > 4}
+    sources = {
+        "password": f"({_ending_in(password - doubtful)}|{qualified}|pass)( ?{qualifier})*",
+        "doubtful": f"(.* )?{_any_of(doubtful & password)}|{_any_of(doubtful)}",
+        "token": _ending_in(_vocabulary("token")),
+        "user": f".*{_any_of(_vocabulary('user'))}.*|u",
+        "link": f"(.* )?{_any_of(links)}( .*)?|.*{_any_of(word for word in links if not word.isascii())}.*",
+    }
+    return {concept: re.compile(source) for concept, source in sources.items()}
+
+
+@lru_cache(maxsize=16384)
+def _names(concept: str, name: str) -> bool:
+    return bool(_patterns()[concept].fullmatch(_words(name)))
+
+
 def names_password(name: str) -> bool:
-    return bool(_PASSWORD.fullmatch(_words(name)))
+    return _names("password", name)
+
+
+def may_name_password(name: str) -> bool:
+    """`parola` is a password in Turkish, and a word to look up in Italian."""
+    return _names("doubtful", name)
 
 
 @lru_cache(maxsize=4096)
 def names_token(name: str) -> bool:
     """A paging token only says where a list goes on."""
-    return bool(_TOKEN.fullmatch(_words(name))) and not _PAGING.search(_words(name))
+    return bool(_TOKEN.fullmatch(_words(name)) or _names("token", name)) and not _PAGING.search(_words(name))
+
+
+def names_personal_link(segment: str) -> bool:
+    """Whether a path with this segment, such as `reset-password`, is for one person. An article's title is longer."""
+    return _words(segment).count(" ") < 4 and _names("link", segment)
 
 
 def names_session(name: str) -> bool:
@@ -60,7 +110,7 @@ def names_credential(name: str) -> bool:
 
 
 def names_user(name: str) -> bool:
-    return bool(re.search("user|name|login|mail|account|^u$", _words(name)))
+    return _names("user", name)
 
 
 def is_sent_token(name: str, value: str) -> bool:
@@ -98,5 +148,16 @@ def is_drawn(value: str) -> bool:
     """Surely drawn at random, whatever its name."""
     if len(value) < 16 or not could_be_token(value):
         return False
-    changes = len(re.findall(r"(?=\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z])", re.sub("%..", "", value)))
-    return changes >= 4 or bool(_UUID.fullmatch(value) or re.fullmatch(r"[0-9a-f]{24,}", value))
+    return _changes(value) >= 4 or bool(_UUID.fullmatch(value) or re.fullmatch(r"[0-9a-f]{24,}", value))
+
+
+def is_link_token(value: str) -> bool:
+    """Where a link for one person has its token, less evidence will do. An order's number is short, and in one case."""
+    is_mixed = value not in (value.lower(), value.upper())
+    is_code = len(value) >= (SHORTEST_TOKEN if is_mixed else 12) and value.isalnum() and _changes(value) >= 3
+    return (is_drawn(value) or is_code) and not value.startswith("0x") and not _FILE_NAME.search(value)
+
+
+def _changes(value: str) -> int:
+    """How often it goes between digits and letters, or between cases, as words do not."""
+    return len(re.findall(r"(?=\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z])", re.sub("%..", "", value)))

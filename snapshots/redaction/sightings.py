@@ -34,3 +34,7 @@ def read_sightings(contents: Contents) -> dict[tuple[int, int], Sighting]:
                     sighting = Sighting.model_validate_json(line)
                     sightings[sighting.visit, sighting.step] = sighting
     return sightings
+
+
+def typed_passwords(contents: Contents) -> tuple[str, ...]:
+    return tuple({value: None for seen in read_sightings(contents).values() for _, value in seen.passwords})

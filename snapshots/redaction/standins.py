@@ -12,6 +12,9 @@ from weblica.snapshots.spellings import to_bytes, to_text
 from weblica.snapshots.values import as_time, looks_random
 
 _PASSWORD = re.compile(r"Stand-in-\d[a-z]{6}")
+_KIND = re.compile(r"[a-z]{2,6}_([a-z]{2,4}_)?(?=[A-Za-z0-9]{20})")
+"""As in `pk_live_...`, which a payment page checks."""
+_RUN = re.compile(r"%[0-9A-Fa-f]{2}|([A-Za-z0-9]+)")
 _CLASSES = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
 _SEAL_BITS = 40
 _MOST_DRAWS = 50
@@ -36,7 +39,7 @@ def token_stand_ins(tokens: Iterable[str], keep_sealed: bool, chance: Random) ->
     needles, taken = Needles(map(to_bytes, ordered)), set(ordered)
     stand_ins: dict[str, str] = {}
     for token in ordered:
-        drawn = token if keep_sealed and _is_sealed(token) else _draw(token, taken, chance)
+        drawn = token if keep_sealed and is_stand_in(token) else _draw(token, taken, chance)
         taken.add(drawn)
         stand_ins[token] = _with_inner(token, drawn, needles, stand_ins)
     return {token: stand_in for token, stand_in in stand_ins.items() if token != stand_in}
@@ -62,8 +65,9 @@ def _draw(token: str, taken: set[str], chance: Random) -> str:
 
 
 def _layout(token: str) -> tuple[list[int], str]:
-    """The places to draw anew, and from which characters. Escapes stay, and so does a time that a page may read."""
-    runs = list(re.finditer(r"%[0-9A-Fa-f]{2}|([A-Za-z0-9]+)", token))
+    """The places to draw anew, and from which characters. Escapes stay, and what a page may read: a kind, a time."""
+    kind = _KIND.match(token)
+    runs = list(_RUN.finditer(token, kind.end() if kind else 0))
     drawn = [run for run in runs if run[1] and (len(token) < 2 * len(run[1]) or as_time(run[1]) is None)]
     slots = [place for run in drawn or runs for place in range(*run.span())]
     used = {token[place] for place in slots}
@@ -81,7 +85,7 @@ def _sealed(text: str, slots: list[int], alphabet: str) -> str:
     return _filled(text, slots[-size:], (alphabet[byte % len(alphabet)] for byte in checksum))
 
 
-def _is_sealed(token: str) -> bool:
+def is_stand_in(token: str) -> bool:
     slots, alphabet = _layout(token)
     return bool(_seal_size(slots, alphabet)) and _sealed(token, slots, alphabet) == token
 

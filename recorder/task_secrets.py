@@ -1,0 +1,95 @@
+"""Keeps secrets out of the task files that are recorded or shared."""
+
+import json
+import re
+from collections.abc import Iterable
+from functools import cache
+from random import Random
+from urllib.parse import unquote, urlsplit
+
+from weblica.core.actions import Goto
+from weblica.core.errors import InputError
+from weblica.core.task import SnapshotRef, Task
+from weblica.env.typist import aimed_entries
+from weblica.snapshots.finding import find_referred
+from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.redaction import Given, Mask
+from weblica.snapshots.redaction.secrecy import is_word
+from weblica.snapshots.redaction.standins import is_password_stand_in, password_stand_in
+from weblica.snapshots.secret_fields import PASSWORD_WHY
+from weblica.tasks.passwords import in_instruction
+
+
+def given_in(task: Task) -> Given:
+    """Its addresses, and what its solution types into fields that are named as passwords."""
+    actions = task.solution or ()
+    addresses = [task.url, *(action.url for action in actions if isinstance(action, Goto))]
+    passwords = [entry.text for action in actions for entry in aimed_entries(action)]
+    return Given(addresses=tuple(filter(None, addresses)), passwords=tuple(passwords))
+
+
+def masked_task(task: Task, mask: Mask) -> Task:
+    fields = task.model_dump(mode="json", exclude={"snapshot"})
+    masked = mask.json(fields)
+    masked["instruction"] = _without_word_passwords(masked["instruction"], mask)
+    return task if masked == fields else Task.model_validate(masked | {"snapshot": task.snapshot})
+
+
+def shareable(tasks: Iterable[Task]) -> list[Task]:
+    """Passwords get stand-ins where the snapshot lets those sign in. A task with any other secret is refused."""
+    has_stand_in, mask, shared = cache(_has_stand_in), Mask(), []
+    for task in tasks:
+        passwords = _passwords_in(task)
+        can_replace = bool(passwords and task.snapshot and has_stand_in(task.snapshot))
+        if passwords and not can_replace and (task.is_live or _login_passwords(task)):
+            raise _refusal(task, "holds a password")
+        text = task.model_dump_json(exclude={"snapshot"})
+        for password in passwords if can_replace else ():
+            text = text.replace(json.dumps(password, ensure_ascii=False)[1:-1], "")
+        if mask.holds(text):
+            raise _refusal(task, "holds a key, a token or the value of WEBLICA_PASSWORD")
+        shared.append(masked_task(task, _password_mask(task, passwords)) if can_replace else task)
+    return shared
+
+
+def _without_word_passwords(instruction: str, mask: Mask) -> str:
+    """A word is replaced only where the instruction gives it as the password. A user's name may be the same word."""
+    for password in set(in_instruction(instruction)):
+        stand_in = mask.text(password, "password")
+        for place in re.finditer(rf"(?<![A-Za-z0-9]){re.escape(password)}(?![A-Za-z0-9])", instruction):
+            changed = instruction[: place.start()] + stand_in + instruction[place.end() :]
+            if password not in in_instruction(changed):
+                instruction = changed
+                break
+    return instruction
+
+
+def _login_passwords(task: Task) -> list[str]:
+    passwords = (unquote(urlsplit(address).password or "") for address in given_in(task).addresses if "@" in address)
+    return [password for password in passwords if password and not is_password_stand_in(password)]
+
+
+def _passwords_in(task: Task) -> list[str]:
+    """A word such as `guest` that a task gives its agent is part of the task."""
+    typed = [text for text in given_in(task).passwords if not is_word(text) and not is_password_stand_in(text)]
+    return _login_passwords(task) + typed
+
+
+def _password_mask(task: Task, passwords: list[str]) -> Mask:
+    """Its stand-ins repeat, so that a second push finds its file in the store."""
+    chance = Random(0)
+    stand_ins = {password: password_stand_in(password, chance) for password in dict.fromkeys(passwords)}
+    logins = [urlsplit(address).netloc for address in given_in(task).addresses if "@" in address]
+    return Mask(Given(addresses=tuple(logins), passwords=tuple(passwords)), stand_ins=stand_ins)
+
+
+def _has_stand_in(reference: SnapshotRef) -> bool:
+    with Snapshot(find_referred(reference)) as snapshot:
+        return any(rule.why == PASSWORD_WHY for rule in snapshot.rules.all)
+
+
+def _refusal(task: Task, problem: str) -> InputError:
+    return InputError(
+        f"The task {task.id} {problem}, so nothing is pushed. "
+        "Take it out, or add --keep-secrets if all who can read the store may have it."
+    )
