@@ -12,7 +12,8 @@ from weblica.cache.state import State
 from weblica.cache.variants import other_choices
 from weblica.core.exchange import Exchange, Request, cookies
 from weblica.snapshots.entries import Entry
-from weblica.snapshots.roles import is_static, names_operation
+from weblica.snapshots.intent import names_operation
+from weblica.snapshots.roles import is_static
 from weblica.snapshots.rules import endpoint
 from weblica.snapshots.values import LARGEST_SEARCHED
 

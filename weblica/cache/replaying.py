@@ -7,9 +7,8 @@ from dataclasses import replace
 from mitmproxy import http, websocket
 
 from weblica.cache.answer import Answer
-from weblica.cache.echo import Ids
 from weblica.cache.fetching import Fetching
-from weblica.cache.guard import link_may_write
+from weblica.cache.guard import get_may_write
 from weblica.cache.leaks import shows_unmade_write
 from weblica.cache.lenience import Lenience
 from weblica.cache.line import MAX_REPORTED, LineBase, make_headers, make_response, read_request
@@ -37,7 +36,8 @@ class Replaying(LineBase):
     def __init__(self, setup: LineSetup, shelf: Shelf, relay: Relay) -> None:
         super().__init__(setup)
         self._shelf, self._relay = shelf, relay
-        self._matcher, self._ids, self._heartbeat = Matcher(shelf, setup.clock, setup.passwords), Ids(), Heartbeat()
+        self._matcher = Matcher(shelf, setup.clock, setup.passwords, in_browser=bool(setup.browser))
+        self._heartbeat = Heartbeat()
         self._pacer = Pacer(None if setup.browser == "exact" else lambda: self.ms)
         self._lenience = Lenience(shelf, setup.lenient_visit) if setup.lenient_visit is not None else None
         self._live = Fetching(setup, shelf.snapshot.manifest, self._miss) if setup.on_miss == "record" else None
@@ -106,24 +106,25 @@ class Replaying(LineBase):
         if self._live:
             self._live.finished(flow)
 
-    def _find(self, asked: Request) -> Answer:
-        request, ms = self._ids.as_recorded(asked), self.ms
+    def _find(self, request: Request) -> Answer:
+        ms = self.ms
         paired: list[Difference] = []
         try:
             reading, signature, match = self._matcher.find(request, ms)
         except NoMatch:
             if not self._lenience:
                 raise
-            reading = self._matcher.items.readings(request)[0]
-            signature = self._shelf.rules.signature(reading.request)
+            reading, signature = self._matcher.readings(request, self.setup.lenient_visit)[0]
             if not (found := self._lenience.pair(reading.request, signature, self.page.step)):
                 raise
             match, paired = found
             self.report.pairings.append(self._lenience.evidence(match, paired, self.setup.clock + ms / 1000))
         leaks = match.entry.role == "write" and shows_unmade_write(self._shelf, self._matcher.state, match.entry)
         self._matcher.commit(reading, signature, match, ms)
-        answer = Answer(asked, signature, ms, match, self._matcher, self._ids, bool(self.setup.browser), paired)
-        answer.note_ids()
+        answer = Answer(
+            request, signature, ms, match, self._matcher, in_browser=bool(self.setup.browser), paired=paired
+        )
+        answer.note_ids(learning=bool(self._lenience))
         if leaks and not self._lenience:
             raise NoMatch("it counts as made, but its answer shows a write that this episode has not made", match.entry)
         self._accept(answer)
@@ -162,13 +163,13 @@ class Replaying(LineBase):
             self.report.analytics += not is_keepalive(request)
             self.note_request(request, role, "missed", 204)
         elif len(self.report.misses) < MAX_REPORTED:
-            reading = self._matcher.items.readings(self._ids.as_recorded(request))[0]
-            signature = self._shelf.rules.signature(reading.request)
+            _, signature = self._matcher.readings(request)[0]
             self.report.misses.append(miss := describe(self._shelf, request, signature, role, why))
             self.report.site_reads += role == "read" and miss["same_site"]
             fate: Fate = "wrong password" if why.reason == WRONG_PASSWORD else "missed"
             status = miss_response(request, self.setup.on_miss)[0]
-            is_order = request.method == "GET" and miss["same_site"] and link_may_write(request.url, request.url)
+            is_get = request.method == "GET" and miss["same_site"]
+            is_order = is_get and get_may_write(request.url, as_page=request.is_navigation)
             self.note_request(request, "write" if is_order else role, fate, status, is_familiar=is_familiar(miss))
         return role
 

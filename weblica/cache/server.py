@@ -19,6 +19,7 @@ from mitmproxy.proxy.mode_servers import ServerInstance
 from pydantic import TypeAdapter
 
 from weblica.cache.addon import Switchboard, Unhurried
+from weblica.cache.bounds import limit_requests
 from weblica.cache.certificates import read_authorities
 from weblica.cache.fence import FencedLoop
 from weblica.cache.protocol import LineSetup, Report, Tick, Upstream
@@ -63,6 +64,7 @@ class Server:
             if parts.username:
                 settings["upstream_auth"] = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
         self.master.options.update(**settings)  # type: ignore[no-untyped-call]
+        limit_requests()
 
     async def answer(self, number: int, name: str, port: int, argument: Any) -> None:
         try:
