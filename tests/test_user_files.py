@@ -86,6 +86,8 @@ def test_a_table_in_another_encoding_is_read_only_once_that_is_named(encoding):
     assert "line 2 is not UTF-8" in (said := refusal(2, "tasks", "import", "t.csv")) and "--encoding" in said
     _, tasks = imported("t.csv", "marked.csv", "other.jsonl", "--encoding", encoding)
     assert [task.instruction for task in tasks] == [words, "Thé", "Tè"]
+    unmarked = saved("unmarked.csv", f"question;url\n{words};a.example\n".encode())
+    assert "would garble" in refusal(2, "tasks", "import", unmarked, "--encoding", encoding)
     with pytest.raises(InputError, match=",encoding="):
         questions("t.csv")
     assert questions("t.csv", f",encoding={encoding}") == [(words, words)]

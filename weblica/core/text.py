@@ -61,6 +61,13 @@ def is_encoding(name: str) -> bool:
     return True
 
 
+def _is_utf8_beyond_ascii(start: bytes) -> bool:
+    try:
+        return not codecs.getincrementaldecoder("utf-8")().decode(start).isascii()
+    except UnicodeDecodeError:
+        return False
+
+
 def _decoded(chunks: Iterator[bytes], name: str, given: str | None, option: str) -> Iterator[str]:
     if given and not is_encoding(given):
         raise InputError(f"There is no encoding {given!r}. Name one such as windows-1252, windows-1251, cp932 or gbk.")
@@ -69,6 +76,8 @@ def _decoded(chunks: Iterator[bytes], name: str, given: str | None, option: str)
         raise InputError(f"{name} is a workbook, a document or an archive. Save it as plain text, or unpack it.")
     encoding: str = json.detect_encoding(first)  # tells UTF-8, UTF-16 and UTF-32 apart, for any text
     if given and encoding == "utf-8":
+        if _is_utf8_beyond_ascii(first) and not codecs.lookup(given).name.startswith("utf-8"):
+            raise InputError(f"{name} is UTF-8 text, which {given} would garble. Read it without naming an encoding.")
         encoding = given
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     line = 1
