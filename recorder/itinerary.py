@@ -22,6 +22,7 @@ EXPLORING = "exploring"
 DEFAULT_RATE = 4.0
 MOST_RESTARTS = 3
 """Of a fresh visitor whose page hung or crashed."""
+MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ class _Journey:
         self._manners = Manners(job, itinerary.rate)
         self._fresh = Explorer(job, self._manners, itinerary.recorded)
         self._left = itinerary.explore
+        self._held_back: set[tuple[str, str]] = set()
 
     async def make(self) -> None:
         plan, job = self._plan, self._job
         if plan.scroll_page:
-            async with job.visit("start page") as (visit, session):
+            async with job.visit("start page", reads_only=True) as (visit, session):
                 await record_page(job, visit, session, None if plan.page == job.live.line.start_url else plan.page)
         # The earliest visit's answers are preferred, so the first flow's number comes before the explorer's.
         first = job.add_visit(plan.flows[0].name) if plan.flows else None
@@ -65,6 +67,8 @@ class _Journey:
                 await record_flow(job, visit, session, flow)
                 if plan.explore or plan.misses or plan.misses_after_writes:
                     await self._go_on(visit, session, flows_left=len(plan.flows) - place)
+        if self._held_back:
+            job.remarks.append(_explain_held_back(self._held_back))
 
     async def _visit_afresh(self) -> None:
         """Before any flow has written, so that what is recorded without writes shows none."""
@@ -73,7 +77,10 @@ class _Journey:
         explorer.frontier.add(Lead(page_address(plan.page)))
         for attempt in range(1 + MOST_RESTARTS):
             async with (
-                job.visit(EXPLORING if plan.explore else "misses") as (visit, session),
+                job.visit(EXPLORING if plan.explore else "misses", reads_only=not plan.allow_writes) as (
+                    visit,
+                    session,
+                ),
                 self._visitor(visit, session) as visitor,
             ):
                 if not attempt:
@@ -85,6 +92,7 @@ class _Journey:
                 break
         self._left -= explorer.pages
         job.explored += explorer.pages
+        self._held_back |= {("GET", url) for url in explorer.left_alone}
 
     async def _go_on(self, visit: int, session: Session, flows_left: int) -> None:
         """From a flow's end. After writes, such as signing in, every page is worth seeing again."""
@@ -104,6 +112,7 @@ class _Journey:
                 await explorer.write(visitor, plan.explore)
         self._left -= explorer.pages - pages
         job.explored += explorer.pages - pages
+        self._held_back |= {("GET", url) for url in explorer.left_alone}
 
     @asynccontextmanager
     async def _visitor(self, visit: int, session: Session) -> AsyncIterator[Visitor]:
@@ -113,5 +122,15 @@ class _Journey:
             yield visitor
         except EnvError as error:
             self._job.warn(f"Exploring broke off after {visitor.url}: {str(error).partition(' Reset')[0]}")
+        self._held_back |= visitor.held_back
         if visitor.unwelcome:
             self._job.warn("Exploring stopped early, because the site blocked several pages in a row.")
+
+
+def _explain_held_back(requests: set[tuple[str, str]]) -> str:
+    """What pages sent by themselves comes first, since those pages may lack something."""
+    ordered = sorted(requests, key=lambda request: (request[0] == "GET", request))
+    named = [f"{method} {url[:200]}" for method, url in ordered]
+    more = f", and {len(named) - MOST_NAMED} more" if len(named) > MOST_NAMED else ""
+    listed = ", ".join(named[:MOST_NAMED]) + more
+    return f"Exploring held back what may change the site, and replay will miss it: {listed}. A flow can record it."

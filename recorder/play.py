@@ -12,7 +12,6 @@ from weblica.core.errors import WeblicaError
 from weblica.core.flow import Flow, Step, shows
 from weblica.env.blocked import RETRIES, Blocked, pause_before_retry, why_blocked
 from weblica.env.session import Result, Session
-from weblica.snapshots.spool import Spool
 
 PATIENCE_S = 20
 """Of page time, for a step's target and again for its text."""
@@ -71,10 +70,9 @@ async def _play_step(session: Session, step: Step, results: list[Result]) -> tup
 
 async def _insist(session: Session, results: list[Result]) -> None:
     """Waits out a rate limit on the page that just came. Raises Blocked if the site still turns the visitor away."""
-    folder = session.plan.line.spool
     for attempt in range(RETRIES):
         answer = session.window.answer
-        if not answer or answer.status != 429 or not folder or not was_read(Spool(folder), answer.url):
+        if not answer or answer.status != 429 or not session.may_reopen(answer.url):
             break
         if (pause := pause_before_retry(answer.headers.get("retry-after", ""), attempt)) is None:
             break
@@ -84,17 +82,12 @@ async def _insist(session: Session, results: list[Result]) -> None:
         raise Blocked(results[-1].observation.url, why)
 
 
-def was_read(spool: Spool, url: str) -> bool:
-    """Whether the latest request for this address was a GET, and so can be made again by opening it."""
-    methods = [e.request.method for e in spool.exchanges() if e.request.url == url.partition("#")[0]]
-    return methods[-1:] in ([], ["GET"])
-
-
 def _joined(reports: list[Report]) -> Report:
     total = Report()
     for report in reports:
         total.misses += report.misses
         total.inexact += report.inexact
+        total.refused += report.refused
         total.pairings += report.pairings
         total.analytics += report.analytics
         total.site_reads += report.site_reads

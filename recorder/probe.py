@@ -14,13 +14,13 @@ from aiohttp.abc import ResolveResult
 from yarl import URL
 
 from weblica.cache.certificates import trusted_authorities
-from weblica.cache.echo import Echo, Ids, echo_in_protocol
+from weblica.cache.echo import echo_anywhere, echo_in_protocol
 from weblica.cache.fence import PRIVATE, Fence
+from weblica.cache.guard import Cleared, may_be_probed
 from weblica.core.exchange import Exchange, Request, without
 from weblica.core.traffic import Difference
-from weblica.core.urls import same_site
+from weblica.core.urls import is_at_origin
 from weblica.env.session import Plan
-from weblica.snapshots.roles import is_surely_read
 
 Finding = Literal["same", "differs", "unknown"]
 
@@ -46,6 +46,7 @@ class _FencedResolver(aiohttp.ThreadedResolver):
 class Prober:
     def __init__(self, live: Plan) -> None:
         self._live, guards = live, live.line.guards
+        self._cleared = Cleared(live.line.spool).names() if live.line.spool else None
         fenced = guards and not guards.allow_private and not live.upstream.proxy
         resolver = _FencedResolver(Fence(live.line.start_url)) if fenced else None
         self._client = aiohttp.ClientSession(
@@ -68,7 +69,7 @@ class Prober:
         """
         request = exchange.request
         changed = _with_change(request, change)
-        if not is_surely_read(request) or exchange.pieces or exchange.outcome != "complete" or changed == request:
+        if not self._is_read(exchange) or exchange.pieces or exchange.outcome != "complete" or changed == request:
             return "unknown"
         try:
             before, other, after = [await self._send(each) for each in (request, changed, request)]
@@ -78,14 +79,19 @@ class Prober:
             return "unknown"
         if other[0] != before[0]:
             return "differs"
-        echo = Echo(Ids(), [change]).body if echoed else partial(echo_in_protocol, differences=[change])
+        echo = partial(echo_anywhere if echoed else echo_in_protocol, differences=[change])
         return _compare(*(_compact(body) for body in (echo(before[1]), other[1], echo(after[1]))))
+
+    def _is_read(self, exchange: Exchange) -> bool:
+        """A recording's guard also saw what set the request off."""
+        was_cleared = self._cleared is None or Cleared.name(exchange) in self._cleared
+        return was_cleared and may_be_probed(exchange.request, self._live.line.start_url)
 
     async def _send(self, request: Request) -> tuple[int, bytes]:
         headers = without(request.headers, "host", "content-length", "accept-encoding", "cookie")
         if cookie := "; ".join(value for name, value in request.headers if name.lower() == "cookie"):
             headers += (("Cookie", cookie),)
-        if same_site(request.url, self._live.line.start_url):
+        if is_at_origin(request.url, self._live.line.start_url):
             headers += self._live.line.headers
         url, body = URL(request.url, encoded=True), bytearray()
         async with self._client.request(

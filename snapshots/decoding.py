@@ -1,5 +1,6 @@
 """Undoes `Content-Encoding` as the chunks come."""
 
+import math
 import zlib
 from collections.abc import Callable
 
@@ -7,6 +8,14 @@ import brotli
 import zstandard
 
 _ERRORS = (zlib.error, brotli.error, zstandard.ZstdError)
+
+_STEP_BYTES = {"br": 32, "zstd": 512}
+"""The libraries cannot all limit their output, so each is fed no more at once than unpacks to some megabytes."""
+_DEFLATE_STEP_BYTES = 1 << 14
+
+
+class TooLarge(Exception):
+    """One chunk unpacks to more than was allowed."""
 
 
 class _Members:
@@ -68,12 +77,14 @@ _CODINGS: dict[str, Callable[[], _Members | _Deflate | _Brotli]] = {
 class Decoder:
     """A body that turns out not to be what its label says passes as it came, and `problem` says so."""
 
-    def __init__(self, encoding: str) -> None:
+    def __init__(self, encoding: str, most: float = math.inf) -> None:
+        """With `most`, `feed` raises TooLarge for a chunk that unpacks to more bytes than that."""
         names = [name for name in encoding.lower().replace(",", " ").split() if name != "identity"]
         self.understood = all(name in _CODINGS for name in names)
         self.problem = "" if self.understood else f"its encoding {encoding} is unknown, so it is kept as it came"
         self._encoding = encoding
         self._stages = [_CODINGS[name]() for name in reversed(names)] if self.understood else []
+        self._steps, self._most = [_STEP_BYTES.get(name, _DEFLATE_STEP_BYTES) for name in reversed(names)], most
         self._unproven: bytearray | None = bytearray()
 
     @property
@@ -91,13 +102,21 @@ class Decoder:
             self._unproven += chunk
         plain = chunk
         try:
-            for stage in self._stages:
-                plain = stage(plain) if plain else b""
+            for stage, step in zip(self._stages, self._steps, strict=True):
+                plain = self._unpack(stage, plain, step)
         except _ERRORS:
             return self._give_up(chunk if self._unproven is None else self._unproven)
         if plain:
             self._unproven = None
         return plain
+
+    def _unpack(self, stage: Callable[[bytes], bytes], packed: bytes, step: int) -> bytes:
+        plain = bytearray()
+        for start in range(0, len(packed), step):
+            plain += stage(packed[start : start + step])
+            if len(plain) > self._most:
+                raise TooLarge
+        return bytes(plain)
 
     def _give_up(self, as_it_came: bytes | bytearray) -> bytes:
         self._stages, self.problem = [], f"it is not valid {self._encoding}, so it is kept as it came"

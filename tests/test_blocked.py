@@ -9,6 +9,7 @@ from origin import page
 from steps import click, goto, take
 
 import weblica
+from weblica.cache.walls import is_bot_wall
 from weblica.env.blocked import pause_before_retry
 
 CHALLENGE = "<title>One moment</title><h1>Please prove you are human</h1><input type=checkbox onclick=fetch('/solved')>"
@@ -44,6 +45,7 @@ def test_a_long_rate_limit_is_not_waited_for(serve, record):
 def test_the_explorer_names_blocked_pages_and_only_those(serve, record, make):
     pages = {
         "/guarded": CHALLENGE,
+        "/widget": "<h1>Hetkinen</h1><div class=cf-turnstile></div><input name=trap style='display:none'>",
         "/busy": limited_once("worth the wait"),
         "/staff": lambda _: page("Forbidden", status=403),
         "/shop": "<script src=/recaptcha/api.js></script><h1>Our teas</h1>",
@@ -52,12 +54,39 @@ def test_the_explorer_names_blocked_pages_and_only_those(serve, record, make):
     }
     origin = serve({"/": "".join(f"<a href={path}>{path}</a> " for path in pages), **pages})
     recorded = record(origin, explore=10, rate=1000)
-    assert recorded.blocked == [f"{origin.url}/guarded"] and "GET /solved" not in origin.requests
-    assert len(recorded.warnings) == 1 and "/guarded is blocked" in recorded.warnings[0]
+    assert (
+        recorded.blocked == [f"{origin.url}/guarded", f"{origin.url}/widget"] and "GET /solved" not in origin.requests
+    )
+    assert len(recorded.warnings) == 2 and "/guarded is blocked" in recorded.warnings[0]
     env = make(recorded)
     assert take(env, goto("/guarded"))[1]["misses"]
     assert take(env, goto("/busy"))[0].text == "worth the wait"
     assert take(env, goto("/staff"))[0].text == "Forbidden"
+
+
+WIDGET, SCRIPT = "<div class=g-recaptcha></div>", "<script src=https://js.hcaptcha.com/1/api.js></script>"
+
+
+@pytest.mark.parametrize(
+    ("status", "header", "body", "is_wall"),
+    [
+        (202, ("x-amzn-waf-action", "challenge"), "", True),
+        (200, None, f"<h1>Hetkinen</h1><form>{WIDGET}<button>Jatka</button></form>", True),
+        (200, None, "<img src=/captcha.png><input name=answer>", True),
+        (200, None, "<iframe src=https://geo.captcha-delivery.com/c></iframe>", True),
+        (403, None, SCRIPT, True),
+        (200, None, "Bitte bestätigen Sie, dass Sie kein Roboter sind.", True),
+        (200, None, "あなたが人間であることを確認してください", True),
+        (200, None, f"{SCRIPT}<h1>Our teas</h1><div class=grecaptcha-badge></div>", False),
+        (200, None, f"<input name=user>{WIDGET} I'm not a robot", False),
+        (403, None, f"<input type=password>{WIDGET}{SCRIPT}", False),
+        (200, None, f"{WIDGET}{'Tea is a drink. ' * 80}", False),
+        (403, None, "Forbidden", False),
+    ],
+)
+def test_a_wall_is_known_by_its_structure_or_by_its_words(status, header, body, is_wall):
+    headers = (("Content-Type", "text/html"), *[header] * bool(header))
+    assert is_bot_wall(status, headers, body.encode()) == is_wall
 
 
 def test_pauses_follow_retry_after_and_grow():

@@ -1,14 +1,10 @@
 """`record --explore`, and the coverage that `check` reports."""
 
-import itertools
-
-import pytest
 from aiohttp import web
 from origin import page
 from steps import click, fill, goto, take
 
 import weblica
-from weblica.recorder.exploring.caution import may_write, signs_out
 from weblica.recorder.exploring.frontier import Frontier, Lead
 
 FAST = {"rate": 1000}
@@ -140,23 +136,3 @@ def test_coverage_counts_links_and_lists_what_each_page_lacks(serve, record):
     assert checked.coverage == 0.5
     assert checked.pages[0].missing_links == [f"{origin.url}/b", f"{origin.url}/c"]
     assert checked.pages[0].other_controls == 1
-
-
-@pytest.mark.parametrize(
-    ("path", "label", "avoided"),
-    [
-        *zip(
-            ["/users/sign_out", "/?do=logout", "/LogOff", "/cart/add/blue-shirt", "/?add-to-cart=7", "/x?_wpnonce=1"],
-            itertools.repeat(""),
-            itertools.repeat(True),
-        ),
-        ("/i/7", "Delete", True),
-        ("/s", "Log out", True),
-        ("/blog/how-to-add-a-plugin/", "Add a plugin in five steps", False),
-        ("/catalog/outdoor", "Catalog outlet", False),
-        ("/list?page=2", "Next", False),
-    ],
-)
-def test_links_that_act(path, label, avoided):
-    url = f"http://shop{path}"
-    assert (signs_out(url, label) or may_write(url, label)) == avoided

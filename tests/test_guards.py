@@ -11,8 +11,6 @@ from steps import click, fill, goto, take
 
 import weblica
 from weblica.cache.fence import Fence, is_private
-from weblica.cache.protocol import Tick
-from weblica.cache.restraint import kept_from_agent
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request
 from weblica.core.task import Task
@@ -81,35 +79,6 @@ def test_behind_a_proxy_names_are_judged_by_what_they_resolve_to_here():
     fence = Fence("https://shop.example/", resolve)
     hosts = {"inner.example": False, "0xa.6": False, "localhost": False, "cdn.example": True, "unknown.example": True}
     assert {host: asyncio.run(fence.admits_name(host, 443)) for host in hosts} == hosts
-
-
-FORM, JSON = ("Content-Type", "application/x-www-form-urlencoded"), ("Content-Type", "application/json")
-PAGE, NO_CORS = ("Sec-Fetch-Mode", "navigate"), ("Sec-Fetch-Mode", "no-cors")
-
-
-@pytest.mark.parametrize(
-    ("line", "headers", "body", "acting", "kept"),
-    [
-        ("POST /comments", (FORM, PAGE), "text=hi", True, "write"),
-        ("POST /comments", (FORM, PAGE), "text=hi", False, "write"),
-        ("POST /search", (FORM, PAGE), "q=tea&csrf=1", True, None),
-        ("POST /graphql", (JSON,), '{"query": "query { items }"}', True, None),
-        ("POST /graphql", (JSON,), '{"query": "mutation { wipe }"}', False, "write"),
-        ("POST /api/boot", (JSON,), "{}", False, None),
-        ("POST /comments", (FORM, NO_CORS), "text=hi", True, "beacon"),
-        ("DELETE /items/7", (), "", False, "write"),
-        ("GET /cart/add?id=7", (PAGE,), "", False, "write"),
-        ("GET /api/delete/7", (), "", True, "write"),
-        ("GET /posts/add", (PAGE,), "", True, None),
-        ("GET /orders/7", (PAGE,), "", True, None),
-        ("SEND /socket", (), '{"text": "hi"}', True, "write"),
-        ("SEND /socket", (), "ping", True, None),
-    ],
-)
-def test_what_is_kept_from_a_live_site(line, headers, body, acting, kept):
-    method, path = line.split()
-    request = Request(method, f"https://shop.example{path}", headers, body.encode())
-    assert kept_from_agent(request, "https://shop.example/", Tick(step=1, acting=acting)) == kept
 
 
 def test_episodes_share_each_host_s_turns_and_pay_for_their_requests():

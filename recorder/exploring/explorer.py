@@ -1,15 +1,19 @@
 """Explores a site in one state: follows its links, and on each page scrolls and tries the menus and tabs."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Container
+from urllib.parse import urlsplit
 
+from weblica.cache import triggers
+from weblica.cache.guard import get_may_write
 from weblica.core.actions import Click, Scroll
-from weblica.recorder.exploring.caution import is_large_file, may_write, signs_out
+from weblica.core.trigger import Trigger
 from weblica.recorder.exploring.frontier import Frontier, Lead, kind_of, page_address
 from weblica.recorder.exploring.manners import Manners
 from weblica.recorder.exploring.visitor import Control, Visitor
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.play import was_read
+from weblica.snapshots.intent import names_object, signs_out
 
 MOST_SCROLLS = 12
 MOST_CLICKS = 20
@@ -22,6 +26,8 @@ REVEALING_TRIES = 16
 """The same for a control that only shows more links."""
 PLAIN_LINKS = 5
 """After this many links that just load their page, and none that does not, it is not a single-page app."""
+
+_LARGE_FILE = re.compile(r"\.(zip|gz|tgz|bz2|xz|zst|7z|rar|tar|iso|dmg|exe|msi|deb|rpm|apk|whl|mp4|mkv|mov|avi)$")
 
 
 class Explorer:
@@ -39,12 +45,20 @@ class Explorer:
         self._controls: list[Control] = []
         """Those of the page on the screen."""
         self._writers: dict[tuple[str, str], tuple[str, Control]] = {}
+        self._site = job.live.line.start_url
+        self._families: dict[str, str] = {}
+        """For each queued link that names an item, what it has in common with the links for other items."""
+        self._asks_first: dict[str, bool] = {}
+        """For each family of which a link was clicked, whether the page then asked for a confirmation."""
+        self.left_alone: set[str] = set()
+        """The addresses of the links that were not followed because they may write."""
 
     async def start_from(self, visitor: Visitor, url: str) -> None:
         """Takes up the links of the page on the screen, and the page itself if it can be opened again."""
         visitor.url = url
-        if visitor.session.window.answer and was_read(self._job.spool, visitor.session.window.answer.url):
-            self._queue(url, Lead(url))
+        answer = visitor.session.window.answer
+        if answer and visitor.session.may_reopen(answer.url):
+            self._queue_unless_it_writes(url, Lead(url))
         await self._look(visitor, Lead(url))
 
     async def explore(self, visitor: Visitor, budget: int) -> None:
@@ -54,10 +68,11 @@ class Explorer:
             if lead.url in self._done or (lead.depth and not await self._manners.allows(lead.url)):
                 continue
             known = lead.url in self._recorded
+            if not known and not await self._is_plain(visitor, lead):
+                self.left_alone.add(lead.url)
+                continue
             self.pages += not known
             self._job.progress(f"Exploring page {budget - goal + self.pages} of up to {budget}: {lead.url}")
-            if not known:
-                await self._click_through(visitor, lead)
             self._controls = []
             if await visitor.open(lead.url) and visitor.url not in self._done:
                 self._done.add(visitor.url)
@@ -75,19 +90,31 @@ class Explorer:
             if not visitor.unwelcome and await visitor.open(page):
                 same = [c for c in await visitor.survey() if c.selector == control.selector and c.name == control.name]
                 if same:
-                    visitor.session.read_only = False
+                    visitor.session.writes = "new"
+                    self.left_alone.discard(control.url)
                     await visitor.do(Click(selector=control.selector))
-                    visitor.session.read_only = True
+                    visitor.session.writes = "none"
 
-    async def _click_through(self, visitor: Visitor, lead: Lead) -> None:
-        """A single-page app fetches other things for a click on a link than for its address."""
+    async def _is_plain(self, visitor: Visitor, lead: Lead) -> bool:
+        """Only a click shows that a script has a link ask first, so one of each family is clicked."""
+        family = self._families.get(lead.url, "")
+        if self._asks_first.get(family):
+            return False
+        link = await self._click_through(visitor, lead, insist=bool(family) and family not in self._asks_first)
+        asked = link is not None and visitor.session.trigger.confirmed
+        if link and family:
+            self._asks_first[family] = asked
+        return not asked
+
+    async def _click_through(self, visitor: Visitor, lead: Lead, insist: bool) -> Control | None:
+        """A single-page app fetches other things for a click on a link than for its address. Returns the link."""
         kind = _template(lead)
-        if not lead.parent or self._plain_links[kind] >= IDLE_TRIES:
-            return
+        if not lead.parent or (self._plain_links[kind] >= IDLE_TRIES and not insist):
+            return None
         if not self._link_to(lead.url):
             plain = not self._single_page and self._plain_links.total() >= PLAIN_LINKS
-            if plain or not await visitor.open(lead.parent):
-                return
+            if (plain and not insist) or not await visitor.open(lead.parent):
+                return None
             self._controls = await visitor.survey()
         if link := self._link_to(lead.url):
             here = visitor.url
@@ -95,9 +122,10 @@ class Explorer:
             in_place = not visitor.left_for and (visitor.fetched or visitor.url != here)
             self._single_page |= in_place
             self._plain_links[kind] += not in_place
+        return link
 
     def _link_to(self, url: str) -> Control | None:
-        links = [c for c in self._controls if c.routable and page_address(c.url) == url and not _is_risky(c)]
+        links = [c for c in self._controls if c.routable and page_address(c.url) == url and not self._is_risky(c)]
         return max(links, key=lambda link: link.shown, default=None)
 
     async def _look(self, visitor: Visitor, lead: Lead) -> None:
@@ -105,15 +133,32 @@ class Explorer:
         for control in self._controls:
             if control.consent or _signs_out(control) or (control.url and not self._manners.is_on_site(control.url)):
                 continue
-            if _is_risky(control):
+            if self._is_risky(control):
+                if control.url:
+                    self.left_alone.add(control.url)
                 if control.shown:
                     self._writers.setdefault((control.name, control.url or visitor.url), (visitor.url, control))
             elif control.url:
                 self._queue(control.url, lead, visitor.url if control.routable else None)
+                if names_object(control.url):
+                    self._families.setdefault(page_address(control.url), _family(control))
 
     def _queue(self, url: str, source: Lead, parent: str | None = None) -> None:
-        if self._manners.is_on_site(url) and not (signs_out(url) or may_write(url) or is_large_file(url)):
+        if self._manners.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
             self.frontier.add(Lead(page_address(url), source.depth + 1, parent))
+
+    def _queue_unless_it_writes(self, url: str, source: Lead, trigger: Trigger | None = None) -> None:
+        if get_may_write(url, as_page=True, trigger=trigger):
+            self.left_alone.add(url)
+        else:
+            self._queue(url, source)
+
+    def _is_risky(self, control: Control) -> bool:
+        """A link is weighed as the guard will weigh it. A button's requests are not known before it is used."""
+        trigger = control.trigger
+        if control.url:
+            return get_may_write(control.url, as_page=True, trigger=trigger)
+        return control.posts or triggers.insists(trigger) or triggers.orders_write(trigger, self._site)
 
     async def _scroll(self, visitor: Visitor, lead: Lead) -> None:
         key, scrolled, fetched = ("scroll", _template(lead)), False, False
@@ -137,7 +182,7 @@ class Explorer:
             fresh = [
                 control
                 for control in self._controls
-                if not (control.url or control.consent or control.selector in spent or _is_risky(control))
+                if not (control.url or control.consent or control.selector in spent or self._is_risky(control))
                 and self._idle[control.name, control.look] < IDLE_TRIES
             ]
             if not fresh:
@@ -145,13 +190,13 @@ class Explorer:
             control = min(fresh, key=lambda each: clicks[each.selector])
             before = {(each.name, each.url) for each in self._controls}
             result = await visitor.try_out(Click(selector=control.selector))
-            fetched, moved = visitor.fetched, visitor.url != here
+            fetched, moved, trigger = visitor.fetched, visitor.url != here, visitor.session.trigger
             targets = [*visitor.left_for, *[visitor.url] * moved]
             clicks[control.selector] += 1
-            if not fetched or moved or clicks[control.selector] >= MOST_REPEATS:
+            if not fetched or moved or trigger.confirmed or clicks[control.selector] >= MOST_REPEATS:
                 spent.add(control.selector)
             for url in targets:
-                self._queue(url, lead)
+                self._queue_unless_it_writes(url, lead, trigger)
             covered = result.retry and clicks.total() > 1  # perhaps by what an earlier click opened
             if (moved or covered) and not await visitor.open(here):
                 return
@@ -170,9 +215,11 @@ def _template(lead: Lead) -> str:
     return kind_of(lead.url).partition("?")[0]
 
 
+def _family(link: Control) -> str:
+    parts = urlsplit(link.url)
+    path = re.sub(r"[^/]*\d[^/]*", "*", parts.path)
+    return f"{path}?{re.sub(r'=[^&]*', '', parts.query)} {re.sub(r'[0-9]+', '', link.look)}"
+
+
 def _signs_out(control: Control) -> bool:
-    return signs_out(control.url, f"{control.name} {control.look}")
-
-
-def _is_risky(control: Control) -> bool:
-    return control.writes or _signs_out(control) or may_write(control.url, control.name)
+    return signs_out(control.url) or triggers.is_sign_out(control.trigger)

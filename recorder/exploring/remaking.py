@@ -3,20 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from weblica.cache.guard import get_may_write
 from weblica.core.actions import Action
 from weblica.core.exchange import Request
 from weblica.env.misslog import LoggedMiss
-from weblica.recorder.exploring.caution import may_write, signs_out
 from weblica.recorder.exploring.manners import Manners
 from weblica.recorder.exploring.visitor import Visitor
 from weblica.recorder.job import RecordingJob
 from weblica.snapshots.reader import Snapshot
 
-_ASSETS = (".js", ".mjs", ".css", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".woff", ".woff2")
-
 
 def is_safe(miss: LoggedMiss) -> bool:
-    return miss.kind != "write" and not signs_out(miss.url) and not (miss.method == "GET" and _acts(miss))
+    """The guard judges one with a body when it is made again, since the log does not hold that."""
+    if miss.kind == "write" or getattr(miss, "may_write", False):
+        return False
+    return miss.method != "GET" or not get_may_write(miss.url, as_page=miss.kind == "page")
 
 
 def needs_writes(snapshot: Snapshot, miss: LoggedMiss) -> bool:
@@ -34,7 +35,7 @@ async def remake(job: RecordingJob, visitor: Visitor, manners: Manners, misses: 
             ways[miss.page or job.live.line.start_url, miss.actions].append(miss)
     for number, ((page, actions), wanted) in enumerate(ways.items(), 1):
         wanted = [miss for miss in wanted if miss.method != "GET" or not _is_made(miss, visitor)]
-        if not wanted or visitor.unwelcome or signs_out(page) or may_write(page) or not await manners.allows(page):
+        if not wanted or visitor.unwelcome or get_may_write(page, as_page=True) or not await manners.allows(page):
             continue
         job.progress(f"Fetching what was missed ({number} of {len(ways)}): {page}")
         if not await visitor.open(page):
@@ -46,6 +47,7 @@ async def remake(job: RecordingJob, visitor: Visitor, manners: Manners, misses: 
             if (
                 (miss.method, miss.kind) == ("GET", "read")
                 and not _is_made(miss, visitor)
+                and (miss.method, miss.url) not in visitor.held_back
                 and await manners.allows(miss.url)
             ):
                 await visitor.fetch(miss.url)
@@ -53,7 +55,3 @@ async def remake(job: RecordingJob, visitor: Visitor, manners: Manners, misses: 
 
 def _is_made(miss: LoggedMiss, visitor: Visitor) -> bool:
     return (miss.url, miss.kind == "page") in visitor.asked
-
-
-def _acts(miss: LoggedMiss) -> bool:
-    return may_write(miss.url) and not miss.url.partition("?")[0].endswith(_ASSETS)

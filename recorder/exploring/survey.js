@@ -1,5 +1,5 @@
 // What a visitor could do on this page: its links, hidden ones too, and the other controls that are drawn.
-() => {
+(triggerOf) => {
   const CONTROLS = `a, button, summary, label[for], input[type=button], input[type=submit], [onclick], [aria-expanded],
     [aria-haspopup], [role=button], [role=link], [role=tab], [role=menuitem], [role=treeitem]`;
   const CONSENT = /cookie|consent|gdpr|privacy|datenschutz/i;
@@ -47,7 +47,8 @@
     controls.push({
       selector: selectorOf(element), name, url, shown,
       look: `${element.localName} ${element.id} ${element.getAttribute("class") ?? ""}`.toWellFormed(),
-      writes: Boolean(posts) || element.matches("[data-method]:not([data-method=get i]), [data-turbo-method], [data-confirm]"),
+      posts: Boolean(posts),
+      trigger: { ...triggerOf(element), kind: "input" },
       routable: Boolean(href) && !element.hasAttribute("download") && ["", "_self"].includes(element.target),
       consent: consents ? (AGREES.test(name) ? "agree" : "decline") : null,
     });

@@ -1,7 +1,6 @@
 """One exploring visit: opens pages politely, gets past consent banners, and keeps a trail to learn rules from."""
 
 import asyncio
-import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,21 +14,19 @@ from weblica.browser import scripts
 from weblica.core.actions import Action, Click, Goto, Wait
 from weblica.core.exchange import Exchange, header
 from weblica.core.flow import Flow, Step
+from weblica.core.trigger import Trigger
 from weblica.env.blocked import RETRIES, pause_before_retry, why_blocked
 from weblica.env.session import Result, Session
 from weblica.recorder.exploring.frontier import page_address
 from weblica.recorder.exploring.manners import Manners
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.made_up import Stamps
 from weblica.recorder.play import play
-from weblica.snapshots.roles import is_analytics, is_static
-from weblica.snapshots.rules import endpoint
 from weblica.snapshots.spool import Tail
-from weblica.snapshots.values import as_time, looks_random
 
 MOST_BLOCKED_IN_A_ROW = 3
 PAGES_WITH_BANNERS = 5
 """A site asks for consent on a visitor's first pages, or never."""
-_DAY_S = 86_400
 
 
 @dataclass(frozen=True)
@@ -41,14 +38,16 @@ class Control:
     shown: bool
     look: str
     """Its tag, id and classes."""
-    writes: bool
+    posts: bool
+    trigger: Trigger
     routable: bool
     """A link that a script could open in place."""
     consent: Literal["agree", "decline"] | None
 
 
 _CONTROLS = TypeAdapter(list[Control])
-_DETAIN, _SURVEY = (scripts.source(name, "weblica.recorder.exploring") for name in ("detain", "survey"))
+_DETAIN = scripts.source("detain", "weblica.recorder.exploring")
+_SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.exploring')}\n)({scripts.source('trigger')}\n)"
 
 
 class Visitor:
@@ -56,18 +55,20 @@ class Visitor:
 
     def __init__(self, job: RecordingJob, visit: int, session: Session, manners: Manners) -> None:
         self._job, self._visit, self.session, self._manners = job, visit, session, manners
-        session.read_only = True
-        self._tail, self._rules = Tail(job.spool), job.spool.rules
+        session.writes = "none"
+        self._tail = Tail(job.spool)
         self._trail = job.to_learn.get(visit, Flow(steps=()))
         self._since_trail: list[Action] = []
         """The way from the end of the trail to here."""
-        self._stamped: set[str] = set()
+        self._stamps = Stamps(job.spool, session)
         self._limited: Exchange | None = None
         self._pages_opened = 0
         self._blocked_in_a_row = 0
         self.url = ""
         self.asked: set[tuple[str, bool]] = set()
         """The addresses that this visitor has asked for, and whether as pages."""
+        self.held_back: set[tuple[str, str]] = set()
+        """The method and address of each request that the guard did not send."""
         self.fetched = False
         """Whether the latest action asked the site for anything."""
         self.left_for: list[str] = []
@@ -82,6 +83,7 @@ class Visitor:
         self._job.progress(f"Opening {url}")
         async for result in play(self.session, Flow(start=url, steps=())):
             self.url = page_address(result.observation.url)
+            self._note_refusals(result)
         self._since_trail = [Goto(url=url)]
         self._manners.asked_at(time.monotonic())
         self._weigh(self._tail.news())
@@ -117,6 +119,7 @@ class Visitor:
         session.step = len(self._trail.steps) + len(self._since_trail) + 1
         requests, began = transfers.requests, time.monotonic()
         result = await session.do(action)
+        self._note_refusals(result)
         wanted = await self.evaluate(_DETAIN, False) if detain else None
         self.left_for = [url for url in wanted if isinstance(url, str)] if isinstance(wanted, list) else []
         self.url, self.fetched = page_address(result.observation.url), transfers.requests != requests
@@ -143,6 +146,7 @@ class Visitor:
             return
         await self._manners.wait_turn()
         await self.evaluate(_DETAIN, True)
+        await self.session.announce(link.trigger)
         await self.evaluate("selector => document.querySelector(selector)?.click()", link.selector)
         await self.do(Wait(), detain=True)
 
@@ -181,34 +185,19 @@ class Visitor:
         self._manners.slow_down()
         await asyncio.sleep(seconds)
 
+    def _note_refusals(self, result: Result) -> None:
+        self.held_back |= {(refusal["method"], refusal["url"]) for refusal in result.report.refused}
+
     def _weigh(self, exchanges: list[Exchange]) -> None:
         """The trail grows by the way here if an endpoint was sent something like a stamp for the first time."""
         for exchange in exchanges:
             self.asked.add((exchange.request.url, exchange.request.is_navigation))
             if exchange.status == 429 and self._manners.is_on_site(exchange.request.url):
                 self._limited = exchange
-        stamped = {endpoint(exchange.request) for exchange in exchanges if self._may_be_stamped(exchange)}
-        if stamped - self._stamped:
-            self._stamped |= stamped
+        if self._stamps.has_new(exchanges, self._since_trail):
             steps = (*self._trail.steps, *(Step(action=action) for action in self._since_trail))
             self._trail, self._since_trail = self._trail.model_copy(update={"steps": steps}), []
             self._job.to_learn[self._visit] = self._trail
-
-    def _may_be_stamped(self, exchange: Exchange) -> bool:
-        request, line = exchange.request, self.session.plan.line
-        if is_analytics(request, line.start_url) or exchange.status >= 400:
-            return False
-        named_by_site = request.is_navigation or is_static(request, exchange.status, exchange.headers)
-        for name, value in self._rules.signature(request).fixed:
-            if abs((as_time(value) or 0) - line.clock) < (_DAY_S if named_by_site else 400 * _DAY_S):
-                return True
-            in_path = name.startswith("path.")
-            if not in_path and re.fullmatch(r"0\.\d{8,}", value):
-                return True
-            drawn = looks_random(value) or (not in_path and re.fullmatch(r"\d{4,}", value))
-            if drawn and not named_by_site and (not in_path or re.search(r"\d", value)):
-                return True
-        return False
 
 
 def _pause_for(refusal: Exchange, attempt: int) -> float | None:

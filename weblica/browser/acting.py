@@ -3,7 +3,9 @@
 import asyncio
 import mimetypes
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urljoin
 
@@ -14,9 +16,11 @@ from weblica.browser import scripts
 from weblica.browser.clock import Clock
 from weblica.browser.devtools import CommandError
 from weblica.browser.targets import NotYet, Point, find, point_of
+from weblica.browser.triggers import node_at, trigger_at, trigger_in_focus, trigger_of, trigger_of_link
 from weblica.browser.window import Window, first_line
 from weblica.core import actions
 from weblica.core.errors import ActionError, InputError
+from weblica.core.trigger import Trigger
 from weblica.core.urls import origin_of, web_url
 
 SCROLL_FRACTION = 0.8
@@ -24,6 +28,7 @@ DRAG_MOVES = 5
 _PATIENCE_MS = 15_000
 _CHOOSER_S = 2
 _KEYS_AT_ONCE = 100
+_TYPED_SHOWN = 120
 _KEY_NAMES = (
     "Control Shift Alt Meta Enter Escape Tab Space Backspace Delete Insert Home End PageUp PageDown "
     "ArrowUp ArrowDown ArrowLeft ArrowRight F1 F2 F3 F4 F5 F6 F7 F8 F9 F10 F11 F12"
@@ -64,9 +69,12 @@ class Hands:
             case actions.Hover():
                 await self._move(await self._point(action))
             case actions.Fill():
-                await (await self._field(action)).fill(action.text, force=True, timeout=_PATIENCE_MS)
+                field = await self._field(action)
+                await self._announce(lambda: trigger_of(field), action.text)
+                await field.fill(action.text, force=True, timeout=_PATIENCE_MS)
             case actions.Press():
                 await self._focus(action)
+                await self._announce_key(action.key)
                 await self._press(action.key)
             case actions.Select():
                 await self._select(await self._field(action), action.value)
@@ -81,6 +89,18 @@ class Hands:
             case actions.Forward():
                 await self._travel(1)
 
+    async def _announce(self, examine: Callable[[], Awaitable[Trigger]], typed: str = "") -> None:
+        if self._window.announce:
+            await self._window.announce(replace(await examine(), kind="input", typed=typed[:_TYPED_SHOWN]))
+
+    async def _announce_key(self, keys: str) -> None:
+        """A key that only moves on from a button does not use it."""
+        key = _KEYS.get(keys.rpartition("+")[2].lower(), keys)
+        if key in ("Enter", "Space", "Backspace", "Delete") or len(key) == 1:
+            await self._announce(
+                lambda: trigger_in_focus(self._window.tab, enter=key == "Enter"), key * (len(key) == 1)
+            )
+
     async def _point(self, target: actions.Target) -> Point:
         self.points.append(point := await point_of(self._window, target))
         return point
@@ -89,6 +109,7 @@ class Hands:
         return self._window.tab.session.send("Input.dispatchMouseEvent", type=kind, x=point[0], y=point[1], **details)
 
     async def _click(self, point: Point, button: str = "left", count: int = 1) -> None:
+        await self._announce(lambda: trigger_at(self._window.tab, point))
         self._mouse("mouseMoved", point)
         for number in range(1, count + 1):
             self._mouse("mousePressed", point, button=button, buttons=_BUTTON_BITS[button], clickCount=number)
@@ -143,7 +164,8 @@ class Hands:
         """In parts, or the time that a long text takes would pass for a page that hangs."""
         guard = self._window.guard
         await guard(self._focus(action))
-        keyboard = (await guard(self._window.page())).keyboard
+        keyboard, tab = (await guard(self._window.page())).keyboard, self._window.tab
+        await guard(self._announce(lambda: trigger_in_focus(tab, enter="\n" in action.text), action.text))
         for start in range(0, len(action.text), _KEYS_AT_ONCE):
             await guard(keyboard.type(action.text[start : start + _KEYS_AT_ONCE]))
 
@@ -169,14 +191,14 @@ class Hands:
         ):
             labels = ", ".join(repr(label) for _, _, label in options[:20])
             raise NotYet(f"the list has no option {wanted!r}; it has {labels}")
+        await self._announce(lambda: trigger_of(field))
         await field.select_option(index=places[0], force=True, timeout=_PATIENCE_MS)
 
     async def _scroll(self, action: actions.Scroll) -> None:
-        tab, (x, y) = self._window.tab, await self._point(action)
+        tab, point = self._window.tab, await self._point(action)
         distance = (action.amount or SCROLL_FRACTION) * (-1 if action.direction in ("up", "left") else 1)
         values = [*((0, distance) if action.direction in ("up", "down") else (distance, 0)), action.amount is None]
-        view = (await tab.session.send("Page.getLayoutMetrics"))["cssVisualViewport"]
-        under = await tab.session.send("DOM.getNodeForLocation", x=round(x + view["pageX"]), y=round(y + view["pageY"]))
+        under = await node_at(tab, point)
         nodes = [under["backendNodeId"]]
         if under["frameId"] != tab.target:  # a frame that cannot scroll passes the wheel on
             nodes.append((await tab.session.send("DOM.getFrameOwner", frameId=under["frameId"]))["backendNodeId"])
@@ -215,6 +237,8 @@ class Hands:
             url = web_url(urljoin(self._start_url, address) if (address or "").startswith("/") else address or "")
         except (InputError, ValueError):
             raise ActionError(f"only http and https addresses can be opened, not {address!r}") from None
+        if self._window.trigger.kind != "start":
+            await self._announce(lambda: trigger_of_link(self._window.tab, url))
         await self._window.tab.session.send("Page.navigate", url=url)
 
     async def _travel(self, by: int) -> None:

@@ -11,6 +11,7 @@ from weblica.browser.devtools import CommandError, Params
 from weblica.browser.tab import Tab
 from weblica.browser.window import HANG_S, Window
 from weblica.core.traffic import GRACE_S, Sent
+from weblica.core.trigger import Trigger
 
 Tell = Callable[[int], Awaitable[Sent | None]]
 """Tells the cache the page time, and returns what it sent on hearing that."""
@@ -240,14 +241,14 @@ class RealClock(Clock):
         await asyncio.sleep(0.02)
 
     async def settle(self, wait_ms: int = 0) -> bytes:
-        transfers, acting = self._transfers, self._window.acting
+        transfers, told = self._transfers, self._cause()
         least = quiet = time.monotonic() + max(wait_ms / 1000, self._QUIET_S)
         requests = transfers.requests
         while (now := time.monotonic()) < min(quiet, least + self._LONGEST_S) or (
             transfers.pending and now < least + 3 * LOADING_MS / 1000
         ):
-            await transfers.until(lambda: acting != self._window.acting, 0.02)
-            if acting != (acting := self._window.acting):
+            await transfers.until(lambda: told != self._cause(), 0.02)
+            if told != (told := self._cause()):
                 await self._tell(self.ms)
             transfers.give_up_on_silent()
             if transfers.pending or requests != (requests := transfers.requests):
@@ -261,3 +262,7 @@ class RealClock(Clock):
                 )
             await asyncio.sleep(0.2)
         raise self._window.stuck()
+
+    def _cause(self) -> tuple[bool, Trigger]:
+        """What the cache must hear of at once, since no gate holds requests until it has."""
+        return self._window.acting, self._window.trigger

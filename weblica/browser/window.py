@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar, cast
 
 from playwright.async_api import BrowserContext, Dialog, Download, FileChooser, Page
@@ -18,6 +18,7 @@ from weblica.browser.transfers import PAGE_PATIENCE_S, Transfer, Transfers
 from weblica.core.errors import EnvError, InputError
 from weblica.core.profile import Profile
 from weblica.core.traffic import GRACE_S
+from weblica.core.trigger import Trigger
 
 T = TypeVar("T")
 
@@ -60,13 +61,24 @@ class Window:
         self.before_requests: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)
         self.acting = False
         """Whether the user has acted on the page since it loaded."""
+        self.trigger = Trigger()
+        """What sets off the page's requests at present."""
+        self.announce: Callable[[Trigger], Awaitable[None]] | None = None
+        """Takes a new trigger before its requests leave. None where nobody asks, so that controls are not examined."""
         if chromium.kind != "headed":
             context.on("dialog", self._on_dialog)
         context.on("page", self._on_page)
 
     @classmethod
     async def open(
-        cls, chromium: Chromium, profile: Profile, port: int, clock: float, seed: int | None, live: bool
+        cls,
+        chromium: Chromium,
+        profile: Profile,
+        port: int,
+        clock: float,
+        seed: int | None,
+        live: bool,
+        crypto_salt: int = 0,
     ) -> Self:
         """A blank tab behind the proxy on `port`, whose clock will show `clock`."""
         storage = profile.storage and profile.storage.model_dump() | {"cookies": _alive(profile.storage.cookies, clock)}
@@ -86,7 +98,7 @@ class Window:
                 ) from None
             raise
         shift_ms = round(1000 * (clock - time.time()))
-        startup = Startup(chromium.kind == "exact", seed, shift_ms, Counter(), live)
+        startup = Startup(chromium.kind == "exact", seed, shift_ms, Counter(), live, crypto_salt)
         window = cls(chromium, context, profile, startup, live)
         try:
             page = await context.new_page()
@@ -205,6 +217,9 @@ class Window:
     async def _on_dialog(self, dialog: Dialog) -> None:
         if len(self.notices.dialogs) < MAX_NOTICES:
             self.notices.dialogs.append({"kind": dialog.type, "text": dialog.message})
+        if self.announce and dialog.type in ("confirm", "prompt"):
+            with suppress(EnvError):
+                await self.announce(replace(self.trigger, kind="input", confirmed=True))
         with suppress(PlaywrightError):
             await dialog.accept(dialog.default_value)
 
@@ -215,6 +230,8 @@ class Window:
             headers = {name.lower(): value for name, value in params["response"]["headers"].items()}
             self.answer, self.chooser = PageAnswer(transfer.url, params["response"]["status"], headers), None
             self.acting &= self.answer.status in (204, 205)
+            if self.answer.status not in (204, 205) and self.trigger.kind != "start":
+                self.trigger = Trigger()
         elif event == "timeout":
             self.notices.failed_page = transfer.url, f"no answer came in {PAGE_PATIENCE_S} seconds"
             tab.session.send("Page.stopLoading")

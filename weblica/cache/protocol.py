@@ -6,8 +6,12 @@ from typing import Literal
 
 from weblica.core.exchange import Exchange, Headers
 from weblica.core.traffic import Difference, Inexact, Miss, Refusal, SentRequest
+from weblica.core.trigger import Trigger
 
 OnMiss = Literal["page", "stay", "record"]
+
+Writes = Literal["all", "new", "none"]
+"""Which requests that may write are sent to a live site: all, those that it has not been sent before, or none."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,14 @@ class Tick:
     ms: int = 0
     step: int = 0
     acting: bool = True
-    read_only: bool = False
-    """Refuse live writes."""
+    writes: Writes = "all"
     streams: tuple[str, ...] = ()
     """The URLs of the held requests and sockets that the page still has open."""
     connecting: int = 0
     """How many of those are sockets that wait for their handshake."""
     messages: int = 0
     """How many socket messages the page has sent in all."""
+    trigger: Trigger = field(default_factory=Trigger)
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Report:
     failures: dict[str, str] = field(default_factory=dict)
     """Why each of these URLs could not be fetched."""
     refused: list[Refusal] = field(default_factory=list)
+    repeatable: dict[str, bool] = field(default_factory=dict)
+    """For each page that was asked of a live site, whether opening its address again would only read."""
     sent: dict[str, int] = field(default_factory=dict)
     """How many requests a guarded line let through to each host."""
     requests: list[SentRequest] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -31,6 +32,12 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
+def is_at_origin(url: str, origin: str) -> bool:
+    """Whether the scheme, host and port are those of `origin`. A site on plain port 80 is also at its https address."""
+    here, there = _scheme_host_port(url), _scheme_host_port(origin)
+    return here == there or (there == ("http", here[1], 80) and here == ("https", here[1], 443))
+
+
 def host_of(url: str) -> str:
     """With its port, and without `www.`."""
     return urlsplit(url).netloc.rpartition("@")[2].lower().removeprefix("www.")
@@ -39,6 +46,14 @@ def host_of(url: str) -> str:
 def same_site(url: str, other: str) -> bool:
     """True for one registrable domain, whatever the scheme, subdomain and port: the browser's idea of a site."""
     return _site(urlsplit(url).hostname or "") == _site(urlsplit(other).hostname or "")
+
+
+def _scheme_host_port(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    with suppress(UnicodeError):
+        host = host.encode("idna").decode()
+    return parts.scheme, host, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 @lru_cache(maxsize=4096)

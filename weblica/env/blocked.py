@@ -5,8 +5,11 @@ import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from playwright.async_api import Error as PlaywrightError
+from pydantic import TypeAdapter, ValidationError
 
+from weblica.browser import scripts
+from weblica.browser.devtools import CommandError
+from weblica.cache.walls import MOST_CHARACTERS, Outline, is_wall
 from weblica.core.errors import EnvError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.env.session import Session
@@ -14,16 +17,7 @@ from weblica.env.session import Session
 RETRIES = 3
 LONGEST_PAUSE_S = 120
 
-_CHALLENGE = re.compile(
-    r"(prove|verify|verifying|confirm|make sure|making sure|check|checking)( that| if)? you( are|'re|’re)"
-    r" (a |not a )?(real )?(human|person|robot|bot)\b|are you (a )?(human|robot|bot)\b|human verification"
-    r"|checking (your browser|if the site connection is secure)|unusual traffic from|enable javascript and cookies to"
-    r"|(complete|solve) (the|this) (security check|captcha)|press (&|and) hold to confirm",
-    re.IGNORECASE,
-)
-# A page with more than this has content of its own, whatever it says about robots.
-_MOST_CHARACTERS, _MOST_LINKS, _MOST_FIELDS = 1000, 8, 1
-_FIELDS = "input:not([type=checkbox], [type=submit], [type=button]), textarea"
+_ELEMENTS = TypeAdapter(list[tuple[str, list[tuple[str, str]]]])
 
 
 class Blocked(WeblicaError):
@@ -54,14 +48,12 @@ async def why_blocked(session: Session, observation: Observation) -> str | None:
         return None
     if answer.status == 429:
         return "the site keeps answering 429, too many requests"
-    challenged = answer.status >= 400 and answer.headers.get("cf-mitigated") == "challenge"
-    text = " ".join(f"{observation.title} {observation.text}".split())
-    if not challenged and len(text) <= _MOST_CHARACTERS and _CHALLENGE.search(text):
-        with suppress(PlaywrightError):
-            page = await window.page()
-            links, fields = [
-                await window.guard(page.locator(selector).filter(visible=True).count())
-                for selector in ("a[href]", _FIELDS)
-            ]
-            challenged = links <= _MOST_LINKS and fields <= _MOST_FIELDS
-    return "the site asks for proof that the visitor is human" if challenged else None
+    page = Outline(" ".join(f"{observation.title} {observation.text}".split()))
+    if len(page.text) <= MOST_CHARACTERS:
+        tab = window.tab
+        with suppress(CommandError, KeyError, ValidationError):
+            elements = await window.guard(tab.evaluate(scripts.call("outline"), tab.worlds[tab.target]))
+            for tag, attributes in _ELEMENTS.validate_json(elements):
+                page.add(tag, attributes)
+    walled = is_wall(answer.status, tuple(answer.headers.items()), page)
+    return "the site asks for proof that the visitor is human" if walled else None

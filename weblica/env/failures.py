@@ -27,9 +27,11 @@ _CAUSES = (
 
 
 def explain_refusal(refused: list[Refusal]) -> str | None:
-    if not (write := next((request for request in refused if request["why"] == "write"), None)):
+    if not (write := next((request for request in refused if request["why"] in ("write", "repeat")), None)):
         return None
     what = "A message to" if write["method"] == "SEND" else write["method"]
+    if write["why"] == "repeat":
+        return f"{what} {write['url'][:200]} was not sent again, since it may change a live site."
     return f"{what} {write['url'][:200]} was not sent, since it may change a live site. Only --allow-writes lifts that."
 
 

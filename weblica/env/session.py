@@ -1,6 +1,7 @@
 """One episode from start to end: a browser window joined to a line of the cache."""
 
 import asyncio
+import itertools
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -17,12 +18,13 @@ from weblica.browser.reading import read_marks, read_text, read_tree
 from weblica.browser.targets import NotYet, Point
 from weblica.browser.window import Window, first_line
 from weblica.cache.client import Line
-from weblica.cache.protocol import LineSetup, Report, Tick, Upstream
+from weblica.cache.protocol import LineSetup, Report, Tick, Upstream, Writes
 from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.observation import Observation
 from weblica.core.profile import Profile
 from weblica.core.traffic import Sent
+from weblica.core.trigger import Trigger
 from weblica.env.failures import explain_failure, explain_refusal
 from weblica.env.fidelity import Fidelity
 from weblica.env.runtime import Mode, Runtime
@@ -49,6 +51,8 @@ class Plan:
     timeout: float = 120
     rate: float | None = None
     """The actions a second that all episodes together may take on one host."""
+    crypto_salt: int = 0
+    """On replay, changes what `crypto` gives and nothing else."""
 
 
 @dataclass(frozen=True)
@@ -76,11 +80,16 @@ class Session:
         self.plan = plan
         self.step = 0
         """Labels what is recorded. The caller counts, since a step of a flow may take several actions."""
-        self.read_only = False
-        """Whether to keep writes from a live site."""
+        self.writes: Writes = "all"
+        """A line with guards may send fewer."""
+        self.trigger = Trigger()
+        """That of the latest action, where triggers are watched."""
         self.why_not_exact: str | None = None
         self.fidelity = Fidelity()
         self._loaded_ms = 0
+        self._serials = itertools.count(1)
+        self._has_begun = self._travels = False
+        self._repeatable: dict[str, bool] = {}
         self._cleanup = AsyncExitStack()
 
     @classmethod
@@ -132,7 +141,10 @@ class Session:
             error, answer, began_ms = None, self.window.answer, self.clock.ms
             if not isinstance(action, actions.Wait | actions.Stop):
                 self.window.acting = not isinstance(action, _NOT_INPUT)
-            if not self.exact or self.plan.line.guards:  # a worker's requests pass no gate
+                self._travels = isinstance(action, actions.Back | actions.Forward)
+                self._set_trigger(Trigger("start" if self._opens_start(action) else "input"))
+                self._has_begun = True
+            if not self.exact or self.plan.line.guards or self.writes != "all":  # a worker's requests pass no gate
                 await self.tell(self.clock.ms)
             elif self.window.transfers.streams:  # a socket's messages pass no gate, yet belong to this step
                 await self.window.before_requests()
@@ -147,18 +159,44 @@ class Session:
             self.fidelity.note(action, result.report.requests, self.window, result.observation.url)
             return result
 
+    def watch_triggers(self) -> None:
+        """Has each control examined before it is used."""
+        self.window.announce = self.announce
+
+    async def announce(self, trigger: Trigger) -> None:
+        """Tells the line what sets off the requests that follow."""
+        self._set_trigger(trigger)
+        if self.online:
+            await (self.window.before_requests() if self.exact else self.tell(self.clock.ms))
+
+    def may_reopen(self, url: str) -> bool:
+        """Whether the latest request for this live page was a read that opening its address would repeat."""
+        return self._repeatable.get(url.partition("#")[0], False)
+
     async def tell(self, ms: int) -> Sent | None:
         transfers = self.window.transfers
         streams = transfers.streams
         connecting = sum(stream.kind == "WebSocket" and not stream.answered for stream in streams)
         urls = tuple(stream.url for stream in streams)
+        # An agent that may write has not asked to write again by going back to a page.
+        writes = "new" if self._travels and self.plan.line.guards else self.writes
+        window, messages = self.window, transfers.messages_sent
         return await self._line.tick(
-            Tick(ms, self.step, self.window.acting, self.read_only, urls, connecting, transfers.messages_sent)
+            Tick(ms, self.step, window.acting, writes, urls, connecting, messages, window.trigger)
         )
 
     async def report(self) -> Report:
         """What has happened on the line since the last action, or since this was last asked."""
         return await self._line.report()
+
+    def _opens_start(self, action: actions.Action) -> bool:
+        """An explorer comes back to the start page as a visitor who has done nothing."""
+        if not isinstance(action, actions.Goto):
+            return False
+        return not self._has_begun or (self.writes == "none" and action.url == self.plan.line.start_url)
+
+    def _set_trigger(self, trigger: Trigger) -> None:
+        self.trigger = self.window.trigger = replace(trigger, serial=next(self._serials))
 
     async def _open(self) -> None:
         plan, runtime = self.plan, await self._cleanup.enter_async_context(Runtime.shared())
@@ -169,12 +207,16 @@ class Session:
         self._line = await self._cache.open(replace(plan.line, browser="exact" if exact else "portable"))
         self._cleanup.push_async_callback(self._line.close)
         live = not plan.line.snapshot
-        self.window = await Window.open(chromium, plan.profile, self._line.port, plan.line.clock, plan.seed, live)
+        self.window = await Window.open(
+            chromium, plan.profile, self._line.port, plan.line.clock, plan.seed, live, plan.crypto_salt
+        )
         self._cleanup.push_async_callback(self.window.close)
         self._line.on_held = self.window.transfers.hold
         self.clock = (ExactClock if exact else RealClock)(self.window, self.tell)
         self.clock.pictures = plan.screenshots
         self.hands = Hands(self.window, self.clock, plan.line.start_url)
+        if plan.line.guards or plan.line.spool:
+            self.watch_triggers()
         await self.clock.start(plan.line.clock)
 
     async def _observe(self, screenshot: bytes, problem: ActionError | None) -> Result:
@@ -196,8 +238,9 @@ class Session:
             (url, report.failures[url.partition("#")[0]]) if url.partition("#")[0] in report.failures else None
         )
         error = str(problem) if problem else explain_failure(*failed) if failed else None
-        if self.step:  # what the start page tries by itself is not the agent's doing
+        if self.step and self.plan.line.guards:  # what the start page tries by itself is not the agent's doing
             error = error or explain_refusal(report.refused)
+        self._repeatable |= report.repeatable
         retry = isinstance(problem, NotYet)
         return Result(observation, report, error, retry, notices.dialogs, downloads, notices.errors, self.hands.points)
 

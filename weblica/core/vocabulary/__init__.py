@@ -11,9 +11,10 @@ from importlib.resources import files
 @cache
 def terms(topic: str, concept: str) -> frozenset[str]:
     """In all languages, as the file spells them."""
-    return frozenset(term for listed in _topic(topic)[concept].values() for term in listed)
+    return frozenset(term for listed in concepts(topic)[concept].values() for term in listed)
 
 
 @cache
-def _topic(name: str) -> dict[str, dict[str, list[str]]]:
-    return tomllib.loads((files(__name__) / f"{name}.toml").read_text(encoding="utf-8"))
+def concepts(topic: str) -> dict[str, dict[str, list[str]]]:
+    """The terms of each concept, by language."""
+    return tomllib.loads((files(__name__) / f"{topic}.toml").read_text(encoding="utf-8"))
