@@ -86,7 +86,7 @@ class Case:
 
     async def probe(self, prober: Prober | None, value: str, *, echoed: bool) -> Finding:
         """What the origin makes of the recorded request with this value in the field."""
-        if not prober or self.pairing.role != "read":
+        if not prober or self.pairing.role != "read" or is_binary(self.values[0] + value):
             return "unknown"
         change = Difference(field=self.change["field"], recorded=self.values[0], asked=value)
         return await prober.compare(self.pairing.exchange, change, echoed=echoed)

@@ -1,25 +1,30 @@
-"""Finds the random-looking values that hold what the user entered, as a hash or a ciphertext does.
+"""Finds the random-looking values that hold what the user entered or chose, as a hash or a ciphertext does.
 
-Nothing in such a value tells it from an id. But with the same seed and clock an id comes out the same, whatever is
-entered, and a value that holds content does not.
+Nothing in such a value tells it from an id, so it is watched as it is made. What the browser hashes or encrypts is seen
+going in. For a script's own means, the flow is played with other text: an id comes out the same, and content does not.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
-from weblica.cache.protocol import Pairing
 from weblica.recorder.evidence import PROBED_WHY, Case
-from weblica.recorder.trials import Trial, typed_texts
+from weblica.recorder.trials import Digest, Outcome, Trial, typed_texts
 from weblica.snapshots.rules import Rule, Rules
-from weblica.snapshots.values import as_time
+from weblica.snapshots.spellings import to_bytes, to_text
+from weblica.snapshots.values import as_time, looks_random
+from weblica.snapshots.wrappers import from_base64, is_binary
 
 MOST_RETYPED = 8
 """Of a flow's steps, those nearest to the requests in question."""
 
 _SHORTEST_SEEN = 5
 """A shorter text may stand in a request by chance."""
+_TELLING_BYTES = 8
+"""Of a hash, which a page may cut short."""
+_WORD = re.compile(r"[\w+/.~-]+")
 _NO_CONTENT = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[147][0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}|0\.\d+", re.IGNORECASE)
 """A UUID that is not a hash, or `Math.random()` itself."""
 
@@ -27,26 +32,36 @@ _NO_CONTENT = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[147][0-9a-f]{3}-[0-9a-f]{4}-
 class _Suspect(NamedTuple):
     rule: Rule
     case: Case
+    fixed: tuple[tuple[str, str], ...]
+    """What its request must still agree in, under the new rules."""
+
+    @property
+    def step(self) -> int:
+        return self.case.pairing.exchange.asked.step
 
 
 async def hiding_content(
-    rules: list[Rule], cases: Mapping[tuple[str, str], list[Case]], trials: Mapping[int, Trial]
+    rules: list[Rule], cases: Mapping[tuple[str, str], list[Case]], outcomes: Mapping[Trial, Outcome]
 ) -> set[Rule]:
-    """Those of the rules that would let other content through. `cases` are the trials', by endpoint and field."""
-    suspects: dict[int, list[_Suspect]] = defaultdict(list)
+    """Those of the rules that would let other content through. `cases` are the outcomes', by endpoint and field."""
+    hiding: set[Rule] = set()
+    opaque: dict[int, list[tuple[Rule, Case]]] = defaultdict(list)
     for rule in rules:
         if rule.treat == "random" and rule.why != PROBED_WHY:
             for case in filter(_is_opaque, cases[rule.endpoint, rule.field or ""]):
-                suspects[case.pairing.exchange.visit].append(_Suspect(rule, case))
-    hiding: set[Rule] = set()
-    for visit, in_visit in suspects.items():
-        trial = trials[visit]
-        learned = Rules([*rules, *trial.snapshot.rules.all])
-        for step, later in _steps_to_retype(trial, in_visit, learned):
-            if later := [suspect for suspect in later if suspect.rule not in hiding]:
-                until = max(suspect.case.pairing.exchange.asked.step for suspect in later)
-                pairings = await trial.run_retyped(step, until)
-                hiding |= {suspect.rule for suspect in later if _has_changed(suspect, pairings, learned)}
+                opaque[case.pairing.exchange.visit].append((rule, case))
+    for trial, first in outcomes.items():
+        if not opaque[trial.visit]:
+            continue
+        signature = Rules([*rules, *trial.snapshot.rules.all]).signature
+        suspects = [
+            _Suspect(rule, case, signature(case.pairing.exchange.request).fixed) for rule, case in opaque[trial.visit]
+        ]
+        hiding |= {suspect.rule for suspect in suspects if any(_conceals(suspect, each) for each in first.digests)}
+        for step, later in _steps_to_retype(trial, suspects):
+            if left := [suspect for suspect in later if suspect.rule not in hiding]:
+                second = await trial.run_retyped(step, until=max(suspect.step for suspect in left))
+                hiding |= {suspect.rule for suspect in left if _has_changed(suspect, first, second)}
     return hiding
 
 
@@ -54,39 +69,59 @@ def _is_opaque(case: Case) -> bool:
     return any(as_time(part.recorded) is None and not _NO_CONTENT.fullmatch(part.recorded) for part in case.changes)
 
 
-def _steps_to_retype(trial: Trial, suspects: list[_Suspect], rules: Rules) -> list[tuple[int, list[_Suspect]]]:
+def _conceals(suspect: _Suspect, digest: Digest) -> bool:
+    """Whether the value came of this, and something went in that is neither random nor shown in the request."""
+    if not any(_holds(part.asked, digest.output[:_TELLING_BYTES]) for part in suspect.case.changes):
+        return False
+    text = to_text(digest.input)
+    if is_binary(re.sub(r"\s", " ", text)):
+        return digest.operation == "encrypt"
+    for change in suspect.case.pairing.differences:
+        text = text.replace(change["asked"] or " ", " ")
+    words = {word for word in _WORD.findall(text) if not looks_random(word)}
+    content = [value for name, value in suspect.fixed if not name.startswith(("path.", "header."))]
+    shown = set(_WORD.findall(" ".join(content)))
+    if digest.operation != "encrypt" and words & shown:
+        return False  # a signature of what is shown, and the other words are its recipe
+    request = suspect.case.pairing.exchange.request
+    described = f"{request.method} {request.url} {suspect.fixed}"
+    return any(word not in shown and (word.isdigit() or word not in described) for word in words)
+
+
+def _holds(value: str, data: bytes) -> bool:
+    if data in to_bytes(value) or data.hex() in value.lower():
+        return True
+    for piece in value.split("."):
+        with suppress(ValueError):
+            if data in from_base64(piece.encode()):
+                return True
+    return False
+
+
+def _steps_to_retype(trial: Trial, suspects: list[_Suspect]) -> list[tuple[int, list[_Suspect]]]:
     """Each with the suspects that come after it, and whose requests do not show its text."""
     found = []
     for step, text in typed_texts(trial.flow).items():
-        later = [suspect for suspect in suspects if suspect.case.pairing.exchange.asked.step >= step]
-        if len(text) >= _SHORTEST_SEEN and later:
-            first = min(suspect.case.pairing.exchange.asked.step for suspect in later)
-            if any(text in value for value in _matched_values(trial, rules, range(step, first + 1))):
-                continue  # another text would miss there
-        if later:
-            distance = min(suspect.case.pairing.exchange.asked.step for suspect in later) - step
-            found.append((distance, step, later))
-    found.sort(key=lambda option: option[:2])
-    return [(step, later) for _, step, later in found[:MOST_RETYPED]]
+        if later := [suspect for suspect in suspects if suspect.step >= step and not _shows(suspect, text)]:
+            found.append((step, later))
+    found.sort(key=lambda option: min(suspect.step for suspect in option[1]) - option[0])
+    return found[:MOST_RETYPED]
 
 
-def _matched_values(trial: Trial, rules: Rules, steps: range) -> Iterator[str]:
-    """What the requests of these steps must agree in."""
-    for entry in trial.snapshot.index.in_visit(trial.visit):
-        if entry.exchange.asked.step in steps and entry.role != "beacon":
-            yield from (value for _, value in rules.signature(entry.exchange.request).fixed)
+def _shows(suspect: _Suspect, text: str) -> bool:
+    return len(text) >= _SHORTEST_SEEN and any(text in value for _, value in suspect.fixed)
 
 
-def _has_changed(suspect: _Suspect, pairings: list[Pairing], rules: Rules) -> bool:
-    """Whether the value came out otherwise in a request that would still match."""
-    rule, case = suspect
+def _has_changed(suspect: _Suspect, first: Outcome, second: Outcome) -> bool:
+    """Whether the value came out otherwise, from the same draws, in a request that would still match."""
+    if not first.drew_alike(second, suspect.step):
+        return False
+    case, rule = suspect.case, suspect.rule
     recorded, before = case.values
-    exchange = case.pairing.exchange
-    fixed = rules.signature(exchange.request).fixed
     values = []
-    for pairing in (pairing for pairing in pairings if pairing.exchange == exchange):
-        asked = {(change["field"], change["recorded"]): change["asked"] for change in pairing.differences}
-        if not asked.keys() & set(fixed):
+    for pairing in second.pairings:
+        asked = {(change["field"], change["recorded"] or ""): change["asked"] for change in pairing.differences}
+        if pairing.exchange == case.pairing.exchange and asked.keys().isdisjoint(suspect.fixed):
             values.append(asked.get((case.change["field"], recorded)) or recorded)
     shape = rule.shape_of(recorded).text
     return before not in values and any(rule.shape_of(value).text == shape for value in values)

@@ -35,6 +35,8 @@ class RecordingJob:
         addresses, passwords = (line.start_url, live.upstream.proxy or ""), (os.environ.get(PASSWORD_VARIABLE, ""),)
         self.given = Given(headers=line.headers, addresses=addresses, storage=profile.storage, passwords=passwords)
         save_given(spool, self.given)  # so that `recover` knows them too
+        names = {*manifest.given_headers, *(name.lower() for name, _ in line.headers)}
+        self.update(given_headers=tuple(sorted(names)))
         self.remarks: list[str] = []
         """Warnings about this run, which the snapshot does not keep."""
         self.explored = 0

@@ -34,17 +34,15 @@ async def learn_from(
     snapshot: Snapshot, flows: dict[int, Flow], attempt: int, prober: Prober | None, progress: Progress
 ) -> tuple[list[Rule], dict[int, Flow]]:
     """The rules that one trial of each visit's flow bears out, and the flows that did not come to their end."""
-    trials = {visit: Trial(snapshot, visit, flow, attempt) for visit, flow in flows.items()}
-    pairings, unfinished = [], {}
-    for place, trial in enumerate(trials.values(), 1):
+    outcomes = {}
+    for place, (visit, flow) in enumerate(flows.items(), 1):
         progress(f"Learning what varies ({place} of {len(flows)})")
-        outcome = await trial.run()
-        pairings += outcome.pairings
-        if not outcome.finished:
-            unfinished[trial.visit] = trial.flow
-    learner = _Learner(snapshot, pairings)
+        trial = Trial(snapshot, visit, flow, attempt)
+        outcomes[trial] = await trial.run()
+    learner = _Learner(snapshot, [pairing for outcome in outcomes.values() for pairing in outcome.pairings])
     rules = await learner.rules(prober)
-    hiding = await hiding_content(rules, learner.cases, trials)
+    hiding = await hiding_content(rules, learner.cases, outcomes)
+    unfinished = {trial.visit: trial.flow for trial, outcome in outcomes.items() if not outcome.finished}
     return [rule for rule in rules if rule not in hiding], unfinished
 
 
@@ -129,19 +127,6 @@ def _common_words(one: str, other: str) -> int:
     pairs = takewhile(lambda pair: pair[0] == pair[1], zip(words(one), words(other), strict=False))
     common = [word for word, _ in pairs]
     return len(common) if re.search(r"[^\W_0]", "".join(common)) else 0
-
-
-# TRANSITION
-async def gather_pairings(snapshot, visit, flow, attempt):
-    return [(visit, flow, attempt)], True
-
-
-async def rules_from(snapshot, pairings, prober):
-    flows = {visit: flow for visit, flow, _ in pairings}
-    return (await learn_from(snapshot, flows, 0, prober, lambda _: None))[0]
-
-
-# END TRANSITION
 
 
 def _recorded_values(snapshot: Snapshot, rule: Rule) -> Iterator[tuple[Exchange, str]]:

@@ -10,13 +10,14 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 
+from weblica.cache.guard import may_be_probed
 from weblica.core.exchange import Exchange
 from weblica.core.flow import Flow
 from weblica.recorder.made_up import carries_made_up
 from weblica.recorder.trials import typed_texts
 from weblica.snapshots.contents import read_body
 from weblica.snapshots.manifest import Manifest, Setting
-from weblica.snapshots.roles import is_analytics, is_surely_read
+from weblica.snapshots.roles import is_analytics
 from weblica.snapshots.spool import Spool
 
 _LONGEST_GAP_S = 30
@@ -58,7 +59,8 @@ def own_setting(spool: Spool, extending: bool) -> Setting | None:
 
 
 def _may_have_written(exchange: Exchange, manifest: Manifest) -> bool:
-    return not is_surely_read(exchange.request) and not is_analytics(exchange.request, manifest.start_url)
+    request, start_url = exchange.request, manifest.start_url
+    return not may_be_probed(request, start_url) and not is_analytics(request, start_url)
 
 
 def _ended_at(exchange: Exchange, manifest: Manifest) -> float:

@@ -1,15 +1,20 @@
 """Replays of a recorded visit under changed conditions, which show what the values in its requests follow from."""
 
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from playwright.async_api import Error as PlaywrightError
+
+from weblica.browser import scripts
+from weblica.browser.devtools import CommandError
 from weblica.cache.lenience import received
 from weblica.cache.protocol import Pairing
 from weblica.core.actions import Action, Fill, Select, Type
 from weblica.core.errors import EnvError
-from weblica.core.flow import Flow
+from weblica.core.flow import Flow, Step
 from weblica.core.observation import Mark
 from weblica.core.urls import origin_of
 from weblica.env.making import replay_plan
@@ -21,6 +26,8 @@ from weblica.snapshots.reader import Snapshot
 CLOCK_SHIFT_S = 67
 """How far ahead a trial's clock is: past the next whole minute, and too little for a sign-in to expire."""
 
+_MOST_DIGESTS = 1000
+_TELL = "__weblicaDigest"
 _NEXT = str.maketrans(
     string.digits + string.ascii_letters,
     "1234567891" + "bcdefghijklmnopqrstuvwxyza" + "BCDEFGHIJKLMNOPQRSTUVWXYZA",
@@ -46,16 +53,33 @@ def typed_texts(flow: Flow) -> dict[int, str]:
     return {number: text for number, text in texts.items() if text}
 
 
-@dataclass(frozen=True)
+class Digest(NamedTuple):
+    """One use of `crypto.subtle` to hash, sign or encrypt."""
+
+    operation: str
+    input: bytes
+    output: bytes
+
+
+@dataclass
 class Outcome:
-    pairings: list[Pairing]
+    """What one run of a trial showed."""
+
+    pairings: list[Pairing] = field(default_factory=list)
     """The near misses, which were answered as if they matched."""
-    finished: bool
+    finished: bool = False
+    digests: list[Digest] = field(default_factory=list)
+    draws: list[object] = field(default_factory=list)
+    """After each step, the page's clock and its next random number."""
     marks: tuple[Mark, ...] = ()
     """Those of the last screen, if they were asked for."""
 
+    def drew_alike(self, other: "Outcome", step: int) -> bool:
+        """Whether the page had the same clock and the same random numbers for this step in both."""
+        return self.draws[step - 1 : step] == other.draws[step - 1 : step]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Trial:
     """A visit's flow with another seed, clock and pace. All of its runs have the same."""
 
@@ -65,43 +89,55 @@ class Trial:
     attempt: int
 
     async def run(self) -> Outcome:
-        return await self._run(self.flow)
+        return await self._run(self.flow.steps)
 
-    async def run_retyped(self, step: int, until: int) -> list[Pairing]:
+    async def run_retyped(self, step: int, until: int) -> Outcome:
         """The steps up to `until`, with something else entered or chosen in one of them."""
-        steps = [each.model_copy(update={"expect": None}) for each in self.flow.steps[:until]]
         if not (action := await self._other_action(step)):
-            return []
-        # What a step expects may hold the old text. Earlier steps must wait as they did.
-        steps[: step - 1] = self.flow.steps[: step - 1]
-        steps[step - 1] = steps[step - 1].model_copy(update={"action": action})
-        return (await self._run(self.flow.model_copy(update={"steps": tuple(steps)}))).pairings
+            return Outcome()
+        earlier, later = self.flow.steps[: step - 1], self.flow.steps[step:until]
+        # What the later steps expect may hold the old text.
+        return await self._run([*earlier, Step(action=action), *(Step(action=each.action) for each in later)])
 
     async def _other_action(self, step: int) -> Action | None:
         action = self.flow.steps[step - 1].action
         if isinstance(action, Fill | Type):
             return action.model_copy(update={"text": _other_text(action.text)})
         if isinstance(action, Select):
-            before = await self._run(self.flow.model_copy(update={"steps": self.flow.steps[: step - 1]}), marks=True)
+            before = await self._run(self.flow.steps[: step - 1], marks=True)
             choice = next(_other_choices(action.value, before.marks), None)
             return None if choice is None else action.model_copy(update={"value": choice})
         return None
 
-    async def _run(self, flow: Flow, marks: bool = False) -> Outcome:
-        plan = visit_plan(self.snapshot, self.visit, -1 - self.attempt)
+    async def _run(self, steps: Sequence[Step], marks: bool = False) -> Outcome:
+        plan, outcome = visit_plan(self.snapshot, self.visit, -1 - self.attempt), Outcome()
         line = replace(plan.line, clock=plan.line.clock + CLOCK_SHIFT_S, lenient_visit=self.visit)
-        results, finished = [], False
-        with suppress(EnvError):
+        with suppress(EnvError, PlaywrightError):
             async with await Session.open(replace(plan, line=line, marks=marks)) as session:
+                await _watch_digests(session, outcome.digests)
                 try:
-                    async for result in play(session, flow, waits=True):
-                        results.append(result)
-                    finished = True
+                    async for result in play(session, self.flow.model_copy(update={"steps": tuple(steps)}), waits=True):
+                        outcome.pairings += map(received, result.report.pairings)
+                        outcome.marks = result.observation.marks or ()
+                        outcome.draws.append(await _next_draw(session))
+                    outcome.finished = True
                 except StepFailed as failure:
-                    results.append(failure.result)
-        pairings = [received(pairing) for result in results for pairing in result.report.pairings]
-        last_marks = results[-1].observation.marks if results else None
-        return Outcome(pairings, finished, last_marks or ())
+                    outcome.pairings += map(received, failure.result.report.pairings)
+        return outcome
+
+
+async def _watch_digests(session: Session, seen: list[Digest]) -> None:
+    def note(operation: str, given: str, result: str) -> None:
+        if len(seen) < _MOST_DIGESTS:
+            seen.append(Digest(operation, bytes.fromhex(given), bytes.fromhex(result)))
+
+    await session.window.context.expose_function(_TELL, note)
+    await session.window.context.add_init_script(scripts.call("digests", _TELL))
+
+
+async def _next_draw(session: Session) -> object:
+    with suppress(CommandError):
+        return await session.window.guard(session.window.tab.evaluate("[Date.now(), Math.random()]"))
 
 
 def _other_text(text: str) -> str:

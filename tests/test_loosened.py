@@ -190,6 +190,7 @@ def test_an_id_inside_a_wrapper_is_echoed_inside_another(answer):
 
 HELPERS = """const id = () => hex(crypto.getRandomValues(new Uint8Array(8)));
 const hex = (bytes) => [...new Uint8Array(bytes)].map((byte) => byte.toString(16).padStart(2, 0)).join('');
+const payee = 'alice';
 const bytes = (text) => new TextEncoder().encode(text);
 const hash = async (text) => hex(await crypto.subtle.digest('SHA-256', bytes(text)));
 const scramble = (text) => [...text].reduce((sum, c) => (sum * 131n + BigInt(c.charCodeAt(0))) % 10n ** 18n, 7n).toString(36);
@@ -208,12 +209,16 @@ HIDDEN = {
     "sealed": "post('/sealed', {data: await seal(q.value)})",
     "chosen": "post('/chosen', {data: scramble(size.value + id())})",
 }
+CLICKED = {
+    "picked": "post('/picked', {data: await seal(payee)})",
+    "pledged": "{ const n = id(); return post('/pledged', {n, proof: await hash(payee + n)}) }",
+}
 APART = {"apart": "post('/apart', {key: id()})"}
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    scripts = OPEN | HIDDEN | APART
+    scripts = OPEN | HIDDEN | CLICKED | APART
     page = "<input id=q><select id=size><option>S<option>M<option>L</select>" + panel(scripts, HELPERS)
     routes = {"/": page, "*": lambda request: web.Response(text=request.path[1:])}
     choose = {"do": "select", "selector": "#size", "value": "M"}
@@ -226,6 +231,6 @@ def test_the_recorded_content_matches_under_another_seed_and_other_content_misse
     take(env, fill("#q", "12345678"))
     assert [shown(env, name) for name in OPEN | APART] == [*OPEN, *APART]
     take(env, fill("#q", "87654321"))
-    for name in OPEN | HIDDEN:
+    for name in OPEN | HIDDEN | CLICKED:
         assert missed(env, name)["kind"] == "write"
     assert shown(env, "apart") == "apart"

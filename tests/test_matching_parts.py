@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weblica.cache.echo import echo_anywhere
+from weblica.cache.guard import may_be_probed
 from weblica.cache.heads import with_cookie_lifetimes
 from weblica.cache.ranges import answer_range
 from weblica.cache.times import Period, time_gap
@@ -18,7 +19,7 @@ from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request, header
 from weblica.snapshots.decoding import Decoder
 from weblica.snapshots.fields import names_item, request_fields
-from weblica.snapshots.roles import guess_role, is_surely_read
+from weblica.snapshots.roles import guess_role
 from weblica.snapshots.rules import Rule, Rules
 from weblica.snapshots.values import as_time, far_apart
 
@@ -160,7 +161,7 @@ def test_a_window_is_compared_by_where_it_lies(window, late, gap):
 def test_roles(request_, status, kind, role):
     answer = Exchange(request_, status, (("Content-Type", kind), ("Location", "/cart")), Body("", 0))
     assert guess_role(request_, SITE, answer=answer) == role
-    assert role == "read" or not is_surely_read(request_)
+    assert role == "read" or not may_be_probed(request_, SITE)
 
 
 @quick

@@ -26,8 +26,7 @@ class Answer:
     ms: int
     match: Match
     matcher: Matcher
-    ids: object = None  # TRANSITION
-    in_browser: bool = False
+    in_browser: bool
     paired: list[Difference] = field(default_factory=list)
     """What a lenient line overlooked."""
 

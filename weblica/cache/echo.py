@@ -21,19 +21,10 @@ _BASE64_JSON = re.compile(rb"eyJ[\w+/-]{13,}={0,2}")
 _GRPC_TEXT = re.compile(rb"[A-Za-z0-9+/=]+")
 
 
-class Ids:  # TRANSITION
-    def as_recorded(self, request: Request) -> Request:
-        return request
-
-
 class Echo:
     """Rewrites one answer. `ids` and `items` lead from what its visit made up to what this episode did."""
 
-    def __init__(
-        self, differences: list[Difference], ids: Mapping[bytes, bytes], items: Mapping[str, str] = {}
-    ) -> None:
-        if isinstance(differences, Ids):  # TRANSITION
-            differences, ids = ids, {}
+    def __init__(self, differences: list[Difference], ids: Mapping[bytes, bytes], items: Mapping[str, str]) -> None:
         self._differences, self._ids, self._items = differences, ids, items
         self._own = echo_pairs(differences)
 
