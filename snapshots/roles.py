@@ -14,7 +14,6 @@ from weblica.snapshots.intent import (
     graphql_role,
     names,
     names_change,
-    names_operation,  # noqa: F401
     says_act,
     signs_out,
 )
@@ -65,13 +64,6 @@ def is_static(request: Request, status: int, headers: Headers) -> bool:
     by_script = header(request.headers, "sec-fetch-dest") == "empty" or header(request.headers, "x-requested-with")
     data = by_script and "javascript" in kind  # many shops send their cart so
     return request.method == "GET" and status in (200, 206) and bool(asset) and not data
-
-
-def is_surely_read(request: Request) -> bool:
-    """Safe to send to the origin once more."""
-    if request.method in SAFE_METHODS:
-        return not request.is_socket and not names_change(request) and not gives_order(request.url, as_page=False)
-    return request.method == "POST" and graphql_role(request) == "read"
 
 
 def guess_role(request: Request, start_url: str, *, acting: bool = True, answer: Exchange | None = None) -> Role:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote_plus
 
 from weblica.cache import asking, triggers
 from weblica.core.exchange import Exchange, Request, header
@@ -24,6 +25,7 @@ from weblica.snapshots.intent import (
 )
 from weblica.snapshots.roles import is_analytics, is_keepalive, is_sent_blind
 from weblica.snapshots.values import as_time, looks_random
+from weblica.snapshots.wording import says
 
 Verdict = Literal["read", "write", "beacon"]
 """A beacon only tells somebody about the visit. It is held back like a write, and is nobody's attempt at one."""
@@ -54,9 +56,11 @@ class Guard:
         if is_analytics(request, self._site) and not is_get:
             return "beacon"
         evidence = self._evidence(request)
-        if evidence == "write" or (evidence == "read" and not is_sent_blind(request)):
-            return evidence
         by_third_party = self._trigger.kind != "input" and not same_site(request.url, self._site)
+        if evidence == "write":
+            return "beacon" if by_third_party and is_get else "write"  # such as the frame of a "Like" button
+        if evidence == "read" and not is_sent_blind(request):
+            return "read"
         return "beacon" if is_sent_blind(request) or (by_third_party and not request.is_navigation) else "write"
 
     def may_write(self, request: Request) -> bool:
@@ -104,11 +108,13 @@ class Guard:
             return True
         if _identity(request) in self._reads:
             return False
-        if triggers.insists(trigger) or triggers.orders_write(trigger, self._site, url):
+        if self._is_ordered(request):
             return True
         if searches or request.is_socket:
             return False
         if triggers.hands_over(trigger) or asking.has_secret(request):
+            return True
+        if any(text in unquote_plus(url) for text in triggers.personal_texts(trigger)):
             return True
         if as_page:
             return asking.has_token(url, as_page=True)
@@ -117,23 +123,41 @@ class Guard:
     def _body_evidence(self, request: Request) -> _Evidence:
         """For a POST or a socket's message, which is no read until something shows it to be one."""
         trigger = self._trigger
-        if asking.has_secret(request) or triggers.insists(trigger) or triggers.orders_write(trigger, self._site):
+        if asking.has_secret(request) or self._is_ordered(request):
             return "write"
         if asking.names_channel(request) and not trigger.submits:
             return "read"
         if self._is_the_search(request):
             does_more = asking.names_more_than_search(request) or asking.has_order_among_fields(request)
             return "write" if does_more else "read"
-        if names_change(request) or asking.has_sql_write(request):
+        if (names_change(request) and not asking.names_search(request)) or asking.has_sql_write(request):
             return "write"
-        if not request.is_navigation and (trigger.kind == "start" or _shape(request) in self._start_shapes):
+        if not request.is_navigation and self._is_start_data(request):
             return "read"
-        if triggers.hands_over(trigger) or asking.has_personal_data(request) or asking.has_order_among_fields(request):
+        if triggers.hands_over(trigger) or asking.has_order_among_fields(request):
+            return "write"
+        if asking.has_field(request, "contact_fields", "given_fields"):
             return "write"
         if asking.names_search(request) or asking.has_only_query_fields(request):
             return "read"
         by_form = request.is_navigation or trigger.submits
         return "read" if not by_form and asking.names_getter(request) else "none"
+
+    def _is_ordered(self, request: Request) -> bool:
+        """Whether the control that was used says that it writes."""
+        trigger = self._trigger
+        if triggers.insists(trigger):
+            return True
+        if says(trigger.label, "sends") and asking.names_search(request):  # the label that browsers give any form
+            return False
+        return triggers.orders_write(trigger, self._site, request.url if request.method in ("GET", "HEAD") else None)
+
+    def _is_start_data(self, request: Request) -> bool:
+        """Every visitor's browser sends it, and other pages may ask the same."""
+        if self._trigger.kind != "start":
+            return _shape(request) in self._start_shapes
+        is_named_read = asking.names_getter(request) or asking.names_search(request)
+        return is_named_read or not asking.has_field(request, "given_fields")
 
     def _is_the_search(self, request: Request) -> bool:
         """A search was set off, and this is its own request, and not another of the same moment."""

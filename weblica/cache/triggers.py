@@ -50,8 +50,10 @@ def orders_write(trigger: Trigger, site: str, url: str | None = None) -> bool:
     label, address = trigger.label, trigger.link or url
     if is_sign_out(trigger):
         return True
-    if trigger.only_shows or (trigger.link and _leads_to_reading(trigger, site)):
+    if trigger.link and _leads_to_reading(trigger, site):
         return False
+    if trigger.only_shows:
+        return is_term(label, "acts")
     has_object = address is None or names_object(address)
     if says_act(label, has_object=has_object) or (has_object and _is_act_icon(trigger)):
         return True

@@ -35,7 +35,7 @@ class Trigger:
     """Its markup gives a link another method, or says that the page will ask first."""
     nofollow: bool = False
     only_shows: bool = False
-    """It is a tab, an expander or a headline, whose label names what will be shown."""
+    """It is a tab, an expander, an option or a headline, whose label names what will be shown."""
     submits: bool = False
     in_search: bool = False
     """It stands in a part of the page whose role is `search`."""

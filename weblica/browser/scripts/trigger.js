@@ -9,6 +9,9 @@
     [autocomplete=email], [autocomplete=tel], [autocomplete=one-time-code]`;
   const ASKS = `[data-confirm], [data-turbo-confirm], [hx-confirm], [data-hx-confirm], [data-ajax-confirm],
     [onclick*="confirm("], [onsubmit*="confirm("], [wire\\:confirm], [up-confirm]`;
+  const SHOWS = `summary, label, [type=checkbox], [type=radio], [role=option], [role=tab], [aria-expanded], [aria-haspopup],
+    :is(h1, h2, h3, h4) > a:only-child`;
+  const BANNER = ":is([id*=cookie i], [class*=cookie i], [id*=consent i], [class*=consent i]):not(html, body)";
   const METHODS = ["data-method", "data-turbo-method", "data-ajax-method", "up-method"];
   const SENDS = ["post", "put", "patch", "delete"].map((method) => `[hx-${method}], [data-hx-${method}]`).join();
 
@@ -25,7 +28,9 @@
     control.querySelector("img[alt]")?.alt || control.querySelector("[title]")?.title || control.textContent;
 
   const element = node.nodeType === Node.ELEMENT_NODE ? node : parentOf(node);
-  const target = above(element, (up) => up.matches(CONTROL)) ?? element;
+  const pointer = (up) => up && getComputedStyle(up).cursor === "pointer";
+  const target = above(element, (up) => up.matches(CONTROL)) ??
+    above(element, (up) => pointer(up) && !pointer(parentOf(up))) ?? element;
   const form = target.form ?? null;
   const controls = form ? [...Object.getOwnPropertyDescriptor(HTMLFormElement.prototype, "elements").get.call(form)] : [];
   const isField = target.matches(`${TEXT}, select`) || target.isContentEditable;
@@ -54,11 +59,10 @@
     link,
     marked: Boolean(otherMethod || control?.matches(ASKS) || (submits && form.matches(ASKS)) || (link && control.matches(SENDS))),
     nofollow: Boolean(link) && control.relList.contains("nofollow"),
-    only_shows: target.matches("summary, [role=tab], [aria-expanded], [aria-haspopup], :is(h1, h2, h3, h4) > a:only-child") ||
-      Boolean(link && control.querySelector("h1, h2, h3, h4")),
+    only_shows: target.matches(SHOWS) || Boolean(link && control.querySelector("h1, h2, h3, h4")),
     submits,
     in_search: Boolean(above(target, (up) => up.matches("search, [role=search]"))),
     fields: fields.map(describe),
-    question: link ? "" : short(above(target, floats)?.innerText, 400),
+    question: short((target.closest(BANNER) ?? (link ? null : above(target, floats)))?.innerText, 400),
   };
 };
