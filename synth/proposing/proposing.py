@@ -1,6 +1,7 @@
 """A proposed task is kept only if the agent completes it within the snapshot, and doing nothing does not."""
 
 import asyncio
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -48,7 +49,8 @@ async def propose_tasks(
         Piece(f"snapshot {digest}", one.path.name, stamp_of(count), partial(draft_tasks, one, model, count, text))
         for digest, one in snapshots.items()
     ]
-    async with model, Harvest.opened(file, policy, judge, None, envs, progress) as harvest:
+    private = await asyncio.to_thread(_keep_secrets, snapshots.values())
+    async with model, Harvest.opened(file, policy, judge, None, envs, progress, private=private) as harvest:
         progress(f"The tasks go to {file}. If it is stopped, the same command with -o {file} goes on.")
         drafts = [draft for entry in await harvest.gather(writing, "snapshots") for draft in entry.drafts]
         await harvest.gather([_trial(draft, snapshots, policy, judge) for draft in drafts], "tasks")
@@ -65,6 +67,15 @@ def _snapshots(source: StrPath) -> dict[str | None, SnapshotRef]:
         with Snapshot(path) as snapshot:
             found.setdefault(snapshot.digest, SnapshotRef(path=path.resolve(), digest=snapshot.digest))
     return found
+
+
+def _keep_secrets(snapshots: Iterable[SnapshotRef]) -> bool:
+    """Whether any was recorded with its secrets, which a task may then quote."""
+    for one in snapshots:
+        with Snapshot(one.path) as snapshot:
+            if not snapshot.manifest.redacted:
+                return True
+    return False
 
 
 def _trial(draft: Task, snapshots: dict[str | None, SnapshotRef], policy: Policy, judge: Judge) -> Piece:
