@@ -9,8 +9,7 @@ from statistics import median
 
 from weblica.synth.kit.description import Article, Attribute, Choice, Copy, Description, Entity, Fact, Record, Section
 from weblica.synth.site import TODAY, T
-from weblica.tasks.answers import words
-from weblica.tasks.quantities import amounts, dates
+from weblica.tasks.answers import amounts, dates, words
 
 LEAST_SECTIONS, MOST_SECTIONS = 4, 7
 LEAST_RECORDS, LEAST_IN_SECTION = 16, 3

@@ -13,7 +13,7 @@ from weblica.core.actions import Action, Click, Fill, Select
 from weblica.core.checks import AnswerCheck, AnswerType, Check, StorageCheck, UrlCheck
 from weblica.synth.kit.catalogue import Catalogue
 from weblica.synth.kit.records import Value
-from weblica.tasks.quantities import amounts
+from weblica.tasks.answers import amounts
 
 T = TypeVar("T")
 

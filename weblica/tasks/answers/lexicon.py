@@ -1,0 +1,204 @@
+"""Knows what words mean, language by language: from the vocabulary, and from CLDR for months, units and numbers.
+
+The language matters because short words collide. "No" denies in English and not in Portuguese, and "due" is a number
+only in Italian.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, reduce
+
+import regex
+from babel import Locale, localedata
+from unicode_rbnf import FormatPurpose, RbnfEngine
+
+from weblica.core.vocabulary import concepts
+from weblica.tasks.answers.tokens import Sense, Token, fold, unpointed, written
+from weblica.tasks.answers.units import UNITS
+
+LATIN = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "cs", "sv", "tr", "id", "vi")
+LANGUAGES = (*LATIN, "ru", "uk", "ja", "zh", "ko", "ar", "fa", "hi", "th")
+
+_OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
+_SCALES = {
+    "dozen": 12,
+    "hundred": 100,
+    "thousand": 10**3,
+    "ten_thousand": 10**4,
+    "lakh": 10**5,
+    "million": 10**6,
+    "crore": 10**7,
+    "hundred_million": 10**8,
+    "billion": 10**9,
+    "trillion": 10**12,
+}
+_SPELLED = {
+    "cardinal": (FormatPurpose.CARDINAL, [*range(100), *range(100, 1000, 100)]),
+    "nth": (FormatPurpose.ORDINAL, range(1, 32)),
+}
+
+_Senses = dict[str, Sense]
+"""Of one phrase, by language."""
+
+
+def with_senses(tokens: Sequence[Token], usual: str) -> tuple[list[Token], str]:
+    """Each known phrase as one token with its sense, and the text's language, which is `usual` if nothing tells."""
+    is_latin = not _OTHER_SCRIPT.search("".join(token.text for token in tokens))
+    lexicon = _lexicon(LATIN if is_latin else LANGUAGES)  # the other languages take as long again to load
+    known = [lexicon.phrases_at(tokens, place) for place in range(len(tokens))]
+    language = _language(known, usual)
+    result: list[Token] = []
+    place = 0
+    while place < len(tokens):
+        token, length = tokens[place], 1
+        for size, senses in known[place]:
+            text = written(tokens[place : place + size])
+            if sense := _sense(text, senses, (language, usual, "en")):
+                token, length = Token(token.kind if size == 1 else "phrase", text, token.gap, token.points, sense), size
+                break
+        result.append(token)
+        place += length
+    return result, language
+
+
+@cache
+def has_decimal_comma(language: str) -> bool:
+    return bool(Locale(language).number_symbols["latn"]["decimal"] == ",")
+
+
+class _Lexicon:
+    def __init__(self, languages: tuple[str, ...]) -> None:
+        self._senses: dict[str, _Senses] = {}
+        for language in ("any", *languages):
+            for phrase, sense in _phrases(language).items():
+                self._senses.setdefault(phrase, {})[language] = sense
+        self._sorted = sorted(self._senses)
+
+    def phrases_at(self, tokens: Sequence[Token], start: int) -> list[tuple[int, _Senses]]:
+        """With their lengths in tokens, the longest first."""
+        found, phrase = [], ""
+        for place in range(start, len(tokens)):
+            token = tokens[place]
+            if type(token) is not Token:
+                break
+            text = token.text.removeprefix("0") or "0"  # for 03月
+            phrase = f"{phrase} {text}" if phrase and token.gap else phrase + text
+            if not self._begins_one(phrase):
+                break
+            if phrase in self._senses:
+                found.append((place - start + 1, self._senses[phrase]))
+        return found[::-1]
+
+    def _begins_one(self, start: str) -> bool:
+        place = bisect_left(self._sorted, start)
+        return place < len(self._sorted) and self._sorted[place].startswith(start)
+
+
+_lexicon = cache(_Lexicon)
+
+
+def _language(known: list[list[tuple[int, _Senses]]], usual: str) -> str:
+    """The one that knows the most phrases. Units, which all languages abbreviate alike, have no say."""
+    votes: Counter[str] = Counter()
+    for phrases in filter(None, known):
+        _, senses = phrases[0]
+        if "any" not in senses:
+            votes.update(language for language, sense in senses.items() if sense.roles)
+    return max((usual, *LANGUAGES), key=votes.__getitem__)
+
+
+def _sense(phrase: str, senses: _Senses, preferred: tuple[str, ...]) -> Sense | None:
+    """A phrase of a language that the text is not in still counts, if it is too long to be a coincidence."""
+    found = [senses[language] for language in preferred if language in senses][:1]
+    if not found and len(phrase) >= (2 if _OTHER_SCRIPT.match(phrase) else 5):
+        found = list(senses.values())
+    if not found:
+        found = [sense for sense in senses.values() if sense.units and not sense.roles and not phrase.isascii()]
+    if "any" in senses:
+        found.append(senses["any"])
+    return reduce(_both, found) if found else None
+
+
+def _both(one: Sense, other: Sense) -> Sense:
+    return Sense(
+        one.roles | other.roles,
+        one.before | other.before,
+        one.after | other.after,
+        one.number or other.number,
+        one.month or other.month,
+        one.units | other.units,
+    )
+
+
+@cache
+def _phrases(language: str) -> dict[str, Sense]:
+    entries = [*_vocabulary(language), *_unit_words(language)]
+    if language != "any":
+        entries += [*_months(language), *_weekdays(language), *_unit_names(language), *_number_words(language)]
+    folded = unpointed(fold("\n".join(phrase for phrase, _ in entries))).split("\n")
+    phrases: dict[str, Sense] = {}
+    for phrase, (_, sense) in zip(folded, entries, strict=True):
+        phrase = " ".join(phrase.split())
+        earlier = phrases.get(phrase)
+        if earlier is None:
+            phrases[phrase] = sense
+        elif not (sense.units and earlier.roles & {"common", "article"}):  # "10 in stock" has no inches
+            phrases[phrase] = _both(earlier, sense)
+    return phrases
+
+
+def _vocabulary(language: str) -> Iterator[tuple[str, Sense]]:
+    for concept, terms in concepts("answers").items():
+        roles, none = frozenset({"scale" if concept in _SCALES else concept}), frozenset[str]()
+        for term in terms.get(language, ()):
+            before = none if term.startswith("…") else roles
+            after = none if term.endswith("…") else roles
+            phrase, sense = term.strip("… "), Sense(roles, before, after, number=_SCALES.get(concept, 0))
+            spaces = (" ", "-", "") if " " in phrase else (" ",)
+            yield from ((phrase.replace(" ", space), sense) for space in spaces)
+
+
+def _unit_words(language: str) -> Iterator[tuple[str, Sense]]:
+    for names, terms in concepts("units").items():
+        for term in terms.get(language, ()):
+            yield term, Sense(units=frozenset(names.split()))
+        if language == "any":
+            yield from ((code, Sense(units=frozenset({code}))) for code in names.split() if code.isupper())
+
+
+def _months(language: str) -> Iterator[tuple[str, Sense]]:
+    months, roles = Locale(language).months, frozenset({"month"})
+    for context in ("format", "stand-alone"):
+        for width in ("wide", "abbreviated"):
+            for month, name in months[context][width].items():
+                yield name.rstrip("."), Sense(roles, month=month)
+    if language == "en":
+        yield "sept", Sense(roles, month=9)
+
+
+def _weekdays(language: str) -> Iterator[tuple[str, Sense]]:
+    names, sense = Locale(language).days["format"], Sense(frozenset({"weekday"}))
+    for width in ("wide", "abbreviated") if language == "en" else ("wide",):
+        yield from ((name, sense) for name in names[width].values())
+
+
+def _unit_names(language: str) -> Iterator[tuple[str, Sense]]:
+    all_patterns = localedata.LocaleDataDict(localedata.load(language))["unit_patterns"]
+    for name, unit in UNITS.items():
+        sense, lengths = Sense(units=frozenset({name})), all_patterns[f"{unit.dimension}-{name}"]
+        patterns = {pattern for length in ("long", "short") for pattern in lengths[length].values()}
+        for pattern in sorted(patterns):
+            if pattern.startswith("{0}") and not pattern.startswith("{0}/"):
+                yield pattern.removeprefix("{0}").rstrip("."), sense
+
+
+def _number_words(language: str) -> Iterator[tuple[str, Sense]]:
+    engine = RbnfEngine.for_language(language)
+    for role, (purpose, numbers) in _SPELLED.items():
+        with suppress(ValueError):  # CLDR has no ordinals for some languages
+            for number in numbers:
+                sense = Sense(frozenset({role}), number=number)
+                spellings = engine.format_number(number, purpose).text_by_ruleset.values()
+                yield from ((spelling, sense) for spelling in dict.fromkeys(spellings) if not spelling[0].isdigit())

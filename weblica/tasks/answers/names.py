@@ -1,0 +1,211 @@
+"""Grades an answer that should give a text, all the items of a list, or some words among others."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from weblica.core.checks import AnswerCheck
+from weblica.core.vocabulary import concepts
+from weblica.tasks.answers.candidates import why_more_than_asked
+from weblica.tasks.answers.days import Day
+from weblica.tasks.answers.finding import longer_word, spans, with_names
+from weblica.tasks.answers.numbers import Amount
+from weblica.tasks.answers.qualifiers import (
+    Question,
+    beside,
+    bound_on,
+    denial_of,
+    is_content,
+    is_numeric,
+    joins_range,
+    own_bound,
+    why_doubted,
+    why_not_asserted,
+    why_one_of_several,
+)
+from weblica.tasks.answers.quantities import contradiction, without_conversions
+from weblica.tasks.answers.reading import Name, Quantity, is_same, read, read_text
+from weblica.tasks.answers.tokens import Token, at, fold, is_significant, name_tokens, split, words
+
+
+class Wanted(NamedTuple):
+    """An expected text that is nothing but a number or a date, and so may be written in other ways."""
+
+    quantity: Quantity
+    bound: str | None
+
+
+def why_not_names(check: AnswerCheck, tokens: list[Token], asked: Question) -> str | None:
+    """For the types `text` and `list`."""
+    said, found = _located(check, tokens, asked)
+    for value, places in found.items():
+        places[:] = _without_echo(said, places, value, asked)
+        if not places:
+            return _why_missing(said, value, asked)
+    places = sorted(place for places in found.values() for place in places)
+    values = {said[place] for place in places}
+    for value in found:
+        for place in found[value]:
+            if problem := _why_not_given(said, place, value, asked, values):
+                return problem
+    if check.ordered and sorted(found, key=lambda value: found[value][0]) != list(found):
+        return "its items are in another order"
+    for place, token in enumerate(said):
+        if not isinstance(token, Name) or not token.is_rival or is_named(asked.instruction, token.value):
+            continue
+        if not denial_of(said, place, asked):
+            return f'it also names "{token.value}"'
+    return why_doubted(said, places, asked) or why_more_than_asked(said, places, asked, len(found))
+
+
+def why_not_contained(check: AnswerCheck, answer: str, tokens: list[Token], asked: Question) -> str | None:
+    """Each value must be given once. What else is said does not matter."""
+    for value in check.values:
+        if not name_tokens(value):
+            if not is_named(answer, value):
+                return f'it lacks "{value}"'
+            continue
+        said, found = _located(check.model_copy(update={"expected": value, "rivals": ()}), tokens, asked)
+        values = {token for token in said if any(_is_value(token, other, asked) for other in check.values)}
+        problems = [_why_not_held(said, place, value, asked, values) for place in found[value]]
+        if problems and all(problems):
+            return problems[0]
+        if not problems and not _is_in_code(said, value):
+            return _why_missing(said, value, asked)
+    return None
+
+
+def is_named(text: str, value: str) -> bool:
+    """Whether the value stands in the text at all."""
+    wanted = name_tokens(value)
+    return any(spans(_tokens(text), wanted)) if wanted else value.casefold() in text.casefold()
+
+
+@lru_cache(maxsize=16)
+def _tokens(text: str) -> list[Token]:
+    return split(fold(text))
+
+
+@lru_cache(maxsize=1024)
+def _as_quantity(value: str, language: str) -> Wanted | None:
+    expected = read_text(value)
+    quantities = [token for token in expected.tokens if isinstance(token, Quantity)]
+    if len(quantities) != 1:
+        return None
+    [quantity], bound = quantities, own_bound(expected, quantities[0])
+    rest = [token for token in expected.tokens if token is not quantity and is_significant(token)]
+    if len(rest) > bool(bound) or any(map(is_content, rest)):
+        return None
+    if isinstance(quantity, Day):
+        return Wanted(quantity, bound) if len(quantity.readings) == 1 else None
+    is_name = quantity.is_spelled and (expected.language != language or quantity.is_ordinal)  # as "Quattro" is
+    is_version = not quantity.units and "." in quantity.digits and quantity.digits.endswith("0")  # 3.10 is not 3.1
+    is_grouped = not quantity.units and quantity.digits.count(" ") > 1  # as a telephone number is
+    return None if is_name or is_version or is_grouped or quantity.value.is_nan() else Wanted(quantity, bound)
+
+
+def _located(check: AnswerCheck, tokens: list[Token], asked: Question) -> tuple[list[Token], dict[str, list[int]]]:
+    """The answer as read, and the places at which it gives each value."""
+    values = list({words(value): value for value in check.values}.values())
+    quantities = {value: wanted for value in values if (wanted := _as_quantity(value, asked.language))}
+    rivals = (*check.rivals, *_opposites(values[0])) if check.type == "text" else check.rivals
+    said, _ = read(with_names(tokens, [value for value in values if value not in quantities], rivals), asked.language)
+    for wanted in quantities.values():
+        if isinstance(wanted.quantity, Amount):
+            said = without_conversions(said, wanted.quantity)
+    found: dict[str, list[int]] = {value: [] for value in values}
+    for place, token in enumerate(said):
+        if isinstance(token, Name):
+            if not token.is_rival and token.value and not longer_word(said, place, asked):
+                found[token.value].append(place)
+        elif isinstance(token, Quantity):
+            for value in quantities:
+                if _is_value(token, value, asked):
+                    found[value].append(place)
+    return said, found
+
+
+@lru_cache(maxsize=1024)
+def _opposites(value: str) -> list[str]:
+    """Of "yes" and "no", in the value's language."""
+    yes, no = concepts("answers")["yes"], concepts("answers")["no"]
+    pairs = [pair for language in yes for pair in ((yes[language], no[language]), (no[language], yes[language]))]
+    return [other for own, others in pairs if words(value) in map(words, own) for other in others]
+
+
+def _is_value(token: Token, value: str, asked: Question) -> bool:
+    wanted = _as_quantity(value, asked.language)
+    if wanted is None or not is_same(token, wanted.quantity):
+        return False
+    if not isinstance(token, Amount) or not isinstance(wanted.quantity, Amount):
+        return True
+    lacks_unit = not token.units and wanted.quantity.units and not wanted.quantity.is_spelled and len(words(value)) > 1
+    is_stray_word = token.is_spelled and token.is_ordinal and not wanted.quantity.is_ordinal
+    return not lacks_unit and not is_stray_word
+
+
+def _why_not_given(said: Sequence[Token], place: int, value: str, asked: Question, values: set[Token]) -> str | None:
+    if problem := _why_qualified(said, place, value, asked) or contradiction(said, place):
+        return problem
+    return why_one_of_several(said, place, asked, values) if is_numeric(said[place]) else None
+
+
+def _why_not_held(said: Sequence[Token], place: int, value: str, asked: Question, values: set[Token]) -> str | None:
+    """Less strict: other checks may want the numbers beside this one, and a distance is often given as "about"."""
+    asks_range = any(token.has("asks_range") for token in asked.tokens)
+    bound = bound_on(said, place)
+    if bound and (asks_range or bound.kind == "about") and not denial_of(said, place, asked):
+        return None
+    if problem := _why_qualified(said, place, value, asked):
+        return problem
+    neighbours = at(said, place - 1), at(said, place + 1)
+    is_ranged = not asks_range and any(joins_range(token) or token.text == "-" for token in neighbours)
+    in_row = any(all(is_numeric(at(said, start + step)) for step in range(3)) for start in range(place - 2, place + 1))
+    return why_one_of_several(said, place, asked, values) if is_numeric(said[place]) and (is_ranged or in_row) else None
+
+
+def _why_qualified(said: Sequence[Token], place: int, value: str, asked: Question) -> str | None:
+    wanted = _as_quantity(value, asked.language)
+    own = wanted.bound if wanted else None
+    if own and not bound_on(said, place):
+        return f'it lacks the bound of "{value}"'
+    return why_not_asserted(said, place, asked, own)
+
+
+def _why_missing(said: Sequence[Token], value: str, asked: Question) -> str:
+    for place, token in enumerate(said):
+        if isinstance(token, Name) and token.value == value:
+            longer = longer_word(said, place, asked)
+            return f'it has "{value}" only within "{longer}"' if longer else "it only repeats the instruction"
+    return f'it lacks "{value}"'
+
+
+def _is_in_code(said: Sequence[Token], value: str) -> bool:
+    """Digits count as a word in a date and in a reference such as "ORD-170"."""
+    parts = (token.text for token in said if isinstance(token, Day) or token.kind == "number")
+    return value.isdigit() and any(is_named(part, value) for part in parts)
+
+
+def _without_echo(said: Sequence[Token], places: list[int], value: str, asked: Question) -> list[int]:
+    """An instruction may list the value among options. To repeat that list is not to choose."""
+    if not places:
+        return places
+    own = _tokens(asked.instruction)
+    for start, end in spans(own, name_tokens(value)):
+        for edge, step in ((start, -1), (end - 1, 1)):
+            option = _next_option(own, edge, step, asked)
+            if option and option == _next_option(said, places[0], step, asked):
+                return places[1:]
+    return places
+
+
+def _next_option(tokens: Sequence[Token], place: int, step: int, asked: Question) -> str | None:
+    """The nearest word of the neighbouring member, if this place is in a list."""
+    joiners = {token.text for token in asked.tokens if token.has("and", "or")} | {",", "、", "and", "or"}
+    near = beside(tokens, place, step)
+    if at(tokens, near).text not in joiners:
+        return None
+    while at(tokens, near).text in joiners or at(tokens, near).text in ("the", "a"):
+        near = beside(tokens, near, step)
+    member = words(at(tokens, near).text)
+    return member[0 if step > 0 else -1] if member else None

@@ -1,0 +1,239 @@
+"""Finds amounts: numbers in digits or words, with their signs, scales and units."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import regex
+
+from weblica.tasks.answers.lexicon import has_decimal_comma
+from weblica.tasks.answers.tokens import Token, at, written
+from weblica.tasks.answers.units import UNITS, converted, dimensions
+
+_LONGEST_NUMBER = 40
+_BEST_MARKS = ("5", "10", "100")
+_CONVERSION_ERROR = Decimal("0.025")
+"""Enough for a kilobyte of 1,024 bytes."""
+_GROUP = regex.compile(r"\d{3}([.,]\d+)?")
+_HANGUL = regex.compile(r"\p{Hangul}")
+_WITH_POINT = regex.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?")
+_WITH_COMMA = regex.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Amount(Token):
+    """A number and what it counts."""
+
+    value: Decimal
+    """NaN for digits that make no one number, such as 6,7,8."""
+    units: frozenset[str] = frozenset()
+    digits: str = ""
+    """As written, if nothing scales them. The same digits are the same number, whichever mark is their decimal one."""
+    is_spelled: bool = False
+    is_ordinal: bool = False
+
+    @property
+    def is_money(self) -> bool:
+        return "money" in dimensions(self.units)
+
+    @property
+    def is_vague(self) -> bool:
+        """Words such as "one" and "second" stand in many sentences that give no number."""
+        return self.is_spelled and (self.value == 1 or self.is_ordinal)
+
+    def equals(self, other: "Amount") -> bool:
+        """A number without a unit may be in any."""
+        if self.units and other.units and not self.units & other.units:
+            return other.value in converted(self.value, self.units, other.units)
+        return self.value == other.value or (bool(self.digits) and self.digits == other.digits)
+
+    def rounds(self, other: "Amount") -> bool:
+        """Whether it is `other` in another unit, as nearly as its digits allow."""
+        if self.units & other.units or self.value.is_nan():
+            return False
+        last_digit = Decimal(1).scaleb(int(self.value.as_tuple().exponent))
+        return any(
+            abs(self.value - exact) <= max(last_digit / 2, abs(exact) * _CONVERSION_ERROR)
+            for exact in converted(other.value, other.units, self.units)
+        )
+
+
+def with_amounts(tokens: Sequence[Token], language: str) -> list[Token]:
+    """Each amount as one token."""
+    result: list[Token] = []
+    place = 0
+    while place < len(tokens):
+        found = None if _is_in_code(result, tokens[place]) else _amount_at(tokens, place, language)
+        token, place = found or (tokens[place], place + 1)
+        if isinstance(token, Amount):
+            _add_larger_part(token, result)
+        result.append(token)
+    return result
+
+
+def _is_in_code(earlier: list[Token], token: Token) -> bool:
+    """As the digits of "X7" and "A-4" are."""
+    if token.kind != "number" or token.gap:
+        return False
+    last = at(earlier, len(earlier) - 1)
+    if last.text == "-" and not last.gap:
+        last = at(earlier, len(earlier) - 2)
+    return last.kind == "word" and not last.has("to", "or")
+
+
+def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amount, int] | None:
+    """The amount, and where it ends."""
+    place, units = start, frozenset[str]()
+    is_negative = is_ordinal = False
+    while place < start + 3:
+        token = at(tokens, place)
+        if "minus" in token.sense.before:
+            is_negative = True
+        elif "ordinal" in token.sense.before:
+            is_ordinal = True
+        elif not units and "money" in dimensions(token.sense.units) and at(tokens, place + 1).kind != "word":
+            units = token.sense.units - UNITS.keys()
+        else:
+            break
+        place += 1
+
+    first = at(tokens, place)
+    digits, digits_end = _digits_at(tokens, place)
+    if digits:
+        marked = units or at(tokens, digits_end).sense.units
+        value, place = _scaled(_number(digits, _is_comma_decimal(digits, marked, language)), tokens, digits_end)
+    elif first.sense.month and first.text[0].isdigit():  # 12月
+        return Amount("phrase", first.text, first.gap, sense=first.sense, value=Decimal(first.sense.month)), place + 1
+    elif _is_number_word(tokens, place):
+        value, place = _scaled(None, tokens, place)
+    else:
+        return None
+    if place != digits_end:
+        digits = ""
+
+    if "ordinal" in at(tokens, place).sense.after and not at(tokens, place).gap:
+        is_ordinal, place = True, place + 1
+    if not at(tokens, place).has("half"):
+        units, place = _units_at(tokens, place, units)
+    if at(tokens, place).has("half"):  # before the unit or after it
+        value, digits = value + Decimal("0.5"), ""
+        units, place = _units_at(tokens, place + 1, units)
+    if at(tokens, place).has("out_of") and at(tokens, place + 1).text in _BEST_MARKS:
+        place += 2
+    if "minus" in at(tokens, place).sense.after:
+        is_negative, place = True, place + 1
+    amount = Amount(
+        "phrase",
+        written(tokens[start:place]),
+        tokens[start].gap,
+        value=value.copy_negate() if is_negative else value,
+        units=units,
+        digits="" if is_negative else digits,
+        is_spelled=first.kind != "number",
+        is_ordinal=is_ordinal or first.has("nth"),
+    )
+    return amount, place
+
+
+def _digits_at(tokens: Sequence[Token], place: int) -> tuple[str, int]:
+    """With the groups that follow a space, as in "1 299". A time of day is no number."""
+    token = at(tokens, place)
+    if token.kind != "number" or ":" in token.text:
+        return "", place
+    groups, end = [token.text], place + 1
+    is_first_group = len(token.text) <= 3 and not token.text.startswith("0")
+    while is_first_group and groups[-1].isdigit() and at(tokens, end).gap == " " and _GROUP.fullmatch(tokens[end].text):
+        groups.append(tokens[end].text)
+        end += 1
+    return " ".join(groups), end
+
+
+def _is_comma_decimal(digits: str, units: frozenset[str], language: str) -> bool:
+    """This decides only "1.299" and "1,299". Prices have no three decimals, but for some in dollars."""
+    if units and dimensions(units) == {"money"} and "USD" not in units:
+        return "." in digits
+    return has_decimal_comma(language)
+
+
+def _number(digits: str, is_comma_decimal: bool) -> Decimal:
+    forms = [(_WITH_POINT, "."), (_WITH_COMMA, ",")]
+    for form, mark in reversed(forms) if is_comma_decimal else forms:
+        if len(digits) <= _LONGEST_NUMBER and form.fullmatch(digits):
+            return Decimal("".join(c for c in digits if c.isdigit() or c == mark).replace(",", "."))
+    return Decimal("NaN")
+
+
+def _is_number_word(tokens: Sequence[Token], place: int) -> bool:
+    token = at(tokens, place)
+    if not token.has("cardinal", "nth", "scale") or token.has("common", "copula") or token.text == "k":
+        return False
+    if not _HANGUL.match(token.text):
+        return True
+    # Korean numerals are also syllables of many words, so they must stand alone or before something known.
+    after = at(tokens, place + 1)
+    return (place == 0 or bool(token.gap)) and (after.kind != "letter" or bool(after.gap) or any(after.sense))
+
+
+def _scaled(digits: Decimal | None, tokens: Sequence[Token], start: int) -> tuple[Decimal, int]:
+    """Reads on while the words make one number, as in "1.2 million", "two hundred and five" and "1万2000"."""
+    if digits is not None and (digits.is_nan() or not at(tokens, start).has("scale")):
+        return digits, start
+    parts = [] if digits is None else [digits]
+    room = math.inf if digits is None else 0  # what is added next must be less than this
+    for place in range(start, start + _LONGEST_NUMBER):
+        token, last = at(tokens, place), at(tokens, place - 1)
+        number = token.sense.number
+        if token.has("scale"):
+            parts, room = _times(parts, number, last.has("scale")), number
+        elif token.has("cardinal", "nth") and number < room and not token.has("common"):
+            is_placeholder = number == 0 and bool(parts)  # the 零 of 一百零五
+            room = room if is_placeholder else _room_after(number)
+            parts.append(Decimal(number))
+        elif last.kind == "letter" and token.text.isdigit() and Decimal(token.text) < room:
+            parts.append(Decimal(token.text))
+            room = 0
+        elif not (token.has("and") and room >= 100 and at(tokens, place + 1).has("cardinal")):
+            break
+    return sum(parts, Decimal(0)), place
+
+
+def _times(parts: list[Decimal], scale: int, follows_scale: bool) -> list[Decimal]:
+    """A scale multiplies the parts that are smaller than it: "one million two hundred" takes "thousand" so."""
+    if smaller := [part for part in parts if part < scale]:
+        return [part for part in parts if part >= scale] + [sum(smaller, Decimal(0)) * scale]
+    if follows_scale or not parts:
+        return [*parts, Decimal(scale)]  # 千百 is 1,100
+    return [sum(parts, Decimal(0)) * scale]  # 1,200 thousand
+
+
+def _room_after(number: int) -> int:
+    """There is room for "one" after "twenty", and for "ten" after "two hundred"."""
+    if number and number % 100 == 0:
+        return 100
+    return 10 if number >= 20 and number % 10 == 0 else 0
+
+
+def _units_at(tokens: Sequence[Token], place: int, before: frozenset[str]) -> tuple[frozenset[str], int]:
+    """A currency that stood `before` the number may be named again, as in "$5 USD"."""
+    has_hyphen = at(tokens, place).text == "-" and not at(tokens, place).gap
+    unit, following = at(tokens, place + has_hyphen), at(tokens, place + has_hyphen + 1)
+    units = unit.sense.units & before if before else unit.sense.units
+    begins_next = "money" in dimensions(units) and following.kind == "number" and unit.gap and not following.gap
+    if not units or begins_next:
+        return before, place
+    return units, place + has_hyphen + 1
+
+
+def _add_larger_part(amount: Amount, earlier: list[Token]) -> None:
+    """Takes "1 h" out of the `earlier` tokens and into "30 min"."""
+    start = len(earlier) - 1 - at(earlier, len(earlier) - 1).has("and")
+    larger = at(earlier, start)
+    if not isinstance(larger, Amount) or amount.value.is_nan() or "temperature" in dimensions(amount.units):
+        return
+    for size in converted(Decimal(1), larger.units, amount.units):
+        if size > 1 and size == size.to_integral_value() and 0 <= amount.value < size:
+            amount.value += larger.value * size
+            amount.text, amount.gap, amount.digits = written([*earlier[start:], amount]), larger.gap, ""
+            del earlier[start:]
+            return

@@ -1,0 +1,74 @@
+"""Reads a text into tokens in which each known phrase, date and amount is one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from typing import NamedTuple
+
+from weblica.tasks.answers.days import Day, with_days
+from weblica.tasks.answers.lexicon import with_senses
+from weblica.tasks.answers.numbers import Amount, with_amounts
+from weblica.tasks.answers.tokens import Token, fold, split
+
+Quantity = Amount | Day
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Name(Token):
+    """Words that the check knows: an expected value, a rival or a mention. They mean nothing else."""
+
+    value: str = ""
+    """As the check spells it. Empty for a mention."""
+    is_rival: bool = False
+
+
+class Reading(NamedTuple):
+    """A text's tokens, and its language."""
+
+    tokens: list[Token]
+    language: str
+
+    @property
+    def amounts(self) -> list[Amount]:
+        return [token for token in self.tokens if isinstance(token, Amount)]
+
+    @property
+    def days(self) -> list[Day]:
+        return [token for token in self.tokens if isinstance(token, Day)]
+
+
+def read(tokens: Sequence[Token], usual: str = "en") -> Reading:
+    """`usual` is the language to assume if the words do not tell."""
+    known, language = with_senses(tokens, usual)
+    return Reading(with_amounts(with_days(known, language), language), language)
+
+
+@lru_cache(maxsize=256)
+def read_text(text: str) -> Reading:
+    return read(split(fold(text)))
+
+
+def amounts(text: str) -> tuple[Amount, ...]:
+    """Those in digits, a date's among them; or, if there are none, those in words."""
+    found = all_amounts(text)
+    return tuple(amount for amount in found if not amount.is_spelled) or found
+
+
+@lru_cache(maxsize=64)
+def all_amounts(text: str) -> tuple[Amount, ...]:
+    found = with_amounts(*with_senses(split(fold(text)), "en"))
+    return tuple(token for token in found if isinstance(token, Amount) and not token.value.is_nan())
+
+
+@lru_cache(maxsize=64)
+def dates(text: str) -> tuple[frozenset[date], ...]:
+    """Each date's readings: 03/04/2027 has two."""
+    found = with_days(*with_senses(split(fold(text)), "en"))
+    return tuple(token.readings for token in found if isinstance(token, Day))
+
+
+def is_same(given: Token, wanted: Quantity) -> bool:
+    if isinstance(wanted, Day):
+        return isinstance(given, Day) and wanted.readings <= given.readings
+    return isinstance(given, Amount) and given.equals(wanted)

@@ -1,0 +1,192 @@
+"""Cuts a text of any script into tokens, without the differences of form that change no value."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Literal, NamedTuple, cast
+
+import regex
+
+from weblica.core.vocabulary import terms
+
+MINUS = "−"
+"""After `fold`, this is a number's sign, and "-" is any other dash."""
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+"""Scripts that join words, or a word and its particles, without a space."""
+LETTER = rf"[^\P{{L}}{_UNSPACED}]"
+_DASH = r"[\p{Pd}⁃˗➖]"
+_GRADE = r"(?:a{1,3}|b{1,3}|c{1,3}|[defo]|ab|rh)"
+_VOWEL_POINT = regex.compile(r"[\u0591-\u05c7\u064b-\u065f\u0670&&\p{M}]", regex.V1)
+"""Of Hebrew and Arabic, whose writers mostly leave them out."""
+
+_SAME_AS = {"'": "’‘`ʼ", ".": "٫।", ",": "٬،", ";": "؛", "?": "؟", "~": "〜〰", "#": "♯", "b": "♭", "+": "➕"}
+_SAME_AS |= {"i": "ı", "е": "ё", "ی": "يى", "ک": "ك", "": "ـ\ufe0f"}
+_PLAINER = str.maketrans({variant: plain for plain, variants in _SAME_AS.items() for variant in variants})
+_DECIMALS = {"¼": ".25", "½": ".5", "¾": ".75"}
+_GRADE_SIGNS = {"minus_grade": "-", "plus_grade": "+", "sharp_grade": "#"}
+
+_Replacement = str | Callable[["regex.Match[str]"], str]
+_Rule = tuple[str, _Replacement]
+_BEFORE_NFKC: tuple[_Rule, ...] = (
+    # NFKC would turn 1½ into 11⁄2, 10² into 102, the list 3，5 into the number 3,5, and Oak™ into OakTM.
+    (r"(?:(?<=\d) )?([¼½¾])", lambda fraction: _DECIMALS[fraction[1]]),
+    (r"(?<=\d)(?=[⁰¹²³⁴-⁹])", "^"),
+    (r"(?<=，)(?!\d{3}(?!\d))|[™®]", " "),
+)
+_AFTER_NFKC: tuple[_Rule, ...] = (
+    (r"\p{Cf}|(?<=i)\u0307|'(?=s\b)", ""),
+    (r"(?![0-9])\d", lambda digit: str(unicodedata.decimal(digit[0], 0))),
+    (r"n't\b", " not"),
+    (r"&", " and "),
+    (rf"\+(?<=\d ?{LETTER}{{2,20}}\+)(?!\+)", " +"),  # "15kg+" is a bound, and no name like "Disney+"
+    (rf"{_DASH}|(?<=[\d%]|{LETTER}){MINUS}|(?<![\p{{Katakana}}\p{{Hiragana}}])ー(?=\d)", "-"),
+    # A dash is a sign if it touches the number after it and nothing before it, unlike those of "7-8" and "A-4".
+    (rf"(?<![\d%°)\p{{M}}-]|{LETTER})-(?=(?:(?:us)?\p{{Sc}} ?)?\.?\d)", MINUS),
+    (r"[〇零一二三四五六七八九]{4}(?=年)", lambda year: "".join(f"{unicodedata.numeric(c):.0f}" for c in year[0])),
+)
+_TOKEN = regex.compile(
+    rf"""
+      (?P<number> \d+ (?:[.,:'^]\d+)* | (?<![\w.]) \.\d+ )
+    | (?P<word> {_GRADE} - (?!{LETTER}|[\d-]) | (?:{LETTER}\p{{M}}*)+ [+\#]* )
+    | (?P<letter> [{_UNSPACED}] \p{{M}}* )
+    | (?P<mark> \S | \n )
+    """,
+    regex.VERBOSE,
+)
+_ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}])\p{M}+|(?<=\p{Cyrillic})[\u0300\u0301]")
+_SPELLINGS = [
+    (regex.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(?<=\w\w)ie?s?$|(?<=\w\w)y$", "i"),
+        (r"(?<=ch|sh|ss|\wx)es$|(?<=\w\w[^su])s$", ""),
+        (r"(?<=\w{3})our(?=$|ite|ed|ing|ful)", "or"),
+        (r"(?<=\w{3})is(?=e$|ed$|ing$|er$|ation$)", "iz"),
+        (r"(?<=\w\w[bt])re$", "er"),
+        (r"(?<=\w{3})ogue$", "og"),
+        (r"^grey$|^grei$", "grai"),
+        (r"inium$", "inum"),
+    )
+]
+_ARTICLES = ("a", "an", "the")
+
+_Kind = Literal["number", "word", "letter", "mark", "phrase"]
+
+
+class Sense(NamedTuple):
+    """What a word or phrase means in one language. The roles are the concepts of the vocabulary."""
+
+    roles: frozenset[str] = frozenset()
+    before: frozenset[str] = frozenset()
+    """The roles that it has for a value that follows it."""
+    after: frozenset[str] = frozenset()
+    number: int = 0
+    """Of a number word."""
+    month: int = 0
+    units: frozenset[str] = frozenset()
+    """All that it may name: a pound is money or a weight."""
+
+
+_UNKNOWN = Sense()
+
+
+@dataclass(slots=True, eq=False)
+class Token:
+    """A number, a word, a mark, one letter of a script without spaces, or a phrase made of these."""
+
+    kind: _Kind
+    text: str
+    gap: str = ""
+    """The spaces before it."""
+    points: frozenset[tuple[int, str]] = frozenset()
+    """The vowel points that were taken out of `text`, with their places."""
+    sense: Sense = _UNKNOWN
+
+    @property
+    def key(self) -> str:
+        """The same for all spellings of a word."""
+        return _key(self.text)
+
+    def has(self, *roles: str) -> bool:
+        return not self.sense.roles.isdisjoint(roles)
+
+
+NOTHING = Token("mark", "", "\n")
+
+
+def fold(text: str) -> str:
+    """In lower case and ASCII digits, with one kind of dash and one minus."""
+    before, after = _rewrites()
+    for pattern, replacement in before:
+        text = pattern.sub(replacement, text)
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_PLAINER)
+    for pattern, replacement in after:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def split(folded: str) -> list[Token]:
+    tokens, end = [], 0
+    for match in _TOKEN.finditer(folded):
+        token = Token(cast(_Kind, match.lastgroup), match[0], folded[end : match.start()])
+        if not token.text.isascii():
+            token.text, token.points = unpointed(token.text), _points(token.text)
+        tokens.append(token)
+        end = match.end()
+    return tokens
+
+
+def words(text: str) -> tuple[str, ...]:
+    """Without case, Latin accents, punctuation, a leading article, plurals, leading zeros and British spellings."""
+    return tuple(token.key for token in name_tokens(text))
+
+
+@lru_cache(maxsize=4096)
+def name_tokens(text: str) -> tuple[Token, ...]:
+    """Those by which a name is known."""
+    found = [token for token in split(fold(text)) if is_significant(token)]
+    has_article = len(found) > 1 and found[0].text in _ARTICLES
+    return tuple(found[has_article:])
+
+
+def is_significant(token: Token) -> bool:
+    return token.kind != "mark" or token.text == MINUS
+
+
+def unpointed(text: str) -> str:
+    return unicodedata.normalize("NFC", _VOWEL_POINT.sub("", unicodedata.normalize("NFD", text)))
+
+
+def written(tokens: Iterable[Token]) -> str:
+    return "".join((" " if token.gap else "") + token.text for token in tokens).strip(" ")
+
+
+def at(tokens: Sequence[Token], place: int) -> Token:
+    """`NOTHING` beyond either end."""
+    return tokens[place] if 0 <= place < len(tokens) else NOTHING
+
+
+@cache
+def _rewrites() -> list[list[tuple["regex.Pattern[str]", _Replacement]]]:
+    spelled_grades = [
+        (rf"\b({_GRADE})[ -](?:{'|'.join(terms('answers', concept))})\b(?! ?\d)", rf"\1{sign}")
+        for concept, sign in _GRADE_SIGNS.items()
+    ]
+    stages = (_BEFORE_NFKC, (*_AFTER_NFKC, *spelled_grades))
+    return [[(regex.compile(pattern), replacement) for pattern, replacement in rules] for rules in stages]
+
+
+def _points(word: str) -> frozenset[tuple[int, str]]:
+    found = _VOWEL_POINT.finditer(unicodedata.normalize("NFD", word))
+    return frozenset((point.start() - earlier, point[0]) for earlier, point in enumerate(found))
+
+
+@lru_cache(maxsize=65536)
+def _key(text: str) -> str:
+    if text[:1].isdigit():
+        return regex.sub(r"^0+(?=\d)|[,'](?=\d{3}\b)|\.0+$", "", text)
+    key = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", text)))
+    for pattern, replacement in _SPELLINGS:
+        key = pattern.sub(replacement, key)
+    return key
