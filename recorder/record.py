@@ -34,7 +34,6 @@ from weblica.snapshots.finding import find_snapshot
 from weblica.snapshots.library import in_library, name_of, remember
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.redaction import Given, Mask
-from weblica.snapshots.redaction.given import read_given
 from weblica.snapshots.redaction.sightings import typed_passwords
 from weblica.snapshots.spool import Spool
 
@@ -167,9 +166,7 @@ def _by_hand(headed: bool, listen: int | None, others: list[str]) -> Driver | No
 
 async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> Recorded:
     """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
-    names = {*job.spool.manifest.given_headers, *(name.lower() for name, _ in job.live.line.headers)}
-    job.update(given_headers=tuple(sorted(names)))
-    mask, say = Mask(read_given(job.spool)), job.progress
+    mask, say = Mask(job.given), job.progress
     job.progress = lambda line: say(mask.text(line))
     async with Runtime.shared():
         with owning(job.spool.folder):  # which keeps `recover` out
@@ -212,7 +209,7 @@ async def _fill(job: RecordingJob, drive: Driver, destination: Destination, keep
         if isinstance(error, OSError) and error.errno in _DISK_TROUBLE and visits:
             raise DiskFailed(f"Cannot write in {job.spool.folder}: {error.strerror}", job.spool) from None
         if isinstance(error, WeblicaError):  # a failing step quotes the page and its address
-            error.args = Mask(read_given(job.spool), Given(passwords=typed_passwords(job.spool))).json(error.args)
+            error.args = Mask(job.given, Given(passwords=typed_passwords(job.spool))).json(error.args)
         if new and isinstance(error, StepFailed | Blocked | InputError):
             visits.discard(new[-1].visit)  # the one that failed is not worth a file by itself
         if visits and not destination.is_draft:

@@ -16,7 +16,7 @@ from weblica.cache.protocol import LineSetup
 from weblica.cache.recording import Recording
 from weblica.cache.walls import is_bot_wall
 from weblica.core.exchange import Exchange, Headers, Request, header, media_type
-from weblica.core.urls import origin_of
+from weblica.core.urls import is_at_origin
 from weblica.snapshots.manifest import Manifest
 from weblica.snapshots.redaction import mentions
 from weblica.snapshots.roles import is_static
@@ -45,6 +45,9 @@ class Fetching(Recording):
         self._identity, self._miss = Identity(manifest), miss
         self._lacking = sorted(set(manifest.given_headers) - {name.lower() for name, _ in setup.headers})
         self._fetches: dict[str, _Fetch] = {}
+        self._unsent: dict[str, bytes] = {}
+        """The bodies of misses that take the place of an answer which has begun."""
+        self._false_pages: set[str] = set()
 
     def overhear(self, request: Request, status: int, headers: Headers) -> None:
         """Is told each answer that the snapshot gives."""
@@ -61,39 +64,48 @@ class Fetching(Recording):
             doubt = f"the live site needs the header {self._lacking[0]}, as when it was recorded"
         fetch = _Fetch(request, why, claim, doubt)
         if doubt and not _may_be_asset(request):
-            flow.response = make_response(*self._refuse(fetch, doubt))
-            return
-        self.request(flow)
-        if flow.id in self._passing:
-            self._fetches[flow.id] = fetch
+            flow.response = make_response(*self._as_miss(fetch, doubt))
+        elif header(request.headers, "referer") in self._false_pages:  # nothing tries to pass a test for humans
+            flow.response = make_response(*self._as_miss(fetch, "the page that asks for it is a miss"))
+        else:
+            self.request(flow)
+            if flow.id in self._passing:
+                self._fetches[flow.id] = fetch
 
     def response_head(self, flow: http.HTTPFlow) -> None:
         fetch, response = self._fetches.get(flow.id), flow.response
         if not fetch or not response:
             return
         if not (fault := _fault_of_head(fetch, response.status_code, read_headers(response.headers))):
+            if fetch.doubt:  # the site would give the stranger that it sees a session, in place of the episode's
+                response.headers.pop("set-cookie", None)
             return super().response_head(flow)
         del self._fetches[flow.id], self._passing[flow.id]
-        response.status_code, headers, body = self._refuse(fetch, fault)
+        response.status_code, headers, body = self._as_miss(fetch, fault)
         response.headers = make_headers(headers)
-        unsent = [body] if body else []
-        response.stream = lambda _: [unsent.pop()] if unsent else []  # the site's own body is passed over
+        if body:
+            self._unsent[flow.id] = body
+        # The site's own body is passed over as it comes, since it may be of any size.
+        response.stream = lambda _: [self._unsent.pop(flow.id)] if flow.id in self._unsent else []
 
     def finished(self, flow: http.HTTPFlow) -> None:
         self._fetches.pop(flow.id, None)
+        if (body := self._unsent.pop(flow.id, None)) and flow.response:  # mitmproxy streams no answer that has no body
+            flow.response.raw_content = body
         super().finished(flow)
 
     def _file(self, exchange: Exchange) -> None:
         """The page has this answer by now. If its body shows it to be wrong, it still counts as a miss."""
         if fault := self._fault_of_body(exchange):
             self._miss(exchange.request, NoMatch(f"it was not recorded, and {fault}"))
+            self._false_pages.add(exchange.request.url)
             return
         if exchange.outcome == "failed":
             self._miss(exchange.request, NoMatch("it was not recorded, and the live site cannot be reached"))
         super()._file(exchange)
 
     def _gets_headers(self, request: Request) -> bool:
-        return origin_of(request.url) == origin_of(self.setup.start_url)
+        return is_at_origin(request.url, self.setup.start_url)
 
     def _claim_of(self, request: Request) -> Claim:
         return self._identity.claim_of(request, self.setup.headers if self._gets_headers(request) else ())
@@ -109,7 +121,7 @@ class Fetching(Recording):
             return "the live site asks a signed-in visitor for a password"
         return None
 
-    def _refuse(self, fetch: _Fetch, fault: str) -> Reply:
+    def _as_miss(self, fetch: _Fetch, fault: str) -> Reply:
         why = NoMatch(f"{fetch.why_missed.reason}, and {fault}", fetch.why_missed.nearest)
         status, headers, body = self._miss(fetch.request, why)
         if fetch.request.method == "HEAD" or status == 204:

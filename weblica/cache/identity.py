@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from urllib.parse import urlsplit
 
 from weblica.core.exchange import Headers, Request, cookies
 from weblica.snapshots.fields import request_fields
@@ -33,11 +34,16 @@ class Identity:
     def __init__(self, manifest: Manifest) -> None:
         self._recorded_account = Claim.STAND_IN if manifest.redacted else Claim.ACCOUNT
         self._cookies: dict[str, Claim] = {}
+        self._signed_in_at: set[str] = set()
+        """The domains of the accounts that every episode starts with. An answer for anyone else would be wrong there."""
         storage = manifest.profile.storage
         for cookie in storage.cookies if storage else ():
             name = str(cookie.get("name"))
-            if _is_secret_cookie(name, str(cookie.get("value")), bool(cookie.get("httpOnly"))):
-                self._cookies[name] = Claim.SESSION if _AGAINST_FORGERY.search(name) else self._recorded_account
+            if _AGAINST_FORGERY.search(name):
+                self._cookies[name] = Claim.SESSION
+            elif _is_secret_cookie(name, str(cookie.get("value")), bool(cookie.get("httpOnly"))):
+                self._cookies[name] = self._recorded_account
+                self._signed_in_at.add(str(cookie.get("domain")))
 
     def overhear(self, request: Request, status: int, headers: Headers, at_start: bool) -> None:
         """Notes the cookies that a recorded answer sets.
@@ -62,6 +68,8 @@ class Identity:
         claims = [Claim.ACCOUNT for name in real if name == "cookie" or secrecy.names_token(name)]
         if "cookie" not in real:
             claims += [self._of_cookie(name, value) for name, value in cookies(request.headers).items()]
+            host = urlsplit(request.url).hostname or ""
+            claims += [self._recorded_account for domain in self._signed_in_at if _is_within(host, domain)]
         claims += [self._of_field(name, value) for name, value in _fields(request) if name.lower() not in real]
         return max(claims, default=Claim.NOBODY)
 
@@ -81,6 +89,11 @@ class Identity:
 def _fields(request: Request) -> Iterator[tuple[str, str]]:
     yield from ((name, value) for name, value in request.headers if name.lower() not in ("cookie", "referer"))
     yield from ((own_name(field), value) for field, value in request_fields(request) if not field.startswith("header."))
+
+
+def _is_within(host: str, domain: str) -> bool:
+    """A cookie's domain covers subdomains if it starts with a dot."""
+    return f".{host}".endswith(domain) if domain.startswith(".") else host == domain
 
 
 def _is_secret_cookie(name: str, value: str, hidden: bool) -> bool:
