@@ -29,8 +29,6 @@ from weblica.snapshots.values import (
 )
 from weblica.snapshots.wrappers import is_binary, unwrap
 
-PROBED_WHY = "the origin gave the same answer to another value"
-
 _SLACK_S = 2
 _LOOSE_TOLERANCE_S = 30
 _CONTEXT_BYTES = 14
@@ -107,7 +105,9 @@ async def judge(case: Case, prober: Prober | None) -> Verdict | None:
     if finding == "same" and not drawn:  # two products may both be "in stock"
         finding = await case.probe(prober, "987654321" if asked.isdigit() else f"{asked}x7q", echoed=False)
     if finding == "same":
-        return Verdict("random", PROBED_WHY)
+        return Verdict("random", "the origin gave the same answer to another value")
+    if finding == "differs" and _is_new_id(case):
+        return Verdict("random", "the page makes it up, and the origin had not heard of it before")
     field = case.change["field"]
     if finding == "unknown" and _DURATION_NAME.search(field) and _grew_with_the_pauses(case):
         return Verdict("elapsed", DURATION_WHY)
@@ -156,6 +156,21 @@ def _is_drawn(case: Case) -> bool:
     if not is_wrapped and is_wide(*case.values):
         return True
     return bool(case.changes) and all(is_wide(change.recorded, change.asked) for change in case.changes)
+
+
+def _is_new_id(case: Case) -> bool:
+    """As a page's own id for its cart is. By the time of a probe the origin knows it, and so answers otherwise."""
+    recorded = to_bytes(case.values[0])
+    is_unguessable = all(_is_unguessable(change) for change in case.changes)
+    requests = (exchange.request for exchange in case.earlier())
+    was_brought = any(recorded in to_bytes(f"{each.url} {each.headers}") + each.body for each in requests)
+    return bool(case.changes) and is_unguessable and not was_brought
+
+
+def _is_unguessable(change: Change) -> bool:
+    shortest = 16 if as_number(change.recorded) else 8
+    is_long = len(change.recorded) >= shortest and as_time(change.recorded) is None
+    return is_long and far_apart(change.recorded, change.asked)
 
 
 def _grew_with_the_pauses(case: Case) -> bool:

@@ -10,18 +10,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from weblica.recorder.evidence import PROBED_WHY, Case
+from weblica.recorder.evidence import Case
 from weblica.recorder.trials import Digest, Outcome, Trial, typed_texts
 from weblica.snapshots.rules import Rule, Rules
 from weblica.snapshots.spellings import to_bytes, to_text
-from weblica.snapshots.values import as_time, looks_random
+from weblica.snapshots.values import SHORTEST_ID, as_time, looks_random
 from weblica.snapshots.wrappers import from_base64, is_binary
 
 MOST_RETYPED = 8
 """Of a flow's steps, those nearest to the requests in question."""
 
-_SHORTEST_SEEN = 5
-"""A shorter text may stand in a request by chance."""
 _TELLING_BYTES = 8
 """Of a hash, which a page may cut short."""
 _WORD = re.compile(r"[\w+/.~-]+")
@@ -47,7 +45,7 @@ async def hiding_content(
     hiding: set[Rule] = set()
     opaque: dict[int, list[tuple[Rule, Case]]] = defaultdict(list)
     for rule in rules:
-        if rule.treat == "random" and rule.why != PROBED_WHY:
+        if rule.treat == "random":
             for case in filter(_is_opaque, cases[rule.endpoint, rule.field or ""]):
                 opaque[case.pairing.exchange.visit].append((rule, case))
     for trial, first in outcomes.items():
@@ -66,7 +64,8 @@ async def hiding_content(
 
 
 def _is_opaque(case: Case) -> bool:
-    return any(as_time(part.recorded) is None and not _NO_CONTENT.fullmatch(part.recorded) for part in case.changes)
+    values = [part.recorded for part in case.changes if len(part.recorded) >= SHORTEST_ID]
+    return any(as_time(value) is None and not _NO_CONTENT.fullmatch(value) for value in values)
 
 
 def _conceals(suspect: _Suspect, digest: Digest) -> bool:
@@ -109,7 +108,7 @@ def _steps_to_retype(trial: Trial, suspects: list[_Suspect]) -> list[tuple[int, 
 
 
 def _shows(suspect: _Suspect, text: str) -> bool:
-    return len(text) >= _SHORTEST_SEEN and any(text in value for _, value in suspect.fixed)
+    return len(text) >= SHORTEST_ID and any(text in value for _, value in suspect.fixed)
 
 
 def _has_changed(suspect: _Suspect, first: Outcome, second: Outcome) -> bool:

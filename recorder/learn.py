@@ -20,7 +20,7 @@ from weblica.snapshots.fields import general_name, request_fields
 from weblica.snapshots.parts import WHOLE, shape
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.rules import Rule, Rules, endpoint
-from weblica.snapshots.values import was_sent, words
+from weblica.snapshots.values import as_number, was_sent, words
 from weblica.snapshots.wrappers import UUID, is_binary, unwrap
 
 _TIMED = re.compile(rf"{UUID}|\d{{4}}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)?|\d?\d:\d\d:\d\d|\d{{10}}\.\d+")
@@ -85,7 +85,6 @@ class _Learner:
 
     def _content_values(self, rule: Rule, seen: list[Case]) -> tuple[str, ...]:
         """What else the field held: what the site gave, and what a random value of this kind cannot be."""
-        paired = {case.pairing.exchange for case in seen}
         shortest = min(len(value) for case in seen for value in case.values)
         visits = self._snapshot.manifest.visits
         typed = {text for visit in visits if visit.flow for text in typed_texts(visit.flow).values()}
@@ -94,7 +93,7 @@ class _Learner:
             if value in self._varied or value in kept:
                 continue
             is_too_plain = len(value) < shortest / 2 or (shortest >= 16 and value.isalpha())
-            is_content = value in typed or (rule.treat == "random" and (exchange in paired or is_too_plain))
+            is_content = value in typed or (rule.treat == "random" and is_too_plain)
             if is_content or was_sent(value, self._earlier(exchange), self._read):
                 kept.add(value)
         return tuple(sorted(kept))
@@ -117,7 +116,7 @@ def _narrowed(rule: Rule, seen: list[Case]) -> Rule:
 def _has_loose_words(case: Case) -> bool:
     """Whether a part that varied has several words, as `report-7-x8Kq2` has."""
     recorded = case.values[0]
-    if unwrap(recorded) or is_binary(recorded) or " " in recorded:
+    if unwrap(recorded) or is_binary(recorded) or " " in recorded or as_number(recorded) is not None:
         return False
     return any(len(words(_TIMED.sub("a", change.recorded))) > 1 for change in case.changes)
 

@@ -138,6 +138,7 @@ async def _watch_digests(session: Session, seen: list[Digest]) -> None:
 async def _next_draw(session: Session) -> object:
     with suppress(CommandError):
         return await session.window.guard(session.window.tab.evaluate("[Date.now(), Math.random()]"))
+    return None
 
 
 def _other_text(text: str) -> str:

@@ -20,6 +20,8 @@ WHOLE = "*"
 """The name of the part that is all of a value."""
 
 _MOST_LAYERS = 12
+_LAYERS_AFTER_INFLATING = 4
+"""Nothing is inflated twice, or a small value could fill the memory."""
 _MOST_DRAWN_BYTES = 64
 _BETWEEN = " "
 """The name of what stands between the parts of a text."""
@@ -98,10 +100,20 @@ def _leaves(name: str, value: str, whole: Collection[str], layers: int) -> Itera
     members = []
     if layers and name != _BETWEEN and name not in whole:
         members = (not name and _around_span(value, whole)) or _members(value)
-    if not members:
+    left = _layers_left(value, members, layers)
+    if not members or left < 0:
         yield name, value
+        return
     for inner, text in members:
-        yield from _leaves(_joined(name, inner), text, whole, layers - 1)
+        yield from _leaves(_joined(name, inner), text, whole, left)
+
+
+def _layers_left(value: str, members: list[Member], layers: int) -> int:
+    """How many more may be opened below these members. Negative if not even they may."""
+    is_inflated = len(members) == 1 and len(members[0][1]) > len(value)
+    if not is_inflated:
+        return layers - 1
+    return _LAYERS_AFTER_INFLATING if layers > _LAYERS_AFTER_INFLATING else -1
 
 
 def _around_span(value: str, parts: Collection[str]) -> list[Member]:
@@ -119,10 +131,10 @@ def _changes(name: str, recorded: str, asked: str, layers: int) -> list[Change] 
     if name == _BETWEEN or not layers:
         return None
     theirs, mine = _members(recorded), _members(asked)
-    if theirs and [inner for inner, _ in theirs] == [inner for inner, _ in mine]:
+    left = min(_layers_left(recorded, theirs, layers), _layers_left(asked, mine, layers))
+    if theirs and left >= 0 and [inner for inner, _ in theirs] == [inner for inner, _ in mine]:
         below = [
-            _changes(_joined(name, inner), old, new, layers - 1)
-            for (inner, old), (_, new) in zip(theirs, mine, strict=True)
+            _changes(_joined(name, inner), old, new, left) for (inner, old), (_, new) in zip(theirs, mine, strict=True)
         ]
         if None not in below:
             return [change for found in below for change in found or ()]

@@ -74,9 +74,9 @@ class _Recorded:
 
     def _why_no_request(self, rule: Rule) -> str | None:
         method, _, address = rule.endpoint.partition(" ")
-        methods = sorted({each.partition(" ")[0] for each in self._endpoints})
-        probe = Rules(Rule(endpoint=f"{other} {address}", role="read") for other in methods if other.isalpha())
-        others = {each.partition(" ")[0] for each in self._endpoints if probe.covering(Request(*each.split(" ", 1)))}
+        as_get = Rules([Rule(endpoint=f"GET {address}", role="read")])
+        recorded = (each.partition(" ") for each in self._endpoints)
+        others = {other for other, _, url in recorded if as_get.covering(Request("GET", url))}
         if others:
             return f"{address} was recorded with {' and '.join(sorted(others))}, not with {method}. Mend the method."
         if rule.role == "beacon":  # it also quiets a request that misses

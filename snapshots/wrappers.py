@@ -21,7 +21,8 @@ Member = tuple[str, str]
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
-_LARGEST_UNPACKED = 1 << 20
+_MOST_INFLATION = 20
+_LONGEST_NAME = 200
 _SHORTEST_TEXT = 10
 _BINARY = re.compile("[\x00-\x1f\udc80-\udcff]")
 _BASE64 = re.compile(r"[\w+/-]{12,}={0,2}", re.ASCII)
@@ -56,19 +57,21 @@ def from_base64(text: bytes) -> bytes:
 def _json(value: str) -> list[Member]:
     if value.lstrip()[:1] not in ("{", "["):
         return []
-    return _members(json.loads(value))
+    return list(_members(json.loads(value)))
 
 
-def _members(data: Any) -> list[Member]:
+def _members(data: Any, above: str = "") -> Iterator[Member]:
     """The leaves of nested objects and lists."""
     if not isinstance(data, dict | list):
-        return []
-    members = []
+        return
     for key, item in data.items() if isinstance(data, dict) else enumerate(data):
-        name = str(key)[:100] or '""'
-        inner = _members(item)
-        members += [(f"{name}.{place}", text) for place, text in inner] or [(name, _as_text(item))]
-    return members
+        name = above + (str(key) or '""')
+        if len(name) > _LONGEST_NAME:
+            raise ValueError("every leaf would repeat this name")
+        if isinstance(item, dict | list) and item:
+            yield from _members(item, f"{name}.")
+        else:
+            yield name, _as_text(item)
 
 
 def _as_text(leaf: Any) -> str:
@@ -117,7 +120,7 @@ def _gzip(value: str) -> list[Member]:
     if not data.startswith(_GZIP):
         return []
     unpacker = zlib.decompressobj(wbits=31)
-    content = unpacker.decompress(data, _LARGEST_UNPACKED)
+    content = unpacker.decompress(data, _MOST_INFLATION * len(data))
     return [("", to_text(content))] if unpacker.eof and not unpacker.unused_data else []
 
 
@@ -136,7 +139,7 @@ def _grpc_frames(value: str) -> list[Member]:
 
 
 def _msgpack(value: str) -> list[Member]:
-    return _members(msgpack.unpackb(to_bytes(value), strict_map_key=False))
+    return list(_members(msgpack.unpackb(to_bytes(value), strict_map_key=False)))
 
 
 def _protobuf(value: str) -> list[Member]:

@@ -3,10 +3,11 @@
 import base64
 import json
 import secrets
+from collections import defaultdict
 from io import BytesIO
 
 from aiohttp import web
-from panel import panel, presses, shown
+from panel import panel, press, presses, shown
 from PIL import Image
 from steps import click, goto, take
 
@@ -101,6 +102,28 @@ def test_an_id_is_followed_into_what_only_another_flow_did(serve, record, make):
     recorded = record(origin, presses("start", "state"), presses("start", "result"))
     env = make(recorded, seed=1)
     assert shown(env, "start", "state", "result") == "/result mine"
+
+
+def test_a_page_that_names_its_own_cart_replays_in_every_flow(serve, record, make):
+    carts = defaultdict(list)
+
+    async def cart(request):
+        items = carts[request.headers["Authorization"], request.headers["X-Device"], request.query["cart"]]
+        items += [await request.text()] * (request.method == "POST")
+        return web.Response(text=" ".join(items) or "empty")
+
+    before = """for (const name of ['cart', 'device', 'key']) localStorage[name] ??= crypto.randomUUID();
+    document.cookie = 'visitor=' + localStorage.device;
+    const headers = {'X-Device': localStorage.device, Authorization: 'Bearer ' + localStorage.key};
+    const call = (body) => text('/cart?cart=' + localStorage.cart, {headers, body, method: body ? 'POST' : 'GET'})"""
+    scripts = {"look": "call()", "tea": "call('tea')", "jam": "call('jam')"}
+    origin = serve({"/": panel(scripts, before), "/cart": cart})
+    recorded = record(origin, presses("look", "tea", "look"), presses("tea", "jam", "look"))
+    assert recorded.check.ok
+    env = make(recorded, seed=1)
+    assert [shown(env, "look"), shown(env, "tea", "look")] == ["empty", "tea"]
+    result, info = press(env, "jam", "look")
+    assert (result, {answer["why"] for answer in info["inexact"]}) == ("tea jam", {"rule"})
 
 
 SIGN_IN = """<button id=in>Sign in</button><p id=out></p><script>

@@ -209,6 +209,7 @@ HIDDEN = {
     "sealed": "post('/sealed', {data: await seal(q.value)})",
     "chosen": "post('/chosen', {data: scramble(size.value + id())})",
 }
+SOUGHT = {"sought": "text('/sought?e=' + scramble(q.value + id()))"}
 CLICKED = {
     "picked": "post('/picked', {data: await seal(payee)})",
     "pledged": "{ const n = id(); return post('/pledged', {n, proof: await hash(payee + n)}) }",
@@ -218,7 +219,7 @@ APART = {"apart": "post('/apart', {key: id()})"}
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    scripts = OPEN | HIDDEN | CLICKED | APART
+    scripts = OPEN | HIDDEN | SOUGHT | CLICKED | APART
     page = "<input id=q><select id=size><option>S<option>M<option>L</select>" + panel(scripts, HELPERS)
     routes = {"/": page, "*": lambda request: web.Response(text=request.path[1:])}
     choose = {"do": "select", "selector": "#size", "value": "M"}
@@ -233,4 +234,5 @@ def test_the_recorded_content_matches_under_another_seed_and_other_content_misse
     take(env, fill("#q", "87654321"))
     for name in OPEN | HIDDEN | CLICKED:
         assert missed(env, name)["kind"] == "write"
+    assert missed(env, "sought")["kind"] == "read"
     assert shown(env, "apart") == "apart"

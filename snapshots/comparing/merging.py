@@ -158,6 +158,8 @@ class _Joined:
                 stricter = {
                     "keep": tuple(dict.fromkeys(kept.keep + rule.keep)),
                     "prefix": max(kept.prefix, rule.prefix),
+                    "suffix": max(kept.suffix, rule.suffix),
+                    "parts": kept.parts or rule.parts,
                 }
                 tolerance = max(kept.tolerance, rule.tolerance)
                 joined[rule.endpoint, rule.field] = kept.model_copy(update={**stricter, "tolerance": tolerance})

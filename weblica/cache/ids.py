@@ -12,7 +12,10 @@ from weblica.snapshots.wrappers import unwrap
 
 SHORTEST_FOLLOWED = 8
 MOST_PASSING = 32
-"""Most values in a script's reads only get past a cache, and each one that is kept is searched for in every answer."""
+"""Most values in a script's reads only get past a cache, and each one that is kept is searched for in every answer.
+
+One that the page sends a second time is kept for good.
+"""
 _IN_BASE64 = ("eyJ", "AAAA")
 """How JSON and gRPC-web begin there."""
 
@@ -29,6 +32,8 @@ class Ids:
     def learn(self, by_visit: dict[int, list[Difference]], *, lasting: bool, in_requests: bool) -> None:
         """Later answers get this episode's values. With `in_requests`, later requests may also bring them."""
         pairs = {visit: _followed(differences) for visit, differences in by_visit.items()}
+        repeated = {asked for table in pairs.values() for asked in table.values() if asked in self._recorded}
+        self._lasting |= repeated
         news = False
         for visit, table in pairs.items():
             for recorded, asked in table.items():
@@ -57,6 +62,7 @@ class Ids:
         tables: dict[int, dict[bytes, bytes]] = defaultdict(dict)
         for asked, by_visit in self._recorded.items():
             if asked in fixed:
+                self._lasting.add(asked)
                 for visit, recorded in by_visit.items():
                     tables[visit] |= spellings({to_text(asked): to_text(recorded)})
         return {visit: swap_request(request, table) for visit, table in sorted(tables.items())}
