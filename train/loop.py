@@ -157,7 +157,9 @@ def _taken(counts: Counter[str]) -> Counter[str]:
 
 def _of_episodes(played: Counter[str]) -> Row:
     """Of all that ended during a step, those of rejected groups too."""
-    counts: Row = {name: played[name] for name in (*_OUTCOMES, "replayed", "live", "text", "format_errors", "write_refused")}
+    counts: Row = {
+        name: played[name] for name in (*_OUTCOMES, "replayed", "live", "text", "format_errors", "write_refused")
+    }
     if not (judged := played["success"] + played["failure"]):
         return counts
     means = {"success_rate": "success", "mean_reward": "reward", "mean_steps": "turns"}

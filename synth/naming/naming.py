@@ -108,7 +108,7 @@ async def _name(run: Run, episodes: list[Episode], model: Model, text: bool, pro
         places, screens = site_places(episode), []
         if not text:
             seen = await asyncio.to_thread(run.stored_observations, episode)
-            screens = shown(evenly(exhibits(seen, places, text), _SCREENS), text)
+            screens = shown(evenly(exhibits(episode, seen, places, text), _SCREENS))
         task = quoted(task=run.task_of(episode).instruction)
         message = user(task, *screens, steps(episode, places), filled(__package__, "name.txt"))
         try:

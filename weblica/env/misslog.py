@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from weblica.browser.window import PageAnswer
+from weblica.cache.guard import get_may_write
 from weblica.core.actions import Action, Back, Forward, Goto, Upload, action_json
 from weblica.core.documents import json_decoder, read_version, require_keys
 from weblica.core.errors import InputError, first_problem
@@ -44,6 +45,8 @@ class LoggedMiss(BaseModel):
     page: str | None = None
     actions: tuple[Action, ...] = ()
     """What was done on `page` to cause the request, but for what was typed into a password field."""
+    may_write: bool = False
+    """Whether the control that led to this GET showed that it changes the site."""
 
 
 def read_misses(path: StrPath) -> list[LoggedMiss]:
@@ -53,7 +56,9 @@ def read_misses(path: StrPath) -> list[LoggedMiss]:
         if not (text := line.strip(" \t\r\n\ufeff\x1a")):
             continue
         try:
-            misses[_parsed(text, f"{path}, line {number},")] = None
+            misses[_parsed(text, f"{path}, line {number}")] = None
+        except InputError:
+            raise
         except (ValueError, RecursionError) as error:
             if line.endswith("\n") or not misses:
                 problem = first_problem(error) if isinstance(error, ValidationError) else error
@@ -67,7 +72,7 @@ def _parsed(text: str, place: str) -> LoggedMiss:
     if isinstance(content, dict):
         content["version"] = read_version(content.get("version"), MISS_LOG_VERSION, place)
     miss = LoggedMiss.model_validate(content)
-    require_keys(content, [*LoggedMiss.model_fields, *Miss.__annotations__], place)
+    require_keys(content, LoggedMiss.model_fields | Miss.__annotations__, place)
     return miss
 
 
@@ -76,6 +81,7 @@ class Way:
 
     def __init__(self, session: Session, typist: Typist) -> None:
         self._session, self._typist = session, typist
+        session.watch_triggers()
         self._answer: PageAnswer | None = None
         self._url = self._page = ""
         self._actions: list[Action] = []
@@ -124,6 +130,8 @@ class Way:
                 continue
             line: dict[str, Any] = {"version": MISS_LOG_VERSION, **miss, "page": page}
             line["actions"] = list(map(action_json, actions))
+            if miss["method"] == "GET" and get_may_write(miss["url"], miss["kind"] == "page", self._session.trigger):
+                line["may_write"] = True
             if self._passwords:  # a form may send the password under any name, and in any coding
                 line["differences"] = []
             if shows_secret(miss["nearest"] or ""):
@@ -140,7 +148,8 @@ def _names_secret(difference: Difference) -> bool:
 
 def _bounded(line: dict[str, Any]) -> str:
     """Without the way to it, if that is too long. Empty if its address alone is."""
-    for kept in (line, line | {"page": None, "actions": [], "differences": [], "nearest": None}):
+    bare: dict[str, Any] = {"page": None, "actions": [], "differences": [], "nearest": None}
+    for kept in (line, line | bare):
         if len(text := json.dumps(kept) + "\n") <= MAX_LINE_BYTES:
             return text
     return ""

@@ -8,9 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from weblica.browser.devtools import CommandError
+from weblica.browser.tab import Tab
 from weblica.core.actions import Action, Fill, Press, Type
 from weblica.env.session import Result, Session
 from weblica.snapshots.redaction.secrecy import names_password
+
+_FOCUS_IN_ROOT = "function () { return this.activeElement; }"
+_UNSEEN = {"event": "unseen"}
+"""What secret_fields.js reports of a field that no script can reach."""
 
 
 class Field(NamedTuple):
@@ -69,11 +74,19 @@ class Typist:
 
     async def do(self, action: Action) -> Result:
         tab = self._session.window.tab  # the action may close it
+        documents = tab.documents
         try:
             result = await self._session.do(action)
         finally:
-            reports, tab.secret_input = tab.secret_input, []
-            self.latest = Typing(self._joined(action, _entries(action, [json.loads(report) for report in reports])))
+            reports = [json.loads(report) for report in tab.secret_input]
+            tab.secret_input.clear()
+            is_unseen = _UNSEEN in reports
+            self.latest = Typing(
+                unsure_entries(action) if is_unseen else self._joined(action, _entries(action, reports))
+            )
+        if is_unseen and tab.documents == documents:
+            is_secret = await self._session.window.guard(_focus_is_masked(tab))
+            self.latest = Typing(self._joined(action, list(_lines(typed_text(action))) if is_secret else []))
         self._has_typed |= bool(self.latest.entries)
         if self._has_typed or self._session.online:  # or else no field can hold a secret
             readable = tuple(field for field in await read_fields(self._session) if field.is_readable)
@@ -124,6 +137,24 @@ def aimed_entries(action: Action) -> list[Entry]:
 def unsure_entries(action: Action) -> tuple[Entry, ...]:
     """All that it types, for when nobody can tell where."""
     return tuple(replace(entry, is_sure=False) for entry in _lines(typed_text(action)))
+
+
+async def _focus_is_masked(tab: Tab) -> bool:
+    """DevTools looks into closed shadow trees."""
+    send = tab.session.send
+    for world in list(tab.worlds.values()):
+        with suppress(CommandError):  # the frame has gone
+            focus = (await send("Runtime.evaluate", expression="document.activeElement", contextId=world))["result"]
+            while "objectId" in focus:
+                node = (await send("DOM.describeNode", objectId=focus["objectId"], pierce=True))["node"]
+                if node["localName"] == "input" and "password" in map(str.lower, node["attributes"]):
+                    return True
+                if node["localName"] == "input" or not node.get("shadowRoots"):
+                    break
+                root = await send("DOM.resolveNode", backendNodeId=node["shadowRoots"][0]["backendNodeId"])
+                call = {"objectId": root["object"]["objectId"], "functionDeclaration": _FOCUS_IN_ROOT}
+                focus = (await send("Runtime.callFunctionOn", **call))["result"]
+    return False
 
 
 def _entries(action: Action, reports: list[dict[str, Any]]) -> list[Entry]:

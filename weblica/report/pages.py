@@ -44,9 +44,9 @@ def write_page(path: Path, template: str, private: bool = False, **shown: Any) -
     shown |= _inlined("style", "report.css", f"{stem}.css") | _inlined("script", "report.js", f"{stem}.js")
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as temporary:
-      temporary.touch(0o600 if private else 0o666)
-      with temporary.open("w", encoding="utf-8", errors="replace") as file:
-        file.writelines(_templates().get_template(template).generate(shown))
+        temporary.touch(0o600 if private else 0o666)
+        with temporary.open("w", encoding="utf-8", errors="replace") as file:
+            file.writelines(_templates().get_template(template).generate(shown))
 
 
 def fragment(template: str, **shown: Any) -> str:

@@ -176,7 +176,9 @@ def _episode_entry(episode: Episode) -> dict[str, Any]:
 def _dialogue(side: _Side, episode: Episode) -> str:
     benchmark, _ = side.stored_as.get(episode.key[:2], episode.key[:2])
     try:
-        texts = [seen.text for seen in side.run.stored_observations(episode.model_copy(update={"benchmark": benchmark}))]
+        texts = [
+            seen.text for seen in side.run.stored_observations(episode.model_copy(update={"benchmark": benchmark}))
+        ]
     except DamagedEpisode as error:
         texts = [str(error)] * len(episode.screens)
     return fragment("episode.html", episode=episode, frames=[], texts=texts, outcomes=OUTCOMES)

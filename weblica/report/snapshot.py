@@ -26,7 +26,15 @@ def write_snapshot_page(
     requests = [_row(entry) for entry in snapshot.index.entries()]
     facts = summary(snapshot)
     write_page(
-        path, "snapshot.html", private=not snapshot.manifest.redacted, name=name, facts=facts, strips=strips, check=check, notes=notes, requests=requests
+        path,
+        "snapshot.html",
+        private=not snapshot.manifest.redacted,
+        name=name,
+        facts=facts,
+        strips=strips,
+        check=check,
+        notes=notes,
+        requests=requests,
     )
 
 

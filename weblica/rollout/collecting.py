@@ -232,7 +232,10 @@ async def judged(played: Played, judge: Judge, options: Options | None = None) -
     shown = await asyncio.to_thread(_hidden, played, options or Options()) if played.typing else played
     case = shown.task, shown.episode, shown.seen
     if played.task.checks:
-        return _with(played, await block_verdict(judge, *case) or played.episode.verdict)
+        failure = played.episode.verdict  # unless an earlier call of the judge failed, and took its place
+        if failure.by != "checks":
+            failure = Verdict(outcome="failure", by="checks")
+        return _with(played, await block_verdict(judge, *case) or failure)
     return _with(played, await judge.verdict(*case))
 
 

@@ -13,7 +13,11 @@
   };
   const report = (event) => {
     const [field] = event.composedPath();
-    if (!event.isTrusted || !isField(field) || !isSecret(field)) return;
+    if (!event.isTrusted) return;
+    if (event.type === "beforeinput" && event.data && !field.matches("input, textarea") && !field.isContentEditable) {
+      return __weblicaSignal(`secret:${JSON.stringify({ event: "unseen" })}`); // the field is in a closed shadow tree
+    }
+    if (!isField(field) || !isSecret(field)) return;
     onceMasked.add(field);
     // A page that cancels the key and sets the value itself leaves only the keydown.
     const isCharacter = event.key?.length === 1 && !event.ctrlKey && !event.metaKey;

@@ -12,23 +12,37 @@ from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
+from weblica.core.checks import AnswerCheck
 from weblica.core.errors import EnvError
+from weblica.tasks.answers import is_right
 
 SECONDS = 20.0
 """An answer that takes longer to compare, such as a tower of powers, is wrong."""
 
 _SCRIPT = Path(__file__).parent / "scripts" / "verify_math.py"
+_BOUND = re.compile(r"\s*([<>≤≥≠]|\\(geq?|leq?|geqslant|leqslant|gt|lt|neq?)(?![a-z]))")
+_WORDED = re.compile(r"(-?\d[\d.]*)[\s\\,~]*\\text\{([^{}]*)\}")
 
 
 def is_equivalent(given: str, expected: str) -> bool:
     given, expected = _written_out(given), _written_out(expected)
+    if _is_bound(given) and not _is_bound(expected):
+        return False
     if given == expected or all(re.fullmatch(r"0|-?[1-9][0-9]*", answer) for answer in (given, expected)):
         return given == expected
     return _verifier(os.getpid()).ask(given, expected)
 
 
+def _is_bound(answer: str) -> bool:
+    """math-verify would drop the sign before a number, and the words after it, such as "or more"."""
+    if worded := _WORDED.fullmatch(answer):
+        return not is_right(AnswerCheck(type="contains", expected=worded[1]), f"{worded[1]} {worded[2]}")
+    return bool(_BOUND.match(answer))
+
+
 def _written_out(answer: str) -> str:
-    """In LaTeX, the e of 1e-5 would be Euler's number."""
+    """In LaTeX, the e of 1e-5 would be Euler's number, and a dash would be no minus."""
+    answer = answer.replace("–", "-").replace("−", "-")
     return f"{Decimal(answer):f}" if re.fullmatch(r"[+-]?\d*\.?\d+[eE][+-]?\d{1,3}", answer) else answer
 
 

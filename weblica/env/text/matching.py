@@ -4,17 +4,18 @@ import re
 import unicodedata
 from decimal import Decimal
 
-_PLAINER = str.maketrans("−–⁄", "--/")
+_PLAINER = str.maketrans("−‐‒–—―➖⁄♯", "-------/#")
+_ARTICLES = ("a", "an", "the")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+")
 _MARKS = re.compile(
     r"""
     (?P<meant>
-        (?<!\w) - (?=[$€£¥]?\.?\d)  # -5
+        (?<!\w) - (?=\.?\d)         # -5
       | (?<![^\W\d]) \. (?=\d)      # 3.14 and .5, but not No.5
       | (?<=\d) / (?=\d)            # 1/2
       | (?<=\w) [\#-] (?!\w)        # C# and B-
-      | [+<>=]
+      | [+<>=≤≥≠≈~±♭]
     )
     | (?P<parting> (?<=\d) [^\w\s] (?=\d))  # 3:30 is not 330
     | [^\w\s] | _
@@ -24,17 +25,25 @@ _MARKS = re.compile(
 
 
 def is_match(given: str, expected: str) -> bool:
+    currencies = _currencies(given), _currencies(expected)
+    if all(currencies) and currencies[0] != currencies[1]:
+        return False
     plain = _plain(given), _plain(expected)
     if all(map(_NUMBER.fullmatch, plain)):
         return Decimal(plain[0]) == Decimal(plain[1])
     return plain[0] == plain[1]
 
 
+def _currencies(answer: str) -> set[str]:
+    return {sign for sign in unicodedata.normalize("NFKC", answer) if unicodedata.category(sign) == "Sc"}
+
+
 def _plain(answer: str) -> str:
-    """An answer that is nothing but an article or punctuation stays, or all such would be one."""
+    """An answer that is nothing but punctuation stays, or all such would be one. So does the A of "vitamin A"."""
     folded = unicodedata.normalize("NFKC", answer).casefold().translate(_PLAINER)
-    bare = _MARKS.sub(_kept, _THOUSANDS.sub("", folded)).split()
-    return " ".join([word for word in bare if word not in ("a", "an", "the")] or bare or folded.split())
+    unpriced = folded.translate(dict.fromkeys(map(ord, _currencies(folded))))
+    bare = _MARKS.sub(_kept, _THOUSANDS.sub("", unpriced)).split()
+    return " ".join([word for word in bare[:-1] if word not in _ARTICLES] + bare[-1:] or folded.split())
 
 
 def _kept(mark: re.Match[str]) -> str:

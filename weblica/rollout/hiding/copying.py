@@ -49,7 +49,7 @@ class HiddenCopy:
 
     def _turn(self, turn: Turn, typing: Sequence[Typing], url: str) -> Turn:
         said = {name: getattr(turn, name) for name in ("reply", "reasoning", "error", "tool_output")}
-        actions = []
+        actions: list[Action] = []
         for action, typed in zip(turn.actions, typing, strict=True):
             for entry in typed.entries:
                 if not self._typed.is_public(entry.whole):
@@ -57,6 +57,7 @@ class HiddenCopy:
                     spoken = action.key if isinstance(action, Press) else entry.text
                     said = {name: text and in_reply(text, spoken, piece) for name, text in said.items()}
                     action = with_typed(action, entry.start, piece)
+                    self._altered |= not entry.is_sure
             actions.append(self._action(action, url, failed=bool(turn.error) and len(actions) + 1 == len(typing)))
         said = {name: text and self._prose(text) for name, text in said.items()}
         return turn.model_copy(update={**said, "actions": tuple(actions)})

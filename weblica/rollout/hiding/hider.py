@@ -3,12 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from difflib import SequenceMatcher
 from urllib.parse import unquote, urlsplit
 
-from weblica.core.episode import StandIn
+from weblica.core.episode import Episode, StandIn
 from weblica.core.task import Task
 from weblica.env.making import Options
-from weblica.env.typist import aimed_entries
+from weblica.env.typist import aimed_entries, typed_text
 from weblica.rollout.hiding.copying import HiddenCopy
 from weblica.rollout.hiding.recognising import task_texts
 from weblica.rollout.hiding.recorded import find_source, is_own_stand_in
@@ -86,7 +87,8 @@ class Hider:
         copy = HiddenCopy(
             played, typed, self.stand_ins, wording, lambda text: wording.prose(by_field.text(text), alone)
         )
-        task = self._task(episode.key[:2], played.task, wording, typed.passwords)
+        task = _following(played.task, episode, copy.episode) if typed.wholes else played.task
+        task = self._task(episode.key[:2], task, wording, typed.passwords)
         return Played(task, copy.episode, copy.seen)
 
     def tasks(self, tasks: Mapping[TaskKey, Task], wording: Wording) -> dict[TaskKey, Task]:
@@ -121,13 +123,25 @@ class Hider:
         its_own = {*typed, *words, *self._named.get(key, ()), *self._own}
         solution = list(task.solution or ())
         for password, stand_in in wording.stand_ins.items() if solution else ():
-            if password in its_own or not is_plain(password):
+            is_done = stand_in in "".join(map(typed_text, solution))  # the same word may be left as a user's name
+            if not is_plain(password) or (password in its_own and not is_done):
                 solution = retyped(solution, password, stand_in)
         changes = {
             "instruction": wording.prose(task.instruction, words),
             "solution": task.solution and tuple(model_with(action, wording.exact) for action in solution),
         }
         return model_with(task, wording.prose).model_copy(update=changes)
+
+
+def _following(task: Task, episode: Episode, hidden: Episode) -> Task:
+    """Where the episode did as the task's solution does, the solution becomes what the hidden episode did."""
+    if not task.solution:
+        return task
+    real, kept = ([action for turn in one.turns for action in turn.actions] for one in (episode, hidden))
+    solution = list(task.solution)
+    for start, place, size in SequenceMatcher(None, task.solution, real, autojunk=False).get_matching_blocks():
+        solution[start : start + size] = kept[place : place + size]
+    return task.model_copy(update={"solution": tuple(solution)})
 
 
 def _in_task(task: Task) -> list[str]:

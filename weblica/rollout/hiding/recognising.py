@@ -26,6 +26,8 @@ def hidden_in(stored: Task, given: Task, stand_ins: Collection[str]) -> dict[str
         choices = [re.escape(form) for form in _spelled(frozenset(stand_ins)) if form in text]
         parts = re.split(f"({'|'.join(choices)})", text) if choices else [text]
         if not (match := re.fullmatch("(.+?)".join(map(re.escape, parts[::2])), real, re.DOTALL)):
+            if choices and text == ours["typed"]:  # a password that was corrected as it was typed is in no one piece
+                continue
             return None
         for stand_in, password in zip(parts[1::2], match.groups(), strict=True):
             if stand_in in stand_ins and len(password) == len(stand_in) and password != stand_in:

@@ -31,7 +31,7 @@ class StandIns(dict[str, str]):
 
         chance = random.SystemRandom()
         alphabets = chance.sample([_alphabet(character) for character in password[size:]], len(password) - size)
-        rest = []
+        rest: list[str] = []
         for alphabet, real in zip(alphabets, password[size:], strict=True):
             avoided = set() if rest else {real, *taken}
             rest.append(chance.choice(sorted(set(alphabet) - avoided) or sorted(set(alphabet) - {real})))

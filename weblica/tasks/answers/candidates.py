@@ -5,8 +5,12 @@ from dataclasses import dataclass, field
 
 import regex
 
+from weblica.tasks.answers.clauses import (
+    is_content,
+    is_numeric,
+)
 from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.qualifiers import Question, is_content, is_numeric
+from weblica.tasks.answers.questions import Question
 from weblica.tasks.answers.reading import Name, Quantity
 from weblica.tasks.answers.tokens import Token, at, written
 

@@ -4,10 +4,11 @@ import json
 import re
 
 from weblica.core.checks import AnswerCheck, Check, singles
+from weblica.tasks.answers.bounds import own_bound
 from weblica.tasks.answers.finding import answer_tokens
 from weblica.tasks.answers.names import is_named, why_not_contained, why_not_names
-from weblica.tasks.answers.qualifiers import Question, own_bound, question
 from weblica.tasks.answers.quantities import why_not_amount, why_not_day
+from weblica.tasks.answers.questions import Question, question
 from weblica.tasks.answers.reading import all_amounts, amounts, dates, read, read_text
 from weblica.tasks.answers.tokens import words
 

@@ -57,7 +57,7 @@ def _is_part(token: Token) -> bool:
 
 def _date_at(tokens: Sequence[Token], start: int, language: str) -> tuple[frozenset[date], int]:
     if dotted := _DOTTED.fullmatch(tokens[start].text):
-        return _numeric(*dotted.groups(), is_day_first=True), start + 1
+        return _numeric(dotted[1], dotted[2], dotted[3], is_day_first=True), start + 1
     places = [start]
     while len(places) < 3 and (place := _next_part(tokens, places[-1])):
         places.append(place)

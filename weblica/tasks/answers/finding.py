@@ -1,10 +1,14 @@
 """Finds a check's names in an answer, as whole words."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 import regex
 
-from weblica.tasks.answers.qualifiers import Question, is_content
+from weblica.tasks.answers.clauses import (
+    is_content,
+)
+from weblica.tasks.answers.questions import Question
 from weblica.tasks.answers.reading import Name
 from weblica.tasks.answers.tokens import LETTER, Token, at, fold, is_significant, name_tokens, split, written
 
@@ -73,6 +77,9 @@ def longer_word(said: Sequence[Token], place: int, asked: Question) -> str | Non
         return None
     if not name.gap and _continues(name.text[0], before) and not asked.has_text(_run(said, place, -1)):
         return before.text + name.text
+    unknown = sum(1 for _ in takewhile(is_content, said[place + 1 : place + 5]))
+    if before.has("coverb") and unknown in (2, 3):
+        return None
     if not after.gap and _continues(name.text[-1], after) and not asked.has_text(_run(said, place, 1)):
         return name.text + after.text
     return None

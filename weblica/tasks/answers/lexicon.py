@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, reduce
+from typing import Any
 
 import regex
 from babel import Locale, localedata
@@ -185,7 +186,8 @@ def _weekdays(language: str) -> Iterator[tuple[str, Sense]]:
 
 
 def _unit_names(language: str) -> Iterator[tuple[str, Sense]]:
-    all_patterns = localedata.LocaleDataDict(localedata.load(language))["unit_patterns"]
+    data: dict[Any, Any] = localedata.load(language)
+    all_patterns = localedata.LocaleDataDict(data)["unit_patterns"]
     for name, unit in UNITS.items():
         sense, lengths = Sense(units=frozenset({name})), all_patterns[f"{unit.dimension}-{name}"]
         patterns = {pattern for length in ("long", "short") for pattern in lengths[length].values()}

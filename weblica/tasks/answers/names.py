@@ -1,31 +1,31 @@
 """Grades an answer that should give a text, all the items of a list, or some words among others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from weblica.core.checks import AnswerCheck
-from weblica.core.vocabulary import concepts
+from weblica.core.vocabulary import concepts, terms
+from weblica.tasks.answers.bounds import bound_on, own_bound
 from weblica.tasks.answers.candidates import why_more_than_asked
-from weblica.tasks.answers.days import Day
-from weblica.tasks.answers.finding import longer_word, spans, with_names
-from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.qualifiers import (
-    Question,
+from weblica.tasks.answers.claims import why_doubted, why_not_asserted, why_one_of_several
+from weblica.tasks.answers.clauses import (
     beside,
-    bound_on,
-    denial_of,
     is_content,
     is_numeric,
     joins_range,
-    own_bound,
-    why_doubted,
-    why_not_asserted,
-    why_one_of_several,
 )
+from weblica.tasks.answers.days import Day
+from weblica.tasks.answers.denials import denial_of
+from weblica.tasks.answers.finding import longer_word, spans, with_names
+from weblica.tasks.answers.numbers import Amount
 from weblica.tasks.answers.quantities import contradiction, without_conversions
+from weblica.tasks.answers.questions import Question
 from weblica.tasks.answers.reading import Name, Quantity, is_same, read, read_text
 from weblica.tasks.answers.tokens import Token, at, fold, is_significant, name_tokens, split, words
+
+_LONGEST_OPTION = 3
 
 
 class Wanted(NamedTuple):
@@ -39,7 +39,7 @@ def why_not_names(check: AnswerCheck, tokens: list[Token], asked: Question) -> s
     """For the types `text` and `list`."""
     said, found = _located(check, tokens, asked)
     for value, places in found.items():
-        places[:] = _without_echo(said, places, value, asked)
+        places[:] = _without_echo(said, places, value, check.values, asked)
         if not places:
             return _why_missing(said, value, asked)
     places = sorted(place for places in found.values() for place in places)
@@ -66,7 +66,7 @@ def why_not_contained(check: AnswerCheck, answer: str, tokens: list[Token], aske
                 return f'it lacks "{value}"'
             continue
         said, found = _located(check.model_copy(update={"expected": value, "rivals": ()}), tokens, asked)
-        values = {token for token in said if any(_is_value(token, other, asked) for other in check.values)}
+        values = {token for token in said if any(_gives(token, other, asked) for other in check.values)}
         problems = [_why_not_held(said, place, value, asked, values) for place in found[value]]
         if problems and all(problems):
             return problems[0]
@@ -105,23 +105,27 @@ def _as_quantity(value: str, language: str) -> Wanted | None:
 
 
 def _located(check: AnswerCheck, tokens: list[Token], asked: Question) -> tuple[list[Token], dict[str, list[int]]]:
-    """The answer as read, and the places at which it gives each value."""
+    """The answer as read, and the places at which it gives each value. Quantities are found by value, not by words."""
     values = list({words(value): value for value in check.values}.values())
-    quantities = {value: wanted for value in values if (wanted := _as_quantity(value, asked.language))}
     rivals = (*check.rivals, *_opposites(values[0])) if check.type == "text" else check.rivals
-    said, _ = read(with_names(tokens, [value for value in values if value not in quantities], rivals), asked.language)
-    for wanted in quantities.values():
-        if isinstance(wanted.quantity, Amount):
-            said = without_conversions(said, wanted.quantity)
+    quantities = {
+        text: wanted.quantity for text in (*values, *rivals) if (wanted := _as_quantity(text, asked.language))
+    }
+    worded = ([text for text in texts if text not in quantities] for texts in (values, rivals))
+    said, _ = read(with_names(tokens, *worded), asked.language)
+    for value in values:
+        if isinstance(wanted_amount := quantities.get(value), Amount):
+            said = without_conversions(said, wanted_amount)
     found: dict[str, list[int]] = {value: [] for value in values}
     for place, token in enumerate(said):
-        if isinstance(token, Name):
-            if not token.is_rival and token.value and not longer_word(said, place, asked):
-                found[token.value].append(place)
+        if isinstance(token, Name) and token.value and not token.is_rival and not longer_word(said, place, asked):
+            found[token.value].append(place)
         elif isinstance(token, Quantity):
-            for value in quantities:
-                if _is_value(token, value, asked):
-                    found[value].append(place)
+            given = [text for text in quantities if _gives(token, text, asked)]
+            for value in found.keys() & given:
+                found[value].append(place)
+            if given and given[0] not in found:
+                said[place] = Name("phrase", token.text, token.gap, value=given[0], is_rival=True)
     return said, found
 
 
@@ -133,15 +137,16 @@ def _opposites(value: str) -> list[str]:
     return [other for own, others in pairs if words(value) in map(words, own) for other in others]
 
 
-def _is_value(token: Token, value: str, asked: Question) -> bool:
+def _gives(token: Token, value: str, asked: Question) -> bool:
     wanted = _as_quantity(value, asked.language)
     if wanted is None or not is_same(token, wanted.quantity):
         return False
     if not isinstance(token, Amount) or not isinstance(wanted.quantity, Amount):
         return True
-    lacks_unit = not token.units and wanted.quantity.units and not wanted.quantity.is_spelled and len(words(value)) > 1
-    is_stray_word = token.is_spelled and token.is_ordinal and not wanted.quantity.is_ordinal
-    return not lacks_unit and not is_stray_word
+    if token.is_spelled and token.is_ordinal and not wanted.quantity.is_ordinal:
+        return False
+    has_unit_word = bool(wanted.quantity.units) and len(words(value)) > 1  # a sign such as $ or % may be left out
+    return bool(token.units) or not has_unit_word
 
 
 def _why_not_given(said: Sequence[Token], place: int, value: str, asked: Question, values: set[Token]) -> str | None:
@@ -186,26 +191,36 @@ def _is_in_code(said: Sequence[Token], value: str) -> bool:
     return value.isdigit() and any(is_named(part, value) for part in parts)
 
 
-def _without_echo(said: Sequence[Token], places: list[int], value: str, asked: Question) -> list[int]:
-    """An instruction may list the value among options. To repeat that list is not to choose."""
-    if not places:
-        return places
-    own = _tokens(asked.instruction)
+def _without_echo(
+    said: Sequence[Token], places: list[int], value: str, expected: Sequence[str], asked: Question
+) -> list[int]:
+    """An instruction may list the value among options. To repeat it beside a wrong one is not to choose."""
+    own, right = _tokens(asked.instruction), {word for text in expected for word in words(text)}
+    options: set[str] = set()
     for start, end in spans(own, name_tokens(value)):
-        for edge, step in ((start, -1), (end - 1, 1)):
-            option = _next_option(own, edge, step, asked)
-            if option and option == _next_option(said, places[0], step, asked):
-                return places[1:]
+        options.update(_option_beside(own, start, -1), _option_beside(own, end - 1, 1))
+    for step in (-1, 1) if places else ():
+        neighbour = at(said, _past_joiners(said, places[0], step))
+        if not neighbour.has("common", "copula", "denial", "unlike") and set(words(neighbour.text)) & (options - right):
+            return places[1:]
     return places
 
 
-def _next_option(tokens: Sequence[Token], place: int, step: int, asked: Question) -> str | None:
-    """The nearest word of the neighbouring member, if this place is in a list."""
-    joiners = {token.text for token in asked.tokens if token.has("and", "or")} | {",", "、", "and", "or"}
+def _option_beside(tokens: Sequence[Token], place: int, step: int) -> Iterator[str]:
+    """The nearest words of the neighbouring member, if this place is in a list."""
+    if _is_joiner(at(tokens, beside(tokens, place, step))):
+        start = _past_joiners(tokens, place, step)
+        member = (at(tokens, start + step * count) for count in range(_LONGEST_OPTION))
+        yield from (token.key for token in takewhile(is_significant, member))
+
+
+def _past_joiners(tokens: Sequence[Token], place: int, step: int) -> int:
     near = beside(tokens, place, step)
-    if at(tokens, near).text not in joiners:
-        return None
-    while at(tokens, near).text in joiners or at(tokens, near).text in ("the", "a"):
+    while _is_joiner(at(tokens, near)) or at(tokens, near).text in terms("answers", "article"):
         near = beside(tokens, near, step)
-    member = words(at(tokens, near).text)
-    return member[0 if step > 0 else -1] if member else None
+    return near
+
+
+def _is_joiner(token: Token) -> bool:
+    """By its spelling, since the instruction's tokens have no senses here."""
+    return token.text in (",", "、") or any(token.text in terms("answers", concept) for concept in ("and", "or"))

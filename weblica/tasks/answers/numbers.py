@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 
 import regex
 
@@ -106,7 +107,7 @@ def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amou
     elif first.sense.month and first.text[0].isdigit():  # 12月
         return Amount("phrase", first.text, first.gap, sense=first.sense, value=Decimal(first.sense.month)), place + 1
     elif _is_number_word(tokens, place):
-        value, place = _scaled(None, tokens, place)
+        value, place = _with_decimals(*_scaled(None, tokens, place), tokens)
     else:
         return None
     if place != digits_end:
@@ -168,6 +169,8 @@ def _is_number_word(tokens: Sequence[Token], place: int) -> bool:
     token = at(tokens, place)
     if not token.has("cardinal", "nth", "scale") or token.has("common", "copula") or token.text == "k":
         return False
+    if token.has("denial"):  # "không" is both "zero" and "not"
+        return len(tokens) == 1
     if not _HANGUL.match(token.text):
         return True
     # Korean numerals are also syllables of many words, so they must stand alone or before something known.
@@ -198,6 +201,15 @@ def _scaled(digits: Decimal | None, tokens: Sequence[Token], start: int) -> tupl
     return sum(parts, Decimal(0)), place
 
 
+def _with_decimals(whole: Decimal, place: int, tokens: Sequence[Token]) -> tuple[Decimal, int]:
+    """As in "four point five"."""
+    following = tokens[place + 1 : place + _LONGEST_NUMBER] if at(tokens, place).has("point") else ()
+    digits = list(takewhile(lambda token: token.has("cardinal") and token.sense.number < 10, following))
+    if not digits:
+        return whole, place
+    return whole + Decimal("." + "".join(str(digit.sense.number) for digit in digits)), place + 1 + len(digits)
+
+
 def _times(parts: list[Decimal], scale: int, follows_scale: bool) -> list[Decimal]:
     """A scale multiplies the parts that are smaller than it: "one million two hundred" takes "thousand" so."""
     if smaller := [part for part in parts if part < scale]:
@@ -219,7 +231,8 @@ def _units_at(tokens: Sequence[Token], place: int, before: frozenset[str]) -> tu
     has_hyphen = at(tokens, place).text == "-" and not at(tokens, place).gap
     unit, following = at(tokens, place + has_hyphen), at(tokens, place + has_hyphen + 1)
     units = unit.sense.units & before if before else unit.sense.units
-    begins_next = "money" in dimensions(units) and following.kind == "number" and unit.gap and not following.gap
+    is_prefix = "money" in dimensions(units) and following.kind == "number" and not following.gap
+    begins_next = is_prefix and (unit.gap or has_hyphen)  # the $ of "300 $5" and of "$5-$6"
     if not units or begins_next:
         return before, place
     return units, place + has_hyphen + 1

@@ -1,20 +1,18 @@
 """Grades an answer that should be one number, one amount of money or one date."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from weblica.tasks.answers.days import Day
-from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.qualifiers import (
-    Question,
+from weblica.tasks.answers.bounds import bound_on
+from weblica.tasks.answers.claims import why_doubted, why_not_asserted, why_one_of_several
+from weblica.tasks.answers.clauses import (
     beside,
-    bound_on,
-    denial_of,
     is_content,
-    why_doubted,
-    why_not_asserted,
-    why_one_of_several,
 )
+from weblica.tasks.answers.days import Day
+from weblica.tasks.answers.denials import denial_of
+from weblica.tasks.answers.numbers import Amount
+from weblica.tasks.answers.questions import Question
 from weblica.tasks.answers.reading import Name
 from weblica.tasks.answers.tokens import Token, at
 from weblica.tasks.answers.units import dimensions
@@ -98,12 +96,13 @@ def _best_evidence(said: Sequence[Token], wanted: Amount, asked: Question, is_mo
         if isinstance(token, Amount) and _is_claimed(said, place, token, wanted, asked)
     }
     kinds = dimensions(wanted.units)
-    for is_better in (
+    preferences: tuple[Callable[[Amount], bool], ...] = (
         lambda amount: not amount.is_spelled,
         lambda amount: not amount.is_vague,
         lambda amount: amount.is_money == (is_money or wanted.is_money) or bool(amount.units & wanted.units),
         lambda amount: not amount.units or not kinds or bool(dimensions(amount.units) & kinds),
-    ):
+    )
+    for is_better in preferences:
         claims = {place: amount for place, amount in claims.items() if is_better(amount)} or claims
     return claims
 

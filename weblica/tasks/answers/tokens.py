@@ -67,6 +67,7 @@ _SPELLINGS = [
         (r"(?<=\w{3})ogue$", "og"),
         (r"^grey$|^grei$", "grai"),
         (r"inium$", "inum"),
+        (r"(?<=[cf]en)ce$", "se"),
     )
 ]
 _ARTICLES = ("a", "an", "the")

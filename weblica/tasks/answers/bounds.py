@@ -1,0 +1,88 @@
+"""Finds the words that make a value a limit or an estimate, such as "at least 10" and "10ページ以下"."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from weblica.tasks.answers.clauses import (
+    DECORATION,
+    REACH,
+    beside,
+    ends_clause,
+    is_day_name,
+    is_value,
+    span,
+)
+from weblica.tasks.answers.days import Day
+from weblica.tasks.answers.numbers import Amount
+from weblica.tasks.answers.reading import Quantity, Reading
+from weblica.tasks.answers.tokens import Token, at
+
+_BOUNDS = {name: name for name in ("at_least", "more_than", "at_most", "less_than", "about")}
+_TIME_BOUNDS = {"onward": "at_least", "after": "more_than", "by": "at_most", "before": "less_than"}
+
+
+class Bound(NamedTuple):
+    """Words that make a value a limit or an estimate."""
+
+    kind: str
+    phrase: str
+    """With the value."""
+
+
+def bound_on(said: Sequence[Token], place: int) -> Bound | None:
+    kinds = _BOUNDS | _TIME_BOUNDS if is_time(said[place]) else _BOUNDS
+    return _bound_before(said, place, kinds) or _bound_after(said, place, kinds)
+
+
+def own_bound(expected: Reading, value: Token) -> str | None:
+    """The kind of bound that an expected value such as "at least 10" has."""
+    bound = bound_on(expected.tokens, expected.tokens.index(value)) if value in expected.tokens else None
+    return bound.kind if bound else None
+
+
+def is_time(token: Token) -> bool:
+    if isinstance(token, Amount):
+        return not token.units - {"year"} and token.digits.isdigit() and 1500 <= token.value <= 2200
+    return isinstance(token, Day) or ":" in token.text or is_day_name(token)
+
+
+def _bound_before(said: Sequence[Token], place: int, kinds: dict[str, str]) -> Bound | None:
+    """A phrase such as "at least" reaches past common words. A single word such as "over" does not."""
+    estimate, passed = None, 0
+    for near in range(place - 1, place - REACH, -1):
+        token = at(said, near)
+        roles = sorted(token.sense.before & kinds.keys())
+        if roles and (not passed or token.kind == "phrase"):
+            bound = Bound(kinds[roles[0]], span(said, near, place))
+            if bound.kind != "about":
+                return bound
+            estimate = bound
+        elif token.has("from") and not passed and (ends_clause(at(said, near - 1)) or said[near - 1].has("copula")):
+            return Bound("at_least", span(said, near, place))
+        elif token.has("article") or token.text in DECORATION or token.text in (":", "(", "\n"):
+            continue
+        elif token.has("common", "copula") and passed < 2:
+            passed += 1
+        else:
+            break
+    return estimate
+
+
+def _bound_after(said: Sequence[Token], place: int, kinds: dict[str, str]) -> Bound | None:
+    """What is counted may come between, as in "10 pages or more"."""
+    passed = 0.0
+    for near in range(place + 1, place + REACH):
+        token, following = at(said, near), at(said, beside(said, near, 1))
+        if roles := sorted(token.sense.after & kinds.keys()):
+            if isinstance(following, Quantity) and token.sense.before:
+                return None  # it speaks of the next value
+            is_attached = near == place + 1 and not token.gap
+            if token.kind == "phrase" or is_attached or ends_clause(following) or following.has("common"):
+                is_loose = token.kind != "phrase" and passed > 1
+                return None if is_loose else Bound(kinds[roles[0]], span(said, place, near))
+        if token.text in DECORATION or token.text in (",", "(", "-"):
+            continue
+        passed += 0.5 if token.kind == "letter" else 1
+        if passed > 2 or ends_clause(token) or is_value(token):
+            break
+    return None
