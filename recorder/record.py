@@ -12,6 +12,7 @@ from typing import Unpack
 from urllib.parse import urlsplit
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
+from weblica.core.exchange import Exchange, header
 from weblica.core.files import StrPath, fresh_path, owning
 from weblica.core.flow import load_flow
 from weblica.core.progress import Progress, quiet
@@ -286,8 +287,15 @@ def summarize(path: Path, check: Check | None) -> Recorded:
         limited = {e.request.url for e in answered if e.status == 429 and same_site(e.request.url, manifest.start_url)}
         if limited := limited - {e.request.url for e in answered if e.status != 429}:
             warnings.append(f"A rate limit (429) blocked {len(limited)} of the requests, such as {min(limited)}.")
-        pages = (e for e in answered if e.request.is_navigation and e.status != 429 and e.status // 100 != 3)
-        if (first := next(pages, None)) and first.status >= 400:
+        if (first := _first_page(answered)) and first.status >= 400:
             warnings.append(f"The first page, {first.request.url}, answered with status {first.status}.")
         counts = len(answered), len(snapshot.rules.all)
         return Recorded(str(path), snapshot.digest, *counts, warnings, check, first.status if first else None)
+
+
+def _first_page(answered: list[Exchange]) -> Exchange | None:
+    """A browser sends the login of an address only after a 401, so the answer to that counts."""
+    pages = [e for e in answered if e.request.is_navigation and e.status != 429 and e.status // 100 != 3]
+    if len(pages) > 1 and pages[0].status == 401 and header(pages[1].request.headers, "authorization"):
+        return pages[1]
+    return pages[0] if pages else None

@@ -172,5 +172,6 @@ def test_a_task_without_checks_is_judged_by_the_model_itself_or_by_another(tasks
         assert "100.0%" in alone and "judged its own episodes" in alone
         assert f"The model: {len(server.requests)} calls" in alone and not any(map(images_of, server.requests))
         beside = json.loads(invoke(*command, "--judge-base-url", strict.url, "-o", tmp_path / "b", "--json").stdout)
-    assert (beside["failure"], beside["notes"], beside["usage"]["calls"]) == (1, [], 2)
+    assert (beside["failure"], beside["usage"]["calls"]) == (1, 2)
+    assert beside["notes"] == ["The commonest failure (1): The screens do not support the answer."]
     assert beside["judge_usage"]["calls"] == len(strict.requests)

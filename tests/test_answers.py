@@ -149,6 +149,7 @@ def test_no_text_breaks_a_comparison(expected, answer, kind):
 )
 def test_an_address_that_only_starts_like_the_goal_is_not_it(url, check, met):
     assert is_at(url, UrlCheck(**check), "https://a.example/") == met
+    assert is_at(url, UrlCheck(**check), "https://ada:secret@a.example/") == met, "a login is no part of a place"
 
 
 def test_an_address_that_cannot_be_read_is_refused_before_any_episode():

@@ -19,6 +19,7 @@ import pytest
 from aiohttp import web
 from command import invoke
 from leaks import leaks
+from scripted_judge import judging
 from scripted_model import ScriptedModel, in_turn
 from steps import click, fill, goto
 
@@ -48,6 +49,14 @@ SECRETS = VARIABLES | {
     "reset link": "r3setLink4Tn8Qw2Zc7Lb5Xv",
 }
 STOP = {"do": "stop"}
+TINY = """
+steps = 2
+envs = 3
+tasks = {weights = [1, 1, 1], max_steps = [6, 6, 6]}
+algorithm = {name = "rebn", groups = 3, group_size = 1}
+warm_start = {episodes = 1, epochs = 1}
+evaluation = {limit = 1}
+"""
 
 
 def telling(request, *more):
@@ -89,10 +98,13 @@ def folders(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(value))
     monkeypatch.setattr(tempfile, "tempdir", None)
     monkeypatch.chdir(written)
-    return own, written
+    with ScriptedModel(judging()) as judge:  # with a key set, the default judge would be OpenAI's
+        monkeypatch.setenv("OPENAI_BASE_URL", judge.url)
+        yield own, written
 
 
-def test_no_planted_secret_is_in_any_file_or_message(serve, folders):
+@pytest.mark.parametrize("trains", [False, pytest.param(True, marks=[pytest.mark.long, pytest.mark.timeout(1200)])])
+def test_no_planted_secret_is_in_any_file_or_message(serve, folders, trains):
     own, written = folders
     origin = serve(site())
 
@@ -144,13 +156,19 @@ def test_no_planted_secret_is_in_any_file_or_message(serve, folders):
     run("record", "--tasks", saved("live.jsonl", live, hopeless), *by_solution, *options, "-o", "recorded")
     run("eval", saved("one.jsonl", live), *by_solution, *state, "-o", "on-the-site")
     run("push", own / "one.jsonl", "store", status=2)
+    if trains:
+        run("synth", "--like", "office.wacz", "--writer", "generator", "--skills", "nav", "--sites", 2, "-o", "sites")
+        run("train", "recorded", "sites", own / "one.jsonl", "--config", saved("tiny.toml", TINY), "-o", "trained")
+        run("view", "sites")
+        run("view", "trained")
     origin.stop()
 
     run("push", "recorded", "store")
     run("pull", "store", "recorded", "-o", "pulled")
     chores = saved("chores.jsonl", task("chore", VARIABLES["WEBLICA_PASSWORD"], snapshot=str(written / "office.wacz")))
     run("eval", "pulled", chores, "--policy", "solution", "-o", "solved")
-    replies = [{"action": action} for action in [*signing_in(SECRETS["model"]), STOP]]
+    tab = {"do": "press", "key": "Tab"}
+    replies = [tab, {"do": "type", "text": "ada"}, tab, {"do": "type", "text": SECRETS["model"] + "\n"}, STOP]
     with ScriptedModel(in_turn(*replies), key=VARIABLES["WEBLICA_API_KEY"]) as model:
         run("eval", chores, "--base-url", model.url, "--model", "scripted", "--no-cache", "-o", "tested")
     run("rerun", "solved")
@@ -164,6 +182,8 @@ def test_no_planted_secret_is_in_any_file_or_message(serve, folders):
     assert leaks([written], SECRETS) == []
     solved = json.loads(invoke("eval", "pulled", chores, "--policy", "solution", "-o", "solved", "--json").stdout)
     assert solved["success"] == 1, "the tasks still work, with their stand-ins"
+    with weblica.Run("tested") as tested:
+        assert [len(turn.actions) for episode in tested.episodes() for turn in episode.turns] == [1] * len(replies)
     assert "/absent" in Path("misses.jsonl").read_text()
 
 

@@ -275,5 +275,15 @@ def test_tasks_are_shared_by_id_and_instruction():
     assert shared(ours, {("b", "t"): same, ("c", "t"): same}) == {("a", "t"): ("c", "t"), ("b", "t"): ("b", "t")}
 
 
+def test_runs_share_a_task_whose_password_has_another_stand_in_in_each():
+    def tasks(instruction):
+        return {("a", "t"): live_task(instruction=instruction)}
+
+    ours, stand_ins = tasks("Sign in as ada with k3Jq!"), ["k3Jq!", "9!xBm"]
+    assert shared(ours, tasks("Sign in as ada with 9!xBm"), stand_ins)
+    assert shared(ours, tasks("Sign in as ada with R3al!"), stand_ins), "the other run never typed it"
+    assert not shared(ours, tasks("Sign in as bob with 9!xBm"), stand_ins)
+
+
 def test_only_none_and_all_read_as_such():
     assert list(map(percent, (0, 0.0001, 0.5, 0.9999, 1, None))) == ["0%", "0.1%", "50.0%", "99.9%", "100%", "–"]

@@ -12,7 +12,7 @@ from scripted_model import ScriptedModel, Status, images_of, prompt_of
 from steps import click, fill
 
 from weblica.agent import ModelAgent
-from weblica.agent.baselines import as_policy
+from weblica.agent.baselines import Script, as_policy
 from weblica.core.errors import InputError
 from weblica.core.task import Task
 from weblica.env.blocking import run_blocking
@@ -90,7 +90,8 @@ def test_a_second_try_offline_does_not_put_a_password_into_the_task_file(serve, 
 
     task = live_task("in", site, [fill("input", "hunter2-Secret")], None)
     with ScriptedModel(judge) as server:
-        result = recorded(tmp_path, [task], judge=Judge(server.model(), text=True))
+        knows_it = Script(task.solution)  # the task that is played offline has only the stand-in
+        result = recorded(tmp_path, [task], knows_it, Judge(server.model(), text=True))
     assert "typed a secret" in result.drops[0].detail and "hunter2" not in Path(result.path).read_text()
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from command import until
 from examples import ROOT, blocks
+from leaks import leaks
 
 from weblica.snapshots.reader import Snapshot
 from weblica.train.folder import TrainingFolder
@@ -59,12 +60,16 @@ def follow(tmp_path):
             os.killpg(shell.pid, signal.SIGTERM)
 
 
+def files_with_the_password(folder):
+    return [Path(path).name for _, path in leaks([folder], {"password": "tutorial-secret"})]
+
+
 def test_a_signed_in_application_is_recorded_and_shared(follow, tmp_path):
     assert [step.heading for step in STEPS] == list(PRINTS)
     follow("Share them")
     with Snapshot(tmp_path / "office.wacz") as recorded, Snapshot(tmp_path / "pulled/office.wacz") as pulled:
         assert pulled.digest == recorded.digest and pulled.manifest.redacted
-        assert "tutorial-secret" not in pulled.manifest.model_dump_json()
+    assert files_with_the_password(tmp_path) == ["sign-in.json"]
 
 
 @pytest.mark.long
@@ -74,3 +79,4 @@ def test_the_whole_tutorial(follow, tmp_path):
     steps = [row for row in TrainingFolder(tmp_path / "trained").rows() if row["kind"] == "step"]
     assert all(sum(row[kind] for row in steps) for kind in ("live", "replayed"))
     assert not any(row["env_error"] for row in steps)
+    assert files_with_the_password(tmp_path) == ["sign-in.json"]

@@ -105,7 +105,10 @@ def test_long_names_and_lists_do_not_hang_the_matcher():
     """The cost of none of these may grow with the product of two sizes."""
     keep = tuple(map(str, range(1_000_000)))
     rules = Rules([Rule(endpoint=f"POST {SITE}/", field="json.*", treat="random", keep=keep)])
-    assert len(rules.signature(Request("POST", f"{SITE}/", (), json.dumps(["x"] * 20_000).encode())).loose) == 20_000
+    assert (
+        len(rules.signature(Request("POST", f"{SITE}/", (), json.dumps(["k3j9x7q1"] * 20_000).encode())).loose)
+        == 20_000
+    )
     wide = json.dumps({"a" * 1_000_000: [1] * 1000}).encode()
     assert [name for name, _ in request_fields(Request("POST", f"{SITE}/", (), wide))] == ["body", "path.1"]
     assert not names_item("query." + "_a" * 1_000_000)

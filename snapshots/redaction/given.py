@@ -30,8 +30,8 @@ _KEY_VARIABLES = (
 )
 _ADDRESS_VARIABLES = ("OPENAI_BASE_URL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _PUBLIC_HEADER = re.compile(
-    r"accept.*|content-.*|sec-.*|(x-)?forwarded.*|.*-version|x-real-ip|x-requested-with"
-    r"|cache-control|pragma|user-agent|referer|origin|host|from|via|prefer"
+    r"accept.*|content-.*|sec-.*|forwarded|x-forwarded-(for|host|port|prefix|proto)|.*-version|x-real-ip"
+    r"|x-requested-with|cache-control|pragma|user-agent|referer|origin|host|from|via|prefer"
 )
 _SPOOL_FILE = "given.json"
 

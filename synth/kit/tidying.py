@@ -168,7 +168,7 @@ def _value(kind: str, text: str) -> str:
         if len(found) != 1 or not 0 <= found[0].value < 10**9:
             return ""
         decimals = re.search(r"\d\.(\d\d?)", text)
-        return f"{found[0].value:.{len(decimals[1]) if decimals else 0}f}"
+        return f"{found[0].value:z.{len(decimals[1]) if decimals else 0}f}"
     if kind == "date":
         days: list[date] = [day for readings in dates(text) for day in readings]
         return days[0].isoformat() if len(days) == 1 and 1000 <= days[0].year < 3000 else ""

@@ -32,6 +32,10 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
+def without_login(url: str) -> str:
+    return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url)
+
+
 def is_at_origin(url: str, origin: str) -> bool:
     """Whether the scheme, host and port are those of `origin`. A site on plain port 80 is also at its https address."""
     here, there = _scheme_host_port(url), _scheme_host_port(origin)

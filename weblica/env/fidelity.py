@@ -1,12 +1,11 @@
 """Tracks whether an episode's screen is one that the site would have shown, so that no check is paid on another."""
 
-import re
 from dataclasses import dataclass, field, replace
 
 from weblica.browser.window import PageAnswer, Window
 from weblica.core.actions import Action, Wait
 from weblica.core.traffic import Doubts, SentRequest
-from weblica.core.urls import same_site
+from weblica.core.urls import same_site, without_login
 
 MOST_KEPT = 10_000
 
@@ -140,7 +139,7 @@ class Fidelity:
 
 def _as_sent(url: str) -> str:
     """A request has neither the login nor the fragment of its address."""
-    return re.sub(r"^(\w+://)[^/]*@", r"\1", url.partition("#")[0])
+    return without_login(url.partition("#")[0])
 
 
 def _brings(request: SentRequest, address: str) -> bool:

@@ -92,11 +92,12 @@ def _names(folders: Sequence[Path]) -> list[str]:
 
 
 def _keep_shared(ours: _Side, theirs: _Side) -> None:
-    if not shared(ours.run.tasks, theirs.run.tasks):
+    stand_ins = [*ours.run.settings.stand_ins, *theirs.run.settings.stand_ins]
+    if not shared(ours.run.tasks, theirs.run.tasks, stand_ins):
         raise InputError(
             f"{ours.run.path} and {theirs.run.path} share no task with the same id and instruction. View each alone."
         )
-    keys = theirs.stored_as = shared(ours.tasks, theirs.tasks)
+    keys = theirs.stored_as = shared(ours.tasks, theirs.tasks, stand_ins)
     ours.episodes = {key: ours.episodes[key] for key in keys}
     theirs.episodes = {  # under our benchmarks' names, so that the tables line up
         key: [episode.model_copy(update={"benchmark": key[0]}) for episode in theirs.episodes[their_key]]
@@ -111,7 +112,7 @@ def _unequal_caps(sides: Sequence[_Side]) -> list[tuple[int, int]]:
     ours, theirs = sides
     caps = (
         (ours.run.settings.step_cap(ours.tasks[key]), theirs.run.settings.step_cap(theirs.tasks[their_key]))
-        for key, their_key in shared(ours.tasks, theirs.tasks).items()
+        for key, their_key in theirs.stored_as.items()
     )
     return [pair for pair in caps if pair[0] != pair[1]]
 

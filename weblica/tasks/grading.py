@@ -9,6 +9,7 @@ from weblica.core import checks
 from weblica.core.flow import shows
 from weblica.core.task import Task
 from weblica.core.traffic import Doubts, SentRequest
+from weblica.core.urls import host_of, without_login
 from weblica.tasks.answers import why_wrong
 
 
@@ -55,13 +56,13 @@ async def why_unmet(task: Task, scene: Scene, answer: str | None) -> str | None:
 def is_at(url: str, check: checks.UrlCheck, start_url: str) -> bool:
     goal = urljoin(start_url, check.url)
     if check.match == "exact":
-        return url == goal
+        return without_login(url) == without_login(goal)
     given, wanted = urlsplit(url), urlsplit(goal)
     path, goal_path = (unquote(parts.path).removesuffix("index.html").rstrip("/") for parts in (given, wanted))
     values = [(name, _folded(value)) for name, value in parse_qsl(given.query, keep_blank_values=True)]
     asked = [(name, _folded(value)) for name, value in parse_qsl(wanted.query, keep_blank_values=True)]
     return (
-        given.netloc.lower().removeprefix("www.") == wanted.netloc.lower().removeprefix("www.")
+        host_of(url) == host_of(goal)
         and (path == goal_path or (check.match == "within" and path.startswith(goal_path + "/")))
         and {pair for pair in values if pair[0] in dict(asked)} == set(asked)
         and unquote(wanted.fragment) in ("", unquote(given.fragment))
