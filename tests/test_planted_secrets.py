@@ -181,7 +181,7 @@ def test_no_planted_secret_is_in_any_file_or_message(serve, folders, trains):
 
     assert leaks([written], SECRETS) == []
     solved = json.loads(invoke("eval", "pulled", chores, "--policy", "solution", "-o", "solved", "--json").stdout)
-    assert solved["success"] == 1, "the tasks still work, with their stand-ins"
+    assert solved["success"] == solved["episodes"] == 2, "the tasks still work, with their stand-ins"
     with weblica.Run("tested") as tested:
         assert [len(turn.actions) for episode in tested.episodes() for turn in episode.turns] == [1] * len(replies)
     assert "/absent" in Path("misses.jsonl").read_text()
