@@ -12,6 +12,7 @@ from typing import Any, Self
 from weblica.core.errors import InputError
 from weblica.core.flow import Flow
 from weblica.core.progress import Progress
+from weblica.core.task import PASSWORD_VARIABLE
 from weblica.env.runtime import Mode
 from weblica.env.session import Plan, Session
 from weblica.recorder.settings import new_seed, new_start, own_setting
@@ -19,7 +20,7 @@ from weblica.snapshots.contents import read_body
 from weblica.snapshots.entries import visit_entries
 from weblica.snapshots.manifest import Manifest, Visit
 from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.redaction.given import PASSWORD_VARIABLE, Given, save_given
+from weblica.snapshots.redaction.given import Given, save_given
 from weblica.snapshots.spool import Spool
 
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from random import Random
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from weblica.core.actions import Goto
 from weblica.core.errors import InputError
 from weblica.core.task import SnapshotRef, Task
-from weblica.env.typist import aimed_entries
+from weblica.core.urls import password_in
+from weblica.rollout.hiding.recorded import known_passwords
 from weblica.snapshots.finding import find_referred
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.redaction import Given, Mask
@@ -21,11 +22,10 @@ from weblica.tasks.passwords import in_instruction
 
 
 def given_in(task: Task) -> Given:
-    """Its addresses, and what its solution types into fields that are named as passwords."""
+    """Its addresses, and the passwords that it shows to be such."""
     actions = task.solution or ()
     addresses = [task.url, *(action.url for action in actions if isinstance(action, Goto))]
-    passwords = [entry.text for action in actions for entry in aimed_entries(action)]
-    return Given(addresses=tuple(filter(None, addresses)), passwords=tuple(passwords))
+    return Given(addresses=tuple(filter(None, addresses)), passwords=tuple(known_passwords(task)))
 
 
 def masked_task(task: Task, mask: Mask) -> Task:
@@ -65,13 +65,13 @@ def _without_word_passwords(instruction: str, mask: Mask) -> str:
 
 
 def _login_passwords(task: Task) -> list[str]:
-    passwords = (unquote(urlsplit(address).password or "") for address in given_in(task).addresses if "@" in address)
+    passwords = (password_in(address) for address in given_in(task).addresses if "@" in address)
     return [password for password in passwords if password and not is_password_stand_in(password)]
 
 
 def _passwords_in(task: Task) -> list[str]:
     """A word such as `guest` that a task gives its agent is part of the task."""
-    typed = [text for text in given_in(task).passwords if not is_word(text) and not is_password_stand_in(text)]
+    typed = [text for text in given_in(task).passwords if not is_word(text)]
     return _login_passwords(task) + typed
 
 

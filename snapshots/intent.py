@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import permutations
 from typing import Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -108,9 +109,19 @@ def gives_order(url: str, *, as_page: bool) -> bool:
 
     A page such as `/posts/add` or `/posts/update/7` only shows a form, which a script has no use for.
     """
-    if is_asset(url) or is_title(url):
+    if is_title(url):
         return False
+    if is_asset(url):
+        return _acts_on_file(url) or _query_gives_order(url, as_page)
     return signs_out(url) or _path_gives_order(url, as_page) or _query_gives_order(url, as_page)
+
+
+def has_unknown_operation(url: str) -> bool:
+    """Whether it asks for something to be done to an item, as `?post=7&action=trash` does, in a word that shows no read."""
+    asked = [value for name, value in _query(url) if is_term(name, "operation_fields") and _is_command(name, value)]
+    return names_object(url) and not all(
+        mentions(value, "views", "gets", "searches", "shown", "forms") for value in asked
+    )
 
 
 def graphql_role(request: Request) -> Literal["read", "write"] | None:
@@ -119,9 +130,7 @@ def graphql_role(request: Request) -> Literal["read", "write"] | None:
     chosen = {value for name, value in fields if name.endswith(".operationName")}
     documents = [value for name, value in fields if _GRAPHQL_FIELD.fullmatch(name)]
     documents = [re.sub(r'"(?:[^"\\]|\\.)*"|#.*', "", document).strip() for document in documents]
-    given = {name for name, _ in fields}
-    stored_calls = [found[1] for name in given if (found := _STORED_QUERY_FIELD.fullmatch(name))]
-    if any(f"{call}.query" not in given for call in stored_calls):
+    if is_persisted(request):
         is_read = chosen and all(map(_names_stored_query, chosen)) and not any(map(_mutations, documents))
         return "read" if is_read else None
     if not documents or not all(map(_GRAPHQL_START.match, documents)):
@@ -131,6 +140,13 @@ def graphql_role(request: Request) -> Literal["read", "write"] | None:
     return "write" if mutations and not only_others else "read"
 
 
+def is_persisted(request: Request) -> bool:
+    """Whether it calls a GraphQL operation by its hash or id, without its text."""
+    given = {name for name, _ in request_fields(request)}
+    calls = [found[1] for name in given if (found := _STORED_QUERY_FIELD.fullmatch(name))]
+    return any(f"{call}.query" not in given for call in calls)
+
+
 def _mutations(document: str) -> list[str]:
     return re.findall(r"(?:^|\})[\s,]*mutation\b\s*(\w*)", document)
 
@@ -138,7 +154,7 @@ def _mutations(document: str) -> list[str]:
 def _names_stored_query(name: str) -> bool:
     """A persisted operation is sent without its text, so only its name tells what it is."""
     if words_of(name)[-1:] == ("query",):
-        return True
+        return not begins_with(name, *VERBS)  # `DeleteSavedQuery` is a mutation
     reads = begins_with(name, "gets", "searches") or ends_with(name, "shown", "searches")
     return reads and not mentions(name, *VERBS) and "mutation" not in words_of(name)
 
@@ -146,9 +162,11 @@ def _names_stored_query(name: str) -> bool:
 def _path_gives_order(url: str, as_page: bool) -> bool:
     segments, data = _segments(url), _data_fields(url)
     if segments and _is_document(segments[-1]) and not names_object(url):
-        return False
+        return _acts_on_file(url)
     stems = [_stem(segment) for segment in segments]
     if any(says_act(stem, has_object=bool(data) or "-" not in stem) for stem in stems):  # titles have hyphens
+        return True
+    if any(is_term(one, "on_items") and _is_id(other) for one, other in permutations(stems[-2:], 2)):
         return True
     named = [place for place, stem in enumerate(stems) if not stem.isdecimal()]
     for place in named[-2:]:
@@ -161,6 +179,17 @@ def _path_gives_order(url: str, as_page: bool) -> bool:
         if says(stem, "edits", "sends") and (not as_page or len(data) > 1):
             return True
     return False
+
+
+def _acts_on_file(url: str) -> bool:
+    """`/files/delete/report.pdf` does. The file's own name is no order, and `/api/remove/index.html` is a manual."""
+    *folders, file = _segments(url)
+    return bool(folders) and is_term(folders[-1], "acts") and not file.endswith((".html", ".htm"))
+
+
+def _is_command(field: str, value: str) -> bool:
+    """A known verb is weighed by `gives_order`, which can tell when it only leads to a form."""
+    return bool(words_of(value)) and not is_term(field, "loose_operation_fields") and not mentions(value, *VERBS)
 
 
 def _query_gives_order(url: str, as_page: bool) -> bool:

@@ -8,8 +8,9 @@ from urllib.parse import urljoin, urlsplit
 
 from weblica.core.exchange import Exchange, Headers, Request, header, media_type
 from weblica.core.urls import same_site
+from weblica.snapshots import asking
+from weblica.snapshots.fields import request_fields
 from weblica.snapshots.intent import (
-    body_fields,
     gives_order,
     graphql_role,
     names,
@@ -18,7 +19,7 @@ from weblica.snapshots.intent import (
     signs_out,
 )
 from weblica.snapshots.rules import Role
-from weblica.snapshots.wording import ends_with, is_term, mentions, says, words_of
+from weblica.snapshots.wording import says
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -35,6 +36,8 @@ _ANALYTICS_PATHS = re.compile(
 # These words may also name what a visitor does, as in /rewards/collect, so nothing but an API's prefix may come first.
 _REPORTING_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(collect|beacon|pixel)/?")
 _REPORTING_POSTS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(analytics|track|tracking|ping|keepalive|metrics|vitals)/?")
+_EVENT_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*events?/?")
+_EVENT_NAME = re.compile(r"json(\.events)?(\.\d+)?\.event")
 _KEEPALIVE = re.compile(
     rb'[2356](probe)?|"?(ping|pong)"?|(\{\s*"\w+"\s*:|(42\d*)?\[)\s*"(ping|pong|heartbeat|ack)".{0,160}[}\]]',
     re.IGNORECASE,
@@ -45,11 +48,19 @@ def is_analytics(request: Request, start_url: str) -> bool:
     if request.is_navigation:
         return False
     parts = urlsplit(request.url)
-    if header(request.headers, "ping-to") or _ANALYTICS_PATHS.search(parts.path):
+    if header(request.headers, "ping-to"):
         return True
-    if _REPORTING_PATHS.fullmatch(parts.path) or (request.method == "POST" and _REPORTING_POSTS.fullmatch(parts.path)):
+    if _ANALYTICS_HOSTS.search(parts.hostname or "") and not same_site(request.url, start_url):
         return True
-    return bool(_ANALYTICS_HOSTS.search(parts.hostname or "")) and not same_site(request.url, start_url)
+    if request.method in ("PUT", "PATCH", "DELETE") or not _has_reporting_path(request):
+        return False
+    return not asking.has_field(request, "contact_fields") and not asking.has_secret(request)
+
+
+def records_consent(request: Request) -> bool:
+    """Whether it tells the site of a choice in a cookie banner, which changes nothing that a task could be about."""
+    name = names(request)[-1]
+    return request.method != "GET" and says(name, "consent") and not asking.has_field(request, "given_fields")
 
 
 def is_keepalive(request: Request) -> bool:
@@ -75,20 +86,31 @@ def guess_role(request: Request, start_url: str, *, acting: bool = True, answer:
         return "write" if by_user and answer and _link_acts(answer) and same_site(request.url, start_url) else "read"
     if role := graphql_role(request):
         return role if acting else "read"
-    if (acting or request.method == "POST") and names_change(request):
+    if (acting or request.method == "POST") and names_change(request) and not asking.names_search(request):
         return "write"
     if is_sent_blind(request):
         return "beacon"
     if not acting:
         return "read"
     answered_in_place = answer is None or answer.status in (200, 101)
-    asks = request.method in ("POST", "SEND") and (_says_read(request) or _has_only_query_fields(request))
+    asks = request.method in ("POST", "SEND") and asking.only_asks(request)
     return "read" if asks and answered_in_place else "write"
 
 
 def is_sent_blind(request: Request) -> bool:
     """A POST whose answer the page cannot read, as `sendBeacon` makes."""
     return request.method == "POST" and header(request.headers, "sec-fetch-mode") == "no-cors"
+
+
+def _has_reporting_path(request: Request) -> bool:
+    path = urlsplit(request.url).path
+    if _ANALYTICS_PATHS.search(path) or _REPORTING_PATHS.fullmatch(path):
+        return True
+    if request.method != "POST":
+        return False
+    if _EVENT_PATHS.fullmatch(path):  # a calendar has these too, and its `event` is no plain name
+        return any(_EVENT_NAME.fullmatch(name) for name, _ in request_fields(request))
+    return bool(_REPORTING_POSTS.fullmatch(path))
 
 
 def _link_acts(exchange: Exchange) -> bool:
@@ -112,26 +134,3 @@ def _link_acts(exchange: Exchange) -> bool:
     to_sign_in = re.search("log_?in|sign_?in", urlsplit(target).path)
     only_redirects = target.rstrip("/") == request.url.rstrip("/") or to_sign_in
     return signs_out(request.url) or not only_redirects
-
-
-def _says_read(request: Request) -> bool:
-    """`listItems` and `product-search` do. A `shopping-list` is added to, and `read` may mark a message."""
-    for name in names(request):
-        if not (words := words_of(name)):
-            continue
-        leads = is_term(words[0], "gets", "searches") and not is_term(name, "also_written")
-        ends = ends_with(name, "gets", "searches") and not ends_with(name, "also_written")
-        if leads or (ends and not words[0].endswith("ed")):
-            return True
-    fields = body_fields(request)
-    only_asks = _are_query_fields(request) if fields else request.method == "SEND"
-    named = [name for name in names(request) if "read" not in words_of(name)]
-    return only_asks and any(mentions(name, "gets", "searches") for name in named)
-
-
-def _are_query_fields(request: Request) -> bool:
-    return all(is_term(name, "asking_fields", "viewing_fields") for name, _ in body_fields(request))
-
-
-def _has_only_query_fields(request: Request) -> bool:
-    return any(is_term(name, "asking_fields") for name, _ in body_fields(request)) and _are_query_fields(request)

@@ -257,13 +257,23 @@ def test_bad_input_is_refused_before_any_work(tasks, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_that_signed_in_repeats(tmp_path, version):
+    """At version 1 any password signed in. At version 2 the run has a stand-in for the one in its task."""
+    run = shutil.copytree(STORED / f"run-password-{version}", tmp_path / "stored") / "run"
+    assert json.loads(invoke("rerun", run, "--json").stdout)["identical_episodes"] == 1
+    [episode] = episodes_of(run)
+    assert episode.verdict.outcome == "success"
+    assert (episode.turns[0].actions[0].text == "made-up-71") == (version == 1)
+
+
 def test_a_run_of_version_1_opens_and_a_newer_or_damaged_one_is_named(tmp_path):
     run = shutil.copytree(STORED / "run-1", tmp_path / "run")
     first, second = episodes_of(run)
     assert (first.verdict.outcome, second.answer, second.turns[0].screen.title) == ("success", "$12.50", "Sencha")
     (run / "episodes.sqlite").write_bytes(b"no database" * 100)
     assert "damaged" in refusal(2, "rerun", run)
-    (run / "run.json").write_text('{"version": 2}')
+    (run / "run.json").write_text('{"version": 3}')
     assert "Upgrade" in refusal(2, "rerun", run)
 
 

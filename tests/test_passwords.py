@@ -8,7 +8,7 @@ from steps import BACK, click, fill
 import weblica
 from weblica import Task
 from weblica.snapshots.reader import Snapshot
-from weblica.tasks.passwords import accepted_passwords
+from weblica.tasks.passwords import accepted_passwords, stated_in
 
 REAL = "Tr0ub4dor-xk29"
 SCRIPTED = """<input id=p type=password><input id=again type=password><p id=out></p>
@@ -72,6 +72,23 @@ def test_in_a_task_only_its_own_passwords_sign_in(snapshot, monkeypatch):
         assert env.step({"do": "stop"})[1] == 1, "a wrong try changes nothing on the site"
 
 
+def test_an_old_and_a_new_password_keep_their_places(serve, record):
+    change = "<form method=post action=/change><input id=p type=password name=old><input id=n type=password name=new>"
+    site = serve({"/": form("/login"), "/login": change + "<button>Go</button></form>", "/change": "Welcome"})
+
+    def steps(old, new, first):
+        return [fill("#p", first), click("button"), fill("#p", old), fill("#n", new), click("button")]
+
+    recorded = record(site, steps(REAL, "An0ther-real", REAL))
+    task = task_on(recorded.path, 'Sign in with the password "old-1x", and change the password to "new-2y".')
+    paid = []
+    with weblica.make(task) as env:
+        for old, new in ("old-1x", "new-2y"), ("new-2y", "old-1x"), ("old-1x", "old-1x"):
+            env.reset()
+            paid.append([env.step(action)[1] for action in [*steps(old, new, "old-1x"), {"do": "stop"}]][-1])
+    assert paid == [1, 0, 0]
+
+
 def test_outside_a_task_any_password_signs_in_but_an_empty_one(snapshot):
     with weblica.make(snapshot) as env:
         assert signs_in(env, "a guess") and not signs_in(env, "")
@@ -105,6 +122,7 @@ def test_a_wrong_password_gets_the_refusal_that_was_recorded(snapshot):
         ("Sign in as ada, password 'two words', and look.", "two words"),
         ("Sign in as ada with the password p@ss.w0rd!.", "p@ss.w0rd!"),
         ("Sign in as ada/opensesame and look", "opensesame"),
+        ("Sign in (ada/Tr0ub4dor-x9) and look", "Tr0ub4dor-x9"),
         ("Sign in as ada with Tr0ub4dor-xk29.", "Tr0ub4dor-xk29"),
         ('Sign in as ada with "opensesame".', "opensesame"),
         ("Sign in: das Passwort für ada lautet Geheim123.", "Geheim123"),
@@ -121,3 +139,17 @@ def test_those_of_the_address_and_the_solution():
     solution = [fill("#u", "ada"), fill("#p", "opensesame"), click("button"), {"do": "stop"}]
     task = Task(id="t", instruction="Sign in.", url="https://team:s%40fe@example.org/", solution=solution)
     assert accepted_passwords(task) == ("s@fe", "opensesame")
+
+
+@pytest.mark.parametrize(
+    ("instruction", "stated"),
+    [
+        ("Sign in as user123. The password for user123 is hunter2.", ["hunter2"]),
+        ("Sign in (password: s3cret!) as ada99", ["s3cret!"]),
+        ("Melde dich an, das Passwort ist „Geheim123“.", ["Geheim123"]),
+        ('Click "Forgot password" B-2041, and reset the password of user123.', []),
+        ("Open the password 'Policy 2027'.", []),
+    ],
+)
+def test_only_what_an_instruction_gives_as_a_password_is_hidden_as_one(instruction, stated):
+    assert list(stated_in(instruction)) == stated

@@ -18,7 +18,7 @@ from urllib.parse import quote
 import pytest
 from aiohttp import web
 from command import invoke
-from leaks import leaks
+from leaks import is_private, leaks
 from scripted_judge import judging
 from scripted_model import ScriptedModel, in_turn
 from steps import click, fill, goto
@@ -44,6 +44,8 @@ SECRETS = VARIABLES | {
     "flow": 'fl0w "pass" &wörd/+',
     "flow's link": "fl0wLink8Dk2Vs6Hq1Ym",
     "solution": "s0lution-Ew5gZr",
+    "instruction": "t0ld-Vb6nXw4",
+    "unplayed solution": "unpl4yed-Kd8r",
     "model": "m0del-typed-Ai7b",
     "shape": "ghp_i0VpEBOWfbZAVaBSo63bQx7Lk2Mn9Tr4Ys8D",
     "reset link": "r3setLink4Tn8Qw2Zc7Lb5Xv",
@@ -171,12 +173,19 @@ def test_no_planted_secret_is_in_any_file_or_message(serve, folders, trains):
     replies = [tab, {"do": "type", "text": "ada"}, tab, {"do": "type", "text": SECRETS["model"] + "\n"}, STOP]
     with ScriptedModel(in_turn(*replies), key=VARIABLES["WEBLICA_API_KEY"]) as model:
         run("eval", chores, "--base-url", model.url, "--model", "scripted", "--no-cache", "-o", "tested")
+    told = task("told", SECRETS["instruction"], snapshot=str(written / "office.wacz"), solution=None)
+    typed = task("typed", SECRETS["unplayed solution"], snapshot=told["snapshot"], instruction="Sign in.")
+    run("eval", saved("unplayed.jsonl", told, typed), "--policy", "idle", "-o", "idle")
+    run("push", own / "unplayed.jsonl", "store")
+    run("tasks", "import", own / "unplayed.jsonl", "-o", own / "copy.jsonl")
+    assert is_private(own / "copy.jsonl")
     run("rerun", "solved")
     run("sft", "solved", "-o", "lessons.jsonl")
     for sources in ["office.wacz"], ["on-the-site"], ["solved", "tested"]:
         run("view", *sources)
     with weblica.make("office.wacz", miss_log="misses.jsonl") as env:
         env.reset()
+        env.step(goto("/absent"))
         env.step(goto(f"/absent?a={VARIABLES['WEBLICA_TOKEN']}&b={SECRETS['shape']}"))
 
     assert leaks([written], SECRETS) == []

@@ -9,7 +9,8 @@ import weblica
 from weblica import Task
 
 SEARCH = """<input id=q><button id=find>Find</button> <button id=extra>Extra</button> <a href=#top>Top</a>
-<ul id=rows><li>Old kettle</ul><script>
+<button id=reviews onclick="fetch('/reviews').then(sent => sent.ok || (out.textContent = 'No reviews'))">Reviews</button>
+<p id=out></p><ul id=rows><li>Old kettle</ul><script>
 find_ = async () => {
   const answer = await fetch("/api/search?q=" + q.value);
   if (answer.ok) rows.innerHTML = await answer.text();
@@ -32,6 +33,8 @@ def shop():
         answer = page("""<a href=/cart>Cart</a> <a href=/about>About</a> <a href=/about target=_blank>Tab</a> Old draft
             <form method=post action=/add><input name=item value=trowel><button id=add>Add</button></form>
             <button id=count onclick="document.cookie = 'count=' + (window.n = (window.n ?? 0) + 1)">More</button>
+            <button id=consent onclick="fetch('/api/consent', {method: 'POST', body: '{}'})">Fine</button>
+            <button id=track onclick="fetch('/api/events', {method: 'POST', body: JSON.stringify({event: 'a'})})">Menu</button>
             <button id=agree onclick="document.cookie = 'cookie_consent=yes'">Agree</button>""")
         if "visitor" not in request.cookies:
             answer.set_cookie("visitor", f"k3J9x7Q1z8W2m5N6p{len(carts)}")
@@ -119,11 +122,15 @@ STALE = "was recorded only in another state"
         (ADDED, [ADD, goto("/nowhere")], None),
         (ADDED, [*OTHER, HOME, ADD], None),
         (ADDED | {"fields": {"form.item": "hoe"}}, OTHER, MISSING),
+        (ADDED | {"fields": {"form.id": "trowel"}}, [ADD], "not with the expected form.id"),
+        (text("No reviews"), [goto("/search"), click("#reviews")], MISSING),
+        (text("Old kettle"), [goto("/search"), click("#reviews")], None),
+        ({"kind": "url", "url": "/about"}, [click("#consent"), click("#track"), goto("/about")], None),
         (text("Count is 1"), [click("#count"), click("#agree"), goto("/count")], None),
         (text("Count is 1"), [click("#count"), click("#count"), goto("/count")], "other cookies"),
         (text("Old kettle"), [goto("/search"), fill("#q", "rake"), click("#find")], MISSING),
         (text("New spade"), [goto("/search"), fill("#q", "rake"), click("#find"), *FIND[1:]], None),
-        (text("Opened"), [goto("/search"), click("#extra")], None),
+        (text("Opened"), [goto("/search"), click("#extra")], MISSING),
         (text("Widget", match="absent"), [goto("/search"), click("#extra")], MISSING),
     ],
 )

@@ -16,6 +16,7 @@ from weblica.core.exchange import Request
 from weblica.core.trigger import TextField, Trigger
 from weblica.core.urls import is_at_origin
 from weblica.core.vocabulary import concepts, terms
+from weblica.snapshots.roles import guess_role
 from weblica.snapshots.wording import is_term
 
 SITE = "https://shop.example"
@@ -50,12 +51,16 @@ def test_addresses_that_give_an_order():
         /x?_wpnonce=1a2b /verify?token=abc /x?_method=DELETE /articles/delete-all /checkout/cart/add/uenc/a/delete/7
         /notizen/loeschen/1 /notizen/löschen/1 /warenkorb/hinzufuegen?id=7 /abmelden /alle-notizen-loeschen
         /deconnexion /notas/eliminar/3 /koszyk/usun/3 /sepet/sil/3 /cikis /заметки/удалить/3 /udalit?id=3 /メモ/削除/3
+        /post.php?post=7&action=trash /vm/7?action=stop /services/nginx/restart /todo/7/done
+        /complete/7 /invoice/7/duplicate /files/delete/a.pdf /files/remove/a.docx /a.png?do=delete
         /笔记/删除/3 /메모/삭제/3 /حذف/3 /हटाएं/3 /hapus/3 /dang-xuat"""
     reads = """/ /list?page=2 /catalog/outdoor /posts/add /posts/add?next=/home /posts/update/7 /pages/3/add_subpage/
         /issues/new /posts/7/edit /checkout /order/17 /archive/2024 /buy /kaufen/wohnung /login?next=/logout
         /blog/how-to-add-a-plugin/ /wiki/Delete_key /wiki/Delete /help/how-to-log-out /2024/05/remove-wine-stains
         /posts/dateien-sicher-loeschen /products/clear-glass-vase /docs/api/remove.html /icons/delete.svg?v=2
         /search?q=delete /search?type=buy&city=york /list?pageToken=a8Xk /doku.php?id=start&do=login&sectok=
+        /w?title=A&action=history /doku.php?id=start&do=recent /trash /guides/complete /s?type=flat&city=7
+        /files/report.pdf?token=abc /api/remove/index.html
         /deleted-scenes /eliminatorias /gui/them /ファイルを削除する方法 /購入履歴 /如何删除文件 /w/index.php?title=A&action=edit"""
     assert [path for path in orders.split() if not link(path)] == []
     assert [path for path in reads.split() if link(path)] == []
@@ -113,6 +118,27 @@ CASES = [
     ("read", ask("GET /api/menu?nonce=1a"), START),
     ("read", ask("GET /address/new?for=7"), Trigger("input", label="Add address")),
     ("read", ask("SEND /socket", "ping"), CLICK),
+    ("read", ask("POST /query", "0_owner=ada&update=Update", page=True), form("Update", text("0_owner", "ada"))),
+    ("read", ask("POST /Grid.aspx", "__EVENTTARGET=grid&__EVENTARGUMENT=Page%242", page=True), CLICK),
+    ("read", ask("POST /api/rows", "draw=2&start=10&columns%5B0%5D%5Bdata%5D=a&search%5Bvalue%5D="), CLICK),
+    ("read", ask("GET /people?e=a%40b.example", page=True), form("Search", text("e", "a@b.example", "personal"))),
+    ("write", ask("POST /profile", "name=Ada&update=Update", page=True), form("Update", text("name", "Ada"))),
+    ("write", ask("POST /api/playlist/7", {"sort": [3, 1, 2]}), CLICK),
+    ("write", ask("POST /api/listItem", {"id": 7, "price": 20}), CLICK),
+    ("write", ask("POST /settings", "page=home&sort=name", page=True), form("OK")),
+    ("write", ask("POST /api/messages/7/seen", {}), START),
+    ("read", ask("GET /icons/delete/24.svg"), LOAD),
+    ("read", ask("GET /photos/7.jpg"), Trigger("input", label="Delete", confirmed=True)),
+    ("read", ask("POST /graphql", stored("OrderHistoryQuery")), CLICK),
+    ("write", ask("POST /graphql", stored("DeleteSavedQuery")), CLICK),
+    ("write", ask("POST /graphql", stored("AccountDetails")), Trigger("input", confirmed=True)),
+    ("write", ask("GET /f/7.jpg", page=True), Trigger("input", link=SITE + "/f/7.jpg", confirmed=True)),
+    ("write", ask("GET /f/7.jpg?csrf_token=ab", page=True), CLICK),
+    ("write", ask("GET /photos/delete/7.jpg"), CLICK),
+    ("write", ask("POST /api/track", {"product": 7, "email": "a@b.example"}), CLICK),
+    ("write", ask("DELETE /heartbeat"), CLICK),
+    ("write", ask("POST /api/events", {"event": {"title": "Lunch"}}), CLICK),
+    ("beacon", ask("POST /api/events", {"event": "menu_open"}), CLICK),
     ("read", ask("SEND /socket", {"type": "subscribe", "channel": "prices"}), LOAD),
     ("write", ask("POST /api/boot", {}), LOAD),
     ("write", ask("POST /api/orders", {"item": 7, "card": "saved"}), START),
@@ -154,6 +180,13 @@ CASES = [
 
 def test_requests_are_judged_by_their_structure_and_by_what_set_them_off():
     assert [(request, trigger) for verdict, request, trigger in CASES if judge(request, trigger) != verdict] == []
+
+
+def test_replay_takes_for_a_read_what_the_guard_does_by_the_request_alone():
+    posts = [request for _, request, _ in CASES if request.method == "POST"]
+    reads = [request for request in posts if judge(request, CLICK) == "read"]
+    reads.append(ask("POST /catalog", "csrfmiddlewaretoken=abc&q=tea", page=True))
+    assert len(reads) > 8 and [request for request in reads if guess_role(request, SITE) == "write"] == []
 
 
 def test_what_the_start_page_asked_for_may_be_asked_again_but_nothing_else_at_that_address():

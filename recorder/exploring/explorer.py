@@ -50,8 +50,13 @@ class Explorer:
         """For each queued link that names an item, what it has in common with the links for other items."""
         self._asks_first: dict[str, bool] = {}
         """For each family of which a link was clicked, whether the page then asked for a confirmation."""
-        self.left_alone: set[str] = set()
+        self._left_alone: set[str] = set()
         """The addresses of the links that were not followed because they may write."""
+
+    @property
+    def left_alone(self) -> set[str]:
+        """Those that no other link led to."""
+        return {url for url in self._left_alone if page_address(url) not in self._done}
 
     async def start_from(self, visitor: Visitor, url: str) -> None:
         """Takes up the links of the page on the screen, and the page itself if it can be opened again."""
@@ -69,7 +74,7 @@ class Explorer:
                 continue
             known = lead.url in self._recorded
             if not known and not await self._is_plain(visitor, lead):
-                self.left_alone.add(lead.url)
+                self._left_alone.add(lead.url)
                 continue
             self.pages += not known
             self._job.progress(f"Exploring page {budget - goal + self.pages} of up to {budget}: {lead.url}")
@@ -91,7 +96,7 @@ class Explorer:
                 same = [c for c in await visitor.survey() if c.selector == control.selector and c.name == control.name]
                 if same:
                     visitor.session.writes = "new"
-                    self.left_alone.discard(control.url)
+                    self._left_alone.discard(control.url)
                     await visitor.do(Click(selector=control.selector))
                     visitor.session.writes = "none"
 
@@ -135,7 +140,7 @@ class Explorer:
                 continue
             if self._is_risky(control):
                 if control.url:
-                    self.left_alone.add(control.url)
+                    self._left_alone.add(control.url)
                 if control.shown:
                     self._writers.setdefault((control.name, control.url or visitor.url), (visitor.url, control))
             elif control.url:
@@ -149,7 +154,7 @@ class Explorer:
 
     def _queue_unless_it_writes(self, url: str, source: Lead, trigger: Trigger | None = None) -> None:
         if get_may_write(url, as_page=True, trigger=trigger):
-            self.left_alone.add(url)
+            self._left_alone.add(url)
         else:
             self._queue(url, source)
 
@@ -157,7 +162,7 @@ class Explorer:
         """A link is weighed as the guard will weigh it. A button's requests are not known before it is used."""
         trigger = control.trigger
         if control.url:
-            return get_may_write(control.url, as_page=True, trigger=trigger)
+            return triggers.sends_stored_text(trigger) or get_may_write(control.url, as_page=True, trigger=trigger)
         return control.posts or triggers.insists(trigger) or triggers.orders_write(trigger, self._site)
 
     async def _scroll(self, visitor: Visitor, lead: Lead) -> None:

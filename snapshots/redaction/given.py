@@ -10,13 +10,12 @@ from pydantic import BaseModel, ConfigDict
 from weblica.core.exchange import Headers
 from weblica.core.files import read_json
 from weblica.core.profile import StorageState
+from weblica.core.task import PASSWORD_VARIABLE
 from weblica.snapshots.contents import Contents
 from weblica.snapshots.redaction import secrecy
 from weblica.snapshots.redaction.search import Secrets
 from weblica.snapshots.spellings import to_bytes
 from weblica.snapshots.spool import Spool
-
-PASSWORD_VARIABLE = "WEBLICA_PASSWORD"
 
 _KEY_VARIABLES = (
     "WEBLICA_API_KEY",

@@ -8,6 +8,7 @@ from pathlib import Path
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath
 from weblica.core.progress import Progress, quiet
+from weblica.rollout.hiding.recorded import hold_passwords
 from weblica.synth.sets.archives import bind
 from weblica.tasks.files import FILE_NAME, new_file, save_tasks
 from weblica.tasks.formats.reading import Reader
@@ -58,7 +59,7 @@ def import_tasks(
     if not (tasks := merge(sets, reader.warnings.append)):
         reason, places = next(iter(reader.unsupported.items()))
         raise InputError(f"No task could be read. {places[0]}: {reason}. Check that it is the right file.")
-    save_tasks(new_file(output), tasks)
+    save_tasks(new_file(output), tasks, private=hold_passwords(tasks))
 
     usable, unsupported = sum(map(len, sets)), sum(map(len, reader.unsupported.values()))
     checked = sum(bool(task.checks) for task in tasks)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from weblica.core.errors import InputError
 from weblica.core.files import StrPath
 from weblica.core.task import SnapshotRef, Task
+from weblica.rollout.hiding.recorded import hold_passwords
 from weblica.snapshots.finding import find_referred
 from weblica.snapshots.reader import Snapshot
 from weblica.tasks.files import load_tasks, new_file, save_tasks
@@ -72,9 +73,9 @@ def split_tasks(file: StrPath, folder: StrPath, size: float = 0.1, seed: int = 0
         for is_test in (False, True)
     )
     train_path, test_path = new_file(Path(folder, "train.jsonl")), new_file(Path(folder, "test.jsonl"))
-    save_tasks(test_path, test)
+    save_tasks(test_path, test, private=hold_passwords(test))
     try:
-        save_tasks(train_path, train)
+        save_tasks(train_path, train, private=hold_passwords(train))
     except BaseException:
         test_path.unlink()
         raise

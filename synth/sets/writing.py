@@ -14,6 +14,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.core.prompts import filled, inert_json
 from weblica.core.task import FactGroup, Task
 from weblica.llm import CallFailed, Model, Usage
+from weblica.rollout.hiding.recorded import hold_passwords
 from weblica.tasks.decomposing import MOST_CHILDREN, child_count, children
 from weblica.tasks.files import load_tasks, new_file, save_tasks
 from weblica.tasks.merging import unique_ids
@@ -134,11 +135,13 @@ async def _work(
         if tasks:
             async with model:
                 await each(range(len(tasks)), one, model.concurrency)
-        save_tasks(new_file(output), every := assemble(done))
+        every = assemble(done)
+        save_tasks(new_file(output), every, private=hold_passwords(tasks))
     except BaseException:
         if done:
             names = (output.with_name(f"{output.stem}.part-{number}.jsonl") for number in count(1))
-            save_tasks(part := next(name for name in names if not name.exists()), assemble(done))
+            part = next(name for name in names if not name.exists())
+            save_tasks(part, assemble(done), private=hold_passwords(tasks))
             progress(f"Stopped at {len(done):,} of {len(tasks):,}. To go on, give {part} as the task file.")
         raise
     result.tasks, result.written = len(every), len(done)

@@ -10,22 +10,25 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote_plus
 
-from weblica.cache import asking, triggers
+from weblica.cache import triggers
 from weblica.core.exchange import Exchange, Request, header
 from weblica.core.trigger import Trigger
 from weblica.core.urls import same_site
+from weblica.snapshots import asking
 from weblica.snapshots.fields import request_fields
 from weblica.snapshots.intent import (
     gives_order,
     graphql_role,
+    has_unknown_operation,
     is_asset,
+    is_persisted,
     is_viewing_field,
     names_change,
     names_operation,
 )
 from weblica.snapshots.roles import is_analytics, is_keepalive, is_sent_blind
 from weblica.snapshots.values import as_time, looks_random
-from weblica.snapshots.wording import says
+from weblica.snapshots.wording import is_term, says
 
 Verdict = Literal["read", "write", "beacon"]
 """A beacon only tells somebody about the visit. It is held back like a write, and is nobody's attempt at one."""
@@ -86,7 +89,7 @@ class Guard:
         if graphql_role(request) == "write":
             return "write"
         if asking.is_graphql_query(request):
-            return "read"
+            return "write" if is_persisted(request) and triggers.insists(self._trigger) else "read"
         if request.method in ("GET", "HEAD"):
             return "write" if self._get_writes(request) else "read"
         return self._body_evidence(request)
@@ -94,7 +97,7 @@ class Guard:
     def _get_writes(self, request: Request) -> bool:
         """The method shows a read, unless the address or what set it off says otherwise."""
         trigger, url, as_page = self._trigger, request.url, _wants_page(request)
-        if is_asset(url) or (is_analytics(request, self._site) and not same_site(url, self._site)):
+        if self._is_subresource(request) or (is_analytics(request, self._site) and not same_site(url, self._site)):
             return False
         searches = asking.names_search(request) or self._is_the_search(request)
         if searches:  # whose fields hold any word, as `type=buy` does
@@ -112,13 +115,23 @@ class Guard:
             return True
         if searches or request.is_socket:
             return False
-        if triggers.hands_over(trigger) or asking.has_secret(request):
+        if has_unknown_operation(url) or asking.has_secret(request):
+            return True
+        if says(trigger.label, "searches") and trigger.submits:  # even for an email address
+            return False
+        if triggers.hands_over(trigger):
             return True
         if any(text in unquote_plus(url) for text in triggers.personal_texts(trigger)):
             return True
         if as_page:
-            return asking.has_token(url, as_page=True)
+            return asking.has_token(url, as_page=not is_asset(url))  # a download's token only lets it be read
         return trigger.kind == "input" and asking.has_token(url, as_page=False) and not asking.names_getter(request)
+
+    def _is_subresource(self, request: Request) -> bool:
+        """An asset that the page loads to show itself. A link or a script may also name a file in order to delete it."""
+        if not is_asset(request.url) or request.is_navigation or request.url == self._trigger.link.partition("#")[0]:
+            return False
+        return self._trigger.kind != "input" or not gives_order(request.url, as_page=False)
 
     def _body_evidence(self, request: Request) -> _Evidence:
         """For a POST or a socket's message, which is no read until something shows it to be one."""
@@ -126,6 +139,10 @@ class Guard:
         if asking.has_secret(request) or self._is_ordered(request):
             return "write"
         if asking.names_channel(request) and not trigger.submits:
+            return "read"
+        if self._refreshes_search(request) or (
+            asking.is_paging_postback(request) and not triggers.personal_texts(trigger)
+        ):
             return "read"
         if self._is_the_search(request):
             does_more = asking.names_more_than_search(request) or asking.has_order_among_fields(request)
@@ -150,7 +167,15 @@ class Guard:
             return True
         if says(trigger.label, "sends") and asking.names_search(request):  # the label that browsers give any form
             return False
+        if self._refreshes_search(request):
+            return False
         return triggers.orders_write(trigger, self._site, request.url if request.method in ("GET", "HEAD") else None)
+
+    def _refreshes_search(self, request: Request) -> bool:
+        """The "Update" button of a form that is sent to a search's address."""
+        trigger = self._trigger
+        is_plain_form = trigger.submits and not triggers.personal_texts(trigger)
+        return is_plain_form and is_term(trigger.label, "refreshes") and asking.names_search(request)
 
     def _is_start_data(self, request: Request) -> bool:
         """Every visitor's browser sends it, and other pages may ask the same."""

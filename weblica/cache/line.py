@@ -1,6 +1,5 @@
 """What recording and replaying lines share: a clock, a report, and the translation from and to mitmproxy's types."""
 
-import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,14 +14,14 @@ from weblica.core.exchange import Headers, Request, header, well_formed, without
 from weblica.core.traffic import Fate, Refusal, Sent, SentRequest
 from weblica.core.urls import same_site
 from weblica.snapshots.fields import Field, request_fields
-from weblica.snapshots.roles import guess_role
+from weblica.snapshots.intent import is_asset
+from weblica.snapshots.roles import guess_role, records_consent
 from weblica.snapshots.rules import Role
 
 HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding")
 MAX_REPORTED = 10_000
 
 _WATCHED = "weblica.watched"
-_ASSET = re.compile(r"^[^?]*\.(m?js|woff2?|[ot]tf|mp[34]|webm|ogg|wasm)(\?|$)")
 
 
 class LineBase(ABC):
@@ -71,6 +70,8 @@ class LineBase(ABC):
         fields: tuple[Field, ...] = ()
         if request.method in self.setup.watched:
             fields = tuple((name, value.encode(errors="replace").decode()) for name, value in request_fields(request))
+        if role == "write" and fate != "answered" and not request.is_navigation and records_consent(request):
+            role = "beacon"
         kind = self._kind(request, role, fate, is_familiar)
         if (fields or kind != "other" or role == "write") and len(self.report.requests) < MAX_REPORTED:
             sent = SentRequest(request.method, request.url, kind, role == "write", fate, status, fields, is_familiar)
@@ -117,7 +118,7 @@ def _is_by_script(request: Request) -> bool:
     """Plain HTTP carries no `Sec-Fetch-*`, so there only what is asked for can tell."""
     if destination := header(request.headers, "sec-fetch-dest"):
         return destination in ("empty", "websocket")
-    return not header(request.headers, "accept").startswith(("image/", "text/css")) and not _ASSET.search(request.url)
+    return not header(request.headers, "accept").startswith(("image/", "text/css")) and not is_asset(request.url)
 
 
 def read_headers(headers: http.Headers) -> Headers:

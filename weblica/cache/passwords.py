@@ -32,6 +32,8 @@ class Passwords:
     def __init__(self, shelf: Shelf, accepted: Collection[str] | None) -> None:
         self._shelf = shelf
         self._accepted = accepted
+        self._bound: dict[str, str] = {}
+        """By stand-in, the password that has signed in for it. In a task, no other does afterwards."""
 
     def fitting(self, request: Request, signature: Signature, peers: list[Entry]) -> list[Entry]:
         """Of the recordings that match but for their passwords, those that the site would have given for these."""
@@ -46,11 +48,14 @@ class Passwords:
         signed_in = [peer for peer in peers if peer not in refusals and self._sign_in(pairs[peer.id])]
         if self._accepted is None and signed_in:
             return [peer for peer in peers if peer in signed_in or peer in refusals]  # in their recorded order
+        for peer in signed_in if self._accepted is not None else ():
+            self._bound |= {pair.recorded: pair.asked for pair in pairs[peer.id] if pair.asked != pair.recorded}
         return signed_in or refusals
 
     def _sign_in(self, pairs: list[_Pair]) -> bool:
-        confirmed = len(set(pairs)) == len({pair.recorded for pair in pairs})
-        return confirmed and all(self._accepts(pair) for pair in pairs)
+        """Fields that were equal, as a password and its confirmation are, must be so again. So must those that differed."""
+        is_alike = len(set(pairs)) == len({pair.recorded for pair in pairs}) == len({pair.asked for pair in pairs})
+        return is_alike and all(self._accepts(pair) for pair in pairs)
 
     def _accepts(self, pair: _Pair) -> bool:
         if pair.asked == pair.recorded:
@@ -61,6 +66,8 @@ class Passwords:
             return False
         if self._accepted is None or asked == recorded:
             return True
+        if self._bound.get(pair.recorded, pair.asked) != pair.asked:
+            return False
         return any(asked in _forms(password) for password in self._accepted)
 
     def _pairs(self, request: Request, signature: Signature, peer: Entry) -> Iterator[_Pair]:

@@ -84,7 +84,8 @@ class Replaying(LineBase):
                 super().watch(flow)
                 self._live.fetch(flow, why, after_writes=bool(self._matcher.state.writes))
             else:
-                self._respond(flow, *self._miss(request, why))
+                held = NoMatch(f"{why.reason}, and it is not fetched, since it may write", why.nearest)
+                self._respond(flow, *self._miss(request, held if self._live else why))
         except InputError as error:
             self.report.damage = str(error)
 

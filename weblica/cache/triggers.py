@@ -3,10 +3,11 @@
 import re
 from urllib.parse import urlsplit
 
+from weblica.core.exchange import Request
 from weblica.core.trigger import TextField, Trigger
 from weblica.core.urls import same_site
 from weblica.core.vocabulary import concepts
-from weblica.snapshots.intent import is_title, names_object, says_act, shows_form
+from weblica.snapshots.intent import is_title, names_object, operations, says_act, shows_form
 from weblica.snapshots.wording import is_term, mentions, says, words_of
 
 _SHORTEST_SOUGHT = 4
@@ -19,7 +20,7 @@ def is_sign_out(trigger: Trigger) -> bool:
 
 def is_search(trigger: Trigger) -> bool:
     """Whether the control looks for something, and hands nothing over."""
-    if any(field.value and _is_personal(field, trigger) for field in trigger.fields):
+    if trigger.label.strip() == "+" or any(field.value and _is_personal(field, trigger) for field in trigger.fields):
         return False
     if trigger.in_search or any(field.used and _is_search_field(field) for field in trigger.fields):
         return True
@@ -42,6 +43,11 @@ def hands_over(trigger: Trigger) -> bool:
     return any(_is_personal(field, trigger) or mentions(field.name, "given_fields") for field in trigger.fields)
 
 
+def sends_stored_text(trigger: Trigger) -> bool:
+    """Whether it sends a form that came filled in, as one does that edits something."""
+    return trigger.submits and any(field.value and not _is_search_field(field) for field in trigger.fields)
+
+
 def orders_write(trigger: Trigger, site: str, url: str | None = None) -> bool:
     """Whether its label names a change.
 
@@ -54,7 +60,7 @@ def orders_write(trigger: Trigger, site: str, url: str | None = None) -> bool:
         return False
     if trigger.only_shows:
         return is_term(label, "acts")
-    has_object = address is None or names_object(address)
+    has_object = address is None or names_object(address) or bool(operations(Request("GET", address)))
     if says_act(label, has_object=has_object) or (has_object and _is_act_icon(trigger)):
         return True
     if mentions(trigger.question, "consent") or not _says_change(trigger):

@@ -25,6 +25,9 @@ from weblica.core.urls import web_url
 
 Band = Literal["easy", "medium", "hard"]
 
+PASSWORD_VARIABLE = "WEBLICA_PASSWORD"
+"""Its value signs in on replay in any task."""
+
 STEP_CAPS: dict[Band, int] = {"easy": 30, "medium": 50, "hard": 70}
 """WebGym's, for evaluation."""
 

@@ -58,7 +58,7 @@ _FATES: dict[Fate, str] = {
     "stale": "was recorded only in another state",
     "other cookies": "was recorded only with other cookies",
     "missed": "is not in the snapshot",
-    "wrong password": "had a password that the site would refuse",
+    "wrong password": "had a password that is empty, or is not one that the task gives for it",
     "held back": "was held back from the site",
     "failed": "got no answer",
 }
@@ -110,6 +110,8 @@ class Doubts:
     """That it shows nothing more."""
     done: str | None = None
     """That what the episode seems to have done was done."""
+    fallback: frozenset[str] = frozenset()
+    """Lines that the page may show only because of what `whole` names."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from contextlib import suppress
 from functools import lru_cache
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from weblica.core.errors import InputError
 
@@ -30,6 +30,10 @@ def web_url(text: str) -> str:
 def origin_of(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc}"
+
+
+def password_in(url: str) -> str:
+    return unquote(urlsplit(url).password or "")
 
 
 def without_login(url: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from weblica.browser.window import PageAnswer, Window
 from weblica.core.actions import Action, Wait
+from weblica.core.observation import Observation
 from weblica.core.traffic import Doubts, SentRequest
 from weblica.core.urls import same_site, without_login
 
@@ -17,6 +18,8 @@ class _Document:
     page: SentRequest | None = None
     """The request that brought it, after redirects."""
     untrue: list[SentRequest] = field(default_factory=list)
+    fallback: set[str] = field(default_factory=set)
+    """The lines that came up in the steps in which its data was missed, such as "No results"."""
 
     def add(self, request: SentRequest) -> None:
         if len(self.untrue) < MOST_KEPT:
@@ -48,11 +51,13 @@ class Fidelity:
         self._in_tab: dict[str, tuple[int, _Document]] = {}
         self._at_address: dict[str, _Document] = {}
         self._started = False
+        self._text = ""
 
-    def note(self, action: Action, requests: list[SentRequest], window: Window, url: str) -> None:
-        """After each action, with the requests that it led to and the address that is now shown."""
+    def note(self, action: Action, requests: list[SentRequest], window: Window, seen: Observation) -> None:
+        """After each action, with the requests that it led to and what is now shown."""
         by_agent = self._started and not isinstance(action, Wait)
-        first = self._follow(window, _as_sent(url), requests)
+        earlier = self._document
+        first = self._follow(window, _as_sent(seen.url), requests)
         self.left_snapshot = False
         for place, request in enumerate(requests):
             if request.fields and len(self.watched) < MOST_KEPT:
@@ -65,6 +70,9 @@ class Fidelity:
                 self._note_write(request)
             elif request.kind == "page" or (request.kind == "data" and place >= first):
                 self._note_read(request, by_agent)
+        if self._document is earlier and any(request in earlier.untrue for request in requests if not request.is_sound):
+            earlier.fallback |= set(seen.text.splitlines()) - set(self._text.splitlines())
+        self._text = seen.text
         self._started = True
 
     @property
@@ -80,7 +88,8 @@ class Fidelity:
         page = [request for request in shown if request.kind == "page" or request.writes]
         page = [request for request in page if request.fate != "other cookies"]
         done = [*shown, self._unmade_write] if self._unmade_write else shown
-        return Doubts(_first(page), _first(shown), _first(whole), _first(done))
+        fallback = frozenset(self._document.fallback if self._document.untrue else ())
+        return Doubts(_first(page), _first(shown), _first(whole), _first(done), fallback)
 
     def _follow(self, window: Window, address: str, requests: list[SentRequest]) -> int:
         """Finds the document on the screen, and returns the place of the first of these requests that are its own."""

@@ -156,7 +156,7 @@ class Session:
             if self.window.answer is not answer:
                 self._loaded_ms = began_ms
             result = await self._observe(screenshot, error)
-            self.fidelity.note(action, result.report.requests, self.window, result.observation.url)
+            self.fidelity.note(action, result.report.requests, self.window, result.observation)
             return result
 
     def watch_triggers(self) -> None:

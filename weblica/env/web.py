@@ -287,11 +287,11 @@ def signs_in(env: AsyncWebEnv, password: str) -> bool:
     return bool(password) and (accepted is None or password in accepted)
 
 
-def accept_passwords(env: AsyncWebEnv, passwords: Iterable[str]) -> None:
-    """From the next reset on, these sign in too."""
+def accept_passwords(env: AsyncWebEnv, passwords: Iterable[str] | None) -> None:
+    """From the next reset on, these sign in too. With None, any does."""
     line = env._plan.line
-    if line.passwords is not None:
-        env._plan = replace(env._plan, line=replace(line, passwords=(*line.passwords, *passwords)))
+    accepted = None if passwords is None or line.passwords is None else (*line.passwords, *passwords)
+    env._plan = replace(env._plan, line=replace(line, passwords=accepted))
 
 
 def requests_sent(env: AsyncWebEnv) -> Mapping[str, int]:

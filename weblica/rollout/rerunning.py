@@ -133,7 +133,7 @@ def replay_options(run: Run) -> Options:
 async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
     if (task := run.task_of(episode)).env:
         require_harmless(task.env)
-    restored = await asyncio.to_thread(Restored, task, episode)
+    restored = await asyncio.to_thread(Restored, run, episode)
     async with make_async(restored.task, **replay_options(run) | Options(marks=marks, max_steps=NO_LIMIT)) as env:
         if isinstance(env, AsyncWebEnv):
             accept_passwords(env, restored.accepted)

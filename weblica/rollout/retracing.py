@@ -43,7 +43,7 @@ async def demonstrated(
     prompting: Prompting,
     last_url: str | None = None,
     options: Options | None = None,
-    passwords: Iterable[str] = (),
+    passwords: Iterable[str] | None = (),
 ) -> Sequence[Past]:
     """They must solve the task, or if it has no checks, end at `last_url`. `passwords` sign in too."""
     async with make_async(task, **(options or Options()) | Options(marks=True, max_steps=NO_LIMIT)) as env:
@@ -59,7 +59,7 @@ async def demonstrated(
 
 
 async def _demonstrated_again(run: Run, episode: Episode, prompting: Prompting) -> Sequence[Past]:
-    restored = await asyncio.to_thread(Restored, run.task_of(episode), episode)
+    restored = await asyncio.to_thread(Restored, run, episode)
     if restored.passwords and any(screen.withheld for screen in episode.screens):
         raise ActionError("played again, it would show a password")
     turns = zip(episode.turns, restored.turns, strict=True)

@@ -50,4 +50,8 @@ def solved(played: Played) -> Task:
 def why_failed(episode: Episode) -> str:
     if episode.ending == "step_limit":
         return "The agent ran out of steps."
-    return episode.verdict.reason or f"Its checks do not hold. The answer was {episode.answer!r:.200}."
+    reason = episode.verdict.reason or f"Its checks do not hold. The answer was {episode.answer!r:.200}."
+    failed = next(
+        (f" Step {number} failed: {turn.error}" for number, turn in enumerate(episode.turns, 1) if turn.error), ""
+    )
+    return reason + failed

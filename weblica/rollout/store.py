@@ -25,7 +25,7 @@ from weblica.rollout.bounds import bounded_episode, bounded_texts
 from weblica.rollout.privacy import holds_private, keep_private
 from weblica.tasks.files import read_stored_tasks, save_tasks
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 SETTINGS = "run.json"
 MAX_RECORD_BYTES = 1 << 30
 """Of one episode, or of its pages, unpacked. Nothing within the bounds on a run's texts comes to more."""
@@ -65,6 +65,8 @@ class RunSettings(BaseModel):
     """The browser and the fonts."""
     stand_ins: list[str] = Field([], exclude_if=lambda stand_ins: not stand_ins)
     """Those that its tasks have in the place of passwords."""
+    any_password: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """It was begun at version 1, where any password signed in. That still holds for episodes without stand-ins."""
 
     def step_cap(self, task: Task) -> int:
         return self.max_steps.get(task.band or "medium", task.step_cap)
@@ -78,17 +80,16 @@ class Run:
         if not is_run(self.path):
             raise InputError(f"{path} is not a run. Give the folder that `weblica eval` made.")
         content = read_json(self.path / SETTINGS, "run's settings")
-        if isinstance(content, dict):
-            read_version(content.get("version"), RUN_VERSION, str(path))
+        if isinstance(content, dict) and read_version(content.get("version"), RUN_VERSION, str(path)) == 1:
+            content |= {"version": RUN_VERSION, "any_password": True}
         self._turn = threading.RLock()
         with self._guarded():
             self.settings = RunSettings.model_validate(content)
             self._database = sqlite3.connect(self.path / "episodes.sqlite", timeout=60, check_same_thread=False)
             self._database.execute("pragma trusted_schema = off")
             self._database.execute("pragma synchronous = normal")
-            self._database.execute(
-                "pragma secure_delete = on"
-            )  # a record is replaced when it turns out to hold a secret
+            # A record is replaced when it turns out to hold a secret.
+            self._database.execute("pragma secure_delete = on")
             self._database.executescript(_SCHEMA)
 
     def __enter__(self) -> Self:

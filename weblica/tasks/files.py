@@ -57,10 +57,12 @@ def _tasks_in(rows: Iterable[tuple[int, Any]], file: Path) -> list[Task]:
     return tasks
 
 
-def save_tasks(path: StrPath, tasks: Iterable[Task]) -> None:
-    """The file appears whole or not at all."""
+def save_tasks(path: StrPath, tasks: Iterable[Task], *, private: bool = False) -> None:
+    """The file appears whole or not at all. If it is `private`, only its owner can read it."""
     file, folder = Path(path), Path(path).absolute().parent
     with replacing(file) as temporary, temporary.open("w", encoding="utf-8", errors="backslashreplace") as lines:
+        if private:
+            temporary.chmod(0o600)
         for task in tasks:
             lines.write(json.dumps(task_json(task, folder), ensure_ascii=False) + "\n")
 

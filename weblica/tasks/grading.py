@@ -143,8 +143,14 @@ async def _why_not_shown(check: checks.TextCheck, scene: Scene) -> str | None:
     if check.match == "exact":
         return None if _folded(text) == _folded(check.text) else f"the text is {text!r:.200}"
     if shows(text, check.text):
-        return None if check.match == "contains" else "the text is there"
+        return _only_as_fallback(text, check.text, scene.doubts) if check.match == "contains" else "the text is there"
     return None if check.match == "absent" else "the text is not there"
+
+
+def _only_as_fallback(text: str, wanted: str, doubts: Doubts) -> str | None:
+    """A page whose data is missed may say so in words of its own, such as "No results"."""
+    sure = "\n".join(line for line in text.splitlines() if line not in doubts.fallback)
+    return None if shows(sure, wanted) else doubts.whole
 
 
 async def _why_not_stored(check: checks.StorageCheck, scene: Scene) -> str | None:
@@ -162,16 +168,26 @@ def _why_not_sent(check: checks.RequestCheck, scene: Scene) -> str | None:
     sent = [request for request in scene.requests if _is_request(request, check, scene.start_url)]
     if any(request.fate == "answered" and request.status < 400 for request in sent):
         return None
-    return sent[-1].describe() if sent else "no such request was sent"
+    if sent:
+        return sent[-1].describe()
+    any_fields = check.model_copy(update={"fields": {}})
+    similar = [request for request in scene.requests if _is_request(request, any_fields, scene.start_url)]
+    if not similar:
+        return "no such request was sent"
+    return f"it was sent, but not with the expected {', '.join(_unmet_fields(similar[-1], check))}"
 
 
 def _is_request(sent: SentRequest, check: checks.RequestCheck, start_url: str) -> bool:
-    fields = {(name, _folded(value)) for name, value in sent.fields}
     return (
         sent.method == check.method.upper()
         and is_at(sent.url, checks.UrlCheck(url=check.url), start_url)
-        and all((name, _folded(value)) in fields for name, value in check.fields.items())
+        and not _unmet_fields(sent, check)
     )
+
+
+def _unmet_fields(sent: SentRequest, check: checks.RequestCheck) -> list[str]:
+    fields = {(name, _folded(value)) for name, value in sent.fields}
+    return [name for name, value in check.fields.items() if (name, _folded(value)) not in fields]
 
 
 def _opens_page(check: checks.SingleCheck) -> bool:

@@ -4,19 +4,17 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice, zip_longest
-from urllib.parse import unquote, urlsplit
+from itertools import islice, pairwise, zip_longest
 
 from weblica.core.actions import Action, Fill, Type
-from weblica.core.task import Task
+from weblica.core.task import PASSWORD_VARIABLE, Task
+from weblica.core.urls import password_in
 from weblica.core.vocabulary import terms
-
-_VARIABLE = "WEBLICA_PASSWORD"
 
 _QUOTED = r"""(?:"[^"]+"|'[^']+'|`[^`]+`|[“„«「‘][^”“»」’]+[”“»」’])"""
 _UNSPACED_SCRIPTS = "\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
 _WORD = re.compile(rf"{_QUOTED}|[^\s{_UNSPACED_SCRIPTS}]+")
-_LOGIN = re.compile(r"(?<!\S)[\w.@+-]+(?: ?/ ?|:)([^\s/]+)(?!\S)")
+_LOGIN = re.compile(r"(?<![^\s(])[\w.@+-]+(?: ?/ ?|:)([^\s/]+)(?!\S)")
 _MAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[a-z.]+")
 _PUNCTUATION = ".,;:!?()"
 _REACH = 4
@@ -26,7 +24,7 @@ _LONGEST_LINK = 3
 
 
 def accepted_passwords(task: Task) -> tuple[str, ...]:
-    found = [os.environ.get(_VARIABLE, ""), unquote(urlsplit(task.url or "").password or "")]
+    found = [os.environ.get(PASSWORD_VARIABLE, ""), password_in(task.url or "")]
     found += in_instruction(task.instruction)
     found += _in_solution(task.solution or ())
     return tuple(dict.fromkeys(filter(None, found)))
@@ -44,6 +42,19 @@ def in_instruction(text: str) -> Iterator[str]:
         bare = len(word.rstrip(_PUNCTUATION))
         yield from (word[:end] for end in range(bare, len(word) + 1))  # a final `!` may be its own, or the sentence's
         yield word.strip(_PUNCTUATION)
+
+
+def stated_in(instruction: str) -> Iterator[str]:
+    """Only those that are surely passwords, as in "password: x1y2z3" and "the password for ada is x1y2z3"."""
+    for mention in _word_for_password().finditer(instruction):
+        rest = instruction[mention.end() :]
+        words = [word[0] for word in islice(_WORD.finditer(rest.lstrip(" :=")), _REACH)]
+        after_copula = [word for before, word in pairwise(words) if before.rstrip(":") in terms("answers", "copula")]
+        for word in [*words[:1], *after_copula] if not rest.startswith(tuple(".,;\"'”")) else ():
+            password = word[1:-1] if re.fullmatch(_QUOTED, word) else word.rstrip(".,;:)")
+            if " " not in password and _stands_out(password):
+                yield password
+                break
 
 
 def _named(rest: str) -> list[str]:

@@ -4,15 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher
-from urllib.parse import unquote, urlsplit
 
 from weblica.core.episode import Episode, StandIn
-from weblica.core.task import Task
+from weblica.core.task import PASSWORD_VARIABLE, Task
+from weblica.core.urls import password_in
 from weblica.env.making import Options
-from weblica.env.typist import aimed_entries, typed_text
+from weblica.env.typist import typed_text
 from weblica.rollout.hiding.copying import HiddenCopy
 from weblica.rollout.hiding.recognising import task_texts
-from weblica.rollout.hiding.recorded import find_source, is_own_stand_in
+from weblica.rollout.hiding.recorded import find_source, known_passwords
 from weblica.rollout.hiding.standins import StandIns
 from weblica.rollout.hiding.typed import Typed
 from weblica.rollout.hiding.values import model_with
@@ -20,7 +20,6 @@ from weblica.rollout.hiding.wording import Wording, is_plain, retyped, speaks_of
 from weblica.rollout.playing import Played
 from weblica.rollout.privacy import keeps_secrets
 from weblica.snapshots.redaction import Given, Mask
-from weblica.snapshots.redaction.given import PASSWORD_VARIABLE
 from weblica.snapshots.redaction.rewriting import Rewriter
 from weblica.snapshots.redaction.standins import is_password_stand_in
 
@@ -38,7 +37,7 @@ class Hider:
         addresses = {task.url for task in tasks.values() if task.is_live and set(task.url or "") & set("@?#")}
         self._given = Mask(Given.of(options, addresses))
         self._own = set(filter(None, [os.environ.get(PASSWORD_VARIABLE)]))
-        self._named = {key: named for key, task in tasks.items() if (named := _in_task(task))}
+        self._named = {key: named for key, task in tasks.items() if (named := known_passwords(task))}
         self.stand_ins = StandIns()
         self.passwords: dict[str, None] = {}
         """Those that are sought everywhere. The latest to be used is last."""
@@ -105,7 +104,9 @@ class Hider:
         """What it takes to play the episode again. `hidden` must have seen it."""
         if not (snapshot := played.task.snapshot):
             return ()
-        accepted = dict.fromkeys(_in_address(played.task), False)
+        login = password_in(played.task.url or "")
+        in_address = [login] if login and not is_password_stand_in(login) else []
+        accepted = dict.fromkeys(in_address, False)
         accepted |= {entry.password: entry.signs_in for entry in self._typed(played).finished}
         found = []
         for password, signs_in in accepted.items():
@@ -142,17 +143,3 @@ def _following(task: Task, episode: Episode, hidden: Episode) -> Task:
     for start, place, size in SequenceMatcher(None, task.solution, real, autojunk=False).get_matching_blocks():
         solution[start : start + size] = kept[place : place + size]
     return task.model_copy(update={"solution": tuple(solution)})
-
-
-def _in_task(task: Task) -> list[str]:
-    """The passwords that a task shows to be such before it is played."""
-    typed = [entry.text for action in task.solution or () for entry in aimed_entries(action)]
-    return [
-        *_in_address(task),
-        *(text for text in typed if not (task.snapshot and is_own_stand_in(task.snapshot, text))),
-    ]
-
-
-def _in_address(task: Task) -> list[str]:
-    password = unquote(urlsplit(task.url or "").password or "")
-    return [password] if password and not is_password_stand_in(password) else []

@@ -1,29 +1,61 @@
 """Passwords that a snapshot itself holds. A run notes where, and takes them from there to play an episode again."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 
-from weblica.core.actions import Action
+from weblica.core.actions import Action, Fill, Type
 from weblica.core.episode import Episode
+from weblica.core.errors import InputError
 from weblica.core.exchange import media_type
 from weblica.core.observation import Observation
 from weblica.core.task import SnapshotRef, Task
-from weblica.env.typist import typed_text
+from weblica.core.urls import password_in
+from weblica.env.typist import aimed_entries, typed_text
 from weblica.rollout.hiding.values import model_with, observation_with
 from weblica.rollout.hiding.wording import Wording, is_plain, retyped
+from weblica.rollout.store import Run
 from weblica.snapshots.contents import read_body
 from weblica.snapshots.fields import request_fields
 from weblica.snapshots.finding import find_referred
 from weblica.snapshots.reader import Snapshot
 from weblica.snapshots.redaction import Mask
 from weblica.snapshots.redaction.rewriting import Rewriter
+from weblica.snapshots.redaction.secrecy import is_word
 from weblica.snapshots.redaction.standins import is_password_stand_in
 from weblica.snapshots.spellings import to_text
+from weblica.tasks.passwords import stated_in
 
 _LARGEST_SCRIPT = 8 << 20
 _SHORTEST_RESTORED = 4
 """A shorter stand-in is put back only where it was typed."""
+
+
+def known_passwords(task: Task) -> list[str]:
+    """Those that a task shows to be passwords before it is played. Its snapshot's stand-ins are left out."""
+    found = [password_in(task.url or ""), *stated_in(task.instruction)]
+    for action in task.solution or ():
+        found += [entry.text for entry in aimed_entries(action)]
+        if isinstance(action, Fill | Type) and task.snapshot and action.selector in _password_selectors(task.snapshot):
+            found.append(action.text.rstrip("\r\n\t"))
+    found = [password for password in dict.fromkeys(found) if password and not is_password_stand_in(password)]
+    return [password for password in found if not (task.snapshot and is_own_stand_in(task.snapshot, password))]
+
+
+def hold_passwords(tasks: Iterable[Task]) -> bool:
+    """A word such as `guest` is part of its task, and no secret."""
+    return any(not is_word(password) for task in tasks for password in known_passwords(task))
+
+
+@lru_cache(maxsize=1024)
+def _password_selectors(reference: SnapshotRef) -> set[str]:
+    """Where the snapshot's flows typed a password."""
+    actions: list[Action] = []
+    with suppress(InputError), Snapshot(find_referred(reference)) as snapshot:  # a task set may lack its snapshots
+        actions = [step.action for visit in snapshot.manifest.visits if visit.flow for step in visit.flow.steps]
+    typing = [action for action in actions if isinstance(action, Fill | Type)]
+    return {action.selector for action in typing if action.selector and is_password_stand_in(action.text.strip())}
 
 
 def is_own_stand_in(reference: SnapshotRef, password: str) -> bool:
@@ -55,7 +87,8 @@ def find_source(reference: SnapshotRef, password: str) -> str | None:
 class Restored:
     """A stored episode's passwords, as far as its snapshot has them. Whatever comes of playing with them needs `hide`."""
 
-    def __init__(self, task: Task, episode: Episode) -> None:
+    def __init__(self, run: Run, episode: Episode) -> None:
+        task = run.task_of(episode)
         self.passwords: dict[str, str] = {}
         """By stand-in."""
         for stand_in in episode.stand_ins:
@@ -63,7 +96,9 @@ class Restored:
                 password = _fetched(task.snapshot, stand_in.source, len(stand_in.text))
                 if len(password) == len(stand_in.text):
                     self.passwords[stand_in.text] = password
-        self.accepted = [self.passwords.get(one.text, one.text) for one in episode.stand_ins if one.signs_in]
+        signing_in = [self.passwords.get(one.text, one.text) for one in episode.stand_ins if one.signs_in]
+        self.accepted = None if run.settings.any_password and not episode.stand_ins else signing_in
+        """The passwords that sign in beside the task's own. With None, any does."""
         self._rewriter = Rewriter({old: new for old, new in self.passwords.items() if len(old) >= _SHORTEST_RESTORED})
         self._wording = Wording({new: old for old, new in self.passwords.items()}, Mask()) if self.passwords else None
         self.task = model_with(task, self.reveal) if self.passwords else task

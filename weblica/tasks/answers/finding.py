@@ -15,6 +15,9 @@ from weblica.tasks.answers.tokens import LETTER, Token, at, fold, is_significant
 _MENTION = "\ufffc"
 _WORD_EDGE = regex.compile(rf"(?<!\d[.,](?=\d)|\d(?=[.,]\d)|(?:{LETTER}|\d)(?={LETTER}|\d))")
 _NUMBERING = regex.compile(r"(?m)^[ \t]*(\d{1,3})[.)] (?=\S)")
+_TAGGED = regex.compile(r"<([a-z_]{1,20})>([^<]*+)</\1>", regex.IGNORECASE)
+_MARKDOWN_LINK = regex.compile(r"\[([^\[\]]++)\]\((?:https?://|/)[^\s()]*+\)")
+_ARROW = regex.compile(r"(?<=[^\d\s]) (?:->|=>|→) ")
 _ARABIC_PREFIX = regex.compile(r"^(?:و(?=...)|و?[بكف](?=ال))")
 _SCRIPTS = [
     regex.compile(script) for script in (r"[\p{Han}\p{Katakana}ー]", r"\p{Hiragana}", r"\p{Hangul}", r"\p{Thai}")
@@ -23,8 +26,8 @@ _UNMISTAKABLE = regex.compile(r"\p{Han}{4,}")
 
 
 def answer_tokens(answer: str, mentions: Iterable[str]) -> list[Token]:
-    """Without the numbers of a numbered list, and with each mention as one token."""
-    text = fold(answer).replace(_MENTION, " ")
+    """Without markup and the numbers of a numbered list, and with each mention as one token."""
+    text = fold(_without_markup(answer)).replace(_MENTION, " ")
     numbers = _NUMBERING.findall(text)
     if len(numbers) > 1 and numbers == [str(number + 1) for number in range(len(numbers))]:
         text = _NUMBERING.sub("", text)
@@ -83,6 +86,13 @@ def longer_word(said: Sequence[Token], place: int, asked: Question) -> str | Non
     if not after.gap and _continues(name.text[-1], after) and not asked.has_text(_run(said, place, 1)):
         return name.text + after.text
     return None
+
+
+def _without_markup(answer: str) -> str:
+    """The `>` of a tag or an arrow would be read as a bound."""
+    text = _TAGGED.sub(r" \2 ", answer)
+    text = _MARKDOWN_LINK.sub(r"\1", text)
+    return _ARROW.sub(": ", text)
 
 
 def _without(mention: str, text: str) -> str:

@@ -1,6 +1,7 @@
 """Grades an answer that should give a text, all the items of a list, or some words among others."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
@@ -113,6 +114,8 @@ def _located(check: AnswerCheck, tokens: list[Token], asked: Question) -> tuple[
     }
     worded = ([text for text in texts if text not in quantities] for texts in (values, rivals))
     said, _ = read(with_names(tokens, *worded), asked.language)
+    if _opposites(values[0]):
+        said = _as_yes_or_no(said, asked)
     for value in values:
         if isinstance(wanted_amount := quantities.get(value), Amount):
             said = without_conversions(said, wanted_amount)
@@ -135,6 +138,29 @@ def _opposites(value: str) -> list[str]:
     yes, no = concepts("answers")["yes"], concepts("answers")["no"]
     pairs = [pair for language in yes for pair in ((yes[language], no[language]), (no[language], yes[language]))]
     return [other for own, others in pairs if words(value) in map(words, own) for other in others]
+
+
+def _as_yes_or_no(said: Sequence[Token], asked: Question) -> list[Token]:
+    """A dash ends such an answer as a comma would. The "no" of "no idea" is no answer at all."""
+    result = list(said)
+    for place, token in enumerate(said):
+        if not isinstance(token, Name):
+            continue
+        after = beside(said, place, 1)
+        following = at(said, after)
+        if following.text == "-" and following.gap:
+            result[after] = Token("mark", ",", "")
+        elif (
+            token.text == "no" and asked.language == "en" and after == place + 1 and _is_denied_thing(following, asked)
+        ):
+            result[place] = replace(read_text(token.text).tokens[0], gap=token.gap)
+    return result
+
+
+def _is_denied_thing(token: Token, asked: Question) -> bool:
+    """Something other than what was asked about, and not the start of a sentence, as in "No it is not"."""
+    is_word = is_content(token) or token.has("common")
+    return is_word and not asked.has_text(token.text) and token.text not in terms("answers", "subject")
 
 
 def _gives(token: Token, value: str, asked: Question) -> bool:

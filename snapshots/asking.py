@@ -26,6 +26,8 @@ _FORGERY_TOKEN = re.compile(
 _LINK_TOKEN = re.compile(r"token|hash|tok", re.IGNORECASE)
 _FORM_PLUMBING = re.compile(r"utf8|submit|commit|form_(build_)?id|x|y", re.IGNORECASE)
 _GRAPHQL_PART = re.compile(r"query|variables|operationName|extensions|id|type|payload|doc_id|documentId|queryId|\d+")
+_ORDER_OF_ITEMS = re.compile(r"json\.(sort|order)\.\d+=?")
+"""A list of numbers, which is what a page sends when items were dragged into a new order."""
 _SQL_WRITE = re.compile(
     r"(^|;)\s*(insert\s+into|delete\s+from|update\s+\S+\s+set|(drop|alter|create|truncate)\s+table)\s", re.IGNORECASE
 )
@@ -96,6 +98,17 @@ def carries(request: Request, texts: list[str]) -> bool:
     return last in typed or any(text in value or text.startswith(value) for text in typed for value in values)
 
 
+def only_asks(request: Request) -> bool:
+    """Whether a POST or a socket's message is a read by its own names and fields, whatever set it off."""
+    signs = names_search, names_getter, names_channel, has_only_query_fields, is_paging_postback
+    return any(sign(request) for sign in signs)
+
+
+def is_paging_postback(request: Request) -> bool:
+    """ASP.NET turns the pages of a grid, and sorts it, by sending the whole form."""
+    return dict(request_fields(request)).get("form.__EVENTARGUMENT", "").startswith(("Page$", "Sort$"))
+
+
 def names_search(request: Request) -> bool:
     """`/search` and `product-search` do. `/find-a-tutor` is as often a form that somebody will answer."""
     searches = any(ends_with(name, "searches") and not is_term(name, "also_written") for name in names(request))
@@ -115,6 +128,8 @@ def names_getter(request: Request) -> bool:
         return False
     if is_term(name, "also_written") or ends_with(name, "also_written"):
         return bool(_data(request)) and _only_chooses(request) and "read" not in words_of(name)
+    if begins_with(name, "also_written") and not name.endswith("s"):  # `listItem` puts one up for sale
+        return _only_chooses(request, or_items=True)
     is_function = "-" not in name and (len(words_of(name)) > 1 or bool(operations(request)))
     return is_function or _only_chooses(request, or_items=True)
 
@@ -125,6 +140,9 @@ def names_channel(request: Request) -> bool:
 
 
 def has_only_query_fields(request: Request) -> bool:
+    reorders = any(_ORDER_OF_ITEMS.fullmatch(name) and value.isdigit() for name, value in request_fields(request))
+    if reorders or mentions(names(request)[0], "keeps"):
+        return False
     return any(is_term(name, "asking_fields") for name in _data(request)) and _only_chooses(request)
 
 
@@ -134,10 +152,15 @@ def _only_chooses(request: Request, or_items: bool = False) -> bool:
 
 def _data(request: Request) -> list[str]:
     """The names in its body, but for those that any form may have."""
-    fields = [(name, value) for name, value in body_fields(request) if not _is_plumbing(name)]
+    fields = [(_outermost(name), value) for name, value in body_fields(request) if not _is_plumbing(name)]
     unparsed = [name for name, _ in request_fields(request) if name == "body"]
     searching = {name for name, value in fields if names_operation(f"form.{name}") and says(value, "searches", "gets")}
     return [name for name, _ in fields if name not in searching] + unparsed
+
+
+def _outermost(name: str) -> str:
+    """`columns` of a form's `columns[0][data]`."""
+    return name.partition("[")[0]
 
 
 def _is_plumbing(name: str) -> bool:
