@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from playwright.async_api import Browser, BrowserContext, Playwright
 
-from weblica.browser.chromium import _FEATURES_OFF
-from weblica.browser.find import find_browser
+from weblica.browser.process.chromium import _FEATURES_OFF
+from weblica.browser.process.find import find_browser
 from weblica.core.exchange import without
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.reader import Snapshot
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from secure_origin import self_signed

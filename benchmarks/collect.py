@@ -17,8 +17,8 @@ import weblica
 from weblica.agent.baselines import Idle, Random
 from weblica.agent.policy import Decision, View
 from weblica.env.runtime import cores
-from weblica.rollout.collecting import Collector
-from weblica.rollout.playing import Job, Played
+from weblica.rollout.collector import Collector
+from weblica.rollout.episode import Job, Played
 from weblica.synth.run import synthesize_async
 
 PARTS = ("overlap", "speed", "memory", "long")

@@ -15,8 +15,8 @@ import weblica
 from weblica.agent.policy import Decision, Policy, View
 from weblica.core.actions import Click, Stop
 from weblica.env.runtime import Runtime, cores
-from weblica.rollout.collecting import Collector
-from weblica.rollout.playing import Job
+from weblica.rollout.collector import Collector
+from weblica.rollout.episode import Job
 
 LONGEST_S = 15
 OPTIONS = {"rate": math.inf}

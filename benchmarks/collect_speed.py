@@ -17,12 +17,12 @@ from usage import Meter, parts
 
 import weblica
 from weblica.agent.policy import Decision, Policy, View
-from weblica.browser.find import find_browser
+from weblica.browser.process.find import find_browser
 from weblica.core.actions import Click, Stop, action_json
 from weblica.core.parallel import each
 from weblica.env.runtime import cores
-from weblica.rollout.collecting import Collector
-from weblica.rollout.playing import Job, Played
+from weblica.rollout.collector import Collector
+from weblica.rollout.episode import Job, Played
 
 STEPS = 13
 """As in WebGym's workload."""

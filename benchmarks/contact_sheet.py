@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 from PIL import Image
 from playwright.sync_api import Route, sync_playwright
 
-from weblica.browser.find import find_browser
+from weblica.browser.process.find import find_browser
 from weblica.synth.kit.catalogue import Catalogue
-from weblica.synth.kit.generator import describe
-from weblica.synth.kit.pages import file_name, render_files
+from weblica.synth.kit.generate import describe
+from weblica.synth.kit.render import file_name, render_files
 from weblica.synth.kit.scheme import choose_widgets
 from weblica.synth.site import draw_brief
 from weblica.synth.skills import known_skills

@@ -11,7 +11,7 @@ from figures import fail, give, reporting_failure, run, skip
 from peers import with_har, with_mitmproxy
 
 import weblica
-from weblica.cli.common import count
+from weblica.cli.output import count
 
 OTHER_SEED = 7
 PEERS = {"Playwright HAR": with_har, "mitmproxy": with_mitmproxy}

@@ -15,12 +15,12 @@ from statistics import fmean
 
 import torch
 
-from weblica.core.files import write_whole
+from weblica.core.io.files import write_whole
 from weblica.env.registry import make_text
 from weblica.env.text.replies import boxed
 from weblica.report.charts import Chart, Line, drawn
-from weblica.train import advantages
-from weblica.train.losses import clipped_loss
+from weblica.train.algorithms import advantages
+from weblica.train.algorithms.losses import clipped_loss
 
 GAME, NUMBERS, BISECTION = "game:GuessTheNumber-v0-hard,max_turns=50", 50, 4.86
 METHODS = {

@@ -22,12 +22,12 @@ import torch
 import transformers
 from figures import give
 
-from weblica.train.configuring import checked
-from weblica.train.gradients import Lesson
-from weblica.train.learner import Learner
-from weblica.train.model.loading import compute_type, find_device, take_over, trainable
-from weblica.train.model.network import Network
-from weblica.train.model.sight import QwenSight
+from weblica.train.config import checked
+from weblica.train.learner.gradients import Lesson
+from weblica.train.learner.learner import Learner
+from weblica.train.models.load import compute_type, find_device, take_over, trainable
+from weblica.train.models.network import Network
+from weblica.train.models.vision import QwenSight
 from weblica.train.samples import Prompt, Request, Sample
 from weblica.train.sampling.local import LocalSampler
 

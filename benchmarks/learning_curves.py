@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from weblica.core.errors import InputError
-from weblica.core.files import write_whole
+from weblica.core.io.files import write_whole
 from weblica.report.charts import Chart, Line, drawn
 from weblica.report.training import curve
 from weblica.train.folder import TrainingFolder

@@ -13,9 +13,9 @@ from pathlib import Path
 from figures import give, ms, run
 from scale import build
 
-from weblica.snapshots.catalogue import Catalogue
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.library import library_folder, library_path, listings, remember
+from weblica.snapshots.library.catalogue import Catalogue
+from weblica.snapshots.library.find import find_snapshot
+from weblica.snapshots.library.library import library_folder, library_path, listings, remember
 
 
 def fill(folder: Path, count: int) -> str:

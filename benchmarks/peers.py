@@ -10,7 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import Error, Page, sync_playwright
 
-from weblica.browser.find import find_browser
+from weblica.browser.process.find import find_browser
 from weblica.core.flow import shows
 
 PATIENCE_S = 15

@@ -12,11 +12,11 @@ from figures import give
 from PIL import Image, ImageDraw
 from playwright.sync_api import sync_playwright
 
-from weblica.browser.find import find_browser
+from weblica.browser.process.find import find_browser
 from weblica.core.episode import Episode, Screen, Turn, Verdict, screen_hash
 from weblica.core.task import Task
 from weblica.report.run import write_report
-from weblica.rollout.store import Run, RunSettings, WritableRun
+from weblica.rollout.runs.store import Run, RunSettings, WritableRun
 
 ATTEMPTS, REPEATS = 4, 5
 WORDS = ["page", "price", "cart", "search", "list", "next", "open", "find", "review", "order", "the", "shows", "filter"]

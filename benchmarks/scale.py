@@ -15,13 +15,13 @@ import psutil
 from figures import give, ms, run
 from serving import serving
 
-from weblica.cache.matcher import Matcher
-from weblica.cache.shelf import Shelf
+from weblica.cache.replay.matcher import Matcher
+from weblica.cache.replay.snapshot_cache import Shelf
 from weblica.core.exchange import Exchange, Moment, Request
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 SITE = "http://shop.test/"
 LOOK_UPS = 1000

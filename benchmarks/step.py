@@ -29,10 +29,10 @@ from serving import CLICKS, PAGE, serving
 from usage import Meter, parts
 
 import weblica
-from weblica.browser.find import find_browser
+from weblica.browser.process.find import find_browser
 from weblica.core.flow import shows
 from weblica.recorder.screens import MOST_CHANGED, changed_share
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from figures import give, run
 
 import weblica
-from weblica.rollout.rerunning import rerun_async
+from weblica.rollout.runs.rerun import rerun_async
 
 
 def baselines(task_file: str, limit: int, folder: Path) -> None:

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import psutil
 from figures import FAILED, SETTING, Figure
 
-from weblica.browser.find import find_browser
-from weblica.core.files import write_whole
+from weblica.browser.process.find import find_browser
+from weblica.core.io.files import write_whole
 from weblica.env.runtime import cores
 
 HERE = Path(__file__).resolve().parent

@@ -15,7 +15,7 @@ _KINDS = {
     "--type=": "browser helpers",
     "--remote-debugging-pipe": "browsers",
     "run-driver": "Playwright",
-    "weblica.cache.server": "proxy",
+    "weblica.cache.proxy.server": "proxy",
     "python": "Python",
 }
 

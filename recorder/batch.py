@@ -15,18 +15,18 @@ from typing import Literal, Unpack
 from urllib.parse import urlsplit
 
 from weblica.core.errors import InputError, WeblicaError
-from weblica.core.files import StrPath, fresh_path
+from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
-from weblica.env.blocked import Blocked
-from weblica.env.making import LiveOptions, checked_options, live_plan
+from weblica.env.make import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
+from weblica.env.web.blocked import Blocked
 from weblica.recorder.check import Check
+from weblica.recorder.drivers.flow import StartFailed
 from weblica.recorder.finish import DiskFailed
-from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
-from weblica.recorder.play import StartFailed
+from weblica.recorder.plan import DEFAULT_RATE, Itinerary
 from weblica.recorder.record import Recorded, check_exploring, record_new
 from weblica.recorder.url_list import read_urls
-from weblica.snapshots.library import remember
+from weblica.snapshots.library.library import remember
 from weblica.snapshots.redaction import Given, Mask
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]

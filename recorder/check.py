@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from weblica.browser.reading import read_marks
+from weblica.browser.observe import read_marks
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import StrPath
 from weblica.core.flow import Flow, load_flow
+from weblica.core.io.files import StrPath
 from weblica.core.observation import Mark
 from weblica.core.profile import Fingerprint
 from weblica.core.progress import Progress, quiet
@@ -17,12 +17,12 @@ from weblica.core.traffic import Miss
 from weblica.env.runtime import Runtime
 from weblica.env.session import Plan, Result, Session
 from weblica.recorder.coverage import Coverage, PageCoverage
-from weblica.recorder.play import StepFailed, play
+from weblica.recorder.drivers.flow import StepFailed, play
+from weblica.recorder.rules.trials import visit_plan
 from weblica.recorder.screens import MOST_CHANGED, changed_share
-from weblica.recorder.trials import visit_plan
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.manifest import Manifest, screen_name
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.manifest import Manifest, screen_name
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_snapshot
 
 FlowSource = Flow | Mapping[str, Any] | StrPath
 Watcher = Callable[[int, Session, Result], Awaitable[None]]

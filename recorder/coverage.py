@@ -8,8 +8,8 @@ from urllib.parse import urljoin
 from weblica.core.exchange import Request, header
 from weblica.core.observation import Mark
 from weblica.env.session import Result
-from weblica.snapshots.entries import Entry
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.entries import Entry
+from weblica.snapshots.format.reader import Snapshot
 
 _MOST_REDIRECTS = 20
 

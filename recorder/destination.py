@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from weblica.core.errors import InputError, WeblicaError
-from weblica.core.files import changing, fresh_path
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.revising import succeed
+from weblica.core.io.files import changing, fresh_path
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.revise import succeed
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from weblica.core.errors import InputError
 from weblica.core.exchange import Request
 from weblica.core.urls import origin_of, web_url
-from weblica.env.making import LiveOptions, live_plan
-from weblica.env.misslog import LoggedMiss
+from weblica.env.make import LiveOptions, live_plan
 from weblica.env.session import Plan
-from weblica.recorder.exploring.remaking import is_safe, needs_writes
-from weblica.recorder.itinerary import EXPLORING, Itinerary
+from weblica.env.web.miss_log import LoggedMiss
+from weblica.recorder.explore.misses import is_safe, needs_writes
 from weblica.recorder.job import RecordingJob
-from weblica.snapshots.reader import Snapshot
+from weblica.recorder.plan import EXPLORING, Itinerary
+from weblica.snapshots.format.reader import Snapshot
 
 
 def plan_from(base: Snapshot, url: str | None, options: LiveOptions) -> Plan:

@@ -8,14 +8,14 @@ from weblica.core.errors import WeblicaError
 from weblica.core.flow import Flow
 from weblica.core.progress import Progress
 from weblica.env.session import Plan
+from weblica.http.rules import Rules
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.learn import learn_from
-from weblica.recorder.probe import Prober
-from weblica.snapshots.reader import Snapshot
+from weblica.recorder.rules.learn import learn_from
+from weblica.recorder.rules.probe import Prober
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.redaction import Mask, redacted
-from weblica.snapshots.rules import Rules
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
 
 LEARNING_ROUNDS = 3
 """A flow that stops early may get further with the rules found so far."""

@@ -15,13 +15,13 @@ from weblica.core.progress import Progress
 from weblica.core.task import PASSWORD_VARIABLE
 from weblica.env.runtime import Mode
 from weblica.env.session import Plan, Session
-from weblica.recorder.settings import new_seed, new_start, own_setting
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.entries import visit_entries
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import Snapshot
+from weblica.recorder.visit_seeds import new_seed, new_start, own_setting
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.entries import visit_entries
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.redaction.given import Given, save_given
-from weblica.snapshots.spool import Spool
 
 
 class RecordingJob:

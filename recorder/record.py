@@ -13,30 +13,30 @@ from urllib.parse import urlsplit
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
 from weblica.core.exchange import Exchange, header
-from weblica.core.files import StrPath, fresh_path, owning
 from weblica.core.flow import load_flow
+from weblica.core.io.files import StrPath, fresh_path, owning
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import same_site, web_url
-from weblica.env.blocked import Blocked
-from weblica.env.growth import Fetched, add_fetched
-from weblica.env.making import LiveOptions, checked_options, live_plan
-from weblica.env.misslog import read_misses
+from weblica.env.make import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
+from weblica.env.web.blocked import Blocked
+from weblica.env.web.miss_log import read_misses
+from weblica.env.web.record_on_miss import Fetched, add_fetched
 from weblica.recorder.check import Check, FlowSource, check_async
 from weblica.recorder.destination import Destination
+from weblica.recorder.drivers.flow import StepFailed, start_of
+from weblica.recorder.drivers.headed import drive_headed
+from weblica.recorder.drivers.proxy import drive_listening
 from weblica.recorder.extend import going_on_from, left_out, plan_from, still_behind_writes
 from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
-from weblica.recorder.headed import drive_headed
-from weblica.recorder.itinerary import DEFAULT_RATE, Itinerary
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.listen import drive_listening
-from weblica.recorder.play import StepFailed, start_of
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.library import in_library, name_of, remember
-from weblica.snapshots.reader import Snapshot
+from weblica.recorder.plan import DEFAULT_RATE, Itinerary
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.library.find import find_snapshot
+from weblica.snapshots.library.library import in_library, name_of, remember
 from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.sightings import typed_passwords
-from weblica.snapshots.spool import Spool
 
 Driver = Callable[[RecordingJob], Awaitable[None]]
 """Adds visits to a job."""

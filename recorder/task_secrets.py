@@ -11,13 +11,13 @@ from weblica.core.actions import Goto
 from weblica.core.errors import InputError
 from weblica.core.task import SnapshotRef, Task
 from weblica.core.urls import password_in
-from weblica.rollout.hiding.recorded import known_passwords
-from weblica.snapshots.finding import find_referred
-from weblica.snapshots.reader import Snapshot
+from weblica.http.secret_fields import PASSWORD_WHY
+from weblica.rollout.redaction.snapshot_passwords import known_passwords
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_referred
 from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.secrecy import is_word
 from weblica.snapshots.redaction.standins import is_password_stand_in, password_stand_in
-from weblica.snapshots.secret_fields import PASSWORD_WHY
 from weblica.tasks.passwords import in_instruction
 
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from weblica.core.addresses import has_address_shape, is_address
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath, open_text
+from weblica.core.io.addresses import has_address_shape, is_address
+from weblica.core.io.files import StrPath, open_text
 from weblica.core.urls import host_of, web_url
 
 _LONGEST_LINE, _LONGEST_NAME = 1 << 16, 200

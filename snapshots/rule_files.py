@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from weblica.core.documents import require_keys
 from weblica.core.errors import InputError
 from weblica.core.exchange import Request
-from weblica.core.files import StrPath, read_json
-from weblica.snapshots.fields import general_name, is_browser_header, request_fields
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.rules import WHOLE_QUERY, Rule, Rules, endpoint, fits, listed_rules
+from weblica.core.io.documents import require_keys
+from weblica.core.io.files import StrPath, read_json
+from weblica.http.fields import general_name, is_browser_header, request_fields
+from weblica.http.rules import WHOLE_QUERY, Rule, Rules, endpoint, fits, listed_rules
+from weblica.snapshots.format.reader import Snapshot
 
 _FIELD = re.compile(r"path\.[1-9]\d{0,5}|header\..+|(query|form|json|frame\d+)(\..*)?|packet(\.id)?|body", re.DOTALL)
 _PLACES = ("query", "form", "json", "header")

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import media_type
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 
 
 def summary(snapshot: Snapshot, with_requests: bool = False) -> dict[str, Any]:

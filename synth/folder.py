@@ -13,10 +13,10 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from weblica.core.errors import InputError
-from weblica.core.files import fresh_path, owning, read_json, write_whole
+from weblica.core.io.files import fresh_path, owning, read_json, write_whole
 from weblica.core.task import Task
-from weblica.synth.kit.retelling import is_small
-from weblica.synth.listing import TaskListing
+from weblica.synth.task_file import TaskListing
+from weblica.synth.writers.description.rewrite import is_small
 from weblica.tasks.files import FILE_NAME, task_from_json
 
 FOLDER_VERSION = 1

@@ -14,13 +14,13 @@ from weblica.core.checks import AnswerCheck, TextCheck, singles
 from weblica.core.errors import ActionError, BrokenCheck, EnvError
 from weblica.core.observation import Observation
 from weblica.core.task import FactGroup, SnapshotRef, Task
-from weblica.env.making import task_plan
-from weblica.env.scene import BrowserScene
+from weblica.env.make import task_plan
 from weblica.env.session import Result, Session
-from weblica.snapshots.reader import Snapshot
+from weblica.env.web.page_state import BrowserScene
+from weblica.snapshots.format.reader import Snapshot
 from weblica.synth.site import Draft
 from weblica.synth.skills import Skill
-from weblica.synth.walking import Walk
+from weblica.synth.walkthrough import Walk
 from weblica.tasks.answers import expectation_problem, is_shown
 from weblica.tasks.grading import why_unmet
 

@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import StrPath, fresh_path
+from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import SnapshotRef
 from weblica.env.runtime import Runtime, cores
 from weblica.llm import CallFailed, Model, ModelUnusable, Usage
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.reader import Snapshot
-from weblica.synth.bench import Attempt, Bench
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.folder import Rejected, Settings, SiteFolder, SiteNote, WriterName
-from weblica.synth.likeness import Likeness, study
-from weblica.synth.packing import slug
+from weblica.synth.pack import slug
 from weblica.synth.site import LEAST_TASKS, Brief, draw_brief
+from weblica.synth.site_profile import Likeness, study
 from weblica.synth.skills import choose_skills, known_skills
-from weblica.synth.writers import choose_writer, write
+from weblica.synth.validator import Attempt, Bench
+from weblica.synth.writers.choose import choose_writer, write
 from weblica.tasks.files import task_json
 
 SITES = 3

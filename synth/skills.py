@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from weblica.core.actions import ACTIONS
-from weblica.core.documents import read_version, require_keys
 from weblica.core.errors import InputError, first_problem
-from weblica.core.files import StrPath, read_json
+from weblica.core.io.documents import read_version, require_keys
+from weblica.core.io.files import StrPath, read_json
 
 SKILLS_VERSION = 1
 

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from weblica.core.exchange import Exchange, Moment, Request
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import INDEX, MANIFEST, RULES, WARC
-from weblica.snapshots.rules import Rules
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.http.rules import Rules
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import INDEX, MANIFEST, RULES, WARC
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 STORED = Path(__file__).with_name("stored") / "snapshot-1.wacz"
 SITE = "http://shop.test"

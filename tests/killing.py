@@ -13,7 +13,7 @@ from pathlib import Path
 import fsspec.implementations.local  # noqa: F401 - loaded once, before the forks
 
 from weblica.snapshots.stores import store
-from weblica.workflows.sharing import pull, push
+from weblica.workflows.share import pull, push
 
 EVENTS = ("open", "os.rename", "os.remove", "os.mkdir", "os.chmod", "sqlite3.connect/handle")
 

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 
 from weblica.core.exchange import Exchange, Moment, Request
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 
 def made(path, body=b"hello", site="http://shop.test/", **manifest):

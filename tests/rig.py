@@ -10,11 +10,11 @@ from dataclasses import replace
 import PIL.Image
 import torch
 
-from weblica.agent.prompting import Said
-from weblica.train.configuring import checked, flattened
-from weblica.train.gradients import Gradients
-from weblica.train.lessons import Lesson
-from weblica.train.model.loading import find_model, load_encoder, load_network
+from weblica.agent.prompt import Said
+from weblica.train.algorithms.batch import Lesson
+from weblica.train.config import checked, flattened
+from weblica.train.learner.gradients import Gradients
+from weblica.train.models.load import find_model, load_encoder, load_network
 from weblica.train.samples import Request, Sample
 from weblica.train.sampling.engine import Draft, Engine
 from weblica.train.sampling.local import LocalSampler
@@ -148,7 +148,7 @@ if __name__ == "__main__":  # under a launcher: MODEL RESULT
     import os
     import sys
 
-    from weblica.train.crew import Crew
+    from weblica.train.learner.data_parallel import Crew
 
     rig = Rig(sys.argv[1])
     crew = Crew(rig.gradients())

@@ -8,7 +8,7 @@ from scripted_model import prompt_of
 from weblica.core.episode import Episode, Screen, Turn, Verdict, screen_hash
 from weblica.core.observation import Observation
 from weblica.core.task import Task
-from weblica.rollout.store import RunSettings, WritableRun
+from weblica.rollout.runs.store import RunSettings, WritableRun
 
 QUESTIONS = {
     "could this screen matter?": "keypoint",

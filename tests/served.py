@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from weblica.adapters.serving import Server
+from weblica.adapters.server import Server
 from weblica.env.blocking import run_blocking
 
 

@@ -9,8 +9,8 @@ from origin import page
 from steps import click, goto, take
 
 import weblica
-from weblica.cache.walls import is_bot_wall
-from weblica.env.blocked import pause_before_retry
+from weblica.cache.record.bot_walls import is_bot_wall
+from weblica.env.web.blocked import pause_before_retry
 
 CHALLENGE = "<title>One moment</title><h1>Please prove you are human</h1><input type=checkbox onclick=fetch('/solved')>"
 

@@ -10,16 +10,16 @@ import zstandard
 from aiohttp import web
 from test_wire import site  # noqa: F401
 
-from weblica.cache import bounds
-from weblica.snapshots.decoding import Decoder, TooLarge
+from weblica.cache.record import limits
+from weblica.http.content_encoding import Decoder, TooLarge
 
 MB = 1 << 20
 
 
 @pytest.fixture(autouse=True)
 def small_bounds(monkeypatch):
-    monkeypatch.setattr(bounds, "MAX_UNSIZED_BYTES", MB)
-    monkeypatch.setattr(bounds, "MAX_REQUEST_BYTES", MB)
+    monkeypatch.setattr(limits, "MAX_UNSIZED_BYTES", MB)
+    monkeypatch.setattr(limits, "MAX_REQUEST_BYTES", MB)
 
 
 async def endless(request):

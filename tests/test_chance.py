@@ -13,7 +13,7 @@ from steps import click, goto, take
 
 import weblica
 from weblica.recorder.screens import MOST_CHANGED, changed_share
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 
 DRAW = "[Math.random(), crypto.randomUUID(), crypto.getRandomValues(new Uint32Array(2)).join('-'), Math.random()].join(' ')"
 

@@ -20,7 +20,7 @@ from steps import click
 import weblica
 from weblica.cli import main
 from weblica.core.flow import load_flow
-from weblica.snapshots.reader import MANIFEST, Snapshot
+from weblica.snapshots.format.reader import MANIFEST, Snapshot
 
 SITE = {"/": "<link rel=icon href=data:,><a href=/two>Onward</a>", "/two": "Zweite Seite, schön"}
 FLOW = {"steps": [click("a", expect="schön")]}

@@ -19,18 +19,18 @@ from weblica.agent.policy import Policy
 from weblica.core.actions import Click, Goto, Stop
 from weblica.core.episode import Verdict
 from weblica.env.blocking import run_blocking
-from weblica.env.pace import Pace
 from weblica.env.runtime import Runtime, cores
 from weblica.env.tools.calls import Result, Tool
-from weblica.rollout.collecting import TRIES, Collector
-from weblica.rollout.playing import Job
+from weblica.env.web.rate_limit import Pace
+from weblica.rollout.collector import TRIES, Collector
+from weblica.rollout.episode import Job
 from weblica.rollout.workers import leased
 
 VICTIMS = [
     "--type=renderer",
     "--remote-debugging-pipe",
     "run-driver",
-    "weblica.cache.server",
+    "weblica.cache.proxy.server",
     "weblica.rollout.workers.child",
 ]
 STALLING = """

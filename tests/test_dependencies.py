@@ -18,10 +18,10 @@ from mitmproxy.proxy.server import TimeoutWatchdog
 from secure_origin import self_signed
 
 import weblica
-from weblica.cache.certificates import ensure_key, key_folder, trusted_authorities
-from weblica.cache.protocol import LineSetup, Upstream
-from weblica.cache.relay import Relay
-from weblica.cache.server import Server
+from weblica.cache.proxy.certificates import ensure_key, key_folder, trusted_authorities
+from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.relay import Relay
+from weblica.cache.proxy.server import Server
 
 SLOPPY = {
     "/name": b"200 OK\r\nX Powered By: us\r\nContent-Length: 4\r\n\r\nname",

@@ -11,21 +11,21 @@ from scripted_model import ScriptedModel, Status, prompt_of
 
 from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed, ModelUnusable
-from weblica.synth.kit.building import build
+from weblica.synth.kit.build import build
 from weblica.synth.kit.category import categories
-from weblica.synth.kit.describing import write_description
-from weblica.synth.kit.description import Archetype
-from weblica.synth.kit.generator import describe
+from weblica.synth.kit.cleanup import Untidy, tidy
+from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look import MOTIFS
 from weblica.synth.kit.phrases import Values
-from weblica.synth.kit.retelling import is_small
-from weblica.synth.kit.tidying import Untidy, tidy
-from weblica.synth.likeness import Likeness
-from weblica.synth.packing import pack_site
+from weblica.synth.kit.schema import Archetype
+from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove
 from weblica.synth.site import Brief
+from weblica.synth.site_profile import Likeness
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.topics import draw_topic
+from weblica.synth.writers.description.rewrite import is_small
+from weblica.synth.writers.description.write import write_description
 
 BRIEF = Brief(0, 0, choose_skills("nav,search", known_skills()))
 

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from origin import Origin
 
 import weblica
-from weblica.agent import Prompting, computer_use
-from weblica.agent.demonstrating import written
+from weblica.agent import Prompting
+from weblica.agent.demonstrations import written
+from weblica.agent.dialects import computer_use
+from weblica.agent.dialects.tool_calls import json_call, tagged_call
 from weblica.agent.policy import Past, View
-from weblica.agent.prompting import CHAT_DIALECTS
-from weblica.agent.tool_calls import json_call, tagged_call
+from weblica.agent.prompt import CHAT_DIALECTS
 from weblica.core.actions import ACTIONS, action_json, parse_action
 from weblica.core.episode import Screen, Turn
 from weblica.core.observation import Mark, Observation

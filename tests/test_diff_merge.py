@@ -18,13 +18,13 @@ from steps import click, goto
 import weblica
 from weblica.core.flow import load_flow
 from weblica.core.profile import Fingerprint, Profile, StorageState
-from weblica.snapshots.comparing.diffing import diff
-from weblica.snapshots.comparing.merging import merge
-from weblica.snapshots.comparing.noise import Text, calmed
-from weblica.snapshots.manifest import Visit
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.rules import Rule
-from weblica.snapshots.verifying import verify
+from weblica.http.rules import Rule
+from weblica.snapshots.compare.diff import diff
+from weblica.snapshots.compare.merge import merge
+from weblica.snapshots.compare.noise import Text, calmed
+from weblica.snapshots.format.manifest import Visit
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.verify import verify
 
 BUTTONS = {name: f"post('/items', {{name: '{name}', id: crypto.randomUUID()}})" for name in ("apple", "pear")}
 BUTTONS["list"] = "text('/items?_=' + Date.now())"

@@ -14,13 +14,13 @@ from steps import click
 from tiny_site import tiny_tasks
 
 import weblica
-from weblica.cli.scores import score_lines
+from weblica.cli.score_table import score_lines
 from weblica.core.actions import Click
 from weblica.core.episode import Episode, Verdict, screen_hash
 from weblica.core.progress import Thinned
-from weblica.rollout import streak
-from weblica.rollout.scores import interval, pass_at_k, score
-from weblica.rollout.store import WritableRun
+from weblica.rollout import circuit_breaker
+from weblica.rollout.runs.scores import interval, pass_at_k, score
+from weblica.rollout.runs.store import WritableRun
 from weblica.tasks.files import load_tasks, save_tasks
 
 STORED = Path(__file__).parent / "stored"
@@ -152,14 +152,14 @@ def test_errors_are_no_zeros_and_are_tried_again(serve, tmp_path, monkeypatch):
     assert (result.success, result.failure, result.env_error, result.unjudged, result.success_rate) == (1, 0, 1, 1, 1)
     with weblica.Run(tmp_path / "run") as run:
         assert run.stored_observations(run.episodes()[0])[0].text == "Hello"
-    monkeypatch.setattr(streak, "ERRORS_IN_A_ROW", 1)
+    monkeypatch.setattr(circuit_breaker, "ERRORS_IN_A_ROW", 1)
     again = weblica.evaluate(tasks, "idle", tmp_path / "run")
     assert (again.resumed, again.ok) == (2, False) and "in a row" in again.stopped
     assert "only those can be run again" in refusal(2, "rerun", tmp_path / "run")
 
 
 def test_one_dead_site_stops_no_run_and_errors_that_last_do_not_keep_it_from_the_rest(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(streak, "ERRORS_IN_A_ROW", 2)
+    monkeypatch.setattr(circuit_breaker, "ERRORS_IN_A_ROW", 2)
     down, also_down = (serve({"/": lambda _: page("Back soon", status=503)}) for _ in range(2))
     sites, check = [down, down, also_down, serve({"/": "Hello"})], {"kind": "text", "text": "Hello"}
     tasks = [weblica.Task(id=f"{n}", instruction="Look", url=site.url, checks=[check]) for n, site in enumerate(sites)]

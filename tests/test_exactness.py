@@ -15,10 +15,10 @@ from origin import page
 from steps import WAIT, click, goto, take
 
 import weblica
-from weblica.browser import transfers
+from weblica.browser import network
 from weblica.browser.clock import ExactClock
 from weblica.core.profile import Profile
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 
 
 def script(text, **options):
@@ -112,7 +112,7 @@ def test_a_late_font_is_waited_for_and_one_that_never_comes_is_not(serve, record
 
     routes = {"/late.woff2": late, "/never.woff2": lambda _: asyncio.Event().wait()}
     site = serve(routes | {"/": "<p style='font: 40px serif'>Tea", "/late": set_in("late"), "/never": set_in("never")})
-    monkeypatch.setattr(transfers, "LIVE_PATIENCE_S", 3)
+    monkeypatch.setattr(network, "LIVE_PATIENCE_S", 3)
     recorded = record(site, [goto("/late"), WAIT, goto("/never"), {"do": "wait", "seconds": 3}])
     assert recorded.check.ok and recorded.check.identical
     env = make(recorded)

@@ -5,7 +5,7 @@ from origin import page
 from steps import click, fill, goto, take
 
 import weblica
-from weblica.recorder.exploring.frontier import Frontier, Lead
+from weblica.recorder.explore.frontier import Frontier, Lead
 
 FAST = {"rate": 1000}
 

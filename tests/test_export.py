@@ -21,13 +21,13 @@ from playwright.sync_api import sync_playwright
 from steps import click
 from warcio.archiveiterator import ArchiveIterator
 
-from weblica.browser.find import find_browser
-from weblica.core.files import creating
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.exporting import export
-from weblica.snapshots.importing import import_archives
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.verifying import verify
+from weblica.browser.process.find import find_browser
+from weblica.core.io.files import creating
+from weblica.snapshots.exporter import export
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.importer import import_archives
+from weblica.snapshots.verify import verify
 
 BYTES = bytes(range(256))
 HOME = """<a href=/old>old</a><button onclick="run()">run</button><p id=out></p><script>

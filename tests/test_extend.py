@@ -9,7 +9,7 @@ from aiohttp import web
 from steps import BACK, click, fill, goto, take
 
 import weblica
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 
 HOME = """<a href=/other>other</a> <a href=/logout>leave</a> <p id=out></p>
     <script>const show = (...call) => fetch(...call).then(r => r.text()).then(t => out.innerText = t)</script>

@@ -14,11 +14,11 @@ from origin import page
 from steps import click, goto, take
 
 import weblica
-from weblica.cache.identity import Claim, Identity
+from weblica.cache.record.identity import Claim, Identity
 from weblica.core.exchange import Request
 from weblica.core.profile import Profile, StorageState
-from weblica.snapshots.manifest import Manifest
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.manifest import Manifest
+from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.redaction.standins import token_stand_ins
 
 SECRET = "s3Xk92LmQp07Zr41Vb85"

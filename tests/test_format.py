@@ -15,11 +15,11 @@ from warcio.archiveiterator import ArchiveIterator
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import Exchange, Moment, Request
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import INDEX, WARC, Snapshot
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import INDEX, WARC, Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 WACZ = Path(__file__).parents[1] / ".tools/wacz/bin/wacz"
 SITE = "https://shop.test"

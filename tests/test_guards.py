@@ -10,15 +10,15 @@ from origin import page
 from steps import click, fill, goto, take
 
 import weblica
-from weblica.cache.fence import Fence, is_private
+from weblica.cache.guards.private_addresses import Fence, is_private
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request
 from weblica.core.task import Task
-from weblica.env import web as web_env
-from weblica.env.making import task_plan
-from weblica.env.pace import Pace
+from weblica.env.make import task_plan
+from weblica.env.web import env as web_env
+from weblica.env.web.rate_limit import Pace
 from weblica.judge import Blocklist
-from weblica.recorder.probe import Prober
+from weblica.recorder.rules.probe import Prober
 
 PUBLIC = "93.184.216.34"
 

@@ -13,8 +13,8 @@ from command import refusal, running, until
 from origin import page
 
 from weblica.core.actions import Back, action_json
-from weblica.recorder.transcript import Transcript
-from weblica.snapshots.reader import Snapshot
+from weblica.recorder.drivers.transcript import Transcript
+from weblica.snapshots.format.reader import Snapshot
 
 # Tells the test where the page lies on the screen, once the pointer is over it, and when it is ready for the next move.
 PROBE = """<link rel=icon href=data:,><style>body { margin: 0; height: 3000px } body > * { position: absolute; left: 20px }</style>

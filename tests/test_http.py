@@ -20,7 +20,7 @@ from origin import Origin, page
 from panel import missed, panel, press, presses, recording, shown
 from steps import click, goto, take
 
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 
 PACKERS = {"gzip": gzip.compress, "br": brotli.compress, "zstd": zstandard.compress, "deflate": zlib.compress}
 FILM = bytes(48 + place % 75 for place in range(3000))

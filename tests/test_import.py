@@ -36,9 +36,9 @@ from hypothesis import strategies as st
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import header
-from weblica.snapshots.exporting import export
-from weblica.snapshots.importing import import_archives, json_stream
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.exporter import export
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.importer import import_archives, json_stream
 from weblica.snapshots.summary import summary
 
 PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstandard.compress}

@@ -11,8 +11,8 @@ from mitmproxy.test import tflow
 from mitmproxy.websocket import WebSocketMessage
 from steps import WAIT, click, take
 
-from weblica.snapshots.importing import import_archives
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.importer import import_archives
 
 MS = int(THEN * 1000)
 TEXT = {"Content-Type": "text/plain"}

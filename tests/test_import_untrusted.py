@@ -19,9 +19,9 @@ from mitmproxy.io import FlowWriter
 from mitmproxy.test import tflow
 
 from weblica.core.errors import InputError
-from weblica.snapshots.importing import bodies as storing
-from weblica.snapshots.importing import import_archives, json_stream, limits, unpacking
-from weblica.snapshots.verifying import require_sound
+from weblica.snapshots.importer import bodies as storing
+from weblica.snapshots.importer import import_archives, json_stream, limits, unpack
+from weblica.snapshots.verify import require_sound
 
 MUTATIONS = int(os.environ.get("WEBLICA_MUTATIONS", "40"))
 TOKEN = "Zk3q9Xv27LmP0aR8tYw4Bc"
@@ -152,7 +152,7 @@ def test_what_cannot_be_imported_says_why_and_leaves_nothing(tmp_path, content, 
 
 @pytest.mark.parametrize("coding", ["gzip", "br", "zstd"])
 def test_a_bomb_in_a_body_is_skipped(tmp_path, monkeypatch, coding):
-    monkeypatch.setattr(unpacking, "MAX_ENTRY_BYTES", 2 << 20)
+    monkeypatch.setattr(unpack, "MAX_ENTRY_BYTES", 2 << 20)
     pack = {"gzip": gzip.compress, "br": lambda data: brotli.compress(data, quality=2), "zstd": zstandard.compress}
     result = imported(
         tmp_path, response("/bomb", pack[coding](bytes(3 << 20)), {"Content-Encoding": coding}) + RECORDS[0]

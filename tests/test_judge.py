@@ -15,7 +15,7 @@ from scripted_model import Say, ScriptedModel, Status, cut, images_of, in_turn, 
 from weblica.core.errors import InputError
 from weblica.env.blocking import run_blocking
 from weblica.judge import Blocklist, Judge, evidence
-from weblica.judge.judging import block_verdict
+from weblica.judge.judge import block_verdict
 from weblica.llm import ModelUnusable, image_url
 
 HOUR = 3600

@@ -14,7 +14,7 @@ from steps import click
 from tiny_site import tiny_tasks
 
 import weblica
-from weblica.core.files import owning
+from weblica.core.io.files import owning
 from weblica.judge import Blocklist, Judge
 
 
@@ -100,7 +100,7 @@ def test_a_dead_or_useless_server_stops_it_early(tmp_path):
 
 
 def test_going_on_does_not_take_scattered_failures_for_a_useless_server(tmp_path, monkeypatch):
-    monkeypatch.setattr("weblica.rollout.streak.ERRORS_IN_A_ROW", 2)
+    monkeypatch.setattr("weblica.rollout.circuit_breaker.ERRORS_IN_A_ROW", 2)
     run = stored_run(tmp_path / "run", ["unspeakable", "good", "unspeakable", "good", "last"])
     with ScriptedModel(
         judging(supported=lambda body: Status(401) if '"last"' in prompt_of(body) else by_answer(body))

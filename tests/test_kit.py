@@ -12,20 +12,20 @@ import pytest
 from kits import brief_for, shrunk
 
 from weblica.core.checks import AnswerCheck
-from weblica.synth.kit.building import KIT_SKILLS, build
-from weblica.synth.kit.generator import describe
-from weblica.synth.kit.pages import file_name
+from weblica.synth.kit.build import KIT_SKILLS, build
+from weblica.synth.kit.generate import describe
 from weblica.synth.kit.records import Attribute, make_value
+from weblica.synth.kit.render import file_name
 from weblica.synth.kit.scheme import WIDGETS
 from weblica.synth.kit.tasks.english import noun, ordinal
-from weblica.synth.packing import is_file_name
+from weblica.synth.pack import is_file_name
 from weblica.synth.skills import known_skills
 from weblica.tasks.answers import is_right
 
 DIGEST = """
 import hashlib, sys
-from weblica.synth.kit.building import build
-from weblica.synth.kit.generator import describe
+from weblica.synth.kit.build import build
+from weblica.synth.kit.generate import describe
 from weblica.synth.site import Brief
 from weblica.synth.skills import known_skills
 brief = Brief(int(sys.argv[1]), 0, tuple(known_skills().values()))

@@ -6,12 +6,12 @@ from steps import click, fill, take
 
 import weblica
 from weblica.env.blocking import run_blocking
-from weblica.synth.kit.building import build
+from weblica.synth.kit.build import build
 from weblica.synth.kit.catalogue import Catalogue
-from weblica.synth.kit.description import Description
-from weblica.synth.kit.generator import describe
+from weblica.synth.kit.generate import describe
+from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import WIDGETS, choose_widgets
-from weblica.synth.packing import pack_site
+from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove
 
 HOSTILE = """'"></script><img src=x onerror=alert(1)>{{ 7*7 }}{x}`${y}\\"""

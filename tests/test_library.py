@@ -20,18 +20,18 @@ from warcio.warcwriter import WARCWriter
 import weblica
 from weblica.core.errors import InputError
 from weblica.core.profile import Fingerprint
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.library import library_folder, library_path, list_library, remember
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
+from weblica.snapshots.library.find import find_snapshot
+from weblica.snapshots.library.library import library_folder, library_path, list_library, remember
 
 STORED = Path(__file__).with_name("stored")
 
 
 @pytest.fixture(autouse=True)
 def own_library(tmp_path, monkeypatch):
-    monkeypatch.setattr("weblica.snapshots.library.user_folder", lambda: tmp_path / "home")
+    monkeypatch.setattr("weblica.snapshots.library.library.user_folder", lambda: tmp_path / "home")
     monkeypatch.chdir(tmp_path)
 
 
@@ -126,7 +126,7 @@ def test_version_1_is_read_and_a_newer_one_is_refused():
 
 def test_many_processes_file_at_once(tmp_path, monkeypatch):
     digests = [made(tmp_path / f"{number}.wacz", b"%d" % number) for number in range(5)]
-    script = "import sys; from weblica.snapshots.library import remember\n"
+    script = "import sys; from weblica.snapshots.library.library import remember\n"
     script += "for n in range(5): assert remember(f'{n}.wacz', f'{sys.argv[1]}{n}')"
     monkeypatch.setenv("WEBLICA_HOME", str(tmp_path / "home"))
     processes = [subprocess.Popen([sys.executable, "-c", script, who]) for who in "xyz"]

@@ -91,7 +91,7 @@ def test_e4_a_spinning_page_ends_its_own_episode_only(serve, make, monkeypatch, 
     assert take(other, WAIT)[0].text == env.reset()[0].text == "Spin"
 
 
-@pytest.mark.parametrize("victim", ["--type=renderer", "--remote-debugging-pipe", "weblica.cache.server"])
+@pytest.mark.parametrize("victim", ["--type=renderer", "--remote-debugging-pipe", "weblica.cache.proxy.server"])
 def test_e4_after_a_process_dies_the_next_reset_works(serve, victim):
     site = serve({"/": "Alive"})
 

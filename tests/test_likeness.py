@@ -7,11 +7,11 @@ from command import invoke
 
 from weblica.core.errors import InputError
 from weblica.env.blocking import run_blocking
-from weblica.synth.kit.generator import describe
+from weblica.synth.kit.cleanup import tidy
+from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look import choose_look
-from weblica.synth.kit.tidying import tidy
-from weblica.synth.likeness import Likeness, study
 from weblica.synth.site import Brief
+from weblica.synth.site_profile import Likeness, study
 
 STYLE = """<style>body{background:oklch(0.2 0 0);color:#eee;font-family:Georgia,serif} a{color:#e0a030}
     nav a{margin:9px} button{border-radius:14px} main{display:grid;grid-template-columns:repeat(3,1fr)}</style>"""

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from scripted_model import ScriptedModel, Status, in_turn
 from test_llm import ask
 
-from weblica.cli.common import reports, usage_line
-from weblica.cli.models import model_options
+from weblica.cli.options.model import model_options
+from weblica.cli.output import reports, usage_line
 from weblica.core.errors import InputError
 from weblica.llm import Model, ModelUnusable, configured_model
 from weblica.llm.endpoint import OPENAI_URL
@@ -138,5 +138,5 @@ def test_a_stand_in_key_does_not_damage_replies():
 
 
 def test_the_flags_import_nothing_heavy():
-    code = "import sys, weblica.cli.models; sys.exit(bool({'openai', 'pydantic'} & set(sys.modules)))"
+    code = "import sys, weblica.cli.options.model; sys.exit(bool({'openai', 'pydantic'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

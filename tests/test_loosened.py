@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from panel import missed, panel, presses, recording, shown
 from steps import fill, take
 
-from weblica.cache.echo import echo_anywhere
-from weblica.cache.times import Period, time_gap
+from weblica.cache.replay.echo import echo_anywhere
+from weblica.cache.replay.times import Period, time_gap
 from weblica.core.exchange import Request
-from weblica.snapshots.parts import changes, shape
-from weblica.snapshots.rules import DURATION_WHY, Rule, Rules
-from weblica.snapshots.spellings import to_text
+from weblica.http.rules import DURATION_WHY, Rule, Rules
+from weblica.http.spellings import to_text
+from weblica.http.value_parts import changes, shape
 
 SITE = "http://127.0.0.1"
 NOW = 1_800_000_000

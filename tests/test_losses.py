@@ -12,11 +12,11 @@ from made import digest_of, made
 from steps import click
 
 import weblica
-from weblica.core.files import owning
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.library import kept_beside, library_folder, library_path, remember
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.spool import Spool
+from weblica.core.io.files import owning
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.library.find import find_snapshot
+from weblica.snapshots.library.library import kept_beside, library_folder, library_path, remember
 from weblica.synth.folder import Settings, SiteFolder, SiteNote
 
 RULES = {"rules": [{"endpoint": "GET http://shop.test/", "role": "read"}]}
@@ -25,7 +25,7 @@ SETTINGS = Settings(skills=["nav"], seed=0, writer="generator")
 
 @pytest.fixture(autouse=True)
 def own_library(tmp_path, monkeypatch):
-    monkeypatch.setattr("weblica.snapshots.library.user_folder", lambda: tmp_path / "home")
+    monkeypatch.setattr("weblica.snapshots.library.library.user_folder", lambda: tmp_path / "home")
     monkeypatch.chdir(tmp_path)
     Path("rules.json").write_text(json.dumps(RULES))
 

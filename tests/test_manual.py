@@ -14,7 +14,7 @@ from examples import PAGES, ROOT, anchors, blocks, inline
 import weblica
 from weblica.cli import main
 from weblica.core.flow import load_flow
-from weblica.snapshots.rules import Rules
+from weblica.http.rules import Rules
 from weblica.synth.skills import known_skills
 
 ABOUT_OTHER_PROGRAMS = {"benchmarks.md", "dependencies.md", "development.md", "vllm.md"}

@@ -10,18 +10,18 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weblica.cache.echo import echo_anywhere
-from weblica.cache.guard import may_be_probed
-from weblica.cache.heads import with_cookie_lifetimes
-from weblica.cache.ranges import answer_range
-from weblica.cache.times import Period, time_gap
+from weblica.cache.guards.writes import may_be_probed
+from weblica.cache.replay.echo import echo_anywhere
+from weblica.cache.replay.headers import with_cookie_lifetimes
+from weblica.cache.replay.ranges import answer_range
+from weblica.cache.replay.times import Period, time_gap
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request, header
-from weblica.snapshots.decoding import Decoder
-from weblica.snapshots.fields import names_item, request_fields
-from weblica.snapshots.roles import guess_role
-from weblica.snapshots.rules import Rule, Rules
-from weblica.snapshots.values import as_time, far_apart
+from weblica.http.content_encoding import Decoder
+from weblica.http.fields import names_item, request_fields
+from weblica.http.roles import guess_role
+from weblica.http.rules import Rule, Rules
+from weblica.http.values import as_time, far_apart
 
 SITE = "http://127.0.0.1"
 NOW = 1_800_000_000

@@ -2,10 +2,10 @@
 
 from weblica.core.actions import Click
 from weblica.core.episode import Episode, Screen, Turn, Verdict
-from weblica.rollout.notes import format_errors
-from weblica.rollout.scores import score
-from weblica.synth.proposing.survey import Page, Survey
-from weblica.synth.proposing.walking import Walked
+from weblica.rollout.runs.notes import format_errors
+from weblica.rollout.runs.scores import score
+from weblica.synth.propose.flows import Walked
+from weblica.synth.propose.survey import Page, Survey
 
 SCREEN = Screen(hash="0" * 32, url="https://teas.example/")
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weblica.agent.choosing import Choosing, as_choice
-from weblica.agent.options import MOST_ANSWERS, MOST_MARKS, options, phrases
-from weblica.agent.overlap import Overlap
+from weblica.agent.constrained.options import MOST_ANSWERS, MOST_MARKS, options, phrases
+from weblica.agent.constrained.overlap import Overlap
+from weblica.agent.constrained.prompt import Choosing, as_choice
 from weblica.agent.policy import Decision, Past, View
 from weblica.core.actions import Click, Fill, Goto, Say, Scroll, Select, Stop
 from weblica.core.errors import ActionError

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from served import served
 
-from weblica.cache.protocol import LineSetup, Upstream
+from weblica.cache.proxy.protocol import LineSetup, Upstream
 from weblica.core import peers
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime

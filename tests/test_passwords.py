@@ -7,7 +7,7 @@ from steps import BACK, click, fill
 
 import weblica
 from weblica import Task
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 from weblica.tasks.passwords import accepted_passwords, stated_in
 
 REAL = "Tr0ub4dor-xk29"

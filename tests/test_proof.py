@@ -5,7 +5,7 @@ from steps import click, fill, goto, take
 
 import weblica
 from weblica.env.blocking import run_blocking
-from weblica.synth.packing import is_file_name, pack_site
+from weblica.synth.pack import is_file_name, pack_site
 from weblica.synth.proof import prove
 from weblica.synth.site import Draft, Site, draw_brief
 from weblica.synth.skills import choose_skills, known_skills

@@ -10,7 +10,7 @@ import click
 
 import weblica
 from weblica.cli import main
-from weblica.env.making import Options
+from weblica.env.make import Options
 
 LISTING = Path(__file__).with_name("public.txt")
 IN_THE_MANUAL = {

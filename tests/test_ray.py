@@ -54,7 +54,7 @@ def test_t4_a_killed_ray_worker_changes_no_result_and_the_caller_needs_no_browse
     env = cluster.env | {"WEBLICA_BROWSER": str(tmp_path / "no-browser")}
     with running(tmp_path, *arguments, "-o", "there", cwd=tmp_path, env=env) as run:
         run.wait_for(r"(?s)waiting (\d+)\n.*waiting (?!\1\n)\d+\n")
-        proxies = named(cluster.process.children(recursive=True), "weblica.cache.server")
+        proxies = named(cluster.process.children(recursive=True), "weblica.cache.proxy.server")
         actors = [proxy.parent() for proxy in proxies]
         theirs = [process for actor in actors for process in (actor, *actor.children(recursive=True))]
         copies = {path: path.stat().st_mtime_ns for path in cluster.homes.glob("*/library/snapshots/*.wacz")}
@@ -76,7 +76,9 @@ def test_e5_no_browser_on_the_cluster_outlives_its_caller(cluster, tmp_path, sig
     arguments = ("eval", tiny_tasks(tmp_path / "teas"), "--policy", "mine:stall", "--ray", cluster.address)
     with running(tmp_path, *arguments, cwd=tmp_path, env=cluster.env) as run:
         run.wait_for("stalling")
-        actors = [proxy.parent() for proxy in named(cluster.process.children(recursive=True), "weblica.cache.server")]
+        actors = [
+            proxy.parent() for proxy in named(cluster.process.children(recursive=True), "weblica.cache.proxy.server")
+        ]
         theirs = [process for actor in actors for process in (actor, *actor.children(recursive=True))]
         run.process.send_signal(signal)
         assert run.process.wait(60) == {2: 130, 9: -9}[signal] and "Traceback" not in run.said

@@ -13,12 +13,12 @@ from made import made
 from steps import click, take
 
 import weblica
-from weblica.cache.protocol import Upstream
+from weblica.cache.proxy.protocol import Upstream
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime
 from weblica.recorder.batch import record_many
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.spool import Spool
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
 
 ROOM = 100_000
 HOME = "<link rel=icon href=data:,><button onclick=\"fetch('/large')\">Fetch</button>"

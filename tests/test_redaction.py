@@ -20,13 +20,13 @@ from steps import click, fill, take
 
 import weblica
 from weblica.core.exchange import Exchange, Moment, Piece, Request, header
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.manifest import Manifest
-from weblica.snapshots.reader import INDEX, Snapshot
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.manifest import Manifest
+from weblica.snapshots.format.reader import INDEX, Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.redaction import redacted
-from weblica.snapshots.redaction.rewriting import Rewriter, apply_edits
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.redaction.rewrite import Rewriter, apply_edits
 
 PASSWORD = 'mark3r "pass" &wörd/+'
 NAMES = "cookie gzipped meta hidden config header query socket event signature stored indexed"
@@ -296,7 +296,7 @@ def test_what_is_no_secret_stays(tmp_path, kind, body):
 
 
 def test_a_large_body_is_never_held_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("weblica.core.files.MAX_TEXT_BYTES", 1 << 20)  # reading the manifest reserves this much
+    monkeypatch.setattr("weblica.core.io.files.MAX_TEXT_BYTES", 1 << 20)  # reading the manifest reserves this much
     with (tmp_path / "large").open("w+b") as large:
         large.truncate(48 << 20)
         large.seek((32 << 20) - 9)

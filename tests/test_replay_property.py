@@ -15,17 +15,17 @@ from aiohttp import web
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from weblica.cache.certificates import ensure_key, key_folder
-from weblica.cache.protocol import LineSetup, Upstream
-from weblica.cache.relay import Relay
-from weblica.cache.replaying import Replaying
-from weblica.cache.server import Server
+from weblica.cache.proxy.certificates import ensure_key, key_folder
+from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.relay import Relay
+from weblica.cache.proxy.server import Server
+from weblica.cache.replay.channel import Replaying
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 FRUIT = ("apple", "pear", "plum")

@@ -12,14 +12,14 @@ from test_view import MARKUP
 from tiny_site import tiny_tasks
 
 import weblica
-from weblica.browser.find import find_browser
+from weblica.browser.process.find import find_browser
 from weblica.core.actions import parse_action
 from weblica.core.episode import Finding, Screen, Turn, Verdict
 from weblica.env.blocking import run_blocking
-from weblica.report.comparing import shared
+from weblica.report.compare import shared
 from weblica.report.film import Picture, drawings
 from weblica.report.pages import percent
-from weblica.rollout.store import RunSettings, WritableRun
+from weblica.rollout.runs.store import RunSettings, WritableRun
 
 expect.set_options(timeout=60_000)
 

@@ -5,8 +5,8 @@ from steps import click
 from tiny_site import tiny_tasks
 
 import weblica
-from weblica.rollout.rerunning import replay_options
-from weblica.rollout.store import RunSettings, WritableRun
+from weblica.rollout.runs.rerun import replay_options
+from weblica.rollout.runs.store import RunSettings, WritableRun
 
 
 def test_a_run_that_stayed_on_a_miss_repeats_and_exports(tmp_path):

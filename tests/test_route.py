@@ -17,11 +17,11 @@ from weblica.core.errors import InputError
 from weblica.core.task import Task
 from weblica.env.blocking import run_blocking
 from weblica.judge import Blocklist, Judge
-from weblica.recorder.by_agent import record_tasks
-from weblica.rollout.ledger import Drop, Entry, Ledger
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.reader import Snapshot
-from weblica.synth.proposing.proposing import propose_tasks
+from weblica.recorder.drivers.agent import record_tasks
+from weblica.rollout.task_jobs.progress_store import Drop, Entry, Ledger
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.reader import Snapshot
+from weblica.synth.propose.job import propose_tasks
 from weblica.tasks.files import load_tasks, save_tasks
 
 STOP, FAST = {"do": "stop"}, {"rate": float("inf")}

@@ -8,12 +8,12 @@ import pytest
 from command import invoke
 
 from weblica.core.exchange import Exchange, Moment, Request
-from weblica.core.files import read_json
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.rules import Rule, Rules
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.core.io.files import read_json
+from weblica.http.rules import Rule, Rules
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 SITE = "http://shop.test"
 SEARCH, PAY, NOTE = f"GET {SITE}/search", f"POST {SITE}/pay", f"GET {SITE}/notes/*"

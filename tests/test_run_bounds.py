@@ -12,8 +12,8 @@ from steps import goto, take
 
 import weblica
 from weblica.core.episode import Episode
-from weblica.env import misslog
-from weblica.rollout import bounds, store
+from weblica.env.web import miss_log
+from weblica.rollout.runs import limits, store
 
 
 def change(run, statement, *values):
@@ -22,23 +22,23 @@ def change(run, statement, *values):
 
 
 def test_long_texts_share_their_room_and_short_ones_stay_whole(monkeypatch):
-    monkeypatch.setattr(bounds, "ALL_TEXTS", 5000)
-    first, short, second = bounds.bounded_texts(["a" * 9000, "b" * 1000, "c" * 3000])
+    monkeypatch.setattr(limits, "ALL_TEXTS", 5000)
+    first, short, second = limits.bounded_texts(["a" * 9000, "b" * 1000, "c" * 3000])
     assert first == "a" * 2000 + "\n[7,000 more characters were not kept]" and second.startswith("c" * 2000 + "\n[")
     assert short == "b" * 1000
 
 
 def test_an_episode_says_if_an_action_was_cut(monkeypatch):
     episode = episode_on([screen(1), screen(2)], answer="a" * 2_000_000)
-    kept = Episode.model_validate(bounds.bounded_episode(episode))
+    kept = Episode.model_validate(limits.bounded_episode(episode))
     assert len(kept.answer) < 1_000_100 and kept.turns == episode.turns and not kept.altered
-    monkeypatch.setattr(bounds, "ALL_ACTIONS", 5000)
-    assert Episode.model_validate(bounds.bounded_episode(episode)).altered
+    monkeypatch.setattr(limits, "ALL_ACTIONS", 5000)
+    assert Episode.model_validate(limits.bounded_episode(episode)).altered
 
 
 def test_the_bounds_keep_a_record_readable():
     longest_escape = len(json.dumps("\U0001f600")) - 2
-    assert (bounds.ALL_TEXTS + bounds.ALL_ACTIONS) * longest_escape < store.MAX_RECORD_BYTES
+    assert (limits.ALL_TEXTS + limits.ALL_ACTIONS) * longest_escape < store.MAX_RECORD_BYTES
 
 
 def test_pages_that_were_stored_without_a_bound_are_read_whole(tmp_path):
@@ -67,7 +67,7 @@ def test_a_damaged_or_oversized_episode_is_named_and_the_others_are_read(tmp_pat
 def test_a_full_miss_log_says_so_and_stays_readable(serve, record, make, tmp_path, monkeypatch):
     env = make(record(serve({"/": "Teas"})), miss_log=(log := tmp_path / "misses.jsonl"))
     take(env, goto("/first"))
-    monkeypatch.setattr(misslog, "MAX_LOG_BYTES", log.stat().st_size)
+    monkeypatch.setattr(miss_log, "MAX_LOG_BYTES", log.stat().st_size)
     with pytest.warns(UserWarning, match="takes no more"):
         take(env, goto("/second"))
-    assert [miss.url.rpartition("/")[2] for miss in misslog.read_misses(log)] == ["first"]
+    assert [miss.url.rpartition("/")[2] for miss in miss_log.read_misses(log)] == ["first"]

@@ -18,11 +18,11 @@ from steps import click, fill, goto, take
 
 import weblica
 from weblica.core.actions import parse_action
-from weblica.env.web import take_typing
-from weblica.rollout.hiding.standins import StandIns
-from weblica.rollout.hiding.wording import Wording, in_reply, retyped
+from weblica.env.web.env import take_typing
+from weblica.rollout.redaction.standins import StandIns
+from weblica.rollout.redaction.text import Wording, in_reply, retyped
 from weblica.snapshots.redaction import Mask
-from weblica.train.configuring import checked
+from weblica.train.config import checked
 from weblica.train.folder import TrainingFolder
 
 PASSWORD = "Tr0ub4&dor x/29"

@@ -100,7 +100,7 @@ def test_the_limits_hold_for_a_user_who_is_not_root():
 import functools, os, sys
 from weblica.env.tools import sandbox
 sandbox.script = functools.cache(sandbox.script)
-sandbox.script("warden.py")  # that user may be able to read neither this checkout nor its Python
+sandbox.script("supervisor.py")  # that user may be able to read neither this checkout nor its Python
 sys.executable, sys.prefix, sys.base_prefix = "/usr/bin/python3", "/usr", "/usr"
 os.setgroups([]), os.setgid(54321), os.setuid(54321)
 with sandbox.Sandbox(sandbox.Limits(processes=20)) as box:

@@ -11,11 +11,11 @@ import pytest
 from command import running, until
 from tiny_site import tiny_tasks
 
-from weblica.core.scratch import scratch_folder
+from weblica.core.io.scratch import scratch_folder
 
 
 def test_only_abandoned_folders_are_swept(tmp_path):
-    program = "import os, pathlib; from weblica.core.scratch import scratch_folder\n"
+    program = "import os, pathlib; from weblica.core.io.scratch import scratch_folder\n"
     program += "with scratch_folder(pathlib.Path()): os.kill(os.getpid(), 9)"
     (mine := tmp_path / "weblica-demo").mkdir()
     with scratch_folder(tmp_path) as in_use:

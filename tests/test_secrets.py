@@ -19,15 +19,15 @@ from weblica.core.exchange import Exchange, Moment, Request
 from weblica.core.task import Task
 from weblica.recorder.record import recover
 from weblica.recorder.task_secrets import masked_task, shareable
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.exporting.job import export
-from weblica.snapshots.library import library_path
-from weblica.snapshots.manifest import Manifest
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.exporter.job import export
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.manifest import Manifest
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
+from weblica.snapshots.library.library import library_path
 from weblica.snapshots.redaction import MASK, Given, Mask, redacted
 from weblica.snapshots.redaction.given import save_given
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
 
 SITE = "http://127.0.0.1:1"
 HTML, JSON = (("Content-Type", "text/html"),), (("Content-Type", "application/json"),)

@@ -13,7 +13,7 @@ from steps import click
 from tiny_site import tiny_tasks
 
 import weblica
-from weblica.adapters.serving import serve
+from weblica.adapters.server import serve
 from weblica.env.blocking import run_blocking
 
 GAME, TOKEN = "game:GuessTheNumber-v0-hard", "0123456789abcdef"

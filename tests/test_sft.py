@@ -10,8 +10,8 @@ from tiny_site import tiny_tasks
 import weblica
 from weblica.agent import ModelAgent
 from weblica.llm import image_url
-from weblica.rollout.sft import kept_steps
-from weblica.synth.packing import pack_site
+from weblica.rollout.sft.export import kept_steps
+from weblica.synth.pack import pack_site
 from weblica.synth.site import Site
 
 FORM = b"""<title>Order</title><style>:focus { outline: 3px solid }</style><h1>Order</h1><div style="height: 800px"></div>

@@ -5,13 +5,13 @@ from pathlib import Path
 from steps import click, take
 
 import weblica
-from weblica.core.files import read_json
-from weblica.env.misslog import read_misses
-from weblica.snapshots import index
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.rules import Rules
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.core.io.files import read_json
+from weblica.env.web.miss_log import read_misses
+from weblica.http.rules import Rules
+from weblica.snapshots.format import index
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 STORED = Path(__file__).with_name("stored")
 SNAPSHOT = STORED / "snapshot-1.wacz"
@@ -36,7 +36,7 @@ def test_version_1_content_keeps_its_digest(tmp_path):
 
 def test_an_index_from_other_matching_is_made_again(monkeypatch):
     monkeypatch.setattr(index, "MATCHING_VERSION", index.MATCHING_VERSION + 1)
-    monkeypatch.setattr("weblica.snapshots.entries.guess_role", lambda *_, **__: "beacon")
+    monkeypatch.setattr("weblica.snapshots.format.entries.guess_role", lambda *_, **__: "beacon")
     with Snapshot(SNAPSHOT) as snapshot:
         assert [entry.role for entry in snapshot.index.entries()] == ["beacon"] * 5
 

@@ -21,13 +21,13 @@ from steps import click
 
 import weblica
 from weblica.core.task import SnapshotRef, Task
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.library import library_path, list_library, remember
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_snapshot
+from weblica.snapshots.library.library import library_path, list_library, remember
 from weblica.snapshots.stores import list_store
-from weblica.snapshots.verifying import verify
+from weblica.snapshots.verify import verify
 from weblica.tasks.files import load_tasks, save_tasks
-from weblica.workflows.sharing import pull, push
+from weblica.workflows.share import pull, push
 
 TESTS = Path(__file__).parent
 MOTO = TESTS.parent / ".tools/moto/bin/moto_server"
@@ -38,7 +38,7 @@ def move_to(tmp_path, monkeypatch):
     """Goes on with another person's library."""
 
     def move(home):
-        monkeypatch.setattr("weblica.snapshots.library.user_folder", lambda: tmp_path / home)
+        monkeypatch.setattr("weblica.snapshots.library.library.user_folder", lambda: tmp_path / home)
 
     monkeypatch.chdir(tmp_path)
     move("home")

@@ -16,7 +16,7 @@ from command import invoke, refusal, running, until
 from scripted_model import ScriptedModel, Status, cut, images_of, in_turn, prompt_of
 
 import weblica
-from weblica.synth.coding.writing import REPAIRS
+from weblica.synth.writers.code.write import REPAIRS
 
 REPLIES = {path.stem: path.read_text() for path in (Path(__file__).parent / "replies").glob("*.txt")}
 KEY = "sk-a-key-for-these-tests"

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 import weblica
 from weblica.core.checks import singles
-from weblica.core.text import Text
+from weblica.core.io.text import Text
 from weblica.tasks.answers import is_right
 from weblica.tasks.formats.sheets import sheet_rows
-from weblica.tasks.merging import unique_ids
+from weblica.tasks.merge import unique_ids
 
 SITES = ("SHOPPING", "SHOPPING_ADMIN", "REDDIT", "GITLAB", "MAP", "WIKIPEDIA")
 

@@ -11,7 +11,7 @@ from scripted_model import ScriptedModel, Status, prompt_of
 
 import weblica
 from weblica import Task
-from weblica.tasks.decomposing import MOST_CHILDREN, child_count, children, subsets
+from weblica.tasks.decompose import MOST_CHILDREN, child_count, children, subsets
 
 KETTLE = Task(
     id="kettle",

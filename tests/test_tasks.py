@@ -11,7 +11,7 @@ from steps import WAIT, click, fill, goto, take
 
 import weblica
 from weblica import Task
-from weblica.snapshots.library import remember
+from weblica.snapshots.library.library import remember
 
 STORED = Path(__file__).parent / "stored"
 SHOP = {
@@ -104,7 +104,7 @@ def test_all_checks_must_hold(shop):
 
 @pytest.mark.parametrize("expression", ["missing()", "Promise.resolve(false)", "() => false", "NaN", "for (;;);"])
 def test_a_script_without_a_verdict_pays_nothing(shop, expression, monkeypatch):
-    monkeypatch.setattr("weblica.env.scene.SCRIPT_PATIENCE_S", 1)
+    monkeypatch.setattr("weblica.env.web.page_state.SCRIPT_PATIENCE_S", 1)
     assert reward_of(task_on(shop, {"kind": "script", "expression": expression})) == 0
 
 

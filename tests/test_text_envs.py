@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 import weblica
 from weblica import InputError, WeblicaError
 from weblica.env import registry
-from weblica.env.text import equivalence
-from weblica.env.text.guessing import GuessTheNumber
-from weblica.env.text.matching import is_match
+from weblica.env.text import math_answers
+from weblica.env.text.guess_the_number import GuessTheNumber
 from weblica.env.text.questions import MathEnv, QaEnv
 from weblica.env.text.replies import boxed, last_boxed, last_tagged
+from weblica.env.text.short_answers import is_match
 from weblica.env.text.sudoku import solutions
 from weblica.env.text.tasks import env_of, env_tasks
 from weblica.env.text.wordle import marked
@@ -61,7 +61,7 @@ def asked(family, answer):
 
 def test_ids_are_registered_once_and_options_override():
     weblica.register("mine:Guess", GuessTheNumber, max_number=5, max_turns=2)
-    weblica.register("mine:Named", "weblica.env.text.guessing:GuessTheNumber")
+    weblica.register("mine:Named", "weblica.env.text.guess_the_number:GuessTheNumber")
     weblica.register("mine:to-*", lambda source: GuessTheNumber(1, int(source)))
     env = weblica.make("MINE:guess,max_turns=3,min_number=2", min_number=4)
     assert (env.min_number, env.max_number, env.max_turns) == (4, 5, 3)
@@ -250,9 +250,9 @@ def test_maths_is_judged_by_equivalence_outside_the_main_thread():
 @pytest.mark.long
 def test_an_endless_answer_is_wrong_and_the_next_is_judged(monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(equivalence, "SECONDS", 1)
-        assert not equivalence.is_equivalent("9^{9^{9^{9}}}", "1.5")
-    assert equivalence.is_equivalent("3/2", "1.5")
+        patched.setattr(math_answers, "SECONDS", 1)
+        assert not math_answers.is_equivalent("9^{9^{9^{9}}}", "1.5")
+    assert math_answers.is_equivalent("3/2", "1.5")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from scripted_model import ScriptedModel, prompt_of
 import weblica
 from weblica.env.tools.calls import first_call
 from weblica.report.run import write_report
-from weblica.rollout.store import Run
+from weblica.rollout.runs.store import Run
 
 DATABASE = [sys.executable, str(Path(__file__).with_name("database_server.py"))]
 TAGS = ("python", "shell", "search", "tool_call")

@@ -8,7 +8,7 @@ from scripted_model import ScriptedModel, refused
 from test_train_runs import SHORT, SMALL, game, game_tasks, model, rows, train  # noqa: F401 - and fixtures
 
 import weblica
-from weblica.env.text.guessing import GuessTheNumber
+from weblica.env.text.guess_the_number import GuessTheNumber
 
 
 class Generous(GuessTheNumber):
@@ -17,7 +17,7 @@ class Generous(GuessTheNumber):
 
 
 def test_a_bad_sample_is_dropped_and_counted(train, tmp_path, monkeypatch):  # noqa: F811
-    from weblica.train.model.network import BadSample
+    from weblica.train.models.network import BadSample
     from weblica.train.sampling.local import LocalSampler
 
     calls, sample = itertools.count(), LocalSampler.sample
@@ -34,7 +34,7 @@ def test_a_bad_sample_is_dropped_and_counted(train, tmp_path, monkeypatch):  # n
 
 
 def test_a_judge_that_gives_no_verdict_stops_the_run_before_any_update(serve, model, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("weblica.rollout.streak.ERRORS_IN_A_ROW", 2)
+    monkeypatch.setattr("weblica.rollout.circuit_breaker.ERRORS_IN_A_ROW", 2)
     task = weblica.Task(id="t", instruction="Look", url=serve({"/": "Hello"}).url)
     weblica.save_tasks(tasks := tmp_path / "open.jsonl", [task])
     settings, steps = SMALL | SHORT | {"model": str(model), "algorithm.groups": 1, "algorithm.group_size": 1}, []

@@ -20,9 +20,9 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed
-from weblica.train.lessons import Lesson
+from weblica.train.algorithms.batch import Lesson
+from weblica.train.config import AgentSettings
 from weblica.train.samples import Prompt, Request, Sample, chosen
-from weblica.train.settings import AgentSettings
 
 FAMILIES = ["llama", "qwen3_vl", "smolvlm"]
 seeded = settings(max_examples=3, deadline=None, derandomize=True, database=None)
@@ -42,7 +42,7 @@ def rigs(kit, tmp_path_factory):
 @pytest.fixture
 def learner(kit, rigs):
     def make(**tables):
-        from weblica.train.learner import Learner
+        from weblica.train.learner.learner import Learner
 
         rig = kit.Rig(rigs("llama").settings.model, **tables)
         return rig, Learner(rig.network, rig.settings)
@@ -53,7 +53,7 @@ def learner(kit, rigs):
 def test_the_losses_give_the_values_worked_by_hand():
     import torch
 
-    from weblica.train.losses import clipped_loss, kl_penalty, likelihood_loss
+    from weblica.train.algorithms.losses import clipped_loss, kl_penalty, likelihood_loss
 
     rho, advantage = torch.tensor([(1.5, 1), (0.5, 1), (0.5, -1), (1.5, -1), (5, -1)]).T
     assert clipped_loss(rho.log(), 0 * rho, 0 * rho, advantage).tolist() == approx([-1.2, -0.5, 0.8, 1.5, 3])
@@ -70,7 +70,7 @@ def test_the_losses_give_the_values_worked_by_hand():
 )
 def test_t3_sampler_learner_and_the_models_own_pass_agree(kit, rigs, family, burst, sampling):
     """The own pass has the token types, the rope index and DeepStack, whose loss is otherwise silent."""
-    from weblica.train.packing import as_rows, as_trees
+    from weblica.train.learner.packing import as_rows, as_trees
 
     rig, temperature = rigs(family), sampling.get("temperature", 1.0)
     samples = kit.drawn(rig.engine(burst, **sampling), rig.requests(3, 8, temperature))
@@ -130,7 +130,7 @@ def test_a_twin_in_bf16_keeps_the_rotary_frequencies_and_the_adapter_apart(kit, 
 def test_tokens_are_drawn_as_often_as_they_should_be(temperature, limits, expected):
     import torch
 
-    from weblica.train.sampling.decoding import pick
+    from weblica.train.sampling.decode import pick
 
     logits, noise = torch.tensor([0.1, 0, 0.5, 0.4]).log().expand(1000, -1), torch.linspace(0, 1, 1000)
     drawn, _ = pick(logits, torch.full((1000,), float(temperature)), noise, **limits)
@@ -167,7 +167,7 @@ def test_a_reply_may_fill_the_context_beside_idle_slots(kit, rigs):
 @seeded
 @given(st.integers(0, 1000), st.integers(1, 400), st.integers(0, 6), st.booleans())
 def test_t7_the_gradient_does_not_depend_on_how_the_batch_is_split(kit, rigs, seed, tokens, cut, checkpointing):
-    from weblica.train.packing import as_rows, as_trees
+    from weblica.train.learner.packing import as_rows, as_trees
 
     rig = rigs("qwen3_vl")
     lessons = rig.lessons(seed)
@@ -279,7 +279,7 @@ def test_t1_a_long_episode_loses_whole_steps_with_their_pictures(kit, rigs, fami
 
 
 def test_t1_a_sample_whose_placeholders_miss_its_features_fails_alone(rigs):
-    from weblica.train.model.network import BadSample
+    from weblica.train.models.network import BadSample
 
     rig = rigs("qwen3_vl")
     good = Request(rig.prompt("open", 0), 0, 1, 2)
@@ -308,7 +308,7 @@ def test_t6_a_reserved_token_is_neither_sampled_nor_spelled_by_text(kit, rigs, f
 def test_the_cache_of_image_features_is_bounded():
     import torch
 
-    from weblica.train.model.sight import FeatureCache
+    from weblica.train.models.vision import FeatureCache
 
     features, computed = FeatureCache(80), []
     for key in "abacab":
@@ -323,7 +323,7 @@ def test_compiled_layers_give_the_same_and_new_lengths_compile_nothing(kit, rigs
 
     from torch._dynamo.utils import counters
 
-    from weblica.train.packing import as_rows
+    from weblica.train.learner.packing import as_rows
     from weblica.train.sampling.engine import Engine
 
     plain, rig = rigs("qwen3_vl"), kit.Rig(rigs("qwen3_vl").settings.model)
@@ -354,7 +354,7 @@ def test_compiled_layers_give_the_same_and_new_lengths_compile_nothing(kit, rigs
 def test_a_model_of_another_kind_is_refused(rigs, tmp_path):
     import transformers
 
-    from weblica.train.model.loading import find_model, take_over
+    from weblica.train.models.load import find_model, take_over
 
     transformers.MistralConfig(sliding_window=64).save_pretrained(tmp_path)
     with pytest.raises(InputError, match="mistral model.*Llama"):

@@ -14,13 +14,12 @@ import weblica
 from weblica.core.errors import InputError, WeblicaError
 from weblica.env.blocking import run_blocking
 from weblica.judge import Blocklist
-from weblica.train import advantages
-from weblica.train.configuring import checked
-from weblica.train.dispatching import REJECTED_IN_A_ROW, Dispatcher, Position, room
-from weblica.train.drawing import load_curriculum
-from weblica.train.lessons import Reading, Teacher, Trajectory
+from weblica.train.algorithms import advantages
+from weblica.train.algorithms.batch import Reading, Teacher, Trajectory
+from weblica.train.config import GROUP_METHODS, AlgorithmSettings, checked
+from weblica.train.curriculum import load_curriculum
+from weblica.train.dispatcher import REJECTED_IN_A_ROW, Dispatcher, Position, room
 from weblica.train.samples import Prompt, Sample
-from weblica.train.settings import GROUP_METHODS, AlgorithmSettings
 
 REWARDS = [[0, 0, 1], [1], [0, -0.1]]
 

@@ -23,10 +23,10 @@ from tiny_site import tiny_tasks
 import weblica
 from weblica.agent.policy import View
 from weblica.core.errors import EnvError, InputError, WeblicaError
-from weblica.env.text.guessing import GuessTheNumber
+from weblica.env.text.guess_the_number import GuessTheNumber
 from weblica.env.text.tasks import env_tasks
-from weblica.rollout.store import Run
-from weblica.train.configuring import flattened
+from weblica.rollout.runs.store import Run
+from weblica.train.config import flattened
 from weblica.train.folder import TrainingFolder
 
 SMALL = {
@@ -288,9 +288,9 @@ def gibibytes(chosen, monkeypatch):
     import torch
     import transformers
 
-    from weblica.train.model import fitting
-    from weblica.train.model.loading import Blueprint
-    from weblica.train.settings import Settings
+    from weblica.train.config import Settings
+    from weblica.train.models import memory
+    from weblica.train.models.load import Blueprint
 
     shapes = {"8B": (8.77, 36, 4096, 12288), "4B": (4.44, 36, 2560, 9728), "2B": (2.13, 28, 2048, 6144)}
     billions, layers, hidden, inner = shapes[chosen["model"].replace("1.7B", "2B").removesuffix("-Instruct")[-2:]]
@@ -298,9 +298,9 @@ def gibibytes(chosen, monkeypatch):
     config = (
         transformers.Qwen3VLConfig(text_config=text) if "VL" in chosen["model"] else transformers.Qwen3Config(**text)
     )
-    monkeypatch.setattr(fitting, "size_of", lambda _: int(billions * 1e9))
+    monkeypatch.setattr(memory, "size_of", lambda _: int(billions * 1e9))
     card = torch.device("cuda:0")
-    return fitting.needs(Blueprint("", config), Settings(**chosen), card, card)[card] / 2**30
+    return memory.needs(Blueprint("", config), Settings(**chosen), card, card)[card] / 2**30
 
 
 SHORT = {"tasks.max_steps": [2, 2, 2]}

@@ -7,7 +7,7 @@ import sys
 import pytest
 from command import invoke, refusal
 
-from weblica.train.configuring import PRESETS
+from weblica.train.config import PRESETS
 
 
 def shown(*arguments):
@@ -56,6 +56,6 @@ def test_a_mistake_is_named(tmp_path, text, said):
 
 @pytest.mark.long
 def test_the_learner_loads_neither_browser_nor_proxy():
-    code = "import sys, weblica.train.learner; print(*{name.split('.')[0] for name in sys.modules})"
+    code = "import sys, weblica.train.learner.learner; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "torch" in loaded and not loaded & {"playwright", "mitmproxy"}

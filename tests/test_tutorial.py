@@ -14,7 +14,7 @@ from command import until
 from examples import ROOT, blocks
 from leaks import leaks
 
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.reader import Snapshot
 from weblica.train.folder import TrainingFolder
 
 STEPS = blocks(ROOT / "docs/tutorial.md", "sh")

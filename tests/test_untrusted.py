@@ -11,18 +11,18 @@ import pytest
 from command import invoke, refusal
 from forging import SITE, STORED, build, data, digest_of, entries, members, pack, page, resealed, with_sql
 
-from weblica.cache.matcher import Matcher, NoMatch
-from weblica.cache.shelf import Shelf
+from weblica.cache.replay.matcher import Matcher, NoMatch
+from weblica.cache.replay.snapshot_cache import Shelf
 from weblica.core.errors import InputError
 from weblica.core.exchange import Request
-from weblica.snapshots.fields import names_item, request_fields
-from weblica.snapshots.index import write_index
-from weblica.snapshots.reader import INDEX, MANIFEST, RULES, SCREENS, WARC, Snapshot
-from weblica.snapshots.reading import limits
-from weblica.snapshots.reading.container import Damaged
-from weblica.snapshots.rules import Rule, Rules
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.verifying import verify
+from weblica.http.fields import names_item, request_fields
+from weblica.http.rules import Rule, Rules
+from weblica.snapshots.format import limits
+from weblica.snapshots.format.container import Damaged
+from weblica.snapshots.format.index import write_index
+from weblica.snapshots.format.reader import INDEX, MANIFEST, RULES, SCREENS, WARC, Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.verify import verify
 
 ROUNDS = int(os.environ.get("WEBLICA_MUTATIONS", "20"))
 FILES = members(STORED)

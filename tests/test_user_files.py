@@ -14,12 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import weblica
-from weblica.cache.certificates import read_authorities, trusted_authorities
+from weblica.cache.proxy.certificates import read_authorities, trusted_authorities
 from weblica.core.errors import InputError
-from weblica.core.files import read_bytes
 from weblica.core.flow import load_flow
-from weblica.core.storage_state import load_storage_state
-from weblica.core.text import Text
+from weblica.core.io.files import read_bytes
+from weblica.core.io.storage_state import load_storage_state
+from weblica.core.io.text import Text
 from weblica.env.text.datasets import load_problems
 from weblica.env.tools.passages import passages
 from weblica.env.tools.terminal import TerminalProblem

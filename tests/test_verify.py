@@ -11,9 +11,9 @@ from forging import SITE, STORED, build, data, digest_of, flip, members, pack, p
 from steps import click
 
 from weblica.core.errors import InputError
-from weblica.snapshots.reader import INDEX, MANIFEST, RULES, WARC, Snapshot
-from weblica.snapshots.verifying import verify
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.format.reader import INDEX, MANIFEST, RULES, WARC, Snapshot
+from weblica.snapshots.format.writer import write_snapshot
+from weblica.snapshots.verify import verify
 
 PICTURE = random.Random(1).randbytes(50_000)
 FETCHING = """<button id=all onclick="get({})">all</button>

@@ -9,14 +9,14 @@ from made import made
 from playwright.async_api import async_playwright
 from steps import click, fill
 
-from weblica.browser.find import find_browser
+from weblica.browser.process.find import find_browser
 from weblica.core.errors import EnvError
 from weblica.core.exchange import Exchange, Moment, Request
 from weblica.env.blocking import run_blocking
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.rules import Rule, Rules
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.http.rules import Rule, Rules
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 MARKUP = """</script></title>"'><img src=x onerror="window.ran=1"><script>window.ran=1</script>{{7*7}}"""
 HOME = """<script>window.ran = 1; fetch("/extra")</script><input id=name> <a href=/absent>absent</a>

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from test_view import MARKUP, in_browser
 
 from weblica.report.charts import MOST_POINTS, Chart, Line, drawn, ticks
-from weblica.train.configuring import checked
+from weblica.train.config import checked
 from weblica.train.folder import TrainingFolder
 
 SVG = "{http://www.w3.org/2000/svg}"

@@ -12,11 +12,11 @@ import tiny_models
 from command import invoke, refusal
 from served_vllm import ServedVllm, error
 
-from weblica.agent.prompting import Said
+from weblica.agent.prompt import Said
 from weblica.core.errors import WeblicaError
 from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed
-from weblica.train.configuring import checked
+from weblica.train.config import checked
 from weblica.train.folder import TrainingFolder
 from weblica.train.samples import Request
 
@@ -48,8 +48,8 @@ def vllm(models, monkeypatch):
 @pytest.fixture
 def parts(tmp_path):
     def build(server):
-        from weblica.train.learner import Learner
-        from weblica.train.model.loading import find_device, find_model, load_encoder, load_network
+        from weblica.train.learner.learner import Learner
+        from weblica.train.models.load import find_device, find_model, load_encoder, load_network
         from weblica.train.sampling.vllm import VllmSampler
 
         settings = checked({"model": server.name, "sampler.url": f"{server.url}/v1/", "sampler.temperature": 0.7})
@@ -81,7 +81,7 @@ def training(server, folder, *changes):
     "kind", ["qwen3_vl", *(pytest.param(kind, marks=pytest.mark.long) for kind in ("llama", "smolvlm"))]
 )
 def test_an_update_reaches_the_server_and_no_cache_outlives_it(vllm, parts, tmp_path, kind):
-    from weblica.train.gradients import Lesson
+    from weblica.train.learner.gradients import Lesson
 
     made = parts(server := vllm(kind))
     options = tuple(made.encoder.replies(["click 1", "click 2", "stop", "scroll up", "scroll down"]))
@@ -198,7 +198,7 @@ def test_settings_that_vllm_cannot_serve_are_refused(vllm, tmp_path, change, rem
     ],
 )
 def test_a_server_that_was_started_wrongly_is_refused_with_the_right_command(vllm, spoil, cause):
-    from weblica.train.model.loading import find_model, load_encoder
+    from weblica.train.models.load import find_model, load_encoder
     from weblica.train.sampling.vllm_check import require_vllm
 
     server = vllm("qwen3_vl")

@@ -7,7 +7,7 @@ import pytest
 from steps import click, fill, take
 
 import weblica
-from weblica.synth.sets.importing import import_tasks
+from weblica.tasksets.importer import import_tasks
 
 
 def at(x, y):

@@ -14,16 +14,16 @@ import pytest
 from aiohttp import web
 from mitmproxy.http import HTTPFlow
 
-from weblica.cache import recording
-from weblica.cache.certificates import certificate_path, ensure_key, key_folder
-from weblica.cache.protocol import LineSetup, Upstream
-from weblica.cache.relay import Relay
-from weblica.cache.server import Server
+from weblica.cache.proxy.certificates import certificate_path, ensure_key, key_folder
+from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.relay import Relay
+from weblica.cache.proxy.server import Server
+from weblica.cache.record import channel
 from weblica.core.exchange import Exchange, Request
-from weblica.snapshots.manifest import Manifest, Visit
-from weblica.snapshots.reader import Snapshot
-from weblica.snapshots.spool import Spool
-from weblica.snapshots.writer import write_snapshot
+from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 TEXT = b"All work and no play. " * 50
@@ -92,7 +92,7 @@ def test_headers_agree_with_the_body_that_is_sent_and_repeated_ones_keep_their_o
 
 @pytest.mark.parametrize("bound", [{"MAX_PIECES": 3}, {"MAX_STREAM_BYTES": 20}], ids=["pieces", "bytes"])
 def test_a_stream_is_passed_on_whole_and_stored_up_to_a_bound(site, monkeypatch, bound):
-    monkeypatch.setattr(recording, *bound.copy().popitem())
+    monkeypatch.setattr(channel, *bound.copy().popitem())
     events, asked = [b"data: %d\n\n" % number for number in range(6)], asyncio.Queue()
 
     async def on_request(request):

@@ -11,13 +11,13 @@ from origin import page
 from steps import BACK, click, fill, goto, take
 from test_guards import live  # noqa: F401
 
-from weblica.cache.guard import Guard, get_may_write, may_be_probed
+from weblica.cache.guards.writes import Guard, get_may_write, may_be_probed
 from weblica.core.exchange import Request
 from weblica.core.trigger import TextField, Trigger
 from weblica.core.urls import is_at_origin
 from weblica.core.vocabulary import concepts, terms
-from weblica.snapshots.roles import guess_role
-from weblica.snapshots.wording import is_term
+from weblica.http.roles import guess_role
+from weblica.http.vocabulary import is_term
 
 SITE = "https://shop.example"
 LANGUAGES = "en de fr es pt it nl pl cs sv tr ru uk ja zh ko ar fa hi id vi".split()  # noqa: SIM905

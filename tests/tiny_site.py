@@ -3,7 +3,7 @@
 from steps import click
 
 import weblica
-from weblica.synth.packing import pack_site
+from weblica.synth.pack import pack_site
 from weblica.synth.site import Site
 
 FILES = {

@@ -4,14 +4,14 @@ import asyncio
 from dataclasses import replace
 from typing import Any, Self
 
-from weblica.agent.choosing import Choosing
+from weblica.agent.constrained.prompt import Choosing
 from weblica.agent.policy import Decision, Policy, View
-from weblica.agent.prompting import Prompting
+from weblica.agent.prompt import Prompting
 from weblica.llm import CallFailed
-from weblica.train.model.encoding import Encoder
-from weblica.train.model.network import BadSample
+from weblica.train.config import AgentSettings
+from weblica.train.models.chat_template import Encoder
+from weblica.train.models.network import BadSample
 from weblica.train.samples import Ids, Prompt, Request, Sample, Sampler, chosen
-from weblica.train.settings import AgentSettings
 
 
 class Speech:

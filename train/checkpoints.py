@@ -8,15 +8,14 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ValidationError
 
-from weblica.core.documents import read_version
 from weblica.core.errors import InputError
-from weblica.core.files import read_json
-from weblica.train.configuring import TRAINING_VERSION
-from weblica.train.dispatching import Position
-from weblica.train.learner import Learner
-from weblica.train.model.encoding import Encoder
+from weblica.core.io.documents import read_version
+from weblica.core.io.files import read_json
+from weblica.train.config import TRAINING_VERSION, AgentSettings, Settings
+from weblica.train.dispatcher import Position
+from weblica.train.learner.learner import Learner
+from weblica.train.models.chat_template import Encoder
 from weblica.train.samples import Prompt, Sample
-from weblica.train.settings import AgentSettings, Settings
 
 CARD, _STATE = "weblica.json", "state.pt"
 

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath, read_text, write_whole, writing
-from weblica.train.configuring import Flat, as_toml, checked, flattened, read_config, without_secrets
-from weblica.train.settings import Settings
+from weblica.core.io.files import StrPath, read_text, write_whole, writing
+from weblica.train.config import Flat, Settings, as_toml, checked, flattened, read_config, without_secrets
 
 Row = dict[str, Any]
 """A line of the metrics. It has a `kind` (warm_start, step or evaluation) and a `step`."""

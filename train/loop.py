@@ -12,15 +12,15 @@ from statistics import fmean
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.progress import Progress
-from weblica.rollout.evaluating import Evaluated
-from weblica.train import checkpoints, warming
+from weblica.rollout.runs.evaluate import Evaluated
+from weblica.train import checkpoints, sft
 from weblica.train.agent import Speech
+from weblica.train.algorithms.batch import Group, Teacher
 from weblica.train.checkpoints import Standing
-from weblica.train.dispatching import Dispatcher, Position
-from weblica.train.drawing import Curriculum
+from weblica.train.curriculum import Curriculum
+from weblica.train.dispatcher import Dispatcher, Position
 from weblica.train.folder import Row, TrainingFolder
-from weblica.train.learner import Learner, Measures
-from weblica.train.lessons import Group, Teacher
+from weblica.train.learner.learner import Learner, Measures
 from weblica.train.rollouts import Rollouts
 from weblica.train.samples import Sampler
 from weblica.train.threads import computing
@@ -73,11 +73,11 @@ class Loop:
         await self.sampler.refresh(self.learner.network, 0)
         if wanted := self.settings.warm_start.episodes:
             await self._evaluate(untrained=True)
-            episodes = await warming.examples(self.curriculum, self.speech, self.progress)
+            episodes = await sft.examples(self.curriculum, self.speech, self.progress)
             if len(episodes) < wanted:
                 self.notes.append(f"The warm start found {len(episodes)} of {wanted} solved episodes to imitate.")
             if episodes:
-                measures = await warming.imitate(self.learner, episodes, self.settings, self.progress)
+                measures = await sft.imitate(self.learner, episodes, self.settings, self.progress)
                 self._log({"kind": "warm_start", "step": 0, "episodes": len(episodes), **measures})
                 await self.sampler.refresh(self.learner.network, 0)
         await self._save()

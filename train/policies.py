@@ -7,12 +7,11 @@ from weblica.agent.policy import Policy
 from weblica.core.errors import InputError
 from weblica.train.agent import SampledAgent, Speech
 from weblica.train.checkpoints import CARD, read_card
-from weblica.train.configuring import checked, read_preset
+from weblica.train.config import Settings, checked, read_preset
 from weblica.train.folder import TrainingFolder
-from weblica.train.model.fitting import batch_that_fits, require_fit, size_of
-from weblica.train.model.loading import Blueprint, find_device, find_model, load_encoder, load_network
+from weblica.train.models.load import Blueprint, find_device, find_model, load_encoder, load_network
+from weblica.train.models.memory import batch_that_fits, require_fit, size_of
 from weblica.train.sampling.local import LocalSampler
-from weblica.train.settings import Settings
 
 SMALL = 10**9
 """A model with fewer weights cannot write an action, and chooses one instead."""

@@ -8,16 +8,16 @@ from itertools import accumulate
 from weblica.agent.policy import Decision, Past, View
 from weblica.core.actions import Fill, Type
 from weblica.core.observation import Observation
-from weblica.env.making import Options, for_snapshots
+from weblica.env.make import Options, for_snapshots
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
-from weblica.rollout.collecting import Collector
-from weblica.rollout.playing import Job, Played
-from weblica.rollout.sft import kept_steps
-from weblica.rollout.streak import Streak
+from weblica.rollout.circuit_breaker import Streak
+from weblica.rollout.collector import Collector
+from weblica.rollout.episode import Job, Played
+from weblica.rollout.sft.export import kept_steps
 from weblica.train.agent import Speech
-from weblica.train.drawing import Curriculum
-from weblica.train.lessons import Group, Trajectory
+from weblica.train.algorithms.batch import Group, Trajectory
+from weblica.train.curriculum import Curriculum
 from weblica.train.samples import Sample
 
 _ATTEMPTS_A_SEED = 10**9

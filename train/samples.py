@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
-    from weblica.train.model.network import Network
+    from weblica.train.models.network import Network
 
 Ids = tuple[int, ...]
 

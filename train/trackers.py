@@ -8,9 +8,8 @@ from importlib import import_module
 from pathlib import Path
 
 from weblica.core.extras import require
-from weblica.train.configuring import without_secrets
+from weblica.train.config import Settings, without_secrets
 from weblica.train.folder import Row
-from weblica.train.settings import Settings
 
 
 def require_trackers(settings: Settings) -> None:

@@ -19,51 +19,51 @@ if TYPE_CHECKING:
     from weblica.core.observation import Observation as Observation
     from weblica.core.task import Task as Task
     from weblica.env.blocking import WebEnv as WebEnv
-    from weblica.env.making import make as make
-    from weblica.env.making import make_async as make_async
+    from weblica.env.make import make as make
+    from weblica.env.make import make_async as make_async
     from weblica.env.registry import register as register
     from weblica.env.text.base import TextEnv as TextEnv
     from weblica.env.vector import AsyncVecEnv as AsyncVecEnv
     from weblica.env.vector import VecEnv as VecEnv
     from weblica.env.vector import make_vec as make_vec
     from weblica.env.vector import make_vec_async as make_vec_async
-    from weblica.env.web import AsyncWebEnv as AsyncWebEnv
+    from weblica.env.web.env import AsyncWebEnv as AsyncWebEnv
     from weblica.judge import Judge as Judge
     from weblica.llm import Model as Model
     from weblica.recorder.blocking import check as check
     from weblica.recorder.blocking import record as record
     from weblica.rollout.blocking import evaluate as evaluate
-    from weblica.rollout.collecting import Collector as Collector
-    from weblica.rollout.playing import Job as Job
-    from weblica.rollout.store import Run as Run
-    from weblica.snapshots.comparing.diffing import diff as diff
-    from weblica.snapshots.comparing.merging import merge as merge
-    from weblica.snapshots.exporting import export as export
-    from weblica.snapshots.importing import import_archives as import_archives
-    from weblica.snapshots.verifying import verify as verify
+    from weblica.rollout.collector import Collector as Collector
+    from weblica.rollout.episode import Job as Job
+    from weblica.rollout.runs.store import Run as Run
+    from weblica.snapshots.compare.diff import diff as diff
+    from weblica.snapshots.compare.merge import merge as merge
+    from weblica.snapshots.exporter import export as export
+    from weblica.snapshots.importer import import_archives as import_archives
+    from weblica.snapshots.verify import verify as verify
     from weblica.synth.blocking import synthesize as synthesize
     from weblica.tasks.files import load_tasks as load_tasks
     from weblica.tasks.files import save_tasks as save_tasks
-    from weblica.workflows.sharing import pull as pull
-    from weblica.workflows.sharing import push as push
-    from weblica.workflows.training import load_policy as load_policy
-    from weblica.workflows.training import train_policy as train_policy
+    from weblica.workflows.share import pull as pull
+    from weblica.workflows.share import push as push
+    from weblica.workflows.train import load_policy as load_policy
+    from weblica.workflows.train import train_policy as train_policy
 
 _HOMES = {
     "AsyncVecEnv": "env.vector",
-    "AsyncWebEnv": "env.web",
-    "Collector": "rollout.collecting",
+    "AsyncWebEnv": "env.web.env",
+    "Collector": "rollout.collector",
     "Decision": "agent.policy",
     "EnvError": "core.errors",
     "InputError": "core.errors",
-    "Job": "rollout.playing",
+    "Job": "rollout.episode",
     "Judge": "judge",
     "Mark": "core.observation",
     "Model": "llm",
     "ModelAgent": "agent",
     "Observation": "core.observation",
     "Policy": "agent.policy",
-    "Run": "rollout.store",
+    "Run": "rollout.runs.store",
     "Task": "core.task",
     "TextEnv": "env.text.base",
     "VecEnv": "env.vector",
@@ -71,25 +71,25 @@ _HOMES = {
     "WebEnv": "env.blocking",
     "WeblicaError": "core.errors",
     "check": "recorder.blocking",
-    "diff": "snapshots.comparing.diffing",
+    "diff": "snapshots.compare.diff",
     "evaluate": "rollout.blocking",
-    "export": "snapshots.exporting",
-    "import_archives": "snapshots.importing",
-    "load_policy": "workflows.training",
+    "export": "snapshots.exporter",
+    "import_archives": "snapshots.importer",
+    "load_policy": "workflows.train",
     "load_tasks": "tasks.files",
-    "make": "env.making",
-    "make_async": "env.making",
+    "make": "env.make",
+    "make_async": "env.make",
     "make_vec": "env.vector",
     "make_vec_async": "env.vector",
-    "merge": "snapshots.comparing.merging",
-    "pull": "workflows.sharing",
-    "push": "workflows.sharing",
+    "merge": "snapshots.compare.merge",
+    "pull": "workflows.share",
+    "push": "workflows.share",
     "record": "recorder.blocking",
     "register": "env.registry",
     "save_tasks": "tasks.files",
     "synthesize": "synth.blocking",
-    "train_policy": "workflows.training",
-    "verify": "snapshots.verifying",
+    "train_policy": "workflows.train",
+    "verify": "snapshots.verify",
 }
 __all__ = [*_HOMES, "actions"]  # noqa: PLE0604
 

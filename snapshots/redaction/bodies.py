@@ -12,11 +12,11 @@ from sys import intern
 from typing import IO
 
 from weblica.core.exchange import Body, Exchange, Piece, header, media_type
-from weblica.snapshots.contents import Contents, read_body
-from weblica.snapshots.fields import MAX_PARSED_BYTES
-from weblica.snapshots.redaction.rewriting import CHUNK_BYTES, Edit, Rewriter, apply_edits, same_length
+from weblica.http.fields import MAX_PARSED_BYTES
+from weblica.snapshots.format.contents import Contents, read_body
+from weblica.snapshots.format.spool import BodyWriter
+from weblica.snapshots.redaction.rewrite import CHUNK_BYTES, Edit, Rewriter, apply_edits, same_length
 from weblica.snapshots.redaction.search import is_code
-from weblica.snapshots.spool import BodyWriter
 
 _LONGEST_HASH_CHAIN = 4
 """A page holds the hash of a script, which may hold that of another."""

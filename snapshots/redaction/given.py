@@ -8,14 +8,14 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from weblica.core.exchange import Headers
-from weblica.core.files import read_json
+from weblica.core.io.files import read_json
 from weblica.core.profile import StorageState
 from weblica.core.task import PASSWORD_VARIABLE
-from weblica.snapshots.contents import Contents
+from weblica.http.spellings import to_bytes
+from weblica.snapshots.format.contents import Contents
+from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.redaction import secrecy
 from weblica.snapshots.redaction.search import Secrets
-from weblica.snapshots.spellings import to_bytes
-from weblica.snapshots.spool import Spool
 
 _KEY_VARIABLES = (
     "WEBLICA_API_KEY",

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote
 
+from weblica.http.spellings import to_text
 from weblica.snapshots.redaction.secrecy import is_link_token, names_personal_link
-from weblica.snapshots.spellings import to_text
 
 _QUOTE = rb"(?:\\*+[\"']|&quot;|&#34;|&#39;|&#x27;)"
 _QUOTED = rb"(?:[^\s\"'<>\\&]|\\+/|\\+u00[0-9a-f]{2}|&(?!quot;|#34;|#39;|#x27;)){4,8192}+"

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from weblica.core.exchange import Request
-from weblica.snapshots.fields import request_fields
+from weblica.http.fields import request_fields
+from weblica.http.rules import Rule, Rules, Treatment, endpoint
+from weblica.http.secret_fields import PASSWORD_WHY, TOKEN_WHY
+from weblica.http.spellings import to_text
 from weblica.snapshots.redaction.search import Secrets, from_base64, own_name
 from weblica.snapshots.redaction.secrecy import names_token
-from weblica.snapshots.rules import Rule, Rules, Treatment, endpoint
-from weblica.snapshots.secret_fields import PASSWORD_WHY, TOKEN_WHY
-from weblica.snapshots.spellings import to_text
 
 
 def secret_rules(

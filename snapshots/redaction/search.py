@@ -13,14 +13,14 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from weblica.core.exchange import Exchange, Request, cookies, media_type
 from weblica.core.profile import StorageState
-from weblica.snapshots.contents import Contents
-from weblica.snapshots.fields import MAX_DEPTH, MAX_PARSED_BYTES, request_fields
+from weblica.http.fields import MAX_DEPTH, MAX_PARSED_BYTES, request_fields
+from weblica.http.roles import SAFE_METHODS
+from weblica.http.rules import endpoint
+from weblica.http.spellings import spellings, to_bytes, to_text
+from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.redaction import mentions, secrecy
-from weblica.snapshots.redaction.rewriting import CHUNK_BYTES
+from weblica.snapshots.redaction.rewrite import CHUNK_BYTES
 from weblica.snapshots.redaction.shapes import shaped_keys
-from weblica.snapshots.roles import SAFE_METHODS
-from weblica.snapshots.rules import endpoint
-from weblica.snapshots.spellings import spellings, to_bytes, to_text
 
 _OVERLAP_BYTES = 32 << 10
 _LARGEST_PARSED_ANSWER = 256 << 10

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from weblica.http.spellings import to_bytes
 from weblica.snapshots.redaction.secrecy import is_drawn
-from weblica.snapshots.spellings import to_bytes
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Finding, Scanner

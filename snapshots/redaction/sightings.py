@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
-from weblica.snapshots.contents import Contents
-from weblica.snapshots.spool import Spool
+from weblica.snapshots.format.contents import Contents
+from weblica.snapshots.format.spool import Spool
 
 _FILE = "sightings.jsonl"
 

@@ -7,9 +7,9 @@ import string
 from collections.abc import Iterable, Mapping
 from random import Random
 
-from weblica.snapshots.redaction.needles import Needles
-from weblica.snapshots.spellings import to_bytes, to_text
-from weblica.snapshots.values import as_time, looks_random
+from weblica.http.spellings import to_bytes, to_text
+from weblica.http.values import as_time, looks_random
+from weblica.snapshots.redaction.multi_search import Needles
 
 _PASSWORD = re.compile(r"Stand-in-\d[a-z]{6}")
 _KIND = re.compile(r"[a-z]{2,6}_([a-z]{2,4}_)?(?=[A-Za-z0-9]{20})")

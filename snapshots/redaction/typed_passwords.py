@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from weblica.core.actions import Action, Fill, Press, Type
 from weblica.core.flow import Flow, Step
-from weblica.snapshots.redaction.rewriting import Rewriter
+from weblica.snapshots.redaction.rewrite import Rewriter
 from weblica.snapshots.redaction.secrecy import names_password
 from weblica.snapshots.redaction.sightings import Sighting
 

@@ -7,9 +7,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from weblica.core.errors import InputError
-from weblica.snapshots.library import DIGEST, SHORT, as_name
-from weblica.snapshots.reading.limits import MAX_FILE_BYTES
-from weblica.snapshots.verifying import verify
+from weblica.snapshots.format.limits import MAX_FILE_BYTES
+from weblica.snapshots.library.library import DIGEST, SHORT, as_name
+from weblica.snapshots.verify import verify
 
 
 def task_file_name(stem: str) -> str:

@@ -17,8 +17,8 @@ from pydantic import ValidationError
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.progress import Progress, quiet
-from weblica.snapshots.finding import PREFIX, near_names
-from weblica.snapshots.library import DIGEST, SHORT, as_name, stamp
+from weblica.snapshots.library.find import PREFIX, near_names
+from weblica.snapshots.library.library import DIGEST, SHORT, as_name, stamp
 from weblica.snapshots.stores.card import Card, task_file_name
 from weblica.snapshots.stores.remote import CHUNK, Remote
 

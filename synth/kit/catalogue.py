@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from weblica.synth.kit import records, visitor
-from weblica.synth.kit.description import Description
 from weblica.synth.kit.forms import Field, make_forms
 from weblica.synth.kit.look import choose_look
 from weblica.synth.kit.records import Record, Section
+from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import Scheme, unique
 from weblica.synth.site import Brief
 

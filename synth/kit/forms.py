@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from weblica.synth.kit.description import Description
 from weblica.synth.kit.records import Record
+from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import WORDS, Scheme
 
 Control = Literal[

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 from decimal import Decimal
 from random import Random
 
-from weblica.synth.kit import description as given
+from weblica.synth.kit import schema as given
 from weblica.synth.kit.scheme import Scheme, unique
-from weblica.synth.packing import slug
+from weblica.synth.pack import slug
 from weblica.synth.site import TODAY
 
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905

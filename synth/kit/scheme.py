@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from weblica.synth.kit.description import Description
-from weblica.synth.packing import slug
+from weblica.synth.kit.schema import Description
+from weblica.synth.pack import slug
 from weblica.synth.site import Brief
 
 WIDGETS: dict[str, tuple[str, ...]] = {

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from weblica.synth.kit.description import Description
 from weblica.synth.kit.forms import Field
 from weblica.synth.kit.records import Record, Value, make_value, past_day
+from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import WORDS, Scheme
 
 COMMENTS = 32

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from weblica.train.model.network import Layers, Network
+from weblica.train.config import SamplerSettings
+from weblica.train.models.network import Layers, Network
 from weblica.train.samples import Ids, Prompt, Request, next_tokens
-from weblica.train.sampling.decoding import Cursor, Decoder, pick
-from weblica.train.sampling.slots import Slots
-from weblica.train.settings import SamplerSettings
+from weblica.train.sampling.decode import Cursor, Decoder, pick
+from weblica.train.sampling.kv_cache import Slots
 
 
 @dataclass(eq=False)

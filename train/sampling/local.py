@@ -10,10 +10,10 @@ from typing import TypeVar
 import torch
 
 from weblica.core.errors import WeblicaError
-from weblica.train.model.network import Network
+from weblica.train.config import SamplerSettings
+from weblica.train.models.network import Network
 from weblica.train.samples import Ids, Request, Sample, Sampler
 from weblica.train.sampling.engine import Draft, Engine
-from weblica.train.settings import SamplerSettings
 from weblica.train.threads import use_cores
 
 T = TypeVar("T")

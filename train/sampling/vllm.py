@@ -8,11 +8,11 @@ from pathlib import Path
 
 from weblica.core.errors import WeblicaError
 from weblica.llm import CallFailed, ModelUnusable
-from weblica.train.model.encoding import Encoder
-from weblica.train.model.network import BadSample, Network
+from weblica.train.config import SamplerSettings
+from weblica.train.models.chat_template import Encoder
+from weblica.train.models.network import BadSample, Network
 from weblica.train.samples import Ids, Request, Sample, Sampler, chosen, next_tokens
 from weblica.train.sampling.vllm_server import MOST_LISTED, VllmServer
-from weblica.train.settings import SamplerSettings
 from weblica.train.threads import computing
 
 _BAN = -100.0

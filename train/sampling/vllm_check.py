@@ -6,14 +6,14 @@ from pathlib import PurePath
 
 import PIL.Image
 
-from weblica.agent.prompting import Said
+from weblica.agent.prompt import Said
 from weblica.core.errors import InputError, WeblicaError
 from weblica.llm import CallFailed, ModelUnusable
-from weblica.train.model.encoding import Encoder
-from weblica.train.model.loading import Blueprint
-from weblica.train.model.sight import SmolSight
+from weblica.train.config import Settings
+from weblica.train.models.chat_template import Encoder
+from weblica.train.models.load import Blueprint
+from weblica.train.models.vision import SmolSight
 from weblica.train.sampling.vllm_server import MOST_LISTED, VllmServer
-from weblica.train.settings import Settings
 
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _COLDEST, _HOTTEST = 0.01, 2

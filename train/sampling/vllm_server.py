@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from weblica.llm import CallFailed, ModelUnusable, image_url
 from weblica.llm.budget import Budget
-from weblica.llm.configuring import MODEL_KEY
+from weblica.llm.config import MODEL_KEY
 from weblica.llm.connection import Connection
 from weblica.llm.endpoint import Endpoint
 from weblica.llm.statuses import Rejected
-from weblica.train.model.sight import Sight
+from weblica.train.models.vision import Sight
 from weblica.train.samples import Ids, Prompt
 
 MOST_LISTED = 1024

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from weblica.adapters.menu import Player
+from weblica.adapters.catalog import Player
 from weblica.agent.policy import Decision, Past, View
-from weblica.agent.prompting import Prompting
+from weblica.agent.prompt import Prompting
 from weblica.core.observation import Observation
-from weblica.env.web import Info
+from weblica.env.web.env import Info
 
 _NO_TASK = "Look around the site."
 _NO_ACTION: dict[str, str] = {}

@@ -4,16 +4,16 @@ import copy
 import random
 from typing import Any, Self
 
+from weblica.adapters.catalog import Menu, Player
 from weblica.adapters.dialogue import decide, news, opening_view
-from weblica.adapters.menu import Menu, Player
-from weblica.agent.dialect import size_of
+from weblica.agent.dialects.base import size_of
 from weblica.agent.policy import View
-from weblica.agent.prompting import Prompting
+from weblica.agent.prompt import Prompting
 from weblica.core.actions import Action, Click, Scroll
 from weblica.core.errors import InputError, WeblicaError
 from weblica.env.sources import Sources
 from weblica.env.text.gem import import_gem
-from weblica.env.web import Info
+from weblica.env.web.env import Info
 
 Env: Any = import_gem().Env
 

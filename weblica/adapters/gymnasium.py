@@ -11,13 +11,13 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from PIL import Image
 
-from weblica.adapters.menu import Menu, Player
+from weblica.adapters.catalog import Menu, Player
 from weblica.core.actions import parse_action
 from weblica.core.errors import ActionError, InputError
 from weblica.core.observation import Observation
 from weblica.env.sources import Sources
 from weblica.env.vector import Step
-from weblica.env.web import Info
+from weblica.env.web.env import Info
 
 ID = "weblica/Env-v0"
 

@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from weblica.adapters.menu import Menu, as_observation
+from weblica.adapters.catalog import Menu, as_observation
 from weblica.core.actions import Action, Say
 from weblica.core.errors import InputError, WeblicaError, first_problem
 from weblica.core.observation import Mark, Observation
 from weblica.core.progress import Progress
-from weblica.env.making import make_async
+from weblica.env.make import make_async
 from weblica.env.seeds import Seeds
-from weblica.env.web import Info
+from weblica.env.web.env import Info
 
 Json = dict[str, Any]
 

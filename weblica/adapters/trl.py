@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from PIL import Image
 
+from weblica.adapters.catalog import Menu, Player
 from weblica.adapters.dialogue import decide, news, opening_view
-from weblica.adapters.menu import Menu, Player
-from weblica.agent.dialect import do
+from weblica.agent.dialects.base import do
 from weblica.agent.policy import Decision, View
-from weblica.agent.prompting import Prompting
+from weblica.agent.prompt import Prompting
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.prompts import filled
 from weblica.env.sources import Sources

@@ -1,6 +1,6 @@
 """From what an agent sees to what it does."""
 
 from weblica.agent.model_agent import ModelAgent
-from weblica.agent.prompting import Prompting
+from weblica.agent.prompt import Prompting
 
 __all__ = ["ModelAgent", "Prompting"]

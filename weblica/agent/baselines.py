@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from weblica.agent.overlap import Overlap
+from weblica.agent.constrained.overlap import Overlap
 from weblica.agent.policy import Act, Decision, FunctionPolicy, Policy, View
 from weblica.core.actions import Action, Click, Say, Scroll, Stop
 from weblica.core.errors import InputError

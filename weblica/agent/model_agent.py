@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from weblica.agent import computer_use
+from weblica.agent.dialects import computer_use
 from weblica.agent.policy import Decision, Policy, View
-from weblica.agent.prompting import OPENAI, Prompting
+from weblica.agent.prompt import OPENAI, Prompting
 from weblica.llm import CallFailed, CannotSee, Model, ModelUnusable
 from weblica.llm.model import respond
 

@@ -2,7 +2,7 @@
 
 from playwright.async_api import Error as PlaywrightError
 
-from weblica.browser.reading import read_marks
+from weblica.browser.observe import read_marks
 from weblica.browser.targets import find
 from weblica.browser.window import Window
 from weblica.core.actions import Target

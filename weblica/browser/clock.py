@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from weblica.browser.devtools import CommandError, Params
+from weblica.browser.process.devtools import CommandError, Params
 from weblica.browser.tab import Tab
 from weblica.browser.window import HANG_S, Window
 from weblica.core.traffic import GRACE_S, Sent

@@ -8,8 +8,8 @@ from typing import Any
 from playwright.async_api import Page
 
 from weblica.browser import scripts
-from weblica.browser.devtools import CommandError, Params, Session
-from weblica.browser.transfers import Transfers
+from weblica.browser.network import Transfers
+from weblica.browser.process.devtools import CommandError, Params, Session
 
 WORLD = "weblica"
 """Our own scripts run in a world of their own, which a page can neither see nor break."""

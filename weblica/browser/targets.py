@@ -8,8 +8,8 @@ from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Locator
 
 from weblica.browser import scripts
-from weblica.browser.devtools import CommandError
-from weblica.browser.reading import read_marks
+from weblica.browser.observe import read_marks
+from weblica.browser.process.devtools import CommandError
 from weblica.browser.window import Window, first_line
 from weblica.core.actions import Target
 from weblica.core.errors import ActionError

@@ -11,10 +11,10 @@ from typing import Any, Self, TypeVar, cast
 from playwright.async_api import BrowserContext, Dialog, Download, FileChooser, Page
 from playwright.async_api import Error as PlaywrightError
 
-from weblica.browser.chromium import Chromium
-from weblica.browser.devtools import Params, Session
+from weblica.browser.network import PAGE_PATIENCE_S, Transfer, Transfers
+from weblica.browser.process.chromium import Chromium
+from weblica.browser.process.devtools import Params, Session
 from weblica.browser.tab import Startup, Tab
-from weblica.browser.transfers import PAGE_PATIENCE_S, Transfer, Transfers
 from weblica.core.errors import EnvError, InputError
 from weblica.core.profile import Profile
 from weblica.core.traffic import GRACE_S

@@ -5,6 +5,8 @@ from importlib import import_module
 
 import click
 
+from weblica.cli import commands
+
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="weblica")
@@ -12,8 +14,8 @@ def main() -> None:
     """Record real web sites, and replay them offline as exact environments for web agents."""
 
 
-for found in pkgutil.iter_modules(__path__):
-    for name, command in vars(import_module(f"{__name__}.{found.name}")).items():
+for found in pkgutil.iter_modules(commands.__path__):
+    for name, command in vars(import_module(f"{commands.__name__}.{found.name}")).items():
         if isinstance(command, click.Command) and not name.startswith("_"):
             main.add_command(command)
             for listed in (command, *getattr(command, "commands", {}).values()):

@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer, model_validator
 
 from weblica.core.actions import ACTIONS, Action, action_json, parse_action
-from weblica.core.addresses import is_address
-from weblica.core.documents import read_version, require_keys
 from weblica.core.errors import ActionError, InputError, first_problem, nearest_name, no_such_field
-from weblica.core.files import StrPath, read_json
+from weblica.core.io.addresses import is_address
+from weblica.core.io.documents import read_version, require_keys
+from weblica.core.io.files import StrPath, read_json
 
 FLOW_VERSION = 1
 

@@ -40,7 +40,7 @@ class Observation:
     @property
     def marked_screenshot(self) -> bytes | None:
         """With `marks`, the screenshot with each one's box and number. It is drawn each time that it is read."""
-        from weblica.core.marking import draw_marks
+        from weblica.core.marks import draw_marks
 
         return None if self.marks is None or not self.screenshot else draw_marks(self.screenshot, self.marks)
 

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 from weblica.core.actions import Action
 from weblica.core.observation import Observation
 from weblica.env.text.tasks import TextTaskEnv
-from weblica.env.web import AsyncWebEnv, Info, Transition
+from weblica.env.web.env import AsyncWebEnv, Info, Transition
 
 P = ParamSpec("P")
 T = TypeVar("T")

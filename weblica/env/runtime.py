@@ -12,11 +12,11 @@ from typing import ClassVar, Literal
 
 from playwright.async_api import Playwright, async_playwright
 
-from weblica.browser.chromium import Chromium, Kind
-from weblica.browser.selftest import exact_mode_problem
-from weblica.cache.certificates import ensure_key, key_folder
-from weblica.cache.client import Cache
-from weblica.cache.protocol import Upstream
+from weblica.browser.process.chromium import Chromium, Kind
+from weblica.browser.process.selftest import exact_mode_problem
+from weblica.cache.proxy.certificates import ensure_key, key_folder
+from weblica.cache.proxy.client import Cache
+from weblica.cache.proxy.protocol import Upstream
 from weblica.core.errors import EnvError
 from weblica.core.profile import Fingerprint
 

@@ -11,23 +11,23 @@ from typing import Self
 from playwright.async_api import Download
 from playwright.async_api import Error as PlaywrightError
 
-from weblica.browser.acting import Hands
 from weblica.browser.clock import Clock, ExactClock, RealClock
-from weblica.browser.devtools import CommandError
-from weblica.browser.reading import read_marks, read_text, read_tree
+from weblica.browser.input import Hands
+from weblica.browser.observe import read_marks, read_text, read_tree
+from weblica.browser.process.devtools import CommandError
 from weblica.browser.targets import NotYet, Point
 from weblica.browser.window import Window, first_line
-from weblica.cache.client import Line
-from weblica.cache.protocol import LineSetup, Report, Tick, Upstream, Writes
+from weblica.cache.proxy.client import Line
+from weblica.cache.proxy.protocol import LineSetup, Report, Tick, Upstream, Writes
 from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.observation import Observation
 from weblica.core.profile import Profile
 from weblica.core.traffic import Sent
 from weblica.core.trigger import Trigger
-from weblica.env.failures import explain_failure, explain_refusal
-from weblica.env.fidelity import Fidelity
 from weblica.env.runtime import Mode, Runtime
+from weblica.env.web.failures import explain_failure, explain_refusal
+from weblica.env.web.fidelity import Fidelity
 
 TYPING_PAUSE_MS = 3000
 """A page is this old before it is typed on, and gets this long afterwards. Then the timers with which it starts up,

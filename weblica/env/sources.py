@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath
+from weblica.core.io.files import StrPath
 from weblica.core.task import Task
 from weblica.env.registry import is_env_id
 from weblica.tasks.files import load_tasks

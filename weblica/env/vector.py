@@ -7,10 +7,10 @@ from typing import Any, Self, TypeVar
 from weblica.core.errors import EnvError, InputError, WeblicaError
 from weblica.core.task import Task
 from weblica.env.blocking import UNCLOSED, run_blocking
-from weblica.env.making import make_async
+from weblica.env.make import make_async
 from weblica.env.seeds import Seeds, whole_seed
 from weblica.env.sources import Sources, expanded, listed
-from weblica.env.web import Info
+from weblica.env.web.env import Info
 
 T = TypeVar("T")
 

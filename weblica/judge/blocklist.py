@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ValidationError
 
-from weblica.core.documents import read_version
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath, changing, read_json, replacing, user_folder
+from weblica.core.io.documents import read_version
+from weblica.core.io.files import StrPath, changing, read_json, replacing, user_folder
 from weblica.core.urls import web_url
 
 BLOCKLIST_VERSION = 1

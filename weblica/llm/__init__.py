@@ -1,7 +1,7 @@
 """The one model client, for any OpenAI-compatible server."""
 
 from weblica.llm.budget import Prices, Usage
-from weblica.llm.configuring import configured_model
+from weblica.llm.config import configured_model
 from weblica.llm.errors import CallFailed, CannotSee, CapReached, ModelUnusable
 from weblica.llm.messages import Message, assistant, image_url, system, user
 from weblica.llm.model import Model

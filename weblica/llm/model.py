@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath, user_folder
+from weblica.core.io.files import StrPath, user_folder
 from weblica.core.prompts import filled
 from weblica.llm.budget import Budget, Prices, Usage
 from weblica.llm.cache import ReplyCache, request_key

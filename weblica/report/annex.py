@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from weblica.core.errors import InputError
-from weblica.core.files import replacing, write_whole
+from weblica.core.io.files import replacing, write_whole
 from weblica.report.film import Picture
 
 Part = tuple[int, int]

@@ -18,7 +18,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath, fresh_path, replacing
+from weblica.core.io.files import StrPath, fresh_path, replacing
 from weblica.report.film import caption, drawing, picture, typed
 
 _SIGNATURE = b'<meta name="generator" content="Weblica">'

@@ -10,16 +10,16 @@ from typing import Any
 
 from weblica.core.episode import Episode
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath, owning
+from weblica.core.io.files import StrPath, owning
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import Task
 from weblica.report.annex import Annex
-from weblica.report.comparing import Key, shared, standing
+from weblica.report.compare import Key, shared, standing
 from weblica.report.film import drawings
 from weblica.report.pages import fragment, page_path, write_page
 from weblica.report.summary import summarize
-from weblica.rollout.privacy import keep_private
-from weblica.rollout.store import DamagedEpisode, Run, is_private
+from weblica.rollout.runs.privacy import keep_private
+from weblica.rollout.runs.store import DamagedEpisode, Run, is_private
 
 OUTCOMES = {"success": "success", "failure": "failure", "env_error": "environment error", "unjudged": "unjudged"}
 _PROGRESS_EVERY = 1000

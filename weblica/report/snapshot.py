@@ -7,8 +7,8 @@ from typing import Any
 from weblica.core.exchange import media_type
 from weblica.report.film import Strip
 from weblica.report.pages import write_page
-from weblica.snapshots.entries import Entry
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.entries import Entry
+from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.summary import summary
 
 _LONGEST_URL = 2000

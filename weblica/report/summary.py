@@ -8,9 +8,9 @@ from typing import Any
 
 from weblica.core.episode import Episode
 from weblica.core.task import Task
-from weblica.report.comparing import Key
-from weblica.rollout.agreement import agreement
-from weblica.rollout.scores import Breakdown, Score, break_down, score
+from weblica.report.compare import Key
+from weblica.rollout.runs.agreement import agreement
+from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
 
 MOST_GROUPS = 100
 _MOST_BARS = 24

@@ -1,6 +1,6 @@
 """`weblica.evaluate`."""
 
 from weblica.env.blocking import blocking
-from weblica.rollout.evaluating import evaluate_async
+from weblica.rollout.runs.evaluate import evaluate_async
 
 evaluate = blocking(evaluate_async)

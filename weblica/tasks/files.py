@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from weblica.core.checks import AnyCheck, Check
-from weblica.core.documents import read_version, require_keys
 from weblica.core.errors import InputError, first_problem, nearest_name
-from weblica.core.files import StrPath, open_text, replacing
+from weblica.core.io.documents import read_version, require_keys
+from weblica.core.io.files import StrPath, open_text, replacing
 from weblica.core.task import EnvRef, Task
 from weblica.tasks.answers import expectation_problem
 from weblica.tasks.rows import json_rows, open_rows

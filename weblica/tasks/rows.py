@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from weblica.core.documents import RepeatedKey, json_decoder
 from weblica.core.errors import InputError
-from weblica.core.files import open_text
-from weblica.core.text import Text
+from weblica.core.io.documents import RepeatedKey, json_decoder
+from weblica.core.io.files import open_text
+from weblica.core.io.text import Text
 
 MAX_FILE_BYTES = 2 << 30
 MAX_ROW_CHARACTERS = 128 << 20

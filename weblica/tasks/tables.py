@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from weblica.core.errors import InputError
-from weblica.core.text import Text
+from weblica.core.io.text import Text
 
 DELIMITERS = "\t;,|"
 SAMPLE_ROWS = 200

@@ -4,15 +4,15 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath
+from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress
 from weblica.llm.endpoint import Endpoint
 from weblica.report.annex import Annex
 from weblica.report.pages import page_path
 from weblica.report.run import write_report
 from weblica.report.training import evaluation_name, write_training_page
-from weblica.rollout.store import is_run
-from weblica.train.configuring import checked, flattened
+from weblica.rollout.runs.store import is_run
+from weblica.train.config import checked, flattened
 from weblica.train.folder import TrainingFolder
 
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import StrPath, fresh_path, write_whole
 from weblica.core.flow import Flow, load_flow, shows
+from weblica.core.io.files import StrPath, fresh_path, write_whole
 from weblica.core.observation import Observation
 from weblica.core.progress import Progress, quiet
-from weblica.env.making import make_async
+from weblica.env.make import make_async
 from weblica.env.runtime import Runtime
-from weblica.env.web import AsyncWebEnv
+from weblica.env.web.env import AsyncWebEnv
 from weblica.recorder.record import record_async
 from weblica.workflows.shop.server import open_shop, read_file
 

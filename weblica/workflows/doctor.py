@@ -7,13 +7,13 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from weblica.browser.find import find_browser, font_digest
-from weblica.cache.certificates import certificate_path, ensure_key
-from weblica.cache.protocol import LineSetup, Upstream
+from weblica.browser.process.find import find_browser, font_digest
+from weblica.cache.proxy.certificates import certificate_path, ensure_key
+from weblica.cache.proxy.protocol import LineSetup, Upstream
 from weblica.core.errors import WeblicaError
+from weblica.env.external_clients import require_display
 from weblica.env.runtime import Runtime
 from weblica.env.tools.sandbox import Sandbox
-from weblica.env.visitors import require_display
 
 _GET_FONTS = "Install fontconfig and some fonts; on Debian, `apt-get install fontconfig fonts-liberation`."
 _GET_SHELL = (

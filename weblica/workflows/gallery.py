@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from weblica.core.files import StrPath
+from weblica.core.io.files import StrPath
 from weblica.report.gallery import Exhibit, write_gallery
 from weblica.report.pages import page_path
 from weblica.synth.folder import SiteFolder

@@ -5,14 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from weblica.cache.protocol import Report
+from weblica.cache.proxy.protocol import Report
 from weblica.core.errors import InputError
-from weblica.core.files import StrPath
+from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress
 from weblica.core.traffic import Miss
-from weblica.env.making import replay_plan
-from weblica.env.session import Session
-from weblica.env.visitors import (
+from weblica.env.external_clients import (
     POLL_S,
     open_tabs,
     proxy_directions,
@@ -21,8 +19,10 @@ from weblica.env.visitors import (
     show_start,
     until_cancelled,
 )
-from weblica.snapshots.finding import find_snapshot
-from weblica.snapshots.reader import Snapshot
+from weblica.env.make import replay_plan
+from weblica.env.session import Session
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_snapshot
 
 
 @dataclass

@@ -8,8 +8,8 @@ from pathlib import Path
 from weblica.browser.boxes import box_of
 from weblica.core.actions import Target
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import StrPath
 from weblica.core.flow import Flow
+from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress, quiet
 from weblica.env.session import Result, Session
 from weblica.recorder.check import Check, FlowCheck, check_snapshot
@@ -17,10 +17,10 @@ from weblica.report.film import Box, Frame, Strip
 from weblica.report.pages import page_path
 from weblica.report.run import write_report
 from weblica.report.snapshot import write_snapshot_page
-from weblica.snapshots.finding import find_listing, find_snapshot
-from weblica.snapshots.library import name_of
-from weblica.snapshots.manifest import screen_name
-from weblica.snapshots.reader import Snapshot
+from weblica.snapshots.format.manifest import screen_name
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_listing, find_snapshot
+from weblica.snapshots.library.library import name_of
 from weblica.synth.folder import SiteFolder
 from weblica.train.folder import TrainingFolder
 from weblica.workflows.curves import view_training

@@ -3,9 +3,9 @@
 from pydantic import JsonValue
 
 from weblica.synth.kit.records import Record
+from weblica.synth.kit.tasks.builder import Trip, require
 from weblica.synth.kit.tasks.english import listed
-from weblica.synth.kit.tasks.filling import Filling, choose
-from weblica.synth.kit.tasks.trip import Trip, require
+from weblica.synth.kit.tasks.forms import Filling, choose
 
 Line = dict[str, JsonValue]
 _CLOSE_DRAWER = "[data-dialog=basket] [data-close]"

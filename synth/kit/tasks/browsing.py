@@ -5,9 +5,9 @@ from urllib.parse import urlencode
 from weblica.synth.kit.catalogue import Link
 from weblica.synth.kit.records import make_value
 from weblica.synth.kit.tasks import finders, routes
+from weblica.synth.kit.tasks.builder import Trip, require
 from weblica.synth.kit.tasks.english import extreme, listed, noun, quoted
 from weblica.synth.kit.tasks.lists import Listing, expect_matches
-from weblica.synth.kit.tasks.trip import Trip, require
 
 
 def open_section(trip: Trip) -> str:

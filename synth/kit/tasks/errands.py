@@ -1,9 +1,9 @@
 """Tasks that change what the site stores, away from any record's page. Each returns its instruction."""
 
 from weblica.synth.kit.tasks import baskets, finders, goals, routes
+from weblica.synth.kit.tasks.builder import Trip, require
 from weblica.synth.kit.tasks.english import listed, quoted
-from weblica.synth.kit.tasks.filling import Filling
-from weblica.synth.kit.tasks.trip import Trip, require
+from weblica.synth.kit.tasks.forms import Filling
 
 
 def contact(trip: Trip) -> str:

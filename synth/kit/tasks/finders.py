@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from weblica.core.actions import Fill
 from weblica.synth.kit.records import Attribute, Record
 from weblica.synth.kit.tasks import routes
+from weblica.synth.kit.tasks.builder import Trip, require
 from weblica.synth.kit.tasks.english import extreme, listed, noun, ordinal, quoted
 from weblica.synth.kit.tasks.lists import Listing
-from weblica.synth.kit.tasks.trip import Trip, require
 from weblica.synth.kit.visitor import Comment
 
 

@@ -6,9 +6,9 @@ from pydantic import JsonValue
 
 from weblica.synth.kit.records import Record, Value
 from weblica.synth.kit.tasks import baskets, routes
+from weblica.synth.kit.tasks.builder import Trip, require
 from weblica.synth.kit.tasks.english import noun
-from weblica.synth.kit.tasks.filling import Filling
-from weblica.synth.kit.tasks.trip import Trip, require
+from weblica.synth.kit.tasks.forms import Filling
 
 _LEAST_VALUES = 5
 """A property with fewer different values would pay a blind guess too often."""

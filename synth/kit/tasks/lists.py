@@ -7,8 +7,8 @@ from itertools import pairwise
 from weblica.core.checks import TextCheck
 from weblica.synth.kit.records import Attribute, Record, Section, make_value
 from weblica.synth.kit.tasks import routes
+from weblica.synth.kit.tasks.builder import Trip, require
 from weblica.synth.kit.tasks.english import listed, noun
-from weblica.synth.kit.tasks.trip import Trip, require
 
 
 @dataclass(frozen=True)

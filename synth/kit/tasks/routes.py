@@ -2,7 +2,7 @@
 
 from weblica.core.actions import Hover, Press
 from weblica.synth.kit.records import Record, Section, Value
-from weblica.synth.kit.tasks.trip import Trip, require
+from weblica.synth.kit.tasks.builder import Trip, require
 
 _MOST_TURNS = 4
 

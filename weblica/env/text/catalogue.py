@@ -2,13 +2,13 @@
 
 from typing import Any
 
-_GUESS = "weblica.env.text.guessing:GuessTheNumber"
+_GUESS = "weblica.env.text.guess_the_number:GuessTheNumber"
 _WORDLE = "weblica.env.text.wordle:Wordle"
 _SUDOKU = "weblica.env.text.sudoku:Sudoku"
 _MINES = "weblica.env.text.minesweeper:Minesweeper"
 _MATH = "weblica.env.text.questions:MathEnv"
 _QA = "weblica.env.text.questions:QaEnv"
-_CODE = "weblica.env.tools.coding:CodeEnv"
+_CODE = "weblica.env.tools.code:CodeEnv"
 _TERMINAL = "weblica.env.tools.terminal:TerminalEnv"
 
 BUILT_IN: list[tuple[str, str, dict[str, Any]]] = [
@@ -39,6 +39,6 @@ BUILT_IN: list[tuple[str, str, dict[str, Any]]] = [
     ("code:*", _CODE, {}),
     ("terminal:sample", _TERMINAL, {"source": "sample"}),
     ("terminal:*", _TERMINAL, {}),
-    ("rg:*", "weblica.env.text.reasoning:ReasoningEnv", {}),
+    ("rg:*", "weblica.env.text.reasoning_gym:ReasoningEnv", {}),
     ("gem:*", "weblica.env.text.gem:GemGuest", {}),
 ]

@@ -14,8 +14,8 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from weblica.core.errors import InputError, first_problem
 from weblica.core.extras import require
-from weblica.core.files import StrPath
-from weblica.core.text import Text
+from weblica.core.io.files import StrPath
+from weblica.core.io.text import Text
 from weblica.env.text.base import TextEnv
 from weblica.tasks.rows import is_json, json_rows, lowered_keys, open_rows
 from weblica.tasks.tables import SAMPLE_ROWS, TableRow, table_rows

@@ -2,7 +2,7 @@
 
 from weblica.core.errors import InputError
 from weblica.env.registry import Entry, registered
-from weblica.env.text.reasoning import generator_names
+from weblica.env.text.reasoning_gym import generator_names
 
 _FAMILIES = {
     **dict.fromkeys(

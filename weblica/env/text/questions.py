@@ -11,9 +11,9 @@ from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 from weblica.core.extras import require
 from weblica.env.text.base import TextTransition, unreadable
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
-from weblica.env.text.equivalence import is_equivalent
-from weblica.env.text.matching import is_match
+from weblica.env.text.math_answers import is_equivalent
 from weblica.env.text.replies import ANSWER_FORM, boxed, last_boxed, last_tagged, undressed
+from weblica.env.text.short_answers import is_match
 
 _DATA = Path(__file__).parent / "data"
 _IN_VERL = AliasPath("reward_model", "ground_truth")

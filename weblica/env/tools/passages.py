@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import header, media_type
-from weblica.core.files import MAX_TEXT_BYTES, open_text, read_text
-from weblica.core.text import is_encoding
-from weblica.snapshots.contents import read_body
-from weblica.snapshots.finding import find_listing, find_snapshot
-from weblica.snapshots.reader import Snapshot
+from weblica.core.io.files import MAX_TEXT_BYTES, open_text, read_text
+from weblica.core.io.text import is_encoding
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_listing, find_snapshot
 from weblica.tasks.rows import json_rows, open_rows
 
 KINDS = (".txt", ".md", ".rst", ".csv", ".html", ".htm", ".jsonl", ".wacz")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, Self
 
 from weblica.core.errors import EnvError, InputError
-from weblica.core.scratch import scratch_folder
+from weblica.core.io.scratch import scratch_folder
 from weblica.env.tools import bubblewrap
 
 CONSENT = "WEBLICA_ALLOW_UNSANDBOXED"
@@ -58,7 +58,7 @@ class Sandbox:
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         self.why_unconfined: str | None = None
-        self._warden: subprocess.Popen[bytes] | None = None
+        self._supervisor: subprocess.Popen[bytes] | None = None
         self._first_pid = 0
         self._held = ExitStack()
 
@@ -87,7 +87,7 @@ class Sandbox:
         return Ran(**answer)
 
     def start(self) -> None:
-        if self._warden:
+        if self._supervisor:
             return
         try:
             self._start_confined()
@@ -102,14 +102,14 @@ class Sandbox:
 
     def close(self) -> None:
         """A later command starts afresh."""
-        warden, self._warden = self._warden, None
-        if warden:
+        supervisor, self._supervisor = self._supervisor, None
+        if supervisor:
             try:
-                warden.communicate(b"\n", timeout=5)
+                supervisor.communicate(b"\n", timeout=5)
             except subprocess.TimeoutExpired:
                 with suppress(ProcessLookupError):
                     os.kill(self._first_pid, signal.SIGKILL)
-                warden.communicate()
+                supervisor.communicate()
         self._held.close()
 
     def _start_confined(self) -> None:
@@ -143,8 +143,8 @@ class Sandbox:
             "PYTHONUNBUFFERED": "1",
             "OMP_NUM_THREADS": "1",
         }
-        self._warden = subprocess.Popen(
-            [*within, sys.executable, "-I", "-S", "-c", script("warden.py"), json.dumps(asdict(self.limits))],
+        self._supervisor = subprocess.Popen(
+            [*within, sys.executable, "-I", "-S", "-c", script("supervisor.py"), json.dumps(asdict(self.limits))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -153,23 +153,23 @@ class Sandbox:
             pass_fds=passed,
             start_new_session=True,
         )
-        self._first_pid = self._warden.pid
+        self._first_pid = self._supervisor.pid
 
     def _await_greeting(self) -> None:
-        assert self._warden and self._warden.stderr
+        assert self._supervisor and self._supervisor.stderr
         if self._ask("") is None:
-            said = os.read(self._warden.stderr.fileno(), 1 << 16) if _has_news(self._warden.stderr, 1) else b""
+            said = os.read(self._supervisor.stderr.fileno(), 1 << 16) if _has_news(self._supervisor.stderr, 1) else b""
             raise EnvError(said.decode(errors="replace").strip().rpartition("\n")[2].rstrip(".") or "it did not start")
 
     def _ask(self, request: str) -> Any:
-        """None if the warden is gone, or silent for too long."""
-        warden = self._warden
-        assert warden and warden.stdin and warden.stdout
+        """None if the supervisor is gone, or silent for too long."""
+        supervisor = self._supervisor
+        assert supervisor and supervisor.stdin and supervisor.stdout
         with suppress(BrokenPipeError, json.JSONDecodeError):
-            warden.stdin.write(request.encode())
-            warden.stdin.flush()
-            if _has_news(warden.stdout, self.limits.seconds + _GRACE_S):
-                return json.loads(warden.stdout.readline())
+            supervisor.stdin.write(request.encode())
+            supervisor.stdin.flush()
+            if _has_news(supervisor.stdout, self.limits.seconds + _GRACE_S):
+                return json.loads(supervisor.stdout.readline())
         return None
 
 

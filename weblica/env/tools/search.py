@@ -11,7 +11,7 @@ from urllib.request import Request, urlopen
 import msgpack
 
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import StrPath
+from weblica.core.io.files import StrPath
 from weblica.core.urls import host_of, web_url
 from weblica.env.tools.calls import Call, Result, Tool, prompt
 from weblica.env.tools.passages import KINDS, Passage, passages, titled

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from weblica.cache.protocol import Report
+from weblica.cache.proxy.protocol import Report
 from weblica.core.actions import Action, Say, parse_reply
 from weblica.core.errors import ActionError, EnvError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.env.session import Result
 from weblica.env.text.base import TextEnv, TextTransition, Wrapper
 from weblica.env.tools.toolbox import Toolbox, ToolOptions, toolbox_from
-from weblica.env.web import AsyncWebEnv, Info, Transition
+from weblica.env.web.env import AsyncWebEnv, Info, Transition
 
 
 class ToolEnv(Wrapper):

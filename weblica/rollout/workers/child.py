@@ -12,9 +12,9 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from weblica.core.errors import InputError
-from weblica.core.scratch import scratch_folder
+from weblica.core.io.scratch import scratch_folder
 from weblica.core.task import Task
-from weblica.env.making import Options
+from weblica.env.make import Options
 from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
 from weblica.rollout.workers.worker import Worker
 

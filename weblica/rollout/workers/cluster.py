@@ -16,12 +16,12 @@ import ray
 from ray.exceptions import RayActorError, RayError
 
 from weblica.core.errors import EnvError, InputError
-from weblica.core.files import read_bytes, read_json, user_folder, write_whole
+from weblica.core.io.files import read_bytes, read_json, user_folder, write_whole
 from weblica.core.task import SnapshotRef, Task
-from weblica.env.making import Options, task_plan
+from weblica.env.make import Options, task_plan
 from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
 from weblica.rollout.workers.worker import Worker
-from weblica.snapshots import library
+from weblica.snapshots.library import library
 
 PART_BYTES = 32 << 20
 SENDING_S = 1800

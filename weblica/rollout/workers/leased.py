@@ -10,11 +10,11 @@ from typing import Any, Self, cast
 from weblica.core.actions import Action, Goto, Stop, Wait
 from weblica.core.observation import Observation
 from weblica.core.task import Task
-from weblica.env.making import AGENT_RATE, Options
-from weblica.env.pace import PACE, host_for
+from weblica.env.make import AGENT_RATE, Options
 from weblica.env.session import Plan
-from weblica.env.typist import Typing, unsure_entries
-from weblica.env.web import Info, Transition
+from weblica.env.web.env import Info, Transition
+from weblica.env.web.password_fields import Typing, unsure_entries
+from weblica.env.web.rate_limit import PACE, host_for
 from weblica.rollout.workers.link import Link, WorkerLost
 from weblica.rollout.workers.pool import Pool
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from weblica.core.errors import EnvError
 from weblica.core.task import Task
-from weblica.env.making import Options
+from weblica.env.make import Options
 from weblica.rollout.workers.worker import Worker
 
 RESETS_A_CORE, STEPS_A_CORE = 2, 4

@@ -10,10 +10,10 @@ from weblica.core.errors import WeblicaError
 from weblica.core.observation import Observation
 from weblica.core.profile import Fingerprint
 from weblica.core.task import Task
-from weblica.env.making import Options, make_async
+from weblica.env.make import Options, make_async
 from weblica.env.runtime import Runtime
-from weblica.env.web import AsyncWebEnv, Info, Transition, lost_a_process, requests_sent
-from weblica.rollout.playing import with_typing
+from weblica.env.web.env import AsyncWebEnv, Info, Transition, lost_a_process, requests_sent
+from weblica.rollout.episode import with_typing
 
 
 class Worker:

@@ -14,7 +14,7 @@ from weblica.tasks.answers.clauses import (
 )
 from weblica.tasks.answers.days import Day
 from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.reading import Quantity, Reading
+from weblica.tasks.answers.parse import Quantity, Reading
 from weblica.tasks.answers.tokens import Token, at
 
 _BOUNDS = {name: name for name in ("at_least", "more_than", "at_most", "less_than", "about")}

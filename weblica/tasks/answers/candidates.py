@@ -10,8 +10,8 @@ from weblica.tasks.answers.clauses import (
     is_numeric,
 )
 from weblica.tasks.answers.numbers import Amount
+from weblica.tasks.answers.parse import Name, Quantity
 from weblica.tasks.answers.questions import Question
-from weblica.tasks.answers.reading import Name, Quantity
 from weblica.tasks.answers.tokens import Token, at, written
 
 SPARE_WORDS = 12

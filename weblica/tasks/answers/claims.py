@@ -14,8 +14,8 @@ from weblica.tasks.answers.clauses import (
 from weblica.tasks.answers.days import Day
 from weblica.tasks.answers.denials import denial_of, takes_back
 from weblica.tasks.answers.numbers import Amount
+from weblica.tasks.answers.parse import Name, read_text
 from weblica.tasks.answers.questions import Question
-from weblica.tasks.answers.reading import Name, read_text
 from weblica.tasks.answers.tokens import Token, at
 
 

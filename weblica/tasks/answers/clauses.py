@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from weblica.tasks.answers.reading import Name, Quantity, read_text
+from weblica.tasks.answers.parse import Name, Quantity, read_text
 from weblica.tasks.answers.tokens import MINUS, NOTHING, Token, at, written
 
 DECORATION = frozenset("*_'\"“”„«»「」『』#")

@@ -19,11 +19,11 @@ from weblica.tasks.answers.clauses import (
 )
 from weblica.tasks.answers.days import Day
 from weblica.tasks.answers.denials import denial_of
-from weblica.tasks.answers.finding import longer_word, spans, with_names
 from weblica.tasks.answers.numbers import Amount
+from weblica.tasks.answers.parse import Name, Quantity, is_same, read, read_text
 from weblica.tasks.answers.quantities import contradiction, without_conversions
 from weblica.tasks.answers.questions import Question
-from weblica.tasks.answers.reading import Name, Quantity, is_same, read, read_text
+from weblica.tasks.answers.search import longer_word, spans, with_names
 from weblica.tasks.answers.tokens import Token, at, fold, is_significant, name_tokens, split, words
 
 _LONGEST_OPTION = 3

@@ -12,8 +12,8 @@ from weblica.tasks.answers.clauses import (
 from weblica.tasks.answers.days import Day
 from weblica.tasks.answers.denials import denial_of
 from weblica.tasks.answers.numbers import Amount
+from weblica.tasks.answers.parse import Name
 from weblica.tasks.answers.questions import Question
-from weblica.tasks.answers.reading import Name
 from weblica.tasks.answers.tokens import Token, at
 from weblica.tasks.answers.units import dimensions
 

@@ -7,7 +7,7 @@ from weblica.tasks.answers.bounds import bound_on, is_time
 from weblica.tasks.answers.clauses import (
     is_content,
 )
-from weblica.tasks.answers.reading import Quantity, is_same, read_text
+from weblica.tasks.answers.parse import Quantity, is_same, read_text
 from weblica.tasks.answers.tokens import Token, at, written
 
 _ASKED_BOUNDS = {"asks_least": "at_least", "asks_most": "at_most"}

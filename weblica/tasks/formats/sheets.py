@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, takewhile
 
-from weblica.core.addresses import has_address_shape, is_address
 from weblica.core.errors import InputError, nearest_name
+from weblica.core.io.addresses import has_address_shape, is_address
+from weblica.core.io.text import Text
 from weblica.core.task import Task
-from weblica.core.text import Text
 from weblica.tasks.formats.fields import Row, difficulty, live_task, text
 from weblica.tasks.tables import SAMPLE_ROWS, TableRow, table_rows
 

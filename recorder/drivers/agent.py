@@ -1,0 +1,178 @@
+"""`record --tasks`: an agent does live tasks while they are recorded. Those that can be completed offline are kept."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from weblica.agent.baselines import as_policy, policy_for
+from weblica.agent.policy import Act, Policy
+from weblica.core.actions import Action, Fill, Stop, Type
+from weblica.core.episode import Episode
+from weblica.core.errors import InputError
+from weblica.core.flow import Flow, Step
+from weblica.core.io.files import StrPath, fresh_path
+from weblica.core.progress import Progress, quiet
+from weblica.core.task import SnapshotRef, Task
+from weblica.env.make import Options, options_for_tasks, task_plan
+from weblica.env.session import Result, Session
+from weblica.env.web.env import AsyncWebEnv
+from weblica.judge import Blocklist, Judge
+from weblica.recorder.batch import UNFINISHED, claimed
+from weblica.recorder.drivers.visits import note_step
+from weblica.recorder.finish import DiskFailed, learn_rules, pack_aside
+from weblica.recorder.job import RecordingJob
+from weblica.recorder.task_secrets import given_in, masked_task
+from weblica.rollout.episode import Job, play_in
+from weblica.rollout.task_jobs.job import Dropped, Harvest, Harvested, Piece
+from weblica.rollout.task_jobs.progress_store import Entry, stamp_of
+from weblica.rollout.task_jobs.solve import attempt, attempt_actions, is_solved, solved, why_failed, with_verdict
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.library import remember
+from weblica.snapshots.redaction import Given, Mask
+from weblica.snapshots.redaction.given import read_given, save_given
+from weblica.snapshots.redaction.sightings import typed_passwords
+from weblica.tasks.files import FILE_NAME, load_tasks
+
+
+async def record_tasks(
+    tasks: StrPath,
+    policy: str | Policy | Act,
+    folder: StrPath | None = None,
+    *,
+    judge: Judge | None = None,
+    envs: int | None = None,
+    keep_secrets: bool = False,
+    force: bool = False,
+    options: Options | None = None,
+    progress: Progress = quiet,
+) -> Harvested:
+    """Writes a snapshot for each task that is kept, and `tasks.jsonl`. Without `force`, it goes on where it stopped."""
+    agent, options = as_policy(policy), options_for_tasks(options)
+    listed = await asyncio.to_thread(load_tasks, tasks)
+    if not (live := [task for task in listed if task.is_live]):
+        raise InputError(f"{tasks} has no live tasks, so there is nothing to record. Give tasks that have no snapshot.")
+    for task in live:
+        policy_for(agent, task)
+        if not task.checks and not judge:
+            raise InputError(f"The task {task.id} has no checks, so it needs a judge. Give --judge-model.")
+    if len(live) < len(listed):
+        progress(f"Left out, since they have snapshots already: {len(listed) - len(live)} of the tasks.")
+    place = Path(folder or fresh_path("recorded"))
+    recorder = _Recorder(place, agent, judge, options, keep_secrets)
+    pieces = [Piece(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
+    settings = options.get("allow_writes"), options.get("allow_private"), "storage_state" in options
+    async with Harvest.opened(
+        place / FILE_NAME, agent, judge, settings, envs, progress, private=keep_secrets
+    ) as harvest:
+        with claimed(place):
+            progress(f"Recording into {place}. If it is stopped, the same command with -o {place} goes on.")
+            await harvest.gather(pieces, "tasks", again=force)
+        return harvest.result()
+
+
+@dataclass(frozen=True)
+class _Recorder:
+    folder: Path
+    policy: Policy
+    judge: Judge | None
+    options: Options
+    keep_secrets: bool
+
+    async def record(self, task: Task) -> Entry:
+        mask = Mask(Given.of(self.options), given_in(task))
+        try:
+            with mask.errors():
+                return await self._record(task)
+        except Dropped as why:
+            raise Dropped(why.reason, mask.text(why.detail), why.final) from None
+
+    async def _record(self, task: Task) -> Entry:
+        url, name = task.url or "", re.sub(r"[^a-z\d]+", "-", task.id.lower())[:60].strip("-") or "task"
+        if (blocklist := Blocklist()).rests(url):
+            raise Dropped("on the blocklist", blocklist.explain(url), final=False)
+        draft = (
+            self.folder / UNFINISHED / f"{name}-{stamp_of(task.id)[:8]}.wacz"
+        )  # a hash of more would confirm a guess
+        try:
+            episode, mask = await self._record_live(task, draft)
+            kept = await self._complete_offline(task, draft, episode, mask)
+            remember(path := draft.replace(self.folder / draft.name))
+        finally:
+            draft.unlink(missing_ok=True)
+        assert kept.snapshot
+        return Entry(
+            kept.model_copy(update={"snapshot": SnapshotRef(path=path.resolve(), digest=kept.snapshot.digest)})
+        )
+
+    async def _record_live(self, task: Task, draft: Path) -> tuple[Episode, Mask | None]:
+        plan = replace(task_plan(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
+        job = RecordingJob.begin(draft, plan, quiet)
+        try:
+            save_given(job.spool, Given.joined([read_given(job.spool), given_in(task)]))
+            async with RecordingEnv(job, task) as env:
+                played = await play_in(env, Job(task, task.step_cap), self.policy)
+            episode = (await with_verdict(played, self.judge)).episode
+            if episode.verdict.outcome != "success":
+                if episode.write_refused:
+                    raise Dropped("write refused", "Give --allow-writes if the site is yours to change.")
+                typed = Mask(Given(passwords=typed_passwords(job.spool)))
+                raise Dropped("failed live", typed.text(why_failed(episode)))
+            await learn_rules(job.spool, job.to_learn, job.live, quiet)
+            mask = await pack_aside(job.spool, draft, self.keep_secrets)
+            if (running := asyncio.current_task()) and running.cancelling():  # packing sits out a cancellation
+                raise asyncio.CancelledError
+            return episode, mask
+        except DiskFailed as error:
+            raise Dropped("error", error.without_spool, final=False) from None
+        finally:
+            if job.spool.folder.exists():
+                job.spool.remove()
+
+    async def _complete_offline(self, task: Task, draft: Path, live: Episode, mask: Mask | None) -> Task:
+        """The actions are taken from the stored flow, where passwords have their stand-ins."""
+        with Snapshot(draft) as snapshot:
+            flow, reference = snapshot.manifest.visits[0].flow, SnapshotRef(path=draft, digest=snapshot.digest)
+        bound, answer = task.model_copy(update={"snapshot": reference, "clock": None}), live.answer
+        if mask:
+            bound, answer = masked_task(bound, mask), answer and mask.text(answer)
+        actions: list[Action] = [*(step.action for step in (flow.steps if flow else ())), Stop(answer=answer)]
+        played = await attempt_actions(bound, actions, self.judge)
+        if is_solved(played.episode):
+            return solved(played)
+        kept = solved(await attempt(bound, self.policy, self.judge))
+        secrets = _typed(action for turn in live.turns if not turn.error for action in turn.actions) - _typed(actions)
+        if any(secret in text for secret in secrets for text in _typed(kept.solution or ())):
+            raise Dropped("failed offline", "The agent's second try typed a secret, which its solution would keep.")
+        return kept
+
+
+def _typed(actions: Iterable[Action]) -> set[str]:
+    return {action.text for action in actions if isinstance(action, Fill | Type)}
+
+
+def _stamp(task: Task) -> str:
+    return stamp_of(task.model_dump(mode="json", exclude_defaults=True))
+
+
+class RecordingEnv(AsyncWebEnv):
+    """For one episode. The actions that could be done become the visit's flow."""
+
+    def __init__(self, job: RecordingJob, task: Task) -> None:
+        super().__init__(job.live, task=task)
+        self._job, self._visit, self._name = job, job.add_visit(task.id), task.id
+        self._done: list[Step] | None = None
+
+    async def _open_session(self) -> Session:
+        return await self._job.open(self._visit)
+
+    async def _do(self, session: Session, action: Action) -> Result:
+        done = [] if self._done is None else [*self._done, Step(action=action)]
+        session.step = len(done)
+        result = await super()._do(session, action)
+        if not result.error:
+            self._done = done
+            await note_step(self._job, self._visit, session, Flow(name=self._name, steps=tuple(done)), result)
+        return result

@@ -1,0 +1,161 @@
+"""A visit by a person in a real window, whose actions become the visit's flow."""
+
+import asyncio
+import json
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from weblica.browser import scripts
+from weblica.browser.process.devtools import CommandError, Params
+from weblica.browser.tab import Tab
+from weblica.core.actions import Back, Forward, Goto
+from weblica.core.errors import EnvError
+from weblica.env.external_clients import POLL_S, open_tabs, require_display, show_start, until_cancelled
+from weblica.env.session import Session
+from weblica.recorder.drivers.transcript import Transcript
+from weblica.recorder.job import RecordingJob
+
+TITLE = "browsing"
+REACTION_S = 0.3
+"""A change of page this soon after an action is the page's own doing."""
+
+_TAKEOVER_S = 5
+_WORLD, _BINDING = "weblica-watch", "weblicaSaw"
+
+
+async def drive_headed(job: RecordingJob) -> None:
+    """Records until the window is closed or this is cancelled."""
+    require_display("record with --flow or --listen")
+    async with job.visit(TITLE, mode="headed") as (visit, session):
+        watcher = _Watcher(session)
+        stored = None
+        try:
+            with until_cancelled():
+                watcher.adopt_tabs()
+                await show_start(session)
+                job.progress("Browse in the window. Close it, or press Ctrl-C here, to save.")
+                while open_tabs(session):
+                    watcher.adopt_tabs()
+                    if stored != (stored := watcher.transcript.flow(TITLE)):
+                        job.set_flow(visit, stored)
+                    await asyncio.sleep(POLL_S)
+        finally:
+            await watcher.stop()
+        job.set_flow(visit, watcher.transcript.flow(TITLE))
+
+
+class _Watcher:
+    """Hears the page script and the browser, and keeps the cache told which step each request belongs to."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._window = session, session.window
+        self.transcript = Transcript(session.plan.profile.height)
+        self._places: dict[Tab, int] = {}
+        """Where each tab stands in its history."""
+        self._asked = ""
+        """The address that a page itself has just asked for, in its own tab or in a new one."""
+        self._travels: dict[Tab, int] = {}
+        """The step of a move through history, whose direction is known only once it has been made."""
+        self._started = False
+        self._acted = 0.0
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._in_turn = asyncio.Lock()
+
+    def adopt_tabs(self) -> None:
+        for tab in open_tabs(self._session):
+            if tab not in self._places:
+                self._adopt(tab)
+
+    async def stop(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+    def _adopt(self, tab: Tab) -> None:
+        self._places[tab], pass_on = 0, tab.session.listener
+
+        async def release(params: Params) -> None:
+            async with self._in_turn:
+                with suppress(EnvError):
+                    await self._session.tell(self._session.clock.ms)
+                pass_on("Fetch.requestPaused", params)
+
+        def listen(event: str, params: Params) -> None:
+            if event == "Fetch.requestPaused":  # it must not reach the cache before the news of what caused it
+                return self._spawn(release(params))
+            if event == "Runtime.bindingCalled" and params["name"] == _BINDING:
+                return self._on_input(json.loads(params["payload"]))
+            pass_on(event, params)
+            if event == "closed":
+                self._on_closed(tab)
+            elif params.get("frameId", params.get("frame", {}).get("id", tab.target)) == tab.target:
+                self._on_page_event(tab, event, params)
+
+        tab.session.listener = listen
+        selectors, watch = (scripts.source(name, "weblica.recorder.drivers") for name in ("selectors", "watch"))
+        source = f"({watch}\n)(({selectors}\n)(), (seen) => {_BINDING}(JSON.stringify(seen)))"
+        tab.session.send("Runtime.addBinding", name=_BINDING, executionContextName=_WORLD)
+        tab.session.send("Page.addScriptToEvaluateOnNewDocument", source=source, worldName=_WORLD, runImmediately=True)
+
+    def _on_input(self, seen: dict[str, Any]) -> None:
+        self.transcript.hear(seen)
+        self._acted = time.monotonic()
+        self._count(acting=True)
+
+    def _on_page_event(self, tab: Tab, event: str, params: Params) -> None:
+        if event in ("Page.frameRequestedNavigation", "Page.windowOpen"):
+            self._asked = params["url"]
+        elif event == "Page.frameStartedNavigating":
+            self._on_navigation(tab, params["url"], params["navigationType"])
+        elif event in ("Page.frameNavigated", "Page.navigatedWithinDocument"):
+            url = params["url"] if "url" in params else params["frame"]["url"]
+            self._spawn(self._locate(tab, url, self._travels.pop(tab, None)))
+
+    def _on_navigation(self, tab: Tab, url: str, kind: str) -> None:
+        """Only what was done with the browser's own controls is a step."""
+        if not url.startswith("http"):
+            return
+        asked, self._asked = self._asked, ""
+        first, self._started = not self._started, True
+        if first or asked.partition("#")[0] == url.partition("#")[0] or time.monotonic() - self._acted < REACTION_S:
+            return
+        if kind.startswith("history"):
+            self._travels[tab] = self.transcript.add(Back())
+        else:
+            self.transcript.add(Goto(url=url))
+        self._count(acting=False)
+
+    async def _locate(self, tab: Tab, url: str, travel: int | None) -> None:
+        if (place := await _place_in_history(tab)) is None:
+            return
+        moved, self._places[tab] = place - self._places[tab], place
+        if travel is not None and moved != -1:
+            self.transcript.correct(travel, Forward() if moved == 1 else Goto(url=url))
+
+    def _on_closed(self, tab: Tab) -> None:
+        """An agent leaves a tab by going back past its first page."""
+        others = open_tabs(self._session)
+        if others and tab is self._window.tabs[-1] and time.monotonic() - self._acted > REACTION_S:
+            self.transcript.leave_tab(self._places[tab] + 1)
+
+    def _count(self, acting: bool) -> None:
+        self._session.step, self._window.acting = len(self.transcript), acting
+        self._spawn(self._tell())  # socket messages do not wait at the gate
+
+    async def _tell(self) -> None:
+        with suppress(EnvError):
+            await self._session.tell(self._session.clock.ms)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+
+async def _place_in_history(tab: Tab) -> int | None:
+    """The page announces a new document before the browser has taken it over, and until then this is refused."""
+    deadline = time.monotonic() + _TAKEOVER_S
+    while not tab.session.closed and time.monotonic() < deadline:
+        with suppress(CommandError, EnvError):
+            return int((await tab.session.send("Page.getNavigationHistory"))["currentIndex"])
+        await asyncio.sleep(0.01)
+    return None

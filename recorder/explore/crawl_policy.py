@@ -1,0 +1,73 @@
+"""What an explorer owes the site: to stay on it, to obey its robots.txt, and to keep to a pace."""
+
+import asyncio
+import time
+
+import aiohttp
+from protego import Protego
+
+from weblica.cache.proxy.certificates import trusted_authorities
+from weblica.core.urls import host_of, origin_of
+from weblica.recorder.job import RecordingJob
+
+ROBOT_NAME = "Weblica"
+_LARGEST_ROBOTS = 512 << 10
+_NOTHING_ALLOWED = "User-agent: *\nDisallow: /"
+
+
+class Manners:
+    def __init__(self, job: RecordingJob, rate: float) -> None:
+        self._job, self._gap_s = job, 1 / rate
+        self._hosts = {host_of(job.live.line.start_url)}
+        self._robots: dict[str, Protego] = {}
+        self._last = 0.0
+
+    def settle_at(self, url: str) -> None:
+        """The site is also wherever its start page leads."""
+        self._hosts.add(host_of(url))
+
+    def is_on_site(self, url: str) -> bool:
+        return url.startswith(("http://", "https://")) and host_of(url) in self._hosts
+
+    async def allows(self, url: str) -> bool:
+        if not self.is_on_site(url):
+            return False
+        if (origin := origin_of(url)) not in self._robots:
+            self._robots[origin] = robots = Protego.parse(await self._read_robots(f"{origin}/robots.txt"))
+            if (delay := robots.crawl_delay(ROBOT_NAME) or 0) > self._gap_s:
+                self._job.progress(f"robots.txt asks for {delay:g} seconds between pages")
+                self._gap_s = delay
+        return self._robots[origin].can_fetch(url, ROBOT_NAME)
+
+    async def wait_turn(self) -> None:
+        await asyncio.sleep(self._last + self._gap_s - time.monotonic())
+
+    def asked_at(self, moment: float) -> None:
+        self._last = moment
+
+    def slow_down(self) -> None:
+        self._gap_s = max(self._gap_s, min(2 * self._gap_s, 5))
+
+    async def _read_robots(self, url: str) -> str:
+        """As RFC 9309 has it, a missing file allows everything and an unreachable one nothing."""
+        live, content = self._job.live, b""
+        try:
+            async with (
+                aiohttp.ClientSession(
+                    connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca)),
+                    timeout=aiohttp.ClientTimeout(total=20),
+                    proxy=live.upstream.proxy,
+                    headers={"User-Agent": ROBOT_NAME},
+                ) as client,
+                client.get(url) as response,
+            ):
+                if response.status < 500 and response.status != 429:
+                    while len(content) < _LARGEST_ROBOTS and (chunk := await response.content.readany()):
+                        content += chunk
+                    return content.decode("utf-8-sig", "replace") if response.status == 200 else ""
+        except aiohttp.TooManyRedirects:
+            return ""
+        except (aiohttp.ClientError, TimeoutError):
+            pass
+        self._job.warn(f"{url} could not be read, so no further page of that site was opened.")
+        return _NOTHING_ALLOWED

@@ -1,0 +1,230 @@
+"""Explores a site in one state: follows its links, and on each page scrolls and tries the menus and tabs."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container
+from urllib.parse import urlsplit
+
+from weblica.cache.guards import control_signs
+from weblica.cache.guards.writes import get_may_write
+from weblica.core.actions import Click, Scroll
+from weblica.core.trigger import Trigger
+from weblica.http.intent import names_object, signs_out
+from weblica.recorder.explore.crawl_policy import Manners
+from weblica.recorder.explore.frontier import Frontier, Lead, kind_of, page_address
+from weblica.recorder.explore.visitor import Control, Visitor
+from weblica.recorder.job import RecordingJob
+
+MOST_SCROLLS = 12
+MOST_CLICKS = 20
+"""On one page."""
+MOST_REPEATS = 3
+"""Of one button on one page, such as "more"."""
+IDLE_TRIES = 2
+"""A control or link that came to nothing this often is not tried again."""
+REVEALING_TRIES = 16
+"""The same for a control that only shows more links."""
+PLAIN_LINKS = 5
+"""After this many links that just load their page, and none that does not, it is not a single-page app."""
+
+_LARGE_FILE = re.compile(r"\.(zip|gz|tgz|bz2|xz|zst|7z|rar|tar|iso|dmg|exe|msi|deb|rpm|apk|whl|mp4|mkv|mov|avi)$")
+
+
+class Explorer:
+    """What it has seen holds for one state of the site, so it may go on in any visit that made no writes."""
+
+    def __init__(self, job: RecordingJob, manners: Manners, recorded: Container[str] = ()) -> None:
+        """Pages that are `recorded` already are only passed through, and cost nothing."""
+        self._job, self._manners, self._recorded = job, manners, recorded
+        self.frontier = Frontier()
+        self.pages = 0
+        self._done: set[str] = set()
+        self._idle: dict[tuple[str, str], float] = defaultdict(float)
+        self._plain_links: Counter[str] = Counter()
+        self._single_page = False
+        self._controls: list[Control] = []
+        """Those of the page on the screen."""
+        self._writers: dict[tuple[str, str], tuple[str, Control]] = {}
+        self._site = job.live.line.start_url
+        self._families: dict[str, str] = {}
+        """For each queued link that names an item, what it has in common with the links for other items."""
+        self._asks_first: dict[str, bool] = {}
+        """For each family of which a link was clicked, whether the page then asked for a confirmation."""
+        self._left_alone: set[str] = set()
+        """The addresses of the links that were not followed because they may write."""
+
+    @property
+    def left_alone(self) -> set[str]:
+        """Those that no other link led to."""
+        return {url for url in self._left_alone if page_address(url) not in self._done}
+
+    async def start_from(self, visitor: Visitor, url: str) -> None:
+        """Takes up the links of the page on the screen, and the page itself if it can be opened again."""
+        visitor.url = url
+        answer = visitor.session.window.answer
+        if answer and visitor.session.may_reopen(answer.url):
+            self._queue_unless_it_writes(url, Lead(url))
+        await self._look(visitor, Lead(url))
+
+    async def explore(self, visitor: Visitor, budget: int) -> None:
+        goal, self._controls = self.pages + budget, []
+        while self.frontier and self.pages < goal and not visitor.unwelcome:
+            lead = self.frontier.take()
+            if lead.url in self._done or (lead.depth and not await self._manners.allows(lead.url)):
+                continue
+            known = lead.url in self._recorded
+            if not known and not await self._is_plain(visitor, lead):
+                self._left_alone.add(lead.url)
+                continue
+            self.pages += not known
+            self._job.progress(f"Exploring page {budget - goal + self.pages} of up to {budget}: {lead.url}")
+            self._controls = []
+            if await visitor.open(lead.url) and visitor.url not in self._done:
+                self._done.add(visitor.url)
+                await self._look(visitor, lead)
+                if not known:
+                    await self._scroll(visitor, lead)
+                    await self._try_controls(visitor, lead)
+
+    async def write(self, visitor: Visitor, budget: int) -> None:
+        """Uses up to `budget` of the controls that were left alone because they may write."""
+        for page, control in list(self._writers.values())[:budget]:
+            if control.url and not await self._manners.allows(control.url):
+                continue
+            self._job.progress(f"Trying {control.name or control.url!r} on {page}")
+            if not visitor.unwelcome and await visitor.open(page):
+                same = [c for c in await visitor.survey() if c.selector == control.selector and c.name == control.name]
+                if same:
+                    visitor.session.writes = "new"
+                    self._left_alone.discard(control.url)
+                    await visitor.do(Click(selector=control.selector))
+                    visitor.session.writes = "none"
+
+    async def _is_plain(self, visitor: Visitor, lead: Lead) -> bool:
+        """Only a click shows that a script has a link ask first, so one of each family is clicked."""
+        family = self._families.get(lead.url, "")
+        if self._asks_first.get(family):
+            return False
+        link = await self._click_through(visitor, lead, insist=bool(family) and family not in self._asks_first)
+        asked = link is not None and visitor.session.trigger.confirmed
+        if link and family:
+            self._asks_first[family] = asked
+        return not asked
+
+    async def _click_through(self, visitor: Visitor, lead: Lead, insist: bool) -> Control | None:
+        """A single-page app fetches other things for a click on a link than for its address. Returns the link."""
+        kind = _template(lead)
+        if not lead.parent or (self._plain_links[kind] >= IDLE_TRIES and not insist):
+            return None
+        if not self._link_to(lead.url):
+            plain = not self._single_page and self._plain_links.total() >= PLAIN_LINKS
+            if (plain and not insist) or not await visitor.open(lead.parent):
+                return None
+            self._controls = await visitor.survey()
+        if link := self._link_to(lead.url):
+            here = visitor.url
+            await visitor.click_link(link)
+            in_place = not visitor.left_for and (visitor.fetched or visitor.url != here)
+            self._single_page |= in_place
+            self._plain_links[kind] += not in_place
+        return link
+
+    def _link_to(self, url: str) -> Control | None:
+        links = [c for c in self._controls if c.routable and page_address(c.url) == url and not self._is_risky(c)]
+        return max(links, key=lambda link: link.shown, default=None)
+
+    async def _look(self, visitor: Visitor, lead: Lead) -> None:
+        self._controls = await visitor.survey()
+        for control in self._controls:
+            if control.consent or _signs_out(control) or (control.url and not self._manners.is_on_site(control.url)):
+                continue
+            if self._is_risky(control):
+                if control.url:
+                    self._left_alone.add(control.url)
+                if control.shown:
+                    self._writers.setdefault((control.name, control.url or visitor.url), (visitor.url, control))
+            elif control.url:
+                self._queue(control.url, lead, visitor.url if control.routable else None)
+                if names_object(control.url):
+                    self._families.setdefault(page_address(control.url), _family(control))
+
+    def _queue(self, url: str, source: Lead, parent: str | None = None) -> None:
+        if self._manners.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
+            self.frontier.add(Lead(page_address(url), source.depth + 1, parent))
+
+    def _queue_unless_it_writes(self, url: str, source: Lead, trigger: Trigger | None = None) -> None:
+        if get_may_write(url, as_page=True, trigger=trigger):
+            self._left_alone.add(url)
+        else:
+            self._queue(url, source)
+
+    def _is_risky(self, control: Control) -> bool:
+        """A link is weighed as the guard will weigh it. A button's requests are not known before it is used."""
+        trigger = control.trigger
+        if control.url:
+            return control_signs.sends_stored_text(trigger) or get_may_write(control.url, as_page=True, trigger=trigger)
+        return control.posts or control_signs.insists(trigger) or control_signs.orders_write(trigger, self._site)
+
+    async def _scroll(self, visitor: Visitor, lead: Lead) -> None:
+        key, scrolled, fetched = ("scroll", _template(lead)), False, False
+        if self._idle[key] >= IDLE_TRIES and not await visitor.evaluate(
+            "() => document.querySelector('[loading=lazy], [data-src]') !== null"
+        ):
+            return
+        for _ in range(MOST_SCROLLS):
+            result = await visitor.try_out(Scroll())
+            fetched |= visitor.fetched
+            if result.error or not visitor.session.hands.scrolled:
+                break
+            scrolled = True
+        self._idle[key] += scrolled and not fetched
+        if fetched:
+            await self._look(visitor, lead)
+
+    async def _try_controls(self, visitor: Visitor, lead: Lead) -> None:
+        here, clicks, spent = visitor.url, Counter[str](), set[str]()
+        while clicks.total() < MOST_CLICKS:
+            fresh = [
+                control
+                for control in self._controls
+                if not (control.url or control.consent or control.selector in spent or self._is_risky(control))
+                and self._idle[control.name, control.look] < IDLE_TRIES
+            ]
+            if not fresh:
+                return
+            control = min(fresh, key=lambda each: clicks[each.selector])
+            before = {(each.name, each.url) for each in self._controls}
+            result = await visitor.try_out(Click(selector=control.selector))
+            fetched, moved, trigger = visitor.fetched, visitor.url != here, visitor.session.trigger
+            targets = [*visitor.left_for, *[visitor.url] * moved]
+            clicks[control.selector] += 1
+            if not fetched or moved or trigger.confirmed or clicks[control.selector] >= MOST_REPEATS:
+                spent.add(control.selector)
+            for url in targets:
+                self._queue_unless_it_writes(url, lead, trigger)
+            covered = result.retry and clicks.total() > 1  # perhaps by what an earlier click opened
+            if (moved or covered) and not await visitor.open(here):
+                return
+            if covered and clicks[control.selector] == 1:
+                spent.discard(control.selector)
+                continue
+            if not result.error:
+                await self._look(visitor, lead)
+            revealed = any((each.name, each.url) not in before for each in self._controls if each.url)
+            if (clicks[control.selector] == 1 or result.error) and not (fetched or targets):
+                self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
+
+
+def _template(lead: Lead) -> str:
+    """Pages that differ only in their query behave alike."""
+    return kind_of(lead.url).partition("?")[0]
+
+
+def _family(link: Control) -> str:
+    parts = urlsplit(link.url)
+    path = re.sub(r"[^/]*\d[^/]*", "*", parts.path)
+    return f"{path}?{re.sub(r'=[^&]*', '', parts.query)} {re.sub(r'[0-9]+', '', link.look)}"
+
+
+def _signs_out(control: Control) -> bool:
+    return signs_out(control.url) or control_signs.is_sign_out(control.trigger)

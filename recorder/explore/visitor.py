@@ -1,0 +1,204 @@
+"""One exploring visit: opens pages politely, gets past consent banners, and keeps a trail to learn rules from."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import Frame
+from pydantic import TypeAdapter, ValidationError
+
+from weblica.browser import scripts
+from weblica.core.actions import Action, Click, Goto, Wait
+from weblica.core.exchange import Exchange, header
+from weblica.core.flow import Flow, Step
+from weblica.core.trigger import Trigger
+from weblica.env.session import Result, Session
+from weblica.env.web.blocked import RETRIES, pause_before_retry, why_blocked
+from weblica.recorder.drivers.flow import play
+from weblica.recorder.explore.crawl_policy import Manners
+from weblica.recorder.explore.frontier import page_address
+from weblica.recorder.job import RecordingJob
+from weblica.recorder.rules.generated_values import Stamps
+from weblica.snapshots.format.spool import Tail
+
+MOST_BLOCKED_IN_A_ROW = 3
+PAGES_WITH_BANNERS = 5
+"""A site asks for consent on a visitor's first pages, or never."""
+
+
+@dataclass(frozen=True)
+class Control:
+    selector: str
+    name: str
+    url: str
+    """Empty unless it is a link, or sends a GET form."""
+    shown: bool
+    look: str
+    """Its tag, id and classes."""
+    posts: bool
+    trigger: Trigger
+    routable: bool
+    """A link that a script could open in place."""
+    consent: Literal["agree", "decline"] | None
+
+
+_CONTROLS = TypeAdapter(list[Control])
+_DETAIN = scripts.source("detain", "weblica.recorder.explore")
+_SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({scripts.source('trigger')}\n)"
+
+
+class Visitor:
+    """Goes on from wherever the session stands, and sends no writes."""
+
+    def __init__(self, job: RecordingJob, visit: int, session: Session, manners: Manners) -> None:
+        self._job, self._visit, self.session, self._manners = job, visit, session, manners
+        session.writes = "none"
+        self._tail = Tail(job.spool)
+        self._trail = job.to_learn.get(visit, Flow(steps=()))
+        self._since_trail: list[Action] = []
+        """The way from the end of the trail to here."""
+        self._stamps = Stamps(job.spool, session)
+        self._limited: Exchange | None = None
+        self._pages_opened = 0
+        self._blocked_in_a_row = 0
+        self.url = ""
+        self.asked: set[tuple[str, bool]] = set()
+        """The addresses that this visitor has asked for, and whether as pages."""
+        self.held_back: set[tuple[str, str]] = set()
+        """The method and address of each request that the guard did not send."""
+        self.fetched = False
+        """Whether the latest action asked the site for anything."""
+        self.left_for: list[str] = []
+        """Where the latest click would have led, had it been let."""
+
+    @property
+    def unwelcome(self) -> bool:
+        return self._blocked_in_a_row >= MOST_BLOCKED_IN_A_ROW
+
+    async def arrive(self, url: str) -> str:
+        """Opens the first page, which must load, and returns its address."""
+        self._job.progress(f"Opening {url}")
+        async for result in play(self.session, Flow(start=url, steps=())):
+            self.url = page_address(result.observation.url)
+            self._note_refusals(result)
+        self._since_trail = [Goto(url=url)]
+        self._manners.asked_at(time.monotonic())
+        self._weigh(self._tail.news())
+        return self.url
+
+    async def open(self, url: str) -> bool:
+        """Whether a page of the site is now on the screen."""
+        for attempt in range(RETRIES + 1):
+            self._since_trail, self._limited = [], None
+            await self.evaluate(_DETAIN, False)
+            before = self.session.window.answer
+            result = await self.do(Goto(url=url))
+            if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
+                break
+            await self._back_off(pause)
+        answer = self.session.window.answer
+        if answer and answer is not before and (why := await why_blocked(self.session, result.observation)):
+            self._blocked_in_a_row += 1
+            self._job.mark_blocked(self._visit, answer.url, why)
+            return False
+        self._blocked_in_a_row = 0
+        if result.error or result.downloads or not self._manners.is_on_site(self.url):
+            return False
+        await self._answer_consent_banner()
+        return True
+
+    async def do(self, action: Action, detain: bool = False) -> Result:
+        """With `detain`, the page is not left."""
+        session, transfers = self.session, self.session.window.transfers
+        await self._manners.wait_turn()
+        if detain:
+            await self.evaluate(_DETAIN, True)
+        session.step = len(self._trail.steps) + len(self._since_trail) + 1
+        requests, began = transfers.requests, time.monotonic()
+        result = await session.do(action)
+        self._note_refusals(result)
+        wanted = await self.evaluate(_DETAIN, False) if detain else None
+        self.left_for = [url for url in wanted if isinstance(url, str)] if isinstance(wanted, list) else []
+        self.url, self.fetched = page_address(result.observation.url), transfers.requests != requests
+        if self.fetched:
+            self._manners.asked_at(began)
+        if not result.error and not self.left_for:
+            self._since_trail.append(action)
+        self._weigh(self._tail.news())
+        return result
+
+    async def try_out(self, action: Action) -> Result:
+        """Acts without leaving the page. After a 429, waits and acts again."""
+        for attempt in range(RETRIES + 1):
+            self._limited = None
+            result = await self.do(action, detain=True)
+            if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
+                break
+            await self._back_off(pause)
+        return result
+
+    async def click_link(self, link: Control) -> None:
+        """Also one in a closed menu. The page is left only if a script opens the link in place."""
+        if link.shown and not (await self.try_out(Click(selector=link.selector))).error:
+            return
+        await self._manners.wait_turn()
+        await self.evaluate(_DETAIN, True)
+        await self.session.announce(link.trigger)
+        await self.evaluate("selector => document.querySelector(selector)?.click()", link.selector)
+        await self.do(Wait(), detain=True)
+
+    async def fetch(self, url: str) -> None:
+        """Reads an address as a script of the page would."""
+        await self._manners.wait_turn()
+        await self.evaluate("url => void fetch(url, {mode: 'no-cors'}).then(r => r.blob()).catch(() => {})", url)
+        await self.do(Wait())
+        self._manners.asked_at(time.monotonic())
+
+    async def survey(self, frame: Frame | None = None) -> list[Control]:
+        try:
+            return _CONTROLS.validate_json(str(await self.evaluate(_SURVEY, frame=frame)))
+        except ValidationError:  # the page is gone, or has replaced what the script needs
+            return []
+
+    async def evaluate(self, script: str, argument: object = None, frame: Frame | None = None) -> Any:
+        window = self.session.window
+        with suppress(PlaywrightError):
+            return await window.guard((frame or (await window.page()).main_frame).evaluate(script, argument))
+
+    async def _answer_consent_banner(self) -> None:
+        """Agrees if it can, since declining often hides content."""
+        self._pages_opened += 1
+        if self._pages_opened > PAGES_WITH_BANNERS:
+            return
+        with suppress(PlaywrightError):
+            for frame in (await self.session.window.page()).frames[:8]:
+                answers = [control for control in await self.survey(frame) if control.consent]
+                if answer := min(answers, key=lambda control: control.consent != "agree", default=None):
+                    await self.do(Click(selector=answer.selector))
+                    return
+
+    async def _back_off(self, seconds: float) -> None:
+        self._job.progress(f"The site says there are too many requests; waiting {seconds:.0f} s")
+        self._manners.slow_down()
+        await asyncio.sleep(seconds)
+
+    def _note_refusals(self, result: Result) -> None:
+        self.held_back |= {(refusal["method"], refusal["url"]) for refusal in result.report.refused}
+
+    def _weigh(self, exchanges: list[Exchange]) -> None:
+        """The trail grows by the way here if an endpoint was sent something like a stamp for the first time."""
+        for exchange in exchanges:
+            self.asked.add((exchange.request.url, exchange.request.is_navigation))
+            if exchange.status == 429 and self._manners.is_on_site(exchange.request.url):
+                self._limited = exchange
+        if self._stamps.has_new(exchanges, self._since_trail):
+            steps = (*self._trail.steps, *(Step(action=action) for action in self._since_trail))
+            self._trail, self._since_trail = self._trail.model_copy(update={"steps": steps}), []
+            self._job.to_learn[self._visit] = self._trail
+
+
+def _pause_for(refusal: Exchange, attempt: int) -> float | None:
+    return pause_before_retry(header(refusal.headers, "retry-after"), attempt)

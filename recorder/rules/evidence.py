@@ -1,0 +1,211 @@
+"""Decides, for a field that changed while the user's intent did not, whether it can be ignored."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from weblica.cache.proxy.protocol import Pairing
+from weblica.core.exchange import Body, Exchange
+from weblica.core.traffic import Difference
+from weblica.http.fields import names_item
+from weblica.http.rules import DURATION_WHY, Treatment
+from weblica.http.spellings import to_bytes
+from weblica.http.value_encodings import is_binary, unwrap
+from weblica.http.value_parts import Change, changes
+from weblica.http.values import (
+    FAR_S,
+    LARGEST_SEARCHED,
+    SHORTEST_ID,
+    as_number,
+    as_time,
+    far_apart,
+    grain,
+    holds_clock,
+    looks_random,
+    was_sent,
+)
+from weblica.recorder.rules.probe import Finding, Prober
+from weblica.recorder.rules.trials import CLOCK_SHIFT_S
+
+_SLACK_S = 2
+_LOOSE_TOLERANCE_S = 30
+_CONTEXT_BYTES = 14
+_TOKEN_NAME = re.compile(
+    r"tok|nonce|\bsig|signature|sess|sid$|csrf|verif|viewstate|validation|form_?(key|id)|build_id|visitor|guest|ticket|auth\b"
+    r"|cart_?(id)?s?$|basket_?(id)?s?$",
+    re.IGNORECASE,
+)
+_CONTENT_NAME = re.compile(r"product|item|sku|article|post|offer|variant|choice|answer|slug|\.id$", re.IGNORECASE)
+_DURATION_NAME = re.compile(r"elapsed|duration|dwell|uptime|time_?(on|spent|stamp)|[._](ms|t|ts|time)$|[a-z]Ms$")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    treat: Treatment
+    why: str
+    tolerance: float = _SLACK_S
+
+
+@dataclass(frozen=True)
+class Case:
+    """One field of a recorded request, which a trial sent with another value."""
+
+    pairing: Pairing
+    change: Difference
+    started: float
+    """The page's clock at the start of the recorded visit."""
+    earlier: Callable[[], Iterator[Exchange]]
+    """What the site had answered in that visit."""
+    read: Callable[[Body], bytes]
+
+    def sent_then(self, value: str) -> bool:
+        """Whether the site had given out a value in the recorded visit."""
+        return was_sent(value, self.earlier(), self.read)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return changes(*self.values) or []
+
+    @property
+    def values(self) -> tuple[str, str]:
+        return self.change["recorded"] or "", self.change["asked"] or ""
+
+    @property
+    def then(self) -> float:
+        return self.started + self.pairing.exchange.asked.ms / 1000
+
+    @property
+    def label(self) -> str:
+        """The field's name. A path segment goes by the one before it."""
+        place, _, name = self.change["field"].partition(".")
+        return self.pairing.exchange.request.url.split("/")[1 + int(name)] if place == "path" else f"{place}.{name}"
+
+    async def probe(self, prober: Prober | None, value: str, *, echoed: bool) -> Finding:
+        """What the origin makes of the recorded request with this value in the field."""
+        if not prober or self.pairing.role != "read" or is_binary(self.values[0] + value):
+            return "unknown"
+        change = Difference(field=self.change["field"], recorded=self.values[0], asked=value)
+        return await prober.compare(self.pairing.exchange, change, echoed=echoed)
+
+
+async def judge(case: Case, prober: Prober | None) -> Verdict | None:
+    """None if the field may choose content. Without a prober, the origin is gone and only clear cases are decided."""
+    recorded, asked = case.values
+    given_then, given_now = case.sent_then(recorded), asked in case.pairing.served
+    then, now = as_time(recorded), as_time(asked)
+    if then is not None and now is not None and _follows_clock(case, then, now) and not (given_then and given_now):
+        return await _judge_time(case, then, now, prober)
+    if min(len(recorded), len(asked)) >= SHORTEST_ID and (given_then or given_now):
+        return await _judge_given(case, prober)
+    # The answer for a neighbouring number may well differ in that number alone, so only a wide draw counts as echoed.
+    drawn = _is_drawn(case)
+    finding = await case.probe(prober, asked, echoed=drawn)
+    if finding == "same" and not drawn:  # two products may both be "in stock"
+        finding = await case.probe(prober, "987654321" if asked.isdigit() else f"{asked}x7q", echoed=False)
+    if finding == "same":
+        return Verdict("random", "the origin gave the same answer to another value")
+    if finding == "differs" and _is_new_id(case):
+        return Verdict("random", "the page makes it up, and the origin had not heard of it before")
+    field = case.change["field"]
+    if finding == "unknown" and _DURATION_NAME.search(field) and _grew_with_the_pauses(case):
+        return Verdict("elapsed", DURATION_WHY)
+    if finding == "unknown" and drawn and (case.pairing.role != "read" or not names_item(field) or len(asked) >= 16):
+        return Verdict("random", "the page makes it up anew each time")
+    return None
+
+
+async def _judge_given(case: Case, prober: Prober | None) -> Verdict | None:
+    """A value from the site names content, unless each visitor got one of their own to send back."""
+    recorded, asked = case.values
+    if recorded in case.pairing.served or case.sent_then(asked) or not far_apart(recorded, asked):
+        return None
+    field, unguessable = case.change["field"], looks_random(recorded) and looks_random(asked)
+    aside = field.startswith("header.") or (case.pairing.role == "write" and not names_item(field) and unguessable)
+    is_token = _TOKEN_NAME.search(case.label) or (
+        aside and not _CONTENT_NAME.search(case.label) and not _was_one_of_several(case)
+    )
+    if is_token or await case.probe(prober, asked, echoed=False) == "same":
+        return Verdict("token", "a token that each visitor is given")
+    return None
+
+
+def _was_one_of_several(case: Case) -> bool:
+    """Whether a page offered others like it, as it does the options of a list. Then it says which was chosen."""
+    value = to_bytes(case.values[0])
+    for exchange in case.earlier():
+        body = case.read(exchange.body) if exchange.body.size <= LARGEST_SEARCHED else b""
+        if (place := body.find(value)) >= _CONTEXT_BYTES:
+            before, after = body[place - _CONTEXT_BYTES : place], body[place + len(value) : place + len(value) + 1]
+            pattern = re.escape(before) + rb"([\w+/=.:-]{%d})" % len(value) + re.escape(after)
+            if len(set(re.findall(pattern, body))) > 1:
+                return True
+    return False
+
+
+def _is_drawn(case: Case) -> bool:
+    """Whether all that changed comes from a wide range. One id may be a wide draw and a narrow one together."""
+
+    def is_wide(recorded: str, asked: str) -> bool:
+        is_time = as_time(recorded) is not None and abs((as_time(recorded) or 0) - case.then) <= FAR_S
+        is_clock = holds_clock(recorded, case.then, _LOOSE_TOLERANCE_S)
+        return far_apart(recorded, asked) or is_clock or is_binary(recorded + asked) or (is_time and is_wrapped)
+
+    is_wrapped = bool(unwrap(case.values[0])) or is_binary(case.values[0])
+    if not is_wrapped and is_wide(*case.values):
+        return True
+    return bool(case.changes) and all(is_wide(change.recorded, change.asked) for change in case.changes)
+
+
+def _is_new_id(case: Case) -> bool:
+    """As a page's own id for its cart is. By the time of a probe the origin knows it, and so answers otherwise."""
+    recorded = to_bytes(case.values[0])
+    is_unguessable = all(_is_unguessable(change) for change in case.changes)
+    requests = (exchange.request for exchange in case.earlier())
+    was_brought = any(recorded in to_bytes(f"{each.url} {each.headers}") + each.body for each in requests)
+    return bool(case.changes) and is_unguessable and not was_brought
+
+
+def _is_unguessable(change: Change) -> bool:
+    shortest = 16 if as_number(change.recorded) else 8
+    is_long = len(change.recorded) >= shortest and as_time(change.recorded) is None
+    return is_long and far_apart(change.recorded, change.asked)
+
+
+def _grew_with_the_pauses(case: Case) -> bool:
+    """Whether it can be a number of seconds or milliseconds since something that happened in the visit."""
+    recorded, asked = map(as_number, case.values)
+    if recorded is None or asked is None:
+        return False
+    age_then, age_now = case.then - case.started, case.pairing.now - CLOCK_SHIFT_S - case.started
+    return any(recorded / unit <= age_then + _SLACK_S and asked / unit <= age_now + _SLACK_S for unit in (1, 1000))
+
+
+def _follows_clock(case: Case, then: float, now: float) -> bool:
+    if abs(then - case.then) > FAR_S:  # more likely an id, unless it moved exactly as the clock did
+        return abs((now - case.pairing.now) - (then - case.then)) <= 1
+    step = grain(then, now) or _SLACK_S
+    least, most = CLOCK_SHIFT_S - step - _SLACK_S, case.pairing.now - case.then + step + _LOOSE_TOLERANCE_S
+    return max(0, least) < now - then <= most
+
+
+async def _judge_time(case: Case, then: float, now: float, prober: Prober | None) -> Verdict:
+    drift = abs((now - case.pairing.now) - (then - case.then))
+    tolerance = max(grain(then, now), _SLACK_S if drift <= _SLACK_S else _LOOSE_TOLERANCE_S)
+    if not case.started - _SLACK_S <= then <= case.then + _SLACK_S:
+        return Verdict("time", "a time that is worked out from the page's clock", tolerance)
+    finding = await case.probe(prober, _much_earlier(case.values[0]), echoed=True)
+    if finding == "differs":
+        return Verdict("time", "the page's clock, and the origin answers otherwise for another time", tolerance)
+    shown = "the origin gave the same answer for another time" if finding == "same" else "it stamps the request"
+    return Verdict("clock", f"the page's clock; {shown}")
+
+
+def _much_earlier(value: str) -> str:
+    """In the same notation."""
+    if value[4] == "-":
+        return f"{datetime.fromisoformat(value[:10]) - timedelta(days=30):%Y-%m-%d}{value[10:]}"
+    if not value[0].isdigit() or re.fullmatch(r"20\d{6}T?\d{6}(\d{3})?Z?", value):
+        return re.sub(r"\d{4}", lambda year: str(int(year[0]) - 4), value, count=1)
+    return f"{int(value[:10]) - 30 * 86_400}{value[10:]}"

@@ -1,0 +1,176 @@
+"""Learns a snapshot's rules: replays each flow with another seed, clock and pace, and weighs what changed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache, partial
+from itertools import pairwise, takewhile
+
+from weblica.cache.proxy.protocol import Pairing
+from weblica.core.exchange import Exchange, Request
+from weblica.core.flow import Flow
+from weblica.core.progress import Progress
+from weblica.core.traffic import Difference
+from weblica.http.fields import general_name, request_fields
+from weblica.http.rules import Rule, Rules, endpoint
+from weblica.http.value_encodings import UUID, is_binary, unwrap
+from weblica.http.value_parts import WHOLE, shape
+from weblica.http.values import as_number, was_sent, words
+from weblica.recorder.rules.evidence import Case, judge
+from weblica.recorder.rules.hidden_content import hiding_content
+from weblica.recorder.rules.probe import Prober
+from weblica.recorder.rules.trials import Trial, typed_texts
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.reader import Snapshot
+
+_TIMED = re.compile(rf"{UUID}|\d{{4}}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)?|\d?\d:\d\d:\d\d|\d{{10}}\.\d+")
+_COUNTER_NAME = re.compile(
+    r"(query|header)\.(x-)?(_|r|n|rid|seq|sequence|draw|s?echo|counter|nonce|call|tick|(req|request)[_-]?(id|no|num|n)?)",
+    re.IGNORECASE,
+)
+
+
+async def learn_from(
+    snapshot: Snapshot, flows: dict[int, Flow], attempt: int, prober: Prober | None, progress: Progress
+) -> tuple[list[Rule], dict[int, Flow]]:
+    """The rules that one trial of each visit's flow bears out, and the flows that did not come to their end."""
+    outcomes = {}
+    for place, (visit, flow) in enumerate(flows.items(), 1):
+        progress(f"Learning what varies ({place} of {len(flows)})")
+        trial = Trial(snapshot, visit, flow, attempt)
+        outcomes[trial] = await trial.run()
+    learner = _Learner(snapshot, [pairing for outcome in outcomes.values() for pairing in outcome.pairings])
+    rules = await learner.rules(prober)
+    hiding = await hiding_content(rules, learner.cases, outcomes)
+    unfinished = {trial.visit: trial.flow for trial, outcome in outcomes.items() if not outcome.finished}
+    return [rule for rule in rules if rule not in hiding], unfinished
+
+
+class _Learner:
+    def __init__(self, snapshot: Snapshot, pairings: Iterable[Pairing]) -> None:
+        self._snapshot = snapshot
+        self._in_visit = cache(lambda visit: [entry.exchange for entry in snapshot.index.in_visit(visit)])
+        self._read = lru_cache(maxsize=256)(partial(read_body, snapshot))
+        self.cases: dict[tuple[str, str], list[Case]] = defaultdict(list)
+        """By endpoint and field."""
+        for pairing in pairings:
+            exchange = pairing.exchange
+            name = _starred(exchange.request, [change["field"] for change in pairing.differences])
+            started = snapshot.manifest.setting_of(exchange.visit).started.timestamp()
+            for change in pairing.differences:
+                case = Case(pairing, change, started, partial(self._earlier, exchange), self._read)
+                self.cases[name, general_name(change["field"])].append(case)
+        self._varied = {value for seen in self.cases.values() for case in seen for value in case.values}
+
+    async def rules(self, prober: Prober | None) -> list[Rule]:
+        """One for each field that changed and that, by the evidence, does not choose the answer."""
+        rules = await _counter_rules(self._snapshot, prober) if prober else []
+        for (name, field), seen in self.cases.items():
+            if not (verdict := await judge(seen[0], prober)):
+                continue
+            rule = Rule(endpoint=name, field=field, **vars(verdict))
+            if verdict.treat == "token":
+                tokens = {value for case in seen for value in case.values}
+                rules += [rule, *_wherever_sent(self._snapshot, rule, tokens)]
+            elif verdict.treat == "random":
+                rules.append(_narrowed(rule, seen).model_copy(update={"keep": self._content_values(rule, seen)}))
+            elif verdict.treat == "clock":
+                rules.append(rule.model_copy(update={"keep": self._content_values(rule, seen)}))
+            else:
+                rules.append(rule)
+        return rules
+
+    def _earlier(self, exchange: Exchange) -> Iterator[Exchange]:
+        return (other for other in self._in_visit(exchange.visit) if other.answered.order < exchange.asked.order)
+
+    def _content_values(self, rule: Rule, seen: list[Case]) -> tuple[str, ...]:
+        """What else the field held: what the site gave, and what a random value of this kind cannot be."""
+        shortest = min(len(value) for case in seen for value in case.values)
+        visits = self._snapshot.manifest.visits
+        typed = {text for visit in visits if visit.flow for text in typed_texts(visit.flow).values()}
+        kept = set()
+        for exchange, value in _recorded_values(self._snapshot, rule):
+            if value in self._varied or value in kept:
+                continue
+            is_too_plain = len(value) < shortest / 2 or (shortest >= 16 and value.isalpha())
+            is_content = value in typed or (rule.treat == "random" and is_too_plain)
+            if is_content or was_sent(value, self._earlier(exchange), self._read):
+                kept.add(value)
+        return tuple(sorted(kept))
+
+
+def _narrowed(rule: Rule, seen: list[Case]) -> Rule:
+    """With the parts that varied, and the words at either end that did not."""
+    alike = [case for case in seen if case.changes]
+    parts = {change.part for case in alike for change in case.changes}
+    if parts == {WHOLE} and all(shape(case.values[0]) == shape(case.values[1]) for case in alike):
+        parts = set()  # a plain id, which its look tells
+    # Two times, or two UUIDs that begin with one, have words in common too, but not for long.
+    plain = [case.values for case in alike if _has_loose_words(case)]
+    ends = [(_TIMED.sub("a", recorded), _TIMED.sub("b", asked)) for recorded, asked in plain]
+    prefix = min((_common_words(recorded, asked) for recorded, asked in ends), default=0)
+    suffix = min((_common_words(recorded[::-1], asked[::-1]) for recorded, asked in ends), default=0)
+    return rule.model_copy(update={"parts": tuple(sorted(parts)), "prefix": prefix, "suffix": suffix})
+
+
+def _has_loose_words(case: Case) -> bool:
+    """Whether a part that varied has several words, as `report-7-x8Kq2` has."""
+    recorded = case.values[0]
+    if unwrap(recorded) or is_binary(recorded) or " " in recorded or as_number(recorded) is not None:
+        return False
+    return any(len(words(_TIMED.sub("a", change.recorded))) > 1 for change in case.changes)
+
+
+def _common_words(one: str, other: str) -> int:
+    """How many words at their start agree. The 0 of `0.123` names nothing."""
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(words(one), words(other), strict=False))
+    common = [word for word, _ in pairs]
+    return len(common) if re.search(r"[^\W_0]", "".join(common)) else 0
+
+
+def _recorded_values(snapshot: Snapshot, rule: Rule) -> Iterator[tuple[Exchange, str]]:
+    alone = Rules([rule])
+    for exchange in snapshot.exchanges():
+        if alone.covering(exchange.request):
+            fields = request_fields(exchange.request)
+            yield from ((exchange, value) for name, value in fields if general_name(name) == rule.field)
+
+
+def _wherever_sent(snapshot: Snapshot, rule: Rule, tokens: set[str]) -> Iterator[Rule]:
+    """An episode may get its token from one visit's page and use it for what only another visit did."""
+    for exchange in snapshot.exchanges():
+        for name, value in request_fields(exchange.request):
+            if value in tokens:
+                yield rule.model_copy(
+                    update={"endpoint": _starred(exchange.request, [name]), "field": general_name(name)}
+                )
+
+
+async def _counter_rules(snapshot: Snapshot, prober: Prober) -> list[Rule]:
+    """A page that numbers its requests does so alike in every replay of a flow, but not for an agent that strays."""
+    counts: dict[tuple[int, str], list[tuple[Exchange, str]]] = defaultdict(list)
+    for entry in snapshot.index.entries():
+        for name, value in snapshot.rules.signature(entry.exchange.request).fixed if entry.role == "read" else ():
+            if _COUNTER_NAME.fullmatch(name) and re.fullmatch(r"\d{1,6}", value):
+                counts[entry.exchange.visit, name].append((entry.exchange, value))
+    firsts: dict[tuple[str, str], tuple[Exchange, str]] = {}
+    for (_, name), seen in counts.items():
+        if any(int(later) == int(earlier) + 1 for (_, earlier), (_, later) in pairwise(seen)):
+            for exchange, value in seen:
+                firsts.setdefault((endpoint(exchange.request), name), (exchange, value))
+    rules = []
+    for (name, field), (exchange, value) in firsts.items():
+        changes = [Difference(field=field, recorded=value, asked=other) for other in ("0", "987654") if other != value]
+        if {await prober.compare(exchange, change, echoed=False) for change in changes} == {"same"}:
+            why = "it counts the page's requests; the origin gave the same answer to other numbers"
+            rules.append(Rule(endpoint=name, field=field, treat="any", why=why))
+    return rules
+
+
+def _starred(request: Request, fields: Iterable[str]) -> str:
+    """The request's endpoint, with `*` for those of these fields that are path segments."""
+    segments = endpoint(request).split("/")
+    for field in fields:
+        if field.startswith("path."):
+            segments[2 + int(field.partition(".")[2])] = "*"
+    return "/".join(segments)

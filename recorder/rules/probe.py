@@ -1,0 +1,143 @@
+"""Asks the origin whether a field of a read makes any difference to the answer."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from socket import AF_INET, AddressFamily
+from typing import Literal, Self
+from urllib.parse import quote, quote_plus
+
+import aiohttp
+from aiohttp.abc import ResolveResult
+from yarl import URL
+
+from weblica.cache.guards.private_addresses import PRIVATE, Fence
+from weblica.cache.guards.writes import Cleared, may_be_probed
+from weblica.cache.proxy.certificates import trusted_authorities
+from weblica.cache.replay.echo import echo_anywhere, echo_in_protocol
+from weblica.core.exchange import Exchange, Request, without
+from weblica.core.traffic import Difference
+from weblica.core.urls import is_at_origin
+from weblica.env.session import Plan
+
+Finding = Literal["same", "differs", "unknown"]
+
+_SPELLINGS: list[Callable[[str], str]] = [str, quote_plus, *(partial(quote, safe=s) for s in ("", "()", "():,+/"))]
+_LARGEST = 8 << 20
+_DEADLINE = aiohttp.ClientTimeout(total=10)
+
+
+class _FencedResolver(aiohttp.ThreadedResolver):
+    """A name that an agent's episode could reach may lead elsewhere by now."""
+
+    def __init__(self, fence: Fence) -> None:
+        super().__init__()
+        self._fence = fence
+
+    async def resolve(self, host: str, port: int = 0, family: AddressFamily = AF_INET) -> list[ResolveResult]:
+        found = await super().resolve(host, port, family)
+        if not all(self._fence.admits(host, port, each["host"]) for each in found):
+            raise OSError(PRIVATE)
+        return found
+
+
+class Prober:
+    def __init__(self, live: Plan) -> None:
+        self._live, guards = live, live.line.guards
+        self._cleared = Cleared(live.line.spool).names() if live.line.spool else None
+        fenced = guards and not guards.allow_private and not live.upstream.proxy
+        resolver = _FencedResolver(Fence(live.line.start_url)) if fenced else None
+        self._client = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca), resolver=resolver),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=_DEADLINE,
+            proxy=live.upstream.proxy,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def compare(self, exchange: Exchange, change: Difference, *, echoed: bool) -> Finding:
+        """The changed request goes between two unchanged ones, which show what differs from call to call anyway.
+
+        With `echoed`, an answer may repeat the value anywhere and still be the same.
+        """
+        request = exchange.request
+        changed = _with_change(request, change)
+        if not self._is_read(exchange) or exchange.pieces or exchange.outcome != "complete" or changed == request:
+            return "unknown"
+        try:
+            before, other, after = [await self._send(each) for each in (request, changed, request)]
+        except (aiohttp.ClientError, TimeoutError, ValueError):
+            return "unknown"
+        if not before[0] == after[0] == exchange.status:  # signed out, say, and now every answer is alike
+            return "unknown"
+        if other[0] != before[0]:
+            return "differs"
+        echo = partial(echo_anywhere if echoed else echo_in_protocol, differences=[change])
+        return _compare(*(_compact(body) for body in (echo(before[1]), other[1], echo(after[1]))))
+
+    def _is_read(self, exchange: Exchange) -> bool:
+        """A recording's guard also saw what set the request off."""
+        was_cleared = self._cleared is None or Cleared.name(exchange) in self._cleared
+        return was_cleared and may_be_probed(exchange.request, self._live.line.start_url)
+
+    async def _send(self, request: Request) -> tuple[int, bytes]:
+        headers = without(request.headers, "host", "content-length", "accept-encoding", "cookie")
+        if cookie := "; ".join(value for name, value in request.headers if name.lower() == "cookie"):
+            headers += (("Cookie", cookie),)
+        if is_at_origin(request.url, self._live.line.start_url):
+            headers += self._live.line.headers
+        url, body = URL(request.url, encoded=True), bytearray()
+        async with self._client.request(
+            request.method, url, headers=headers, data=request.body or None, allow_redirects=False
+        ) as response:
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > _LARGEST:
+                    break
+            return response.status, bytes(body[:_LARGEST]) + response.headers.get("location", "").encode(
+                errors="replace"
+            )
+
+
+def _with_change(request: Request, change: Difference) -> Request:
+    old, new = change["recorded"] or "", change["asked"] or ""
+    place, _, name = change["field"].partition(".")
+
+    def swap(text: str) -> str:
+        for spell in _SPELLINGS:
+            value = rf"(?<![\w.-]){re.escape(spell(old))}(?![\w.-])"
+            for pattern in (rf"({re.escape(name.rpartition('.')[2])}(?:=|\":\s*\"?)){value}", f"(){value}"):
+                if found := re.search(pattern, text):
+                    return text[: found.end(1)] + spell(new) + text[found.end() :]
+        return text
+
+    if place == "header":
+        return replace(request, headers=tuple((k, swap(v) if k.lower() == name else v) for k, v in request.headers))
+    if place in ("path", "query"):
+        origin, path, query = re.split(r"(?<=[^/:])(/[^?]*)", request.url, maxsplit=1)
+        return replace(request, url=origin + (swap(path) + query if place == "path" else path + swap(query)))
+    return replace(request, body=swap(request.body.decode("latin-1")).encode("latin-1"))
+
+
+def _compact(body: bytes) -> bytes:
+    """Echoing may change the spacing of JSON."""
+    try:
+        return json.dumps(json.loads(body)).encode()
+    except (ValueError, RecursionError):
+        return body
+
+
+def _compare(before: bytes, other: bytes, after: bytes) -> Finding:
+    first, middle, last = (re.findall(rb"[\w.:+/=-]+|[^\w.:+/=-]+", body) for body in (before, other, after))
+    if len(first) != len(last):
+        return "unknown"
+    if len(middle) != len(first) or any(a == c != b for a, b, c in zip(first, middle, last, strict=True)):
+        return "differs"
+    return "same"

@@ -1,0 +1,69 @@
+"""Chooses the seed and clock of a visit that may write.
+
+Two visits with one seed and one clock make up the same ids, and on the live site the second would overwrite the first's
+items. But an episode has the snapshot's seed and clock, so a visit keeps those for as long as that is harmless.
+"""
+
+import math
+import secrets
+from collections import defaultdict
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+
+from weblica.cache.guards.writes import may_be_probed
+from weblica.core.exchange import Exchange
+from weblica.core.flow import Flow
+from weblica.http.roles import is_analytics
+from weblica.recorder.rules.generated_values import carries_made_up
+from weblica.recorder.rules.trials import typed_texts
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.manifest import Manifest, Setting
+from weblica.snapshots.format.spool import Spool
+
+_LONGEST_GAP_S = 30
+
+_starts_given: set[int] = set()
+
+
+def new_seed() -> int:
+    return secrets.randbits(52)
+
+
+def new_start(earliest: float) -> datetime:
+    """A whole second at which no other recording of this process starts, since many may run at once."""
+    second = int(earliest)
+    while second in _starts_given:
+        second += 1
+    _starts_given.add(second)
+    return datetime.fromtimestamp(second, UTC)
+
+
+def own_setting(spool: Spool, extending: bool) -> Setting | None:
+    """None if the snapshot's will do. What other copies of an extended snapshot have sent is not known."""
+    manifest, visits = spool.manifest, defaultdict[int, list[Exchange]](list)
+    for exchange in spool.exchanges():
+        visits[exchange.visit].append(exchange)
+    writes = [exchange for visit in visits.values() for exchange in visit if _may_have_written(exchange, manifest)]
+    read = lru_cache(maxsize=64)(partial(read_body, spool))
+    flows = {number: visit.flow for number, visit in enumerate(manifest.visits) if visit.flow}
+
+    def sent_an_id(write: Exchange) -> bool:
+        typed = typed_texts(flows.get(write.visit, Flow(steps=()))).values()
+        return carries_made_up(write, visits[write.visit], set(typed), read)
+
+    if not extending and not any(map(sent_an_id, writes)):
+        return None
+    latest = max((_ended_at(write, manifest) for write in writes), default=manifest.started.timestamp())
+    started = new_start(math.ceil(latest) + 1 + secrets.randbelow(_LONGEST_GAP_S))
+    return manifest.setting_of(None).model_copy(update={"started": started, "seed": new_seed()})
+
+
+def _may_have_written(exchange: Exchange, manifest: Manifest) -> bool:
+    request, start_url = exchange.request, manifest.start_url
+    return not may_be_probed(request, start_url) and not is_analytics(request, start_url)
+
+
+def _ended_at(exchange: Exchange, manifest: Manifest) -> float:
+    """What the page's clock showed when it last sent anything in this exchange."""
+    ms = max([exchange.asked.ms, *(piece.moment.ms for piece in exchange.pieces if piece.from_page)])
+    return manifest.setting_of(exchange.visit).started.timestamp() + ms / 1000

@@ -1,0 +1,144 @@
+"""Says which pages and answers differ between two recordings of a site."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
+from os.path import commonprefix
+
+from weblica.core.io.files import StrPath
+from weblica.core.progress import Progress, quiet
+from weblica.core.urls import origin_of
+from weblica.http.fields import general_name, request_fields
+from weblica.http.rules import Rule, Rules, Treatment, endpoint
+from weblica.http.values import as_time
+from weblica.snapshots.compare.responses import Answer, answers_of, first_difference, moved
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_snapshot
+from weblica.snapshots.redaction.secrecy import is_sent_token
+
+MOST_LINES = 12
+_MOST_COMPARED_LINES = 400
+_MOST_WRITES_SHOWN = 20
+_WIDTH = 140
+_CLOCK_SLACK_S = 300
+
+
+@dataclass
+class Change:
+    method: str
+    url: str
+    page: bool
+    """Whether a page or frame was opened, as opposed to data or an asset."""
+    status: int
+    after: list[str]
+    """The last of the writes that came before it."""
+    body: str = ""
+    """The start of what the request carried."""
+    lines: list[str] = field(default_factory=list)
+    """The first lines that differ, each after `-` or `+`."""
+
+
+@dataclass
+class Diff:
+    identical: bool
+    """No answer was added, removed or changed."""
+    digests: list[str]
+    added: list[Change]
+    removed: list[Change]
+    changed: list[Change]
+    unchanged: int
+    notes: list[str]
+
+
+def diff(old: StrPath, new: StrPath, *, progress: Progress = quiet) -> Diff:
+    """Answers are paired by their request, as the rules of both see it, and by the writes before them."""
+    with Snapshot(find_snapshot(old)) as first, Snapshot(find_snapshot(new)) as second:
+        site = origin_of(first.manifest.start_url)
+        progress("Pairing the requests")
+        guessed = [rule for snapshot in (first, second) for rule in _moved(snapshot, _guessed_rules(snapshot), site)]
+        rules = Rules([*guessed, *_moved(second, iter(second.rules.all), site), *first.rules.all])
+        before, after = answers_of(first, rules), answers_of(second, rules, site)
+        shared, changed = [place for place in before if place in after], []
+        for number, place in enumerate(shared):
+            if number % 2000 == 0:
+                progress(f"Comparing answer {number + 1:,} of {len(shared):,}")
+            if texts := first_difference(before[place], after[place]):
+                changed.append(_change(after[place][0], _lines(*texts)))
+        added = [_change(answers[0], []) for place, answers in after.items() if place not in before]
+        removed = [_change(answers[0], []) for place, answers in before.items() if place not in after]
+        for changes in (added, removed, changed):
+            changes.sort(key=lambda change: not change.page)
+        same, digests = not (added or removed or changed), [first.digest, second.digest]
+        return Diff(same, digests, added, removed, changed, len(shared) - len(changed), list(_notes(first, second)))
+
+
+def _guessed_rules(snapshot: Snapshot) -> Iterator[Rule]:
+    """Replay needs evidence to let a token or a reading of the clock vary. A comparison can do without."""
+    for exchange in snapshot.exchanges():
+        now = snapshot.manifest.setting_of(exchange.visit).started.timestamp() + exchange.asked.ms / 1000
+        for name, value in request_fields(exchange.request):
+            treat: Treatment
+            if abs((as_time(value) or 0) - now) <= _CLOCK_SLACK_S and not name.startswith("path."):
+                treat = "clock"
+            elif len(value) <= 4096 and is_sent_token(name.rpartition(".")[2], value):
+                treat = "token"
+            else:
+                continue
+            yield Rule.model_construct(endpoint=endpoint(exchange.request), field=general_name(name), treat=treat)
+
+
+def _moved(snapshot: Snapshot, rules: Iterator[Rule], site: str) -> Iterator[Rule]:
+    own = origin_of(snapshot.manifest.start_url)
+    for rule in rules:
+        method, _, url = rule.endpoint.partition(" ")
+        yield rule.model_copy(update={"endpoint": f"{method} {moved(url, own, site)}"})
+
+
+def _change(answer: Answer, lines: list[str]) -> Change:
+    exchange, request, state = answer.entry.exchange, answer.entry.exchange.request, answer.entry.state
+    url = moved(request.url, answer.site, origin_of(answer.snapshot.manifest.start_url))
+    after, body = answer.writes[max(0, state - _MOST_WRITES_SHOWN) : state], request.body[:_WIDTH]
+    is_page = request.is_navigation
+    return Change(request.method, url, is_page, exchange.status, after, body.decode(errors="replace"), lines)
+
+
+def _lines(old: str, new: str) -> list[str]:
+    """Each tag of a page starts a line, so that a page which is one long line still gives a short answer."""
+    before, after = (re.split(r"\n|(?=<(?!time>|token>)[A-Za-z])", text) for text in (old, new))
+    same = len(commonprefix([before, after]))
+    before, after = before[same : same + _MOST_COMPARED_LINES], after[same : same + _MOST_COMPARED_LINES]
+    cut = _MOST_COMPARED_LINES in (len(before), len(after))
+    steps = difflib.SequenceMatcher(None, before, after).get_opcodes()
+    if cut and len(steps) > 1:  # the last only shows where the two were cut
+        steps.pop()
+
+    def differing() -> Iterator[str]:
+        for kind, start, end, other_start, other_end in steps:
+            if kind != "equal":
+                for gone, come in zip_longest(before[start:end], after[other_start:other_end]):
+                    skip = max(0, len(commonprefix([gone or "", come or ""])) - _WIDTH // 2)
+                    yield from (f"{s} {_cut(line, skip)}" for s, line in (("-", gone), ("+", come)) if line is not None)
+
+    lines = list(islice(differing(), MOST_LINES + 1))
+    return lines[:MOST_LINES] + ["..."] * (len(lines) > MOST_LINES)
+
+
+def _cut(line: str, skip: int) -> str:
+    shown = line[skip : skip + _WIDTH].strip().encode(errors="replace").decode()
+    return "..." * bool(skip) + shown + "..." * (len(line) > skip + _WIDTH)
+
+
+def _notes(first: Snapshot, second: Snapshot) -> Iterator[str]:
+    one, other = first.manifest, second.manifest
+    if origin_of(one.start_url) != origin_of(other.start_url):
+        yield f"{origin_of(other.start_url)} is taken for {origin_of(one.start_url)}."
+    for name in ("width", "height", "locale", "timezone"):
+        if (mine := getattr(one.profile, name)) != (theirs := getattr(other.profile, name)):
+            yield f"The browser's {name} was {mine} for the first and {theirs} for the second."
+    if bool(one.profile.storage) != bool(other.profile.storage):
+        yield "Only one of them starts with cookies or storage."
+    flows = [[visit.flow.steps for visit in side.visits if visit.flow] for side in (one, other)]
+    if flows[0] != flows[1]:
+        yield "Their flows differ, so what is added or removed may only have been visited in one of them."

@@ -1,0 +1,139 @@
+"""What a snapshot answers to each request in each state, in a form that can be held against another snapshot's."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from email.utils import parsedate_to_datetime
+from functools import lru_cache, partial
+
+from weblica.core.exchange import Body, Exchange, header, media_type
+from weblica.core.urls import origin_of
+from weblica.http.roles import is_static
+from weblica.http.rules import Rules
+from weblica.http.values import looks_random
+from weblica.snapshots.compare.noise import Text, calmed
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.entries import Entry, visit_entries
+from weblica.snapshots.format.reader import Snapshot
+
+LARGEST_TEXT = 4 << 20
+_MOST_COMPARED = 5
+_CHARSET = re.compile(r"charset=[\"']?(iso-8859-\d+|windows-125\d|shift_jis|euc-[jk][pr]|gb(k|2312|18030)|big5|koi8-r)")
+
+Place = tuple[str, int, int]
+"""A request's key, how many writes came before it, and a hash of those that does not depend on their order."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    snapshot: Snapshot
+    read: Callable[[Body], bytes]
+    entry: Entry
+    site: str
+    """The origin that its URL was given in the place of the snapshot's own."""
+    writes: list[str]
+    """The requests of all its visit's writes."""
+    tokens: set[str]
+
+    def gist(self) -> tuple[int, str, str, str]:
+        exchange = self.entry.exchange
+        content = repr((exchange.body, self._parts()))
+        return exchange.status, media_type(exchange.headers), header(exchange.headers, "location"), content
+
+    def text(self) -> Text:
+        """Its status, type, redirect and content. Only a size and a hash stand for what is no text."""
+        status, kind, location, _ = self.gist()
+        head = f"status {status}\ntype {kind}\n" + f"location {location}\n" * bool(location)
+        own = origin_of(self.snapshot.manifest.start_url)
+        return Text((head + self._content()).replace(own, self.site), self._clock(), self.tokens)
+
+    def _parts(self) -> list[tuple[int, int]] | None:
+        """Of a socket, the messages that answer this one."""
+        is_socket = self.entry.exchange.status == 101
+        return [(part.offset, part.size) for part in self.entry.deliveries] if is_socket else None
+
+    def _content(self) -> str:
+        exchange, parts = self.entry.exchange, self._parts()
+        size, digest = exchange.body.size, exchange.body.digest
+        if size <= LARGEST_TEXT or parts is not None:
+            data = self.read(exchange.body)
+            data = data if parts is None else b"\n".join(data[start : start + length] for start, length in parts)
+            if len(data) <= LARGEST_TEXT and (text := _decoded(data, exchange)) is not None:
+                return text
+            size, digest = len(data), hashlib.sha256(data).hexdigest()
+        return f"{size:,} bytes, SHA-256 {' '.join(re.findall('.{4}', digest[:32]))}"  # in groups, as no token is
+
+    def _clock(self) -> float:
+        exchange = self.entry.exchange
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(header(exchange.headers, "date").replace("-0000", "GMT")).timestamp()
+        return self.snapshot.manifest.setting_of(exchange.visit).started.timestamp() + exchange.answered.ms / 1000
+
+
+def answers_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> dict[Place, list[Answer]]:
+    """Without analytics and what got no answer. With `site`, as if the start page had had that origin."""
+    own = origin_of(snapshot.manifest.start_url)
+    found: dict[Place, list[Answer]] = defaultdict(list)
+    read = lru_cache(maxsize=2)(partial(read_body, snapshot))  # all the messages of a socket lie in one body
+    for visit in snapshot.visits():
+        setting = snapshot.manifest.setting_of(visit[0].visit)
+        visit = [replace(e, request=replace(e.request, url=moved(e.request.url, own, site or own))) for e in visit]
+        start = moved(f"{setting.site}/", own, site or own), setting.started.timestamp()
+        entries, names = visit_entries(visit, rules, *start, read)
+        states = [0]
+        for name in names:
+            states.append(states[-1] + int(hashlib.sha256(name.encode()).hexdigest()[:32], 16))
+        writes = [f"{e.exchange.request.method} {e.exchange.request.url}" for e in entries if e.role == "write"]
+        tokens = {token for entry in entries for token in _tokens(entry.exchange, rules)}
+        for entry in entries:
+            exchange = entry.exchange
+            if entry.role != "beacon" and exchange.status:
+                state = 0 if is_static(exchange.request, exchange.status, exchange.headers) else entry.state
+                answer = Answer(snapshot, read, replace(entry, state=state), site or own, writes, tokens)
+                found[entry.key, state, states[state]].append(answer)
+    return found
+
+
+def moved(url: str, old: str, new: str) -> str:
+    return new + url.removeprefix(old) if url.startswith(f"{old}/") else url
+
+
+def first_difference(mine: list[Answer], theirs: list[Answer]) -> tuple[str, str] | None:
+    """An answer from each, as text without its noise. None if one side said nothing that the other did not."""
+    one, other = ({answer.gist(): answer for answer in side} for side in (mine, theirs))
+    if one.keys() <= other.keys() or other.keys() <= one.keys():
+        return None
+    left, right = (
+        [side[gist].text() for gist in sorted(side, key=lambda gist: gist in beside)[:_MOST_COMPARED]]
+        for side, beside in ((one, other), (other, one))
+    )
+    pairs = [[calmed(text, another) for another in right] for text in left]
+    new_left = [row for row, line in enumerate(pairs) if all(a != b for a, b in line)]
+    new_right = [column for column in range(len(right)) if all(line[column][0] != line[column][1] for line in pairs)]
+    return pairs[new_left[0]][new_right[0]] if new_left and new_right else None
+
+
+def _decoded(data: bytes, exchange: Exchange) -> str | None:
+    if b"\0" in data:
+        return None
+    label = header(exchange.headers, "content-type").lower()
+    for charset in (found[1] if (found := _CHARSET.search(label)) else "utf-8", *["latin-1"] * ("text" in label)):
+        with suppress(UnicodeDecodeError, LookupError):
+            text = data.decode(charset)
+            with suppress(ValueError, RecursionError):
+                return json.dumps(json.loads(text), indent=0, ensure_ascii=False, sort_keys=True)
+            return text
+    return None
+
+
+def _tokens(exchange: Exchange, rules: Rules) -> list[str]:
+    """What the site gave this visitor in cookies, and what the page made up."""
+    given = [
+        line.partition(";")[0].partition("=")[2] for name, line in exchange.headers if name.lower() == "set-cookie"
+    ]
+    made = [field.value for field in rules.signature(exchange.request).loose]
+    return [value for value in given + made if looks_random(value)]

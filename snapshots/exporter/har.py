@@ -1,0 +1,143 @@
+"""Writes exchanges as a HAR 1.2 that Playwright replays, one body at a time."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import IO, Any
+from urllib.parse import parse_qsl, urlsplit
+
+from weblica.core.exchange import Exchange, Headers, Request, header, without
+from weblica.snapshots.format.contents import Contents, read_body
+
+_LARGEST_TEXT = 4 << 20
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
+_CHARSET = re.compile(r"charset\s*=\s*[\"']?([\w-]*)", re.IGNORECASE)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff]")
+
+
+def write_har(file: IO[bytes], contents: Contents, exchanges: Iterable[Exchange]) -> None:
+    """Each visit is a HAR page."""
+    manifest, pages = contents.manifest, dict[int, dict[str, Any]]()
+    file.write(b'{"log": {"version": "1.2", "creator": ' + _json({"name": "Weblica", "version": version("weblica")}))
+    file.write(b', "entries": [')
+    for number, exchange in enumerate(exchanges):
+        started = manifest.setting_of(exchange.visit).started
+        if exchange.visit not in pages:
+            title = exchange.request.url if pages else manifest.start_url
+            pages[exchange.visit] = {"id": _page(exchange), "title": title, "startedDateTime": _date(started, 0)}
+        file.write(b",\n" if number else b"\n")
+        file.writelines(_entry(contents, exchange, started))
+    file.write(b'\n], "pages": ' + _json([page | {"pageTimings": {}} for page in pages.values()]) + b"}}\n")
+
+
+def _entry(contents: Contents, exchange: Exchange, started: datetime) -> Iterator[bytes]:
+    is_socket = exchange.status == 101
+    size, wait = 0 if is_socket else exchange.body.size, max(0, exchange.answered.ms - exchange.asked.ms)
+    headers = exchange.headers
+    if exchange.request.method != "HEAD" and header(headers, "content-length"):
+        headers = (*without(headers, "content-length"), ("Content-Length", str(size)))
+    content: dict[str, Any] = {"size": size, "mimeType": _unicode(header(headers, "content-type"))}
+    if exchange.outcome == "cut" and not is_socket:
+        content["_cut"] = True
+    entry: dict[str, Any] = {
+        "pageref": _page(exchange),
+        "startedDateTime": _date(started, exchange.asked.ms),
+        "time": wait,
+        "timings": {"send": 0, "wait": wait, "receive": 0},
+        "cache": {},
+        "request": _request(exchange.request, is_socket),
+        **(
+            {"_resourceType": "websocket", "_webSocketMessages": _frames(contents, exchange, started)}
+            if is_socket
+            else {}
+        ),
+        "response": {
+            "status": exchange.status,
+            "statusText": _REASONS.get(exchange.status, ""),
+            **_message(headers, size),
+            "redirectURL": _unicode(header(headers, "location")),
+            "content": content,
+        },
+    }
+    if size <= _LARGEST_TEXT:
+        content |= _text(read_body(contents, exchange.body) if size else b"", headers)
+        yield _json(entry)
+        return
+    content |= {"encoding": "base64", "text": ""}
+    opening, _, closing = _json(entry).rpartition(b'"')  # the body's text is the entry's last string
+    yield opening
+    with contents.open_body(exchange.body) as body:
+        while chunk := body.read(3 << 18):
+            yield base64.b64encode(chunk)
+    yield b'"' + closing
+
+
+def _request(request: Request, is_socket: bool) -> dict[str, Any]:
+    query = parse_qsl(urlsplit(request.url).query, keep_blank_values=True)
+    posted = {"mimeType": _unicode(header(request.headers, "content-type")), **_text(request.body, request.headers)}
+    return {
+        "method": request.method,
+        "url": re.sub("^http", "ws", request.url) if is_socket else request.url,
+        **_message(request.headers, len(request.body)),
+        "queryString": [{"name": name, "value": value} for name, value in query],
+        **({"postData": posted} if request.body else {}),
+    }
+
+
+def _message(headers: Headers, size: int) -> dict[str, Any]:
+    listed = [{"name": name, "value": _unicode(value)} for name, value in headers]
+    return {"httpVersion": "HTTP/1.1", "cookies": [], "headers": listed, "headersSize": -1, "bodySize": size}
+
+
+def _text(body: bytes, headers: Headers) -> dict[str, str]:
+    """Readers encode a HAR's text as UTF-8, and may relabel it so. Base64 is for whatever that would change."""
+    kind = header(headers, "content-type").lower()
+    charset = found[1] if (found := _CHARSET.search(kind)) else "utf-8" if "json" in kind or body.isascii() else ""
+    text = _utf8(body) if charset == "utf-8" or not body else None
+    if text is None or _CONTROLS.search(text):
+        return {"encoding": "base64", "text": base64.b64encode(body).decode()}
+    return {"text": text}
+
+
+def _frames(contents: Contents, exchange: Exchange, started: datetime) -> list[dict[str, Any]]:
+    content, offset, frames = read_body(contents, exchange.body) if exchange.pieces else b"", 0, []
+    for piece in exchange.pieces:
+        data, offset = content[offset : offset + piece.size], offset + piece.size
+        text = _utf8(data) if piece.kind == "text" else None
+        if piece.kind != "close":
+            frames.append(
+                {
+                    "type": "send" if piece.from_page else "receive",
+                    "time": started.timestamp() + piece.moment.ms / 1000,
+                    "opcode": 2 if text is None else 1,
+                    "data": base64.b64encode(data).decode() if text is None else text,
+                }
+            )
+    return frames
+
+
+def _utf8(data: bytes) -> str | None:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _unicode(value: str) -> str:
+    return _utf8(value.encode("latin-1")) or value
+
+
+def _page(exchange: Exchange) -> str:
+    return f"visit-{exchange.visit}"
+
+
+def _date(started: datetime, ms: int) -> str:
+    return (started + timedelta(milliseconds=ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _json(content: Any) -> bytes:
+    return json.dumps(content, ensure_ascii=False).encode()

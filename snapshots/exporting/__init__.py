@@ -1,5 +1,0 @@
-"""Writes a snapshot in a format that other tools read."""
-
-from weblica.snapshots.exporting.job import Exported, export
-
-__all__ = ["Exported", "export"]

@@ -1,0 +1,81 @@
+"""Stores a body as the page got it, whatever its headers claim about chunks, encoding and length."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from io import BytesIO
+from typing import IO
+
+from weblica.core.exchange import Headers, Request, header, without
+from weblica.http.content_encoding import Decoder
+from weblica.snapshots.importer.body_store import chunks_of
+from weblica.snapshots.importer.captures import Capture, Source
+from weblica.snapshots.importer.limits import MAX_REQUEST_BYTES, Allowance, Unusable
+from weblica.snapshots.importer.unpack import BadEncoding, decoded, unchunked
+
+_MAGIC = (b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd")
+_MOST_CODINGS = 4
+
+
+def store_body(source: Source, capture: Capture, raw: IO[bytes]) -> None:
+    """`raw` holds the body as it was sent, or as the archiving tool left it. It can seek."""
+    store, headers, start = source.harvest.store, capture.headers, raw.tell()
+    chunked = _is_chunked(headers, raw)
+    codings = _codings(header(headers, "content-encoding")) if capture.status != 206 else None
+    capture.headers = without(headers, "transfer-encoding", *(() if codings is None else ("content-encoding",)))
+
+    def sent() -> Iterator[bytes]:
+        raw.seek(start)
+        return unchunked(raw) if chunked else chunks_of(raw)
+
+    try:
+        capture.body = store.add(_undone(sent(), codings or [], source.allowance))
+    except BadEncoding:
+        capture.body = store.add(sent())
+        if next(sent(), b"").startswith(_MAGIC):  # so the label was true
+            capture.outcome, capture.note = "cut", "its compressed body is damaged or cut short"
+
+
+def with_body(request: Request, raw: bytes, allowance: Allowance) -> Request:
+    file, headers = BytesIO(raw), without(request.headers, "transfer-encoding")
+    body = b"".join(unchunked(file)) if _is_chunked(request.headers, file) else raw
+    if codings := _codings(header(headers, "content-encoding")):
+        try:
+            body = joined(_undone([body], codings, allowance))
+            headers = without(headers, "content-encoding", "content-length")
+        except BadEncoding:
+            pass
+    return replace(request, headers=headers, body=joined([body]))
+
+
+def joined(chunks: Iterable[bytes]) -> bytes:
+    """A request's body."""
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        if len(body) > MAX_REQUEST_BYTES:
+            raise Unusable(f"its request is larger than {MAX_REQUEST_BYTES >> 20} MB")
+    return bytes(body)
+
+
+def _is_chunked(headers: Headers, raw: IO[bytes]) -> bool:
+    if "chunked" not in header(headers, "transfer-encoding").lower():
+        return False
+    start = raw.tell()
+    try:
+        return sum(map(len, unchunked(raw))) > 0 or raw.tell() - start > 2
+    except BadEncoding:
+        return False
+    finally:
+        raw.seek(start)
+
+
+def _codings(label: str) -> list[str] | None:
+    """In the order in which to undo them. None if that cannot be done here."""
+    names = [name for name in label.lower().replace(",", " ").split() if name != "identity"]
+    return names[::-1] if len(names) <= _MOST_CODINGS and Decoder(label).understood else None
+
+
+def _undone(chunks: Iterable[bytes], codings: list[str], allowance: Allowance) -> Iterable[bytes]:
+    for coding in codings:
+        chunks = decoded(chunks, coding, allowance)
+    return chunks

@@ -1,0 +1,152 @@
+"""What every reader gives: requests and answers in the form that the proxy would have seen them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+from ipaddress import IPv6Address
+from itertools import starmap
+from sys import intern
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
+
+from weblica.core.exchange import Body, Headers, Outcome, Request, well_formed
+from weblica.http.spellings import to_bytes
+from weblica.snapshots.importer.body_store import EMPTY, BodyStore
+from weblica.snapshots.importer.limits import HEADER_WEIGHT, MAX_HEAD_BYTES, Allowance, Unusable
+
+NOT_SAVED = "the archive did not save its body"
+ONLY_START = "the archive has only the start of its body"
+HEAD_TOO_LONG = f"its headers are longer than {MAX_HEAD_BYTES >> 20} MB"
+
+_URL = re.compile(
+    r"(http|ws)(s?)://(?:[^/?#]*@)?(\[[0-9a-f:.]+\]|[^/?#:]+)(?::(\d{0,5}))?([/?][^#]*)?(#.*)?", re.IGNORECASE
+)
+_HOST = re.compile(r"[a-z0-9_.-]+|\[.+\]")
+_OF_THE_CONNECTION = re.compile(r"connection|keep-alive|proxy-(connection|authorization)|te|alt-svc|x-firefox-.+")
+_LAST_TIME = 3e9
+
+
+class Message(NamedTuple):
+    """Of a WebSocket."""
+
+    time: float
+    size: int
+    kind: Literal["text", "binary", "close"]
+    from_page: bool
+
+
+@dataclass(slots=True)
+class Capture:
+    request: Request
+    time: float | None
+    """Seconds since 1970, if the archive says."""
+    status: int = 0
+    headers: Headers = ()
+    body: Body = EMPTY
+    outcome: Outcome = "complete"
+    note: str = ""
+    messages: tuple[Message, ...] = ()
+    original: tuple[str, ...] = ()
+    """For a revisit that still lacks its body, the names by which that may be found."""
+
+
+@dataclass
+class Harvest:
+    """What the files of one import have given, besides their captures."""
+
+    store: BodyStore
+    responses: int = 0
+    revisits: int = 0
+    resources: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+    originals: dict[str, Capture] = field(default_factory=dict)
+    """By each name that a revisit may use."""
+    pages: list[str] = field(default_factory=list)
+    """The addresses that the archives call their pages, the main ones first."""
+    local_storage: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class Source:
+    """One file that is being read, with all that is packed in it."""
+
+    harvest: Harvest
+    allowance: Allowance
+    on_record: Callable[[], None]
+    captures: list[Capture] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    """The addresses of the records that fail their own digests."""
+
+    @contextmanager
+    def record(self) -> Iterator[None]:
+        """Counts the record as skipped if the block finds it unusable."""
+        self.allowance.record()
+        self.on_record()
+        try:
+            yield
+        except Unusable as reason:
+            self.harvest.skipped[str(reason)] += 1
+
+
+@lru_cache(maxsize=64)
+def clean_url(text: str) -> str:
+    """As a browser asks for it. A WebSocket has the address of its handshake."""
+    if not (parts := _URL.fullmatch(text.strip())):
+        raise Unusable("it is not a web address")
+    try:
+        host = parts[3].lower() if parts[3].isascii() else parts[3].encode("idna").decode()
+    except UnicodeError:
+        host = ""
+    scheme, usual = ("https", 443) if parts[2] else ("http", 80)
+    if not _HOST.fullmatch(host) or not 0 < (port := int(parts[4] or usual)) < 65536 or not _is_host(host):
+        raise Unusable("it is not a web address")
+    path = quote(to_bytes(parts[5] or ""), safe="%/:?[]@!$&'()*+,;=|{}^`\\")
+    return f"{scheme}://{host}{'' if port == usual else f':{port}'}{'' if path.startswith('/') else '/'}{path}"
+
+
+def _is_host(host: str) -> bool:
+    try:
+        return not host.startswith("[") or bool(IPv6Address(host[1:-1]).version)
+    except ValueError:
+        return False
+
+
+def clean_method(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z-]{1,32}", text := text.strip()) or text.upper() in ("CONNECT", "SEND"):
+        raise Unusable("its HTTP method is invalid, or only opens a tunnel")
+    return intern(text.upper())
+
+
+def clean_headers(pairs: Iterable[tuple[str, str]]) -> Headers:
+    """From Latin-1 text. Without pseudo-headers, and without those that only concern the connection."""
+    headers = tuple(filter(None, starmap(_clean_header, pairs)))
+    if sum(len(name) + len(value) + HEADER_WEIGHT for name, value in headers) > MAX_HEAD_BYTES:
+        raise Unusable(HEAD_TOO_LONG)
+    return headers
+
+
+@lru_cache(maxsize=8192)
+def _clean_header(name: str, value: str) -> tuple[str, str] | None:
+    """The cache also lets captures share their equal headers, which saves most of their memory."""
+    return None if _OF_THE_CONNECTION.fullmatch(name.lower()) else well_formed(intern(name), value)
+
+
+def clean_time(value: object) -> float | None:
+    """From ISO 8601 or a count of seconds."""
+    try:
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value.strip())
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return float(value) if isinstance(value, int | float) and 0 < value < _LAST_TIME else None
+
+
+def has_body(method: str, status: int) -> bool:
+    return method != "HEAD" and status not in (101, 204, 205, 304)

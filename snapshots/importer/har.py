@@ -1,0 +1,172 @@
+"""Reads a HAR, entry by entry."""
+
+import base64
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import IO, Any
+from urllib.parse import urlencode
+
+from weblica.core.errors import InputError
+from weblica.core.exchange import Headers, Request, header, media_type, without
+from weblica.http.spellings import to_bytes
+from weblica.snapshots.importer.bodies import joined
+from weblica.snapshots.importer.captures import (
+    NOT_SAVED,
+    ONLY_START,
+    Capture,
+    Message,
+    Source,
+    clean_headers,
+    clean_method,
+    clean_time,
+    clean_url,
+    has_body,
+)
+from weblica.snapshots.importer.json_stream import JsonStream
+from weblica.snapshots.importer.limits import Unreadable, Unusable
+
+Attached = Callable[[str], Iterator[bytes] | None]
+"""The content of a file beside the HAR, if there is one of that name."""
+
+_TEXTUAL = re.compile(r"^text/|json|xml|script")
+
+
+def read_har(source: Source, file: IO[bytes], attached: Attached) -> None:
+    stream, has_entries, pages = JsonStream(file), False, None
+    for key in stream.keys():  # noqa: SIM118
+        if key != "log" or stream.peek() != "{":
+            stream.value()
+            continue
+        for part in stream.keys():  # noqa: SIM118
+            if part == "entries" and stream.peek() == "[":
+                has_entries = True
+                for entry in stream.values():
+                    with source.record():
+                        source.captures.append(_capture(source, entry, attached))
+            elif part == "pages":
+                pages = stream.value()
+            else:
+                stream.value()
+    if not has_entries:
+        raise Unreadable("it is JSON, but has no log.entries as a HAR does")
+    _note_first_page(source, pages)
+    if stream.peek():
+        raise Unreadable("more text follows the end of its JSON")
+
+
+def _note_first_page(source: Source, pages: Any) -> None:
+    """Some tools give a page its address as its title."""
+    with suppress(LookupError, TypeError, AttributeError, Unusable):
+        url = clean_url(title := pages[0]["title"])
+        if any(capture.request.url == url and capture.status == 200 for capture in source.captures):
+            source.harvest.pages.append(title)
+
+
+def _capture(source: Source, entry: Any, attached: Attached) -> Capture:
+    try:
+        if (status := int(entry["response"]["status"] or 0)) <= 0:
+            raise Unusable("no response came")
+        source.harvest.responses += 1
+        if not (200 <= status <= 999 or status == 101):
+            raise ValueError(status)
+        headers = without(_headers(entry["response"]), "content-encoding", "transfer-encoding")
+        capture = Capture(_request(entry, attached), clean_time(entry.get("startedDateTime")), status, headers)
+        if status == 101:
+            _add_messages(source, capture, entry.get("_webSocketMessages") or ())
+        else:
+            _add_content(source, capture, entry["response"], attached)
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise Unusable("it is not a well-formed HAR entry") from None
+    return capture
+
+
+def _headers(message: Any) -> Headers:
+    """Browsers put the repeats of one header on lines of one value."""
+    pairs = ((item["name"], str(item.get("value") or "")) for item in message.get("headers") or ())
+    return clean_headers(
+        (name, to_bytes(line).decode("latin-1")) for name, value in pairs for line in value.split("\n")
+    )
+
+
+def _header(name: str, value: str) -> Headers:
+    return clean_headers([(name, to_bytes(value).decode("latin-1"))])
+
+
+def _request(entry: Any, attached: Attached) -> Request:
+    asked = entry["request"]
+    data, headers = asked.get("postData") or {}, without(_headers(asked), "transfer-encoding")
+    if data.get("_file"):
+        if (chunks := attached(data["_file"])) is None:
+            raise Unusable("the file with its request's body is not beside the HAR")
+        body = joined(chunks)
+    elif data.get("text"):
+        body = joined([_bytes(data)])
+    else:
+        pairs = [(to_bytes(item["name"]), to_bytes(item.get("value") or "")) for item in data.get("params") or ()]
+        body = urlencode(pairs).encode()
+    if body and not header(headers, "content-type") and data.get("mimeType"):
+        headers += _header("Content-Type", data["mimeType"])
+    return Request(clean_method(asked["method"]), clean_url(asked["url"]), headers, body)
+
+
+def _bytes(content: Any) -> bytes:
+    if str(content.get("encoding") or content.get("_encoding")).lower() == "base64":
+        return base64.b64decode(content["text"] + "==")
+    return to_bytes(content["text"])
+
+
+def _add_content(source: Source, capture: Capture, response: Any, attached: Attached) -> None:
+    content, store = response.get("content") or {}, source.harvest.store
+    if not header(capture.headers, "content-type") and "/" in (kind := content.get("mimeType") or ""):
+        capture.headers += _header("Content-Type", kind)
+    if not header(capture.headers, "location") and 300 <= capture.status < 400 and response.get("redirectURL"):
+        capture.headers += _header("Location", response["redirectURL"])
+    if content.get("_file") and (chunks := attached(content["_file"])) is not None:
+        capture.body = store.add(chunks)
+        if _TEXTUAL.search(media_type(capture.headers)):
+            with store.open(capture.body) as body:
+                _declare_utf8(capture, body.read(1 << 20))
+    elif content.get("text"):
+        capture.body = store.add([text := _bytes(content)])
+        if not content.get("encoding"):
+            _declare_utf8(capture, text)
+    elif content.get("_file"):
+        capture.outcome, capture.note = "cut", "the file with its body is not beside the HAR"
+    elif _had_content(capture, content):
+        capture.outcome, capture.note = "cut", NOT_SAVED
+    if content.get("_cut") is True:  # as `weblica export` marks it
+        capture.outcome, capture.note = "cut", ONLY_START if capture.body.size else NOT_SAVED
+    if capture.status == 304 and capture.body.size:  # Firefox shows what it had in its cache
+        capture.status = 200
+
+
+def _had_content(capture: Capture, content: Any) -> bool:
+    method, status = capture.request.method, capture.status
+    if not has_body(method, status) or method == "OPTIONS" or 300 <= status < 400:
+        return False
+    size, length = content.get("size"), header(capture.headers, "content-length")
+    if content.get("text") == "":
+        return isinstance(size, int | float) and size > 0
+    return length != "0" and (size != 0 or bool(length))
+
+
+def _declare_utf8(capture: Capture, text: bytes) -> None:
+    """The text has been encoded anew, while its header or its `meta` tag may still name the site's own charset."""
+    label = header(capture.headers, "content-type")
+    is_utf8 = "\ufffd" not in text.decode(errors="replace")[:-1] or b"\xef\xbf\xbd" in text
+    unaffected = text.isascii() and not re.search("utf-?(16|32)", label, re.IGNORECASE)
+    if label and is_utf8 and not unaffected and not re.search("utf-?8", label, re.IGNORECASE):
+        label = re.sub(r";\s*charset=[^;]*", "", label, flags=re.IGNORECASE)
+        capture.headers = (*without(capture.headers, "content-type"), ("Content-Type", f"{label}; charset=utf-8"))
+
+
+def _add_messages(source: Source, capture: Capture, frames: Any) -> None:
+    contents, messages, time = [], [], capture.time or 0
+    for frame in (frame for frame in frames if frame.get("opcode", 1) in (1, 2)):
+        binary, time = frame.get("opcode") == 2, clean_time(frame.get("time")) or time
+        contents.append(base64.b64decode(frame["data"] + "==") if binary else to_bytes(frame["data"]))
+        messages.append(Message(time, len(contents[-1]), "binary" if binary else "text", frame["type"] == "send"))
+    capture.body, capture.messages = source.harvest.store.add(contents), tuple(messages)

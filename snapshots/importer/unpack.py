@@ -1,0 +1,131 @@
+"""Undoes gzip around a file, and chunking and content encodings around a body, in steps of bounded size."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from zlib_ng import zlib_ng
+
+from weblica.http.content_encoding import Decoder
+from weblica.snapshots.importer.body_store import CHUNK_BYTES
+from weblica.snapshots.importer.limits import MAX_ENTRY_BYTES, Allowance, Unreadable, Unusable
+
+GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK_SIZE = re.compile(rb"\s*([0-9a-fA-F]{1,15})[ \t]*(;.*)?\r?\n")
+_STEP_BYTES = {"br": 32, "zstd": 512}
+"""The decoders give all that their input holds at once, and 13 bytes of Brotli can hold 16 MB."""
+
+
+class BadEncoding(Exception):
+    """A body is not what its headers say."""
+
+
+class _TrailingJunk(Unreadable):
+    """After a whole gzip member. Browsers overlook it."""
+
+
+def stream_of(chunks: Iterable[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_Chunks(chunks), 1 << 16)
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
+def counted(chunks: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]:
+    for chunk in chunks:
+        allowance.unpack(len(chunk))
+        yield chunk
+
+
+def gunzipped(file: IO[bytes], allowance: Allowance) -> Iterator[bytes]:
+    """Any number of members. The end of each is given out only once its checksum has been found right."""
+    packed, is_first = b"", True
+    while packed := packed or file.read(1 << 15):
+        if not (packed := packed.lstrip(b"\0")):
+            continue
+        if not is_first and not GZIP_MAGIC.startswith(packed[:2]):
+            raise _TrailingJunk("its gzip data is corrupt")
+        is_first = False
+        allowance.unpack(1024)  # or empty members would be free
+        member, held = zlib_ng.decompressobj(31), b""
+        while not member.eof:
+            fed = packed or file.read(1 << 15)
+            try:
+                plain = member.decompress(fed, CHUNK_BYTES)
+            except zlib_ng.error:  # type: ignore[misc]
+                raise Unreadable("its gzip data is corrupt") from None
+            if not (fed or plain or member.eof):
+                yield held
+                raise Unreadable("it is cut short")
+            packed = member.unused_data if member.eof else member.unconsumed_tail
+            allowance.unpack(len(plain))
+            if len(plain) > 16:
+                yield held
+                held = b""
+            held += plain
+        yield held
+
+
+def unchunked(file: IO[bytes]) -> Iterator[bytes]:
+    """Some writers leave out the last, empty chunk."""
+    while line := file.readline(1024):
+        if not (found := _CHUNK_SIZE.fullmatch(line)):
+            raise BadEncoding
+        if not (left := int(found[1], 16)):
+            return
+        while left:
+            if not (chunk := file.read(min(left, CHUNK_BYTES))):
+                raise BadEncoding
+            left -= len(chunk)
+            yield chunk
+        if file.readline(2) not in (b"\r\n", b"\n", b""):
+            raise BadEncoding
+
+
+def decoded(chunks: Iterable[bytes], coding: str, allowance: Allowance) -> Iterator[bytes]:
+    size = 0
+    for plain in _gzip_body(chunks, allowance) if coding == "gzip" else counted(_stepwise(chunks, coding), allowance):
+        if (size := size + len(plain)) > MAX_ENTRY_BYTES:
+            raise Unusable(f"its body unpacks to more than {MAX_ENTRY_BYTES >> 20} MB")
+        yield plain
+
+
+def _gzip_body(chunks: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]:
+    file = stream_of(chunks)
+    try:
+        if not file.peek(1).startswith(GZIP_MAGIC[:1]):
+            raise BadEncoding
+        yield from gunzipped(file, allowance)
+    except _TrailingJunk:
+        return
+    except Unreadable:
+        raise BadEncoding from None
+
+
+def _stepwise(chunks: Iterable[bytes], coding: str) -> Iterator[bytes]:
+    decoder, step = Decoder(coding), _STEP_BYTES.get(coding, 1 << 14)
+    for chunk in chunks:
+        parts, held = [], 0
+        for start in range(0, len(chunk), step):
+            plain = decoder.feed(chunk[start : start + step])
+            if decoder.problem:
+                raise BadEncoding
+            parts.append(plain)
+            held += len(plain)
+            if held >= CHUNK_BYTES or start + step >= len(chunk):
+                yield b"".join(parts)
+                parts, held = [], 0
+    if not decoder.ended:
+        raise BadEncoding

@@ -1,0 +1,182 @@
+"""Reads a WARC of any writer: pairs requests with responses, and gives revisits their bodies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO, NamedTuple
+
+from weblica.core.exchange import Headers, Request, header, without
+from weblica.http.spellings import to_bytes
+from weblica.snapshots.importer.bodies import joined, store_body, with_body
+from weblica.snapshots.importer.body_store import chunks_of
+from weblica.snapshots.importer.captures import (
+    HEAD_TOO_LONG,
+    ONLY_START,
+    Capture,
+    Harvest,
+    Source,
+    clean_headers,
+    clean_method,
+    clean_time,
+    clean_url,
+)
+from weblica.snapshots.importer.limits import MAX_HEAD_BYTES, Unusable
+from weblica.snapshots.importer.warc_digests import fails_digest, in_hex
+from weblica.snapshots.importer.warc_records import read_head, warc_records
+
+_STATUS_LINE = re.compile(rb"\s*HTTP/\S* +([1-9]\d\d)\b")
+_REQUEST_LINE = re.compile(rb"([A-Za-z-]+) ")
+
+
+class _Half(NamedTuple):
+    """A request or an answer that may have the other in another record."""
+
+    item: Request | Capture | Unusable
+    url: str
+    id: str
+    link: str
+
+
+def read_warc(source: Source, file: IO[bytes], check_digests: bool) -> None:
+    halves: list[_Half] = []
+    try:
+        for fields, block in warc_records(file):
+            with source.record():
+                if item := _item(source, fields, block):
+                    url = item.request.url if isinstance(item, Capture) else clean_url(_target(fields))
+                    links = (fields.get(name, "").strip("<>") for name in ("warc-record-id", "warc-concurrent-to"))
+                    halves.append(_Half(item, url, *links))
+                    is_whole = isinstance(item, Capture) and not item.original and item.outcome == "complete"
+                    if check_digests and is_whole and fails_digest(fields, block):
+                        source.suspects.append(url.partition("?")[0])  # a query may hold secrets
+    finally:
+        requests = {answer: halves[request].item for answer, request in _pairs(halves)}
+        for place, (capture, *_) in enumerate(halves):
+            if isinstance(request := requests.get(place), Unusable):
+                source.harvest.skipped[str(request)] += 1
+            elif isinstance(capture, Capture):
+                capture.request = request if isinstance(request, Request) else capture.request
+                source.captures.append(capture)
+
+
+def resolve_revisits(harvest: Harvest, captures: Iterable[Capture]) -> Iterator[Capture]:
+    """Once every file has been read."""
+    for capture in captures:
+        if capture.original:
+            if not (original := next(filter(None, map(harvest.originals.get, capture.original)), None)):
+                harvest.skipped["it is a revisit whose original is in none of the files"] += 1
+                continue
+            if capture.status in (0, 304):
+                capture.status, capture.headers = original.status, original.headers
+            coding = tuple(pair for pair in original.headers if pair[0].lower() == "content-encoding")
+            capture.headers = without(capture.headers, "content-encoding", "transfer-encoding") + coding
+            capture.body, capture.original = original.body, ()
+            if capture.outcome == "complete":
+                capture.outcome, capture.note = original.outcome, original.note
+        yield capture
+
+
+def _target(fields: dict[str, str]) -> str:
+    return fields.get("warc-target-uri", "").strip("<>")
+
+
+def _item(source: Source, fields: dict[str, str], block: IO[bytes]) -> Request | Capture | Unusable | None:
+    """For a request that is of no use it gives the reason, since its answer must not pass for that of a GET."""
+    kind, target = fields.get("warc-type", "").lower(), _target(fields)
+    is_web = target.lower().startswith(("http:", "https:"))
+    if kind == "request" and is_web:
+        try:
+            return _request(source, clean_url(target), block)
+        except Unusable as reason:
+            return Unusable(*reason.args)  # without the traceback, which holds the body
+    if kind == "continuation":
+        raise Unusable("it continues a record that was split")
+    if kind not in ("response", "revisit") and (kind != "resource" or not is_web):
+        return None  # a tool's notes
+    harvest = source.harvest
+    harvest.responses += is_web and kind == "response"
+    harvest.revisits += kind == "revisit"
+    harvest.resources += kind == "resource"
+    capture = Capture(Request("GET", clean_url(target)), clean_time(fields.get("warc-date")))
+    if kind == "resource":
+        label = to_bytes(fields.get("content-type", "application/octet-stream")).decode("latin-1")
+        capture.status, capture.headers = 200, clean_headers([("Content-Type", label)])
+    else:
+        capture.status, capture.headers = _response_head(block)
+    if kind == "revisit":
+        capture.original = _names_of_original(fields, capture)
+        if fields.get("warc-truncated", "length") != "length":  # which only says that its body is elsewhere
+            capture.outcome, capture.note = "cut", ONLY_START
+        return capture
+    if not capture.status:
+        raise Unusable("it holds no HTTP response")
+    store_body(source, capture, block)
+    if "warc-truncated" in fields or "warc-segment-number" in fields:
+        capture.outcome, capture.note = "cut", ONLY_START
+    url = capture.request.url
+    names = [
+        fields.get("warc-record-id", "").strip("<>"),
+        f"{url} {int(capture.time or 0)}",
+        in_hex(fields.get("warc-payload-digest", "")),
+    ]
+    for name in filter(None, [*names, url if capture.status == 200 else ""]):
+        harvest.originals.setdefault(name, capture)
+    return capture
+
+
+def _response_head(block: IO[bytes]) -> tuple[int, Headers]:
+    while found := _STATUS_LINE.match(block.readline(MAX_HEAD_BYTES)):
+        if (pairs := read_head(block)) is None:
+            raise Unusable(HEAD_TOO_LONG)
+        if (status := int(found[1])) >= 200 or status == 101:
+            return status, clean_headers(pairs)
+    return 0, ()
+
+
+def _request(source: Source, url: str, block: IO[bytes]) -> Request:
+    line = _REQUEST_LINE.match(block.readline(MAX_HEAD_BYTES))
+    request = Request(clean_method(line[1].decode()) if line else "GET", url, clean_headers(read_head(block) or ()))
+    body = joined(chunks_of(block))
+    padding = request.method == "GET" and not body.strip() and not header(request.headers, "content-length")
+    return with_body(request, body, source.allowance) if body and not padding else request
+
+
+def _names_of_original(fields: dict[str, str], revisit: Capture) -> tuple[str, ...]:
+    """The surest first. A server that said "not modified" meant the same address, whenever that was captured."""
+    url = revisit.request.url
+    with suppress(Unusable):
+        url = clean_url(fields.get("warc-refers-to-target-uri", "").strip("<>"))
+    when = clean_time(fields.get("warc-refers-to-date"))
+    names = [
+        fields.get("warc-refers-to", "").strip("<>"),
+        in_hex(fields.get("warc-payload-digest", "")),
+        f"{url} {int(when or -1)}",
+    ]
+    if fields.get("warc-profile", "").endswith("server-not-modified"):
+        names = [names[0], names[2], url]
+    return tuple(filter(None, names))
+
+
+def _pairs(halves: list[_Half]) -> Iterator[tuple[int, int]]:
+    """The places of each answer and its request: by a link either way, or else the nearest free one of its address."""
+    places = {half.id: place for place, half in enumerate(halves) if half.id}
+    free = [True] * len(halves)
+
+    def fit(one: int, other: int) -> bool:
+        kinds_differ = isinstance(halves[one].item, Capture) != isinstance(halves[other].item, Capture)
+        return free[one] and free[other] and kinds_differ and halves[one].url == halves[other].url
+
+    def take(one: int, other: int) -> tuple[int, int]:
+        free[one] = free[other] = False
+        return (one, other) if isinstance(halves[one].item, Capture) else (other, one)
+
+    for place, half in enumerate(halves):
+        if half.link in places and fit(place, places[half.link]):
+            yield take(place, places[half.link])
+    waiting: dict[str, list[int]] = defaultdict(list)
+    for place, half in enumerate(halves):
+        if free[place] and (earlier := waiting[half.url]) and fit(place, earlier[-1]):
+            yield take(place, earlier.pop())
+        elif free[place]:
+            waiting[half.url].append(place)

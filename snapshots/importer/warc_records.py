@@ -1,0 +1,63 @@
+"""Splits a WARC into records. warcio sets no limits, and takes a record that is cut short for a whole one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from tempfile import TemporaryFile
+from typing import IO
+
+from weblica.http.spellings import to_text
+from weblica.snapshots.importer.body_store import CHUNK_BYTES
+from weblica.snapshots.importer.limits import HEADER_WEIGHT, MAX_HEAD_BYTES, Unreadable
+
+_LARGEST_IN_MEMORY = 8 << 20
+_MOST_BLANK_LINES = 1000
+
+
+def warc_records(file: IO[bytes]) -> Iterator[tuple[dict[str, str], IO[bytes]]]:
+    """Each record's fields, by lower-case name, and its block, which can seek and lasts until the next."""
+    while version := _next_line(file):
+        if not re.fullmatch(rb"WARC/\d+\.\d+\s*", version):
+            raise Unreadable("a record does not start where the one before it ends")
+        if (pairs := read_head(file)) is None:
+            raise Unreadable("a record's header is too long")
+        fields = {name.lower(): to_text(value.encode("latin-1")) for name, value in pairs}
+        if not re.fullmatch(r"[0-9]{1,18}", fields.get("content-length", "")):
+            raise Unreadable("a record has no length" if file.read(1) else "it is cut short")
+        with _block(file, int(fields["content-length"])) as block:
+            yield fields, block
+
+
+def read_head(file: IO[bytes]) -> list[tuple[str, str]] | None:
+    """The headers up to the blank line, as Latin-1. None if there is no end to them."""
+    pairs: list[tuple[str, str]] = []
+    left = MAX_HEAD_BYTES
+    while line := file.readline(left).rstrip(b"\r\n").decode("latin-1"):
+        if (left := left - len(line) - HEADER_WEIGHT) <= 2:
+            return None
+        if line[0] in " \t" and pairs:
+            pairs[-1] = pairs[-1][0], " ".join([pairs[-1][1], line.strip(" \t")])
+            continue
+        name, colon, value = line.partition(":")
+        if colon:
+            pairs.append((name.rstrip(" \t"), value.strip(" \t")))
+    return pairs
+
+
+def _next_line(file: IO[bytes]) -> bytes:
+    for _ in range(_MOST_BLANK_LINES):
+        if not (line := file.readline(256)) or line.strip(b"\r\n \0"):
+            return line.removeprefix(b"\xef\xbb\xbf")
+    raise Unreadable("it goes on with blank lines")
+
+
+@contextmanager
+def _block(file: IO[bytes], size: int) -> Iterator[IO[bytes]]:
+    with BytesIO() if size <= _LARGEST_IN_MEMORY else TemporaryFile() as block:
+        while size:
+            if not (chunk := file.read(min(size, CHUNK_BYTES))):
+                raise Unreadable("it is cut short")
+            size -= block.write(chunk)
+        block.seek(0)
+        yield block

@@ -1,5 +1,0 @@
-"""Makes a snapshot from other tools' archives: WARC, WACZ, HAR and mitmproxy dumps."""
-
-from weblica.snapshots.importing.job import Imported, import_archives
-
-__all__ = ["Imported", "import_archives"]

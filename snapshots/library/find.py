@@ -1,0 +1,107 @@
+"""From what a person, a task or a run calls a snapshot to its file."""
+
+import difflib
+import os
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from weblica.core.errors import InputError
+from weblica.core.io.files import StrPath
+from weblica.core.task import SnapshotRef
+from weblica.snapshots.library.catalogue import Catalogue, Listing
+from weblica.snapshots.library.foreign import as_snapshot
+from weblica.snapshots.library.library import SHORT, forget, kept_beside, library_path, listings, look_up, site_of
+from weblica.snapshots.library.pins import require_digest
+
+PREFIX = re.compile(r"[0-9a-f]{4,64}")
+_MOST_SHOWN = 5
+
+
+def find_snapshot(source: StrPath, digest: str | None = None) -> Path:
+    """The file `source` if there is one, or else the library's snapshot with that name, site or start of a digest.
+
+    With `digest`, it is `source` only if its content has that digest, and else the library's copy. A WACZ that another
+    tool made is imported the first time.
+    """
+    if digest is not None:
+        return _with_digest(Path(source), digest)
+    if os.path.isfile(source):
+        return as_snapshot(Path(source))
+    if listing := find_listing(os.fspath(source)):
+        if os.fspath(source) == listing.digest:
+            require_digest(library_path(listing.digest), listing.digest)
+        return library_path(listing.digest)
+    why = "Is a directory" if os.path.isdir(source) else "No such file, and no such name in the library"
+    raise InputError(f"Cannot open the snapshot {source}: {why}. {_advice(Path(source).name)}")
+
+
+def find_referred(reference: SnapshotRef) -> Path:
+    """The snapshot of a task, which may give a name in the library in place of a path."""
+    path = reference.path
+    if not (reference.digest or path.suffix == ".wacz" or os.path.exists(path)) and (
+        listing := find_listing(path.name)
+    ):
+        return library_path(listing.digest)
+    return find_snapshot(path, reference.digest)
+
+
+def find_listing(text: str) -> Listing | None:
+    """A name stands for the snapshot that got it last. A site or a part of a digest must leave no doubt."""
+    word = text.strip().lower()
+
+    def matches(catalogue: Catalogue) -> list[Listing]:
+        by_digest = catalogue.starting(word) if PREFIX.fullmatch(word) else []
+        is_site = re.fullmatch(r"(https?://)?[^/]+/?", word)
+        if len(word) == 64 and PREFIX.fullmatch(word) or len(word) >= SHORT and by_digest:
+            return by_digest  # names come from stores too, and must not pass for digests
+        return catalogue.named(word) or by_digest or (catalogue.of_site(site_of(word)) if is_site else [])
+
+    found = look_up(matches)
+    if not found or not library_path(found[-1].digest).is_file():
+        found = look_up(matches, fresh=True)
+    one_name = len({each.name for each in found}) == 1 and (word == found[0].name or not PREFIX.fullmatch(word))
+    if len(choices := {each.digest: each for each in found}) > 1 and not one_name:
+        shown = [f"{each.name} ({digest[:SHORT]})" for digest, each in choices.items()][-_MOST_SHOWN:]
+        raise InputError(f"{text} could be any of {len(choices)} snapshots, such as {', '.join(shown)}. Name one.")
+    return found[-1] if found else None
+
+
+def remove_snapshots(texts: Iterable[str]) -> list[Listing]:
+    """From the library, under all their names. If one is unknown, none is removed."""
+    found = set()
+    for text in texts:
+        if not (listing := find_listing(text)):
+            raise InputError(f"The library has no {text}. {_advice(Path(text).name)}")
+        found.add(listing.digest)
+    removed = [listing for listing in listings() if listing.digest in found]
+    for digest in found:
+        forget(digest)
+    return removed
+
+
+def _advice(text: str) -> str:
+    """What to say when the library has nothing of this name."""
+    near = near_names(text.lower().removesuffix(".wacz"), {listing.name for listing in listings()})
+    return f"The library's nearest names: {', '.join(near)}." if near else "Check the path, or see `weblica ls`."
+
+
+def near_names(word: str, names: Collection[str]) -> list[str]:
+    holding = sorted(name for name in names if word and word in name)
+    return holding[:_MOST_SHOWN] or difflib.get_close_matches(word[:200], names, _MOST_SHOWN)
+
+
+def _with_digest(path: Path, digest: str) -> Path:
+    problems = []
+    for place in dict.fromkeys((path, library_path(digest), kept_beside(path, digest))):
+        if not os.path.isfile(place):
+            continue
+        try:
+            native = as_snapshot(place)
+            require_digest(native, digest)
+            return native
+        except InputError as error:
+            problems.append(str(error).partition(". ")[0])
+    why = "; ".join(problems) or f"{path} is missing"
+    remedy = f"Get it with `weblica pull STORE {digest}`"
+    raise InputError(f"Cannot find the snapshot {digest[:SHORT]}: {why}, and the library lacks it. {remedy}.")

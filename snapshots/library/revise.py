@@ -1,0 +1,94 @@
+"""Changing a snapshot. The result names its parent, and both are kept, so old tasks and runs find theirs."""
+
+import filecmp
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from weblica.core.errors import WeblicaError
+from weblica.core.io.files import StrPath, changing
+from weblica.core.io.scratch import scratch_folder
+from weblica.http.rules import Rules
+from weblica.snapshots.format.contents import Contents
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.writer import write_snapshot
+from weblica.snapshots.library.find import find_snapshot
+from weblica.snapshots.library.library import (
+    in_library,
+    kept_beside,
+    latest_descendant,
+    library_folder,
+    remember,
+    scratch,
+    take_child,
+)
+
+
+class Child:
+    """These contents, naming their parent."""
+
+    def __init__(self, parent: Snapshot, contents: Contents, rules: Rules | None = None) -> None:
+        self.manifest = contents.manifest.model_copy(update={"parents": (parent.digest,)})
+        self.rules = rules or contents.rules
+        self.exchanges, self.open_body, self.screens = contents.exchanges, contents.open_body, contents.screens
+
+
+@contextmanager
+def as_it_is_now(path: Path) -> Iterator[Snapshot]:
+    """With what others have added meanwhile. They are kept out until the block ends."""
+    with _alone(path), Snapshot(latest_descendant(path.resolve().stem) if in_library(path) else path) as snapshot:
+        yield snapshot
+
+
+def write_child(parent: Snapshot, contents: Contents, rules: Rules | None = None) -> Path:
+    """It takes the place of the parent's file, unless that is the library's own. Returns where it is."""
+    child = Child(parent, contents, rules)
+    if in_library(parent.path):
+        with scratch() as folder:
+            write_snapshot(draft := folder / "child.wacz", child)
+            return take_child(draft, parent.path)
+    with scratch_folder(parent.path.resolve().parent) as folder:
+        write_snapshot(draft := folder / "child.wacz", child)
+        succeed(parent, draft)
+    remember(parent.path)
+    return parent.path
+
+
+def succeed(parent: Snapshot, child: Path) -> None:
+    """Moves `child` into the place of the parent's file, once the parent is safe elsewhere. Hold `changing` meanwhile."""
+    file = parent.path.resolve()
+    kept = remember(parent.path) or _keep_beside(parent)
+    child.chmod(child.stat().st_mode & (file.stat().st_mode | 0o600))  # a private file stays private
+    for path in (kept, child):
+        with path.open("rb") as written:
+            os.fsync(written.fileno())
+    child.replace(file)
+
+
+def set_rules(source: StrPath, rules: Rules) -> Path:
+    """Returns the snapshot that has them."""
+    with _alone(path := find_snapshot(source)), Snapshot(path) as snapshot:
+        unchanged = snapshot.rules.to_json() == rules.to_json()
+        return snapshot.path if unchanged else write_child(snapshot, snapshot, rules)
+
+
+def _keep_beside(parent: Snapshot) -> Path:
+    """As a second name for its file, which needs no room on the disk."""
+    file, beside = parent.path.resolve(), kept_beside(parent.path, parent.digest)
+    try:
+        if not (beside.is_file() and filecmp.cmp(file, beside, shallow=False)):
+            os.link(file, beside)
+    except OSError as error:
+        raise WeblicaError(
+            f"{parent.path} is left as it is, since it can be kept neither in the library nor as {beside}: "
+            f"{error.strerror}. Set WEBLICA_HOME to a folder with room."
+        ) from None
+    logging.getLogger(__name__).warning("Warning: the old %s is kept as %s.", parent.path, beside)
+    return beside
+
+
+def _alone(path: Path) -> AbstractContextManager[None]:
+    """In the library it takes the lock one folder up, since filing the child takes the lock of the snapshots."""
+    return changing(library_folder() / "snapshots" if in_library(path) else path)

@@ -1,0 +1,70 @@
+"""Keeps secrets out of what is no snapshot: runs, logs, task files and messages."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from weblica.core.errors import WeblicaError
+from weblica.http.spellings import to_bytes
+from weblica.snapshots.redaction.given import Given, add_environment
+from weblica.snapshots.redaction.rewrite import Rewriter
+from weblica.snapshots.redaction.scope import hash_stand_ins, rewriter_for
+from weblica.snapshots.redaction.search import Secrets
+from weblica.snapshots.redaction.standins import is_password_stand_in, is_stand_in
+
+MASK = "REDACTED"
+
+
+class Mask:
+    """Writes `MASK` for each secret that was given, is in the environment or has a well-known shape, in any spelling.
+
+    It draws nothing, so equal texts stay equal in every process. `stand_ins` names other replacements for some secrets,
+    and `found` has more secrets, from a recording.
+    """
+
+    def __init__(self, *given: Given, stand_ins: Mapping[str, str] | None = None, found: Secrets | None = None) -> None:
+        found = found or Secrets()
+        for part in given:
+            part.add_to(found)
+        add_environment(found)
+        chosen = stand_ins or {}
+        self._spared = set(chosen.values())
+        passwords = {
+            password: password if is_password_stand_in(password) else chosen.get(password, MASK)
+            for password in found.passwords
+        }
+        tokens = {token: chosen.get(token, MASK) for token in found.tokens}
+        self._rewriter = rewriter_for(found, tokens | passwords | hash_stand_ins(passwords))
+
+    def text(self, text: str, name: str = "") -> str:
+        """A secret that could be a word is replaced only beside its name, or if `name` is that of its field."""
+        text = self._rewriter.text(text, name)
+        found = Secrets()
+        found.by_shape(to_bytes(text))
+        keys = {key: MASK for key in found.tokens if key not in self._spared and not is_stand_in(key)}
+        return Rewriter(keys).text(text) if keys else text
+
+    def json(self, value: Any, name: str = "") -> Any:
+        """A copy of nested dicts, lists and tuples, with each key and each text masked."""
+        if isinstance(value, str):
+            return self.text(value, name)
+        if isinstance(value, Mapping):
+            return {self.json(key): self.json(item, str(key).rpartition(".")[2]) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.json(item, name) for item in value]
+        if isinstance(value, tuple):
+            return tuple(self.json(item, name) for item in value)
+        return value
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Masks the message of an expected error that the block raises."""
+        try:
+            yield
+        except WeblicaError as error:
+            error.args = self.json(error.args)
+            raise
+
+    def holds(self, text: str) -> bool:
+        """Whether the text has a secret in it."""
+        return self.text(text) != text

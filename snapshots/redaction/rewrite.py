@@ -1,0 +1,144 @@
+"""Puts stand-ins in the place of secrets, however they are spelled, in texts and in streams of any size."""
+
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+from typing import IO, NamedTuple
+
+from weblica.core.exchange import Piece
+from weblica.http.spellings import Edge, base64_spellings, spellings, to_bytes, to_text
+from weblica.snapshots.redaction.multi_search import Needles
+
+CHUNK_BYTES = 1 << 20
+
+_AFTER_NAME = (b"=", b"%3D", b'":"', b'": "', b'\\":\\"', b"%22%3A%22", b"': '", b'"\r\n\r\n', b'" value="')
+_BEFORE_NUMBER = (b'":', b'": ')
+_IN_WORD = re.compile(rb"[\w.-]")
+_NO_EDGE = Edge(0, 0)
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    new: bytes
+    secret: str
+
+
+class _Swap(NamedTuple):
+    secret: str
+    new: bytes
+    kept: int = 0
+    """How many bytes of the needle only say where the secret stands."""
+    lead: Edge = _NO_EDGE
+    trail: Edge = _NO_EDGE
+
+
+class Rewriter:
+    """`everywhere` maps secrets to stand-ins. `by_name` does so for (name, secret), where a field has that name."""
+
+    def __init__(self, everywhere: Mapping[str, str], by_name: Mapping[tuple[str, str], str] | None = None) -> None:
+        self._by_name = dict(by_name or {})
+        self._swaps: dict[bytes, _Swap] = {}
+        for (name, secret), stand_in in self._by_name.items():
+            joints = _AFTER_NAME + (_BEFORE_NUMBER if secret.isdigit() else ())
+            labels = [label + joint for label in spellings(name, name) for joint in joints]
+            for old, new in spellings(secret, stand_in).items():
+                self._swaps |= {label + old: _Swap(secret, new, len(label)) for label in labels}
+        for secret, stand_in in everywhere.items():
+            for old, new in spellings(secret, stand_in).items():
+                self._swaps[old] = _Swap(secret, new)
+                if old in (to_bytes(secret), to_bytes(secret.replace("\\", "\\\\").replace('"', '\\"'))):
+                    for core, other, lead, trail in base64_spellings(old, _fitted(new, len(old))):
+                        self._swaps.setdefault(core, _Swap(secret, other, 0, lead, trail))
+
+    def respell(self, texts: Mapping[str, str]) -> None:
+        """Also replaces these texts, which are no secrets themselves but follow from some."""
+        for text, other in texts.items():
+            self._swaps |= {old: _Swap(text, new) for old, new in spellings(text, other).items()}
+        self.__dict__.pop("_needles", None)
+
+    def data(self, data: bytes, seen: set[str] | None = None) -> bytes:
+        """Adds the secrets that it held to `seen`. Binary data holds offsets, so it keeps its length."""
+        if len(data) < CHUNK_BYTES and not self._needles.find(data):
+            return data
+        parts, done, binary = [], 0, b"\0" in data
+        for edit in self.edits(io.BytesIO(data)):
+            parts += [data[done : edit.start], (same_length(edit) if binary else edit).new]
+            done = edit.end
+            if seen is not None:
+                seen.add(edit.secret)
+        return b"".join([*parts, data[done:]])
+
+    def text(self, text: str, name: str = "", seen: set[str] | None = None) -> str:
+        """`name` is that of the field whose value this is."""
+        if (name, text) in self._by_name:
+            return self._by_name[name, text]
+        old = to_bytes(text)
+        return text if (new := self.data(old, seen)) == old else to_text(new)
+
+    def edits(self, source: IO[bytes], *, code: bool = False, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Edit]:
+        """In order, and never overlapping. In `code`, a name beside a word is no field."""
+        window, base, done, searched = b"", 0, 0, 0
+        margin = self._needles.longest + 1
+        while self._swaps:
+            chunk = source.read(chunk_bytes)
+            window += chunk
+            if chunk and len(window) < chunk_bytes:
+                continue
+            limit = len(window) - margin if chunk else len(window)
+            for place, needle in self._needles.find(window):
+                swap = self._swaps[needle]
+                wanted = max(done, searched) <= base + place and place < limit and not (code and swap.kept)
+                if wanted and (edit := _edit(window, place, place + len(needle), swap, done - base)):
+                    done = base + edit.end
+                    yield edit._replace(start=base + edit.start, end=done)
+            if not chunk:
+                return
+            if limit > 1:  # one byte more stays, since a match looks at what comes before it
+                window, base, searched = window[limit - 1 :], base + limit - 1, base + limit
+
+    @cached_property
+    def _needles(self) -> Needles:
+        return Needles(self._swaps)
+
+
+def same_length(edit: Edit) -> Edit:
+    return edit._replace(new=_fitted(edit.new, edit.end - edit.start))
+
+
+def apply_edits(
+    source: IO[bytes], edits: Iterable[Edit], write: Callable[[bytes], object], pieces: Sequence[Piece] = ()
+) -> tuple[Piece, ...]:
+    """Returns the pieces with their new sizes. A stand-in for a secret that spans two is cut where that was."""
+    ends, moved = list(accumulate(piece.size for piece in pieces)), [0]
+    done = growth = 0
+    for edit in edits:
+        while len(moved) <= len(ends) and (end := ends[len(moved) - 1]) < edit.end:
+            moved.append(growth + min(end, edit.start + len(edit.new)))
+        for start in range(done, edit.start, CHUNK_BYTES):
+            write(source.read(min(CHUNK_BYTES, edit.start - start)))
+        source.read(edit.end - edit.start)
+        write(edit.new)
+        done, growth = edit.end, growth + len(edit.new) - (edit.end - edit.start)
+    while chunk := source.read(CHUNK_BYTES):
+        write(chunk)
+    moved += [end + growth for end in ends[len(moved) - 1 :]]
+    return tuple(replace(piece, size=moved[place + 1] - moved[place]) for place, piece in enumerate(pieces))
+
+
+def _edit(window: bytes, start: int, end: int, swap: _Swap, free_from: int) -> Edit | None:
+    before, after, new = window[max(0, start - 1) : start], window[end : end + 1], swap.new
+    if swap.kept and (_IN_WORD.match(before) or _IN_WORD.match(after)):
+        return None
+    if swap.lead.mask and before and start > free_from:
+        start, new = start - 1, swap.lead.applied(before) + new
+    if swap.trail.mask and after:
+        end, new = end + 1, new + swap.trail.applied(after)
+    return Edit(start + swap.kept, end, new, swap.secret)
+
+
+def _fitted(text: bytes, size: int) -> bytes:
+    return text[:size].ljust(size, b"x")

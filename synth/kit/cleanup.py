@@ -1,0 +1,207 @@
+"""Makes a description fit to build. Code drops what is unusable and mends values, but it never writes words."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, timedelta
+from statistics import median
+
+from weblica.synth.kit.schema import Article, Attribute, Choice, Copy, Description, Entity, Fact, Record, Section
+from weblica.synth.site import TODAY, T
+from weblica.tasks.answers import amounts, dates, words
+
+LEAST_SECTIONS, MOST_SECTIONS = 4, 7
+LEAST_RECORDS, LEAST_IN_SECTION = 16, 3
+MOST_OPTIONS = 8
+LEAST_FACT = 11
+"""Smaller whole numbers stand on any page, so they cannot be answers."""
+
+_CURRENCIES = {"usd": "$", "dollars": "$", "eur": "€", "euros": "€", "gbp": "£", "pounds": "£"}
+
+
+class Untidy(ValueError):
+    """What only the writer can mend, in words for a model."""
+
+
+def tidy(description: Description) -> Description:
+    """Raises Untidy. A tidy description comes back as it is."""
+    chance, brand = random.Random(description.brand.name), description.brand
+    sections = tidy_sections(description.sections)
+    records = usable_records(description.records, sections, [brand.name])
+    sizes = Counter(record.section for record in records)
+    sections = [section for section in sections if sizes[section.name] >= LEAST_IN_SECTION]
+    records = [record for record in records if sizes[record.section] >= LEAST_IN_SECTION]
+    _need(LEAST_SECTIONS, sections, f"sections that have {LEAST_IN_SECTION} items or more")
+    _need(LEAST_RECORDS, records, "items, none with another's name inside its own")
+
+    columns: dict[str, tuple[Attribute, list[str]]] = {}
+    for place, attribute in enumerate(description.entity.attributes):
+        given = [record.values[place] if place < len(record.values) else "" for record in records]
+        if column := _column(attribute, given, chance):
+            columns.setdefault(spaced(attribute.name), (attribute, column))
+    entity = tidy_entity(description.entity.model_copy(update={"attributes": [each for each, _ in columns.values()]}))
+    rows = zip(*(columns[attribute.name][1] for attribute in entity.attributes), strict=True)
+    options = {value for each, column in columns.values() if each.kind == "choice" for value in column}
+    records = [
+        record.model_copy(update={"values": list(row), "summary": _without(record.summary, {*options, *row})})
+        for record, row in zip(records, rows, strict=True)
+    ]
+    text, articles = description.text, usable_articles(description.text.articles)
+    _need(3, articles, f"articles, each with two facts that no other has, of values from {LEAST_FACT} up")
+    text = text.model_copy(update={"choices": tidy_choices(text.choices), "articles": articles})
+    tidied = {"entity": entity, "sections": sections, "records": records, "text": _discreet(text)}
+    colour = description.colour.lower() if re.fullmatch(r"#[0-9a-fA-F]{6}", description.colour) else ""
+    return description.model_copy(update={**tidied, "colour": colour})
+
+
+def tidy_sections(sections: Iterable[Section]) -> list[Section]:
+    kept = _distinct((Section(name=spaced(each.name), blurb=each.blurb) for each in sections), lambda each: each.name)
+    return _need(LEAST_SECTIONS, kept, "sections with different names")[:MOST_SECTIONS]
+
+
+def tidy_entity(entity: Entity) -> Entity:
+    kept = [
+        Attribute(name=spaced(each.name), kind=each.kind, unit=_unit(each))
+        for each in _distinct(entity.attributes, lambda each: each.name)
+    ]
+    _need(2, [each for each in kept if each.kind == "choice"], "differently named properties that have a few options")
+    _need(2, [each for each in kept if each.kind in ("number", "money")], "differently named measures or prices")
+    return entity.model_copy(update={"attributes": kept})
+
+
+def usable_records(records: Iterable[Record], sections: Sequence[Section], taken: Iterable[str] = ()) -> list[Record]:
+    """Those of a known section whose names can be told apart. Of two such as "Oak" and "Oak Desk", the first stays."""
+    known, names, kept = {words(each.name): each.name for each in sections}, [name.casefold() for name in taken], []
+    for record in records:
+        name, section = spaced(record.name), known.get(words(record.section))
+        folded = name.casefold()
+        is_name = words(name) and not re.search(r"[{}]", name)  # a weak model's JSON leaks into its texts
+        if section and is_name and not any(folded in other or other in folded for other in names):
+            names.append(folded)
+            kept.append(record.model_copy(update={"name": name, "section": section}))
+    return kept
+
+
+def tidy_options(options: Iterable[str]) -> list[str]:
+    return _distinct(map(spaced, options), str)[:MOST_OPTIONS]
+
+
+def tidy_choices(choices: Iterable[Choice]) -> list[Choice]:
+    mended = (Choice(label=spaced(each.label), options=tidy_options(each.options)) for each in choices)
+    kept = _distinct((each for each in mended if len(each.options) > 1), lambda each: each.label)
+    return _need(3, kept, "form choices, with different labels and each with different options")
+
+
+def usable_articles(articles: Iterable[Article]) -> list[Article]:
+    kept, labels, values = list[Article](), set[tuple[str, ...]](), set[str]()
+    for article in _distinct(articles, lambda each: each.title):
+        facts = [fact for each in _distinct(article.facts, lambda each: each.label) if (fact := _fact(each))]
+        facts = [fact for fact in facts if words(fact.label) not in labels]
+        if len(facts) < 2:
+            continue
+        for fact in facts:
+            while fact.value in values and fact.value.isdigit():
+                fact.value = str(int(fact.value) + 1)
+            labels.add(words(fact.label))
+            values.add(fact.value)
+        kept.append(Article(title=spaced(article.title), paragraphs=article.paragraphs, facts=facts))
+    return kept
+
+
+def is_distinctive(kind: str, value: str) -> bool:
+    return kind not in ("number", "money") or float(value) not in range(LEAST_FACT)
+
+
+def _fact(fact: Fact) -> Fact | None:
+    value = _value(fact.kind, fact.value)
+    if not value or not is_distinctive(fact.kind, value):
+        return None
+    label = re.sub(r"^(what is )?the |[?:.]+$", "", spaced(fact.label), flags=re.IGNORECASE)
+    return Fact(label=label, kind=fact.kind, value=value, unit=_unit(fact))
+
+
+def _discreet(text: Copy) -> Copy:
+    """A fact's value stands only where the kit puts it."""
+    secrets = {fact.value for article in text.articles for fact in article.facts}
+
+    def cleared(texts: list[str]) -> list[str]:
+        return [kept for each in texts if (kept := _without(each, secrets))]
+
+    articles = [each.model_copy(update={"paragraphs": cleared(each.paragraphs)}) for each in text.articles]
+    changes = {"pitch": _without(text.pitch, secrets), "highlights": cleared(text.highlights), "articles": articles}
+    return text.model_copy(update=changes)
+
+
+def _column(attribute: Attribute, given: list[str], chance: random.Random) -> list[str] | None:
+    """Valid values that differ enough to ask about, or None. A gap gets another record's value."""
+    read = {text: _value(attribute.kind, text) for text in set(given)}
+    values = [read[text] for text in given]
+    valid = [value for value in values if value]
+    if attribute.kind == "code":
+        if len(set(valid)) == len(values):
+            return values
+        prefix = "".join(chance.sample("ABCDEFGHKLMNPRSTVWX", 2))
+        return [f"{prefix}-{number}" for number in chance.sample(range(10_000, 100_000), len(values))]
+    if not valid:
+        return None
+    values = [value or chance.choice(valid) for value in values]
+    if attribute.kind == "choice":
+        keys = {value: words(value) for value in values}
+        spellings = {key: value for value, key in reversed(keys.items())}
+        return [spellings[keys[value]] for value in values] if 1 < len(spellings) <= MOST_OPTIONS else None
+    if attribute.kind == "date":
+        days = chance.sample(range(1, 2 * len(values)), len(values))
+        return values if len(set(values)) > 2 else [str(TODAY.date() + timedelta(days=day)) for day in days]
+    numbers, decimals = list(map(float, values)), max(len(value.partition(".")[2]) for value in values)
+    if len(set(numbers)) <= 2:
+        middle = max(median(numbers), len(numbers) / 10**decimals)
+        numbers = [middle * chance.uniform(0.5, 1.5) for _ in numbers]
+    return [f"{number:.{decimals}f}" for number in numbers]
+
+
+def _value(kind: str, text: str) -> str:
+    """Bare, or empty if it is not one value of its kind."""
+    text = spaced(text)
+    if kind in ("number", "money"):
+        found = amounts(text)
+        if len(found) != 1 or not 0 <= found[0].value < 10**9:
+            return ""
+        decimals = re.search(r"\d\.(\d\d?)", text)
+        return f"{found[0].value:z.{len(decimals[1]) if decimals else 0}f}"
+    if kind == "date":
+        days: list[date] = [day for readings in dates(text) for day in readings]
+        return days[0].isoformat() if len(days) == 1 and 1000 <= days[0].year < 3000 else ""
+    return text if words(text) else ""
+
+
+def _unit(of: Attribute | Fact) -> str:
+    unit = spaced(of.unit)
+    if of.kind == "money":
+        return next((sign for sign in unit if sign in "$£€¥₹"), _CURRENCIES.get(unit.lower(), "$"))
+    return "" if of.kind != "number" or re.search(r"[\d$£€¥₹]", unit) else unit  # it would read as a second amount
+
+
+def _without(text: str, values: Iterable[str]) -> str:
+    """The sentences that give none of them away."""
+    shown = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, values))})(?!\w|\.\d)", re.IGNORECASE)
+    sentences = re.split(r"(?<=[.!?]) ", spaced(text))
+    return " ".join(each for each in sentences if not shown.search(re.sub(r"(?<=\d),(?=\d{3})", "", each)))
+
+
+def _distinct(items: Iterable[T], name: Callable[[T], str]) -> list[T]:
+    """As answers are compared: "Chairs" and "the chair" are one name."""
+    kept: dict[tuple[str, ...], T] = {}
+    for item in items:
+        kept.setdefault(words(name(item)), item)
+    return [item for key, item in kept.items() if key]
+
+
+def _need(least: int, items: list[T], what: str) -> list[T]:
+    if len(items) < least:
+        raise Untidy(f"It needs {least} {what}, and has {len(items)}.")
+    return items
+
+
+def spaced(text: str) -> str:
+    return " ".join("".join(sign if sign.isprintable() else " " for sign in text).split())

@@ -1,0 +1,173 @@
+"""Writes a site's description with no model, from a category's vocabulary and the brief's chance."""
+
+import random
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import cycle, islice
+
+from weblica.synth.kit.category import Category, Topic, categories
+from weblica.synth.kit.cleanup import is_distinctive
+from weblica.synth.kit.imitate import follow, nearest_style
+from weblica.synth.kit.phrases import Values, Wording, alternatives
+from weblica.synth.kit.schema import (
+    Article,
+    Attribute,
+    Brand,
+    Choice,
+    Copy,
+    Description,
+    Entity,
+    Fact,
+    Record,
+    Section,
+)
+from weblica.synth.site import Brief, T
+from weblica.synth.site_profile import Likeness
+
+_TRIES = 200
+_SIZES = {" +": (0.55, 1.0), " -": (0.0, 0.45)}
+
+
+def describe(brief: Brief, like: Likeness | None = None) -> Description:
+    """Tidy, and the same for the same arguments."""
+    chance = brief.chance("description")
+    if not like:
+        return _Writer(brief.deal(categories(), "category"), chance, Likeness()).description()
+    category = follow(like, chance)
+    look = {"style": nearest_style(like, category.archetype, category.picture, chance), "colour": like.colour}
+    return _Writer(category, chance, like).description().model_copy(update=look)
+
+
+class _Writer:
+    def __init__(self, category: Category, chance: random.Random, like: Likeness) -> None:
+        self.category, self.chance = category, chance
+        self.wording = Wording(chance, category.words)
+        self.currency = chance.choice("$$$£€")
+        singular, plural = self.wording.say(category.thing).split("/")
+        brands = (self.wording.say(category.brand) for _ in range(_TRIES))
+        brand = next((name for name in brands if not like.is_named_in(name)), None) or self.wording.say("{Coined}")
+        self.given = {"thing": singular, "things": plural, "brand": brand}
+        self.attributes = self._attributes()
+
+    def description(self) -> Description:
+        category, chance = self.category, self.chance
+        labels = _some(chance, list(category.sections), chance.randint(4, 7))
+        sections = {label: self._section(label) for label in labels}
+        attributes = [Attribute(name=name, kind=of.kind, unit=self._unit(of)) for name, of in self.attributes.items()]
+        return Description(
+            category=category.title,
+            brand=Brand(name=self.given["brand"], tagline=self._say(category.tagline), archetype=category.archetype),
+            entity=Entity(
+                singular=self.given["thing"],
+                plural=self.given["things"],
+                attributes=attributes,
+                picture=category.picture,
+            ),
+            sections=list(sections.values()),
+            records=self._records(sections),
+            text=Copy(
+                headline=self._say(category.headline),
+                pitch=self._say(category.pitch),
+                highlights=self.wording.several(category.highlights, chance.randint(3, 4), **self.given),
+                basket=self._say(category.basket),
+                request=self._say(category.request),
+                choices=self._choices(),
+                articles=self._articles(),
+            ),
+        )
+
+    def _say(self, phrase: str, **more: str) -> str:
+        return self.wording.say(phrase, **self.given, **more)
+
+    def _unit(self, values: Values) -> str:
+        return self.currency if values.kind == "money" else values.unit
+
+    def _attributes(self) -> dict[str, Values]:
+        """The category's first, and some of the rest in any order."""
+        first, *rest = ((self._say(name), Values.parse(text)) for name, text in self.category.attributes.items())
+        self.chance.shuffle(rest)
+        choices = [each for each in rest if each[1].kind == "choice"]
+        amounts = [each for each in rest if each[1].kind in ("number", "money")]
+        needed = [*choices[:2], *amounts[: 1 if first[1].kind in ("number", "money") else 2]]
+        self.chance.shuffle(needed)
+        spare = [each for each in rest if each not in needed]
+        chosen = dict([first, *needed, *spare[: max(2, len(spare) - self.chance.randint(0, 2))]])
+        for name, values in chosen.items():
+            if values.kind == "choice":
+                options = _some(self.chance, values.options, self.chance.randint(4, 6))
+                chosen[name] = replace(values, options=tuple(dict.fromkeys(map(self._say, options))))
+        return chosen
+
+    def _section(self, label: str) -> Section:
+        name = self._say(label[:-2] if label[-2:] in _SIZES else label)
+        return Section(name=name, blurb=self._say(self.category.blurb, section=name))
+
+    def _records(self, sections: dict[str, Section]) -> list[Record]:
+        count, records = self.chance.randint(60, 90), list[Record]()
+        even = list(islice(cycle(sections), count * 2 // 3))
+        labels = even + self.chance.choices(list(sections), k=count - len(even))
+        self.chance.shuffle(labels)
+        options = (option for of in self.attributes.values() if of.kind == "choice" for option in of.options)
+        a_value = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, options))})(?!\w)", re.IGNORECASE)
+        taken, openings = [self.given["brand"].casefold()], set[str]()
+        for label in labels:
+            for attempt in range(_TRIES):
+                kind = self._say(self.category.sections[label])
+                name = self._say(self.category.name, kind=kind)
+                summary = f"{self._say(self.category.summary, kind=kind)} {self._say(self.category.remark, kind=kind)}"
+                folded, opening = name.casefold(), name.replace(kind, "").casefold()
+                repeats = opening in openings and attempt < 5
+                if not (repeats or a_value.search(f"{name} {summary}") or any(_nested(folded, t) for t in taken)):
+                    taken.append(folded)
+                    openings.add(opening)
+                    size = self.chance.uniform(*_SIZES.get(label[-2:], (0.1, 0.9)))
+                    values = [self._value(place, size, records) for place in range(len(self.attributes))]
+                    records.append(Record(name=name, section=sections[label].name, summary=summary, values=values))
+                    break
+        return records
+
+    def _value(self, place: int, size: float, earlier: list[Record]) -> str:
+        """Codes never repeat, and numbers seldom, so that "the cheapest" is one thing."""
+        values, seen = list(self.attributes.values())[place], {record.values[place] for record in earlier}
+        for _ in range({"choice": 1, "code": _TRIES}.get(values.kind, 3)):
+            if (value := values.draw(self.chance, size)) not in seen:
+                break
+        return value
+
+    def _choices(self) -> list[Choice]:
+        labels = {name.casefold() for name in self.attributes}
+        choices = [
+            Choice(label=self._say(label), options=_some(self.chance, alternatives(text), 5))
+            for label, text in self.category.choices.items()
+        ]
+        own, shared = choices[:2], choices[2:]
+        shared = [choice for choice in shared if choice.label.casefold() not in labels]
+        return own + _some(self.chance, shared, self.chance.randint(2, 3))
+
+    def _articles(self) -> list[Article]:
+        own, *rest = self.category.articles
+        seen: set[str] = set()
+        return [self._article(topic, seen) for topic in (own, *_some(self.chance, rest, self.chance.randint(3, 5)))]
+
+    def _article(self, topic: Topic, seen: set[str]) -> Article:
+        facts = []
+        for label in _some(self.chance, list(topic.facts), self.chance.randint(2, 3)):
+            values = Values.parse(topic.facts[label])
+            drawn = (values.draw(self.chance) for _ in range(_TRIES))
+            value = next(value for value in drawn if value not in seen and is_distinctive(values.kind, value))
+            seen.add(value)
+            facts.append(Fact(label=self._say(label), kind=values.kind, value=value, unit=self._unit(values)))
+        paragraphs = [self._say(each) for each in alternatives(topic.text)]
+        closing = self.wording.several(self.category.closing, self.chance.randint(1, 3), **self.given)
+        return Article(title=self._say(topic.title), paragraphs=paragraphs + closing, facts=facts)
+
+
+def _some(chance: random.Random, among: Iterable[T], count: int) -> list[T]:
+    """In their own order."""
+    items = list(among)
+    return [items[place] for place in sorted(chance.sample(range(len(items)), min(count, len(items))))]
+
+
+def _nested(one: str, other: str) -> bool:
+    return one in other or other in one

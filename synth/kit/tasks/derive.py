@@ -1,0 +1,188 @@
+"""Draws a site's tasks. Most join a way to find a record with something to do there, and a few join several tasks."""
+
+import html
+import re
+from collections.abc import Callable
+from itertools import cycle
+from random import Random
+
+from weblica.core.checks import AnswerCheck, StorageCheck
+from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.tasks import browsing, errands, finders, goals, routes
+from weblica.synth.kit.tasks.builder import WORDINGS, FirstPage, Trip, Unfit, require
+from weblica.synth.kit.tasks.english import lowered
+from weblica.synth.kit.tasks.finders import Finder
+from weblica.synth.kit.tasks.goals import Goal
+from weblica.synth.proof import CLAIMS
+from weblica.synth.site import Draft
+from weblica.tasks.answers import expectation_problem, is_right, is_shown
+
+DRAFTS = 12
+_PARTS = {6: 2, 11: 3}
+"""The drafts that join several tasks, and how many."""
+_TRIES = 60
+_MOST_SHALLOW = 2
+_MOST_STEPS = 16
+_STATEMENT = re.compile(r"(I|My|The|A|Someone|Something|Of) ")
+
+Kind = Callable[[Trip], str]
+
+_FINDERS: dict[str, tuple[Finder, ...]] = {
+    "nav": (finders.by_browsing, finders.by_browsing, finders.by_index, finders.by_relation),
+    "search": (finders.by_search, finders.by_search, finders.by_search, finders.by_code),
+    "filter": (finders.by_filters,) * 2,
+    "sort": (finders.by_order,) * 3,
+    "paginate": (finders.by_position,) * 3,
+    "menu": (finders.by_name,) * 2,
+    "table": (finders.by_entry,),
+    "compare": (finders.by_comparing,) * 2,
+    "scroll": (finders.by_comment,),
+}
+_GOALS: dict[str, tuple[Goal, ...]] = {
+    "wizard": (goals.request,) * 2,
+    "tabs": (goals.read_tab,) * 2,
+    "dialog": (goals.report, goals.share),
+    "cart": (goals.add, goals.add, goals.swap, goals.order),
+}
+_PLAIN_GOALS = (goals.stay, goals.stay, goals.keep, goals.keep, goals.read, goals.read, goals.read)
+_OTHERS: dict[str, tuple[Kind, ...]] = {
+    "nav": (browsing.open_section, browsing.open_page, browsing.read_article),
+    "search": (browsing.run_search,),
+    "filter": (browsing.show_filtered, browsing.count_filtered, browsing.name_filtered),
+    "sort": (browsing.show_sorted, browsing.name_top),
+    "paginate": (browsing.show_page,),
+    "form": (errands.contact, errands.contact, errands.profile),
+    "wizard": (errands.request,),
+    "menu": (browsing.open_section, browsing.open_shortcut, browsing.open_page, browsing.read_article),
+    "tabs": (errands.settings,),
+    "dialog": (errands.cookies,),
+    "datepicker": (errands.callback, errands.pause),
+    "autocomplete": (errands.alert, errands.location),
+    "table": (browsing.read_cell, browsing.name_rows, errands.archive, errands.edit_cell),
+    "compare": (browsing.read_best, browsing.show_comparison),
+    "cart": (errands.remove_line, errands.change_line),
+    "scroll": (browsing.read_comment, errands.vote),
+}
+_SAME_FOR_ANY_RECORD = (goals.keep, goals.report, goals.share)
+
+
+def derive_drafts(site: Catalogue, first_page_html: str, chance: Random) -> list[Draft]:
+    """The skills take turns."""
+    deriver, skills = _Deriver(site, first_page_html, chance), site.scheme.asked
+    turns = cycle(chance.sample(skills, len(skills)))
+    for _ in range(3 * DRAFTS):
+        if len(deriver.drafts) < DRAFTS:
+            skill = next(turns)
+            for parts in range(_PARTS.get(len(deriver.drafts), 1), 0, -1):
+                if deriver.add(skill, parts):
+                    break
+    return deriver.drafts
+
+
+class _Deriver:
+    def __init__(self, site: Catalogue, first_page_html: str, chance: Random) -> None:
+        self._site, self._chance = site, chance
+        # A script adds the basket's count to the page.
+        self._first_page = FirstPage(first_page_html, f"{_text_of(first_page_html)}\n{len(site.basket.lines)}")
+        self._decks: dict[str, list[Kind]] = {}
+        self._shallow = 0
+        self.drafts: list[Draft] = []
+
+    def add(self, skill: str, parts: int) -> bool:
+        kind = self._next_kind(skill)
+        for attempt in range(1, _TRIES + 1):
+            trip = Trip(self._site, self._first_page, self._chance)
+            try:
+                sentences = [kind(trip)]
+                require(skill in trip.skills)
+                for _ in range(parts - 1):
+                    require(all(isinstance(check, StorageCheck) for check in trip.checks))
+                    sentences.append(trip.pick(_kinds(trip.pick(self._site.scheme.asked)))(trip))
+                require(parts == 1 or trip.answer is None)  # the last step must be one that the checks need
+                self.drafts.append(self._finish(trip, _joined(trip, sentences)))
+            except Unfit:
+                kind = self._next_kind(skill) if attempt % 4 == 0 else kind
+            else:
+                return True
+        return False
+
+    def _next_kind(self, skill: str) -> Kind:
+        if not self._decks.get(skill):
+            self._decks[skill] = self._chance.sample(kinds := _kinds(skill), len(kinds))
+        return self._decks[skill].pop()
+
+    def _finish(self, trip: Trip, instruction: str) -> Draft:
+        checks = tuple(trip.checks)
+        require(len(trip.steps) <= _MOST_STEPS and not expectation_problem(checks))
+        require(all(instruction != other.instruction and checks != other.checks for other in self.drafts))
+        require(not trip.is_shallow or self._shallow < _MOST_SHALLOW)
+        for check in checks:
+            if isinstance(check, AnswerCheck):
+                require(is_right(check, trip.answer, instruction) and is_shown(check, trip.answer or ""))
+                require(not any(is_right(check, wrong, instruction) for wrong in (*CLAIMS, *check.rivals)))
+                require(not is_shown(check, instruction) and not is_shown(check, self._first_page.text))
+        self._shallow += trip.is_shallow
+        return Draft(
+            instruction=instruction,
+            skills=tuple(trip.skills),
+            facts=tuple(trip.facts),
+            checks=checks,
+            steps=tuple(trip.steps),
+            answer=trip.answer,
+            evidence=trip.evidence,
+            near_miss=() if any(other.near_miss for other in self.drafts) else tuple(trip.near_miss),
+        )
+
+
+def _kinds(skill: str) -> list[Kind]:
+    return [
+        *(_about_record(finder=finder) for finder in _FINDERS.get(skill, ())),
+        *(_about_record(goal=goal) for goal in _GOALS.get(skill, ())),
+        *_OTHERS.get(skill, ()),
+    ]
+
+
+def _about_record(finder: Finder | None = None, goal: Goal | None = None) -> Kind:
+    """The half that is not given is a plain one, or one of another of the site's skills."""
+
+    def kind(trip: Trip) -> str:
+        asked = trip.site.scheme.asked
+        other_finders = [trip.pick(_FINDERS[skill]) for skill in asked if skill in _FINDERS]
+        other_goals = [trip.pick(_GOALS[skill]) for skill in asked if skill in _GOALS]
+        find = finder or trip.pick(other_finders if other_finders and trip.maybe() else [finders.by_name])
+        act = goal or trip.pick(other_goals if other_goals and trip.maybe(0.2) else _PLAIN_GOALS)
+        is_first, found = not trip.steps, find(trip)
+        arrived = len(trip.steps)
+        wording, gaps = act(trip, found.record)
+        if is_first and act in _SAME_FOR_ANY_RECORD:
+            astray = Trip(trip.site, trip.first_page, trip.chance)
+            routes.reach(astray, trip.pick(found.record.related))
+            trip.near_miss = astray.steps + trip.steps[arrived:]
+        if found.named and trip.maybe(0.6):
+            return trip.say(wording, item=found.phrase, **gaps)
+        lead = trip.say(found.lead, item=found.phrase)
+        then = f"{wording}.it" if f"{wording}.it" in WORDINGS else wording
+        return f"{lead} {_capital(trip.say(then, item=trip.say('it'), **gaps))}"
+
+    return kind
+
+
+def _joined(trip: Trip, sentences: list[str]) -> str:
+    first, *later = sentences
+    if later:
+        trip.near_miss = []
+    joined = [_capital(first)]
+    for place, sentence in enumerate(later, 1):
+        link = "last" if 1 < place == len(later) else "then"
+        joined += [trip.say(f"{link}.statement" if _STATEMENT.match(sentence) else link), lowered(sentence)]
+    return " ".join(joined)
+
+
+def _capital(sentence: str) -> str:
+    return sentence[0].upper() + sentence[1:]
+
+
+def _text_of(page: str) -> str:
+    """All that the page could show. A tag may or may not part the words around it, so the text is there both ways."""
+    shown = re.sub(r"(?s)<(style|script|dialog)\b.*?</\1>", " ", page)
+    return html.unescape("\n".join(re.sub(r"<[^>]*>", gap, shown) for gap in ("\n", "")))

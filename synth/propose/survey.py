@@ -1,0 +1,99 @@
+"""What a snapshot holds, as a model is shown it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from weblica.core.actions import Goto
+from weblica.core.prompts import inert_json
+from weblica.core.traffic import is_missed_page
+from weblica.env.make import replay_plan
+from weblica.env.session import Session
+from weblica.env.web.page_state import BrowserScene
+from weblica.snapshots.format.reader import Snapshot
+from weblica.synth.propose.flows import Walked, walk
+from weblica.synth.site_profile import other_pages, recorded_pages
+
+MOST_PAGES, MOST_FLOWS = 12, 4
+
+_LINKS = "[...document.links].slice(0, 2000).map(link => [link.href, link.innerText])"
+_LONGEST_LABEL, _LONGEST_LINE = 80, 200
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str
+    title: str
+    text: str
+    links: dict[str, str]
+    """The label of each that leads to a recorded page."""
+
+
+@dataclass
+class Survey:
+    flows: list[list[Walked]] = field(default_factory=list)
+    pages: list[Page] = field(default_factory=list)
+    """The start page first. None at all if that does not load."""
+    screenshot: bytes = b""
+
+    def quoted(self, characters: int) -> str:
+        """As JSON, with at most so many characters of the site's text, and less of all else as that gets less."""
+        pages = self.pages[: max(characters // 1500, 2)]
+        shown = {page.url for page in pages}
+        told = {"", *(page.text for page in pages)}
+        screens = sum(walked.appears not in told for flow in self.flows for walked in flow)
+        for_flows = min(characters // 3, screens * characters // len(pages))
+        data = {
+            "pages": [
+                {
+                    "url": page.url[:_LONGEST_LINE],
+                    "title": page.title[:_LONGEST_LINE],
+                    "text": page.text[: (characters - for_flows) // len(pages)],
+                    "links": [[label, url[:_LONGEST_LINE]] for url, label in page.links.items() if url in shown],
+                }
+                for page in pages
+            ],
+            "flows": [
+                [
+                    walked.step
+                    | ({} if walked.appears in told else {"appears": walked.appears[: for_flows // screens]})
+                    for walked in flow
+                ]
+                for flow in self.flows
+            ],
+        }
+        return inert_json(data)
+
+
+async def survey(path: Path) -> Survey:
+    """Of the start page and a few other recorded ones, those that it links to first, and of a few flows."""
+    with Snapshot(path) as snapshot:
+        plan, recorded = replay_plan(snapshot), recorded_pages(snapshot)
+        flows = [visit.flow for visit in snapshot.manifest.visits if visit.flow]
+    acting, found = [flow for flow in flows if any(step.action.do != "scroll" for step in flow.steps)], Survey()
+    async with await Session.open(plan) as session:
+
+        async def read(url: str) -> None:
+            result = await session.do(Goto(url=url))
+            seen = result.observation
+            if result.error or is_missed_page(seen.url, result.report.misses):
+                return
+            links = _links(await BrowserScene(session, seen).evaluate(_LINKS), recorded)
+            found.pages.append(Page(seen.url, seen.title, " ".join(seen.text.split()), links))
+            found.screenshot = found.screenshot or seen.screenshot
+
+        await read(plan.line.start_url)
+        for first in found.pages[:1]:
+            for url in other_pages(first.url, list(first.links), recorded)[: MOST_PAGES - 1]:
+                await read(url)
+    found.flows = [await walk(plan, flow) for flow in acting[:MOST_FLOWS] if found.pages]
+    return found
+
+
+def _links(pairs: object, recorded: dict[str, None]) -> dict[str, str]:
+    """The page's own scripts could have tampered with what it returned."""
+    links: dict[str, str] = {}
+    for pair in pairs if isinstance(pairs, list) else ():
+        match pair:
+            case [str(address), str(label)] if (url := address.partition("#")[0]) in recorded:
+                links[url] = links.get(url) or " ".join(label.split())[:_LONGEST_LABEL]
+    return links

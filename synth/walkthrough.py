@@ -1,0 +1,59 @@
+"""Takes a draft's steps as a person would have to: it acts only on what is on the screen and uncovered."""
+
+from contextlib import suppress
+
+from weblica.browser.locate import Spot, locate
+from weblica.browser.targets import NotYet, point_of
+from weblica.core import actions
+from weblica.core.actions import Action, Scroll
+from weblica.core.errors import ActionError, EnvError
+from weblica.core.observation import Observation
+from weblica.env.session import Result, Session
+
+MOST_SCROLLS = 15
+
+
+class Walk:
+    """`taken` is every action that was really done, the scrolling included. Raises ActionError where it is stuck."""
+
+    def __init__(self, session: Session, first: Result) -> None:
+        self.session, self.results = session, [first]
+        self.taken: list[Action] = []
+
+    @property
+    def seen(self) -> Observation:
+        return self.results[-1].observation
+
+    async def approach(self, action: Action) -> None:
+        for target in (action, action.to) if isinstance(action, actions.Drag) else (action,):
+            if isinstance(target, actions.Target) and target.selector is not None:
+                await self.look_at(target.selector)
+
+    async def take(self, action: Action) -> None:
+        self.taken.append(action)
+        self.results.append(result := await self.session.do(action))
+        if result.error:
+            raise ActionError(result.error)
+
+    async def picture(self) -> bytes | None:
+        """Of the page as it is now, also if the steps were taken without pictures."""
+        self.session.clock.pictures = True
+        with suppress(EnvError):
+            return (await self.session.do(actions.Wait())).observation.screenshot
+        return None
+
+    async def look_at(self, selector: str) -> str:
+        """Scrolls until the element can be seen, and returns its text. One that is absent may yet load further down."""
+        window = self.session.window
+        for _ in range(MOST_SCROLLS):
+            try:
+                found = await window.guard(locate(window, selector))
+            except NotYet:
+                found = Scroll()
+            if isinstance(found, Spot):
+                return found.text
+            await self.take(found)
+            if not self.session.hands.scrolled:
+                await window.guard(point_of(window, actions.Target(selector=selector)))  # it raises with the cause
+                break
+        raise ActionError(f"{selector!r} cannot be scrolled to, or not within {MOST_SCROLLS} screens")

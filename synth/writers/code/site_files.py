@@ -1,0 +1,101 @@
+"""A site as the model has written it so far. It lives in memory: a file's name is never a path on this machine."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from weblica.core.errors import first_problem
+from weblica.synth.pack import is_file_name
+from weblica.synth.proof import Rejection
+from weblica.synth.site import Draft, Site
+from weblica.synth.writers.code.replies import Block
+
+START = "index.html"
+MOST_FILES = 40
+MOST_BYTES = 200_000
+MOST_TASKS = 30
+MOST_TASK_BYTES = 6000
+LONGEST_NAME = 60
+
+
+class _Refused(Exception):
+    """Why a block was not taken, worded for the model."""
+
+
+@dataclass
+class Work:
+    name: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+    tasks: dict[str, str] = field(default_factory=dict)
+    """By label, as they were written."""
+
+    def take(self, blocks: Iterable[Block]) -> list[str]:
+        """Returns what was refused, and why. One bad block does not lose the others."""
+        refused = []
+        for block in blocks:
+            try:
+                self._take(block)
+            except _Refused as error:
+                refused.append(f"{block.kind} {block.name:.100}: {error}")
+        return refused
+
+    def site(self, category: str, style: str) -> Site:
+        files = {name: text.encode() for name, text in self.files.items()}
+        drafts = [draft for _, draft in self.drafts() if isinstance(draft, Draft)]
+        return Site(self.name or "Untitled", category, style, files, drafts)
+
+    def drafts(self) -> Iterator[tuple[str, Draft | Rejection]]:
+        for label, text in self.tasks.items():
+            yield label, _draft(label, text)
+
+    def _take(self, block: Block) -> None:
+        name = block.name.removeprefix("./").removeprefix("/")
+        match block.kind:
+            case "NAME":
+                self.name = " ".join(block.name.split())[:LONGEST_NAME]
+            case "FILE":
+                self._put_file(name, block.body)
+            case "EDIT":
+                self._put_file(name, self._edited(name, block))
+            case "TASK":
+                self._put_task(block.name[:LONGEST_NAME] or str(len(self.tasks) + 1), block.body)
+            case "DELETE":
+                task = re.fullmatch(r"task\s+(.+)", name, re.IGNORECASE)
+                if (self.tasks.pop(task[1], None) if task else self.files.pop(name, None)) is None:
+                    raise _Refused("there is no such file or task")
+
+    def _put_file(self, name: str, text: str) -> None:
+        files = self.files | {name: text}
+        if not is_file_name(name):
+            raise _Refused("that is not a path inside the site, such as css/site.css")
+        if len(files) > MOST_FILES or sum(len(each.encode()) for each in files.values()) > MOST_BYTES:
+            raise _Refused(f"a site has at most {MOST_FILES} files and {MOST_BYTES:,} bytes")
+        self.files = files
+
+    def _edited(self, name: str, block: Block) -> str:
+        old = block.body.strip()
+        if name not in self.files:
+            raise _Refused("there is no such file")
+        if block.replacement is None or not old:
+            raise _Refused("it needs the old text, a WITH line and the new text")
+        if (times := self.files[name].count(old)) != 1:
+            raise _Refused(f"the old text must be in the file exactly once, and is there {times} times")
+        return self.files[name].replace(old, block.replacement.strip())
+
+    def _put_task(self, label: str, text: str) -> None:
+        if len({*self.tasks, label}) > MOST_TASKS or len(text.encode()) > MOST_TASK_BYTES:
+            raise _Refused(f"a site has at most {MOST_TASKS} tasks, each of at most {MOST_TASK_BYTES:,} bytes")
+        self.tasks[label] = text
+
+
+def _draft(label: str, text: str) -> Draft | Rejection:
+    try:
+        content, _ = json.JSONDecoder(strict=False).raw_decode(text, max(text.find("{"), 0))
+        return Draft.model_validate_json(json.dumps(content))
+    except ValidationError as error:
+        return Rejection("malformed", first_problem(error), f"Task {label}")
+    except (ValueError, RecursionError) as error:
+        return Rejection("malformed", f"it is not JSON ({error})", f"Task {label}")

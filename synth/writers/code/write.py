@@ -1,0 +1,91 @@
+"""Asks for a site, runs it, and sends back what went wrong, a bounded number of times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from weblica.llm import CallFailed, CannotSee, Model, user
+from weblica.synth.proof import Rejection, Trial
+from weblica.synth.site import LEAST_TASKS, Brief, Draft
+from weblica.synth.site_profile import Likeness
+from weblica.synth.topics import draw_topic
+from weblica.synth.validator import Bench
+from weblica.synth.writers.code.prompts import prompt
+from weblica.synth.writers.code.replies import read_blocks
+from weblica.synth.writers.code.site_files import START, Work
+
+REPAIRS = 4
+REPLY_TOKENS = 32_000
+
+_FAILURES_PICTURED = 3
+_INITIALS = "ABCDEFGHIJKLMNOPRSTUVW"  # left to itself, a model gives every site one of a few names
+
+_Picture = tuple[str, bytes]
+"""A caption and a screenshot."""
+
+
+async def write_code(model: Model, brief: Brief, bench: Bench, like: Likeness | None) -> None:
+    """Each call has the brief, the site as it stands and the last trial, and no history, so it cannot grow for ever."""
+    category, style = (", ".join(like.terms[:3]), "Like a recorded site") if like else draw_topic(brief)
+    about = {"category": category, "style": style, "initial": brief.deal(_INITIALS, "initial")}
+    opening = prompt("brief", brief=brief, like=like and like.text(), **about)
+    # The seed is part of the cache's key. A stopped site gets its replies again, and one that was given up new ones.
+    seeds, caller, work = brief.chance(f"code {bench.restarts}"), _Caller(model), Work()
+    text, pictures = opening, [("The real site:", like.screenshot)] if like and like.screenshot else []
+    trial, cut = None, None
+    for _ in range(1 + REPAIRS):
+        reply, cut = await caller.ask(text, pictures, seeds.getrandbits(31))
+        site_before, tasks_before = work.site(category, style), dict(work.tasks)
+        refused = work.take(blocks := read_blocks(reply, is_cut=bool(cut)))
+        if cut and not blocks and text is not opening:
+            raise cut
+        site, drafts = work.site(category, style), list(work.drafts())
+        if START in work.files and (site, work.tasks) != (site_before, tasks_before):
+            malformed = [draft for _, draft in drafts if isinstance(draft, Rejection)]
+            trial = (await bench.try_out(site, malformed)).trial
+        used = {name for task in (trial.tasks if trial else ()) for name in task.skills}
+        unused = [skill.name for skill in brief.skills if skill.name not in used]
+        if trial and len(trial.tasks) >= LEAST_TASKS and not trial.faults and not unused:
+            return
+        labels = {draft.instruction: f"Task {label}" for label, draft in drafts if isinstance(draft, Draft)}
+        report = prompt("repair", work=work, is_cut=cut, refused=refused, trial=trial, labels=labels, unused=unused)
+        text, pictures = f"{opening}\n\n{report}", _pictures(trial, labels) if trial else []
+    if cut or not trial:
+        raise cut or CallFailed(
+            f"The model wrote no {START} in {1 + REPAIRS} replies. Try a stronger model.", "invalid"
+        )
+
+
+@dataclass
+class _Caller:
+    model: Model
+    sees: bool = True
+    most_tokens: int | None = REPLY_TOKENS
+    """These two are given up when the server objects."""
+
+    async def ask(self, text: str, pictures: Sequence[_Picture], seed: int) -> tuple[str, CallFailed | None]:
+        """The reply, and the failure if it was cut off."""
+        shown = [part for picture in pictures for part in picture] if self.sees else []
+        try:
+            return (await self.model.ask([user(text, *shown)], seed=seed, max_tokens=self.most_tokens)).text, None
+        except CallFailed as error:
+            if error.reason in ("cut", "empty"):
+                return error.text, error if error.reason == "cut" else None
+            if error.reason == "too_long" and self.most_tokens:
+                self.most_tokens = None
+            elif shown and error.reason in ("too_long", "rejected", "server"):
+                self.sees = False
+            else:
+                raise
+        except CannotSee:
+            if not shown:
+                raise
+            self.sees = False
+        return await self.ask(text, pictures, seed)
+
+
+def _pictures(trial: Trial, labels: dict[str, str]) -> list[_Picture]:
+    """The first screen, and a few different ones on which tasks failed."""
+    captions = {trial.first_screen: "The first screen:"}
+    for rejection in trial.rejections:
+        captions.setdefault(rejection.screenshot, f"{labels.get(rejection.instruction)} failed on this screen:")
+    return [(caption, screen) for screen, caption in captions.items() if screen][: 1 + _FAILURES_PICTURED]

@@ -1,0 +1,1 @@
+"""A model writes a site's description, which the kit then renders."""

@@ -1,0 +1,194 @@
+"""Puts a training run together. Whatever can be refused is refused before any long work."""
+
+import asyncio
+import shlex
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from weblica.agent.policy import Policy
+from weblica.core.io.files import owning
+from weblica.core.progress import Progress
+from weblica.env.make import Options
+from weblica.judge import Judge
+from weblica.rollout.collector import Collector, Guest
+from weblica.rollout.runs.evaluate import Evaluated, evaluate_with
+from weblica.train import sft
+from weblica.train.agent import SampledAgent, Speech
+from weblica.train.config import Settings
+from weblica.train.curriculum import Curriculum, load_curriculum
+from weblica.train.folder import Row, TrainingFolder
+from weblica.train.learner.data_parallel import Crew, join_crew, shared_settings
+from weblica.train.learner.gradients import Gradients
+from weblica.train.learner.learner import Learner
+from weblica.train.loop import Loop
+from weblica.train.models.chat_template import Encoder
+from weblica.train.models.load import Blueprint, compute_type, find_device, find_model, load_encoder, load_network
+from weblica.train.models.memory import require_fit
+from weblica.train.models.network import Network
+from weblica.train.rollouts import Rollouts
+from weblica.train.samples import Sampler
+from weblica.train.sampling.local import LocalSampler
+from weblica.train.sampling.vllm import VllmSampler
+from weblica.train.sampling.vllm_check import require_vllm
+from weblica.train.threads import computing
+from weblica.train.trackers import require_trackers, trackers
+
+_NOTHING_LEARNED = (
+    "RL had nothing to learn from, since no turn earned more than another. Give it more episodes, or other tasks."
+)
+
+
+@dataclass
+class Trained:
+    run: str
+    checkpoint: str
+    model: str
+    steps: int
+    episodes: int
+    untrained: float | None
+    """Success on the held-out tasks before the warm start, if there was one."""
+    before: float | None
+    after: float | None
+    """Before and after RL."""
+    notes: list[str]
+
+
+@dataclass
+class Training:
+    folder: TrainingFolder
+    settings: Settings
+    judge: Judge | None
+    options: Options
+    ray: str | None
+    workers: int | None
+    progress: Progress
+    watch: Callable[[Row], None]
+
+    async def run(self, curriculum: Curriculum | None, make_tasks: Callable[[], Awaitable[Path]]) -> Trained:
+        """`make_tasks` is called if there is no curriculum yet."""
+        join_crew()
+        require_trackers(self.settings)
+        if curriculum:
+            self._require_examples(curriculum)
+        blueprint = await asyncio.to_thread(self._checked_model)
+        speech = Speech(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
+        if self.settings.sampler.url:
+            await require_vllm(blueprint, speech.encoder, self.settings)
+        self.folder.path.mkdir(parents=True, exist_ok=True)
+        with owning(self.folder.path):
+            try:
+                return await self._in_folder(blueprint, speech, curriculum, make_tasks)
+            except asyncio.CancelledError as stop:
+                stop.add_note(f"To go on, run the same command with -o {shlex.quote(str(self.folder.path))}.")
+                raise
+
+    async def _in_folder(
+        self,
+        blueprint: Blueprint,
+        speech: Speech,
+        curriculum: Curriculum | None,
+        make_tasks: Callable[[], Awaitable[Path]],
+    ) -> Trained:
+        settings, own = self.settings, self.settings.sampler
+        self.progress(f"Loading {settings.model}")
+        network = await computing(partial(_network, blueprint, speech.encoder, shared_settings(settings)), False)
+        learner, sampler = Learner(network, settings), self._sampler(network, speech.encoder)
+        agent = partial(SampledAgent, settings.model, speech, sampler, at_once=settings.envs or 2 * own.batch)
+        async with AsyncExitStack() as stack:
+            stack.callback(learner.crew.dismiss)
+            policy = await stack.enter_async_context(agent(own.temperature))
+            if self.judge:
+                await stack.enter_async_context(self.judge)
+            collector = Collector(policy, self.judge, envs=policy.at_once, ray=self.ray, workers=self.workers)
+            await stack.enter_async_context(collector)
+            if not self.folder.checkpoints():
+                self.folder.store(settings)
+            if not curriculum:
+                tasks = settings.tasks.model_copy(update={"sources": (str(await make_tasks()),)})
+                with_tasks = settings.model_copy(update={"tasks": tasks})
+                curriculum = await asyncio.to_thread(load_curriculum, with_tasks, bool(self.judge))
+                self._require_examples(curriculum)
+            track = stack.enter_context(trackers(self.folder.path, settings))
+
+            def watch(row: Row) -> None:
+                self.folder.store(settings)  # by now a checkpoint has vouched for the tasks
+                track(row)
+                self.watch(row)
+
+            is_seen = not settings.agent.text or bool(self.judge)
+            rollouts = Rollouts(collector, curriculum, speech, self.options | Options(screenshots=is_seen))
+            evaluate = partial(self._evaluate, curriculum, agent(settings.evaluation.temperature), collector)
+            loop = Loop(self.folder, curriculum, speech, learner, sampler, rollouts, evaluate, self.progress, watch)
+            await loop.run()
+        return self._result(loop)
+
+    def _checked_model(self) -> Blueprint:
+        settings, blueprint = self.settings, find_model(self.settings.model)
+        if not blueprint.sees:
+            self.settings = settings.model_copy(update={"agent": settings.agent.model_copy(update={"text": True})})
+        self.folder.require_usable(self.settings)
+        device = find_device(settings.learner.device)
+        sampler = None if settings.sampler.url else find_device(settings.sampler.device or str(device))
+        require_fit(blueprint, settings, device, sampler)
+        return blueprint
+
+    def _require_examples(self, curriculum: Curriculum) -> None:
+        if not self.folder.checkpoints():
+            sft.require_examples(curriculum)
+
+    def _sampler(self, network: Network, encoder: Encoder) -> Sampler:
+        if self.settings.sampler.url:
+            return VllmSampler(network, encoder, self.settings.sampler, self.folder.path / "adapters")
+        settings, device = self.settings, find_device(self.settings.sampler.device or str(network.device))
+        twin = network.twin(device, compute_type(device))
+        return LocalSampler(twin, encoder.ends, settings.sampler, settings.agent.context, settings.learner.compile)
+
+    async def _evaluate(self, curriculum: Curriculum, agent: Policy, collector: Collector, place: Path) -> Evaluated:
+        caps = self.settings.tasks.max_steps if any(not task.env for task in curriculum.held_out) else None
+        # On Ray, the actors of the training's own collector may hold every CPU.
+        return await evaluate_with(
+            partial(Collector, workers=self.workers) if self.ray is None else partial(Guest, collector),
+            curriculum.held_out,
+            agent,
+            place,
+            judge=self.judge,
+            max_steps=caps,
+            options=self.options,
+            progress=lambda line: self.progress(f"Held out: {line}"),
+        )
+
+    def _result(self, loop: Loop) -> Trained:
+        rows = [row for row in self.folder.rows() if row["kind"] == "evaluation"]
+        rates = {"untrained" if row["untrained"] else row["step"]: row["success_rate"] for row in rows}
+        steps = [row for row in self.folder.rows() if row["kind"] == "step"]
+        is_idle = bool(steps) and not any(row.get("gradient_norm") for row in steps)
+        return Trained(
+            run=str(self.folder.path),
+            checkpoint=str(self.folder.checkpoints()[loop.step]),
+            model=self.settings.model,
+            steps=loop.step,
+            episodes=loop.standing.episodes,
+            untrained=rates.get("untrained"),
+            before=rates.get(0),
+            after=rates.get(loop.step),
+            notes=[*loop.curriculum.notes, *loop.notes, *[_NOTHING_LEARNED] * is_idle],
+        )
+
+
+def follow() -> None:
+    """The whole work of a process that is not the first of its launch."""
+    join_crew()
+    blueprint = find_model((settings := shared_settings(None)).model)
+    Crew(Gradients(_network(blueprint, load_encoder(blueprint), settings, ""), settings)).follow()
+
+
+def _network(blueprint: Blueprint, encoder: Encoder, settings: Settings, device: str | None = None) -> Network:
+    named = settings.learner.device if device is None else device
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        return load_network(blueprint, encoder, find_device(named), settings.learner)

@@ -1,0 +1,97 @@
+"""What an adapter offers: tasks, snapshots and registered ids, each under a name."""
+
+import copy
+import re
+from pathlib import Path
+from typing import Any, Self
+
+from weblica.core.actions import Say
+from weblica.core.errors import InputError, WeblicaError
+from weblica.core.observation import Observation
+from weblica.core.task import Task
+from weblica.env.make import make, make_async
+from weblica.env.registry import is_env_id
+from weblica.env.seeds import Seeds
+from weblica.env.sources import Source, Sources, expanded, is_file, listed
+from weblica.env.web.env import Info, Transition
+
+
+class Menu:
+    """A task file stands for its tasks. A task is named by its id, and a snapshot by its file's stem."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources: dict[str, Source] = {}
+        for source in (one for given in listed(sources) for one in expanded(given)):
+            if (name := _name(source)) in self.sources:
+                raise InputError(f"Two of the tasks and snapshots are named {name!r}. Rename one, or leave it out.")
+            self.sources[name] = source
+        self.names = list(self.sources)
+
+    def pick(self, name: str | None, seed: int) -> str:
+        """Without a name, the seed chooses, so that seeds in a row go through all."""
+        if name is None:
+            return self.names[seed % len(self.names)]
+        if name not in self.sources:
+            raise InputError(f"There is no task {name!r:.80}. Give one such as {self.names[0]!r}, or none.")
+        return name
+
+    def is_text(self, name: str) -> bool:
+        source = self.sources[name]
+        return bool(source.env) if isinstance(source, Task) else is_env_id(source)
+
+
+class Player:
+    """One blocking environment, which may be on another of the menu's entries in each episode.
+
+    A text environment's observations come as `Observation` too.
+    """
+
+    def __init__(self, menu: Menu, seed: int = 0, **options: Any) -> None:
+        self.menu, self._seeds, self._options = menu, Seeds(seed), options
+        self.name = menu.names[0]
+        self.env: Any = make(menu.sources[self.name], **options)
+        self._closed = False
+
+    @property
+    def screen_size(self) -> tuple[int, int] | None:
+        source: Any = self.menu.sources[self.name]
+        return None if self.menu.is_text(self.name) else make_async(source, **self._options).screen_size
+
+    def reset(self, seed: int | None = None, task: str | None = None) -> tuple[Observation, Info]:
+        if self._closed:
+            raise WeblicaError("This environment is closed. Make another.")
+        seed, before = self._seeds.draw(seed), self.env
+        if (name := self.menu.pick(task, seed)) != self.name:
+            self.env, self.name = make(self.menu.sources[name], **self._options), name
+        try:
+            observation, info = self.env.reset(seed=seed)
+        finally:
+            if before is not self.env:
+                before.close()  # only now, or the browser would end with it
+        return as_observation(observation, info), info | {"task": name, "seed": seed}
+
+    def step(self, action: Any) -> Transition:
+        bare = isinstance(action, Say) and self.menu.is_text(self.name)
+        observation, reward, terminated, truncated, info = self.env.step(action.text if bare else action)
+        return as_observation(observation, info), reward, terminated, truncated, info
+
+    def fork(self) -> Self:
+        if self.menu.is_text(self.name):
+            raise WeblicaError("A text environment cannot be forked. Make another, and give it the same replies.")
+        twin = copy.copy(self)
+        twin.env, twin._seeds = self.env.fork(), copy.copy(self._seeds)
+        return twin
+
+    def close(self) -> None:
+        self._closed = True
+        self.env.close()
+
+
+def as_observation(seen: Observation | str, info: Info) -> Observation:
+    return Observation(b"", "", "", seen, choices=tuple(info.get("choices", ()))) if isinstance(seen, str) else seen
+
+
+def _name(source: Source) -> str:
+    if isinstance(source, Task):
+        return source.id
+    return re.sub(r"(?i)\.wacz$", "", Path(source).name) if is_file(source) else str(source)

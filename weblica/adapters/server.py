@@ -1,0 +1,204 @@
+"""The server behind `weblica serve`: who may connect, and for how long."""
+
+import asyncio
+import base64
+import hmac
+import itertools
+import logging
+import os
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from ipaddress import ip_address
+
+from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from weblica.adapters.catalog import Menu
+from weblica.adapters.openenv import Seats, Session, error, schema
+from weblica.core.errors import InputError, WeblicaError
+from weblica.core.peers import is_own_connection
+from weblica.core.progress import Progress
+from weblica.core.task import Task
+from weblica.env.make import make_async
+from weblica.env.runtime import Runtime
+from weblica.env.sources import Sources
+
+TOKEN = "WEBLICA_TOKEN"
+LARGEST_MESSAGE = 4 << 20
+
+_MAKE_ONE = f"Set {TOKEN} to a secret of 16 or more letters and digits, as from `openssl rand -hex 16`."
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed request gets a 400, and is the client's affair."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+_HTTP_LOG = logging.getLogger(f"{__name__}.http")
+_HTTP_LOG.addFilter(_is_our_fault)
+
+
+@dataclass(frozen=True)
+class Served:
+    url: str
+    tasks: int
+    episodes: int
+
+
+async def serve(sources: Sources, host: str, port: int, capacity: int, lease: float, log: Progress) -> Served:
+    """Until it is cancelled."""
+    server = Server(sources, capacity, lease, os.environ.get(TOKEN, "").strip(), log)
+    async with AsyncExitStack() as stack:
+        url = await stack.enter_async_context(server.listening(host, port))
+        whom = " to clients with the token" * bool(server.token)
+        log(f"Serving at {url}{whom}, with sessions on the WebSocket /ws. Ctrl-C stops it.")
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        closing = asyncio.ensure_future(stack.pop_all().aclose())
+    while not closing.done():
+        with suppress(asyncio.CancelledError):  # supervisors such as `timeout` signal twice
+            await asyncio.wait([closing])
+    closing.result()
+    return Served(url, len(server.menu.names), server.seats.episodes)
+
+
+class Server:
+    """A session is one WebSocket. It ends when that closes, or has brought no message for `lease` seconds."""
+
+    def __init__(self, sources: Sources, capacity: int, lease: float, token: str, log: Progress) -> None:
+        if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
+            raise InputError(f"The token is too short, or would not fit in a URL. {_MAKE_ONE}")
+        self.menu, self.seats, self.token = Menu(sources), Seats(capacity), token
+        self.lease, self._log, self._numbers = lease, log, itertools.count()
+        self._talks: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def listening(self, host: str, port: int) -> AsyncIterator[str]:
+        """Gives its URL."""
+        if not self.token and not _is_loopback(host):
+            raise InputError(f"Other machines could reach {host or 'every address'}, so it needs a token. {_MAKE_ONE}")
+        await self._try_sources()
+        app = web.Application(middlewares=[self._guard])
+        app.router.add_get("/ws", self._connect)
+        app.router.add_get("/{page:health|metadata|schema|tasks}", self._describe)
+        app.router.add_route("*", "/{other:.*}", _point_the_way)
+        app.on_shutdown.append(self._end_talks)
+        runner = web.AppRunner(app, access_log=None, logger=_HTTP_LOG)
+        async with Runtime.shared():
+            await runner.setup()
+            try:
+                try:
+                    await web.TCPSite(runner, "127.0.0.1" if host == "localhost" else host, port).start()
+                except (OSError, UnicodeError) as problem:
+                    why = getattr(problem, "strerror", problem)
+                    raise WeblicaError(f"Cannot listen on {host}:{port}: {why}. Change --host or --port.") from None
+                yield str(URL.build(scheme="http", host=runner.addresses[0][0], port=runner.addresses[0][1]))
+            finally:
+                await runner.cleanup()
+
+    async def _try_sources(self) -> None:
+        """One task of each snapshot, so that a missing file is found now rather than by a client."""
+        sources = self.menu.sources.values()
+        for source in {one.snapshot if isinstance(one, Task) else one: one for one in sources}.values():
+            if isinstance(source, str) and re.match(r"\s*https?://", source, re.IGNORECASE):
+                raise InputError(f"{source} would let clients browse unguarded. Record it, or give a task file.")
+            await make_async(source).close()
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        # Any page can open a socket to loopback, or have its own name resolve there. Browsers then say so here.
+        if "Origin" in request.headers:
+            raise web.HTTPForbidden(text="Web pages may not use this server.")
+        if not self.token and not _is_loopback(re.sub(r":\d+$", "", request.host).strip("[]")):
+            raise web.HTTPForbidden(text=f"Without {TOKEN}, this server answers only to localhost.")
+        if not self.token and not _is_from_this_user(request):
+            raise web.HTTPForbidden(text=f"Without {TOKEN}, this server answers only the user who started it.")
+        if self.token and request.path != "/health" and not hmac.compare_digest(_token(request), self.token.encode()):
+            advice = "Give the server's token, as in http://weblica:TOKEN@HOST:PORT, or as a bearer token."
+            raise web.HTTPUnauthorized(text=advice, headers={"WWW-Authenticate": "Bearer"})
+        return await handler(request)
+
+    async def _describe(self, request: web.Request) -> web.Response:
+        match request.match_info["page"]:
+            case "health":
+                return web.json_response({"status": "healthy", **self.seats.counts})
+            case "metadata":
+                about = "Exact environments for web agents"
+                return web.json_response({"name": "weblica", "description": about, "version": version("weblica")})
+            case "schema":
+                return web.json_response(schema())
+        sources = self.menu.sources.items()
+        tasks = [{"task": name, "instruction": getattr(source, "instruction", None)} for name, source in sources]
+        return web.json_response({"tasks": tasks})
+
+    async def _connect(self, request: web.Request) -> web.StreamResponse:
+        socket = web.WebSocketResponse(max_msg_size=LARGEST_MESSAGE, compress=False, timeout=2)
+        await socket.prepare(request)
+        session = Session(self.menu, self.seats, next(self._numbers), self._log)
+        inbox = asyncio.Queue[str | bytes](1)
+        # The socket is read during a step too: a client whose pings go unanswered hangs up.
+        reading = asyncio.create_task(_read(socket, inbox))
+        self._talks.add(talk := asyncio.create_task(self._talk(socket, session, inbox)))
+        try:
+            (ending,) = await asyncio.gather(talk, return_exceptions=True)
+            await session.close()
+            code = WSCloseCode.GOING_AWAY if ending else WSCloseCode.OK
+            await socket.close(code=code, message=b"The lease expired" * isinstance(ending, TimeoutError))
+        finally:
+            self._talks.discard(talk)
+            reading.cancel()
+        return socket
+
+    async def _talk(self, socket: web.WebSocketResponse, session: Session, inbox: asyncio.Queue[str | bytes]) -> None:
+        while True:
+            try:
+                message = await asyncio.wait_for(inbox.get(), self.lease)
+            except TimeoutError:
+                expired = error("SESSION_ERROR", f"The lease expired after {self.lease:g} idle seconds. Connect again.")
+                await asyncio.wait_for(socket.send_json(expired), self.lease)
+                raise
+            if not (answer := await session.answer(message)):
+                return
+            await asyncio.wait_for(socket.send_json(answer), self.lease)  # nor may one that never reads stay
+
+    async def _end_talks(self, _: web.Application) -> None:
+        for talk in self._talks:
+            talk.cancel()
+
+
+async def _point_the_way(request: web.Request) -> web.Response:
+    text = "Episodes are played over a WebSocket on /ws, in OpenEnv's protocol. Also GET /tasks, /schema and /health.\n"
+    return web.Response(text=text, status=200 if (request.method, request.path) == ("GET", "/") else 404)
+
+
+async def _read(socket: web.WebSocketResponse, inbox: asyncio.Queue[str | bytes]) -> None:
+    """A client that has gone counts as having said `close`, so no reset is cut off while it starts a browser."""
+    async for message in socket:
+        if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+            await inbox.put(message.data)
+    await inbox.put('{"type": "close"}')
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _is_from_this_user(request: web.Request) -> bool:
+    peer, local = request.get_extra_info("peername"), request.get_extra_info("sockname")
+    return bool(peer and local) and is_own_connection(peer, local)
+
+
+def _token(request: web.Request) -> bytes:
+    """OpenEnv's client can set no header, but sends the password of its URL."""
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    with suppress(ValueError):
+        return base64.b64decode(given).partition(b":")[2] if scheme.lower() == "basic" else given.strip().encode()
+    return b""

@@ -1,0 +1,85 @@
+"""Our own dialect: an action's JSON form, as the environment takes it."""
+
+import json
+import re
+from collections.abc import Iterator
+from inspect import getdoc
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from weblica.agent.dialects.base import Dialect, Fields, Size, as_json, marked, on_screen, prompt, size_of
+from weblica.agent.policy import View
+from weblica.core.actions import ACTIONS, Action, Aimed, Target, action_json, parse_action
+from weblica.core.errors import ActionError
+
+_OBJECT = re.compile(r'\{\s*"')
+_ACTION_LINE = re.compile(r"^[ *#]*Action\b", re.MULTILINE)
+_MOST_OBJECTS = 500
+
+
+class Native(Dialect):
+    def manual(self, size: Size) -> str:
+        actions = "\n".join(_described(name, kind) for name, kind in ACTIONS.items())
+        if self.text:
+            target, example = '"element", the number of a control', '"element": 3'
+        else:
+            target, example = f'"x" and "y", in pixels of the {size[0]}x{size[1]} screenshot', '"x": 80, "y": 40'
+        return prompt("weblica.txt", actions=actions, target=target, example=example)
+
+    def read(self, reply: str, view: View) -> tuple[Action, ...]:
+        line = _ACTION_LINE.search(reply)  # what comes before it is notes, which are JSON too
+        found = list(_actions(reply[line.start() :] if line else "")) or list(_actions(reply))
+        if not found:
+            raise ActionError('it has no action; end it with one valid JSON object that has "do"')
+        if any(other != found[0] for other in found):
+            raise ActionError(f"it has {len(found)} actions; give exactly one")
+        for target in (found[0], found[0].get("to")):
+            if isinstance(target, dict):
+                self._check(target, view)
+        return (parse_action(found[0]),)
+
+    def write(self, action: Action, size: Size) -> str:
+        return as_json(_whole(action_json(action)))
+
+    def _check(self, target: Fields, view: View) -> None:
+        """A model may point only at what it was shown."""
+        given = {name for name in Target.model_fields if target.get(name) is not None}
+        if given - ({"element"} if self.text else {"x", "y"}):
+            raise ActionError(f"give the target as {'`element`' if self.text else '`x` and `y`'}")
+        if given and self.text:
+            marked(target["element"], view.observation)
+        elif given:
+            on_screen(target, size_of(view.observation))
+
+
+def _described(name: str, kind: type[BaseModel]) -> str:
+    fields = ["TARGET" if issubclass(kind, Aimed) else "TARGET?"] * issubclass(kind, Target)
+    for field, info in kind.model_fields.items():
+        if field != "do" and field not in Target.model_fields:
+            choices = "|".join(get_args(info.annotation)) if get_origin(info.annotation) is Literal else ""
+            shape = "{TARGET}" if info.annotation is Target else choices
+            fields.append(field + "?" * (not info.is_required()) + f": {shape}" * bool(shape))
+    return f"- {name}({', '.join(fields)}) {getdoc(kind) if kind.__doc__ else ''}".rstrip()
+
+
+def _actions(text: str) -> Iterator[Fields]:
+    decoder, place = json.JSONDecoder(strict=False), 0
+    for _ in range(_MOST_OBJECTS):
+        if not (start := _OBJECT.search(text, place)):
+            return
+        try:
+            value, place = decoder.raw_decode(text, start.start())
+        except ValueError:
+            place = start.end()
+            continue
+        if "do" in value:
+            yield value
+    raise ActionError(f"it has more than {_MOST_OBJECTS} JSON objects")
+
+
+def _whole(value: Any) -> Any:
+    """80 rather than 80.0."""
+    if isinstance(value, dict):
+        return {name: _whole(inner) for name, inner in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,178 @@
+"""Qwen's `computer_use` function, with WebGym's additions to it. Positions are on a grid of 0 to 1000."""
+
+import json
+import re
+
+from weblica.agent.dialects.base import (
+    NO_HELD_KEYS,
+    Dialect,
+    Fields,
+    Size,
+    chord,
+    do,
+    marked,
+    needed,
+    number,
+    prompt,
+    size_of,
+)
+from weblica.agent.dialects.tool_calls import json_call, read_call, tagged_call
+from weblica.agent.policy import View
+from weblica.core import actions
+from weblica.core.actions import Action, Target
+from weblica.core.errors import ActionError
+
+GRID = 1000
+
+_FUNCTIONS = ("computer_use", "web_interaction")  # by position, and by mark
+_CLICKS = {
+    "left_click": ("left", 1),
+    "right_click": ("right", 1),
+    "middle_click": ("middle", 1),
+    "double_click": ("left", 2),
+    "triple_click": ("left", 3),
+}
+_SYNONYMS = {"click": "left_click", "hover": "mouse_move"}
+_MODIFIER = re.compile(r"\W*(?:(?:ctrl|control|shift|alt|option|meta|cmd|command|super|win)\b\W*)+", re.IGNORECASE)
+_SCROLL_OVERLAP = 50
+_WAIT_SECONDS = 2
+
+
+def to_pixels(point: object, size: Size) -> Fields:
+    if not isinstance(point, list) or len(point) != 2:
+        raise ActionError(f"a coordinate must be [x, y], not {point!r:.40}")
+    x, y = (number(value, "coordinate") for value in point)
+    if not (0 <= x <= GRID and 0 <= y <= GRID):
+        raise ActionError(f"[{x:g}, {y:g}] is off the screen, on which x and y go from 0 to {GRID}")
+    return {"x": min(round(size[0] * x / GRID), size[0] - 1), "y": min(round(size[1] * y / GRID), size[1] - 1)}
+
+
+class Qwen3VL(Dialect):
+    compound = False
+    _call = staticmethod(json_call)
+
+    def manual(self, size: Size) -> str:
+        tool = json.loads(prompt("qwen-tool.json"))
+        fields, place = tool["parameters"]["properties"], "element_id" if self.text else "coordinate"
+        for unused in ("coordinate", "start_coordinate") if self.text else ("element_id", "start_element_id"):
+            del fields[unused]
+        tool |= {"name": _FUNCTIONS[self.text], "description": prompt("qwen-actions.txt", place=place)}
+        example = self.write(do("click", element=3) if self.text else do("click", x=size[0] / 2, y=size[1] / 4), size)
+        return prompt("qwen.txt", tool=json.dumps({"type": "function", "function": tool}), example=example)
+
+    def read(self, reply: str, view: View) -> tuple[Action, ...]:
+        function, fields = read_call(reply)
+        if function not in _FUNCTIONS:
+            raise ActionError(f"there is no function {function!r:.40}; call {_FUNCTIONS[self.text]}")
+        name = str(needed(fields, "action")).strip().lower()
+        if name == "type" and (target := self._target(fields, view)):
+            typing = do("type", text=needed(fields, "text"))
+            return do("click", **target), do("fill", text=""), typing, do("press", key="Enter")
+        return (self._action(_SYNONYMS.get(name, name), fields, view),)
+
+    def write(self, action: Action, size: Size) -> str:
+        return self._call(_FUNCTIONS[self.text], _arguments(action, size))
+
+    def _action(self, name: str, fields: Fields, view: View) -> Action:
+        match name:
+            case _ if name in _CLICKS:
+                if fields.get("keys") or _MODIFIER.fullmatch(str(fields.get("text"))[:50]):
+                    raise ActionError(NO_HELD_KEYS)
+                return do("click", **self._aim(fields, view), button=_CLICKS[name][0], count=_CLICKS[name][1])
+            case "mouse_move":
+                return do("hover", **self._aim(fields, view))
+            case "left_click_drag":
+                if not (start := self._target(fields, view, "start_") or _cursor(view)):
+                    raise ActionError("the mouse is nowhere yet; move it to where the drag starts")
+                return do("drag", **start, to=self._aim(fields, view))
+            case "type":
+                return do("type", text=needed(fields, "text"))
+            case "key":
+                return chord(needed(fields, "keys"))
+            case "scroll" | "hscroll":
+                return self._scroll(fields, view, sideways=name == "hscroll")
+            case "wait":
+                return do("wait", seconds=number(fields.get("time", _WAIT_SECONDS), "time"))
+            case "go_back":
+                return do("back")
+            case "navigate":
+                return do("goto", url=str(needed(fields, "url")).strip())
+            case "answer":
+                return do("stop", answer=needed(fields, "text"))
+            case "terminate":
+                return do("stop", answer=fields.get("text"))
+        raise ActionError(f"there is no action {name!r:.40}; use one that the function lists")
+
+    def _scroll(self, fields: Fields, view: View, sideways: bool) -> Action:
+        target = self._target(fields, view)
+        if fields.get("direction") is not None:
+            direction = str(fields["direction"]).strip().lower()
+            screen = size_of(view.observation)[direction in ("up", "down")] - _SCROLL_OVERLAP
+            amount = abs(number(fields.get("pixels", screen), "pixels"))
+            return do("scroll", **target, direction=direction, amount=amount)
+        if not (pixels := number(needed(fields, "pixels"), "pixels")):
+            raise ActionError("`pixels` is 0; a negative number scrolls down")
+        direction = (("down", "up"), ("left", "right"))[sideways][pixels > 0]
+        return do("scroll", **(target or _cursor(view)), direction=direction, amount=abs(pixels))
+
+    def _aim(self, fields: Fields, view: View) -> Fields:
+        if not (target := self._target(fields, view)):
+            raise ActionError(f"`{'element_id' if self.text else 'coordinate'}` is missing")
+        return target
+
+    def _target(self, fields: Fields, view: View, prefix: str = "") -> Fields:
+        point, element = fields.get(f"{prefix}coordinate"), fields.get(f"{prefix}element_id")
+        if point is None and element is None:
+            return {}
+        if self.text:
+            return marked(needed(fields, f"{prefix}element_id"), view.observation)
+        return to_pixels(needed(fields, f"{prefix}coordinate"), size_of(view.observation))
+
+
+class Qwen35(Qwen3VL):
+    _call = staticmethod(tagged_call)
+
+
+def _cursor(view: View) -> Fields:
+    for past in reversed(view.history):
+        for action in reversed(past.decision.actions):
+            end = action.to if isinstance(action, actions.Drag) else action
+            if isinstance(end, Target) and end.x is not None:
+                return {"x": end.x, "y": end.y}
+    return {}
+
+
+def _arguments(action: Action, size: Size) -> Fields:
+    def place(target: Target, prefix: str = "") -> Fields:
+        if target.x is None or target.y is None:
+            return {} if target.element is None else {f"{prefix}element_id": target.element}
+        return {f"{prefix}coordinate": [round(target.x * GRID / size[0]), round(target.y * GRID / size[1])]}
+
+    clicks = {how: name for name, how in _CLICKS.items()}
+    match action:
+        case actions.Click() if (action.button, action.count) in clicks:
+            return {"action": clicks[action.button, action.count], **place(action)}
+        case actions.Hover():
+            return {"action": "mouse_move", **place(action)}
+        case actions.Drag():
+            return {"action": "left_click_drag", **place(action, "start_"), **place(action.to)}
+        case actions.Type(has_target=False):
+            return {"action": "type", "text": action.text}
+        case actions.Press(has_target=False):
+            return {"action": "key", "keys": re.split(r"(?<=[^+])\+", action.key)}
+        case actions.Scroll():
+            pixels = {"pixels": max(round(action.amount), 1)} if action.amount else {}
+            return {"action": "scroll", **place(action), "direction": action.direction, **pixels}
+        case actions.Goto():
+            return {"action": "navigate", "url": action.url or "/" + (action.path or "").lstrip("/")}
+        case actions.Back():
+            return {"action": "go_back"}
+        case actions.Forward():
+            return {"action": "key", "keys": ["alt", "right"]}
+        case actions.Wait():
+            return {"action": "wait", "time": action.seconds}
+        case actions.Stop(answer=None):
+            return {"action": "terminate", "status": "success"}
+        case actions.Stop():
+            return {"action": "answer", "text": action.answer}
+    raise ActionError(f"Qwen's dialects have no such {action.do}")

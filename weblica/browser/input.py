@@ -1,0 +1,255 @@
+"""Carries out actions. Nothing here may wait for a frame, since in exact mode none comes by itself."""
+
+import asyncio
+import mimetypes
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urljoin
+
+from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import FilePayload, Locator
+
+from weblica.browser import scripts
+from weblica.browser.clock import Clock
+from weblica.browser.process.devtools import CommandError
+from weblica.browser.targets import NotYet, Point, find, point_of
+from weblica.browser.triggers import node_at, trigger_at, trigger_in_focus, trigger_of, trigger_of_link
+from weblica.browser.window import Window, first_line
+from weblica.core import actions
+from weblica.core.errors import ActionError, InputError
+from weblica.core.trigger import Trigger
+from weblica.core.urls import origin_of, web_url
+
+SCROLL_FRACTION = 0.8
+DRAG_MOVES = 5
+_PATIENCE_MS = 15_000
+_CHOOSER_S = 2
+_KEYS_AT_ONCE = 100
+_TYPED_SHOWN = 120
+_KEY_NAMES = (
+    "Control Shift Alt Meta Enter Escape Tab Space Backspace Delete Insert Home End PageUp PageDown "
+    "ArrowUp ArrowDown ArrowLeft ArrowRight F1 F2 F3 F4 F5 F6 F7 F8 F9 F10 F11 F12"
+)
+_KEYS = {name.lower(): name for name in _KEY_NAMES.split()} | {
+    "ctrl": "Control", "cmd": "Control", "command": "Control", "option": "Alt", "return": "Enter", "esc": "Escape",
+    "del": "Delete", "up": "ArrowUp", "down": "ArrowDown", "left": "ArrowLeft", "right": "ArrowRight",
+}  # fmt: skip
+_BUTTON_BITS = {"left": 1, "right": 2, "middle": 4}
+
+
+class Hands:
+    def __init__(self, window: Window, clock: Clock, start_url: str) -> None:
+        self._window, self._clock, self._start_url = window, clock, start_url
+        self.scrolled = False
+        """Whether the latest scroll moved anything."""
+        self.points: list[Point] = []
+        """Where on the screen the latest action was aimed."""
+
+    async def do(self, action: actions.Action) -> None:
+        """Raises ActionError if it cannot be done."""
+        tab, self.points = self._window.tab, []
+        try:
+            if isinstance(action, actions.Drag):
+                await self._drag(action)
+            elif isinstance(action, actions.Type):
+                await self._type(action)
+            else:
+                await self._window.guard(self._do(action))
+        except (PlaywrightError, CommandError) as error:
+            if self._window.tab is tab:  # or else the action closed its own tab, which is its right
+                raise ActionError(first_line(error)) from None
+
+    async def _do(self, action: actions.Action) -> None:
+        match action:
+            case actions.Click():
+                await self._click(await self._point(action), action.button, action.count)
+            case actions.Hover():
+                await self._move(await self._point(action))
+            case actions.Fill():
+                field = await self._field(action)
+                await self._announce(lambda: trigger_of(field), action.text)
+                await field.fill(action.text, force=True, timeout=_PATIENCE_MS)
+            case actions.Press():
+                await self._focus(action)
+                await self._announce_key(action.key)
+                await self._press(action.key)
+            case actions.Select():
+                await self._select(await self._field(action), action.value)
+            case actions.Scroll():
+                await self._scroll(action)
+            case actions.Upload():
+                await self._upload(action)
+            case actions.Goto():
+                await self._goto(action)
+            case actions.Back():
+                await self._travel(-1)
+            case actions.Forward():
+                await self._travel(1)
+
+    async def _announce(self, examine: Callable[[], Awaitable[Trigger]], typed: str = "") -> None:
+        if self._window.announce:
+            await self._window.announce(replace(await examine(), kind="input", typed=typed[:_TYPED_SHOWN]))
+
+    async def _announce_key(self, keys: str) -> None:
+        """A key that only moves on from a button does not use it."""
+        key = _KEYS.get(keys.rpartition("+")[2].lower(), keys)
+        if key in ("Enter", "Space", "Backspace", "Delete") or len(key) == 1:
+            await self._announce(
+                lambda: trigger_in_focus(self._window.tab, enter=key == "Enter"), key * (len(key) == 1)
+            )
+
+    async def _point(self, target: actions.Target) -> Point:
+        self.points.append(point := await point_of(self._window, target))
+        return point
+
+    def _mouse(self, kind: str, point: Point, **details: Any) -> "asyncio.Future[Any]":
+        return self._window.tab.session.send("Input.dispatchMouseEvent", type=kind, x=point[0], y=point[1], **details)
+
+    async def _click(self, point: Point, button: str = "left", count: int = 1) -> None:
+        await self._announce(lambda: trigger_at(self._window.tab, point))
+        self._mouse("mouseMoved", point)
+        for number in range(1, count + 1):
+            self._mouse("mousePressed", point, button=button, buttons=_BUTTON_BITS[button], clickCount=number)
+            await self._mouse("mouseReleased", point, button=button, clickCount=number)
+
+    async def _move(self, point: Point, **details: Any) -> None:
+        self._mouse("mouseMoved", point, **details)
+        await self._window.tab.session.send("Input.dispatchKeyEvent", type="keyUp", key="F24")  # see widgets.js
+
+    async def _drag(self, action: actions.Drag) -> None:
+        guard, tab = self._window.guard, self._window.tab
+        start = await guard(self._point(action))
+        await guard(tab.session.send("Input.setInterceptDrags", enabled=True))
+        self._mouse("mouseMoved", start)
+        await guard(self._mouse("mousePressed", start, button="left", buttons=1, clickCount=1))
+        end = start
+        try:
+            end = await guard(self._point(action.to))
+            for move in range(1, DRAG_MOVES + 1):
+                x, y = (near + (far - near) * move / DRAG_MOVES for near, far in zip(start, end, strict=True))
+                if not tab.drag:
+                    await guard(self._move((x, y), button="left", buttons=1))
+                await self._clock.breathe()
+            if dragged := tab.take_drag():
+                for kind in ("dragEnter", "dragOver", "drop"):
+                    await guard(
+                        tab.session.send("Input.dispatchDragEvent", type=kind, x=end[0], y=end[1], data=dragged)
+                    )
+        finally:
+            with suppress(CommandError):
+                await guard(self._mouse("mouseReleased", end, button="left", clickCount=1))
+
+    async def _focus(self, target: actions.Target) -> None:
+        if target.selector is not None:
+            await (await find(self._window, target.selector)).focus(timeout=_PATIENCE_MS)
+        elif target.has_target:
+            await self._click(await self._point(target))
+
+    async def _field(self, target: actions.Target) -> Locator:
+        if target.selector is not None:
+            field = await find(self._window, target.selector)
+            if await field.evaluate("field => field.matches(':disabled') || field.readOnly === true"):
+                raise NotYet(f"{target.selector!r} is disabled or read-only")
+            return field
+        await self._focus(target)
+        try:
+            return await find(self._window, ":focus:not(iframe):not(:has(:focus))", visible=False)
+        except NotYet:
+            raise ActionError("no field is there" if target.has_target else "no field has the focus") from None
+
+    async def _type(self, action: actions.Type) -> None:
+        """In parts, or the time that a long text takes would pass for a page that hangs."""
+        guard = self._window.guard
+        await guard(self._focus(action))
+        keyboard, tab = (await guard(self._window.page())).keyboard, self._window.tab
+        await guard(self._announce(lambda: trigger_in_focus(tab, enter="\n" in action.text), action.text))
+        for start in range(0, len(action.text), _KEYS_AT_ONCE):
+            await guard(keyboard.type(action.text[start : start + _KEYS_AT_ONCE]))
+
+    async def _press(self, keys: str) -> None:
+        keyboard, held = (await self._window.page()).keyboard, []
+        try:
+            for key in [keys] if len(keys) == 1 else re.split(r"(?<=[^+])\+", keys.replace(" ", "")):
+                name = _KEYS.get(key.lower().replace("_", ""), key)
+                await keyboard.down(name)
+                held.append(name)
+        finally:
+            for name in reversed(held):
+                await keyboard.up(name)
+
+    async def _select(self, field: Locator, wanted: str) -> None:
+        options = await field.evaluate(scripts.source("options"))
+        if options is None:
+            raise ActionError("that is not a native list; click it, and then its option")
+        folded = " ".join(wanted.casefold().split())
+        exact = [place for place, value, _ in options if value == wanted]
+        if not (
+            places := exact or [place for place, _, label in options if " ".join(label.casefold().split()) == folded]
+        ):
+            labels = ", ".join(repr(label) for _, _, label in options[:20])
+            raise NotYet(f"the list has no option {wanted!r}; it has {labels}")
+        await self._announce(lambda: trigger_of(field))
+        await field.select_option(index=places[0], force=True, timeout=_PATIENCE_MS)
+
+    async def _scroll(self, action: actions.Scroll) -> None:
+        tab, point = self._window.tab, await self._point(action)
+        distance = (action.amount or SCROLL_FRACTION) * (-1 if action.direction in ("up", "left") else 1)
+        values = [*((0, distance) if action.direction in ("up", "down") else (distance, 0)), action.amount is None]
+        under = await node_at(tab, point)
+        nodes = [under["backendNodeId"]]
+        if under["frameId"] != tab.target:  # a frame that cannot scroll passes the wheel on
+            nodes.append((await tab.session.send("DOM.getFrameOwner", frameId=under["frameId"]))["backendNodeId"])
+        for node in nodes:
+            handle = (await tab.session.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
+            call = {
+                "functionDeclaration": scripts.source("scroll"),
+                "arguments": [{"value": value} for value in values],
+            }
+            moved = await tab.session.send("Runtime.callFunctionOn", objectId=handle, **call)
+            self.scrolled = moved["result"].get("value") is True
+            if self.scrolled:
+                return
+
+    async def _upload(self, action: actions.Upload) -> None:
+        kind = mimetypes.guess_type(action.name)[0] or "application/octet-stream"
+        file = FilePayload(name=action.name, mimeType=kind, buffer=action.text.encode())
+        if action.selector is not None:
+            return await (await find(self._window, action.selector, visible=False)).set_input_files(
+                file, timeout=_PATIENCE_MS
+            )
+        if action.has_target:
+            self._window.chooser = None
+            await self._click(await self._point(action))
+        await self._window.transfers.until(lambda: self._window.chooser, _CHOOSER_S)
+        if not (chooser := self._window.chooser):
+            raise ActionError("no file chooser is open")
+        self._window.chooser = None
+        await chooser.set_files(file, timeout=_PATIENCE_MS)
+
+    async def _goto(self, action: actions.Goto) -> None:
+        address = (
+            action.url if action.path is None else urljoin(origin_of(self._start_url), "/" + action.path.lstrip("/"))
+        )
+        try:
+            url = web_url(urljoin(self._start_url, address) if (address or "").startswith("/") else address or "")
+        except (InputError, ValueError):
+            raise ActionError(f"only http and https addresses can be opened, not {address!r}") from None
+        if self._window.trigger.kind != "start":
+            await self._announce(lambda: trigger_of_link(self._window.tab, url))
+        await self._window.tab.session.send("Page.navigate", url=url)
+
+    async def _travel(self, by: int) -> None:
+        tab = self._window.tab
+        history = await tab.session.send("Page.getNavigationHistory")
+        place, entries = history["currentIndex"] + by, history["entries"]
+        if 0 <= place < len(entries) and entries[place]["url"] != "about:blank":
+            await tab.session.send("Page.navigateToHistoryEntry", entryId=entries[place]["id"])
+        elif by < 0 and any(
+            not other.session.closed and not other.abandoned for other in self._window.tabs if other is not tab
+        ):
+            await self._window.close_tab(tab)  # the way back from a new tab is the tab that opened it
+        else:
+            raise ActionError(f"there is no page to go {'back' if by < 0 else 'forward'} to")

@@ -1,0 +1,100 @@
+"""Reads what a page shows: its text, its accessibility tree and its controls."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from weblica.browser import scripts
+from weblica.browser.process.devtools import CommandError, Params
+from weblica.browser.tab import Tab
+from weblica.browser.window import Window
+from weblica.core.observation import Mark
+
+_UNSPOKEN_ROLES = ("none", "generic", "InlineTextBox", "LineBreak", "LabelText", "ListMarker", "MenuListPopup")
+_STATES = ("checked", "selected", "expanded", "pressed", "disabled", "focused", "level")
+
+
+async def read_text(window: Window) -> tuple[str, str, str]:
+    """The URL, the title, and the visible text of all frames."""
+    tab = window.tab
+    documents = []
+    for frame in await _frames(tab):
+        with suppress(CommandError, KeyError):
+            documents.append(await tab.evaluate(scripts.call("text"), tab.worlds[frame]))
+    if not documents:
+        return "about:blank", "", ""
+    url = documents[0]["url"]
+    if url.startswith("chrome-error:"):
+        history = await tab.session.send("Page.getNavigationHistory")
+        url = history["entries"][history["currentIndex"]]["url"]
+    return url, documents[0]["title"], "\n".join(document["text"] for document in documents if document["text"])
+
+
+async def read_tree(window: Window) -> str:
+    """One node a line, indented: `role "name" [states]`."""
+    lines: list[str] = []
+    for frame in await _frames(tab := window.tab):
+        with suppress(CommandError):
+            nodes = (await tab.session.send("Accessibility.getFullAXTree", frameId=frame))["nodes"]
+            lines += _tree_lines({node["nodeId"]: node for node in nodes}, nodes[0])
+    return "\n".join(lines)
+
+
+async def read_marks(window: Window) -> tuple[Mark, ...]:
+    marks: list[Mark] = []
+    for frame in await _frames(tab := window.tab):
+        with suppress(CommandError, KeyError):
+            corner = await _corner(tab, frame)
+            for found in json.loads(await tab.evaluate(scripts.call("marks"), tab.worlds[frame])):
+                x, y, width, height = found["x"] + corner[0], found["y"] + corner[1], found["width"], found["height"]
+                if 0 <= x + width / 2 < window.profile.width and 0 <= y + height / 2 < window.profile.height:
+                    box = round(x), round(y), round(width), round(height)
+                    url, choices = found["url"], tuple(found["choices"])
+                    marks.append(Mark(len(marks) + 1, found["role"], found["name"], *box, url, choices))
+    return tuple(marks)
+
+
+async def _frames(tab: Tab) -> list[str]:
+    """The main frame first."""
+    if len(tab.worlds) <= 1:
+        return [tab.target]
+
+    def walk(tree: Params) -> Iterator[str]:
+        yield tree["frame"]["id"]
+        for child in tree.get("childFrames", ()):
+            yield from walk(child)
+
+    return list(walk((await tab.session.send("Page.getFrameTree"))["frameTree"]))
+
+
+async def _corner(tab: Tab, frame: str) -> tuple[float, float]:
+    """Raises CommandError if the frame is not shown."""
+    if frame == tab.target:
+        return 0, 0
+    owner = await tab.session.send("DOM.getFrameOwner", frameId=frame)
+    quad = (await tab.session.send("DOM.getBoxModel", backendNodeId=owner["backendNodeId"]))["model"]["content"]
+    return min(quad[::2]), min(quad[1::2])
+
+
+def _tree_lines(nodes: dict[str, Params], root: Params) -> Iterator[str]:
+    def value(node: Params, key: str) -> Any:
+        return node.get(key, {}).get("value", "")
+
+    stack = [(root, 0, "")]
+    while stack:
+        node, depth, said = stack.pop()
+        role, name = value(node, "role"), " ".join(str(value(node, "name")).split())
+        repeats = role == "StaticText" and name in said
+        if not (node["ignored"] or role in _UNSPOKEN_ROLES or repeats):
+            states = [
+                f" [{state['name']}{'' if setting in (True, 'true') and state['name'] != 'level' else f'={setting}'}]"
+                for state in node.get("properties", ())
+                if state["name"] in _STATES and (setting := state["value"].get("value")) not in (False, "false")
+            ]
+            content = f": {value(node, 'value')}" if value(node, "value") != "" else ""
+            label = f' "{name}"' if name else ""
+            yield f"{'  ' * depth}{'text' if role == 'StaticText' else role}{label}{''.join(states)}{content}"
+            depth, said = depth + 1, f"{name} {content}" if depth else ""
+        children = [nodes[child] for child in node.get("childIds", ()) if child in nodes]
+        stack += [(child, depth, said) for child in reversed(children)]

@@ -1,0 +1,43 @@
+"""Whether a browser can run exact mode."""
+
+import asyncio
+
+from playwright.async_api import Error as PlaywrightError
+
+from weblica.browser.clock import ExactClock
+from weblica.browser.process.chromium import Chromium
+from weblica.browser.process.devtools import CommandError
+from weblica.browser.window import Window, first_line
+from weblica.core.errors import EnvError
+from weblica.core.profile import Profile
+
+_EPOCH_S = 1_700_000_000
+_NO_PROXY_PORT = 1  # the blank page asks for nothing
+
+
+async def exact_mode_problem(chromium: Chromium) -> str | None:
+    """Moves a blank page's clock and draws a frame. Returns what went wrong."""
+
+    async def tell(ms: int) -> None:
+        return None
+
+    try:
+        window = await Window.open(chromium, Profile(), _NO_PROXY_PORT, _EPOCH_S, None, live=False)
+        try:
+            clock = ExactClock(window, tell)
+            await clock.start(_EPOCH_S)
+            await window.guard(window.tab.session.send("HeadlessExperimental.enable"))
+            async with asyncio.timeout(30):
+                await clock.settle()
+            if (
+                await window.tab.evaluate("Date.now()", window.tab.worlds[window.tab.target])
+                != 1000 * _EPOCH_S + clock.ms
+            ):
+                return "this browser's clock does not follow page time"
+        finally:
+            await window.close()
+    except CommandError:
+        return "this browser has no frame control, which only Chromium's headless shell on Linux has"
+    except (EnvError, PlaywrightError, TimeoutError) as error:
+        return f"this browser did not draw a frame on request ({first_line(error) or 'it timed out'})"
+    return None

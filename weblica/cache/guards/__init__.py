@@ -1,0 +1,1 @@
+"""What keeps an agent from writing to a live site, and from reaching private addresses."""

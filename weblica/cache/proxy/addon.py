@@ -1,0 +1,104 @@
+"""The mitmproxy addons. `Switchboard` hands each flow to the line on whose port it came in."""
+
+import asyncio
+from collections import defaultdict
+
+from mitmproxy import connection, http
+from mitmproxy.addons.proxyserver import Proxyserver
+from mitmproxy.proxy import server_hooks
+
+from weblica.cache.guards.private_addresses import connecting_for
+from weblica.cache.proxy.channel import LineBase, read_request
+from weblica.cache.proxy.relay import Relay
+from weblica.core.peers import is_own_connection
+
+_IDLE_S = 1 << 30
+_ORIGIN_CONNECTIONS = 6  # as many as Chromium makes
+_RELAY_CONNECTIONS = 10_000
+
+
+class Unhurried:
+    """Lifts two limits that mitmproxy puts on each client's connection, and has no option for in all versions.
+
+    It would close one that is idle for ten minutes of real time, in which no page time may have passed. And it would
+    make only five connections to an address, where an HTTP/2 client needs one for each stream that it holds open.
+    """
+
+    def __init__(self, proxy: Proxyserver, relay: Relay) -> None:
+        self._proxy, self._relay = proxy, relay
+
+    def client_connected(self, client: connection.Client) -> None:
+        handler = self._proxy.connections[client.id]
+        handler.timeout_watchdog.timeout = _IDLE_S
+        handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_ORIGIN_CONNECTIONS))
+        handler.max_conns[self._relay.address] = asyncio.Semaphore(_RELAY_CONNECTIONS)
+
+
+class Switchboard:
+    """mitmproxy carries on to the origin when a hook raises. So the refusal is set first, and connections are barred."""
+
+    def __init__(self, relay: Relay, behind_proxy: bool = False) -> None:
+        self._relay, self._behind_proxy = relay, behind_proxy
+        self.lines: dict[int, LineBase] = {}
+        self._by_client: dict[str, LineBase] = {}
+
+    def client_connected(self, client: connection.Client) -> None:
+        """Anyone on the machine can connect to a loopback port, and a line acts with this user's secrets."""
+        client.error = "the connection is not this user's"
+        if (line := self.lines.get(client.sockname[1])) and is_own_connection(client.peername, client.sockname):
+            self._by_client[client.id] = line
+            client.error = None
+
+    def client_disconnected(self, client: connection.Client) -> None:
+        self._by_client.pop(client.id, None)
+
+    def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
+        data.server.error = "replay is closed to the network"
+        line = self._by_client.get(data.client.id)
+        if line and (line.reaches_origin or data.server.address == self._relay.address):
+            host = data.server.address[0] if data.server.address else ""
+            connecting_for.set((line.fence, host) if line.fence and not self._behind_proxy else None)
+            data.server.error = None
+
+    async def request(self, flow: http.HTTPFlow) -> None:
+        flow.response = http.Response.make(
+            502, b"Weblica could not answer this request.", {"Cache-Control": "no-store"}
+        )
+        if line := self._line(flow):
+            line.watch(flow)
+            if (
+                self._behind_proxy
+                and line.fence
+                and not await line.fence.admits_name(flow.request.host, flow.request.port)
+            ):
+                return line.note_private(read_request(flow))
+            line.request(flow)
+            if flow.response:
+                line.note_outcome(flow, held_back=True)
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        if line := self._line(flow):
+            line.response_head(flow)
+            line.note_outcome(flow)
+
+    def response(self, flow: http.HTTPFlow) -> None:
+        if (line := self._line(flow)) and not flow.websocket:
+            line.finished(flow)
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        if line := self._line(flow):
+            line.finished(flow)
+            line.note_outcome(flow)
+
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        assert flow.websocket
+        if line := self._line(flow):
+            line.message(flow, flow.websocket.messages[-1])
+        del flow.websocket.messages[:-1]  # mitmproxy would keep them all
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        self.error(flow)
+
+    def _line(self, flow: http.HTTPFlow) -> LineBase | None:
+        line = self._by_client.get(flow.client_conn.id)
+        return line if line and not line.closed else None

@@ -1,0 +1,148 @@
+"""What recording and replaying lines share: a clock, a report, and the translation from and to mitmproxy's types."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Literal
+
+from mitmproxy import http, websocket
+from mitmproxy.net.http import url as urls
+
+from weblica.cache.guards.private_addresses import PRIVATE, Fence
+from weblica.cache.proxy.protocol import LineSetup, Report, Tick
+from weblica.core.exchange import Headers, Request, header, well_formed, without
+from weblica.core.traffic import Fate, Refusal, Sent, SentRequest
+from weblica.core.urls import same_site
+from weblica.http.fields import Field, request_fields
+from weblica.http.intent import is_asset
+from weblica.http.roles import guess_role, records_consent
+from weblica.http.rules import Role
+
+HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding")
+MAX_REPORTED = 10_000
+
+_WATCHED = "weblica.watched"
+
+
+class LineBase(ABC):
+    reaches_origin = False
+
+    def __init__(self, setup: LineSetup) -> None:
+        self.setup, self.report, self.closed = setup, Report(), False
+        self.on_held: Callable[[str], None] = lambda url: None
+        self.page = Tick()
+        self.fence = Fence(setup.start_url) if setup.guards and not setup.guards.allow_private else None
+        self._opened = time.monotonic()
+
+    @property
+    def ms(self) -> int:
+        """Page time. Only an exact browser has a clock of its own."""
+        return self.page.ms if self.setup.browser == "exact" else round(1000 * (time.monotonic() - self._opened))
+
+    async def tick(self, tick: Tick) -> Sent | None:
+        self.page = tick
+        return None
+
+    def take_report(self) -> Report:
+        report, self.report = self.report, Report()
+        return report
+
+    def watch(self, flow: http.HTTPFlow) -> None:
+        """Keeps a request for the site as the page made it, until `note_outcome` knows what became of it."""
+        request = read_request(flow)
+        flow.metadata[_WATCHED] = request, guess_role(request, self.setup.start_url, acting=self.page.acting)
+
+    def note_outcome(self, flow: http.HTTPFlow, held_back: bool = False) -> None:
+        if not (watched := flow.metadata.pop(_WATCHED, None)):
+            return
+        request, role = watched
+        status = flow.response.status_code if flow.response else 0
+        if held_back:
+            refused = Refusal(method=request.method, url=request.url, why="write") in self.report.refused[-1:]
+            self.note_request(request, "write" if refused else "beacon", "held back", status)
+        elif status:
+            self.note_request(request, role, "answered", status)
+        elif request.url in self.report.failures:  # otherwise the page withdrew it
+            self.note_request(request, role, "failed", status)
+
+    def note_request(self, request: Request, role: Role, fate: Fate, status: int, *, is_familiar: bool = True) -> None:
+        """Reports what rewards depend on."""
+        fields: tuple[Field, ...] = ()
+        if request.method in self.setup.watched:
+            fields = tuple((name, value.encode(errors="replace").decode()) for name, value in request_fields(request))
+        if role == "write" and fate != "answered" and not request.is_navigation and records_consent(request):
+            role = "beacon"
+        kind = self._kind(request, role, fate, is_familiar)
+        if (fields or kind != "other" or role == "write") and len(self.report.requests) < MAX_REPORTED:
+            sent = SentRequest(request.method, request.url, kind, role == "write", fate, status, fields, is_familiar)
+            self.report.requests.append(sent)
+
+    def note_private(self, request: Request) -> None:
+        self.report.failures[request.url] = PRIVATE
+        self.report.refused.append(Refusal(method=request.method, url=request.url, why="private"))
+
+    def close(self) -> None:
+        self.closed = True
+
+    def _kind(self, request: Request, role: Role, fate: Fate, is_familiar: bool) -> Literal["page", "data", "other"]:
+        if role == "beacon" or _is_prefetch(request):
+            return "other"
+        if request.is_navigation:
+            return "page"
+        if fate in ("stale", "other cookies"):
+            return "data"
+        recorded_source = bool(self.setup.snapshot) and is_familiar  # such as a search service on another domain
+        of_site = recorded_source or same_site(request.url, self.setup.start_url)
+        return "data" if of_site and _is_by_script(request) else "other"
+
+    @abstractmethod
+    def request(self, flow: http.HTTPFlow) -> None:
+        """Replaces the refusal in `flow.response` with an answer, or with None to let the request go on."""
+
+    @abstractmethod
+    def response_head(self, flow: http.HTTPFlow) -> None: ...
+
+    @abstractmethod
+    def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None: ...
+
+    @abstractmethod
+    def finished(self, flow: http.HTTPFlow) -> None: ...
+
+
+def _is_prefetch(request: Request) -> bool:
+    purpose = header(request.headers, "sec-purpose") + header(request.headers, "purpose")
+    return "prefetch" in purpose or any("prefetch" in name.lower() for name, _ in request.headers)
+
+
+def _is_by_script(request: Request) -> bool:
+    """Plain HTTP carries no `Sec-Fetch-*`, so there only what is asked for can tell."""
+    if destination := header(request.headers, "sec-fetch-dest"):
+        return destination in ("empty", "websocket")
+    return not header(request.headers, "accept").startswith(("image/", "text/css")) and not is_asset(request.url)
+
+
+def read_headers(headers: http.Headers) -> Headers:
+    """As a browser reads them. A length counts for nothing beside a transfer coding."""
+    pairs = (well_formed(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields)
+    return without(tuple(filter(None, pairs)), *HOP_BY_HOP, *["content-length"] * ("transfer-encoding" in headers))
+
+
+def make_headers(headers: Headers) -> http.Headers:
+    return http.Headers([(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers])
+
+
+def read_request(flow: http.HTTPFlow) -> Request:
+    request = flow.request
+    host = request.pretty_host.encode("idna").decode()
+    authority = urls.hostport(request.scheme, f"[{host}]" if ":" in host else host, request.port)
+    path = "".join(chr(byte) if 32 < byte < 127 else f"%{byte:02X}" for byte in request.data.path)
+    body, headers = request.get_content(strict=False) or b"", read_headers(request.headers)
+    if body != request.raw_content:
+        headers = without(headers, "content-encoding", "content-length")
+    return Request(request.method, f"{request.scheme}://{authority}{path}", headers, body)
+
+
+def make_response(status: int, headers: Headers, body: bytes) -> http.Response:
+    response = http.Response.make(status)
+    response.headers, response.raw_content = make_headers(headers), body
+    return response

@@ -1,0 +1,138 @@
+"""The cache process: runs mitmproxy, and opens and closes lines as its parent asks."""
+
+import asyncio
+import json
+import logging
+import os
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import certifi
+from mitmproxy import master, options
+from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig, upstream_auth
+from mitmproxy.proxy.mode_servers import ServerInstance
+from pydantic import TypeAdapter
+
+from weblica.cache.guards.private_addresses import FencedLoop
+from weblica.cache.proxy.addon import Switchboard, Unhurried
+from weblica.cache.proxy.certificates import read_authorities
+from weblica.cache.proxy.protocol import LineSetup, Report, Tick, Upstream
+from weblica.cache.proxy.relay import Relay
+from weblica.cache.record.channel import Recording
+from weblica.cache.record.limits import limit_requests
+from weblica.cache.replay.channel import Replaying
+from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.core.errors import InputError
+from weblica.core.io.scratch import scratch_folder
+from weblica.snapshots.format.reader import Snapshot
+
+_SETUP, _TICK, _REPORT = TypeAdapter(LineSetup), TypeAdapter(Tick), TypeAdapter(Report)
+
+
+@lru_cache(maxsize=32)
+def _shelf(path: Path, digest: str) -> Shelf:
+    snapshot = Snapshot(path)
+    if snapshot.digest != digest:
+        raise InputError(f"{path} has changed since it was opened. Open it again.")
+    return Shelf(snapshot)
+
+
+class Server:
+    def __init__(self, upstream: Upstream, relay: Relay, keys: Path, scratch: Path) -> None:
+        self._relay, self._switchboard = relay, Switchboard(relay, bool(upstream.proxy))
+        self._proxy = proxyserver.Proxyserver()  # type: ignore[no-untyped-call]
+        self._listeners: dict[int, ServerInstance[Any]] = {}
+        self._mode = "regular"
+        self.master = master.Master(options.Options(confdir=str(keys)))
+        stock = [core.Core(), disable_h2c.DisableH2C(), next_layer.NextLayer(), tlsconfig.TlsConfig()]
+        ours = [Unhurried(self._proxy, relay), self._switchboard]
+        self.master.addons.add(*stock, upstream_auth.UpstreamAuth(), self._proxy, *ours)  # type: ignore[no-untyped-call]
+        # Without the first two, mitmproxy would shake hands with the origin even to replay.
+        settings: dict[str, Any] = {"connection_strategy": "lazy", "upstream_cert": False, "mode": [], "rawtcp": False}
+        settings["validate_inbound_headers"] = False  # it refuses answers that browsers take; `read_headers` mends them
+        if upstream.ca:
+            (bundle := scratch / "authorities.pem").write_text(f"{certifi.contents()}\n{read_authorities(upstream.ca)}")
+            settings["ssl_verify_upstream_trusted_ca"] = str(bundle)
+        if upstream.proxy:
+            parts = urlsplit(upstream.proxy)
+            self._mode = f"upstream:{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+            if parts.username:
+                settings["upstream_auth"] = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        self.master.options.update(**settings)  # type: ignore[no-untyped-call]
+        limit_requests()
+
+    async def answer(self, number: int, name: str, port: int, argument: Any) -> None:
+        try:
+            _say("done", number, await self._do(name, port, argument))
+        except InputError as error:
+            _say("bad input", number, str(error))
+        except Exception as error:
+            logging.getLogger(__name__).exception("The proxy failed in %s", name)
+            _say("failed", number, f"The proxy failed: {error!r}")
+
+    async def close_all(self) -> None:
+        for port in list(self._listeners):
+            await self._do("close", port, None)
+
+    async def _do(self, name: str, port: int, argument: Any) -> Any:
+        if name == "open":
+            return await self._open(_SETUP.validate_python(argument))
+        line = self._switchboard.lines[port]
+        if name == "tick":
+            sent = await line.tick(_TICK.validate_python(argument))
+            return sent and asdict(sent)
+        if name == "report":
+            return _REPORT.dump_json(line.take_report(), exclude_defaults=True).decode()
+        self._switchboard.lines.pop(port).close()
+        await self._listeners.pop(port).stop()
+        return None
+
+    async def _open(self, setup: LineSetup) -> int:
+        shelf = _shelf(setup.snapshot, setup.digest) if setup.snapshot else None
+        line = Replaying(setup, shelf, self._relay) if shelf else Recording(setup)
+        mode = "regular" if setup.snapshot else self._mode
+        listener: ServerInstance[Any] = ServerInstance.make(f"{mode}@127.0.0.1:{setup.port}", self._proxy)
+        try:
+            await listener.start()
+        except OSError:
+            line.close()
+            raise InputError(
+                f"Cannot listen on port {setup.port}: it is taken or not allowed. Choose another."
+            ) from None
+        port = int(listener.listen_addrs[0][1])
+        line.on_held = lambda url: _say("held", port, url)
+        self._listeners[port], self._switchboard.lines[port] = listener, line
+        return port
+
+
+def _say(kind: str, number: int, value: Any) -> None:
+    with suppress(BrokenPipeError):  # the parent is gone, and standard input is about to say so
+        print(json.dumps([kind, number, value]), flush=True)
+
+
+async def main(keys: Path) -> None:
+    logging.basicConfig(level=os.environ.get("WEBLICA_PROXY_LOG", "CRITICAL").upper())
+    commands = asyncio.StreamReader(limit=1 << 24)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(commands), sys.stdin)
+    if not (greeting := await commands.readline()):
+        return
+    with scratch_folder() as scratch:
+        server = Server(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), keys, scratch)
+        await server.master.running()
+        working: set[asyncio.Task[None]] = set()
+        async for command in commands:
+            task = asyncio.create_task(server.answer(*json.loads(command)))
+            working.add(task)
+            task.add_done_callback(working.discard)
+        await server.close_all()
+    os._exit(0)  # open connections have nothing left to save, and would only delay the end
+
+
+if __name__ == "__main__":
+    with asyncio.Runner(loop_factory=FencedLoop) as runner:
+        runner.run(main(Path(sys.argv[1])))

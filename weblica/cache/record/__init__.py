@@ -1,0 +1,1 @@
+"""Passes requests on to the live site, and stores the exchanges."""

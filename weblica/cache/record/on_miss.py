@@ -1,0 +1,156 @@
+"""`on_miss="record"`: fetches a missed read from the live site, if the site can answer it for this episode.
+
+The site has seen none of the episode's writes, and knows none of its stand-ins. An answer that may be wrong for either
+reason, or that turns the visitor away, is a miss, and is not stored.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mitmproxy import http
+
+from weblica.cache.proxy.channel import make_headers, make_response, read_headers, read_request
+from weblica.cache.proxy.protocol import LineSetup
+from weblica.cache.record.bot_walls import is_bot_wall
+from weblica.cache.record.channel import Recording
+from weblica.cache.record.identity import Claim, Identity
+from weblica.cache.replay.matcher import NoMatch
+from weblica.core.exchange import Exchange, Headers, Request, header, media_type
+from weblica.core.urls import is_at_origin
+from weblica.http.roles import is_static
+from weblica.snapshots.format.manifest import Manifest
+from weblica.snapshots.redaction import mentions
+
+Reply = tuple[int, Headers, bytes]
+
+_EXAMINED_BYTES = 256 << 10
+_MOVED_FOR_NOW = (302, 303, 307)
+_NOT_FOUND = (404, 410)
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    request: Request
+    why_missed: NoMatch
+    claim: Claim
+    doubt: str | None
+    """Why only an answer that is the same for every visitor will do."""
+
+
+class Fetching(Recording):
+    """`miss` reports a request as missed, and gives what to answer it with."""
+
+    def __init__(self, setup: LineSetup, manifest: Manifest, miss: Callable[[Request, NoMatch], Reply]) -> None:
+        super().__init__(setup)
+        self._identity, self._miss = Identity(manifest), miss
+        self._lacking = sorted(set(manifest.given_headers) - {name.lower() for name, _ in setup.headers})
+        self._fetches: dict[str, _Fetch] = {}
+        self._unsent: dict[str, bytes] = {}
+        """The bodies of misses that take the place of an answer which has begun."""
+        self._false_pages: set[str] = set()
+
+    def overhear(self, request: Request, status: int, headers: Headers) -> None:
+        """Is told each answer that the snapshot gives."""
+        self._identity.overhear(request, status, headers, at_start=self.page.step == 0)
+
+    def fetch(self, flow: http.HTTPFlow, why: NoMatch, after_writes: bool) -> None:
+        request = read_request(flow)
+        claim, doubt = self._claim_of(request), None
+        if after_writes:
+            doubt = "the live site has not seen this episode's writes"
+        elif claim == Claim.STAND_IN:
+            doubt = "the live site does not know the stand-ins that it would be sent"
+        elif self._lacking and self._gets_headers(request):
+            doubt = f"the live site needs the header {self._lacking[0]}, as when it was recorded"
+        fetch = _Fetch(request, why, claim, doubt)
+        if doubt and not _may_be_asset(request):
+            flow.response = make_response(*self._as_miss(fetch, doubt))
+        elif header(request.headers, "referer") in self._false_pages:  # nothing tries to pass a test for humans
+            flow.response = make_response(*self._as_miss(fetch, "the page that asks for it is a miss"))
+        else:
+            self.request(flow)
+            if flow.id in self._passing:
+                self._fetches[flow.id] = fetch
+
+    def response_head(self, flow: http.HTTPFlow) -> None:
+        fetch, response = self._fetches.get(flow.id), flow.response
+        if not fetch or not response:
+            return
+        if not (fault := _fault_of_head(fetch, response.status_code, read_headers(response.headers))):
+            if fetch.doubt:  # the site would give the stranger that it sees a session, in place of the episode's
+                response.headers.pop("set-cookie", None)
+            return super().response_head(flow)
+        del self._fetches[flow.id], self._passing[flow.id]
+        response.status_code, headers, body = self._as_miss(fetch, fault)
+        response.headers = make_headers(headers)
+        if body:
+            self._unsent[flow.id] = body
+        # The site's own body is passed over as it comes, since it may be of any size.
+        response.stream = lambda _: [self._unsent.pop(flow.id)] if flow.id in self._unsent else []
+
+    def finished(self, flow: http.HTTPFlow) -> None:
+        self._fetches.pop(flow.id, None)
+        if (body := self._unsent.pop(flow.id, None)) and flow.response:  # mitmproxy streams no answer that has no body
+            flow.response.raw_content = body
+        super().finished(flow)
+
+    def _file(self, exchange: Exchange) -> None:
+        """The page has this answer by now. If its body shows it to be wrong, it still counts as a miss."""
+        if fault := self._fault_of_body(exchange):
+            self._miss(exchange.request, NoMatch(f"it was not recorded, and {fault}"))
+            self._false_pages.add(exchange.request.url)
+            return
+        if exchange.outcome == "failed":
+            self._miss(exchange.request, NoMatch("it was not recorded, and the live site cannot be reached"))
+        super()._file(exchange)
+
+    def _gets_headers(self, request: Request) -> bool:
+        return is_at_origin(request.url, self.setup.start_url)
+
+    def _claim_of(self, request: Request) -> Claim:
+        return self._identity.claim_of(request, self.setup.headers if self._gets_headers(request) else ())
+
+    def _fault_of_body(self, exchange: Exchange) -> str | None:
+        assert self._spool
+        with self._spool.open_body(exchange.body) as file:
+            body = file.read(_EXAMINED_BYTES)
+        if is_bot_wall(exchange.status, exchange.headers, body):
+            return "the live site asks for proof that the visitor is human"
+        is_signed_in = self._claim_of(exchange.request) == Claim.ACCOUNT
+        if is_signed_in and "html" in media_type(exchange.headers) and _asks_for_password(body):
+            return "the live site asks a signed-in visitor for a password"
+        return None
+
+    def _as_miss(self, fetch: _Fetch, fault: str) -> Reply:
+        why = NoMatch(f"{fetch.why_missed.reason}, and {fault}", fetch.why_missed.nearest)
+        status, headers, body = self._miss(fetch.request, why)
+        if fetch.request.method == "HEAD" or status == 204:
+            return status, headers, b""
+        return status, (*headers, ("Content-Length", str(len(body)))), body
+
+
+def _fault_of_head(fetch: _Fetch, status: int, headers: Headers) -> str | None:
+    if fetch.doubt:
+        return None if _is_for_everyone(fetch.request, status, headers) else fetch.doubt
+    if status >= 400 and status not in _NOT_FOUND:
+        return f"the live site answers {status}"
+    is_detour = status in _MOVED_FOR_NOW or header(headers, "refresh")
+    if is_detour and fetch.claim > Claim.NOBODY:
+        return "the live site redirects it, perhaps because it does not know this visitor's session"
+    return None
+
+
+def _may_be_asset(request: Request) -> bool:
+    by_script = header(request.headers, "sec-fetch-dest") == "empty" or header(request.headers, "x-requested-with")
+    wants_data = any(kind in header(request.headers, "accept") for kind in ("json", "event-stream"))
+    return request.method == "GET" and not (request.is_navigation or by_script or wants_data)
+
+
+def _is_for_everyone(request: Request, status: int, headers: Headers) -> bool:
+    control, vary = header(headers, "cache-control").lower(), header(headers, "vary").lower()
+    is_personal = "private" in control or "no-store" in control or "cookie" in vary or "authorization" in vary
+    return is_static(request, status, headers) and not is_personal
+
+
+def _asks_for_password(page: bytes) -> bool:
+    return any(attributes.get("type", "").lower() == "password" for _, attributes in mentions.tags(page))

@@ -1,0 +1,1 @@
+"""Chooses the recorded response for each request, and fits it to the episode."""

@@ -1,0 +1,162 @@
+"""Gives back the page's own ids where a recorded answer repeats the ids of the recorded request."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from urllib.parse import quote
+
+from weblica.core.exchange import Headers, Request
+from weblica.core.traffic import Difference
+from weblica.http.rules import is_callback
+from weblica.http.value_encodings import from_base64
+from weblica.http.value_parts import changes
+from weblica.http.values import SHORTEST_ID
+
+_UNMISTAKABLE = 8
+"""A value this long is swapped even inside a longer word."""
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_BASE64_JSON = re.compile(rb"eyJ[\w+/-]{13,}={0,2}")
+_GRPC_TEXT = re.compile(rb"[A-Za-z0-9+/=]+")
+
+
+class Echo:
+    """Rewrites one answer. `ids` and `items` lead from what its visit made up to what this episode did."""
+
+    def __init__(self, differences: list[Difference], ids: Mapping[bytes, bytes], items: Mapping[str, str]) -> None:
+        self._differences, self._ids, self._items = differences, ids, items
+        self._own = echo_pairs(differences)
+
+    def headers(self, headers: Headers) -> Headers:
+        return _swap_headers(headers, self._all())
+
+    def body(self, body: bytes) -> bytes:
+        pairs = self._all()
+        rest = [d for d in self._differences if _bytes(d["recorded"] or "") not in pairs]
+        return _swap(echo_in_protocol(body, rest), pairs)
+
+    def _all(self) -> dict[bytes, bytes]:
+        ids = {recorded: asked for recorded, asked in self._ids.items() if recorded != asked}
+        return ids | self._own | spellings(self._items)
+
+
+def echo_anywhere(body: bytes, differences: list[Difference]) -> bytes:
+    return Echo(differences, {}, {}).body(body)
+
+
+def echo_in_protocol(body: bytes, differences: Iterable[Difference]) -> bytes:
+    """Echoes only where a protocol puts a value: a JSONP call, a packet's id, or the field of that name in JSON."""
+    in_json: dict[tuple[str, str], str] = {}
+    for difference in differences:
+        field, recorded, asked = difference["field"], difference["recorded"], difference["asked"]
+        if not recorded or not asked:
+            continue
+        old, new = re.escape(_bytes(recorded)), _bytes(asked)
+        if field == "packet.id":
+            if packet := re.match(rb"(\d\d(?:/[^,]*,)?)" + old + rb"(?=\[)", body):
+                body = packet[1] + new + body[packet.end() :]
+        elif field.startswith("query.") and (call := re.match(rb"[^(]{0,200}?(?<![\w$.])" + old + rb"\s*\(", body)):
+            # perhaps as `typeof name === 'function' && name(...)`
+            body = new.join(re.split(rb"(?<![\w$])" + old + rb"(?![\w$])", call[0])) + body[call.end() :]
+        elif name := re.fullmatch(r"(?:query|form|json(?:\.\d+)?)\.([^.]+)", field):
+            in_json[name[1], recorded] = asked
+    return _in_json(body, in_json) if in_json else body
+
+
+def spellings(pairs: Mapping[str, str]) -> dict[bytes, bytes]:
+    """The pairs as they stand in a URL, and as they stand elsewhere."""
+    quoted = {quote(_bytes(old), safe="").encode(): quote(_bytes(new), safe="").encode() for old, new in pairs.items()}
+    return quoted | {_bytes(old): _bytes(new) for old, new in pairs.items()}
+
+
+def swap_request(request: Request, pairs: Mapping[bytes, bytes]) -> Request:
+    if not pairs:
+        return request
+    url, headers = _swap_text(request.url, pairs), _swap_headers(request.headers, pairs)
+    return replace(request, url=url, headers=headers, body=_swap(request.body, pairs))
+
+
+def _in_json(body: bytes, swaps: Mapping[tuple[str, str], str]) -> bytes:
+    """In one object, or in each of a batch of JSON-RPC replies."""
+    if not any(_bytes(f'"{name}"') in body for name, _ in swaps):
+        return body
+    try:
+        content = json.loads(body)
+    except (ValueError, RecursionError):
+        return body
+    replies = [r for r in content if isinstance(r, dict) and "jsonrpc" in r] if isinstance(content, list) else [content]
+    changed = False
+    for reply in (reply for reply in replies if isinstance(reply, dict)):
+        for name, value in reply.items():
+            if isinstance(value, str | int) and (asked := swaps.get((name, str(value)))):
+                reply[name], changed = int(asked) if isinstance(value, int) and asked.isdecimal() else asked, True
+    return json.dumps(content).encode() if changed else body
+
+
+def echo_pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
+    """From recorded to asked: the values that are long enough to be replaced anywhere, and the ids inside them."""
+    pairs = {}
+    for difference in differences:
+        recorded, asked = difference["recorded"] or "", difference["asked"] or ""
+        shortest = _UNMISTAKABLE if is_callback(difference["field"], recorded) else SHORTEST_ID  # it may be a word
+        if min(len(recorded), len(asked)) < shortest:
+            continue
+        pairs[recorded] = asked
+        for change in changes(recorded, asked) or ():
+            if min(len(change.recorded), len(change.asked)) >= _UNMISTAKABLE:
+                pairs[change.recorded] = change.asked
+    return spellings(pairs)
+
+
+def _swap(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
+    """Also inside base64, as a nonce stands in a JWT."""
+    if not pairs:
+        return data
+    data = _swap_plain(data, pairs)
+    if data.startswith(b"AAAA") and _GRPC_TEXT.fullmatch(data):
+        return re.sub(rb"[^=]+=*", lambda chunk: _swap_in_base64(chunk[0], pairs), data)
+    return _BASE64_JSON.sub(lambda token: _swap_in_base64(token[0], pairs), data) if b"eyJ" in data else data
+
+
+def _swap_in_base64(text: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
+    try:
+        content = from_base64(text)
+    except ValueError:
+        return text
+    swapped = _swap_plain(content, pairs)
+    if swapped == content:
+        return text
+    if text.startswith(b"AAAA") or re.search(rb"[+/=]", text):
+        return base64.b64encode(swapped)
+    return base64.urlsafe_b64encode(swapped).rstrip(b"=")
+
+
+def _swap_plain(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
+    found = [old for old in pairs if old in data]
+    is_binary = bool(found and _BINARY.search(data))
+    if is_binary:  # it holds lengths and offsets, which must stay true
+        found = [old for old in found if len(old) == len(pairs[old])]
+    if not found:
+        return data
+    patterns = []
+    for old in sorted(found, key=len, reverse=True):
+        edge = rb"\d" if len(old) >= _UNMISTAKABLE else rb"[A-Za-z\d]"
+        if is_binary and len(old) >= _UNMISTAKABLE:  # the length before it may be any byte
+            patterns.append(re.escape(old))
+        else:
+            patterns.append(rb"(?:(?<!%b)|(?<=%%[\dA-F]{2}))%b(?!%b)" % (edge, re.escape(old), edge))
+    return re.sub(b"|".join(patterns), lambda match: pairs[match[0]], data)
+
+
+def _swap_text(text: str, pairs: Mapping[bytes, bytes]) -> str:
+    safe = {old: new for old, new in pairs.items() if not re.search(rb"[\x00-\x1f\x7f]", new)}
+    return _swap(text.encode("latin-1"), safe).decode("latin-1")
+
+
+def _swap_headers(headers: Headers, pairs: Mapping[bytes, bytes]) -> Headers:
+    return tuple((name, _swap_text(value, pairs)) for name, value in headers) if pairs else headers
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")

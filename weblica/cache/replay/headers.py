@@ -1,0 +1,69 @@
+"""Response headers that would otherwise tie an episode to the real clock."""
+
+import re
+from email.utils import parsedate_to_datetime
+from http.cookiejar import http2time  # type: ignore[attr-defined]
+
+from weblica.core.exchange import Headers, Request, header, without
+from weblica.http.roles import is_static
+
+_TEN_YEARS = 315_360_000
+_SHORTEST_COOKIE_S = 86_400
+"""The browser counts a cookie's life in real time, of which a slow agent may use any amount."""
+
+
+def for_browser(request: Request, status: int, headers: Headers) -> Headers:
+    """An asset that may be cached stays so for the episode, and everything else is asked for each time."""
+    control = header(headers, "cache-control").lower()
+    cacheable = "max-age" in control or header(headers, "last-modified") or header(headers, "expires")
+    if "no-store" in control:
+        control = "no-store"
+    elif cacheable and is_static(request, status, headers) and not re.search(r"no-cache|max-age=0\b", control):
+        control = f"max-age={_TEN_YEARS}"
+    else:
+        control = "no-cache"
+    # Reports and hints would make the browser send requests at times of its own choosing.
+    dropped = ("cache-control", "expires", "pragma", "age", "nel", "report-to", "reporting-endpoints")
+    return (*without(headers, *dropped), ("Cache-Control", control))
+
+
+def with_cookie_lifetimes(headers: Headers, recorded_at: float) -> Headers:
+    """Each cookie lives, or is deleted, as it did on the day of the recording."""
+    sent = _date(header(headers, "date")) or recorded_at  # the page's clock may have been far from the server's
+    return tuple((name, _relative(value, sent) if name.lower() == "set-cookie" else value) for name, value in headers)
+
+
+def deleted_cookies(headers: Headers, recorded_at: float) -> set[str]:
+    lines = (value for name, value in with_cookie_lifetimes(headers, recorded_at) if name.lower() == "set-cookie")
+    return {line.partition("=")[0].strip() for line in lines if line.endswith("Max-Age=0")}
+
+
+def _relative(cookie: str, recorded_at: float) -> str:
+    first, *attributes = cookie.split(";")
+    found = {name.strip().lower(): value.strip() for name, _, value in (part.partition("=") for part in attributes)}
+    if re.fullmatch(r"-?\d{1,18}", found.get("max-age", "")):
+        lifetime = float(found["max-age"])
+    elif (expires := _date(found.get("expires", ""))) is not None:
+        lifetime = expires - recorded_at
+    else:
+        return cookie
+    kept = [part for part in attributes if part.partition("=")[0].strip().lower() not in ("expires", "max-age")]
+    return ";".join([first, *kept, f" Max-Age={max(round(lifetime), _SHORTEST_COOKIE_S) if lifetime > 0 else 0}"])
+
+
+def _date(text: str) -> float | None:
+    try:
+        return float(http2time(text) or parsedate_to_datetime(text).timestamp())
+    except (ValueError, OverflowError):
+        return None
+
+
+def cors_approval(request: Request) -> Headers:
+    """Lets the page read an answer made here. A recorded answer keeps the origin's own say on that."""
+    if not (origin := header(request.headers, "origin")):
+        return ()
+    headers = [("Access-Control-Allow-Origin", origin), ("Access-Control-Allow-Credentials", "true")]
+    for asked in ("method", "headers"):
+        if value := header(request.headers, f"access-control-request-{asked}"):
+            headers.append((f"Access-Control-Allow-{asked.removesuffix('s').title()}s", value))
+    return tuple(headers)

@@ -1,0 +1,113 @@
+"""Which passwords sign in on replay, where the snapshot has only a stand-in for the real one."""
+
+import base64
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.core.actions import Fill, Type
+from weblica.core.exchange import Request, header
+from weblica.http.fields import general_name
+from weblica.http.rules import Signature
+from weblica.http.secret_fields import PASSWORD_WHY, TOKEN_WHY, password_hashes
+from weblica.http.spellings import to_bytes, to_text
+from weblica.snapshots.format.entries import Entry
+
+WRONG_PASSWORD = "its password is empty, or is not one that signs in"
+"""The reason of such a miss."""
+
+
+class _Pair(NamedTuple):
+    """What one password field held in the recording, and what it holds now."""
+
+    recorded: str
+    asked: str
+
+
+class Passwords:
+    """`accepted` sign in beside the stand-in. With None, any password does. An empty one never does."""
+
+    def __init__(self, shelf: Shelf, accepted: Collection[str] | None) -> None:
+        self._shelf = shelf
+        self._accepted = accepted
+        self._bound: dict[str, str] = {}
+        """By stand-in, the password that has signed in for it. In a task, no other does afterwards."""
+
+    def fitting(self, request: Request, signature: Signature, peers: list[Entry]) -> list[Entry]:
+        """Of the recordings that match but for their passwords, those that the site would have given for these."""
+        if not signature.loose and not _basic_login(request):
+            return peers
+        pairs = {peer.id: list(self._pairs(request, signature, peer)) for peer in peers}
+        if not any(pairs.values()):
+            return peers
+        if same := [peer for peer in peers if all(pair.asked == pair.recorded for pair in pairs[peer.id])]:
+            return same
+        refusals = [peer for peer in peers if 400 <= peer.exchange.status < 500]
+        signed_in = [peer for peer in peers if peer not in refusals and self._sign_in(pairs[peer.id])]
+        if self._accepted is None and signed_in:
+            return [peer for peer in peers if peer in signed_in or peer in refusals]  # in their recorded order
+        for peer in signed_in if self._accepted is not None else ():
+            self._bound |= {pair.recorded: pair.asked for pair in pairs[peer.id] if pair.asked != pair.recorded}
+        return signed_in or refusals
+
+    def _sign_in(self, pairs: list[_Pair]) -> bool:
+        """Fields that were equal, as a password and its confirmation are, must be so again. So must those that differed."""
+        is_alike = len(set(pairs)) == len({pair.recorded for pair in pairs}) == len({pair.asked for pair in pairs})
+        return is_alike and all(self._accepts(pair) for pair in pairs)
+
+    def _accepts(self, pair: _Pair) -> bool:
+        if pair.asked == pair.recorded:
+            return True
+        user, asked = _unwrapped(pair.asked, like=pair.recorded)
+        recorded_user, recorded = _unwrapped(pair.recorded, like=pair.recorded)
+        if user != recorded_user or not asked or asked in password_hashes(""):
+            return False
+        if self._accepted is None or asked == recorded:
+            return True
+        if self._bound.get(pair.recorded, pair.asked) != pair.asked:
+            return False
+        return any(asked in _forms(password) for password in self._accepted)
+
+    def _pairs(self, request: Request, signature: Signature, peer: Entry) -> Iterator[_Pair]:
+        recorded = peer.exchange.request
+        if _basic_login(recorded):
+            yield _Pair(header(recorded.headers, "authorization"), header(request.headers, "authorization"))
+        reasons = {rule.field: rule.why for rule in self._shelf.rules.covering(recorded)}
+        asked = {field.name: field.value for field in signature.loose}
+        for field in self._shelf.signature(recorded).loose:
+            why = reasons.get(field.name) or reasons.get(general_name(field.name))
+            if why == PASSWORD_WHY or (why == TOKEN_WHY and field.value in self._typed):
+                yield _Pair(field.value, asked.get(field.name, ""))
+
+    @cached_property
+    def _typed(self) -> set[str]:
+        """A token that a flow typed, such as an invitation code, is a password by another name."""
+        flows = (visit.flow for visit in self._shelf.snapshot.manifest.visits if visit.flow)
+        actions = (step.action for flow in flows for step in flow.steps)
+        return {action.text.strip() for action in actions if isinstance(action, Fill | Type)}
+
+
+def _basic_login(request: Request) -> bool:
+    return header(request.headers, "authorization").lower().startswith("basic ")
+
+
+def _unwrapped(value: str, like: str) -> tuple[str, str]:
+    """The user and the password, if `like` shows that the field holds both in base64. Otherwise the user is empty."""
+    if ":" not in _decoded(like):
+        return "", value
+    user, _, password = _decoded(value).partition(":")
+    return user, password
+
+
+def _decoded(value: str) -> str:
+    """Empty unless it is text in base64."""
+    with suppress(ValueError):
+        return base64.b64decode(value.rpartition(" ")[2], validate=True).decode()
+    return ""
+
+
+def _forms(password: str) -> list[str]:
+    """The ways in which pages send it."""
+    return [password, to_text(base64.b64encode(to_bytes(password))), *password_hashes(password)]

@@ -1,0 +1,1 @@
+"""The commands. Each module's are registered by their presence."""

@@ -1,0 +1,75 @@
+"""`weblica check`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from weblica.cli.output import count, progress, report, reports, rest_line, run
+
+if TYPE_CHECKING:
+    from weblica.core.traffic import Miss
+    from weblica.recorder.check import Check
+
+_MISSES_SHOWN = 10
+_PAGES_SHOWN = 5
+_LINKS_SHOWN = 3
+
+
+@click.command()
+@click.argument("snapshot")
+@click.option(
+    "--flow", "flows", metavar="FILE", multiple=True, help="Replay this flow instead of the stored ones. Repeatable."
+)
+@click.option("--runs", type=click.IntRange(min=1), default=2, metavar="N", help="Replays of each flow. Default: 2.")
+@click.option("--seed", type=int, default=0, metavar="N", help="The pages' seed. Default: 0, the recording's.")
+@click.option("--waits", is_flag=True, help="Put uneven pauses between the steps.")
+@reports
+def check(snapshot: str, flows: tuple[str, ...], runs: int, seed: int, waits: bool) -> None:
+    """Replay a snapshot's flows offline and compare the pixels."""
+    from weblica.recorder.check import check_async
+
+    with progress() as say:
+        result = run(check_async(snapshot, flows, runs=runs, seed=seed, waits=waits, progress=say))
+    report(result, check_lines, result.ok)
+
+
+def check_lines(result: "Check") -> Iterator[str]:
+    for flow in result.flows:
+        pixels = "one run" if result.runs == 1 else f"{result.runs} runs {'identical' if flow.identical else 'DIFFER'}"
+        analytics = f", {count(flow.analytics, 'analytics request')} set aside" if flow.analytics else ""
+        yield f"{flow.name}: {flow.passed} of {count(flow.steps, 'step')}, {pixels}, {count(len(flow.misses), 'miss')}{analytics}"
+        if flow.error:
+            yield "  " + flow.error.replace("\n", "\n  ")
+        if flow.unlike_recording:
+            yield f"  The screen is not the recorded one at step {', '.join(map(str, flow.unlike_recording))}."
+        for miss in flow.misses[:_MISSES_SHOWN]:
+            yield from miss_lines(miss)
+        yield from rest_line(flow.misses, _MISSES_SHOWN, "  ")
+    yield from _coverage_lines(result)
+    yield from result.notes
+    yield "The snapshot replays." if result.ok else "The snapshot does not replay as it should."
+
+
+def _coverage_lines(result: "Check") -> Iterator[str]:
+    if not (links := sum(page.links for page in result.pages)):
+        return
+    share, others = int(100 * result.coverage), sum(page.other_controls for page in result.pages)
+    unjudged = f"; {count(others, 'other control')} not judged" if others else ""
+    yield f"Coverage: {share}% of the {count(links, 'link')} on these screens lead to recorded pages{unjudged}."
+    lacking = [page for page in result.pages if page.missing_links]
+    for page in lacking[:_PAGES_SHOWN]:
+        more = len(page.missing_links) - _LINKS_SHOWN
+        yield f"  {page.url} lacks {', '.join(page.missing_links[:_LINKS_SHOWN])}{f' and {more} more' * (more > 0)}"
+    yield from rest_line(lacking, _PAGES_SHOWN, "  ")
+
+
+def miss_lines(miss: "Miss") -> Iterator[str]:
+    yield f"  miss: {miss['method']} {miss['url']} ({miss['reason']})"
+    if miss["nearest"]:
+        yield f"    nearest: {miss['nearest']}"
+    for change in miss["differences"][:5]:
+        recorded, asked = (
+            "absent" if value is None else repr(value) for value in (change["recorded"], change["asked"])
+        )
+        yield f"    {change['field']}: recorded {recorded}, asked {asked}"

@@ -1,0 +1,165 @@
+"""`weblica eval`, `weblica rerun` and `weblica judge`."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from weblica.cli.options.agent import AgentChoice, agent_options
+from weblica.cli.options.guards import guard_options
+from weblica.cli.options.judge import JudgeChoice, judge_options
+from weblica.cli.options.policy import own_judge, served_agent
+from weblica.cli.options.tools import tool_options
+from weblica.cli.options.workers import worker_options
+from weblica.cli.output import count, progress, report, reports, rest_line, run, usage_line
+from weblica.cli.score_table import percent, score_lines
+
+if TYPE_CHECKING:
+    from weblica.llm import Usage
+    from weblica.rollout.runs.evaluate import Evaluated
+    from weblica.rollout.runs.rejudge import Rejudged
+    from weblica.rollout.runs.rerun import Rerun
+
+_DIFFERENCES_SHOWN = 10
+
+
+def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(cap) for cap in text.replace("/", ",").split(",")]
+    except ValueError:
+        raise click.BadParameter("write one number, or three as in 10,20,30.") from None
+
+
+@click.command("eval")
+@click.argument("tasks", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="RUN", help="The run's folder. Name it again to go on after a stop.")
+@click.option(
+    "--policy", metavar="NAME", help="Instead of a model: solution, random, overlap, idle, or your own module:name."
+)
+@click.option(
+    "--attempts",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Episodes for each task, for pass@k. Default: 1.",
+)
+@click.option(
+    "--max-steps",
+    metavar="N",
+    callback=_step_caps,
+    help="One cap, or three for easy, medium and hard. Default: 30,50,70.",
+)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each, drawn by the seed.")
+@click.option(
+    "--seed", type=int, default=0, metavar="N", help="The pages' and the policy's seed. Default: 0, each recording's."
+)
+@worker_options
+@agent_options
+@judge_options
+@guard_options
+@tool_options
+@reports
+def evaluate(
+    tasks: tuple[str, ...], policy: str | None, agent: AgentChoice, judge: JudgeChoice, **options: Any
+) -> None:
+    """Run an agent on task files or text environments, each a benchmark, and score it.
+
+    `weblica envs` lists the text environments, such as game:Wordle-v0-easy and math:FILE.jsonl.
+    """
+    from weblica.env.registry import is_env_id
+    from weblica.rollout.runs.evaluate import evaluate_async
+
+    served = None if agent.is_local and not policy else served_agent(policy, agent)
+    judging = own_judge(served, judge) if served else judge.configured()
+    with progress() as say:
+        result = run(
+            evaluate_async(tasks, served or policy or agent.local(say), judge=judging, progress=say, **options)
+        )
+    is_web = any(not is_env_id(name) for name in tasks)
+    if served and is_web and 2 * result.format_errors > result.mean_steps * result.episodes:
+        result.notes.append("Most replies could not be parsed. Check that --dialect is the one that the model knows.")
+    if served and result.judged and not judge.model.given:
+        result.notes.append(f"{result.judge} judged its own episodes where checks could not. See --judge-model.")
+    usage = served.model.usage if served else None
+    judge_usage = judging.model.usage if judging and result.judge and judging.model.usage is not usage else None
+    printed = asdict(result) | {"usage": usage and asdict(usage), "judge_usage": judge_usage and asdict(judge_usage)}
+    report(printed, lambda _: _evaluated_lines(result, {"The model": usage, "The judge": judge_usage}), result.ok)
+
+
+@click.command()
+@click.argument("folder", metavar="RUN")
+@click.option("--task", "task_ids", metavar="ID", multiple=True, help="Only this task's episodes. Repeatable.")
+@click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once. Default: cores + 1.")
+@reports
+def rerun(folder: str, task_ids: tuple[str, ...], envs: int | None) -> None:
+    """Play a run's episodes again, and compare the pixels or the text."""
+    from weblica.rollout.runs.rerun import rerun_async
+
+    with progress() as say:
+        result = run(rerun_async(folder, task_ids, envs=envs, progress=say))
+    report(result, _rerun_lines, result.identical)
+
+
+def _evaluated_lines(result: "Evaluated", usages: dict[str, "Usage | None"]) -> Iterator[str]:
+    folder = shlex.quote(result.run)
+    if result.episodes:
+        yield from score_lines(result, result.by)
+    yield from (usage_line(usage, who) for who, usage in usages.items() if usage)
+    yield from result.notes
+    if result.resumed:
+        yield f"The run had {count(result.resumed, 'episode')} already, which count without being played again."
+    if result.retried:
+        yield f"{count(result.retried, 'time')}, an episode lost its browser or its worker and was begun again."
+    if result.stopped:
+        yield f"Stopped after {result.episodes} of {count(result.planned, 'episode')}. {result.stopped}"
+        yield f"To go on, run the same command with -o {folder}."
+    if result.episodes:
+        yield f"See the episodes with `weblica view {folder}`."
+
+
+def _rerun_lines(result: "Rerun") -> Iterator[str]:
+    for difference in result.differences[:_DIFFERENCES_SHOWN]:
+        yield f"{difference.task_id}, attempt {difference.attempt + 1}, differs at step {difference.step}: {difference.what}"
+        if difference.now:
+            yield f"  then {difference.stored}\n  now  {difference.now}"
+    yield from rest_line(result.differences, _DIFFERENCES_SHOWN)
+    yield from result.notes
+    skipped = f" {result.skipped} that were live, ran code or never began are not run again." if result.skipped else ""
+    yield f"{result.identical_episodes} of {count(result.episodes, 'episode')} repeat exactly.{skipped}"
+
+
+@click.command("judge")
+@click.argument("folder", metavar="RUN")
+@judge_options
+@reports
+def judge_run(folder: str, judge: JudgeChoice) -> None:
+    """Judge a run's episodes again, or measure a judge against exact checks."""
+    from weblica.rollout.runs.rejudge import rejudge_async
+
+    with progress() as say:
+        result = run(rejudge_async(folder, judge.required(), progress=say))
+    report(result, _lines, result.ok)
+
+
+def _lines(result: "Rejudged") -> Iterator[str]:
+    if result.stopped:
+        yield f"Stopped. {result.stopped}"
+        yield "The run's verdicts are as they were. The same command goes on from here."
+        return
+    yield from score_lines(result, result.by)
+    if result.judged:
+        yield f"{result.judge} judged {count(result.judged, 'episode')} without checks; {result.changed:,} changed."
+    if found := result.agreement:
+        rates = (
+            f"precision {percent(found.precision)}, recall {percent(found.recall)}, accuracy {percent(found.accuracy)}"
+        )
+        yield f"{result.judge} against the checks of {count(found.episodes, 'episode')}: {rates}."
+        yield (
+            f"  It passed {found.false_positives:,} that failed, and failed {found.false_negatives:,} that passed."
+            f" Not in these rates: {found.unjudged:,} unjudged, {found.blocked:,} blocked."
+        )
+    yield from result.notes
+    yield usage_line(result.usage, "The judge")
+    yield f"See the verdicts with `weblica view {shlex.quote(result.run)}`."

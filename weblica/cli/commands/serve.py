@@ -1,0 +1,36 @@
+"""`weblica serve`."""
+
+import click
+
+from weblica.cli.output import count, plain, report, reports, run
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="HOST",
+    help="Where to listen. Any but loopback needs WEBLICA_TOKEN set. Default: 127.0.0.1.",
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, metavar="PORT", help="The port. 0 takes any. Default: 8000."
+)
+@click.option("--capacity", type=click.IntRange(1), default=32, metavar="N", help="Sessions at once. Default: 32.")
+@click.option(
+    "--lease",
+    type=click.IntRange(1, 10**7),
+    default=600,
+    metavar="SECONDS",
+    help="How long a session may idle. Default: 600.",
+)
+@reports
+def serve(sources: tuple[str, ...], host: str, port: int, capacity: int, lease: int) -> None:
+    """Offer environments to other programs, over OpenEnv's protocol.
+
+    SOURCES are task files, snapshots and ids of text environments.
+    """
+    from weblica.adapters.server import serve
+
+    served = run(serve(sources, host, port, capacity, lease, lambda message: click.echo(plain(message), err=True)))
+    report(served, lambda _: iter([f"Stopped after {count(served.episodes, 'episode')}."]))

@@ -1,0 +1,79 @@
+"""Visitors that no environment steers: a person in a window, or another client on the proxy.
+
+They stay for as long as they like, so being cancelled is the normal end of their visit.
+"""
+
+import asyncio
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from weblica.browser.tab import Tab
+from weblica.cache.proxy.certificates import certificate_path
+from weblica.cache.proxy.protocol import LineSetup, Report, Upstream
+from weblica.core.actions import Goto
+from weblica.core.errors import EnvError
+from weblica.env.runtime import Runtime
+from weblica.env.session import Session
+
+POLL_S = 0.1
+
+
+@contextmanager
+def until_cancelled() -> Iterator[None]:
+    try:
+        yield
+    except asyncio.CancelledError:
+        if task := asyncio.current_task():
+            task.uncancel()
+
+
+async def serve_line(
+    setup: LineSetup, upstream: Upstream, on_open: Callable[[int], None], on_report: Callable[[Report], None]
+) -> None:
+    """Keeps a line open until cancelled. `on_open` is given its port."""
+    async with Runtime.shared() as runtime:
+        line = await (await runtime.cache(upstream)).open(setup)
+        try:
+            with until_cancelled():
+                on_open(line.port)
+                while True:
+                    await asyncio.sleep(POLL_S)
+                    on_report(await line.report())
+            on_report(await line.report())
+        finally:
+            await line.close()
+
+
+def proxy_directions(port: int, url: str) -> str:
+    proxy, certificate = f"http://127.0.0.1:{port}", str(certificate_path())
+    example = shlex.join(["curl", "--proxy", proxy, "--noproxy", "", "--cacert", certificate, url])
+    return f"Point your client at the proxy {proxy}.\nFor HTTPS it must trust {certificate}.\nFor example: {example}"
+
+
+def require_display(otherwise: str) -> None:
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise EnvError(f"There is no display to open a window on. Run this on a desktop, or {otherwise}.")
+
+
+def open_tabs(session: Session) -> list[Tab]:
+    """None are left once the person has closed the window."""
+    return [tab for tab in session.window.tabs if not tab.session.closed]
+
+
+async def show_start(session: Session) -> Report:
+    """Opens the start page for a person."""
+    session.window.context.on("dialog", lambda dialog: None)  # unheard, Playwright would dismiss it at once
+    tab = session.window.tab
+    tab.session.send("Emulation.setScrollbarsHidden", hidden=True)  # so that the page is as wide as an agent's
+    try:
+        result = await session.do(Goto(url=session.plan.line.start_url))
+    except EnvError:
+        if open_tabs(session):
+            raise
+        return Report()
+    if result.error and open_tabs(session):
+        raise EnvError(result.error)
+    return result.report

@@ -1,0 +1,244 @@
+"""`weblica.make` and `weblica.make_async`."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Unpack, cast, overload
+from urllib.parse import urlsplit
+
+from pydantic import Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from weblica.cache.proxy.certificates import trusted_authorities
+from weblica.cache.proxy.protocol import Guards, LineSetup, OnMiss, Upstream
+from weblica.core.checks import RequestCheck, singles
+from weblica.core.errors import InputError, first_problem
+from weblica.core.exchange import Headers
+from weblica.core.io.files import StrPath
+from weblica.core.io.storage_state import load_storage_state
+from weblica.core.profile import Profile
+from weblica.core.task import Task
+from weblica.core.urls import web_url
+from weblica.env.blocking import WebEnv
+from weblica.env.registry import is_env_id, make_text
+from weblica.env.runtime import Mode
+from weblica.env.session import Plan
+from weblica.env.text.base import AsyncTextEnv, TextEnv
+from weblica.env.text.tasks import TextTaskEnv, env_of
+from weblica.env.tools.toolbox import ToolOptions, toolbox_from
+from weblica.env.tools.wrappers import ToolWebEnv, with_tools
+from weblica.env.web.env import AsyncWebEnv
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_referred, find_snapshot
+from weblica.snapshots.library.library import Stamp, stamp
+from weblica.tasks.answers import expectation_problem
+from weblica.tasks.passwords import accepted_passwords
+from weblica.tasks.placeholders import require_sites
+
+
+class LiveOptions(TypedDict, total=False):
+    """How a live site is reached and seen. A snapshot has all this stored."""
+
+    viewport: tuple[int, int]
+    locale: str
+    timezone: str
+    storage_state: StrPath | Mapping[str, Any]
+    headers: Mapping[str, str]
+    proxy: str
+    ca: StrPath
+
+
+class GuardOptions(TypedDict, total=False):
+    """What an agent on a live task may do. A task on a snapshot ignores them."""
+
+    allow_writes: bool
+    allow_private: bool
+    rate: Annotated[float, Field(gt=0)]
+
+
+class Options(LiveOptions, GuardOptions, ToolOptions, total=False):
+    tree: bool
+    marks: bool
+    screenshots: bool
+    mode: Literal["auto", "exact", "portable"]
+    on_miss: OnMiss
+    miss_log: StrPath
+    timeout: Annotated[float, Field(gt=0)]
+    max_steps: Annotated[int, Field(gt=0)]
+
+
+AGENT_RATE = 2.0
+
+AsyncTaskEnv = AsyncWebEnv | TextTaskEnv
+
+_OPTIONS = TypeAdapter(Options)
+
+
+@overload
+def make(source: os.PathLike[str] | Task, /, **options: Unpack[Options]) -> WebEnv: ...
+@overload
+def make(source: str, /, **options: Any) -> Any: ...
+def make(source: Any, /, **options: Any) -> Any:
+    """An environment on a task, on a snapshot (its file, name or digest), or on the live site at an http(s) URL.
+
+    A registered id gives a `TextEnv`, and the options override those that it was registered with.
+    """
+    return _text_env(source, options) if is_env_id(source) else WebEnv(make_async(source, **options))
+
+
+@overload
+def make_async(source: os.PathLike[str], /, **options: Unpack[Options]) -> AsyncWebEnv: ...
+@overload
+def make_async(source: Task, /, **options: Unpack[Options]) -> AsyncTaskEnv: ...
+@overload
+def make_async(source: str, /, **options: Any) -> Any: ...
+def make_async(source: Any, /, **options: Any) -> Any:
+    """As `make`, with methods to await."""
+    if is_env_id(source):
+        return AsyncTextEnv(_text_env(source, options))
+    if isinstance(source, Task) and source.env:
+        checked = checked_options(cast(Options, options))  # a job gives those for pages to each of its tasks
+        return TextTaskEnv(source, with_tools(env_of(source.env), checked))
+    return _web_env(source, cast(Options, options))
+
+
+def _text_env(id: str, options: dict[str, Any]) -> TextEnv:
+    for_tools = {name: options.pop(name) for name in ToolOptions.__annotations__ if name in options}
+    return with_tools(make_text(id, **options), checked_options(cast(Options, for_tools)))
+
+
+def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
+    if not isinstance(source, str | os.PathLike | Task):
+        raise InputError(f"Give a task, a snapshot's path or an http(s) URL, not {source!r}.")
+    options = checked_options(options)
+    task = source if isinstance(source, Task) else None
+    plan = task_plan(source, options) if isinstance(source, Task) else _site_plan(source, options)
+    line = replace(plan.line, on_miss=options.get("on_miss", "page"))
+    shown: dict[str, Any] = {
+        name: value for name, value in options.items() if name in ("tree", "marks", "screenshots", "mode", "timeout")
+    }
+    miss_log = Path(options["miss_log"]) if "miss_log" in options else None
+    max_steps = options.get("max_steps", task.step_cap if task else None)
+    arguments = replace(plan, line=line, **shown), miss_log, task, max_steps
+    return ToolWebEnv(toolbox, *arguments) if (toolbox := toolbox_from(options)) else AsyncWebEnv(*arguments)
+
+
+def task_plan(task: Task, options: Options) -> Plan:
+    require_sites(task)
+    if problem := expectation_problem(task.checks):
+        raise InputError(f"The task {task.id} cannot be checked: {problem}.")
+    if task.snapshot:
+        plan = _stored_plan(find_referred(task.snapshot), options)
+        plan = replace(plan, line=replace(plan.line, passwords=accepted_passwords(task)))
+    else:
+        guards = Guards(options.get("allow_writes", False), options.get("allow_private", False))
+        plan = live_plan(task.url or "", options)
+        plan = replace(plan, line=replace(plan.line, guards=guards), rate=options.get("rate", AGENT_RATE))
+    watched = tuple({check.method.upper() for check in singles(task.checks) if isinstance(check, RequestCheck)})
+    line = replace(plan.line, watched=watched, clock=task.clock.timestamp() if task.clock else plan.line.clock)
+    return replace(
+        plan, line=line, profile=plan.profile.model_copy(update={"timezone": task.timezone or plan.profile.timezone})
+    )
+
+
+def replay_plan(snapshot: Snapshot, mode: Mode = "auto") -> Plan:
+    manifest = snapshot.manifest
+    line = LineSetup(manifest.start_url, manifest.started.timestamp(), snapshot.path.absolute(), snapshot.digest)
+    return Plan(line, manifest.profile, manifest.seed, mode)
+
+
+def live_plan(url: str, options: LiveOptions) -> Plan:
+    """With no seed, and the clock still to be set."""
+    line = LineSetup(web_url(url), 0, headers=_headers(options.get("headers", {})))
+    return Plan(line, _profile(options), None, upstream=_upstream(options))
+
+
+def _site_plan(source: StrPath, options: Options) -> Plan:
+    if given := sorted(options.keys() & GuardOptions.__annotations__.keys()):
+        raise InputError(f"The option {given[0]} is for tasks, since only those are guarded. Leave it out.")
+    if isinstance(source, str) and re.match(r"\s*[a-z][a-z0-9+.-]*://", source, re.IGNORECASE):
+        return live_plan(source, options)
+    if Path(source).suffix.lower() == ".jsonl":
+        raise InputError(f"{source} is a task file. Give one of its tasks, from weblica.load_tasks().")
+    return _stored_plan(find_snapshot(source), options)
+
+
+def _stored_plan(path: Path, options: Options) -> Plan:
+    if given := sorted((options.keys() & LiveOptions.__annotations__.keys()) - _for_fetching(options)):
+        raise InputError(
+            f"A snapshot replays as it was recorded, so {given[0]} is for live sites only. Record it again."
+        )
+    plan = _plan_in(path.absolute(), stamp(path))
+    line = replace(plan.line, headers=_headers(options.get("headers", {})))
+    return replace(plan, line=line, upstream=_upstream(options))
+
+
+@lru_cache(maxsize=4096)
+def _plan_in(path: Path, _: Stamp) -> Plan:
+    with Snapshot(path) as snapshot:
+        return replay_plan(snapshot)
+
+
+def checked_options(given: LiveOptions, kind: type = Options) -> Options:
+    """An option that is None counts as not given."""
+    if unknown := sorted(given.keys() - kind.__annotations__.keys()):
+        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(kind.__annotations__)}.")
+    try:
+        options = _OPTIONS.validate_python({name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(f"The option {first_problem(error)}.") from None
+    if "miss_log" in options and not Path(options["miss_log"]).parent.is_dir():
+        raise InputError(f"The folder of {options['miss_log']} does not exist. Make it first.")
+    return options
+
+
+def options_for_tasks(given: Options | None) -> Options:
+    """Checked before a job begins, so that a bad option is the user's to mend, and no task's failure."""
+    options = checked_options(given or Options())
+    live_plan("http://localhost/", options)
+    return options
+
+
+def for_snapshots(options: Options) -> Options:
+    """Without those that only live tasks can use."""
+    live = (LiveOptions.__annotations__ | GuardOptions.__annotations__).keys() - _for_fetching(options)
+    return cast(Options, {name: value for name, value in options.items() if name not in live})
+
+
+def _for_fetching(options: Options) -> set[str]:
+    return {"ca", "headers"} if options.get("on_miss") == "record" else set()
+
+
+def _profile(options: LiveOptions) -> Profile:
+    storage = options.get("storage_state")
+    content = None if storage is None else load_storage_state(storage)
+    width, height = options.get("viewport", (1280, 720))
+    named = {name: options.get(name) for name in ("locale", "timezone") if name in options}
+    try:
+        return Profile.model_validate({"width": width, "height": height, "storage": content, **named})
+    except ValidationError as error:
+        raise InputError(f"Cannot set up the browser so. {first_problem(error)}.") from None
+
+
+def _headers(headers: Mapping[str, str]) -> Headers:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[\x00-\x08\x0a-\x1f]", value):
+            raise InputError(f"{name!r} and its value do not make a header. Give one like 'X-Team: blue'.")
+    return tuple(headers.items())
+
+
+def _upstream(options: LiveOptions) -> Upstream:
+    ca, proxy = Path(options["ca"]).absolute() if "ca" in options else None, options.get("proxy")
+    if ca:
+        trusted_authorities(ca)
+    if proxy:
+        try:
+            proxy = urlsplit(web_url(proxy if "://" in proxy else f"http://{proxy}"))._replace(path="").geturl()
+        except InputError:
+            raise InputError(
+                "The proxy's address is not usable. Give one like http://proxy.example.com:3128."
+            ) from None
+    return Upstream(ca, proxy)

@@ -1,0 +1,157 @@
+"""`code:` asks for a program, and runs its tests in the sandbox."""
+
+import ast
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import AliasChoices, BaseModel, Field, JsonValue, field_validator, model_validator
+
+from weblica.env.text.base import TextTransition, unreadable
+from weblica.env.text.datasets import DatasetEnv, Problem, Source
+from weblica.env.tools.calls import fenced, prompt
+from weblica.env.tools.running import in_short
+from weblica.env.tools.sandbox import Limits, Sandbox, require_sandbox, script
+
+# The sets that name a function wrap some of the expected values in a list, and not others.
+_CALLS = """
+import json
+for arguments, expected in json.loads({cases!r}):
+    returned = json.loads(json.dumps({name}(*arguments)))
+    assert expected in (returned, [returned]), (arguments, returned)
+"""
+
+
+class Cases(BaseModel):
+    """What a program reads and must print. With `fn_name`, what that function is given and must return."""
+
+    inputs: list[JsonValue] = Field(min_length=1)
+    outputs: list[JsonValue]
+    fn_name: str | None = Field(None, pattern=r"^\w*$")
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.inputs) != len(self.outputs):
+            raise ValueError("give as many outputs as inputs")
+        return self
+
+
+class CodeProblem(Problem):
+    tests: Cases | str = Field(validation_alias=AliasChoices("tests", "test", "test_list", "input_output"))
+    """As a text, they are Python that calls the solution's functions."""
+    entry_point: str | None = None
+    example: str | None = None
+    solution: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_mbpp(cls, row: Any) -> Any:
+        """Only the first of its tests tells the function's name."""
+        if isinstance(row, dict) and isinstance(listed := row.get("test_list"), list) and listed:
+            tests = [*(row.get("test_imports") or ()), *listed]
+            return {"question": row.get("text", row.get("prompt")), "example": listed[0], "tests": tests} | row
+        return row
+
+    @field_validator("tests", mode="before")
+    @classmethod
+    def _read(cls, tests: Any) -> Cases | str:
+        with suppress(TypeError, ValueError):
+            tests = json.loads(tests)
+        if isinstance(tests, list) and all(isinstance(line, str) for line in tests):
+            tests = "\n".join(tests)
+        elif isinstance(tests, list) and all(isinstance(case, dict) for case in tests):
+            tests = {f"{side}s": [case.get(side, "") for case in tests] for side in ("input", "output")}
+        if not isinstance(tests, str):
+            return Cases.model_validate(tests)
+        if not _asserts(tests):
+            raise ValueError('give Python that asserts, or {"inputs": [...], "outputs": [...]}')
+        return tests
+
+    @property
+    def form(self) -> str:
+        name = self.tests.fn_name if isinstance(self.tests, Cases) else self.entry_point
+        if isinstance(self.tests, Cases) and not name:
+            return "Write a Python program that reads standard input and prints the answer."
+        wanted = f"Write the Python function {name}." if name else "Write it in Python."
+        return f"{wanted} It must pass `{self.example}`." if self.example else wanted
+
+
+class CodeEnv(DatasetEnv[CodeProblem]):
+    """The last block of code in the reply gets 1 if it passes every test."""
+
+    shape = CodeProblem
+    sample = Path(__file__).with_name("samples") / "code.jsonl"
+    runs_code = True
+
+    def __init__(self, source: Source, **options: Any) -> None:
+        require_sandbox()
+        super().__init__(source, **options)
+
+    def pose(self) -> tuple[str, dict[str, Any]]:
+        return prompt("code", question=self.problem.question.strip(), form=self.problem.form), {}
+
+    def respond(self, reply: str) -> TextTransition:
+        if not (blocks := list(fenced(reply, "python", "python3", "py")) or list(fenced(reply, ""))):
+            return unreadable("block of code")
+        if reason := failure(blocks[-1].text, self.problem):
+            return "A test fails.", 0.0, True, False, {"success": False, "reason": reason}
+        return "All tests pass.", 1.0, True, False, {"success": True}
+
+    def solve(self) -> str:
+        return f"```python\n{self.problem.solution}\n```" if self.problem.solution else super().solve()
+
+
+def failure(code: str, problem: CodeProblem) -> str | None:
+    """Why the code does not pass, or None if it does."""
+    tests, entry = problem.tests, problem.entry_point
+    if isinstance(tests, Cases):
+        cases = list(zip(tests.inputs, tests.outputs, strict=True))
+        if not (entry := tests.fn_name):
+            return _misprint(code, [(_as_text(given), _as_text(expected)) for given, expected in cases])
+        tests = _CALLS.format(cases=json.dumps(cases), name=entry)
+    # A question that is itself code, as in HumanEval, has imports and helpers that both sides count on.
+    preamble = problem.question if f"def {entry}(" in problem.question and _nodes(problem.question) else ""
+    given = json.dumps({"code": code, "tests": tests, "entry_point": entry, "preamble": preamble})
+    with Sandbox() as sandbox:
+        ran = sandbox.python("-I", "-c", script("test_runner.py"), stdin=given)
+        return None if ran.ok else in_short(ran, sandbox.limits)
+
+
+def _misprint(code: str, cases: list[tuple[str, str]]) -> str | None:
+    """What is expected never enters the sandbox."""
+    room = Limits.output_bytes + 2 * max(len(expected.encode(errors="replace")) for _, expected in cases)
+    with Sandbox(Limits(output_bytes=room)) as sandbox:
+        sandbox.shell("cat > solution.py", stdin=code)
+        for given, expected in cases:
+            ran = sandbox.python("solution.py", stdin=given)
+            if not ran.ok or _lines(ran.stdout) != _lines(expected):
+                return f"For {given!r:.80} it must print {expected!r:.80}, and gives: {in_short(ran, sandbox.limits)}"
+    return None
+
+
+def _as_text(value: JsonValue) -> str:
+    return "\n".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _lines(text: str) -> Iterable[str]:
+    return [line.rstrip() for line in text.strip().splitlines()]
+
+
+def _nodes(text: str) -> list[ast.AST]:
+    """There are none unless it is Python."""
+    try:
+        return list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+
+
+def _asserts(tests: str) -> bool:
+    """Something in them can fail, and no comparison is made only to be dropped."""
+    nodes = _nodes(tests)
+    if any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in nodes):
+        return False
+    called = (ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call))
+    has_statement = any(isinstance(node, ast.Assert | ast.Raise) for node in nodes)
+    return has_statement or any(name.startswith(("assert", "raises", "fail", "exit")) for name in called)

@@ -1,0 +1,1 @@
+"""The web environment, on a snapshot or on a live site."""

@@ -1,0 +1,59 @@
+"""Tells when a site turns a visitor away: with a rate limit, which is waited out, or with a test for humans."""
+
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from pydantic import TypeAdapter, ValidationError
+
+from weblica.browser import scripts
+from weblica.browser.process.devtools import CommandError
+from weblica.cache.record.bot_walls import MOST_CHARACTERS, Outline, is_wall
+from weblica.core.errors import EnvError, WeblicaError
+from weblica.core.observation import Observation
+from weblica.env.session import Session
+
+RETRIES = 3
+LONGEST_PAUSE_S = 120
+
+_ELEMENTS = TypeAdapter(list[tuple[str, list[tuple[str, str]]]])
+
+
+class Blocked(WeblicaError):
+    def __init__(self, url: str, why: str) -> None:
+        super().__init__(f"{url} is blocked: {why}. Ask the site's owner for access, or try later.")
+
+
+class BlockedAtStart(EnvError):
+    """A live task's first page turned the agent away."""
+
+
+def pause_before_retry(retry_after: str, attempt: int) -> float | None:
+    """Seconds to wait after a 429, or None if it is time to give up. The first attempt is 0."""
+    asked = 0.0
+    with suppress(ValueError, OverflowError):
+        asked = (
+            float(retry_after)
+            if re.fullmatch(r"\s*[\d.]+\s*", retry_after)
+            else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
+    return max(asked, 2.0**attempt) if attempt < RETRIES and asked <= LONGEST_PAUSE_S else None
+
+
+async def why_blocked(session: Session, observation: Observation) -> str | None:
+    """Why the page on the screen is not the one that was asked for, if it is not."""
+    window = session.window
+    if not (answer := window.answer):
+        return None
+    if answer.status == 429:
+        return "the site keeps answering 429, too many requests"
+    page = Outline(" ".join(f"{observation.title} {observation.text}".split()))
+    if len(page.text) <= MOST_CHARACTERS:
+        tab = window.tab
+        with suppress(CommandError, KeyError, ValidationError):
+            elements = await window.guard(tab.evaluate(scripts.call("outline"), tab.worlds[tab.target]))
+            for tag, attributes in _ELEMENTS.validate_json(elements):
+                page.add(tag, attributes)
+    walled = is_wall(answer.status, tuple(answer.headers.items()), page)
+    return "the site asks for proof that the visitor is human" if walled else None

@@ -1,0 +1,72 @@
+"""Lets a task's checks look at an episode's browser."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from weblica.browser.process.devtools import CommandError, Params
+from weblica.core.actions import Goto
+from weblica.core.errors import BrokenCheck, EnvError
+from weblica.core.observation import Observation
+from weblica.core.traffic import SentRequest, is_missed_page
+from weblica.core.urls import origin_of
+from weblica.env.session import Session
+
+SCRIPT_PATIENCE_S = 10
+
+
+class BrowserScene:
+    def __init__(self, session: Session, seen: Observation) -> None:
+        self._session = session
+        self.start_url, self.url, self.text = session.plan.line.start_url, seen.url, seen.text
+        self.requests: Sequence[SentRequest] = session.fidelity.watched
+        self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
+
+    async def evaluate(self, expression: str) -> Any:
+        return (await self._run(expression, by_value=True)).get("value")
+
+    async def is_truthy(self, expression: str) -> bool:
+        result = await self._run(expression, by_value=False)
+        if "objectId" in result:  # a promise has no verdict yet, and would pass whatever it comes to
+            return result.get("subtype") != "promise" and result["type"] != "function"
+        return bool(result.get("value")) or result.get("unserializableValue", "NaN") not in ("NaN", "-0", "0n")
+
+    async def stored(self, area: str, key: str) -> str | None:
+        window, read = self._session.window, f"[origin, {area}Storage.getItem({json.dumps(key)})]"
+        for tab in (tab for tab in reversed(window.tabs) if not tab.session.closed):
+            with suppress(CommandError, KeyError):
+                origin, value = await window.guard(tab.evaluate(read, tab.worlds[tab.target]))
+                if origin == origin_of(self.start_url):
+                    return None if value is None else str(value)
+        raise LookupError(key)
+
+    async def open(self, url: str) -> bool:
+        """A live page that is down raises EnvError, since it says nothing about the agent."""
+        session = self._session
+        result = await session.do(Goto(url=url))
+        status = answer.status if (answer := session.window.answer) else 0
+        if not session.plan.line.snapshot and (status >= 500 or url.partition("#")[0] in result.report.failures):
+            raise EnvError(f"Cannot open {url}, which a check reads. Try again when the site is up.")
+        self.url, self.text = result.observation.url, result.observation.text
+        self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
+        held_back = any(refusal["url"] == url.partition("#")[0] for refusal in result.report.refused)
+        return not held_back and not is_missed_page(url, result.report.misses)
+
+    async def _run(self, expression: str, by_value: bool) -> Params:
+        """On a live page, which could reach anybody, V8 refuses an expression that does more than read."""
+        window = self._session.window
+        send, options = window.tab.session.send, {"returnByValue": by_value, "throwOnSideEffect": self._session.online}
+        # The command's own time-out would count page time, which stands still.
+        alarm = asyncio.get_running_loop().call_later(SCRIPT_PATIENCE_S, send, "Runtime.terminateExecution")
+        try:
+            outcome = await window.guard(send("Runtime.evaluate", expression=expression, **options))
+        except CommandError:
+            return {}
+        finally:
+            alarm.cancel()
+        thrown = outcome.get("exceptionDetails", {}).get("exception", {})
+        if thrown.get("className") == "SyntaxError" and "\n    at " not in thrown["description"]:  # it never ran
+            raise BrokenCheck(f"The task's check is not valid JavaScript ({thrown['description']}). Mend the task.")
+        return {} if "exceptionDetails" in outcome else dict(outcome["result"])

@@ -1,0 +1,194 @@
+"""Tells what an action typed into a password field, and what the fields on the screen hold."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from weblica.browser.process.devtools import CommandError
+from weblica.browser.tab import Tab
+from weblica.core.actions import Action, Fill, Press, Type
+from weblica.env.session import Result, Session
+from weblica.snapshots.redaction.secrecy import names_password
+
+_FOCUS_IN_ROOT = "function () { return this.activeElement; }"
+_UNSEEN = {"event": "unseen"}
+"""What secret_fields.js reports of a field that no script can reach."""
+
+
+class Field(NamedTuple):
+    """A text field that is filled in. A password field is readable once "show password" is on."""
+
+    name: str
+    value: str
+    is_secret: bool
+    is_readable: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Text that one action put into a password field, between the field's `before` and `after`."""
+
+    text: str
+    start: int = 0
+    """Its place in the action's own text."""
+    name: str = ""
+    before: str = ""
+    after: str = ""
+    longest: int | None = None
+    """The field's maxlength."""
+    is_sure: bool = True
+    """False if the page was lost before it told which field it was."""
+    signs_in: bool = False
+    """Whether the task accepts `password`. Only the environment's owner can fill that in."""
+
+    @property
+    def whole(self) -> str:
+        return self.before + self.text + self.after
+
+    @property
+    def password(self) -> str:
+        """What the site gets."""
+        return self.whole[: self.longest]
+
+
+@dataclass(frozen=True)
+class Typing:
+    """What one action typed into password fields, and the fields that can be read on the screen after it."""
+
+    entries: tuple[Entry, ...] = ()
+    readable: tuple[Field, ...] | None = None
+    """None if they were not read, as on a snapshot before any password."""
+
+
+class Typist:
+    """One episode's. Its `do` takes the place of the session's."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._boxes = ""
+        self._has_typed = False
+        self.latest = Typing()
+
+    async def do(self, action: Action) -> Result:
+        tab = self._session.window.tab  # the action may close it
+        documents = tab.documents
+        try:
+            result = await self._session.do(action)
+        finally:
+            reports = [json.loads(report) for report in tab.secret_input]
+            tab.secret_input.clear()
+            is_unseen = _UNSEEN in reports
+            self.latest = Typing(
+                unsure_entries(action) if is_unseen else self._joined(action, _entries(action, reports))
+            )
+        if is_unseen and tab.documents == documents:
+            is_secret = await self._session.window.guard(_focus_is_masked(tab))
+            self.latest = Typing(self._joined(action, list(_lines(typed_text(action))) if is_secret else []))
+        self._has_typed |= bool(self.latest.entries)
+        if self._has_typed or self._session.online:  # or else no field can hold a secret
+            readable = tuple(field for field in await read_fields(self._session) if field.is_readable)
+            self.latest = replace(self.latest, readable=readable)
+        return result
+
+    def take(self) -> Typing:
+        latest, self.latest = self.latest, replace(self.latest, entries=())
+        return latest
+
+    def _joined(self, action: Action, entries: list[Entry]) -> tuple[Entry, ...]:
+        """Boxes that take one character each hold one code."""
+        if len(entries) == 1 and len(entries[0].whole) == 1:
+            entry = replace(entries[0], before=self._boxes, longest=None)
+            self._boxes = entry.whole
+            return (entry,)
+        if entries or (isinstance(action, Press) and action.key.lower() != "tab"):
+            self._boxes = ""
+        return tuple(entries)
+
+
+async def read_fields(session: Session) -> list[Field]:
+    """Those of all frames."""
+    tab, fields = session.window.tab, []
+    for world in list(tab.worlds.values()):
+        with suppress(CommandError):  # the frame has gone
+            fields += await session.window.guard(tab.evaluate("filledFields()", world))
+    return [Field(*field) for field in fields]
+
+
+def typed_text(action: Action) -> str:
+    """The characters that it types, as far as the action alone tells."""
+    if isinstance(action, Press):
+        key = action.key.removeprefix("Shift+").removeprefix("Key").removeprefix("Digit")
+        return key if len(key) == 1 else ""
+    return action.text if isinstance(action, Fill | Type) else ""
+
+
+def aimed_entries(action: Action) -> list[Entry]:
+    """All that it types, if its selector names a password field."""
+    if isinstance(action, Fill | Type) and action.selector:
+        last_part = re.split(r"[\s>]+", action.selector.strip())[-1]
+        if names_password(last_part):
+            return list(_lines(action.text))
+    return []
+
+
+def unsure_entries(action: Action) -> tuple[Entry, ...]:
+    """All that it types, for when nobody can tell where."""
+    return tuple(replace(entry, is_sure=False) for entry in _lines(typed_text(action)))
+
+
+async def _focus_is_masked(tab: Tab) -> bool:
+    """DevTools looks into closed shadow trees."""
+    send = tab.session.send
+    for world in list(tab.worlds.values()):
+        with suppress(CommandError):  # the frame has gone
+            focus = (await send("Runtime.evaluate", expression="document.activeElement", contextId=world))["result"]
+            while "objectId" in focus:
+                node = (await send("DOM.describeNode", objectId=focus["objectId"], pierce=True))["node"]
+                if node["localName"] == "input" and "password" in map(str.lower, node["attributes"]):
+                    return True
+                if node["localName"] == "input" or not node.get("shadowRoots"):
+                    break
+                root = await send("DOM.resolveNode", backendNodeId=node["shadowRoots"][0]["backendNodeId"])
+                call = {"objectId": root["object"]["objectId"], "functionDeclaration": _FOCUS_IN_ROOT}
+                focus = (await send("Runtime.callFunctionOn", **call))["result"]
+    return False
+
+
+def _entries(action: Action, reports: list[dict[str, Any]]) -> list[Entry]:
+    """`reports` are those of secret_fields.js, one for each event."""
+    if not reports:
+        return aimed_entries(action)
+    if not isinstance(action, Fill | Type | Press):
+        return []
+    reports = [report for report in reports if report["event"] == "beforeinput"] or reports
+    if isinstance(action, Press):
+        return [_placed(Entry(reports[0]["text"]), reports[0])]
+    return _arrived(action.text, reports) or list(_lines(action.text))
+
+
+def _arrived(text: str, reports: list[dict[str, Any]]) -> list[Entry]:
+    """Those lines of the text that the reports spell. A user's name may be the same word, and comes first."""
+    characters = [
+        (character, report) for report in reports for character in report["text"] if character not in "\t\r\n"
+    ]
+    entries: list[Entry] = []
+    for line in reversed(list(_lines(text))):
+        last = characters[-len(line.text) :]
+        if "".join(character for character, _ in last) == line.text:
+            entries.insert(0, _placed(line, last[0][1]))
+            del characters[-len(line.text) :]
+    return [] if characters else entries
+
+
+def _lines(text: str) -> Iterator[Entry]:
+    """Tab and Enter may lead to another field."""
+    for line in re.finditer(r"[^\t\r\n]+", text):
+        yield Entry(line[0], line.start())
+
+
+def _placed(entry: Entry, report: dict[str, Any]) -> Entry:
+    longest = report["longest"] if report["longest"] > 1 else None
+    return replace(entry, name=report["name"], before=report["before"], after=report["after"], longest=longest)

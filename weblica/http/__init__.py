@@ -1,0 +1,1 @@
+"""What a request means: its fields, its role, and the rules by which it is matched."""

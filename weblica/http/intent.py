@@ -1,0 +1,230 @@
+"""What a request's address and fields say that it does. Replay's roles and the live guard both start from this."""
+
+import re
+from functools import lru_cache
+from itertools import permutations
+from typing import Literal
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from weblica.core.exchange import Request
+from weblica.http.fields import Field, request_fields
+from weblica.http.vocabulary import begins_with, ends_with, is_term, mentions, says, words_of
+
+VERBS = ("signs_out", "acts", "may_act", "changes", "edits", "sends")
+"""The concepts that name a change wherever they stand."""
+
+_PROGRAM_ENDING = re.compile(r"\.(php\d?|aspx?|ashx|jspx?|cgi|cfm|do|action)$", re.IGNORECASE)
+_FILE_ENDING = re.compile(r"\.[a-z][a-z\d]{0,5}$", re.IGNORECASE)
+_ASSET_ENDING = re.compile(
+    r"\.(m?js|css|map|wasm|png|jpe?g|gif|svg|webp|avif|ico|woff2?|[ot]tf|mp[34]|webm|ogg|pdf)$", re.IGNORECASE
+)
+_TOP_LEVEL = re.compile(r"(?:query|form|json)\.([^.]*)")
+_GRAPHQL_FIELD = re.compile(r"(json|form|query)(\.\d+|\.payload)?\.query|body")
+_GRAPHQL_START = re.compile(r"\{|(query|mutation|subscription|fragment)\b[^{]*\{")
+_STORED_QUERY_FIELD = re.compile(r"(.*?)\.(extensions\.(persistedQuery\.sha256Hash|hash|id)|doc_id|documentId|queryId)")
+
+
+def is_asset(url: str) -> bool:
+    """By its address alone."""
+    return bool(_ASSET_ENDING.search(urlsplit(url).path))
+
+
+def names_operation(field: str) -> bool:
+    top = _TOP_LEVEL.fullmatch(field)
+    return field == "json.0" or bool(top and is_term(top[1], "operation_fields"))
+
+
+def is_viewing_field(name: str) -> bool:
+    """Whether a field of this name only chooses what is shown, or tells where the visitor came from."""
+    return name.startswith(("_", "utm_")) or is_term(name, "asking_fields", "viewing_fields")
+
+
+def operations(request: Request) -> list[str]:
+    """The values of the fields that name an operation."""
+    return [value[:80] for name, value in request_fields(request) if names_operation(name)]
+
+
+def names(request: Request) -> list[str]:
+    """The last named part of the path, and then the operations."""
+    segments = [] if request.method == "SEND" else _segments(request.url)
+    named = [_PROGRAM_ENDING.sub("", segment) for segment in segments if not _is_id(segment)]
+    return [named[-1] if named else "", *operations(request)]
+
+
+def body_fields(request: Request) -> list[Field]:
+    """Each under its outermost name."""
+    fields = request_fields(request)
+    return [(name.split(".")[1].rstrip("="), value) for name, value in fields if name.startswith(("form.", "json."))]
+
+
+def names_change(request: Request) -> bool:
+    """`getOrder` does not, though `order` alone would."""
+    named = names(request)
+    words = words_of(named[-1])
+    is_getter = len(words) > 1 and is_term(words[0], "gets", "searches") and not {"or", "and"} & set(words)
+    if is_getter and request.method in ("POST", "SEND"):
+        return False
+    return any(mentions(name, *VERBS, "writes") for name in named)
+
+
+def says_act(text: str, *, has_object: bool = False) -> bool:
+    """Whether these words order something that is done at once, with no form between.
+
+    Several words are a title, such as "Remove wine stains", unless it is clear what they would act on.
+    """
+    if mentions(text, "belongings"):
+        return says(text, "acts", "signs_out", others=3) or says(text, "may_act", others=2)
+    return says(text, "acts", others=3 if has_object else 1) or says(text, "signs_out", "may_act", others=1)
+
+
+def signs_out(url: str) -> bool:
+    parts = [*_segments(url), *operations(Request("GET", url)), *(name for name, _ in _query(url))]
+    return not is_asset(url) and not is_title(url) and any(says(_stem(part), "signs_out", others=1) for part in parts)
+
+
+def names_object(url: str) -> bool:
+    """Whether the address picks something out, by an id or by a field."""
+    return any(map(_is_id, _segments(url))) or bool(_data_fields(url))
+
+
+def is_title(url: str) -> bool:
+    """Whether the address ends in the title of an article, as `/wiki/Delete_key` does."""
+    segments = _segments(url)
+    if len(segments) < 2 or _data_fields(url) or operations(Request("GET", url)):
+        return False
+    last = _stem(segments[-1])
+    is_name = len(words_of(last)) > 1 or last[:1].isupper() or not last.isascii()
+    is_order = _is_id(last) or is_term(last, "signs_out") or words_of(last)[-1:] == ("all",)
+    return is_term(segments[-2], "articles") and is_name and not is_order
+
+
+def shows_form(url: str) -> bool:
+    """Whether the address ends as that of a form does, such as `/posts/7/edit`."""
+    return any(says(_stem(name), "forms", "edits", "changes") for name in names(Request("GET", url)))
+
+
+@lru_cache(maxsize=4096)
+def gives_order(url: str, *, as_page: bool) -> bool:
+    """Whether fetching this address changes something, as `/cart/add/7` and `?do=delete` do.
+
+    A page such as `/posts/add` or `/posts/update/7` only shows a form, which a script has no use for.
+    """
+    if is_title(url):
+        return False
+    if is_asset(url):
+        return _acts_on_file(url) or _query_gives_order(url, as_page)
+    return signs_out(url) or _path_gives_order(url, as_page) or _query_gives_order(url, as_page)
+
+
+def has_unknown_operation(url: str) -> bool:
+    """Whether it asks for something to be done to an item, as `?post=7&action=trash` does, in a word that shows no read."""
+    asked = [value for name, value in _query(url) if is_term(name, "operation_fields") and _is_command(name, value)]
+    return names_object(url) and not all(
+        mentions(value, "views", "gets", "searches", "shown", "forms") for value in asked
+    )
+
+
+def graphql_role(request: Request) -> Literal["read", "write"] | None:
+    """None for what is not GraphQL, or does not tell."""
+    fields = request_fields(request)
+    chosen = {value for name, value in fields if name.endswith(".operationName")}
+    documents = [value for name, value in fields if _GRAPHQL_FIELD.fullmatch(name)]
+    documents = [re.sub(r'"(?:[^"\\]|\\.)*"|#.*', "", document).strip() for document in documents]
+    if is_persisted(request):
+        is_read = chosen and all(map(_names_stored_query, chosen)) and not any(map(_mutations, documents))
+        return "read" if is_read else None
+    if not documents or not all(map(_GRAPHQL_START.match, documents)):
+        return None
+    mutations = [name for document in documents for name in _mutations(document)]
+    only_others = len(documents) == 1 and chosen and all(mutations) and not chosen & set(mutations)
+    return "write" if mutations and not only_others else "read"
+
+
+def is_persisted(request: Request) -> bool:
+    """Whether it calls a GraphQL operation by its hash or id, without its text."""
+    given = {name for name, _ in request_fields(request)}
+    calls = [found[1] for name in given if (found := _STORED_QUERY_FIELD.fullmatch(name))]
+    return any(f"{call}.query" not in given for call in calls)
+
+
+def _mutations(document: str) -> list[str]:
+    return re.findall(r"(?:^|\})[\s,]*mutation\b\s*(\w*)", document)
+
+
+def _names_stored_query(name: str) -> bool:
+    """A persisted operation is sent without its text, so only its name tells what it is."""
+    if words_of(name)[-1:] == ("query",):
+        return not begins_with(name, *VERBS)  # `DeleteSavedQuery` is a mutation
+    reads = begins_with(name, "gets", "searches") or ends_with(name, "shown", "searches")
+    return reads and not mentions(name, *VERBS) and "mutation" not in words_of(name)
+
+
+def _path_gives_order(url: str, as_page: bool) -> bool:
+    segments, data = _segments(url), _data_fields(url)
+    if segments and _is_document(segments[-1]) and not names_object(url):
+        return _acts_on_file(url)
+    stems = [_stem(segment) for segment in segments]
+    if any(says_act(stem, has_object=bool(data) or "-" not in stem) for stem in stems):  # titles have hyphens
+        return True
+    if any(is_term(one, "on_items") and _is_id(other) for one, other in permutations(stems[-2:], 2)):
+        return True
+    named = [place for place, stem in enumerate(stems) if not stem.isdecimal()]
+    for place in named[-2:]:
+        stem, before, after = stems[place], stems[:place], stems[place + 1 :]
+        if says(stem, "changes", others=2 if data else 1):
+            follows_id = bool(before) and _is_id(before[-1]) and is_term(stem, "changes")
+            has_object = bool(after) and (bool(before) or _is_id(after[0]))  # `/buy/flats` is a part of a site
+            if not as_page or data or follows_id or has_object or _is_id(stem):
+                return True
+        if says(stem, "edits", "sends") and (not as_page or len(data) > 1):
+            return True
+    return False
+
+
+def _acts_on_file(url: str) -> bool:
+    """`/files/delete/report.pdf` does. The file's own name is no order, and `/api/remove/index.html` is a manual."""
+    *folders, file = _segments(url)
+    return bool(folders) and is_term(folders[-1], "acts") and not file.endswith((".html", ".htm"))
+
+
+def _is_command(field: str, value: str) -> bool:
+    """A known verb is weighed by `gives_order`, which can tell when it only leads to a form."""
+    return bool(words_of(value)) and not is_term(field, "loose_operation_fields") and not mentions(value, *VERBS)
+
+
+def _query_gives_order(url: str, as_page: bool) -> bool:
+    data = _data_fields(url)
+    if any(says_act(name) or says(name, "changes", others=1) for name in data):
+        return True
+    for operation in operations(Request("GET", url)):
+        if says_act(operation, has_object=True):
+            return True
+        if says(operation, "changes") and (not as_page or names_object(url)):
+            return True
+        if says(operation, "edits", "sends") and (not as_page or len(data) > 1):
+            return True
+    return False
+
+
+def _segments(url: str) -> list[str]:
+    return [unquote(segment) for segment in urlsplit(url).path.split("/") if segment]
+
+
+def _query(url: str) -> list[tuple[str, str]]:
+    return parse_qsl(urlsplit(url).query, keep_blank_values=True)
+
+
+def _data_fields(url: str) -> set[str]:
+    return {name for name, _ in _query(url) if not is_viewing_field(name) and not names_operation(f"query.{name}")}
+
+
+def _stem(segment: str) -> str:
+    return _FILE_ENDING.sub("", segment)
+
+
+def _is_document(segment: str) -> bool:
+    return bool(_FILE_ENDING.search(segment)) and not _PROGRAM_ENDING.search(segment)
+
+
+def _is_id(segment: str) -> bool:
+    return bool(re.search(r"\d", segment)) and not re.fullmatch(r"v\d+", segment)

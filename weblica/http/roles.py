@@ -1,0 +1,136 @@
+"""Whether a request reads, writes, or only reports.
+
+A read taken for a write costs a miss; a write taken for a read could show work that was not done. So doubt means write.
+"""
+
+import re
+from urllib.parse import urljoin, urlsplit
+
+from weblica.core.exchange import Exchange, Headers, Request, header, media_type
+from weblica.core.urls import same_site
+from weblica.http import read_signs
+from weblica.http.fields import request_fields
+from weblica.http.intent import (
+    gives_order,
+    graphql_role,
+    names,
+    names_change,
+    says_act,
+    signs_out,
+)
+from weblica.http.rules import Role
+from weblica.http.vocabulary import says
+
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+
+_ANALYTICS_HOSTS = re.compile(
+    r"(^|\.)(google-analytics\.com|analytics\.google\.com|googletagmanager\.com|doubleclick\.net|googlesyndication\.com"
+    r"|googleadservices\.com|connect\.facebook\.net|hotjar\.(com|io)|segment\.(io|com)|mixpanel\.com|amplitude\.com"
+    r"|clarity\.ms|bat\.bing\.com|sentry\.io|nr-data\.net|plausible\.io|scorecardresearch\.com|fullstory\.com"
+    r"|cloudflareinsights\.com|posthog\.com|quantserve\.com|criteo\.(com|net)|browser-intake-datadoghq\.com)$"
+)
+_ANALYTICS_PATHS = re.compile(
+    r"/(g/collect|telemetry|rum|pageview|heartbeat|(matomo|piwik)\.php|pixel\.gif|csp-report"
+    r"|(analytics|tracking|metrics|stats)/(events?|collect|track|beacon|pixel))/?$"
+)
+# These words may also name what a visitor does, as in /rewards/collect, so nothing but an API's prefix may come first.
+_REPORTING_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(collect|beacon|pixel)/?")
+_REPORTING_POSTS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(analytics|track|tracking|ping|keepalive|metrics|vitals)/?")
+_EVENT_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*events?/?")
+_EVENT_NAME = re.compile(r"json(\.events)?(\.\d+)?\.event")
+_KEEPALIVE = re.compile(
+    rb'[2356](probe)?|"?(ping|pong)"?|(\{\s*"\w+"\s*:|(42\d*)?\[)\s*"(ping|pong|heartbeat|ack)".{0,160}[}\]]',
+    re.IGNORECASE,
+)
+
+
+def is_analytics(request: Request, start_url: str) -> bool:
+    if request.is_navigation:
+        return False
+    parts = urlsplit(request.url)
+    if header(request.headers, "ping-to"):
+        return True
+    if _ANALYTICS_HOSTS.search(parts.hostname or "") and not same_site(request.url, start_url):
+        return True
+    if request.method in ("PUT", "PATCH", "DELETE") or not _has_reporting_path(request):
+        return False
+    return not read_signs.has_field(request, "contact_fields") and not read_signs.has_secret(request)
+
+
+def records_consent(request: Request) -> bool:
+    """Whether it tells the site of a choice in a cookie banner, which changes nothing that a task could be about."""
+    name = names(request)[-1]
+    return request.method != "GET" and says(name, "consent") and not read_signs.has_field(request, "given_fields")
+
+
+def is_keepalive(request: Request) -> bool:
+    """A ping, pong or acknowledgement, on a socket or in the long-polling form of socket.io."""
+    return (request.method == "SEND" or "EIO=" in request.url) and bool(_KEEPALIVE.fullmatch(request.body))
+
+
+def is_static(request: Request, status: int, headers: Headers) -> bool:
+    """Whether this answer is a style sheet, script, picture, font or other asset."""
+    kind = media_type(headers)
+    asset = kind.startswith(("image/", "font/", "audio/", "video/")) or re.search("css|javascript|font|wasm", kind)
+    by_script = header(request.headers, "sec-fetch-dest") == "empty" or header(request.headers, "x-requested-with")
+    data = by_script and "javascript" in kind  # many shops send their cart so
+    return request.method == "GET" and status in (200, 206) and bool(asset) and not data
+
+
+def guess_role(request: Request, start_url: str, *, acting: bool = True, answer: Exchange | None = None) -> Role:
+    """The role of a request that no rule covers. Its recorded answer, if there is one, sharpens the guess."""
+    if is_analytics(request, start_url) or is_keepalive(request):
+        return "beacon"
+    if request.method in SAFE_METHODS:
+        by_user = acting or (request.is_navigation and answer and answer.asked.step)
+        return "write" if by_user and answer and _link_acts(answer) and same_site(request.url, start_url) else "read"
+    if role := graphql_role(request):
+        return role if acting else "read"
+    if (acting or request.method == "POST") and names_change(request) and not read_signs.names_search(request):
+        return "write"
+    if is_sent_blind(request):
+        return "beacon"
+    if not acting:
+        return "read"
+    answered_in_place = answer is None or answer.status in (200, 101)
+    asks = request.method in ("POST", "SEND") and read_signs.only_asks(request)
+    return "read" if asks and answered_in_place else "write"
+
+
+def is_sent_blind(request: Request) -> bool:
+    """A POST whose answer the page cannot read, as `sendBeacon` makes."""
+    return request.method == "POST" and header(request.headers, "sec-fetch-mode") == "no-cors"
+
+
+def _has_reporting_path(request: Request) -> bool:
+    path = urlsplit(request.url).path
+    if _ANALYTICS_PATHS.search(path) or _REPORTING_PATHS.fullmatch(path):
+        return True
+    if request.method != "POST":
+        return False
+    if _EVENT_PATHS.fullmatch(path):  # a calendar has these too, and its `event` is no plain name
+        return any(_EVENT_NAME.fullmatch(name) for name, _ in request_fields(request))
+    return bool(_REPORTING_POSTS.fullmatch(path))
+
+
+def _link_acts(exchange: Exchange) -> bool:
+    """A link such as `/cart/add?id=7` or `/logout`: it names a change, and its answer is more than a form."""
+    request = exchange.request
+    if request.method != "GET" or is_static(request, exchange.status, exchange.headers):
+        return False
+    if exchange.status in (200, 201, 204):
+        if media_type(exchange.headers) != "text/html":
+            return gives_order(request.url, as_page=False)
+        # A bare `/posts/7/delete` only asks whether to, unless it sets a cookie.
+        last = request.url.rstrip("/").rpartition("/")[2]
+        if "?" not in request.url and not re.search(r"\d$", last) and (says_act(last) or says(last, "changes")):
+            return bool(header(exchange.headers, "set-cookie")) and gives_order(request.url, as_page=True)
+        return gives_order(request.url, as_page=True)
+    if exchange.status not in (302, 303, 307):
+        return False
+    if not names_change(request) and not gives_order(request.url, as_page=False):
+        return False
+    target = urljoin(request.url, header(exchange.headers, "location"))
+    to_sign_in = re.search("log_?in|sign_?in", urlsplit(target).path)
+    only_redirects = target.rstrip("/") == request.url.rstrip("/") or to_sign_in
+    return signs_out(request.url) or not only_redirects

@@ -1,0 +1,222 @@
+"""Rules say which parts of a request do not choose its answer. They are data: no rule holds a pattern or code."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from weblica.core.errors import InputError, first_problem
+from weblica.core.exchange import Request
+from weblica.core.io.documents import read_version
+from weblica.http.fields import general_name, names_item, request_fields
+from weblica.http.value_parts import Shape, shape
+from weblica.http.values import SHORTEST_ID, as_number, as_time, could_be_random, words
+
+RULES_VERSION = 2
+WHOLE_QUERY = "query.**"
+"""As a rule's field, every field of the query."""
+DURATION_WHY = "it measures how long the user took"
+"""Version 1 has no `elapsed`. Such a rule is `any` there, and is known by this reason."""
+
+Role = Literal["read", "write", "beacon"]
+Treatment = Literal["random", "token", "clock", "time", "elapsed", "any", "ignore"]
+
+# Guards against forgery and tracing labels never choose content, on any site. A sign-in's `state` must come back.
+_NEVER_MATTERS = re.compile(
+    r"(?!query\.state\.)(header|form|query|json)\.(.*[cx]srf.*|authenticity_token|__requestverificationtoken)"
+    r"|header\.(traceparent|tracestate|baggage|sentry-trace|newrelic|b3|x-b3-.+|x-datadog-.+|x-amzn-trace-id)",
+    re.IGNORECASE,
+)
+
+_FUNCTION = re.compile(r"[A-Za-z_$][\w$.]*")
+
+
+class Rule(BaseModel):
+    """For one endpoint, either how to treat a field or what role its requests have.
+
+    - `random`: a value that differs only in its random parts matches, and is echoed where the answer repeats it.
+    - `token`: any value matches, and is echoed, for a value that the site gives each visitor. It never names an item.
+    - `clock`: any reading of the page's clock matches.
+    - `time`: a time matches if it is as far from the page's clock, give or take `tolerance` seconds.
+    - `elapsed`: any number of seconds or milliseconds that can have passed in the episode matches.
+    - `any`: any value matches, and is echoed.
+    - `ignore`: the same, but the field may be absent too and is not echoed.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    endpoint: str
+    """A method and a URL without its query. `*` stands for one whole path segment."""
+    field: str | None = None
+    treat: Treatment | None = None
+    tolerance: float = Field(2, ge=0)
+    prefix: int = Field(0, ge=0)
+    """How many words at the start of a `random` value still count, as the 2 of `report-7-x8Kq2`."""
+    suffix: int = Field(0, ge=0)
+    """How many at its end."""
+    parts: tuple[str, ...] = ()
+    """Which parts of a `random` value are random. Without any, their look decides."""
+    keep: tuple[str, ...] = ()
+    """Values that match only themselves, such as the ids of items that the site already had."""
+    role: Role | None = None
+    why: str = ""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not re.fullmatch(r"[A-Z]+ https?://[^/\s?]+/[^\s?]*", self.endpoint):
+            raise ValueError('give the endpoint as in "GET https://shop.example/api/items", with no query')
+        if (self.field is None) != (self.treat is None) or (self.field is None) == (self.role is None):
+            raise ValueError("give either field and treat, or role")
+        return self
+
+    def treatment_of(self, value: str) -> Treatment | None:
+        if self.treat == "any" and self.why == DURATION_WHY:
+            return "random" if as_number(value) is None else "elapsed"
+        return self.treat
+
+    def shape_of(self, value: str) -> Shape:
+        """What must agree in a `random` value."""
+        found = shape(value, self.parts)
+        if not (self.prefix or self.suffix) or re.search(r"\s", value):
+            return found
+        start, end = words(value)[: self.prefix], words(value[::-1])[: self.suffix]
+        return found._replace(text=f"{''.join(start)} {found.text} {''.join(end)[::-1]}")
+
+
+class Loose(NamedTuple):
+    """A field that a rule took out of the key."""
+
+    name: str
+    value: str
+    treat: Treatment
+    tolerance: float
+    times: tuple[str, ...] = ()
+    """Those among the random parts of the value."""
+
+    @property
+    def is_item_id(self) -> bool:
+        """The page made this up to name something, and may name it again later."""
+        return self.treat in ("random", "clock") and len(self.value) >= SHORTEST_ID and names_item(self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """A request as the rules see it. Equal keys ask for the same thing, provided that their `time` fields agree."""
+
+    key: str
+    fixed: tuple[tuple[str, str], ...]
+    loose: tuple[Loose, ...]
+
+
+class Rules:
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        unique = {(rule.endpoint, rule.field or ""): rule for rule in rules}
+        self.all = tuple(rule for _, rule in sorted(unique.items()))
+        self._exact: dict[str, list[Rule]] = defaultdict(list)
+        self._starred: list[tuple[list[str], Rule]] = []
+        self._kept = {(rule.endpoint, rule.field, value) for rule in self.all for value in rule.keep}
+        for rule in self.all:
+            if "*" in (segments := rule.endpoint.split("/")):
+                self._starred.append((segments, rule))
+            else:
+                self._exact[rule.endpoint].append(rule)
+
+    def covering(self, request: Request) -> list[Rule]:
+        """The rules of this request's endpoint, the most specific last."""
+        name = endpoint(request)
+        segments = name.split("/")
+        starred = [
+            rule
+            for pattern, rule in self._starred
+            if len(pattern) == len(segments) and all(a in ("*", b) for a, b in zip(pattern, segments, strict=True))
+        ]
+        return starred + self._exact.get(name, [])
+
+    def role(self, request: Request) -> Role | None:
+        return next((rule.role for rule in reversed(self.covering(request)) if rule.role), None)
+
+    def signature(self, request: Request) -> Signature:
+        by_field = {rule.field: rule for rule in self.covering(request)}
+        fields = request_fields(request)
+        names = {name for name, _ in fields}
+        fixed, loose = [], []
+        for name, value in fields:
+            rule = _rule_for(name, by_field) if by_field else None
+            treat = rule.treatment_of(value) if rule else _by_convention(name, value, names)
+            kept = rule and (rule.endpoint, rule.field, value) in self._kept
+            if treat is None or kept or not fits(treat, name, value, request.method):
+                fixed.append((name, value))
+            elif treat != "ignore":
+                masked = rule.shape_of(value) if rule and treat == "random" else Shape(treat)
+                loose.append(Loose(name, value, treat, rule.tolerance if rule else 0, masked.times))
+                fixed.append((name, f"<{masked.text}>"))
+        parts = urlsplit(request.url)
+        text = json.dumps([request.method, parts.scheme, parts.netloc, fixed])
+        return Signature(hashlib.sha256(text.encode()).hexdigest()[:32], tuple(fixed), tuple(loose))
+
+    def to_json(self) -> dict[str, Any]:
+        """In the oldest version that can hold them, so that rules of version 1 keep their digest."""
+        needs_second = any(rule.parts or rule.suffix or rule.treat == "elapsed" for rule in self.all)
+        return {"version": 1 + needs_second, "rules": [rule.model_dump(exclude_defaults=True) for rule in self.all]}
+
+    @classmethod
+    def from_json(cls, content: Any, source: str) -> Self:
+        return cls(listed_rules(content, source))
+
+
+def listed_rules(content: Any, source: str) -> list[Rule]:
+    """Those of a rules file, in its order."""
+    if not isinstance(content, dict) or not isinstance(content.get("rules"), list):
+        raise InputError(f'{source} has no list of rules. It should look like {{"version": 1, "rules": [...]}}.')
+    read_version(content.get("version"), RULES_VERSION, source)
+    rules: list[Rule] = []
+    try:
+        for rule in content["rules"]:
+            rules.append(Rule.model_validate(rule))
+    except ValidationError as error:
+        raise InputError(f"{source}, rule {len(rules) + 1}: {first_problem(error, Rule)}.") from None
+    return rules
+
+
+def endpoint(request: Request) -> str:
+    return f"{request.method} {request.url.partition('?')[0]}"
+
+
+def is_callback(name: str, value: str) -> bool:
+    """Whether this field names the function that a JSONP answer calls. `cb` may also be a checkbox."""
+    named = re.fullmatch(r"query\.(callback|jsonp|json_?callback|jsonp_?callback)", name, re.IGNORECASE)
+    return bool(named or (name == "query.cb" and re.search(r"\d", value))) and bool(_FUNCTION.fullmatch(value))
+
+
+def _rule_for(name: str, by_field: dict[str | None, Rule]) -> Rule | None:
+    whole_query = by_field.get(WHOLE_QUERY) if name.partition(".")[0] == "query" else None
+    return by_field.get(name) or by_field.get(general_name(name)) or whole_query
+
+
+def fits(treat: Treatment, name: str, value: str, method: str) -> bool:
+    """Whether this treatment can loosen this value."""
+    if treat in ("clock", "time"):
+        return as_time(value) is not None
+    if treat == "elapsed":
+        return as_number(value) is not None
+    if treat == "random" and re.search(r"\.\d+$", name) and not name.startswith("path."):
+        return len(value) >= SHORTEST_ID  # the items of a list share a rule, and may be a call's arguments
+    in_path = treat in ("random", "token") and name.startswith("path.")
+    # A word is another endpoint, but the path of a PUT names an item, whose id may spell a word by chance.
+    return not in_path or could_be_random(value) or (method == "PUT" and len(value) >= SHORTEST_ID)
+
+
+def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
+    """Fields whose part in a protocol is known, so that no evidence is needed."""
+    engine_io = "query.EIO" in names
+    if _NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t"):
+        return "ignore"
+    json_rpc = re.fullmatch(r"json(\.\d+)?\.id", name) and f"{name[:-2]}jsonrpc" in names
+    call_id = (name == "packet.id" and value) or json_rpc
+    return "any" if is_callback(name, value) or call_id or (engine_io and name == "query.sid") else None

@@ -1,0 +1,127 @@
+"""Puts stand-ins into texts and typed actions. A password that could be any text's word is replaced only with cause."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
+
+from weblica.core.actions import Action, Fill, Press, Type
+from weblica.env.web.password_fields import typed_text
+from weblica.http.spellings import spellings, to_text
+from weblica.snapshots.redaction import Given, Mask
+from weblica.snapshots.redaction.secrecy import is_word, names_password, names_user
+
+_EMAIL = re.compile(r"[\w.+-]+@[\w-]+\.[\w.]+")
+_WORD = re.compile(r"[^\W_]+")
+_LABEL_CHARACTERS = 40
+
+
+class Wording:
+    """`stand_ins` is by password, and `given` masks all other secrets."""
+
+    def __init__(self, stand_ins: Mapping[str, str], given: Mask) -> None:
+        self.stand_ins = dict(stand_ins)
+        self._given = given
+        self._plain = [password for password in sorted(stand_ins, key=len, reverse=True) if is_plain(password)]
+        masked = tuple(password for password in stand_ins if is_word(password) or not is_plain(password))
+        self._typed = Mask(Given(passwords=masked), stand_ins=stand_ins)
+
+    def exact(self, text: str) -> str:
+        """Replaces only what can be nothing but a secret."""
+        return self._given.text(self._typed.text(text) if self.stand_ins else text)
+
+    def prose(self, text: str, anywhere: Collection[str] = ()) -> str:
+        """Also replaces a plain password after a word for "password", and those of `anywhere` as whole words."""
+        text = self.exact(text)
+        for password in self._plain:
+            if password in anywhere:
+                for old, new in spellings(password, self.stand_ins[password]).items():
+                    text = _replaced(text, to_text(old), to_text(new), labelled=False)
+            else:
+                text = _replaced(text, password, self.stand_ins[password], labelled=True)
+        return text
+
+    def may_change(self, text: str) -> bool:
+        """A quick look, which errs toward yes."""
+        return self.exact(text) != text or any(password in text for password in self._plain)
+
+
+def is_plain(password: str) -> bool:
+    """Whether a site or a task could have it by chance, as when an agent types a name into the wrong field."""
+    words = (word.strip(".,") for word in password.split())
+    return all(is_word(word) or _EMAIL.fullmatch(word) for word in words)
+
+
+def has_word(text: str, word: str) -> bool:
+    return word in text and bool(_as_word(word).search(text))
+
+
+def has_labelled(text: str, password: str) -> bool:
+    return _replaced(text, password, "", labelled=True) != text
+
+
+def speaks_of_password(text: str) -> bool:
+    return any(names_password(word) for word in _WORD.findall(text))
+
+
+def in_reply(reply: str, typed: str, stand_in: str) -> str:
+    """For the reply that typed it. A key or a number of the action's JSON stays, and so does a selector."""
+
+    def swap(found: re.Match[str]) -> str:
+        before, after = reply[max(0, found.start() - 8) : found.start()].rstrip(), reply[found.end() :][:8].lstrip()
+        is_number = typed.isdigit() and before.endswith((":", "[", ",")) and after.startswith((",", "]", "}"))
+        is_name = after.startswith('":') or before.endswith("#")
+        return found[0] if is_number or is_name else forms[found[0]]
+
+    forms = {to_text(old): to_text(new) for old, new in spellings(typed, stand_in).items()}
+    return _as_word(*forms).sub(swap, reply)
+
+
+def with_typed(action: Action, start: int, text: str) -> Action:
+    """The action, typing `text` in place of as many characters from `start` on."""
+    if isinstance(action, Press):
+        return action.model_copy(update={"key": text})
+    assert isinstance(action, Fill | Type)
+    return action.model_copy(update={"text": action.text[:start] + text + action.text[start + len(text) :]})
+
+
+def retyped(actions: Sequence[Action], old: str, new: str, every: bool = False) -> list[Action]:
+    """Where whole actions in a row type `old`, they type `new`, which is as long.
+
+    A user's name may be the same word, and comes first. So the first of several plain ones stays, unless `every`.
+    """
+    texts = [typed_text(action) for action in actions]
+    typed, starts = "".join(texts), list(accumulate(map(len, texts), initial=0))
+    edges = {*starts, *(edge for found in re.finditer(r"[\t\r\n]", typed) for edge in found.span())}
+    places = [place for place in sorted(edges) if typed.startswith(old, place) and place + len(old) in edges]
+    changed = list(actions)
+    for place in places[1:] if places[1:] and is_plain(old) and not every else places:
+        for number, start in enumerate(starts[:-1]):
+            first, last = max(place, start), min(place + len(old), starts[number + 1])
+            if first < last:
+                changed[number] = with_typed(changed[number], first - start, new[first - place : last - place])
+    return changed
+
+
+def _as_word(*words: str) -> re.Pattern[str]:
+    """Only ASCII letters and digits join it to a longer word, since some scripts have no spaces."""
+    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{choices})(?![A-Za-z0-9])")
+
+
+def _replaced(text: str, old: str, new: str, labelled: bool) -> str:
+    def swap(found: re.Match[str]) -> str:
+        return (
+            new
+            if not labelled or _ends_with_label(text[max(0, found.start() - _LABEL_CHARACTERS) : found.start()])
+            else old
+        )
+
+    return _as_word(old).sub(swap, text) if old in text else text
+
+
+def _ends_with_label(text: str) -> bool:
+    """As "the password is" and "Passwort:" do."""
+    words = _WORD.findall(text.rpartition("\n")[2])[-2:]
+    if words and names_user(words[-1]) and not names_password(words[-1]):
+        return False
+    return any(names_password(word) for word in words)

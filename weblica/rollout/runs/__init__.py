@@ -1,0 +1,1 @@
+"""Evaluation runs: playing, storing, scoring, repeating and judging them again."""

@@ -1,0 +1,58 @@
+"""The tasks of an evaluation: named by their files or ids, and each bound to the digest of a snapshot that is at hand."""
+
+import os
+import random
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from weblica.core.errors import InputError
+from weblica.core.io.files import StrPath
+from weblica.core.task import SnapshotRef, Task
+from weblica.env.registry import is_env_id
+from weblica.env.text.tasks import checked_ref, env_tasks
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_referred
+from weblica.tasks.files import FILE_NAME, load_tasks
+from weblica.tasks.placeholders import require_sites
+
+Benchmarks = dict[str, list[Task]]
+
+
+def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: int | None, seed: int) -> Benchmarks:
+    """Each is a task file, or a text environment's id. With `limit`, each has so many tasks, drawn by the seed."""
+    sources: list[StrPath | Task] = [given] if isinstance(given, str | os.PathLike) else list(given)
+    benchmarks = {"tasks": loose} if (loose := [task for task in sources if isinstance(task, Task)]) else {}
+    if len({task.id for task in loose}) < len(loose):
+        raise InputError("Two of the tasks have the same id. Change one.")
+    named = (source for source in sources if not isinstance(source, Task))
+    for path in dict.fromkeys(str(name) if is_env_id(name) else Path(os.path.abspath(name)) for name in named):
+        if isinstance(path, str):
+            benchmarks[path] = env_tasks(path, limit, seed)
+            continue
+        if not (tasks := load_tasks(path)):
+            raise InputError(f"{path} has no task in it. Check that it is the right file.")
+        stem = path.parent.name if path.name == FILE_NAME else path.stem
+        names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(benchmarks) + 2))
+        benchmarks[next(name for name in names if name not in benchmarks)] = tasks
+    if not benchmarks or (limit is not None and limit < 1):
+        raise InputError("There is no task to run. Give a task file.")
+    pin = cache(_pinned)
+
+    def ready(task: Task) -> Task:
+        require_sites(task)
+        if task.env:
+            checked_ref(task.env)
+        return task.model_copy(update={"snapshot": task.snapshot and pin(task.snapshot)})
+
+    return {name: [ready(task) for task in _some(tasks, limit, seed)] for name, tasks in benchmarks.items()}
+
+
+def _some(tasks: list[Task], limit: int | None, seed: int) -> list[Task]:
+    places = random.Random(seed).sample(range(len(tasks)), min(limit or len(tasks), len(tasks)))
+    return [tasks[place] for place in sorted(places)]
+
+
+def _pinned(reference: SnapshotRef) -> SnapshotRef:
+    with Snapshot(found := find_referred(reference)) as snapshot:
+        return SnapshotRef(path=found.absolute(), digest=snapshot.digest)

@@ -1,0 +1,124 @@
+"""Begins a run in a folder, or goes on with the one there. Episodes of other settings never share a run."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from weblica.core.errors import InputError
+from weblica.core.io.files import StrPath, fresh_path
+from weblica.core.progress import Progress
+from weblica.core.task import Task
+from weblica.env.make import Options
+from weblica.env.tools.toolbox import tool_names
+from weblica.rollout.redaction.redactor import Hider, TaskKey
+from weblica.rollout.redaction.same_task import hidden_in
+from weblica.rollout.runs.benchmarks import Benchmarks
+from weblica.rollout.runs.store import Run, RunSettings, WritableRun, is_run
+from weblica.snapshots.redaction import Mask
+
+Tasks = Mapping[TaskKey, Task]
+
+_FREE_TO_CHANGE = ("rate", "timeout", "miss_log", "ca", "proxy")
+_SECRET = ("storage_state", "headers")
+
+
+def run_folder(output: StrPath | None) -> Path:
+    folder = Path(output or fresh_path("run"))
+    ours = {".lock", "tasks"} if (folder / ".lock").exists() else set()  # what a kill at the very start leaves
+    if folder.is_file() or (folder.is_dir() and not is_run(folder) and set(os.listdir(folder)) - ours):
+        raise InputError(f"{folder} exists, and is not a run. Choose another folder with -o.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def stored_options(options: Options) -> dict[str, JsonValue]:
+    """Those that bear on a score. Of one that may hold a secret, only that it was given."""
+    given = {**options, "tools": tool_names(options.get("tools", ()))}
+    given["no_screenshots"] = not given.pop("screenshots", True)
+    return {
+        name: True if name in _SECRET or value is True else Mask().text(str(value))
+        for name, value in sorted(given.items())
+        if value and name not in _FREE_TO_CHANGE
+    }
+
+
+def open_run(folder: Path, settings: RunSettings, tasks: Tasks, hider: Hider, progress: Progress) -> WritableRun:
+    """A run goes on only as it began. It may get more attempts, and a judge if it had none."""
+    if not is_run(folder):
+        return _create(folder, settings, tasks, hider)
+    with Run(folder) as run:
+        old, stored = run.settings, run.tasks
+    stand_ins = _hidden_in(stored, tasks, old.stand_ins)
+    if began := next(_differences(old, settings, None if stand_ins is not None else _tasks_then(stored, tasks)), None):
+        raise InputError(f"{folder} was begun {began}. Give the same to go on, or choose another folder.")
+    hider.recall(stand_ins or {})
+    if old.fingerprint not in ({}, settings.fingerprint):
+        progress("The browser or the fonts are not those that the run began with, so its screens may differ.")
+    grown = {"attempts": max(old.attempts, settings.attempts), "judge": settings.judge}
+    moved = {key: stored[key].model_copy(update={"snapshot": task.snapshot}) for key, task in tasks.items()}
+    return _create(folder, old.model_copy(update=grown), moved, hider)
+
+
+def _create(folder: Path, settings: RunSettings, tasks: Tasks, hider: Hider) -> WritableRun:
+    """The run gets its tasks without the secrets that are known so far."""
+    hidden = hider.tasks(tasks, hider.wording(every=True))
+    stand_ins = hider.stand_ins_in(task for key, task in hidden.items() if task is not tasks[key])
+    benchmarks: Benchmarks = {name: [] for name in settings.benchmarks}
+    for (name, _), task in hidden.items():
+        benchmarks[name].append(task)
+    changes = {"stand_ins": sorted({*settings.stand_ins, *stand_ins})}
+    return WritableRun.create(folder, settings.model_copy(update=changes), benchmarks)
+
+
+def _hidden_in(stored: Tasks, tasks: Tasks, stand_ins: list[str]) -> dict[str, str] | None:
+    """The stand-ins of the tasks' passwords. None if they are other tasks."""
+    if stored.keys() != tasks.keys():
+        return None
+    found: dict[str, str] = {}
+    for key, task in tasks.items():
+        if (hidden := hidden_in(stored[key], task, stand_ins)) is None:
+            return None
+        found |= hidden
+    return found
+
+
+def _tasks_then(stored: Tasks, tasks: Tasks) -> str:
+    most, now = (max(Counter(name for name, _ in keys).values(), default=0) for keys in (stored, tasks))
+    return "with other tasks" + f", as many as --limit {most} gives" * (most != now)
+
+
+def _differences(old: RunSettings, new: RunSettings, in_tasks: str | None) -> Iterator[str]:
+    if old.policy != new.policy:
+        yield _policy_then(old.policy, new.policy)
+    if old.max_steps != new.max_steps:
+        caps = list(map(str, old.max_steps.values()))
+        yield _flag("max_steps", ",".join(caps[:1] if len(set(caps)) == 1 else caps) or None)
+    if old.seed != new.seed:
+        yield _flag("seed", old.seed)
+    if old.judge and old.judge != new.judge:
+        yield f"with the judge {old.judge}"
+    if in_tasks:
+        yield in_tasks
+    for name in sorted(old.options | new.options):
+        if (then := old.options.get(name)) != new.options.get(name):
+            yield _flag("tool" if name == "tools" else name, then)
+
+
+def _policy_then(old: Mapping[str, object], new: Mapping[str, object]) -> str:
+    """Only a served model has a dialect, and flags for its settings."""
+    if "dialect" not in old:
+        return f"with the policy {old.get('name')}" + ", set otherwise" * (old.get("name") == new.get("name"))
+    name = next((name for name in old if old[name] != new.get(name)), "name")
+    if name == "memory":
+        return _flag("no_memory", not old[name])
+    return _flag("model" if name == "name" else name, old[name])
+
+
+def _flag(name: str, value: object) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    if value is None or value is False:
+        return f"without {flag}"
+    return f"with {flag}" if value is True else f"with {flag} {value}"

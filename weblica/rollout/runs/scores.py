@@ -1,0 +1,123 @@
+"""From episodes to rates. Environment errors and unjudged episodes are counted beside a rate, and never in it."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from weblica.core.episode import Episode
+from weblica.core.task import Task
+from weblica.tasks.merge import folded
+
+Z_95 = 1.959964
+
+
+@dataclass
+class Score:
+    episodes: int
+    success: int
+    failure: int
+    env_error: int
+    unjudged: int
+    success_rate: float | None
+    """Of successes and failures. None if there is neither."""
+    interval: tuple[float, float] | None
+    """At 95%."""
+    pass_at: dict[int, float]
+    left_snapshot: int
+    success_rate_inside: float | None
+    """Without the episodes that left their snapshot."""
+    write_refused: int
+    """Episodes in which the guards refused a write. They are scored like any other."""
+    success_rate_unrefused: float | None
+    """Without those."""
+    mean_steps: float
+    format_errors: int
+    tokens_in: int
+    tokens_out: int
+
+
+@dataclass
+class Breakdown:
+    benchmark: dict[str, Score]
+    skill: dict[str, Score]
+    difficulty: dict[str, Score]
+    site: dict[str, Score]
+
+
+def pass_at_k(attempts: int, successes: int, k: int) -> float:
+    """The chance that k of these attempts, drawn without replacement, hold a success."""
+    return 1 - math.comb(attempts - successes, k) / math.comb(attempts, k)
+
+
+def wilson(rate: float, n: float) -> tuple[float, float]:
+    centre, spread = rate + Z_95**2 / (2 * n), Z_95 * math.sqrt(rate * (1 - rate) / n + Z_95**2 / (4 * n**2))
+    scale = 1 + Z_95**2 / n
+    return 0.0 if rate == 0 else (centre - spread) / scale, 1.0 if rate == 1 else (centre + spread) / scale
+
+
+def interval(tasks: Sequence[tuple[int, int]]) -> tuple[float, float]:
+    """Wilson's, from each task's attempts and successes.
+
+    Attempts at one task tend to agree, so they count only for as many independent ones as their variance shows.
+    """
+    n, successes = (sum(column) for column in zip(*tasks, strict=True))
+    rate = successes / n
+    variance = sum((won - rate * tried) ** 2 for tried, won in tasks) / n**2
+    independent = rate * (1 - rate) / variance if variance else n if 0 < rate < 1 and len(tasks) > 1 else len(tasks)
+    return wilson(rate, min(n, max(len(tasks), independent)))
+
+
+def score(episodes: Sequence[Episode]) -> Score:
+    outcomes = Counter(episode.verdict.outcome for episode in episodes)
+    rewards: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for episode in episodes:
+        if (reward := episode.verdict.reward) is not None:
+            rewards[episode.key[:2]].append(reward)
+    tasks = [(len(each), round(sum(each))) for each in rewards.values()]
+    most = max((tried for tried, _ in tasks), default=0)
+    ks = sorted({2**power for power in range(most.bit_length())} | {most} - {0})
+    turns = [turn for episode in episodes for turn in episode.turns]
+    return Score(
+        episodes=len(episodes),
+        success=outcomes["success"],
+        failure=outcomes["failure"],
+        env_error=outcomes["env_error"],
+        unjudged=outcomes["unjudged"],
+        success_rate=outcomes["success"] / (outcomes["success"] + outcomes["failure"]) if tasks else None,
+        interval=interval(tasks) if tasks else None,
+        pass_at={k: fmean(pass_at_k(tried, won, k) for tried, won in tasks if tried >= k) for k in ks},
+        left_snapshot=sum(episode.left_snapshot for episode in episodes),
+        success_rate_inside=_rate(episode for episode in episodes if not episode.left_snapshot),
+        write_refused=sum(episode.write_refused for episode in episodes),
+        success_rate_unrefused=_rate(episode for episode in episodes if not episode.write_refused),
+        mean_steps=len(turns) / max(1, len(episodes)),
+        format_errors=sum(episode.format_errors for episode in episodes),
+        tokens_in=sum(turn.tokens_in for turn in turns),
+        tokens_out=sum(turn.tokens_out for turn in turns),
+    )
+
+
+def _rate(episodes: Iterable[Episode]) -> float | None:
+    rewards = [reward for episode in episodes if (reward := episode.verdict.reward) is not None]
+    return fmean(rewards) if rewards else None
+
+
+def break_down(episodes: Sequence[Episode], tasks: Mapping[tuple[str, str], Task]) -> Breakdown:
+    """An episode counts under each skill of its task, in the spelling that comes first."""
+    names: dict[str, str] = {}
+
+    def by(labels: Callable[[Episode, Task], Iterable[str]], order: Sequence[str] = ()) -> dict[str, Score]:
+        groups = defaultdict(list)
+        for episode in episodes:
+            for label in labels(episode, tasks[episode.key[:2]]):
+                groups[label].append(episode)
+        return {label: score(groups[label]) for label in order or sorted(groups) if label in groups}
+
+    return Breakdown(
+        benchmark=by(lambda episode, _: [episode.benchmark]),
+        skill=by(lambda _, task: {names.setdefault(folded(skill), skill) for skill in task.skills}),
+        difficulty=by(lambda _, task: [task.band or "unknown"], ("easy", "medium", "hard", "unknown")),
+        site=by(lambda _, task: [task.site]),
+    )

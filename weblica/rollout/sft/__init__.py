@@ -1,0 +1,1 @@
+"""Exports successful episodes as data for supervised fine-tuning."""

@@ -1,0 +1,172 @@
+"""A run's successful episodes as data for supervised fine-tuning, one row a step."""
+
+import asyncio
+import json
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from weblica.agent.policy import Past, View
+from weblica.agent.prompt import CHAT_DIALECTS, Prompting, Said
+from weblica.core.episode import Episode, screen_hash
+from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
+from weblica.core.io.files import StrPath, fresh_path
+from weblica.core.io.scratch import scratch_folder
+from weblica.core.parallel import each
+from weblica.core.progress import Progress, quiet
+from weblica.env.runtime import Runtime, cores
+from weblica.rollout.episode import NO_LIMIT
+from weblica.rollout.runs.privacy import keep_private
+from weblica.rollout.runs.store import DamagedEpisode, Run, is_private
+from weblica.rollout.sft.chat_rows import FORMS, Form
+from weblica.rollout.sft.steps import spoke_so, steps_of
+from weblica.tasks.files import new_file
+
+_SETTINGS: tuple[str, ...] = ("dialect", "text", "window", "memory")
+_ALL_WITHHELD = "each of their screens showed a secret"
+
+
+@dataclass
+class Exported:
+    output: str
+    images_folder: str | None
+    prompting: dict[str, Any]
+    """What a model that is trained on it should be run with."""
+    rewritten: bool
+    """The replies were written from the actions, and are not a model's."""
+    rows: int = 0
+    episodes: int = 0
+    images: int = 0
+    repeated_steps: int = 0
+    failed_steps: int = 0
+    withheld_steps: int = 0
+    """Those that were decided on a screen which showed a secret."""
+    skipped: list[dict[str, Any]] = field(default_factory=list)
+    """Successful episodes that the dialect could not show, and why."""
+
+
+def kept_steps(pictures: Sequence[object]) -> list[int]:
+    """WebGym's filter, given the screen before each step: those that changed it, and the last."""
+    return [step for step, (before, after) in enumerate(pairwise([*pictures, None])) if before != after]
+
+
+async def export_sft_async(
+    path: StrPath,
+    output: StrPath | None = None,
+    *,
+    form: str = "llama-factory",
+    dialect: str | None = None,
+    text: bool | None = None,
+    window: int | None = None,
+    progress: Progress = quiet,
+) -> Exported:
+    """The prompt is the run's own, but for what is given. In another dialect or mode, replies are written anew."""
+    if form not in FORMS:
+        raise InputError(f"There is no format {form!r}. Give {' or '.join(FORMS)}.")
+    file = new_file(output or fresh_path("sft", ".jsonl"))
+    folder = new_file(file.with_name(f"{file.stem}-images"))
+    with Run(path) as run:
+        if run.settings.options.get("tools") and not all(task.env for task in run.tasks.values()):
+            raise InputError(f"{path} gave tools to a web agent, and such prompts are not stored. Give another run.")
+        if not (episodes := [episode for episode in run.episodes() if episode.verdict.outcome == "success"]):
+            raise InputError(f"{path} has no successful episode, and only those are exported. Give another run.")
+        prompting, rewritten = _prompting(run.settings.policy, dialect, text, window)
+        settings = {name: getattr(prompting, name) for name in _SETTINGS}
+        result = Exported(str(file), None if prompting.text else str(folder), settings, rewritten)
+        with scratch_folder(file.parent) as scratch:
+            rows, images = Path(scratch, "rows.jsonl"), Path(scratch, folder.name)
+            images.mkdir()
+            await _Export(run, prompting, FORMS[form], rows, images, result).write(episodes, progress)
+            if not result.rows:
+                reasons = Counter(skipped["reason"] for skipped in result.skipped) or Counter([_ALL_WITHHELD])
+                [(reason, _)] = reasons.most_common(1)
+                raise WeblicaError(f"No episode could be exported: {reason}. Try another dialect, or without --text.")
+            if is_private(run):
+                keep_private(scratch)
+            if result.images:
+                shutil.move(images, new_file(folder))
+            shutil.move(rows, new_file(file))
+    return result
+
+
+def _prompting(
+    policy: dict[str, Any], dialect: str | None, text: bool | None, window: int | None
+) -> tuple[Prompting, bool]:
+    """And whether the replies must be written anew. Such replies have no notes, so their prompt asks for none."""
+    spoke = str(policy.get("dialect")) in CHAT_DIALECTS
+    own = {name: policy[name] for name in _SETTINGS if spoke and name in policy}
+    given: dict[str, Any] = {"dialect": dialect, "text": text, "window": window}
+    try:
+        Prompting(**own)
+    except TypeError:
+        raise InputError("The run's settings are damaged. Copy it again.") from None
+    now = Prompting(**own | {name: value for name, value in given.items() if value is not None})
+    rewritten = not spoke_so(policy, now)
+    return replace(now, memory=now.memory and not rewritten), rewritten
+
+
+@dataclass
+class _Export:
+    run: Run
+    prompting: Prompting
+    form: Form
+    rows: Path
+    images: Path
+    result: Exported
+
+    async def write(self, episodes: list[Episode], progress: Progress) -> None:
+        """In the order of the episodes, whichever is ready first."""
+        turns = [asyncio.Event() for _ in episodes]
+
+        async def one(place: int) -> None:
+            episode = episodes[place]
+            try:
+                steps: Sequence[Past] | str = await steps_of(self.run, episode, self.prompting)
+            except (ActionError, EnvError, DamagedEpisode) as error:
+                steps = str(error).rstrip(".")
+            if place:
+                await turns[place - 1].wait()
+            if isinstance(steps, str):
+                key = dict(zip(("benchmark", "task_id", "attempt"), episode.key, strict=True))
+                self.result.skipped.append(key | {"reason": steps})
+            else:
+                self._add(episode, steps)
+            turns[place].set()
+            progress(f"{place + 1} of {len(episodes)} episodes, {self.result.rows} rows")
+
+        async with Runtime.shared():
+            await each(range(len(episodes)), one, cores() + 1)
+
+    def _add(self, episode: Episode, steps: Sequence[Past]) -> None:
+        instruction, result = self.run.task_of(episode).instruction, self.result
+        seen = [past.observation for past in steps]
+        blanks = {screen.hash for screen in episode.screens if screen.withheld and not self.prompting.text}
+        withheld = {step for step, one in enumerate(seen) if blanks and screen_hash(one.screenshot) in blanks}
+        kept = set(kept_steps([(one.screenshot, (self.prompting.text or one.is_text) and one.text) for one in seen]))
+        result.episodes += 1
+        for step, past in enumerate(steps):
+            if past.error:
+                result.failed_steps += 1
+            elif step in withheld:
+                result.withheld_steps += 1
+            elif step not in kept:
+                result.repeated_steps += 1
+            else:
+                view = View(instruction, past.observation, steps[:step], NO_LIMIT, 0)
+                said = [*self.prompting.conversation(view), Said("assistant", (past.decision.reply,))]
+                images = [self._stored(part) for _, parts in said for part in parts if isinstance(part, bytes)]
+                row = self.form(said, bool(images)) | ({"images": images} if images else {})
+                row |= {"benchmark": episode.benchmark, "task_id": episode.task_id, "attempt": episode.attempt}
+                with self.rows.open("a") as lines:
+                    lines.write(json.dumps(row | {"step": step}) + "\n")
+                result.rows += 1
+
+    def _stored(self, png: bytes) -> str:
+        if not (path := self.images / f"{screen_hash(png)}.png").exists():
+            path.write_bytes(png)
+            self.result.images += 1
+        return f"{self.images.name}/{path.name}"

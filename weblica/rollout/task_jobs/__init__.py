@@ -1,0 +1,1 @@
+"""Long jobs that keep the tasks which can be completed offline."""

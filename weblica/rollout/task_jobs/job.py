@@ -1,0 +1,160 @@
+"""A long job that keeps the tasks which can be completed offline: it runs in parallel, resumes, and counts its drops."""
+
+import errno
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from weblica.agent.policy import Policy
+from weblica.core.errors import InputError, WeblicaError
+from weblica.core.parallel import each
+from weblica.core.progress import Progress
+from weblica.env.runtime import Runtime, cores
+from weblica.judge import Judge
+from weblica.llm import ModelUnusable
+from weblica.rollout.circuit_breaker import Streak, TooManyErrors
+from weblica.rollout.task_jobs.progress_store import Drop, Entry, Ledger, stamp_of
+from weblica.snapshots.redaction import Mask
+
+NO_REPLY = "no reply"
+"""The reason for a drop where a model gave nothing usable."""
+
+
+@dataclass
+class Dropped(Exception):
+    reason: str
+    detail: str = ""
+    final: bool = True
+    """False if it says nothing about the task, so that the next run tries again."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str
+    label: str
+    """What a person would call it."""
+    stamp: str
+    """Of what it is made from."""
+    work: Callable[[], Awaitable[Entry]]
+
+
+@dataclass
+class Harvested:
+    ok: bool
+    """It came to its end, and the file has a task."""
+    path: str
+    tasks: int
+    """In the file, those of earlier runs included."""
+    without_checks: int
+    """Those of them that only a judge can score."""
+    resumed: int
+    """The pieces of work that an earlier run had finished."""
+    dropped: dict[str, int]
+    drops: list[Drop]
+    to_retry: int
+    """How many of those the next run tries again."""
+    stopped: str | None
+
+
+class Harvest:
+    def __init__(self, ledger: Ledger, settings: object, at_once: int, progress: Progress) -> None:
+        self._mask = Mask()
+        self._ledger, self._settings, self._at_once, self._progress = ledger, settings, at_once, progress
+        self._drops: list[Drop] = []
+        self._resumed = self._to_retry = 0
+        self._stopped: str | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def opened(
+        cls,
+        file: Path,
+        policy: Policy,
+        judge: Judge | None,
+        settings: object,
+        envs: int | None,
+        progress: Progress,
+        private: bool = False,
+    ) -> AsyncIterator[Self]:
+        """Enters the policy and the judge. What was dropped under other ones, or other `settings`, is tried again.
+
+        With `private`, the task file is for its owner alone.
+        """
+        if envs is not None and envs < 1:
+            raise InputError("The number of environments must be at least 1.")
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(policy)
+            if judge:
+                await stack.enter_async_context(judge)
+            await (await stack.enter_async_context(Runtime.shared())).fingerprint()  # no browser is no task's fault
+            ledger = stack.enter_context(Ledger.opened(file, private))
+            at_once = envs or max(policy.at_once, cores() + 1)
+            yield cls(ledger, (policy.settings, judge and judge.name, settings), at_once, progress)
+
+    async def gather(self, pieces: Sequence[Piece], what: str, again: bool = False) -> list[Entry]:
+        """Does those that are not finished, or with `again` all. `what` names them, in the plural."""
+        done = {} if again else {piece.name: entry for piece in pieces if (entry := self._finished(piece))}
+        self._resumed += len(done)
+        streak, tally = Streak("in a row got no usable reply"), sum(map(_tally, done.values()), Counter[str]())
+
+        async def do(piece: Piece) -> None:
+            if piece.name in done:  # so that going on does not line up the failures between such pieces in a row
+                return streak.end()
+            done[piece.name] = entry = await self._do(piece)
+            tally.update(_tally(entry))
+            counts = ", ".join(f"{number} {word}" for word, number in tally.items() if number)
+            self._progress(f"{len(done)} of {len(pieces)} {what}: {counts or 'nothing yet'}")
+            if entry.drops and entry.drops[-1].reason == NO_REPLY:
+                streak.add(piece.name, entry.drops[-1].detail)
+            else:
+                streak.end()
+
+        if not self._stopped:
+            try:
+                await each(pieces, do, self._at_once)
+            except (ModelUnusable, TooManyErrors) as error:
+                self._stopped = self._mask.text(str(error))
+        entries = [done[piece.name] for piece in pieces if piece.name in done]
+        self._drops += [drop for entry in entries for drop in entry.drops]
+        return entries
+
+    def result(self) -> Harvested:
+        tasks, reasons = len(self._ledger.tasks), dict(Counter(drop.reason for drop in self._drops).most_common())
+        ok, path = tasks > 0 and not self._stopped, str(self._ledger.file)
+        unchecked = sum(not task.checks for task in self._ledger.tasks)
+        return Harvested(ok, path, tasks, unchecked, self._resumed, reasons, self._drops, self._to_retry, self._stopped)
+
+    def _finished(self, piece: Piece) -> Entry | None:
+        entry = self._ledger.entries.get(piece.name)
+        return entry if entry and entry.stamp == self._stamp(piece, entry) else None
+
+    def _stamp(self, piece: Piece, entry: Entry) -> str:
+        return piece.stamp if entry.kept or entry.drafts else stamp_of(piece.stamp, self._settings)
+
+    async def _do(self, piece: Piece) -> Entry:
+        dropped = None
+        try:
+            entry = await piece.work()
+        except Dropped as why:
+            dropped = why
+        except Exception as error:  # whatever one site sets off must not cost the others
+            if isinstance(error, ModelUnusable) or (isinstance(error, OSError) and error.errno == errno.ENOSPC):
+                raise
+            dropped = Dropped("error", str(error) if isinstance(error, WeblicaError) else repr(error), final=False)
+        if dropped:
+            entry = Entry(drops=(Drop(piece.label, dropped.reason, dropped.detail),))
+        drops = (Drop(self._mask.text(drop.what), drop.reason, self._mask.text(drop.detail)) for drop in entry.drops)
+        entry = replace(entry, drops=tuple(drops))
+        earlier = self._ledger.entries.get(piece.name)
+        if dropped and not dropped.final:
+            self._to_retry += 1
+        elif not (dropped and earlier and earlier.kept and earlier.stamp == piece.stamp):  # a good one is never lost
+            self._ledger.add(piece.name, replace(entry, stamp=self._stamp(piece, entry)))
+        return entry
+
+
+def _tally(entry: Entry) -> Counter[str]:
+    return Counter(kept=int(entry.kept is not None), proposed=len(entry.drafts), dropped=len(entry.drops))

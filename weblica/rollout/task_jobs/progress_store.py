@@ -1,0 +1,137 @@
+"""What a job that makes a task file has finished so far. It lies beside that file, one small file for each piece of work."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from weblica.core.errors import InputError
+from weblica.core.io.files import owning, read_json, write_whole
+from weblica.core.task import Task
+from weblica.tasks.files import load_tasks, save_tasks, task_from_json, task_json
+
+LEDGER_VERSION = 1
+
+_RUNNING = ".running"
+"""While this is in the folder, the task file may lack tasks that are finished."""
+
+
+@dataclass(frozen=True)
+class Drop:
+    what: str
+    reason: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one piece of work came to."""
+
+    kept: Task | None = None
+    drafts: tuple[Task, ...] = ()
+    """Tasks that are yet to be tried."""
+    drops: tuple[Drop, ...] = ()
+    stamp: str = ""
+    """Of what it was made from. It is made again when that changes."""
+
+
+class _Stored(BaseModel):
+    name: str
+    stamp: str
+    kept: dict[str, JsonValue] | None
+    drafts: list[dict[str, JsonValue]]
+    drops: tuple[Drop, ...]
+
+
+def stamp_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+class Ledger:
+    """With `private`, the task file is for its owner alone."""
+
+    def __init__(self, file: Path, private: bool = False) -> None:
+        self._private = private
+        self.file, self._base, self._folder = file, file.absolute().parent, _folder_of(file)
+        self.entries = dict(map(self._read, sorted(self._folder.glob("*.json"))))
+
+    @classmethod
+    @contextmanager
+    def opened(cls, file: Path, private: bool = False) -> Iterator[Self]:
+        """The task file is written on the way in and out. One that has anything which would be lost so is refused."""
+        folder = _folder_of(file)
+        if file.is_dir() or (file.exists() and not folder.is_dir()):
+            raise InputError(f"{file} exists, and was not made by this command. Choose another place with -o.")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)  # its stamps are hashes of tasks, which may hold passwords
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {file.parent}: {error.strerror}. Choose another place with -o."
+            ) from None
+        with owning(folder):
+            ledger = cls(file, private)
+            running = folder / _RUNNING
+            if file.exists():
+                ledger._require_unedited(was_killed=running.exists())
+            running.touch()
+            ledger.save()
+            try:
+                yield ledger
+            finally:
+                ledger.save()
+                running.unlink()
+
+    @property
+    def tasks(self) -> list[Task]:
+        """By id, however they came in."""
+        return sorted((entry.kept for entry in self.entries.values() if entry.kept), key=lambda task: task.id)
+
+    def save(self) -> None:
+        save_tasks(self.file, self.tasks)
+        if self._private:
+            self.file.chmod(0o600)
+
+    def add(self, name: str, entry: Entry) -> None:
+        stored = {
+            "version": LEDGER_VERSION,
+            "name": name,
+            "stamp": entry.stamp,
+            "kept": entry.kept and task_json(entry.kept, self._base),
+            "drafts": [task_json(draft, self._base) for draft in entry.drafts],
+            "drops": list(map(asdict, entry.drops)),
+        }
+        write_whole(self._folder / f"{stamp_of(name)}.json", json.dumps(stored) + "\n")
+        earlier, self.entries[name] = self.entries.get(name), entry
+        if earlier and earlier.kept:  # or after a kill, the file's older task would look like an edit
+            self.save()
+
+    def _require_unedited(self, was_killed: bool) -> None:
+        kept, listed = {task.id: task for task in self.tasks}, load_tasks(self.file)
+        if odd := [task for task in listed if kept.get(task.id) != task]:
+            raise InputError(f"The task {odd[0].id} in {self.file} has been edited. Rename the file, then go on.")
+        if not was_killed and (gone := kept.keys() - {task.id for task in listed}):
+            raise InputError(
+                f"The task {min(gone)} was removed from {self.file}, and would come back. Rename the file, then go on."
+            )
+
+    def _read(self, path: Path) -> tuple[str, Entry]:
+        content = read_json(path, "note of progress")
+        if isinstance(content, dict) and content.get("version") != LEDGER_VERSION:
+            raise InputError(f"{path} has a version that this Weblica does not read. Upgrade Weblica.")
+        try:
+            stored = _Stored.model_validate(content)
+        except ValidationError:
+            raise InputError(f"{path} is damaged. Delete it, and that piece of work is done again.") from None
+        kept = task_from_json(stored.kept, str(path), self._base) if stored.kept else None
+        drafts = tuple(task_from_json(draft, str(path), self._base) for draft in stored.drafts)
+        return stored.name, Entry(kept, drafts, stored.drops, stored.stamp)
+
+
+def _folder_of(file: Path) -> Path:
+    return file.parent / f".{file.name}.progress"

@@ -1,0 +1,97 @@
+"""Compares an answer with a check, by the check's type."""
+
+import json
+import re
+
+from weblica.core.checks import AnswerCheck, Check, singles
+from weblica.tasks.answers.bounds import own_bound
+from weblica.tasks.answers.names import is_named, why_not_contained, why_not_names
+from weblica.tasks.answers.parse import all_amounts, amounts, dates, read, read_text
+from weblica.tasks.answers.quantities import why_not_amount, why_not_day
+from weblica.tasks.answers.questions import Question, question
+from weblica.tasks.answers.search import answer_tokens
+from weblica.tasks.answers.tokens import words
+
+LONGEST_ANSWER = 10_000
+
+
+def why_wrong(check: AnswerCheck, answer: str | None, instruction: str = "") -> str | None:
+    """A short clause for people, or None if the answer is right. What it repeats of the `instruction` is no fault."""
+    if not answer or not answer.strip():
+        return "no answer was given"
+    if len(answer) > LONGEST_ANSWER:
+        return f"it is over {LONGEST_ANSWER:,} characters long"
+    expected = check.values[0]
+    match check.type:
+        case "exact":
+            return None if answer.strip() == expected.strip() else "it is not exactly the expected text"
+        case "caseless":
+            is_same = _unquoted(answer).casefold() == _unquoted(expected).casefold()
+            return None if is_same else "it is not the expected text, in any case"
+        case "json":
+            if (given := _as_json(answer)) is NotImplemented:
+                return "it is not JSON"
+            return None if given == _as_json(expected) else "it is another JSON value"
+        case "contains":
+            return why_not_contained(check, answer, answer_tokens(answer, ()), question(instruction))
+        case "text" | "list":
+            # A mention that is a part of a value stays, or else "navy" would make "navy blue" into "blue".
+            names = "\n".join((*check.values, *check.rivals))
+            mentions = [mention for mention in check.mentions if not is_named(names, mention)]
+            return why_not_names(check, answer_tokens(answer, mentions), question(instruction))
+        case "number" | "money" | "date":
+            return _why_not_quantity(check, answer, question(instruction))
+
+
+def is_right(check: AnswerCheck, answer: str | None, instruction: str = "") -> bool:
+    return why_wrong(check, answer, instruction) is None
+
+
+def is_shown(check: AnswerCheck, text: str) -> bool:
+    """Whether the expected value stands anywhere in this text, among whatever else."""
+    expected = check.values[0]
+    if check.type in ("number", "money"):
+        # On a page, "2 150" may be one number or two.
+        found = all_amounts(text) + all_amounts(re.sub(r"(?<=\d) (?=\d)", "  ", text))
+        wanted = amounts(expected)[0]
+        return any(amount.equals(wanted) and (wanted.is_spelled or not amount.is_vague) for amount in found)
+    if check.type == "date":
+        return any(dates(expected)[0] <= readings for readings in dates(text))
+    return all(is_named(text, value) for value in check.values)
+
+
+def expectation_problem(checks: tuple[Check, ...]) -> str | None:
+    """Why no answer could be compared with one of these checks."""
+    for check in (check for check in singles(checks) if isinstance(check, AnswerCheck)):
+        expected = check.values[0]
+        if check.type in ("number", "money") and len(amounts(expected)) != 1:
+            return f"the expected answer {expected!r} is not one number"
+        if check.type == "date" and [len(readings) for readings in dates(expected)] != [1]:
+            return f"the expected answer {expected!r} is not one clear date, such as 2027-03-05"
+        if check.type == "json" and _as_json(expected) is NotImplemented:
+            return f"the expected answer {expected!r} is not JSON"
+        if check.type in ("text", "list") and not all(words(value) for value in check.values):
+            return f'the expected answer {expected!r} has no word in it, so it needs the type "exact"'
+    return None
+
+
+def _why_not_quantity(check: AnswerCheck, answer: str, asked: Question) -> str | None:
+    said, _ = read(answer_tokens(answer, check.mentions), asked.language)
+    expected = read_text(check.values[0])
+    if check.type == "date":
+        day = expected.days[0]
+        return why_not_day(said, day, own_bound(expected, day), asked)
+    amount = amounts(check.values[0])[0]
+    own = next((own_bound(expected, token) for token in expected.amounts if token.equals(amount)), None)
+    return why_not_amount(said, amount, own, asked, check.type == "money")
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", text.strip())
+
+
+def _as_json(text: str) -> object:
+    try:
+        return json.loads(re.sub(r"^```\w*|```$", "", text.strip()))
+    except (ValueError, RecursionError):
+        return NotImplemented

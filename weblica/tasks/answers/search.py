@@ -1,0 +1,125 @@
+"""Finds a check's names in an answer, as whole words."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+
+import regex
+
+from weblica.tasks.answers.clauses import (
+    is_content,
+)
+from weblica.tasks.answers.parse import Name
+from weblica.tasks.answers.questions import Question
+from weblica.tasks.answers.tokens import LETTER, Token, at, fold, is_significant, name_tokens, split, written
+
+_MENTION = "\ufffc"
+_WORD_EDGE = regex.compile(rf"(?<!\d[.,](?=\d)|\d(?=[.,]\d)|(?:{LETTER}|\d)(?={LETTER}|\d))")
+_NUMBERING = regex.compile(r"(?m)^[ \t]*(\d{1,3})[.)] (?=\S)")
+_TAGGED = regex.compile(r"<([a-z_]{1,20})>([^<]*+)</\1>", regex.IGNORECASE)
+_MARKDOWN_LINK = regex.compile(r"\[([^\[\]]++)\]\((?:https?://|/)[^\s()]*+\)")
+_ARROW = regex.compile(r"(?<=[^\d\s]) (?:->|=>|→) ")
+_ARABIC_PREFIX = regex.compile(r"^(?:و(?=...)|و?[بكف](?=ال))")
+_SCRIPTS = [
+    regex.compile(script) for script in (r"[\p{Han}\p{Katakana}ー]", r"\p{Hiragana}", r"\p{Hangul}", r"\p{Thai}")
+]
+_UNMISTAKABLE = regex.compile(r"\p{Han}{4,}")
+
+
+def answer_tokens(answer: str, mentions: Iterable[str]) -> list[Token]:
+    """Without markup and the numbers of a numbered list, and with each mention as one token."""
+    text = fold(_without_markup(answer)).replace(_MENTION, " ")
+    numbers = _NUMBERING.findall(text)
+    if len(numbers) > 1 and numbers == [str(number + 1) for number in range(len(numbers))]:
+        text = _NUMBERING.sub("", text)
+    for mention in sorted((" ".join(fold(mention).split()) for mention in mentions), key=len, reverse=True):
+        if mention and mention.split()[0] in text:
+            text = _without(mention, text)
+    return [Name("phrase", "…", token.gap) if token.text == _MENTION else token for token in split(text)]
+
+
+def with_names(tokens: Sequence[Token], values: Iterable[str], rivals: Iterable[str]) -> list[Token]:
+    """Each name as one token. The longest wins, so that "navy blue" is not "blue"."""
+    names = [(rival, True) for rival in rivals] + [(value, False) for value in values]
+    names.sort(key=lambda name: (len(name_tokens(name[0])), not name[1]), reverse=True)
+    result = list(tokens)
+    keys = {token.key for token in tokens}
+    for name, is_rival in names:
+        wanted = name_tokens(name)
+        if wanted and (wanted[0].key in keys or not wanted[0].text.isascii()):
+            for start, end in reversed(list(spans(result, wanted))):
+                text = written(result[start:end])
+                result[start:end] = [Name("phrase", text, result[start].gap, value=name, is_rival=is_rival)]
+    return result
+
+
+def spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tuple[int, int]]:
+    """Where these words stand in a row, whatever the punctuation between them."""
+    places = [place for place, token in enumerate(tokens) if is_significant(token)]
+    start = 0
+    while wanted and start + len(wanted) <= len(places):
+        if all(_is_same_word(tokens[places[start + offset]], word) for offset, word in enumerate(wanted)):
+            yield places[start], places[start + len(wanted) - 1] + 1
+            start += len(wanted)
+        else:
+            start += 1
+
+
+def longer_word(said: Sequence[Token], place: int, asked: Question) -> str | None:
+    """What the name at this place is only a part of: 東京都 for 京都, "A-4" for "A", "minus 3 points" for "3 points"."""
+    name, before, after = said[place], at(said, place - 1), at(said, place + 1)
+    if name.text[0].isdigit() and "minus" in before.sense.before:
+        return written([before, name])
+    if name.text[-1].isdigit() and (after.has("scale") or "minus" in after.sense.after):
+        return written([name, after])
+    code = at(said, place + 2) if after.text == "-" and not after.gap else after
+    if name.text[-1].isascii() and name.text[-1].isalpha() and code.text[:1].isdigit() and not code.gap:
+        return written([name, after] if code is after else [name, after, code])
+    if name.text == "a" and is_content(after) and not before.has("article"):
+        return written([name, after])  # the article, and no grade
+    if _UNMISTAKABLE.fullmatch(name.text):
+        return None
+    if not name.gap and _continues(name.text[0], before) and not asked.has_text(_run(said, place, -1)):
+        return before.text + name.text
+    unknown = sum(1 for _ in takewhile(is_content, said[place + 1 : place + 5]))
+    if before.has("coverb") and unknown in (2, 3):
+        return None
+    if not after.gap and _continues(name.text[-1], after) and not asked.has_text(_run(said, place, 1)):
+        return name.text + after.text
+    return None
+
+
+def _without_markup(answer: str) -> str:
+    """The `>` of a tag or an arrow would be read as a bound."""
+    text = _TAGGED.sub(r" \2 ", answer)
+    text = _MARKDOWN_LINK.sub(r"\1", text)
+    return _ARROW.sub(": ", text)
+
+
+def _without(mention: str, text: str) -> str:
+    def replacement(found: "regex.Match[str]") -> str:
+        is_whole = all(_WORD_EDGE.match(text, edge) for edge in found.span())
+        return _MENTION if is_whole else found[0]
+
+    return regex.sub(r"\s+".join(map(regex.escape, mention.split())), replacement, text)
+
+
+def _is_same_word(given: Token, wanted: Token) -> bool:
+    """Vowel points may be left out, but not exchanged. Arabic joins "and" and "in" to the next word."""
+    if type(given) is not Token:
+        return False
+    if given.key == wanted.key:
+        return given.points <= wanted.points or wanted.points <= given.points
+    return not given.text.isascii() and not given.points and _ARABIC_PREFIX.sub("", given.text) == wanted.text
+
+
+def _continues(edge: str, neighbour: Token) -> bool:
+    """Without spaces, a word is taken to end only where the script changes or a known word begins."""
+    is_known = isinstance(neighbour, Name) or (type(neighbour) is Token and not is_content(neighbour))
+    return not is_known and any(script.match(edge) and script.match(neighbour.text) for script in _SCRIPTS)
+
+
+def _run(said: Sequence[Token], place: int, step: int) -> str:
+    """The unknown letters on that side, up to the two that make most Chinese words."""
+    near, far = at(said, place + step), at(said, place + 2 * step)
+    pair = [near, far] if is_content(far) else [near]
+    return written(pair[::step])

@@ -1,0 +1,113 @@
+"""`weblica train`: picks settings to suit the hardware and the tasks, and synthesizes sites if there are no tasks."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from weblica.agent.policy import Policy
+from weblica.core.extras import require
+from weblica.core.io.files import StrPath, fresh_path
+from weblica.core.progress import Progress, quiet
+from weblica.env.blocking import blocking
+from weblica.env.make import Options, options_for_tasks
+from weblica.env.registry import is_env_id
+from weblica.env.tools.toolbox import try_tools
+from weblica.judge import Judge
+from weblica.tasks.files import FILE_NAME
+from weblica.train.config import Settings, anchored, checked, flattened, read_config, read_preset, require_known
+from weblica.train.curriculum import load_curriculum
+from weblica.train.folder import Row, TrainingFolder
+
+if TYPE_CHECKING:
+    from weblica.train.run import Trained
+
+SKILLS = "nav,search"
+SITE_SEEDS = 1_000_000
+"""Added to a run's seed, so that the sites of `weblica synth --seed N` are never those that it trained on."""
+
+_NEEDED = ("torch", "transformers", "peft", "accelerate")
+
+
+def choose_settings(
+    tasks: StrPath | Iterable[StrPath] = (),
+    output: StrPath | None = None,
+    config: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> tuple[Settings, str]:
+    """And where they began: with a preset, or with the run in `output`."""
+    named = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
+    given = flattened(settings or {}) | ({"tasks.sources": named} if named else {})
+    given = (read_config(config) if config else {}) | anchored(given, ".")
+    preset = given.pop("preset", None)
+    if not preset and output and (folder := TrainingFolder(output)).exists:
+        return checked(folder.stored() | given), f"the settings in {output}"
+    if not preset:
+        require_known(given)  # before torch loads
+        require("train", "Training", *_NEEDED)
+        from weblica.train.models.hardware import suitable_preset
+
+        is_text = bool(sources := given.get("tasks.sources", ())) and all(map(is_env_id, sources))
+        preset, changes = suitable_preset(is_text, given.get("learner.device"))
+        given = changes | given
+    return checked(read_preset(preset) | given), f"the preset {preset}"
+
+
+async def train_async(
+    tasks: StrPath | Iterable[StrPath] = (),
+    output: StrPath | None = None,
+    *,
+    config: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    judge: Judge | None = None,
+    ray: str | None = None,
+    workers: int | None = None,
+    options: Options | None = None,
+    progress: Progress = quiet,
+    announce: Progress = quiet,
+    watch: Callable[[Row], None] = lambda row: None,
+) -> "Trained | None":
+    """`settings` are by dotted name or by table, and override those of `config`. If `output` is a run, it goes on.
+
+    `announce` gets what was chosen, once at the start, and `watch` each line of the metrics.
+    Under `accelerate launch`, all processes but the first return None.
+    """
+    require("train", "Training", *_NEEDED)
+    if int(os.environ.get("RANK", "0")):
+        from weblica.train.run import follow
+
+        await asyncio.to_thread(follow)
+        return None
+    chosen, origin = choose_settings(tasks, output, config, settings)
+    folder, options = TrainingFolder(output or fresh_path("training")), options_for_tasks(options)
+    await asyncio.to_thread(try_tools, options)
+    curriculum = await asyncio.to_thread(load_curriculum, chosen, bool(judge)) if chosen.tasks.sources else None
+    on = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
+    crew = f", in {size} processes" if (size := int(os.environ.get("WORLD_SIZE", "1"))) > 1 else ""
+    announce(f"Training {chosen.model} by {chosen.algorithm.name} on {on}, with {origin}{crew}.")
+    announce(f"The run's folder is {folder.path}.")
+    for note in curriculum.notes if curriculum else ():
+        announce(note)
+    from weblica.synth.run import synthesize_async
+    from weblica.train.run import Training
+
+    async def make_tasks() -> Path:
+        sites, seed = folder.path / "sites", chosen.seed + SITE_SEEDS
+        await synthesize_async(
+            SKILLS, sites, sites=chosen.tasks.sites, seed=seed, writer="generator", progress=progress
+        )
+        return sites / FILE_NAME
+
+    return await Training(folder, chosen, judge, options, ray, workers, progress, watch).run(curriculum, make_tasks)
+
+
+train_policy = blocking(train_async)
+
+
+def load_policy(model: StrPath, *, temperature: float | None = None, **prompting: Any) -> Policy:
+    """A hub id, a model's folder, a checkpoint or a training run, in this process. Keywords are `[agent]` settings."""
+    require("train", "A model without a server", *_NEEDED)
+    from weblica.train.policies import local_policy
+
+    return local_policy(str(model), temperature, prompting)
