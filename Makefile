@@ -28,7 +28,7 @@ test-long: .venv/installed-dev $(TEST_TOOLS)
 	$(BIN)/pytest -m long $(PYTEST_ARGS)
 
 test-adapters: test-browser .tools/adapters/installed
-	.tools/adapters/bin/python -m pytest tests/test_counterparts.py
+	.tools/adapters/bin/python -m pytest tests/adapters/test_counterparts.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -14,14 +14,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from figures import give, run
+from support.figures import give, run
 
 import weblica
 from weblica.env.text.base import TextTransition
 from weblica.train.folder import TrainingFolder
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-import tiny_models
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support import tiny_models
 
 EPISODES, TURNS, WAIT_S, TRIAL_EPOCHS = 4, 3, 0.3, 20
 BATCH_S = TURNS * WAIT_S

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from apps import INSTALLED, RECIPES, running
-from figures import give, run, skip
+from support.apps import INSTALLED, RECIPES, running
+from support.figures import give, run, skip
 
 import weblica
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from collect_overlap import overlap
 from collect_speed import speed
-from figures import give, reporting_failure, run
-from usage import Meter, by_kind, megabytes, parts
+from support.figures import give, reporting_failure, run
+from support.usage import Meter, by_kind, megabytes, parts
 
 import weblica
 from weblica.agent.baselines import Idle, Random

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from aiohttp import web
-from figures import give
-from usage import Meter
+from support.figures import give
+from support.usage import Meter
 
 import weblica
 from weblica.agent.policy import Decision, Policy, View

@@ -10,10 +10,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
-from bare import BareEnv, launch, mirroring
-from figures import give, skip
 from playwright.async_api import async_playwright
-from usage import Meter, parts
+from support.bare import BareEnv, launch, mirroring
+from support.figures import give, skip
+from support.usage import Meter, parts
 
 import weblica
 from weblica.agent.policy import Decision, Policy, View

@@ -6,9 +6,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from apps import INSTALLED, PORTS, RECIPES, running
-from figures import fail, give, reporting_failure, run, skip
-from peers import with_har, with_mitmproxy
+from support.apps import INSTALLED, PORTS, RECIPES, running
+from support.figures import fail, give, reporting_failure, run, skip
+from support.peers import with_har, with_mitmproxy
 
 import weblica
 from weblica.cli.output import count

@@ -20,7 +20,7 @@ from typing import Any
 import PIL.Image
 import torch
 import transformers
-from figures import give
+from support.figures import give
 
 from weblica.train.config import checked
 from weblica.train.learner.gradients import Lesson

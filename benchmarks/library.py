@@ -10,8 +10,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from figures import give, ms, run
 from scale import build
+from support.figures import give, ms, run
 
 from weblica.snapshots.library.catalogue import Catalogue
 from weblica.snapshots.library.find import find_snapshot

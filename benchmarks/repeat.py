@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from figures import fail, give, run
-from serving import CLICKS, PAGE, serving
+from support.figures import fail, give, run
+from support.serving import CLICKS, PAGE, serving
 
 import weblica
 

@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from figures import give
 from PIL import Image, ImageDraw
 from playwright.sync_api import sync_playwright
+from support.figures import give
 
 from weblica.browser.process.find import find_browser
 from weblica.core.episode import Episode, Screen, Turn, Verdict, screen_hash

@@ -7,11 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from figures import give, run
+from support.figures import give, run
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from routes import by_agent, by_proposal
+from tests.recorder.routes import by_agent, by_proposal
 
 
 def main() -> None:

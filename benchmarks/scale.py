@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
-from figures import give, ms, run
-from serving import serving
+from support.figures import give, ms, run
+from support.serving import serving
 
 from weblica.cache.replay.matcher import Matcher
 from weblica.cache.replay.snapshot_cache import Shelf

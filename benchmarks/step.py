@@ -19,14 +19,14 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import TypeVar
 
-from apps import INSTALLED
-from bare import BareEnv, Mirror, launch, mirroring
-from figures import give, ms, reporting_failure, run, skip
-from pages import HEAVY, LIGHT, Page
 from PIL import Image
 from playwright.async_api import Browser, Playwright, async_playwright
-from serving import CLICKS, PAGE, serving
-from usage import Meter, parts
+from support.apps import INSTALLED
+from support.bare import BareEnv, Mirror, launch, mirroring
+from support.figures import give, ms, reporting_failure, run, skip
+from support.pages import HEAVY, LIGHT, Page
+from support.serving import CLICKS, PAGE, serving
+from support.usage import Meter, parts
 
 import weblica
 from weblica.browser.process.find import find_browser

@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from figures import give, run
+from support.figures import give, run
 
 import weblica
 from weblica.rollout.runs.rerun import rerun_async

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from figures import FAILED, SETTING, Figure
+from support.figures import FAILED, SETTING, Figure
 
 from weblica.browser.process.find import find_browser
 from weblica.core.io.files import write_whole

@@ -3,10 +3,10 @@ import os
 from pathlib import Path
 
 import pytest
-from llama import llama, llama_vision  # noqa: F401 - one server for all tests
-from origin import Origin
 
 import weblica
+from tests.support.llama import llama, llama_vision  # noqa: F401 - one server for all tests
+from tests.support.origin import Origin
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime
 

@@ -1,0 +1,138 @@
+"""`record --explore`, and the coverage that `check` reports."""
+
+from aiohttp import web
+
+import weblica
+from tests.support.origin import page
+from tests.support.steps import click, fill, goto, take
+from weblica.recorder.explore.frontier import Frontier, Lead
+
+FAST = {"rate": 1000}
+
+
+def links(*paths):
+    return " ".join(f"<a href='{path}'>page {number}</a>" for number, path in enumerate(paths))
+
+
+def shows(path):
+    return f"fetch('{path}').then(r => r.text()).then(t => out.append(t))".replace("'", "&#39;")
+
+
+def test_a_visitors_ways_are_recorded_and_nothing_else_is_touched(serve, record, make):
+    elsewhere = serve({"*": "another site"})
+    banner = """<div id=veil style='position:fixed;inset:0;background:#fff'>We use cookies.
+        <button onclick='document.cookie="ok=1";veil.remove()'>Accept all</button></div>
+        <script>if (document.cookie) veil.remove()</script>"""
+    home = f"""{links("/long", "/private/x", "/logout", "/cart/add?id=7", "/note?do=delete", elsewhere.url)}
+        <button role=tab onclick='{shows("/reviews")}'>Reviews</button><p id=out></p>
+        <button onclick='menu.innerHTML="<a href=/from-menu>deep</a>"'>Menu</button><p id=menu></p>
+        <button onclick='location="/from-button"'>Onward</button>
+        <button onclick='location="/private/y"'>Staff</button>
+        <button onclick='fetch("/heart", {{method: "POST"}})'>♥</button>
+        <button onclick='fetch("/note/7/delete")'>✕</button>
+        <form method=post action=/guestbook><button>Sign</button></form>{banner}"""
+    origin = serve(
+        {
+            "/": home,
+            "/robots.txt": lambda _: web.Response(text="User-agent: *\nDisallow: /private/"),
+            "/long": """<div style='height:3000px'></div><p id=end>end</p><script>new IntersectionObserver(([e]) =>
+                e.isIntersecting && fetch('/lazy').then(r => r.text()).then(t => end.innerText = t)).observe(end)</script>""",
+            "*": lambda request: f"content of {request.path}",
+        }
+    )
+    recorded = record(origin, explore=20, **FAST)
+
+    paths = {"/", "/robots.txt", "/long", "/lazy", "/reviews", "/from-menu", "/from-button"}
+    assert set(origin.requests) - {"GET /favicon.ico"} == {f"GET {path}" for path in paths}
+    assert not elsewhere.requests
+    assert recorded.explored == 4 and recorded.check.ok and len(recorded.check.flows) == 1
+    env = make(recorded)
+    assert "content of /reviews" in take(env, click("text=Accept all"), click("text=Reviews"))[0].text
+    assert "content of /from-menu" in take(env, click("text=Menu"), click("text=deep"))[0].text
+
+
+def test_endless_links_do_not_use_up_the_budget():
+    frontier = Frontier()
+    for number in range(500):
+        frontier.add(Lead(f"http://shop/item/{number}", 1))
+    frontier.add(Lead("http://shop/about", 1))
+    frontier.add(Lead("http://shop/help/returns", 3))
+    taken = [frontier.take().url for _ in range(7)]
+    assert taken[:2] == ["http://shop/item/0", "http://shop/about"] and "http://shop/help/returns" in taken
+
+
+def test_the_budget_holds_and_the_crawl_delay_is_taken_up(serve, record):
+    def calendar(request):
+        return links(f"/day/{int(request.path[5:]) + 1}")
+
+    robots = web.Response(text="User-agent: weblica\nCrawl-delay: 0.5")
+    origin = serve({"/": links("/day/1"), "/robots.txt": robots, "*": calendar, "/favicon.ico": ""})
+    said = []
+    assert record(origin, explore=4, progress=said.append, **FAST).explored == 4
+    assert sorted({line for line in origin.requests if "day" in line}) == [f"GET /day/{n}" for n in (1, 2, 3)]
+    assert "robots.txt asks for 0.5 seconds between pages" in said
+
+
+def test_an_unreadable_robots_txt_forbids_everything(serve, record):
+    origin = serve({"/": links("/a"), "/robots.txt": web.Response(status=503)})
+    recorded = record(origin, explore=5, **FAST)
+    assert "GET /a" not in origin.requests and "robots.txt could not be read" in recorded.warnings[0]
+
+
+def test_a_single_page_app_replays_by_click_and_by_address_with_its_stamps(serve, record, make):
+    def app(request):
+        return f"""{links("/view/one", "/view/two")}<p id=out>served {request.path}</p><script>
+            onclick = (event) => {{
+                event.preventDefault(); history.pushState(0, '', event.target.href);
+                fetch('/data' + location.pathname + '?_=' + Date.now()).then(r => r.text()).then(t => out.innerText = t);
+            }}</script>"""
+
+    data = ["/data/view/one", "/data/view/two"]
+    routes = {path: lambda request: web.Response(text=f"fetched {request.path}") for path in data}
+    recorded = record(serve({**routes, "*": app}), explore=5, **FAST)
+    env = make(recorded, seed=3)
+    assert "fetched /data/view/two" in take(env, {"do": "wait", "seconds": 9}, click("text=page 1"))[0].text
+    assert "fetched /data/view/one" in take(env, click("text=page 0"))[0].text
+    assert "served /view/two" in take(env, goto("/view/two"))[0].text
+    assert [flow.name for flow in recorded.check.flows] == ["start page"]
+
+
+def test_pages_are_explored_before_a_flows_writes_and_after_them(serve, record, make):
+    notes = []
+
+    async def add(request):
+        notes.append((await request.post())["note"])
+        return web.Response(status=303, headers={"Location": "/", "Set-Cookie": "member=yes"})
+
+    def home(request):
+        form = "<form method=post action=/notes><input name=note><button>Go</button></form>"
+        return form + links("/list", *["/account", "/logout"] * ("member" in request.cookies))
+
+    origin = serve({"/": home, "/notes": add, "/list": lambda _: f"notes: {notes}", "/account": "your account"})
+    flow = [fill("input", "milk"), click("button")]
+    recorded = record(origin, flow, explore=10, **FAST)
+    assert notes == ["milk"] and "GET /logout" not in origin.requests and recorded.check.ok
+    env = make(recorded)
+    assert take(env, goto("/list"))[0].text == "notes: []"
+    assert take(env, goto("/account"))[1]["misses"]
+    assert take(env, goto("/"), *flow, goto("/list"))[0].text == "notes: ['milk']"
+    assert take(env, goto("/account"))[0].text == "your account"
+
+
+def test_writes_are_sent_when_asked_for_but_never_a_sign_out(serve, record):
+    buttons = {"session": "Sign out", "basket": "Add to cart"}
+    forms = "".join(f"<form method=post action=/{to}><button>{name}</button></form>" for to, name in buttons.items())
+    origin = serve({"/": forms, "*": lambda _: page("done")})
+    record(origin, explore=3, allow_writes=True, **FAST)
+    assert [line for line in origin.requests if line.startswith("POST")] == ["POST /basket"]
+
+
+def test_coverage_counts_links_and_lists_what_each_page_lacks(serve, record):
+    home = links("/a", "/moved", "/b", "/c") + "<button>Hm</button>"
+    moved = lambda _: web.Response(status=302, headers={"Location": "/a"})
+    origin = serve({"/": home, "/moved": moved, "*": "a page"})
+    recorded = record(origin, [goto("/moved")])
+    checked = weblica.check(recorded.path, runs=1)
+    assert checked.coverage == 0.5
+    assert checked.pages[0].missing_links == [f"{origin.url}/b", f"{origin.url}/c"]
+    assert checked.pages[0].other_controls == 1

@@ -1,0 +1,107 @@
+"""`weblica view`, with its page opened in a real browser."""
+
+import json
+from pathlib import Path
+
+import pytest
+from playwright.async_api import async_playwright
+
+from tests.support.command import invoke, refusal
+from tests.support.made import made
+from tests.support.paths import STORED
+from tests.support.steps import click, fill
+from weblica.browser.process.find import find_browser
+from weblica.core.errors import EnvError
+from weblica.core.exchange import Exchange, Moment, Request
+from weblica.env.blocking import run_blocking
+from weblica.http.rules import Rule, Rules
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
+
+MARKUP = """</script></title>"'><img src=x onerror="window.ran=1"><script>window.ran=1</script>{{7*7}}"""
+HOME = """<script>window.ran = 1; fetch("/extra")</script><input id=name> <a href=/absent>absent</a>
+    <a id=go href=/two style="position: absolute; left: 300px; top: 200px; width: 100px; height: 40px">go</a>"""
+
+
+def in_browser(path, look):
+    async def run():
+        async with async_playwright() as playwright:
+            page = await (await playwright.chromium.launch(executable_path=find_browser())).new_page()
+            noise = []
+            page.on("console", lambda message: noise.append(message.text))
+            page.on("pageerror", lambda error: noise.append(error))
+            page.on(
+                "request", lambda request: request.url.startswith(("data:", path.as_uri())) or noise.append(request)
+            )
+            await page.goto(path.as_uri())
+            await look(page, noise)
+
+    run_blocking(run())
+
+
+def test_the_page_shows_it_all_and_archive_text_stays_text(serve, record, tmp_path):
+    origin = serve({"/": HOME, "/two": "There", "/extra": {}})
+    steps = [fill("#name", MARKUP), click("#go"), {"do": "click", "x": 50, "y": 60}]
+    with Snapshot(record(origin, {"name": MARKUP, "steps": steps}).path) as snapshot:
+        spool = Spool.create(tmp_path / "spool", snapshot.manifest.model_copy(update={"warnings": (MARKUP,)}))
+        spool.add_all(snapshot)
+    spool.drop(lambda exchange: exchange.request.url.endswith("/extra"))
+    spool.save_rules(Rules([Rule(endpoint=f"GET {origin.url}/x", field=MARKUP, treat="ignore", why=MARKUP)]))
+    for number in range(300):
+        request, moment = Request("GET", f"{origin.url}/item-{number}?{MARKUP}"), Moment(order=100 + number)
+        spool.add(Exchange(request, 200, (("Content-Type", MARKUP),), spool.add_body(b""), 0, moment, moment))
+    write_snapshot(tmp_path / "odd.wacz", spool)
+    page = tmp_path / "odd.html"
+    assert invoke("view", tmp_path / "odd.wacz", "-o", page).stdout == f"Wrote {page}\n"
+
+    async def look(page, noise):
+        for part in (".notice", "#flows h3", "#flows .said", "#rules table", "#requests tbody"):
+            assert MARKUP in await page.locator(part).first.text_content()
+        assert f"GET {origin.url}/extra" in await page.inner_text("#misses")
+        assert "1 of 2" in await page.inner_text("#coverage")
+        assert await page.locator(".frame img").count() == 4 == await page.locator("img").count()
+        box = page.locator(".frame").nth(1).locator("rect")
+        assert [float(await box.get_attribute(name)) for name in ("x", "y", "width")] == [292, 192, 116]
+        assert float(await page.locator(".frame circle").first.get_attribute("cy")) == 60
+
+        rows = page.locator("#requests tbody tr")
+        assert await rows.count() == 200
+        await page.click(".more")
+        assert await rows.count() > 300
+        await page.fill("input", "ITEM-29 -item-299")
+        assert await rows.count() == 10
+        await page.click(".screen")
+        await page.keyboard.press("ArrowRight")
+        assert "#go" in await page.inner_text("dialog")
+        assert not noise and await page.evaluate("window.ran") is None
+
+        await page.evaluate("text => { document.body.innerHTML = text }", MARKUP)  # were escaping ever to fail
+        await page.wait_for_function("() => document.images[0].complete")
+        assert await page.evaluate("window.ran") is None
+
+    in_browser(page, look)
+
+
+def test_without_stored_screens_the_replayed_one_is_shown_and_no_other_file_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made(Path("shop.wacz"))
+    assert json.loads(invoke("view", "shop.wacz", "--json").stdout)["path"] == "shop.html"
+    assert Path("shop.html").read_text().count("data:image/webp") == 1
+    assert "not a page that Weblica wrote" in refusal(2, "view", "shop.wacz", "-o", "shop.wacz")
+
+
+@pytest.mark.parametrize("screen, shown", [(None, 4), (b"<svg onload=alert(1)>", 3)])
+def test_without_a_browser_what_is_stored_is_shown(screen, shown, tmp_path, monkeypatch):
+    async def no_browser(*_):
+        raise EnvError("There is no browser.")
+
+    monkeypatch.setattr("weblica.env.runtime.Runtime.borrow", no_browser)
+    with Snapshot(STORED / "snapshot-1.wacz") as snapshot:
+        (spool := Spool.create(tmp_path / "spool", snapshot.manifest)).add_all(snapshot)
+    if screen:
+        spool.save_screen("0-0.png", screen)
+    write_snapshot(tmp_path / "fruit.wacz", spool)
+    assert invoke("view", tmp_path / "fruit.wacz", "-o", tmp_path).exit_code == 0
+    text = (tmp_path / "index.html").read_text()
+    assert "There is no browser." in text and text.count("data:image/webp") == shown
