@@ -14,7 +14,7 @@ from PIL import Image
 from playwright.sync_api import Route, sync_playwright
 
 from weblica.browser.process.find import find_browser
-from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.render import file_name, render_files
 from weblica.synth.kit.scheme import choose_widgets
@@ -45,7 +45,7 @@ def render(seed: int, numbers: range, kind: str) -> Iterator[Image.Image]:
         page.route("**", serve)
         for number in numbers:
             brief = draw_brief(seed, number, tuple(known_skills().values()))
-            site = Catalogue(describe(brief), brief, choose_widgets(brief))
+            site = SiteModel(describe(brief), brief, choose_widgets(brief))
             files = render_files(site)
             print(number, site.look.style, site.description.category, sep="\t")
             page.goto(f"https://site-{number}.example{PAGES[kind](site)}")

@@ -18,7 +18,7 @@ import torch
 from weblica.core.io.files import write_whole
 from weblica.env.registry import make_text
 from weblica.env.text.replies import boxed
-from weblica.report.charts import Chart, Line, drawn
+from weblica.report.charts import Chart, Series, drawn
 from weblica.train.algorithms import advantages
 from weblica.train.algorithms.losses import clipped_loss
 
@@ -135,14 +135,14 @@ def examined(player: Player) -> tuple[float, float]:
     return measured(player.play([*seeds.values()] * TRIALS))
 
 
-def lines(name: str, seeds: list[list[float]]) -> list[Line]:
+def lines(name: str, seeds: list[list[float]]) -> list[Series]:
     """Each seed faintly, and their mean. A point is the mean of a few steps."""
 
     def points(values: list[float]) -> list[tuple[float, float]]:
         return [(step, fmean(values[max(step - SMOOTHING + 1, 0) : step + 1])) for step in range(len(values))]
 
     mean = list(map(fmean, zip(*seeds, strict=True)))
-    return [*(Line(name, points(values), faint=True) for values in seeds), Line(name, points(mean))]
+    return [*(Series(name, points(values), faint=True) for values in seeds), Series(name, points(mean))]
 
 
 def main() -> None:
@@ -158,7 +158,7 @@ def main() -> None:
         print(f"{name}: {', '.join(f'{mean:.2f}' for mean in finals[name])} turns, {fmean(won):.1%} won", flush=True)
         turns += lines(name, [[mean for mean, _ in history] for history in histories])
         wins += lines(name, [[share for _, share in history] for history in histories])
-    late = [Line(line.name, line.points[STEPS // 4 :], line.faint) for line in turns]
+    late = [Series(line.name, line.points[STEPS // 4 :], line.faint) for line in turns]
     charts = [
         Chart("Turns of a game", turns, levels={"bisection": BISECTION}),
         Chart(f"The same, from step {STEPS // 4}", late, levels={"bisection": BISECTION}, span=(4,)),

@@ -23,12 +23,12 @@ import transformers
 from support.figures import give
 
 from weblica.train.config import checked
-from weblica.train.learner.gradients import Lesson
+from weblica.train.learner.gradients import TrainingExample
 from weblica.train.learner.learner import Learner
 from weblica.train.models.load import compute_type, find_device, take_over, trainable
 from weblica.train.models.network import Network
-from weblica.train.models.vision import QwenSight
-from weblica.train.samples import Prompt, Request, Sample
+from weblica.train.models.vision import QwenVision
+from weblica.train.samples import Prompt, Sample, SampleRequest
 from weblica.train.sampling.local import LocalSampler
 
 IMAGE, FIRST_WORD, USUAL_PASS, RUNS = 3, 10, 4, 3
@@ -73,7 +73,7 @@ class Bench:
             torch.nn.init.normal_(weight, std=0.005)  # at peft's 0, a broken adapter would not show
         sizes = {"shortest_edge": 32**2, "longest_edge": 2**24}
         self._processor = transformers.Qwen2VLImageProcessorPil(patch_size=16, size=sizes)
-        self._sight, self._vocabulary = QwenSight(config, self._processor, None), range(FIRST_WORD, text["vocab_size"])
+        self._sight, self._vocabulary = QwenVision(config, self._processor, None), range(FIRST_WORD, text["vocab_size"])
         self.network = Network(model, self._sight, [IMAGE], self.settings.learner.image_cache_mb << 20)
         self._shared = self.words(work.shared)
 
@@ -156,7 +156,7 @@ async def our_sampler(bench: Bench) -> tuple[float, list[Sample]]:
     twin = bench.network.twin(bench.device, compute_type(bench.device))
     async with LocalSampler(twin, (), settings.sampler, settings.agent.context, settings.learner.compile) as sampler:
         for version in range(1 + RUNS):
-            requests = [Request(bench.prompt(), seed, 1, bench.work.reply) for seed in range(bench.work.batch)]
+            requests = [SampleRequest(bench.prompt(), seed, 1, bench.work.reply) for seed in range(bench.work.batch)]
             await sampler.refresh(bench.network, version)
             began = bench.now()
             samples = await asyncio.gather(*map(sampler.sample, requests))
@@ -184,7 +184,7 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     )
     gc.collect()
     usual_rate, usual_logprobs = usual_learner(bench, samples := samples[: bench.work.lessons])
-    learner, lessons = Learner(bench.network, bench.settings), [Lesson(sample) for sample in samples]
+    learner, lessons = Learner(bench.network, bench.settings), [TrainingExample(sample) for sample in samples]
     rate = len(lessons) / bench.seconds(lambda: learner.update(lessons, 1 / len(lessons), 0))
     ours = [logprob for reading in learner.read(samples) for logprob in reading.logprobs]
     others = {"the sampler": [one for sample in samples for one in sample.logprobs], "plain peft": usual_logprobs}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from weblica.core.errors import InputError
 from weblica.core.io.files import write_whole
-from weblica.report.charts import Chart, Line, drawn
+from weblica.report.charts import Chart, Series, drawn
 from weblica.report.training import curve
 from weblica.train.folder import TrainingFolder
 
@@ -40,7 +40,7 @@ def main() -> None:
         parser.error(str(error))
 
     def chart(title: str, kind: str, levels: dict[str, float]) -> Chart:
-        lines = [Line(name, curve(rows, kind, "success_rate", given.across)) for name, rows in runs]
+        lines = [Series(name, curve(rows, kind, "success_rate", given.across)) for name, rows in runs]
         return Chart(title, lines, given.across, percent=True, levels=levels, span=(0, 1))
 
     charts = [chart("Held-out success", "evaluation", dict(given.baseline)), chart("Training success", "step", {})]

@@ -16,7 +16,7 @@ from support.figures import give, ms, run
 from support.serving import serving
 
 from weblica.cache.replay.matcher import Matcher
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.exchange import Exchange, Moment, Request
 from weblica.snapshots.format.manifest import Manifest, Visit
 from weblica.snapshots.format.reader import Snapshot
@@ -60,7 +60,7 @@ def time_look_ups(folder: Path, exchanges: int) -> tuple[float, float]:
     build(path := folder / f"{exchanges}.wacz", exchanges)
     began = time.perf_counter()
     with Snapshot(path) as snapshot:
-        shelf = Shelf(snapshot)
+        shelf = SnapshotCache(snapshot)
         opening, matcher, seconds = time.perf_counter() - began, Matcher(shelf, shelf.started), []
         for number in random.Random(0).sample(range(exchanges), min(LOOK_UPS, exchanges)):
             request, began = item_request(number), time.perf_counter()

@@ -23,7 +23,7 @@ from weblica.env.web.blocked import Blocked
 from weblica.recorder.check import Check
 from weblica.recorder.drivers.flow import StartFailed
 from weblica.recorder.finish import DiskFailed
-from weblica.recorder.plan import DEFAULT_RATE, Itinerary
+from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
 from weblica.recorder.record import Recorded, check_exploring, record_new
 from weblica.recorder.url_list import read_urls
 from weblica.snapshots.library.library import remember
@@ -37,7 +37,7 @@ UNFINISHED, UNFIT = ".unfinished", "does-not-replay"
 
 
 @dataclass
-class Site:
+class SiteOutcome:
     url: str
     outcome: Outcome
     reason: str = ""
@@ -54,7 +54,7 @@ class Batch:
     """How many of those an earlier run had recorded."""
     yield_rate: float
     failures: dict[str, int]
-    sites: list[Site]
+    sites: list[SiteOutcome]
     warnings: list[str]
     """What in the list was taken for a heading, or for another column."""
 
@@ -84,13 +84,13 @@ async def record_many(
 
     async def record(url: str, draft: Path) -> Recorded:
         """It is filed in the library only once it is known to replay."""
-        itinerary = Itinerary(url, scroll_page=True, explore=explore, rate=rate)
+        itinerary = RecordingPlan(url, scroll_page=True, explore=explore, rate=rate)
         return await record_new(itinerary, draft, options, keep_secrets, library=False)
 
     with claimed(place):
         for url, site in sites.items():
             if not site and not force and (path := place / file_name(url)).exists():
-                sites[url] = Site(url, "recorded", path=str(path))
+                sites[url] = SiteOutcome(url, "recorded", path=str(path))
         resumed = sum(site.outcome == "recorded" for site in sites.values() if site)
         waiting = [url for url, site in sites.items() if not site]
         progress(f"Recording {len(waiting)} of {len(sites)} sites into {place}")
@@ -112,15 +112,15 @@ async def record_many(
     return Batch(recorded > 0, str(place), recorded, resumed, recorded / len(done), dict(failures), done, warnings)
 
 
-def read_list(path: StrPath, warn: Progress = quiet) -> dict[str, Site | None]:
+def read_list(path: StrPath, warn: Progress = quiet) -> dict[str, SiteOutcome | None]:
     """Each address once, in order. One that is no address has its outcome already."""
-    sites: dict[str, Site | None] = {}
+    sites: dict[str, SiteOutcome | None] = {}
     first_with_name: dict[str, str] = {}
     for listed, problem in read_urls(path, warn):
         url = listed if problem else _with_lowered_host(listed)
         if not problem and first_with_name.setdefault(file_name(url), url) != url:
             problem = "It differs from an earlier address only in a password or token. Record it into another folder."
-        sites[url] = Site(url, "bad address", problem) if problem else None
+        sites[url] = SiteOutcome(url, "bad address", problem) if problem else None
     if not sites:
         raise InputError(f"{path} has no addresses. Put one on each line.")
     return sites
@@ -136,7 +136,7 @@ def _masked(url: str) -> str:
     return Mask(Given(addresses=(url,))).text(url)
 
 
-def _without_secrets(site: Site, given: Given) -> Site:
+def _without_secrets(site: SiteOutcome, given: Given) -> SiteOutcome:
     mask = Mask(given, Given(addresses=(site.url,)))
     return replace(site, url=mask.text(site.url), reason=mask.text(site.reason))
 
@@ -176,7 +176,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 async def _record_site(
     url: str, folder: Path, record: Callable[[str, Path], Awaitable[Recorded]], seconds: float
-) -> Site:
+) -> SiteOutcome:
     draft = folder / UNFINISHED / file_name(url)
     try:
         async with asyncio.timeout(seconds):
@@ -185,32 +185,32 @@ async def _record_site(
                 raise asyncio.CancelledError
         return _file_away(url, recorded, draft, folder)
     except TimeoutError:
-        return Site(url, "timed out", f"It took more than {seconds:g} seconds. Allow more with --deadline.")
+        return SiteOutcome(url, "timed out", f"It took more than {seconds:g} seconds. Allow more with --deadline.")
     except Blocked as error:
-        return Site(url, "blocked", str(error))
+        return SiteOutcome(url, "blocked", str(error))
     except StartFailed as error:
-        return Site(url, "unreachable", str(error))
+        return SiteOutcome(url, "unreachable", str(error))
     except DiskFailed as error:
-        return Site(url, "failed", error.without_spool)
+        return SiteOutcome(url, "failed", error.without_spool)
     except WeblicaError as error:
-        return Site(url, "failed", str(error))
+        return SiteOutcome(url, "failed", str(error))
     except Exception as error:  # noqa: BLE001 - whatever one site sets off must not cost the others
-        return Site(url, "failed", repr(error))
+        return SiteOutcome(url, "failed", repr(error))
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _file_away(url: str, recorded: Recorded, draft: Path, folder: Path) -> Site:
+def _file_away(url: str, recorded: Recorded, draft: Path, folder: Path) -> SiteOutcome:
     unfit = folder / UNFIT / draft.name
     if (recorded.start_status or 0) >= 400:
-        return Site(url, "unreachable", f"It answers with status {recorded.start_status}.")
+        return SiteOutcome(url, "unreachable", f"It answers with status {recorded.start_status}.")
     if not recorded.check or not recorded.check.ok:
         unfit.parent.mkdir(exist_ok=True)
         reason = f"{_first_fault(recorded.check)} See `weblica check {unfit}`."
-        return Site(url, "does not replay", reason, str(draft.replace(unfit)))
+        return SiteOutcome(url, "does not replay", reason, str(draft.replace(unfit)))
     unfit.unlink(missing_ok=True)
     remember(path := draft.replace(folder / draft.name))
-    return Site(url, "recorded", path=str(path))
+    return SiteOutcome(url, "recorded", path=str(path))
 
 
 def _first_fault(check: Check | None) -> str:

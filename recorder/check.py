@@ -15,7 +15,7 @@ from weblica.core.profile import Fingerprint
 from weblica.core.progress import Progress, quiet
 from weblica.core.traffic import Miss
 from weblica.env.runtime import Runtime
-from weblica.env.session import Plan, Result, Session
+from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.recorder.coverage import Coverage, PageCoverage
 from weblica.recorder.drivers.flow import StepFailed, play
 from weblica.recorder.rules.trials import visit_plan
@@ -25,7 +25,7 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 
 FlowSource = Flow | Mapping[str, Any] | StrPath
-Watcher = Callable[[int, Session, Result], Awaitable[None]]
+Watcher = Callable[[int, Session, StepResult], Awaitable[None]]
 """Is shown each screen of a flow's first run, with the flow's place in `Check.flows`."""
 
 _MOST_REDRAWS = 4
@@ -61,8 +61,8 @@ class Check:
 
 
 @dataclass
-class _Run:
-    results: list[Result] = field(default_factory=list)
+class _FlowRun:
+    results: list[StepResult] = field(default_factory=list)
     marks: list[tuple[Mark, ...]] = field(default_factory=list)
     """Those of each screen, if they were asked for."""
     error: str | None = None
@@ -99,7 +99,7 @@ async def check_snapshot(
 ) -> Check:
     stored = [(number, visit.flow) for number, visit in enumerate(snapshot.manifest.visits) if visit.flow]
     chosen = [(None, flow) for flow in flows] or stored or [(None, Flow(name="start page", steps=()))]
-    checks, last, coverage, pixels_differ = [], _Run(), Coverage(snapshot), False
+    checks, last, coverage, pixels_differ = [], _FlowRun(), Coverage(snapshot), False
     async with Runtime.shared():
         for place, (visit, flow) in enumerate(chosen, 1):
             checked = FlowCheck(flow.name or f"flow {place}", len(flow.steps), len(flow.steps))
@@ -121,10 +121,14 @@ async def check_snapshot(
 
 
 async def _run(
-    plan: Plan, flow: Flow, waits: bool, marks: bool, watch: Callable[[Session, Result], Awaitable[None]] | None
-) -> _Run:
+    plan: SessionConfig,
+    flow: Flow,
+    waits: bool,
+    marks: bool,
+    watch: Callable[[Session, StepResult], Awaitable[None]] | None,
+) -> _FlowRun:
     async with await Session.open(plan) as session:
-        run = _Run(exact=session.exact, fingerprint=session.window.chromium.fingerprint)
+        run = _FlowRun(exact=session.exact, fingerprint=session.window.chromium.fingerprint)
         try:
             async for result in play(session, flow, waits=waits):
                 run.results.append(result)
@@ -142,7 +146,7 @@ async def _run(
     return run
 
 
-def _add(checked: FlowCheck, run: _Run) -> None:
+def _add(checked: FlowCheck, run: _FlowRun) -> None:
     if run.error and not checked.error:
         checked.error, checked.passed = run.error, max(0, len(run.results) - 2)
     for miss in (miss for result in run.results for miss in result.report.misses):
@@ -151,7 +155,7 @@ def _add(checked: FlowCheck, run: _Run) -> None:
     checked.analytics = max(checked.analytics, sum(result.report.analytics for result in run.results))
 
 
-def _changed_screens(snapshot: Snapshot, visit: int, run: _Run) -> dict[int, tuple[bytes, bytes]]:
+def _changed_screens(snapshot: Snapshot, visit: int, run: _FlowRun) -> dict[int, tuple[bytes, bytes]]:
     """The recorded and the replayed screen of each step at which they are not the same to the pixel."""
     return {
         step: (recorded, replayed)
@@ -160,7 +164,7 @@ def _changed_screens(snapshot: Snapshot, visit: int, run: _Run) -> dict[int, tup
     }
 
 
-async def _unlike_recording(plan: Plan, flow: Flow, screens: dict[int, tuple[bytes, bytes]]) -> list[int]:
+async def _unlike_recording(plan: SessionConfig, flow: Flow, screens: dict[int, tuple[bytes, bytes]]) -> list[int]:
     """What `crypto` gave while recording cannot be drawn again. Replays with other draws show where on a screen it is."""
     unlike = [step for step, pair in screens.items() if changed_share(*pair) > MOST_CHANGED]
     redrawn: dict[int, list[bytes]] = {step: [] for step in unlike}
@@ -187,7 +191,7 @@ def _machine_changes(recorded: Fingerprint | None, here: Fingerprint | None) -> 
 
 
 def _verdict(
-    checks: list[FlowCheck], runs: int, last: _Run, manifest: Manifest, pixels_differ: bool, coverage: Coverage
+    checks: list[FlowCheck], runs: int, last: _FlowRun, manifest: Manifest, pixels_differ: bool, coverage: Coverage
 ) -> Check:
     identical, unlike = all(c.identical for c in checks), any(c.unlike_recording for c in checks)
     misses = [miss for checked in checks for miss in checked.misses]

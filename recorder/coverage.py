@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 from weblica.core.exchange import Request, header
 from weblica.core.observation import Mark
-from weblica.env.session import Result
+from weblica.env.session import StepResult
 from weblica.snapshots.format.entries import Entry
 from weblica.snapshots.format.reader import Snapshot
 
@@ -51,7 +51,7 @@ class Coverage:
         verdicts = [recorded for links in self._links.values() for recorded in links.values()]
         return sum(verdicts) / len(verdicts) if verdicts else 1.0
 
-    def add(self, visit: int | None, results: Sequence[Result], marks: Sequence[Sequence[Mark]]) -> None:
+    def add(self, visit: int | None, results: Sequence[StepResult], marks: Sequence[Sequence[Mark]]) -> None:
         """One run of a flow. Unless it is that of a stored `visit`, its screens are judged as if it made no writes."""
         index = self._snapshot.index
         entries = index.in_visit(visit) if visit is not None and marks else []

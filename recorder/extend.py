@@ -7,15 +7,15 @@ from weblica.core.errors import InputError
 from weblica.core.exchange import Request
 from weblica.core.urls import origin_of, web_url
 from weblica.env.make import LiveOptions, live_plan
-from weblica.env.session import Plan
+from weblica.env.session import SessionConfig
 from weblica.env.web.miss_log import LoggedMiss
 from weblica.recorder.explore.misses import is_safe, needs_writes
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.plan import EXPLORING, Itinerary
+from weblica.recorder.plan import EXPLORING, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 
 
-def plan_from(base: Snapshot, url: str | None, options: LiveOptions) -> Plan:
+def plan_from(base: Snapshot, url: str | None, options: LiveOptions) -> SessionConfig:
     manifest = base.manifest
     if fixed := sorted(options.keys() & {"viewport", "locale", "timezone"}):
         raise InputError(f"A snapshot keeps the {fixed[0]} it was recorded with. Leave out --{fixed[0]}.")
@@ -35,7 +35,7 @@ def plan_from(base: Snapshot, url: str | None, options: LiveOptions) -> Plan:
     return live_plan(manifest.start_url, options)
 
 
-def going_on_from(base: Snapshot, itinerary: Itinerary, misses: list[LoggedMiss]) -> Itinerary:
+def going_on_from(base: Snapshot, itinerary: RecordingPlan, misses: list[LoggedMiss]) -> RecordingPlan:
     explored = {number for number, visit in enumerate(base.manifest.visits) if visit.title == EXPLORING}
     pages = frozenset(
         exchange.request.url

@@ -7,7 +7,7 @@ from pathlib import Path
 from weblica.core.errors import WeblicaError
 from weblica.core.flow import Flow
 from weblica.core.progress import Progress
-from weblica.env.session import Plan
+from weblica.env.session import SessionConfig
 from weblica.http.rules import Rules
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.rules.learn import learn_from
@@ -29,7 +29,7 @@ class DiskFailed(WeblicaError):
         self.without_spool = f"{problem}. Mend that, then run the same command with the same -o."
 
 
-async def learn_rules(spool: Spool, flows: dict[int, Flow], live: Plan | None, progress: Progress) -> None:
+async def learn_rules(spool: Spool, flows: dict[int, Flow], live: SessionConfig | None, progress: Progress) -> None:
     """From the `flows` of these visits. `live` says how to reach the origin, if it is still there."""
     if not flows:
         return

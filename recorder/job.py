@@ -14,7 +14,7 @@ from weblica.core.flow import Flow
 from weblica.core.progress import Progress
 from weblica.core.task import PASSWORD_VARIABLE
 from weblica.env.runtime import Mode
-from weblica.env.session import Plan, Session
+from weblica.env.session import Session, SessionConfig
 from weblica.recorder.visit_seeds import new_seed, new_start, own_setting
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import visit_entries
@@ -27,7 +27,7 @@ from weblica.snapshots.redaction.given import Given, save_given
 class RecordingJob:
     """A visit starts from the clock and seed that every episode will, unless it needs ids of its own."""
 
-    def __init__(self, spool: Spool, live: Plan, progress: Progress) -> None:
+    def __init__(self, spool: Spool, live: SessionConfig, progress: Progress) -> None:
         self.spool, self.progress = spool, progress
         manifest = spool.manifest
         line = replace(live.line, clock=manifest.started.timestamp(), spool=spool.folder.absolute())
@@ -47,7 +47,7 @@ class RecordingJob:
         """What to replay, for each visit, to find out what varies."""
 
     @classmethod
-    def begin(cls, output: Path, live: Plan, progress: Progress, base: Snapshot | None = None) -> Self:
+    def begin(cls, output: Path, live: SessionConfig, progress: Progress, base: Snapshot | None = None) -> Self:
         """With `base`, the recording goes on from that snapshot."""
         fresh = Manifest(
             start_url=live.line.start_url, started=new_start(time.time()), seed=new_seed(), profile=live.profile

@@ -10,7 +10,7 @@ from weblica.core.flow import Flow
 from weblica.env.session import Session
 from weblica.env.web.miss_log import LoggedMiss
 from weblica.recorder.drivers.visits import record_flow, record_page
-from weblica.recorder.explore.crawl_policy import Manners
+from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.explorer import Explorer
 from weblica.recorder.explore.frontier import Lead, page_address
 from weblica.recorder.explore.misses import remake
@@ -26,7 +26,7 @@ MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
-class Itinerary:
+class RecordingPlan:
     page: str
     """Where exploring starts."""
     flows: list[Flow] = field(default_factory=list)
@@ -46,9 +46,9 @@ class Itinerary:
 
 
 class _Journey:
-    def __init__(self, itinerary: Itinerary, job: RecordingJob) -> None:
+    def __init__(self, itinerary: RecordingPlan, job: RecordingJob) -> None:
         self._plan, self._job = itinerary, job
-        self._manners = Manners(job, itinerary.rate)
+        self._manners = CrawlPolicy(job, itinerary.rate)
         self._fresh = Explorer(job, self._manners, itinerary.recorded)
         self._left = itinerary.explore
         self._held_back: set[tuple[str, str]] = set()

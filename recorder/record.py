@@ -30,7 +30,7 @@ from weblica.recorder.drivers.proxy import drive_listening
 from weblica.recorder.extend import going_on_from, left_out, plan_from, still_behind_writes
 from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.plan import DEFAULT_RATE, Itinerary
+from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
@@ -86,7 +86,7 @@ async def record_async(
     by_itself = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
     by_hand = _by_hand(headed, listen, [name for name, given in by_itself.items() if given])
     check_exploring(explore, rate, allow_writes)
-    itinerary = Itinerary(web_url(url) if url else "", loaded, not loaded, explore, rate, allow_writes)
+    itinerary = RecordingPlan(web_url(url) if url else "", loaded, not loaded, explore, rate, allow_writes)
     if into is None:
         if misses is not None:
             raise InputError("--misses adds to a snapshot. Name that with --into X.wacz.")
@@ -116,7 +116,7 @@ async def record_async(
 
 
 async def record_new(
-    itinerary: Itinerary,
+    itinerary: RecordingPlan,
     output: StrPath | None,
     options: LiveOptions,
     keep_secrets: bool,

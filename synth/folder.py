@@ -25,7 +25,7 @@ SETTINGS = "synth.json"
 WriterName = Literal["code", "description", "generator"]
 
 
-class Settings(BaseModel):
+class SynthSettings(BaseModel):
     """What a run's sites depend on. It resumes only under the same."""
 
     version: int = FOLDER_VERSION
@@ -82,7 +82,7 @@ class SiteFolder:
 
     @classmethod
     @contextmanager
-    def working(cls, path: Path, settings: Settings) -> Iterator[Self]:
+    def working(cls, path: Path, settings: SynthSettings) -> Iterator[Self]:
         """However the block ends, the task file has then been given the tasks of every finished site."""
         folder = cls(path)
         if not folder.is_begun and (path.is_file() or folder.task_file.exists() or (path / "sites").exists()):
@@ -103,12 +103,12 @@ class SiteFolder:
                 listing.update([task for note in folder.notes() for task in note.tasks])
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> SynthSettings:
         content = read_json(self.path / SETTINGS, "settings file")
         if isinstance(content, dict) and content.get("version") != FOLDER_VERSION:
             raise InputError(f"{self.path} has a version that this Weblica does not read. Upgrade Weblica.")
         try:
-            return Settings.model_validate(content)
+            return SynthSettings.model_validate(content)
         except ValidationError:
             raise InputError(f"{self.path / SETTINGS} is damaged. Choose another folder.") from None
 
@@ -147,7 +147,7 @@ class SiteFolder:
                 raise InputError(f"{path} is damaged. Delete it, and its site is made again.") from None
         return sorted(notes, key=lambda note: note.number)
 
-    def _refuse_other(self, settings: Settings) -> None:
+    def _refuse_other(self, settings: SynthSettings) -> None:
         """Until there is a site, a mistake such as a wrong model's name can be put right."""
         changed = [(name, old) for name, old in self.settings if old != getattr(settings, name)]
         if changed and any(note.snapshot for note in self.notes()):

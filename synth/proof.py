@@ -15,10 +15,10 @@ from weblica.core.errors import ActionError, BrokenCheck, EnvError
 from weblica.core.observation import Observation
 from weblica.core.task import FactGroup, SnapshotRef, Task
 from weblica.env.make import task_plan
-from weblica.env.session import Result, Session
-from weblica.env.web.page_state import BrowserScene
+from weblica.env.session import Session, StepResult
+from weblica.env.web.page_state import BrowserPageState
 from weblica.snapshots.format.reader import Snapshot
-from weblica.synth.site import Draft
+from weblica.synth.site import TaskDraft
 from weblica.synth.skills import Skill
 from weblica.synth.walkthrough import Walk
 from weblica.tasks.answers import expectation_problem, is_shown
@@ -56,7 +56,7 @@ class Rejection(Exception):
 
 
 @dataclass
-class Trial:
+class ProofResult:
     """What came of running a site and its drafts."""
 
     tasks: list[Task] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Trial:
     first_screen: bytes | None = field(default=None, repr=False)
 
 
-async def prove(snapshot: Path, drafts: Sequence[Draft], skills: Iterable[Skill]) -> Trial:
+async def prove(snapshot: Path, drafts: Sequence[TaskDraft], skills: Iterable[Skill]) -> ProofResult:
     """The tasks are numbered as they pass, and bound to the snapshot."""
     proof = _Proof(snapshot, {skill.name: skill for skill in skills})
     return await proof.run(drafts)
@@ -77,15 +77,15 @@ class _Proof:
         with Snapshot(path) as snapshot:
             reference = SnapshotRef(path=path.absolute(), digest=snapshot.digest)
             self._blank = Task(id="start", instruction="-", url=snapshot.manifest.start_url, snapshot=reference)
-        self._skills, self._trial = skills, Trial()
+        self._skills, self._trial = skills, ProofResult()
         self._links: set[str] = set()
 
-    async def run(self, drafts: Sequence[Draft]) -> Trial:
-        trial, sound = self._trial, list[tuple[Draft, Task]]()
+    async def run(self, drafts: Sequence[TaskDraft]) -> ProofResult:
+        trial, sound = self._trial, list[tuple[TaskDraft, Task]]()
         try:
             async with self._episode(self._blank) as walk:
                 first, trial.first_screen = walk.seen, walk.seen.screenshot
-                self._links = {first.url, *(await BrowserScene(walk.session, first).evaluate(_LINKS) or ())}
+                self._links = {first.url, *(await BrowserPageState(walk.session, first).evaluate(_LINKS) or ())}
                 await walk.take(actions.Wait(seconds=IDLE_SECONDS))
                 for draft in drafts:
                     with self._noting(draft):
@@ -103,7 +103,7 @@ class _Proof:
                 trial.tasks.append(task.model_copy(update={"id": str(len(trial.tasks) + 1), "solution": solution}))
         return trial
 
-    def _as_task(self, draft: Draft, earlier: list[Draft]) -> Task:
+    def _as_task(self, draft: TaskDraft, earlier: list[TaskDraft]) -> Task:
         if unknown := [name for name in draft.skills if name not in self._skills]:
             raise Rejection("malformed", f"{unknown[0]!r} is not one of the skills {', '.join(self._skills)}")
         if problem := expectation_problem(draft.checks):
@@ -122,7 +122,7 @@ class _Proof:
         given = {"instruction": draft.instruction, "skills": draft.skills, "rubric": rubric, "checks": draft.checks}
         return Task.model_validate(self._blank.model_dump(exclude={"difficulty"}) | given)
 
-    def _refuse_giveaways(self, draft: Draft, *first_page: Observation) -> None:
+    def _refuse_giveaways(self, draft: TaskDraft, *first_page: Observation) -> None:
         reads = any(self._skills[name].reads_start for name in draft.skills) and all(
             isinstance(step, _PASSIVE) for step in draft.steps
         )
@@ -132,7 +132,7 @@ class _Proof:
             if not reads and any(is_shown(check, f"{seen.title}\n{seen.text}") for seen in first_page):
                 raise Rejection("answer on the first page", f"it shows {check.expected!r}")
 
-    async def _solve(self, draft: Draft, task: Task) -> tuple[actions.Action, ...]:
+    async def _solve(self, draft: TaskDraft, task: Task) -> tuple[actions.Action, ...]:
         changes = any(not isinstance(check, AnswerCheck) for check in singles(task.checks))
         acts = [place for place, step in enumerate(draft.steps) if not isinstance(step, _PASSIVE)]
         async with self._episode(task) as walk:
@@ -157,7 +157,7 @@ class _Proof:
             self._refuse_shortcuts(draft, walk)
             return (*walk.taken, actions.Stop(answer=draft.answer))
 
-    def _refuse_shortcuts(self, draft: Draft, walk: Walk) -> None:
+    def _refuse_shortcuts(self, draft: TaskDraft, walk: Walk) -> None:
         for skill in (self._skills[name] for name in draft.skills):
             if skill.actions and not any(action.do in skill.actions for action in walk.taken):
                 raise Rejection(
@@ -166,7 +166,7 @@ class _Proof:
             if skill.out_of_reach and (item := _first_opened_after_typing(walk)) in self._links:
                 raise Rejection("skill not needed", f"the first page links straight to {item}")
 
-    async def _refuse_near_miss(self, draft: Draft, task: Task) -> None:
+    async def _refuse_near_miss(self, draft: TaskDraft, task: Task) -> None:
         if not draft.near_miss:
             return
         async with self._episode(task) as walk:
@@ -193,13 +193,13 @@ class _Proof:
             finally:
                 self._note_faults(walk.results if walk else [])
 
-    def _note_faults(self, results: list[Result]) -> None:
+    def _note_faults(self, results: list[StepResult]) -> None:
         found = [error for result in results for error in result.page_errors]
         found += [f"no file for {m['method']} {m['url']}" for result in results for m in result.report.misses]
         self._trial.faults = list(dict.fromkeys([*self._trial.faults, *found]))
 
     @contextmanager
-    def _noting(self, draft: Draft) -> Iterator[None]:
+    def _noting(self, draft: TaskDraft) -> Iterator[None]:
         try:
             yield
         except BrokenCheck as error:
@@ -218,12 +218,12 @@ async def refuse_idleness(task: Task, walk: Walk) -> None:
 
 
 async def _earns(task: Task, walk: Walk, answer: str | None) -> bool:
-    return not await why_unmet(task, BrowserScene(walk.session, walk.seen), answer)
+    return not await why_unmet(task, BrowserPageState(walk.session, walk.seen), answer)
 
 
 async def _why_not(task: Task, walk: Walk, answer: str | None) -> str:
     for check in task.checks:
-        scene = BrowserScene(walk.session, walk.seen)
+        scene = BrowserPageState(walk.session, walk.seen)
         if await why_unmet(task.model_copy(update={"checks": (check,)}), scene, answer):
             stored = await scene.evaluate("JSON.stringify(localStorage)")
             state = f"the answer is {answer!r}, the address {walk.seen.url} and localStorage {stored!s:.600}"
@@ -233,7 +233,7 @@ async def _why_not(task: Task, walk: Walk, answer: str | None) -> str:
     return "its checks hold one by one, but not together"
 
 
-def _answer_checks(draft: Draft) -> list[AnswerCheck]:
+def _answer_checks(draft: TaskDraft) -> list[AnswerCheck]:
     return [check for check in singles(draft.checks) if isinstance(check, AnswerCheck)]
 
 
@@ -250,7 +250,7 @@ def _first_opened_after_typing(walk: Walk) -> str | None:
     return None
 
 
-def _spoiled(draft: Draft) -> str | None:
+def _spoiled(draft: TaskDraft) -> str | None:
     """The expected answer with a digit changed, or else with its last word left out."""
     if not (checks := _answer_checks(draft)):
         return draft.answer

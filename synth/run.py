@@ -16,12 +16,12 @@ from weblica.env.runtime import Runtime, cores
 from weblica.llm import CallFailed, Model, ModelUnusable, Usage
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
-from weblica.synth.folder import Rejected, Settings, SiteFolder, SiteNote, WriterName
+from weblica.synth.folder import Rejected, SiteFolder, SiteNote, SynthSettings, WriterName
 from weblica.synth.pack import slug
-from weblica.synth.site import LEAST_TASKS, Brief, draw_brief
-from weblica.synth.site_profile import Likeness, study
+from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_brief
+from weblica.synth.site_profile import SiteProfile, study
 from weblica.synth.skills import choose_skills, known_skills
-from weblica.synth.validator import Attempt, Bench
+from weblica.synth.validator import Attempt, SiteValidator
 from weblica.synth.writers.choose import choose_writer, write
 from weblica.tasks.files import task_json
 
@@ -70,7 +70,7 @@ async def synthesize_async(
     async with AsyncExitStack() as stack:
         if model:
             await stack.enter_async_context(model)
-        settings = Settings(
+        settings = SynthSettings(
             skills=[skill.name for skill in chosen],
             seed=seed,
             writer=writer,
@@ -95,7 +95,7 @@ class _Run:
     folder: SiteFolder
     writer: WriterName
     model: Model | None
-    likeness: Likeness | None
+    likeness: SiteProfile | None
     browsers: asyncio.Semaphore
     restarts: Counter[int]
     progress: Progress
@@ -103,11 +103,11 @@ class _Run:
     done: int
     stopped: str | None = None
 
-    async def make(self, brief: Brief) -> None:
+    async def make(self, brief: SiteSpec) -> None:
         """Once the run is stopped, sites that have begun may still finish."""
         if self.stopped:
             return
-        bench, failure = Bench(brief, self.folder.scratch, self.browsers, self.restarts[brief.number]), None
+        bench, failure = SiteValidator(brief, self.folder.scratch, self.browsers, self.restarts[brief.number]), None
         try:
             await write(self.writer, brief, bench, self.model, self.likeness)
         except (ModelUnusable, EnvError) as error:
@@ -121,7 +121,7 @@ class _Run:
         outcome = f"{len(note.tasks)} tasks" if note.snapshot else f"given up. {note.failure}"
         self.progress(f"{self.done} of {self.total}: {_title(note)}, {outcome}")
 
-    def _keep(self, brief: Brief, bench: Bench, failure: str | None) -> SiteNote:
+    def _keep(self, brief: SiteSpec, bench: SiteValidator, failure: str | None) -> SiteNote:
         skills = [skill.name for skill in brief.skills]
         note = SiteNote(number=brief.number, skills=skills, tries=len(bench.attempts), restarts=bench.restarts)
         if not (best := bench.best):

@@ -21,7 +21,7 @@ MOST_SKILLS = 5
 
 
 @dataclass(frozen=True)
-class Brief:
+class SiteSpec:
     """The site of this `number` in the run with this `seed`."""
 
     seed: int
@@ -38,16 +38,16 @@ class Brief:
         return deck[place]
 
 
-def draw_brief(seed: int, number: int, skills: tuple[Skill, ...]) -> Brief:
+def draw_brief(seed: int, number: int, skills: tuple[Skill, ...]) -> SiteSpec:
     """A site has all of a few skills, or its share of many. A run gives each skill about as many sites."""
     if len(skills) <= MOST_SKILLS:
-        return Brief(seed, number, skills)
+        return SiteSpec(seed, number, skills)
     places = range(number * MOST_SKILLS, (number + 1) * MOST_SKILLS)
-    dealt = {Brief(seed, place, ()).deal(skills, "skills") for place in places}
-    return Brief(seed, number, tuple(skill for skill in skills if skill in dealt))
+    dealt = {SiteSpec(seed, place, ()).deal(skills, "skills") for place in places}
+    return SiteSpec(seed, number, tuple(skill for skill in skills if skill in dealt))
 
 
-class Draft(BaseModel):
+class TaskDraft(BaseModel):
     """A task before its proof."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
@@ -74,4 +74,4 @@ class Site:
     style: str
     files: Mapping[str, bytes]
     """By path, such as `index.html` or `css/site.css`. One with no suffix is HTML."""
-    drafts: Sequence[Draft]
+    drafts: Sequence[TaskDraft]

@@ -20,7 +20,7 @@ from weblica.core.prompts import filled
 from weblica.core.urls import origin_of
 from weblica.env.make import replay_plan
 from weblica.env.session import Session
-from weblica.env.web.page_state import BrowserScene
+from weblica.env.web.page_state import BrowserPageState
 from weblica.snapshots.format.reader import Snapshot
 
 MOST_PAGES = 4
@@ -34,7 +34,7 @@ _FILLERS = frozenset((files(__package__) / "subjects" / "fillers.txt").read_text
 
 
 @dataclass(frozen=True)
-class Likeness:
+class SiteProfile:
     """Its texts are a stranger's, so they are only ever data."""
 
     names: tuple[str, ...] = ()
@@ -107,7 +107,7 @@ class _Page(BaseModel):
     radius: int
 
 
-async def study(snapshot_path: Path) -> Likeness:
+async def study(snapshot_path: Path) -> SiteProfile:
     """Of the start page, and of a few other recorded pages, those that it links to first."""
     with Snapshot(snapshot_path) as snapshot:
         plan, recorded = replay_plan(snapshot), recorded_pages(snapshot)
@@ -158,19 +158,19 @@ async def _read(session: Session, url: str) -> tuple[_Page | None, Observation]:
     seen = result.observation
     if result.error or any(miss["kind"] == "page" and miss["url"] == seen.url for miss in result.report.misses):
         return None, seen
-    found = await BrowserScene(session, seen).evaluate(f"({scripts.source('site_profile', __package__)}\n)()")
+    found = await BrowserPageState(session, seen).evaluate(f"({scripts.source('site_profile', __package__)}\n)()")
     try:
         return _Page.model_validate(found), seen
     except ValidationError:
         return None, seen
 
 
-def _joined(pages: list[_Page], texts: list[str], screenshot: bytes) -> Likeness:
+def _joined(pages: list[_Page], texts: list[str], screenshot: bytes) -> SiteProfile:
     first = pages[0]
     menu, listing = max(pages, key=lambda page: len(page.navigation)), max(pages, key=lambda page: len(page.items))
     menu = first if len(first.navigation) >= 4 else menu
     sites = [[page for page in pages if page.host == host] for host in dict.fromkeys(page.host for page in pages)]
-    named = Likeness(names=tuple(name for site in sites for name in _names(site)))
+    named = SiteProfile(names=tuple(name for site in sites for name in _names(site)))
 
     def unnamed(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(text for each in lists for text in each if not named.is_named_in(text)))
@@ -180,7 +180,7 @@ def _joined(pages: list[_Page], texts: list[str], screenshot: bytes) -> Likeness
     lines = dict.fromkeys(line for text in texts for line in text[:50_000].splitlines())
     counts = Counter(terms_of(" ".join([*stressed, *lines])))
     family = first.font.lower()
-    return Likeness(
+    return SiteProfile(
         names=named.names,
         navigation=unnamed([menu.navigation]),
         placement=menu.placement,

@@ -3,10 +3,10 @@
 from functools import cache
 from importlib.resources import files
 
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 
 
-def draw_topic(brief: Brief) -> tuple[str, str]:
+def draw_topic(brief: SiteSpec) -> tuple[str, str]:
     """A category, and the description of a visual style."""
     return brief.deal(_listed("categories"), "topic"), brief.deal(_listed("styles"), "topic's style")
 

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from weblica.synth.pack import pack_site
-from weblica.synth.proof import Rejection, Trial, prove
-from weblica.synth.site import LEAST_TASKS, Brief, Site
+from weblica.synth.proof import ProofResult, Rejection, prove
+from weblica.synth.site import LEAST_TASKS, Site, SiteSpec
 
 
 @dataclass(frozen=True)
 class Attempt:
     site: Site
     snapshot: Path
-    trial: Trial
+    trial: ProofResult
 
     @property
     def is_enough(self) -> bool:
         return len(self.trial.tasks) >= LEAST_TASKS
 
 
-class Bench:
+class SiteValidator:
     """It keeps every attempt, so the best survives whatever goes wrong in a later one."""
 
-    def __init__(self, brief: Brief, folder: Path, browsers: asyncio.Semaphore, restarts: int = 0) -> None:
+    def __init__(self, brief: SiteSpec, folder: Path, browsers: asyncio.Semaphore, restarts: int = 0) -> None:
         self._brief, self._folder, self._browsers = brief, folder, browsers
         self.restarts = restarts
         """How many earlier runs gave this site up."""

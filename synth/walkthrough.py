@@ -8,7 +8,7 @@ from weblica.core import actions
 from weblica.core.actions import Action, Scroll
 from weblica.core.errors import ActionError, EnvError
 from weblica.core.observation import Observation
-from weblica.env.session import Result, Session
+from weblica.env.session import Session, StepResult
 
 MOST_SCROLLS = 15
 
@@ -16,7 +16,7 @@ MOST_SCROLLS = 15
 class Walk:
     """`taken` is every action that was really done, the scrolling included. Raises ActionError where it is stuck."""
 
-    def __init__(self, session: Session, first: Result) -> None:
+    def __init__(self, session: Session, first: StepResult) -> None:
         self.session, self.results = session, [first]
         self.taken: list[Action] = []
 

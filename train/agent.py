@@ -11,10 +11,10 @@ from weblica.llm import CallFailed
 from weblica.train.config import AgentSettings
 from weblica.train.models.chat_template import Encoder
 from weblica.train.models.network import BadSample
-from weblica.train.samples import Ids, Prompt, Request, Sample, Sampler, chosen
+from weblica.train.samples import Ids, Prompt, Sample, Sampler, SampleRequest, chosen
 
 
-class Speech:
+class Renderer:
     """Between views and tokens. Whatever is sampled, imitated or valued gets its prompt here."""
 
     def __init__(self, encoder: Encoder, settings: AgentSettings) -> None:
@@ -55,7 +55,7 @@ class Speech:
 class SampledAgent(Policy):
     """Entering it enters the sampler."""
 
-    def __init__(self, name: str, speech: Speech, sampler: Sampler, temperature: float, at_once: int) -> None:
+    def __init__(self, name: str, speech: Renderer, sampler: Sampler, temperature: float, at_once: int) -> None:
         self._name, self._speech, self._sampler, self._temperature = name, speech, sampler, temperature
         self.marks, self.at_once = speech.settings.choose or speech.settings.text, at_once
 
@@ -75,7 +75,7 @@ class SampledAgent(Policy):
     async def act(self, view: View) -> Decision:
         speech, seed = self._speech, view.chance.getrandbits(31)
         prompt, options = await asyncio.to_thread(lambda: (speech.prompt(view), speech.options(view)))
-        request = Request(prompt, seed, self._temperature, speech.settings.max_tokens, tuple(options))
+        request = SampleRequest(prompt, seed, self._temperature, speech.settings.max_tokens, tuple(options))
         try:
             sample = await self._sampler.sample(request)
         except BadSample as error:

@@ -20,7 +20,7 @@ from weblica.train.samples import Prompt, Sample
 CARD, _STATE = "weblica.json", "state.pt"
 
 
-class Card(BaseModel):
+class CheckpointCard(BaseModel):
     version: int = TRAINING_VERSION
     model: str
     """The one that training began with."""
@@ -30,7 +30,7 @@ class Card(BaseModel):
 
 
 @dataclass
-class Standing:
+class TrainState:
     """Where a run stands, besides its learner."""
 
     position: Position
@@ -42,12 +42,12 @@ class Standing:
     episodes: int = 0
 
 
-def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, standing: Standing) -> None:
+def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, standing: TrainState) -> None:
     learner.network.save(folder)
     if not settings.learner.lora_rank:
         encoder.save(folder)
     step, temperature = standing.position.version, settings.evaluation.temperature
-    card = Card(model=settings.model, step=step, agent=settings.agent, temperature=temperature)
+    card = CheckpointCard(model=settings.model, step=step, agent=settings.agent, temperature=temperature)
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
     samples = [sample for samples in standing.replay for sample in samples]
     state = vars(standing) | {
@@ -60,7 +60,7 @@ def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, s
     torch.save(state, folder / _STATE)
 
 
-def restore(folder: Path, learner: Learner, encoder: Encoder) -> Standing:
+def restore(folder: Path, learner: Learner, encoder: Encoder) -> TrainState:
     """The state holds only tensors and plain data, so loading it runs nothing."""
     read_card(folder)
     try:
@@ -71,17 +71,17 @@ def restore(folder: Path, learner: Learner, encoder: Encoder) -> Standing:
             [Sample(Prompt(ids, tuple(images[key] for key in keys)), *rest) for ids, keys, *rest in samples]
             for samples in state["replay"]
         ]
-        return Standing(Position(**state["position"]), state["tasks"], replay, state["seconds"], state["episodes"])
+        return TrainState(Position(**state["position"]), state["tasks"], replay, state["seconds"], state["episodes"])
     except (OSError, RuntimeError, KeyError, ValueError, TypeError, EOFError, pickle.UnpicklingError):
         raise InputError(f"{folder} is damaged. Delete it, to go on from the checkpoint before.") from None
 
 
-def read_card(folder: Path) -> Card:
+def read_card(folder: Path) -> CheckpointCard:
     content = read_json(folder / CARD, "checkpoint's card")
     if isinstance(content, dict):
         read_version(content.get("version"), TRAINING_VERSION, str(folder))
     try:
-        return Card.model_validate(content)
+        return CheckpointCard.model_validate(content)
     except ValidationError:
         raise InputError(f"{folder / CARD} is damaged. Copy it again.") from None
 

@@ -30,11 +30,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 GROUP_METHODS = ("grpo", "dr-grpo", "rloo")
 
 
-class _Table(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class TaskSettings(_Table):
+class TaskSettings(_Section):
     sources: tuple[str, ...] = ()
     """Task files, or ids of text environments. With none, sites are synthesized."""
     weights: tuple[PositiveFloat, ...] = ()
@@ -47,7 +47,7 @@ class TaskSettings(_Table):
     """How many nav and search sites to synthesize if there are no sources."""
 
 
-class AgentSettings(_Table):
+class AgentSettings(_Section):
     choose: bool = False
     """The model picks one of the valid actions by its label, instead of writing freely. For small models."""
     text: bool = False
@@ -70,7 +70,7 @@ class AgentSettings(_Table):
         return self
 
 
-class SamplerSettings(_Table):
+class SamplerSettings(_Section):
     url: str = ""
     """A vLLM server, such as "http://localhost:8000". Without one, sampling runs in this process."""
     device: str = ""
@@ -85,7 +85,7 @@ class SamplerSettings(_Table):
     """1 keeps every token."""
 
 
-class AlgorithmSettings(_Table):
+class AlgorithmSettings(_Section):
     name: Literal["dr-grpo", "grpo", "rloo", "rebn", "reinforce", "ppo", "filtered-reinforce"] = "dr-grpo"
     """dr-grpo, grpo, rloo, rebn, reinforce, ppo or filtered-reinforce."""
     groups: PositiveInt = 16
@@ -124,7 +124,7 @@ class AlgorithmSettings(_Table):
         return self
 
 
-class LearnerSettings(_Table):
+class LearnerSettings(_Section):
     device: str = ""
     """Such as "cpu". By default it is a CUDA card, if there is one."""
     lora_rank: NonNegativeInt = 16
@@ -155,7 +155,7 @@ class LearnerSettings(_Table):
     """For the features of screenshots."""
 
 
-class WarmStartSettings(_Table):
+class WarmStartSettings(_Section):
     episodes: NonNegativeInt = 0
     """Successful episodes to imitate before RL. They are the tasks' own solutions, unless there is a run."""
     run: str = ""
@@ -168,7 +168,7 @@ class WarmStartSettings(_Table):
     """It takes the place of the learner's."""
 
 
-class EvaluationSettings(_Table):
+class EvaluationSettings(_Section):
     every: NonNegativeInt = 10
     """Steps between evaluations, besides those at the start and the end. 0 is none at all."""
     sources: tuple[str, ...] = ()
@@ -179,7 +179,7 @@ class EvaluationSettings(_Table):
     """It is also the default of `weblica eval` for the run's checkpoints."""
 
 
-class OutputSettings(_Table):
+class OutputSettings(_Section):
     checkpoint_every: PositiveInt = 1
     """Steps between checkpoints."""
     keep: PositiveInt = 2
@@ -190,7 +190,7 @@ class OutputSettings(_Table):
     """Send them to this Weights & Biases project too."""
 
 
-class Settings(_Table):
+class Settings(_Section):
     model: str = Field(min_length=1)
     """A hub id or a folder."""
     seed: int = 0

@@ -14,9 +14,9 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.progress import Progress
 from weblica.rollout.runs.evaluate import Evaluated
 from weblica.train import checkpoints, sft
-from weblica.train.agent import Speech
-from weblica.train.algorithms.batch import Group, Teacher
-from weblica.train.checkpoints import Standing
+from weblica.train.agent import Renderer
+from weblica.train.algorithms.batch import BatchBuilder, Group
+from weblica.train.checkpoints import TrainState
 from weblica.train.curriculum import Curriculum
 from weblica.train.dispatcher import Dispatcher, Position
 from weblica.train.folder import Row, TrainingFolder
@@ -32,7 +32,7 @@ _OUTCOMES = ("success", "failure", "env_error", "unjudged", "blocked")
 class Loop:
     folder: TrainingFolder
     curriculum: Curriculum
-    speech: Speech
+    speech: Renderer
     learner: Learner
     sampler: Sampler
     rollouts: Rollouts
@@ -44,8 +44,8 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.settings = self.curriculum.settings
-        self.standing = Standing(Position(), self.curriculum.digest, [])
-        self._teacher = Teacher(self.settings.algorithm, self.learner.read)
+        self.standing = TrainState(Position(), self.curriculum.digest, [])
+        self._teacher = BatchBuilder(self.settings.algorithm, self.learner.read)
 
     @property
     def step(self) -> int:

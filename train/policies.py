@@ -5,11 +5,11 @@ from typing import Any
 
 from weblica.agent.policy import Policy
 from weblica.core.errors import InputError
-from weblica.train.agent import SampledAgent, Speech
+from weblica.train.agent import Renderer, SampledAgent
 from weblica.train.checkpoints import CARD, read_card
 from weblica.train.config import Settings, checked, read_preset
 from weblica.train.folder import TrainingFolder
-from weblica.train.models.load import Blueprint, find_device, find_model, load_encoder, load_network
+from weblica.train.models.load import ModelSpec, find_device, find_model, load_encoder, load_network
 from weblica.train.models.memory import batch_that_fits, require_fit, size_of
 from weblica.train.sampling.local import LocalSampler
 
@@ -36,10 +36,10 @@ def local_policy(model: str, temperature: float | None, prompting: dict[str, Any
     network = load_network(weights, encoder, device, folder if is_adapter else None)
     sampler = LocalSampler(network, encoder.ends, settings.sampler, settings.agent.context, settings.learner.compile)
     usual = card.temperature if card else Settings(model=model).evaluation.temperature
-    speech, name = Speech(encoder, settings.agent), str(folder.absolute()) if card else model
+    speech, name = Renderer(encoder, settings.agent), str(folder.absolute()) if card else model
     return SampledAgent(name, speech, sampler, usual if temperature is None else temperature, settings.sampler.batch)
 
 
-def _usual(blueprint: Blueprint) -> dict[str, Any]:
+def _usual(blueprint: ModelSpec) -> dict[str, Any]:
     preset = read_preset("cpu" if size_of(blueprint) < SMALL else "weblica")
     return {name: value for name, value in preset.items() if name.startswith(("agent.", "sampler."))}

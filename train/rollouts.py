@@ -11,11 +11,11 @@ from weblica.core.observation import Observation
 from weblica.env.make import Options, for_snapshots
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
-from weblica.rollout.circuit_breaker import Streak
+from weblica.rollout.circuit_breaker import CircuitBreaker
 from weblica.rollout.collector import Collector
 from weblica.rollout.episode import Job, Played
 from weblica.rollout.sft.export import kept_steps
-from weblica.train.agent import Speech
+from weblica.train.agent import Renderer
 from weblica.train.algorithms.batch import Group, Trajectory
 from weblica.train.curriculum import Curriculum
 from weblica.train.samples import Sample
@@ -26,9 +26,9 @@ _ATTEMPTS_A_SEED = 10**9
 class Rollouts:
     """`counts` is of every episode, trained on or not."""
 
-    def __init__(self, collector: Collector, curriculum: Curriculum, speech: Speech, options: Options) -> None:
+    def __init__(self, collector: Collector, curriculum: Curriculum, speech: Renderer, options: Options) -> None:
         self._collector, self._curriculum, self._speech, self._options = collector, curriculum, speech, options
-        self._settings, self._streak = curriculum.settings, Streak("groups in a row got no verdict")
+        self._settings, self._streak = curriculum.settings, CircuitBreaker("groups in a row got no verdict")
         self.counts = Counter[str]()
 
     async def group(self, number: int) -> Group:

@@ -18,16 +18,16 @@ from weblica.judge import Judge
 from weblica.rollout.collector import Collector, Guest
 from weblica.rollout.runs.evaluate import Evaluated, evaluate_with
 from weblica.train import sft
-from weblica.train.agent import SampledAgent, Speech
+from weblica.train.agent import Renderer, SampledAgent
 from weblica.train.config import Settings
 from weblica.train.curriculum import Curriculum, load_curriculum
 from weblica.train.folder import Row, TrainingFolder
-from weblica.train.learner.data_parallel import Crew, join_crew, shared_settings
+from weblica.train.learner.data_parallel import DataParallel, join_crew, shared_settings
 from weblica.train.learner.gradients import Gradients
 from weblica.train.learner.learner import Learner
 from weblica.train.loop import Loop
 from weblica.train.models.chat_template import Encoder
-from weblica.train.models.load import Blueprint, compute_type, find_device, find_model, load_encoder, load_network
+from weblica.train.models.load import ModelSpec, compute_type, find_device, find_model, load_encoder, load_network
 from weblica.train.models.memory import require_fit
 from weblica.train.models.network import Network
 from weblica.train.rollouts import Rollouts
@@ -76,7 +76,7 @@ class Training:
         if curriculum:
             self._require_examples(curriculum)
         blueprint = await asyncio.to_thread(self._checked_model)
-        speech = Speech(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
+        speech = Renderer(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
         if self.settings.sampler.url:
             await require_vllm(blueprint, speech.encoder, self.settings)
         self.folder.path.mkdir(parents=True, exist_ok=True)
@@ -89,8 +89,8 @@ class Training:
 
     async def _in_folder(
         self,
-        blueprint: Blueprint,
-        speech: Speech,
+        blueprint: ModelSpec,
+        speech: Renderer,
         curriculum: Curriculum | None,
         make_tasks: Callable[[], Awaitable[Path]],
     ) -> Trained:
@@ -127,7 +127,7 @@ class Training:
             await loop.run()
         return self._result(loop)
 
-    def _checked_model(self) -> Blueprint:
+    def _checked_model(self) -> ModelSpec:
         settings, blueprint = self.settings, find_model(self.settings.model)
         if not blueprint.sees:
             self.settings = settings.model_copy(update={"agent": settings.agent.model_copy(update={"text": True})})
@@ -184,10 +184,10 @@ def follow() -> None:
     """The whole work of a process that is not the first of its launch."""
     join_crew()
     blueprint = find_model((settings := shared_settings(None)).model)
-    Crew(Gradients(_network(blueprint, load_encoder(blueprint), settings, ""), settings)).follow()
+    DataParallel(Gradients(_network(blueprint, load_encoder(blueprint), settings, ""), settings)).follow()
 
 
-def _network(blueprint: Blueprint, encoder: Encoder, settings: Settings, device: str | None = None) -> Network:
+def _network(blueprint: ModelSpec, encoder: Encoder, settings: Settings, device: str | None = None) -> Network:
     named = settings.learner.device if device is None else device
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)

@@ -29,7 +29,7 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Request:
+class SampleRequest:
     prompt: Prompt
     seed: int
     temperature: float
@@ -83,7 +83,7 @@ class Sampler(ABC):
         """Also after an opening that failed."""
 
     @abstractmethod
-    async def sample(self, request: Request) -> Sample: ...
+    async def sample(self, request: SampleRequest) -> Sample: ...
 
     @abstractmethod
     async def refresh(self, network: "Network", version: int) -> None:

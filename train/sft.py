@@ -20,8 +20,8 @@ from weblica.llm import CallFailed
 from weblica.rollout.episode import NO_LIMIT, Job, play
 from weblica.rollout.runs.store import Run
 from weblica.rollout.sft.steps import demonstrated, steps_of
-from weblica.train.agent import Speech
-from weblica.train.algorithms.batch import Lesson
+from weblica.train.agent import Renderer
+from weblica.train.algorithms.batch import TrainingExample
 from weblica.train.config import Settings
 from weblica.train.curriculum import Curriculum
 from weblica.train.learner.learner import Learner, Measures, averaged
@@ -39,7 +39,7 @@ def require_examples(curriculum: Curriculum) -> None:
                 raise InputError(f"{settings.run} has no success to imitate, off the held-out sites. Give another run.")
 
 
-async def examples(curriculum: Curriculum, speech: Speech, progress: Progress) -> list[list[Sample]]:
+async def examples(curriculum: Curriculum, speech: Renderer, progress: Progress) -> list[list[Sample]]:
     """One list for each episode. There may be fewer than were asked for."""
     if not (folder := curriculum.settings.warm_start.run):
         tasks = [task for task in curriculum.tasks if task.env or (task.solution and task.snapshot)]
@@ -56,7 +56,9 @@ async def imitate(learner: Learner, episodes: list[list[Sample]], settings: Sett
         order, sums = chance.sample(episodes, len(episodes)), Counter()
         for first in range(0, len(order), own.batch):
             progress(f"Warm start: {epoch * len(order) + first} of {own.epochs * len(order)} episodes imitated")
-            lessons = [Lesson(sample, imitate=True) for one in order[first : first + own.batch] for sample in one]
+            lessons = [
+                TrainingExample(sample, imitate=True) for one in order[first : first + own.batch] for sample in one
+            ]
             sums.update(await computing(partial(learner.step, lessons, 1 / len(lessons), own.learning_rate), False))
     learner.begin()
     return averaged(sums)
@@ -79,7 +81,7 @@ async def _solved(task: Task, prompting: Prompting) -> Sequence[Past]:
 
 
 async def _gathered(
-    sources: list[Source], settings: Settings, speech: Speech, progress: Progress
+    sources: list[Source], settings: Settings, speech: Renderer, progress: Progress
 ) -> list[list[Sample]]:
     """In waves, so that the same ones are taken however fast each is."""
     wanted, found, room = settings.warm_start.episodes, list[list[Sample]](), asyncio.Semaphore(cores() + 1)
@@ -101,7 +103,7 @@ async def _gathered(
     return found
 
 
-def _samples(task: Task, steps: Sequence[Past], speech: Speech) -> list[Sample]:
+def _samples(task: Task, steps: Sequence[Past], speech: Renderer) -> list[Sample]:
     kept = kept_turns([past.observation for past in steps], [past.decision for past in steps])
     history, samples = list[Past](), list[Sample]()
     for step, past in enumerate(steps):

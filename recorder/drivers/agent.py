@@ -17,7 +17,7 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import SnapshotRef, Task
 from weblica.env.make import Options, options_for_tasks, task_plan
-from weblica.env.session import Result, Session
+from weblica.env.session import Session, StepResult
 from weblica.env.web.env import AsyncWebEnv
 from weblica.judge import Blocklist, Judge
 from weblica.recorder.batch import UNFINISHED, claimed
@@ -26,8 +26,8 @@ from weblica.recorder.finish import DiskFailed, learn_rules, pack_aside
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.task_secrets import given_in, masked_task
 from weblica.rollout.episode import Job, play_in
-from weblica.rollout.task_jobs.job import Dropped, Harvest, Harvested, Piece
-from weblica.rollout.task_jobs.progress_store import Entry, stamp_of
+from weblica.rollout.task_jobs.job import Dropped, TaskJob, TaskJobResult, WorkItem
+from weblica.rollout.task_jobs.progress_store import ProgressEntry, stamp_of
 from weblica.rollout.task_jobs.solve import attempt, attempt_actions, is_solved, solved, why_failed, with_verdict
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.library import remember
@@ -48,7 +48,7 @@ async def record_tasks(
     force: bool = False,
     options: Options | None = None,
     progress: Progress = quiet,
-) -> Harvested:
+) -> TaskJobResult:
     """Writes a snapshot for each task that is kept, and `tasks.jsonl`. Without `force`, it goes on where it stopped."""
     agent, options = as_policy(policy), options_for_tasks(options)
     listed = await asyncio.to_thread(load_tasks, tasks)
@@ -62,9 +62,9 @@ async def record_tasks(
         progress(f"Left out, since they have snapshots already: {len(listed) - len(live)} of the tasks.")
     place = Path(folder or fresh_path("recorded"))
     recorder = _Recorder(place, agent, judge, options, keep_secrets)
-    pieces = [Piece(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
+    pieces = [WorkItem(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
     settings = options.get("allow_writes"), options.get("allow_private"), "storage_state" in options
-    async with Harvest.opened(
+    async with TaskJob.opened(
         place / FILE_NAME, agent, judge, settings, envs, progress, private=keep_secrets
     ) as harvest:
         with claimed(place):
@@ -81,7 +81,7 @@ class _Recorder:
     options: Options
     keep_secrets: bool
 
-    async def record(self, task: Task) -> Entry:
+    async def record(self, task: Task) -> ProgressEntry:
         mask = Mask(Given.of(self.options), given_in(task))
         try:
             with mask.errors():
@@ -89,7 +89,7 @@ class _Recorder:
         except Dropped as why:
             raise Dropped(why.reason, mask.text(why.detail), why.final) from None
 
-    async def _record(self, task: Task) -> Entry:
+    async def _record(self, task: Task) -> ProgressEntry:
         url, name = task.url or "", re.sub(r"[^a-z\d]+", "-", task.id.lower())[:60].strip("-") or "task"
         if (blocklist := Blocklist()).rests(url):
             raise Dropped("on the blocklist", blocklist.explain(url), final=False)
@@ -103,7 +103,7 @@ class _Recorder:
         finally:
             draft.unlink(missing_ok=True)
         assert kept.snapshot
-        return Entry(
+        return ProgressEntry(
             kept.model_copy(update={"snapshot": SnapshotRef(path=path.resolve(), digest=kept.snapshot.digest)})
         )
 
@@ -168,7 +168,7 @@ class RecordingEnv(AsyncWebEnv):
     async def _open_session(self) -> Session:
         return await self._job.open(self._visit)
 
-    async def _do(self, session: Session, action: Action) -> Result:
+    async def _do(self, session: Session, action: Action) -> StepResult:
         done = [] if self._done is None else [*self._done, Step(action=action)]
         session.step = len(done)
         result = await super()._do(session, action)

@@ -10,7 +10,7 @@ from weblica.cache.proxy.protocol import Report
 from weblica.core.actions import Action, Fill, Goto, Type, Wait, action_json
 from weblica.core.errors import WeblicaError
 from weblica.core.flow import Flow, Step, shows
-from weblica.env.session import Result, Session
+from weblica.env.session import Session, StepResult
 from weblica.env.web.blocked import RETRIES, Blocked, pause_before_retry, why_blocked
 
 PATIENCE_S = 20
@@ -19,7 +19,7 @@ _PAUSES_S = (2.3, 1, 7.7, 3.1)
 
 
 class StepFailed(WeblicaError):
-    def __init__(self, message: str, result: Result) -> None:
+    def __init__(self, message: str, result: StepResult) -> None:
         super().__init__(message)
         self.result = result
 
@@ -32,7 +32,7 @@ def start_of(flow: Flow, start_url: str) -> str:
     return urljoin(start_url, flow.start) if flow.start else start_url
 
 
-async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIterator[Result]:
+async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIterator[StepResult]:
     """Yields what the start and then each step came to. `waits` puts uneven pauses between the steps."""
     start = Step(action=Goto(url=start_of(flow, session.plan.line.start_url)))
     for number, step in enumerate((start, *flow.steps)):
@@ -46,8 +46,8 @@ async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIte
         yield result
 
 
-async def _play_step(session: Session, step: Step, results: list[Result]) -> tuple[Result, str | None]:
-    async def attempt(action: Action, again: bool) -> Result:
+async def _play_step(session: Session, step: Step, results: list[StepResult]) -> tuple[StepResult, str | None]:
+    async def attempt(action: Action, again: bool) -> StepResult:
         if again and session.window.live and session.exact and not session.window.transfers.streams:
             await asyncio.sleep(0.5)  # page time would race ahead of whatever the server is working on
         before = session.window.answer
@@ -68,7 +68,7 @@ async def _play_step(session: Session, step: Step, results: list[Result]) -> tup
     return replace(result, report=_joined([each.report for each in results])), problem
 
 
-async def _insist(session: Session, results: list[Result]) -> None:
+async def _insist(session: Session, results: list[StepResult]) -> None:
     """Waits out a rate limit on the page that just came. Raises Blocked if the site still turns the visitor away."""
     for attempt in range(RETRIES):
         answer = session.window.answer
@@ -95,7 +95,7 @@ def _joined(reports: list[Report]) -> Report:
     return total
 
 
-def _explain(flow: Flow, number: int, action: Action, problem: str, result: Result) -> str:
+def _explain(flow: Flow, number: int, action: Action, problem: str, result: StepResult) -> str:
     shown = action_json(action)
     if isinstance(action, Fill | Type):
         del shown["text"]  # it may be a password

@@ -2,7 +2,7 @@
 
 from weblica.core.actions import Scroll
 from weblica.core.flow import Flow, Step
-from weblica.env.session import Result, Session
+from weblica.env.session import Session, StepResult
 from weblica.recorder.drivers.flow import play
 from weblica.recorder.drivers.sighting import note_sighting
 from weblica.recorder.job import RecordingJob
@@ -34,7 +34,7 @@ async def record_page(job: RecordingJob, visit: int, session: Session, start: st
         await note_step(job, visit, session, flow, result)
 
 
-async def note_step(job: RecordingJob, visit: int, session: Session, so_far: Flow, result: Result) -> None:
+async def note_step(job: RecordingJob, visit: int, session: Session, so_far: Flow, result: StepResult) -> None:
     """`result` is that of the last step of the flow so far, or of its start."""
     step = len(so_far.steps)
     await note_sighting(job.spool, visit, step, session, result.observation.text)

@@ -15,7 +15,7 @@ _LARGEST_ROBOTS = 512 << 10
 _NOTHING_ALLOWED = "User-agent: *\nDisallow: /"
 
 
-class Manners:
+class CrawlPolicy:
     def __init__(self, job: RecordingJob, rate: float) -> None:
         self._job, self._gap_s = job, 1 / rate
         self._hosts = {host_of(job.live.line.start_url)}

@@ -10,7 +10,7 @@ from weblica.cache.guards.writes import get_may_write
 from weblica.core.actions import Click, Scroll
 from weblica.core.trigger import Trigger
 from weblica.http.intent import names_object, signs_out
-from weblica.recorder.explore.crawl_policy import Manners
+from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.frontier import Frontier, Lead, kind_of, page_address
 from weblica.recorder.explore.visitor import Control, Visitor
 from weblica.recorder.job import RecordingJob
@@ -33,7 +33,7 @@ _LARGE_FILE = re.compile(r"\.(zip|gz|tgz|bz2|xz|zst|7z|rar|tar|iso|dmg|exe|msi|d
 class Explorer:
     """What it has seen holds for one state of the site, so it may go on in any visit that made no writes."""
 
-    def __init__(self, job: RecordingJob, manners: Manners, recorded: Container[str] = ()) -> None:
+    def __init__(self, job: RecordingJob, manners: CrawlPolicy, recorded: Container[str] = ()) -> None:
         """Pages that are `recorded` already are only passed through, and cost nothing."""
         self._job, self._manners, self._recorded = job, manners, recorded
         self.frontier = Frontier()

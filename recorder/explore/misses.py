@@ -7,7 +7,7 @@ from weblica.cache.guards.writes import get_may_write
 from weblica.core.actions import Action
 from weblica.core.exchange import Request
 from weblica.env.web.miss_log import LoggedMiss
-from weblica.recorder.explore.crawl_policy import Manners
+from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.visitor import Visitor
 from weblica.recorder.job import RecordingJob
 from weblica.snapshots.format.reader import Snapshot
@@ -26,7 +26,7 @@ def needs_writes(snapshot: Snapshot, miss: LoggedMiss) -> bool:
     return bool(entries) and all(entry.state for entry in entries)
 
 
-async def remake(job: RecordingJob, visitor: Visitor, manners: Manners, misses: Iterable[LoggedMiss]) -> None:
+async def remake(job: RecordingJob, visitor: Visitor, manners: CrawlPolicy, misses: Iterable[LoggedMiss]) -> None:
     ways: dict[tuple[str, tuple[Action, ...]], list[LoggedMiss]] = defaultdict(list)
     for miss in misses:
         if miss.kind == "page" and miss.method == "GET":

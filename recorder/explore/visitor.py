@@ -15,10 +15,10 @@ from weblica.core.actions import Action, Click, Goto, Wait
 from weblica.core.exchange import Exchange, header
 from weblica.core.flow import Flow, Step
 from weblica.core.trigger import Trigger
-from weblica.env.session import Result, Session
+from weblica.env.session import Session, StepResult
 from weblica.env.web.blocked import RETRIES, pause_before_retry, why_blocked
 from weblica.recorder.drivers.flow import play
-from weblica.recorder.explore.crawl_policy import Manners
+from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.frontier import page_address
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.rules.generated_values import Stamps
@@ -53,7 +53,7 @@ _SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({sc
 class Visitor:
     """Goes on from wherever the session stands, and sends no writes."""
 
-    def __init__(self, job: RecordingJob, visit: int, session: Session, manners: Manners) -> None:
+    def __init__(self, job: RecordingJob, visit: int, session: Session, manners: CrawlPolicy) -> None:
         self._job, self._visit, self.session, self._manners = job, visit, session, manners
         session.writes = "none"
         self._tail = Tail(job.spool)
@@ -110,7 +110,7 @@ class Visitor:
         await self._answer_consent_banner()
         return True
 
-    async def do(self, action: Action, detain: bool = False) -> Result:
+    async def do(self, action: Action, detain: bool = False) -> StepResult:
         """With `detain`, the page is not left."""
         session, transfers = self.session, self.session.window.transfers
         await self._manners.wait_turn()
@@ -130,7 +130,7 @@ class Visitor:
         self._weigh(self._tail.news())
         return result
 
-    async def try_out(self, action: Action) -> Result:
+    async def try_out(self, action: Action) -> StepResult:
         """Acts without leaving the page. After a 429, waits and acts again."""
         for attempt in range(RETRIES + 1):
             self._limited = None
@@ -185,7 +185,7 @@ class Visitor:
         self._manners.slow_down()
         await asyncio.sleep(seconds)
 
-    def _note_refusals(self, result: Result) -> None:
+    def _note_refusals(self, result: StepResult) -> None:
         self.held_back |= {(refusal["method"], refusal["url"]) for refusal in result.report.refused}
 
     def _weigh(self, exchanges: list[Exchange]) -> None:

@@ -13,7 +13,7 @@ from weblica.http.fields import names_item
 from weblica.http.rules import DURATION_WHY, Treatment
 from weblica.http.spellings import to_bytes
 from weblica.http.value_encodings import is_binary, unwrap
-from weblica.http.value_parts import Change, changes
+from weblica.http.value_parts import PartChange, changes
 from weblica.http.values import (
     FAR_S,
     LARGEST_SEARCHED,
@@ -42,7 +42,7 @@ _DURATION_NAME = re.compile(r"elapsed|duration|dwell|uptime|time_?(on|spent|stam
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RuleDecision:
     treat: Treatment
     why: str
     tolerance: float = _SLACK_S
@@ -65,7 +65,7 @@ class Case:
         return was_sent(value, self.earlier(), self.read)
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[PartChange]:
         return changes(*self.values) or []
 
     @property
@@ -90,7 +90,7 @@ class Case:
         return await prober.compare(self.pairing.exchange, change, echoed=echoed)
 
 
-async def judge(case: Case, prober: Prober | None) -> Verdict | None:
+async def judge(case: Case, prober: Prober | None) -> RuleDecision | None:
     """None if the field may choose content. Without a prober, the origin is gone and only clear cases are decided."""
     recorded, asked = case.values
     given_then, given_now = case.sent_then(recorded), asked in case.pairing.served
@@ -105,18 +105,18 @@ async def judge(case: Case, prober: Prober | None) -> Verdict | None:
     if finding == "same" and not drawn:  # two products may both be "in stock"
         finding = await case.probe(prober, "987654321" if asked.isdigit() else f"{asked}x7q", echoed=False)
     if finding == "same":
-        return Verdict("random", "the origin gave the same answer to another value")
+        return RuleDecision("random", "the origin gave the same answer to another value")
     if finding == "differs" and _is_new_id(case):
-        return Verdict("random", "the page makes it up, and the origin had not heard of it before")
+        return RuleDecision("random", "the page makes it up, and the origin had not heard of it before")
     field = case.change["field"]
     if finding == "unknown" and _DURATION_NAME.search(field) and _grew_with_the_pauses(case):
-        return Verdict("elapsed", DURATION_WHY)
+        return RuleDecision("elapsed", DURATION_WHY)
     if finding == "unknown" and drawn and (case.pairing.role != "read" or not names_item(field) or len(asked) >= 16):
-        return Verdict("random", "the page makes it up anew each time")
+        return RuleDecision("random", "the page makes it up anew each time")
     return None
 
 
-async def _judge_given(case: Case, prober: Prober | None) -> Verdict | None:
+async def _judge_given(case: Case, prober: Prober | None) -> RuleDecision | None:
     """A value from the site names content, unless each visitor got one of their own to send back."""
     recorded, asked = case.values
     if recorded in case.pairing.served or case.sent_then(asked) or not far_apart(recorded, asked):
@@ -127,7 +127,7 @@ async def _judge_given(case: Case, prober: Prober | None) -> Verdict | None:
         aside and not _CONTENT_NAME.search(case.label) and not _was_one_of_several(case)
     )
     if is_token or await case.probe(prober, asked, echoed=False) == "same":
-        return Verdict("token", "a token that each visitor is given")
+        return RuleDecision("token", "a token that each visitor is given")
     return None
 
 
@@ -167,7 +167,7 @@ def _is_new_id(case: Case) -> bool:
     return bool(case.changes) and is_unguessable and not was_brought
 
 
-def _is_unguessable(change: Change) -> bool:
+def _is_unguessable(change: PartChange) -> bool:
     shortest = 16 if as_number(change.recorded) else 8
     is_long = len(change.recorded) >= shortest and as_time(change.recorded) is None
     return is_long and far_apart(change.recorded, change.asked)
@@ -190,16 +190,16 @@ def _follows_clock(case: Case, then: float, now: float) -> bool:
     return max(0, least) < now - then <= most
 
 
-async def _judge_time(case: Case, then: float, now: float, prober: Prober | None) -> Verdict:
+async def _judge_time(case: Case, then: float, now: float, prober: Prober | None) -> RuleDecision:
     drift = abs((now - case.pairing.now) - (then - case.then))
     tolerance = max(grain(then, now), _SLACK_S if drift <= _SLACK_S else _LOOSE_TOLERANCE_S)
     if not case.started - _SLACK_S <= then <= case.then + _SLACK_S:
-        return Verdict("time", "a time that is worked out from the page's clock", tolerance)
+        return RuleDecision("time", "a time that is worked out from the page's clock", tolerance)
     finding = await case.probe(prober, _much_earlier(case.values[0]), echoed=True)
     if finding == "differs":
-        return Verdict("time", "the page's clock, and the origin answers otherwise for another time", tolerance)
+        return RuleDecision("time", "the page's clock, and the origin answers otherwise for another time", tolerance)
     shown = "the origin gave the same answer for another time" if finding == "same" else "it stamps the request"
-    return Verdict("clock", f"the page's clock; {shown}")
+    return RuleDecision("clock", f"the page's clock; {shown}")
 
 
 def _much_earlier(value: str) -> str:

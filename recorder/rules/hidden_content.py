@@ -15,7 +15,7 @@ from weblica.http.spellings import to_bytes, to_text
 from weblica.http.value_encodings import from_base64, is_binary
 from weblica.http.values import SHORTEST_ID, as_time, looks_random
 from weblica.recorder.rules.evidence import Case
-from weblica.recorder.rules.trials import Digest, Outcome, Trial, typed_texts
+from weblica.recorder.rules.trials import Digest, Outcome, ReplayTrial, typed_texts
 
 MOST_RETYPED = 8
 """Of a flow's steps, those nearest to the requests in question."""
@@ -39,7 +39,7 @@ class _Suspect(NamedTuple):
 
 
 async def hiding_content(
-    rules: list[Rule], cases: Mapping[tuple[str, str], list[Case]], outcomes: Mapping[Trial, Outcome]
+    rules: list[Rule], cases: Mapping[tuple[str, str], list[Case]], outcomes: Mapping[ReplayTrial, Outcome]
 ) -> set[Rule]:
     """Those of the rules that would let other content through. `cases` are the outcomes', by endpoint and field."""
     hiding: set[Rule] = set()
@@ -97,7 +97,7 @@ def _holds(value: str, data: bytes) -> bool:
     return False
 
 
-def _steps_to_retype(trial: Trial, suspects: list[_Suspect]) -> list[tuple[int, list[_Suspect]]]:
+def _steps_to_retype(trial: ReplayTrial, suspects: list[_Suspect]) -> list[tuple[int, list[_Suspect]]]:
     """Each with the suspects that come after it, and whose requests do not show its text."""
     found = []
     for step, text in typed_texts(trial.flow).items():

@@ -19,7 +19,7 @@ from weblica.http.values import as_number, was_sent, words
 from weblica.recorder.rules.evidence import Case, judge
 from weblica.recorder.rules.hidden_content import hiding_content
 from weblica.recorder.rules.probe import Prober
-from weblica.recorder.rules.trials import Trial, typed_texts
+from weblica.recorder.rules.trials import ReplayTrial, typed_texts
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
 
@@ -37,7 +37,7 @@ async def learn_from(
     outcomes = {}
     for place, (visit, flow) in enumerate(flows.items(), 1):
         progress(f"Learning what varies ({place} of {len(flows)})")
-        trial = Trial(snapshot, visit, flow, attempt)
+        trial = ReplayTrial(snapshot, visit, flow, attempt)
         outcomes[trial] = await trial.run()
     learner = _Learner(snapshot, [pairing for outcome in outcomes.values() for pairing in outcome.pairings])
     rules = await learner.rules(prober)

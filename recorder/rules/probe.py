@@ -13,14 +13,14 @@ import aiohttp
 from aiohttp.abc import ResolveResult
 from yarl import URL
 
-from weblica.cache.guards.private_addresses import PRIVATE, Fence
-from weblica.cache.guards.writes import Cleared, may_be_probed
+from weblica.cache.guards.private_addresses import PRIVATE, PrivateAddressGuard
+from weblica.cache.guards.writes import ReadLog, may_be_probed
 from weblica.cache.proxy.certificates import trusted_authorities
 from weblica.cache.replay.echo import echo_anywhere, echo_in_protocol
 from weblica.core.exchange import Exchange, Request, without
 from weblica.core.traffic import Difference
 from weblica.core.urls import is_at_origin
-from weblica.env.session import Plan
+from weblica.env.session import SessionConfig
 
 Finding = Literal["same", "differs", "unknown"]
 
@@ -32,7 +32,7 @@ _DEADLINE = aiohttp.ClientTimeout(total=10)
 class _FencedResolver(aiohttp.ThreadedResolver):
     """A name that an agent's episode could reach may lead elsewhere by now."""
 
-    def __init__(self, fence: Fence) -> None:
+    def __init__(self, fence: PrivateAddressGuard) -> None:
         super().__init__()
         self._fence = fence
 
@@ -44,11 +44,11 @@ class _FencedResolver(aiohttp.ThreadedResolver):
 
 
 class Prober:
-    def __init__(self, live: Plan) -> None:
+    def __init__(self, live: SessionConfig) -> None:
         self._live, guards = live, live.line.guards
-        self._cleared = Cleared(live.line.spool).names() if live.line.spool else None
+        self._cleared = ReadLog(live.line.spool).names() if live.line.spool else None
         fenced = guards and not guards.allow_private and not live.upstream.proxy
-        resolver = _FencedResolver(Fence(live.line.start_url)) if fenced else None
+        resolver = _FencedResolver(PrivateAddressGuard(live.line.start_url)) if fenced else None
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca), resolver=resolver),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -84,7 +84,7 @@ class Prober:
 
     def _is_read(self, exchange: Exchange) -> bool:
         """A recording's guard also saw what set the request off."""
-        was_cleared = self._cleared is None or Cleared.name(exchange) in self._cleared
+        was_cleared = self._cleared is None or ReadLog.name(exchange) in self._cleared
         return was_cleared and may_be_probed(exchange.request, self._live.line.start_url)
 
     async def _send(self, request: Request) -> tuple[int, bytes]:

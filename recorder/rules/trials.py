@@ -18,7 +18,7 @@ from weblica.core.flow import Flow, Step
 from weblica.core.observation import Mark
 from weblica.core.urls import origin_of
 from weblica.env.make import replay_plan
-from weblica.env.session import Plan, Session
+from weblica.env.session import Session, SessionConfig
 from weblica.env.web.env import episode_seed
 from weblica.recorder.drivers.flow import StepFailed, play
 from weblica.snapshots.format.reader import Snapshot
@@ -34,7 +34,7 @@ _NEXT = str.maketrans(
 )
 
 
-def visit_plan(snapshot: Snapshot, visit: int | None, seed: int) -> Plan:
+def visit_plan(snapshot: Snapshot, visit: int | None, seed: int) -> SessionConfig:
     """A visit may have a site, clock and seed of its own."""
     plan, setting = replay_plan(snapshot), snapshot.manifest.setting_of(visit)
     start = plan.line.start_url if origin_of(plan.line.start_url) == setting.site else f"{setting.site}/"
@@ -80,7 +80,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ReplayTrial:
     """A visit's flow with another seed, clock and pace. All of its runs have the same."""
 
     snapshot: Snapshot

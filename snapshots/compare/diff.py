@@ -13,7 +13,7 @@ from weblica.core.urls import origin_of
 from weblica.http.fields import general_name, request_fields
 from weblica.http.rules import Rule, Rules, Treatment, endpoint
 from weblica.http.values import as_time
-from weblica.snapshots.compare.responses import Answer, answers_of, first_difference, moved
+from weblica.snapshots.compare.responses import ComparedResponse, answers_of, first_difference, moved
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.redaction.secrecy import is_sent_token
@@ -96,7 +96,7 @@ def _moved(snapshot: Snapshot, rules: Iterator[Rule], site: str) -> Iterator[Rul
         yield rule.model_copy(update={"endpoint": f"{method} {moved(url, own, site)}"})
 
 
-def _change(answer: Answer, lines: list[str]) -> Change:
+def _change(answer: ComparedResponse, lines: list[str]) -> Change:
     exchange, request, state = answer.entry.exchange, answer.entry.exchange.request, answer.entry.state
     url = moved(request.url, answer.site, origin_of(answer.snapshot.manifest.start_url))
     after, body = answer.writes[max(0, state - _MOST_WRITES_SHOWN) : state], request.body[:_WIDTH]

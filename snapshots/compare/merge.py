@@ -17,7 +17,7 @@ from weblica.core.profile import Profile, StorageState
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import origin_of, same_site
 from weblica.http.rules import Rule, Rules
-from weblica.snapshots.compare.responses import Answer, Place, answers_of, first_difference
+from weblica.snapshots.compare.responses import ComparedResponse, Place, answers_of, first_difference
 from weblica.snapshots.format.container import reading
 from weblica.snapshots.format.manifest import Manifest, Visit, screen_name
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
@@ -28,7 +28,7 @@ from weblica.snapshots.verify import require_sound
 
 
 @dataclass
-class Merged:
+class MergedSnapshot:
     path: str
     digest: str
     parents: list[str]
@@ -38,15 +38,15 @@ class Merged:
     """About the merge. The snapshot has them too, after those of its parents."""
 
 
-def merge(sources: Iterable[StrPath], output: StrPath | None = None, *, progress: Progress = quiet) -> Merged:
+def merge(sources: Iterable[StrPath], output: StrPath | None = None, *, progress: Progress = quiet) -> MergedSnapshot:
     """Episodes start as in the first, and where two disagree the earlier one wins. It never replaces a file."""
     with ExitStack() as stack:
-        parts: dict[str, _Part] = {}
+        parts: dict[str, _MergeSource] = {}
         for source in sources:
             require_sound(found := find_snapshot(source), progress)
             snapshot = stack.enter_context(Snapshot(found))
             first_visit = sum(len(part.visits) for part in parts.values())
-            parts.setdefault(snapshot.digest, _Part(snapshot, str(source), first_visit))
+            parts.setdefault(snapshot.digest, _MergeSource(snapshot, str(source), first_visit))
         if len(parts) < 2:
             raise InputError("There is nothing to merge. Give at least two snapshots that differ.")
         lead = next(iter(parts.values())).snapshot
@@ -61,10 +61,10 @@ def merge(sources: Iterable[StrPath], output: StrPath | None = None, *, progress
                 digest, responses = written.digest, sum(bool(exchange.status) for exchange in written.exchanges())
     remember(path)
     flows = sum(bool(visit.flow) for visit in joined.manifest.visits)
-    return Merged(str(path), digest, list(parts), flows, responses, joined.warnings)
+    return MergedSnapshot(str(path), digest, list(parts), flows, responses, joined.warnings)
 
 
-class _Part:
+class _MergeSource:
     def __init__(self, snapshot: Snapshot, name: str, first_visit: int) -> None:
         self.snapshot, self.manifest, self.name = snapshot, snapshot.manifest, name
         used = {*range(len(self.manifest.visits)), *(exchange.visit for exchange in snapshot.exchanges())}
@@ -85,7 +85,7 @@ class _Part:
 class _Joined:
     """The contents of the merged snapshot."""
 
-    def __init__(self, parts: Sequence[_Part]) -> None:
+    def __init__(self, parts: Sequence[_MergeSource]) -> None:
         self._parts, self.warnings = parts, list[str]()
         self._owners: dict[Body, Snapshot] = {}
         lead = parts[0].manifest
@@ -128,7 +128,7 @@ class _Joined:
                 if visit in part.visits:
                     yield screen_name(part.visits[visit], step), png
 
-    def _keeps_screens(self, part: _Part) -> bool:
+    def _keeps_screens(self, part: _MergeSource) -> bool:
         return (part.manifest.fingerprint, part.manifest.exact) == (self._seen_by.fingerprint, self._seen_by.exact)
 
     def _profile(self) -> Profile:
@@ -166,7 +166,7 @@ class _Joined:
         return Rules(joined.values())
 
     def _warn_of_other_answers(self) -> None:
-        earlier: dict[Place, list[Answer]] = {}
+        earlier: dict[Place, list[ComparedResponse]] = {}
         for part in self._parts:
             answers = answers_of(part.snapshot, self.rules)
             shared = (place for place in answers if place in earlier)
@@ -192,7 +192,7 @@ def anchored(flow: Flow, start_url: str) -> Flow:
     return flow.model_copy(update={"start": start, "steps": tuple(map(in_full, flow.steps))})
 
 
-def _storage(parts: Sequence[_Part]) -> StorageState | None:
+def _storage(parts: Sequence[_MergeSource]) -> StorageState | None:
     """Each site must start with the cookies and storage that it was recorded with."""
     own = [_items(part.manifest.profile.storage or StorageState()) for part in parts]
     joined = {name: item for items in reversed(own) for name, item in items.items()}

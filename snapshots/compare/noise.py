@@ -27,7 +27,7 @@ _RANDOM = re.compile(r"[0-9a-f]{16,}|Stand-in-\d[a-z]{6}|(?=[A-Za-z0-9]{16,64}$)
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class NoisyText:
     content: str
     clock: float
     """When it was sent."""
@@ -35,17 +35,17 @@ class Text:
     """Values that are known to be drawn for each visitor or request."""
 
 
-def calmed(one: Text, other: Text) -> tuple[str, str]:
+def calmed(one: NoisyText, other: NoisyText) -> tuple[str, str]:
     """Both, with `<token>` and `<time>` for what only one of them has and is random, or moves with the clock."""
     mine, theirs = _candidates(one), _candidates(other)
     return _masked(one, mine, other, theirs), _masked(other, theirs, one, mine)
 
 
-def _candidates(text: Text) -> dict[str, str]:
+def _candidates(text: NoisyText) -> dict[str, str]:
     return {found[0]: str(found.lastgroup) for found in _CANDIDATE.finditer(text.content)}
 
 
-def _masked(text: Text, own: dict[str, str], other: Text, theirs: dict[str, str]) -> str:
+def _masked(text: NoisyText, own: dict[str, str], other: NoisyText, theirs: dict[str, str]) -> str:
     offsets: dict[str, list[float]] = {"time": [], "date": [], "clock": []}
     for value, kind in theirs.items():
         if kind != "long" and value not in own and (offset := _offset(value, kind, other.clock)) is not None:

@@ -15,7 +15,7 @@ from weblica.core.urls import origin_of
 from weblica.http.roles import is_static
 from weblica.http.rules import Rules
 from weblica.http.values import looks_random
-from weblica.snapshots.compare.noise import Text, calmed
+from weblica.snapshots.compare.noise import NoisyText, calmed
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import Entry, visit_entries
 from weblica.snapshots.format.reader import Snapshot
@@ -29,7 +29,7 @@ Place = tuple[str, int, int]
 
 
 @dataclass(frozen=True)
-class Answer:
+class ComparedResponse:
     snapshot: Snapshot
     read: Callable[[Body], bytes]
     entry: Entry
@@ -44,12 +44,12 @@ class Answer:
         content = repr((exchange.body, self._parts()))
         return exchange.status, media_type(exchange.headers), header(exchange.headers, "location"), content
 
-    def text(self) -> Text:
+    def text(self) -> NoisyText:
         """Its status, type, redirect and content. Only a size and a hash stand for what is no text."""
         status, kind, location, _ = self.gist()
         head = f"status {status}\ntype {kind}\n" + f"location {location}\n" * bool(location)
         own = origin_of(self.snapshot.manifest.start_url)
-        return Text((head + self._content()).replace(own, self.site), self._clock(), self.tokens)
+        return NoisyText((head + self._content()).replace(own, self.site), self._clock(), self.tokens)
 
     def _parts(self) -> list[tuple[int, int]] | None:
         """Of a socket, the messages that answer this one."""
@@ -74,10 +74,10 @@ class Answer:
         return self.snapshot.manifest.setting_of(exchange.visit).started.timestamp() + exchange.answered.ms / 1000
 
 
-def answers_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> dict[Place, list[Answer]]:
+def answers_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> dict[Place, list[ComparedResponse]]:
     """Without analytics and what got no answer. With `site`, as if the start page had had that origin."""
     own = origin_of(snapshot.manifest.start_url)
-    found: dict[Place, list[Answer]] = defaultdict(list)
+    found: dict[Place, list[ComparedResponse]] = defaultdict(list)
     read = lru_cache(maxsize=2)(partial(read_body, snapshot))  # all the messages of a socket lie in one body
     for visit in snapshot.visits():
         setting = snapshot.manifest.setting_of(visit[0].visit)
@@ -93,7 +93,7 @@ def answers_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> dic
             exchange = entry.exchange
             if entry.role != "beacon" and exchange.status:
                 state = 0 if is_static(exchange.request, exchange.status, exchange.headers) else entry.state
-                answer = Answer(snapshot, read, replace(entry, state=state), site or own, writes, tokens)
+                answer = ComparedResponse(snapshot, read, replace(entry, state=state), site or own, writes, tokens)
                 found[entry.key, state, states[state]].append(answer)
     return found
 
@@ -102,7 +102,7 @@ def moved(url: str, old: str, new: str) -> str:
     return new + url.removeprefix(old) if url.startswith(f"{old}/") else url
 
 
-def first_difference(mine: list[Answer], theirs: list[Answer]) -> tuple[str, str] | None:
+def first_difference(mine: list[ComparedResponse], theirs: list[ComparedResponse]) -> tuple[str, str] | None:
     """An answer from each, as text without its noise. None if one side said nothing that the other did not."""
     one, other = ({answer.gist(): answer for answer in side} for side in (mine, theirs))
     if one.keys() <= other.keys() or other.keys() <= one.keys():

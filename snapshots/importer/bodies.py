@@ -6,7 +6,7 @@ from io import BytesIO
 from typing import IO
 
 from weblica.core.exchange import Headers, Request, header, without
-from weblica.http.content_encoding import Decoder
+from weblica.http.content_encoding import ContentDecoder
 from weblica.snapshots.importer.body_store import chunks_of
 from weblica.snapshots.importer.captures import Capture, Source
 from weblica.snapshots.importer.limits import MAX_REQUEST_BYTES, Allowance, Unusable
@@ -72,7 +72,7 @@ def _is_chunked(headers: Headers, raw: IO[bytes]) -> bool:
 def _codings(label: str) -> list[str] | None:
     """In the order in which to undo them. None if that cannot be done here."""
     names = [name for name in label.lower().replace(",", " ").split() if name != "identity"]
-    return names[::-1] if len(names) <= _MOST_CODINGS and Decoder(label).understood else None
+    return names[::-1] if len(names) <= _MOST_CODINGS and ContentDecoder(label).understood else None
 
 
 def _undone(chunks: Iterable[bytes], codings: list[str], allowance: Allowance) -> Iterable[bytes]:

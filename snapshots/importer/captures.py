@@ -55,7 +55,7 @@ class Capture:
 
 
 @dataclass
-class Harvest:
+class Captures:
     """What the files of one import have given, besides their captures."""
 
     store: BodyStore
@@ -75,7 +75,7 @@ class Harvest:
 class Source:
     """One file that is being read, with all that is packed in it."""
 
-    harvest: Harvest
+    harvest: Captures
     allowance: Allowance
     on_record: Callable[[], None]
     captures: list[Capture] = field(default_factory=list)

@@ -16,7 +16,7 @@ from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.manifest import Manifest, Visit
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
 from weblica.snapshots.importer.body_store import chunks_of
-from weblica.snapshots.importer.captures import Capture, Harvest
+from weblica.snapshots.importer.captures import Capture, Captures
 from weblica.snapshots.importer.infer_rules import infer_rules
 from weblica.snapshots.importer.start import find_start, start_profile
 from weblica.snapshots.importer.visits import visit_exchanges
@@ -25,11 +25,11 @@ _SESSION_S = 3600
 _UNDATED = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 
 
-class Draft:
+class SnapshotDraft:
     """Each session is a visit. A snapshot keeps its visits and rules, and the first one its manifest and screens."""
 
     def __init__(
-        self, harvest: Harvest, snapshots: list[Snapshot], sessions: list[list[Capture]], start: str | None
+        self, harvest: Captures, snapshots: list[Snapshot], sessions: list[list[Capture]], start: str | None
     ) -> None:
         self._store, self._base = harvest.store, snapshots[0] if snapshots else None
         self._exchanges: list[Exchange] = []
@@ -103,7 +103,7 @@ def _in_order(session: list[Capture]) -> list[Capture]:
     return session
 
 
-def _manifest(harvest: Harvest, sessions: list[list[Capture]], start: str | None) -> Manifest:
+def _manifest(harvest: Captures, sessions: list[list[Capture]], start: str | None) -> Manifest:
     """What came before the start page becomes a session of its own, if it may hold writes that the page would need."""
     url, page = find_start([capture for session in sessions for capture in session], harvest.pages, start)
     number, place = next((n, p) for n, session in enumerate(sessions) for p, c in enumerate(session) if c is page)

@@ -19,8 +19,8 @@ from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.importer.body_store import BodyStore
-from weblica.snapshots.importer.captures import Capture, Harvest, Source
-from weblica.snapshots.importer.draft import Draft
+from weblica.snapshots.importer.captures import Capture, Captures, Source
+from weblica.snapshots.importer.draft import SnapshotDraft
 from weblica.snapshots.importer.files import ZIP_DAMAGE, read_file
 from weblica.snapshots.importer.limits import Allowance
 from weblica.snapshots.importer.warc import resolve_revisits
@@ -74,7 +74,7 @@ def import_archives(
 def _write(files: list[Path], output: Path, start: str | None, keep_secrets: bool, progress: Progress) -> Imported:
     with ExitStack() as stack:
         temporary = stack.enter_context(creating(output))
-        harvest = Harvest(BodyStore(stack.enter_context(TemporaryFile(dir=output.parent))))
+        harvest = Captures(BodyStore(stack.enter_context(TemporaryFile(dir=output.parent))))
         snapshots, sessions = [], []
         for path in files:
             if _is_snapshot(path):
@@ -85,7 +85,7 @@ def _write(files: list[Path], output: Path, start: str | None, keep_secrets: boo
         sessions = [list(resolve_revisits(harvest, session)) for session in sessions]
         harvest.originals.clear()
         progress("Learning what varies")
-        contents: Contents = Draft(harvest, snapshots, sessions, start)
+        contents: Contents = SnapshotDraft(harvest, snapshots, sessions, start)
         if not (keep_secrets or contents.manifest.redacted):
             progress("Replacing secrets")
             contents = stack.enter_context(redacted(contents, Random(contents.manifest.seed)))
@@ -121,7 +121,7 @@ def _is_snapshot(path: Path) -> bool:
     return False
 
 
-def _read(harvest: Harvest, path: Path, progress: Progress) -> list[Capture]:
+def _read(harvest: Captures, path: Path, progress: Progress) -> list[Capture]:
     said = time.monotonic()
 
     def on_record() -> None:

@@ -12,7 +12,7 @@ from weblica.core.exchange import cookies, header, media_type
 from weblica.core.profile import Profile, StorageState
 from weblica.core.urls import origin_of, same_site, web_url
 from weblica.http.spellings import to_bytes
-from weblica.snapshots.importer.captures import Capture, Harvest, clean_url
+from weblica.snapshots.importer.captures import Capture, Captures, clean_url
 from weblica.snapshots.importer.limits import Unusable
 
 _COOKIE = re.compile(r"[!-<>-~]{1,1000}=[ -~]{0,3000}")
@@ -71,7 +71,7 @@ def _unlikeliness(capture: Capture) -> tuple[bool, ...]:
     return request.method != "GET", for_crawlers, unsound or not is_html, embedded or by_script, unsound
 
 
-def start_profile(onward: Sequence[Capture], harvest: Harvest) -> Profile:
+def start_profile(onward: Sequence[Capture], harvest: Captures) -> Profile:
     """From the start page's capture on: the visitor's language, since pages load texts by it, and their storage."""
     origins = []
     for origin, items in sorted(harvest.local_storage.items()):

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from zlib_ng import zlib_ng
 
-from weblica.http.content_encoding import Decoder
+from weblica.http.content_encoding import ContentDecoder
 from weblica.snapshots.importer.body_store import CHUNK_BYTES
 from weblica.snapshots.importer.limits import MAX_ENTRY_BYTES, Allowance, Unreadable, Unusable
 
@@ -115,7 +115,7 @@ def _gzip_body(chunks: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]
 
 
 def _stepwise(chunks: Iterable[bytes], coding: str) -> Iterator[bytes]:
-    decoder, step = Decoder(coding), _STEP_BYTES.get(coding, 1 << 14)
+    decoder, step = ContentDecoder(coding), _STEP_BYTES.get(coding, 1 << 14)
     for chunk in chunks:
         parts, held = [], 0
         for start in range(0, len(chunk), step):

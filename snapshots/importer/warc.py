@@ -14,7 +14,7 @@ from weblica.snapshots.importer.captures import (
     HEAD_TOO_LONG,
     ONLY_START,
     Capture,
-    Harvest,
+    Captures,
     Source,
     clean_headers,
     clean_method,
@@ -60,7 +60,7 @@ def read_warc(source: Source, file: IO[bytes], check_digests: bool) -> None:
                 source.captures.append(capture)
 
 
-def resolve_revisits(harvest: Harvest, captures: Iterable[Capture]) -> Iterator[Capture]:
+def resolve_revisits(harvest: Captures, captures: Iterable[Capture]) -> Iterator[Capture]:
     """Once every file has been read."""
     for capture in captures:
         if capture.original:

@@ -23,7 +23,7 @@ commit;
 _PATIENCE_S = 60
 
 
-class Listing(NamedTuple):
+class CatalogueRow(NamedTuple):
     digest: str
     name: str
     site: str
@@ -56,7 +56,7 @@ class Catalogue:
     def close(self) -> None:
         self._database.close()
 
-    def change(self, add: Iterable[Listing] = (), drop: Iterable[str] = ()) -> None:
+    def change(self, add: Iterable[CatalogueRow] = (), drop: Iterable[str] = ()) -> None:
         """Drops the listings of these digests and then adds, as one step."""
         with self._database:
             self._database.executemany("delete from listings where digest = ?", ((digest,) for digest in drop))
@@ -65,22 +65,22 @@ class Catalogue:
     def digests(self) -> set[str]:
         return {digest for (digest,) in self._database.execute("select distinct digest from listings")}
 
-    def named(self, name: str) -> list[Listing]:
+    def named(self, name: str) -> list[CatalogueRow]:
         return self._where("name = ?", name)
 
-    def of_site(self, site: str) -> list[Listing]:
+    def of_site(self, site: str) -> list[CatalogueRow]:
         return self._where("site = ?", site)
 
-    def starting(self, prefix: str) -> list[Listing]:
+    def starting(self, prefix: str) -> list[CatalogueRow]:
         return self._where("digest >= ?1 and digest < ?1 || 'g'", prefix)
 
-    def children(self, digest: str) -> list[Listing]:
+    def children(self, digest: str) -> list[CatalogueRow]:
         """Those that extend this snapshot alone."""
         return self._where("parents = ?", digest)
 
-    def mentioning(self, word: str) -> list[Listing]:
+    def mentioning(self, word: str) -> list[CatalogueRow]:
         return self._where("instr(name, ?1) or instr(lower(start_url), ?1) or instr(digest, ?1) = 1", word)
 
-    def _where(self, condition: str, value: str) -> list[Listing]:
+    def _where(self, condition: str, value: str) -> list[CatalogueRow]:
         query = f"select * from listings where {condition} order by filed, digest"
-        return list(map(Listing._make, self._database.execute(query, (value.encode(errors="replace").decode(),))))
+        return list(map(CatalogueRow._make, self._database.execute(query, (value.encode(errors="replace").decode(),))))

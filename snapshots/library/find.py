@@ -9,7 +9,7 @@ from pathlib import Path
 from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath
 from weblica.core.task import SnapshotRef
-from weblica.snapshots.library.catalogue import Catalogue, Listing
+from weblica.snapshots.library.catalogue import Catalogue, CatalogueRow
 from weblica.snapshots.library.foreign import as_snapshot
 from weblica.snapshots.library.library import SHORT, forget, kept_beside, library_path, listings, look_up, site_of
 from weblica.snapshots.library.pins import require_digest
@@ -46,11 +46,11 @@ def find_referred(reference: SnapshotRef) -> Path:
     return find_snapshot(path, reference.digest)
 
 
-def find_listing(text: str) -> Listing | None:
+def find_listing(text: str) -> CatalogueRow | None:
     """A name stands for the snapshot that got it last. A site or a part of a digest must leave no doubt."""
     word = text.strip().lower()
 
-    def matches(catalogue: Catalogue) -> list[Listing]:
+    def matches(catalogue: Catalogue) -> list[CatalogueRow]:
         by_digest = catalogue.starting(word) if PREFIX.fullmatch(word) else []
         is_site = re.fullmatch(r"(https?://)?[^/]+/?", word)
         if len(word) == 64 and PREFIX.fullmatch(word) or len(word) >= SHORT and by_digest:
@@ -67,7 +67,7 @@ def find_listing(text: str) -> Listing | None:
     return found[-1] if found else None
 
 
-def remove_snapshots(texts: Iterable[str]) -> list[Listing]:
+def remove_snapshots(texts: Iterable[str]) -> list[CatalogueRow]:
     """From the library, under all their names. If one is unknown, none is removed."""
     found = set()
     for text in texts:

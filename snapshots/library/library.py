@@ -22,7 +22,7 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.files import StrPath, changing, read_json, user_folder, write_whole
 from weblica.core.io.scratch import scratch_folder
 from weblica.core.urls import host_of
-from weblica.snapshots.library.catalogue import Catalogue, Listing
+from weblica.snapshots.library.catalogue import Catalogue, CatalogueRow
 
 if TYPE_CHECKING:
     from weblica.snapshots.format.reader import Snapshot
@@ -115,7 +115,7 @@ def latest_descendant(digest: str) -> Path:
     return library_path(digest)
 
 
-def listings() -> list[Listing]:
+def listings() -> list[CatalogueRow]:
     """The oldest come first."""
     return look_up(lambda catalogue: catalogue.mentioning(""), fresh=True)
 
@@ -133,7 +133,7 @@ def list_library(word: str = "") -> list[dict[str, Any]]:
     ]
 
 
-def look_up(query: Callable[[Catalogue], list[Listing]], fresh: bool = False) -> list[Listing]:
+def look_up(query: Callable[[Catalogue], list[CatalogueRow]], fresh: bool = False) -> list[CatalogueRow]:
     """With `fresh`, the catalogue first catches up with files that came or went behind its back."""
     if not (library_folder() / "snapshots").is_dir():
         return []
@@ -216,7 +216,7 @@ def _names(kept: Path) -> dict[str, float]:
         return {}
 
 
-def _listings_of(kept: Path) -> list[Listing]:
+def _listings_of(kept: Path) -> list[CatalogueRow]:
     """One that has lost its names is called after its site. A file that is not what its name says has none."""
     try:
         with _open(kept) as snapshot:
@@ -226,7 +226,7 @@ def _listings_of(kept: Path) -> list[Listing]:
     site, recorded = site_of(manifest.start_url), f"{manifest.started:%Y-%m-%dT%H:%M:%SZ}"
     facts = site, manifest.start_url, recorded, status.st_size, " ".join(manifest.parents)
     names = _names(kept) or {as_name(site): status.st_mtime}
-    return [Listing(digest, name, *facts, filed) for name, filed in names.items() if digest == kept.stem]
+    return [CatalogueRow(digest, name, *facts, filed) for name, filed in names.items() if digest == kept.stem]
 
 
 def _consult(work: Callable[[Catalogue], T], fresh: bool = False) -> T:

@@ -26,7 +26,7 @@ from weblica.snapshots.library.library import (
 )
 
 
-class Child:
+class Revision:
     """These contents, naming their parent."""
 
     def __init__(self, parent: Snapshot, contents: Contents, rules: Rules | None = None) -> None:
@@ -44,7 +44,7 @@ def as_it_is_now(path: Path) -> Iterator[Snapshot]:
 
 def write_child(parent: Snapshot, contents: Contents, rules: Rules | None = None) -> Path:
     """It takes the place of the parent's file, unless that is the library's own. Returns where it is."""
-    child = Child(parent, contents, rules)
+    child = Revision(parent, contents, rules)
     if in_library(parent.path):
         with scratch() as folder:
             write_snapshot(draft := folder / "child.wacz", child)

@@ -10,7 +10,7 @@ _FEW = 12
 """Up to this many, looking for each in turn is faster than the index."""
 
 
-class Needles:
+class MultiSearch:
     def __init__(self, needles: Iterable[bytes]) -> None:
         everything = set(needles)
         self.longest = max(map(len, everything), default=0)

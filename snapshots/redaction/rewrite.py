@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 from weblica.core.exchange import Piece
 from weblica.http.spellings import Edge, base64_spellings, spellings, to_bytes, to_text
-from weblica.snapshots.redaction.multi_search import Needles
+from weblica.snapshots.redaction.multi_search import MultiSearch
 
 CHUNK_BYTES = 1 << 20
 
@@ -101,8 +101,8 @@ class Rewriter:
                 window, base, searched = window[limit - 1 :], base + limit - 1, base + limit
 
     @cached_property
-    def _needles(self) -> Needles:
-        return Needles(self._swaps)
+    def _needles(self) -> MultiSearch:
+        return MultiSearch(self._swaps)
 
 
 def same_length(edit: Edit) -> Edit:

@@ -9,7 +9,7 @@ from random import Random
 
 from weblica.http.spellings import to_bytes, to_text
 from weblica.http.values import as_time, looks_random
-from weblica.snapshots.redaction.multi_search import Needles
+from weblica.snapshots.redaction.multi_search import MultiSearch
 
 _PASSWORD = re.compile(r"Stand-in-\d[a-z]{6}")
 _KIND = re.compile(r"[a-z]{2,6}_([a-z]{2,4}_)?(?=[A-Za-z0-9]{20})")
@@ -36,7 +36,7 @@ def password_stand_in(password: str, chance: Random) -> str:
 def token_stand_ins(tokens: Iterable[str], keep_sealed: bool, chance: Random) -> dict[str, str]:
     """Each has its token's length, alphabet and punctuation. A token within another has one stand-in in both."""
     ordered = sorted(tokens, key=len)
-    needles, taken = Needles(map(to_bytes, ordered)), set(ordered)
+    needles, taken = MultiSearch(map(to_bytes, ordered)), set(ordered)
     stand_ins: dict[str, str] = {}
     for token in ordered:
         drawn = token if keep_sealed and is_stand_in(token) else _draw(token, taken, chance)
@@ -45,7 +45,7 @@ def token_stand_ins(tokens: Iterable[str], keep_sealed: bool, chance: Random) ->
     return {token: stand_in for token, stand_in in stand_ins.items() if token != stand_in}
 
 
-def _with_inner(token: str, drawn: str, needles: Needles, stand_ins: Mapping[str, str]) -> str:
+def _with_inner(token: str, drawn: str, needles: MultiSearch, stand_ins: Mapping[str, str]) -> str:
     result = bytearray(to_bytes(drawn))
     for place, inner in sorted(needles.find(to_bytes(token)), key=lambda hit: len(hit[1])):
         if stand_in := stand_ins.get(to_text(inner)):

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping
 
-from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.render import render_files
 from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import WIDGETS, choose_widgets
 from weblica.synth.kit.tasks.derive import derive_drafts
-from weblica.synth.site import Brief, Site
+from weblica.synth.site import Site, SiteSpec
 
 KIT_SKILLS = tuple(WIDGETS)
 
 
-def build(description: Description, brief: Brief, widgets: Mapping[str, str] | None = None) -> Site:
+def build(description: Description, brief: SiteSpec, widgets: Mapping[str, str] | None = None) -> Site:
     """`widgets` fixes the variant of some skills. The others are dealt."""
-    site = Catalogue(description, brief, choose_widgets(brief) | dict(widgets or {}))
+    site = SiteModel(description, brief, choose_widgets(brief) | dict(widgets or {}))
     files = render_files(site)
     drafts = derive_drafts(site, files["index.html"].decode(), brief.chance("tasks"))
     return Site(site.name, description.category, site.look.style, files, drafts)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from weblica.synth.kit import records, visitor
-from weblica.synth.kit.forms import Field, make_forms
+from weblica.synth.kit.forms import FormField, make_forms
 from weblica.synth.kit.look import choose_look
-from weblica.synth.kit.records import Record, Section
+from weblica.synth.kit.records import SiteRecord, SiteSection
 from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import Scheme, unique
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 
 _NEEDED_BY = {
     "compare": "compare",
@@ -35,8 +35,8 @@ class Link(NamedTuple):
     url: str
 
 
-class Catalogue:
-    def __init__(self, description: Description, brief: Brief, widgets: Mapping[str, str]) -> None:
+class SiteModel:
+    def __init__(self, description: Description, brief: SiteSpec, widgets: Mapping[str, str]) -> None:
         self.scheme = scheme = Scheme(description, brief, widgets)
         chance, asked = scheme.chance, scheme.asked
         self.description, self.brand, self.entity = description, description.brand, description.entity
@@ -115,7 +115,7 @@ class Catalogue:
         }
 
     @property
-    def stages(self) -> dict[str, list[Field]]:
+    def stages(self) -> dict[str, list[FormField]]:
         """The steps of the wizard. The last is the review."""
         item, *rest = self.forms["request"].fields
         choices = [one for one in rest if one.options]
@@ -132,13 +132,13 @@ class Catalogue:
     def archived(self) -> str:
         return _DONE[self.labels["archive"]]
 
-    def panels(self, record: Record) -> dict[str, list[records.Value]]:
+    def panels(self, record: SiteRecord) -> dict[str, list[records.Value]]:
         """The tabs of a record's page. Its properties are spread over them only where tabs are the skill."""
         split = len(self.card_attributes) if "tabs" in self.scheme.asked else len(record.values)
         panels = {"overview": record.values[:split], "specifics": record.values[split:], "listing": record.extras}
         return {self.labels[name]: values for name, values in panels.items() if values}
 
-    def listed(self, section: Section | None) -> list[Record]:
+    def listed(self, section: SiteSection | None) -> list[SiteRecord]:
         return section.records if section else self.records
 
     def _pages(self) -> dict[str, Link]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from weblica.synth.kit.records import Record
+from weblica.synth.kit.records import SiteRecord
 from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import WORDS, Scheme
 
@@ -14,7 +14,7 @@ _CHOICE_CONTROLS: dict[str, Control] = {"stacked": "select", "columns": "radios"
 
 
 @dataclass(frozen=True)
-class Field:
+class FormField:
     name: str
     label: str
     control: Control
@@ -30,53 +30,56 @@ class Form:
     key: str
     """Of the list in localStorage that holds what was sent."""
     button: str
-    fields: tuple[Field, ...]
+    fields: tuple[FormField, ...]
     replaces: bool = False
     """Only what was sent last is kept."""
 
-    def field(self, name: str) -> Field:
+    def field(self, name: str) -> FormField:
         return next(field for field in self.fields if field.name == name)
 
 
-def make_forms(description: Description, scheme: Scheme, records: list[Record]) -> dict[str, Form]:
+def make_forms(description: Description, scheme: Scheme, records: list[SiteRecord]) -> dict[str, Form]:
     chance, labels, control = scheme.chance, scheme.labels, _CHOICE_CONTROLS[scheme.widgets["form"]]
     thing = description.entity.singular[:1].upper() + description.entity.singular[1:]
 
-    def choice(name: str, label: str, words: str) -> Field:
+    def choice(name: str, label: str, words: str) -> FormField:
         kept = chance.sample(WORDS[words], chance.randint(4, min(5, len(WORDS[words]))))
-        return Field(name, label, control, tuple(word for word in WORDS[words] if word in kept))
+        return FormField(name, label, control, tuple(word for word in WORDS[words] if word in kept))
 
-    def some(*fields: Field) -> list[Field]:
+    def some(*fields: FormField) -> list[FormField]:
         return [field for field in fields if chance.random() < 0.5]
 
-    name, email = Field("name", labels["name"], "text"), Field("email", labels["email"], "email")
-    phone, agree = Field("phone", labels["phone"], "tel"), Field("agree", labels["agree"], "checkbox")
+    name, email = FormField("name", labels["name"], "text"), FormField("email", labels["email"], "email")
+    phone, agree = FormField("phone", labels["phone"], "tel"), FormField("agree", labels["agree"], "checkbox")
     by_name = sorted(records, key=lambda record: record.name)
     names, sections = tuple(r.name for r in by_name), tuple(r.section.name for r in by_name)
     cities = sorted((f"{city}, {land}", land) for land, within in WORDS["cities"].items() for city in within)
     asking: Control = "buttons" if scheme.widgets["wizard"] == "progress" else control
     choices = [
-        Field(f"choice{place}", one.label, asking, tuple(one.options))
+        FormField(f"choice{place}", one.label, asking, tuple(one.options))
         for place, one in enumerate(description.text.choices[: chance.randint(2, 3)])
     ]
-    topic, message = choice("topic", "Topic", "topics"), Field("message", labels["message"], "textarea")
-    cookies = [Field(f"allow{n}", kind, "checkbox", required=False) for n, kind in enumerate(WORDS["cookies"])]
-    city = Field("city", "City", "suggest", tuple(city for city, _ in cities), tuple(land for _, land in cities))
+    topic, message = choice("topic", "Topic", "topics"), FormField("message", labels["message"], "textarea")
+    cookies = [FormField(f"allow{n}", kind, "checkbox", required=False) for n, kind in enumerate(WORDS["cookies"])]
+    city = FormField("city", "City", "suggest", tuple(city for city, _ in cities), tuple(land for _, land in cities))
     sent = {
         "contact": [*chance.sample([name, email], 2), *some(phone), topic, message, *some(agree)],
-        "request": [Field("item", thing, "select", names), *choices, chance.choice((name, email)), *some(agree)],
-        "callback": [Field("date", "Date of the call", "date"), *some(choice("time", "Time of day", "times"), phone)],
+        "request": [FormField("item", thing, "select", names), *choices, chance.choice((name, email)), *some(agree)],
+        "callback": [
+            FormField("date", "Date of the call", "date"),
+            *some(choice("time", "Time of day", "times"), phone),
+        ],
         "alerts": [
-            Field("items", thing, "suggest", names, sections),
+            FormField("items", thing, "suggest", names, sections),
             *some(choice("often", "Frequency", "frequencies")),
         ],
         "checkout": [name, email, *some(agree)],
         "report": [choice("reason", "Reason", "reasons"), *some(email)],
-        "share": [Field("email", "Recipient's email", "email"), *some(name)],
+        "share": [FormField("email", "Recipient's email", "email"), *some(name)],
     }
     kept = {
         "profile": [name, chance.choice((phone, email)), choice("language", "Language", "languages")],
-        "pause": [Field("dates", "First and last day", "range")],
+        "pause": [FormField("dates", "First and last day", "range")],
         "location": [city],
         "cookies": cookies,
     }

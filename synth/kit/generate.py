@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from weblica.synth.kit.category import Category, Topic, categories
 from weblica.synth.kit.cleanup import is_distinctive
 from weblica.synth.kit.imitate import follow, nearest_style
-from weblica.synth.kit.phrases import Values, Wording, alternatives
+from weblica.synth.kit.phrases import Phrasing, Values, alternatives
 from weblica.synth.kit.schema import (
     Article,
     Attribute,
@@ -22,27 +22,27 @@ from weblica.synth.kit.schema import (
     Record,
     Section,
 )
-from weblica.synth.site import Brief, T
-from weblica.synth.site_profile import Likeness
+from weblica.synth.site import SiteSpec, T
+from weblica.synth.site_profile import SiteProfile
 
 _TRIES = 200
 _SIZES = {" +": (0.55, 1.0), " -": (0.0, 0.45)}
 
 
-def describe(brief: Brief, like: Likeness | None = None) -> Description:
+def describe(brief: SiteSpec, like: SiteProfile | None = None) -> Description:
     """Tidy, and the same for the same arguments."""
     chance = brief.chance("description")
     if not like:
-        return _Writer(brief.deal(categories(), "category"), chance, Likeness()).description()
+        return _Writer(brief.deal(categories(), "category"), chance, SiteProfile()).description()
     category = follow(like, chance)
     look = {"style": nearest_style(like, category.archetype, category.picture, chance), "colour": like.colour}
     return _Writer(category, chance, like).description().model_copy(update=look)
 
 
 class _Writer:
-    def __init__(self, category: Category, chance: random.Random, like: Likeness) -> None:
+    def __init__(self, category: Category, chance: random.Random, like: SiteProfile) -> None:
         self.category, self.chance = category, chance
-        self.wording = Wording(chance, category.words)
+        self.wording = Phrasing(chance, category.words)
         self.currency = chance.choice("$$$£€")
         singular, plural = self.wording.say(category.thing).split("/")
         brands = (self.wording.say(category.brand) for _ in range(_TRIES))

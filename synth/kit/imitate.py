@@ -10,7 +10,7 @@ from statistics import mean
 from weblica.synth.kit.category import Category, categories
 from weblica.synth.kit.look.data import read_styles
 from weblica.synth.kit.phrases import alternatives
-from weblica.synth.site_profile import Likeness, is_common, terms_of
+from weblica.synth.site_profile import SiteProfile, is_common, terms_of
 from weblica.tasks.answers import words
 
 _NEARLY = 0.9
@@ -22,7 +22,7 @@ _BESIDE, _IN_ROWS = ("sidebar", "rail", "column"), ("row", "line")
 _LABEL = re.compile(r"[^\W\d_][\w'’&,-]*( [\w'’&,-]*[\w&]){0,2}")  # it has no sign of the category files' language
 
 
-def follow(like: Likeness, chance: random.Random) -> Category:
+def follow(like: SiteProfile, chance: random.Random) -> Category:
     category = nearest_category(like, chance)
     things = [each for each in alternatives(category.thing) if _stems(each) & _stems(" ".join(like.terms[:10]))]
     last_words = (found[0] for item in like.items if (found := re.search(r"(?<= )[A-Z][a-z]{3,11}$", item)))
@@ -36,7 +36,7 @@ def follow(like: Likeness, chance: random.Random) -> Category:
     )
 
 
-def nearest_category(like: Likeness, chance: random.Random) -> Category:
+def nearest_category(like: SiteProfile, chance: random.Random) -> Category:
     """By shared words, of which the rare ones count most. With none, any that has a basket if the site has one."""
     said = Counter(dict.fromkeys(_stems(" ".join([*like.navigation, *like.headings, *like.links])), 0.5))
     for rank, term in enumerate(like.terms):
@@ -53,7 +53,7 @@ def nearest_category(like: Likeness, chance: random.Random) -> Category:
     )
 
 
-def nearest_style(like: Likeness, archetype: str, motif: str, chance: random.Random) -> str:
+def nearest_style(like: SiteProfile, archetype: str, motif: str, chance: random.Random) -> str:
     """One of the few whose traits are most likely to come out as the site's."""
     styles = read_styles()
     usual, subject = styles.pop("any"), {archetype, motif}
@@ -94,7 +94,7 @@ def _vocabularies() -> list[dict[str, int]]:
     return found
 
 
-def _sections(category: Category, like: Likeness) -> dict[str, str]:
+def _sections(category: Category, like: SiteProfile) -> dict[str, str]:
     """The site's labels, if some of them show that its navigation divides things as this category does."""
     labels = {words(label): label for label in like.navigation if _LABEL.fullmatch(label) and not is_common(label)}
     spaced = {stems: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label) for stems, label in labels.items() if stems}

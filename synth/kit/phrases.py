@@ -36,7 +36,7 @@ def lower(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Wording:
+class Phrasing:
     chance: random.Random
     words: Mapping[str, str]
 

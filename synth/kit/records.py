@@ -36,7 +36,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Attribute:
+class SiteAttribute:
     index: int
     name: str
     kind: given.Kind
@@ -48,21 +48,21 @@ class Attribute:
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class SiteSection:
     name: str
     blurb: str
     url: str
     key: str
-    records: list["Record"] = field(default_factory=list, repr=False)
+    records: list["SiteRecord"] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class SiteRecord:
     id: str
     name: str
     url: str
     summary: str
-    section: Section
+    section: SiteSection
     values: list[Value]
     """One for each attribute."""
     extras: list[Value]
@@ -73,7 +73,7 @@ class Record:
         return [value.shown for value in self.values]
 
     @property
-    def related(self) -> list["Record"]:
+    def related(self) -> list["SiteRecord"]:
         others = self.section.records
         return [others[(others.index(self) + step) % len(others)] for step in range(1, min(4, len(others)))]
 
@@ -84,7 +84,7 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False)
-class Article:
+class SiteArticle:
     title: str
     url: str
     paragraphs: list[str]
@@ -114,24 +114,24 @@ def make_value(label: str, kind: given.Kind, bare: str, unit: str = "", date_sty
     return Value(label, kind, bare, shown)
 
 
-def resolve_attributes(description: given.Description, scheme: Scheme) -> list[Attribute]:
+def resolve_attributes(description: given.Description, scheme: Scheme) -> list[SiteAttribute]:
     keys, attributes = set(scheme.parameters.values()), []
     for index, one in enumerate(description.entity.attributes):
         values = sorted({record.values[index] for record in description.records}) if one.kind == "choice" else []
         tokens: set[str] = set()
         options = {value: unique(slug(value) or "option", tokens) for value in values}
         key = unique(slug(one.name).replace("-", "_") or "field", keys)
-        attributes.append(Attribute(index, one.name, one.kind, one.unit, key, options))
+        attributes.append(SiteAttribute(index, one.name, one.kind, one.unit, key, options))
     return attributes
 
 
 def resolve_records(
     description: given.Description, scheme: Scheme, date_style: str
-) -> tuple[list[Section], list[Record]]:
+) -> tuple[list[SiteSection], list[SiteRecord]]:
     """The records come in the order of the site's unsorted lists."""
     chance, keys, count = scheme.chance, set[str](), len(description.records)
     sections = {
-        one.name: Section(
+        one.name: SiteSection(
             one.name, one.blurb, scheme.url(scheme.folders["section"], one.name), unique(slug(one.name) or "c", keys)
         )
         for one in description.sections
@@ -149,7 +149,7 @@ def resolve_records(
         code = f"{''.join(chance.sample('BCDFGHJKLMPRTVWXZ', 2))}-{chance.randrange(10_000, 100_000)}"
         views = make_value("Page views", "number", str(chance.randrange(120, 9000)))
         extras = [make_value(code_label, "code", code), past_day(chance, date_style, day_label), views]
-        record = Record(
+        record = SiteRecord(
             number, one.name, scheme.url(*paths[pattern]), one.summary, sections[one.section], values, extras
         )
         record.section.records.append(record)
@@ -157,9 +157,9 @@ def resolve_records(
     return list(sections.values()), records
 
 
-def resolve_articles(description: given.Description, scheme: Scheme, date_style: str) -> list[Article]:
+def resolve_articles(description: given.Description, scheme: Scheme, date_style: str) -> list[SiteArticle]:
     return [
-        Article(
+        SiteArticle(
             one.title,
             scheme.url(scheme.folders["article"], one.title),
             one.paragraphs,

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.records import MONTHS
 from weblica.synth.site import TODAY
 
@@ -17,7 +17,7 @@ _SCRIPTS = ("base", "popups", "listing", "fields", "calendar", "suggest", "baske
 """In this order, since each may use what the earlier ones define."""
 
 
-def render_files(site: Catalogue) -> dict[str, bytes]:
+def render_files(site: SiteModel) -> dict[str, bytes]:
     texts = {"site.css": f"{_source('styles/widgets.css')}\n{site.look.css}", "site.js": _script(site)}
     for url, template, variables in _pages(site):
         given = {"site": site, "look": site.look, "section": None, "record": None, "article": None} | variables
@@ -29,7 +29,7 @@ def file_name(url: str) -> str:
     return (f"{url}index.html" if url.endswith("/") else url).removeprefix("/")
 
 
-def _pages(site: Catalogue) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _pages(site: SiteModel) -> Iterator[tuple[str, str, dict[str, Any]]]:
     yield "/", "pages/home.html", {"title": site.name}
     for section in site.sections:
         yield section.url, "pages/listing.html", {"title": section.name, "section": section, "records": section.records}
@@ -45,13 +45,13 @@ def _pages(site: Catalogue) -> Iterator[tuple[str, str, dict[str, Any]]]:
         yield url, "widgets/page.html", {"title": title, "name": "letter", "letter": letter}
 
 
-def _script(site: Catalogue) -> str:
+def _script(site: SiteModel) -> str:
     code = "\n".join(_source(f"scripts/{name}.js") for name in _SCRIPTS)
     data = json.dumps(json.dumps(_script_data(site), separators=(",", ":")))
     return f'addEventListener("DOMContentLoaded", () => {{\nconst SITE = JSON.parse({data});\n{code}}});\n'
 
 
-def _script_data(site: Catalogue) -> dict[str, Any]:
+def _script_data(site: SiteModel) -> dict[str, Any]:
     return {
         "widgets": site.widgets,
         "labels": site.labels,

@@ -7,7 +7,7 @@ from typing import Any
 
 from weblica.synth.kit.schema import Description
 from weblica.synth.pack import slug
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 
 WIDGETS: dict[str, tuple[str, ...]] = {
     "nav": ("bar", "hub", "index"),
@@ -33,12 +33,12 @@ _STRANGER_SHARE = 0.5
 """How likely a site is to have the pages of a skill that was not asked for."""
 
 
-def choose_widgets(brief: Brief) -> dict[str, str]:
+def choose_widgets(brief: SiteSpec) -> dict[str, str]:
     return {skill: brief.deal(variants, f"widget {skill}") for skill, variants in WIDGETS.items()}
 
 
 class Scheme:
-    def __init__(self, description: Description, brief: Brief, widgets: Mapping[str, str]) -> None:
+    def __init__(self, description: Description, brief: SiteSpec, widgets: Mapping[str, str]) -> None:
         self.chance = chance = brief.chance("scheme")
         self._nouns = {"{things}": description.entity.plural, "{thing}": description.entity.singular}
         self.widgets = dict(widgets)

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from weblica.synth.kit.forms import Field
-from weblica.synth.kit.records import Record, Value, make_value, past_day
+from weblica.synth.kit.forms import FormField
+from weblica.synth.kit.records import SiteRecord, Value, make_value, past_day
 from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import WORDS, Scheme
 
@@ -12,11 +12,11 @@ COMMENTS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class SavedEntry:
     """A row of the table of past activity."""
 
     reference: str
-    record: Record
+    record: SiteRecord
     cells: dict[str, Value]
 
 
@@ -24,7 +24,7 @@ class Entry:
 class Comment:
     id: str
     author: str
-    record: Record
+    record: SiteRecord
     remark: str
     day: Value
     votes: Value
@@ -35,7 +35,7 @@ class Basket:
     name: str
     counted: bool
     """Nobody wants three of one job, so a mere list has no quantities and no checkout."""
-    option: Field
+    option: FormField
     lines: list[dict[str, str | int]]
 
     @property
@@ -44,13 +44,13 @@ class Basket:
         return re.sub(r"^(my|your|the) ", "", self.name.lower())
 
 
-def make_history(scheme: Scheme, records: list[Record], date_style: str) -> list[Entry]:
+def make_history(scheme: Scheme, records: list[SiteRecord], date_style: str) -> list[SavedEntry]:
     chance, prefix = scheme.chance, scheme.chance.choice(("RQ", "TX", "REF", "ID", "LG"))
     count, statuses = min(len(records), chance.randint(10, 14)), chance.sample(WORDS["statuses"], 4)
     handler, units = chance.choice(("Handler", "Agent", "Contact person")), chance.choice(("Points", "Credits"))
     numbers, people = chance.sample(range(10_000, 100_000), count), chance.sample(WORDS["family_names"], count)
     return [
-        Entry(
+        SavedEntry(
             f"{prefix}-{number}",
             record,
             {
@@ -64,7 +64,7 @@ def make_history(scheme: Scheme, records: list[Record], date_style: str) -> list
     ]
 
 
-def make_comments(scheme: Scheme, records: list[Record], date_style: str) -> list[Comment]:
+def make_comments(scheme: Scheme, records: list[SiteRecord], date_style: str) -> list[Comment]:
     chance = scheme.chance
     return [
         Comment(
@@ -88,11 +88,11 @@ def make_switches(scheme: Scheme) -> dict[str, dict[str, bool]]:
     }
 
 
-def make_basket(description: Description, scheme: Scheme, records: list[Record]) -> Basket:
+def make_basket(description: Description, scheme: Scheme, records: list[SiteRecord]) -> Basket:
     counted = description.brand.archetype == "shop"
     choice = description.text.choices[0]
     label, options = (choice.label, choice.options) if counted else ("Priority", WORDS["priorities"])
-    option = Field("option", label, "buttons" if scheme.widgets["cart"] == "drawer" else "select", tuple(options))
+    option = FormField("option", label, "buttons" if scheme.widgets["cart"] == "drawer" else "select", tuple(options))
     held = scheme.chance.sample(records, scheme.chance.choice((0, 2, 3)))
     lines: list[dict[str, str | int]] = [{"id": record.id, "option": options[0], "quantity": 1} for record in held]
     return Basket(description.text.basket, counted, option, lines)

@@ -11,7 +11,7 @@ from weblica.core.prompts import filled
 from weblica.core.task import FactGroup, SnapshotRef, Task
 from weblica.llm import CallFailed, Model, user
 from weblica.rollout.task_jobs.job import NO_REPLY, Dropped
-from weblica.rollout.task_jobs.progress_store import Drop, Entry, stamp_of
+from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, stamp_of
 from weblica.synth.propose.survey import Survey, survey
 from weblica.tasks.answers import expectation_problem
 
@@ -36,7 +36,7 @@ class Proposals(BaseModel):
     tasks: list[Proposal] = Field(min_length=1)
 
 
-async def draft_tasks(snapshot: SnapshotRef, model: Model, count: int, text: bool) -> Entry:
+async def draft_tasks(snapshot: SnapshotRef, model: Model, count: int, text: bool) -> ProgressEntry:
     """With `text`, the model gets no screenshot."""
     found = await survey(snapshot.path)
     if not found.pages:
@@ -47,7 +47,7 @@ async def draft_tasks(snapshot: SnapshotRef, model: Model, count: int, text: boo
             drafts.append(_as_task(proposal, snapshot, found.pages[0].url, drafts))
         except Dropped as why:
             drops.append(Drop(label(snapshot.path, proposal.instruction), why.reason, why.detail))
-    return Entry(drafts=tuple(drafts), drops=tuple(drops))
+    return ProgressEntry(drafts=tuple(drafts), drops=tuple(drops))
 
 
 def label(snapshot: Path, instruction: str) -> str:

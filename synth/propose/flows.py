@@ -9,7 +9,7 @@ from weblica.core.errors import EnvError
 from weblica.core.flow import Flow, Step, shows
 from weblica.core.observation import Observation
 from weblica.core.traffic import is_missed_page
-from weblica.env.session import Plan, Result, Session
+from weblica.env.session import Session, SessionConfig, StepResult
 
 MOST_STEPS = 20
 
@@ -25,7 +25,7 @@ class Walked:
     """The text that was not on the page before."""
 
 
-async def walk(plan: Plan, flow: Flow) -> list[Walked]:
+async def walk(plan: SessionConfig, flow: Flow) -> list[Walked]:
     """From its start, as far as it replays."""
     walked, before = list[Walked](), Observation(b"", "", "", "")
     start = Step(action=Goto(url=urljoin(plan.line.start_url, flow.start or "")))
@@ -45,7 +45,7 @@ async def walk(plan: Plan, flow: Flow) -> list[Walked]:
     return walked
 
 
-async def _done(session: Session, step: Step) -> Result:
+async def _done(session: Session, step: Step) -> StepResult:
     """It waits for the step's target, and for what the step expects."""
     result = await session.do(step.action)
     for _ in range(_MOST_TRIES):

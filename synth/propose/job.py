@@ -16,8 +16,8 @@ from weblica.env.make import task_plan
 from weblica.env.session import Session
 from weblica.judge import Judge
 from weblica.llm import Model
-from weblica.rollout.task_jobs.job import Dropped, Harvest, Harvested, Piece
-from weblica.rollout.task_jobs.progress_store import Entry, stamp_of
+from weblica.rollout.task_jobs.job import Dropped, TaskJob, TaskJobResult, WorkItem
+from weblica.rollout.task_jobs.progress_store import ProgressEntry, stamp_of
 from weblica.rollout.task_jobs.solve import attempt, attempt_actions, solved
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
@@ -40,17 +40,17 @@ async def propose_tasks(
     text: bool = False,
     envs: int | None = None,
     progress: Progress = quiet,
-) -> Harvested:
+) -> TaskJobResult:
     """`model` writes `count` tasks for a snapshot, or for each one in a folder, and `policy` tries them."""
     if not 1 <= count <= MOST_COUNT:
         raise InputError(f"Ask for 1 to {MOST_COUNT} tasks a snapshot.")
     snapshots, file = await asyncio.to_thread(_snapshots, source), Path(output or fresh_path("proposed", ".jsonl"))
     writing = [
-        Piece(f"snapshot {digest}", one.path.name, stamp_of(count), partial(draft_tasks, one, model, count, text))
+        WorkItem(f"snapshot {digest}", one.path.name, stamp_of(count), partial(draft_tasks, one, model, count, text))
         for digest, one in snapshots.items()
     ]
     private = await asyncio.to_thread(_keep_secrets, snapshots.values())
-    async with model, Harvest.opened(file, policy, judge, None, envs, progress, private=private) as harvest:
+    async with model, TaskJob.opened(file, policy, judge, None, envs, progress, private=private) as harvest:
         progress(f"The tasks go to {file}. If it is stopped, the same command with -o {file} goes on.")
         drafts = [draft for entry in await harvest.gather(writing, "snapshots") for draft in entry.drafts]
         await harvest.gather([_trial(draft, snapshots, policy, judge) for draft in drafts], "tasks")
@@ -78,15 +78,15 @@ def _keep_secrets(snapshots: Iterable[SnapshotRef]) -> bool:
     return False
 
 
-def _trial(draft: Task, snapshots: dict[str | None, SnapshotRef], policy: Policy, judge: Judge) -> Piece:
+def _trial(draft: Task, snapshots: dict[str | None, SnapshotRef], policy: Policy, judge: Judge) -> WorkItem:
     """The snapshot may have moved since the draft was written."""
     assert draft.snapshot
     snapshot = snapshots[draft.snapshot.digest]
     work = partial(_prove, draft.model_copy(update={"snapshot": snapshot}), policy, judge)
-    return Piece(f"task {draft.id}", label(snapshot.path, draft.instruction), "", work)
+    return WorkItem(f"task {draft.id}", label(snapshot.path, draft.instruction), "", work)
 
 
-async def _prove(task: Task, policy: Policy, judge: Judge) -> Entry:
+async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
     answers = [check for check in task.checks if isinstance(check, AnswerCheck)]
     if given := [check for check in answers if is_shown(check, task.instruction)]:
         raise Dropped("answer in the instruction", f"It holds {given[0].expected!r}.")
@@ -97,7 +97,7 @@ async def _prove(task: Task, policy: Policy, judge: Judge) -> Entry:
             raise Dropped("answer not shown", f"No page that the agent saw has {check.expected!r}.")
     if not answers and len(kept.solution or ()) == 1 and not played.episode.answer:
         raise Dropped("idle passes", "The agent did nothing, and passed.")
-    return Entry(kept)
+    return ProgressEntry(kept)
 
 
 async def _refuse_idle_checks(task: Task) -> None:

@@ -8,7 +8,7 @@ from weblica.core.prompts import inert_json
 from weblica.core.traffic import is_missed_page
 from weblica.env.make import replay_plan
 from weblica.env.session import Session
-from weblica.env.web.page_state import BrowserScene
+from weblica.env.web.page_state import BrowserPageState
 from weblica.snapshots.format.reader import Snapshot
 from weblica.synth.propose.flows import Walked, walk
 from weblica.synth.site_profile import other_pages, recorded_pages
@@ -20,7 +20,7 @@ _LONGEST_LABEL, _LONGEST_LINE = 80, 200
 
 
 @dataclass(frozen=True)
-class Page:
+class SurveyedPage:
     url: str
     title: str
     text: str
@@ -31,7 +31,7 @@ class Page:
 @dataclass
 class Survey:
     flows: list[list[Walked]] = field(default_factory=list)
-    pages: list[Page] = field(default_factory=list)
+    pages: list[SurveyedPage] = field(default_factory=list)
     """The start page first. None at all if that does not load."""
     screenshot: bytes = b""
 
@@ -77,8 +77,8 @@ async def survey(path: Path) -> Survey:
             seen = result.observation
             if result.error or is_missed_page(seen.url, result.report.misses):
                 return
-            links = _links(await BrowserScene(session, seen).evaluate(_LINKS), recorded)
-            found.pages.append(Page(seen.url, seen.title, " ".join(seen.text.split()), links))
+            links = _links(await BrowserPageState(session, seen).evaluate(_LINKS), recorded)
+            found.pages.append(SurveyedPage(seen.url, seen.title, " ".join(seen.text.split()), links))
             found.screenshot = found.screenshot or seen.screenshot
 
         await read(plan.line.start_url)

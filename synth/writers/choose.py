@@ -7,10 +7,10 @@ from weblica.llm import Model
 from weblica.synth.folder import WriterName
 from weblica.synth.kit.build import KIT_SKILLS, build
 from weblica.synth.kit.generate import describe
-from weblica.synth.site import Brief
-from weblica.synth.site_profile import Likeness
+from weblica.synth.site import SiteSpec
+from weblica.synth.site_profile import SiteProfile
 from weblica.synth.skills import Skill
-from weblica.synth.validator import Bench
+from weblica.synth.validator import SiteValidator
 from weblica.synth.writers.code.write import write_code
 from weblica.synth.writers.description.write import write_description
 
@@ -24,7 +24,9 @@ def choose_writer(asked: WriterName | None, model: Model | None, skills: tuple[S
     return writer
 
 
-async def write(writer: WriterName, brief: Brief, bench: Bench, model: Model | None, like: Likeness | None) -> None:
+async def write(
+    writer: WriterName, brief: SiteSpec, bench: SiteValidator, model: Model | None, like: SiteProfile | None
+) -> None:
     if model and writer == "code":
         await write_code(model, brief, bench, like)
         return

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from tests.cache.test_wire import site  # noqa: F401
 from weblica.cache.record import limits
-from weblica.http.content_encoding import Decoder, TooLarge
+from weblica.http.content_encoding import ContentDecoder, TooLarge
 
 MB = 1 << 20
 
@@ -63,6 +63,6 @@ def test_an_endless_request_is_refused_and_never_reaches_the_site(site):  # noqa
 )
 def test_a_chunk_is_not_unpacked_past_the_bound(coding, pack):
     packed = pack(bytes(20 * MB))
-    assert len(Decoder(coding, most=20 * MB).feed(packed)) == 20 * MB
+    assert len(ContentDecoder(coding, most=20 * MB).feed(packed)) == 20 * MB
     with pytest.raises(TooLarge):
-        Decoder(coding, most=MB).feed(packed)
+        ContentDecoder(coding, most=MB).feed(packed)

@@ -19,9 +19,9 @@ from mitmproxy.proxy.server import TimeoutWatchdog
 import weblica
 from tests.support.secure_origin import self_signed
 from weblica.cache.proxy.certificates import ensure_key, key_folder, trusted_authorities
-from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Upstream
 from weblica.cache.proxy.relay import Relay
-from weblica.cache.proxy.server import Server
+from weblica.cache.proxy.server import CacheServer
 
 SLOPPY = {
     "/name": b"200 OK\r\nX Powered By: us\r\nContent-Length: 4\r\n\r\nname",
@@ -81,10 +81,10 @@ def test_an_idle_connection_is_not_closed(serve, tmp_path, monkeypatch):
             return connection.recv(12)
 
     async def run():
-        server = Server(Upstream(), await Relay.start(), key_folder(), tmp_path)
+        server = CacheServer(Upstream(), await Relay.start(), key_folder(), tmp_path)
         await server.master.running()
         try:
-            return await asyncio.to_thread(ask, await server._open(LineSetup(origin.url, 0)))
+            return await asyncio.to_thread(ask, await server._open(ChannelConfig(origin.url, 0)))
         finally:
             await server.close_all()
             await server.master.done()

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 import weblica
 from tests.support.origin import page
 from tests.support.steps import click, fill, goto, take
-from weblica.cache.guards.private_addresses import Fence, is_private
+from weblica.cache.guards.private_addresses import PrivateAddressGuard, is_private
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request
 from weblica.core.task import Task
 from weblica.env.make import task_plan
 from weblica.env.web import env as web_env
-from weblica.env.web.rate_limit import Pace
+from weblica.env.web.rate_limit import RateLimiter
 from weblica.judge import Blocklist
 from weblica.recorder.rules.probe import Prober
 
@@ -58,7 +58,7 @@ def test_no_spelling_changes_what_an_address_is(address):
 
 
 def test_only_the_task_s_own_host_and_port_may_be_private():
-    fence = Fence("http://Wiki.corp.example:8080/start")
+    fence = PrivateAddressGuard("http://Wiki.corp.example:8080/start")
     assert fence.admits("wiki.corp.example.", 8080, "10.0.0.5")
     assert fence.admits("10.0.0.5", 8080, "10.0.0.5")
     assert fence.admits("cdn.example", 443, PUBLIC)
@@ -67,7 +67,7 @@ def test_only_the_task_s_own_host_and_port_may_be_private():
 
 
 def test_a_public_site_s_name_may_not_turn_private():
-    fence = Fence("https://shop.example/")
+    fence = PrivateAddressGuard("https://shop.example/")
     assert fence.admits("shop.example", 443, PUBLIC)
     assert not fence.admits("shop.example", 443, "192.168.0.1")
 
@@ -76,14 +76,14 @@ def test_behind_a_proxy_names_are_judged_by_what_they_resolve_to_here():
     async def resolve(host):
         return {"inner.example": [PUBLIC, "10.0.0.6"], "cdn.example": [PUBLIC]}.get(host, [])
 
-    fence = Fence("https://shop.example/", resolve)
+    fence = PrivateAddressGuard("https://shop.example/", resolve)
     hosts = {"inner.example": False, "0xa.6": False, "localhost": False, "cdn.example": True, "unknown.example": True}
     assert {host: asyncio.run(fence.admits_name(host, 443)) for host in hosts} == hosts
 
 
 def test_episodes_share_each_host_s_turns_and_pay_for_their_requests():
     now = 100.0
-    pace = Pace(lambda: now)
+    pace = RateLimiter(lambda: now)
     assert [pace.book("a", 2) for _ in range(3)] == [0, 0.5, 1] and pace.book("b", 2) == 0
     pace.charge({"b": 100}, 2)
     assert pace.book("b", 2) == 2.5
@@ -92,7 +92,7 @@ def test_episodes_share_each_host_s_turns_and_pay_for_their_requests():
 
 
 def test_every_action_of_every_live_episode_takes_a_turn(serve, live, monkeypatch):
-    pace, site = Pace(lambda: 0), serve({"*": "<img src=/a.png>"})
+    pace, site = RateLimiter(lambda: 0), serve({"*": "<img src=/a.png>"})
     monkeypatch.setattr(web_env, "PACE", pace)
     for env in (live(site.url, rate=1000), live(site.url, rate=1000)):
         take(env, goto("/two"))

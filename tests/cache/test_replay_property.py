@@ -16,10 +16,10 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from weblica.cache.proxy.certificates import ensure_key, key_folder
-from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Upstream
 from weblica.cache.proxy.relay import Relay
-from weblica.cache.proxy.server import Server
-from weblica.cache.replay.channel import Replaying
+from weblica.cache.proxy.server import CacheServer
+from weblica.cache.replay.channel import ReplayChannel
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime
 from weblica.snapshots.format.manifest import Manifest, Visit
@@ -82,12 +82,12 @@ def record_flows(folder, url, flows, visitors):
     manifest = Manifest(start_url=url, started=STARTED, seed=1, visits=(Visit(),) * len(flows))
     spool, seen = Spool.create(folder / "spool", manifest), defaultdict(list)
     for number, flow in enumerate(flows):
-        with opened(LineSetup(url, STARTED.timestamp(), spool=spool.folder, visit=number)) as port:
+        with opened(ChannelConfig(url, STARTED.timestamp(), spool=spool.folder, visit=number)) as port:
             for place, answer in enumerate(visit(port, url, flow, next(visitors))):
                 seen[flow[place]].append(([step for step in flow[:place] if step in WRITES], answer))
     write_snapshot(folder / "site.wacz", spool)
     with Snapshot(folder / "site.wacz") as snapshot:
-        return LineSetup(url, STARTED.timestamp(), snapshot.path, snapshot.digest), seen
+        return ChannelConfig(url, STARTED.timestamp(), snapshot.path, snapshot.digest), seen
 
 
 def test_every_read_gets_what_the_origin_said_after_writes_of_this_episode(serve):
@@ -131,7 +131,7 @@ def test_m2_the_origin_is_not_reached_when_a_hook_raises(serve, tmp_path, monkey
         raise RuntimeError("a fault in the hook")
 
     async def ask():
-        server = Server(Upstream(), await Relay.start(), key_folder(), tmp_path)
+        server = CacheServer(Upstream(), await Relay.start(), key_folder(), tmp_path)
         await server.master.running()
         port = await server._open(replay)
         try:
@@ -142,6 +142,6 @@ def test_m2_the_origin_is_not_reached_when_a_hook_raises(serve, tmp_path, monkey
             await server.master.done()
 
     ensure_key()
-    monkeypatch.setattr(Replaying, "request", let_through_and_fail)
+    monkeypatch.setattr(ReplayChannel, "request", let_through_and_fail)
     assert "replay is closed to the network" in asyncio.run(ask())[0]
     assert origin.connections == before

@@ -15,9 +15,9 @@ from aiohttp import web
 from mitmproxy.http import HTTPFlow
 
 from weblica.cache.proxy.certificates import certificate_path, ensure_key, key_folder
-from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Upstream
 from weblica.cache.proxy.relay import Relay
-from weblica.cache.proxy.server import Server
+from weblica.cache.proxy.server import CacheServer
 from weblica.cache.record import channel
 from weblica.core.exchange import Exchange, Request
 from weblica.snapshots.format.manifest import Manifest, Visit
@@ -35,7 +35,10 @@ class Site:
     def __init__(self, origin, folder):
         self.origin, self._folder = origin, folder
         manifest = Manifest(start_url=origin.url, started=STARTED, seed=1, visits=(Visit(),))
-        self.spool, self._setup = Spool.create(folder / "spool", manifest), LineSetup(origin.url, STARTED.timestamp())
+        self.spool, self._setup = (
+            Spool.create(folder / "spool", manifest),
+            ChannelConfig(origin.url, STARTED.timestamp()),
+        )
 
     def record(self, client):
         return self.through(replace(self._setup, spool=self.spool.folder), self._getting(client))
@@ -50,7 +53,7 @@ class Site:
 
     def through(self, setup, use_port):
         async def run():
-            server = Server(Upstream(), await Relay.start(), key_folder(), self._folder)
+            server = CacheServer(Upstream(), await Relay.start(), key_folder(), self._folder)
             await server.master.running()
             try:
                 return await asyncio.to_thread(use_port, await server._open(setup))

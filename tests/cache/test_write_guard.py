@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.cache.test_live_guards import live  # noqa: F401
 from tests.support.origin import page
 from tests.support.steps import BACK, click, fill, goto, take
-from weblica.cache.guards.writes import Guard, get_may_write, may_be_probed
+from weblica.cache.guards.writes import WriteGuard, get_may_write, may_be_probed
 from weblica.core.exchange import Request
 from weblica.core.trigger import TextField, Trigger
 from weblica.core.urls import is_at_origin
@@ -39,7 +39,7 @@ def ask(line, body=None, page=False, **headers):
 
 
 def judge(request, trigger):
-    guard = Guard(SITE)
+    guard = WriteGuard(SITE)
     guard.follow(trigger)
     return guard.judge(request)
 
@@ -190,7 +190,7 @@ def test_replay_takes_for_a_read_what_the_guard_does_by_the_request_alone():
 
 
 def test_what_the_start_page_asked_for_may_be_asked_again_but_nothing_else_at_that_address():
-    guard = Guard(SITE)
+    guard = WriteGuard(SITE)
     guard.follow(START)
     for request in (ask("POST /rpc", {"what": "stock", "id": 1}), ask("GET /api/news?_=1800000000")):
         guard.note_sent(request, guard.judge(request))

@@ -17,10 +17,10 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import kept_beside, library_folder, library_path, remember
-from weblica.synth.folder import Settings, SiteFolder, SiteNote
+from weblica.synth.folder import SiteFolder, SiteNote, SynthSettings
 
 RULES = {"rules": [{"endpoint": "GET http://shop.test/", "role": "read"}]}
-SETTINGS = Settings(skills=["nav"], seed=0, writer="generator")
+SETTINGS = SynthSettings(skills=["nav"], seed=0, writer="generator")
 
 
 @pytest.fixture(autouse=True)

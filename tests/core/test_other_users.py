@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.adapters.served import served
-from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Upstream
 from weblica.core import peers
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime
@@ -59,7 +59,9 @@ def test_a_proxy_serves_its_own_user_only(serve):
 
     async def open_line():
         async with Runtime.shared() as runtime:
-            return await (await runtime.cache(Upstream())).open(LineSetup(site.url, 0, headers=(("X-Key", "boss"),)))
+            return await (await runtime.cache(Upstream())).open(
+                ChannelConfig(site.url, 0, headers=(("X-Key", "boss"),))
+            )
 
     line, host = run_blocking(open_line()), f"127.0.0.1:{site.port}"
     try:

@@ -17,7 +17,7 @@ from weblica.cache.replay.ranges import answer_range
 from weblica.cache.replay.times import Period, time_gap
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request, header
-from weblica.http.content_encoding import Decoder
+from weblica.http.content_encoding import ContentDecoder
 from weblica.http.fields import names_item, request_fields
 from weblica.http.roles import guess_role
 from weblica.http.rules import Rule, Rules
@@ -167,7 +167,7 @@ def test_roles(request_, status, kind, role):
 @quick
 @given(st.binary(), st.sampled_from(sorted(PACKERS)), st.integers(1, 40))
 def test_r2_decoding_does_not_depend_on_the_chunks(body, name, size):
-    packed, decoder = PACKERS[name](body), Decoder(name)
+    packed, decoder = PACKERS[name](body), ContentDecoder(name)
     chunks = [packed[start : start + size] for start in range(0, len(packed), size)]
     assert (b"".join(map(decoder.feed, [*chunks, b""])), decoder.problem) == (body, "")
 
@@ -175,7 +175,7 @@ def test_r2_decoding_does_not_depend_on_the_chunks(body, name, size):
 @pytest.mark.parametrize("name", ["gzip", "br", "zstd"])
 @pytest.mark.parametrize("body", [b"1", b"ok", b"{}", b"[]", b'{"a": 1}', b"<!doctype html><p>Plain text all along"])
 def test_r2_a_mislabelled_body_passes_as_it_came(name, body):
-    decoder = Decoder(name)
+    decoder = ContentDecoder(name)
     assert decoder.feed(body) + decoder.feed(b"") == body
     assert decoder.problem
 

@@ -11,7 +11,7 @@ from tests.llm.test_llm import ask
 from tests.support.paths import ROOT
 from tests.support.scripted_model import ScriptedModel, in_turn
 from weblica.core.errors import InputError
-from weblica.llm import Model, Reply, user
+from weblica.llm import Completion, Model, user
 from weblica.llm.cache import ReplyCache
 
 STORED = ROOT / "tests" / "stored" / "replies-1.sqlite"
@@ -59,7 +59,7 @@ def test_processes_share_a_new_file(tmp_path):
 def test_version_1_is_read_and_a_newer_or_damaged_file_is_refused(tmp_path):
     path = Path(shutil.copy(STORED, tmp_path))
     model = Model("scripted", "http://127.0.0.1:8000/v1", cache=path, max_tokens_total=0)  # so it can send nothing
-    assert ask(model, "Name a fruit.", seed=1) == Reply("A pear.", "Any will do.", 4, 3, cached=True)
+    assert ask(model, "Name a fruit.", seed=1) == Completion("A pear.", "Any will do.", 4, 3, cached=True)
 
     with closing(sqlite3.connect(path)) as database:
         database.execute("pragma user_version = 2")

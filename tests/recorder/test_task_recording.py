@@ -19,7 +19,7 @@ from weblica.core.task import Task
 from weblica.env.blocking import run_blocking
 from weblica.judge import Blocklist, Judge
 from weblica.recorder.drivers.agent import record_tasks
-from weblica.rollout.task_jobs.progress_store import Drop, Entry, Ledger
+from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, ProgressStore
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
 from weblica.synth.propose.job import propose_tasks
@@ -168,26 +168,26 @@ def test_only_proposals_that_take_work_and_can_be_done_offline_are_kept(serve, r
 def test_a_task_file_that_is_somebody_else_s_or_was_edited_is_never_overwritten(tmp_path):
     file, task = tmp_path / "t.jsonl", Task(id="a", instruction="Look.", snapshot=tmp_path.resolve() / "a.wacz")
     save_tasks(file, [task])
-    with pytest.raises(InputError, match="not made by this command"), Ledger.opened(file):
+    with pytest.raises(InputError, match="not made by this command"), ProgressStore.opened(file):
         pass
     file.unlink()
-    with Ledger.opened(file) as ledger:
-        ledger.add("a", Entry(task))
-        with pytest.raises(InputError, match="Another job"), Ledger.opened(file):
+    with ProgressStore.opened(file) as ledger:
+        ledger.add("a", ProgressEntry(task))
+        with pytest.raises(InputError, match="Another job"), ProgressStore.opened(file):
             pass
     file.write_text(edited := file.read_text().replace("Look.", "See."))
-    with pytest.raises(InputError, match="edited"), Ledger.opened(file):
+    with pytest.raises(InputError, match="edited"), ProgressStore.opened(file):
         pass
     assert file.read_text() == edited
 
 
 def test_stored_progress_is_read_and_a_newer_one_refused(tmp_path):
     folder = shutil.copytree(STORED / "progress-1", tmp_path / ".t.jsonl.progress")
-    with Ledger.opened(tmp_path / "t.jsonl") as ledger:
+    with ProgressStore.opened(tmp_path / "t.jsonl") as ledger:
         assert ledger.entries["b"].drops == (Drop("b", "failed live", "The agent ran out of steps."),)
     assert [task.snapshot.path for task in load_tasks(tmp_path / "t.jsonl")] == [tmp_path.resolve() / "a.wacz"]
     (folder / "new.json").write_text(json.dumps({"version": 2}))
-    with pytest.raises(InputError, match="Upgrade"), Ledger.opened(tmp_path / "t.jsonl"):
+    with pytest.raises(InputError, match="Upgrade"), ProgressStore.opened(tmp_path / "t.jsonl"):
         pass
 
 

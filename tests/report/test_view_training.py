@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from tests.report.test_view import MARKUP, in_browser
 from tests.support.command import invoke, refusal
 from tests.support.paths import ROOT, STORED
-from weblica.report.charts import MOST_POINTS, Chart, Line, drawn, ticks
+from weblica.report.charts import MOST_POINTS, Chart, Series, drawn, ticks
 from weblica.train.config import checked
 from weblica.train.folder import TrainingFolder
 
@@ -80,7 +80,7 @@ def test_runs_and_a_baseline_are_drawn_into_one_image(run, tmp_path, monkeypatch
 
 
 def test_a_long_line_is_thinned():
-    image = ElementTree.fromstring(drawn([Chart("long", [Line("", [(x, x % 7) for x in range(20_000)])])]))
+    image = ElementTree.fromstring(drawn([Chart("long", [Series("", [(x, x % 7) for x in range(20_000)])])]))
     assert MOST_POINTS / 2 < len(next(image.iter(f"{SVG}polyline")).get("points").split()) <= MOST_POINTS
 
 
@@ -93,5 +93,5 @@ def test_ticks_are_few_and_span_the_data(start, length, power):
 
 
 def test_the_legend_names_only_the_lines_that_are_drawn():
-    image = drawn([Chart("Success", [Line("training", [(1, 0.5)]), Line("held out", [])])])
+    image = drawn([Chart("Success", [Series("training", [(1, 0.5)]), Series("held out", [])])])
     assert "training" in image and "held out" not in image

@@ -21,7 +21,7 @@ from weblica.core.episode import Verdict
 from weblica.env.blocking import run_blocking
 from weblica.env.runtime import Runtime, cores
 from weblica.env.tools.calls import Result, Tool
-from weblica.env.web.rate_limit import Pace
+from weblica.env.web.rate_limit import RateLimiter
 from weblica.rollout.collector import TRIES, Collector
 from weblica.rollout.episode import Job
 from weblica.rollout.workers import leased
@@ -228,7 +228,7 @@ def test_a_slow_judge_keeps_no_browser_waiting_and_its_queue_is_bounded(jobs):
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])
 def test_all_workers_keep_one_pace_on_a_live_host(serve, monkeypatch, workers):
-    monkeypatch.setattr(leased, "PACE", pace := Pace(lambda: 0))
+    monkeypatch.setattr(leased, "PACE", pace := RateLimiter(lambda: 0))
     site = serve({"*": "<img src=/a.png>"})
     run_blocking(collected([live(site, rate=1000)] * 2, Script([Goto(path="/two"), Stop()]), envs=2, workers=workers))
     assert pace.book(f"127.0.0.1:{site.port}", 1000) == pytest.approx((4 + len(site.requests) / 25) / 1000)

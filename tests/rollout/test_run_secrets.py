@@ -20,7 +20,7 @@ from tests.support.steps import click, fill, goto, take
 from weblica.core.actions import parse_action
 from weblica.env.web.env import take_typing
 from weblica.rollout.redaction.standins import StandIns
-from weblica.rollout.redaction.text import Wording, in_reply, retyped
+from weblica.rollout.redaction.text import TextRedactor, in_reply, retyped
 from weblica.snapshots.redaction import Mask
 from weblica.train.config import checked
 from weblica.train.folder import TrainingFolder
@@ -252,7 +252,7 @@ def test_stand_ins_are_as_long_and_part_where_their_passwords_do():
     ],
 )
 def test_a_plain_password_is_replaced_only_where_it_stands_as_one(text, hidden):
-    assert Wording({"admin": "xkqzm"}, Mask()).prose(text) == (hidden or text)
+    assert TextRedactor({"admin": "xkqzm"}, Mask()).prose(text) == (hidden or text)
 
 
 def test_a_reply_and_a_solution_keep_all_but_what_they_type():

@@ -12,7 +12,7 @@ import pytest
 from tests.support.command import invoke, refusal
 from tests.support.forging import SITE, STORED, build, data, digest_of, entries, members, pack, page, resealed, with_sql
 from weblica.cache.replay.matcher import Matcher, NoMatch
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.errors import InputError
 from weblica.core.exchange import Request
 from weblica.http.fields import names_item, request_fields
@@ -218,7 +218,7 @@ def columns_of_the_index(path, chance):
 def _replay(path):
     """Asks for all that the original holds, as the proxy would."""
     with Snapshot(STORED) as original, Snapshot(path) as snapshot:
-        matcher = Matcher(shelf := Shelf(snapshot), shelf.started)
+        matcher = Matcher(shelf := SnapshotCache(snapshot), shelf.started)
         for exchange in original.exchanges():
             with suppress(NoMatch):
                 reading, signature, match = matcher.find(exchange.request, 0)

@@ -1,11 +1,11 @@
 """Briefs and descriptions for the kit's tests."""
 
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 from weblica.synth.skills import choose_skills, known_skills
 
 
 def brief_for(skills, number=0):
-    return Brief(7, number, choose_skills(skills, known_skills()))
+    return SiteSpec(7, number, choose_skills(skills, known_skills()))
 
 
 def shrunk(description, per_section=4):

@@ -20,19 +20,19 @@ from weblica.synth.kit.phrases import Values
 from weblica.synth.kit.schema import Archetype
 from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove
-from weblica.synth.site import Brief
-from weblica.synth.site_profile import Likeness
+from weblica.synth.site import SiteSpec
+from weblica.synth.site_profile import SiteProfile
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.topics import draw_topic
 from weblica.synth.writers.description.rewrite import is_small
 from weblica.synth.writers.description.write import write_description
 
-BRIEF = Brief(0, 0, choose_skills("nav,search", known_skills()))
+BRIEF = SiteSpec(0, 0, choose_skills("nav,search", known_skills()))
 
 
 @pytest.fixture(scope="module")
 def two_rounds():
-    return [describe(Brief(3, number, ())) for number in range(2 * len(categories()))]
+    return [describe(SiteSpec(3, number, ())) for number in range(2 * len(categories()))]
 
 
 def test_a_run_has_every_category_before_it_repeats_one(two_rounds):
@@ -59,7 +59,7 @@ def test_two_sites_of_a_category_differ(two_rounds):
 
 
 def test_the_generator_follows_its_seed():
-    assert describe(Brief(1, 5, ())) == describe(Brief(1, 5, ())) != describe(Brief(2, 5, ()))
+    assert describe(SiteSpec(1, 5, ())) == describe(SiteSpec(1, 5, ())) != describe(SiteSpec(2, 5, ()))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_values(text, kind, unit, pattern):
 
 
 def test_a_models_topics_do_not_soon_repeat():
-    topics = [draw_topic(Brief(0, number, ())) for number in range(150)]
+    topics = [draw_topic(SiteSpec(0, number, ())) for number in range(150)]
     assert len({category for category, _ in topics}) == 150 and len({style for _, style in topics[:60]}) == 60
 
 
@@ -284,7 +284,7 @@ def test_a_site_that_was_given_up_is_asked_for_afresh():
 
 
 def test_a_model_follows_a_likeness_but_not_to_its_name():
-    like = Likeness(names=("Harbour Hire",), navigation=("Dinghies",), colour="#aa3300")
+    like = SiteProfile(names=("Harbour Hire",), navigation=("Dinghies",), colour="#aa3300")
     description = written(script := Boatyard(outline=[{"brand": "Harbour Hire Co"}]), like)
     assert json.dumps(["Dinghies"]) in prompt_of(script.requests[0])
     assert (description.brand.name, description.colour) == ("Windlass & Wake", "#aa3300")

@@ -14,7 +14,7 @@ from tests.support.kits import brief_for, shrunk
 from weblica.core.checks import AnswerCheck
 from weblica.synth.kit.build import KIT_SKILLS, build
 from weblica.synth.kit.generate import describe
-from weblica.synth.kit.records import Attribute, make_value
+from weblica.synth.kit.records import SiteAttribute, make_value
 from weblica.synth.kit.render import file_name
 from weblica.synth.kit.scheme import WIDGETS
 from weblica.synth.kit.tasks.english import noun, ordinal
@@ -126,7 +126,7 @@ def test_a_number_may_come_with_its_record_s_name_but_with_no_other():
     ],
 )
 def test_a_label_becomes_a_singular_noun(label, kind, unit, expected):
-    assert noun(Attribute(0, label, kind, unit, "key", {})) == expected
+    assert noun(SiteAttribute(0, label, kind, unit, "key", {})) == expected
 
 
 def test_numbers_are_written_as_people_write_them():

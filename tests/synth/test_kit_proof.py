@@ -7,7 +7,7 @@ from tests.support.kits import brief_for, shrunk
 from tests.support.steps import click, fill, take
 from weblica.env.blocking import run_blocking
 from weblica.synth.kit.build import build
-from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.schema import Description
 from weblica.synth.kit.scheme import WIDGETS, choose_widgets
@@ -63,7 +63,7 @@ def test_hostile_text_stays_text(tmp_path):
 def test_back_undoes_a_filter_and_a_form_refuses_what_is_wrong(tmp_path):
     brief = brief_for(["nav", "filter", "form"])
     description, widgets = describe(brief), choose_widgets(brief) | {"filter": "chips", "nav": "hub"}
-    site = Catalogue(description, brief, widgets)
+    site = SiteModel(description, brief, widgets)
     pack_site(build(description, brief, widgets), tmp_path / "site.wacz")
     whole = f"{len(site.records)} {site.labels['results']}s"
     with weblica.make(tmp_path / "site.wacz") as env:

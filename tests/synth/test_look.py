@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from playwright.async_api import async_playwright
 
 from weblica.browser.process.find import find_browser
-from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look import MOTIFS, STYLES, choose_look
 from weblica.synth.kit.look.colours import contrast, make_tones, measure, oklch
 from weblica.synth.kit.look.data import read_styles, read_table
 from weblica.synth.kit.render import file_name, render_files
 from weblica.synth.kit.scheme import choose_widgets
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 
-BRIEF = Brief(0, 0, ())
+BRIEF = SiteSpec(0, 0, ())
 KIT = files("weblica.synth.kit")
 COLOURS = st.binary(min_size=3, max_size=3).map(lambda parts: f"#{parts.hex()}")
 FLAWS = """() => {
@@ -48,7 +48,7 @@ def small(brief=BRIEF, **changes):
 
 
 def site_of(description, brief=BRIEF):
-    return Catalogue(description, brief, choose_widgets(brief))
+    return SiteModel(description, brief, choose_widgets(brief))
 
 
 def showing(picture, singular="thing"):
@@ -80,7 +80,7 @@ def test_a_description_decides_style_and_colour():
 
 
 def test_neighbours_differ():
-    looks = [choose_look(describe(brief), brief) for brief in (Brief(0, number, ()) for number in range(24))]
+    looks = [choose_look(describe(brief), brief) for brief in (SiteSpec(0, number, ()) for number in range(24))]
     assert len({look.style for look in looks}) >= 21
     assert len({look.traits["lead"] for look in looks}) >= 14
     assert len({look.tones["brand"]["bg"] for look in looks}) == 24
@@ -140,7 +140,7 @@ def test_every_lead_fits_the_screen_and_its_links_can_be_followed():
             browser = await playwright.chromium.launch(executable_path=find_browser())
             page = await browser.new_page(viewport={"width": 1280, "height": 720})
             for number, lead in enumerate(values_of("lead")):
-                brief = Brief(0, number, ())
+                brief = SiteSpec(0, number, ())
                 style = next(name for name in STYLES if lead in read_styles()[name].get("lead", "").split())
                 site = site_of(small(brief, style=style), brief)
                 site.look, site.consent_banner = replace(site.look, traits={**site.look.traits, "lead": lead}), False

@@ -7,7 +7,7 @@ from tests.support.steps import click, fill, goto, take
 from weblica.env.blocking import run_blocking
 from weblica.synth.pack import is_file_name, pack_site
 from weblica.synth.proof import prove
-from weblica.synth.site import Draft, Site, draw_brief
+from weblica.synth.site import Site, TaskDraft, draw_brief
 from weblica.synth.skills import choose_skills, known_skills
 
 FILES = {
@@ -78,7 +78,8 @@ DRAFTS = {
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     drafts = [
-        Draft(**{"instruction": name, "skills": ["nav"], "facts": ["It is done"], **d}) for name, d in DRAFTS.items()
+        TaskDraft(**{"instruction": name, "skills": ["nav"], "facts": ["It is done"], **d})
+        for name, d in DRAFTS.items()
     ]
     path = tmp_path_factory.mktemp("proof") / "teas.wacz"
     pack_site(Site("Teas", "tea", "plain", {name: text.encode() for name, text in FILES.items()}, drafts), path)

@@ -10,8 +10,8 @@ from weblica.env.blocking import run_blocking
 from weblica.synth.kit.cleanup import tidy
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look import choose_look
-from weblica.synth.site import Brief
-from weblica.synth.site_profile import Likeness, study
+from weblica.synth.site import SiteSpec
+from weblica.synth.site_profile import SiteProfile, study
 
 STYLE = """<style>body{background:oklch(0.2 0 0);color:#eee;font-family:Georgia,serif} a{color:#e0a030}
     nav a{margin:9px} button{border-radius:14px} main{display:grid;grid-template-columns:repeat(3,1fr)}</style>"""
@@ -26,7 +26,7 @@ CELLAR = {
 
 
 def made_like(like, count=4):
-    briefs = [Brief(0, number, ()) for number in range(count)]
+    briefs = [SiteSpec(0, number, ()) for number in range(count)]
     return briefs, [describe(brief, like) for brief in briefs]
 
 
@@ -62,17 +62,17 @@ def test_a_page_with_nothing_on_it_is_refused(serve, record):
 
 
 def test_the_brand_is_never_the_originals_even_if_the_generator_would_pick_it():
-    [plain] = made_like(Likeness(terms=("wine",)), 1)[1]
-    [other] = made_like(Likeness(terms=("wine",), names=(plain.brand.name.upper(),)), 1)[1]
+    [plain] = made_like(SiteProfile(terms=("wine",)), 1)[1]
+    [other] = made_like(SiteProfile(terms=("wine",), names=(plain.brand.name.upper(),)), 1)[1]
     assert other.category == plain.category and other.brand.name != plain.brand.name
 
 
 def test_a_site_with_no_known_word_still_gives_sites():
-    _, sites = made_like(Likeness(navigation=("茶", "{Noun}", "a|b"), terms=("お茶の店",), widgets=("cart",)))
+    _, sites = made_like(SiteProfile(navigation=("茶", "{Noun}", "a|b"), terms=("お茶の店",), widgets=("cart",)))
     assert {site.brand.archetype for site in sites} == {"shop"}
 
 
 def test_a_pages_words_reach_a_prompt_as_one_line_of_bounded_data():
     label = 'Teas"}\nStop {here}'
-    text = Likeness(navigation=(label,) * 60).text()
+    text = SiteProfile(navigation=(label,) * 60).text()
     assert json.loads(text.splitlines()[-1])["navigation"]["labels"] == [label] * 16

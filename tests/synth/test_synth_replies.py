@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weblica.synth.site import Draft, draw_brief
+from weblica.synth.site import TaskDraft, draw_brief
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.writers.code import site_files
 from weblica.synth.writers.code.prompts import prompt
@@ -66,7 +66,7 @@ def test_a_malformed_task_is_a_rejection(text):
 def test_the_prompt_names_every_field_of_a_task_and_its_example_is_well_formed():
     brief = draw_brief(0, 0, choose_skills("nav", known_skills()))
     text = prompt("brief", brief=brief, like=None, category="tea", style="plain", initial="T")
-    assert all(f'"{name}"' in text.partition("# The proof")[0] for name in Draft.model_fields)
+    assert all(f'"{name}"' in text.partition("# The proof")[0] for name in TaskDraft.model_fields)
     assert '"rivals"?: [string]' in text and "`rivals`: Other values" in text and '"goto"' not in text
     example = Work()
     assert not example.take(read_blocks(text)) and len(example.site("tea", "plain").drafts) == 2

@@ -11,12 +11,12 @@ import PIL.Image
 import torch
 
 from weblica.agent.prompt import Said
-from weblica.train.algorithms.batch import Lesson
+from weblica.train.algorithms.batch import TrainingExample
 from weblica.train.config import checked, flattened
 from weblica.train.learner.gradients import Gradients
 from weblica.train.models.load import find_model, load_encoder, load_network
-from weblica.train.samples import Request, Sample
-from weblica.train.sampling.engine import Draft, Engine
+from weblica.train.samples import Sample, SampleRequest
+from weblica.train.sampling.engine import Engine, PendingReply
 from weblica.train.sampling.local import LocalSampler
 
 CPU = torch.device("cpu")
@@ -71,7 +71,7 @@ class Rig:
         parts = [("open the", 0), ("open the", 1), ("open the", 0, "page", 2), ("open",), (2, "x" * 140)]
         prompts = [self.prompt(*chance.choice(parts), chance.choice(["", " go", " go on"])) for _ in range(count)]
         return [
-            Request(prompt, chance.getrandbits(31), temperature, chance.randint(1, 12), options * (place % 2))
+            SampleRequest(prompt, chance.getrandbits(31), temperature, chance.randint(1, 12), options * (place % 2))
             for place, prompt in enumerate(prompts)
         ]
 
@@ -100,12 +100,12 @@ class Rig:
 
     def lessons(self, seed, count=6):
         chance, samples = random.Random(seed), drawn(self.engine(), self.requests(seed, count))
-        return [Lesson(sample, chance.uniform(-1, 1), target=chance.random()) for sample in samples]
+        return [TrainingExample(sample, chance.uniform(-1, 1), target=chance.random()) for sample in samples]
 
 
 def drawn(engine, requests, between=lambda: None):
     """One request joins in each round that has room, while the others are under way."""
-    drafts = [Draft(request, random.Random(request.seed)) for request in requests]
+    drafts = [PendingReply(request, random.Random(request.seed)) for request in requests]
     waiting, running = drafts[2:], drafts[:2]
     while running:
         engine.advance(running)
@@ -148,10 +148,10 @@ if __name__ == "__main__":  # under a launcher: MODEL RESULT
     import os
     import sys
 
-    from weblica.train.learner.data_parallel import Crew
+    from weblica.train.learner.data_parallel import DataParallel
 
     rig = Rig(sys.argv[1])
-    crew = Crew(rig.gradients())
+    crew = DataParallel(rig.gradients())
     if int(os.environ["RANK"]):
         rig.shake(1)  # it must get the first's weights
         crew.follow()

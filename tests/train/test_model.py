@@ -20,9 +20,9 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed
-from weblica.train.algorithms.batch import Lesson
+from weblica.train.algorithms.batch import TrainingExample
 from weblica.train.config import AgentSettings
-from weblica.train.samples import Prompt, Request, Sample, chosen
+from weblica.train.samples import Prompt, Sample, SampleRequest, chosen
 
 FAMILIES = ["llama", "qwen3_vl", "smolvlm"]
 seeded = settings(max_examples=3, deadline=None, derandomize=True, database=None)
@@ -153,13 +153,13 @@ def test_reusing_the_slots_never_changes_a_log_probability(kit, rigs, seed, slot
 
 def test_a_shared_prompt_is_read_once(kit, rigs):
     engine, prompt = rigs("qwen3_vl").engine(), rigs("qwen3_vl").prompt("open", 0)
-    kit.drawn(engine, [Request(prompt, seed, 1, 5) for seed in range(4)])
+    kit.drawn(engine, [SampleRequest(prompt, seed, 1, 5) for seed in range(4)])
     assert engine.slots.tokens_read == len(prompt.ids) + 3
 
 
 def test_a_reply_may_fill_the_context_beside_idle_slots(kit, rigs):
     rig = rigs("llama")
-    requests = [Request(Prompt((100,) * length), 0, 1, 10) for length in (390, 3, 390)]
+    requests = [SampleRequest(Prompt((100,) * length), 0, 1, 10) for length in (390, 3, 390)]
     for sample in kit.drawn(rig.engine(8), requests):
         assert sample.logprobs == approx(rig.plain_logprobs(sample), abs=1e-4)
 
@@ -181,7 +181,7 @@ def test_t7_a_batch_with_nothing_to_learn_has_a_zero_gradient(kit, learner):
     rig, taught = learner()
     forced = replace(chosen(rig.prompt("open"), ((100, 101),), (100, 101)), logprobs=(0, 0))
     before = rig.network.weights()
-    for lessons in ([Lesson(forced)], [Lesson(lesson.sample, 0) for lesson in rig.lessons(0, 2)]):
+    for lessons in ([TrainingExample(forced)], [TrainingExample(lesson.sample, 0) for lesson in rig.lessons(0, 2)]):
         measures = taught.update(lessons, 1, 0)
         assert measures["loss"] == measures["gradient_norm"] == 0 and all(map(math.isfinite, measures.values()))
     assert taught.update([], 1, 0) == {}
@@ -193,7 +193,7 @@ def test_t2_the_loss_covers_the_sampled_ids_even_where_their_text_is_spelled_oth
     letters = tuple(rig.encoder.tokenizer.convert_tokens_to_ids(list("scroll")))
     assert rig.encoder.replies([rig.encoder.text(letters)])[0][:-1] != letters
     sample = Sample(rig.prompt("open the page"), letters)
-    sums = rig.gradients().accumulate([Lesson(sample, imitate=True)], 1)
+    sums = rig.gradients().accumulate([TrainingExample(sample, imitate=True)], 1)
     assert (sums["tokens"], sums["loss"]) == (6, approx(-sum(rig.plain_logprobs(sample)), abs=1e-3))
 
 
@@ -201,7 +201,7 @@ def test_an_update_follows_the_advantages_and_logs_the_gap(kit, learner):
     rig, taught = learner(learner={"learning_rate": 1e-3, "epochs": 3}, algorithm={"kl": 0.1})
     samples = [lesson.sample for lesson in rig.lessons(3, 2)]
     stale = [replace(sample, logprobs=tuple(logp - 0.25 for logp in sample.logprobs)) for sample in samples]
-    measures = taught.update([Lesson(stale[0], 1), Lesson(stale[1], -1)], 1, 0)
+    measures = taught.update([TrainingExample(stale[0], 1), TrainingExample(stale[1], -1)], 1, 0)
     assert measures["gap"] == approx(0.25, abs=1e-4) and measures["kl"] > 0 and measures["clipped"] > 0
     good, bad = (sum(rig.plain_logprobs(sample)) - sum(sample.logprobs) for sample in samples)
     assert good > 0 > bad
@@ -222,7 +222,7 @@ def test_the_learning_rate_warms_up_and_falls(learner):
 
 def test_t5_a_refresh_reaches_the_sampler_and_no_reply_spans_two_versions(kit, rigs):
     rig, old = kit.Rig(rigs("qwen3_vl").settings.model), rigs("qwen3_vl")
-    requests = [Request(rig.prompt("open", 0), seed, 1, 12) for seed in range(4)]
+    requests = [SampleRequest(rig.prompt("open", 0), seed, 1, 12) for seed in range(4)]
 
     async def around_a_refresh():
         async with rig.sampler() as sampler:
@@ -265,13 +265,13 @@ def browsing(kit, steps, instruction="Open it"):
 
 @pytest.mark.parametrize("family", FAMILIES[1:])
 def test_t1_a_long_episode_loses_whole_steps_with_their_pictures(kit, rigs, family):
-    from weblica.train.agent import Speech
+    from weblica.train.agent import Renderer
 
     rig, view = rigs(family), browsing(kit, 4)
     context, shown = 10_000, []
     with pytest.raises(CallFailed, match="agent.context"):
         while True:
-            prompt = Speech(rig.encoder, AgentSettings(context=context, max_tokens=1)).prompt(view)
+            prompt = Renderer(rig.encoder, AgentSettings(context=context, max_tokens=1)).prompt(view)
             assert prompt.ids.count(rig.encoder.sight.token) == sum(image.tokens for image in prompt.images)
             assert prompt.images[-1].png == view.observation.screenshot
             context, shown = len(prompt.ids), [*shown, len(prompt.images)]
@@ -282,7 +282,7 @@ def test_t1_a_sample_whose_placeholders_miss_its_features_fails_alone(rigs):
     from weblica.train.models.network import BadSample
 
     rig = rigs("qwen3_vl")
-    good = Request(rig.prompt("open", 0), 0, 1, 2)
+    good = SampleRequest(rig.prompt("open", 0), 0, 1, 2)
     bad = replace(good, prompt=Prompt((*good.prompt.ids, rig.encoder.sight.token), good.prompt.images))
 
     async def both():
@@ -299,7 +299,7 @@ def test_t6_a_reserved_token_is_neither_sampled_nor_spelled_by_text(kit, rigs, f
     marks = tokenizer.convert_tokens_to_ids([*reserved, tiny_models.END])
     hostile, plain = rig.prompt("".join([*reserved, tiny_models.END, "\ud800"]), 0), rig.prompt("open", 0)
     assert [token for token in hostile.ids if token in marks] == [token for token in plain.ids if token in marks]
-    samples = kit.drawn(rig.engine(8), [Request(hostile, seed, 100, 80) for seed in range(8)])
+    samples = kit.drawn(rig.engine(8), [SampleRequest(hostile, seed, 100, 80) for seed in range(8)])
     seen = Counter(token for sample in samples for token in sample.reply)
     assert len(seen) > 150, "no top-k applies unless it is asked for"
     assert not seen.keys() & marks[:-1] and max(seen) < len(tokenizer)

@@ -15,7 +15,7 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.env.blocking import run_blocking
 from weblica.judge import Blocklist
 from weblica.train.algorithms import advantages
-from weblica.train.algorithms.batch import Reading, Teacher, Trajectory
+from weblica.train.algorithms.batch import BatchBuilder, ForwardOutput, Trajectory
 from weblica.train.config import GROUP_METHODS, AlgorithmSettings, checked
 from weblica.train.curriculum import load_curriculum
 from weblica.train.dispatcher import REJECTED_IN_A_ROW, Dispatcher, Position, room
@@ -34,7 +34,7 @@ def episode(rewards, version=0, **more):
 
 
 def taught(name, groups, read=None, **changes):
-    return Teacher(AlgorithmSettings(name=name, **changes), read).lessons(groups, random.Random(0))
+    return BatchBuilder(AlgorithmSettings(name=name, **changes), read).lessons(groups, random.Random(0))
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_gae_gives_the_values_worked_by_hand():
 
 def test_ppo_values_the_last_observation_only_of_an_episode_that_was_cut_off():
     def read(samples):
-        return [Reading([], [0.5, 0.6, 0.8, 0.7][sample.prompt.ids[0]]) for sample in samples]
+        return [ForwardOutput([], [0.5, 0.6, 0.8, 0.7][sample.prompt.ids[0]]) for sample in samples]
 
     lessons, _ = taught("ppo", [[episode([0, 0, 0], final=turn(3)), episode([0, 0, 1])]], read, gamma=0.9)
     assert [lesson.target for lesson in lessons] == approx([0.5183, 0.5747, 0.63, 0.7888, 0.891, 1], abs=1e-4)
@@ -93,8 +93,8 @@ def test_a_discount_pays_for_bisecting():
 def test_t7_a_lone_episode_or_equal_rewards_teach_nothing(name):
     for group in ([episode([1])], [episode([0.1, 0.2]), episode([0.3])] if name != "rebn" else [episode([0, 0])] * 2):
         assert taught(name, [group])[0] == []
-        assert Teacher(AlgorithmSettings(name=name), None).accepts(group) == (name == "rebn")
-    assert not Teacher(AlgorithmSettings(name=name), None).accepts([])
+        assert BatchBuilder(AlgorithmSettings(name=name), None).accepts(group) == (name == "rebn")
+    assert not BatchBuilder(AlgorithmSettings(name=name), None).accepts([])
 
 
 def test_replay_prefers_recent_steps_as_webgym_does():
@@ -107,7 +107,7 @@ def test_replay_prefers_recent_steps_as_webgym_does():
 
 
 def test_filtered_reinforce_imitates_the_kept_turns_of_recent_successes():
-    teacher = Teacher(AlgorithmSettings(name="filtered-reinforce", replay_steps=2), None)
+    teacher = BatchBuilder(AlgorithmSettings(name="filtered-reinforce", replay_steps=2), None)
     for version in range(3):
         group = [episode([0, 0, 1], version, kept=(1, 2)), episode([0], version, kept=(0,))]
         lessons, scale = teacher.lessons([group], random.Random(0))

@@ -291,7 +291,7 @@ def gibibytes(chosen, monkeypatch):
 
     from weblica.train.config import Settings
     from weblica.train.models import memory
-    from weblica.train.models.load import Blueprint
+    from weblica.train.models.load import ModelSpec
 
     shapes = {"8B": (8.77, 36, 4096, 12288), "4B": (4.44, 36, 2560, 9728), "2B": (2.13, 28, 2048, 6144)}
     billions, layers, hidden, inner = shapes[chosen["model"].replace("1.7B", "2B").removesuffix("-Instruct")[-2:]]
@@ -301,7 +301,7 @@ def gibibytes(chosen, monkeypatch):
     )
     monkeypatch.setattr(memory, "size_of", lambda _: int(billions * 1e9))
     card = torch.device("cuda:0")
-    return memory.needs(Blueprint("", config), Settings(**chosen), card, card)[card] / 2**30
+    return memory.needs(ModelSpec("", config), Settings(**chosen), card, card)[card] / 2**30
 
 
 SHORT = {"tasks.max_steps": [2, 2, 2]}
@@ -404,7 +404,7 @@ def test_rollouts_and_evaluations_share_a_ray_cluster_that_either_would_fill(clu
 @pytest.mark.long
 def test_smolvlm_makes_the_rewarded_action_likelier_from_screenshots(train, tmp_path):
     """Any other action uses up the one step, so only stopping is rewarded."""
-    from weblica.train.agent import Speech
+    from weblica.train.agent import Renderer
 
     [task, _] = weblica.load_tasks(tiny_tasks(tmp_path / "teas"))
     task = weblica.Task(id="t", instruction="Look", snapshot=task.snapshot, checks=[{"kind": "text", "text": "Assam"}])
@@ -415,7 +415,7 @@ def test_smolvlm_makes_the_rewarded_action_likelier_from_screenshots(train, tmp_
     rig = import_module("rig").Rig(name, learner={"lora_rank": 8})
     with weblica.make(task, marks=True) as env:
         view = View(task.instruction, env.reset(seed=0)[0], (), 1, 0)
-    speech = Speech(rig.encoder, rig.changed(agent={"choose": True}).agent)
+    speech = Renderer(rig.encoder, rig.changed(agent={"choose": True}).agent)
     sample = speech.shown(view, next(one for one in speech.options(view).values() if one.reply == "stop"))
     logprobs = []
     for checkpoint in run.checkpoints().values():

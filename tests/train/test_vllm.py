@@ -18,7 +18,7 @@ from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed
 from weblica.train.config import checked
 from weblica.train.folder import TrainingFolder
-from weblica.train.samples import Request
+from weblica.train.samples import SampleRequest
 
 GAME = "game:GuessTheNumber-v0-easy"
 
@@ -61,7 +61,7 @@ def parts(tmp_path):
             network=network,
             learner=Learner(network, settings),
             sampler=VllmSampler(network, encoder, settings.sampler, tmp_path / "adapters"),
-            request=Request(encoder.prompt([Said("user", (*shown, "Find the page."))]), 1, 0.7, 5),
+            request=SampleRequest(encoder.prompt([Said("user", (*shown, "Find the page."))]), 1, 0.7, 5),
         )
 
     return build
@@ -81,7 +81,7 @@ def training(server, folder, *changes):
     "kind", ["qwen3_vl", *(pytest.param(kind, marks=pytest.mark.long) for kind in ("llama", "smolvlm"))]
 )
 def test_an_update_reaches_the_server_and_no_cache_outlives_it(vllm, parts, tmp_path, kind):
-    from weblica.train.learner.gradients import Lesson
+    from weblica.train.learner.gradients import TrainingExample
 
     made = parts(server := vllm(kind))
     options = tuple(made.encoder.replies(["click 1", "click 2", "stop", "scroll up", "scroll down"]))
@@ -98,7 +98,7 @@ def test_an_update_reaches_the_server_and_no_cache_outlives_it(vllm, parts, tmp_
         async with made.sampler:
             rounds = [await drawn()]
             for version in (0, 1):  # a warm start changes the weights, and not the version
-                made.learner.step([Lesson(sample, imitate=True) for sample in rounds[0]], 1, 1e-3)
+                made.learner.step([TrainingExample(sample, imitate=True) for sample in rounds[0]], 1, 1e-3)
                 await made.sampler.refresh(made.network, version)
                 rounds.append(await drawn())
                 assert len(server.adapters) == len(list((tmp_path / "adapters").iterdir())) == 1

@@ -15,7 +15,7 @@ Floats = Sequence[float]
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingExample:
     """One turn to learn from. Each sequence has a number for each of the sample's decided tokens."""
 
     sample: Sample
@@ -31,7 +31,7 @@ class Lesson:
     """The critic's."""
 
 
-class Reading(NamedTuple):
+class ForwardOutput(NamedTuple):
     logprobs: list[float]
     value: float
 
@@ -52,8 +52,8 @@ class Trajectory:
 Group = Sequence[Trajectory]
 
 
-class Teacher:
-    def __init__(self, settings: AlgorithmSettings, read: Callable[[Sequence[Sample]], list[Reading]]) -> None:
+class BatchBuilder:
+    def __init__(self, settings: AlgorithmSettings, read: Callable[[Sequence[Sample]], list[ForwardOutput]]) -> None:
         self._settings, self._read = settings, read
         self.replay: deque[list[Sample]] = deque(maxlen=settings.replay_steps)
 
@@ -62,16 +62,18 @@ class Teacher:
             return advantages.is_mixed([episode.rewards for episode in group])
         return bool(group)
 
-    def lessons(self, groups: Sequence[Group], chance: random.Random) -> tuple[list[Lesson], float]:
+    def lessons(self, groups: Sequence[Group], chance: random.Random) -> tuple[list[TrainingExample], float]:
         """And the factor of their summed loss."""
         settings, episodes = self._settings, [episode for group in groups for episode in group]
         if settings.name == "filtered-reinforce":
             self.replay.append([one.samples[turn] for one in episodes if one.success for turn in one.kept])
             drawn = advantages.replayed([one for step in self.replay for one in step], settings.replay_turns, chance)
-            return [Lesson(sample, imitate=True) for sample in drawn], 1 / max(len(drawn), 1)
+            return [TrainingExample(sample, imitate=True) for sample in drawn], 1 / max(len(drawn), 1)
         weights, targets = self._with_critic(episodes) if settings.name == "ppo" else (self._advantages(groups), None)
         lessons = [
-            Lesson(sample, weight, off_policy=settings.staleness > 0, target=targets[place][turn] if targets else None)
+            TrainingExample(
+                sample, weight, off_policy=settings.staleness > 0, target=targets[place][turn] if targets else None
+            )
             for place, episode in enumerate(episodes)
             for turn, (sample, weight) in enumerate(zip(episode.samples, weights[place], strict=True))
             if weight or targets or settings.kl

@@ -13,7 +13,7 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast, broadcast_object_list, gather_object, reduce
 
-from weblica.train.algorithms.batch import Lesson, Reading
+from weblica.train.algorithms.batch import ForwardOutput, TrainingExample
 from weblica.train.config import Settings
 from weblica.train.learner.gradients import Gradients
 from weblica.train.samples import Sample
@@ -37,15 +37,15 @@ def shared_settings(settings: Settings | None) -> Settings:
     return shared
 
 
-class Crew:
+class DataParallel:
     def __init__(self, gradients: Gradients) -> None:
         self.gradients, self.size = gradients, join_crew()
         self._in_step = True
 
-    def read(self, samples: Sequence[Sample]) -> list[Reading]:
+    def read(self, samples: Sequence[Sample]) -> list[ForwardOutput]:
         return [reading for share in self._everywhere("read", samples) for reading in share]
 
-    def accumulate(self, lessons: Sequence[Lesson], scale: float) -> Counter[str]:
+    def accumulate(self, lessons: Sequence[TrainingExample], scale: float) -> Counter[str]:
         sums = Counter[str]()
         for share in self._everywhere("accumulate", lessons, scale):
             sums.update(share)

@@ -9,7 +9,7 @@ from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 
 from weblica.core.errors import WeblicaError
-from weblica.train.algorithms.batch import Floats, Lesson, Reading
+from weblica.train.algorithms.batch import Floats, ForwardOutput, TrainingExample
 from weblica.train.algorithms.losses import clipped_loss, kl_penalty, likelihood_loss
 from weblica.train.config import Settings
 from weblica.train.learner.packing import as_rows, as_trees
@@ -34,15 +34,17 @@ class Gradients:
         return [*self.network.trained.values(), *self.critic.parameters()]
 
     @torch.no_grad()
-    def read(self, samples: Sequence[Sample]) -> list[Reading]:
-        found: dict[int, Reading] = {}
+    def read(self, samples: Sequence[Sample]) -> list[ForwardOutput]:
+        found: dict[int, ForwardOutput] = {}
         with _within_memory():
             for numbers, logprobs, values, _ in self._passes(samples):
                 each = torch.split(logprobs, [len(samples[number].decided) for number in numbers])
-                found |= {n: Reading(one.tolist(), v) for n, one, v in zip(numbers, each, values.tolist(), strict=True)}
+                found |= {
+                    n: ForwardOutput(one.tolist(), v) for n, one, v in zip(numbers, each, values.tolist(), strict=True)
+                }
         return [found[number] for number in range(len(samples))]
 
-    def accumulate(self, lessons: Sequence[Lesson], scale: float) -> Counter[str]:
+    def accumulate(self, lessons: Sequence[TrainingExample], scale: float) -> Counter[str]:
         """Adds the gradient of `scale` times the summed loss, which does not depend on how the lessons are split."""
         sums = Counter[str]()
         with _within_memory():
@@ -53,7 +55,9 @@ class Gradients:
                 sums.update({"loss": scale * loss.item()})
         return sums
 
-    def _loss(self, lessons: list[Lesson], logp: Tensor, values: Tensor) -> tuple[Tensor, dict[str, Tensor | float]]:
+    def _loss(
+        self, lessons: list[TrainingExample], logp: Tensor, values: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor | float]]:
         algorithm, now, first = self._settings.algorithm, logp.detach(), lessons[0]
         places = [(lesson, place) for lesson in lessons for place in lesson.sample.decided]
         advantage = logp.new_tensor([lesson.advantage for lesson, _ in places])

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from weblica.core.errors import WeblicaError
-from weblica.train.algorithms.batch import Lesson, Reading
+from weblica.train.algorithms.batch import ForwardOutput, TrainingExample
 from weblica.train.config import Settings
-from weblica.train.learner.data_parallel import Crew
+from weblica.train.learner.data_parallel import DataParallel
 from weblica.train.learner.gradients import Gradients
 from weblica.train.models.network import Network
 from weblica.train.samples import Sample
@@ -29,7 +29,7 @@ class Learner:
     def __init__(self, network: Network, settings: Settings) -> None:
         self.network, self._settings = network, settings
         self.gradients = Gradients(network, settings)
-        self.crew = Crew(self.gradients)
+        self.crew = DataParallel(self.gradients)
         self.begin()
 
     def begin(self) -> None:
@@ -42,11 +42,11 @@ class Learner:
         self._optimiser = torch.optim.AdamW(groups, lr=0, weight_decay=0, fused=True)
         self._reference = self.network.weights() if self._settings.algorithm.kl else None
 
-    def read(self, samples: Sequence[Sample]) -> list[Reading]:
+    def read(self, samples: Sequence[Sample]) -> list[ForwardOutput]:
         return self.crew.read(samples)
 
     def update(
-        self, lessons: Sequence[Lesson], scale: float, step: int, stop: threading.Event | None = None
+        self, lessons: Sequence[TrainingExample], scale: float, step: int, stop: threading.Event | None = None
     ) -> Measures:
         """`scale` multiplies the loss of the whole batch. With `stop` set, it ends after the next optimiser step."""
         settings, samples = self._settings.learner, [lesson.sample for lesson in lessons]
@@ -71,7 +71,7 @@ class Learner:
                     return {}
         return averaged(sums) | {"learning_rate": rate}
 
-    def step(self, lessons: Sequence[Lesson], scale: float, rate: float) -> Counter[str]:
+    def step(self, lessons: Sequence[TrainingExample], scale: float, rate: float) -> Counter[str]:
         self._optimiser.zero_grad()
         sums = self.crew.accumulate(lessons, scale)
         norm = float(torch.nn.utils.clip_grad_norm_(self.gradients.parameters, self._settings.learner.gradient_clip))

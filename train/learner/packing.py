@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from weblica.train.models.attention import rounded
-from weblica.train.models.network import Network, Spelled, Token
+from weblica.train.models.network import Network, PositionedTokens, Token
 from weblica.train.samples import Sample
 
 
@@ -59,7 +59,7 @@ class _Tree:
         self._positions: list[Tensor] = []
         self._places: dict[int, Sequence[int]] = {}
 
-    def path(self, spelled: Spelled) -> list[int]:
+    def path(self, spelled: PositionedTokens) -> list[int]:
         """As far as the tree has it."""
         path: list[int] = []
         for token in spelled.tokens:
@@ -68,7 +68,7 @@ class _Tree:
             path.append(child)
         return path
 
-    def add(self, number: int, spelled: Spelled) -> None:
+    def add(self, number: int, spelled: PositionedTokens) -> None:
         path = self._places[number] = self.path(spelled)
         self._positions.append(spelled.positions[:, len(path) :])
         for token in spelled.tokens[len(path) :]:
@@ -87,7 +87,7 @@ class _Tree:
         return Pass([self.tokens], positions, torch.from_numpy(mask)[None, None], self._places)
 
 
-def _needed(network: Network, sample: Sample) -> Spelled:
+def _needed(network: Network, sample: Sample) -> PositionedTokens:
     """Up to the token from which the reply's last decision is read."""
     return network.spell(sample.prompt, sample.reply[: max(sample.decided, default=0)])
 

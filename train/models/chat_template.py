@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from weblica.agent.prompt import Said
-from weblica.train.models.vision import Sight
+from weblica.train.models.vision import VisionAdapter
 from weblica.train.samples import Ids, Prompt
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, sight: Sight | None, ends: Sequence[int]) -> None:
+    def __init__(self, tokenizer: Any, sight: VisionAdapter | None, ends: Sequence[int]) -> None:
         self.tokenizer, self.sight, self.ends = tokenizer, sight, tuple(ends)
         reserved = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
         self._reserved = reserved | set(tokenizer.all_special_ids) | ({sight.token} if sight else set())

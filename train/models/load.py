@@ -25,7 +25,7 @@ _FAMILIES = "Give a model of the Llama, Qwen2, Qwen3, Qwen3-VL or SmolVLM kind."
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     """What is known of a model before its weights are fetched."""
 
     name: str
@@ -40,12 +40,12 @@ class Blueprint:
         return transformers.AutoModelForImageTextToText if self.sees else transformers.AutoModelForCausalLM
 
 
-def find_model(name: str) -> Blueprint:
+def find_model(name: str) -> ModelSpec:
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     with _explained(name):
-        found = Blueprint(name, transformers.AutoConfig.from_pretrained(name))
+        found = ModelSpec(name, transformers.AutoConfig.from_pretrained(name))
     text = found.config.get_text_config()
     kinds = set(getattr(text, "layer_types", None) or ["sliding"] * bool(getattr(text, "sliding_window", None)))
     if (found.sees and found.config.model_type not in SIGHTS) or kinds - {"full_attention"}:
@@ -53,7 +53,7 @@ def find_model(name: str) -> Blueprint:
     return found
 
 
-def load_encoder(blueprint: Blueprint) -> Encoder:
+def load_encoder(blueprint: ModelSpec) -> Encoder:
     name, config, sight = blueprint.name, blueprint.config, None
     with _explained(name):
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
@@ -73,7 +73,7 @@ def load_encoder(blueprint: Blueprint) -> Encoder:
 
 
 def load_network(
-    blueprint: Blueprint, encoder: Encoder, device: torch.device, learner: LearnerSettings | Path | None
+    blueprint: ModelSpec, encoder: Encoder, device: torch.device, learner: LearnerSettings | Path | None
 ) -> Network:
     """With a new adapter or all its weights to train, with the adapter in a folder, or as it is."""
     whole = isinstance(learner, LearnerSettings) and not learner.lora_rank

@@ -9,7 +9,7 @@ import torch
 
 from weblica.core.errors import InputError
 from weblica.train.config import Settings
-from weblica.train.models.load import Blueprint, compute_type
+from weblica.train.models.load import ModelSpec, compute_type
 
 _GIB = 1 << 30
 _VALUES_A_WIDTH = 4.3
@@ -19,14 +19,14 @@ _BYTES_A_LOGIT = 16
 """It, its log-probability, and their gradients."""
 
 
-def size_of(blueprint: Blueprint) -> int:
+def size_of(blueprint: ModelSpec) -> int:
     with torch.device("meta"):
         weights: int = blueprint.kind.from_config(blueprint.config).num_parameters()
     return weights
 
 
 def needs(
-    blueprint: Blueprint, settings: Settings, learner: torch.device | None, sampler: torch.device | None
+    blueprint: ModelSpec, settings: Settings, learner: torch.device | None, sampler: torch.device | None
 ) -> Counter[torch.device]:
     """Bytes, roughly, by device."""
     weights = size_of(blueprint)
@@ -52,7 +52,7 @@ def needs(
     return found
 
 
-def batch_that_fits(blueprint: Blueprint, settings: Settings, device: torch.device) -> Settings:
+def batch_that_fits(blueprint: ModelSpec, settings: Settings, device: torch.device) -> Settings:
     """For a sampler alone. Its batch is halved as often as needed, down to 1."""
     while (batch := settings.sampler.batch // 2) and needs(blueprint, settings, None, device)[device] > _room(device):
         settings = settings.model_copy(update={"sampler": settings.sampler.model_copy(update={"batch": batch})})
@@ -65,7 +65,7 @@ def _room(device: torch.device) -> float:
 
 
 def require_fit(
-    blueprint: Blueprint, settings: Settings, learner: torch.device | None, sampler: torch.device | None
+    blueprint: ModelSpec, settings: Settings, learner: torch.device | None, sampler: torch.device | None
 ) -> None:
     for device, needed in needs(blueprint, settings, learner, sampler).items():
         if needed > (free := free_memory(device)):

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from weblica.core.errors import WeblicaError
 from weblica.train.models.attention import Prefill
-from weblica.train.models.vision import FeatureCache, Sight
+from weblica.train.models.vision import FeatureCache, VisionAdapter
 from weblica.train.samples import Ids, Image, Prompt
 
 Token = int | tuple[Image, int]
@@ -26,7 +26,7 @@ class BadSample(WeblicaError):
     pass
 
 
-class Spelled(NamedTuple):
+class PositionedTokens(NamedTuple):
     tokens: list[Token]
     positions: Tensor
     """[axes, tokens]"""
@@ -35,7 +35,7 @@ class Spelled(NamedTuple):
 class Network:
     """`model` is a transformers model, or peft's wrapper of one. Its `banned` tokens have no probability."""
 
-    def __init__(self, model: Any, sight: Sight | None, banned: Sequence[int], cache_bytes: int) -> None:
+    def __init__(self, model: Any, sight: VisionAdapter | None, banned: Sequence[int], cache_bytes: int) -> None:
         self.model, self.sight, self.banned = model, sight, list(banned)
         self._plain = model.get_base_model() if hasattr(model, "peft_config") else model
         self.decoder, self._head = decoder_of(self._plain), self._plain.get_output_embeddings()
@@ -96,17 +96,17 @@ class Network:
         layers = (torch.compile(layer.forward, dynamic=dynamic, backend=backend) for layer in self.decoder.layers)
         return [torch._dynamo.config.patch(settings)(layer) for layer in layers]
 
-    def spell(self, prompt: Prompt, reply: Ids = ()) -> Spelled:
+    def spell(self, prompt: Prompt, reply: Ids = ()) -> PositionedTokens:
         """Raises BadSample unless the placeholders are just as many as the pictures have features."""
         ids = prompt.ids + reply
         if not self.sight:
-            return Spelled(list(ids), torch.arange(len(ids))[None])
+            return PositionedTokens(list(ids), torch.arange(len(ids))[None])
         places = [(image, place) for image in prompt.images for place in range(image.tokens)]
         if (found := ids.count(self.sight.token)) != len(places):
             raise BadSample(f"A sample has {found} image placeholders for {len(places)} image features.")
         filling = iter(places)
         tokens: list[Token] = [next(filling) if token == self.sight.token else token for token in ids]
-        return Spelled(tokens, self.sight.positions(self._plain.model, ids, prompt.images))
+        return PositionedTokens(tokens, self.sight.positions(self._plain.model, ids, prompt.images))
 
     def read(
         self, rows: Sequence[Sequence[Token]], positions: Tensor, mask: Tensor | None = None, **cache: Any

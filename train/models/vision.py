@@ -17,7 +17,7 @@ from weblica.core.episode import screen_hash
 from weblica.train.samples import Ids, Image
 
 
-class Sight(ABC):
+class VisionAdapter(ABC):
     def __init__(self, config: Any, processor: Any, tokenizer: Any) -> None:
         self.token: int = config.image_token_id
         self._config, self._processor, self._tokenizer = config, processor, tokenizer
@@ -53,7 +53,7 @@ class Sight(ABC):
         return self._processor(images=[PIL.Image.open(io.BytesIO(png)).convert("RGB")], return_tensors="pt", **options)
 
 
-class QwenSight(Sight):
+class QwenVision(VisionAdapter):
     def positions(self, model: Any, ids: Ids, images: tuple[Image, ...]) -> Tensor:
         row, grids = torch.tensor([ids]), torch.tensor([image.grid for image in images]) if images else None
         found: Tensor = model.get_rope_index(row, mm_token_type_ids=(row == self.token).int(), image_grid_thw=grids)[0]
@@ -69,7 +69,7 @@ class QwenSight(Sight):
         return int(grid.prod()) // self._config.vision_config.spatial_merge_size**2, tuple(grid.tolist())
 
 
-class SmolSight(Sight):
+class SmolVision(VisionAdapter):
     """The screenshot goes in whole, as one tile."""
 
     def spelled(self, image: Image) -> list[int]:
@@ -87,7 +87,7 @@ class SmolSight(Sight):
         return (vision.image_size // vision.patch_size) ** 2 // self._config.scale_factor**2, ()
 
 
-SIGHTS: dict[str, type[Sight]] = {"qwen3_vl": QwenSight, "idefics3": SmolSight, "smolvlm": SmolSight}
+SIGHTS: dict[str, type[VisionAdapter]] = {"qwen3_vl": QwenVision, "idefics3": SmolVision, "smolvlm": SmolVision}
 
 
 class FeatureCache:

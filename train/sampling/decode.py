@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from weblica.train.models.network import Layers, Network
-from weblica.train.sampling.kv_cache import Slots
+from weblica.train.sampling.kv_cache import KVCache
 
 _NARROWEST = 1024
 
@@ -40,11 +40,11 @@ def pick(logits: Tensor, temperature: Tensor, noise: Tensor, top_k: int = 0, top
     return drawn[:, 0], scores.gather(1, drawn)[:, 0]
 
 
-class Decoder:
+class TokenDecoder:
     """The slots must be a burst longer than the context: idle ones write there, where nothing reads."""
 
     def __init__(
-        self, network: Network, layers: Layers, slots: Slots, burst: int, axes: int, top_k: int, top_p: float
+        self, network: Network, layers: Layers, slots: KVCache, burst: int, axes: int, top_k: int, top_p: float
     ) -> None:
         self._network, self._layers, self._slots, self._axes = network, layers, slots, axes
         self._pick = partial(pick, top_k=top_k, top_p=top_p)

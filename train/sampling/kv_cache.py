@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from weblica.train.models.attention import Prefill, Segment
-from weblica.train.models.network import Network, Spelled, Token
+from weblica.train.models.network import Network, PositionedTokens, Token
 
 PASS_TOKENS = 8192
 
 
-class Slots:
+class KVCache:
     def __init__(self, network: Network, count: int, length: int) -> None:
         config = network.decoder.config
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -29,7 +29,7 @@ class Slots:
     def forget(self) -> None:
         self.held = {slot: [] for slot in sorted(self.held)}
 
-    def fill(self, sequences: Sequence[Spelled], busy: Collection[int], own: bool) -> tuple[list[int], Tensor]:
+    def fill(self, sequences: Sequence[PositionedTokens], busy: Collection[int], own: bool) -> tuple[list[int], Tensor]:
         """Their slots, and the hidden state of each one's last token. With `own`, no two end up in one slot."""
         taken, segments = set(busy), []
         for tokens, _ in sequences:
@@ -51,7 +51,7 @@ class Slots:
         start = min(shared, len(tokens) - 1)  # the last is read again, since only its keys and values were kept
         return Segment(slot, source, start, len(tokens) - start)
 
-    def _read(self, sequences: Sequence[Spelled], segments: list[Segment]) -> Tensor:
+    def _read(self, sequences: Sequence[PositionedTokens], segments: list[Segment]) -> Tensor:
         new = list(zip(sequences, (segment.start for segment in segments), strict=True))
         tokens = [token for sequence, start in new for token in sequence.tokens[start:]]
         positions = torch.cat([sequence.positions[:, start:] for sequence, start in new], 1)

@@ -12,8 +12,8 @@ import torch
 from weblica.core.errors import WeblicaError
 from weblica.train.config import SamplerSettings
 from weblica.train.models.network import Network
-from weblica.train.samples import Ids, Request, Sample, Sampler
-from weblica.train.sampling.engine import Draft, Engine
+from weblica.train.samples import Ids, Sample, Sampler, SampleRequest
+from weblica.train.sampling.engine import Engine, PendingReply
 from weblica.train.threads import use_cores
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class LocalSampler(Sampler):
             network.layers, layers = network.compiled(dynamic=True), network.compiled(dynamic=False)
         self.engine = Engine(network, layers, ends, settings, context, _CUDA_BURST if self._on_cuda else 1)
         self._batch, self._version = settings.batch, 0
-        self._waiting: dict[Draft, asyncio.Future[Sample]] = {}
+        self._waiting: dict[PendingReply, asyncio.Future[Sample]] = {}
         self._asked, self._no_replies = asyncio.Event(), asyncio.Lock()
         self._refreshing = 0
         self._failure: Exception | None = None
@@ -49,11 +49,13 @@ class LocalSampler(Sampler):
         await asyncio.wait([self._serving])
         await asyncio.to_thread(self._thread.shutdown)
 
-    async def sample(self, request: Request) -> Sample:
+    async def sample(self, request: SampleRequest) -> Sample:
         if self._failure:
             raise self._failure
         self.engine.network.spell(request.prompt)  # a bad one fails here, alone
-        future = self._waiting[Draft(request, random.Random(request.seed))] = asyncio.get_running_loop().create_future()
+        future = self._waiting[PendingReply(request, random.Random(request.seed))] = (
+            asyncio.get_running_loop().create_future()
+        )
         self._asked.set()
         return await future  # type: ignore[no-any-return]
 
@@ -69,7 +71,7 @@ class LocalSampler(Sampler):
             self._refreshing -= 1
 
     async def _serve(self) -> None:
-        running: dict[Draft, asyncio.Future[Sample]] = {}
+        running: dict[PendingReply, asyncio.Future[Sample]] = {}
         try:
             while True:
                 while not self._waiting:
@@ -96,12 +98,14 @@ class LocalSampler(Sampler):
                 self._asked.clear()
                 await asyncio.wait_for(self._asked.wait(), _LINGER_S[self.engine.network.device.type])
 
-    def _topped_up(self, running: dict[Draft, asyncio.Future[Sample]]) -> dict[Draft, asyncio.Future[Sample]]:
+    def _topped_up(
+        self, running: dict[PendingReply, asyncio.Future[Sample]]
+    ) -> dict[PendingReply, asyncio.Future[Sample]]:
         running = {draft: future for draft, future in running.items() if not future.done()}
         room = 0 if self._refreshing else self._batch - len(running)
         return running | {draft: self._waiting.pop(draft) for draft in list(self._waiting)[:room]}
 
-    def _hand_out(self, running: dict[Draft, asyncio.Future[Sample]]) -> None:
+    def _hand_out(self, running: dict[PendingReply, asyncio.Future[Sample]]) -> None:
         for draft, future in running.items():
             if draft.done and not future.done():
                 reply, logprobs, allowed = tuple(draft.reply), tuple(draft.logprobs), tuple(draft.allowed)

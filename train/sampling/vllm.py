@@ -11,7 +11,7 @@ from weblica.llm import CallFailed, ModelUnusable
 from weblica.train.config import SamplerSettings
 from weblica.train.models.chat_template import Encoder
 from weblica.train.models.network import BadSample, Network
-from weblica.train.samples import Ids, Request, Sample, Sampler, chosen, next_tokens
+from weblica.train.samples import Ids, Sample, Sampler, SampleRequest, chosen, next_tokens
 from weblica.train.sampling.vllm_server import MOST_LISTED, VllmServer
 from weblica.train.threads import computing
 
@@ -47,7 +47,7 @@ class VllmSampler(Sampler):
             shutil.rmtree(self._folder, ignore_errors=True)
             await self._server.close()
 
-    async def sample(self, request: Request) -> Sample:
+    async def sample(self, request: SampleRequest) -> Sample:
         self._network.spell(request.prompt)  # one that the learner could not read fails here
         adapter = self._adapters[-1]
         adapter.replies += 1
@@ -71,7 +71,7 @@ class VllmSampler(Sampler):
         self._adapters.append(_Adapter(folder, version))
         await self._retire([old for old in self._adapters[:-1] if not old.replies])
 
-    async def _write(self, model: str, request: Request) -> Sample:
+    async def _write(self, model: str, request: SampleRequest) -> Sample:
         reply, logprobs = await self._server.generate(
             model,
             request.prompt,
@@ -87,7 +87,7 @@ class VllmSampler(Sampler):
             raise BadSample(f"{self._server.shown} wrote a banned token. Use vLLM 0.35.")
         return Sample(request.prompt, reply, logprobs)
 
-    async def _choose(self, model: str, request: Request) -> Sample:
+    async def _choose(self, model: str, request: SampleRequest) -> Sample:
         """One call for each place at which the options part. The prefix cache makes all but the first cheap."""
         reply: Ids = ()
         logprobs: tuple[float, ...] = ()
@@ -96,7 +96,9 @@ class VllmSampler(Sampler):
             reply, logprobs = reply + token, logprobs + logprob
         return replace(chosen(request.prompt, request.options, reply), logprobs=logprobs)
 
-    async def _pick(self, model: str, request: Request, begun: Ids, allowed: Ids) -> tuple[Ids, tuple[float, ...]]:
+    async def _pick(
+        self, model: str, request: SampleRequest, begun: Ids, allowed: Ids
+    ) -> tuple[Ids, tuple[float, ...]]:
         if len(allowed) > MOST_LISTED:
             raise BadSample(f"vLLM chooses among at most {MOST_LISTED:,} tokens. Set agent.choose to false.")
         token, logprob = await self._server.generate(

@@ -11,8 +11,7 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.llm import CallFailed, ModelUnusable
 from weblica.train.config import Settings
 from weblica.train.models.chat_template import Encoder
-from weblica.train.models.load import Blueprint
-from weblica.train.models.vision import SmolSight
+from weblica.train.models.load import ModelSpec
 from weblica.train.sampling.vllm_server import MOST_LISTED, VllmServer
 
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -20,7 +19,7 @@ _COLDEST, _HOTTEST = 0.01, 2
 _SCREEN = (1280, 720)
 
 
-async def require_vllm(blueprint: Blueprint, encoder: Encoder, settings: Settings) -> None:
+async def require_vllm(blueprint: ModelSpec, encoder: Encoder, settings: Settings) -> None:
     if problem := _unservable(settings, len(encoder.banned(blueprint.config.get_text_config().vocab_size))):
         raise InputError(f"{problem}, or leave sampler.url empty to sample in this process.")
     server = VllmServer(settings.sampler.url, encoder.sight, 1)

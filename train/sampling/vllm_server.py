@@ -12,8 +12,8 @@ from weblica.llm.budget import Budget
 from weblica.llm.config import MODEL_KEY
 from weblica.llm.connection import Connection
 from weblica.llm.endpoint import Endpoint
-from weblica.llm.statuses import Rejected
-from weblica.train.models.vision import Sight
+from weblica.llm.statuses import RequestRejected
+from weblica.train.models.vision import VisionAdapter
 from weblica.train.samples import Ids, Prompt
 
 MOST_LISTED = 1024
@@ -42,7 +42,7 @@ class _Generated(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
 
 
-class Served(BaseModel):
+class ServedModel(BaseModel):
     id: str
     root: str | None = None
     parent: str | None = None
@@ -51,7 +51,7 @@ class Served(BaseModel):
 
 
 class _Listing(BaseModel):
-    data: list[Served]
+    data: list[ServedModel]
 
 
 class _Connection(Connection):
@@ -62,7 +62,7 @@ class _Connection(Connection):
 class VllmServer:
     """Calls raise `ModelUnusable` when the run should stop, and `CallFailed` when only that call is lost."""
 
-    def __init__(self, url: str, sight: Sight | None, at_once: int) -> None:
+    def __init__(self, url: str, sight: VisionAdapter | None, at_once: int) -> None:
         self._endpoint, self._sight = Endpoint(url, os.environ.get(MODEL_KEY, ""), MODEL_KEY), sight
         self._endpoint.url = self._endpoint.url.removesuffix("/v1")
         self.shown = f"The vLLM server at {self._endpoint.shown}"
@@ -72,7 +72,7 @@ class VllmServer:
         await self._replies.close()
         await self._control.close()
 
-    async def models(self) -> list[Served]:
+    async def models(self) -> list[ServedModel]:
         try:
             listing = _Listing.model_validate((await self._control.request("/v1/models")).data)
         except ValidationError:
@@ -104,7 +104,7 @@ class VllmServer:
 
     async def require_loading(self) -> None:
         """A server that has the route objects to an adapter without a name. Any other does not find it."""
-        with suppress(Rejected):
+        with suppress(RequestRejected):
             await self._control.request("/v1/load_lora_adapter", {"lora_name": "", "lora_path": ""})
 
     async def load(self, adapter: Path) -> None:

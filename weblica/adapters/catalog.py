@@ -16,7 +16,7 @@ from weblica.env.sources import Source, Sources, expanded, is_file, listed
 from weblica.env.web.env import Info, Transition
 
 
-class Menu:
+class EnvCatalog:
     """A task file stands for its tasks. A task is named by its id, and a snapshot by its file's stem."""
 
     def __init__(self, sources: Sources) -> None:
@@ -46,7 +46,7 @@ class Player:
     A text environment's observations come as `Observation` too.
     """
 
-    def __init__(self, menu: Menu, seed: int = 0, **options: Any) -> None:
+    def __init__(self, menu: EnvCatalog, seed: int = 0, **options: Any) -> None:
         self.menu, self._seeds, self._options = menu, Seeds(seed), options
         self.name = menu.names[0]
         self.env: Any = make(menu.sources[self.name], **options)

@@ -4,7 +4,7 @@ import copy
 import random
 from typing import Any, Self
 
-from weblica.adapters.catalog import Menu, Player
+from weblica.adapters.catalog import EnvCatalog, Player
 from weblica.adapters.dialogue import decide, news, opening_view
 from weblica.agent.dialects.base import size_of
 from weblica.agent.policy import View
@@ -35,7 +35,7 @@ class GemEnv(Env):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         self._prompting = Prompting(dialect, text=True, window=0, memory=False, page_characters=page_characters)
-        menu, self._standalone = Menu(source), standalone
+        menu, self._standalone = EnvCatalog(source), standalone
         self._options = options if menu.is_text(menu.names[0]) else options | {"marks": True}
         if len({menu.is_text(name) for name in menu.names}) > 1:
             raise InputError("Web tasks and text environments take different options. Register each kind by itself.")

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from PIL import Image
 
-from weblica.adapters.catalog import Menu, Player
+from weblica.adapters.catalog import EnvCatalog, Player
 from weblica.core.actions import parse_action
 from weblica.core.errors import ActionError, InputError
 from weblica.core.observation import Observation
@@ -71,7 +71,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012 - as Gymnasium declares it
 
     def __init__(self, source: Sources, render_mode: str | None = None, **options: Any) -> None:
-        self.render_mode, self._player = render_mode, Player(Menu(source), **options)
+        self.render_mode, self._player = render_mode, Player(EnvCatalog(source), **options)
         self._instruction, self._screenshot = "", b""
         self._size = self._player.screen_size
         if not self._size:

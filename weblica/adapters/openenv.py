@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from weblica.adapters.catalog import Menu, as_observation
+from weblica.adapters.catalog import EnvCatalog, as_observation
 from weblica.core.actions import Action, Say
 from weblica.core.errors import InputError, WeblicaError, first_problem
 from weblica.core.observation import Mark, Observation
@@ -26,7 +26,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
-class Message(_Strict):
+class OpenEnvMessage(_Strict):
     type: Literal["reset", "step", "state", "close"]
     data: Json = {}
 
@@ -58,7 +58,7 @@ class Seen(BaseModel):
     misses: list[str] = []
 
 
-class State(BaseModel):
+class OpenEnvState(BaseModel):
     episode_id: str | None = None
     step_count: int = 0
     task: str | None = None
@@ -67,38 +67,38 @@ class State(BaseModel):
 
 def schema() -> Json:
     action = TypeAdapter[Any](Action).json_schema()
-    return {"action": action, "observation": Seen.model_json_schema(), "state": State.model_json_schema()}
+    return {"action": action, "observation": Seen.model_json_schema(), "state": OpenEnvState.model_json_schema()}
 
 
 def error(code: str, message: str, **more: object) -> Json:
     return {"type": "error", "data": {"message": message, "code": code, **more}}
 
 
-class Seats:
+class SessionPool:
     """The sessions that hold an environment."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.taken, self.episodes = capacity, set[Session](), 0
+        self.capacity, self.taken, self.episodes = capacity, set[OpenEnvSession](), 0
 
     @property
     def counts(self) -> Json:
         return {"active_sessions": len(self.taken), "max_sessions": self.capacity}
 
 
-class Session:
+class OpenEnvSession:
     """One client's environment. It takes a seat at its first reset, and keeps that until it is closed."""
 
-    def __init__(self, menu: Menu, seats: Seats, number: int, log: Progress) -> None:
+    def __init__(self, menu: EnvCatalog, seats: SessionPool, number: int, log: Progress) -> None:
         self._menu, self._seats, self._seeds, self._log = menu, seats, Seeds(number), log
         self._env: Any = None
         self._made: tuple[str, Json] | None = None
-        self._state, self._running = State(), False
+        self._state, self._running = OpenEnvState(), False
         self._instruction: str | None = None
 
     async def answer(self, text: str | bytes) -> Json | None:
         """None for `close`."""
         try:
-            message = Message.model_validate_json(text)
+            message = OpenEnvMessage.model_validate_json(text)
         except ValidationError as problem:
             kind = problem.errors()[0]["type"]
             codes = {"json_invalid": "INVALID_JSON", "literal_error": "UNKNOWN_TYPE"}
@@ -135,7 +135,7 @@ class Session:
             return error("VALIDATION_ERROR", str(problem))
         seats.taken.add(self)
         options = {} if self._menu.is_text(name) else asked.model_dump(include={"marks", "tree"})
-        self._state, self._running = State(task=name, seed=seed), False
+        self._state, self._running = OpenEnvState(task=name, seed=seed), False
         if self._made != (name, options):
             await self._close_env()
             source: Any = self._menu.sources[name]

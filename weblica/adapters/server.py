@@ -18,8 +18,8 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from weblica.adapters.catalog import Menu
-from weblica.adapters.openenv import Seats, Session, error, schema
+from weblica.adapters.catalog import EnvCatalog
+from weblica.adapters.openenv import OpenEnvSession, SessionPool, error, schema
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.peers import is_own_connection
 from weblica.core.progress import Progress
@@ -52,7 +52,7 @@ class Served:
 
 async def serve(sources: Sources, host: str, port: int, capacity: int, lease: float, log: Progress) -> Served:
     """Until it is cancelled."""
-    server = Server(sources, capacity, lease, os.environ.get(TOKEN, "").strip(), log)
+    server = EnvServer(sources, capacity, lease, os.environ.get(TOKEN, "").strip(), log)
     async with AsyncExitStack() as stack:
         url = await stack.enter_async_context(server.listening(host, port))
         whom = " to clients with the token" * bool(server.token)
@@ -67,13 +67,13 @@ async def serve(sources: Sources, host: str, port: int, capacity: int, lease: fl
     return Served(url, len(server.menu.names), server.seats.episodes)
 
 
-class Server:
+class EnvServer:
     """A session is one WebSocket. It ends when that closes, or has brought no message for `lease` seconds."""
 
     def __init__(self, sources: Sources, capacity: int, lease: float, token: str, log: Progress) -> None:
         if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
             raise InputError(f"The token is too short, or would not fit in a URL. {_MAKE_ONE}")
-        self.menu, self.seats, self.token = Menu(sources), Seats(capacity), token
+        self.menu, self.seats, self.token = EnvCatalog(sources), SessionPool(capacity), token
         self.lease, self._log, self._numbers = lease, log, itertools.count()
         self._talks: set[asyncio.Task[None]] = set()
 
@@ -139,7 +139,7 @@ class Server:
     async def _connect(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(max_msg_size=LARGEST_MESSAGE, compress=False, timeout=2)
         await socket.prepare(request)
-        session = Session(self.menu, self.seats, next(self._numbers), self._log)
+        session = OpenEnvSession(self.menu, self.seats, next(self._numbers), self._log)
         inbox = asyncio.Queue[str | bytes](1)
         # The socket is read during a step too: a client whose pings go unanswered hangs up.
         reading = asyncio.create_task(_read(socket, inbox))
@@ -154,7 +154,9 @@ class Server:
             reading.cancel()
         return socket
 
-    async def _talk(self, socket: web.WebSocketResponse, session: Session, inbox: asyncio.Queue[str | bytes]) -> None:
+    async def _talk(
+        self, socket: web.WebSocketResponse, session: OpenEnvSession, inbox: asyncio.Queue[str | bytes]
+    ) -> None:
         while True:
             try:
                 message = await asyncio.wait_for(inbox.get(), self.lease)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from weblica.adapters.catalog import Menu, Player
+from weblica.adapters.catalog import EnvCatalog, Player
 from weblica.adapters.dialogue import decide, news, opening_view
 from weblica.agent.dialects.base import do
 from weblica.agent.policy import Decision, View
@@ -26,7 +26,7 @@ def environment_factory(
     source: Sources, *, screenshots: bool = False, page_characters: int = Prompting.page_characters, **options: Any
 ) -> Callable[[], "Browser"]:
     """With `screenshots`, each page comes with its marked screenshot. Other keywords are those of `weblica.make`."""
-    menu, prompting = Menu(source), Prompting(text=True, page_characters=page_characters)
+    menu, prompting = EnvCatalog(source), Prompting(text=True, page_characters=page_characters)
     if text := next(filter(menu.is_text, menu.names), None):
         raise InputError(f"{text} has no page for these tools to work on. Give web tasks.")
     return partial(Browser, menu, prompting, screenshots, options | {"marks": True})
@@ -34,7 +34,7 @@ def environment_factory(
 
 def rows(source: Sources, seeds: int = 1) -> list[dict[str, Any]]:
     """For `Dataset.from_list`: one for each task and seed. The rollouts of a group share a row, and so a first state."""
-    rules, names = filled(__package__, "prompts/trl.txt").strip(), Menu(source).names
+    rules, names = filled(__package__, "prompts/trl.txt").strip(), EnvCatalog(source).names
     prompt = [{"role": "system", "content": rules}, {"role": "user", "content": ""}]
     return [{"prompt": prompt, "task": name, "seed": seed} for seed in range(seeds) for name in names]
 
@@ -42,7 +42,7 @@ def rows(source: Sources, seeds: int = 1) -> list[dict[str, Any]]:
 class Browser:
     """TRL makes a tool of every public method but `reset` and `get_reward`, and shows the model its docstring."""
 
-    def __init__(self, menu: Menu, prompting: Prompting, screenshots: bool, options: dict[str, Any]) -> None:
+    def __init__(self, menu: EnvCatalog, prompting: Prompting, screenshots: bool, options: dict[str, Any]) -> None:
         self._player, self._prompting, self._screenshots = Player(menu, **options), prompting, screenshots
         self._view: View | None = None
         self._reward: float | None = None

@@ -40,7 +40,7 @@ _KEYS = {name.lower(): name for name in _KEY_NAMES.split()} | {
 _BUTTON_BITS = {"left": 1, "right": 2, "middle": 4}
 
 
-class Hands:
+class ActionExecutor:
     def __init__(self, window: Window, clock: Clock, start_url: str) -> None:
         self._window, self._clock, self._start_url = window, clock, start_url
         self.scrolled = False

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from weblica.browser.process.devtools import Params, Session
+from weblica.browser.process.devtools import CdpSession, Params
 from weblica.core.traffic import GRACE_S, Sent
 
 # How long a request may be silent before page time goes on without it.
@@ -23,11 +23,11 @@ SHORTEST_LOAD_US = 10_000
 
 
 @dataclass(eq=False)
-class Transfer:
+class TrackedRequest:
     url: str
     kind: str
     """Chromium's resource type, or WebSocket."""
-    session: Session
+    session: CdpSession
     frame: str = ""
     loader: str = ""
     asked_us: int = 0
@@ -66,11 +66,11 @@ class Transfer:
         return self.expects_end or self.received < self.expected or (self.expects_answer and not self.answered)
 
 
-class Transfers:
+class NetworkTracker:
     def __init__(self, gated: bool, live: bool) -> None:
         self._gated, self._live = gated, live
-        self.open: dict[str, Transfer] = {}
-        self._paused: dict[str, tuple[Session, str]] = {}
+        self.open: dict[str, TrackedRequest] = {}
+        self._paused: dict[str, tuple[CdpSession, str]] = {}
         self._slow_paths: dict[str, tuple[int, int]] = {}
         """The streak of each path, and when it was last answered."""
         self._news = asyncio.Event()
@@ -79,14 +79,14 @@ class Transfers:
         self.clock_moved = False
         """Chromium may have moved the clock by itself."""
         self.next_is_blocking = False
-        self.on_document: Callable[[Transfer, str, Params], None] = lambda transfer, event, params: None
+        self.on_document: Callable[[TrackedRequest, str, Params], None] = lambda transfer, event, params: None
 
     @property
-    def streams(self) -> list[Transfer]:
+    def streams(self) -> list[TrackedRequest]:
         return [transfer for transfer in self.open.values() if transfer.held]
 
     @property
-    def pending(self) -> list[Transfer]:
+    def pending(self) -> list[TrackedRequest]:
         return [transfer for transfer in self.open.values() if not transfer.held]
 
     def wake(self) -> None:
@@ -155,14 +155,14 @@ class Transfers:
         if transfer := self.open.get(loader):
             transfer.committed = True
 
-    def on_event(self, session: Session, event: str, params: Params, in_worker: bool = False) -> None:
+    def on_event(self, session: CdpSession, event: str, params: Params, in_worker: bool = False) -> None:
         name = params.get("requestId", "")
         if event == "Fetch.requestPaused":
             self._on_paused(session, params)
         elif event == "Network.requestWillBeSent":
             self._on_request(session, params, in_worker)
         elif event == "Network.webSocketCreated":
-            self.open[name] = Transfer("http" + params["url"][2:], "WebSocket", session, released=True, held=True)
+            self.open[name] = TrackedRequest("http" + params["url"][2:], "WebSocket", session, released=True, held=True)
         elif event == "Network.webSocketFrameSent":
             self.messages_sent += 1
         elif transfer := self.open.get(name):
@@ -172,7 +172,7 @@ class Transfers:
             return
         self.wake()
 
-    def forget(self, gone: Callable[[Transfer], bool]) -> None:
+    def forget(self, gone: Callable[[TrackedRequest], bool]) -> None:
         for name in [name for name, transfer in self.open.items() if gone(transfer)]:
             self._finish(name)
         self.wake()
@@ -182,7 +182,7 @@ class Transfers:
         pages = [name for name, t in self.open.items() if t.kind == "Document" and not (t.released or t.settled)]
         return not pages or set(pages) <= self._paused.keys() <= self.open.keys()
 
-    async def _complete(self, batch: list[Transfer]) -> None:
+    async def _complete(self, batch: list[TrackedRequest]) -> None:
         for name, transfer in list(self.open.items()):
             if transfer in batch and not transfer.released:
                 self._release(name, transfer)
@@ -190,7 +190,7 @@ class Transfers:
             await self.until(lambda: all(transfer.settled for transfer in batch), 0.25)
             self.give_up_on_silent()
 
-    def _release(self, name: str, transfer: Transfer) -> None:
+    def _release(self, name: str, transfer: TrackedRequest) -> None:
         transfer.released, transfer.began, transfer.heard = True, time.monotonic(), time.monotonic()
         streak, answered_us = self._slow_paths.get(_path(transfer.url), (0, 0))
         transfer.streak = streak if streak >= 2 or transfer.asked_us - answered_us < ASKED_AGAIN_US else 0
@@ -202,7 +202,7 @@ class Transfers:
         if paused := self._paused.pop(name, None):
             paused[0].send("Fetch.continueRequest", requestId=paused[1])
 
-    def _patience_left(self, transfer: Transfer) -> float:
+    def _patience_left(self, transfer: TrackedRequest) -> float:
         if transfer.held:
             return transfer.heard + GRACE_S - time.monotonic()
         if transfer.kind == "Document" and not transfer.answered:
@@ -217,7 +217,7 @@ class Transfers:
             return transfer.began + LIVE_SCRIPT_PATIENCE_S - time.monotonic()
         return transfer.began + LIVE_TRICKLE_PATIENCE_S + transfer.received / 100_000 - time.monotonic()
 
-    def _on_paused(self, session: Session, params: Params) -> None:
+    def _on_paused(self, session: CdpSession, params: Params) -> None:
         name = params.get("networkId") or params["requestId"]
         transfer = self.open.get(name)
         free = not self._gated or "networkId" not in params or (transfer and transfer.released)
@@ -226,12 +226,14 @@ class Transfers:
         else:
             self._paused[name] = session, params["requestId"]
 
-    def _on_request(self, session: Session, params: Params, in_worker: bool) -> None:
+    def _on_request(self, session: CdpSession, params: Params, in_worker: bool) -> None:
         name, url, kind = params["requestId"], params["request"]["url"], params.get("type", "Other")
         if transfer := self.open.get(name):  # a redirect
             transfer.url, transfer.heard = url, time.monotonic()
         elif url.startswith(("http", "blob:")) and kind != "Preflight":
-            transfer = self.open[name] = Transfer(url, kind, session, params.get("frameId", ""), params["loaderId"])
+            transfer = self.open[name] = TrackedRequest(
+                url, kind, session, params.get("frameId", ""), params["loaderId"]
+            )
             transfer.asked_us = round(1e6 * params["timestamp"])
             self.requests += 1
             blocking = self.next_is_blocking and kind == "XHR"
@@ -241,7 +243,7 @@ class Transfers:
             if transfer.ungated:
                 self._release(name, transfer)
 
-    def _on_progress(self, name: str, transfer: Transfer, event: str, params: Params) -> None:
+    def _on_progress(self, name: str, transfer: TrackedRequest, event: str, params: Params) -> None:
         transfer.heard = time.monotonic()
         if transfer.kind == "Document":
             self.on_document(transfer, event, params)

@@ -8,8 +8,8 @@ from typing import Any
 from playwright.async_api import Page
 
 from weblica.browser import scripts
-from weblica.browser.network import Transfers
-from weblica.browser.process.devtools import CommandError, Params, Session
+from weblica.browser.network import NetworkTracker
+from weblica.browser.process.devtools import CdpSession, CommandError, Params
 
 WORLD = "weblica"
 """Our own scripts run in a world of their own, which a page can neither see nor break."""
@@ -46,7 +46,7 @@ class Startup:
 
 
 class Tab:
-    def __init__(self, session: Session, target: str, transfers: Transfers, startup: Startup) -> None:
+    def __init__(self, session: CdpSession, target: str, transfers: NetworkTracker, startup: Startup) -> None:
         self.session, self.target, self._transfers, self._startup = session, target, transfers, startup
         self.page: Page | None = None
         self.crashed = self.expired = False
@@ -62,7 +62,7 @@ class Tab:
         """It was opened for a download, and would only be a blank page in front."""
         self.worlds: dict[str, int] = {}
         """Our world's context in each frame."""
-        self.workers: list[Session] = []
+        self.workers: list[CdpSession] = []
         self.workers_coming = self.downloads_coming = self.tabs_coming = 0
         self.chores: set[int] = set()
         """The contexts that wait for work on other threads."""
@@ -99,7 +99,7 @@ class Tab:
     def _add_script(self, source: str, **options: object) -> "asyncio.Future[Params]":
         return self.session.send("Page.addScriptToEvaluateOnNewDocument", source=source, **options)
 
-    def _adopt_workers(self, session: Session) -> None:
+    def _adopt_workers(self, session: CdpSession) -> None:
         wanted = [{"type": "worker"}]
         session.send("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True, filter=wanted)
 
@@ -156,7 +156,7 @@ class Tab:
             self._script = self._add_script(self._startup.script(worker=False))
 
     def _on_worker(self, params: Params) -> None:
-        worker: Session = params["session"]
+        worker: CdpSession = params["session"]
         address = params["targetInfo"]["url"]
 
         def on_event(event: str, params: Params) -> None:

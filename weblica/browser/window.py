@@ -11,9 +11,9 @@ from typing import Any, Self, TypeVar, cast
 from playwright.async_api import BrowserContext, Dialog, Download, FileChooser, Page
 from playwright.async_api import Error as PlaywrightError
 
-from weblica.browser.network import PAGE_PATIENCE_S, Transfer, Transfers
+from weblica.browser.network import PAGE_PATIENCE_S, NetworkTracker, TrackedRequest
 from weblica.browser.process.chromium import Chromium
-from weblica.browser.process.devtools import Params, Session
+from weblica.browser.process.devtools import CdpSession, Params
 from weblica.browser.tab import Startup, Tab
 from weblica.core.errors import EnvError, InputError
 from weblica.core.profile import Profile
@@ -51,7 +51,7 @@ class Window:
     ) -> None:
         self.chromium, self.context, self.profile, self.live = chromium, context, profile, live
         self._startup, self._id = startup, ""
-        self.transfers = Transfers(gated=startup.exact, live=live)
+        self.transfers = NetworkTracker(gated=startup.exact, live=live)
         self.transfers.on_document = self._on_document
         self.tabs: list[Tab] = []
         self.notices = Notices()
@@ -193,7 +193,7 @@ class Window:
         session = await self.context.new_cdp_session(page)
         return cast(Params, (await session.send("Target.getTargetInfo"))["targetInfo"])
 
-    def _adopt(self, session: Session, target: Params) -> Tab:
+    def _adopt(self, session: CdpSession, target: Params) -> Tab:
         for opener in self.tabs:
             opener.tabs_coming = max(0, opener.tabs_coming - 1)
         self.tabs.append(tab := Tab(session, target["targetId"], self.transfers, self._startup))
@@ -223,7 +223,7 @@ class Window:
         with suppress(PlaywrightError):
             await dialog.accept(dialog.default_value)
 
-    def _on_document(self, transfer: Transfer, event: str, params: Params) -> None:
+    def _on_document(self, transfer: TrackedRequest, event: str, params: Params) -> None:
         if not (tab := next((tab for tab in self.tabs if tab.target == transfer.frame), None)):
             return
         if event == "Network.responseReceived":

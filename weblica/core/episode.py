@@ -23,11 +23,11 @@ def observation_hash(seen: Observation) -> str:
     return screen_hash(seen.text.encode(errors="replace") if seen.is_text else seen.screenshot)
 
 
-class _Value(BaseModel):
+class _EpisodeModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Screen(_Value):
+class Screen(_EpisodeModel):
     hash: str
     url: str
     title: str = ""
@@ -43,7 +43,7 @@ class Screen(_Value):
     """It showed a secret, so a run has a blank picture in its place."""
 
 
-class Turn(_Value):
+class Turn(_EpisodeModel):
     """One decision. It counts as one step, also where a dialect turns it into several actions."""
 
     actions: tuple[StoredAction, ...] = ()
@@ -69,7 +69,7 @@ class Turn(_Value):
         return not self.actions or (self.error is not None and isinstance(self.actions[-1], Say))
 
 
-class Finding(_Value):
+class Finding(_EpisodeModel):
     """One of the judge's questions. `holds` is None if it was not asked, or not answered."""
 
     kind: Literal["blocked", "supported", "fact", "reference"]
@@ -78,7 +78,7 @@ class Finding(_Value):
     reasoning: str = ""
 
 
-class Verdict(_Value):
+class Verdict(_EpisodeModel):
     outcome: Outcome
     by: Literal["checks", "judge"] | None = None
     judge: str | None = None
@@ -94,7 +94,7 @@ class Verdict(_Value):
         return {"success": 1.0, "failure": 0.0}.get(self.outcome)
 
 
-class StandIn(_Value):
+class StandIn(_EpisodeModel):
     """What a run has in the place of a password, and what it takes to play the episode again with it."""
 
     text: str
@@ -104,7 +104,7 @@ class StandIn(_Value):
     """Where the snapshot itself has the password, if it does. Then only that one may work."""
 
 
-class Episode(_Value):
+class Episode(_EpisodeModel):
     """With the snapshot, its `digest`, `seed` and actions give all its screens again."""
 
     benchmark: str

@@ -54,11 +54,11 @@ def _utc_unless_given(when: datetime) -> datetime:
     return when.replace(tzinfo=when.tzinfo or UTC)
 
 
-class _Value(BaseModel):
+class _TaskModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
-class SnapshotRef(_Value):
+class SnapshotRef(_TaskModel):
     """Where a snapshot is expected, and its digest, by which the library finds it if it is not there."""
 
     path: Path
@@ -70,7 +70,7 @@ class SnapshotRef(_Value):
         return {"path": value} if isinstance(value, str | os.PathLike) else value
 
 
-class EnvRef(_Value):
+class EnvRef(_TaskModel):
     """One problem of a text environment."""
 
     model_config = ConfigDict(str_strip_whitespace=False)
@@ -85,7 +85,7 @@ class EnvRef(_Value):
     """The most that the environment allows."""
 
 
-class FactGroup(_Value):
+class FactGroup(_TaskModel):
     """One thing that a task asks for, as the facts that must be seen to hold."""
 
     id: str = ""
@@ -93,7 +93,7 @@ class FactGroup(_Value):
     facts: tuple[Annotated[str, Field(min_length=1)], ...] = Field(min_length=1)
 
 
-class Task(_Value):
+class Task(_TaskModel):
     id: str = Field(min_length=1)
     instruction: str = Field(min_length=1)
     url: str | None = Field(None, min_length=1)

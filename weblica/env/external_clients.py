@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from weblica.browser.tab import Tab
 from weblica.cache.proxy.certificates import certificate_path
-from weblica.cache.proxy.protocol import LineSetup, Report, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Report, Upstream
 from weblica.core.actions import Goto
 from weblica.core.errors import EnvError
 from weblica.env.runtime import Runtime
@@ -31,7 +31,7 @@ def until_cancelled() -> Iterator[None]:
 
 
 async def serve_line(
-    setup: LineSetup, upstream: Upstream, on_open: Callable[[int], None], on_report: Callable[[Report], None]
+    setup: ChannelConfig, upstream: Upstream, on_open: Callable[[int], None], on_report: Callable[[Report], None]
 ) -> None:
     """Keeps a line open until cancelled. `on_open` is given its port."""
     async with Runtime.shared() as runtime:

@@ -13,7 +13,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from weblica.cache.proxy.certificates import trusted_authorities
-from weblica.cache.proxy.protocol import Guards, LineSetup, OnMiss, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Guards, OnMiss, Upstream
 from weblica.core.checks import RequestCheck, singles
 from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Headers
@@ -25,7 +25,7 @@ from weblica.core.urls import web_url
 from weblica.env.blocking import WebEnv
 from weblica.env.registry import is_env_id, make_text
 from weblica.env.runtime import Mode
-from weblica.env.session import Plan
+from weblica.env.session import SessionConfig
 from weblica.env.text.base import AsyncTextEnv, TextEnv
 from weblica.env.text.tasks import TextTaskEnv, env_of
 from weblica.env.tools.toolbox import ToolOptions, toolbox_from
@@ -126,7 +126,7 @@ def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
     return ToolWebEnv(toolbox, *arguments) if (toolbox := toolbox_from(options)) else AsyncWebEnv(*arguments)
 
 
-def task_plan(task: Task, options: Options) -> Plan:
+def task_plan(task: Task, options: Options) -> SessionConfig:
     require_sites(task)
     if problem := expectation_problem(task.checks):
         raise InputError(f"The task {task.id} cannot be checked: {problem}.")
@@ -144,19 +144,19 @@ def task_plan(task: Task, options: Options) -> Plan:
     )
 
 
-def replay_plan(snapshot: Snapshot, mode: Mode = "auto") -> Plan:
+def replay_plan(snapshot: Snapshot, mode: Mode = "auto") -> SessionConfig:
     manifest = snapshot.manifest
-    line = LineSetup(manifest.start_url, manifest.started.timestamp(), snapshot.path.absolute(), snapshot.digest)
-    return Plan(line, manifest.profile, manifest.seed, mode)
+    line = ChannelConfig(manifest.start_url, manifest.started.timestamp(), snapshot.path.absolute(), snapshot.digest)
+    return SessionConfig(line, manifest.profile, manifest.seed, mode)
 
 
-def live_plan(url: str, options: LiveOptions) -> Plan:
+def live_plan(url: str, options: LiveOptions) -> SessionConfig:
     """With no seed, and the clock still to be set."""
-    line = LineSetup(web_url(url), 0, headers=_headers(options.get("headers", {})))
-    return Plan(line, _profile(options), None, upstream=_upstream(options))
+    line = ChannelConfig(web_url(url), 0, headers=_headers(options.get("headers", {})))
+    return SessionConfig(line, _profile(options), None, upstream=_upstream(options))
 
 
-def _site_plan(source: StrPath, options: Options) -> Plan:
+def _site_plan(source: StrPath, options: Options) -> SessionConfig:
     if given := sorted(options.keys() & GuardOptions.__annotations__.keys()):
         raise InputError(f"The option {given[0]} is for tasks, since only those are guarded. Leave it out.")
     if isinstance(source, str) and re.match(r"\s*[a-z][a-z0-9+.-]*://", source, re.IGNORECASE):
@@ -166,7 +166,7 @@ def _site_plan(source: StrPath, options: Options) -> Plan:
     return _stored_plan(find_snapshot(source), options)
 
 
-def _stored_plan(path: Path, options: Options) -> Plan:
+def _stored_plan(path: Path, options: Options) -> SessionConfig:
     if given := sorted((options.keys() & LiveOptions.__annotations__.keys()) - _for_fetching(options)):
         raise InputError(
             f"A snapshot replays as it was recorded, so {given[0]} is for live sites only. Record it again."
@@ -177,7 +177,7 @@ def _stored_plan(path: Path, options: Options) -> Plan:
 
 
 @lru_cache(maxsize=4096)
-def _plan_in(path: Path, _: Stamp) -> Plan:
+def _plan_in(path: Path, _: Stamp) -> SessionConfig:
     with Snapshot(path) as snapshot:
         return replay_plan(snapshot)
 

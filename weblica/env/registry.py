@@ -22,7 +22,7 @@ _OPTION = re.compile(r",(?=[a-z_]\w*=)")
 
 
 @dataclass(frozen=True)
-class Entry:
+class EnvSpec:
     id: str
     entry_point: Callable[..., TextEnv] | str
     options: Mapping[str, Any]
@@ -51,9 +51,9 @@ class Entry:
 
 
 @cache
-def _entries() -> dict[str, Entry]:
-    plugins = {point.name: Entry(point.name, point.value, {}) for point in entry_points(group=PLUGINS)}
-    return plugins | {id_: Entry(id_, entry_point, options) for id_, entry_point, options in BUILT_IN}
+def _entries() -> dict[str, EnvSpec]:
+    plugins = {point.name: EnvSpec(point.name, point.value, {}) for point in entry_points(group=PLUGINS)}
+    return plugins | {id_: EnvSpec(id_, entry_point, options) for id_, entry_point, options in BUILT_IN}
 
 
 def register(id: str, entry_point: Callable[..., TextEnv] | str, /, **options: Any) -> None:
@@ -67,10 +67,10 @@ def register(id: str, entry_point: Callable[..., TextEnv] | str, /, **options: A
         raise InputError(f'The entry point of {id} must be a class, a function or "module:Class".')
     if id in _entries():
         raise InputError(f"{id} is registered already. Choose another id.")
-    _entries()[id] = Entry(id, entry_point, options)
+    _entries()[id] = EnvSpec(id, entry_point, options)
 
 
-def registered() -> list[Entry]:
+def registered() -> list[EnvSpec]:
     return list(_entries().values())
 
 
@@ -89,7 +89,7 @@ def split_options(text: str) -> tuple[str, dict[str, Any]]:
     return id_, {name: _value(value) for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
-def find_entry(id: str) -> Entry:
+def find_entry(id: str) -> EnvSpec:
     """For a bare id, in any letter case."""
     entries = _entries()
     found = entries.get(id) or next((entries[known] for known in entries if known.lower() == id.lower()), None)

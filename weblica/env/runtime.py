@@ -15,7 +15,7 @@ from playwright.async_api import Playwright, async_playwright
 from weblica.browser.process.chromium import Chromium, Kind
 from weblica.browser.process.selftest import exact_mode_problem
 from weblica.cache.proxy.certificates import ensure_key, key_folder
-from weblica.cache.proxy.client import Cache
+from weblica.cache.proxy.client import CacheClient
 from weblica.cache.proxy.protocol import Upstream
 from weblica.core.errors import EnvError
 from weblica.core.profile import Fingerprint
@@ -34,7 +34,7 @@ class Runtime:
         self._keys = key_folder().absolute()
         """Kept, so that its proxies and browsers agree even if WEBLICA_HOME changes."""
         self._playwright: Playwright | None = None
-        self._caches: dict[Upstream, Cache] = {}
+        self._caches: dict[Upstream, CacheClient] = {}
         self._open: dict[Chromium, int] = {}
         """How many episodes each browser has now."""
         self._served: Counter[Chromium] = Counter()
@@ -68,11 +68,11 @@ class Runtime:
             if self._playwright:
                 await self._playwright.stop()
 
-    async def cache(self, upstream: Upstream) -> Cache:
+    async def cache(self, upstream: Upstream) -> CacheClient:
         async with self._starting_cache:
             if upstream not in self._caches or not self._caches[upstream].alive:
                 await asyncio.to_thread(ensure_key, self._keys)
-                self._caches[upstream] = await Cache.start(upstream, self._keys)
+                self._caches[upstream] = await CacheClient.start(upstream, self._keys)
             return self._caches[upstream]
 
     async def borrow(self, mode: Mode) -> Chromium:

@@ -12,13 +12,13 @@ from playwright.async_api import Download
 from playwright.async_api import Error as PlaywrightError
 
 from weblica.browser.clock import Clock, ExactClock, RealClock
-from weblica.browser.input import Hands
+from weblica.browser.input import ActionExecutor
 from weblica.browser.observe import read_marks, read_text, read_tree
 from weblica.browser.process.devtools import CommandError
 from weblica.browser.targets import NotYet, Point
 from weblica.browser.window import Window, first_line
-from weblica.cache.proxy.client import Line
-from weblica.cache.proxy.protocol import LineSetup, Report, Tick, Upstream, Writes
+from weblica.cache.proxy.client import ChannelClient
+from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream, Writes
 from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.observation import Observation
@@ -36,10 +36,10 @@ _NOT_INPUT = (actions.Goto, actions.Back, actions.Forward, actions.Wait, actions
 
 
 @dataclass(frozen=True)
-class Plan:
+class SessionConfig:
     """Everything that an episode's start depends on."""
 
-    line: LineSetup
+    line: ChannelConfig
     profile: Profile
     seed: int | None
     """None leaves the page its real randomness."""
@@ -56,7 +56,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Result:
+class StepResult:
     """What came of one action."""
 
     observation: Observation
@@ -73,10 +73,10 @@ class Result:
 class Session:
     window: Window
     clock: Clock
-    _line: Line
-    hands: Hands
+    _line: ChannelClient
+    hands: ActionExecutor
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SessionConfig) -> None:
         self.plan = plan
         self.step = 0
         """Labels what is recorded. The caller counts, since a step of a flow may take several actions."""
@@ -93,7 +93,7 @@ class Session:
         self._cleanup = AsyncExitStack()
 
     @classmethod
-    async def open(cls, plan: Plan) -> Self:
+    async def open(cls, plan: SessionConfig) -> Self:
         """A blank page at page time 0."""
         session = cls(plan)
         try:
@@ -131,7 +131,7 @@ class Session:
         """Whether its renderer, its browser or the proxy has died."""
         return not (self._cache.alive and self.window.chromium.alive) or any(tab.crashed for tab in self.window.tabs)
 
-    async def do(self, action: actions.Action) -> Result:
+    async def do(self, action: actions.Action) -> StepResult:
         """Acts, lets the page settle, and looks. Raises EnvError if the episode cannot go on."""
         wait_ms = round(1000 * max(action.seconds, 1)) if isinstance(action, actions.Wait) else 0
         typing = isinstance(action, actions.Fill | actions.Type) and self.exact
@@ -214,12 +214,12 @@ class Session:
         self._line.on_held = self.window.transfers.hold
         self.clock = (ExactClock if exact else RealClock)(self.window, self.tell)
         self.clock.pictures = plan.screenshots
-        self.hands = Hands(self.window, self.clock, plan.line.start_url)
+        self.hands = ActionExecutor(self.window, self.clock, plan.line.start_url)
         if plan.line.guards or plan.line.spool:
             self.watch_triggers()
         await self.clock.start(plan.line.clock)
 
-    async def _observe(self, screenshot: bytes, problem: ActionError | None) -> Result:
+    async def _observe(self, screenshot: bytes, problem: ActionError | None) -> StepResult:
         window, guard = self.window, self.window.guard
         notices = await window.take_notices()
         downloads = [await _finished(download) for download in notices.downloads]
@@ -242,7 +242,9 @@ class Session:
             error = error or explain_refusal(report.refused)
         self._repeatable |= report.repeatable
         retry = isinstance(problem, NotYet)
-        return Result(observation, report, error, retry, notices.dialogs, downloads, notices.errors, self.hands.points)
+        return StepResult(
+            observation, report, error, retry, notices.dialogs, downloads, notices.errors, self.hands.points
+        )
 
     @asynccontextmanager
     async def _deadline(self, extra: float = 0) -> AsyncIterator[None]:

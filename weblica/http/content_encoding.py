@@ -74,7 +74,7 @@ _CODINGS: dict[str, Callable[[], _Members | _Deflate | _Brotli]] = {
 }
 
 
-class Decoder:
+class ContentDecoder:
     """A body that turns out not to be what its label says passes as it came, and `problem` says so."""
 
     def __init__(self, encoding: str, most: float = math.inf) -> None:

@@ -89,7 +89,7 @@ class Rule(BaseModel):
         return found._replace(text=f"{''.join(start)} {found.text} {''.join(end)[::-1]}")
 
 
-class Loose(NamedTuple):
+class VolatileField(NamedTuple):
     """A field that a rule took out of the key."""
 
     name: str
@@ -111,7 +111,7 @@ class Signature:
 
     key: str
     fixed: tuple[tuple[str, str], ...]
-    loose: tuple[Loose, ...]
+    loose: tuple[VolatileField, ...]
 
 
 class Rules:
@@ -154,7 +154,7 @@ class Rules:
                 fixed.append((name, value))
             elif treat != "ignore":
                 masked = rule.shape_of(value) if rule and treat == "random" else Shape(treat)
-                loose.append(Loose(name, value, treat, rule.tolerance if rule else 0, masked.times))
+                loose.append(VolatileField(name, value, treat, rule.tolerance if rule else 0, masked.times))
                 fixed.append((name, f"<{masked.text}>"))
         parts = urlsplit(request.url)
         text = json.dumps([request.method, parts.scheme, parts.netloc, fixed])

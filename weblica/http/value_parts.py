@@ -33,7 +33,7 @@ _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 """What stands for a body that is too large to hold."""
 
 
-class Change(NamedTuple):
+class PartChange(NamedTuple):
     """A part in which two values differ."""
 
     part: str
@@ -64,7 +64,7 @@ def shape(value: str, parts: Collection[str] = ()) -> Shape:
     return Shape(_spelled(shown), times)
 
 
-def changes(recorded: str, asked: str) -> list[Change] | None:
+def changes(recorded: str, asked: str) -> list[PartChange] | None:
     """The smallest parts in which they differ, or None if they are not built alike."""
     if not (_can_vary(recorded) and _can_vary(asked)):
         return None
@@ -125,7 +125,7 @@ def _around_span(value: str, parts: Collection[str]) -> list[Member]:
     return []
 
 
-def _changes(name: str, recorded: str, asked: str, layers: int) -> list[Change] | None:
+def _changes(name: str, recorded: str, asked: str, layers: int) -> list[PartChange] | None:
     if recorded == asked:
         return []
     if name == _BETWEEN or not layers:
@@ -139,9 +139,9 @@ def _changes(name: str, recorded: str, asked: str, layers: int) -> list[Change] 
         if None not in below:
             return [change for found in below for change in found or ()]
     if _is_one_piece(recorded) and _is_one_piece(asked) and not (theirs and mine):
-        return [Change(name or WHOLE, recorded, asked)]
+        return [PartChange(name or WHOLE, recorded, asked)]
     if name and is_binary(recorded + asked) and _are_drawn_bytes(to_bytes(recorded), to_bytes(asked)):
-        return [Change(name, recorded, asked)]
+        return [PartChange(name, recorded, asked)]
     return None
 
 
@@ -149,7 +149,7 @@ def _is_one_piece(value: str) -> bool:
     return as_time(value) is not None or _RUN.findall(value) == [value]
 
 
-def _changed_span(recorded: str, asked: str) -> list[Change] | None:
+def _changed_span(recorded: str, asked: str) -> list[PartChange] | None:
     old, new = to_bytes(recorded), to_bytes(asked)
     if len(old) != len(new):
         return None
@@ -157,7 +157,7 @@ def _changed_span(recorded: str, asked: str) -> list[Change] | None:
     start, end = places[0], places[-1] + 1
     if not _are_drawn_bytes(old[start:end], new[start:end]):
         return None
-    return [Change(f"bytes {start}-{end}", to_text(old[start:end]), to_text(new[start:end]))]
+    return [PartChange(f"bytes {start}-{end}", to_text(old[start:end]), to_text(new[start:end]))]
 
 
 def _are_drawn_bytes(one: bytes, other: bytes) -> bool:

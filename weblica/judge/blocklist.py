@@ -17,7 +17,7 @@ BLOCKLIST_VERSION = 1
 REST_SECONDS = 12 * 3600
 
 
-class _Stored(BaseModel):
+class _BlocklistFile(BaseModel):
     version: int
     hosts: dict[str, float]
     """When each last blocked an agent."""
@@ -55,7 +55,7 @@ class Blocklist:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with changing(self.path), replacing(self.path) as temporary:
             yield (hosts := self._resting(now))
-            stored = _Stored(version=BLOCKLIST_VERSION, hosts=hosts)
+            stored = _BlocklistFile(version=BLOCKLIST_VERSION, hosts=hosts)
             temporary.write_text(stored.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     def _resting(self, now: float) -> dict[str, float]:
@@ -65,7 +65,7 @@ class Blocklist:
         if isinstance(content, dict):
             read_version(content.get("version"), BLOCKLIST_VERSION, str(self.path))
         try:
-            hosts = _Stored.model_validate(content).hosts
+            hosts = _BlocklistFile.model_validate(content).hosts
         except ValidationError:
             raise InputError(f"The blocklist {self.path} is damaged. Delete it.") from None
         return {host: since for host, since in hosts.items() if now < since + REST_SECONDS}

@@ -21,7 +21,7 @@ _NOT_RECORDED = "Not recorded"
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Evidence:
     """One screen, and its places among the episode's screens."""
 
     places: tuple[int, ...]
@@ -59,7 +59,7 @@ def steps(episode: Episode, places: Iterable[int]) -> str:
     return "\n".join(lines)
 
 
-def exhibits(episode: Episode, seen: Sequence[Observation], places: Iterable[int], text: bool) -> list[Exhibit]:
+def exhibits(episode: Episode, seen: Sequence[Observation], places: Iterable[int], text: bool) -> list[Evidence]:
     """Screens that look alike, or with `text` read alike, are one. They are in the order of their last showing.
 
     A screen whose picture is withheld is shown as text.
@@ -68,11 +68,11 @@ def exhibits(episode: Episode, seen: Sequence[Observation], places: Iterable[int
     alike: dict[str | bytes, list[int]] = defaultdict(list)
     for place in places:
         alike[seen[place].text if text or screens[place].withheld else seen[place].screenshot].append(place)
-    found = [Exhibit(tuple(same), seen[same[-1]], isinstance(shows, str)) for shows, same in alike.items()]
+    found = [Evidence(tuple(same), seen[same[-1]], isinstance(shows, str)) for shows, same in alike.items()]
     return sorted(found, key=lambda exhibit: exhibit.places[-1])
 
 
-def shown(chosen: Sequence[Exhibit]) -> list[str | bytes]:
+def shown(chosen: Sequence[Evidence]) -> list[str | bytes]:
     """As the parts of a message."""
     parts: list[str | bytes] = []
     lengths = [len(exhibit.seen.text) for exhibit in chosen if exhibit.as_text]

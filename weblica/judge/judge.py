@@ -9,7 +9,7 @@ from weblica.core.observation import Observation
 from weblica.core.parallel import each
 from weblica.core.task import Task
 from weblica.judge.blocklist import Blocklist
-from weblica.judge.evidence import Exhibit, evenly, exhibits, shown, site_places, steps, true_places
+from weblica.judge.evidence import Evidence, evenly, exhibits, shown, site_places, steps, true_places
 from weblica.judge.questions import (
     FALSE_END,
     Question,
@@ -84,10 +84,10 @@ class Judge:
             await asyncio.to_thread(Blocklist().add, task.url)
         return found
 
-    async def _keypoints(self, task: Task, every: list[Exhibit]) -> list[Exhibit]:
+    async def _keypoints(self, task: Task, every: list[Evidence]) -> list[Evidence]:
         dropped = set()
 
-        async def weigh(exhibit: Exhibit) -> None:
+        async def weigh(exhibit: Evidence) -> None:
             try:
                 ruling = await ask(self.model, task, shown([exhibit]), about_keypoint(task))
             except CallFailed:
@@ -98,7 +98,7 @@ class Judge:
         await each(every[:-1], weigh, self.model.concurrency)
         return [exhibit for exhibit in every if exhibit.places not in dropped][-MOST_KEYPOINTS:]
 
-    async def _find(self, question: Question, task: Task, step_list: str, screens: Sequence[Exhibit]) -> Finding:
+    async def _find(self, question: Question, task: Task, step_list: str, screens: Sequence[Evidence]) -> Finding:
         evidence = shown(screens) if question.sees_screens else []
         evidence += [prompt("steps", steps=step_list)] if question.sees_steps else []
         try:
@@ -116,7 +116,9 @@ class Judge:
             return self._verdict("unjudged", findings[0].reasoning, findings)
         return self._verdict("env_error", findings[0].text, findings)
 
-    def _verdict(self, outcome: Outcome, reason: str, findings: list[Finding], kept: Sequence[Exhibit] = ()) -> Verdict:
+    def _verdict(
+        self, outcome: Outcome, reason: str, findings: list[Finding], kept: Sequence[Evidence] = ()
+    ) -> Verdict:
         return Verdict(
             outcome=outcome,
             by="judge",

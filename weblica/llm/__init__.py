@@ -5,17 +5,17 @@ from weblica.llm.config import configured_model
 from weblica.llm.errors import CallFailed, CannotSee, CapReached, ModelUnusable
 from weblica.llm.messages import Message, assistant, image_url, system, user
 from weblica.llm.model import Model
-from weblica.llm.reply import Reply
+from weblica.llm.reply import Completion
 
 __all__ = [
     "CallFailed",
     "CannotSee",
     "CapReached",
+    "Completion",
     "Message",
     "Model",
     "ModelUnusable",
     "Prices",
-    "Reply",
     "Usage",
     "assistant",
     "configured_model",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from weblica.core.errors import InputError
-from weblica.llm.reply import Reply
+from weblica.llm.reply import Completion
 
 VERSION = 1
 
@@ -30,7 +30,7 @@ class ReplyCache:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def get(self, key: str) -> Reply | None:
+    def get(self, key: str) -> Completion | None:
         query = "select text, reasoning, tokens_in, tokens_out from replies where request = ?"
         try:
             with closing(self._connect()) as database:
@@ -39,9 +39,9 @@ class ReplyCache:
             raise InputError(
                 f"Cannot use the reply cache {self._path} ({error}). Delete it, or use --no-cache."
             ) from None
-        return Reply(row[0], row[1], row[2], row[3], cached=True) if row else None
+        return Completion(row[0], row[1], row[2], row[3], cached=True) if row else None
 
-    def put(self, key: str, reply: Reply) -> None:
+    def put(self, key: str, reply: Completion) -> None:
         """A reply that is paid for is not lost to a full disk."""
         row = [key, reply.text, reply.reasoning, reply.tokens_in, reply.tokens_out]
         try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weblica.llm.budget import Budget, estimate_tokens
 from weblica.llm.endpoint import Endpoint, default_url, same_server
 from weblica.llm.errors import CallFailed, CannotSee, ModelUnusable
-from weblica.llm.statuses import Passing, failure
+from weblica.llm.statuses import TransientError, failure
 
 if TYPE_CHECKING:
     import openai  # it takes a second to load, so a job without a model never does
@@ -22,13 +22,13 @@ _LONGEST_BACKOFF = 30
 _FAILURES_IN_A_ROW = 20
 
 
-class Answer(NamedTuple):
+class ServerResponse(NamedTuple):
     data: dict[str, Any]
     tokens_in: int
     tokens_out: int
 
 
-class _Unreachable(Passing):
+class _Unreachable(TransientError):
     """Nothing that speaks the protocol is there."""
 
 
@@ -52,12 +52,12 @@ class Connection:
             await client.close()
             self._endpoint.guard_logs(False)
 
-    async def request(self, path: str, body: dict[str, Any] | None = None, most_out: int = 0) -> Answer:
+    async def request(self, path: str, body: dict[str, Any] | None = None, most_out: int = 0) -> ServerResponse:
         """POSTs `body`, whose reply has at most `most_out` tokens. Without a body it is a GET, which is free."""
         async with self._slots:
             try:
                 answer = await self._with_retries(path, body, most_out)
-            except Passing as error:
+            except TransientError as error:
                 self._failures_in_a_row += 1
                 if isinstance(error, _Unreachable):
                     self._unusable = str(error)
@@ -71,12 +71,12 @@ class Connection:
         self._failures_in_a_row = 0
         return answer
 
-    async def _with_retries(self, path: str, body: dict[str, Any] | None, most_out: int) -> Answer:
+    async def _with_retries(self, path: str, body: dict[str, Any] | None, most_out: int) -> ServerResponse:
         attempt = timeouts = 0
         while True:
             try:
                 return await self._attempt(path, body, most_out)
-            except Passing as error:
+            except TransientError as error:
                 timeouts += error.reason == "timeout"
                 # A server that has answered may be restarting. One that never has is a wrong address.
                 never_there = isinstance(error, _Unreachable) and not self._has_answered and attempt > 0
@@ -91,7 +91,7 @@ class Connection:
             attempt += 1
             await asyncio.sleep(wait)
 
-    async def _attempt(self, path: str, body: dict[str, Any] | None, most_out: int) -> Answer:
+    async def _attempt(self, path: str, body: dict[str, Any] | None, most_out: int) -> ServerResponse:
         guess_in = estimate_tokens(body)
         room: AbstractAsyncContextManager[None] = self._budget.reserving(guess_in, most_out) if body else nullcontext()
         async with room:
@@ -106,16 +106,16 @@ class Connection:
             except ModelUnusable as error:
                 self._unusable = str(error)
                 raise
-            except Passing as error:
+            except TransientError as error:
                 if error.reason == "timeout" and body:  # the server may have done the work, and will bill it
                     self._budget.charge(guess_in, most_out if self._budget.is_capped else 0, estimated=True)
                 raise
             if not body:
-                return Answer(data, 0, 0)
+                return ServerResponse(data, 0, 0)
             counted_in = _count(data, "prompt_tokens", "input_tokens")
             counted_out = _count(data, "completion_tokens", "output_tokens")
             guess_out = estimate_tokens(data.get("choices") or data.get("output"))
-            answer = Answer(data, counted_in or guess_in, counted_out or min(guess_out, most_out or guess_out))
+            answer = ServerResponse(data, counted_in or guess_in, counted_out or min(guess_out, most_out or guess_out))
             self._budget.charge(answer.tokens_in, answer.tokens_out, estimated=not (counted_in and counted_out))
             return answer
 
@@ -135,12 +135,14 @@ class Connection:
             raise failure(error.status_code, error.body, error.response.headers, self._endpoint) from None
         except TimeoutError:
             message = f"The call to {server} timed out after {self._timeout:g} seconds."
-            raise Passing(f"{message} Lower the concurrency, or allow more time.", "timeout") from None
+            raise TransientError(f"{message} Lower the concurrency, or allow more time.", "timeout") from None
         except openai.APIConnectionError as error:
             kind = type(error.__cause__).__name__
             cause = self._endpoint.hide(str(error.__cause__)).rstrip(".") or kind
             if self._has_answered and not kind.startswith("Connect"):
-                raise Passing(f"The connection to {server} broke ({cause}). Check the server, or try later.") from None
+                raise TransientError(
+                    f"The connection to {server} broke ({cause}). Check the server, or try later."
+                ) from None
             raise _Unreachable(f"Cannot reach {server} ({cause}). Start it, or check the base URL.") from None
         return self.read(text)
 
@@ -154,7 +156,7 @@ class Connection:
             message = f"The model server at {self._endpoint.shown} did not answer with a JSON object."
             # An answer that starts like one was cut on its way.
             if self._has_answered or text.lstrip().startswith("{"):
-                raise Passing(f"{message} Check the server, or try later.")
+                raise TransientError(f"{message} Check the server, or try later.")
             raise _Unreachable(f"{message} Check the base URL, which usually ends in /v1.")
         self._has_answered = True
         if error := data.get("error"):  # gateways report their upstream's failure under status 200

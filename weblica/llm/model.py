@@ -18,8 +18,8 @@ from weblica.llm.endpoint import OPENAI_URL, Endpoint, default_url, same_server
 from weblica.llm.errors import CallFailed, ModelUnusable
 from weblica.llm.messages import Message, assistant, followed_by, user
 from weblica.llm.quirks import blamed, fitted
-from weblica.llm.reply import Reply, read_reply
-from weblica.llm.statuses import Rejected
+from weblica.llm.reply import Completion, read_reply
+from weblica.llm.statuses import RequestRejected
 from weblica.llm.structure import T, describe, parse, response_format
 
 OPENAI_MODEL = "gpt-5.4-mini"
@@ -101,7 +101,7 @@ class Model:
         seed: int | None = None,
         fresh: bool = False,
         **fields: Any,
-    ) -> Reply:
+    ) -> Completion:
         """`fresh` keeps the call away from the cache, as a policy's must be. Other `fields` are sent as they are."""
         request = await self._request(messages, temperature=temperature, max_tokens=max_tokens, seed=seed, **fields)
         if not fresh and (reply := await self._recall(request)):
@@ -181,7 +181,7 @@ class Model:
         conversation = [user(messages)] if isinstance(messages, str) else list(messages)
         return {"model": await self._named(), "messages": conversation, **given}
 
-    async def _complete(self, request: dict[str, Any]) -> Reply:
+    async def _complete(self, request: dict[str, Any]) -> Completion:
         """Gives up, one by one, the fields that the server objects to, and remembers that if it helped."""
         if self._budget.is_capped:
             request = {"max_tokens": CAPPED_REPLY_TOKENS} | request
@@ -190,7 +190,7 @@ class Model:
             body = fitted(request, refused)
             try:
                 answer = await self._connection.request("/chat/completions", body, request.get("max_tokens", 0))
-            except Rejected as error:
+            except RequestRejected as error:
                 if not (culprit := blamed(body, error.text)):
                     raise CallFailed(str(error), "rejected") from None
                 refused.add(culprit)
@@ -198,12 +198,12 @@ class Model:
                 self._refused |= refused
                 return read_reply(*answer)
 
-    async def _recall(self, request: dict[str, Any]) -> Reply | None:
+    async def _recall(self, request: dict[str, Any]) -> Completion | None:
         if not self._cache:
             return None
         return await asyncio.to_thread(self._cache.get, self._key(request))
 
-    async def _keep(self, request: dict[str, Any], reply: Reply) -> None:
+    async def _keep(self, request: dict[str, Any], reply: Completion) -> None:
         if self._cache:
             await asyncio.to_thread(self._cache.put, self._key(request), reply)
 

@@ -12,7 +12,7 @@ _THOUGHT = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)|(.*?)</think>(?=\s*\n)", 
 
 
 @dataclass(frozen=True)
-class Reply:
+class Completion:
     text: str
     reasoning: str = ""
     tokens_in: int = 0
@@ -20,7 +20,7 @@ class Reply:
     cached: bool = False
 
 
-def read_reply(completion: dict[str, Any], tokens_in: int, tokens_out: int) -> Reply:
+def read_reply(completion: dict[str, Any], tokens_in: int, tokens_out: int) -> Completion:
     """Raises unless the model finished and said something."""
     choices = completion.get("choices")
     choice = _fields(choices[0] if isinstance(choices, list) and choices else None)
@@ -40,7 +40,7 @@ def read_reply(completion: dict[str, Any], tokens_in: int, tokens_out: int) -> R
         raise CallFailed(problem, "cut", text, (tokens_in, tokens_out))
     if not text:
         raise CallFailed("The model's reply was empty. Try again, or try another model.", "empty")
-    return Reply(text, reasoning.strip(), tokens_in, tokens_out)
+    return Completion(text, reasoning.strip(), tokens_in, tokens_out)
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -21,13 +21,13 @@ _FILTERED = re.compile(r"content.(filter|policy)|moderation|flagged")
 _BAD_GRAMMAR = re.compile(r"response_format|json.schema|grammar")
 
 
-class Passing(CallFailed):
+class TransientError(CallFailed):
     """A failure that may pass. `wait` is how long the server asked to be left alone."""
 
     wait: float | None = None
 
 
-class Rejected(CallFailed):
+class RequestRejected(CallFailed):
     """The server objects to something in the request. `text` is its objection."""
 
 
@@ -55,11 +55,11 @@ def failure(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoi
     if status == 413 or (status != 429 and _TOO_LONG.search(whole)):
         return CallFailed(f"{answered} The request is too long: use a model with a longer context.", "too_long")
     if (status < 500 and status not in (408, 409, 429)) or (status in (500, 501) and _BAD_GRAMMAR.search(whole)):
-        return Rejected(f"{answered} Check that the model can take such a request.", "rejected", whole)
+        return RequestRejected(f"{answered} Check that the model can take such a request.", "rejected", whole)
     if status == 429:
-        passing = Passing(f"{answered} It is rate limited: lower the concurrency, or try later.", "busy")
+        passing = TransientError(f"{answered} It is rate limited: lower the concurrency, or try later.", "busy")
     else:
-        passing = Passing(f"{answered} Check the server, or try later.", "server")
+        passing = TransientError(f"{answered} Check the server, or try later.", "server")
     passing.wait = retry_after(headers, datetime.now(UTC))
     return passing
 

@@ -22,7 +22,7 @@ _MOST_DOTS = 40
 
 
 @dataclass(frozen=True)
-class Line:
+class Series:
     name: str
     """Lines of one name share a colour and a place in the legend, as the seeds of an experiment do."""
     points: Sequence[Point]
@@ -32,7 +32,7 @@ class Line:
 @dataclass(frozen=True)
 class Chart:
     title: str
-    lines: Sequence[Line]
+    lines: Sequence[Series]
     across: str = "step"
     percent: bool = False
     levels: Mapping[str, float] = field(default_factory=dict)

@@ -20,7 +20,7 @@ _MOST_PIXELS = 4_000_000
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class GallerySite:
     name: str
     category: str
     style: str
@@ -34,7 +34,7 @@ class Exhibit:
     faults: Sequence[str]
 
 
-def write_gallery(path: Path, name: str, made_by: str, sites: Sequence[Exhibit]) -> None:
+def write_gallery(path: Path, name: str, made_by: str, sites: Sequence[GallerySite]) -> None:
     width = 640 if len(sites) <= _LARGE_PICTURES else 320
     tasks = [task for site in sites for task in site.tasks]
     write_page(

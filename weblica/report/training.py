@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from weblica.report.charts import Chart, Line, Point, drawn
+from weblica.report.charts import Chart, Point, Series, drawn
 from weblica.report.pages import write_page
 
 Row = Mapping[str, Any]
@@ -47,11 +47,11 @@ def curve(rows: Sequence[Row], kind: str, measure: str, across: str = "step") ->
 def _charts(rows: Sequence[Row]) -> Iterator[Chart]:
     def of_steps(title: str, *measures: str | tuple[str, str], percent: bool = False) -> Chart:
         named = (("", one) if isinstance(one, str) else one for one in measures)
-        return Chart(title, [Line(name, curve(rows, "step", measure)) for name, measure in named], percent=percent)
+        return Chart(title, [Series(name, curve(rows, "step", measure)) for name, measure in named], percent=percent)
 
     def both(title: str, measure: str, **options: Any) -> Chart:
         kinds = (("training", "step"), ("held out", "evaluation"))  # so that training has one colour in all charts
-        return Chart(title, [Line(name, curve(rows, kind, measure)) for name, kind in kinds], **options)
+        return Chart(title, [Series(name, curve(rows, kind, measure)) for name, kind in kinds], **options)
 
     untrained = next((_figures(row) for row in rows if row.get("untrained")), {})
     levels = {"held out, untrained": untrained["success_rate"]} if "success_rate" in untrained else {}
@@ -68,7 +68,7 @@ def _charts(rows: Sequence[Row]) -> Iterator[Chart]:
     yield of_steps("Groups not trained on", ("nothing to learn", "rejected_groups"), ("too stale", "stale_groups"))
     errors = ("environment", "env_error"), ("unjudged", "unjudged"), ("blocked", "blocked"), ("format", "format_errors")
     yield of_steps("Errors", *errors)
-    yield Chart("Episodes a minute", [Line("", _throughput(rows))])
+    yield Chart("Episodes a minute", [Series("", _throughput(rows))])
     yield of_steps("Seconds of a step", ("waiting for episodes", "waiting_seconds"), ("updating", "update_seconds"))
 
 

@@ -11,7 +11,7 @@ class TooManyErrors(WeblicaError):
     pass
 
 
-class Streak:
+class CircuitBreaker:
     """Errors in a row. Those that name the same source count once, so that one dead site does not stop the others."""
 
     def __init__(self, what: str) -> None:

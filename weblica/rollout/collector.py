@@ -23,10 +23,10 @@ from weblica.judge import Judge
 from weblica.judge.judge import block_verdict
 from weblica.llm import CallFailed, ModelUnusable
 from weblica.rollout.episode import Job, Played, env_options, play, play_in
-from weblica.rollout.redaction.redactor import Hider
+from weblica.rollout.redaction.redactor import RunRedactor
 from weblica.rollout.workers.child import ChildProcess
 from weblica.rollout.workers.leased import LeasedEnv
-from weblica.rollout.workers.link import Link, OwnProcess
+from weblica.rollout.workers.link import OwnProcess, WorkerLink
 from weblica.rollout.workers.pool import Pool
 
 TRIES = 3
@@ -139,7 +139,7 @@ class Collector:
         if not self._is_open:
             raise WeblicaError("The collector is not open. Use it inside `async with`.")
 
-    def _here(self) -> tuple[Callable[[], Link], int, int]:
+    def _here(self) -> tuple[Callable[[], WorkerLink], int, int]:
         """How to start a worker, how many there may be, and how many episodes keep them busy."""
         workers = self._workers
         if workers is None:  # one worker would only add a process
@@ -148,7 +148,7 @@ class Collector:
             return partial(OwnProcess, cores()), 1, cores() + 1
         return partial(ChildProcess, max(1, cores() // workers)), workers, cores() + workers
 
-    async def _on_ray(self, address: str, stack: AsyncExitStack) -> tuple[Callable[[], Link], int, int]:
+    async def _on_ray(self, address: str, stack: AsyncExitStack) -> tuple[Callable[[], WorkerLink], int, int]:
         from weblica.rollout.workers.cluster import Actor, Cluster
 
         cluster = await asyncio.to_thread(Cluster.join, address)
@@ -240,7 +240,7 @@ async def judged(played: Played, judge: Judge, options: Options | None = None) -
 
 
 def _hidden(played: Played, options: Options) -> Played:
-    return Hider({played.episode.key[:2]: played.task}, options).hidden(played)
+    return RunRedactor({played.episode.key[:2]: played.task}, options).hidden(played)
 
 
 def _needs_judge(played: Played) -> bool:

@@ -13,7 +13,7 @@ from weblica.core.urls import host_of, without_login
 from weblica.tasks.answers import why_wrong
 
 
-class Scene(Protocol):
+class PageState(Protocol):
     """The browser, as an episode left it."""
 
     start_url: str
@@ -36,7 +36,7 @@ class Scene(Protocol):
         """False if the snapshot lacks that page, or the guards hold it back."""
 
 
-async def why_unmet(task: Task, scene: Scene, answer: str | None) -> str | None:
+async def why_unmet(task: Task, scene: PageState, answer: str | None) -> str | None:
     """A sentence on the first check that does not hold, or None if all do.
 
     Checks that open another page come last, so that the others see the final one.
@@ -100,7 +100,7 @@ def _pair_off(items: list[Any], patterns: list[Any]) -> bool:
     return all(seat(pattern, set()) for pattern in range(len(patterns)))
 
 
-async def _why_not(check: checks.SingleCheck, task: Task, scene: Scene, answer: str | None) -> str | None:
+async def _why_not(check: checks.SingleCheck, task: Task, scene: PageState, answer: str | None) -> str | None:
     match check:
         case checks.AnswerCheck():
             return why_wrong(check, answer, task.instruction)
@@ -117,16 +117,16 @@ async def _why_not(check: checks.SingleCheck, task: Task, scene: Scene, answer: 
             return scene.doubts.whole or (None if is_truthy else "its expression is not truthy")
 
 
-def _error_page(scene: Scene) -> str | None:
+def _error_page(scene: PageState) -> str | None:
     """Any address can be opened, and nothing is on a page that does not exist."""
     return f"the page answered with status {scene.status}" if scene.status >= 400 else None
 
 
-def _why_not_at(check: checks.UrlCheck, scene: Scene) -> str | None:
+def _why_not_at(check: checks.UrlCheck, scene: PageState) -> str | None:
     return None if is_at(scene.url, check, scene.start_url) else f"the address is {scene.url:.200}"
 
 
-async def _why_not_shown(check: checks.TextCheck, scene: Scene) -> str | None:
+async def _why_not_shown(check: checks.TextCheck, scene: PageState) -> str | None:
     if check.at and not await scene.open(urljoin(scene.start_url, check.at)):
         return f"{check.at} cannot be opened"
     wants_presence = check.match == "contains" and not check.expression
@@ -153,7 +153,7 @@ def _only_as_fallback(text: str, wanted: str, doubts: Doubts) -> str | None:
     return None if shows(sure, wanted) else doubts.whole
 
 
-async def _why_not_stored(check: checks.StorageCheck, scene: Scene) -> str | None:
+async def _why_not_stored(check: checks.StorageCheck, scene: PageState) -> str | None:
     try:
         text = await scene.stored(check.area, check.key)
     except LookupError:
@@ -163,7 +163,7 @@ async def _why_not_stored(check: checks.StorageCheck, scene: Scene) -> str | Non
     return "nothing is stored under that key" if text is None else "another value is stored under that key"
 
 
-def _why_not_sent(check: checks.RequestCheck, scene: Scene) -> str | None:
+def _why_not_sent(check: checks.RequestCheck, scene: PageState) -> str | None:
     """A request counts only if the site took it."""
     sent = [request for request in scene.requests if _is_request(request, check, scene.start_url)]
     if any(request.fate == "answered" and request.status < 400 for request in sent):

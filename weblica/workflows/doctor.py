@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from weblica.browser.process.find import find_browser, font_digest
 from weblica.cache.proxy.certificates import certificate_path, ensure_key
-from weblica.cache.proxy.protocol import LineSetup, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Upstream
 from weblica.core.errors import WeblicaError
 from weblica.env.external_clients import require_display
 from weblica.env.runtime import Runtime
@@ -23,7 +23,7 @@ _GET_SHELL = (
 
 
 @dataclass
-class Finding:
+class DoctorCheck:
     name: str
     ok: bool
     needed: bool
@@ -36,7 +36,7 @@ class Finding:
 class Diagnosis:
     ok: bool
     exact: bool
-    findings: list[Finding]
+    findings: list[DoctorCheck]
 
 
 async def diagnose() -> Diagnosis:
@@ -44,9 +44,9 @@ async def diagnose() -> Diagnosis:
 
     async def examine(name: str, trial: Callable[[Runtime], Awaitable[str]], needed: bool = True) -> bool:
         try:
-            findings.append(Finding(name, True, needed, await trial(runtime)))
+            findings.append(DoctorCheck(name, True, needed, await trial(runtime)))
         except WeblicaError as error:
-            findings.append(Finding(name, False, needed, str(error).removesuffix(" Run `weblica doctor`.")))
+            findings.append(DoctorCheck(name, False, needed, str(error).removesuffix(" Run `weblica doctor`.")))
         return findings[-1].ok
 
     async with Runtime.shared() as runtime:
@@ -64,7 +64,7 @@ async def _key(_: Runtime) -> str:
 
 
 async def _proxy(runtime: Runtime) -> str:
-    line = await (await runtime.cache(Upstream())).open(LineSetup("http://127.0.0.1/", time.time()))
+    line = await (await runtime.cache(Upstream())).open(ChannelConfig("http://127.0.0.1/", time.time()))
     await line.close()
     return "starts and listens on loopback"
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from weblica.core.io.files import StrPath
-from weblica.report.gallery import Exhibit, write_gallery
+from weblica.report.gallery import GallerySite, write_gallery
 from weblica.report.pages import page_path
 from weblica.synth.folder import SiteFolder
 from weblica.tasks.files import load_tasks
@@ -14,7 +14,7 @@ def view_sites(folder: SiteFolder, output: StrPath | None) -> Path:
     name, settings = folder.path.resolve().name, folder.settings
     page = page_path(output, name)
     sites = [
-        Exhibit(
+        GallerySite(
             name=note.name or f"Site {note.number}",
             category=note.category,
             style=note.style,
@@ -37,7 +37,7 @@ def view_tasks(source: Path, output: StrPath | None) -> Path:
     for task in load_tasks(source):
         by_site[task.snapshot.path.name if task.snapshot else None, task.site].append(task)
     sites = [
-        Exhibit(
+        GallerySite(
             site,
             tasks[0].domain or "",
             "",

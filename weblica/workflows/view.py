@@ -11,7 +11,7 @@ from weblica.core.errors import EnvError, InputError
 from weblica.core.flow import Flow
 from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress, quiet
-from weblica.env.session import Result, Session
+from weblica.env.session import Session, StepResult
 from weblica.recorder.check import Check, FlowCheck, check_snapshot
 from weblica.report.film import Box, Frame, Strip
 from weblica.report.pages import page_path
@@ -56,7 +56,7 @@ async def view(source: StrPath, output: StrPath | None = None, progress: Progres
 
 @dataclass
 class _Seen:
-    result: Result
+    result: StepResult
     target: Box | None
     """Of the next step, on this screen."""
 
@@ -69,7 +69,7 @@ async def view_snapshot(source: StrPath, output: StrPath | None, progress: Progr
         page = page_path(output, name)
         flows = [(visit, each.flow) for visit, each in enumerate(snapshot.manifest.visits) if each.flow]
 
-        async def watch(place: int, session: Session, result: Result) -> None:
+        async def watch(place: int, session: Session, result: StepResult) -> None:
             coming = flows[place][1].steps[session.step :] if flows else ()
             target = coming[0].action if coming else None
             box = await session.window.guard(box_of(session.window, target)) if isinstance(target, Target) else None

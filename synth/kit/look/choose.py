@@ -13,7 +13,7 @@ from weblica.synth.kit.look.colours import Tone, draw_brand, make_tones
 from weblica.synth.kit.look.data import read_styles, read_table
 from weblica.synth.kit.look.pictures import Painter, choose_motif
 from weblica.synth.kit.schema import Description
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 
 _TRAITS, _WORDS = read_styles(), read_table("words")
 _DEFAULTS = _TRAITS.pop("any")
@@ -62,7 +62,7 @@ class Look:
         return "\n".join((*fonts, *rules, *map(_sheet, _SHEETS)))
 
 
-def choose_look(description: Description, brief: Brief) -> Look:
+def choose_look(description: Description, brief: SiteSpec) -> Look:
     chance, archetype = brief.chance("look"), description.brand.archetype
     style, lead = _deal(archetype, choose_motif(description), brief)
     if (asked := description.style.strip().lower()) in STYLES:
@@ -85,7 +85,7 @@ def choose_look(description: Description, brief: Brief) -> Look:
     return Look(style, traits, tuple(dict.fromkeys(blocks)), words, tones, paint)
 
 
-def _deal(archetype: str, motif: str, brief: Brief) -> tuple[str, str]:
+def _deal(archetype: str, motif: str, brief: SiteSpec) -> tuple[str, str]:
     """The style and the lead that fit the site and that its neighbours have had least, going by their categories."""
     round_, place = divmod(brief.number, len(STYLES))
     earlier = [replace(brief, number=number) for number in range(brief.number - place, brief.number)]

@@ -10,9 +10,9 @@ from markupsafe import Markup
 from weblica.synth.kit.look.colours import measure, oklch
 from weblica.synth.kit.look.data import read_table
 from weblica.synth.kit.look.pen import Pen, mentions
-from weblica.synth.kit.records import Record
+from weblica.synth.kit.records import SiteRecord
 from weblica.synth.kit.schema import Description
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 
 _FOLDERS = {
     file.name.removesuffix(".svg"): folder
@@ -40,7 +40,7 @@ def choose_motif(description: Description) -> str:
 
 
 class Painter:
-    def __init__(self, description: Description, brief: Brief, brand: str, backdrop: str) -> None:
+    def __init__(self, description: Description, brief: SiteSpec, brand: str, backdrop: str) -> None:
         self._brief, self._brand, self._backdrop = brief, brand, backdrop
         self.motif = choose_motif(description)
         self.of_things = _FOLDERS[self.motif] == "things"
@@ -52,7 +52,7 @@ class Painter:
         self.defs = Markup(_DRAWINGS.get_template("defs.svg").render())
         self.mark = Markup(self._drawn("mark.svg", Pen(brief.chance("mark"), "", brand, True)))
 
-    def view(self, record: Record, number: int) -> Markup:
+    def view(self, record: SiteRecord, number: int) -> Markup:
         """A further picture for a record's page, of a few that all records share."""
         key = f"view {record.id[-1]} {number}"
         return self.draw(self._mixed(key), key)
@@ -66,7 +66,7 @@ class Painter:
     def chart(self, variant: int) -> Markup:
         return self.draw("chart", str(variant), colour=self._brand, v=variant)
 
-    def _record(self, record: Record, backdrop: str = "") -> Markup:
+    def _record(self, record: SiteRecord, backdrop: str = "") -> Markup:
         words, kin = f"{record.name} {record.section.name}", _kin(self.motif)
         motif = _motif_in(record.name, kin) or _motif_in(record.section.name, kin) or self._mixed(record.name)
         stated = " ".join(value.bare for value in record.values if value.kind == "choice")

@@ -2,8 +2,8 @@
 
 from pydantic import JsonValue
 
-from weblica.synth.kit.records import Record
-from weblica.synth.kit.tasks.builder import Trip, require
+from weblica.synth.kit.records import SiteRecord
+from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import listed
 from weblica.synth.kit.tasks.forms import Filling, choose
 
@@ -11,12 +11,12 @@ Line = dict[str, JsonValue]
 _CLOSE_DRAWER = "[data-dialog=basket] [data-close]"
 
 
-def held(trip: Trip) -> list[Line]:
+def held(trip: TaskBuilder) -> list[Line]:
     """What is in it at the start."""
     return [dict(line) for line in trip.site.basket.lines]
 
 
-def add(trip: Trip, record: Record) -> tuple[Line, dict[str, str]]:
+def add(trip: TaskBuilder, record: SiteRecord) -> tuple[Line, dict[str, str]]:
     """From the record's page. Returns the line that must result, and the words for it."""
     basket, variant = trip.site.basket, trip.site.widgets["cart"]
     require(all(line["id"] != record.id for line in basket.lines))
@@ -44,7 +44,7 @@ def add(trip: Trip, record: Record) -> tuple[Line, dict[str, str]]:
     return line, gaps
 
 
-def show(trip: Trip) -> None:
+def show(trip: TaskBuilder) -> None:
     if trip.in_the_way == _CLOSE_DRAWER:
         trip.in_the_way = None
     elif trip.site.widgets["cart"] == "drawer":
@@ -54,7 +54,7 @@ def show(trip: Trip) -> None:
     trip.needs("cart")
 
 
-def change(trip: Trip, record: Record, option: str | None, quantity: int) -> str:
+def change(trip: TaskBuilder, record: SiteRecord, option: str | None, quantity: int) -> str:
     """Of a line with a quantity of one, in the open basket. Returns the words for it."""
     row, variant = f'[data-line="{record.id}"]', trip.site.widgets["cart"]
     if option:
@@ -68,7 +68,7 @@ def change(trip: Trip, record: Record, option: str | None, quantity: int) -> str
     return listed(_wishes(trip, option, quantity))
 
 
-def remove(trip: Trip, lines: list[Line]) -> Record:
+def remove(trip: TaskBuilder, lines: list[Line]) -> SiteRecord:
     """Takes one of these lines out, of the list too."""
     line = trip.pick(lines)
     lines.remove(line)
@@ -79,7 +79,7 @@ def remove(trip: Trip, lines: list[Line]) -> Record:
     return record_of(trip, line)
 
 
-def check_out(trip: Trip, lines: JsonValue) -> str:
+def check_out(trip: TaskBuilder, lines: JsonValue) -> str:
     """Returns the sentence with the buyer's details."""
     show(trip)
     trip.follow(".w-basket", trip.site.pages["checkout"].url)
@@ -90,10 +90,10 @@ def check_out(trip: Trip, lines: JsonValue) -> str:
     return filling.details
 
 
-def record_of(trip: Trip, line: Line) -> Record:
+def record_of(trip: TaskBuilder, line: Line) -> SiteRecord:
     return next(record for record in trip.site.records if record.id == line["id"])
 
 
-def _wishes(trip: Trip, option: str | None, quantity: int) -> list[str]:
+def _wishes(trip: TaskBuilder, option: str | None, quantity: int) -> list[str]:
     wishes = [trip.say("field.choice", value=option, label=trip.site.basket.option.label)] if option else []
     return [f"a quantity of {quantity}"] * (quantity > 1) + wishes

@@ -5,18 +5,18 @@ from urllib.parse import urlencode
 from weblica.synth.kit.catalogue import Link
 from weblica.synth.kit.records import make_value
 from weblica.synth.kit.tasks import finders, routes
-from weblica.synth.kit.tasks.builder import Trip, require
+from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import extreme, listed, noun, quoted
 from weblica.synth.kit.tasks.lists import Listing, expect_matches
 
 
-def open_section(trip: Trip) -> str:
+def open_section(trip: TaskBuilder) -> str:
     section = trip.pick(trip.site.sections)
     _end_at(trip, section.url, section.name)
     return trip.say("open.section", section=section.name)
 
 
-def open_page(trip: Trip) -> str:
+def open_page(trip: TaskBuilder) -> str:
     site = trip.site
     link = trip.pick(site.personal + [Link(article.title, article.url) for article in site.articles])
     _end_at(trip, link.url, link.title)
@@ -25,7 +25,7 @@ def open_page(trip: Trip) -> str:
     return trip.say("open.personal" if link in site.personal else "open.article", page=link.title)
 
 
-def open_shortcut(trip: Trip) -> str:
+def open_shortcut(trip: TaskBuilder) -> str:
     """One of the menu's links to a filtered list."""
     site = trip.site
     facet = trip.pick(site.facets[:1])
@@ -36,7 +36,7 @@ def open_shortcut(trip: Trip) -> str:
     return trip.say("show", where=" " + trip.say("whose.is", noun=noun(facet), value=value))
 
 
-def read_article(trip: Trip) -> str:
+def read_article(trip: TaskBuilder) -> str:
     article = trip.pick(trip.site.articles)
     fact = trip.pick(article.facts)
     require(sum(other.label == fact.label for other in article.facts) == 1)
@@ -48,7 +48,7 @@ def read_article(trip: Trip) -> str:
     return trip.say("read.article", page=article.title, fact=fact.label)
 
 
-def run_search(trip: Trip) -> str:
+def run_search(trip: TaskBuilder) -> str:
     site, names = trip.site, trip.site.scheme.parameters
     require(not trip.steps)
     record = trip.pick(site.records)
@@ -62,13 +62,13 @@ def run_search(trip: Trip) -> str:
     return trip.say("search.within" if section else "search", query=query, section=record.section.name)
 
 
-def show_filtered(trip: Trip) -> str:
+def show_filtered(trip: TaskBuilder) -> str:
     listing = _narrowed(trip, 2)
     expect_matches(trip, listing.records)
     return trip.say("show", where=listing.where())
 
 
-def count_filtered(trip: Trip) -> str:
+def count_filtered(trip: TaskBuilder) -> str:
     listing = _narrowed(trip, 12)
     require(len(listing.records) > 1)
     trip.mentions += [record.name for record in listing.records]
@@ -76,14 +76,14 @@ def count_filtered(trip: Trip) -> str:
     return trip.say("count", where=listing.where())
 
 
-def name_filtered(trip: Trip) -> str:
+def name_filtered(trip: TaskBuilder) -> str:
     listing = _narrowed(trip, 3)
     require(1 < len(listing.records) <= 4)
     trip.expect_names([one.name for one in listing.records], ".results", (one.name for one in listing.whole))
     return trip.say("name.all", where=listing.where())
 
 
-def show_sorted(trip: Trip) -> str:
+def show_sorted(trip: TaskBuilder) -> str:
     listing = Listing(trip)
     by, falling = listing.sort(0)
     trip.expect_at(f"{listing.url}?{trip.site.scheme.parameters['sort']}={by.key}-{'desc' if falling else 'asc'}")
@@ -92,7 +92,7 @@ def show_sorted(trip: Trip) -> str:
     return trip.say("sort", list=listing.name(), noun=noun(by), first=first)
 
 
-def name_top(trip: Trip) -> str:
+def name_top(trip: TaskBuilder) -> str:
     listing, (count, in_words) = Listing(trip), trip.pick(((2, "two"), (3, "three")))
     by, falling = listing.sort(count)
     top = listing.records[:count]
@@ -101,7 +101,7 @@ def name_top(trip: Trip) -> str:
     return trip.say("name.top", count=in_words, most=extreme(by, falling), where=listing.where())
 
 
-def show_page(trip: Trip) -> str:
+def show_page(trip: TaskBuilder) -> str:
     require(trip.site.widgets["paginate"] != "more")
     listing = Listing(trip)
     page = trip.pick(range(2, -(-len(listing.whole) // trip.site.page_size) + 1))
@@ -112,7 +112,7 @@ def show_page(trip: Trip) -> str:
     return trip.say("page", page=page, list=listing.name())
 
 
-def read_best(trip: Trip) -> str:
+def read_best(trip: TaskBuilder) -> str:
     rivals, by, highest = finders.draw_rivals(trip)
     names, best = listed([quoted(record.name) for record in trip.some(rivals, len(rivals))]), rivals[-1]
     value, in_table = best.values[by.index], finders.compare(trip, rivals, by)
@@ -121,7 +121,7 @@ def read_best(trip: Trip) -> str:
     return trip.say("read.best", names=names, most=extreme(by, highest, len(rivals) == 2))
 
 
-def show_comparison(trip: Trip) -> str:
+def show_comparison(trip: TaskBuilder) -> str:
     rivals, _, _ = finders.draw_rivals(trip)
     require(finders.compare(trip, rivals))
     trip.expect_stored("compare", [record.id for record in rivals])
@@ -129,7 +129,7 @@ def show_comparison(trip: Trip) -> str:
     return trip.say("comparison", names=listed([quoted(record.name) for record in rivals]))
 
 
-def read_cell(trip: Trip) -> str:
+def read_cell(trip: TaskBuilder) -> str:
     site, page = trip.site, routes.go_to_page(trip, "history")
     entry, column = trip.pick(site.history), trip.pick(("date", "handler", "points", "reference"))
     row = f'[data-entry="{entry.reference}"]'
@@ -146,7 +146,7 @@ def read_cell(trip: Trip) -> str:
     return trip.say("cell", page=page, row=which, noun=noun(entry.cells[column]))
 
 
-def name_rows(trip: Trip) -> str:
+def name_rows(trip: TaskBuilder) -> str:
     history, page = trip.site.history, routes.go_to_page(trip, "history")
     status = trip.pick(history).cells["status"].bare
     references = [entry.reference for entry in history if entry.cells["status"].bare == status]
@@ -158,7 +158,7 @@ def name_rows(trip: Trip) -> str:
     return trip.say("rows", page=page, status=status)
 
 
-def read_comment(trip: Trip) -> str:
+def read_comment(trip: TaskBuilder) -> str:
     comment, page = finders.far_comment(trip), routes.go_to_page(trip, "comments")
     part, box = trip.pick(("day", "votes", "record")), f"[data-comment={comment.id}]"
     trip.mentions += [comment.record.name, comment.remark]
@@ -170,7 +170,7 @@ def read_comment(trip: Trip) -> str:
     return trip.say(f"comment.{part}", page=page, author=comment.author)
 
 
-def _end_at(trip: Trip, url: str, title: str) -> None:
+def _end_at(trip: TaskBuilder, url: str, title: str) -> None:
     trip.is_shallow = trip.first_page.links_to(url) > 0
     routes.go(trip, url)
     trip.needs("nav")
@@ -178,7 +178,7 @@ def _end_at(trip: Trip, url: str, title: str) -> None:
     trip.facts.append(f"It ends on the page {title}")
 
 
-def _narrowed(trip: Trip, down_to: int) -> Listing:
+def _narrowed(trip: TaskBuilder, down_to: int) -> Listing:
     listing = Listing(trip)
     listing.narrow(trip.pick(listing.whole[trip.site.page_size :]), down_to, trip.pick((1, 2, 2, 3)))
     return listing

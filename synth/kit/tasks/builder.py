@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from weblica.core.actions import Action, Click, Fill, Select
 from weblica.core.checks import AnswerCheck, AnswerType, Check, StorageCheck, UrlCheck
-from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.records import Value
 from weblica.tasks.answers import amounts
 
@@ -39,8 +39,8 @@ class FirstPage:
         return self.html.count(f'href="{url}"')
 
 
-class Trip:
-    def __init__(self, site: Catalogue, first_page: FirstPage, chance: Random) -> None:
+class TaskBuilder:
+    def __init__(self, site: SiteModel, first_page: FirstPage, chance: Random) -> None:
         self.site, self.first_page, self.chance = site, first_page, chance
         self.steps: list[Action] = []
         self.skills: list[str] = []

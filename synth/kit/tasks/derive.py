@@ -7,14 +7,14 @@ from itertools import cycle
 from random import Random
 
 from weblica.core.checks import AnswerCheck, StorageCheck
-from weblica.synth.kit.catalogue import Catalogue
+from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.tasks import browsing, errands, finders, goals, routes
-from weblica.synth.kit.tasks.builder import WORDINGS, FirstPage, Trip, Unfit, require
+from weblica.synth.kit.tasks.builder import WORDINGS, FirstPage, TaskBuilder, Unfit, require
 from weblica.synth.kit.tasks.english import lowered
 from weblica.synth.kit.tasks.finders import Finder
 from weblica.synth.kit.tasks.goals import Goal
 from weblica.synth.proof import CLAIMS
-from weblica.synth.site import Draft
+from weblica.synth.site import TaskDraft
 from weblica.tasks.answers import expectation_problem, is_right, is_shown
 
 DRAFTS = 12
@@ -25,7 +25,7 @@ _MOST_SHALLOW = 2
 _MOST_STEPS = 16
 _STATEMENT = re.compile(r"(I|My|The|A|Someone|Something|Of) ")
 
-Kind = Callable[[Trip], str]
+Kind = Callable[[TaskBuilder], str]
 
 _FINDERS: dict[str, tuple[Finder, ...]] = {
     "nav": (finders.by_browsing, finders.by_browsing, finders.by_index, finders.by_relation),
@@ -66,7 +66,7 @@ _OTHERS: dict[str, tuple[Kind, ...]] = {
 _SAME_FOR_ANY_RECORD = (goals.keep, goals.report, goals.share)
 
 
-def derive_drafts(site: Catalogue, first_page_html: str, chance: Random) -> list[Draft]:
+def derive_drafts(site: SiteModel, first_page_html: str, chance: Random) -> list[TaskDraft]:
     """The skills take turns."""
     deriver, skills = _Deriver(site, first_page_html, chance), site.scheme.asked
     turns = cycle(chance.sample(skills, len(skills)))
@@ -80,18 +80,18 @@ def derive_drafts(site: Catalogue, first_page_html: str, chance: Random) -> list
 
 
 class _Deriver:
-    def __init__(self, site: Catalogue, first_page_html: str, chance: Random) -> None:
+    def __init__(self, site: SiteModel, first_page_html: str, chance: Random) -> None:
         self._site, self._chance = site, chance
         # A script adds the basket's count to the page.
         self._first_page = FirstPage(first_page_html, f"{_text_of(first_page_html)}\n{len(site.basket.lines)}")
         self._decks: dict[str, list[Kind]] = {}
         self._shallow = 0
-        self.drafts: list[Draft] = []
+        self.drafts: list[TaskDraft] = []
 
     def add(self, skill: str, parts: int) -> bool:
         kind = self._next_kind(skill)
         for attempt in range(1, _TRIES + 1):
-            trip = Trip(self._site, self._first_page, self._chance)
+            trip = TaskBuilder(self._site, self._first_page, self._chance)
             try:
                 sentences = [kind(trip)]
                 require(skill in trip.skills)
@@ -111,7 +111,7 @@ class _Deriver:
             self._decks[skill] = self._chance.sample(kinds := _kinds(skill), len(kinds))
         return self._decks[skill].pop()
 
-    def _finish(self, trip: Trip, instruction: str) -> Draft:
+    def _finish(self, trip: TaskBuilder, instruction: str) -> TaskDraft:
         checks = tuple(trip.checks)
         require(len(trip.steps) <= _MOST_STEPS and not expectation_problem(checks))
         require(all(instruction != other.instruction and checks != other.checks for other in self.drafts))
@@ -122,7 +122,7 @@ class _Deriver:
                 require(not any(is_right(check, wrong, instruction) for wrong in (*CLAIMS, *check.rivals)))
                 require(not is_shown(check, instruction) and not is_shown(check, self._first_page.text))
         self._shallow += trip.is_shallow
-        return Draft(
+        return TaskDraft(
             instruction=instruction,
             skills=tuple(trip.skills),
             facts=tuple(trip.facts),
@@ -145,7 +145,7 @@ def _kinds(skill: str) -> list[Kind]:
 def _about_record(finder: Finder | None = None, goal: Goal | None = None) -> Kind:
     """The half that is not given is a plain one, or one of another of the site's skills."""
 
-    def kind(trip: Trip) -> str:
+    def kind(trip: TaskBuilder) -> str:
         asked = trip.site.scheme.asked
         other_finders = [trip.pick(_FINDERS[skill]) for skill in asked if skill in _FINDERS]
         other_goals = [trip.pick(_GOALS[skill]) for skill in asked if skill in _GOALS]
@@ -155,7 +155,7 @@ def _about_record(finder: Finder | None = None, goal: Goal | None = None) -> Kin
         arrived = len(trip.steps)
         wording, gaps = act(trip, found.record)
         if is_first and act in _SAME_FOR_ANY_RECORD:
-            astray = Trip(trip.site, trip.first_page, trip.chance)
+            astray = TaskBuilder(trip.site, trip.first_page, trip.chance)
             routes.reach(astray, trip.pick(found.record.related))
             trip.near_miss = astray.steps + trip.steps[arrived:]
         if found.named and trip.maybe(0.6):
@@ -167,7 +167,7 @@ def _about_record(finder: Finder | None = None, goal: Goal | None = None) -> Kin
     return kind
 
 
-def _joined(trip: Trip, sentences: list[str]) -> str:
+def _joined(trip: TaskBuilder, sentences: list[str]) -> str:
     first, *later = sentences
     if later:
         trip.near_miss = []

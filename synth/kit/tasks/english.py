@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from weblica.synth.kit.records import Attribute, Value
+from weblica.synth.kit.records import SiteAttribute, Value
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _EXTREMES = {
@@ -38,10 +38,10 @@ def ordinal(number: int) -> str:
     return f"{number}{'th' if 10 < number % 100 < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
 
 
-def noun(of: Attribute | Value) -> str:
+def noun(of: SiteAttribute | Value) -> str:
     """A label as a singular noun: "price", "number of lessons", '"Published" date'."""
-    label = of.name if isinstance(of, Attribute) else of.label
-    has_unit = bool(of.unit) if isinstance(of, Attribute) else of.shown.replace(",", "") != of.bare
+    label = of.name if isinstance(of, SiteAttribute) else of.label
+    has_unit = bool(of.unit) if isinstance(of, SiteAttribute) else of.shown.replace(",", "") != of.bare
     if _NO_NOUN.search(label.lower()):
         return f"{quoted(label)} {'date' if of.kind == 'date' else 'value'}"
     if not _PLURAL.search(label.lower()):
@@ -49,7 +49,7 @@ def noun(of: Attribute | Value) -> str:
     return f"number of {lowered(label)}" if of.kind == "number" and not has_unit else f"{quoted(label)} value"
 
 
-def extreme(attribute: Attribute, highest: bool, of_two: bool = False) -> str:
+def extreme(attribute: SiteAttribute, highest: bool, of_two: bool = False) -> str:
     """Such as "lowest price", or "lower price"."""
     fitting = (words for label, words in _EXTREMES.items() if re.search(rf"\b({label})$", noun(attribute)))
     words = ("earliest", "latest") if attribute.kind == "date" else next(fitting, ("lowest", "highest"))

@@ -1,34 +1,34 @@
 """Tasks that change what the site stores, away from any record's page. Each returns its instruction."""
 
 from weblica.synth.kit.tasks import baskets, finders, goals, routes
-from weblica.synth.kit.tasks.builder import Trip, require
+from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import listed, quoted
 from weblica.synth.kit.tasks.forms import Filling
 
 
-def contact(trip: Trip) -> str:
+def contact(trip: TaskBuilder) -> str:
     trip.needs("form")
     return _send(trip, _open_form(trip, "contact"))
 
 
-def profile(trip: Trip) -> str:
+def profile(trip: TaskBuilder) -> str:
     trip.needs("form")
     return _send(trip, _open_form(trip, "profile"))
 
 
-def callback(trip: Trip) -> str:
+def callback(trip: TaskBuilder) -> str:
     filling = _open_form(trip, "callback")
     [day] = filling.pick_days(filling.form.field("date"))
     return _send(trip, filling, day=day)
 
 
-def pause(trip: Trip) -> str:
+def pause(trip: TaskBuilder) -> str:
     filling = _open_form(trip, "pause")
     first, last = filling.pick_days(filling.form.field("dates"))
     return _send(trip, filling, first=first, last=last)
 
 
-def alert(trip: Trip) -> str:
+def alert(trip: TaskBuilder) -> str:
     filling = _open_form(trip, "alerts")
     field = filling.form.field("items")
     names = trip.some(field.options, trip.pick((1, 2, 3)) if trip.site.widgets["autocomplete"] == "tags" else 1)
@@ -36,7 +36,7 @@ def alert(trip: Trip) -> str:
     return _send(trip, filling, names=listed([quoted(name) for name in names]))
 
 
-def location(trip: Trip) -> str:
+def location(trip: TaskBuilder) -> str:
     filling = _open_form(trip, "location")
     field = filling.form.field("city")
     filling.suggest(field, [place := trip.pick(field.options)])
@@ -44,7 +44,7 @@ def location(trip: Trip) -> str:
     return _send(trip, filling, city=city, land=f"the {land}" if land.startswith("United") else land)
 
 
-def request(trip: Trip) -> str:
+def request(trip: TaskBuilder) -> str:
     filling, record = _open_form(trip, "request"), trip.pick(trip.site.records)
     filling.choose(filling.form.field("item"), record.name)
     filling.press()
@@ -52,7 +52,7 @@ def request(trip: Trip) -> str:
     return trip.say(wording, item=trip.say("named", name=record.name), **gaps)
 
 
-def cookies(trip: Trip) -> str:
+def cookies(trip: TaskBuilder) -> str:
     on_banner = trip.site.consent_banner and not trip.steps
     if on_banner:
         trip.in_the_way = None
@@ -68,7 +68,7 @@ def cookies(trip: Trip) -> str:
     return trip.say("cookies", kinds=listed([field.label.lower() for field in allowed]))
 
 
-def settings(trip: Trip) -> str:
+def settings(trip: TaskBuilder) -> str:
     page, tabs = routes.go_to_page(trip, "settings"), list(trip.site.switches.values())
     switched_on, wishes = trip.site.switched_on, []
     for place in sorted(trip.some(range(1, len(tabs)), trip.pick((1, 1, 2, 3)))):
@@ -83,7 +83,7 @@ def settings(trip: Trip) -> str:
     return trip.say("settings", page=page, wishes=listed(wishes))
 
 
-def archive(trip: Trip) -> str:
+def archive(trip: TaskBuilder) -> str:
     site, page = trip.site, routes.go_to_page(trip, "history")
     entries, variant = trip.some(site.history, trip.pick((1, 1, 2))), site.widgets["table"]
     rows = listed([trip.say("row", reference=entry.reference, name=entry.record.name) for entry in entries])
@@ -106,7 +106,7 @@ def archive(trip: Trip) -> str:
     return trip.say("archive", verb=site.labels["archive"].lower(), rows=rows, page=page)
 
 
-def edit_cell(trip: Trip) -> str:
+def edit_cell(trip: TaskBuilder) -> str:
     require(trip.site.widgets["table"] == "grid")
     page, entry = routes.go_to_page(trip, "history"), trip.pick(trip.site.history)
     row, cell, value = f'[data-entry="{entry.reference}"]', entry.cells["points"], trip.chance.randrange(5, 100)
@@ -120,7 +120,7 @@ def edit_cell(trip: Trip) -> str:
     return trip.say("edit", page=page, row=which, column=cell.label.lower(), value=value)
 
 
-def vote(trip: Trip) -> str:
+def vote(trip: TaskBuilder) -> str:
     comment, page = finders.far_comment(trip), routes.go_to_page(trip, "comments")
     trip.click(f"[data-comment={comment.id}] [data-helpful]")
     trip.facts.append("It is marked, and no other is unless asked for")
@@ -128,14 +128,14 @@ def vote(trip: Trip) -> str:
     return trip.say("vote", page=page, author=comment.author, helpful=trip.site.labels["helpful"].lower())
 
 
-def remove_line(trip: Trip) -> str:
+def remove_line(trip: TaskBuilder) -> str:
     lines = baskets.held(trip)
     record = baskets.remove(trip, lines)
     trip.expect_stored("basket", list(lines))
     return trip.say("remove", name=record.name, basket=trip.site.basket.noun)
 
 
-def change_line(trip: Trip) -> str:
+def change_line(trip: TaskBuilder) -> str:
     basket, lines = trip.site.basket, baskets.held(trip)
     line, quantity = trip.pick(lines), trip.pick((1, 2, 3, 4)) if basket.counted else 1
     option = trip.pick(basket.option.options[1:]) if quantity == 1 else None
@@ -148,12 +148,12 @@ def change_line(trip: Trip) -> str:
     return trip.say("change", name=record.name, basket=basket.noun, wishes=wishes)
 
 
-def _open_form(trip: Trip, name: str) -> Filling:
+def _open_form(trip: TaskBuilder, name: str) -> Filling:
     routes.go_to_page(trip, name)
     return Filling(trip, name)
 
 
-def _send(trip: Trip, filling: Filling, **gaps: str) -> str:
+def _send(trip: TaskBuilder, filling: Filling, **gaps: str) -> str:
     name = filling.form.name
     filling.enter_rest()
     filling.send()

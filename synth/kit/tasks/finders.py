@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from weblica.core.actions import Fill
-from weblica.synth.kit.records import Attribute, Record
+from weblica.synth.kit.records import SiteAttribute, SiteRecord
 from weblica.synth.kit.tasks import routes
-from weblica.synth.kit.tasks.builder import Trip, require
+from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import extreme, listed, noun, ordinal, quoted
 from weblica.synth.kit.tasks.lists import Listing
 from weblica.synth.kit.visitor import Comment
@@ -15,7 +15,7 @@ from weblica.synth.kit.visitor import Comment
 
 @dataclass(frozen=True)
 class Found:
-    record: Record
+    record: SiteRecord
     phrase: str
     lead: str = "lead"
     """The wordings of a sentence that only asks to find it."""
@@ -23,24 +23,24 @@ class Found:
     """Whether the phrase holds its name."""
 
 
-Finder = Callable[[Trip], Found]
+Finder = Callable[[TaskBuilder], Found]
 
 
-def by_name(trip: Trip) -> Found:
+def by_name(trip: TaskBuilder) -> Found:
     """For tasks that are about what happens on the record's page."""
     record = trip.pick(trip.pick(trip.site.sections).records[: trip.site.page_size])
     routes.reach(trip, record)
     return _in_section(trip, record)
 
 
-def by_browsing(trip: Trip) -> Found:
+def by_browsing(trip: TaskBuilder) -> Found:
     record = _unlinked(trip, trip.pick(trip.site.sections).records[: trip.site.page_size])
     routes.reach(trip, record)
     trip.needs("nav")
     return _in_section(trip, record, "lead.browse")
 
 
-def by_index(trip: Trip) -> Found:
+def by_index(trip: TaskBuilder) -> Found:
     require("index" in trip.site.pages)
     record = _unlinked(trip, trip.site.records)
     routes.go_to_page(trip, "index")
@@ -51,7 +51,7 @@ def by_index(trip: Trip) -> Found:
     return Found(record, trip.say("named", name=record.name), "lead.browse", named=True)
 
 
-def by_relation(trip: Trip) -> Found:
+def by_relation(trip: TaskBuilder) -> Found:
     first = by_browsing(trip)
     place, record = trip.pick(enumerate(first.record.related, 1))
     trip.follow(".w-related", record.url)
@@ -60,14 +60,14 @@ def by_relation(trip: Trip) -> Found:
     return Found(record, trip.say("related", nth=ordinal(place), heading=heading, other=first.phrase))
 
 
-def by_search(trip: Trip) -> Found:
+def by_search(trip: TaskBuilder) -> Found:
     record = _deep(trip)
     routes.search_for(trip, record, record.name)
     trip.facts.append(f"It finds {record.name}")
     return Found(record, trip.say("named", name=record.name), "lead.search", named=True)
 
 
-def by_code(trip: Trip) -> Found:
+def by_code(trip: TaskBuilder) -> Found:
     code, record = trip.pick(one for one in trip.site.attributes if one.kind == "code"), _deep(trip)
     query = record.values[code.index].bare
     starts = tuple(_words(query))
@@ -79,7 +79,7 @@ def by_code(trip: Trip) -> Found:
     return Found(record, trip.say("coded", noun=noun(code), code=query), "lead.search")
 
 
-def by_filters(trip: Trip) -> Found:
+def by_filters(trip: TaskBuilder) -> Found:
     listing = Listing(trip)
     record = trip.pick(listing.whole[trip.site.page_size :])
     listing.narrow(record, down_to=1)
@@ -88,7 +88,7 @@ def by_filters(trip: Trip) -> Found:
     return Found(record, trip.say("only", where=listing.where()))
 
 
-def by_order(trip: Trip) -> Found:
+def by_order(trip: TaskBuilder) -> Found:
     listing, place = Listing(trip), trip.pick((0, 0, 0, 1, 2))
     if trip.has("filter") and trip.maybe():
         listing.narrow(trip.pick(listing.whole), down_to=4, most_conditions=trip.pick((1, 2)))
@@ -100,7 +100,7 @@ def by_order(trip: Trip) -> Found:
     return Found(record, trip.say("extreme.among" if where else "extreme", most=most, where=where))
 
 
-def by_position(trip: Trip) -> Found:
+def by_position(trip: TaskBuilder) -> Found:
     listing, size = Listing(trip), trip.site.page_size
     count = len(listing.whole)
     place = count - 1 if trip.maybe(0.15) else trip.pick(range(size, min(count, 7 * size)))
@@ -117,7 +117,7 @@ def by_position(trip: Trip) -> Found:
     return Found(record, trip.say("position.page", nth=ordinal(place % size + 1), page=page, list=listing.name()))
 
 
-def by_comparing(trip: Trip) -> Found:
+def by_comparing(trip: TaskBuilder) -> Found:
     rivals, by, highest = draw_rivals(trip)
     names = listed([quoted(record.name) for record in trip.some(rivals, len(rivals))])
     trip.mentions += [record.values[by.index].shown for record in rivals]
@@ -126,7 +126,7 @@ def by_comparing(trip: Trip) -> Found:
     return Found(rivals[-1], trip.say("winner", names=names, most=extreme(by, highest, len(rivals) == 2)))
 
 
-def by_entry(trip: Trip) -> Found:
+def by_entry(trip: TaskBuilder) -> Found:
     entry, page = trip.pick(trip.site.history), routes.go_to_page(trip, "history")
     trip.follow(f'[data-entry="{entry.reference}"]', entry.record.url)
     trip.needs("table")
@@ -134,20 +134,20 @@ def by_entry(trip: Trip) -> Found:
     return Found(entry.record, trip.say("entry", reference=entry.reference, page=page))
 
 
-def by_comment(trip: Trip) -> Found:
+def by_comment(trip: TaskBuilder) -> Found:
     comment, page = far_comment(trip), routes.go_to_page(trip, "comments")
     trip.follow(f"[data-comment={comment.id}]", comment.record.url)
     return Found(comment.record, trip.say("commented", author=comment.author, page=page))
 
 
-def far_comment(trip: Trip) -> Comment:
+def far_comment(trip: TaskBuilder) -> Comment:
     comment = trip.pick(trip.site.comments[12:26])
     trip.needs("scroll")
     trip.facts.append(f"It finds the comment by {comment.author}")
     return comment
 
 
-def draw_rivals(trip: Trip) -> tuple[list[Record], Attribute, bool]:
+def draw_rivals(trip: TaskBuilder) -> tuple[list[SiteRecord], SiteAttribute, bool]:
     """A few records of one section, the clear winner last. Also by what it wins, and whether by being highest."""
     by, highest = trip.pick(trip.site.measures), trip.maybe()
     rivals = trip.some(trip.pick(trip.site.sections).records, trip.pick((2, 2, 3)))
@@ -156,7 +156,7 @@ def draw_rivals(trip: Trip) -> tuple[list[Record], Attribute, bool]:
     return rivals, by, highest
 
 
-def compare(trip: Trip, rivals: list[Record], by: Attribute | None = None) -> bool:
+def compare(trip: TaskBuilder, rivals: list[SiteRecord], by: SiteAttribute | None = None) -> bool:
     """Ends on the table of comparison. Where the site has none, ends on the last one's page and returns False."""
     variant = trip.site.widgets["compare"]
     trip.claim("comparison")
@@ -178,16 +178,16 @@ def compare(trip: Trip, rivals: list[Record], by: Attribute | None = None) -> bo
     return variant != "pages"
 
 
-def _in_section(trip: Trip, record: Record, lead: str = "lead") -> Found:
+def _in_section(trip: TaskBuilder, record: SiteRecord, lead: str = "lead") -> Found:
     trip.facts.append(f"It finds {record.name}")
     return Found(record, trip.say("named.section", name=record.name, section=record.section.name), lead, named=True)
 
 
-def _unlinked(trip: Trip, records: list[Record]) -> Record:
+def _unlinked(trip: TaskBuilder, records: list[SiteRecord]) -> SiteRecord:
     return trip.pick(record for record in records if not trip.first_page.links_to(record.url))
 
 
-def _deep(trip: Trip) -> Record:
+def _deep(trip: TaskBuilder) -> SiteRecord:
     """One to search for: not on the first page of its section, if the site has enough such."""
     require("search" in trip.skills or not any(isinstance(step, Fill) for step in trip.steps))  # proof reads the first
     trip.needs("search")

@@ -4,10 +4,10 @@ from datetime import date, timedelta
 
 from pydantic import JsonValue
 
-from weblica.synth.kit.forms import Field
+from weblica.synth.kit.forms import FormField
 from weblica.synth.kit.records import DATE_STYLES, MONTHS, show_date
 from weblica.synth.kit.scheme import WORDS
-from weblica.synth.kit.tasks.builder import Trip
+from weblica.synth.kit.tasks.builder import TaskBuilder
 from weblica.synth.kit.tasks.english import listed, lowered, ordinal, quoted
 from weblica.synth.site import TODAY
 
@@ -16,7 +16,7 @@ _FEW_SUGGESTIONS = 6
 
 
 class Filling:
-    def __init__(self, trip: Trip, name: str) -> None:
+    def __init__(self, trip: TaskBuilder, name: str) -> None:
         self._trip, self.form, self._root = trip, trip.site.forms[name], f"[data-form={name}]"
         self.values: dict[str, JsonValue] = {}
         """As the site will store them."""
@@ -34,7 +34,7 @@ class Filling:
             if field.name not in self.values:
                 self.enter(field)
 
-    def enter(self, field: Field) -> None:
+    def enter(self, field: FormField) -> None:
         trip = self._trip
         if field.control == "checkbox":
             self.tick(field)
@@ -49,15 +49,15 @@ class Filling:
             wording = "field.recipient" if (self.form.name, field.name) == ("share", "email") else f"field.{field.name}"
             self._phrases.append(trip.say(wording, value=text))
 
-    def tick(self, field: Field) -> None:
+    def tick(self, field: FormField) -> None:
         self._trip.click(f"{self._box(field)} input")
         self.values[field.name] = True
 
-    def choose(self, field: Field, option: str) -> None:
+    def choose(self, field: FormField, option: str) -> None:
         choose(self._trip, self._box(field), field, option)
         self._note(field, option, option)
 
-    def suggest(self, field: Field, options: list[str]) -> None:
+    def suggest(self, field: FormField, options: list[str]) -> None:
         trip, box = self._trip, self._box(field)
         for option in options:
             if trip.site.widgets["autocomplete"] == "picker":
@@ -69,7 +69,7 @@ class Filling:
         self._note(field, list(options), listed(options))
         trip.needs("autocomplete")
 
-    def pick_days(self, field: Field) -> list[str]:
+    def pick_days(self, field: FormField) -> list[str]:
         """Returns the day, or the first and the last, in words."""
         trip, box, variant = self._trip, self._box(field), self._trip.site.widgets["datepicker"]
         days = [TODAY.date() + timedelta(days=trip.chance.randint(12, 600 if variant == "lists" else 125))]
@@ -103,10 +103,10 @@ class Filling:
         trip.expect_stored(self.form.name, [self.values | more])
         trip.facts.append("The form is sent")
 
-    def _box(self, field: Field) -> str:
+    def _box(self, field: FormField) -> str:
         return f"{self._root} [data-field={field.name}]"
 
-    def _note(self, field: Field, stored: JsonValue, shown: str) -> None:
+    def _note(self, field: FormField, stored: JsonValue, shown: str) -> None:
         self.values[field.name] = stored
         self._trip.facts.append(f"It gives {quoted(shown)} for {lowered(field.label)}")
 
@@ -133,7 +133,7 @@ class Filling:
             self._month += 1
 
 
-def choose(trip: Trip, box: str, field: Field, option: str) -> None:
+def choose(trip: TaskBuilder, box: str, field: FormField, option: str) -> None:
     if field.control == "select":
         return trip.select(f"{box} select", option)
     if field.control == "listbox":

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from pydantic import JsonValue
 
-from weblica.synth.kit.records import Record, Value
+from weblica.synth.kit.records import SiteRecord, Value
 from weblica.synth.kit.tasks import baskets, routes
-from weblica.synth.kit.tasks.builder import Trip, require
+from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import noun
 from weblica.synth.kit.tasks.forms import Filling
 
@@ -14,16 +14,16 @@ _LEAST_VALUES = 5
 """A property with fewer different values would pay a blind guess too often."""
 
 Said = tuple[str, dict[str, str]]
-Goal = Callable[[Trip, Record], Said]
+Goal = Callable[[TaskBuilder, SiteRecord], Said]
 
 
-def stay(trip: Trip, record: Record) -> Said:
+def stay(trip: TaskBuilder, record: SiteRecord) -> Said:
     trip.expect_at(record.url)
     trip.facts.append("It ends on that page")
     return "stay", {}
 
 
-def keep(trip: Trip, record: Record) -> Said:
+def keep(trip: TaskBuilder, record: SiteRecord) -> Said:
     words = trip.site.scheme.keeping
     trip.click("[data-keep]")
     trip.expect_among("saved", record.id)
@@ -31,30 +31,30 @@ def keep(trip: Trip, record: Record) -> Said:
     return "keep", {"verb": words["verb"].lower(), "page": words["page"].lower()}
 
 
-def read(trip: Trip, record: Record) -> Said:
+def read(trip: TaskBuilder, record: SiteRecord) -> Said:
     return _read(trip, record, record.values)
 
 
-def read_tab(trip: Trip, record: Record) -> Said:
+def read_tab(trip: TaskBuilder, record: SiteRecord) -> Said:
     return _read(trip, record, trip.pick(list(trip.site.panels(record).values())[1:]))
 
 
-def report(trip: Trip, record: Record) -> Said:
+def report(trip: TaskBuilder, record: SiteRecord) -> Said:
     return _in_dialog(trip, record, "report")
 
 
-def share(trip: Trip, record: Record) -> Said:
+def share(trip: TaskBuilder, record: SiteRecord) -> Said:
     trip.needs("form")
     return _in_dialog(trip, record, "share")
 
 
-def request(trip: Trip, record: Record) -> Said:
+def request(trip: TaskBuilder, record: SiteRecord) -> Said:
     site = trip.site
     trip.follow(".w-actions", f"{site.pages['request'].url}?{site.scheme.parameters['item']}={record.id}")
     return finish_request(trip, Filling(trip, "request"), record)
 
 
-def finish_request(trip: Trip, filling: Filling, record: Record) -> Said:
+def finish_request(trip: TaskBuilder, filling: Filling, record: SiteRecord) -> Said:
     """From the wizard's second step."""
     for fields in list(trip.site.stages.values())[1:-1]:
         for field in fields:
@@ -66,20 +66,20 @@ def finish_request(trip: Trip, filling: Filling, record: Record) -> Said:
     return "request", {"request": trip.site.text.request, "details": filling.details}
 
 
-def add(trip: Trip, record: Record) -> Said:
+def add(trip: TaskBuilder, record: SiteRecord) -> Said:
     line, gaps = baskets.add(trip, record)
     trip.expect_stored("basket", [*baskets.held(trip), line])
     return "add", gaps
 
 
-def swap(trip: Trip, record: Record) -> Said:
+def swap(trip: TaskBuilder, record: SiteRecord) -> Said:
     (line, gaps), lines = baskets.add(trip, record), baskets.held(trip)
     other = baskets.remove(trip, lines)
     trip.expect_stored("basket", [*lines, line])
     return "swap", gaps | {"other": other.name}
 
 
-def order(trip: Trip, record: Record) -> Said:
+def order(trip: TaskBuilder, record: SiteRecord) -> Said:
     require(trip.site.basket.counted)
     trip.claim("basket")
     line, gaps = baskets.add(trip, record)
@@ -87,7 +87,7 @@ def order(trip: Trip, record: Record) -> Said:
     return "order", gaps | {"details": baskets.check_out(trip, lines)}
 
 
-def _read(trip: Trip, record: Record, values: list[Value]) -> Said:
+def _read(trip: TaskBuilder, record: SiteRecord, values: list[Value]) -> Said:
     value = trip.pick(
         one for one in values if len({other.bare for other in _peers(trip, record, one)}) >= _LEAST_VALUES
     )
@@ -96,13 +96,13 @@ def _read(trip: Trip, record: Record, values: list[Value]) -> Said:
     return "read", {"noun": noun(value)}
 
 
-def _peers(trip: Trip, record: Record, value: Value) -> list[Value]:
+def _peers(trip: TaskBuilder, record: SiteRecord, value: Value) -> list[Value]:
     """The same property of every record, the nearest first."""
     place = (record.values + record.extras).index(value)
     return [(other.values + other.extras)[place] for other in record.section.records + trip.site.records]
 
 
-def _in_dialog(trip: Trip, record: Record, name: str) -> Said:
+def _in_dialog(trip: TaskBuilder, record: SiteRecord, name: str) -> Said:
     trip.click(f"[data-open={name}]")
     filling = Filling(trip, name)
     filling.enter_rest()

@@ -5,20 +5,20 @@ from decimal import Decimal
 from itertools import pairwise
 
 from weblica.core.checks import TextCheck
-from weblica.synth.kit.records import Attribute, Record, Section, make_value
+from weblica.synth.kit.records import SiteAttribute, SiteRecord, SiteSection, make_value
 from weblica.synth.kit.tasks import routes
-from weblica.synth.kit.tasks.builder import Trip, require
+from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import listed, noun
 
 
 @dataclass(frozen=True)
 class Condition:
-    attribute: Attribute
+    attribute: SiteAttribute
     value: str
     end: str = ""
     """Of a range: "min" or "max"."""
 
-    def holds(self, record: Record) -> bool:
+    def holds(self, record: SiteRecord) -> bool:
         given = record.values[self.attribute.index]
         if not self.end:
             return given.bare == self.value
@@ -28,10 +28,10 @@ class Condition:
 class Listing:
     """A section's list, or that of all records, which the trip opens."""
 
-    def __init__(self, trip: Trip) -> None:
+    def __init__(self, trip: TaskBuilder) -> None:
         self._trip, site = trip, trip.site
         long = [section for section in site.sections if len(section.records) > site.page_size]
-        self.section: Section | None = trip.pick(long) if long and trip.maybe(0.65) else None
+        self.section: SiteSection | None = trip.pick(long) if long and trip.maybe(0.65) else None
         self.url, self.whole = routes.list_url(trip, self.section), site.listed(self.section)
         self.first_page = self.whole[: site.page_size]
         self.records = list(self.whole)
@@ -49,7 +49,7 @@ class Listing:
         place = f" {self._trip.say('in.section', section=self.section.name)}" if self.section else ""
         return f"{place} {listed([self._clause(one) for one in self._conditions])}" if self._conditions else place
 
-    def narrow(self, around: Record, down_to: int, most_conditions: int = 3) -> None:
+    def narrow(self, around: SiteRecord, down_to: int, most_conditions: int = 3) -> None:
         """By conditions that this record meets, each of which leaves fewer."""
         trip, site = self._trip, self._trip.site
         conditions = [Condition(one, around.values[one.index].bare) for one in trip.some(site.facets, len(site.facets))]
@@ -65,7 +65,7 @@ class Listing:
         self._set_filters()
         trip.needs("filter")
 
-    def sort(self, settled: int) -> tuple[Attribute, bool]:
+    def sort(self, settled: int) -> tuple[SiteAttribute, bool]:
         """So that no tie touches the first `settled`. Returns by what, and whether the highest comes first."""
         trip, variant = self._trip, self._trip.site.widgets["sort"]
         by, falling = trip.pick(trip.site.measures), trip.maybe()
@@ -85,7 +85,7 @@ class Listing:
         trip.needs("sort")
         return by, falling
 
-    def _limit(self, around: Record) -> Condition:
+    def _limit(self, around: SiteRecord) -> Condition:
         """At a round number that no record has, so that "under" and "up to" mean the same."""
         by = self._trip.site.limited
         low, high = self._trip.pick(pairwise(sorted({Decimal(one.values[by.index].bare) for one in self.whole})))
@@ -115,7 +115,7 @@ class Listing:
             trip.click("[data-apply]")
 
 
-def expect_matches(trip: Trip, records: list[Record]) -> None:
+def expect_matches(trip: TaskBuilder, records: list[SiteRecord]) -> None:
     """The list on the screen is of just these records, however it came to be."""
     ids = " ".join(sorted(record.id for record in records))
     trip.checks.append(

@@ -1,13 +1,13 @@
 """How to get about a site, whichever widgets it has. Each route starts from the header or footer, so from any page."""
 
 from weblica.core.actions import Hover, Press
-from weblica.synth.kit.records import Record, Section, Value
-from weblica.synth.kit.tasks.builder import Trip, require
+from weblica.synth.kit.records import SiteRecord, SiteSection, Value
+from weblica.synth.kit.tasks.builder import TaskBuilder, require
 
 _MOST_TURNS = 4
 
 
-def go(trip: Trip, url: str) -> None:
+def go(trip: TaskBuilder, url: str) -> None:
     """To a section, an article or one of the site's other pages."""
     site = trip.site
     groups = [place for place, links in enumerate(site.menus.values()) if url in (link.url for link in links)]
@@ -30,21 +30,21 @@ def go(trip: Trip, url: str) -> None:
         trip.follow(".w-tiles", url)
 
 
-def go_to_page(trip: Trip, name: str) -> str:
+def go_to_page(trip: TaskBuilder, name: str) -> str:
     """Returns its title."""
     go(trip, trip.site.pages[name].url)
     return trip.site.pages[name].title
 
 
-def list_url(trip: Trip, section: Section | None) -> str:
+def list_url(trip: TaskBuilder, section: SiteSection | None) -> str:
     return section.url if section else trip.site.pages["all"].url
 
 
-def open_result(trip: Trip, record: Record) -> None:
+def open_result(trip: TaskBuilder, record: SiteRecord) -> None:
     trip.follow(".results", record.url)
 
 
-def type_query(trip: Trip, query: str, section: Section | None = None) -> str:
+def type_query(trip: TaskBuilder, query: str, section: SiteSection | None = None) -> str:
     """Returns the selector of the form."""
     variant, form = trip.site.widgets["search"], ".w-search"
     if variant == "palette":
@@ -59,7 +59,7 @@ def type_query(trip: Trip, query: str, section: Section | None = None) -> str:
     return form
 
 
-def send_query(trip: Trip, form: str) -> None:
+def send_query(trip: TaskBuilder, form: str) -> None:
     if trip.maybe():
         trip.do(Press(key="Enter"))
     else:
@@ -67,7 +67,7 @@ def send_query(trip: Trip, form: str) -> None:
     trip.at_start = False
 
 
-def search_for(trip: Trip, record: Record, query: str) -> None:
+def search_for(trip: TaskBuilder, record: SiteRecord, query: str) -> None:
     form = type_query(trip, query)
     if trip.site.widgets["search"] == "palette":
         trip.follow(".w-hits", record.url)
@@ -76,7 +76,7 @@ def search_for(trip: Trip, record: Record, query: str) -> None:
         open_result(trip, record)
 
 
-def reach(trip: Trip, record: Record) -> None:
+def reach(trip: TaskBuilder, record: SiteRecord) -> None:
     """By a short way, where the way is not what the task is about."""
     if record in record.section.records[: trip.site.page_size]:
         go(trip, record.section.url)
@@ -85,7 +85,7 @@ def reach(trip: Trip, record: Record) -> None:
         search_for(trip, record, record.name)
 
 
-def turn_to(trip: Trip, page: int, count: int) -> None:
+def turn_to(trip: TaskBuilder, page: int, count: int) -> None:
     """From the first page of a list of `count` records."""
     variant, last = trip.site.widgets["paginate"], -(-count // trip.site.page_size)
     turns: list[int | str] = ["next"] * (page - 1)
@@ -100,14 +100,14 @@ def turn_to(trip: Trip, page: int, count: int) -> None:
     trip.needs("paginate")
 
 
-def open_tab(trip: Trip, place: int) -> None:
+def open_tab(trip: TaskBuilder, place: int) -> None:
     if trip.site.widgets["tabs"] == "overflow":
         trip.click("[data-menu=tabs] > button")
     trip.click(f'[data-tab="{place}"]')
     trip.needs("tabs")
 
 
-def reveal(trip: Trip, record: Record, value: Value) -> str:
+def reveal(trip: TaskBuilder, record: SiteRecord, value: Value) -> str:
     """On the record's page. Returns the selector of what then shows the value."""
     require(sum(other.label.lower() == value.label.lower() for other in record.values + record.extras) == 1)
     place = next(place for place, values in enumerate(trip.site.panels(record).values()) if value in values)
@@ -116,12 +116,12 @@ def reveal(trip: Trip, record: Record, value: Value) -> str:
     return f'[data-fact="{value.key}"]'
 
 
-def _through(trip: Trip, hub: str, url: str) -> None:
+def _through(trip: TaskBuilder, hub: str, url: str) -> None:
     go_to_page(trip, hub)
     trip.follow(".w-tiles", url)
 
 
-def _through_menu(trip: Trip, group: int, url: str) -> None:
+def _through_menu(trip: TaskBuilder, group: int, url: str) -> None:
     variant = trip.site.widgets["menu"]
     menu = "[data-menu=main]" if variant == "mega" else f"[data-menu=group{group}]"
     if variant == "hover":

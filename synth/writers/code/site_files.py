@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from weblica.core.errors import first_problem
 from weblica.synth.pack import is_file_name
 from weblica.synth.proof import Rejection
-from weblica.synth.site import Draft, Site
+from weblica.synth.site import Site, TaskDraft
 from weblica.synth.writers.code.replies import Block
 
 START = "index.html"
@@ -44,10 +44,10 @@ class Work:
 
     def site(self, category: str, style: str) -> Site:
         files = {name: text.encode() for name, text in self.files.items()}
-        drafts = [draft for _, draft in self.drafts() if isinstance(draft, Draft)]
+        drafts = [draft for _, draft in self.drafts() if isinstance(draft, TaskDraft)]
         return Site(self.name or "Untitled", category, style, files, drafts)
 
-    def drafts(self) -> Iterator[tuple[str, Draft | Rejection]]:
+    def drafts(self) -> Iterator[tuple[str, TaskDraft | Rejection]]:
         for label, text in self.tasks.items():
             yield label, _draft(label, text)
 
@@ -91,10 +91,10 @@ class Work:
         self.tasks[label] = text
 
 
-def _draft(label: str, text: str) -> Draft | Rejection:
+def _draft(label: str, text: str) -> TaskDraft | Rejection:
     try:
         content, _ = json.JSONDecoder(strict=False).raw_decode(text, max(text.find("{"), 0))
-        return Draft.model_validate_json(json.dumps(content))
+        return TaskDraft.model_validate_json(json.dumps(content))
     except ValidationError as error:
         return Rejection("malformed", first_problem(error), f"Task {label}")
     except (ValueError, RecursionError) as error:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from weblica.llm import CallFailed, CannotSee, Model, user
-from weblica.synth.proof import Rejection, Trial
-from weblica.synth.site import LEAST_TASKS, Brief, Draft
-from weblica.synth.site_profile import Likeness
+from weblica.synth.proof import ProofResult, Rejection
+from weblica.synth.site import LEAST_TASKS, SiteSpec, TaskDraft
+from weblica.synth.site_profile import SiteProfile
 from weblica.synth.topics import draw_topic
-from weblica.synth.validator import Bench
+from weblica.synth.validator import SiteValidator
 from weblica.synth.writers.code.prompts import prompt
 from weblica.synth.writers.code.replies import read_blocks
 from weblica.synth.writers.code.site_files import START, Work
@@ -23,7 +23,7 @@ _Picture = tuple[str, bytes]
 """A caption and a screenshot."""
 
 
-async def write_code(model: Model, brief: Brief, bench: Bench, like: Likeness | None) -> None:
+async def write_code(model: Model, brief: SiteSpec, bench: SiteValidator, like: SiteProfile | None) -> None:
     """Each call has the brief, the site as it stands and the last trial, and no history, so it cannot grow for ever."""
     category, style = (", ".join(like.terms[:3]), "Like a recorded site") if like else draw_topic(brief)
     about = {"category": category, "style": style, "initial": brief.deal(_INITIALS, "initial")}
@@ -46,7 +46,7 @@ async def write_code(model: Model, brief: Brief, bench: Bench, like: Likeness | 
         unused = [skill.name for skill in brief.skills if skill.name not in used]
         if trial and len(trial.tasks) >= LEAST_TASKS and not trial.faults and not unused:
             return
-        labels = {draft.instruction: f"Task {label}" for label, draft in drafts if isinstance(draft, Draft)}
+        labels = {draft.instruction: f"Task {label}" for label, draft in drafts if isinstance(draft, TaskDraft)}
         report = prompt("repair", work=work, is_cut=cut, refused=refused, trial=trial, labels=labels, unused=unused)
         text, pictures = f"{opening}\n\n{report}", _pictures(trial, labels) if trial else []
     if cut or not trial:
@@ -83,7 +83,7 @@ class _Caller:
         return await self.ask(text, pictures, seed)
 
 
-def _pictures(trial: Trial, labels: dict[str, str]) -> list[_Picture]:
+def _pictures(trial: ProofResult, labels: dict[str, str]) -> list[_Picture]:
     """The first screen, and a few different ones on which tasks failed."""
     captions = {trial.first_screen: "The first screen:"}
     for rejection in trial.rejections:

@@ -7,8 +7,8 @@ from typing import TypeVar
 from weblica.core.prompts import filled
 from weblica.llm import CallFailed, Model
 from weblica.synth.kit.cleanup import Untidy
-from weblica.synth.site import Brief, T
-from weblica.synth.site_profile import Likeness
+from weblica.synth.site import SiteSpec, T
+from weblica.synth.site_profile import SiteProfile
 from weblica.synth.writers.description.replies import Reply
 from weblica.tasks.answers import words
 
@@ -18,8 +18,8 @@ ROUNDS = 3
 """A weak model that is asked for a repair tends to repeat itself, so after one repair it starts afresh."""
 
 
-class Interview:
-    def __init__(self, model: Model, brief: Brief, like: Likeness | None, restarts: int = 0) -> None:
+class DescriptionPrompter:
+    def __init__(self, model: Model, brief: SiteSpec, like: SiteProfile | None, restarts: int = 0) -> None:
         self.model, self.brief, self.like = model, brief, like
         # The calls' seeds are part of the cache's key, so a site that was given up gets new replies.
         self.chance = brief.chance("interview" + " again" * restarts)

@@ -11,7 +11,7 @@ from weblica.synth.kit import cleanup
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.schema import Description
 from weblica.synth.writers.description import replies
-from weblica.synth.writers.description.prompter import Interview
+from weblica.synth.writers.description.prompter import DescriptionPrompter
 
 SMALL_BILLIONS = 4
 
@@ -24,7 +24,7 @@ def is_small(model_name: str) -> bool:
     return bool(sizes) and max(sizes) < SMALL_BILLIONS
 
 
-async def retell(interview: Interview) -> Description:
+async def retell(interview: DescriptionPrompter) -> Description:
     draft = await asyncio.to_thread(describe, interview.brief, interview.like)
     old, plural = draft.brand.name, draft.entity.plural
 

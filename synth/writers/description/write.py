@@ -22,11 +22,11 @@ from weblica.synth.kit.schema import (
     Record,
     Section,
 )
-from weblica.synth.site import TODAY, Brief
-from weblica.synth.site_profile import Likeness
+from weblica.synth.site import TODAY, SiteSpec
+from weblica.synth.site_profile import SiteProfile
 from weblica.synth.topics import draw_topic
 from weblica.synth.writers.description import replies
-from weblica.synth.writers.description.prompter import ROUNDS, Interview, taken
+from weblica.synth.writers.description.prompter import ROUNDS, DescriptionPrompter, taken
 from weblica.synth.writers.description.rewrite import is_small, retell
 
 RECORDS = 60
@@ -44,17 +44,19 @@ THEMES = (
 _PER_SECTION = cleanup.LEAST_RECORDS // cleanup.LEAST_SECTIONS
 
 
-async def write_description(model: Model, brief: Brief, like: Likeness | None = None, restarts: int = 0) -> Description:
+async def write_description(
+    model: Model, brief: SiteSpec, like: SiteProfile | None = None, restarts: int = 0
+) -> Description:
     """A tidy one. Raises CallFailed if this site is lost, and ModelUnusable if all would be."""
     try:
         if is_small(model.name):
-            return await retell(Interview(model, brief, like, restarts))
+            return await retell(DescriptionPrompter(model, brief, like, restarts))
         return await _Author(model, brief, like, restarts).description()
     except Untidy as problem:
         raise CallFailed(f"The model's description is unusable. {problem} Try a stronger model.", "invalid") from None
 
 
-class _Author(Interview):
+class _Author(DescriptionPrompter):
     async def description(self) -> Description:
         like, (category, style) = self.like, draw_topic(self.brief)
         outline, sections = await self.ask(

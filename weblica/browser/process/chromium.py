@@ -11,7 +11,7 @@ from typing import Literal, Self
 from playwright.async_api import Browser, Playwright
 
 from weblica.browser.process.bridge import Bridge
-from weblica.browser.process.devtools import DevTools, Params, Session
+from weblica.browser.process.devtools import CdpSession, DevTools, Params
 from weblica.browser.process.find import find_browser, font_digest
 from weblica.core.errors import EnvError
 from weblica.core.io.scratch import scratch_folder
@@ -94,9 +94,9 @@ class Chromium:
         self._bridge: Bridge | None = None
         self.drawing = asyncio.Lock()
         """Two frames at once, even of different pages, crash the browser."""
-        self.owners: dict[str, Callable[[Session, Params], object]] = {}
+        self.owners: dict[str, Callable[[CdpSession, Params], object]] = {}
         """Who takes the new pages of each browser context."""
-        self.unclaimed: dict[str, Session] = {}
+        self.unclaimed: dict[str, CdpSession] = {}
         self.suspect = False
         """A page hung or crashed here, so no new episode should start in this browser."""
 

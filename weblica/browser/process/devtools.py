@@ -24,7 +24,7 @@ class CommandError(Exception):
     """Chromium refused a command, mostly because its page or frame is gone."""
 
 
-class Session:
+class CdpSession:
     """The browser, a page or a worker."""
 
     def __init__(self, devtools: "DevTools", id: str) -> None:
@@ -66,7 +66,7 @@ class Session:
 class DevTools:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writer, self.numbers = writer, itertools.count(1)
-        self.browser = Session(self, "")
+        self.browser = CdpSession(self, "")
         self.sessions = {"": self.browser}
         self.failure: EnvError | None = None
         self.input_lead_s = 0
@@ -97,10 +97,10 @@ class DevTools:
             for session in list(self.sessions.values()):
                 session.close(self.failure)
 
-    def _dispatch(self, session: Session, message: Params) -> None:
+    def _dispatch(self, session: CdpSession, message: Params) -> None:
         event, params = message.get("method"), message.get("params", {})
         if event == "Target.attachedToTarget" and params["targetInfo"]["type"] != "browser":
-            params["session"] = self.sessions[params["sessionId"]] = Session(self, params["sessionId"])
+            params["session"] = self.sessions[params["sessionId"]] = CdpSession(self, params["sessionId"])
         elif event == "Target.detachedFromTarget" and (gone := self.sessions.pop(params["sessionId"], None)):
             gone.close(CommandError("the page is closed"))
         try:

@@ -50,7 +50,7 @@ async def look_up(host: str) -> list[str]:
     return []
 
 
-class Fence:
+class PrivateAddressGuard:
     def __init__(self, start_url: str, resolve: Resolver = look_up) -> None:
         parts = urlsplit(start_url)
         self._host, self._port = _plain(parts.hostname or ""), parts.port or (443 if parts.scheme == "https" else 80)
@@ -78,11 +78,11 @@ class Fence:
         return all(self.admits(host, port, address) for address in self._found[host])
 
 
-connecting_for: ContextVar[tuple[Fence, str] | None] = ContextVar("connecting_for", default=None)
+connecting_for: ContextVar[tuple[PrivateAddressGuard, str] | None] = ContextVar("connecting_for", default=None)
 """The fence of the connection that this task is about to make, and the host that was asked for."""
 
 
-class FencedLoop(asyncio.SelectorEventLoop):
+class GuardedLoop(asyncio.SelectorEventLoop):
     """Checks the very address that a socket is given, so that no second look-up can differ."""
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:

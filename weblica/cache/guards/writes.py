@@ -37,7 +37,7 @@ _Evidence = Literal["read", "write", "none"]
 _NAVIGATION = (("Sec-Fetch-Mode", "navigate"),)
 
 
-class Guard:
+class WriteGuard:
     """Judges the requests of one visit, and learns from those that were sent."""
 
     def __init__(self, start_url: str) -> None:
@@ -202,19 +202,19 @@ class Guard:
 
 def get_may_write(url: str, as_page: bool, trigger: Trigger | None = None) -> bool:
     """What the guard would say to a first GET of this address, by way of that control."""
-    guard = Guard(url)
+    guard = WriteGuard(url)
     guard.follow(trigger or Trigger())
     return guard.may_write(Request("GET", url.partition("#")[0], _NAVIGATION if as_page else ()))
 
 
 def may_be_probed(request: Request, start_url: str) -> bool:
     """A probe repeats a request with a changed field, so only a read by its very protocol will do."""
-    if request.is_socket or Guard(start_url).may_write(request):
+    if request.is_socket or WriteGuard(start_url).may_write(request):
         return False
     return read_signs.is_graphql_query(request) or (request.method in ("GET", "HEAD") and not names_change(request))
 
 
-class Cleared:
+class ReadLog:
     """A spool's list of the requests that were judged to be reads. What set them off is not known afterwards."""
 
     def __init__(self, spool: Path) -> None:

@@ -1,4 +1,4 @@
-"""The mitmproxy addons. `Switchboard` hands each flow to the line on whose port it came in."""
+"""The mitmproxy addons. `RouterAddon` hands each flow to the line on whose port it came in."""
 
 import asyncio
 from collections import defaultdict
@@ -8,7 +8,7 @@ from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.proxy import server_hooks
 
 from weblica.cache.guards.private_addresses import connecting_for
-from weblica.cache.proxy.channel import LineBase, read_request
+from weblica.cache.proxy.channel import Channel, read_request
 from weblica.cache.proxy.relay import Relay
 from weblica.core.peers import is_own_connection
 
@@ -17,7 +17,7 @@ _ORIGIN_CONNECTIONS = 6  # as many as Chromium makes
 _RELAY_CONNECTIONS = 10_000
 
 
-class Unhurried:
+class LongConnectionsAddon:
     """Lifts two limits that mitmproxy puts on each client's connection, and has no option for in all versions.
 
     It would close one that is idle for ten minutes of real time, in which no page time may have passed. And it would
@@ -34,13 +34,13 @@ class Unhurried:
         handler.max_conns[self._relay.address] = asyncio.Semaphore(_RELAY_CONNECTIONS)
 
 
-class Switchboard:
+class RouterAddon:
     """mitmproxy carries on to the origin when a hook raises. So the refusal is set first, and connections are barred."""
 
     def __init__(self, relay: Relay, behind_proxy: bool = False) -> None:
         self._relay, self._behind_proxy = relay, behind_proxy
-        self.lines: dict[int, LineBase] = {}
-        self._by_client: dict[str, LineBase] = {}
+        self.lines: dict[int, Channel] = {}
+        self._by_client: dict[str, Channel] = {}
 
     def client_connected(self, client: connection.Client) -> None:
         """Anyone on the machine can connect to a loopback port, and a line acts with this user's secrets."""
@@ -99,6 +99,6 @@ class Switchboard:
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         self.error(flow)
 
-    def _line(self, flow: http.HTTPFlow) -> LineBase | None:
+    def _line(self, flow: http.HTTPFlow) -> Channel | None:
         line = self._by_client.get(flow.client_conn.id)
         return line if line and not line.closed else None

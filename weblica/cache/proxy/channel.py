@@ -8,8 +8,8 @@ from typing import Literal
 from mitmproxy import http, websocket
 from mitmproxy.net.http import url as urls
 
-from weblica.cache.guards.private_addresses import PRIVATE, Fence
-from weblica.cache.proxy.protocol import LineSetup, Report, Tick
+from weblica.cache.guards.private_addresses import PRIVATE, PrivateAddressGuard
+from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick
 from weblica.core.exchange import Headers, Request, header, well_formed, without
 from weblica.core.traffic import Fate, Refusal, Sent, SentRequest
 from weblica.core.urls import same_site
@@ -24,14 +24,14 @@ MAX_REPORTED = 10_000
 _WATCHED = "weblica.watched"
 
 
-class LineBase(ABC):
+class Channel(ABC):
     reaches_origin = False
 
-    def __init__(self, setup: LineSetup) -> None:
+    def __init__(self, setup: ChannelConfig) -> None:
         self.setup, self.report, self.closed = setup, Report(), False
         self.on_held: Callable[[str], None] = lambda url: None
         self.page = Tick()
-        self.fence = Fence(setup.start_url) if setup.guards and not setup.guards.allow_private else None
+        self.fence = PrivateAddressGuard(setup.start_url) if setup.guards and not setup.guards.allow_private else None
         self._opened = time.monotonic()
 
     @property

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from weblica.cache.proxy.protocol import LineSetup, Report, Tick, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream
 from weblica.core.errors import EnvError, InputError
 from weblica.core.traffic import Sent
 
@@ -21,14 +21,14 @@ _JSON: TypeAdapter[Any] = TypeAdapter(Any)
 _REPORT = TypeAdapter(Report)
 
 
-class Cache:
+class CacheClient:
     """One proxy process. It ends when its standard input closes, so it never outlives its parent."""
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
         self._numbers = itertools.count(1)
         self._calls: dict[int, asyncio.Future[Any]] = {}
-        self._lines: dict[int, Line] = {}
+        self._lines: dict[int, ChannelClient] = {}
         self._reader = asyncio.create_task(self._read())
 
     @classmethod
@@ -47,8 +47,8 @@ class Cache:
     def alive(self) -> bool:
         return not self._reader.done()
 
-    async def open(self, setup: LineSetup) -> "Line":
-        line = Line(self, await self.call("open", 0, setup), setup.spool)
+    async def open(self, setup: ChannelConfig) -> "ChannelClient":
+        line = ChannelClient(self, await self.call("open", 0, setup), setup.spool)
         self._lines[line.port] = line
         return line
 
@@ -98,10 +98,10 @@ class Cache:
                 call.set_exception(EnvError("The proxy process has ended. Reset to start another."))
 
 
-class Line:
+class ChannelClient:
     """One episode's listener, with the state that belongs to it."""
 
-    def __init__(self, cache: Cache, port: int, spool: Path | None) -> None:
+    def __init__(self, cache: CacheClient, port: int, spool: Path | None) -> None:
         self._cache, self.port, self._spool = cache, port, spool
         self.on_held: Callable[[str], None] = lambda url: None
         """Called with the URL of a request that will be answered later in page time."""

@@ -31,7 +31,7 @@ class Guards:
 
 
 @dataclass(frozen=True)
-class LineSetup:
+class ChannelConfig:
     """With a snapshot, a line replays; without, it reaches the live web. With a spool, it keeps what came live."""
 
     start_url: str

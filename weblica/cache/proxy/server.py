@@ -18,39 +18,39 @@ from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconf
 from mitmproxy.proxy.mode_servers import ServerInstance
 from pydantic import TypeAdapter
 
-from weblica.cache.guards.private_addresses import FencedLoop
-from weblica.cache.proxy.addon import Switchboard, Unhurried
+from weblica.cache.guards.private_addresses import GuardedLoop
+from weblica.cache.proxy.addon import LongConnectionsAddon, RouterAddon
 from weblica.cache.proxy.certificates import read_authorities
-from weblica.cache.proxy.protocol import LineSetup, Report, Tick, Upstream
+from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream
 from weblica.cache.proxy.relay import Relay
-from weblica.cache.record.channel import Recording
+from weblica.cache.record.channel import RecordChannel
 from weblica.cache.record.limits import limit_requests
-from weblica.cache.replay.channel import Replaying
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.channel import ReplayChannel
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.errors import InputError
 from weblica.core.io.scratch import scratch_folder
 from weblica.snapshots.format.reader import Snapshot
 
-_SETUP, _TICK, _REPORT = TypeAdapter(LineSetup), TypeAdapter(Tick), TypeAdapter(Report)
+_SETUP, _TICK, _REPORT = TypeAdapter(ChannelConfig), TypeAdapter(Tick), TypeAdapter(Report)
 
 
 @lru_cache(maxsize=32)
-def _shelf(path: Path, digest: str) -> Shelf:
+def _shelf(path: Path, digest: str) -> SnapshotCache:
     snapshot = Snapshot(path)
     if snapshot.digest != digest:
         raise InputError(f"{path} has changed since it was opened. Open it again.")
-    return Shelf(snapshot)
+    return SnapshotCache(snapshot)
 
 
-class Server:
+class CacheServer:
     def __init__(self, upstream: Upstream, relay: Relay, keys: Path, scratch: Path) -> None:
-        self._relay, self._switchboard = relay, Switchboard(relay, bool(upstream.proxy))
+        self._relay, self._switchboard = relay, RouterAddon(relay, bool(upstream.proxy))
         self._proxy = proxyserver.Proxyserver()  # type: ignore[no-untyped-call]
         self._listeners: dict[int, ServerInstance[Any]] = {}
         self._mode = "regular"
         self.master = master.Master(options.Options(confdir=str(keys)))
         stock = [core.Core(), disable_h2c.DisableH2C(), next_layer.NextLayer(), tlsconfig.TlsConfig()]
-        ours = [Unhurried(self._proxy, relay), self._switchboard]
+        ours = [LongConnectionsAddon(self._proxy, relay), self._switchboard]
         self.master.addons.add(*stock, upstream_auth.UpstreamAuth(), self._proxy, *ours)  # type: ignore[no-untyped-call]
         # Without the first two, mitmproxy would shake hands with the origin even to replay.
         settings: dict[str, Any] = {"connection_strategy": "lazy", "upstream_cert": False, "mode": [], "rawtcp": False}
@@ -92,9 +92,9 @@ class Server:
         await self._listeners.pop(port).stop()
         return None
 
-    async def _open(self, setup: LineSetup) -> int:
+    async def _open(self, setup: ChannelConfig) -> int:
         shelf = _shelf(setup.snapshot, setup.digest) if setup.snapshot else None
-        line = Replaying(setup, shelf, self._relay) if shelf else Recording(setup)
+        line = ReplayChannel(setup, shelf, self._relay) if shelf else RecordChannel(setup)
         mode = "regular" if setup.snapshot else self._mode
         listener: ServerInstance[Any] = ServerInstance.make(f"{mode}@127.0.0.1:{setup.port}", self._proxy)
         try:
@@ -122,7 +122,7 @@ async def main(keys: Path) -> None:
     if not (greeting := await commands.readline()):
         return
     with scratch_folder() as scratch:
-        server = Server(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), keys, scratch)
+        server = CacheServer(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), keys, scratch)
         await server.master.running()
         working: set[asyncio.Task[None]] = set()
         async for command in commands:
@@ -134,5 +134,5 @@ async def main(keys: Path) -> None:
 
 
 if __name__ == "__main__":
-    with asyncio.Runner(loop_factory=FencedLoop) as runner:
+    with asyncio.Runner(loop_factory=GuardedLoop) as runner:
         runner.run(main(Path(sys.argv[1])))

@@ -28,7 +28,7 @@ _UNSHOWN = ("script", "style", "template")
 
 
 @dataclass
-class Outline:
+class PageOutline:
     """What a page consists of. Each element is given by its id, classes, name and address, in lower case."""
 
     text: str = ""
@@ -65,7 +65,7 @@ def is_bot_wall(status: int, headers: Headers, body: bytes) -> bool:
     return is_wall(status, headers, outliner.outline)
 
 
-def is_wall(status: int, headers: Headers, page: Outline) -> bool:
+def is_wall(status: int, headers: Headers, page: PageOutline) -> bool:
     if any(header(headers, name).lower() in values for name, values in _VENDOR_HEADERS.items()):
         return True
     if len(page.text) > MOST_CHARACTERS or page.links > MOST_LINKS:
@@ -91,7 +91,7 @@ def _any_has(elements: list[str], marks: tuple[str, ...]) -> bool:
 class _Outliner(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.outline, self._is_shown = Outline(), True
+        self.outline, self._is_shown = PageOutline(), True
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.outline.add(tag, attrs)

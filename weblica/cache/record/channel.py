@@ -11,15 +11,15 @@ from typing import Literal
 from mitmproxy import http, websocket
 
 from weblica.cache.guards.private_addresses import PRIVATE
-from weblica.cache.guards.writes import Cleared, Guard, Verdict
-from weblica.cache.proxy.channel import LineBase, make_headers, make_response, read_headers, read_request
-from weblica.cache.proxy.protocol import LineSetup, Tick
+from weblica.cache.guards.writes import ReadLog, Verdict, WriteGuard
+from weblica.cache.proxy.channel import Channel, make_headers, make_response, read_headers, read_request
+from weblica.cache.proxy.protocol import ChannelConfig, Tick
 from weblica.cache.record import limits
 from weblica.cache.replay.headers import for_browser
 from weblica.core.exchange import Exchange, Headers, Moment, Outcome, Piece, Request, header, media_type, without
 from weblica.core.traffic import Refusal, Sent
 from weblica.core.urls import host_of, is_at_origin
-from weblica.http.content_encoding import Decoder, TooLarge
+from weblica.http.content_encoding import ContentDecoder, TooLarge
 from weblica.http.roles import is_analytics
 from weblica.snapshots.format.spool import BodyWriter, Spool
 
@@ -40,21 +40,21 @@ class _Passing:
     status: int = 0
     headers: Headers = ()
     body: BodyWriter | None = None
-    decoder: Decoder = field(default_factory=lambda: Decoder(""))
+    decoder: ContentDecoder = field(default_factory=lambda: ContentDecoder(""))
     pieces: list[Piece] = field(default_factory=list)
     overflowed: bool = False
     note: str = ""
 
 
-class Recording(LineBase):
+class RecordChannel(Channel):
     reaches_origin = True
 
-    def __init__(self, setup: LineSetup) -> None:
+    def __init__(self, setup: ChannelConfig) -> None:
         super().__init__(setup)
         self._spool = Spool(setup.spool) if setup.spool else None
         self._orders = itertools.count()
         self._passing: dict[str, _Passing] = {}
-        self.guard = Guard(setup.start_url)
+        self.guard = WriteGuard(setup.start_url)
         self._has_opened_page = False
 
     async def tick(self, tick: Tick) -> Sent | None:
@@ -102,7 +102,7 @@ class Recording(LineBase):
         most = limits.most_bytes(passing.headers)
         has_body = passing.request.method != "HEAD" and response.status_code not in (204, 304)
         if has_body and response.status_code != 206:
-            passing.decoder = Decoder(header(passing.headers, "content-encoding"), limits.MAX_UNSIZED_BYTES)
+            passing.decoder = ContentDecoder(header(passing.headers, "content-encoding"), limits.MAX_UNSIZED_BYTES)
             if passing.decoder.understood and header(passing.headers, "content-encoding"):
                 passing.headers = without(passing.headers, "content-encoding", "content-length")
         headers = (
@@ -235,7 +235,7 @@ class Recording(LineBase):
             body = (passing.body or self._spool.new_body()).finish()
             exchange = Exchange(request, status, headers, body, visit, asked, answered, pieces, outcome, note)
             if passing.is_read:
-                Cleared(self._spool.folder).add(exchange)
+                ReadLog(self._spool.folder).add(exchange)
             self._file(exchange)
 
     def _file(self, exchange: Exchange) -> None:

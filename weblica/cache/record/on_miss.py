@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from mitmproxy import http
 
 from weblica.cache.proxy.channel import make_headers, make_response, read_headers, read_request
-from weblica.cache.proxy.protocol import LineSetup
+from weblica.cache.proxy.protocol import ChannelConfig
 from weblica.cache.record.bot_walls import is_bot_wall
-from weblica.cache.record.channel import Recording
+from weblica.cache.record.channel import RecordChannel
 from weblica.cache.record.identity import Claim, Identity
 from weblica.cache.replay.matcher import NoMatch
 from weblica.core.exchange import Exchange, Headers, Request, header, media_type
@@ -37,10 +37,10 @@ class _Fetch:
     """Why only an answer that is the same for every visitor will do."""
 
 
-class Fetching(Recording):
+class FetchChannel(RecordChannel):
     """`miss` reports a request as missed, and gives what to answer it with."""
 
-    def __init__(self, setup: LineSetup, manifest: Manifest, miss: Callable[[Request, NoMatch], Reply]) -> None:
+    def __init__(self, setup: ChannelConfig, manifest: Manifest, miss: Callable[[Request, NoMatch], Reply]) -> None:
         super().__init__(setup)
         self._identity, self._miss = Identity(manifest), miss
         self._lacking = sorted(set(manifest.given_headers) - {name.lower() for name, _ in setup.headers})

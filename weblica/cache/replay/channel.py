@@ -7,19 +7,19 @@ from dataclasses import replace
 from mitmproxy import http, websocket
 
 from weblica.cache.guards.writes import get_may_write
-from weblica.cache.proxy.channel import MAX_REPORTED, LineBase, make_headers, make_response, read_request
-from weblica.cache.proxy.protocol import LineSetup, Report, Tick
+from weblica.cache.proxy.channel import MAX_REPORTED, Channel, make_headers, make_response, read_request
+from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick
 from weblica.cache.proxy.relay import Head, Pipe, Relay
-from weblica.cache.record.on_miss import Fetching
-from weblica.cache.replay.fuzzy_matcher import Lenience
+from weblica.cache.record.on_miss import FetchChannel
+from weblica.cache.replay.fuzzy_matcher import FuzzyMatcher
 from weblica.cache.replay.leaks import shows_unmade_write
 from weblica.cache.replay.matcher import Matcher, NoMatch
 from weblica.cache.replay.misses import MISS_HEADER, describe, harmless_response, is_familiar, miss_response
 from weblica.cache.replay.pacer import Pacer
 from weblica.cache.replay.passwords import WRONG_PASSWORD
 from weblica.cache.replay.ranges import Span, answer_range
-from weblica.cache.replay.response import Answer
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.response import ReplayResponse
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream, is_poll
 from weblica.cache.replay.variants import may_show_other_cookies
 from weblica.core.errors import InputError
@@ -32,15 +32,15 @@ from weblica.http.rules import Role
 LARGEST_IN_MEMORY = 16 << 20
 
 
-class Replaying(LineBase):
-    def __init__(self, setup: LineSetup, shelf: Shelf, relay: Relay) -> None:
+class ReplayChannel(Channel):
+    def __init__(self, setup: ChannelConfig, shelf: SnapshotCache, relay: Relay) -> None:
         super().__init__(setup)
         self._shelf, self._relay = shelf, relay
         self._matcher = Matcher(shelf, setup.clock, setup.passwords, in_browser=bool(setup.browser))
         self._heartbeat = Heartbeat()
         self._pacer = Pacer(None if setup.browser == "exact" else lambda: self.ms)
-        self._lenience = Lenience(shelf, setup.lenient_visit) if setup.lenient_visit is not None else None
-        self._live = Fetching(setup, shelf.snapshot.manifest, self._miss) if setup.on_miss == "record" else None
+        self._lenience = FuzzyMatcher(shelf, setup.lenient_visit) if setup.lenient_visit is not None else None
+        self._live = FetchChannel(setup, shelf.snapshot.manifest, self._miss) if setup.on_miss == "record" else None
         self.reaches_origin = self._live is not None
         self._polled: dict[str, Progress] = defaultdict(Counter)
         self._relayed: dict[str, Pipe] = {}
@@ -107,7 +107,7 @@ class Replaying(LineBase):
         if self._live:
             self._live.finished(flow)
 
-    def _find(self, request: Request) -> Answer:
+    def _find(self, request: Request) -> ReplayResponse:
         ms = self.ms
         paired: list[Difference] = []
         try:
@@ -122,7 +122,7 @@ class Replaying(LineBase):
             self.report.pairings.append(self._lenience.evidence(match, paired, self.setup.clock + ms / 1000))
         leaks = match.entry.role == "write" and shows_unmade_write(self._shelf, self._matcher.state, match.entry)
         self._matcher.commit(reading, signature, match, ms)
-        answer = Answer(
+        answer = ReplayResponse(
             request, signature, ms, match, self._matcher, in_browser=bool(self.setup.browser), paired=paired
         )
         answer.note_ids(learning=bool(self._lenience))
@@ -131,7 +131,7 @@ class Replaying(LineBase):
         self._accept(answer)
         return answer
 
-    def _accept(self, answer: Answer) -> None:
+    def _accept(self, answer: ReplayResponse) -> None:
         entry, request = answer.match.entry, answer.request
         if 300 <= entry.exchange.status < 400 and answer.match.caveat == "stale" and entry.role == "read":
             self._redirects[entry.id, answer.ms] += 1  # answers from two states can point at each other
@@ -150,7 +150,7 @@ class Replaying(LineBase):
     def _role(self, request: Request) -> Role:
         return self._shelf.rules.role(request) or guess_role(request, self.setup.start_url, acting=self.page.acting)
 
-    def _may_fetch(self, live: Fetching, request: Request) -> bool:
+    def _may_fetch(self, live: FetchChannel, request: Request) -> bool:
         return self._role(request) == "read" and not live.guard.may_write(request)
 
     def _miss(self, request: Request, why: NoMatch) -> tuple[int, Headers, bytes]:
@@ -174,7 +174,7 @@ class Replaying(LineBase):
             self.note_request(request, "write" if is_order else role, fate, status, is_familiar=is_familiar(miss))
         return role
 
-    def _serve(self, flow: http.HTTPFlow, answer: Answer) -> None:
+    def _serve(self, flow: http.HTTPFlow, answer: ReplayResponse) -> None:
         entry, request, peers = answer.match.entry, answer.request, answer.match.peers
         exchange = entry.exchange
         asset = is_static(request, exchange.status, exchange.headers)
@@ -209,7 +209,7 @@ class Replaying(LineBase):
         echoed = status != 206 and (not asset or (answer.differences and "script" in media_type(headers)))
         self._respond(flow, status, answer.fit(status, headers), answer.echo.body(body) if echoed else body)
 
-    def _find_or_note(self, request: Request) -> Answer | None:
+    def _find_or_note(self, request: Request) -> ReplayResponse | None:
         try:
             return self._find(request)
         except NoMatch as why:
@@ -246,7 +246,7 @@ class Replaying(LineBase):
         self._relayed[flow.id], flow.response = pipe, None
 
 
-def _fate(answer: Answer, caveat: Inexact | None) -> Fate:
+def _fate(answer: ReplayResponse, caveat: Inexact | None) -> Fate:
     exchange = answer.match.entry.exchange
     if exchange.outcome == "failed":
         return "failed"

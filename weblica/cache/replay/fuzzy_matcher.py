@@ -6,7 +6,7 @@ from dataclasses import replace
 from weblica.cache.proxy.protocol import Pairing
 from weblica.cache.replay.matcher import Match
 from weblica.cache.replay.nearest import counterpart
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.exchange import Request
 from weblica.core.traffic import Difference
 from weblica.http.rules import Signature
@@ -15,8 +15,8 @@ from weblica.http.values import was_sent
 from weblica.snapshots.format.entries import Entry
 
 
-class Lenience:
-    def __init__(self, shelf: Shelf, visit: int) -> None:
+class FuzzyMatcher:
+    def __init__(self, shelf: SnapshotCache, visit: int) -> None:
         self._shelf, self._visit = shelf, visit
         self._served: dict[int, Entry] = {}
 

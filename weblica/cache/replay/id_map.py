@@ -8,7 +8,7 @@ from weblica.core.exchange import Request
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class MappedRequest:
     """A request in the words of some visits."""
 
     request: Request
@@ -17,7 +17,7 @@ class Reading:
     ids: frozenset[str] = frozenset()
 
 
-class Items:
+class IdMap:
     """Two visits may have other ids for one item, or one id for different items. Hence each has its own table."""
 
     def __init__(self) -> None:
@@ -30,11 +30,13 @@ class Items:
         """From each recorded id to this episode's."""
         return self._asked.get(visit, {})
 
-    def readings(self, request: Request) -> list[Reading]:
+    def readings(self, request: Request) -> list[MappedRequest]:
         found: dict[tuple[Request, frozenset[str]], set[int]] = defaultdict(set)
         text = request.url.encode() + b" " + request.body if self._asked else b""
         for visit, table in self._asked.items():
             named = {a: r for r, a in table.items() if any(spelled in text for spelled in spellings({a: r}))}
             if named:
                 found[swap_request(request, spellings(named)), frozenset(named.values())].add(visit)
-        return [Reading(said, frozenset(visits), ids) for (said, ids), visits in found.items()] or [Reading(request)]
+        return [MappedRequest(said, frozenset(visits), ids) for (said, ids), visits in found.items()] or [
+            MappedRequest(request)
+        ]

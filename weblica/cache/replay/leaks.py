@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from urllib.parse import unquote
 
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.state import State
 from weblica.cache.replay.variants import other_choices
 from weblica.core.exchange import Exchange, Request, cookies
@@ -23,7 +23,7 @@ _LISTED = re.compile(r'[,|+"\[\] ]')
 _SWITCHES = ("true", "false", "yes", "off", "all", "none", "null", "accept", "accepted", "allow", "deny", "seen")
 
 
-def shows_unmade_write(shelf: Shelf, state: State, entry: Entry) -> bool:
+def shows_unmade_write(shelf: SnapshotCache, state: State, entry: Entry) -> bool:
     """True if the answer holds text from such a write, in a place where the site had not shown it before."""
     exchange = entry.exchange
     missing = shelf.state_of(entry) - state.writes
@@ -42,7 +42,7 @@ def shows_unmade_write(shelf: Shelf, state: State, entry: Entry) -> bool:
     return False
 
 
-def shows_other_choice(shelf: Shelf, request: Request, entry: Entry) -> bool:
+def shows_other_choice(shelf: SnapshotCache, request: Request, entry: Entry) -> bool:
     """True if the answer repeats a word from a cookie that this request lacks, as with a cart kept in a cookie."""
     exchange = entry.exchange
     if exchange.body.size > LARGEST_SEARCHED or request.is_socket or is_static(request, 200, exchange.headers):
@@ -57,7 +57,7 @@ def shows_other_choice(shelf: Shelf, request: Request, entry: Entry) -> bool:
     return False
 
 
-def _is_news(shelf: Shelf, texts: set[str], exchange: Exchange, others: Iterable[Exchange]) -> bool:
+def _is_news(shelf: SnapshotCache, texts: set[str], exchange: Exchange, others: Iterable[Exchange]) -> bool:
     """Whether the answer holds one of these texts in a place where none of the others does."""
     places = {place for text in texts for place in _places(text, shelf.body(exchange.body))}
     for other in islice(others, _MOST_COMPARED) if places else ():
@@ -66,11 +66,11 @@ def _is_news(shelf: Shelf, texts: set[str], exchange: Exchange, others: Iterable
     return bool(places)
 
 
-def _exchanges(shelf: Shelf, entry: Entry) -> Iterator[Exchange]:
+def _exchanges(shelf: SnapshotCache, entry: Entry) -> Iterator[Exchange]:
     yield from (other.exchange for other in shelf.in_visit(entry.exchange.visit))
 
 
-def _texts(shelf: Shelf, request: Request) -> Iterator[str]:
+def _texts(shelf: SnapshotCache, request: Request) -> Iterator[str]:
     for name, value in shelf.signature(request).fixed:
         says_what = name.startswith(("form.", "json.", "query.")) and not name.endswith("=")
         if says_what and not names_operation(name) and len(value) >= 2 and re.search(r"[^\W\d]", value):

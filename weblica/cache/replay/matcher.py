@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from weblica.cache.replay.headers import deleted_cookies
-from weblica.cache.replay.id_map import Items, Reading
+from weblica.cache.replay.id_map import IdMap, MappedRequest
 from weblica.cache.replay.leaks import shows_other_choice
-from weblica.cache.replay.nonces import Ids
+from weblica.cache.replay.nonces import NonceMap
 from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.state import State
 from weblica.cache.replay.times import Period, time_gap
 from weblica.cache.replay.variants import acceptable, distance, fault
@@ -37,16 +37,16 @@ class Matcher:
     """One episode's view of a snapshot."""
 
     def __init__(
-        self, shelf: Shelf, clock: float, passwords: Collection[str] | None = None, *, in_browser: bool = True
+        self, shelf: SnapshotCache, clock: float, passwords: Collection[str] | None = None, *, in_browser: bool = True
     ) -> None:
         self._passwords = Passwords(shelf, passwords)
-        self.shelf, self.state, self.items, self._clock = shelf, State(), Items(), clock
-        self.ids, self._in_browser = Ids(), in_browser
+        self.shelf, self.state, self.items, self._clock = shelf, State(), IdMap(), clock
+        self.ids, self._in_browser = NonceMap(), in_browser
         self._instant, self._repeats = -1, Counter[str]()
         self._revoked: set[str] = set()
         """The cookies that this episode's writes have deleted."""
 
-    def find(self, request: Request, ms: int) -> tuple[Reading, Signature, Match]:
+    def find(self, request: Request, ms: int) -> tuple[MappedRequest, Signature, Match]:
         """Raises NoMatch. A matching write changes the state only once it is passed to `commit`."""
         found, refusals = [], []
         for reading, signature in self.readings(request):
@@ -58,9 +58,9 @@ class Matcher:
             raise refusals[0]
         return min(found, key=lambda option: (option[2].caveat == "stale", -option[2].entry.state))
 
-    def readings(self, request: Request, first: int | None = None) -> list[tuple[Reading, Signature]]:
+    def readings(self, request: Request, first: int | None = None) -> list[tuple[MappedRequest, Signature]]:
         """The request with the ids that each visit made up in place of this episode's, that of visit `first` first."""
-        found: dict[Reading, Signature] = {}
+        found: dict[MappedRequest, Signature] = {}
         by_items = self.items.readings(request)
         for reading in sorted(by_items, key=lambda reading: first not in (reading.visits or ())):
             signature = self.shelf.rules.signature(reading.request)
@@ -72,7 +72,7 @@ class Matcher:
                     found[said] = self.shelf.rules.signature(said.request)
         return list(found.items())
 
-    def commit(self, reading: Reading, signature: Signature, match: Match, ms: int) -> None:
+    def commit(self, reading: MappedRequest, signature: Signature, match: Match, ms: int) -> None:
         """Adds a write to the state, and notes what each visit calls the items that it made."""
         if match.entry.role != "write":
             return
@@ -85,7 +85,7 @@ class Matcher:
         self._revoked |= deleted_cookies(match.entry.exchange.headers, self.shelf.asked_at(match.entry))
         self.state.add(self.shelf.name_of(match.entry), ms)
 
-    def _match(self, reading: Reading, signature: Signature, ms: int) -> Match:
+    def _match(self, reading: MappedRequest, signature: Signature, ms: int) -> Match:
         request, recorded = reading.request, self.shelf.with_key(signature.key)
         if not recorded:
             raise NoMatch("it was never recorded")
@@ -108,7 +108,7 @@ class Matcher:
         shifted = any(field.treat == "time" and field not in theirs for field in signature.loose)
         return Match(entry, peers, "approximate" if shifted else None)
 
-    def _same_items(self, reading: Reading, signature: Signature, entry: Entry) -> bool:
+    def _same_items(self, reading: MappedRequest, signature: Signature, entry: Entry) -> bool:
         """A rule lets any new id through, but the id of an item that exists already stands for that item alone."""
         visit, request = entry.exchange.visit, entry.exchange.request
         if reading.visits is not None and visit not in reading.visits:

@@ -9,7 +9,7 @@ from weblica.cache.proxy.protocol import OnMiss
 from weblica.cache.replay.headers import cors_approval
 from weblica.cache.replay.matcher import NoMatch
 from weblica.cache.replay.nearest import differences, for_showing, loose_differences, nearest
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.variants import other_choices
 from weblica.core.exchange import Headers, Request
 from weblica.core.traffic import Miss
@@ -21,7 +21,7 @@ MISS_HEADER = "X-Weblica"
 _PAGE = Template((files(__package__) / "not_recorded.html").read_text())
 
 
-def describe(shelf: Shelf, request: Request, signature: Signature, role: Role, why: NoMatch) -> Miss:
+def describe(shelf: SnapshotCache, request: Request, signature: Signature, role: Role, why: NoMatch) -> Miss:
     entry = why.nearest or nearest(shelf, request, signature)
     found = []
     if entry:

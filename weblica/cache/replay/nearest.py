@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.exchange import Request
 from weblica.core.traffic import Difference
 from weblica.core.urls import origin_of
 from weblica.http.rules import Signature
 from weblica.http.value_encodings import is_binary
-from weblica.http.value_parts import WHOLE, Change, changes
+from weblica.http.value_parts import WHOLE, PartChange, changes
 from weblica.http.values import as_time, could_be_random
 from weblica.snapshots.format.entries import Entry
 
@@ -60,7 +60,7 @@ def for_showing(found: list[Difference]) -> list[Difference]:
     ]
 
 
-def nearest(shelf: Shelf, request: Request, signature: Signature) -> Entry | None:
+def nearest(shelf: SnapshotCache, request: Request, signature: Signature) -> Entry | None:
     def gap(entry: Entry) -> tuple[int, int, int]:
         recorded = entry.exchange.request
         found = differences(shelf.signature(recorded).fixed, signature.fixed)
@@ -73,7 +73,7 @@ def nearest(shelf: Shelf, request: Request, signature: Signature) -> Entry | Non
 
 
 def counterpart(
-    shelf: Shelf, request: Request, signature: Signature, visit: int, step: int, used: set[int]
+    shelf: SnapshotCache, request: Request, signature: Signature, visit: int, step: int, used: set[int]
 ) -> tuple[Entry, list[Difference]] | None:
     """The request that this visit made at about this step, if only stamps and ids set the two apart."""
     options = []
@@ -95,7 +95,7 @@ def _could_vary(difference: Difference) -> bool:
     return found is not None and all(map(_could_be_drawn, found))
 
 
-def _could_be_drawn(change: Change) -> bool:
+def _could_be_drawn(change: PartChange) -> bool:
     part, recorded, asked = change
     if as_time(recorded) is not None and as_time(asked) is not None:
         return True

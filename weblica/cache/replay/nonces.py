@@ -20,7 +20,7 @@ _IN_BASE64 = ("eyJ", "AAAA")
 """How JSON and gRPC-web begin there."""
 
 
-class Ids:
+class NonceMap:
     """Each recorded visit drew values of its own, so each has its own table."""
 
     def __init__(self) -> None:

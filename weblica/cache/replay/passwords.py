@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from weblica.cache.replay.snapshot_cache import Shelf
+from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.actions import Fill, Type
 from weblica.core.exchange import Request, header
 from weblica.http.fields import general_name
@@ -19,7 +19,7 @@ WRONG_PASSWORD = "its password is empty, or is not one that signs in"
 """The reason of such a miss."""
 
 
-class _Pair(NamedTuple):
+class _PasswordPair(NamedTuple):
     """What one password field held in the recording, and what it holds now."""
 
     recorded: str
@@ -29,7 +29,7 @@ class _Pair(NamedTuple):
 class Passwords:
     """`accepted` sign in beside the stand-in. With None, any password does. An empty one never does."""
 
-    def __init__(self, shelf: Shelf, accepted: Collection[str] | None) -> None:
+    def __init__(self, shelf: SnapshotCache, accepted: Collection[str] | None) -> None:
         self._shelf = shelf
         self._accepted = accepted
         self._bound: dict[str, str] = {}
@@ -52,12 +52,12 @@ class Passwords:
             self._bound |= {pair.recorded: pair.asked for pair in pairs[peer.id] if pair.asked != pair.recorded}
         return signed_in or refusals
 
-    def _sign_in(self, pairs: list[_Pair]) -> bool:
+    def _sign_in(self, pairs: list[_PasswordPair]) -> bool:
         """Fields that were equal, as a password and its confirmation are, must be so again. So must those that differed."""
         is_alike = len(set(pairs)) == len({pair.recorded for pair in pairs}) == len({pair.asked for pair in pairs})
         return is_alike and all(self._accepts(pair) for pair in pairs)
 
-    def _accepts(self, pair: _Pair) -> bool:
+    def _accepts(self, pair: _PasswordPair) -> bool:
         if pair.asked == pair.recorded:
             return True
         user, asked = _unwrapped(pair.asked, like=pair.recorded)
@@ -70,16 +70,16 @@ class Passwords:
             return False
         return any(asked in _forms(password) for password in self._accepted)
 
-    def _pairs(self, request: Request, signature: Signature, peer: Entry) -> Iterator[_Pair]:
+    def _pairs(self, request: Request, signature: Signature, peer: Entry) -> Iterator[_PasswordPair]:
         recorded = peer.exchange.request
         if _basic_login(recorded):
-            yield _Pair(header(recorded.headers, "authorization"), header(request.headers, "authorization"))
+            yield _PasswordPair(header(recorded.headers, "authorization"), header(request.headers, "authorization"))
         reasons = {rule.field: rule.why for rule in self._shelf.rules.covering(recorded)}
         asked = {field.name: field.value for field in signature.loose}
         for field in self._shelf.signature(recorded).loose:
             why = reasons.get(field.name) or reasons.get(general_name(field.name))
             if why == PASSWORD_WHY or (why == TOKEN_WHY and field.value in self._typed):
-                yield _Pair(field.value, asked.get(field.name, ""))
+                yield _PasswordPair(field.value, asked.get(field.name, ""))
 
     @cached_property
     def _typed(self) -> set[str]:

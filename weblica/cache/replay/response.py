@@ -20,7 +20,7 @@ from weblica.snapshots.format.entries import Entry
 
 
 @dataclass(frozen=True)
-class Answer:
+class ReplayResponse:
     request: Request
     signature: Signature
     ms: int

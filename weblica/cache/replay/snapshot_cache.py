@@ -13,7 +13,7 @@ CACHED_BYTES = 96 << 20
 _bodies: OrderedDict[Body, bytes] = OrderedDict()  # named by content, so all snapshots can share one budget
 
 
-class Shelf:
+class SnapshotCache:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.rules, self.index = snapshot, snapshot.rules, snapshot.index
         self.started = snapshot.manifest.started.timestamp()

@@ -11,7 +11,7 @@ from weblica.cache.proxy.relay import Head, Pipe
 from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import cors_approval
 from weblica.cache.replay.matcher import Matcher
-from weblica.cache.replay.response import Answer
+from weblica.cache.replay.response import ReplayResponse
 from weblica.core.exchange import Request, header
 from weblica.core.traffic import Sent
 from weblica.snapshots.format.entries import Delivery, Entry
@@ -20,7 +20,7 @@ ENGINE_IO_PING_MS = 25_000
 MOST_REFUSALS = 5
 _PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
 
-Find = Callable[[Request], Answer | None]
+Find = Callable[[Request], ReplayResponse | None]
 """Looks a request up, and notes it if it is a miss."""
 Progress = Counter[frozenset[tuple[str, int]]]
 """How many pieces were sent under each state, so that a change to another visit's recording repeats none."""
@@ -101,7 +101,7 @@ class Stream(ABC):
 class Poll(Stream):
     """A request that the page repeats for news. Each recorded answer is given once; after the last, none comes."""
 
-    def __init__(self, answer: Answer, heartbeat: Heartbeat, progress: Progress) -> None:
+    def __init__(self, answer: ReplayResponse, heartbeat: Heartbeat, progress: Progress) -> None:
         super().__init__(answer.request, answer.matcher, heartbeat, answer.ms)
         self._answer, self._peers, self._progress = answer, answer.match.peers, progress
 
@@ -137,7 +137,7 @@ class Poll(Stream):
 class Feed(Stream):
     """One recorded answer or socket, piece by piece. It follows whichever visit's writes the episode has come closest to."""
 
-    def __init__(self, answer: Answer, heartbeat: Heartbeat, pipe: Pipe | None = None) -> None:
+    def __init__(self, answer: ReplayResponse, heartbeat: Heartbeat, pipe: Pipe | None = None) -> None:
         super().__init__(answer.request, answer.matcher, heartbeat, answer.ms)
         self.pipe = pipe or self.pipe
         self._answer, self._entry, self._peers = answer, answer.match.entry, answer.match.peers
@@ -146,7 +146,7 @@ class Feed(Stream):
         self._replies: list[list[_Waiting]] = []
         self._extra: list[str] = []
 
-    def reply(self, answer: Answer) -> None:
+    def reply(self, answer: ReplayResponse) -> None:
         """Queues the answer to a message that the page sent."""
         self._replies.append(_pieces(answer))
 
@@ -254,7 +254,7 @@ class Socket(Stream):
         return Sent(self.url, True, ended=self.ended)
 
 
-def _pieces(answer: Answer) -> list[_Waiting]:
+def _pieces(answer: ReplayResponse) -> list[_Waiting]:
     entry = answer.match.entry
     whole = [Delivery(0, entry.exchange.body.size, "chunk", entry.state, 0)] if entry.exchange.status != 101 else []
     return [_Waiting(entry, delivery, answer.ms, answer.echo) for delivery in entry.deliveries or whole]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from weblica.http.rules import Loose, Signature
+from weblica.http.rules import Signature, VolatileField
 from weblica.http.values import FAR_S, as_number, as_time, grain
 
 _STAMP_SLACK_S = 300
@@ -60,7 +60,7 @@ def time_gap(asked: Signature, episode: Period, recorded: Signature, visit: Peri
     return 2 if each else None
 
 
-def _times(mine: Loose, theirs: Loose, visit: Period) -> Iterator[_Pair]:
+def _times(mine: VolatileField, theirs: VolatileField, visit: Period) -> Iterator[_Pair]:
     """The field's value, or the times among its random parts."""
     if mine.treat in ("clock", "time"):
         yield _Pair(as_time(mine.value) or 0, as_time(theirs.value) or 0, mine.treat == "clock", mine.tolerance)
@@ -82,7 +82,7 @@ def _are_stamps(now: float, episode: Period, then: float, visit: Period, strict:
     return Period(earliest, latest).holds(now, _STRICT_SLACK_S)
 
 
-def _can_have_passed(mine: Loose, episode: Period, theirs: Loose, visit: Period) -> bool:
+def _can_have_passed(mine: VolatileField, episode: Period, theirs: VolatileField, visit: Period) -> bool:
     asked, recorded = as_number(mine.value) or 0, as_number(theirs.value) or 0
     in_seconds = recorded <= visit.now - visit.start + theirs.tolerance
     limit = episode.now - episode.start + mine.tolerance

@@ -9,7 +9,7 @@ from weblica.cli.options.agent import CHAT_DIALECTS
 from weblica.cli.output import count, progress, report, reports, rest_line, run
 
 if TYPE_CHECKING:
-    from weblica.rollout.sft.export import Exported
+    from weblica.rollout.sft.export import SftExport
 
 _SKIPPED_SHOWN = 5
 
@@ -43,7 +43,7 @@ def sft(folder: str, output: str | None, **options: Any) -> None:
     report(result, _lines)
 
 
-def _lines(result: "Exported") -> Iterator[str]:
+def _lines(result: "SftExport") -> Iterator[str]:
     images = f", and {count(result.images, 'image')} to {result.images_folder}" * bool(result.images)
     yield f"Wrote {count(result.rows, 'row')} from {count(result.episodes, 'episode')} to {result.output}{images}."
     if result.repeated_steps or result.failed_steps:

@@ -11,7 +11,7 @@ from weblica.cli.output import count, progress, report, reports, rest_line
 
 if TYPE_CHECKING:
     from weblica.snapshots.compare.diff import Change, Diff
-    from weblica.snapshots.compare.merge import Merged
+    from weblica.snapshots.compare.merge import MergedSnapshot
     from weblica.snapshots.exporter import Exported
     from weblica.snapshots.importer import Imported
     from weblica.snapshots.verify import Verified
@@ -200,7 +200,7 @@ def _request(change: "Change") -> str:
     return f"{change.method} {change.url[:200]} {' '.join(change.body.split())[:60]}".rstrip() + after
 
 
-def _merged_lines(merged: "Merged") -> Iterator[str]:
+def _merged_lines(merged: "MergedSnapshot") -> Iterator[str]:
     yield f"Saved {merged.path} with {count(merged.flows, 'flow')} and {count(merged.responses, 'response')}."
     yield from (f"Warning: {warning}" for warning in merged.warnings)
     yield f"Try it with `weblica check {merged.path}`."

@@ -18,7 +18,7 @@ from weblica.cli.output import count, progress, report, reports, rest_line, run,
 if TYPE_CHECKING:
     from weblica.agent import ModelAgent
     from weblica.judge import Judge
-    from weblica.rollout.task_jobs.job import Harvested
+    from weblica.rollout.task_jobs.job import TaskJobResult
     from weblica.synth.skill_mining import NamedSkills
     from weblica.tasksets.importer import ImportedTasks
     from weblica.tasksets.rubrics import Written
@@ -198,14 +198,14 @@ def _propose(source: str, agent: AgentChoice, judge: JudgeChoice, **options: Any
     report_harvest(result, served, judging)
 
 
-def report_harvest(result: "Harvested", agent: "ModelAgent | None", judge: "Judge | None") -> None:
+def report_harvest(result: "TaskJobResult", agent: "ModelAgent | None", judge: "Judge | None") -> None:
     used = [usage_line(agent.model.usage)] if agent and agent.model.usage.calls else []
     if judge and judge.model.usage.calls and not (agent and agent.model is judge.model):
         used.append(usage_line(judge.model.usage, "The judge"))
     report(result, lambda _: _harvest_lines(result, used), result.ok)
 
 
-def _harvest_lines(result: "Harvested", used: list[str]) -> Iterator[str]:
+def _harvest_lines(result: "TaskJobResult", used: list[str]) -> Iterator[str]:
     for reason, number in result.dropped.items():
         first = next(drop for drop in result.drops if drop.reason == reason)
         yield f"Dropped {number}, {reason}{', such as' if number > 1 else ':'} {first.what}\n  {first.detail}"

@@ -1,7 +1,7 @@
 """What `weblica envs` shows."""
 
 from weblica.core.errors import InputError
-from weblica.env.registry import Entry, registered
+from weblica.env.registry import EnvSpec, registered
 from weblica.env.text.reasoning_gym import generator_names
 
 _FAMILIES = {
@@ -25,5 +25,5 @@ def list_envs(family: str | None = None) -> list[dict[str, str]]:
     return [{"id": entry.id, "about": _about(entry)} for entry in shown]
 
 
-def _about(entry: Entry) -> str:
+def _about(entry: EnvSpec) -> str:
     return _FAMILIES.get(entry.id) or ",".join(f"{name}={value}" for name, value in entry.options.items())

@@ -34,7 +34,7 @@ def _written(answer: object) -> object:
     return str(answer) if isinstance(answer, bool) else answer
 
 
-class Question(Problem):
+class QaProblem(Problem):
     answer: Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], BeforeValidator(_listed)] = Field(
         min_length=1,
         validation_alias=AliasChoices("answer", "answers", "golden_answers", "final_answer", _IN_VERL, "solution"),
@@ -42,8 +42,8 @@ class Question(Problem):
     """Any of them is right."""
 
 
-class _QuestionEnv(DatasetEnv[Question]):
-    shape = Question
+class _QuestionEnv(DatasetEnv[QaProblem]):
+    shape = QaProblem
     form: str
     """How an answer is to be given."""
 

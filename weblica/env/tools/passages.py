@@ -65,7 +65,7 @@ def _documents(path: Path, name: str) -> Iterator[Passage]:
     elif kind in (".html", ".htm"):
         with path.open("rb") as file:
             declared = _declared_encoding(file.read(1024))
-        yield _Page(open_text(path, "page", encoding=declared).read()).document(name)
+        yield _PageText(open_text(path, "page", encoding=declared).read()).document(name)
     elif kind in KINDS:
         yield Passage(name, read_text(path, "file"))
     else:
@@ -99,7 +99,7 @@ def _pages(path: Path) -> Iterator[Passage]:
                 seen.add(url)
                 content = read_body(snapshot, exchange.body)
                 encoding = _declared_encoding(content, header(exchange.headers, "content-type"))
-                yield _Page(content.decode(encoding or "utf-8-sig", "replace")).document(url)
+                yield _PageText(content.decode(encoding or "utf-8-sig", "replace")).document(url)
 
 
 def _declared_encoding(page: bytes, content_type: str = "") -> str | None:
@@ -117,7 +117,7 @@ def _tidy(text: str) -> str:
     return " ".join(text.encode(errors="replace").decode().split())
 
 
-class _Page(HTMLParser):
+class _PageText(HTMLParser):
     def __init__(self, html: str) -> None:
         super().__init__()
         self._within = ""

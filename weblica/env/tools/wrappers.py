@@ -9,7 +9,7 @@ from weblica.cache.proxy.protocol import Report
 from weblica.core.actions import Action, Say, parse_reply
 from weblica.core.errors import ActionError, EnvError, WeblicaError
 from weblica.core.observation import Observation
-from weblica.env.session import Result
+from weblica.env.session import StepResult
 from weblica.env.text.base import TextEnv, TextTransition, Wrapper
 from weblica.env.tools.toolbox import Toolbox, ToolOptions, toolbox_from
 from weblica.env.web.env import AsyncWebEnv, Info, Transition
@@ -63,7 +63,7 @@ class ToolWebEnv(AsyncWebEnv):
     async def step(self, action: str | Action | Mapping[str, Any]) -> Transition:
         reply, self._sent = _reply_in(action), {}
         if reply is not None and self._last and not self._ended and (call := self._toolbox.call_in(reply)):
-            seen, info = replace(self._last, tools=self._manual), self._info(Result(self._last, Report(), None))
+            seen, info = replace(self._last, tools=self._manual), self._info(StepResult(self._last, Report(), None))
             try:
                 output, reward, used = await asyncio.to_thread(self._toolbox.use, call, reply)
             except EnvError as error:

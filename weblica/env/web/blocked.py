@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts
 from weblica.browser.process.devtools import CommandError
-from weblica.cache.record.bot_walls import MOST_CHARACTERS, Outline, is_wall
+from weblica.cache.record.bot_walls import MOST_CHARACTERS, PageOutline, is_wall
 from weblica.core.errors import EnvError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.env.session import Session
@@ -48,7 +48,7 @@ async def why_blocked(session: Session, observation: Observation) -> str | None:
         return None
     if answer.status == 429:
         return "the site keeps answering 429, too many requests"
-    page = Outline(" ".join(f"{observation.title} {observation.text}".split()))
+    page = PageOutline(" ".join(f"{observation.title} {observation.text}".split()))
     if len(page.text) <= MOST_CHARACTERS:
         tab = window.tab
         with suppress(CommandError, KeyError, ValidationError):

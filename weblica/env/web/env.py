@@ -19,13 +19,13 @@ from weblica.core.parallel import off_the_loop
 from weblica.core.task import Task
 from weblica.core.traffic import is_missed_page
 from weblica.env.runtime import Runtime
-from weblica.env.session import Plan, Result, Session
+from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.env.web.blocked import BlockedAtStart, why_blocked
-from weblica.env.web.miss_log import Way
-from weblica.env.web.page_state import BrowserScene
-from weblica.env.web.password_fields import Typing, Typist
+from weblica.env.web.miss_log import MissTracker
+from weblica.env.web.page_state import BrowserPageState
+from weblica.env.web.password_fields import PasswordTracker, Typing
 from weblica.env.web.rate_limit import PACE, host_for
-from weblica.env.web.record_on_miss import Growth
+from weblica.env.web.record_on_miss import RecordOnMiss
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.grading import why_unmet
@@ -43,15 +43,15 @@ class AsyncWebEnv:
     """Made by `weblica.make_async`. The browser and the proxy start at the first `reset`."""
 
     def __init__(
-        self, plan: Plan, miss_log: Path | None = None, task: Task | None = None, max_steps: int | None = None
+        self, plan: SessionConfig, miss_log: Path | None = None, task: Task | None = None, max_steps: int | None = None
     ) -> None:
         self.task = task
         self._plan, self._miss_log, self._max_steps = plan, miss_log, max_steps
         self._runtime: Runtime | None = None
         self._session: Session | None = None
-        self._typist: Typist | None = None
-        self._way: Way | None = None
-        self._growth: Growth | None = None
+        self._typist: PasswordTracker | None = None
+        self._way: MissTracker | None = None
+        self._growth: RecordOnMiss | None = None
         self._last: Observation | None = None
         self._seed = self._steps = 0
         self._actions: list[Action] = []
@@ -87,8 +87,8 @@ class AsyncWebEnv:
             self._seed, self._actions, self._ended = self._seed if seed is None else seed, [], True
             self._steps, self._lost = 0, True
             self._session = session = await self._open_session()
-            self._typist = Typist(session)
-            self._way = Way(session, self._typist) if self._miss_log else None
+            self._typist = PasswordTracker(session)
+            self._way = MissTracker(session, self._typist) if self._miss_log else None
             if self._plan.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
             start = urljoin(self._plan.line.start_url, self.task.url) if self.task else self._plan.line.start_url
@@ -122,7 +122,7 @@ class AsyncWebEnv:
                 )
             self._steps, self._sent = self._steps + 1, {}
             at_limit = self._steps == self._max_steps
-            unchanged = Result(self._last, Report(), None)
+            unchanged = StepResult(self._last, Report(), None)
             try:
                 parsed = parse_action(action)
             except ActionError as error:
@@ -185,7 +185,7 @@ class AsyncWebEnv:
             if growth:
                 await off_the_loop(growth.merge)
 
-    async def _do(self, session: Session, action: Action) -> Result:
+    async def _do(self, session: Session, action: Action) -> StepResult:
         if rate := self._plan.rate:
             await PACE.wait_turn(host_for(action, self._plan.line.start_url, self._last), rate)
         result = await (self._way or self._typist or session).do(action)
@@ -198,7 +198,7 @@ class AsyncWebEnv:
         doubt = session.fidelity.doubts.done  # before a check opens another page
         if not self.task or not self.task.checks:
             return {"success": None, "reason": None, "doubt": doubt}
-        reason = await why_unmet(self.task, BrowserScene(session, seen), answer)
+        reason = await why_unmet(self.task, BrowserPageState(session, seen), answer)
         return {"success": reason is None, "reason": reason, "doubt": doubt}
 
     async def _open_session(self) -> Session:
@@ -225,12 +225,12 @@ class AsyncWebEnv:
                         raise
                     self._plan = replace(self._plan, line=replace(line, digest=present.digest))
 
-    def _episode_plan(self) -> Plan:
+    def _episode_plan(self) -> SessionConfig:
         plan, recorded = self._plan, self._plan.seed
         if recorded is None:
             return replace(plan, line=replace(plan.line, clock=int(time.time())))
         if plan.line.snapshot and plan.line.on_miss == "record":
-            self._growth = self._growth or Growth(plan.line.snapshot)
+            self._growth = self._growth or RecordOnMiss(plan.line.snapshot)
             plan = replace(plan, line=self._growth.next_episode(plan.line))
         return replace(plan, seed=episode_seed(recorded, self._seed))
 
@@ -240,7 +240,7 @@ class AsyncWebEnv:
             self._lost = session.lost
             await session.close()
 
-    def _info(self, result: Result) -> Info:
+    def _info(self, result: StepResult) -> Info:
         assert self._session
         report, fidelity = result.report, self._session.fidelity
         if self._miss_log and self._way and not self._catching_up:

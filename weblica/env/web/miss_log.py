@@ -18,8 +18,8 @@ from weblica.core.errors import InputError, first_problem
 from weblica.core.io.documents import json_decoder, read_version, require_keys
 from weblica.core.io.files import StrPath, open_text, writing
 from weblica.core.traffic import Difference, Miss
-from weblica.env.session import Result, Session
-from weblica.env.web.password_fields import Typist, typed_text
+from weblica.env.session import Session, StepResult
+from weblica.env.web.password_fields import PasswordTracker, typed_text
 from weblica.snapshots.redaction import MASK, Given, Mask
 from weblica.snapshots.redaction.rewrite import Rewriter
 from weblica.snapshots.redaction.secrecy import names_password, names_token
@@ -76,10 +76,10 @@ def _parsed(text: str, place: str) -> LoggedMiss:
     return miss
 
 
-class Way:
+class MissTracker:
     """How one episode came to where it is. Its `do` takes the place of the typist's."""
 
-    def __init__(self, session: Session, typist: Typist) -> None:
+    def __init__(self, session: Session, typist: PasswordTracker) -> None:
         self._session, self._typist = session, typist
         session.watch_triggers()
         self._answer: PageAnswer | None = None
@@ -91,7 +91,7 @@ class Way:
         self._logins: list[str] = []
         """The addresses that were opened with a password in them."""
 
-    async def do(self, action: Action) -> Result:
+    async def do(self, action: Action) -> StepResult:
         result = await self._typist.do(action)
         answer, url = self._session.window.answer, result.observation.url
         if self._url != self._page:  # a script changed the address, and that is a shorter way here
@@ -108,7 +108,7 @@ class Way:
         self._answer, self._url = answer, url
         return result
 
-    def log(self, path: Path, result: Result) -> None:
+    def log(self, path: Path, result: StepResult) -> None:
         """One write for all lines, so that several processes can share the file."""
         if not result.report.misses:
             return

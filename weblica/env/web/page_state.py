@@ -17,7 +17,7 @@ from weblica.env.session import Session
 SCRIPT_PATIENCE_S = 10
 
 
-class BrowserScene:
+class BrowserPageState:
     def __init__(self, session: Session, seen: Observation) -> None:
         self._session = session
         self.start_url, self.url, self.text = session.plan.line.start_url, seen.url, seen.text

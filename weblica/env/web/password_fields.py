@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from weblica.browser.process.devtools import CommandError
 from weblica.browser.tab import Tab
 from weblica.core.actions import Action, Fill, Press, Type
-from weblica.env.session import Result, Session
+from weblica.env.session import Session, StepResult
 from weblica.snapshots.redaction.secrecy import names_password
 
 _FOCUS_IN_ROOT = "function () { return this.activeElement; }"
@@ -18,7 +18,7 @@ _UNSEEN = {"event": "unseen"}
 """What secret_fields.js reports of a field that no script can reach."""
 
 
-class Field(NamedTuple):
+class FilledField(NamedTuple):
     """A text field that is filled in. A password field is readable once "show password" is on."""
 
     name: str
@@ -28,7 +28,7 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
+class PasswordEntry:
     """Text that one action put into a password field, between the field's `before` and `after`."""
 
     text: str
@@ -58,12 +58,12 @@ class Entry:
 class Typing:
     """What one action typed into password fields, and the fields that can be read on the screen after it."""
 
-    entries: tuple[Entry, ...] = ()
-    readable: tuple[Field, ...] | None = None
+    entries: tuple[PasswordEntry, ...] = ()
+    readable: tuple[FilledField, ...] | None = None
     """None if they were not read, as on a snapshot before any password."""
 
 
-class Typist:
+class PasswordTracker:
     """One episode's. Its `do` takes the place of the session's."""
 
     def __init__(self, session: Session) -> None:
@@ -72,7 +72,7 @@ class Typist:
         self._has_typed = False
         self.latest = Typing()
 
-    async def do(self, action: Action) -> Result:
+    async def do(self, action: Action) -> StepResult:
         tab = self._session.window.tab  # the action may close it
         documents = tab.documents
         try:
@@ -97,7 +97,7 @@ class Typist:
         latest, self.latest = self.latest, replace(self.latest, entries=())
         return latest
 
-    def _joined(self, action: Action, entries: list[Entry]) -> tuple[Entry, ...]:
+    def _joined(self, action: Action, entries: list[PasswordEntry]) -> tuple[PasswordEntry, ...]:
         """Boxes that take one character each hold one code."""
         if len(entries) == 1 and len(entries[0].whole) == 1:
             entry = replace(entries[0], before=self._boxes, longest=None)
@@ -108,13 +108,13 @@ class Typist:
         return tuple(entries)
 
 
-async def read_fields(session: Session) -> list[Field]:
+async def read_fields(session: Session) -> list[FilledField]:
     """Those of all frames."""
     tab, fields = session.window.tab, []
     for world in list(tab.worlds.values()):
         with suppress(CommandError):  # the frame has gone
             fields += await session.window.guard(tab.evaluate("filledFields()", world))
-    return [Field(*field) for field in fields]
+    return [FilledField(*field) for field in fields]
 
 
 def typed_text(action: Action) -> str:
@@ -125,7 +125,7 @@ def typed_text(action: Action) -> str:
     return action.text if isinstance(action, Fill | Type) else ""
 
 
-def aimed_entries(action: Action) -> list[Entry]:
+def aimed_entries(action: Action) -> list[PasswordEntry]:
     """All that it types, if its selector names a password field."""
     if isinstance(action, Fill | Type) and action.selector:
         last_part = re.split(r"[\s>]+", action.selector.strip())[-1]
@@ -134,7 +134,7 @@ def aimed_entries(action: Action) -> list[Entry]:
     return []
 
 
-def unsure_entries(action: Action) -> tuple[Entry, ...]:
+def unsure_entries(action: Action) -> tuple[PasswordEntry, ...]:
     """All that it types, for when nobody can tell where."""
     return tuple(replace(entry, is_sure=False) for entry in _lines(typed_text(action)))
 
@@ -157,7 +157,7 @@ async def _focus_is_masked(tab: Tab) -> bool:
     return False
 
 
-def _entries(action: Action, reports: list[dict[str, Any]]) -> list[Entry]:
+def _entries(action: Action, reports: list[dict[str, Any]]) -> list[PasswordEntry]:
     """`reports` are those of secret_fields.js, one for each event."""
     if not reports:
         return aimed_entries(action)
@@ -165,16 +165,16 @@ def _entries(action: Action, reports: list[dict[str, Any]]) -> list[Entry]:
         return []
     reports = [report for report in reports if report["event"] == "beforeinput"] or reports
     if isinstance(action, Press):
-        return [_placed(Entry(reports[0]["text"]), reports[0])]
+        return [_placed(PasswordEntry(reports[0]["text"]), reports[0])]
     return _arrived(action.text, reports) or list(_lines(action.text))
 
 
-def _arrived(text: str, reports: list[dict[str, Any]]) -> list[Entry]:
+def _arrived(text: str, reports: list[dict[str, Any]]) -> list[PasswordEntry]:
     """Those lines of the text that the reports spell. A user's name may be the same word, and comes first."""
     characters = [
         (character, report) for report in reports for character in report["text"] if character not in "\t\r\n"
     ]
-    entries: list[Entry] = []
+    entries: list[PasswordEntry] = []
     for line in reversed(list(_lines(text))):
         last = characters[-len(line.text) :]
         if "".join(character for character, _ in last) == line.text:
@@ -183,12 +183,12 @@ def _arrived(text: str, reports: list[dict[str, Any]]) -> list[Entry]:
     return [] if characters else entries
 
 
-def _lines(text: str) -> Iterator[Entry]:
+def _lines(text: str) -> Iterator[PasswordEntry]:
     """Tab and Enter may lead to another field."""
     for line in re.finditer(r"[^\t\r\n]+", text):
-        yield Entry(line[0], line.start())
+        yield PasswordEntry(line[0], line.start())
 
 
-def _placed(entry: Entry, report: dict[str, Any]) -> Entry:
+def _placed(entry: PasswordEntry, report: dict[str, Any]) -> PasswordEntry:
     longest = report["longest"] if report["longest"] > 1 else None
     return replace(entry, name=report["name"], before=report["before"], after=report["after"], longest=longest)

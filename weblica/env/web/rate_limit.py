@@ -18,7 +18,7 @@ REQUESTS_AN_ACTION = 25
 """So many requests take as long to pay for as one action."""
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
         self._now, self._lock = now, threading.Lock()
         self._free_at: dict[str, float] = {}
@@ -48,4 +48,4 @@ def host_for(action: Action, start_url: str, seen: Observation | None) -> str:
     return host_of(seen.url if seen else start_url)
 
 
-PACE = Pace()
+PACE = RateLimiter()

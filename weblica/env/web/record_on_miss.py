@@ -14,7 +14,7 @@ from urllib.parse import quote, urljoin
 
 from pydantic import BaseModel, ValidationError
 
-from weblica.cache.proxy.protocol import LineSetup
+from weblica.cache.proxy.protocol import ChannelConfig
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.exchange import Body, Exchange, Request, header
 from weblica.core.io.scratch import try_lock
@@ -25,7 +25,7 @@ from weblica.snapshots.format.spool import Spool, Tail
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import in_library
-from weblica.snapshots.library.revise import Child, as_it_is_now, write_child
+from weblica.snapshots.library.revise import Revision, as_it_is_now, write_child
 from weblica.snapshots.redaction import redacted
 from weblica.snapshots.redaction.given import Given, read_given, save_given
 
@@ -90,11 +90,11 @@ class Fetched:
         """The snapshot that it was fetched for, grown, in a file of its own."""
         with Snapshot(find_snapshot(self.snapshot, self.digest)) as snapshot, ExitStack() as stack:
             grown = _grown(snapshot, [self.spool], stack)
-            write_snapshot(output, Child(snapshot, grown) if grown else snapshot)
+            write_snapshot(output, Revision(snapshot, grown) if grown else snapshot)
         self.spool.remove()
 
 
-class Growth:
+class RecordOnMiss:
     """What one environment has fetched. Each episode is a visit without writes, since none reached the site."""
 
     def __init__(self, path: Path) -> None:
@@ -102,7 +102,7 @@ class Growth:
             self._fetched = Fetched.begin(snapshot)
         self._tail, self._episodes = Tail(self._fetched.spool), 0
 
-    def next_episode(self, line: LineSetup) -> LineSetup:
+    def next_episode(self, line: ChannelConfig) -> ChannelConfig:
         if not self._episodes:
             save_given(self._fetched.spool, Given(headers=line.headers))
         self._tail.news()

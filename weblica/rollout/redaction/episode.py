@@ -9,23 +9,23 @@ from PIL import Image
 from weblica.core.actions import Action, Press, Stop
 from weblica.core.episode import Episode, Screen, Turn, screen_hash
 from weblica.core.observation import Observation
-from weblica.env.web.password_fields import Field, Typing
+from weblica.env.web.password_fields import FilledField, Typing
 from weblica.rollout.episode import Played
 from weblica.rollout.redaction.standins import StandIns
-from weblica.rollout.redaction.text import Wording, in_reply, with_typed
+from weblica.rollout.redaction.text import TextRedactor, in_reply, with_typed
 from weblica.rollout.redaction.typed import Typed
 from weblica.rollout.redaction.values import Change, model_with, observation_with
 
 
-class HiddenCopy:
+class RedactedEpisode:
     """`prose` is for each text that is no action. A screen that shows a secret gives way to a blank one."""
 
-    def __init__(self, played: Played, typed: Typed, stand_ins: StandIns, wording: Wording, prose: Change) -> None:
+    def __init__(self, played: Played, typed: Typed, stand_ins: StandIns, wording: TextRedactor, prose: Change) -> None:
         self._typed, self._stand_ins, self._wording, self._prose = typed, stand_ins, wording, prose
         self._altered = played.episode.altered
         self._typed_at: str | None = None
         """The address at which a secret went into a plain field, for as long as the episode stays there."""
-        self._fields: tuple[Field, ...] | None = None
+        self._fields: tuple[FilledField, ...] | None = None
         self.seen: list[Observation] = []
 
         old = played.episode
@@ -96,7 +96,7 @@ class HiddenCopy:
         self.seen.append(hidden)
         return screen
 
-    def _is_secret(self, field: Field) -> bool:
+    def _is_secret(self, field: FilledField) -> bool:
         if field.is_secret:
             return not self._typed.is_public(field.value)
         return self._prose(field.value) != field.value

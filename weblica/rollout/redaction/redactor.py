@@ -11,11 +11,11 @@ from weblica.core.urls import password_in
 from weblica.env.make import Options
 from weblica.env.web.password_fields import typed_text
 from weblica.rollout.episode import Played
-from weblica.rollout.redaction.episode import HiddenCopy
+from weblica.rollout.redaction.episode import RedactedEpisode
 from weblica.rollout.redaction.same_task import task_texts
 from weblica.rollout.redaction.snapshot_passwords import find_source, known_passwords
 from weblica.rollout.redaction.standins import StandIns
-from weblica.rollout.redaction.text import Wording, is_plain, retyped, speaks_of_password
+from weblica.rollout.redaction.text import TextRedactor, is_plain, retyped, speaks_of_password
 from weblica.rollout.redaction.typed import Typed
 from weblica.rollout.redaction.values import model_with
 from weblica.rollout.runs.privacy import keeps_secrets
@@ -30,7 +30,7 @@ _MOST_RECENT = 64
 """An episode is searched for so many passwords as it ends. An agent that guesses may type thousands in a run."""
 
 
-class Hider:
+class RunRedactor:
     """For these tasks, played with these options. It is not for several threads at once."""
 
     def __init__(self, tasks: Mapping[TaskKey, Task], options: Options) -> None:
@@ -43,7 +43,7 @@ class Hider:
         """Those that are sought everywhere. The latest to be used is last."""
         self._words: dict[TaskKey, set[str]] = defaultdict(set)
         """The plain passwords that each task can be taken to name."""
-        self._wording = Wording({}, self._given)
+        self._wording = TextRedactor({}, self._given)
         self.learn([*(password for named in self._named.values() for password in named), *self._own])
 
     def learn(self, passwords: Iterable[str]) -> None:
@@ -58,13 +58,13 @@ class Hider:
         self.stand_ins.update(stand_ins)
         self.learn(stand_ins)
 
-    def wording(self, every: bool = False) -> Wording:
+    def wording(self, every: bool = False) -> TextRedactor:
         sought = list(self.passwords)
         if not every:
             sought = [*sought[-_MOST_RECENT:], *(self._own & self.passwords.keys())]
         stand_ins = {password: self.stand_ins[password] for password in sought}
         if stand_ins != self._wording.stand_ins:
-            self._wording = Wording(stand_ins, self._given)
+            self._wording = TextRedactor(stand_ins, self._given)
         return self._wording
 
     def hidden(self, played: Played, every: bool = False) -> Played:
@@ -83,14 +83,14 @@ class Hider:
             (entry.name, entry.password): self.stand_ins[entry.password] for entry in typed.finished if entry.name
         }
         by_field = Rewriter({}, fields)
-        copy = HiddenCopy(
+        copy = RedactedEpisode(
             played, typed, self.stand_ins, wording, lambda text: wording.prose(by_field.text(text), alone)
         )
         task = _following(played.task, episode, copy.episode) if typed.wholes else played.task
         task = self._task(episode.key[:2], task, wording, typed.passwords)
         return Played(task, copy.episode, copy.seen)
 
-    def tasks(self, tasks: Mapping[TaskKey, Task], wording: Wording) -> dict[TaskKey, Task]:
+    def tasks(self, tasks: Mapping[TaskKey, Task], wording: TextRedactor) -> dict[TaskKey, Task]:
         return {
             key: self._task(key, task, wording) if wording.may_change("\n".join(task_texts(task))) else task
             for key, task in tasks.items()
@@ -118,7 +118,7 @@ class Hider:
     def _typed(self, played: Played) -> Typed:
         return Typed(played, {*self._own, *self._named.get(played.episode.key[:2], ())})
 
-    def _task(self, key: TaskKey, task: Task, wording: Wording, typed: Collection[str] = ()) -> Task:
+    def _task(self, key: TaskKey, task: Task, wording: TextRedactor, typed: Collection[str] = ()) -> Task:
         """`typed` are passwords that an episode of this very task typed."""
         words = self._words.get(key, set())
         its_own = {*typed, *words, *self._named.get(key, ()), *self._own}

@@ -15,7 +15,7 @@ from weblica.core.urls import password_in
 from weblica.env.web.password_fields import aimed_entries, typed_text
 from weblica.http.fields import request_fields
 from weblica.http.spellings import to_text
-from weblica.rollout.redaction.text import Wording, is_plain, retyped
+from weblica.rollout.redaction.text import TextRedactor, is_plain, retyped
 from weblica.rollout.redaction.values import model_with, observation_with
 from weblica.rollout.runs.store import Run
 from weblica.snapshots.format.contents import read_body
@@ -100,7 +100,9 @@ class Restored:
         self.accepted = None if run.settings.any_password and not episode.stand_ins else signing_in
         """The passwords that sign in beside the task's own. With None, any does."""
         self._rewriter = Rewriter({old: new for old, new in self.passwords.items() if len(old) >= _SHORTEST_RESTORED})
-        self._wording = Wording({new: old for old, new in self.passwords.items()}, Mask()) if self.passwords else None
+        self._wording = (
+            TextRedactor({new: old for old, new in self.passwords.items()}, Mask()) if self.passwords else None
+        )
         self.task = model_with(task, self.reveal) if self.passwords else task
         self.turns = self._turns(episode)
         """The actions of each."""

@@ -15,7 +15,7 @@ _WORD = re.compile(r"[^\W_]+")
 _LABEL_CHARACTERS = 40
 
 
-class Wording:
+class TextRedactor:
     """`stand_ins` is by password, and `given` masks all other secrets."""
 
     def __init__(self, stand_ins: Mapping[str, str], given: Mask) -> None:

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from weblica.core.actions import Goto
 from weblica.core.observation import Observation
-from weblica.env.web.password_fields import Entry, Typing, typed_text
+from weblica.env.web.password_fields import PasswordEntry, Typing, typed_text
 from weblica.rollout.episode import Played
 from weblica.rollout.redaction.snapshot_passwords import is_own_stand_in
 from weblica.rollout.redaction.text import has_labelled, has_word, is_plain
@@ -70,6 +70,6 @@ class Typed:
                 yield text
 
 
-def _ends(entry: Entry, later: Entry | None) -> bool:
+def _ends(entry: PasswordEntry, later: PasswordEntry | None) -> bool:
     """Whether the next entry is no more of the same password."""
     return not later or later.before + later.after != entry.whole

@@ -9,16 +9,16 @@ from weblica.core.episode import Episode
 from weblica.core.observation import Observation
 from weblica.core.task import Task
 from weblica.rollout.episode import Played
-from weblica.rollout.redaction.redactor import Hider, TaskKey
-from weblica.rollout.redaction.text import Wording
+from weblica.rollout.redaction.redactor import RunRedactor, TaskKey
+from weblica.rollout.redaction.text import TextRedactor
 from weblica.rollout.runs.limits import texts_in
 from weblica.rollout.runs.store import DamagedEpisode, WritableRun
 
 
-class Keeper:
+class RedactingWriter:
     """Any thread may call it."""
 
-    def __init__(self, run: WritableRun, hider: Hider) -> None:
+    def __init__(self, run: WritableRun, hider: RunRedactor) -> None:
         self._run, self._hider = run, hider
         self._turn = threading.Lock()
         self._searched_for: dict[tuple[str, str, int], int] = {}
@@ -60,7 +60,7 @@ class Keeper:
         run.remove_screens(_hashes(before) - _hashes(run.episodes()))
         self._swept_for = known
 
-    def _may_hold(self, episode: Episode, wording: Wording) -> bool:
+    def _may_hold(self, episode: Episode, wording: TextRedactor) -> bool:
         texts = list(texts_in(episode.model_dump(mode="json")))
         for seen in self._run.stored_words(episode):
             texts += _texts(seen)

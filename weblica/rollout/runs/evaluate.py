@@ -21,11 +21,11 @@ from weblica.env.runtime import Runtime
 from weblica.env.tools.toolbox import try_tools
 from weblica.judge import Judge
 from weblica.llm import ModelUnusable
-from weblica.rollout.circuit_breaker import Streak, TooManyErrors
+from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.collector import Collector, judged
 from weblica.rollout.episode import Job, Played
-from weblica.rollout.redaction.redactor import Hider
-from weblica.rollout.redaction.writer import Keeper
+from weblica.rollout.redaction.redactor import RunRedactor
+from weblica.rollout.redaction.writer import RedactingWriter
 from weblica.rollout.runs.benchmarks import Benchmarks, load_benchmarks
 from weblica.rollout.runs.notes import environment_errors, failures, format_errors, resting_hosts, unjudged
 from weblica.rollout.runs.rerun import observations
@@ -135,9 +135,9 @@ async def evaluate_with(
         )
         stack.enter_context(owning(folder := run_folder(output)))
         keyed = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
-        hider = Hider(keyed, options)
+        hider = RunRedactor(keyed, options)
         run = stack.enter_context(open_run(folder, settings, keyed, hider, announce))
-        keeper = Keeper(run, hider)
+        keeper = RedactingWriter(run, hider)
         stack.callback(keeper.finish)
         announce(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
         evaluation = _Evaluation(run, keeper, collector, judge, progress)
@@ -150,14 +150,14 @@ async def evaluate_with(
 
 class _Evaluation:
     def __init__(
-        self, run: WritableRun, keeper: Keeper, collector: Collector, judge: Judge | None, progress: Progress
+        self, run: WritableRun, keeper: RedactingWriter, collector: Collector, judge: Judge | None, progress: Progress
     ) -> None:
         self.keeper = keeper
         self.run, self.collector, self.judge, self.progress = run, collector, judge, progress
         self.planned = len(run.tasks) * run.settings.attempts
         self.outcomes: dict[tuple[str, str, int], Outcome] = {}
         self.counts = Counter[Outcome]()
-        self.streak = Streak("episodes in a row got no verdict")
+        self.streak = CircuitBreaker("episodes in a row got no verdict")
 
     async def complete(self, benchmarks: Benchmarks, options: Options) -> Evaluated:
         """What was never played comes first, or errors that last could keep a run from ever getting there."""

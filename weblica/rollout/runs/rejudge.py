@@ -18,7 +18,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.env.runtime import Runtime, cores
 from weblica.judge import Blocklist, Judge
 from weblica.llm import ModelUnusable, Usage
-from weblica.rollout.circuit_breaker import Streak, TooManyErrors
+from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.runs.agreement import Agreement, agreement
 from weblica.rollout.runs.notes import blocking_origins, environment_errors, resting_hosts
 from weblica.rollout.runs.rerun import observations
@@ -131,7 +131,7 @@ async def _verdicts(
 ) -> list[Verdict]:
     """Those in the journal keep their places, so that going on does not line up the failures among them in a row."""
     found: dict[tuple[str, str, int], Verdict] = {}
-    browsers, streak, unjudged = asyncio.Semaphore(cores() + 1), Streak("episodes in a row got no verdict"), 0
+    browsers, streak, unjudged = asyncio.Semaphore(cores() + 1), CircuitBreaker("episodes in a row got no verdict"), 0
 
     async def anew(episode: Episode) -> Verdict:
         try:

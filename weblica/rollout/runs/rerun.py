@@ -23,7 +23,7 @@ from weblica.tasks.files import require_harmless
 
 
 @dataclass
-class Difference:
+class Divergence:
     benchmark: str
     task_id: str
     attempt: int
@@ -42,7 +42,7 @@ class Rerun:
     identical_episodes: int
     skipped: int
     """Episodes on live sites, those that would run code, those whose start page never came up, and altered ones that differ."""
-    differences: list[Difference]
+    differences: list[Divergence]
     notes: list[str]
 
 
@@ -69,7 +69,7 @@ async def rerun_async(
             raise InputError(
                 f"{path} has no episode on a snapshot or in text without tools or code, and only those can be run again."
             )
-        found: dict[tuple[str, str, int], Difference | None] = {}
+        found: dict[tuple[str, str, int], Divergence | None] = {}
         notes = set[str]()
 
         async def compare(episode: Episode) -> None:
@@ -156,21 +156,21 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
     return replay
 
 
-def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Difference | None:
+def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Divergence | None:
     for step, (screen, seen) in enumerate(zip(episode.screens, replay.seen, strict=False)):
         if (now := observation_hash(seen)) != screen.hash and not screen.withheld:
             if seen.is_text:
-                return Difference(*episode.key, step, f"the text is now {seen.text!r:.200}")
+                return Divergence(*episode.key, step, f"the text is now {seen.text!r:.200}")
             (saved := run.path / "rerun" / f"{now}.png").parent.mkdir(exist_ok=True)
             write_whole(saved, seen.screenshot)
             what = "other pixels" if seen.url[:LONGEST_URL] == screen.url else f"{seen.url} instead of {screen.url}"
-            return Difference(*episode.key, step, what, str(run.screen_path(screen.hash)), str(saved))
+            return Divergence(*episode.key, step, what, str(run.screen_path(screen.hash)), str(saved))
     if replay.crash:
-        return Difference(*episode.key, len(replay.seen), replay.crash)
+        return Divergence(*episode.key, len(replay.seen), replay.crash)
     for step, (turn, reward) in enumerate(zip(episode.turns, replay.rewards, strict=False), 1):
         if turn.reward not in (None, reward) and turn.tool_output is None:
-            return Difference(*episode.key, step, f"the reward is now {reward:g}, not {turn.reward:g}")
+            return Divergence(*episode.key, step, f"the reward is now {reward:g}, not {turn.reward:g}")
     if episode.verdict.by == "checks" and bool(replay.success) != (episode.verdict.outcome == "success"):
         what = f"the checks no longer give {episode.verdict.outcome}"
-        return Difference(*episode.key, len(episode.turns), f"{what}. {replay.reason}" if replay.reason else what)
+        return Divergence(*episode.key, len(episode.turns), f"{what}. {replay.reason}" if replay.reason else what)
     return None

@@ -13,7 +13,7 @@ from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.env.make import Options
 from weblica.env.tools.toolbox import tool_names
-from weblica.rollout.redaction.redactor import Hider, TaskKey
+from weblica.rollout.redaction.redactor import RunRedactor, TaskKey
 from weblica.rollout.redaction.same_task import hidden_in
 from weblica.rollout.runs.benchmarks import Benchmarks
 from weblica.rollout.runs.store import Run, RunSettings, WritableRun, is_run
@@ -45,7 +45,7 @@ def stored_options(options: Options) -> dict[str, JsonValue]:
     }
 
 
-def open_run(folder: Path, settings: RunSettings, tasks: Tasks, hider: Hider, progress: Progress) -> WritableRun:
+def open_run(folder: Path, settings: RunSettings, tasks: Tasks, hider: RunRedactor, progress: Progress) -> WritableRun:
     """A run goes on only as it began. It may get more attempts, and a judge if it had none."""
     if not is_run(folder):
         return _create(folder, settings, tasks, hider)
@@ -62,7 +62,7 @@ def open_run(folder: Path, settings: RunSettings, tasks: Tasks, hider: Hider, pr
     return _create(folder, old.model_copy(update=grown), moved, hider)
 
 
-def _create(folder: Path, settings: RunSettings, tasks: Tasks, hider: Hider) -> WritableRun:
+def _create(folder: Path, settings: RunSettings, tasks: Tasks, hider: RunRedactor) -> WritableRun:
     """The run gets its tasks without the secrets that are known so far."""
     hidden = hider.tasks(tasks, hider.wording(every=True))
     stand_ins = hider.stand_ins_in(task for key, task in hidden.items() if task is not tasks[key])

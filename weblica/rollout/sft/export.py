@@ -31,7 +31,7 @@ _ALL_WITHHELD = "each of their screens showed a secret"
 
 
 @dataclass
-class Exported:
+class SftExport:
     output: str
     images_folder: str | None
     prompting: dict[str, Any]
@@ -63,7 +63,7 @@ async def export_sft_async(
     text: bool | None = None,
     window: int | None = None,
     progress: Progress = quiet,
-) -> Exported:
+) -> SftExport:
     """The prompt is the run's own, but for what is given. In another dialect or mode, replies are written anew."""
     if form not in FORMS:
         raise InputError(f"There is no format {form!r}. Give {' or '.join(FORMS)}.")
@@ -76,7 +76,7 @@ async def export_sft_async(
             raise InputError(f"{path} has no successful episode, and only those are exported. Give another run.")
         prompting, rewritten = _prompting(run.settings.policy, dialect, text, window)
         settings = {name: getattr(prompting, name) for name in _SETTINGS}
-        result = Exported(str(file), None if prompting.text else str(folder), settings, rewritten)
+        result = SftExport(str(file), None if prompting.text else str(folder), settings, rewritten)
         with scratch_folder(file.parent) as scratch:
             rows, images = Path(scratch, "rows.jsonl"), Path(scratch, folder.name)
             images.mkdir()
@@ -116,7 +116,7 @@ class _Export:
     form: Form
     rows: Path
     images: Path
-    result: Exported
+    result: SftExport
 
     async def write(self, episodes: list[Episode], progress: Progress) -> None:
         """In the order of the episodes, whichever is ready first."""

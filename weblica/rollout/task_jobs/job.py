@@ -15,8 +15,8 @@ from weblica.core.progress import Progress
 from weblica.env.runtime import Runtime, cores
 from weblica.judge import Judge
 from weblica.llm import ModelUnusable
-from weblica.rollout.circuit_breaker import Streak, TooManyErrors
-from weblica.rollout.task_jobs.progress_store import Drop, Entry, Ledger, stamp_of
+from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
+from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, ProgressStore, stamp_of
 from weblica.snapshots.redaction import Mask
 
 NO_REPLY = "no reply"
@@ -32,17 +32,17 @@ class Dropped(Exception):
 
 
 @dataclass(frozen=True)
-class Piece:
+class WorkItem:
     name: str
     label: str
     """What a person would call it."""
     stamp: str
     """Of what it is made from."""
-    work: Callable[[], Awaitable[Entry]]
+    work: Callable[[], Awaitable[ProgressEntry]]
 
 
 @dataclass
-class Harvested:
+class TaskJobResult:
     ok: bool
     """It came to its end, and the file has a task."""
     path: str
@@ -59,8 +59,8 @@ class Harvested:
     stopped: str | None
 
 
-class Harvest:
-    def __init__(self, ledger: Ledger, settings: object, at_once: int, progress: Progress) -> None:
+class TaskJob:
+    def __init__(self, ledger: ProgressStore, settings: object, at_once: int, progress: Progress) -> None:
         self._mask = Mask()
         self._ledger, self._settings, self._at_once, self._progress = ledger, settings, at_once, progress
         self._drops: list[Drop] = []
@@ -90,17 +90,17 @@ class Harvest:
             if judge:
                 await stack.enter_async_context(judge)
             await (await stack.enter_async_context(Runtime.shared())).fingerprint()  # no browser is no task's fault
-            ledger = stack.enter_context(Ledger.opened(file, private))
+            ledger = stack.enter_context(ProgressStore.opened(file, private))
             at_once = envs or max(policy.at_once, cores() + 1)
             yield cls(ledger, (policy.settings, judge and judge.name, settings), at_once, progress)
 
-    async def gather(self, pieces: Sequence[Piece], what: str, again: bool = False) -> list[Entry]:
+    async def gather(self, pieces: Sequence[WorkItem], what: str, again: bool = False) -> list[ProgressEntry]:
         """Does those that are not finished, or with `again` all. `what` names them, in the plural."""
         done = {} if again else {piece.name: entry for piece in pieces if (entry := self._finished(piece))}
         self._resumed += len(done)
-        streak, tally = Streak("in a row got no usable reply"), sum(map(_tally, done.values()), Counter[str]())
+        streak, tally = CircuitBreaker("in a row got no usable reply"), sum(map(_tally, done.values()), Counter[str]())
 
-        async def do(piece: Piece) -> None:
+        async def do(piece: WorkItem) -> None:
             if piece.name in done:  # so that going on does not line up the failures between such pieces in a row
                 return streak.end()
             done[piece.name] = entry = await self._do(piece)
@@ -121,20 +121,22 @@ class Harvest:
         self._drops += [drop for entry in entries for drop in entry.drops]
         return entries
 
-    def result(self) -> Harvested:
+    def result(self) -> TaskJobResult:
         tasks, reasons = len(self._ledger.tasks), dict(Counter(drop.reason for drop in self._drops).most_common())
         ok, path = tasks > 0 and not self._stopped, str(self._ledger.file)
         unchecked = sum(not task.checks for task in self._ledger.tasks)
-        return Harvested(ok, path, tasks, unchecked, self._resumed, reasons, self._drops, self._to_retry, self._stopped)
+        return TaskJobResult(
+            ok, path, tasks, unchecked, self._resumed, reasons, self._drops, self._to_retry, self._stopped
+        )
 
-    def _finished(self, piece: Piece) -> Entry | None:
+    def _finished(self, piece: WorkItem) -> ProgressEntry | None:
         entry = self._ledger.entries.get(piece.name)
         return entry if entry and entry.stamp == self._stamp(piece, entry) else None
 
-    def _stamp(self, piece: Piece, entry: Entry) -> str:
+    def _stamp(self, piece: WorkItem, entry: ProgressEntry) -> str:
         return piece.stamp if entry.kept or entry.drafts else stamp_of(piece.stamp, self._settings)
 
-    async def _do(self, piece: Piece) -> Entry:
+    async def _do(self, piece: WorkItem) -> ProgressEntry:
         dropped = None
         try:
             entry = await piece.work()
@@ -145,7 +147,7 @@ class Harvest:
                 raise
             dropped = Dropped("error", str(error) if isinstance(error, WeblicaError) else repr(error), final=False)
         if dropped:
-            entry = Entry(drops=(Drop(piece.label, dropped.reason, dropped.detail),))
+            entry = ProgressEntry(drops=(Drop(piece.label, dropped.reason, dropped.detail),))
         drops = (Drop(self._mask.text(drop.what), drop.reason, self._mask.text(drop.detail)) for drop in entry.drops)
         entry = replace(entry, drops=tuple(drops))
         earlier = self._ledger.entries.get(piece.name)
@@ -156,5 +158,5 @@ class Harvest:
         return entry
 
 
-def _tally(entry: Entry) -> Counter[str]:
+def _tally(entry: ProgressEntry) -> Counter[str]:
     return Counter(kept=int(entry.kept is not None), proposed=len(entry.drafts), dropped=len(entry.drops))

@@ -29,7 +29,7 @@ class Drop:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ProgressEntry:
     """What one piece of work came to."""
 
     kept: Task | None = None
@@ -40,7 +40,7 @@ class Entry:
     """Of what it was made from. It is made again when that changes."""
 
 
-class _Stored(BaseModel):
+class _ProgressFile(BaseModel):
     name: str
     stamp: str
     kept: dict[str, JsonValue] | None
@@ -52,7 +52,7 @@ def stamp_of(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-class Ledger:
+class ProgressStore:
     """With `private`, the task file is for its owner alone."""
 
     def __init__(self, file: Path, private: bool = False) -> None:
@@ -97,7 +97,7 @@ class Ledger:
         if self._private:
             self.file.chmod(0o600)
 
-    def add(self, name: str, entry: Entry) -> None:
+    def add(self, name: str, entry: ProgressEntry) -> None:
         stored = {
             "version": LEDGER_VERSION,
             "name": name,
@@ -120,17 +120,17 @@ class Ledger:
                 f"The task {min(gone)} was removed from {self.file}, and would come back. Rename the file, then go on."
             )
 
-    def _read(self, path: Path) -> tuple[str, Entry]:
+    def _read(self, path: Path) -> tuple[str, ProgressEntry]:
         content = read_json(path, "note of progress")
         if isinstance(content, dict) and content.get("version") != LEDGER_VERSION:
             raise InputError(f"{path} has a version that this Weblica does not read. Upgrade Weblica.")
         try:
-            stored = _Stored.model_validate(content)
+            stored = _ProgressFile.model_validate(content)
         except ValidationError:
             raise InputError(f"{path} is damaged. Delete it, and that piece of work is done again.") from None
         kept = task_from_json(stored.kept, str(path), self._base) if stored.kept else None
         drafts = tuple(task_from_json(draft, str(path), self._base) for draft in stored.drafts)
-        return stored.name, Entry(kept, drafts, stored.drops, stored.stamp)
+        return stored.name, ProgressEntry(kept, drafts, stored.drops, stored.stamp)
 
 
 def _folder_of(file: Path) -> Path:

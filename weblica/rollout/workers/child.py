@@ -15,13 +15,13 @@ from weblica.core.errors import InputError
 from weblica.core.io.scratch import scratch_folder
 from weblica.core.task import Task
 from weblica.env.make import Options
-from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
+from weblica.rollout.workers.link import ENDING_S, WorkerLink, WorkerLost
 from weblica.rollout.workers.worker import Worker
 
 _BUFFER_BYTES = 1 << 22
 
 
-class ChildProcess(Link):
+class ChildProcess(WorkerLink):
     def __init__(self, cores: int) -> None:
         super().__init__(cores)
         self._numbers = itertools.count()

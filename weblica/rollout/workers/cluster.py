@@ -19,7 +19,7 @@ from weblica.core.errors import EnvError, InputError
 from weblica.core.io.files import read_bytes, read_json, user_folder, write_whole
 from weblica.core.task import SnapshotRef, Task
 from weblica.env.make import Options, task_plan
-from weblica.rollout.workers.link import ENDING_S, Link, WorkerLost
+from weblica.rollout.workers.link import ENDING_S, WorkerLink, WorkerLost
 from weblica.rollout.workers.worker import Worker
 from weblica.snapshots.library import library
 
@@ -84,7 +84,7 @@ class Cluster:
             ray.shutdown()
 
 
-class Actor(Link):
+class Actor(WorkerLink):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cores=1)
         self._cluster, self._node = cluster, ""

@@ -11,11 +11,11 @@ from weblica.core.actions import Action, Goto, Stop, Wait
 from weblica.core.observation import Observation
 from weblica.core.task import Task
 from weblica.env.make import AGENT_RATE, Options
-from weblica.env.session import Plan
+from weblica.env.session import SessionConfig
 from weblica.env.web.env import Info, Transition
 from weblica.env.web.password_fields import Typing, unsure_entries
 from weblica.env.web.rate_limit import PACE, host_for
-from weblica.rollout.workers.link import Link, WorkerLost
+from weblica.rollout.workers.link import WorkerLink, WorkerLost
 from weblica.rollout.workers.pool import Pool
 
 TIMEOUTS_A_CALL = 4
@@ -27,13 +27,13 @@ _numbers = itertools.count()
 class LeasedEnv:
     """It keeps the pace of live hosts itself, so that the rate holds over all workers and waiting takes no queue's place."""
 
-    _link: Link
+    _link: WorkerLink
 
     def __init__(self, pool: Pool, task: Task, options: Options) -> None:
         self._pool, self._task, self._number = pool, task, next(_numbers)
         self._rate = None if task.snapshot else options.get("rate", AGENT_RATE)
         self._options = options | Options(rate=math.inf) if self._rate else options
-        self._seconds = TIMEOUTS_A_CALL * options.get("timeout", Plan.timeout)
+        self._seconds = TIMEOUTS_A_CALL * options.get("timeout", SessionConfig.timeout)
         self._call: asyncio.Task[Any] | None = None
         self._last: Observation | None = None
         self.digest = task.snapshot.digest if task.snapshot else None

@@ -21,7 +21,7 @@ class WorkerLost(EnvError):
         super().__init__(f"The worker that held the browser {how}. Check that its machine has memory to spare.")
 
 
-class Link(ABC):
+class WorkerLink(ABC):
     def __init__(self, cores: int) -> None:
         self.cores, self.alive = cores, True
         self.load = 0
@@ -68,7 +68,7 @@ class Link(ABC):
         return
 
 
-class OwnProcess(Link):
+class OwnProcess(WorkerLink):
     def __init__(self, cores: int) -> None:
         super().__init__(cores)
         self._worker = Worker()

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from weblica.core.errors import EnvError
 from weblica.core.profile import Fingerprint
-from weblica.rollout.workers.link import Link, WorkerLost
+from weblica.rollout.workers.link import WorkerLink, WorkerLost
 
 T = TypeVar("T")
 
@@ -22,12 +22,12 @@ class NoWorker(EnvError):
 
 
 class Pool:
-    def __init__(self, new_link: Callable[[], Link], workers: int, envs: int) -> None:
+    def __init__(self, new_link: Callable[[], WorkerLink], workers: int, envs: int) -> None:
         self._new_link, self._most = new_link, min(workers, envs)
         self._share = math.ceil(envs / self._most)
-        self._links: set[Link] = set()
+        self._links: set[WorkerLink] = set()
         """All that must still be ended."""
-        self._ready: list[Link] = []
+        self._ready: list[WorkerLink] = []
         self._starting = self._wanted = self._lost_starts = 0
         self._failure: Exception | None = None
         self._news = asyncio.Event()
@@ -35,7 +35,7 @@ class Pool:
         self.fingerprint: Fingerprint | None = None
         """The first worker's."""
 
-    async def take(self) -> Link:
+    async def take(self) -> WorkerLink:
         """The least busy worker, for one environment. Pass it to `give_back` afterwards."""
         self._wanted += 1
         try:
@@ -51,7 +51,7 @@ class Pool:
             self._wanted -= 1
             raise
 
-    def give_back(self, link: Link) -> None:
+    def give_back(self, link: WorkerLink) -> None:
         link.load -= 1
         self._wanted -= 1
         self._news.set()
@@ -103,7 +103,7 @@ class Pool:
             self._starting -= 1
             self._news.set()
 
-    async def _end(self, link: Link) -> None:
+    async def _end(self, link: WorkerLink) -> None:
         await link.end()
         self._links.discard(link)
 

@@ -14,7 +14,7 @@ from weblica.tasks.answers.clauses import (
 )
 from weblica.tasks.answers.days import Day
 from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.parse import Quantity, Reading
+from weblica.tasks.answers.parse import ParsedText, Quantity
 from weblica.tasks.answers.tokens import Token, at
 
 _BOUNDS = {name: name for name in ("at_least", "more_than", "at_most", "less_than", "about")}
@@ -34,7 +34,7 @@ def bound_on(said: Sequence[Token], place: int) -> Bound | None:
     return _bound_before(said, place, kinds) or _bound_after(said, place, kinds)
 
 
-def own_bound(expected: Reading, value: Token) -> str | None:
+def own_bound(expected: ParsedText, value: Token) -> str | None:
     """The kind of bound that an expected value such as "at least 10" has."""
     bound = bound_on(expected.tokens, expected.tokens.index(value)) if value in expected.tokens else None
     return bound.kind if bound else None

@@ -11,7 +11,7 @@ from weblica.tasks.answers.clauses import (
 )
 from weblica.tasks.answers.numbers import Amount
 from weblica.tasks.answers.parse import Name, Quantity
-from weblica.tasks.answers.questions import Question
+from weblica.tasks.answers.questions import Instruction
 from weblica.tasks.answers.tokens import Token, at, written
 
 SPARE_WORDS = 12
@@ -28,7 +28,7 @@ _NEEDS_NO_SPACE = regex.compile(r"[\p{Han}\p{Katakana}]")
 
 
 @dataclass
-class _Part:
+class _Segment:
     """What stands between two separators."""
 
     lead: str = "."
@@ -51,7 +51,7 @@ class _Part:
         return any(token.has(*roles) for token in self.tokens)
 
 
-def why_more_than_asked(said: Sequence[Token], places: Sequence[int], asked: Question, items: int) -> str | None:
+def why_more_than_asked(said: Sequence[Token], places: Sequence[int], asked: Instruction, items: int) -> str | None:
     """The values stand at these places. `items` is how many are expected."""
     answer = _Answer({said[place] for place in places}, asked, is_list=items > 1)
     spare = sum(0.5 if token.kind == "letter" else 1 for token in said if answer.is_spare(token))
@@ -78,7 +78,7 @@ def why_more_than_asked(said: Sequence[Token], places: Sequence[int], asked: Que
 class _Answer:
     """The shape of an answer around the tokens that give its values."""
 
-    def __init__(self, values: set[Token], asked: Question, is_list: bool) -> None:
+    def __init__(self, values: set[Token], asked: Instruction, is_list: bool) -> None:
         self._values, self._asked, self.is_list = values, asked, is_list
         self._has_numbers = any(map(is_numeric, values))
         self._has_names = any(isinstance(value, Name) for value in values)
@@ -102,13 +102,13 @@ class _Answer:
                 place += length + 2
         return kept, remarks
 
-    def parts(self, said: Sequence[Token]) -> Iterator[_Part]:
-        part = _Part()
+    def parts(self, said: Sequence[Token]) -> Iterator[_Segment]:
+        part = _Segment()
         for token in said:
             is_separator = token.text in _SEPARATORS or token.has("and") or _is_or(token)
             if part.tokens and (is_separator or _is_spaced_off(part.tokens[-1], token)):
                 yield part
-                part = _Part(token.text if is_separator else " ")
+                part = _Segment(token.text if is_separator else " ")
             if not is_separator and token.kind != "mark":
                 part.tokens.append(token)
                 part.has_value |= token in self._values
@@ -116,9 +116,9 @@ class _Answer:
         if part.tokens:
             yield part
 
-    def other_candidate(self, parts: list[_Part]) -> _Part | None:
+    def other_candidate(self, parts: list[_Segment]) -> _Segment | None:
         """A part without a value that names something, and stands as one more member would."""
-        parts = [_Part(), *parts, _Part()]
+        parts = [_Segment(), *parts, _Segment()]
         with_value = [place for place, part in enumerate(parts) if part.has_value]
         frames = {self._frame(parts[place]) for place in with_value} - {()}
         has_labels = any(parts[place + 1].lead == ":" for place in with_value)  # as in "Oak: $12"
@@ -142,7 +142,7 @@ class _Answer:
                     return part
         return None
 
-    def is_heap(self, part: _Part) -> bool:
+    def is_heap(self, part: _Segment) -> bool:
         """As in "red green blue black". A name may have a word or two beside it, as in "blue paint"."""
         # Only English has enough of its common words listed for a part without any to be surely no sentence.
         is_no_sentence = part.is_bare and self._asked.language == "en" and written(part.tokens).isascii()
@@ -161,7 +161,7 @@ class _Answer:
                 return True
         return False
 
-    def _leads_list(self, part: _Part, following: _Part) -> bool:
+    def _leads_list(self, part: _Segment, following: _Segment) -> bool:
         """As "Elm" does in "Elm. Oak.", "It is Elm, Oak" and "Elm and Oak are the woods"."""
         if not following.has_value:
             return False
@@ -171,7 +171,7 @@ class _Answer:
             return False
         return following.is_bare or (part.is_bare and following.tokens[0] in self._values)
 
-    def _continues_list(self, last: _Part, part: _Part) -> bool:
+    def _continues_list(self, last: _Segment, part: _Segment) -> bool:
         """As "Elm" does in "It is Oak, Elm" and "Oak and Elm are the woods", but not in "cheaper than Ash and Elm"."""
         if part.lead == ":" or last.has("unlike"):
             return False
@@ -190,7 +190,7 @@ class _Answer:
             return token.is_rival
         return self._has_names and is_content(token) and (self._is_choice or not self._asked.has(token))
 
-    def _frame(self, part: _Part) -> tuple[str, ...]:
+    def _frame(self, part: _Segment) -> tuple[str, ...]:
         """Its words but for those that name something."""
         kept = (token for token in part.tokens if token not in self._values and not self._may_be_candidate(token))
         return tuple(token.key for token in kept)

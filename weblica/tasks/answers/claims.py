@@ -15,11 +15,11 @@ from weblica.tasks.answers.days import Day
 from weblica.tasks.answers.denials import denial_of, takes_back
 from weblica.tasks.answers.numbers import Amount
 from weblica.tasks.answers.parse import Name, read_text
-from weblica.tasks.answers.questions import Question
+from weblica.tasks.answers.questions import Instruction
 from weblica.tasks.answers.tokens import Token, at
 
 
-def why_not_asserted(said: Sequence[Token], place: int, asked: Question, own: str | None = None) -> str | None:
+def why_not_asserted(said: Sequence[Token], place: int, asked: Instruction, own: str | None = None) -> str | None:
     """About the value at this place. `own` is the kind of bound that the expected value has."""
     if denial := denial_of(said, place, asked):
         return f'it denies the value, with "{denial.text}"'
@@ -31,7 +31,7 @@ def why_not_asserted(said: Sequence[Token], place: int, asked: Question, own: st
     return f'it gives {what}, "{bound.phrase}", not a value'
 
 
-def why_doubted(said: Sequence[Token], places: Sequence[int], asked: Question) -> str | None:
+def why_doubted(said: Sequence[Token], places: Sequence[int], asked: Instruction) -> str | None:
     """About the answer as a whole, whose values stand at these places."""
     is_no = any(token.has("no") for token in read_text(said[places[0]].text).tokens)  # "No, it is not."
     for place, token in enumerate(said):
@@ -53,7 +53,7 @@ def why_doubted(said: Sequence[Token], places: Sequence[int], asked: Question) -
     return None
 
 
-def why_one_of_several(said: Sequence[Token], place: int, asked: Question, values: set[Token]) -> str | None:
+def why_one_of_several(said: Sequence[Token], place: int, asked: Instruction, values: set[Token]) -> str | None:
     """Whether a number or date stands in a range or a row of its like, as in "8 9 10" and "10 to 12"."""
     for step in (-1, 1):
         near = beside(said, place, step)

@@ -8,7 +8,7 @@ from weblica.tasks.answers.bounds import own_bound
 from weblica.tasks.answers.names import is_named, why_not_contained, why_not_names
 from weblica.tasks.answers.parse import all_amounts, amounts, dates, read, read_text
 from weblica.tasks.answers.quantities import why_not_amount, why_not_day
-from weblica.tasks.answers.questions import Question, question
+from weblica.tasks.answers.questions import Instruction, question
 from weblica.tasks.answers.search import answer_tokens
 from weblica.tasks.answers.tokens import words
 
@@ -75,7 +75,7 @@ def expectation_problem(checks: tuple[Check, ...]) -> str | None:
     return None
 
 
-def _why_not_quantity(check: AnswerCheck, answer: str, asked: Question) -> str | None:
+def _why_not_quantity(check: AnswerCheck, answer: str, asked: Instruction) -> str | None:
     said, _ = read(answer_tokens(answer, check.mentions), asked.language)
     expected = read_text(check.values[0])
     if check.type == "date":

@@ -10,16 +10,16 @@ from weblica.tasks.answers.clauses import (
     is_content,
     is_value,
 )
-from weblica.tasks.answers.questions import Question
+from weblica.tasks.answers.questions import Instruction
 from weblica.tasks.answers.tokens import Token, at
 
 
-def denial_of(said: Sequence[Token], place: int, asked: Question) -> Token | None:
+def denial_of(said: Sequence[Token], place: int, asked: Instruction) -> Token | None:
     """The word that denies the value at this place."""
     return _denial_before(said, place, asked) or _denial_after(said, place, asked)
 
 
-def takes_back(said: Sequence[Token], place: int, asked: Question, is_late: bool) -> bool:
+def takes_back(said: Sequence[Token], place: int, asked: Instruction, is_late: bool) -> bool:
     """A denial with nothing to deny but the answer itself: "10. Actually, no", or "Not these: Oak, Elm"."""
     earlier, later = clause(said, place, -1), clause(said, place, 1)
     if not is_late and at(said, place + len(later) + 1).text != ":":
@@ -31,7 +31,7 @@ def takes_back(said: Sequence[Token], place: int, asked: Question, is_late: bool
     return not named or is_the_question  # "Oak, which is not the wood"
 
 
-def _denial_before(said: Sequence[Token], place: int, asked: Question) -> Token | None:
+def _denial_before(said: Sequence[Token], place: int, asked: Instruction) -> Token | None:
     near = beside(said, place, -1, also="(")
     if at(said, near).sense.before & {"denial", "unlike"}:
         return said[near]
@@ -47,7 +47,7 @@ def _denial_before(said: Sequence[Token], place: int, asked: Question) -> Token 
     return None
 
 
-def _denial_after(said: Sequence[Token], place: int, asked: Question) -> Token | None:
+def _denial_after(said: Sequence[Token], place: int, asked: Instruction) -> Token | None:
     """In "10ではない" and "10 is not right", but not in "10 items are not in stock"."""
     passed = 0.0
     for near in range(place + 1, place + REACH):

@@ -22,7 +22,7 @@ from weblica.tasks.answers.denials import denial_of
 from weblica.tasks.answers.numbers import Amount
 from weblica.tasks.answers.parse import Name, Quantity, is_same, read, read_text
 from weblica.tasks.answers.quantities import contradiction, without_conversions
-from weblica.tasks.answers.questions import Question
+from weblica.tasks.answers.questions import Instruction
 from weblica.tasks.answers.search import longer_word, spans, with_names
 from weblica.tasks.answers.tokens import Token, at, fold, is_significant, name_tokens, split, words
 
@@ -36,7 +36,7 @@ class Wanted(NamedTuple):
     bound: str | None
 
 
-def why_not_names(check: AnswerCheck, tokens: list[Token], asked: Question) -> str | None:
+def why_not_names(check: AnswerCheck, tokens: list[Token], asked: Instruction) -> str | None:
     """For the types `text` and `list`."""
     said, found = _located(check, tokens, asked)
     for value, places in found.items():
@@ -59,7 +59,7 @@ def why_not_names(check: AnswerCheck, tokens: list[Token], asked: Question) -> s
     return why_doubted(said, places, asked) or why_more_than_asked(said, places, asked, len(found))
 
 
-def why_not_contained(check: AnswerCheck, answer: str, tokens: list[Token], asked: Question) -> str | None:
+def why_not_contained(check: AnswerCheck, answer: str, tokens: list[Token], asked: Instruction) -> str | None:
     """Each value must be given once. What else is said does not matter."""
     for value in check.values:
         if not name_tokens(value):
@@ -105,7 +105,7 @@ def _as_quantity(value: str, language: str) -> Wanted | None:
     return None if is_name or is_version or is_grouped or quantity.value.is_nan() else Wanted(quantity, bound)
 
 
-def _located(check: AnswerCheck, tokens: list[Token], asked: Question) -> tuple[list[Token], dict[str, list[int]]]:
+def _located(check: AnswerCheck, tokens: list[Token], asked: Instruction) -> tuple[list[Token], dict[str, list[int]]]:
     """The answer as read, and the places at which it gives each value. Quantities are found by value, not by words."""
     values = list({words(value): value for value in check.values}.values())
     rivals = (*check.rivals, *_opposites(values[0])) if check.type == "text" else check.rivals
@@ -140,7 +140,7 @@ def _opposites(value: str) -> list[str]:
     return [other for own, others in pairs if words(value) in map(words, own) for other in others]
 
 
-def _as_yes_or_no(said: Sequence[Token], asked: Question) -> list[Token]:
+def _as_yes_or_no(said: Sequence[Token], asked: Instruction) -> list[Token]:
     """A dash ends such an answer as a comma would. The "no" of "no idea" is no answer at all."""
     result = list(said)
     for place, token in enumerate(said):
@@ -157,13 +157,13 @@ def _as_yes_or_no(said: Sequence[Token], asked: Question) -> list[Token]:
     return result
 
 
-def _is_denied_thing(token: Token, asked: Question) -> bool:
+def _is_denied_thing(token: Token, asked: Instruction) -> bool:
     """Something other than what was asked about, and not the start of a sentence, as in "No it is not"."""
     is_word = is_content(token) or token.has("common")
     return is_word and not asked.has_text(token.text) and token.text not in terms("answers", "subject")
 
 
-def _gives(token: Token, value: str, asked: Question) -> bool:
+def _gives(token: Token, value: str, asked: Instruction) -> bool:
     wanted = _as_quantity(value, asked.language)
     if wanted is None or not is_same(token, wanted.quantity):
         return False
@@ -175,13 +175,13 @@ def _gives(token: Token, value: str, asked: Question) -> bool:
     return bool(token.units) or not has_unit_word
 
 
-def _why_not_given(said: Sequence[Token], place: int, value: str, asked: Question, values: set[Token]) -> str | None:
+def _why_not_given(said: Sequence[Token], place: int, value: str, asked: Instruction, values: set[Token]) -> str | None:
     if problem := _why_qualified(said, place, value, asked) or contradiction(said, place):
         return problem
     return why_one_of_several(said, place, asked, values) if is_numeric(said[place]) else None
 
 
-def _why_not_held(said: Sequence[Token], place: int, value: str, asked: Question, values: set[Token]) -> str | None:
+def _why_not_held(said: Sequence[Token], place: int, value: str, asked: Instruction, values: set[Token]) -> str | None:
     """Less strict: other checks may want the numbers beside this one, and a distance is often given as "about"."""
     asks_range = any(token.has("asks_range") for token in asked.tokens)
     bound = bound_on(said, place)
@@ -195,7 +195,7 @@ def _why_not_held(said: Sequence[Token], place: int, value: str, asked: Question
     return why_one_of_several(said, place, asked, values) if is_numeric(said[place]) and (is_ranged or in_row) else None
 
 
-def _why_qualified(said: Sequence[Token], place: int, value: str, asked: Question) -> str | None:
+def _why_qualified(said: Sequence[Token], place: int, value: str, asked: Instruction) -> str | None:
     wanted = _as_quantity(value, asked.language)
     own = wanted.bound if wanted else None
     if own and not bound_on(said, place):
@@ -203,7 +203,7 @@ def _why_qualified(said: Sequence[Token], place: int, value: str, asked: Questio
     return why_not_asserted(said, place, asked, own)
 
 
-def _why_missing(said: Sequence[Token], value: str, asked: Question) -> str:
+def _why_missing(said: Sequence[Token], value: str, asked: Instruction) -> str:
     for place, token in enumerate(said):
         if isinstance(token, Name) and token.value == value:
             longer = longer_word(said, place, asked)
@@ -218,7 +218,7 @@ def _is_in_code(said: Sequence[Token], value: str) -> bool:
 
 
 def _without_echo(
-    said: Sequence[Token], places: list[int], value: str, expected: Sequence[str], asked: Question
+    said: Sequence[Token], places: list[int], value: str, expected: Sequence[str], asked: Instruction
 ) -> list[int]:
     """An instruction may list the value among options. To repeat it beside a wrong one is not to choose."""
     own, right = _tokens(asked.instruction), {word for text in expected for word in words(text)}

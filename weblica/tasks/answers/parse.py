@@ -23,7 +23,7 @@ class Name(Token):
     is_rival: bool = False
 
 
-class Reading(NamedTuple):
+class ParsedText(NamedTuple):
     """A text's tokens, and its language."""
 
     tokens: list[Token]
@@ -38,14 +38,14 @@ class Reading(NamedTuple):
         return [token for token in self.tokens if isinstance(token, Day)]
 
 
-def read(tokens: Sequence[Token], usual: str = "en") -> Reading:
+def read(tokens: Sequence[Token], usual: str = "en") -> ParsedText:
     """`usual` is the language to assume if the words do not tell."""
     known, language = with_senses(tokens, usual)
-    return Reading(with_amounts(with_days(known, language), language), language)
+    return ParsedText(with_amounts(with_days(known, language), language), language)
 
 
 @lru_cache(maxsize=256)
-def read_text(text: str) -> Reading:
+def read_text(text: str) -> ParsedText:
     return read(split(fold(text)))
 
 

@@ -13,12 +13,14 @@ from weblica.tasks.answers.days import Day
 from weblica.tasks.answers.denials import denial_of
 from weblica.tasks.answers.numbers import Amount
 from weblica.tasks.answers.parse import Name
-from weblica.tasks.answers.questions import Question
+from weblica.tasks.answers.questions import Instruction
 from weblica.tasks.answers.tokens import Token, at
 from weblica.tasks.answers.units import dimensions
 
 
-def why_not_amount(said: list[Token], wanted: Amount, own: str | None, asked: Question, is_money: bool) -> str | None:
+def why_not_amount(
+    said: list[Token], wanted: Amount, own: str | None, asked: Instruction, is_money: bool
+) -> str | None:
     """`own` is the kind of bound that the expected value has."""
     said = without_conversions(said, wanted)
     claims = _best_evidence(said, wanted, asked, is_money)
@@ -33,7 +35,7 @@ def why_not_amount(said: list[Token], wanted: Amount, own: str | None, asked: Qu
     return f'it also gives "{wrong[0].text}"' if wrong else None
 
 
-def why_not_day(said: list[Token], wanted: Day, own: str | None, asked: Question) -> str | None:
+def why_not_day(said: list[Token], wanted: Day, own: str | None, asked: Instruction) -> str | None:
     days = {place: token for place, token in enumerate(said) if isinstance(token, Day)}
     right = [place for place, day in days.items() if wanted.readings <= day.readings]
     others = {
@@ -80,7 +82,7 @@ def contradiction(said: Sequence[Token], place: int) -> str | None:
     return f'"{other.text}" is not "{value.text}"' if is_comparable and not other.equals(value) else None
 
 
-def _why_not_stated(said: Sequence[Token], places: list[int], asked: Question, own: str | None) -> str | None:
+def _why_not_stated(said: Sequence[Token], places: list[int], asked: Instruction, own: str | None) -> str | None:
     values = {said[place] for place in places}
     for place in places:
         if problem := why_not_asserted(said, place, asked, own) or why_one_of_several(said, place, asked, values):
@@ -88,7 +90,7 @@ def _why_not_stated(said: Sequence[Token], places: list[int], asked: Question, o
     return why_doubted(said, places, asked)
 
 
-def _best_evidence(said: Sequence[Token], wanted: Amount, asked: Question, is_money: bool) -> dict[int, Amount]:
+def _best_evidence(said: Sequence[Token], wanted: Amount, asked: Instruction, is_money: bool) -> dict[int, Amount]:
     """The amounts that the answer claims, by their places. Digits outweigh words, and "one" may be an article."""
     claims = {
         place: token
@@ -107,7 +109,7 @@ def _best_evidence(said: Sequence[Token], wanted: Amount, asked: Question, is_mo
     return claims
 
 
-def _is_claimed(said: Sequence[Token], place: int, amount: Amount, wanted: Amount, asked: Question) -> bool:
+def _is_claimed(said: Sequence[Token], place: int, amount: Amount, wanted: Amount, asked: Instruction) -> bool:
     """Not if it repeats the instruction, or is only denied or compared with, as in "7, less than 9"."""
     if amount.equals(wanted):
         return not _is_echo(said, place, amount, asked)
@@ -120,7 +122,7 @@ def _is_claimed(said: Sequence[Token], place: int, amount: Amount, wanted: Amoun
     return not denial_of(said, place, asked) and not (bound and bound.kind in ("more_than", "less_than"))
 
 
-def _is_echo(said: Sequence[Token], place: int, amount: Amount, asked: Question) -> bool:
+def _is_echo(said: Sequence[Token], place: int, amount: Amount, asked: Instruction) -> bool:
     """The instruction may have the expected number for another thing: "the 10th document" has not 10 pages for that."""
     for own_place, own in enumerate(asked.tokens):
         if isinstance(own, Amount) and own.equals(amount):
@@ -130,7 +132,7 @@ def _is_echo(said: Sequence[Token], place: int, amount: Amount, asked: Question)
     return False
 
 
-def _is_right_amount(amount: Amount, wanted: Amount, asked: Question, is_money: bool) -> bool:
+def _is_right_amount(amount: Amount, wanted: Amount, asked: Instruction, is_money: bool) -> bool:
     if wanted.units:
         return amount.equals(wanted)
     if is_money and amount.units:
@@ -142,7 +144,7 @@ def _is_right_amount(amount: Amount, wanted: Amount, asked: Question, is_money: 
     return amount.equals(wanted)
 
 
-def _is_year_of_date(said: Sequence[Token], wanted: Amount, asked: Question) -> bool:
+def _is_year_of_date(said: Sequence[Token], wanted: Amount, asked: Instruction) -> bool:
     """Whether a year was wanted, and the answer states a date in it."""
     days = {place: token for place, token in enumerate(said) if isinstance(token, Day) and not asked.has(token)}
     years = {reading.year for day in days.values() for reading in day.readings}

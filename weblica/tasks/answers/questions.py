@@ -14,7 +14,7 @@ _ASKED_BOUNDS = {"asks_least": "at_least", "asks_most": "at_most"}
 _ASKED_TIMES = {"asks_onward": "at_least", "asks_by": "at_most"}
 
 
-class Question:
+class Instruction:
     """What an instruction says that an answer may repeat."""
 
     def __init__(self, instruction: str) -> None:
@@ -50,7 +50,7 @@ class Question:
         return allowed
 
 
-question = lru_cache(maxsize=256)(Question)
+question = lru_cache(maxsize=256)(Instruction)
 
 
 def _asking_places(tokens: Sequence[Token]) -> range:

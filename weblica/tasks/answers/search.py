@@ -9,7 +9,7 @@ from weblica.tasks.answers.clauses import (
     is_content,
 )
 from weblica.tasks.answers.parse import Name
-from weblica.tasks.answers.questions import Question
+from weblica.tasks.answers.questions import Instruction
 from weblica.tasks.answers.tokens import LETTER, Token, at, fold, is_significant, name_tokens, split, written
 
 _MENTION = "\ufffc"
@@ -64,7 +64,7 @@ def spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tuple[in
             start += 1
 
 
-def longer_word(said: Sequence[Token], place: int, asked: Question) -> str | None:
+def longer_word(said: Sequence[Token], place: int, asked: Instruction) -> str | None:
     """What the name at this place is only a part of: 東京都 for 京都, "A-4" for "A", "minus 3 points" for "3 points"."""
     name, before, after = said[place], at(said, place - 1), at(said, place + 1)
     if name.text[0].isdigit() and "minus" in before.sense.before:
