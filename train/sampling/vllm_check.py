@@ -37,7 +37,7 @@ def serve_command(settings: Settings, encoder: Encoder) -> str:
     return (
         f"VLLM_ALLOW_RUNTIME_LORA_UPDATING=1 vllm serve {shlex.quote(settings.model)} --enable-scale-out "
         f"--logprobs-mode processed_logprobs --enable-lora --max-loras 2 --max-lora-rank {rank} "
-        f"--max-model-len {settings.agent.context}{whole_pictures * isinstance(encoder.sight, SmolSight)}"
+        f"--max-model-len {settings.agent.context}{whole_pictures * isinstance(encoder.sight, SmolVision)}"
     )
 
 
