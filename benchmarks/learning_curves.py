@@ -15,7 +15,7 @@ from weblica.train.folder import TrainingFolder
 
 def named_run(text: str) -> tuple[str, TrainingFolder]:
     name, _, path = text.rpartition("=")
-    if not (folder := TrainingFolder(path)).exists:
+    if not (folder := TrainingFolder(path)).is_begun:
         raise argparse.ArgumentTypeError(f"{path} is not a training run")
     return name or folder.path.resolve().name, folder
 

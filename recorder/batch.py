@@ -1,7 +1,6 @@
 """`record --urls`: many sites, side by side. A site's file appears only once it replays, which is what resuming goes by."""
 
 import asyncio
-import fcntl
 import hashlib
 import os
 import re
@@ -16,6 +15,7 @@ from urllib.parse import urlsplit
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.files import StrPath, fresh_path
+from weblica.core.io.job_folder import LOCK, lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.env.make import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
@@ -154,24 +154,17 @@ def file_name(url: str) -> str:
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keeps a second run out, and clears away what is unfinished, before and after."""
-    try:
-        (scratch := folder / UNFINISHED).mkdir(parents=True, exist_ok=True, mode=0o700)
-        lock = os.open(scratch, os.O_RDONLY)
-    except OSError as error:
-        raise InputError(f"Cannot write in the folder {folder}: {error.strerror}. Choose another with -o.") from None
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another run is recording into {folder}. Wait for it, or choose another.") from None
+    scratch = folder / UNFINISHED
+    with lock_folder(scratch, private=True, output=folder):
         for leftover in scratch.iterdir():
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            elif leftover.name != LOCK:
+                leftover.unlink()
         try:
             yield
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-    finally:
-        os.close(lock)
 
 
 async def _record_site(

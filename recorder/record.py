@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 from weblica.core.errors import EnvError, InputError, WeblicaError
 from weblica.core.exchange import Exchange, header
 from weblica.core.flow import load_flow
-from weblica.core.io.files import StrPath, fresh_path, owning
+from weblica.core.io.files import StrPath, fresh_path
+from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import same_site, web_url
 from weblica.env.make import LiveOptions, checked_options, live_plan
@@ -170,7 +171,7 @@ async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, k
     mask, say = Mask(job.given), job.progress
     job.progress = lambda line: say(mask.text(line))
     async with Runtime.shared():
-        with owning(job.spool.folder):  # which keeps `recover` out
+        with lock_folder(job.spool.folder):  # which keeps `recover` out
             finished = await _fill(job, drive, destination, keep_secrets)
             saved = await pack_job(job, destination.free_name(), keep_secrets)
         if finished:
@@ -246,7 +247,7 @@ def recover(
         with fetched:
             return summarize(_recover_fetched(fetched, output, force), None)
     path = output_path(output or str(spool.folder.absolute()).removesuffix(".partial"), "", force)
-    with owning(spool.folder):
+    with lock_folder(spool.folder):
         manifest = spool.manifest
         warnings = (*manifest.warnings, "The recording was cut short, so it may lack content and rules.")
         spool.save_manifest(manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings))}))

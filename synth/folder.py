@@ -13,14 +13,15 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from weblica.core.errors import InputError
-from weblica.core.io.files import fresh_path, owning, read_json, write_whole
+from weblica.core.io.files import fresh_path, read_json, write_whole
+from weblica.core.io.job_folder import JobFolder
+from weblica.core.io.versions import read_versioned
 from weblica.core.task import Task
 from weblica.synth.task_file import TaskListing
 from weblica.synth.writers.description.rewrite import is_small
 from weblica.tasks.files import FILE_NAME, task_from_json
 
 FOLDER_VERSION = 1
-SETTINGS = "synth.json"
 
 WriterName = Literal["code", "description", "generator"]
 
@@ -72,27 +73,31 @@ class SiteNote(BaseModel):
     faults: list[str] = []
 
 
-class SiteFolder:
-    def __init__(self, path: Path) -> None:
-        self.path, self.task_file, self.scratch = path, path / FILE_NAME, path / "sites" / "unfinished"
+class SiteFolder(JobFolder):
+    """The output folder of `weblica synth`."""
 
-    @property
-    def is_begun(self) -> bool:
-        return (self.path / SETTINGS).is_file()
+    kind = "a folder of synthesized sites"
+    settings_name = "synth.json"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.task_file = path / FILE_NAME
+        self.scratch = path / "sites" / "unfinished"
+
+    def foreign_names(self, names: set[str]) -> set[str]:
+        """Other files may share the folder, since none of them is ever replaced."""
+        return names & {FILE_NAME, "sites"}
 
     @classmethod
     @contextmanager
     def working(cls, path: Path, settings: SynthSettings) -> Iterator[Self]:
         """However the block ends, the task file has then been given the tasks of every finished site."""
         folder = cls(path)
-        if not folder.is_begun and (path.is_file() or folder.task_file.exists() or (path / "sites").exists()):
-            raise InputError(f"{path} has files that `weblica synth` did not make. Choose another folder with -o.")
-        path.mkdir(parents=True, exist_ok=True)
-        with owning(path):
+        with folder.claim():
             if folder.is_begun:
                 folder._refuse_other(settings)
             if not folder.is_begun or folder.settings != settings:
-                write_whole(path / SETTINGS, settings.model_dump_json(indent=2).encode())
+                write_whole(folder.settings_file, settings.model_dump_json(indent=2).encode())
             listing = TaskListing(folder.task_file, path / "sites" / "listed.json")
             listing.begin([note.tasks for note in folder._all_notes()], was_killed=folder.scratch.exists())
             folder.scratch.mkdir(parents=True, exist_ok=True)
@@ -104,13 +109,8 @@ class SiteFolder:
 
     @property
     def settings(self) -> SynthSettings:
-        content = read_json(self.path / SETTINGS, "settings file")
-        if isinstance(content, dict) and content.get("version") != FOLDER_VERSION:
-            raise InputError(f"{self.path} has a version that this Weblica does not read. Upgrade Weblica.")
-        try:
-            return SynthSettings.model_validate(content)
-        except ValidationError:
-            raise InputError(f"{self.path / SETTINGS} is damaged. Choose another folder.") from None
+        remedy = "Choose another folder."
+        return read_versioned(self.settings_file, SynthSettings, FOLDER_VERSION, "settings file", remedy)
 
     def notes(self) -> list[SiteNote]:
         """In order. A site whose snapshot is gone counts as not made."""
@@ -153,7 +153,7 @@ class SiteFolder:
         if changed and any(note.snapshot for note in self.notes()):
             name, old = changed[0]
             was = f"no --{name}" if old is None else f"--{name} {','.join(old) if isinstance(old, list) else old}"
-            raise InputError(f"{self.path} was begun with {was}. Give the same to go on, or choose another folder.")
+            self.refuse_change(f"with {was}")
 
     def _beside(self, note: SiteNote, suffix: str) -> Path:
         return self.path / "sites" / f"{note.number:04}{suffix}"

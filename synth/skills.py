@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from weblica.core.actions import ACTIONS
 from weblica.core.errors import InputError, first_problem
-from weblica.core.io.documents import read_version, require_keys
+from weblica.core.io.documents import require_keys
 from weblica.core.io.files import StrPath, read_json
+from weblica.core.io.versions import read_version
 
 SKILLS_VERSION = 1
 

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from weblica.core.errors import InputError
-from weblica.core.io.documents import read_version
-from weblica.core.io.files import read_json
+from weblica.core.io.versions import read_versioned
 from weblica.train.config import TRAINING_VERSION, AgentSettings, Settings
 from weblica.train.dispatcher import Position
 from weblica.train.learner.learner import Learner
@@ -77,13 +76,7 @@ def restore(folder: Path, learner: Learner, encoder: Encoder) -> TrainState:
 
 
 def read_card(folder: Path) -> CheckpointCard:
-    content = read_json(folder / CARD, "checkpoint's card")
-    if isinstance(content, dict):
-        read_version(content.get("version"), TRAINING_VERSION, str(folder))
-    try:
-        return CheckpointCard.model_validate(content)
-    except ValidationError:
-        raise InputError(f"{folder / CARD} is damaged. Copy it again.") from None
+    return read_versioned(folder / CARD, CheckpointCard, TRAINING_VERSION, "checkpoint's card", "Copy it again.")
 
 
 def _plain(sample: Sample) -> tuple[Any, ...]:

@@ -21,8 +21,8 @@ from pydantic import (
 )
 
 from weblica.core.errors import InputError, first_problem
-from weblica.core.io.documents import read_version
 from weblica.core.io.files import StrPath, read_text
+from weblica.core.io.versions import read_version
 from weblica.env.registry import is_env_id
 from weblica.llm.endpoint import Endpoint
 

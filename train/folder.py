@@ -12,6 +12,7 @@ from typing import Any
 
 from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath, read_text, write_whole, writing
+from weblica.core.io.job_folder import JobFolder
 from weblica.train.config import Flat, Settings, as_toml, checked, flattened, read_config, without_secrets
 
 Row = dict[str, Any]
@@ -24,34 +25,31 @@ _FREE_TO_CHANGE = re.compile(
 """Tasks may move. A checkpoint tells by their digest whether they have changed."""
 
 
-class TrainingFolder:
-    def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
-        self._config, self._metrics = self.path / "training.toml", self.path / "metrics.jsonl"
+class TrainingFolder(JobFolder):
+    """The output folder of `weblica train`."""
 
-    @property
-    def exists(self) -> bool:
-        return self._config.is_file()
+    kind = "a training run"
+    settings_name = "training.toml"
+
+    def __init__(self, path: StrPath) -> None:
+        super().__init__(path)
+        self._metrics = self.path / "metrics.jsonl"
 
     def stored(self) -> Flat:
-        return read_config(self._config)
+        return read_config(self.settings_file)
 
     def require_usable(self, settings: Settings) -> None:
-        """A run that has a checkpoint goes on only as it began."""
-        if not self.exists and (self.path.is_file() or (self.path.is_dir() and set(os.listdir(self.path)) - {".lock"})):
-            raise InputError(f"{self.path} exists, and is not a training run. Choose another folder with -o.")
+        """A run that has a checkpoint goes on only with the settings that it began with."""
+        self.require_ours()
         if not self.checkpoints():
             return
-        then, now = flattened(checked(self.stored()).model_dump()), flattened(settings.model_dump())
-        if name := next(
-            (name for name in now if then[name] != now[name] and not _FREE_TO_CHANGE.fullmatch(name)), None
-        ):
-            raise InputError(
-                f"{self.path} was begun with {name} = {json.dumps(then[name])}. Keep that to go on, or choose another folder."
-            )
+        then = flattened(checked(self.stored()).model_dump())
+        for name, value in flattened(settings.model_dump()).items():
+            if then[name] != value and not _FREE_TO_CHANGE.fullmatch(name):
+                self.refuse_change(f"with {name} = {json.dumps(then[name])}")
 
     def store(self, settings: Settings) -> None:
-        write_whole(self._config, as_toml(without_secrets(settings)))
+        write_whole(self.settings_file, as_toml(without_secrets(settings)))
 
     def rows(self) -> list[Row]:
         """A last line that a kill cut short is left out."""

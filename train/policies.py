@@ -19,7 +19,7 @@ SMALL = 10**9
 
 def local_policy(model: str, temperature: float | None, prompting: dict[str, Any]) -> Policy:
     folder, run = Path(model), TrainingFolder(model)
-    if run.exists:
+    if run.is_begun:
         if not (found := run.checkpoints()):
             raise InputError(f"{model} has no checkpoint yet. Go on with `weblica train -o {model}`.")
         folder = found[max(found)]

@@ -11,7 +11,6 @@ from pathlib import Path
 import torch
 
 from weblica.agent.policy import Policy
-from weblica.core.io.files import owning
 from weblica.core.progress import Progress
 from weblica.env.make import Options
 from weblica.judge import Judge
@@ -79,8 +78,7 @@ class Training:
         speech = Renderer(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
         if self.settings.sampler.url:
             await require_vllm(blueprint, speech.encoder, self.settings)
-        self.folder.path.mkdir(parents=True, exist_ok=True)
-        with owning(self.folder.path):
+        with self.folder.claim():
             try:
                 return await self._in_folder(blueprint, speech, curriculum, make_tasks)
             except asyncio.CancelledError as stop:

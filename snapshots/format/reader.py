@@ -12,6 +12,7 @@ from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange
 from weblica.core.io.files import StrPath
 from weblica.core.io.scratch import scratch_folder
+from weblica.core.io.versions import read_version
 from weblica.http.rules import Rules
 from weblica.snapshots.format import limits
 from weblica.snapshots.format.bodies import BodyReader
@@ -122,9 +123,7 @@ class Snapshot:
             )
         with reading(self.path, MANIFEST):
             content = parse_json(self.container.read(MANIFEST, checked=False))  # a newer one may be hashed otherwise
-            if content["format"] > FORMAT_VERSION:
-                versions = f"has format {content['format']}, and this Weblica reads up to {FORMAT_VERSION}"
-                raise InputError(f"{self.path} {versions}. Upgrade Weblica.")
+            read_version(content["format"], FORMAT_VERSION, str(self.path), "format")
             self.container.read(MANIFEST)
             return Manifest.model_validate(content)
 

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange
 from weblica.core.io.files import read_json, replacing, write_whole, writing
+from weblica.core.io.versions import read_version
 from weblica.http.rules import Rules
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.index import EXCHANGE_JSON
@@ -68,8 +69,7 @@ class Spool:
             manifest = Manifest.model_validate(read_json(self.folder / "manifest.json", "manifest"))
         except ValidationError:
             raise InputError(f"{self.folder} is not an unfinished recording. Check the path.") from None
-        if manifest.format > FORMAT_VERSION:
-            raise InputError(f"{self.folder} was made by a newer Weblica. Upgrade Weblica.")
+        read_version(manifest.format, FORMAT_VERSION, str(self.folder), "format")
         return manifest
 
     @property

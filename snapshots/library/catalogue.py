@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from weblica.core.errors import InputError
+from weblica.core.io.versions import read_version
 
 CATALOGUE_VERSION = 1
 
@@ -45,9 +45,9 @@ class Catalogue:
         try:
             self._database.execute("pragma synchronous = off")
             (version,) = self._database.execute("pragma user_version").fetchone()
-            if version > CATALOGUE_VERSION:
-                raise InputError(f"The library in {path.parent} was made by a newer Weblica. Upgrade Weblica.")
-            if not version:
+            if version:
+                read_version(version, CATALOGUE_VERSION, f"The library in {path.parent}")
+            else:
                 self._database.executescript(_SCHEMA)
         except BaseException:
             self.close()

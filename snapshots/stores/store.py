@@ -16,6 +16,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from weblica.core.errors import InputError, WeblicaError
+from weblica.core.io.versions import read_version
 from weblica.core.progress import Progress, quiet
 from weblica.snapshots.library.find import PREFIX, near_names
 from weblica.snapshots.library.library import DIGEST, SHORT, as_name, stamp
@@ -197,8 +198,7 @@ def _make_store(remote: Remote) -> None:
 
 def _check_version(marker: bytes, shown: str) -> None:
     try:
-        newer = json.loads(marker)["version"] > STORE_VERSION
-    except (ValueError, KeyError, TypeError, RecursionError):
+        version = int(json.loads(marker)["version"])
+    except (ValueError, KeyError, TypeError, RecursionError, OverflowError):
         raise InputError(f"{shown} is not a store: its {MARKER} is something else. Check the address.") from None
-    if newer:
-        raise InputError(f"The store {shown} was made by a newer Weblica. Upgrade Weblica.")
+    read_version(version, STORE_VERSION, f"The store {shown}")

@@ -12,7 +12,7 @@ import weblica
 from tests.support.command import WEBLICA, invoke, refusal
 from tests.support.made import digest_of, made
 from tests.support.steps import click
-from weblica.core.io.files import owning
+from weblica.core.io.job_folder import lock_folder
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
@@ -91,7 +91,7 @@ def test_recover_leaves_a_running_recording_alone_and_keeps_the_parent_that_it_r
     with Snapshot(path) as snapshot:
         spool = Spool.create(Path("shop.wacz.partial"), snapshot.manifest.model_copy(update={"parents": (parent,)}))
         spool.add_all(snapshot)
-    with owning(spool.folder):
+    with lock_folder(spool.folder):
         assert "Another job" in refusal(2, "recover", spool.folder, "--force")
     assert invoke("recover", spool.folder, "--force").exit_code == 0
     assert digest_of(path) != parent and find_snapshot(path, parent) == library_path(parent)

@@ -14,7 +14,7 @@ from tests.support.scripted_judge import judging, kind_of, ruling, stored_run
 from tests.support.scripted_model import Say, ScriptedModel, Status, prompt_of, refused
 from tests.support.steps import click
 from tests.support.tiny_site import tiny_tasks
-from weblica.core.io.files import owning
+from weblica.core.io.job_folder import lock_folder
 from weblica.judge import Blocklist, Judge
 
 
@@ -149,7 +149,7 @@ def test_bad_input_is_refused(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     run = stored_run(tmp_path / "run", ["good"])
     assert "needs a model" in refusal(2, "judge", run)
-    with ScriptedModel(judging()) as server, owning(run):
+    with ScriptedModel(judging()) as server, lock_folder(run):
         assert "is not a run" in refusal(2, "judge", tmp_path, "--judge-base-url", server.url)
         assert "Another job" in refusal(2, "judge", run, "--judge-base-url", server.url)
 

@@ -11,9 +11,9 @@ from aiohttp import web
 
 from tests.support.scripted_model import Say, ScriptedModel, Status, cut, images_of, in_turn, prompt_of, refused
 from weblica.core.errors import InputError
+from weblica.http.retry_after import retry_after
 from weblica.llm import CallFailed, CapReached, Model, ModelUnusable, Usage, system, user
 from weblica.llm.model import respond
-from weblica.llm.statuses import retry_after
 
 
 def ask_all(model, prompts, **options):

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serial
 from weblica.core.actions import ACTIONS, Action, action_json, parse_action
 from weblica.core.errors import ActionError, InputError, first_problem, nearest_name, no_such_field
 from weblica.core.io.addresses import is_address
-from weblica.core.io.documents import read_version, require_keys
+from weblica.core.io.documents import require_keys
 from weblica.core.io.files import StrPath, read_json
+from weblica.core.io.versions import read_version
 
 FLOW_VERSION = 1
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Request
-from weblica.core.io.documents import read_version
+from weblica.core.io.versions import read_version
 from weblica.http.fields import general_name, names_item, request_fields
 from weblica.http.value_parts import Shape, shape
 from weblica.http.values import SHORTEST_ID, as_number, as_time, could_be_random, words

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from weblica.core.errors import InputError
-from weblica.core.io.documents import read_version
-from weblica.core.io.files import StrPath, changing, read_json, replacing, user_folder
+from weblica.core.io.files import StrPath, changing, replacing, user_folder
+from weblica.core.io.versions import read_versioned
 from weblica.core.urls import web_url
 
 BLOCKLIST_VERSION = 1
@@ -61,13 +60,7 @@ class Blocklist:
     def _resting(self, now: float) -> dict[str, float]:
         if not self.path.exists():
             return {}
-        content = read_json(self.path, "blocklist")
-        if isinstance(content, dict):
-            read_version(content.get("version"), BLOCKLIST_VERSION, str(self.path))
-        try:
-            hosts = _BlocklistFile.model_validate(content).hosts
-        except ValidationError:
-            raise InputError(f"The blocklist {self.path} is damaged. Delete it.") from None
+        hosts = read_versioned(self.path, _BlocklistFile, BLOCKLIST_VERSION, "blocklist", "Delete it.").hosts
         return {host: since for host, since in hosts.items() if now < since + REST_SECONDS}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from weblica.core.errors import InputError
+from weblica.core.io.versions import read_version
 from weblica.llm.reply import Completion
 
 VERSION = 1
@@ -57,10 +58,9 @@ class ReplyCache:
         database = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level=None)
         try:
             [version] = database.execute("pragma user_version").fetchone()
-            if version > VERSION:
-                remedy = "Upgrade Weblica, or use --no-cache."
-                raise InputError(f"The reply cache {self._path} has the newer version {version}. {remedy}")
-            if version < VERSION:
+            if version:
+                read_version(version, VERSION, f"The reply cache {self._path}, which --no-cache leaves out,")
+            else:
                 database.executescript(f"begin immediate; {_TABLE}; pragma user_version = {VERSION}; commit")
         except BaseException:
             database.close()

@@ -1,12 +1,11 @@
 """What a server's refusal means, and when to try again."""
 
-import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
+from weblica.http.retry_after import retry_after
 from weblica.llm.endpoint import HIDDEN, Endpoint
 from weblica.llm.errors import CallFailed, CannotSee, ModelUnusable
 
@@ -62,22 +61,6 @@ def failure(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoi
         passing = TransientError(f"{answered} Check the server, or try later.", "server")
     passing.wait = retry_after(headers, datetime.now(UTC))
     return passing
-
-
-def retry_after(headers: Mapping[str, str], now: datetime) -> float | None:
-    """Seconds, from `Retry-After-Ms` or from `Retry-After` as seconds or as a date."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        try:
-            seconds = float(headers.get(name, "")) * unit
-        except ValueError:
-            continue
-        if math.isfinite(seconds):
-            return max(seconds, 0.0)
-    try:
-        date = parsedate_to_datetime(headers.get("retry-after", ""))
-    except (ValueError, OverflowError):
-        return None
-    return max((date.replace(tzinfo=date.tzinfo or UTC) - now).total_seconds(), 0.0)
 
 
 def _quotation(body: Any, endpoint: Endpoint) -> str:

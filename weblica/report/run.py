@@ -10,7 +10,8 @@ from typing import Any
 
 from weblica.core.episode import Episode
 from weblica.core.errors import InputError
-from weblica.core.io.files import StrPath, owning
+from weblica.core.io.files import StrPath
+from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import Task
 from weblica.report.annex import Annex
@@ -58,9 +59,8 @@ def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: P
         if sides[1:]:
             _keep_shared(*sides)
         annex = Annex(page)
-        if private := any(map(is_private, runs)):
-            annex.path.chmod(0o700)
-        stack.enter_context(owning(annex.path))
+        private = any(map(is_private, runs))
+        stack.enter_context(lock_folder(annex.path, private=private))
         listed = _listed(sides, annex, progress)
         write_page(
             page,

@@ -11,8 +11,9 @@ from pydantic import ValidationError
 
 from weblica.core.checks import AnyCheck, Check
 from weblica.core.errors import InputError, first_problem, nearest_name
-from weblica.core.io.documents import read_version, require_keys
+from weblica.core.io.documents import require_keys
 from weblica.core.io.files import StrPath, open_text, replacing
+from weblica.core.io.versions import read_version
 from weblica.core.task import EnvRef, Task
 from weblica.tasks.answers import expectation_problem
 from weblica.tasks.rows import json_rows, open_rows

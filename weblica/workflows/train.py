@@ -41,7 +41,7 @@ def choose_settings(
     given = flattened(settings or {}) | ({"tasks.sources": named} if named else {})
     given = (read_config(config) if config else {}) | anchored(given, ".")
     preset = given.pop("preset", None)
-    if not preset and output and (folder := TrainingFolder(output)).exists:
+    if not preset and output and (folder := TrainingFolder(output)).is_begun:
         return checked(folder.stored() | given), f"the settings in {output}"
     if not preset:
         require_known(given)  # before torch loads

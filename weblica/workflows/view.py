@@ -42,7 +42,7 @@ def view_runs(sources: Sequence[StrPath], output: StrPath | None = None, progres
 
 async def view(source: StrPath, output: StrPath | None = None, progress: Progress = quiet) -> Viewed:
     """A snapshot, a task file, a training run, or the folder that `weblica synth` wrote."""
-    if (training := TrainingFolder(source)).exists:
+    if (training := TrainingFolder(source)).is_begun:
         return Viewed(*view_training(training, output, progress))
     if (folder := SiteFolder(Path(source))).is_begun:
         progress("Writing the gallery")

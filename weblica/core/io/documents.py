@@ -1,7 +1,6 @@
-"""What the JSON formats that people write have in common: how they are parsed, their keys and their version."""
+"""What the JSON formats that people write have in common: how they are parsed, and their keys."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -35,19 +34,6 @@ def require_keys(given: Iterable[object], known: Collection[str], label: str) ->
     for key in map(str, given):
         if key not in known:
             raise InputError(f"{label}: {key:.80}: {no_such_field(key, known)}. Mend it there.")
-
-
-def read_version(given: object, newest: int, label: str) -> int:
-    """The version that 1, 1.0, "1" or "v1" means, and 1 for none. One above `newest` is refused."""
-    if given is None:
-        return 1
-    found = re.fullmatch(r"v?([1-9]\d{0,8})(\.0)*", str(given).strip().lower())
-    if not found:
-        raise InputError(f"{label} has the version {given!r:.20}, which is no whole number from 1. Write {newest}.")
-    version = int(found[1])
-    if version > newest:
-        raise InputError(f"{label} has version {version}, which this Weblica does not read. Upgrade Weblica.")
-    return version
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -136,14 +136,3 @@ def changing(path: Path) -> Iterator[None]:
         yield
     finally:
         os.close(folder)
-
-
-@contextmanager
-def owning(folder: Path) -> Iterator[None]:
-    """Refuses a second job in a folder that one is working in. The lock goes with its process."""
-    with (folder / ".lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another job is working in {folder}. Wait for it, or choose another folder.") from None
-        yield

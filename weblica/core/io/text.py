@@ -52,7 +52,7 @@ class Text:
             yield unfinished
 
 
-def is_encoding(name: str) -> bool:
+def _is_encoding(name: str) -> bool:
     """Python also has codecs that are not for text, such as `zlib`."""
     try:
         "a".encode(name, "replace")
@@ -69,7 +69,7 @@ def _is_utf8_beyond_ascii(start: bytes) -> bool:
 
 
 def _decoded(chunks: Iterator[bytes], name: str, given: str | None, option: str) -> Iterator[str]:
-    if given and not is_encoding(given):
+    if given and not _is_encoding(given):
         raise InputError(f"There is no encoding {given!r}. Name one such as windows-1252, windows-1251, cp932 or gbk.")
     first = next(chunks, b"")
     if first.startswith(_CONTAINERS):

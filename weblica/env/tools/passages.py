@@ -1,6 +1,5 @@
 """The text of files and snapshots, cut into titled passages."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -9,10 +8,12 @@ from html.parser import HTMLParser
 from pathlib import Path
 from typing import NamedTuple
 
+from w3lib.encoding import html_body_declared_encoding
+
 from weblica.core.errors import InputError
-from weblica.core.exchange import header, media_type
+from weblica.core.exchange import media_type
 from weblica.core.io.files import MAX_TEXT_BYTES, open_text, read_text
-from weblica.core.io.text import is_encoding
+from weblica.http.charset import body_text
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_listing, find_snapshot
@@ -64,7 +65,7 @@ def _documents(path: Path, name: str) -> Iterator[Passage]:
         yield from _corpus_rows(path, name)
     elif kind in (".html", ".htm"):
         with path.open("rb") as file:
-            declared = _declared_encoding(file.read(1024))
+            declared = html_body_declared_encoding(file.read(1024))
         yield _PageText(open_text(path, "page", encoding=declared).read()).document(name)
     elif kind in KINDS:
         yield Passage(name, read_text(path, "file"))
@@ -97,20 +98,8 @@ def _pages(path: Path) -> Iterator[Passage]:
             is_read = exchange.request.method == "GET" and exchange.status == 200
             if is_page and is_read and url not in seen and exchange.body.size <= MAX_TEXT_BYTES:
                 seen.add(url)
-                content = read_body(snapshot, exchange.body)
-                encoding = _declared_encoding(content, header(exchange.headers, "content-type"))
-                yield _PageText(content.decode(encoding or "utf-8-sig", "replace")).document(url)
-
-
-def _declared_encoding(page: bytes, content_type: str = "") -> str | None:
-    """As a browser has it: by a byte order mark, or else by the header, or else by a `<meta>`."""
-    if page.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if page.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    metas = re.findall(r"(?i)<meta\b[^>]*", page[:1024].decode("latin-1"))
-    named = re.search(r"(?i)charset\s*=\s*[\"']?([\w-]+)", " ".join([content_type, *metas]))
-    return named[1] if named and is_encoding(named[1]) else None
+                page = body_text(read_body(snapshot, exchange.body), exchange.headers)
+                yield _PageText(page).document(url)
 
 
 def _tidy(text: str) -> str:

@@ -1,9 +1,7 @@
 """Tells when a site turns a visitor away: with a rate limit, which is waited out, or with a test for humans."""
 
-import re
-import time
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from datetime import UTC, datetime
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -13,6 +11,7 @@ from weblica.cache.record.bot_walls import MOST_CHARACTERS, PageOutline, is_wall
 from weblica.core.errors import EnvError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.env.session import Session
+from weblica.http.retry_after import retry_after
 
 RETRIES = 3
 LONGEST_PAUSE_S = 120
@@ -29,15 +28,9 @@ class BlockedAtStart(EnvError):
     """A live task's first page turned the agent away."""
 
 
-def pause_before_retry(retry_after: str, attempt: int) -> float | None:
+def pause_before_retry(header_value: str, attempt: int) -> float | None:
     """Seconds to wait after a 429, or None if it is time to give up. The first attempt is 0."""
-    asked = 0.0
-    with suppress(ValueError, OverflowError):
-        asked = (
-            float(retry_after)
-            if re.fullmatch(r"\s*[\d.]+\s*", retry_after)
-            else parsedate_to_datetime(retry_after).timestamp() - time.time()
-        )
+    asked = retry_after({"retry-after": header_value}, datetime.now(UTC)) or 0.0
     return max(asked, 2.0**attempt) if attempt < RETRIES and asked <= LONGEST_PAUSE_S else None
 
 

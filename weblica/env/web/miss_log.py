@@ -15,8 +15,9 @@ from weblica.browser.window import PageAnswer
 from weblica.cache.guards.writes import get_may_write
 from weblica.core.actions import Action, Back, Forward, Goto, Upload, action_json
 from weblica.core.errors import InputError, first_problem
-from weblica.core.io.documents import json_decoder, read_version, require_keys
+from weblica.core.io.documents import json_decoder, require_keys
 from weblica.core.io.files import StrPath, open_text, writing
+from weblica.core.io.versions import read_version
 from weblica.core.traffic import Difference, Miss
 from weblica.env.session import Session, StepResult
 from weblica.env.web.password_fields import PasswordTracker, typed_text

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from weblica.agent.baselines import as_policy, policy_for
 from weblica.agent.policy import Act, Policy
 from weblica.core.episode import Episode, Outcome
 from weblica.core.errors import EnvError, InputError
-from weblica.core.io.files import StrPath, owning
+from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import STEP_CAPS, Task
@@ -29,9 +30,9 @@ from weblica.rollout.redaction.writer import RedactingWriter
 from weblica.rollout.runs.benchmarks import Benchmarks, load_benchmarks
 from weblica.rollout.runs.notes import environment_errors, failures, format_errors, resting_hosts, unjudged
 from weblica.rollout.runs.rerun import observations
-from weblica.rollout.runs.resume import open_run, run_folder, stored_options
+from weblica.rollout.runs.resume import open_run, stored_options
 from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
-from weblica.rollout.runs.store import DamagedEpisode, RunSettings, WritableRun
+from weblica.rollout.runs.store import DamagedEpisode, RunFolder, RunSettings, WritableRun
 from weblica.rollout.workers.pool import NoWorker
 
 TaskSources = StrPath | Iterable[StrPath] | Iterable[Task]
@@ -133,10 +134,11 @@ async def evaluate_with(
             options=stored_options(options if is_live else for_snapshots(options)),
             fingerprint={} if all(task.env for task in every) else (await collector.fingerprint()).model_dump(),
         )
-        stack.enter_context(owning(folder := run_folder(output)))
+        folder = Path(output or fresh_path("run"))
+        stack.enter_context(RunFolder(folder).claim())
         keyed = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
         hider = RunRedactor(keyed, options)
-        run = stack.enter_context(open_run(folder, settings, keyed, hider, announce))
+        run = stack.enter_context(open_run(RunFolder(folder), settings, keyed, hider, announce))
         keeper = RedactingWriter(run, hider)
         stack.callback(keeper.finish)
         announce(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")

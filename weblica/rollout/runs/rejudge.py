@@ -12,7 +12,9 @@ from pydantic import BaseModel
 
 from weblica.core.episode import Episode, Verdict
 from weblica.core.errors import EnvError, InputError
-from weblica.core.io.files import StrPath, owning, writing
+from weblica.core.io.files import StrPath, writing
+from weblica.core.io.job_folder import lock_folder
+from weblica.core.io.versions import read_version
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.env.runtime import Runtime, cores
@@ -50,7 +52,7 @@ async def rejudge_async(path: StrPath, judge: Judge, *, progress: Progress = qui
     """Where checks gave the verdict, the judge's becomes the `second_opinion`. Elsewhere it replaces the verdict."""
     async with AsyncExitStack() as stack:
         run = stack.enter_context(WritableRun(path))
-        stack.enter_context(owning(run.path))
+        stack.enter_context(lock_folder(run.path))
         before = [episode for episode in run.episodes() if _can_be_judged(run, episode)]
         if all(task.env for task in run.tasks.values()):
             raise InputError(f"{path} is of text environments, which need no judge. See `weblica view {path}`.")
@@ -104,11 +106,12 @@ class _Journal:
         for line in path.read_bytes().splitlines() if path.exists() else ():
             try:
                 content = json.loads(line)
-                entry = _Entry.model_validate(content) if content["version"] == JOURNAL_VERSION else None
-            except (ValueError, KeyError, TypeError):
+                read_version(content["version"], JOURNAL_VERSION, str(path))
+                entry = _Entry.model_validate(content)
+            except InputError:
+                raise
+            except (ValueError, KeyError, TypeError):  # a line that a kill cut short
                 continue
-            if not entry:
-                raise InputError(f"{path} has a version that this Weblica does not read. Upgrade Weblica.")
             if entry.verdict.judge == judge:
                 self._verdicts[entry.episode] = entry.verdict
 

@@ -1,14 +1,11 @@
 """Begins a run in a folder, or goes on with the one there. Episodes of other settings never share a run."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pydantic import JsonValue
 
-from weblica.core.errors import InputError
-from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.env.make import Options
@@ -16,22 +13,13 @@ from weblica.env.tools.toolbox import tool_names
 from weblica.rollout.redaction.redactor import RunRedactor, TaskKey
 from weblica.rollout.redaction.same_task import hidden_in
 from weblica.rollout.runs.benchmarks import Benchmarks
-from weblica.rollout.runs.store import Run, RunSettings, WritableRun, is_run
+from weblica.rollout.runs.store import Run, RunFolder, RunSettings, WritableRun
 from weblica.snapshots.redaction import Mask
 
 Tasks = Mapping[TaskKey, Task]
 
 _FREE_TO_CHANGE = ("rate", "timeout", "miss_log", "ca", "proxy")
 _SECRET = ("storage_state", "headers")
-
-
-def run_folder(output: StrPath | None) -> Path:
-    folder = Path(output or fresh_path("run"))
-    ours = {".lock", "tasks"} if (folder / ".lock").exists() else set()  # what a kill at the very start leaves
-    if folder.is_file() or (folder.is_dir() and not is_run(folder) and set(os.listdir(folder)) - ours):
-        raise InputError(f"{folder} exists, and is not a run. Choose another folder with -o.")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def stored_options(options: Options) -> dict[str, JsonValue]:
@@ -45,21 +33,23 @@ def stored_options(options: Options) -> dict[str, JsonValue]:
     }
 
 
-def open_run(folder: Path, settings: RunSettings, tasks: Tasks, hider: RunRedactor, progress: Progress) -> WritableRun:
+def open_run(
+    folder: RunFolder, settings: RunSettings, tasks: Tasks, hider: RunRedactor, progress: Progress
+) -> WritableRun:
     """A run goes on only as it began. It may get more attempts, and a judge if it had none."""
-    if not is_run(folder):
-        return _create(folder, settings, tasks, hider)
-    with Run(folder) as run:
+    if not folder.is_begun:
+        return _create(folder.path, settings, tasks, hider)
+    with Run(folder.path) as run:
         old, stored = run.settings, run.tasks
     stand_ins = _hidden_in(stored, tasks, old.stand_ins)
     if began := next(_differences(old, settings, None if stand_ins is not None else _tasks_then(stored, tasks)), None):
-        raise InputError(f"{folder} was begun {began}. Give the same to go on, or choose another folder.")
+        folder.refuse_change(began)
     hider.recall(stand_ins or {})
     if old.fingerprint not in ({}, settings.fingerprint):
         progress("The browser or the fonts are not those that the run began with, so its screens may differ.")
     grown = {"attempts": max(old.attempts, settings.attempts), "judge": settings.judge}
     moved = {key: stored[key].model_copy(update={"snapshot": task.snapshot}) for key, task in tasks.items()}
-    return _create(folder, old.model_copy(update=grown), moved, hider)
+    return _create(folder.path, old.model_copy(update=grown), moved, hider)
 
 
 def _create(folder: Path, settings: RunSettings, tasks: Tasks, hider: RunRedactor) -> WritableRun:

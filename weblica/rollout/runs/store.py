@@ -17,8 +17,9 @@ from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError
 
 from weblica.core.episode import Episode
 from weblica.core.errors import InputError, WeblicaError
-from weblica.core.io.documents import read_version
-from weblica.core.io.files import StrPath, read_json, write_whole
+from weblica.core.io.files import StrPath, write_whole
+from weblica.core.io.job_folder import LOCK, JobFolder
+from weblica.core.io.versions import read_versioned
 from weblica.core.observation import Observation
 from weblica.core.task import Task
 from weblica.rollout.runs.limits import bounded_episode, bounded_texts
@@ -72,6 +73,17 @@ class RunSettings(BaseModel):
         return self.max_steps.get(task.band or "medium", task.step_cap)
 
 
+class RunFolder(JobFolder):
+    """The output folder of `weblica eval`."""
+
+    kind = "a run"
+    settings_name = SETTINGS
+
+    def foreign_names(self, names: set[str]) -> set[str]:
+        """A kill at the very start leaves the lock and the tasks, but no settings."""
+        return names - {LOCK, "tasks"} if LOCK in names else names
+
+
 class Run:
     """Use it as a context manager. It may be read while an evaluation adds to it."""
 
@@ -79,12 +91,13 @@ class Run:
         self.path = Path(path)
         if not is_run(self.path):
             raise InputError(f"{path} is not a run. Give the folder that `weblica eval` made.")
-        content = read_json(self.path / SETTINGS, "run's settings")
-        if isinstance(content, dict) and read_version(content.get("version"), RUN_VERSION, str(path)) == 1:
-            content |= {"version": RUN_VERSION, "any_password": True}
+        self.settings = read_versioned(
+            self.path / SETTINGS, RunSettings, RUN_VERSION, "run's settings file", "Copy it again."
+        )
+        if self.settings.version == 1:
+            self.settings = self.settings.model_copy(update={"version": RUN_VERSION, "any_password": True})
         self._turn = threading.RLock()
         with self._guarded():
-            self.settings = RunSettings.model_validate(content)
             self._database = sqlite3.connect(self.path / "episodes.sqlite", timeout=60, check_same_thread=False)
             self._database.execute("pragma trusted_schema = off")
             self._database.execute("pragma synchronous = normal")
@@ -230,7 +243,7 @@ class WritableRun(Run):
 
 
 def is_run(path: Path) -> bool:
-    return (path / SETTINGS).is_file()
+    return RunFolder(path).is_begun
 
 
 def is_private(run: Run) -> bool:

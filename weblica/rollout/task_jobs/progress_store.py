@@ -8,14 +8,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import BaseModel, JsonValue
 
 from weblica.core.errors import InputError
-from weblica.core.io.files import owning, read_json, write_whole
+from weblica.core.io.files import write_whole
+from weblica.core.io.job_folder import lock_folder
+from weblica.core.io.versions import read_versioned
 from weblica.core.task import Task
 from weblica.tasks.files import load_tasks, save_tasks, task_from_json, task_json
 
-LEDGER_VERSION = 1
+PROGRESS_VERSION = 1
 
 _RUNNING = ".running"
 """While this is in the folder, the task file may lack tasks that are finished."""
@@ -67,14 +69,7 @@ class ProgressStore:
         folder = _folder_of(file)
         if file.is_dir() or (file.exists() and not folder.is_dir()):
             raise InputError(f"{file} exists, and was not made by this command. Choose another place with -o.")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            folder.chmod(0o700)  # its stamps are hashes of tasks, which may hold passwords
-        except OSError as error:
-            raise InputError(
-                f"Cannot write in {file.parent}: {error.strerror}. Choose another place with -o."
-            ) from None
-        with owning(folder):
+        with lock_folder(folder, private=True, output=file):  # its stamps are hashes of tasks, which may hold passwords
             ledger = cls(file, private)
             running = folder / _RUNNING
             if file.exists():
@@ -99,7 +94,7 @@ class ProgressStore:
 
     def add(self, name: str, entry: ProgressEntry) -> None:
         stored = {
-            "version": LEDGER_VERSION,
+            "version": PROGRESS_VERSION,
             "name": name,
             "stamp": entry.stamp,
             "kept": entry.kept and task_json(entry.kept, self._base),
@@ -121,13 +116,8 @@ class ProgressStore:
             )
 
     def _read(self, path: Path) -> tuple[str, ProgressEntry]:
-        content = read_json(path, "note of progress")
-        if isinstance(content, dict) and content.get("version") != LEDGER_VERSION:
-            raise InputError(f"{path} has a version that this Weblica does not read. Upgrade Weblica.")
-        try:
-            stored = _ProgressFile.model_validate(content)
-        except ValidationError:
-            raise InputError(f"{path} is damaged. Delete it, and that piece of work is done again.") from None
+        remedy = "Delete it, and that piece of work is done again."
+        stored = read_versioned(path, _ProgressFile, PROGRESS_VERSION, "note of progress", remedy)
         kept = task_from_json(stored.kept, str(path), self._base) if stored.kept else None
         drafts = tuple(task_from_json(draft, str(path), self._base) for draft in stored.drafts)
         return stored.name, ProgressEntry(kept, drafts, stored.drops, stored.stamp)
