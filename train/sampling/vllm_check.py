@@ -12,6 +12,7 @@ from weblica.llm import CallFailed, ModelUnusable
 from weblica.train.config import Settings
 from weblica.train.models.chat_template import Encoder
 from weblica.train.models.load import ModelSpec
+from weblica.train.models.vision import SmolVision
 from weblica.train.sampling.vllm_server import MOST_LISTED, VllmServer
 
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)

@@ -8,12 +8,12 @@ from typing import Any, Self
 from weblica.core.actions import Say
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.observation import Observation
+from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.env.make import make, make_async
 from weblica.env.registry import is_env_id
 from weblica.env.seeds import Seeds
 from weblica.env.sources import Source, Sources, expanded, is_file, listed
-from weblica.env.web.env import Info, Transition
 
 
 class EnvCatalog:
@@ -57,7 +57,7 @@ class Player:
         source: Any = self.menu.sources[self.name]
         return None if self.menu.is_text(self.name) else make_async(source, **self._options).screen_size
 
-    def reset(self, seed: int | None = None, task: str | None = None) -> tuple[Observation, Info]:
+    def reset(self, seed: int | None = None, task: str | None = None) -> tuple[Observation, StepInfo]:
         if self._closed:
             raise WeblicaError("This environment is closed. Make another.")
         seed, before = self._seeds.draw(seed), self.env
@@ -87,7 +87,7 @@ class Player:
         self.env.close()
 
 
-def as_observation(seen: Observation | str, info: Info) -> Observation:
+def as_observation(seen: Observation | str, info: StepInfo) -> Observation:
     return Observation(b"", "", "", seen, choices=tuple(info.get("choices", ()))) if isinstance(seen, str) else seen
 
 

@@ -6,18 +6,18 @@ from weblica.adapters.catalog import Player
 from weblica.agent.policy import Decision, Past, View
 from weblica.agent.prompt import Prompting
 from weblica.core.observation import Observation
-from weblica.env.web.env import Info
+from weblica.core.step_info import StepInfo
 
 _NO_TASK = "Look around the site."
 _NO_ACTION: dict[str, str] = {}
 """The environment cannot do it, and so a reply that cannot be read counts toward the step limit."""
 
 
-def opening_view(observation: Observation, info: Info) -> View:
+def opening_view(observation: Observation, info: StepInfo) -> View:
     return View(info.get("instruction") or _NO_TASK, observation, (), steps_left=0, seed=info["seed"])
 
 
-def decide(player: Player, view: View, decision: Decision) -> tuple[View, float, bool, bool, Info]:
+def decide(player: Player, view: View, decision: Decision) -> tuple[View, float, bool, bool, StepInfo]:
     """Takes a decision's actions, up to the first that fails. As `step`, with the next view for the observation."""
     for action in decision.actions or [_NO_ACTION]:
         observation, reward, terminated, truncated, info = player.step(action)

@@ -11,9 +11,9 @@ from weblica.agent.policy import View
 from weblica.agent.prompt import Prompting
 from weblica.core.actions import Action, Click, Scroll
 from weblica.core.errors import InputError, WeblicaError
+from weblica.core.step_info import StepInfo
 from weblica.env.sources import Sources
 from weblica.env.text.gem import import_gem
-from weblica.env.web.env import Info
 
 Env: Any = import_gem().Env
 
@@ -41,16 +41,16 @@ class GemEnv(Env):  # type: ignore[misc]
             raise InputError("Web tasks and text environments take different options. Register each kind by itself.")
         self._player, self._chance = Player(menu, seed, **self._options), random.Random(seed)
         self._view: View | None = None
-        self._ending: Info = {}
+        self._ending: StepInfo = {}
 
-    def reset(self, seed: int | None = None, task: str | None = None) -> tuple[str, Info]:
+    def reset(self, seed: int | None = None, task: str | None = None) -> tuple[str, StepInfo]:
         """GEM's vectors drop an episode's last observation and info, so they come again here."""
         observation, info = self._player.reset(seed, task)
         self._view, self._chance = opening_view(observation, info), random.Random(info["seed"])
         ending, self._ending = self._ending, {}
         return self._in_words(), info | ending
 
-    def step(self, action: str) -> tuple[str, float, bool, bool, Info]:
+    def step(self, action: str) -> tuple[str, float, bool, bool, StepInfo]:
         decision = self._prompting.decision(action, self._running())
         self._view, reward, terminated, truncated, info = decide(self._player, self._running(), decision)
         observation = self._in_words()

@@ -15,9 +15,9 @@ from weblica.adapters.catalog import EnvCatalog, Player
 from weblica.core.actions import parse_action
 from weblica.core.errors import ActionError, InputError
 from weblica.core.observation import Observation
+from weblica.core.step_info import StepInfo
 from weblica.env.sources import Sources
 from weblica.env.vector import Step
-from weblica.env.web.env import Info
 
 ID = "weblica/Env-v0"
 
@@ -85,7 +85,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
         parts |= {name: spaces.Box(0, 255, (height, width, 3), np.uint8) for name in self._pictures}
         self.observation_space, self.action_space = spaces.Dict(parts), WebActions(width, height)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if unknown := sorted((options or {}).keys() - {"task"}):
             raise InputError(f"There is no option {unknown[0]!r} of reset. The only one is 'task'.")
@@ -115,7 +115,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
         return {"instruction": self._instruction, **texts, **pictures}
 
 
-def _with_marks(info: Info, observation: Observation) -> Info:
+def _with_marks(info: StepInfo, observation: Observation) -> StepInfo:
     return info if observation.marks is None else info | {"marks": observation.marks}
 
 

@@ -13,9 +13,9 @@ from weblica.core.actions import Action, Say
 from weblica.core.errors import InputError, WeblicaError, first_problem
 from weblica.core.observation import Mark, Observation
 from weblica.core.progress import Progress
+from weblica.core.step_info import StepInfo
 from weblica.env.make import make_async
 from weblica.env.seeds import Seeds
-from weblica.env.web.env import Info
 
 Json = dict[str, Any]
 
@@ -159,7 +159,7 @@ class OpenEnvSession:
         return self._observed(observation, reward, terminated, truncated, info)
 
     def _observed(
-        self, observation: Observation | str, reward: float | None, terminated: bool, truncated: bool, info: Info
+        self, observation: Observation | str, reward: float | None, terminated: bool, truncated: bool, info: StepInfo
     ) -> Json:
         seen = Seen(
             task=self._state.task or "",
@@ -167,7 +167,7 @@ class OpenEnvSession:
             truncated=truncated,
             success=info.get("success"),
             error=info.get("error"),
-            env_error=self._withheld(info["env_error"]) if info.get("env_error") else None,
+            env_error=self._withheld(failure) if (failure := info.get("env_error")) else None,
             misses=[f"{miss['method']} {miss['url']}" for miss in info.get("misses", ())],
             **_page(as_observation(observation, info)),
         )

@@ -11,7 +11,8 @@ from weblica.browser.locate import Spot
 from weblica.core.actions import Action, Click, Drag, Fill, Goto, Press, Scroll, Select, Stop, Target, Type, Upload
 from weblica.core.errors import ActionError, EnvError
 from weblica.core.observation import Mark, Observation
-from weblica.env.web.env import AsyncWebEnv, Info, locate_in
+from weblica.core.step_info import StepInfo
+from weblica.env.web.env import AsyncWebEnv, locate_in
 
 MOST_SCROLLS = 40
 
@@ -33,7 +34,7 @@ class Demonstration:
     def __init__(self, env: AsyncWebEnv, prompting: Prompting, start: View) -> None:
         self._env, self._prompting = env, prompting
         self.view = start
-        self.info: Info = {}
+        self.info: StepInfo = {}
 
     async def do(self, action: Action) -> None:
         """Raises ActionError if it cannot be shown."""

@@ -10,8 +10,9 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from weblica.core.actions import Action
 from weblica.core.observation import Observation
+from weblica.core.step_info import StepInfo, Transition
 from weblica.env.text.tasks import TextTaskEnv
-from weblica.env.web.env import AsyncWebEnv, Info, Transition
+from weblica.env.web.env import AsyncWebEnv
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -70,7 +71,7 @@ class WebEnv:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
+    def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]:
         return run_blocking(self._inner.reset(seed=seed))
 
     def step(self, action: Action | Mapping[str, Any] | str) -> Transition:

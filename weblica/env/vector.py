@@ -5,19 +5,19 @@ from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
+from weblica.core.step_info import StepInfo
 from weblica.core.task import Task
 from weblica.env.blocking import UNCLOSED, run_blocking
 from weblica.env.make import make_async
 from weblica.env.seeds import Seeds, whole_seed
 from weblica.env.sources import Sources, expanded, listed
-from weblica.env.web.env import Info
 
 T = TypeVar("T")
 
 Actions = Iterable[Any] | Mapping[int, Any]
-Step = tuple[Any, float, bool, bool, Info]
-Steps = tuple[list[Any], list[float], list[bool], list[bool], list[Info]]
-Starts = tuple[list[Any], list[Info]]
+Step = tuple[Any, float, bool, bool, StepInfo]
+Steps = tuple[list[Any], list[float], list[bool], list[bool], list[StepInfo]]
+Starts = tuple[list[Any], list[StepInfo]]
 
 
 def make_vec(sources: Sources, num_envs: int | None = None, *, autoreset: bool = True, **options: Any) -> "VecEnv":
@@ -173,7 +173,7 @@ class _Lane:
         self._never_began: Step | None = None
         """After an autoreset that failed, what the next step returns: an episode cut short by that failure."""
 
-    async def reset(self, first: int | None = None) -> tuple[Any, Info]:
+    async def reset(self, first: int | None = None) -> tuple[Any, StepInfo]:
         self.running, self._never_began = False, None
         seed, before = self._seeds.draw(first), self.env
         if (source := self._sources[seed % len(self._sources)]) is not self._source:

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from weblica.agent.baselines import policy_for
 from weblica.agent.policy import Decision, Past, Policy, View
@@ -11,11 +11,12 @@ from weblica.core.actions import Action
 from weblica.core.episode import Ending, Episode, Screen, Turn, Verdict, observation_hash
 from weblica.core.errors import EnvError
 from weblica.core.observation import Observation
+from weblica.core.password_entry import Typing
+from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.env.make import Options, make_async
 from weblica.env.web.blocked import BlockedAtStart
-from weblica.env.web.env import AsyncWebEnv, Info, Transition, signs_in, take_typing
-from weblica.env.web.password_fields import Typing
+from weblica.env.web.env import AsyncWebEnv, signs_in, take_typing
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
 
@@ -35,7 +36,7 @@ class Env(Protocol):
     @property
     def digest(self) -> str | None: ...
 
-    async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]: ...
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]: ...
 
     async def step(self, action: Action) -> Transition: ...
 
@@ -79,12 +80,13 @@ class Taken:
 
     observation: Observation
     actions: list[Action] = field(default_factory=list)
-    infos: list[Info] = field(default_factory=list)
+    infos: list[StepInfo] = field(default_factory=list)
     reward: float = 0.0
     truncated: bool = False
 
-    def latest(self, name: str) -> Any:
-        return self.infos[-1].get(name) if self.infos else None
+    @property
+    def last_info(self) -> StepInfo:
+        return self.infos[-1] if self.infos else {}
 
     @property
     def stopped(self) -> bool:
@@ -117,13 +119,13 @@ async def play_in(env: Env, job: Job, policy: Policy) -> Played:
         except CallFailed as error:
             return log.end("no_reply", Verdict(outcome="unjudged", reason=str(error)))
         log.add(decision, taken := await take(env, decision.actions, log.seen[-1]))
-        if crash := taken.latest("env_error"):
+        if crash := taken.last_info.get("env_error"):
             return log.end("crash", Verdict(outcome="env_error", reason=crash))
         if taken.stopped:
-            verdict = _by_checks(job.task, taken.latest("success"), taken.latest("reason"))
-            return log.end("stopped", verdict, taken.latest("answer"))
+            verdict = _by_checks(job.task, taken.last_info.get("success"), taken.last_info.get("reason"))
+            return log.end("stopped", verdict, taken.last_info.get("answer"))
         if taken.truncated:
-            return log.end("step_limit", _by_checks(job.task, False, taken.latest("reason")))
+            return log.end("step_limit", _by_checks(job.task, False, taken.last_info.get("reason")))
     return log.end("step_limit", _by_checks(job.task, False))
 
 
@@ -139,7 +141,7 @@ async def take(env: Env, actions: tuple[Action, ...], seen: Observation) -> Take
     return taken
 
 
-def with_typing(env: object, info: Info) -> Info:
+def with_typing(env: object, info: StepInfo) -> StepInfo:
     """Adds what went into password fields, which no public `info` has. A worker has done so for its environments."""
     if not isinstance(env, AsyncWebEnv):
         return info
@@ -165,17 +167,17 @@ class _Log:
         self.seen: list[Observation] = []
         self.history: list[Past] = []
 
-    def begin(self, observation: Observation, info: Info) -> None:
+    def begin(self, observation: Observation, info: StepInfo) -> None:
         self._start = _screen(observation, [info], None)
         self._typing.append(_typing([info]))
         self.seen.append(observation)
 
     def add(self, decision: Decision, taken: Taken) -> None:
-        error = taken.latest("error") if taken.actions else decision.error or "There was no action."
+        error = taken.last_info.get("error") if taken.actions else decision.error or "There was no action."
         self.history.append(Past(self.seen[-1], decision, error))
         self.seen.append(taken.observation)
         self._typing.append(_typing(taken.infos))
-        self._doubt = taken.latest("doubt")
+        self._doubt = taken.last_info.get("doubt")
         self._left |= any(info.get("left_snapshot") for info in taken.infos)
         self._write_missed |= any(miss["kind"] == "write" for info in taken.infos for miss in info["misses"])
         self._write_refused |= any(request["why"] == "write" for info in taken.infos for request in info["refused"])
@@ -188,8 +190,8 @@ class _Log:
             tokens_in=decision.tokens_in,
             tokens_out=decision.tokens_out,
             screen=_screen(taken.observation, taken.infos, self._turns[-1].screen if self._turns else self._start),
-            reward=taken.reward if self._job.task.env or taken.latest("tool") else None,
-            tool_output=taken.observation.tool_output if taken.latest("tool") else None,
+            reward=taken.reward if self._job.task.env or taken.last_info.get("tool") else None,
+            tool_output=taken.observation.tool_output if taken.last_info.get("tool") else None,
         )
         self._turns.append(turn)
 
@@ -215,11 +217,11 @@ class _Log:
         return Played(job.task, episode, self.seen, decisions, tuple(self._typing))
 
 
-def _typing(infos: list[Info]) -> tuple[Typing, ...]:
+def _typing(infos: list[StepInfo]) -> tuple[Typing, ...]:
     return tuple(info.get("typing", Typing()) for info in infos)
 
 
-def _screen(observation: Observation, infos: list[Info], before: Screen | None) -> Screen:
+def _screen(observation: Observation, infos: list[StepInfo], before: Screen | None) -> Screen:
     """Its texts are whole, since half a secret could not be found in them. A run cuts them."""
     stale = [answer for info in infos for answer in info.get("inexact", ()) if answer["why"] == "stale"]
     misses = sorted((miss for info in infos for miss in info["misses"]), key=lambda miss: miss["kind"] == "read")

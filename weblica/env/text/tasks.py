@@ -3,13 +3,14 @@
 import inspect
 import random
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 from pydantic import ValidationError
 
 from weblica.core.actions import Action, Say, Stop, parse_reply
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError, first_problem
 from weblica.core.observation import Observation
+from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import EnvRef, Task
 from weblica.env.registry import find_entry, split_options
 from weblica.env.text.base import AsyncTextEnv, TextEnv
@@ -19,7 +20,7 @@ from weblica.env.text.replies import last_boxed, last_tagged
 PROBLEMS = 100
 """How many are drawn from an environment that has no end of them."""
 
-_NOTHING: dict[str, Any] = {"error": None, "env_error": None, "misses": (), "refused": (), "points": ()}
+_NOTHING: StepInfo = {"error": None, "env_error": None, "misses": (), "refused": (), "points": ()}
 
 
 def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
@@ -98,16 +99,14 @@ class TextTaskEnv:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def reset(self, *, seed: int | None = None) -> tuple[Observation, dict[str, Any]]:
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]:
         """Every seed gives the task's own problem."""
         assert self.task.env
         text, info = await self._inner.reset(seed=self.task.env.seed)
         self._last = _observation(text, info)
-        return self._last, _NOTHING | info | {"instruction": self.task.instruction, "fingerprint": {}}
+        return self._last, _step_info(info) | {"instruction": self.task.instruction, "fingerprint": {}}
 
-    async def step(
-        self, action: str | Action | Mapping[str, Any]
-    ) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    async def step(self, action: str | Action | Mapping[str, Any]) -> Transition:
         """An action is a reply, bare or as `Say`. `Stop` gives up."""
         if not (last := self._last):
             raise WeblicaError("No episode is running. Call reset() first.")
@@ -127,17 +126,22 @@ class TextTaskEnv:
         seen = _observation(text, info)
         self._last = None if terminated or truncated else seen
         if not terminated:  # whoever plays takes an `answer` for the end
-            return seen, float(reward), False, truncated, _NOTHING | {k: v for k, v in info.items() if k != "answer"}
+            return seen, float(reward), False, truncated, _step_info({k: v for k, v in info.items() if k != "answer"})
         if "success" not in info:
             raise InputError(f'{self.task.site} ended without info["success"], which scores count. Make it say so.')
         answer = {"answer": last_tagged(parsed.text) or last_boxed(parsed.text)}
-        return seen, float(reward), True, truncated, _NOTHING | answer | info
+        return seen, float(reward), True, truncated, _step_info(answer | info)
 
     async def fork(self) -> NoReturn:
         raise WeblicaError("A text environment cannot be forked. Make another, and give it the same replies.")
 
     async def close(self) -> None:
         await self._inner.close()
+
+
+def _step_info(info: Mapping[str, Any]) -> StepInfo:
+    """A text environment's `info`, with the keys that every step has. Its own keys stay."""
+    return _NOTHING | cast(StepInfo, info)
 
 
 def _observation(text: str, info: Mapping[str, Any]) -> Observation:

@@ -8,6 +8,7 @@ from pydantic import Field, FiniteFloat
 from typing_extensions import TypedDict
 
 from weblica.core.errors import InputError
+from weblica.core.step_info import StepInfo
 from weblica.env.tools.calls import MCP, MCP_FORM, Call, Result, Tool, clipped, first_call, prompt
 from weblica.env.tools.mcp import McpTool, without_secrets
 from weblica.env.tools.running import PythonTool, ShellTool
@@ -30,7 +31,7 @@ class ToolOptions(TypedDict, total=False):
 class Use(NamedTuple):
     output: str
     reward: float
-    info: dict[str, Any]
+    info: StepInfo
 
 
 class Toolbox:
@@ -46,7 +47,7 @@ class Toolbox:
         self._uses = self._successes = 0
 
     @property
-    def counts(self) -> dict[str, Any]:
+    def counts(self) -> StepInfo:
         """For `info`, under GEM's names."""
         return {"tool_use_counter": self._uses, "tool_success_counter": self._successes}
 
@@ -74,7 +75,7 @@ class Toolbox:
         self._uses += 1
         self._successes += ok
         output = clipped(text) + f"\n\n{prompt('spent')}" * (self._uses == self.most_uses)
-        info = {"tool": call.function or call.tag, "tool_ok": ok, "parsed_action": reply[: call.end]}
+        info: StepInfo = {"tool": call.function or call.tag, "tool_ok": ok, "parsed_action": reply[: call.end]}
         return Use(output, float(self._reward + ok * self._success_reward), info | self.counts)
 
     def close(self) -> None:

@@ -9,10 +9,11 @@ from weblica.cache.proxy.protocol import Report
 from weblica.core.actions import Action, Say, parse_reply
 from weblica.core.errors import ActionError, EnvError, WeblicaError
 from weblica.core.observation import Observation
+from weblica.core.step_info import StepInfo, Transition
 from weblica.env.session import StepResult
 from weblica.env.text.base import TextEnv, TextTransition, Wrapper
 from weblica.env.tools.toolbox import Toolbox, ToolOptions, toolbox_from
-from weblica.env.web.env import AsyncWebEnv, Info, Transition
+from weblica.env.web.env import AsyncWebEnv
 
 
 class ToolEnv(Wrapper):
@@ -23,17 +24,17 @@ class ToolEnv(Wrapper):
         self._toolbox, self._fenced_python = toolbox, False
         self.max_turns += toolbox.most_uses
 
-    def begin(self) -> tuple[str, Info]:
+    def begin(self) -> tuple[str, dict[str, Any]]:
         text, info = self.inner.reset()
         self._fenced_python = "```python" not in text  # or else such a block is the answer
-        return f"{text}\n\n{self._toolbox.begin()}", info | self._toolbox.counts
+        return f"{text}\n\n{self._toolbox.begin()}", {**info, **self._toolbox.counts}
 
     def respond(self, reply: str) -> TextTransition:
         if call := self._toolbox.call_in(reply, self._fenced_python, on_page=False):
-            output, reward, info = self._toolbox.use(call, reply)
-            return output, reward, False, False, info
+            output, reward, used = self._toolbox.use(call, reply)
+            return output, reward, False, False, dict(used)
         text, reward, terminated, truncated, info = self.inner.step(reply)
-        return text, reward, terminated, truncated, info | self._toolbox.counts
+        return text, reward, terminated, truncated, {**info, **self._toolbox.counts}
 
     def close(self) -> None:
         try:
@@ -53,7 +54,7 @@ class ToolWebEnv(AsyncWebEnv):
         super().__init__(*arguments)
         self._toolbox, self._manual = toolbox, ""
 
-    async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]:
         seen, info = await super().reset(seed=seed)
         self._ended = True  # unless the tools start
         self._manual = await asyncio.to_thread(self._toolbox.begin)

@@ -16,6 +16,8 @@ from weblica.core.actions import Action, Goto, Scroll, Stop, parse_action
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.observation import Observation
 from weblica.core.parallel import off_the_loop
+from weblica.core.password_entry import Typing
+from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.core.traffic import is_missed_page
 from weblica.env.runtime import Runtime
@@ -23,15 +25,12 @@ from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.env.web.blocked import BlockedAtStart, why_blocked
 from weblica.env.web.miss_log import MissTracker
 from weblica.env.web.page_state import BrowserPageState
-from weblica.env.web.password_fields import PasswordTracker, Typing
+from weblica.env.web.password_fields import PasswordTracker
 from weblica.env.web.rate_limit import PACE, host_for
 from weblica.env.web.record_on_miss import RecordOnMiss
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.grading import why_unmet
-
-Info = dict[str, Any]
-Transition = tuple[Observation, float, bool, bool, Info]
 
 
 def episode_seed(recorded: int, seed: int) -> int:
@@ -75,7 +74,7 @@ class AsyncWebEnv:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]:
         """Starts a new episode, which shares nothing with any other. With no seed it keeps the last, at first 0."""
         if not isinstance(seed, int | None):
             raise InputError(f"The seed must be a whole number, not {seed!r}.")
@@ -194,7 +193,7 @@ class AsyncWebEnv:
             PACE.charge(self._sent, rate)
         return result
 
-    async def _grade(self, session: Session, seen: Observation, answer: str | None) -> Info:
+    async def _grade(self, session: Session, seen: Observation, answer: str | None) -> StepInfo:
         doubt = session.fidelity.doubts.done  # before a check opens another page
         if not self.task or not self.task.checks:
             return {"success": None, "reason": None, "doubt": doubt}
@@ -240,7 +239,7 @@ class AsyncWebEnv:
             self._lost = session.lost
             await session.close()
 
-    def _info(self, result: StepResult) -> Info:
+    def _info(self, result: StepResult) -> StepInfo:
         assert self._session
         report, fidelity = result.report, self._session.fidelity
         if self._miss_log and self._way and not self._catching_up:

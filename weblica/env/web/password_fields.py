@@ -4,63 +4,19 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from weblica.browser.process.devtools import CommandError
 from weblica.browser.tab import Tab
 from weblica.core.actions import Action, Fill, Press, Type
+from weblica.core.password_entry import FilledField, PasswordEntry, Typing
 from weblica.env.session import Session, StepResult
 from weblica.snapshots.redaction.secrecy import names_password
 
 _FOCUS_IN_ROOT = "function () { return this.activeElement; }"
 _UNSEEN = {"event": "unseen"}
 """What secret_fields.js reports of a field that no script can reach."""
-
-
-class FilledField(NamedTuple):
-    """A text field that is filled in. A password field is readable once "show password" is on."""
-
-    name: str
-    value: str
-    is_secret: bool
-    is_readable: bool
-
-
-@dataclass(frozen=True)
-class PasswordEntry:
-    """Text that one action put into a password field, between the field's `before` and `after`."""
-
-    text: str
-    start: int = 0
-    """Its place in the action's own text."""
-    name: str = ""
-    before: str = ""
-    after: str = ""
-    longest: int | None = None
-    """The field's maxlength."""
-    is_sure: bool = True
-    """False if the page was lost before it told which field it was."""
-    signs_in: bool = False
-    """Whether the task accepts `password`. Only the environment's owner can fill that in."""
-
-    @property
-    def whole(self) -> str:
-        return self.before + self.text + self.after
-
-    @property
-    def password(self) -> str:
-        """What the site gets."""
-        return self.whole[: self.longest]
-
-
-@dataclass(frozen=True)
-class Typing:
-    """What one action typed into password fields, and the fields that can be read on the screen after it."""
-
-    entries: tuple[PasswordEntry, ...] = ()
-    readable: tuple[FilledField, ...] | None = None
-    """None if they were not read, as on a snapshot before any password."""
 
 
 class PasswordTracker:

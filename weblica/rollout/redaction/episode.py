@@ -9,7 +9,7 @@ from PIL import Image
 from weblica.core.actions import Action, Press, Stop
 from weblica.core.episode import Episode, Screen, Turn, screen_hash
 from weblica.core.observation import Observation
-from weblica.env.web.password_fields import FilledField, Typing
+from weblica.core.password_entry import FilledField, Typing
 from weblica.rollout.episode import Played
 from weblica.rollout.redaction.standins import StandIns
 from weblica.rollout.redaction.text import TextRedactor, in_reply, with_typed

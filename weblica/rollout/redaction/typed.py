@@ -5,7 +5,8 @@ from urllib.parse import unquote
 
 from weblica.core.actions import Goto
 from weblica.core.observation import Observation
-from weblica.env.web.password_fields import PasswordEntry, Typing, typed_text
+from weblica.core.password_entry import PasswordEntry, Typing
+from weblica.env.web.password_fields import typed_text
 from weblica.rollout.episode import Played
 from weblica.rollout.redaction.snapshot_passwords import is_own_stand_in
 from weblica.rollout.redaction.text import has_labelled, has_word, is_plain

@@ -144,8 +144,8 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
         replay = _Replay([restored.hide_in(first)], fingerprint=info["fingerprint"])
         for actions in restored.turns[:-1] if episode.ending == "crash" else restored.turns:
             taken = await take(env, actions, replay.seen[-1])
-            replay.success, replay.crash = taken.latest("success"), taken.latest("env_error")
-            replay.reason = restored.hide(str(taken.latest("reason") or ""))
+            replay.success, replay.crash = taken.last_info.get("success"), taken.last_info.get("env_error")
+            replay.reason = restored.hide(str(taken.last_info.get("reason") or ""))
             if replay.crash:
                 return replay
             replay.seen.append(restored.hide_in(taken.observation))

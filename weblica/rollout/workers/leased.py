@@ -9,11 +9,12 @@ from typing import Any, Self, cast
 
 from weblica.core.actions import Action, Goto, Stop, Wait
 from weblica.core.observation import Observation
+from weblica.core.password_entry import Typing
+from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.env.make import AGENT_RATE, Options
 from weblica.env.session import SessionConfig
-from weblica.env.web.env import Info, Transition
-from weblica.env.web.password_fields import Typing, unsure_entries
+from weblica.env.web.password_fields import unsure_entries
 from weblica.env.web.rate_limit import PACE, host_for
 from weblica.rollout.workers.link import WorkerLink, WorkerLost
 from weblica.rollout.workers.pool import Pool
@@ -49,7 +50,7 @@ class LeasedEnv:
         if not error:
             await asyncio.shield(closing)
 
-    async def reset(self, *, seed: int | None = None) -> tuple[Observation, Info]:
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]:
         self.digest = await self._ask("make", *await self._link.localize(self._task, self._options))
         self._last, info = await self._act("reset", seed, Goto(url=self._task.url or "/"))
         return cast(Observation, self._last), info
@@ -59,7 +60,7 @@ class LeasedEnv:
         try:
             transition: Transition = await self._act("step", action, action)
         except WorkerLost as error:
-            info: Info = {"error": None, "env_error": str(error), "misses": [], "refused": [], "points": []}
+            info: StepInfo = {"error": None, "env_error": str(error), "misses": [], "refused": [], "points": []}
             return self._last, 0.0, False, True, info | {"typing": Typing(unsure_entries(action))}
         self._last = transition[0]
         return transition

@@ -9,10 +9,11 @@ from weblica.core.actions import Action
 from weblica.core.errors import WeblicaError
 from weblica.core.observation import Observation
 from weblica.core.profile import Fingerprint
+from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.env.make import Options, make_async
 from weblica.env.runtime import Runtime
-from weblica.env.web.env import AsyncWebEnv, Info, Transition, lost_a_process, requests_sent
+from weblica.env.web.env import AsyncWebEnv, lost_a_process, requests_sent
 from weblica.rollout.episode import with_typing
 
 
@@ -42,7 +43,7 @@ class Worker:
         self._envs[number] = env
         return env.digest
 
-    async def reset(self, number: int, seed: int | None) -> tuple[tuple[Observation, Info], Mapping[str, int]]:
+    async def reset(self, number: int, seed: int | None) -> tuple[tuple[Observation, StepInfo], Mapping[str, int]]:
         """This and `step` also return how many requests went to each live host."""
         env = self._envs[number]
         observation, info = await env.reset(seed=seed)
