@@ -115,8 +115,8 @@ class GymEnv(gymnasium.Env[Any, Any]):
         return {"instruction": self._instruction, **texts, **pictures}
 
 
-def _with_marks(info: StepInfo, observation: Observation) -> StepInfo:
-    return info if observation.marks is None else info | {"marks": observation.marks}
+def _with_marks(info: StepInfo, observation: Observation) -> dict[str, Any]:
+    return dict(info) if observation.marks is None else {**info, "marks": observation.marks}
 
 
 def _pixels(png: bytes) -> NDArray[np.uint8]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from weblica.core.observation import Mark, Observation
+from weblica.core.observation import Observation
 from weblica.core.password_entry import Typing
 from weblica.core.traffic import Inexact, Miss, Refusal
 
@@ -65,7 +65,6 @@ class StepInfo(TypedDict, total=False):
     # From vectors and adapters
     seed: int
     task: str
-    marks: Sequence[Mark]
     final_obs: Any
     final_info: "StepInfo"
 
