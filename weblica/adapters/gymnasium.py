@@ -17,7 +17,6 @@ from weblica.core.errors import ActionError, InputError
 from weblica.core.observation import Observation
 from weblica.core.step_info import StepInfo
 from weblica.env.sources import Sources
-from weblica.env.vector import Step
 
 ID = "weblica/Env-v0"
 
@@ -96,7 +95,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
             raise InputError(f"{info['task']} has another screen than the first task, so needs its own environment.")
         return self._shown(observation), _with_marks(info, observation)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self._player.step(action)
         return self._shown(observation), reward, terminated, truncated, _with_marks(info, observation)
 
