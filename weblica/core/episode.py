@@ -1,4 +1,4 @@
-"""What happened when a policy tried a task, and what it came to."""
+"""The record of an episode: its screens, its turns and its verdict."""
 
 import hashlib
 from typing import Literal
@@ -10,7 +10,7 @@ from weblica.core.observation import Observation
 from weblica.core.task import StoredAction
 
 Outcome = Literal["success", "failure", "env_error", "unjudged"]
-"""The last two say nothing about the policy, and never become a reward."""
+"""`env_error` and `unjudged` say nothing about the policy, and never become a reward."""
 Ending = Literal["stopped", "step_limit", "crash", "no_reply"]
 """`crash`: the browser failed, or the start page did not load. `no_reply`: the policy's server gave none."""
 
@@ -28,44 +28,46 @@ class _EpisodeModel(BaseModel):
 
 
 class Screen(_EpisodeModel):
+    """What a run stores of one observation: its hash, its address, and how true the replay of it was."""
+
     hash: str
     url: str
     title: str = ""
     misses: tuple[str, ...] = ()
     """The method and URL of the first few requests that the snapshot could not answer on the way here."""
     missed: int = 0
-    """How many there were."""
+    """The number of those requests in all."""
     stale: tuple[str, ...] = ()
     """The first few requests on the way here that were answered with a recording of another state."""
     is_false: bool = False
-    """The site would not have shown it: it is the "Not recorded" page, or belongs to another state."""
+    """The site would not have shown this screen: it is the "Not recorded" page, or belongs to another state."""
     withheld: bool = False
-    """It showed a secret, so a run has a blank picture in its place."""
+    """The screen showed a secret, so the run stores a blank picture instead."""
 
 
 class Turn(_EpisodeModel):
     """One decision. It counts as one step, also where a dialect turns it into several actions."""
 
     actions: tuple[StoredAction, ...] = ()
-    """Those that were tried. There are none if the reply could not be parsed."""
+    """The actions that were tried. There are none if the reply could not be parsed."""
     reply: str = ""
     reasoning: str = ""
     error: str | None = None
     """Why the reply could not be parsed, or why its last action could not be done."""
     points: tuple[tuple[int, int], ...] = ()
-    """Where the actions landed on the screen before."""
+    """Where the actions landed on the previous screen."""
     tokens_in: int = 0
     tokens_out: int = 0
     screen: Screen
-    """The one after it."""
+    """The screen after the turn."""
     reward: float | None = None
-    """The environment's own, where it pays for single turns."""
+    """The environment's reward for this turn, if it pays for single turns."""
     tool_output: str | None = None
-    """On a page. In a text environment it is the next observation."""
+    """The output of a tool that was called on a page. In a text environment it is the next observation instead."""
 
     @property
     def is_unparsed(self) -> bool:
-        """A text environment takes any reply, and parses it itself."""
+        """Whether the reply held no action. A text environment takes any reply, and reports that as an error."""
         return not self.actions or (self.error is not None and isinstance(self.actions[-1], Say))
 
 
@@ -79,15 +81,17 @@ class Finding(_EpisodeModel):
 
 
 class Verdict(_EpisodeModel):
+    """Whether an episode succeeded, who decided that, and why."""
+
     outcome: Outcome
     by: Literal["checks", "judge"] | None = None
     judge: str | None = None
-    """Which one."""
+    """The name of the judge that decided."""
     reason: str = ""
     blocked: bool = False
     findings: tuple[Finding, ...] = ()
     keypoints: tuple[int, ...] = ()
-    """The places, among the episode's screens, of those that the judge used."""
+    """The indices of the screens that the judge used."""
 
     @property
     def reward(self) -> float | None:
@@ -95,43 +99,43 @@ class Verdict(_EpisodeModel):
 
 
 class StandIn(_EpisodeModel):
-    """What a run has in the place of a password, and what it takes to play the episode again with it."""
+    """The text that a run stores in place of a password, with what a rerun needs to sign in with it."""
 
     text: str
     signs_in: bool = False
     """The task accepted the password."""
     source: str | None = None
-    """Where the snapshot itself has the password, if it does. Then only that one may work."""
+    """Where the snapshot itself holds the password, if it does. Only that password may then work."""
 
 
 class Episode(_EpisodeModel):
-    """With the snapshot, its `digest`, `seed` and actions give all its screens again."""
+    """One attempt at a task. Its `digest`, `seed` and actions are enough to replay every screen from the snapshot."""
 
     benchmark: str
     task_id: str
     attempt: int
     digest: str | None
-    """None on a live site, and in a text environment."""
+    """The snapshot's digest. None on a live site, and in a text environment."""
     seed: int
     start: Screen | None
-    """None if it never came up."""
+    """The first screen. None if the start page never loaded."""
     turns: tuple[Turn, ...] = ()
     ending: Ending
     answer: str | None = None
     left_snapshot: bool = False
-    """It asked for a page or for the site's data, or made a write, that was not recorded."""
+    """The episode asked for a page or for the site's data, or made a write, that was not recorded."""
     write_missed: bool = False
     """One of its writes was not recorded."""
     write_refused: bool = False
-    """The guards kept a write of its own from a live site."""
+    """The write guard held back a write that the agent tried on a live site."""
     doubt: str | None = None
     """Why its end may not be what the site would have shown or done."""
     verdict: Verdict
     second_opinion: Verdict | None = None
-    """The judge's, on a task whose checks gave the verdict."""
+    """The judge's verdict, on a task whose checks gave the verdict."""
     stand_ins: tuple[StandIn, ...] = ()
     altered: bool = False
-    """A run does not have its actions as they were: one was too long, or typed a secret into a plain field."""
+    """The stored actions differ from the real ones: one was too long, or typed a secret into a plain field."""
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -139,7 +143,7 @@ class Episode(_EpisodeModel):
 
     @property
     def is_finished(self) -> bool:
-        """The policy had all its say, so there is something to judge."""
+        """Whether the policy stopped or ran out of steps, so that there is something to judge."""
         return self.ending in ("stopped", "step_limit")
 
     @property
@@ -149,8 +153,9 @@ class Episode(_EpisodeModel):
 
     @property
     def rewards(self) -> list[float] | None:
-        """One for each turn. Unless the environment paid for the last, it has the verdict's. None without a verdict."""
-        if (final := self.verdict.reward) is None or not self.turns:
+        """A reward for each turn, or None without a verdict. The last is the verdict's, unless the environment paid one."""
+        final = self.verdict.reward
+        if final is None or not self.turns:
             return None
         *earlier, last = (turn.reward for turn in self.turns)
         return [*(reward or 0.0 for reward in earlier), final if last is None else last]

@@ -61,7 +61,7 @@ def no_such_field(name: str, known: Collection[str]) -> str:
 
 
 def nearest_name(name: str, known: Collection[str]) -> str | None:
-    """The one that is spelt most like it, or else one that is a word of it, as `start` is of `start_url`."""
+    """The known name that is spelt most like `name`, or else is a word of it, as `start` is of `start_url`."""
     by_spelling = {each.lower(): each for each in known}
     close = get_close_matches(name[:80].strip().lower(), by_spelling, 1, 0.75)
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name[:80])]
@@ -69,7 +69,7 @@ def nearest_name(name: str, known: Collection[str]) -> str | None:
 
 
 def _fields_at(model: type[BaseModel], path: Sequence[str | int]) -> list[str]:
-    """A part of pydantic's path is a field, an index, or the tag that chose one model of a union."""
+    """The fields allowed at pydantic's `path`, whose parts are fields, indices, or the tags of a union's models."""
     models = [model]
     for part in path:
         fields = [each.model_fields[part] for each in models if part in each.model_fields and isinstance(part, str)]

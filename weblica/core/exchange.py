@@ -1,4 +1,4 @@
-"""HTTP as it was seen. Header text is Latin-1, which keeps every byte."""
+"""HTTP requests and responses, as they were recorded. Header text is Latin-1, which keeps every byte."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def well_formed(name: str, value: str) -> tuple[str, str] | None:
-    """The header on one line, or None if its name is not one."""
+    """The header with its value on one line, or None if its name is not valid."""
     return (name, _CONTROL.sub(" ", value).strip(" \t")) if _TOKEN.fullmatch(name) else None
 
 
@@ -51,7 +51,7 @@ class Request:
 
     @property
     def is_navigation(self) -> bool:
-        """A page or frame is being opened. Plain HTTP carries no `Sec-Fetch-*`, but has the other header."""
+        """Whether it opens a page or frame. Over plain HTTP, Chromium sends no `Sec-Fetch-*` headers."""
         mode = header(self.headers, "sec-fetch-mode")
         return mode == "navigate" if mode else bool(header(self.headers, "upgrade-insecure-requests"))
 
@@ -65,7 +65,7 @@ class Moment:
     """When something happened in a visit."""
 
     order: int = 0
-    """Counts every request, answer and message of the visit."""
+    """Counts every request, response and message of the visit."""
     step: int = 0
     """0 while the first page loads."""
     ms: int = 0
@@ -94,7 +94,7 @@ class Body:
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
-    """A request and its answer. A WebSocket is one exchange, whose body is the messages of both sides in a row."""
+    """A request and its response. A WebSocket is one exchange, whose body is the messages of both sides in a row."""
 
     request: Request
     status: int

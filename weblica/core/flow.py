@@ -21,7 +21,7 @@ _MEANT_AS_START = ("url", "path", "page", "address")
 
 
 class Step(BaseModel):
-    """In JSON, the action's own fields with an optional `expect` beside them."""
+    """An action, and the text that the page should show after it. In JSON, `expect` stands among the action's fields."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -31,15 +31,17 @@ class Step(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_flat(cls, value: Any) -> Any:
-        if isinstance(value, Mapping) and isinstance(value.get("action"), BaseModel):
-            return value
-        fields = dict(value) if isinstance(value, Mapping) else value
-        expect = fields.pop("expect", None) if isinstance(fields, dict) else None
-        for name in map(str, fields if isinstance(fields, dict) else ()):
-            if nearest_name(name, _STEP_FIELDS) == "expect":
-                raise ValueError(f"{name:.80}: {no_such_field(name, ['expect'])}")
+        expect = None
+        if isinstance(value, Mapping):
+            if isinstance(value.get("action"), BaseModel):
+                return value
+            value = dict(value)
+            expect = value.pop("expect", None)
+            for name in map(str, value):
+                if nearest_name(name, _STEP_FIELDS) == "expect":
+                    raise ValueError(f"{name:.80}: {no_such_field(name, ['expect'])}")
         try:
-            return {"action": parse_action(fields), "expect": expect}
+            return {"action": parse_action(value), "expect": expect}
         except ActionError as error:
             raise ValueError(str(error)) from None
 
@@ -49,7 +51,7 @@ class Step(BaseModel):
 
 
 class Flow(BaseModel):
-    """`start` is a path on the site or a URL; without it, the flow starts at the recording's address."""
+    """One visitor's steps. `start` is a path on the site or a URL, and is the recording's address by default."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -60,14 +62,18 @@ class Flow(BaseModel):
 
 
 def load_flow(source: Flow | Mapping[str, Any] | StrPath) -> Flow:
-    """A flow from a JSON file, from that file's content, or from itself."""
+    """Takes a JSON file, that file's content, or a `Flow`."""
     if isinstance(source, Flow):
         return source
-    label, content = "The flow", source
-    if not isinstance(source, Mapping):
-        label, content = f"The flow {source}", read_json(source, "flow")
-        if isinstance(content, dict):
-            content = {"name": Path(source).stem, **content}
+    if isinstance(source, Mapping):
+        return _parse_flow(source, "The flow")
+    content = read_json(source, "flow")
+    if isinstance(content, dict):
+        content.setdefault("name", Path(source).stem)
+    return _parse_flow(content, f"The flow {source}")
+
+
+def _parse_flow(content: Any, label: str) -> Flow:
     version = FLOW_VERSION
     if isinstance(content, Mapping):
         version = read_version(content.get("version"), FLOW_VERSION, label)
@@ -88,14 +94,14 @@ def load_flow(source: Flow | Mapping[str, Any] | StrPath) -> Flow:
 
 
 def _clear_start(start: str, label: str) -> str:
-    """Without its scheme, a URL would be joined to the site's address as a path."""
+    """Refuses a URL without its scheme, which would be joined to the site's address as a path."""
     if is_address(re.split("[/?#]", start)[0]):
         raise InputError(f"{label}: the start {start!r} may be a host or a path. Put http://, https:// or / before it.")
     return start
 
 
 def _require_flow_keys(content: Mapping[str, Any], label: str) -> None:
-    """With its start under another name, a flow would be played on the wrong page."""
+    """Refuses unknown keys. With its start under another name, a flow would be played on the wrong page."""
     for name in content:
         if nearest_name(str(name), _MEANT_AS_START):
             raise InputError(f"{label}: {name:.80}: there is no such field (did you mean start?). Mend it there.")

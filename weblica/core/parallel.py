@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int) -> None:
-    """Items are drawn as they are needed. The first error ends the rest, and is raised as it is once they have ended."""
+    """Runs `work` on each item, drawing them lazily. The first error cancels the rest, and is then raised unwrapped."""
     waiting = iter(items)
 
     async def worker() -> None:
@@ -27,6 +27,7 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_on
 
 
 async def off_the_loop(work: Callable[[], None]) -> None:
+    """Runs blocking work in a thread."""
     try:
         done = asyncio.get_running_loop().run_in_executor(None, work)
     except RuntimeError:  # the interpreter is exiting, and starts no more threads

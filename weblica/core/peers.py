@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 Address = tuple[Any, ...]
-"""As a socket gives it: the host and the port come first."""
+"""A socket address. The host and the port come first."""
 
 # From linux/netlink.h, linux/sock_diag.h and linux/inet_diag.h.
 _NETLINK_SOCK_DIAG = 4
@@ -24,7 +24,7 @@ _LISTENING = 10
 
 
 def is_own_connection(peer: Address, local: Address) -> bool:
-    """Whether this user or root made the connection from `peer` to `local`. False if its maker has gone."""
+    """Whether this user or root made the connection from `peer` to `local`. False once that process has gone."""
     if sys.platform != "linux":
         owner = _owner_by_lsof(peer, local)
     else:

@@ -15,6 +15,8 @@ class StorageState(BaseModel):
 
 
 class Profile(BaseModel):
+    """The visitor's viewport, locale, time zone, user agent and stored sign-in."""
+
     model_config = ConfigDict(frozen=True)
 
     width: int = Field(1280, ge=100, le=8192)
@@ -26,7 +28,7 @@ class Profile(BaseModel):
 
 
 class Fingerprint(BaseModel):
-    """Pixels repeat only where both of these do."""
+    """The browser build and the installed fonts. Screenshots repeat to the pixel only where both are the same."""
 
     model_config = ConfigDict(frozen=True)
 

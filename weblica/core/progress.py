@@ -1,37 +1,44 @@
-"""How long work says where it stands."""
+"""Progress messages from long jobs."""
 
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 Progress = Callable[[str], None]
 
-FIRST_COUNTS, SECONDS_APART = 50, 10
+FIRST_COUNTS = 50
+SECONDS_APART = 10
 
 
 def quiet(message: str) -> None:
     pass
 
 
+@dataclass
 class Thinned:
-    """For a log. Of many lines in a row that only count, as in "7 of 9000", it passes the first, a few, and the last."""
+    """A `Progress` for log files. Of a long series of counts such as "7 of 9000", it passes on only a few."""
 
-    def __init__(self, say: Progress, clock: Callable[[], float] = time.monotonic) -> None:
-        self._say, self._clock = say, clock
-        self._words, self._in_a_row, self._said_at = "", 0, 0.0
-        self._held: str | None = None
+    say: Progress
+    clock: Callable[[], float] = time.monotonic
+    _words: str = ""
+    _in_a_row: int = 0
+    _said_at: float = 0.0
+    _held: str | None = None
 
     def __call__(self, message: str) -> None:
         words = re.sub(r"[\d,.]", "", message)
         if words != self._words or not re.search(r"\d of \d", message):
             self.flush()
-            self._words, self._in_a_row = words, 0
-        self._held, self._in_a_row = message, self._in_a_row + 1
-        if self._in_a_row <= FIRST_COUNTS or self._clock() - self._said_at >= SECONDS_APART:
+            self._words = words
+            self._in_a_row = 0
+        self._held = message
+        self._in_a_row += 1
+        if self._in_a_row <= FIRST_COUNTS or self.clock() - self._said_at >= SECONDS_APART:
             self.flush()
 
     def flush(self) -> None:
-        message, self._held = self._held, None
-        if message is not None:
-            self._said_at = self._clock()
-            self._say(message)
+        if self._held is not None:
+            self._said_at = self.clock()
+            self.say(self._held)
+            self._held = None

@@ -8,12 +8,12 @@ from string import Template
 
 
 def filled(package: str | None, path: str, /, **values: object) -> str:
-    """That file of the package, with its `$names` replaced."""
+    """The package's file at `path`, with its `$names` replaced."""
     return _template(package, path).substitute(values)
 
 
 def inert_json(value: object) -> str:
-    """One line with no angle bracket in it, so it can neither close a tag nor spell a chat template's."""
+    """JSON on one line and without angle brackets, so that it can neither close a tag nor spell a special token."""
     line = json.dumps(value, ensure_ascii=False)
     return re.sub("[<>\x85\u2028\u2029\uff1c\uff1e]", lambda found: f"\\u{ord(found[0]):04x}", line)
 

@@ -5,7 +5,6 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -21,15 +20,15 @@ from pydantic import (
 from weblica.core.actions import Action, Stop, action_json, parse_action, parse_reply
 from weblica.core.checks import Check
 from weblica.core.errors import ActionError
-from weblica.core.urls import web_url
+from weblica.core.urls import host_of, web_url
 
 Band = Literal["easy", "medium", "hard"]
 
 PASSWORD_VARIABLE = "WEBLICA_PASSWORD"
-"""Its value signs in on replay in any task."""
+"""The environment variable with a password that signs in on replay, in any task."""
 
 STEP_CAPS: dict[Band, int] = {"easy": 30, "medium": 50, "hard": 70}
-"""WebGym's, for evaluation."""
+"""WebGym's step limits for evaluation."""
 
 
 def _parsed(value: object) -> Action:
@@ -44,7 +43,7 @@ StoredAction = Annotated[Action, BeforeValidator(_parsed), PlainSerializer(actio
 
 
 def _no_bare_digits(value: object) -> object:
-    """pydantic takes a number for seconds since 1970, so 20260110 would be a day in that year."""
+    """Refuses bare digits. pydantic reads a number as seconds since 1970, so 20260110 would be a day in that year."""
     if isinstance(value, int | str) and re.fullmatch(r"\d{1,8}", str(value).strip()):
         raise ValueError("write it as 2026-01-10 or 2026-01-10T09:30:00Z")
     return value
@@ -77,12 +76,12 @@ class EnvRef(_TaskModel):
 
     id: str = Field(min_length=1)
     options: dict[str, int] = {}
-    """Sizes and caps, in place of the registered ones."""
+    """Sizes and limits that override the registered ones."""
     seed: int = 0
     problem: dict[str, JsonValue] | None = None
-    """Of a data set, the row itself."""
+    """For a data set, the row itself."""
     turns: int = Field(1, ge=1)
-    """The most that the environment allows."""
+    """The environment's limit on turns."""
 
 
 class FactGroup(_TaskModel):
@@ -94,6 +93,8 @@ class FactGroup(_TaskModel):
 
 
 class Task(_TaskModel):
+    """An instruction, the site or text environment where it is carried out, and the checks or rubric that grade it."""
+
     id: str = Field(min_length=1)
     instruction: str = Field(min_length=1)
     url: str | None = Field(None, min_length=1)
@@ -104,7 +105,7 @@ class Task(_TaskModel):
     """A text environment, in place of a site. It decides on success itself."""
     clock: Annotated[datetime, BeforeValidator(_no_bare_digits), AfterValidator(_utc_unless_given)] | None = None
     timezone: str | None = None
-    """These two take the place of the snapshot's."""
+    """`clock` and `timezone` override the snapshot's."""
     skills: tuple[str, ...] = ()
     difficulty: int | None = Field(None, ge=1)
     """The number of facts in the rubric, unless it is given."""
@@ -116,7 +117,7 @@ class Task(_TaskModel):
     solution: tuple[StoredAction, ...] | None = None
     domain: str | None = None
     subdomain: str | None = None
-    """These two name the topic, and are no host names."""
+    """`domain` and `subdomain` name the task's topic. They are not host names."""
     source: str | None = None
     """The task set or writer that it came from."""
     parent: str | None = None
@@ -128,7 +129,7 @@ class Task(_TaskModel):
 
     @property
     def is_checked(self) -> bool:
-        """It needs no judge to tell success."""
+        """Whether success can be told without a judge."""
         return bool(self.checks or self.env)
 
     @property
@@ -139,19 +140,20 @@ class Task(_TaskModel):
     def band(self) -> Band | None:
         if self.difficulty is None:
             return None
-        return "easy" if self.difficulty <= 3 else "medium" if self.difficulty <= 6 else "hard"
+        if self.difficulty <= 3:
+            return "easy"
+        return "medium" if self.difficulty <= 6 else "hard"
 
     @property
     def site(self) -> str:
         """The host without `www.`, or else the snapshot's name, or the text environment's id."""
         if self.env:
             return self.env.id
-        host = urlsplit(self.url or "").netloc.rpartition("@")[2].lower().removeprefix("www.")
-        return host or (self.snapshot.path.stem if self.snapshot else "")
+        return host_of(self.url or "") or (self.snapshot.path.stem if self.snapshot else "")
 
     @property
     def step_cap(self) -> int:
-        """A task of unknown difficulty counts as medium. A text environment has that many beside its own, for tools."""
+        """The step limit. Unknown difficulty counts as medium, and a text environment gets that many extra for tools."""
         if self.env:
             return self.env.turns + STEP_CAPS["medium"]
         return max(STEP_CAPS[self.band or "medium"], 2 * len(self.solution or ()))

@@ -1,4 +1,4 @@
-"""What the cache tells about a page's requests."""
+"""What the cache reports about a page's requests: misses, refusals and inexact responses."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,10 +6,12 @@ from typing import Literal
 from typing_extensions import TypedDict  # the one that pydantic reads on Python 3.11
 
 GRACE_S = 8
-"""For what was sent and nearly always arrives. It is long, so that a busy machine gets the same result."""
+"""How long to wait for data that was sent, and nearly always arrives. It is long, so that a busy machine gets the same result."""
 
 
 class Difference(TypedDict):
+    """A field in which a request differs from the nearest recorded one."""
+
     field: str
     recorded: str | None
     asked: str | None
@@ -76,7 +78,7 @@ class SentRequest:
     fate: Fate
     status: int
     fields: tuple[tuple[str, str], ...] = ()
-    """Only where a check asks about requests with this method."""
+    """The request's fields, kept only where a check asks about requests with this method."""
     is_familiar: bool = True
     """False for a miss if nothing like it was recorded, so that it cannot have been meant to replace what is shown."""
 
@@ -86,7 +88,7 @@ class SentRequest:
 
     @property
     def is_sound(self) -> bool:
-        """It got the site's own answer, and the site did not break down over it."""
+        """Whether it got the site's own response, and that was no server error."""
         return self.fate == "answered" and self.status < 500
 
     @property
@@ -100,23 +102,23 @@ class SentRequest:
 
 @dataclass(frozen=True, slots=True)
 class Doubts:
-    """Why each of these may not be as the site would have it: a clause, or None where there is no doubt."""
+    """The reasons why the screen may not be the site's own. Each is a clause, or None where there is no doubt."""
 
     page: str | None = None
-    """That the browser is on this page."""
+    """Why the browser may not be on this page."""
     shown: str | None = None
-    """What the page shows."""
+    """Why what the page shows may be wrong."""
     whole: str | None = None
-    """That it shows nothing more."""
+    """Why the page may lack something."""
     done: str | None = None
-    """That what the episode seems to have done was done."""
+    """Why what the episode seems to have done may not have been done."""
     fallback: frozenset[str] = frozenset()
     """Lines that the page may show only because of what `whole` names."""
 
 
 @dataclass(frozen=True, slots=True)
 class Sent:
-    """What the cache just sent on one stream. The page's clock must wait until it has arrived."""
+    """What the cache has just sent on one stream. The page's clock must wait until it has arrived."""
 
     url: str
     socket: bool

@@ -9,7 +9,7 @@ class TextField:
     """A field that takes text, or a file."""
 
     kind: Literal["text", "search", "textarea", "personal"]
-    """By its markup. `personal` is for a password, an email address, a card, a file and the like."""
+    """Read from its markup. `personal` is for a password, an email address, a card, a file and the like."""
     name: str = ""
     hint: str = ""
     """Its label, placeholder and id."""
@@ -35,14 +35,14 @@ class Trigger:
     """Its markup gives a link another method, or says that the page will ask first."""
     nofollow: bool = False
     only_shows: bool = False
-    """It is a tab, an expander, an option or a headline, whose label names what will be shown."""
+    """The control is a tab, an expander, an option or a headline, whose label names what will be shown."""
     submits: bool = False
     in_search: bool = False
-    """It stands in a part of the page whose role is `search`."""
+    """The control is in a part of the page whose role is `search`."""
     fields: tuple[TextField, ...] = ()
-    """Those of its form, or else those beside it."""
+    """The fields of the control's form, or else those beside it."""
     typed: str = ""
     question: str = ""
-    """The text of the dialog or banner in which it stands."""
+    """The text of the dialog or banner that holds the control."""
     confirmed: bool = False
     """The page has since asked, with `confirm` or `prompt`, and was told yes."""

@@ -47,7 +47,7 @@ def is_at_origin(url: str, origin: str) -> bool:
 
 
 def host_of(url: str) -> str:
-    """With its port, and without `www.`."""
+    """The host with its port, and without `www.`."""
     return urlsplit(url).netloc.rpartition("@")[2].lower().removeprefix("www.")
 
 

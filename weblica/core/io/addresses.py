@@ -8,11 +8,11 @@ _ADDRESS = re.compile(
 )
 _LOCAL_SUFFIXES = {"localhost", "local", "internal", "lan", "home", "corp", "test", "example"}
 _FILE_NAME = re.compile(r"(?!www\.)[\w.-]+\.(md|py|sh|zip|mov|java)", re.IGNORECASE)
-"""These endings are public suffixes too."""
+"""File names whose endings are also public suffixes."""
 
 
 def has_address_shape(text: str) -> bool:
-    """`tasks.jsonl` has it too."""
+    """Whether the text looks like an address. A file name such as `tasks.jsonl` does too."""
     return bool(_ADDRESS.fullmatch(text))
 
 

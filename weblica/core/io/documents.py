@@ -25,7 +25,7 @@ class _SpelledFloat(float):
 
 
 def json_decoder(strict: bool = True) -> json.JSONDecoder:
-    """It raises `RepeatedKey`. Unless it is `strict`, a string may hold a raw tab or line break."""
+    """A decoder that raises `RepeatedKey`. Unless it is `strict`, a string may hold a raw tab or line break."""
     return json.JSONDecoder(object_pairs_hook=_object, parse_float=_float, strict=strict)
 
 

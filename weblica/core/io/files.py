@@ -53,7 +53,8 @@ def _chunks(path: StrPath, what: str, limit: int) -> Iterator[bytes]:
     """A file past the limit is refused by its size. A pipe has none, so what it gives is counted too."""
     try:
         with open(path, "rb") as file:
-            size, count = os.fstat(file.fileno()).st_size, 0
+            size = os.fstat(file.fileno()).st_size
+            count = 0
             while size <= limit and (chunk := file.read(_CHUNK_BYTES)):
                 count += len(chunk)
                 size = max(size, count)
@@ -67,7 +68,7 @@ def _chunks(path: StrPath, what: str, limit: int) -> Iterator[bytes]:
 
 @contextmanager
 def writing(path: StrPath) -> Iterator[None]:
-    """A write to an open file fails without the file's name. This adds it."""
+    """Adds the path to an `OSError`, since a failed write to an open file names none."""
     try:
         yield
     except OSError as error:
@@ -106,7 +107,8 @@ def creating(path: Path) -> Iterator[Path]:
     if not path.parent.is_dir():
         raise InputError(f"The folder of {path} does not exist. Make it first.")
     with scratch_folder(path.parent) as folder, writing(path):
-        yield (temporary := Path(folder, "output"))
+        temporary = Path(folder, "output")
+        yield temporary
         with changing(path):
             refuse_if_taken()
             temporary.rename(path)
@@ -114,7 +116,8 @@ def creating(path: Path) -> Iterator[Path]:
 
 def fresh_path(stem: str, suffix: str = "") -> Path:
     """A name in the current folder that nothing has yet, unfinished recordings included."""
-    path, number = Path(stem + suffix), 1
+    path = Path(stem + suffix)
+    number = 1
     while path.exists() or Path(f"{path}.partial").exists():
         number += 1
         path = Path(f"{stem}-{number}{suffix}")

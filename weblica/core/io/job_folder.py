@@ -1,6 +1,5 @@
 """The folder of a job that can be stopped and resumed: whose it is, who works in it, and how it was begun."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import ClassVar, NoReturn
 
 from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath
+from weblica.core.io.scratch import try_lock
 
 LOCK = ".lock"
 
@@ -28,10 +28,8 @@ def lock_folder(folder: Path, *, private: bool = False, output: Path | None = No
     except OSError as error:
         raise InputError(f"Cannot write in {output}: {error.strerror}. Choose another place with -o.") from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another job is working in {output}. Wait for it, or choose another place.") from None
+        if not try_lock(lock):
+            raise InputError(f"Another job is working in {output}. Wait for it, or choose another place.")
         yield
 
 

@@ -59,10 +59,9 @@ class _Saved(_Part):
 
 
 def load_storage_state(source: Mapping[str, Any] | StrPath) -> StorageState:
-    """From Playwright's file, or from that file's content."""
-    label, content = "The storage state", source
-    if not isinstance(source, Mapping):
-        label, content = f"The storage state {source}", read_json(source, "storage state")
+    """Takes Playwright's file, or that file's content."""
+    label = "The storage state" if isinstance(source, Mapping) else f"The storage state {source}"
+    content = source if isinstance(source, Mapping) else read_json(source, "storage state")
     remedy = "Save one with Playwright's storage_state()."
     if not isinstance(content, Mapping) or not content:
         raise InputError(f"{label} has neither cookies nor origins. {remedy}")

@@ -36,8 +36,9 @@ class Text:
         return "".join(self.pieces())
 
     def lines(self) -> Iterator[str]:
-        """Each with its line ending, which the last may lack."""
-        unfinished, number = "", 1
+        """The lines, each with its line ending, which the last may lack."""
+        unfinished = ""
+        number = 1
         for piece in self.pieces():
             *finished, unfinished = (unfinished + piece).split("\n")
             for line in finished:
