@@ -17,6 +17,7 @@ from weblica.core.flow import load_flow
 from weblica.http.rules import Rules
 from weblica.synth.skills import known_skills
 
+SOURCE = ("weblica", "recorder", "snapshots", "synth", "train")
 ABOUT_OTHER_PROGRAMS = {"benchmarks.md", "dependencies.md", "development.md", "vllm.md"}
 """A flag that stands alone on one of these pages need not be ours."""
 
@@ -59,7 +60,7 @@ def test_the_command_reference_is_fresh():
 
 
 def test_the_reference_has_every_variable():
-    source = "".join(path.read_text() for part in ROOT.glob("*/__init__.py") for path in part.parent.rglob("*.py"))
+    source = "".join(path.read_text() for part in SOURCE for path in (ROOT / part).rglob("*.py"))
     documented = re.findall(r"WEBLICA_\w+", (ROOT / "docs/commands.md").read_text())
     assert set(re.findall(r"WEBLICA_\w+", source)) == set(documented)
 
