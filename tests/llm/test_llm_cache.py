@@ -7,6 +7,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.llm.test_llm import ask
 from tests.support.paths import ROOT
 from tests.support.scripted_model import ScriptedModel, in_turn
@@ -17,11 +19,12 @@ from weblica.llm.cache import ReplyCache
 STORED = ROOT / "tests" / "stored" / "replies-1.sqlite"
 WRITER = """
 import pathlib, sys
-from weblica.llm.cache import Reply, ReplyCache
+from weblica.llm import Completion
+from weblica.llm.cache import ReplyCache
 cache = ReplyCache(pathlib.Path(sys.argv[1]))
 print(flush=True), input()
 for number in range(20):
-    cache.put(f"{sys.argv[2]}{number}", Reply(sys.argv[2]))
+    cache.put(f"{sys.argv[2]}{number}", Completion(sys.argv[2]))
 """
 
 
@@ -67,3 +70,11 @@ def test_version_1_is_read_and_a_newer_or_damaged_file_is_refused(tmp_path):
     path.write_text("not a database" * 20)
     assert isinstance(error := ask(model), InputError) and "Delete it" in str(error)
     assert path.read_text() == "not a database" * 20
+
+
+def test_a_file_that_has_lost_its_table_is_refused(tmp_path):
+    path = Path(shutil.copy(STORED, tmp_path))
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("drop table replies")
+    with pytest.raises(InputError, match="Delete it"):
+        ReplyCache(path).get("key")

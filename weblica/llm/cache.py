@@ -1,16 +1,24 @@
-"""Replies that were paid for once, in a SQLite file that processes share. A request is kept only as its hash."""
+"""The reply cache: a SQLite file, shared by processes, so that no reply is paid for twice.
+
+A request is stored only as its hash.
+"""
 
 import hashlib
 import json
 import logging
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from weblica.core.errors import InputError
 from weblica.core.io.versions import read_version
 from weblica.llm.reply import Completion
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 VERSION = 1
 
@@ -25,44 +33,45 @@ def request_key(url: str, request: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps([url, request], sort_keys=True).encode()).hexdigest()
 
 
+@dataclass
 class ReplyCache:
-    """Each operation has a connection of its own, so any thread may call it."""
+    """Completions by request key. Each operation opens its own connection, so any thread may call it."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    path: Path
 
     def get(self, key: str) -> Completion | None:
+        # Not the table API, which would take a file that has lost its table for an empty cache.
         query = "select text, reasoning, tokens_in, tokens_out from replies where request = ?"
         try:
-            with closing(self._connect()) as database:
-                row = database.execute(query, [key]).fetchone()
+            with self._open() as database:
+                rows = list(database.query(query, [key]))
         except (sqlite3.Error, OSError) as error:
             raise InputError(
-                f"Cannot use the reply cache {self._path} ({error}). Delete it, or use --no-cache."
+                f"Cannot use the reply cache {self.path} ({error}). Delete it, or use --no-cache."
             ) from None
-        return Completion(row[0], row[1], row[2], row[3], cached=True) if row else None
+        return Completion(**rows[0], cached=True) if rows else None
 
     def put(self, key: str, reply: Completion) -> None:
-        """A reply that is paid for is not lost to a full disk."""
-        row = [key, reply.text, reply.reasoning, reply.tokens_in, reply.tokens_out]
+        """Only warns if it cannot write, so that a full disk does not cost the caller a reply that is paid for."""
+        row = {column: getattr(reply, column) for column in ("text", "reasoning", "tokens_in", "tokens_out")}
         try:
-            with closing(self._connect()) as database:
-                database.execute("insert or replace into replies values (?, ?, ?, ?, ?)", row)
+            with self._open() as database:
+                database.table("replies").insert({"request": key, **row}, replace=True)
         except (sqlite3.Error, OSError) as error:
-            logging.getLogger(__name__).warning("A reply could not be kept in %s (%s).", self._path, error)
+            logging.getLogger(__name__).warning("A reply could not be kept in %s (%s).", self.path, error)
 
-    def _connect(self) -> sqlite3.Connection:
-        if not self._path.exists():
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.touch(0o600)
-        database = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level=None)
-        try:
+    @contextmanager
+    def _open(self) -> Iterator["Database"]:
+        from sqlite_utils import Database  # slow to load: it imports numpy and pandas if they are installed
+
+        if not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch(0o600)
+        with closing(sqlite3.connect(self.path, timeout=_LOCK_SECONDS, isolation_level=None)) as connection:
+            database = Database(connection, execute_plugins=False, recursive_triggers=False)
             [version] = database.execute("pragma user_version").fetchone()
             if version:
-                read_version(version, VERSION, f"The reply cache {self._path}, which --no-cache leaves out,")
+                read_version(version, VERSION, f"The reply cache {self.path}, which --no-cache leaves out,")
             else:
                 database.executescript(f"begin immediate; {_TABLE}; pragma user_version = {VERSION}; commit")
-        except BaseException:
-            database.close()
-            raise
-        return database
+            yield database

@@ -62,7 +62,7 @@ class RedactingWriter:
 
     def _may_hold(self, episode: Episode, wording: TextRedactor) -> bool:
         texts = list(texts_in(episode.model_dump(mode="json")))
-        for seen in self._run.stored_words(episode):
+        for seen in self._run.stored_pages(episode):
             texts += _texts(seen)
         return wording.may_change("\n".join(texts))
 

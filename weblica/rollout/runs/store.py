@@ -1,4 +1,4 @@
-"""A run's folder: its settings, its tasks, its episodes in SQLite, and each screenshot once, by hash."""
+"""The run store: a folder with a run's settings, its tasks, its episodes in SQLite, and its screenshots by hash."""
 
 import json
 import re
@@ -7,13 +7,13 @@ import threading
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter
 
 from weblica.core.episode import Episode
 from weblica.core.errors import InputError, WeblicaError
@@ -29,9 +29,12 @@ from weblica.tasks.files import read_stored_tasks, save_tasks
 RUN_VERSION = 2
 SETTINGS = "run.json"
 MAX_RECORD_BYTES = 1 << 30
-"""Of one episode, or of its pages, unpacked. Nothing within the bounds on a run's texts comes to more."""
+"""The most that one episode, or its pages, may unpack to. A record within the bounds of `limits` is always smaller."""
 
-_SCHEMA = """
+_SETUP = """
+pragma trusted_schema = off;
+pragma synchronous = normal;
+pragma secure_delete = on;  -- a record is replaced when it turns out to hold a secret
 create table if not exists episodes (
     benchmark text, task_id text, attempt integer, outcome text, ending text, steps integer, record blob,
     primary key (benchmark, task_id, attempt)
@@ -40,34 +43,36 @@ create table if not exists pages (
     benchmark text, task_id text, attempt integer, record blob, primary key (benchmark, task_id, attempt)
 );
 """
-_PUT = "replace into episodes values (?, ?, ?, ?, ?, ?, ?)"
+_BY_KEY = "(benchmark, task_id, attempt) = (?, ?, ?)"
 _PAGES = TypeAdapter(list[Observation])
 _DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError, RecursionError)
 _CHUNK_BYTES = 1 << 20
 
 
 class DamagedEpisode(InputError):
-    """What it saw cannot be read. The run's other episodes may well be whole."""
+    """One episode's observations cannot be read. The run's other episodes may well be whole."""
 
 
 class RunSettings(BaseModel):
+    """The content of `run.json`: how the run's episodes were played and judged."""
+
     version: int = RUN_VERSION
     benchmarks: list[str]
     policy: dict[str, Any]
-    """Its `name`, and whatever else decides how it acts."""
+    """The policy's `name`, and whatever else decides how it acts."""
     judge: str | None = None
     attempts: int = Field(1, ge=1)
     max_steps: dict[str, int] = {}
-    """By band of difficulty, where the task's own cap is not to hold."""
+    """Step caps by band of difficulty. They override the tasks' own."""
     seed: int = 0
     options: dict[str, JsonValue] = {}
-    """The environment's, such as `allow_writes`."""
+    """The environment's options, such as `allow_writes`."""
     fingerprint: dict[str, str] = {}
     """The browser and the fonts."""
     stand_ins: list[str] = Field([], exclude_if=lambda stand_ins: not stand_ins)
-    """Those that its tasks have in the place of passwords."""
+    """The stand-ins that replace passwords in the stored tasks."""
     any_password: bool = Field(False, exclude_if=lambda is_set: not is_set)
-    """It was begun at version 1, where any password signed in. That still holds for episodes without stand-ins."""
+    """The run began at version 1, where any password signed in. That still holds for episodes without stand-ins."""
 
     def step_cap(self, task: Task) -> int:
         return self.max_steps.get(task.band or "medium", task.step_cap)
@@ -85,9 +90,11 @@ class RunFolder(JobFolder):
 
 
 class Run:
-    """Use it as a context manager. It may be read while an evaluation adds to it."""
+    """A stored run, opened for reading, even while an evaluation adds to it. Use it as a context manager."""
 
     def __init__(self, path: StrPath) -> None:
+        from sqlite_utils.db import Database, Table  # slow to load: it imports numpy and pandas if they are installed
+
         self.path = Path(path)
         if not is_run(self.path):
             raise InputError(f"{path} is not a run. Give the folder that `weblica eval` made.")
@@ -96,26 +103,25 @@ class Run:
         )
         if self.settings.version == 1:
             self.settings = self.settings.model_copy(update={"version": RUN_VERSION, "any_password": True})
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         with self._guarded():
-            self._database = sqlite3.connect(self.path / "episodes.sqlite", timeout=60, check_same_thread=False)
-            self._database.execute("pragma trusted_schema = off")
-            self._database.execute("pragma synchronous = normal")
-            # A record is replaced when it turns out to hold a secret.
-            self._database.execute("pragma secure_delete = on")
-            self._database.executescript(_SCHEMA)
+            connection = sqlite3.connect(self.path / "episodes.sqlite", timeout=60, check_same_thread=False)
+            self._database = Database(connection, execute_plugins=False, recursive_triggers=False)
+            self._database.executescript(_SETUP)
+        self._episodes = Table(self._database, "episodes")
+        self._pages = Table(self._database, "pages")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._turn:
+        with self._lock:
             self._database.close()
 
     @cached_property
     def tasks(self) -> dict[tuple[str, str], Task]:
-        """By benchmark and id, as they were when the run began."""
-        files = {name: _task_file(self.path, place) for place, name in enumerate(self.settings.benchmarks)}
+        """The tasks by benchmark and id, as they were when the run began."""
+        files = {name: _task_file(self.path, index) for index, name in enumerate(self.settings.benchmarks)}
         return {(name, task.id): task for name, file in files.items() for task in read_stored_tasks(file)}
 
     def task_of(self, episode: Episode) -> Task:
@@ -124,22 +130,22 @@ class Run:
         return task
 
     def episodes(self) -> list[Episode]:
-        """In the order of the tasks, however they came in. A damaged one is left out, with a warning."""
+        """All episodes, in the order of their tasks and attempts. A damaged one is left out, with a warning."""
         found, damaged = [], []
         with self._guarded():
-            for task_id, record in self._database.execute("select task_id, record from episodes"):
+            for row in self._episodes.rows_where(select="task_id, record"):
                 try:
-                    found.append(Episode.model_validate(_unpacked(record)))
+                    found.append(Episode.model_validate(_unpack(row["record"])))
                 except _DAMAGE:
-                    damaged.append(task_id)
+                    damaged.append(row["task_id"])
         if damaged:
             warnings.warn(
                 f"{self.path} has damaged episodes, which are left out: {len(damaged)}, such as of {damaged[0]!r:.80}. "
                 "The command that made the run plays them again.",
                 stacklevel=2,
             )
-        places = {key: place for place, key in enumerate(self.tasks)}
-        return sorted(found, key=lambda episode: (places.get(episode.key[:2], -1), episode.attempt))
+        task_order = {key: index for index, key in enumerate(self.tasks)}
+        return sorted(found, key=lambda episode: (task_order.get(episode.key[:2], -1), episode.attempt))
 
     def screen_path(self, hash_: str) -> Path:
         if not re.fullmatch(r"[0-9a-f]{32}", hash_):
@@ -147,48 +153,48 @@ class Run:
         return self.path / "screens" / hash_[:2] / f"{hash_}.png"
 
     def stored_observations(self, episode: Episode) -> list[Observation]:
-        """One for each screen. Those of a snapshot have no text or marks; `rerunning.observations` gives them."""
-        words = self._stored_words(episode)
-        if words and words[0].is_text:
-            return words
-        words = words or [Observation(b"", screen.url, screen.title, "") for screen in episode.screens]
+        """One observation for each screen. On a snapshot they lack text and marks, which `rerun.observations` adds."""
+        pages = self._read_pages(episode)
+        if pages and pages[0].is_text:
+            return pages
+        pages = pages or [Observation(b"", screen.url, screen.title, "") for screen in episode.screens]
         try:
-            pictures = [self.screen_path(screen.hash).read_bytes() for screen in episode.screens]
+            screenshots = [self.screen_path(screen.hash).read_bytes() for screen in episode.screens]
         except FileNotFoundError as error:
             raise DamagedEpisode(f"{error.filename} is missing. Copy the run again, with its screens.") from None
-        return [replace(seen, screenshot=png) for seen, png in zip(words, pictures, strict=False)]
+        return [replace(page, screenshot=png) for page, png in zip(pages, screenshots, strict=False)]
 
-    def _stored_words(self, episode: Episode) -> list[Observation]:
+    def _read_pages(self, episode: Episode) -> list[Observation]:
         with self._guarded():
-            query = "select record from pages where (benchmark, task_id, attempt) = (?, ?, ?)"
-            row = self._database.execute(query, episode.key).fetchone()
+            rows = list(self._pages.rows_where(_BY_KEY, episode.key, select="record"))
         try:
-            return _PAGES.validate_python(_unpacked(row[0])) if row else []
+            return _PAGES.validate_python(_unpack(rows[0]["record"])) if rows else []
         except _DAMAGE:
             raise DamagedEpisode(f"The pages of {episode.task_id} in {self.path} are damaged. Copy it again.") from None
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
+        """Lets one thread use the connection at a time, and turns its errors into ones that name a remedy."""
         try:
-            with self._turn:
+            with self._lock:
                 yield
         except sqlite3.OperationalError as error:
             raise WeblicaError(f"Cannot use the episodes in {self.path}: {error}. Mend that and try again.") from None
-        except (*_DAMAGE, ValidationError):
+        except _DAMAGE:
             raise InputError(f"{self.path} is damaged. Copy it again.") from None
 
 
 class WritableRun(Run):
-    """Only Weblica's own jobs change a run, so this is no part of the public interface."""
+    """A run that can be changed. Only Weblica's own jobs do that, so this is no part of the public interface."""
 
     @classmethod
     def create(cls, path: Path, settings: RunSettings, benchmarks: Mapping[str, Sequence[Task]]) -> Self:
-        """The settings come last, since they mark the folder as a run."""
+        """Writes the tasks and then the settings, which mark the folder as a run."""
         if holds_private(task for tasks in benchmarks.values() for task in tasks):
             path.chmod(0o700)
         (path / "tasks").mkdir(exist_ok=True)
-        for place, name in enumerate(settings.benchmarks):
-            save_tasks(_task_file(path, place), benchmarks[name])
+        for index, name in enumerate(settings.benchmarks):
+            save_tasks(_task_file(path, index), benchmarks[name])
         _save_settings(path, settings)
         return cls(path)
 
@@ -208,29 +214,28 @@ class WritableRun(Run):
         _save_settings(self.path, self.settings)
 
     def add(self, episode: Episode, seen: Sequence[Observation] = ()) -> None:
-        """It takes the place of an earlier one with its key. The screens come first, so that none is ever lacking.
+        """Stores an episode, replacing any with the same key. Screenshots are written first, so none is ever lacking.
 
-        What a live page or a text environment said in words is kept too. A snapshot can say it again, so its
-        words are kept only where they must stand in for a picture.
+        The text of live pages and text environments is stored too. A snapshot can give its text again, so that is
+        stored only where it must stand in for a withheld screenshot.
         """
         for screen, observation in zip(episode.screens, seen, strict=False):
             if not observation.is_text and not (path := self.screen_path(screen.hash)).exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 write_whole(path, observation.screenshot)
-        with self._guarded(), self._database as database:
-            database.execute(_PUT, _row(episode))
+        with self._transaction():
+            self._episodes.insert(_episode_row(episode), replace=True)
             if seen and (not episode.digest or any(screen.withheld for screen in episode.screens)):
-                words = [replace(observation, choices=(), screenshot=b"") for observation in seen]
-                record = _packed(bounded_texts(_PAGES.dump_python(words, mode="json")))
-                database.execute("replace into pages values (?, ?, ?, ?)", (*episode.key, record))
+                self._pages.insert(_pages_row(episode, seen), replace=True)
             elif seen:
-                database.execute("delete from pages where (benchmark, task_id, attempt) = (?, ?, ?)", episode.key)
+                self._pages.delete_where(_BY_KEY, episode.key)
 
-    def stored_words(self, episode: Episode) -> list[Observation]:
-        """Its observations without their screenshots, if the run has them."""
-        with suppress(DamagedEpisode):
-            return self._stored_words(episode)
-        return []
+    def stored_pages(self, episode: Episode) -> list[Observation]:
+        """The episode's observations without their screenshots. Empty if they are not stored, or are damaged."""
+        try:
+            return self._read_pages(episode)
+        except DamagedEpisode:
+            return []
 
     def remove_screens(self, hashes: Iterable[str]) -> None:
         for hash_ in hashes:
@@ -238,8 +243,24 @@ class WritableRun(Run):
 
     def revise(self, episodes: Sequence[Episode]) -> None:
         """Replaces stored episodes, all of them or none."""
-        with self._guarded(), self._database as database:
-            database.executemany(_PUT, map(_row, episodes))
+        with self._transaction():
+            self._episodes.insert_all(map(_episode_row, episodes), replace=True)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """Joins the writes inside it, each of which sqlite-utils would otherwise commit by itself.
+
+        `Database.atomic` will not do, since it takes no write lock. The table API reads the schema before it writes,
+        and SQLite fails a transaction that has read, instead of making it wait, if another process is writing.
+        """
+        with self._guarded(), self._database.conn:
+            self._database.execute("begin immediate")
+            yield
+
+
+def key_fields(episode: Episode) -> dict[str, object]:
+    """The fields that identify an episode in its run."""
+    return {"benchmark": episode.benchmark, "task_id": episode.task_id, "attempt": episode.attempt}
 
 
 def is_run(path: Path) -> bool:
@@ -247,30 +268,42 @@ def is_run(path: Path) -> bool:
 
 
 def is_private(run: Run) -> bool:
-    """Whether whatever is made of it is for its owner alone."""
+    """Whether reports and exports of this run must be readable by its owner alone."""
     return not run.path.stat().st_mode & 0o077 or holds_private(run.tasks.values())
 
 
-def _task_file(folder: Path, place: int) -> Path:
-    return folder / "tasks" / f"{place}.jsonl"
+def _task_file(folder: Path, index: int) -> Path:
+    return folder / "tasks" / f"{index}.jsonl"
 
 
 def _save_settings(folder: Path, settings: RunSettings) -> None:
     write_whole(folder / SETTINGS, settings.model_dump_json(indent=2) + "\n")
 
 
-def _row(episode: Episode) -> tuple[object, ...]:
-    record = _packed(bounded_episode(episode))
-    return *episode.key, episode.verdict.outcome, episode.ending, len(episode.turns), record
+def _episode_row(episode: Episode) -> dict[str, object]:
+    return {
+        **key_fields(episode),
+        "outcome": episode.verdict.outcome,
+        "ending": episode.ending,
+        "steps": len(episode.turns),
+        "record": _pack(bounded_episode(episode)),
+    }
 
 
-def _packed(content: Any) -> bytes:
+def _pages_row(episode: Episode, seen: Sequence[Observation]) -> dict[str, object]:
+    pages = [replace(observation, choices=(), screenshot=b"") for observation in seen]
+    return {**key_fields(episode), "record": _pack(bounded_texts(_PAGES.dump_python(pages, mode="json")))}
+
+
+def _pack(content: Any) -> bytes:
     return zlib.compress(json.dumps(content, separators=(",", ":")).encode(), 9)
 
 
-def _unpacked(record: bytes) -> Any:
-    """It is measured first, so that a stranger's record cannot fill the memory."""
-    stream, size, rest = zlib.decompressobj(), 0, record
+def _unpack(record: bytes) -> Any:
+    """Measures the record before it unpacks it, so that a stranger's run cannot fill the memory."""
+    stream = zlib.decompressobj()
+    size = 0
+    rest = record
     while rest and not stream.eof:
         size += len(stream.decompress(rest, max(_CHUNK_BYTES, len(record))))
         rest = stream.unconsumed_tail
