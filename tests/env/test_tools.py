@@ -192,6 +192,19 @@ def test_search_over_a_folder(tmp_path):
         assert (titles("tins"), titles("coffee"), titles("?"), len(titles("filler"))) == (["Tins"], [], [], 3)
 
 
+def test_search_breaks_ties_by_order_and_loads_no_plugin_of_sqlite_utils(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite_utils.db.ensure_plugins_loaded", lambda: pytest.fail("plugins were loaded"))
+    corpus = written(tmp_path / "corpus.jsonl", *({"title": title, "text": "Tea."} for title in (7, 3, 9, 1)))
+    with quiz(f"search:{corpus}") as env:
+        env.reset()
+        assert re.findall(r"Title: (.*?)\)", env.step("<search>words:tea</search>")[0]) == ["7", "3", "9"]
+
+
+def test_sqlite_utils_is_not_imported_without_a_search():
+    code = "import sys, weblica; weblica.make('qa:sample').reset(); sys.exit('sqlite_utils' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_search_at_a_retrieval_server(serve):
     async def retrieve(request):
         asked = msgpack.unpackb(await request.read())
