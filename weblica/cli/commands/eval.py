@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.agent import AgentChoice, agent_options
-from weblica.cli.options.guards import guard_options
-from weblica.cli.options.judge import JudgeChoice, judge_options
+from weblica.cli.options.agent import AgentFlags, agent_options
+from weblica.cli.options.episodes import guard_options
+from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.options.policy import own_judge, served_agent
 from weblica.cli.options.tools import tool_options
 from weblica.cli.options.workers import worker_options
@@ -61,9 +61,7 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 @guard_options
 @tool_options
 @reports
-def evaluate(
-    tasks: tuple[str, ...], policy: str | None, agent: AgentChoice, judge: JudgeChoice, **options: Any
-) -> None:
+def evaluate(tasks: tuple[str, ...], policy: str | None, agent: AgentFlags, judge: JudgeFlags, **options: Any) -> None:
     """Run an agent on task files or text environments, each a benchmark, and score it.
 
     `weblica envs` lists the text environments, such as game:Wordle-v0-easy and math:FILE.jsonl.
@@ -134,7 +132,7 @@ def _rerun_lines(result: "Rerun") -> Iterator[str]:
 @click.argument("folder", metavar="RUN")
 @judge_options
 @reports
-def judge_run(folder: str, judge: JudgeChoice) -> None:
+def judge_run(folder: str, judge: JudgeFlags) -> None:
     """Judge a run's episodes again, or measure a judge against exact checks."""
     from weblica.rollout.runs.rejudge import rejudge_async
 

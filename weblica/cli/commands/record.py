@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from weblica.cli.commands.check import check_lines
-from weblica.cli.commands.tasks import report_harvest
-from weblica.cli.options.agent import AgentChoice, agent_options
-from weblica.cli.options.guards import allow_private, storage_state
-from weblica.cli.options.judge import JudgeChoice, judge_options
+from weblica.cli.commands.tasks import report_task_job
+from weblica.cli.options.agent import AgentFlags, agent_options
+from weblica.cli.options.episodes import allow_private, storage_state
+from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.options.policy import own_judge, served_agent
 from weblica.cli.output import count, progress, report, reports, run
 
@@ -95,7 +95,7 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
 @agent_options
 @judge_options
 @reports
-def record(url: str | None, output: str | None, agent: AgentChoice, judge: JudgeChoice, **given: Any) -> None:
+def record(url: str | None, output: str | None, agent: AgentFlags, judge: JudgeFlags, **given: Any) -> None:
     """Record a live site into a snapshot, and check that it replays."""
     from weblica.core.errors import InputError
     from weblica.recorder.batch import record_many
@@ -124,7 +124,7 @@ def record(url: str | None, output: str | None, agent: AgentChoice, judge: Judge
     report(batch, _batch_lines, batch.ok)
 
 
-def _record_tasks(output: str | None, agent: AgentChoice, judge: JudgeChoice, options: Any) -> None:
+def _record_tasks(output: str | None, agent: AgentFlags, judge: JudgeFlags, options: Any) -> None:
     from weblica.recorder.drivers.agent import record_tasks
 
     tasks, policy = options.pop("tasks"), options.pop("policy", None)
@@ -133,7 +133,7 @@ def _record_tasks(output: str | None, agent: AgentChoice, judge: JudgeChoice, op
     judging = own_judge(served, judge) if served else judge.configured()
     with progress() as say:
         result = run(record_tasks(tasks, served or policy, output, judge=judging, options=options, progress=say, **own))
-    report_harvest(result, served, judging)
+    report_task_job(result, served, judging)
 
 
 def _flag(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.model import ModelChoice, model_options
+from weblica.cli.options.model import ModelFlags, model_options
 from weblica.cli.output import count, progress, report, reports, rest_line, run, usage_line
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _FAILURES_SHOWN = 5
 @click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Sites under proof at once. Default: cores + 1.")
 @model_options()
 @reports
-def synth(skills: tuple[str, ...], model: ModelChoice, **options: Any) -> None:
+def synth(skills: tuple[str, ...], model: ModelFlags, **options: Any) -> None:
     """Write interactive sites, with tasks that are proven solvable."""
     from weblica.synth.run import synthesize_async
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.agent import AgentChoice, agent_options
-from weblica.cli.options.judge import JudgeChoice, judge_options
-from weblica.cli.options.model import ModelChoice, model_options
+from weblica.cli.options.agent import AgentFlags, agent_options
+from weblica.cli.options.judge import JudgeFlags, judge_options
+from weblica.cli.options.model import ModelFlags, model_options
 from weblica.cli.options.policy import own_judge
 from weblica.cli.output import count, progress, report, reports, rest_line, run, usage_line
 
@@ -105,7 +105,7 @@ def _split(file: str, output: str | None, test: float, seed: int) -> None:
 @_output
 @model_options()
 @reports
-def _rubric(file: str, output: str | None, model: ModelChoice) -> None:
+def _rubric(file: str, output: str | None, model: ModelFlags) -> None:
     """Have a model write a rubric and a domain for each task that has no rubric."""
     from weblica.tasksets.rubrics import write_rubrics
 
@@ -119,7 +119,7 @@ def _rubric(file: str, output: str | None, model: ModelChoice) -> None:
 @_output
 @model_options()
 @reports
-def _decompose(file: str, output: str | None, model: ModelChoice) -> None:
+def _decompose(file: str, output: str | None, model: ModelFlags) -> None:
     """Add easier tasks, made of parts of the hard ones' rubrics."""
     from weblica.tasksets.rubrics import decompose_tasks
 
@@ -186,7 +186,7 @@ def _report_written(done: "Written", thing: str, why_none: str = "Every task had
 @agent_options
 @judge_options
 @reports
-def _propose(source: str, agent: AgentChoice, judge: JudgeChoice, **options: Any) -> None:
+def _propose(source: str, agent: AgentFlags, judge: JudgeFlags, **options: Any) -> None:
     """Have a model write tasks for snapshots, and keep those that can be completed offline."""
     from weblica.synth.propose.job import propose_tasks
 
@@ -195,17 +195,17 @@ def _propose(source: str, agent: AgentChoice, judge: JudgeChoice, **options: Any
     text = served.settings["text"]
     with progress() as say:
         result = run(propose_tasks(source, served.model, served, judging, text=text, progress=say, **options))
-    report_harvest(result, served, judging)
+    report_task_job(result, served, judging)
 
 
-def report_harvest(result: "TaskJobResult", agent: "ModelAgent | None", judge: "Judge | None") -> None:
+def report_task_job(result: "TaskJobResult", agent: "ModelAgent | None", judge: "Judge | None") -> None:
     used = [usage_line(agent.model.usage)] if agent and agent.model.usage.calls else []
     if judge and judge.model.usage.calls and not (agent and agent.model is judge.model):
         used.append(usage_line(judge.model.usage, "The judge"))
-    report(result, lambda _: _harvest_lines(result, used), result.ok)
+    report(result, lambda _: _task_job_lines(result, used), result.ok)
 
 
-def _harvest_lines(result: "TaskJobResult", used: list[str]) -> Iterator[str]:
+def _task_job_lines(result: "TaskJobResult", used: list[str]) -> Iterator[str]:
     for reason, number in result.dropped.items():
         first = next(drop for drop in result.drops if drop.reason == reason)
         yield f"Dropped {number}, {reason}{', such as' if number > 1 else ':'} {first.what}\n  {first.detail}"
@@ -228,7 +228,7 @@ def _harvest_lines(result: "TaskJobResult", used: list[str]) -> Iterator[str]:
 @click.option("--text", is_flag=True, help="For a model without vision: the steps without screenshots.")
 @model_options()
 @reports
-def _skills(folder: str, model: ModelChoice, **options: Any) -> None:
+def _skills(folder: str, model: ModelFlags, **options: Any) -> None:
     """Have a model name the skills that a run's episodes used."""
     from weblica.synth.skill_mining import name_skills_async
 

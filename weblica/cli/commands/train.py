@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.guards import guard_options
-from weblica.cli.options.judge import JudgeChoice, judge_options
+from weblica.cli.options.episodes import guard_options
+from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.options.tools import tool_options
 from weblica.cli.options.workers import worker_options
 from weblica.cli.output import count, plain, progress, report, reports, run
@@ -53,7 +53,7 @@ def train(
     config: str | None,
     changes: tuple[str, ...],
     show: bool,
-    judge: JudgeChoice,
+    judge: JudgeFlags,
     **options: Any,
 ) -> None:
     """Train a model by RL on task files or text environments. With none, on synthesized sites."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.model import ModelChoice, model_options
+from weblica.cli.options.model import ModelFlags, model_options
 from weblica.core.progress import Progress
 
 if TYPE_CHECKING:
@@ -37,10 +37,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class AgentChoice:
+class AgentFlags:
     """What the flags said. `options` has only those that were given."""
 
-    model: ModelChoice
+    model: ModelFlags
     options: dict[str, Any]
 
     @property
@@ -74,17 +74,17 @@ class AgentChoice:
 
 
 def agent_options(command: _Command) -> _Command:
-    """Adds the model's flags and the agent's, and hands the command an `AgentChoice` as `agent`."""
+    """Adds the model's flags and the agent's, and hands the command an `AgentFlags` as `agent`."""
 
     @wraps(command)
-    def with_choice(model: ModelChoice, **arguments: Any) -> None:
+    def with_flags(model: ModelFlags, **arguments: Any) -> None:
         said = {name: arguments.pop(name) for name in (flag.replace("-", "_") for flag in _FLAGS)}
         given = {name: value for name, value in said.items() if value is not None and value is not False}
         if given.pop("no_memory", False):
             given["memory"] = False
-        command(**arguments, agent=AgentChoice(model, given))
+        command(**arguments, agent=AgentFlags(model, given))
 
-    decorated: _Command = with_choice
+    decorated: _Command = with_flags
     for flag, settings in reversed(_FLAGS.items()):
         decorated = click.option(f"--{flag}", **settings)(decorated)
     return model_options()(decorated)

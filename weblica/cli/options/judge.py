@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.model import ModelChoice, model_options
+from weblica.cli.options.model import ModelFlags, model_options
 
 if TYPE_CHECKING:
     from weblica.judge import Judge
 
 
 @dataclass(frozen=True)
-class JudgeChoice:
-    model: ModelChoice
+class JudgeFlags:
+    model: ModelFlags
     text: bool
 
     def configured(self) -> "Judge | None":
@@ -31,13 +31,13 @@ class JudgeChoice:
 
 
 def judge_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Hands the command a `JudgeChoice` as `judge`. A judge that is the agent's model follows the agent's `--text`."""
+    """Hands the command a `JudgeFlags` as `judge`. A judge that is the agent's model follows the agent's `--text`."""
 
     @model_options("judge-")
     @click.option("--judge-text", is_flag=True, help="The judge reads the pages' text, for a model without vision.")
     @wraps(command)
-    def with_choice(judge_model: ModelChoice, judge_text: bool, **arguments: Any) -> None:
+    def with_flags(judge_model: ModelFlags, judge_text: bool, **arguments: Any) -> None:
         as_agent = not judge_model.given and bool(click.get_current_context().params.get("text"))
-        command(**arguments, judge=JudgeChoice(judge_model, judge_text or as_agent))
+        command(**arguments, judge=JudgeFlags(judge_model, judge_text or as_agent))
 
-    return with_choice
+    return with_flags

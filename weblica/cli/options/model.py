@@ -18,7 +18,7 @@ _JUDGE = "judge-"
 
 
 @dataclass(frozen=True)
-class ModelChoice:
+class ModelFlags:
     """What the flags said. `given` tells whether they, rather than the variables, chose a model or a server."""
 
     name: str | None
@@ -42,7 +42,7 @@ class ModelChoice:
 
 
 def model_options(prefix: str = "") -> Callable[[_Command], _Command]:
-    """Hands the command a `ModelChoice` as `model`, or with the prefix "judge-" as `judge_model`."""
+    """Hands the command a `ModelFlags` as `model`, or with the prefix "judge-" as `judge_model`."""
     whose = "The judge's" if prefix else "The"
     default_server = "--base-url if there is one, " * bool(prefix) + "OPENAI_BASE_URL, or OpenAI"
     flags: dict[str, dict[str, Any]] = {
@@ -62,11 +62,11 @@ def model_options(prefix: str = "") -> Callable[[_Command], _Command]:
 
     def decorate(command: _Command) -> _Command:
         @wraps(command)
-        def with_choice(**arguments: Any) -> None:
+        def with_flags(**arguments: Any) -> None:
             said = {flag: arguments.pop(start + flag.replace("-", "_")) for flag in flags}
             command(**arguments, **{f"{start}model": _choice(said, judge=bool(prefix))})
 
-        decorated: _Command = with_choice
+        decorated: _Command = with_flags
         for flag, settings in reversed(flags.items()):
             decorated = click.option(f"--{prefix}{flag}", **settings)(decorated)
         return decorated
@@ -74,7 +74,7 @@ def model_options(prefix: str = "") -> Callable[[_Command], _Command]:
     return decorate
 
 
-def _choice(said: dict[str, Any], judge: bool) -> ModelChoice:
+def _choice(said: dict[str, Any], judge: bool) -> ModelFlags:
     everything = click.get_current_context().params
     other = "" if judge else "judge_"
     name, url, other_name, other_url = (
@@ -90,7 +90,7 @@ def _choice(said: dict[str, Any], judge: bool) -> ModelChoice:
     beside = other_url or ("" if judge and other_name else None)
     options = {"concurrency": said["concurrency"], "timeout": said["model-timeout"], "prices": said["prices"]}
     options = {key: value for key, value in options.items() if value is not None} | (said["cap"] or {})
-    return ModelChoice(name, url, given, options | {"cache": not said["no-cache"], "judge": judge, "beside": beside})
+    return ModelFlags(name, url, given, options | {"cache": not said["no-cache"], "judge": judge, "beside": beside})
 
 
 def _cap(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, float] | None:

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from weblica.cli.options.agent import AgentChoice
-from weblica.cli.options.judge import JudgeChoice
+from weblica.cli.options.agent import AgentFlags
+from weblica.cli.options.judge import JudgeFlags
 
 if TYPE_CHECKING:
     from weblica.agent import ModelAgent
     from weblica.judge import Judge
 
 
-def served_agent(policy: str | None, agent: AgentChoice) -> "ModelAgent | None":
+def served_agent(policy: str | None, agent: AgentFlags) -> "ModelAgent | None":
     """None if `--policy` acts."""
     from weblica.core.errors import InputError
 
@@ -23,7 +23,7 @@ def served_agent(policy: str | None, agent: AgentChoice) -> "ModelAgent | None":
     return None if policy else agent.required()
 
 
-def own_judge(served: "ModelAgent", judge: JudgeChoice) -> "Judge":
+def own_judge(served: "ModelAgent", judge: JudgeFlags) -> "Judge":
     """Without flags of its own, the judge is the agent's very model, under one cap."""
     from weblica.judge import Judge
 
