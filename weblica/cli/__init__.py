@@ -1,4 +1,7 @@
-"""The `weblica` command. Each subcommand parses, calls the library and prints, and imports what it needs itself."""
+"""The `weblica` command. A subcommand parses its arguments, calls the library and prints.
+
+Subcommands import the library inside their functions, so that `--help` loads nothing heavy.
+"""
 
 import pkgutil
 from importlib import import_module

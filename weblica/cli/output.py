@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Sized
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sized
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import asdict, is_dataclass
 from functools import wraps
@@ -34,7 +34,7 @@ def reports(command: Callable[..., None]) -> Callable[..., None]:
 
         click.get_current_context().meta["json"] = as_json
         try:
-            with _ending_as_after_ctrl_c():
+            with _signals_as_ctrl_c():
                 command(**arguments)
         except WeblicaError as error:
             _fail(str(error), BAD_INPUT if isinstance(error, InputError) else FAILED)
@@ -48,22 +48,25 @@ def reports(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-def report(result: Any, lines: Callable[[Any], Iterator[str]], ok: bool = True) -> None:
-    """Prints a dataclass or a dict, as JSON or as its `lines`."""
+def report(result: Any, lines: Iterable[str], ok: bool = True) -> None:
+    """Prints `result`, a dataclass or a dict, under `--json`, and else `lines`. Exits with 1 unless `ok`."""
     from weblica.core.io.files import writing
 
     with writing("Standard output"):
         if click.get_current_context().meta["json"]:
             click.echo(json.dumps(asdict(result) if is_dataclass(result) and not isinstance(result, type) else result))
         else:
-            for line in lines(result):
+            for line in lines:
                 click.echo(plain(line))
     if not ok:
         sys.exit(FAILED)
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C, SIGTERM and SIGHUP cancel the work, which may still tidy up and return, or note how to go on."""
+    """Runs a coroutine, which Ctrl-C, SIGTERM and SIGHUP cancel.
+
+    It may catch the cancellation and still return a result, or add a note to it that says how to go on.
+    """
     import asyncio
 
     async def cancellable() -> T:
@@ -80,7 +83,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """One changing line on a terminal, and plain lines anywhere else.
+    """Shows progress on standard error: as one changing line on a terminal, and as plain lines anywhere else.
 
     What Ray or a user's policy prints meanwhile goes to standard error too, since it is no part of the result.
     """
@@ -91,7 +94,7 @@ def progress() -> Iterator[Progress]:
 @contextmanager
 def _status() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        log = Thinned(lambda message: click.echo(plain(message), err=True))
+        log = Thinned(echo_err)
         try:
             yield log
         finally:
@@ -104,17 +107,27 @@ def _status() -> Iterator[Progress]:
         yield lambda message: status.update(Text(plain(message)))
 
 
+def echo_err(message: str) -> None:
+    click.echo(plain(message), err=True)
+
+
 def plain(text: str) -> str:
-    """Text from pages and files must not steer the terminal."""
+    """Replaces control characters, so that text from pages and files cannot steer the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 'es' if thing.endswith('s') else 's'}"
+    """The number with its noun, as in "1 miss" and "2 misses"."""
+    plural = f"{thing}es" if thing.endswith("s") else f"{thing}s"
+    return f"{number:,} {thing if number == 1 else plural}"
+
+
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1%}"
 
 
 def rest_line(things: Sized, shown: int, indent: str = "") -> Iterator[str]:
-    """The end of a list that was cut after `shown`, if it was."""
+    """Yields a line that counts the items beyond the first `shown`, if there are any."""
     if len(things) > shown:
         yield f"{indent}... and {len(things) - shown:,} more; --json lists them all."
 
@@ -127,8 +140,8 @@ def usage_line(usage: "Usage", who: str = "The model") -> str:
 
 
 @contextmanager
-def _ending_as_after_ctrl_c() -> Iterator[None]:
-    """Another signal to end then leaves no temporary file either."""
+def _signals_as_ctrl_c() -> Iterator[None]:
+    """Makes SIGTERM and SIGHUP raise KeyboardInterrupt, so that temporary files are cleaned up after them too."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -141,13 +154,13 @@ def _ending_as_after_ctrl_c() -> Iterator[None]:
 
 
 def _ending_signals() -> list[signal.Signals]:
-    """A closed terminal sends SIGHUP, which `nohup` has asked to ignore."""
+    """SIGTERM, and the SIGHUP of a closed terminal unless `nohup` has set it to be ignored."""
     ignores_hangup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     return [signal.SIGTERM] if ignores_hangup else [signal.SIGTERM, signal.SIGHUP]
 
 
 def _likely_places() -> str:
-    """For an error that names no file."""
+    """Names the folders that a command writes to, for an OSError that names no file."""
     import tempfile
 
     from weblica.core.io.files import user_folder
@@ -160,5 +173,5 @@ def _fail(message: str, status: int) -> NoReturn:
     if click.get_current_context().meta["json"]:
         with suppress(OSError):  # standard output may be what has failed
             click.echo(json.dumps({"ok": False, "error": message}))
-    click.echo(plain(f"Error: {message}"), err=True)
+    echo_err(f"Error: {message}")
     sys.exit(status)

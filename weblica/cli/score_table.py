@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from weblica.cli.output import count
+from weblica.cli.output import count, percent
 
 if TYPE_CHECKING:
     from weblica.rollout.runs.scores import Breakdown, Score
@@ -12,7 +12,7 @@ _MOST_ROWS = 16
 
 
 def score_lines(total: "Score", by: "Breakdown") -> Iterator[str]:
-    """A grouping with one member would only repeat the total."""
+    """The table and its footnotes. A grouping with one member is left out, since it would repeat the total."""
     groups = {name: scores for name, scores in vars(by).items() if len(scores) > 1}
     if by.site.keys() == by.benchmark.keys():  # as with text environments, whose ids are both
         groups.pop("site", None)
@@ -44,10 +44,6 @@ def _others(rate: float | None) -> str:
 
 
 def _row(label: str, score: "Score", width: int) -> str:
-    interval = "{:.1%}-{:.1%}".format(*score.interval).replace("%-", "-") if score.interval else "-"
+    interval = f"{100 * score.interval[0]:.1f}-{score.interval[1]:.1%}" if score.interval else "-"
     counts = f"{score.episodes:8,}  {score.env_error:10,}  {score.unjudged:8,}"
     return f"{label:{width}}  {percent(score.success_rate):>7}  {interval:>12}  {counts}  {score.mean_steps:5.1f}"
-
-
-def percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{rate:.1%}"

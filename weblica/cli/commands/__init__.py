@@ -1,1 +1,1 @@
-"""The commands. Each module's are registered by their presence."""
+"""The subcommands. Every public click command in these modules is added to `weblica` automatically."""

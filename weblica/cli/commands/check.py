@@ -1,11 +1,11 @@
-"""`weblica check`."""
+"""`weblica check` and `weblica replay`, which replay a snapshot and show its misses."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
-from weblica.cli.output import count, progress, report, reports, rest_line, run
+from weblica.cli.output import count, echo_err, progress, report, reports, rest_line, run
 
 if TYPE_CHECKING:
     from weblica.core.traffic import Miss
@@ -31,12 +31,30 @@ def check(snapshot: str, flows: tuple[str, ...], runs: int, seed: int, waits: bo
 
     with progress() as say:
         result = run(check_async(snapshot, flows, runs=runs, seed=seed, waits=waits, progress=say))
-    report(result, check_lines, result.ok)
+    report(result, check_lines(result), result.ok)
+
+
+@click.command()
+@click.argument("snapshot")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Open no window: serve it as a proxy on this port. 0 takes any.",
+)
+@reports
+def replay(snapshot: str, port: int | None) -> None:
+    """Browse a snapshot in a window, or serve it to any client."""
+    from weblica.workflows.replay import replay
+
+    result = run(replay(snapshot, port, echo_err, lambda miss: echo_err("\n".join(_miss_lines(miss)))))
+    report(result, [f"Stopped after {count(result.misses, 'miss')}."])
 
 
 def check_lines(result: "Check") -> Iterator[str]:
     for flow in result.flows:
-        pixels = "one run" if result.runs == 1 else f"{result.runs} runs {'identical' if flow.identical else 'DIFFER'}"
+        verdict = "identical" if flow.identical else "DIFFER"
+        pixels = "one run" if result.runs == 1 else f"{result.runs} runs {verdict}"
         analytics = f", {count(flow.analytics, 'analytics request')} set aside" if flow.analytics else ""
         yield f"{flow.name}: {flow.passed} of {count(flow.steps, 'step')}, {pixels}, {count(len(flow.misses), 'miss')}{analytics}"
         if flow.error:
@@ -44,7 +62,7 @@ def check_lines(result: "Check") -> Iterator[str]:
         if flow.unlike_recording:
             yield f"  The screen is not the recorded one at step {', '.join(map(str, flow.unlike_recording))}."
         for miss in flow.misses[:_MISSES_SHOWN]:
-            yield from miss_lines(miss)
+            yield from _miss_lines(miss)
         yield from rest_line(flow.misses, _MISSES_SHOWN, "  ")
     yield from _coverage_lines(result)
     yield from result.notes
@@ -52,19 +70,22 @@ def check_lines(result: "Check") -> Iterator[str]:
 
 
 def _coverage_lines(result: "Check") -> Iterator[str]:
-    if not (links := sum(page.links for page in result.pages)):
+    links = sum(page.links for page in result.pages)
+    if not links:
         return
-    share, others = int(100 * result.coverage), sum(page.other_controls for page in result.pages)
+    share = int(100 * result.coverage)
+    others = sum(page.other_controls for page in result.pages)
     unjudged = f"; {count(others, 'other control')} not judged" if others else ""
     yield f"Coverage: {share}% of the {count(links, 'link')} on these screens lead to recorded pages{unjudged}."
     lacking = [page for page in result.pages if page.missing_links]
     for page in lacking[:_PAGES_SHOWN]:
         more = len(page.missing_links) - _LINKS_SHOWN
-        yield f"  {page.url} lacks {', '.join(page.missing_links[:_LINKS_SHOWN])}{f' and {more} more' * (more > 0)}"
+        rest = f" and {more} more" if more > 0 else ""
+        yield f"  {page.url} lacks {', '.join(page.missing_links[:_LINKS_SHOWN])}{rest}"
     yield from rest_line(lacking, _PAGES_SHOWN, "  ")
 
 
-def miss_lines(miss: "Miss") -> Iterator[str]:
+def _miss_lines(miss: "Miss") -> Iterator[str]:
     yield f"  miss: {miss['method']} {miss['url']} ({miss['reason']})"
     if miss["nearest"]:
         yield f"    nearest: {miss['nearest']}"

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 @click.command()
 @reports
 def doctor() -> None:
-    """Try the browser, fonts and proxy, and say how to mend them."""
+    """Test the browser, fonts and proxy, and say how to fix what fails."""
     from weblica.workflows.doctor import diagnose
 
     diagnosis = run(diagnose())
-    report(diagnosis, _diagnosis_lines, diagnosis.ok)
+    report(diagnosis, _diagnosis_lines(diagnosis), diagnosis.ok)
 
 
 @click.command()
@@ -32,12 +32,13 @@ def demo(output: str | None) -> None:
 
     with progress() as say:
         result = run(run_demo(output, say))
-    report(result, _demo_lines, result.ok)
+    report(result, _demo_lines(result), result.ok)
 
 
 def _diagnosis_lines(diagnosis: "Diagnosis") -> Iterator[str]:
     for finding in diagnosis.findings:
-        yield f"{'ok' if finding.ok else 'FAIL' if finding.needed else 'note':5}{finding.name:11}{finding.detail}"
+        problem = "FAIL" if finding.needed else "note"
+        yield f"{'ok' if finding.ok else problem:5}{finding.name:11}{finding.detail}"
     yield "Weblica is ready. Try `weblica demo`." if diagnosis.ok else "Mend what failed, and run this again."
 
 

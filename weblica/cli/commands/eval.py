@@ -1,4 +1,4 @@
-"""`weblica eval`, `weblica rerun` and `weblica judge`."""
+"""`weblica eval`, `rerun`, `judge` and `envs`."""
 
 import shlex
 from collections.abc import Iterator
@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from weblica.cli.options.agent import AgentFlags, agent_options
-from weblica.cli.options.episodes import guard_options
+from weblica.cli.options.episodes import guard_options, tool_options, worker_options
 from weblica.cli.options.judge import JudgeFlags, judge_options
-from weblica.cli.options.policy import own_judge, served_agent
-from weblica.cli.options.tools import tool_options
-from weblica.cli.options.workers import worker_options
-from weblica.cli.output import count, progress, report, reports, rest_line, run, usage_line
-from weblica.cli.score_table import percent, score_lines
+from weblica.cli.output import count, percent, progress, report, reports, rest_line, run, usage_line
+from weblica.cli.score_table import score_lines
 
 if TYPE_CHECKING:
     from weblica.llm import Usage
@@ -49,9 +46,11 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
     "--max-steps",
     metavar="N",
     callback=_step_caps,
-    help="One cap, or three for easy, medium and hard. Default: 30,50,70.",
+    help="The step limit, or three for easy, medium and hard tasks. Default: 30,50,70.",
 )
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each, drawn by the seed.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", help="Only N tasks of each benchmark, drawn by the seed."
+)
 @click.option(
     "--seed", type=int, default=0, metavar="N", help="The pages' and the policy's seed. Default: 0, each recording's."
 )
@@ -69,21 +68,22 @@ def evaluate(tasks: tuple[str, ...], policy: str | None, agent: AgentFlags, judg
     from weblica.env.registry import is_env_id
     from weblica.rollout.runs.evaluate import evaluate_async
 
-    served = None if agent.is_local and not policy else served_agent(policy, agent)
-    judging = own_judge(served, judge) if served else judge.configured()
+    served = None if agent.is_local and not policy else agent.unless_policy(policy)
+    chosen_judge = judge.for_agent(served) if served else judge.configured()
     with progress() as say:
-        result = run(
-            evaluate_async(tasks, served or policy or agent.local(say), judge=judging, progress=say, **options)
-        )
+        actor = served or policy or agent.local(say)
+        result = run(evaluate_async(tasks, actor, judge=chosen_judge, progress=say, **options))
     is_web = any(not is_env_id(name) for name in tasks)
     if served and is_web and 2 * result.format_errors > result.mean_steps * result.episodes:
         result.notes.append("Most replies could not be parsed. Check that --dialect is the one that the model knows.")
     if served and result.judged and not judge.model.given:
         result.notes.append(f"{result.judge} judged its own episodes where checks could not. See --judge-model.")
     usage = served.model.usage if served else None
-    judge_usage = judging.model.usage if judging and result.judge and judging.model.usage is not usage else None
+    judge_usage = None
+    if chosen_judge and result.judge and chosen_judge.model.usage is not usage:
+        judge_usage = chosen_judge.model.usage
     printed = asdict(result) | {"usage": usage and asdict(usage), "judge_usage": judge_usage and asdict(judge_usage)}
-    report(printed, lambda _: _evaluated_lines(result, {"The model": usage, "The judge": judge_usage}), result.ok)
+    report(printed, _evaluated_lines(result, {"The model": usage, "The judge": judge_usage}), result.ok)
 
 
 @click.command()
@@ -97,7 +97,7 @@ def rerun(folder: str, task_ids: tuple[str, ...], envs: int | None) -> None:
 
     with progress() as say:
         result = run(rerun_async(folder, task_ids, envs=envs, progress=say))
-    report(result, _rerun_lines, result.identical)
+    report(result, _rerun_lines(result), result.identical)
 
 
 def _evaluated_lines(result: "Evaluated", usages: dict[str, "Usage | None"]) -> Iterator[str]:
@@ -138,10 +138,10 @@ def judge_run(folder: str, judge: JudgeFlags) -> None:
 
     with progress() as say:
         result = run(rejudge_async(folder, judge.required(), progress=say))
-    report(result, _lines, result.ok)
+    report(result, _rejudged_lines(result), result.ok)
 
 
-def _lines(result: "Rejudged") -> Iterator[str]:
+def _rejudged_lines(result: "Rejudged") -> Iterator[str]:
     if result.stopped:
         yield f"Stopped. {result.stopped}"
         yield "The run's verdicts are as they were. The same command goes on from here."
@@ -161,3 +161,17 @@ def _lines(result: "Rejudged") -> Iterator[str]:
     yield from result.notes
     yield usage_line(result.usage, "The judge")
     yield f"See the verdicts with `weblica view {shlex.quote(result.run)}`."
+
+
+@click.command()
+@click.argument("family", required=False)
+@reports
+def envs(family: str | None) -> None:
+    """List the text environments, or those of one family, such as game."""
+    from weblica.env.text.listing import list_envs
+
+    listed = list_envs(family)
+    width = max(len(env["id"]) for env in listed)
+    lines = [f"{env['id']:{width}}  {env['about']}".rstrip() for env in listed]
+    hint = "`weblica eval` and `weblica train` take an id in place of a task file. Options follow it, as in ID,max_turns=9."
+    report({"envs": listed}, [*lines, hint])

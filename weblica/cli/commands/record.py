@@ -8,18 +8,18 @@ import click
 
 from weblica.cli.commands.check import check_lines
 from weblica.cli.commands.tasks import report_task_job
+from weblica.cli.options import given_flags
 from weblica.cli.options.agent import AgentFlags, agent_options
 from weblica.cli.options.episodes import allow_private, storage_state
 from weblica.cli.options.judge import JudgeFlags, judge_options
-from weblica.cli.options.policy import own_judge, served_agent
 from weblica.cli.output import count, progress, report, reports, run
 
 if TYPE_CHECKING:
     from weblica.recorder.batch import Batch
     from weblica.recorder.record import Recorded
 
-_FOR_ONE_SITE = ("flows", "headed", "listen", "into", "misses", "allow_writes")
-_NOT_FOR_TASKS = ("urls", "flows", "headed", "listen", "explore", "into", "misses", "deadline")
+_FOR_ONE_SITE = ("url", "flows", "headed", "listen", "into", "misses", "allow_writes")
+_NOT_FOR_TASKS = ("url", "urls", "flows", "headed", "listen", "explore", "into", "misses", "deadline")
 
 _output = click.option("-o", "--output", metavar="X.wacz", help="Where to save. Default: a fresh name.")
 _force = click.option(
@@ -31,7 +31,8 @@ _keep_secrets = click.option("--keep-secrets", is_flag=True, help="Keep password
 def _viewport(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
-    if not (found := re.fullmatch(r"\s*(\d{1,6})\s*[x,×]\s*(\d{1,6})\s*", text, re.IGNORECASE)):
+    found = re.fullmatch(r"\s*(\d{1,6})\s*[x,×]\s*(\d{1,6})\s*", text, re.IGNORECASE)
+    if not found:
         raise click.BadParameter("give it as 1280x720.")
     return int(found[1]), int(found[2])
 
@@ -39,7 +40,8 @@ def _viewport(_context: click.Context, _option: click.Parameter, text: str | Non
 def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str, ...]) -> dict[str, str] | None:
     if not all(":" in line for line in lines):
         raise click.BadParameter("give it as 'Name: value'.")
-    return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)} or None
+    pairs = (line.split(":", 1) for line in lines)
+    return {name.strip(): value.strip() for name, value in pairs} or None
 
 
 @click.command()
@@ -53,7 +55,9 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
     type=click.IntRange(0, 65535),
     help="Record any client that uses this port as its proxy, until Ctrl-C.",
 )
-@click.option("--explore", metavar="N", type=click.IntRange(min=0), help="Also go through up to N pages, as a visitor.")
+@click.option(
+    "--explore", metavar="N", type=click.IntRange(min=0), help="Also explore up to N pages, as a visitor would."
+)
 @click.option(
     "--rate",
     type=float,
@@ -95,49 +99,56 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
 @agent_options
 @judge_options
 @reports
-def record(url: str | None, output: str | None, agent: AgentFlags, judge: JudgeFlags, **given: Any) -> None:
+def record(url: str | None, output: str | None, agent: AgentFlags, judge: JudgeFlags, **flags: Any) -> None:
     """Record a live site into a snapshot, and check that it replays."""
     from weblica.core.errors import InputError
     from weblica.recorder.batch import record_many
     from weblica.recorder.record import record_async
 
-    options = {name: value for name, value in given.items() if value is not None and value is not False and value != ()}
-    if "tasks" in options:
-        if odd := ["An address"] * bool(url) + [_flag(name) for name in _NOT_FOR_TASKS if name in options]:
-            raise InputError(f"{odd[0]} cannot be combined with --tasks, where the agent decides what is recorded.")
+    options = given_flags(flags)
+    given = {*options, "url"} if url else set(options)
+    if "tasks" in given:
+        _refuse(_NOT_FOR_TASKS, given, "cannot be combined with --tasks, where the agent decides what is recorded.")
         return _record_tasks(output, agent, judge, options)
-    odd = ["A model"] * (agent.given or judge.model.given) + [
-        _flag(n) for n in ("policy", "allow_private") if n in options
-    ]
-    if odd:
-        raise InputError(f"{odd[0]} is for recording by an agent. Give --tasks T.jsonl, or leave it out.")
-    if (urls := options.pop("urls", None)) is None:
-        if odd := sorted(options.keys() & {"envs", "deadline"}):
-            raise InputError(f"--{odd[0]} is for a list of sites. Give --urls FILE, or leave it out.")
+    only_for_tasks = "is for recording by an agent. Give --tasks T.jsonl, or leave it out."
+    if agent.given or judge.model.given:
+        raise InputError(f"A model {only_for_tasks}")
+    _refuse(("policy", "allow_private"), given, only_for_tasks)
+    if "urls" in given:
+        _refuse(_FOR_ONE_SITE, given, "is for one site, and cannot be combined with --urls.")
+        urls = options.pop("urls")
         with progress() as say:
-            result = run(record_async(url, output, progress=say, **options))
-        return report(result, recorded_lines)
-    if odd := ["An address"] * bool(url) + [_flag(name) for name in _FOR_ONE_SITE if name in options]:
-        raise InputError(f"{odd[0]} is for one site, and cannot be combined with --urls.")
+            batch = run(record_many(urls, output, progress=say, **options))
+        return report(batch, _batch_lines(batch), batch.ok)
+    _refuse(("deadline", "envs"), given, "is for a list of sites. Give --urls FILE, or leave it out.")
     with progress() as say:
-        batch = run(record_many(urls, output, progress=say, **options))
-    report(batch, _batch_lines, batch.ok)
+        result = run(record_async(url, output, progress=say, **options))
+    report(result, _recorded_lines(result))
+
+
+def _refuse(names: tuple[str, ...], given: set[str], reason: str) -> None:
+    """Raises InputError for the first of these parameters of `record` that was given."""
+    from weblica.core.errors import InputError
+
+    spellings = {parameter.name: parameter.opts[-1] for parameter in record.params} | {"url": "An address"}
+    for name in names:
+        if name in given:
+            raise InputError(f"{spellings[name]} {reason}")
 
 
 def _record_tasks(output: str | None, agent: AgentFlags, judge: JudgeFlags, options: Any) -> None:
     from weblica.recorder.drivers.agent import record_tasks
 
-    tasks, policy = options.pop("tasks"), options.pop("policy", None)
+    tasks = options.pop("tasks")
+    policy = options.pop("policy", None)
     own = {name: options.pop(name) for name in ("envs", "keep_secrets", "force") if name in options}
-    served = served_agent(policy, agent)
-    judging = own_judge(served, judge) if served else judge.configured()
+    served = agent.unless_policy(policy)
+    chosen_judge = judge.for_agent(served) if served else judge.configured()
     with progress() as say:
-        result = run(record_tasks(tasks, served or policy, output, judge=judging, options=options, progress=say, **own))
-    report_task_job(result, served, judging)
-
-
-def _flag(name: str) -> str:
-    return next(option.opts[-1] for option in record.params if option.name == name)
+        result = run(
+            record_tasks(tasks, served or policy, output, judge=chosen_judge, options=options, progress=say, **own)
+        )
+    report_task_job(result, served, chosen_judge)
 
 
 @click.command()
@@ -150,10 +161,11 @@ def recover(folder: str, output: str | None, keep_secrets: bool, force: bool) ->
     """Save what a killed recording, or on_miss="record", left in its .partial folder."""
     from weblica.recorder.record import recover
 
-    report(recover(folder, output, keep_secrets=keep_secrets, force=force), recorded_lines)
+    result = recover(folder, output, keep_secrets=keep_secrets, force=force)
+    report(result, _recorded_lines(result))
 
 
-def recorded_lines(result: "Recorded") -> Iterator[str]:
+def _recorded_lines(result: "Recorded") -> Iterator[str]:
     explored = f", {count(result.explored, 'page')} explored" if result.explored else ""
     yield f"Saved {result.path}: {count(result.responses, 'response')}, {count(result.rules, 'rule')}{explored}."
     yield from (f"Warning: {warning}" for warning in result.warnings)

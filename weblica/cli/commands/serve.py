@@ -2,7 +2,7 @@
 
 import click
 
-from weblica.cli.output import count, plain, report, reports, run
+from weblica.cli.output import count, echo_err, report, reports, run
 
 
 @click.command()
@@ -11,7 +11,7 @@ from weblica.cli.output import count, plain, report, reports, run
     "--host",
     default="127.0.0.1",
     metavar="HOST",
-    help="Where to listen. Any but loopback needs WEBLICA_TOKEN set. Default: 127.0.0.1.",
+    help="Where to listen. Any address but loopback needs WEBLICA_TOKEN. Default: 127.0.0.1.",
 )
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8000, metavar="PORT", help="The port. 0 takes any. Default: 8000."
@@ -32,5 +32,5 @@ def serve(sources: tuple[str, ...], host: str, port: int, capacity: int, lease: 
     """
     from weblica.adapters.server import serve
 
-    served = run(serve(sources, host, port, capacity, lease, lambda message: click.echo(plain(message), err=True)))
-    report(served, lambda _: iter([f"Stopped after {count(served.episodes, 'episode')}."]))
+    served = run(serve(sources, host, port, capacity, lease, echo_err))
+    report(served, [f"Stopped after {count(served.episodes, 'episode')}."])

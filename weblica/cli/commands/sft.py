@@ -40,11 +40,11 @@ def sft(folder: str, output: str | None, **options: Any) -> None:
 
     with progress() as say:
         result = run(export_sft_async(folder, output, progress=say, **options))
-    report(result, _lines)
+    report(result, _lines(result))
 
 
 def _lines(result: "SftExport") -> Iterator[str]:
-    images = f", and {count(result.images, 'image')} to {result.images_folder}" * bool(result.images)
+    images = f", and {count(result.images, 'image')} to {result.images_folder}" if result.images else ""
     yield f"Wrote {count(result.rows, 'row')} from {count(result.episodes, 'episode')} to {result.output}{images}."
     if result.repeated_steps or result.failed_steps:
         yield f"Left out {count(result.repeated_steps, 'step')} that changed nothing, and {result.failed_steps} with errors."
@@ -55,5 +55,8 @@ def _lines(result: "SftExport") -> Iterator[str]:
     yield from rest_line(result.skipped, _SKIPPED_SHOWN)
     prompting = result.prompting
     flags = f"--dialect {prompting['dialect']} --window {prompting['window']}"
-    flags += " --text" * prompting["text"] + " --no-memory" * (not prompting["memory"])
+    if prompting["text"]:
+        flags += " --text"
+    if not prompting["memory"]:
+        flags += " --no-memory"
     yield f"Train on each row's last reply only, and run the model with {flags}."

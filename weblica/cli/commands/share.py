@@ -31,7 +31,7 @@ def ls(word: str, store: str | None) -> None:
         rows = list_store(store, word)
     place = "The library" if store is None else "The store"
     nothing = f"{place} has nothing with {word}." if word else f"{place} is empty."
-    report({"count": len(rows), "snapshots": rows}, lambda _: iter([_table(rows) if rows else nothing]))
+    report({"count": len(rows), "snapshots": rows}, _table_lines(rows) if rows else [nothing])
 
 
 @click.command()
@@ -43,7 +43,7 @@ def rm(snapshots: tuple[str, ...]) -> None:
 
     removed = [{"digest": listing.digest, "name": listing.name} for listing in remove_snapshots(snapshots)]
     lines = (f"Removed {each['name']} ({each['digest'][:_SHORT]}) from the library." for each in removed)
-    report({"removed": removed}, lambda _: lines)
+    report({"removed": removed}, lines)
 
 
 @click.command()
@@ -60,7 +60,7 @@ def push(source: str, store: str, keep_secrets: bool) -> None:
 
     with progress() as say:
         result = push(source, store, keep_secrets=keep_secrets, progress=say)
-    report(result, _pushed_lines)
+    report(result, _pushed_lines(result))
 
 
 @click.command()
@@ -79,7 +79,7 @@ def pull(store: str, wanted: str, output: str | None) -> None:
         result = pull(store, wanted, output, progress=say)
     only_in_library = output is None and result.kind == "snapshot"
     place = f"in the library. Try `weblica view {result.name}`" if only_in_library else f"at {result.path}"
-    report(result, lambda _: iter([f"{_called(result)} is verified, and {place}.", _tally(result, "Fetched")]))
+    report(result, [f"{_called(result)} is verified, and {place}.", _tally(result, "Fetched")])
 
 
 def _pushed_lines(result: "Transfer") -> Iterator[str]:
@@ -95,12 +95,13 @@ def _called(result: "Transfer") -> str:
 
 
 def _tally(result: "Transfer", verb: str) -> str:
-    skipped = f"; {result.skipped:,} {'was' if result.skipped == 1 else 'were'} there already" * bool(result.skipped)
+    were = "was" if result.skipped == 1 else "were"
+    skipped = f"; {result.skipped:,} {were} there already" if result.skipped else ""
     return f"{verb} {count(result.copied, 'file')}{skipped}."
 
 
-def _table(rows: list[dict[str, Any]]) -> str:
-    """A name in brackets has since gone to a newer snapshot, or in a store came with a task file."""
+def _table_lines(rows: list[dict[str, Any]]) -> Iterator[str]:
+    """A name is in brackets if a newer snapshot has taken it, or if the snapshot was pushed as part of a task file."""
     names = [row["name"] if row["latest"] else f"({row['name']})" for row in rows]
     width = min(max(4, *map(len, names)), _WIDEST_NAME)
     lines = [f"{'DIGEST':{_SHORT}}  {'NAME':{width}}  RECORDED    {'MB':>8}  START"]
@@ -108,4 +109,4 @@ def _table(rows: list[dict[str, Any]]) -> str:
         start = " ".join(row["start_url"].split()) or "a task file"
         day = "".join(row["recorded"][:10].split())
         lines.append(f"{row['digest'][:_SHORT]}  {name:{width}}  {day:10}  {row['bytes'] / 1e6:8,.2f}  {start}")
-    return "\n".join(lines)
+    yield "\n".join(lines)  # one write, since a library may have thousands of rows

@@ -11,10 +11,11 @@ from weblica.cli.output import count, progress, report, reports, rest_line
 
 if TYPE_CHECKING:
     from weblica.snapshots.compare.diff import Change, Diff
-    from weblica.snapshots.compare.merge import MergedSnapshot
-    from weblica.snapshots.exporter import Exported
     from weblica.snapshots.importer import Imported
     from weblica.snapshots.verify import Verified
+
+_CHANGES_SHOWN = 40
+_COUNTS_SHOWN = 6
 
 
 @click.command()
@@ -28,7 +29,8 @@ def inspect(snapshot: str, with_requests: bool) -> None:
     from weblica.snapshots.summary import summary
 
     with Snapshot(find_snapshot(snapshot)) as opened:
-        report(summary(opened, with_requests), _summary_lines)
+        found = summary(opened, with_requests)
+    report(found, _summary_lines(found))
 
 
 @click.command()
@@ -45,22 +47,22 @@ def rules(snapshot: str, source: str | None) -> None:
 
     with Snapshot(find_snapshot(snapshot)) as opened:
         if source is None:
-            return report(opened.rules.to_json(), lambda content: iter([json.dumps(content, indent=2)]))
+            content = opened.rules.to_json()
+            return report(content, [json.dumps(content, indent=2)])
         edited = read_rules(source, opened)
     path = set_rules(snapshot, edited)
-    called = path.stem[:SHORT] if in_library(path) else snapshot
-    said = (
-        f"{called} now has {count(len(edited.all), 'rule')}. Try them with `weblica check {called} --seed 1 --waits`."
-    )
-    report(edited.to_json(), lambda _: iter(["The library's snapshot " * in_library(path) + said]))
+    name = path.stem[:SHORT] if in_library(path) else snapshot
+    subject = f"The library's snapshot {name}" if in_library(path) else name
+    hint = f"Try them with `weblica check {name} --seed 1 --waits`."
+    report(edited.to_json(), [f"{subject} now has {count(len(edited.all), 'rule')}. {hint}"])
+
+
+def _first_counts(counts: dict[str, int]) -> str:
+    shown = ", ".join(f"{name} ({number})" for name, number in list(counts.items())[:_COUNTS_SHOWN])
+    return f"{shown}, ..." if len(counts) > _COUNTS_SHOWN else shown
 
 
 def _summary_lines(found: dict[str, Any]) -> Iterator[str]:
-    def some(counts: dict[str, int]) -> str:
-        return ", ".join(f"{name} ({number})" for name, number in list(counts.items())[:6]) + ", ..." * (
-            len(counts) > 6
-        )
-
     fingerprint = found["fingerprint"]
     parts = [count(found[f"{name}s"], name) for name in ("response", "page", "write", "stream")]
     rows = {
@@ -71,8 +73,8 @@ def _summary_lines(found: dict[str, Any]) -> Iterator[str]:
         "Screen": f"{'x'.join(map(str, found['viewport']))}, {found['locale']}, {found['timezone']}",
         "Browser": f"{fingerprint['browser']}, fonts {fingerprint['fonts']}" if fingerprint else "another client",
         "Content": f"{', '.join(parts)}, {found['bytes'] / 1e6:.1f} MB",
-        "Hosts": some(found["hosts"]),
-        "Types": some(found["types"]),
+        "Hosts": _first_counts(found["hosts"]),
+        "Types": _first_counts(found["types"]),
         "Secrets": "replaced by stand-ins" if found["redacted"] else "KEPT IN CLEAR",
         "Flows": ", ".join(
             f"{flow['name'] or 'unnamed'} ({count(len(flow['steps']), 'step')})" for flow in found["flows"]
@@ -82,7 +84,8 @@ def _summary_lines(found: dict[str, Any]) -> Iterator[str]:
     yield from (f"{name:9} {value or 'none'}" for name, value in rows.items())
     for rule in found["rules"]:
         effect = f"{rule['field']} is {rule['treat']}" if "field" in rule else f"is a {rule['role']}"
-        yield f"  {rule['endpoint']}  {effect}{f'  ({why})' if (why := rule.get('why')) else ''}"
+        why = f"  ({rule['why']})" if rule.get("why") else ""
+        yield f"  {rule['endpoint']}  {effect}{why}"
     yield from (f"Warning: {warning}" for warning in found["warnings"])
     if "requests" in found:
         yield "\nvisit step role   state status request"
@@ -102,7 +105,7 @@ def import_(files: tuple[str, ...], output: str | None, start: str | None, keep_
 
     with progress() as say:
         imported = import_archives(files, output, start=start, keep_secrets=keep_secrets, progress=say)
-    report(imported, _import_lines)
+    report(imported, _import_lines(imported))
 
 
 def _import_lines(imported: "Imported") -> Iterator[str]:
@@ -124,15 +127,8 @@ def export(snapshot: str, output: str | None) -> None:
 
     with progress() as say:
         exported = exporter.export(snapshot, output, progress=say)
-    report(exported, _export_lines)
-
-
-def _export_lines(exported: "Exported") -> Iterator[str]:
-    yield f"Saved {exported.path} with {count(exported.responses, 'response')}."
-    yield from (f"Warning: {warning}" for warning in exported.warnings)
-
-
-_MOST_SHOWN = 40
+    warnings = [f"Warning: {warning}" for warning in exported.warnings]
+    report(exported, [f"Saved {exported.path} with {count(exported.responses, 'response')}.", *warnings])
 
 
 @click.command()
@@ -145,7 +141,7 @@ def verify(snapshot: str) -> None:
 
     with progress() as say:  # a file is checked as it is, and never imported first
         found = verify.verify(snapshot if os.path.isfile(snapshot) else find_snapshot(snapshot), progress=say)
-    report(found, lambda _: _verified_lines(snapshot, found), found.ok)
+    report(found, _verified_lines(snapshot, found), found.ok)
 
 
 @click.command()
@@ -153,12 +149,12 @@ def verify(snapshot: str) -> None:
 @click.argument("new")
 @reports
 def diff(old: str, new: str) -> None:
-    """Show which pages and answers differ between two recordings of a site."""
+    """Show which pages and responses differ between two recordings of a site."""
     from weblica.snapshots.compare import diff
 
     with progress() as say:
         found = diff.diff(old, new, progress=say)
-    report(found, _diff_lines)
+    report(found, _diff_lines(found))
 
 
 @click.command()
@@ -166,12 +162,17 @@ def diff(old: str, new: str) -> None:
 @click.option("-o", "--output", metavar="X.wacz", help="Where to save. Default: a fresh name.")
 @reports
 def merge(snapshots: tuple[str, ...], output: str | None) -> None:
-    """Join snapshots into one, which starts as the first does."""
+    """Join snapshots into one, which has the first one's start page."""
     from weblica.snapshots.compare import merge
 
     with progress() as say:
         merged = merge.merge(snapshots, output, progress=say)
-    report(merged, _merged_lines)
+    lines = [
+        f"Saved {merged.path} with {count(merged.flows, 'flow')} and {count(merged.responses, 'response')}.",
+        *(f"Warning: {warning}" for warning in merged.warnings),
+        f"Try it with `weblica check {merged.path}`.",
+    ]
+    report(merged, lines)
 
 
 def _verified_lines(name: str, found: "Verified") -> Iterator[str]:
@@ -186,21 +187,16 @@ def _verified_lines(name: str, found: "Verified") -> Iterator[str]:
 def _diff_lines(found: "Diff") -> Iterator[str]:
     kinds = {"changed": found.changed, "added": found.added, "removed": found.removed}
     for kind, changes in kinds.items():
-        for change in changes[:_MOST_SHOWN]:
+        for change in changes[:_CHANGES_SHOWN]:
             yield f"{kind:7} {'page' if change.page else 'data'} {_request(change)}"
             yield from (f"    {line}" for line in change.lines)
-        yield from rest_line(changes, _MOST_SHOWN)
+        yield from rest_line(changes, _CHANGES_SHOWN)
     tally = ", ".join(f"{len(changes):,} {kind}" for kind, changes in kinds.items())
     yield f"{'No differences' if found.identical else tally}; {count(found.unchanged, 'answer')} unchanged."
     yield from (f"Note: {note}" for note in found.notes)
 
 
 def _request(change: "Change") -> str:
-    after = f"  (after {'..., ' * (len(change.after) > 1)}{change.after[-1][:200]})" if change.after else ""
+    earlier = "..., " if len(change.after) > 1 else ""
+    after = f"  (after {earlier}{change.after[-1][:200]})" if change.after else ""
     return f"{change.method} {change.url[:200]} {' '.join(change.body.split())[:60]}".rstrip() + after
-
-
-def _merged_lines(merged: "MergedSnapshot") -> Iterator[str]:
-    yield f"Saved {merged.path} with {count(merged.flows, 'flow')} and {count(merged.responses, 'response')}."
-    yield from (f"Warning: {warning}" for warning in merged.warnings)
-    yield f"Try it with `weblica check {merged.path}`."

@@ -27,7 +27,9 @@ _FAILURES_SHOWN = 5
     help="The model writes the code (the default with a model), or a description for the kit; or no model is used.",
 )
 @click.option("--skills-file", "skill_files", metavar="FILE", multiple=True, help="More skills, as JSON. Repeatable.")
-@click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Sites under proof at once. Default: cores + 1.")
+@click.option(
+    "--envs", type=click.IntRange(min=1), metavar="N", help="Sites that are proven at once. Default: cores + 1."
+)
 @model_options()
 @reports
 def synth(skills: tuple[str, ...], model: ModelFlags, **options: Any) -> None:
@@ -36,7 +38,7 @@ def synth(skills: tuple[str, ...], model: ModelFlags, **options: Any) -> None:
 
     with progress() as say:
         result = run(synthesize_async(skills or "all", model=model.configured(), progress=say, **options))
-    report(result, _lines, result.ok)
+    report(result, _lines(result), result.ok)
 
 
 def _lines(result: "Synthesized") -> Iterator[str]:

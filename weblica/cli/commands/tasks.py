@@ -12,7 +12,6 @@ import click
 from weblica.cli.options.agent import AgentFlags, agent_options
 from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.options.model import ModelFlags, model_options
-from weblica.cli.options.policy import own_judge
 from weblica.cli.output import count, progress, report, reports, rest_line, run, usage_line
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from weblica.synth.skill_mining import NamedSkills
     from weblica.tasksets.importer import ImportedTasks
     from weblica.tasksets.rubrics import Written
-    from weblica.tasksets.stats import Split, Stats
+    from weblica.tasksets.stats import Stats
 
 _MOST_SHOWN = 10
 
@@ -58,7 +57,9 @@ def _addresses(_: click.Context, __: click.Parameter, given: tuple[str, ...]) ->
     help="Where one of WebArena's sites is. Repeatable. Default: the variable of that name.",
 )
 @click.option("--archives", metavar="DIR", help="The folder with WARC-Bench's archives.")
-@click.option("--encoding", metavar="NAME", help="Of tables that are not Unicode, such as windows-1252 or cp932.")
+@click.option(
+    "--encoding", metavar="NAME", help="The encoding of tables that are not Unicode, such as windows-1252 or cp932."
+)
 @reports
 def _import(
     files: tuple[str, ...], output: str | None, sites: dict[str, str], archives: str | None, encoding: str | None
@@ -73,7 +74,7 @@ def _import(
     path = output or fresh_path("tasks", ".jsonl")
     with progress() as say:
         imported = import_tasks(files, path, sites=sites, archives=archives, encoding=encoding, progress=say)
-    report(imported, _import_lines)
+    report(imported, _import_lines(imported))
 
 
 @tasks.command("stats")
@@ -84,7 +85,8 @@ def _stats(file: str) -> None:
     from weblica.tasks.files import load_tasks
     from weblica.tasksets.stats import describe
 
-    report(describe(load_tasks(file)), _stats_lines)
+    stats = describe(load_tasks(file))
+    report(stats, _stats_lines(stats))
 
 
 @tasks.command("split")
@@ -97,7 +99,12 @@ def _split(file: str, output: str | None, test: float, seed: int) -> None:
     """Hold out whole sites for testing."""
     from weblica.tasksets.stats import split_tasks
 
-    report(split_tasks(file, output or _named_after(file, "split", ""), test, seed), _split_lines)
+    split = split_tasks(file, output or _named_after(file, "split", ""), test, seed)
+    lines = [
+        f"Saved {split.train_path}: {count(split.train, 'task')} on {count(split.train_sites, 'site')}.",
+        f"Saved {split.test_path}: {count(split.test, 'task')} on {count(split.test_sites, 'site')}.",
+    ]
+    report(split, lines)
 
 
 @tasks.command("rubric")
@@ -111,7 +118,7 @@ def _rubric(file: str, output: str | None, model: ModelFlags) -> None:
 
     with progress() as say:
         done = run(write_rubrics(file, output or _named_after(file, "rubrics"), model.required(), say))
-    _report_written(done, "rubric")
+    _report_written(done, "rubric", "Every task had one.")
 
 
 @tasks.command("decompose")
@@ -120,7 +127,7 @@ def _rubric(file: str, output: str | None, model: ModelFlags) -> None:
 @model_options()
 @reports
 def _decompose(file: str, output: str | None, model: ModelFlags) -> None:
-    """Add easier tasks, made of parts of the hard ones' rubrics."""
+    """Add easier tasks, each of which asks for a part of a hard task's rubric."""
     from weblica.tasksets.rubrics import decompose_tasks
 
     with progress() as say:
@@ -159,22 +166,16 @@ def _stats_lines(stats: "Stats") -> Iterator[str]:
             yield from rest_line(counts, _MOST_SHOWN, " " * 17)
 
 
-def _split_lines(split: "Split") -> Iterator[str]:
-    yield f"Saved {split.train_path}: {count(split.train, 'task')} on {count(split.train_sites, 'site')}."
-    yield f"Saved {split.test_path}: {count(split.test, 'task')} on {count(split.test_sites, 'site')}."
-
-
-def _report_written(done: "Written", thing: str, why_none: str = "Every task had one.") -> None:
-    def lines(_: object) -> Iterator[str]:
-        yield from (f"Failed on {name}: {why}" for name, why in islice(done.failures.items(), _MOST_SHOWN))
-        if done.too_large:
-            yield f"Left {count(done.too_large, 'task')} whole, which would have too many children."
-        yield f"Wrote {count(done.written, thing)}. " + (
-            f"{done.failed:,} failed." if done.written or done.failed else why_none
-        )
-        yield usage_line(done.usage)
-        yield f"Saved {done.path}: {count(done.tasks, 'task')}."
-
+def _report_written(done: "Written", thing: str, why_none: str) -> None:
+    lines = [f"Failed on {name}: {why}" for name, why in islice(done.failures.items(), _MOST_SHOWN)]
+    if done.too_large:
+        lines.append(f"Left {count(done.too_large, 'task')} whole, which would have too many children.")
+    remark = f"{done.failed:,} failed." if done.written or done.failed else why_none
+    lines += [
+        f"Wrote {count(done.written, thing)}. {remark}",
+        usage_line(done.usage),
+        f"Saved {done.path}: {count(done.tasks, 'task')}.",
+    ]
     report(done, lines, ok=bool(done.written or not done.failed))
 
 
@@ -191,18 +192,19 @@ def _propose(source: str, agent: AgentFlags, judge: JudgeFlags, **options: Any) 
     from weblica.synth.propose.job import propose_tasks
 
     served = agent.required()
-    judging = own_judge(served, judge)
+    chosen_judge = judge.for_agent(served)
     text = served.settings["text"]
     with progress() as say:
-        result = run(propose_tasks(source, served.model, served, judging, text=text, progress=say, **options))
-    report_task_job(result, served, judging)
+        result = run(propose_tasks(source, served.model, served, chosen_judge, text=text, progress=say, **options))
+    report_task_job(result, served, chosen_judge)
 
 
 def report_task_job(result: "TaskJobResult", agent: "ModelAgent | None", judge: "Judge | None") -> None:
+    """Prints the result of `tasks propose` or `record --tasks`, with what each model used."""
     used = [usage_line(agent.model.usage)] if agent and agent.model.usage.calls else []
     if judge and judge.model.usage.calls and not (agent and agent.model is judge.model):
         used.append(usage_line(judge.model.usage, "The judge"))
-    report(result, lambda _: _task_job_lines(result, used), result.ok)
+    report(result, _task_job_lines(result, used), result.ok)
 
 
 def _task_job_lines(result: "TaskJobResult", used: list[str]) -> Iterator[str]:
@@ -234,7 +236,7 @@ def _skills(folder: str, model: ModelFlags, **options: Any) -> None:
 
     with progress() as say:
         result = run(name_skills_async(folder, model.required(), progress=say, **options))
-    report(result, _skills_lines)
+    report(result, _skills_lines(result))
 
 
 def _skills_lines(result: "NamedSkills") -> Iterator[str]:

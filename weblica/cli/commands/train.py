@@ -3,16 +3,15 @@
 import shlex
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.episodes import guard_options
+from weblica.cli.options import given_flags
+from weblica.cli.options.episodes import guard_options, tool_options, worker_options
 from weblica.cli.options.judge import JudgeFlags, judge_options
-from weblica.cli.options.tools import tool_options
-from weblica.cli.options.workers import worker_options
-from weblica.cli.output import count, plain, progress, report, reports, run
-from weblica.cli.score_table import percent
+from weblica.cli.output import count, percent, plain, progress, report, reports, run
 
 if TYPE_CHECKING:
     from weblica.train.run import Trained
@@ -25,22 +24,27 @@ _COLUMNS = (
     ("reward", "mean_reward", ".2f"),
     ("turns", "mean_steps", ".1f"),
     ("errors", "errors", "d"),
-    ("surprise", "surprise", ".2f"),
+    ("entropy", "surprise", ".2f"),
     ("stale", "staleness", ".1f"),
 )
+"""The progress table's columns: each one's title, its key in a row of metrics, and its format."""
 
 
 @click.command()
 @click.argument("tasks", nargs=-1)
 @click.option("-o", "--output", metavar="RUN", help="The run's folder. Name it again to go on after a stop.")
 @click.option("--config", metavar="FILE", help="Settings, in TOML.")
-@click.option("--preset", metavar="NAME", help="cpu, cpu-text, weblica, webgym or gem. Default: one that suits.")
+@click.option(
+    "--preset",
+    metavar="NAME",
+    help="cpu, cpu-text, weblica, webgym or gem. Default: one that suits the tasks and the machine.",
+)
 @click.option("--model", metavar="NAME", help="A hub id or a folder. Default: the preset's.")
 @click.option(
     "--steps", type=click.IntRange(min=0), metavar="N", help="Rounds of collecting and updating. Default: the preset's."
 )
 @click.option("--seed", type=int, metavar="N", help="The run's seed. Default: 0.")
-@click.option("--set", "changes", metavar="NAME=VALUE", multiple=True, help="Any one setting. Repeatable.")
+@click.option("--set", "changes", metavar="NAME=VALUE", multiple=True, help="Change one setting. Repeatable.")
 @click.option("--show", is_flag=True, help="Print all the settings as commented TOML, and do not train.")
 @worker_options
 @judge_options
@@ -62,35 +66,36 @@ def train(
 
     flags = {name: options.pop(name) for name in ("preset", "model", "steps", "seed", "envs")}
     settings = {name: value for change in changes for name, value in read_change(change).items()}
-    settings |= {name: value for name, value in flags.items() if value is not None}
+    settings |= given_flags(flags)
     if show:
         chosen, _ = choose_settings(tasks, output, config, settings)
-        return report(chosen.model_dump(), lambda _: iter(as_toml(chosen).splitlines()))
+        return report(chosen.model_dump(), as_toml(chosen).splitlines())
     options |= {"config": config, "settings": settings, "judge": judge.configured()}
     with progress() as say:
-        result = run(train_async(tasks, output, progress=say, announce=_print, watch=_Table().add, **options))
+        result = run(train_async(tasks, output, progress=say, announce=_print, watch=_ProgressTable().add, **options))
     if result:
-        report(result, _trained_lines)
+        report(result, _trained_lines(result))
 
 
-class _Table:
-    """It grows by a line a step, above the line that says what is going on."""
+@dataclass
+class _ProgressTable:
+    """Prints a line for each row of metrics, above the status line, and repeats its titles now and then."""
 
-    def __init__(self) -> None:
-        self._lines = 0
+    steps_printed: int = 0
 
     def add(self, row: dict[str, Any]) -> None:
         if row["kind"] == "warm_start":
             return _print(f"Imitated {count(row['episodes'], 'solved episode')}.")
         if row["kind"] == "evaluation":
-            when = "untrained" if row["untrained"] else f"after step {row['step']}" if row["step"] else "before RL"
+            stage = f"after step {row['step']}" if row["step"] else "before RL"
+            when = "untrained" if row["untrained"] else stage
             judged = row["success"] + row["failure"]
             return _print(f"Held out, {when}: {percent(row['success_rate'])} of {count(judged, 'task')}.")
-        if self._lines % 25 == 0:
+        if self.steps_printed % 25 == 0:
             _print("".join(f"{title:>9}" for title, _, _ in _COLUMNS))
         row = row | {"minutes": row["seconds"] / 60, "errors": row["env_error"] + row["unjudged"] + row["blocked"]}
         _print("".join(f"{format(row[name], form) if name in row else '-':>9}" for _, name, form in _COLUMNS))
-        self._lines += 1
+        self.steps_printed += 1
 
 
 def _print(line: str) -> None:

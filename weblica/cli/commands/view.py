@@ -31,7 +31,7 @@ def view(source: str, other_run: str | None, output: str | None) -> None:
             viewed = view_runs([source, other_run] if other_run else [source], output, say)
         else:
             viewed = run(view(source, output, say))
-    report(viewed, lambda _: filter(None, [f"Wrote {viewed.path}", viewed.note]))
+    report(viewed, filter(None, [f"Wrote {viewed.path}", viewed.note]))
     has_display = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if has_display and sys.stdout.isatty() and not click.get_current_context().meta["json"]:
         import webbrowser

@@ -1,21 +1,19 @@
 """The flags of every command that lets a model act."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from weblica.cli.options import Command, given_flags
 from weblica.cli.options.model import ModelFlags, model_options
 from weblica.core.progress import Progress
 
 if TYPE_CHECKING:
     from weblica.agent import ModelAgent
     from weblica.agent.policy import Policy
-
-_Command = Callable[..., None]
 
 CHAT_DIALECTS = ("weblica", "qwen3-vl", "qwen3.5")
 
@@ -38,7 +36,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class AgentFlags:
-    """What the flags said. `options` has only those that were given."""
+    """The values of the agent's flags and its model's. `options` has only the flags that were given."""
 
     model: ModelFlags
     options: dict[str, Any]
@@ -49,9 +47,12 @@ class AgentFlags:
 
     @property
     def is_local(self) -> bool:
-        """It names a hub's model or a folder, and no server."""
-        name, served = self.model.name or "", self.model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()
-        return (not served and "/" in name) or (not self.model.base_url and os.path.isdir(name))
+        """Whether `--model` is a folder or a hub id that no server serves, and so is loaded into this process."""
+        if self.model.base_url:
+            return False
+        name = self.model.name or ""
+        has_server = bool(os.environ.get("OPENAI_BASE_URL", "").strip())
+        return os.path.isdir(name) or ("/" in name and not has_server)
 
     def local(self, progress: Progress) -> "Policy":
         from weblica.workflows.train import load_policy
@@ -60,7 +61,7 @@ class AgentFlags:
         return load_policy(self.model.name or "", **self.options)
 
     def required(self) -> "ModelAgent":
-        """The agent, to be entered with `async with`."""
+        """The agent on a served model, to be entered with `async with`."""
         from weblica.agent import ModelAgent
         from weblica.core.errors import InputError
 
@@ -72,19 +73,31 @@ class AgentFlags:
             )
         return ModelAgent(self.model.required(), **self.options)
 
+    def unless_policy(self, policy: str | None) -> "ModelAgent | None":
+        """The agent on a served model, or None if `--policy` acts in its place. Exactly one of them must be given."""
+        from weblica.core.errors import InputError
 
-def agent_options(command: _Command) -> _Command:
-    """Adds the model's flags and the agent's, and hands the command an `AgentFlags` as `agent`."""
+        if policy and self.given:
+            raise InputError("--policy takes the place of a model. Give either it, or the model and its flags.")
+        if not policy and not self.model.configured():
+            raise InputError(
+                "Say who acts: a model, with --model and --base-url, or --policy solution, random or idle."
+            )
+        return None if policy else self.required()
+
+
+def agent_options(command: Command) -> Command:
+    """Adds the model's flags and the agent's, and passes them to the command as `agent`, an `AgentFlags`."""
 
     @wraps(command)
     def with_flags(model: ModelFlags, **arguments: Any) -> None:
-        said = {name: arguments.pop(name) for name in (flag.replace("-", "_") for flag in _FLAGS)}
-        given = {name: value for name, value in said.items() if value is not None and value is not False}
+        names = [flag.replace("-", "_") for flag in _FLAGS]
+        given = given_flags({name: arguments.pop(name) for name in names})
         if given.pop("no_memory", False):
             given["memory"] = False
         command(**arguments, agent=AgentFlags(model, given))
 
-    decorated: _Command = with_flags
+    decorated: Command = with_flags
     for flag, settings in reversed(_FLAGS.items()):
         decorated = click.option(f"--{flag}", **settings)(decorated)
     return model_options()(decorated)

@@ -1,12 +1,11 @@
-"""The flags for live tasks: those that lift what protects a site from an agent, and the one that signs in."""
+"""The flags that say how episodes are played: on which workers, under which guards, and with which tools."""
 
-from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import click
 
-_Command = Callable[..., None]
+from weblica.cli.options import Command, given_flags
 
 allow_private = click.option(
     "--allow-private", is_flag=True, help="Let a live task reach private addresses besides its own."
@@ -15,9 +14,23 @@ storage_state = click.option(
     "--storage-state", metavar="FILE", help="Start signed in, from Playwright's storage state."
 )
 
+_WORKER_FLAGS = (
+    click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once."),
+    click.option(
+        "--workers", type=click.IntRange(min=0), metavar="N", help="Processes that hold the browsers; 0 is this one."
+    ),
+    click.option("--ray", metavar="ADDRESS", help="Run the browsers on this Ray cluster: HOST:PORT, or auto."),
+)
 
-def guard_options(command: _Command) -> _Command:
-    """Hands the command `options`, for `make(task, **options)`. A task on a snapshot ignores them."""
+
+def worker_options(command: Command) -> Command:
+    for flag in reversed(_WORKER_FLAGS):
+        command = flag(command)
+    return command
+
+
+def guard_options(command: Command) -> Command:
+    """Adds the flags for live tasks, and passes them to the command as `options`, for `make(task, **options)`."""
 
     @click.option("--allow-writes", is_flag=True, help="Let the agent change live sites.")
     @allow_private
@@ -25,8 +38,31 @@ def guard_options(command: _Command) -> _Command:
     @storage_state
     @wraps(command)
     def with_options(**arguments: Any) -> None:
-        said = {name: arguments.pop(name) for name in ("allow_writes", "allow_private", "rate", "storage_state")}
-        given = {name: value for name, value in said.items() if value is not None and value is not False}
-        command(**arguments, options=given)
+        values = {name: arguments.pop(name) for name in ("allow_writes", "allow_private", "rate", "storage_state")}
+        command(**arguments, options=given_flags(values))
+
+    return with_options
+
+
+def tool_options(command: Command) -> Command:
+    """Adds the flags for tools to the `options` of `guard_options`, so it must stand below that decorator."""
+
+    @click.option(
+        "--tool",
+        "tools",
+        metavar="TOOL",
+        multiple=True,
+        help="python, shell, search:PATH_OR_URL or mcp:COMMAND_OR_URL. Repeatable.",
+    )
+    @click.option(
+        "--max-tool-uses",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="The most tool calls in an episode. Default: 10.",
+    )
+    @wraps(command)
+    def with_options(options: dict[str, Any], **arguments: Any) -> None:
+        values = {name: arguments.pop(name) for name in ("tools", "max_tool_uses")}
+        command(**arguments, options=options | given_flags(values))
 
     return with_options

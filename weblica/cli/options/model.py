@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from weblica.cli.options import Command, given_flags
+
 if TYPE_CHECKING:
     from weblica.llm import Model
 
-_Command = Callable[..., None]
-
 _NUMBER = r"(\d{1,15}(?:\.\d+)?|\.\d+)"
-_JUDGE = "judge-"
 
 
 @dataclass(frozen=True)
 class ModelFlags:
-    """What the flags said. `given` tells whether they, rather than the variables, chose a model or a server."""
+    """The values of one model's flags. `given` is whether flags, and not variables, chose the model or its server."""
 
     name: str | None
     base_url: str | None = field(repr=False)
@@ -27,7 +26,7 @@ class ModelFlags:
     options: dict[str, Any] = field(repr=False)
 
     def configured(self) -> "Model | None":
-        """The model, to be entered with `async with`. None if neither flags nor variables speak of one."""
+        """The model, to be entered with `async with`. None if neither flags nor variables name one."""
         from weblica.llm import configured_model
 
         return configured_model(self.name, self.base_url, **self.options)
@@ -37,14 +36,16 @@ class ModelFlags:
 
         if model := self.configured():
             return model
-        prefix = _JUDGE if self.options["judge"] else ""
+        prefix = "judge-" if self.options["judge"] else ""
         raise InputError(f"This needs a model. Give --{prefix}model and --{prefix}base-url, or set OPENAI_API_KEY.")
 
 
-def model_options(prefix: str = "") -> Callable[[_Command], _Command]:
-    """Hands the command a `ModelFlags` as `model`, or with the prefix "judge-" as `judge_model`."""
+def model_options(prefix: str = "") -> Callable[[Command], Command]:
+    """Adds a model's flags, and passes a `ModelFlags` as `model`, or with the prefix "judge-" as `judge_model`."""
     whose = "The judge's" if prefix else "The"
-    default_server = "--base-url if there is one, " * bool(prefix) + "OPENAI_BASE_URL, or OpenAI"
+    default_server = (
+        "--base-url if there is one, OPENAI_BASE_URL, or OpenAI" if prefix else "OPENAI_BASE_URL, or OpenAI"
+    )
     flags: dict[str, dict[str, Any]] = {
         "model": {"metavar": "NAME", "help": f"{whose} model. Default: OPENAI_MODEL, or the server's only one."},
         "base-url": {"metavar": "URL", "help": f"{whose} OpenAI-compatible server. Default: {default_server}."},
@@ -58,15 +59,15 @@ def model_options(prefix: str = "") -> Callable[[_Command], _Command]:
         },
         "no-cache": {"is_flag": True, "help": f"{whose} replies are neither taken from the cache nor kept."},
     }
-    start = prefix.replace("-", "_")
+    name_prefix = prefix.replace("-", "_")
 
-    def decorate(command: _Command) -> _Command:
+    def decorate(command: Command) -> Command:
         @wraps(command)
         def with_flags(**arguments: Any) -> None:
-            said = {flag: arguments.pop(start + flag.replace("-", "_")) for flag in flags}
-            command(**arguments, **{f"{start}model": _choice(said, judge=bool(prefix))})
+            values = {flag: arguments.pop(name_prefix + flag.replace("-", "_")) for flag in flags}
+            command(**arguments, **{f"{name_prefix}model": _model_flags(values, judge=bool(prefix))})
 
-        decorated: _Command = with_flags
+        decorated: Command = with_flags
         for flag, settings in reversed(flags.items()):
             decorated = click.option(f"--{prefix}{flag}", **settings)(decorated)
         return decorated
@@ -74,23 +75,30 @@ def model_options(prefix: str = "") -> Callable[[_Command], _Command]:
     return decorate
 
 
-def _choice(said: dict[str, Any], judge: bool) -> ModelFlags:
-    everything = click.get_current_context().params
+def _model_flags(values: dict[str, Any], judge: bool) -> ModelFlags:
+    """Reads the flags of the agent's model or the judge's. Each depends on the other's.
+
+    A judge without a server of its own is on the agent's. `beside` is the other model's server, or "" for the default
+    one, and decides which of the two is sent OPENAI_API_KEY.
+    """
+    params = click.get_current_context().params
     other = "" if judge else "judge_"
-    name, url, other_name, other_url = (
-        said["model"],
-        said["base-url"],
-        *map(everything.get, (f"{other}model", f"{other}base_url")),
-    )
-    if f"{other}base_url" not in everything:
-        other_name = None  # the model that `train` trains is on no server, so it cannot judge
+    other_url = params.get(f"{other}base_url")
+    # `train` has --model but no --base-url: the model that it trains is on no server, so it cannot judge.
+    other_name = params.get(f"{other}model") if f"{other}base_url" in params else None
+    name = values["model"]
+    url = values["base-url"]
     given = bool(name or url)
     if judge and not url:
-        name, url = name or other_name, other_url
+        name = name or other_name
+        url = other_url
     beside = other_url or ("" if judge and other_name else None)
-    options = {"concurrency": said["concurrency"], "timeout": said["model-timeout"], "prices": said["prices"]}
-    options = {key: value for key, value in options.items() if value is not None} | (said["cap"] or {})
-    return ModelFlags(name, url, given, options | {"cache": not said["no-cache"], "judge": judge, "beside": beside})
+    options = given_flags(
+        {"concurrency": values["concurrency"], "timeout": values["model-timeout"], "prices": values["prices"]}
+    )
+    options |= values["cap"] or {}
+    options |= {"cache": not values["no-cache"], "judge": judge, "beside": beside}
+    return ModelFlags(name, url, given, options)
 
 
 def _cap(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, float] | None:
@@ -100,7 +108,8 @@ def _cap(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, f
     if money := re.fullmatch(rf"\${_NUMBER}|{_NUMBER}(?:usd|\$)", plain):
         return {"max_cost": float(money[1] or money[2])}
     if tokens := re.fullmatch(rf"(\d{{1,15}})|{_NUMBER}([km])", plain):
-        return {"max_tokens_total": round(float(tokens[1] or tokens[2]) * {"k": 1e3, "m": 1e6}.get(tokens[3], 1))}
+        scale = {"k": 1e3, "m": 1e6}.get(tokens[3], 1)
+        return {"max_tokens_total": round(float(tokens[1] or tokens[2]) * scale)}
     raise click.BadParameter("write tokens, as in 500k or 2M, or money, as in 5usd.")
 
 
