@@ -48,7 +48,7 @@ class Episode:
 class Player:
     def __init__(self, seed: int) -> None:
         self.scores, self.values = torch.zeros(PARTS + 2, requires_grad=True), torch.zeros(NUMBERS, requires_grad=True)
-        self.chance, self.env = random.Random(seed), make_text(GAME)
+        self.rng, self.env = random.Random(seed), make_text(GAME)
 
     def logprobs(self, intervals: list[Interval]) -> torch.Tensor:
         """[intervals, guesses]"""
@@ -69,7 +69,7 @@ class Player:
         episode, info = Episode(), self.env.reset(seed=seed)[1]
         while "success" not in info:
             low, high = episode.intervals[-1]
-            [guess] = self.chance.choices(range(1, NUMBERS + 1), cum_weights=edges[low, high])
+            [guess] = self.rng.choices(range(1, NUMBERS + 1), cum_weights=edges[low, high])
             hint, reward, _, _, info = self.env.step(boxed(guess))
             if said := re.search("higher|lower", hint):
                 low, high = (max(low, guess + 1), high) if said[0] == "higher" else (low, min(high, guess - 1))
@@ -102,7 +102,7 @@ def train(player: Player, method: str, gamma: float, steps: int = STEPS) -> list
     optimiser, history = torch.optim.Adam([player.scores, player.values], RATE), []
     for _ in range(steps):
         group = GROUP if method == "grpo" else 1
-        seeds = [player.chance.getrandbits(31) for _ in range(EPISODES // group)]
+        seeds = [player.rng.getrandbits(31) for _ in range(EPISODES // group)]
         episodes = player.play([seed for seed in seeds for _ in range(group)])
         history.append(measured(episodes))
         weights, targets = map(torch.tensor, weighed(player, episodes, method, gamma))

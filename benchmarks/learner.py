@@ -25,7 +25,7 @@ from support.figures import give
 from weblica.train.config import checked
 from weblica.train.learner.gradients import TrainingExample
 from weblica.train.learner.learner import Learner
-from weblica.train.models.load import compute_type, find_device, take_over, trainable
+from weblica.train.models.load import compute_dtype, find_device, make_trainable, patch_and_verify
 from weblica.train.models.network import Network
 from weblica.train.models.vision import QwenVision
 from weblica.train.samples import Prompt, Sample, SampleRequest
@@ -49,14 +49,14 @@ class Workload:
     text: int = 600
     reply: int = 128
     screen: tuple[int, int] = (1280, 704)
-    lessons: int = 12
+    examples: int = 12
     batch: int = 64
 
 
 class Bench:
     def __init__(self, tiny: bool) -> None:
         self.work = work = Workload(8, 20, 4, (96, 64), 4, 4) if tiny else Workload()
-        self.device, self._chance = find_device("cpu" if tiny else "cuda"), random.Random(0)
+        self.device, self._rng = find_device("cpu" if tiny else "cuda"), random.Random(0)
         context = max(work.text + work.screen[0] * work.screen[1] // 32**2 + work.reply, 64)
         flat = {"agent.context": context, "agent.max_tokens": work.reply, "sampler.batch": work.batch}
         self.settings = checked(flat | {"model": "random", "learner.learning_rate": 0})
@@ -66,25 +66,28 @@ class Bench:
         )
         torch.manual_seed(0)
         with self.device:
-            model = transformers.AutoModelForImageTextToText.from_config(config, dtype=compute_type(self.device))
-        take_over(model, "The random model")
-        model = trainable(model, self.settings.learner).eval()
+            model = transformers.AutoModelForImageTextToText.from_config(config, dtype=compute_dtype(self.device))
+        patch_and_verify(model, "The random model")
+        model = make_trainable(model, self.settings.learner).eval()
         for weight in (weight for name, weight in model.named_parameters() if "lora_B" in name):
             torch.nn.init.normal_(weight, std=0.005)  # at peft's 0, a broken adapter would not show
         sizes = {"shortest_edge": 32**2, "longest_edge": 2**24}
         self._processor = transformers.Qwen2VLImageProcessorPil(patch_size=16, size=sizes)
-        self._sight, self._vocabulary = QwenVision(config, self._processor, None), range(FIRST_WORD, text["vocab_size"])
-        self.network = Network(model, self._sight, [IMAGE], self.settings.learner.image_cache_mb << 20)
+        self._vision, self._vocabulary = (
+            QwenVision(config, self._processor, None),
+            range(FIRST_WORD, text["vocab_size"]),
+        )
+        self.network = Network(model, self._vision, [IMAGE], self.settings.learner.image_cache_mb << 20)
         self._shared = self.words(work.shared)
 
     def words(self, count: int) -> tuple[int, ...]:
-        return tuple(self._chance.choices(self._vocabulary, k=count))
+        return tuple(self._rng.choices(self._vocabulary, k=count))
 
     def prompt(self) -> Prompt:
-        blocks = PIL.Image.frombytes("RGB", (40, 22), self._chance.randbytes(40 * 22 * 3))
+        blocks = PIL.Image.frombytes("RGB", (40, 22), self._rng.randbytes(40 * 22 * 3))
         blocks.resize(self.work.screen, PIL.Image.Resampling.NEAREST).save(png := io.BytesIO(), "PNG")
-        image, own = self._sight.image(png.getvalue()), self.words(self.work.text - self.work.shared)
-        return Prompt((*self._shared, own[0], *self._sight.spelled(image), *own[1:]), (image,))
+        image, own = self._vision.image(png.getvalue()), self.words(self.work.text - self.work.shared)
+        return Prompt((*self._shared, own[0], *self._vision.placeholder_ids(image), *own[1:]), (image,))
 
     def inputs(self, samples: list[Sample]) -> dict[str, torch.Tensor]:
         """As transformers takes them."""
@@ -122,7 +125,7 @@ class Bench:
 def usual_learner(bench: Bench, samples: list[Sample]) -> tuple[float, list[float]]:
     """Checkpointing, all logits, fp32 adapters, and the vision tower in every pass. Also its log-probabilities."""
     passes = [bench.inputs(samples[start : start + USUAL_PASS]) for start in range(0, len(samples), USUAL_PASS)]
-    optimiser, found = torch.optim.AdamW(bench.network.trained.values(), lr=0, fused=True), []
+    optimiser, found = torch.optim.AdamW(bench.network.trainable_parameters.values(), lr=0, fused=True), []
 
     def step() -> None:
         optimiser.zero_grad()
@@ -153,11 +156,13 @@ def usual_sampler(bench: Bench) -> float:
 
 async def our_sampler(bench: Bench) -> tuple[float, list[Sample]]:
     settings, times = bench.settings, []
-    twin = bench.network.twin(bench.device, compute_type(bench.device))
-    async with LocalSampler(twin, (), settings.sampler, settings.agent.context, settings.learner.compile) as sampler:
+    sampler_network = bench.network.inference_copy(bench.device, compute_dtype(bench.device))
+    async with LocalSampler(
+        sampler_network, (), settings.sampler, settings.agent.context, settings.learner.compile
+    ) as sampler:
         for version in range(1 + RUNS):
             requests = [SampleRequest(bench.prompt(), seed, 1, bench.work.reply) for seed in range(bench.work.batch)]
-            await sampler.refresh(bench.network, version)
+            await sampler.update_weights(bench.network, version)
             began = bench.now()
             samples = await asyncio.gather(*map(sampler.sample, requests))
             times.append(bench.now() - began)
@@ -183,14 +188,14 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
         method=method,
     )
     gc.collect()
-    usual_rate, usual_logprobs = usual_learner(bench, samples := samples[: bench.work.lessons])
-    learner, lessons = Learner(bench.network, bench.settings), [TrainingExample(sample) for sample in samples]
-    rate = len(lessons) / bench.seconds(lambda: learner.update(lessons, 1 / len(lessons), 0))
-    ours = [logprob for reading in learner.read(samples) for logprob in reading.logprobs]
+    usual_rate, usual_logprobs = usual_learner(bench, samples := samples[: bench.work.examples])
+    learner, examples = Learner(bench.network, bench.settings), [TrainingExample(sample) for sample in samples]
+    rate = len(examples) / bench.seconds(lambda: learner.update(examples, 1 / len(examples), 0))
+    ours = [logprob for output in learner.forward(samples) for logprob in output.logprobs]
     others = {"the sampler": [one for sample in samples for one in sample.logprobs], "plain peft": usual_logprobs}
     gaps = {name: fmean(abs(a - b) for a, b in zip(ours, theirs, strict=True)) for name, theirs in others.items()}
     apart = ", ".join(f"{name} {gap:.4f}" for name, gap in gaps.items())
-    method = f"{device}, {len(lessons)} samples. Mean gap to its log-probabilities: {apart}"
+    method = f"{device}, {len(examples)} samples. Mean gap to its log-probabilities: {apart}"
     give(
         "The learner",
         f"{rate:.2f} samples/s",

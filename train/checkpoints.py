@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from weblica.core.errors import InputError
 from weblica.core.io.versions import read_versioned
 from weblica.train.config import TRAINING_VERSION, AgentSettings, Settings
-from weblica.train.dispatcher import Position
+from weblica.train.dispatcher import DispatcherState
 from weblica.train.learner.learner import Learner
 from weblica.train.models.chat_template import Encoder
 from weblica.train.samples import Prompt, Sample
@@ -32,7 +32,7 @@ class CheckpointCard(BaseModel):
 class TrainState:
     """Where a run stands, besides its learner."""
 
-    position: Position
+    position: DispatcherState
     tasks: str
     """Their digest."""
     replay: list[list[Sample]]
@@ -41,17 +41,17 @@ class TrainState:
     episodes: int = 0
 
 
-def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, standing: TrainState) -> None:
+def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, train_state: TrainState) -> None:
     learner.network.save(folder)
     if not settings.learner.lora_rank:
         encoder.save(folder)
-    step, temperature = standing.position.version, settings.evaluation.temperature
+    step, temperature = train_state.position.version, settings.evaluation.temperature
     card = CheckpointCard(model=settings.model, step=step, agent=settings.agent, temperature=temperature)
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    samples = [sample for samples in standing.replay for sample in samples]
-    state = vars(standing) | {
-        "position": asdict(standing.position),
-        "replay": [[_plain(sample) for sample in samples] for samples in standing.replay],
+    samples = [sample for samples in train_state.replay for sample in samples]
+    state = vars(train_state) | {
+        "position": asdict(train_state.position),
+        "replay": [[_plain(sample) for sample in samples] for samples in train_state.replay],
         "images": {image.key: image.png for sample in samples for image in sample.prompt.images},
         "weights": learner.network.weights(),
         "learner": learner.state(),
@@ -65,12 +65,14 @@ def restore(folder: Path, learner: Learner, encoder: Encoder) -> TrainState:
     try:
         state = torch.load(folder / _STATE, "cpu", weights_only=True)
         learner.restore(state["weights"], state["learner"])
-        images = {key: encoder.sight.image(png) for key, png in state["images"].items() if encoder.sight}
+        images = {key: encoder.vision.image(png) for key, png in state["images"].items() if encoder.vision}
         replay = [
             [Sample(Prompt(ids, tuple(images[key] for key in keys)), *rest) for ids, keys, *rest in samples]
             for samples in state["replay"]
         ]
-        return TrainState(Position(**state["position"]), state["tasks"], replay, state["seconds"], state["episodes"])
+        return TrainState(
+            DispatcherState(**state["position"]), state["tasks"], replay, state["seconds"], state["episodes"]
+        )
     except (OSError, RuntimeError, KeyError, ValueError, TypeError, EOFError, pickle.UnpicklingError):
         raise InputError(f"{folder} is damaged. Delete it, to go on from the checkpoint before.") from None
 

@@ -239,7 +239,7 @@ def read_config(path: StrPath) -> Flat:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. See `weblica train --show` for an example.") from None
     read_version(flat.pop("version", None), TRAINING_VERSION, str(path))
-    return anchored(flat, os.path.dirname(path))
+    return resolve_paths(flat, os.path.dirname(path))
 
 
 def read_preset(name: object) -> Flat:
@@ -259,7 +259,7 @@ def read_change(text: str) -> Flat:
         return {name: value}
 
 
-def anchored(flat: Flat, folder: StrPath) -> Flat:
+def resolve_paths(flat: Flat, folder: StrPath) -> Flat:
     """With its paths absolute, so that a run can go on from anywhere."""
 
     def place(name: object, must_exist: bool = False) -> object:

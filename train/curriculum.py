@@ -41,15 +41,15 @@ class Curriculum:
 
     def draw(self, number: int, rests: Callable[[str], bool]) -> Task:
         """It depends on the seed and the number alone, unless a live host is resting."""
-        settings, chance = self.settings.tasks, random.Random(f"{self.settings.seed} group {number}")
+        settings, rng = self.settings.tasks, random.Random(f"{self.settings.seed} group {number}")
         for _ in range(_DRAWS):
-            [source] = chance.choices(range(len(self.sources)), settings.weights or list(map(len, self.sources)))
+            [source] = rng.choices(range(len(self.sources)), settings.weights or list(map(len, self.sources)))
             tasks = self.sources[source]
             if settings.bands:
                 bands = self._bands[source]
                 weights = [weight * bool(band) for weight, band in zip(settings.bands, bands, strict=True)]
-                [tasks] = chance.choices(bands, weights)
-            if not (task := chance.choice(tasks)).is_live or not rests(task.url or ""):
+                [tasks] = rng.choices(bands, weights)
+            if not (task := rng.choice(tasks)).is_live or not rests(task.url or ""):
                 return task
         raise WeblicaError("Every task is on a host that has blocked the agent. Go on when their rest is over.")
 
@@ -82,8 +82,8 @@ def load_curriculum(settings: Settings, has_judge: bool) -> Curriculum:
         # A site that another source trains on is not unseen.
         trained = {task.site for tasks in sources for task in tasks if not task.env}
         tests = [[task for task in tasks if task.site not in trained] for tasks in tests]
-    chance, limit = random.Random(settings.seed), settings.evaluation.limit
-    samples = [chance.sample(tasks, min(limit, len(tasks))) for tasks in tests]
+    rng, limit = random.Random(settings.seed), settings.evaluation.limit
+    samples = [rng.sample(tasks, min(limit, len(tasks))) for tasks in tests]
     return Curriculum(settings, sources, _told_apart(samples), notes)
 
 

@@ -18,13 +18,13 @@ REJECTED_IN_A_ROW = 200
 _REJECTED_TO_TELL = 10
 
 
-def room(batch: int, staleness: int, version: int, accepted: int, running: int) -> int:
+def capacity(batch: int, staleness: int, version: int, accepted: int, running: int) -> int:
     """How many groups may start, after AReaL. `accepted` counts from the start of the run."""
     return max((version + staleness + 1) * batch - accepted - running, 0)
 
 
 @dataclass
-class Position:
+class DispatcherState:
     """Where the drawing of groups stands."""
 
     version: int = 0
@@ -38,7 +38,7 @@ class Dispatcher:
         play: Callable[[int], Awaitable[Group]],
         accepts: Callable[[Group], bool],
         settings: AlgorithmSettings,
-        position: Position,
+        position: DispatcherState,
         progress: Progress = quiet,
     ) -> None:
         self._play, self._accepts, self._settings, self._progress = play, accepts, settings, progress
@@ -61,19 +61,23 @@ class Dispatcher:
         await asyncio.gather(*self._running, return_exceptions=True)
 
     @property
-    def position(self) -> Position:
-        return Position(self._version, self._drawn, sorted([*self._again, *self._running.values(), *self._ready]))
+    def position(self) -> DispatcherState:
+        return DispatcherState(
+            self._version, self._drawn, sorted([*self._again, *self._running.values(), *self._ready])
+        )
 
     @property
     def ready(self) -> int:
         return len(self._ready)
 
-    async def batch(self) -> list[Group]:
+    async def next_batch(self) -> list[Group]:
         """The oldest first. A rollout's own error is raised here."""
         while True:
             if self._failure:
                 raise self._failure
-            stale = [number for number, group in self._ready.items() if self.age(group) > self._settings.staleness]
+            stale = [
+                number for number, group in self._ready.items() if self.staleness(group) > self._settings.staleness
+            ]
             for number in stale:
                 del self._ready[number]
                 self._accepted -= 1
@@ -89,12 +93,14 @@ class Dispatcher:
         self._version += 1
         self._start()
 
-    def age(self, group: Group) -> int:
+    def staleness(self, group: Group) -> int:
         return self._version - min(sample.version for episode in group for sample in episode.samples)
 
     def _start(self) -> None:
         settings = self._settings
-        for _ in range(room(settings.groups, settings.staleness, self._version, self._accepted, len(self._running))):
+        for _ in range(
+            capacity(settings.groups, settings.staleness, self._version, self._accepted, len(self._running))
+        ):
             number = self._again.pop(0) if self._again else self._drawn
             self._drawn = max(self._drawn, number + 1)
             running = asyncio.ensure_future(self._play(number))

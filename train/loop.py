@@ -18,21 +18,21 @@ from weblica.train.agent import Renderer
 from weblica.train.algorithms.batch import BatchBuilder, Group
 from weblica.train.checkpoints import TrainState
 from weblica.train.curriculum import Curriculum
-from weblica.train.dispatcher import Dispatcher, Position
+from weblica.train.dispatcher import Dispatcher, DispatcherState
 from weblica.train.folder import Row, TrainingFolder
-from weblica.train.learner.learner import Learner, Measures
+from weblica.train.learner.learner import Learner, Metrics
 from weblica.train.rollouts import Rollouts
 from weblica.train.samples import Sampler
-from weblica.train.threads import computing
+from weblica.train.threads import on_learner_thread
 
 _OUTCOMES = ("success", "failure", "env_error", "unjudged", "blocked")
 
 
 @dataclass
-class Loop:
+class TrainingLoop:
     folder: TrainingFolder
     curriculum: Curriculum
-    speech: Renderer
+    renderer: Renderer
     learner: Learner
     sampler: Sampler
     rollouts: Rollouts
@@ -44,12 +44,12 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.settings = self.curriculum.settings
-        self.standing = TrainState(Position(), self.curriculum.digest, [])
-        self._teacher = BatchBuilder(self.settings.algorithm, self.learner.read)
+        self.state = TrainState(DispatcherState(), self.curriculum.digest, [])
+        self._batch_builder = BatchBuilder(self.settings.algorithm, self.learner.forward)
 
     @property
     def step(self) -> int:
-        return self.standing.position.version
+        return self.state.position.version
 
     async def run(self) -> None:
         if found := self.folder.checkpoints():
@@ -59,8 +59,8 @@ class Loop:
         await self._evaluate_if_due()
         if self._is_over():
             return
-        algorithm, position = self.settings.algorithm, self.standing.position
-        dispatcher = Dispatcher(self.rollouts.group, self._teacher.accepts, algorithm, position, self.progress)
+        algorithm, position = self.settings.algorithm, self.state.position
+        dispatcher = Dispatcher(self.rollouts.group, self._batch_builder.accepts, algorithm, position, self.progress)
         async with dispatcher:
             while not self._is_over():
                 await self._step(dispatcher)
@@ -70,63 +70,63 @@ class Loop:
 
     async def _begin(self) -> None:
         self.folder.rewind(None)
-        await self.sampler.refresh(self.learner.network, 0)
+        await self.sampler.update_weights(self.learner.network, 0)
         if wanted := self.settings.warm_start.episodes:
             await self._evaluate(untrained=True)
-            episodes = await sft.examples(self.curriculum, self.speech, self.progress)
+            episodes = await sft.collect_episodes(self.curriculum, self.renderer, self.progress)
             if len(episodes) < wanted:
                 self.notes.append(f"The warm start found {len(episodes)} of {wanted} solved episodes to imitate.")
             if episodes:
-                measures = await sft.imitate(self.learner, episodes, self.settings, self.progress)
-                self._log({"kind": "warm_start", "step": 0, "episodes": len(episodes), **measures})
-                await self.sampler.refresh(self.learner.network, 0)
+                metrics = await sft.fine_tune(self.learner, episodes, self.settings, self.progress)
+                self._log({"kind": "warm_start", "step": 0, "episodes": len(episodes), **metrics})
+                await self.sampler.update_weights(self.learner.network, 0)
         await self._save()
 
     async def _resume(self, checkpoint: Path) -> None:
-        self.standing = checkpoints.restore(checkpoint, self.learner, self.speech.encoder)
-        if self.standing.tasks != self.curriculum.digest:
+        self.state = checkpoints.restore(checkpoint, self.learner, self.renderer.encoder)
+        if self.state.tasks != self.curriculum.digest:
             raise InputError(f"{self.folder.path} was begun with other tasks. Give the same, or choose another folder.")
-        self._teacher.replay.extend(self.standing.replay)
+        self._batch_builder.replay.extend(self.state.replay)
         self.folder.rewind(self.step)
         self.progress(f"Going on after step {self.step}.")
-        await self.sampler.refresh(self.learner.network, self.step)
+        await self.sampler.update_weights(self.learner.network, self.step)
 
     async def _step(self, dispatcher: Dispatcher) -> None:
         self.progress(f"Step {self.step + 1} of {self.settings.steps}")
-        began, groups = time.monotonic(), await dispatcher.batch()
-        collected, ages, stop = time.monotonic(), list(map(dispatcher.age, groups)), threading.Event()
-        measures = await computing(lambda: self._update(groups, stop), beside_rollouts=self._overlaps, stop=stop)
-        await self.sampler.refresh(self.learner.network, self.step + 1)
+        began, groups = time.monotonic(), await dispatcher.next_batch()
+        collected, ages, stop = time.monotonic(), list(map(dispatcher.staleness, groups)), threading.Event()
+        metrics = await on_learner_thread(lambda: self._update(groups, stop), beside_rollouts=self._overlaps, stop=stop)
+        await self.sampler.update_weights(self.learner.network, self.step + 1)
         dispatcher.advance()
-        standing, played, ended = self.standing, _taken(self.rollouts.counts), time.monotonic()
-        standing.position, standing.replay = dispatcher.position, list(self._teacher.replay)
-        standing.seconds += ended - began
-        standing.episodes += sum(played[outcome] for outcome in _OUTCOMES)
+        state, played, ended = self.state, _taken(self.rollouts.counts), time.monotonic()
+        state.position, state.replay = dispatcher.position, list(self._batch_builder.replay)
+        state.seconds += ended - began
+        state.episodes += sum(played[outcome] for outcome in _OUTCOMES)
         dropped = _taken(dispatcher.counts)
-        row: Row = {"kind": "step", "step": self.step, "seconds": standing.seconds, "episodes": standing.episodes}
+        row: Row = {"kind": "step", "step": self.step, "seconds": state.seconds, "episodes": state.episodes}
         row |= _of_episodes(played) | {"rejected_groups": dropped["rejected"], "stale_groups": dropped["stale"]}
         row |= {"staleness": fmean(ages), "waiting_seconds": collected - began, "update_seconds": ended - collected}
-        self._log(row | measures)
+        self._log(row | metrics)
         if self._is_over() or self.step % self.settings.output.checkpoint_every == 0:
             await self._save()
 
-    def _update(self, groups: list[Group], stop: threading.Event) -> Measures:
-        lessons, scale = self._teacher.lessons(groups, random.Random(f"{self.settings.seed} replay {self.step}"))
-        return self.learner.update(lessons, scale, self.step, stop)
+    def _update(self, groups: list[Group], stop: threading.Event) -> Metrics:
+        examples, scale = self._batch_builder.build(groups, random.Random(f"{self.settings.seed} replay {self.step}"))
+        return self.learner.update(examples, scale, self.step, stop)
 
     @property
     def _overlaps(self) -> bool:
         return self.settings.algorithm.staleness > 0
 
     def _is_over(self) -> bool:
-        return self.step >= self.settings.steps or 0 < 60 * self.settings.minutes <= self.standing.seconds
+        return self.step >= self.settings.steps or 0 < 60 * self.settings.minutes <= self.state.seconds
 
     async def _save(self) -> None:
         def write() -> None:
             with self.folder.new_checkpoint(self.step, self.settings.output.keep) as draft:
-                checkpoints.save(draft, self.settings, self.learner, self.speech.encoder, self.standing)
+                checkpoints.save(draft, self.settings, self.learner, self.renderer.encoder, self.state)
 
-        await computing(write, beside_rollouts=True)
+        await on_learner_thread(write, beside_rollouts=True)
 
     async def _evaluate_if_due(self) -> None:
         every = self.settings.evaluation.every
@@ -140,7 +140,7 @@ class Loop:
         shutil.rmtree(place := self.folder.evaluation("untrained" if untrained else f"step-{self.step}"), True)
         if (result := await self.evaluate(place)).stopped:
             raise WeblicaError(f"The evaluation in {place} stopped. {result.stopped}")
-        row: Row = {"kind": "evaluation", "step": self.step, "untrained": untrained, "episodes": self.standing.episodes}
+        row: Row = {"kind": "evaluation", "step": self.step, "untrained": untrained, "episodes": self.state.episodes}
         scores = ("success_rate", "success", "failure", "env_error", "unjudged", "mean_steps")
         self._log(row | {name: getattr(result, name) for name in scores})
 

@@ -26,9 +26,9 @@ _ATTEMPTS_A_SEED = 10**9
 class Rollouts:
     """`counts` is of every episode, trained on or not."""
 
-    def __init__(self, collector: Collector, curriculum: Curriculum, speech: Renderer, options: Options) -> None:
-        self._collector, self._curriculum, self._speech, self._options = collector, curriculum, speech, options
-        self._settings, self._streak = curriculum.settings, CircuitBreaker("groups in a row got no verdict")
+    def __init__(self, collector: Collector, curriculum: Curriculum, renderer: Renderer, options: Options) -> None:
+        self._collector, self._curriculum, self._renderer, self._options = collector, curriculum, renderer, options
+        self._settings, self._breaker = curriculum.settings, CircuitBreaker("groups in a row got no verdict")
         self.counts = Counter[str]()
 
     async def group(self, number: int) -> Group:
@@ -38,9 +38,9 @@ class Rollouts:
         options, cap = self._options if task.is_live else for_snapshots(self._options), self._curriculum.step_cap(task)
         played = await self._collector.group([Job(task, cap, attempt=first + k, options=options) for k in range(size)])
         if group := list(filter(None, map(self._trajectory, played))):
-            self._streak.end()
+            self._breaker.end()
         else:
-            self._streak.add(number, played[-1].episode.verdict.reason)
+            self._breaker.add(number, played[-1].episode.verdict.reason)
         return group
 
     def _trajectory(self, played: Played) -> Trajectory | None:
@@ -63,7 +63,7 @@ class Rollouts:
             turns = zip(played.seen, played.decisions, played.episode.turns, strict=False)
             history = [Past(seen, decision, turn.error) for seen, decision, turn in turns]
             with suppress(CallFailed):
-                return Sample(self._speech.prompt(View(played.task.instruction, played.seen[-1], history, 0, 0)), ())
+                return Sample(self._renderer.prompt(View(played.task.instruction, played.seen[-1], history, 0, 0)), ())
         return None
 
 

@@ -21,12 +21,12 @@ from weblica.train.agent import Renderer, SampledAgent
 from weblica.train.config import Settings
 from weblica.train.curriculum import Curriculum, load_curriculum
 from weblica.train.folder import Row, TrainingFolder
-from weblica.train.learner.data_parallel import DataParallel, join_crew, shared_settings
+from weblica.train.learner.data_parallel import DataParallel, broadcast_settings, init_distributed
 from weblica.train.learner.gradients import Gradients
 from weblica.train.learner.learner import Learner
-from weblica.train.loop import Loop
+from weblica.train.loop import TrainingLoop
 from weblica.train.models.chat_template import Encoder
-from weblica.train.models.load import ModelSpec, compute_type, find_device, find_model, load_encoder, load_network
+from weblica.train.models.load import ModelSpec, compute_dtype, find_device, find_model, load_encoder, load_network
 from weblica.train.models.memory import require_fit
 from weblica.train.models.network import Network
 from weblica.train.rollouts import Rollouts
@@ -34,7 +34,7 @@ from weblica.train.samples import Sampler
 from weblica.train.sampling.local import LocalSampler
 from weblica.train.sampling.vllm import VllmSampler
 from weblica.train.sampling.vllm_check import require_vllm
-from weblica.train.threads import computing
+from weblica.train.threads import on_learner_thread
 from weblica.train.trackers import require_trackers, trackers
 
 _NOTHING_LEARNED = (
@@ -70,35 +70,37 @@ class Training:
 
     async def run(self, curriculum: Curriculum | None, make_tasks: Callable[[], Awaitable[Path]]) -> Trained:
         """`make_tasks` is called if there is no curriculum yet."""
-        join_crew()
+        init_distributed()
         require_trackers(self.settings)
         if curriculum:
             self._require_examples(curriculum)
-        blueprint = await asyncio.to_thread(self._checked_model)
-        speech = Renderer(await asyncio.to_thread(load_encoder, blueprint), self.settings.agent)
+        spec = await asyncio.to_thread(self._checked_model)
+        renderer = Renderer(await asyncio.to_thread(load_encoder, spec), self.settings.agent)
         if self.settings.sampler.url:
-            await require_vllm(blueprint, speech.encoder, self.settings)
+            await require_vllm(spec, renderer.encoder, self.settings)
         with self.folder.claim():
             try:
-                return await self._in_folder(blueprint, speech, curriculum, make_tasks)
+                return await self._in_folder(spec, renderer, curriculum, make_tasks)
             except asyncio.CancelledError as stop:
                 stop.add_note(f"To go on, run the same command with -o {shlex.quote(str(self.folder.path))}.")
                 raise
 
     async def _in_folder(
         self,
-        blueprint: ModelSpec,
-        speech: Renderer,
+        spec: ModelSpec,
+        renderer: Renderer,
         curriculum: Curriculum | None,
         make_tasks: Callable[[], Awaitable[Path]],
     ) -> Trained:
         settings, own = self.settings, self.settings.sampler
         self.progress(f"Loading {settings.model}")
-        network = await computing(partial(_network, blueprint, speech.encoder, shared_settings(settings)), False)
-        learner, sampler = Learner(network, settings), self._sampler(network, speech.encoder)
-        agent = partial(SampledAgent, settings.model, speech, sampler, at_once=settings.envs or 2 * own.batch)
+        network = await on_learner_thread(
+            partial(_network, spec, renderer.encoder, broadcast_settings(settings)), False
+        )
+        learner, sampler = Learner(network, settings), self._sampler(network, renderer.encoder)
+        agent = partial(SampledAgent, settings.model, renderer, sampler, at_once=settings.envs or 2 * own.batch)
         async with AsyncExitStack() as stack:
-            stack.callback(learner.crew.dismiss)
+            stack.callback(learner.data_parallel.shutdown)
             policy = await stack.enter_async_context(agent(own.temperature))
             if self.judge:
                 await stack.enter_async_context(self.judge)
@@ -119,21 +121,23 @@ class Training:
                 self.watch(row)
 
             is_seen = not settings.agent.text or bool(self.judge)
-            rollouts = Rollouts(collector, curriculum, speech, self.options | Options(screenshots=is_seen))
+            rollouts = Rollouts(collector, curriculum, renderer, self.options | Options(screenshots=is_seen))
             evaluate = partial(self._evaluate, curriculum, agent(settings.evaluation.temperature), collector)
-            loop = Loop(self.folder, curriculum, speech, learner, sampler, rollouts, evaluate, self.progress, watch)
+            loop = TrainingLoop(
+                self.folder, curriculum, renderer, learner, sampler, rollouts, evaluate, self.progress, watch
+            )
             await loop.run()
         return self._result(loop)
 
     def _checked_model(self) -> ModelSpec:
-        settings, blueprint = self.settings, find_model(self.settings.model)
-        if not blueprint.sees:
+        settings, spec = self.settings, find_model(self.settings.model)
+        if not spec.has_vision:
             self.settings = settings.model_copy(update={"agent": settings.agent.model_copy(update={"text": True})})
         self.folder.require_usable(self.settings)
         device = find_device(settings.learner.device)
         sampler = None if settings.sampler.url else find_device(settings.sampler.device or str(device))
-        require_fit(blueprint, settings, device, sampler)
-        return blueprint
+        require_fit(spec, settings, device, sampler)
+        return spec
 
     def _require_examples(self, curriculum: Curriculum) -> None:
         if not self.folder.checkpoints():
@@ -143,8 +147,10 @@ class Training:
         if self.settings.sampler.url:
             return VllmSampler(network, encoder, self.settings.sampler, self.folder.path / "adapters")
         settings, device = self.settings, find_device(self.settings.sampler.device or str(network.device))
-        twin = network.twin(device, compute_type(device))
-        return LocalSampler(twin, encoder.ends, settings.sampler, settings.agent.context, settings.learner.compile)
+        sampler_network = network.inference_copy(device, compute_dtype(device))
+        return LocalSampler(
+            sampler_network, encoder.eos_token_ids, settings.sampler, settings.agent.context, settings.learner.compile
+        )
 
     async def _evaluate(self, curriculum: Curriculum, agent: Policy, collector: Collector, place: Path) -> Evaluated:
         caps = self.settings.tasks.max_steps if any(not task.env for task in curriculum.held_out) else None
@@ -160,7 +166,7 @@ class Training:
             progress=lambda line: self.progress(f"Held out: {line}"),
         )
 
-    def _result(self, loop: Loop) -> Trained:
+    def _result(self, loop: TrainingLoop) -> Trained:
         rows = [row for row in self.folder.rows() if row["kind"] == "evaluation"]
         rates = {"untrained" if row["untrained"] else row["step"]: row["success_rate"] for row in rows}
         steps = [row for row in self.folder.rows() if row["kind"] == "step"]
@@ -170,7 +176,7 @@ class Training:
             checkpoint=str(self.folder.checkpoints()[loop.step]),
             model=self.settings.model,
             steps=loop.step,
-            episodes=loop.standing.episodes,
+            episodes=loop.state.episodes,
             untrained=rates.get("untrained"),
             before=rates.get(0),
             after=rates.get(loop.step),
@@ -178,15 +184,15 @@ class Training:
         )
 
 
-def follow() -> None:
+def run_worker() -> None:
     """The whole work of a process that is not the first of its launch."""
-    join_crew()
-    blueprint = find_model((settings := shared_settings(None)).model)
-    DataParallel(Gradients(_network(blueprint, load_encoder(blueprint), settings, ""), settings)).follow()
+    init_distributed()
+    spec = find_model((settings := broadcast_settings(None)).model)
+    DataParallel(Gradients(_network(spec, load_encoder(spec), settings, ""), settings)).run_worker()
 
 
-def _network(blueprint: ModelSpec, encoder: Encoder, settings: Settings, device: str | None = None) -> Network:
+def _network(spec: ModelSpec, encoder: Encoder, settings: Settings, device: str | None = None) -> Network:
     named = settings.learner.device if device is None else device
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        return load_network(blueprint, encoder, find_device(named), settings.learner)
+        return load_network(spec, encoder, find_device(named), settings.learner)

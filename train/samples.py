@@ -16,9 +16,9 @@ class Image:
 
     key: str
     png: bytes = field(compare=False, repr=False)
-    tokens: int = field(compare=False)
+    num_tokens: int = field(compare=False)
     """How many placeholders stand for it."""
-    grid: tuple[int, ...] = field(default=(), compare=False)
+    grid_thw: tuple[int, ...] = field(default=(), compare=False)
     """Its patches, where positions depend on them."""
 
 
@@ -50,7 +50,7 @@ class Sample:
     """For a reply that was chosen, the tokens that could stand in each place."""
 
     @property
-    def decided(self) -> list[int]:
+    def loss_positions(self) -> list[int]:
         """The places in the reply at which there was a choice. Only those are trained."""
         return [place for place in range(len(self.reply)) if not self.allowed or len(self.allowed[place]) > 1]
 
@@ -86,16 +86,16 @@ class Sampler(ABC):
     async def sample(self, request: SampleRequest) -> Sample: ...
 
     @abstractmethod
-    async def refresh(self, network: "Network", version: int) -> None:
+    async def update_weights(self, network: "Network", version: int) -> None:
         """Takes the learner's weights. Whatever is asked after this returns is drawn from them."""
 
 
-def next_tokens(options: tuple[Ids, ...], begun: Ids) -> Ids:
+def allowed_tokens(options: tuple[Ids, ...], begun: Ids) -> Ids:
     """There are none once an option is complete."""
     place = len(begun)
     return tuple(sorted({option[place] for option in options if len(option) > place and option[:place] == begun}))
 
 
-def chosen(prompt: Prompt, options: tuple[Ids, ...], reply: Ids) -> Sample:
+def constrained_sample(prompt: Prompt, options: tuple[Ids, ...], reply: Ids) -> Sample:
     """As if a sampler had picked this option."""
-    return Sample(prompt, reply, allowed=tuple(next_tokens(options, reply[:place]) for place in range(len(reply))))
+    return Sample(prompt, reply, allowed=tuple(allowed_tokens(options, reply[:place]) for place in range(len(reply))))

@@ -24,10 +24,10 @@ from weblica.train.agent import Renderer
 from weblica.train.algorithms.batch import TrainingExample
 from weblica.train.config import Settings
 from weblica.train.curriculum import Curriculum
-from weblica.train.learner.learner import Learner, Measures, averaged
+from weblica.train.learner.learner import Learner, Metrics, mean_metrics
 from weblica.train.rollouts import kept_turns
 from weblica.train.samples import Sample
-from weblica.train.threads import computing
+from weblica.train.threads import on_learner_thread
 
 Source = tuple[Task, Callable[[Prompting], Awaitable[Sequence[Past]]]]
 
@@ -39,29 +39,31 @@ def require_examples(curriculum: Curriculum) -> None:
                 raise InputError(f"{settings.run} has no success to imitate, off the held-out sites. Give another run.")
 
 
-async def examples(curriculum: Curriculum, speech: Renderer, progress: Progress) -> list[list[Sample]]:
+async def collect_episodes(curriculum: Curriculum, renderer: Renderer, progress: Progress) -> list[list[Sample]]:
     """One list for each episode. There may be fewer than were asked for."""
     if not (folder := curriculum.settings.warm_start.run):
         tasks = [task for task in curriculum.tasks if task.env or (task.solution and task.snapshot)]
         return await _gathered(
-            [(task, partial(_solved, task)) for task in tasks], curriculum.settings, speech, progress
+            [(task, partial(_solved, task)) for task in tasks], curriculum.settings, renderer, progress
         )
     with Run(folder) as run:
-        return await _gathered(_successes(run, curriculum), curriculum.settings, speech, progress)
+        return await _gathered(_successes(run, curriculum), curriculum.settings, renderer, progress)
 
 
-async def imitate(learner: Learner, episodes: list[list[Sample]], settings: Settings, progress: Progress) -> Measures:
-    own, chance, sums = settings.warm_start, random.Random(settings.seed), Counter[str]()
+async def fine_tune(learner: Learner, episodes: list[list[Sample]], settings: Settings, progress: Progress) -> Metrics:
+    own, rng, sums = settings.warm_start, random.Random(settings.seed), Counter[str]()
     for epoch in range(own.epochs):
-        order, sums = chance.sample(episodes, len(episodes)), Counter()
+        order, sums = rng.sample(episodes, len(episodes)), Counter()
         for first in range(0, len(order), own.batch):
             progress(f"Warm start: {epoch * len(order) + first} of {own.epochs * len(order)} episodes imitated")
-            lessons = [
+            examples = [
                 TrainingExample(sample, imitate=True) for one in order[first : first + own.batch] for sample in one
             ]
-            sums.update(await computing(partial(learner.step, lessons, 1 / len(lessons), own.learning_rate), False))
+            sums.update(
+                await on_learner_thread(partial(learner.step, examples, 1 / len(examples), own.learning_rate), False)
+            )
     learner.begin()
-    return averaged(sums)
+    return mean_metrics(sums)
 
 
 def _successes(run: Run, curriculum: Curriculum) -> list[Source]:
@@ -81,7 +83,7 @@ async def _solved(task: Task, prompting: Prompting) -> Sequence[Past]:
 
 
 async def _gathered(
-    sources: list[Source], settings: Settings, speech: Renderer, progress: Progress
+    sources: list[Source], settings: Settings, renderer: Renderer, progress: Progress
 ) -> list[list[Sample]]:
     """In waves, so that the same ones are taken however fast each is."""
     wanted, found, room = settings.warm_start.episodes, list[list[Sample]](), asyncio.Semaphore(cores() + 1)
@@ -90,8 +92,8 @@ async def _gathered(
     async def one(source: Source) -> list[Sample]:
         try:
             async with room:
-                steps = await source[1](Prompting(text=True) if speech.settings.choose else speech.writing)
-            return _samples(source[0], steps, speech)
+                steps = await source[1](Prompting(text=True) if renderer.settings.choose else renderer.writing)
+            return _samples(source[0], steps, renderer)
         except (ActionError, EnvError, CallFailed):
             return []
 
@@ -103,14 +105,14 @@ async def _gathered(
     return found
 
 
-def _samples(task: Task, steps: Sequence[Past], speech: Renderer) -> list[Sample]:
+def _samples(task: Task, steps: Sequence[Past], renderer: Renderer) -> list[Sample]:
     kept = kept_turns([past.observation for past in steps], [past.decision for past in steps])
     history, samples = list[Past](), list[Sample]()
     for step, past in enumerate(steps):
         view = View(task.instruction, past.observation, tuple(history), NO_LIMIT, 0)
-        if speech.chooses(view) and past.decision.actions:
+        if renderer.is_constrained(view) and past.decision.actions:
             past = replace(past, decision=as_choice(view, past.decision.actions[0]))
-        if step in kept and not past.error and (sample := speech.shown(view, past.decision)):
+        if step in kept and not past.error and (sample := renderer.as_sample(view, past.decision)):
             samples.append(sample)
         history.append(past)
     return samples

@@ -16,7 +16,7 @@ _THREAD = ThreadPoolExecutor(1, "learner")
 """One for good, since the allocator keeps each new thread's freed activations to itself."""
 
 
-async def computing(work: Callable[[], T], beside_rollouts: bool, stop: threading.Event | None = None) -> T:
+async def on_learner_thread(work: Callable[[], T], beside_rollouts: bool, stop: threading.Event | None = None) -> T:
     """If it is cancelled, it sets `stop` and waits for the work, so that nothing changes weights or files afterwards."""
 
     def on_its_cores() -> T:

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weblica.agent.constrained.options import MOST_ANSWERS, MOST_MARKS, options, phrases
+from weblica.agent.constrained.options import MAX_ANSWERS, MAX_MARKS, options, phrases
 from weblica.agent.constrained.overlap import Overlap
-from weblica.agent.constrained.prompt import Choosing, as_choice
+from weblica.agent.constrained.prompt import ConstrainedPrompting, as_choice
 from weblica.agent.policy import Decision, Past, View
 from weblica.core.actions import Click, Fill, Goto, Say, Scroll, Select, Stop
 from weblica.core.errors import ActionError
@@ -154,7 +154,7 @@ def test_an_action_that_is_no_option_cannot_be_imitated():
 
 def test_a_huge_page_has_a_bounded_number():
     huge = screen(*[("button", "Add")] * 1000, text="\n".join(f"Item {n}: {n}" for n in range(5000)))
-    assert MOST_MARKS + 2 < len(options(view(huge, "Which item?"))) <= MOST_MARKS + MOST_ANSWERS + 2
+    assert MAX_MARKS + 2 < len(options(view(huge, "Which item?"))) <= MAX_MARKS + MAX_ANSWERS + 2
 
 
 texts = st.text(st.sampled_from(list("ab A1:\"'\t\n.,“é緑\0")), max_size=60)
@@ -165,7 +165,7 @@ controls = st.lists(st.tuples(st.sampled_from(["link", "button", "textbox", "com
 @given(controls, texts, texts)
 def test_on_any_screen_a_label_is_one_line(controls, text, instruction):
     seen = view(screen(*controls, text=text), instruction)
-    for reply, decision in Choosing().replies(seen).items():
+    for reply, decision in ConstrainedPrompting().replies(seen).items():
         assert len(reply.splitlines()) == 1 and decision.reply == reply[1:]
         assert as_choice(seen, decision.actions[0]).actions == decision.actions
 
@@ -183,6 +183,6 @@ def test_the_log_only_grows_and_ends_with_what_came_of_the_last_action():
         ('pick "Green Tea"', page("tea", ("button", "Pin"))),
         ('press "Pin"', page("tea", ("button", "Unpin"))),
     ):
-        logs.append(Choosing().conversation(now := after(now, label, then))[-1].parts[0])
+        logs.append(ConstrainedPrompting().conversation(now := after(now, label, then))[-1].parts[0])
     assert [log.split()[-1] for log in logs] == ["Nothing", "Shown", "Written", "New", "There", "Changed"]
     assert all(logs[-1].startswith(log) for log in logs) and 'type "Green Tea"' not in options(now)

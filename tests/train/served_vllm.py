@@ -54,13 +54,13 @@ class ServedVllm(Origin):
 
         self.name, self.adapters, self.loads, self._cache = str(folder), {}, 0, {}
         config = transformers.AutoConfig.from_pretrained(folder)
-        sees = hasattr(config, "vision_config")
-        self._kind = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+        has_vision = hasattr(config, "vision_config")
+        self._kind = transformers.AutoModelForImageTextToText if has_vision else transformers.AutoModelForCausalLM
         self._base, self._tokenizer = (
             self._kind.from_pretrained(folder),
             transformers.AutoTokenizer.from_pretrained(folder),
         )
-        self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil") if sees else None
+        self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil") if has_vision else None
         super().__init__(
             {
                 "/v1/models": self._list,
@@ -141,7 +141,7 @@ class ServedVllm(Origin):
         import torch
 
         params, ids = asked.sampling_params, list(ids)
-        chance = torch.Generator().manual_seed(params.seed)
+        rng = torch.Generator().manual_seed(params.seed)
         for _ in range(params.max_tokens):
             logits = (raw := self._logits(asked, ids, seen)).clone()
             if params.allowed_token_ids:
@@ -154,7 +154,7 @@ class ServedVllm(Origin):
             odds, order = logits.softmax(0).sort(descending=True)
             if params.top_p < 1:
                 logits[order[odds.cumsum(0) - odds >= params.top_p]] = -torch.inf
-            ids.append(int(logits.softmax(0).multinomial(1, generator=chance) if params.temperature else order[0]))
+            ids.append(int(logits.softmax(0).multinomial(1, generator=rng) if params.temperature else order[0]))
             scores = (logits if self.logprobs_mode == "processed_logprobs" else raw).log_softmax(0)
             yield {"token_id": ids[-1], "logprob": float(scores[ids[-1]]), "rank": None, "top_logprobs": []}
             if ids[-1] in params.stop_token_ids:

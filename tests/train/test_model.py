@@ -22,7 +22,7 @@ from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed
 from weblica.train.algorithms.batch import TrainingExample
 from weblica.train.config import AgentSettings
-from weblica.train.samples import Prompt, Sample, SampleRequest, chosen
+from weblica.train.samples import Prompt, Sample, SampleRequest, constrained_sample
 
 FAMILIES = ["llama", "qwen3_vl", "smolvlm"]
 seeded = settings(max_examples=3, deadline=None, derandomize=True, database=None)
@@ -70,7 +70,7 @@ def test_the_losses_give_the_values_worked_by_hand():
 )
 def test_t3_sampler_learner_and_the_models_own_pass_agree(kit, rigs, family, burst, sampling):
     """The own pass has the token types, the rope index and DeepStack, whose loss is otherwise silent."""
-    from weblica.train.learner.packing import as_rows, as_trees
+    from weblica.train.learner.packing import pack_into_trees, pad_into_rows
 
     rig, temperature = rigs(family), sampling.get("temperature", 1.0)
     samples = kit.drawn(rig.engine(burst, **sampling), rig.requests(3, 8, temperature))
@@ -78,9 +78,9 @@ def test_t3_sampler_learner_and_the_models_own_pass_agree(kit, rigs, family, bur
     for sample in samples:
         assert sample.logprobs == approx(rig.plain_logprobs(sample, temperature), abs=1e-4)
     gradients = rig.gradients(sampler=sampling)
-    for gradients.pack in (as_trees, as_rows):
-        for sample, reading in zip(samples, gradients.read(samples), strict=True):
-            assert reading.logprobs == approx(kit.decided(sample), abs=1e-4)
+    for gradients.pack in (pack_into_trees, pad_into_rows):
+        for sample, output in zip(samples, gradients.forward(samples), strict=True):
+            assert output.logprobs == approx(kit.loss_positions(sample), abs=1e-4)
 
 
 @pytest.mark.parametrize("family", FAMILIES[1:])
@@ -109,10 +109,15 @@ def test_a_twin_in_bf16_keeps_the_rotary_frequencies_and_the_adapter_apart(kit, 
     import torch
 
     network = rigs("qwen3_vl").network
-    twin = network.twin(kit.CPU, torch.bfloat16)
-    assert twin.dtype == torch.bfloat16 and twin.trained.keys() == network.trained.keys()
-    assert torch.equal(twin.decoder.rotary_emb.inv_freq, network.decoder.rotary_emb.inv_freq)
-    pairs = zip(network.model.parameters(), network.twin(kit.CPU, torch.float32).model.parameters(), strict=True)
+    sampler_network = network.inference_copy(kit.CPU, torch.bfloat16)
+    assert (
+        sampler_network.dtype == torch.bfloat16
+        and sampler_network.trainable_parameters.keys() == network.trainable_parameters.keys()
+    )
+    assert torch.equal(sampler_network.decoder.rotary_emb.inv_freq, network.decoder.rotary_emb.inv_freq)
+    pairs = zip(
+        network.model.parameters(), network.inference_copy(kit.CPU, torch.float32).model.parameters(), strict=True
+    )
     assert all((own.data_ptr() != twins.data_ptr()) == own.requires_grad for own, twins in pairs)
 
 
@@ -130,10 +135,10 @@ def test_a_twin_in_bf16_keeps_the_rotary_frequencies_and_the_adapter_apart(kit, 
 def test_tokens_are_drawn_as_often_as_they_should_be(temperature, limits, expected):
     import torch
 
-    from weblica.train.sampling.decode import pick
+    from weblica.train.sampling.decode import sample_tokens
 
     logits, noise = torch.tensor([0.1, 0, 0.5, 0.4]).log().expand(1000, -1), torch.linspace(0, 1, 1000)
-    drawn, _ = pick(logits, torch.full((1000,), float(temperature)), noise, **limits)
+    drawn, _ = sample_tokens(logits, torch.full((1000,), float(temperature)), noise, **limits)
     assert (drawn.bincount(minlength=4) / 1000).tolist() == approx(expected, abs=0.002) and 1 not in drawn
 
 
@@ -154,7 +159,7 @@ def test_reusing_the_slots_never_changes_a_log_probability(kit, rigs, seed, slot
 def test_a_shared_prompt_is_read_once(kit, rigs):
     engine, prompt = rigs("qwen3_vl").engine(), rigs("qwen3_vl").prompt("open", 0)
     kit.drawn(engine, [SampleRequest(prompt, seed, 1, 5) for seed in range(4)])
-    assert engine.slots.tokens_read == len(prompt.ids) + 3
+    assert engine.kv_cache.tokens_prefilled == len(prompt.ids) + 3
 
 
 def test_a_reply_may_fill_the_context_beside_idle_slots(kit, rigs):
@@ -167,56 +172,56 @@ def test_a_reply_may_fill_the_context_beside_idle_slots(kit, rigs):
 @seeded
 @given(st.integers(0, 1000), st.integers(1, 400), st.integers(0, 6), st.booleans())
 def test_t7_the_gradient_does_not_depend_on_how_the_batch_is_split(kit, rigs, seed, tokens, cut, checkpointing):
-    from weblica.train.learner.packing import as_rows, as_trees
+    from weblica.train.learner.packing import pack_into_trees, pad_into_rows
 
     rig = rigs("qwen3_vl")
-    lessons = rig.lessons(seed)
-    alone = kit.gradient(rig.gradients(), *([lesson] for lesson in lessons))
+    examples = rig.examples(seed)
+    alone = kit.gradient(rig.gradients(), *([example] for example in examples))
     gradients = rig.gradients(learner={"pass_tokens": tokens, "checkpointing": checkpointing})
-    for gradients.pack in (as_trees, as_rows):
-        assert kit.distance(kit.gradient(gradients, lessons[:cut], lessons[cut:]), alone) < 1e-4
+    for gradients.pack in (pack_into_trees, pad_into_rows):
+        assert kit.distance(kit.gradient(gradients, examples[:cut], examples[cut:]), alone) < 1e-4
 
 
 def test_t7_a_batch_with_nothing_to_learn_has_a_zero_gradient(kit, learner):
-    rig, taught = learner()
-    forced = replace(chosen(rig.prompt("open"), ((100, 101),), (100, 101)), logprobs=(0, 0))
+    rig, trainer = learner()
+    forced = replace(constrained_sample(rig.prompt("open"), ((100, 101),), (100, 101)), logprobs=(0, 0))
     before = rig.network.weights()
-    for lessons in ([TrainingExample(forced)], [TrainingExample(lesson.sample, 0) for lesson in rig.lessons(0, 2)]):
-        measures = taught.update(lessons, 1, 0)
-        assert measures["loss"] == measures["gradient_norm"] == 0 and all(map(math.isfinite, measures.values()))
-    assert taught.update([], 1, 0) == {}
+    for examples in ([TrainingExample(forced)], [TrainingExample(example.sample, 0) for example in rig.examples(0, 2)]):
+        metrics = trainer.update(examples, 1, 0)
+        assert metrics["loss"] == metrics["gradient_norm"] == 0 and all(map(math.isfinite, metrics.values()))
+    assert trainer.update([], 1, 0) == {}
     assert all(weight.equal(before[name]) for name, weight in rig.network.weights().items())
 
 
 def test_t2_the_loss_covers_the_sampled_ids_even_where_their_text_is_spelled_otherwise(rigs):
     rig = rigs("llama")
     letters = tuple(rig.encoder.tokenizer.convert_tokens_to_ids(list("scroll")))
-    assert rig.encoder.replies([rig.encoder.text(letters)])[0][:-1] != letters
+    assert rig.encoder.encode_replies([rig.encoder.decode(letters)])[0][:-1] != letters
     sample = Sample(rig.prompt("open the page"), letters)
     sums = rig.gradients().accumulate([TrainingExample(sample, imitate=True)], 1)
     assert (sums["tokens"], sums["loss"]) == (6, approx(-sum(rig.plain_logprobs(sample)), abs=1e-3))
 
 
 def test_an_update_follows_the_advantages_and_logs_the_gap(kit, learner):
-    rig, taught = learner(learner={"learning_rate": 1e-3, "epochs": 3}, algorithm={"kl": 0.1})
-    samples = [lesson.sample for lesson in rig.lessons(3, 2)]
+    rig, trainer = learner(learner={"learning_rate": 1e-3, "epochs": 3}, algorithm={"kl": 0.1})
+    samples = [example.sample for example in rig.examples(3, 2)]
     stale = [replace(sample, logprobs=tuple(logp - 0.25 for logp in sample.logprobs)) for sample in samples]
-    measures = taught.update([TrainingExample(stale[0], 1), TrainingExample(stale[1], -1)], 1, 0)
-    assert measures["gap"] == approx(0.25, abs=1e-4) and measures["kl"] > 0 and measures["clipped"] > 0
+    metrics = trainer.update([TrainingExample(stale[0], 1), TrainingExample(stale[1], -1)], 1, 0)
+    assert metrics["gap"] == approx(0.25, abs=1e-4) and metrics["kl"] > 0 and metrics["clipped"] > 0
     good, bad = (sum(rig.plain_logprobs(sample)) - sum(sample.logprobs) for sample in samples)
     assert good > 0 > bad
 
 
 def test_the_critic_learns_at_any_learning_rate_of_the_policy(learner):
-    rig, taught = learner(learner={"learning_rate": 1e-6, "epochs": 30})
-    [lesson] = rig.lessons(0, 1)
-    taught.update([replace(lesson, advantage=0, target=0.8)], 1, 0)
-    assert taught.read([lesson.sample])[0].value == approx(0.8, abs=0.25)
+    rig, trainer = learner(learner={"learning_rate": 1e-6, "epochs": 30})
+    [example] = rig.examples(0, 1)
+    trainer.update([replace(example, advantage=0, value_target=0.8)], 1, 0)
+    assert trainer.forward([example.sample])[0].value == approx(0.8, abs=0.25)
 
 
 def test_the_learning_rate_warms_up_and_falls(learner):
-    rig, taught = learner(steps=4, learner={"learning_rate": 0.01, "warmup": 1, "schedule": "cosine"})
-    rates = [taught.update(rig.lessons(0, 1), 1, step)["learning_rate"] for step in range(3)]
+    rig, trainer = learner(steps=4, learner={"learning_rate": 0.01, "warmup": 1, "schedule": "cosine"})
+    rates = [trainer.update(rig.examples(0, 1), 1, step)["learning_rate"] for step in range(3)]
     assert rates == approx([0.005, 0.00854, 0.005], abs=1e-5)
 
 
@@ -227,10 +232,10 @@ def test_t5_a_refresh_reaches_the_sampler_and_no_reply_spans_two_versions(kit, r
     async def around_a_refresh():
         async with rig.sampler() as sampler:
             asked = [asyncio.ensure_future(sampler.sample(request)) for request in requests]
-            while not sampler.engine.slots.tokens_read:
+            while not sampler.engine.kv_cache.tokens_prefilled:
                 await asyncio.sleep(0)
             rig.shake(1)
-            await sampler.refresh(rig.network, 1)
+            await sampler.update_weights(rig.network, 1)
             return await asyncio.gather(*asked, sampler.sample(requests[0]))
 
     samples = run_blocking(around_a_refresh())
@@ -272,7 +277,9 @@ def test_t1_a_long_episode_loses_whole_steps_with_their_pictures(kit, rigs, fami
     with pytest.raises(CallFailed, match="agent.context"):
         while True:
             prompt = Renderer(rig.encoder, AgentSettings(context=context, max_tokens=1)).prompt(view)
-            assert prompt.ids.count(rig.encoder.sight.token) == sum(image.tokens for image in prompt.images)
+            assert prompt.ids.count(rig.encoder.vision.image_token_id) == sum(
+                image.num_tokens for image in prompt.images
+            )
             assert prompt.images[-1].png == view.observation.screenshot
             context, shown = len(prompt.ids), [*shown, len(prompt.images)]
     assert shown == [5, 3, 2, 1]
@@ -283,7 +290,7 @@ def test_t1_a_sample_whose_placeholders_miss_its_features_fails_alone(rigs):
 
     rig = rigs("qwen3_vl")
     good = SampleRequest(rig.prompt("open", 0), 0, 1, 2)
-    bad = replace(good, prompt=Prompt((*good.prompt.ids, rig.encoder.sight.token), good.prompt.images))
+    bad = replace(good, prompt=Prompt((*good.prompt.ids, rig.encoder.vision.image_token_id), good.prompt.images))
 
     async def both():
         async with rig.sampler() as sampler:
@@ -323,27 +330,33 @@ def test_compiled_layers_give_the_same_and_new_lengths_compile_nothing(kit, rigs
 
     from torch._dynamo.utils import counters
 
-    from weblica.train.learner.packing import as_rows
+    from weblica.train.learner.packing import pad_into_rows
     from weblica.train.sampling.engine import Engine
 
     plain, rig = rigs("qwen3_vl"), kit.Rig(rigs("qwen3_vl").settings.model)
-    twin = rig.network.twin(kit.CPU, rig.network.dtype)
-    twin.layers, writing = twin.compiled(True, "eager"), twin.compiled(False, "eager")
-    engine = Engine(twin, writing, rig.encoder.ends, rig.settings.sampler, 400, 8)
+    sampler_network = rig.network.inference_copy(kit.CPU, rig.network.dtype)
+    sampler_network.layers, writing = (
+        sampler_network.compile_layers(True, "eager"),
+        sampler_network.compile_layers(False, "eager"),
+    )
+    engine = Engine(sampler_network, writing, rig.encoder.eos_token_ids, rig.settings.sampler, 400, 8)
     engine.decoder._graphs = {408: lambda: engine.decoder._step(4, 408)}
     gradients = rig.gradients(learner={"checkpointing": True, "pass_tokens": 300})
-    gradients.pack, rig.network.layers = as_rows, rig.network.compiled(True, "eager")
+    gradients.pack, rig.network.layers = pad_into_rows, rig.network.compile_layers(True, "eager")
 
-    def learn(lessons):
-        gradients.read([lesson.sample for lesson in lessons])
-        return kit.gradient(gradients, lessons)
+    def learn(examples):
+        gradients.forward([example.sample for example in examples])
+        return kit.gradient(gradients, examples)
 
     graphs = []
     with ThreadPoolExecutor(1) as sampling, ThreadPoolExecutor(1) as learning:
         for seed in random.Random(0).sample(range(100), 8):
-            lessons = plain.lessons(seed, 10)
-            samples, found = sampling.submit(kit.drawn, engine, rig.requests(seed, 10)), learning.submit(learn, lessons)
-            assert kit.distance(found.result(), kit.gradient(plain.gradients(), lessons)) < 1e-4
+            examples = plain.examples(seed, 10)
+            samples, found = (
+                sampling.submit(kit.drawn, engine, rig.requests(seed, 10)),
+                learning.submit(learn, examples),
+            )
+            assert kit.distance(found.result(), kit.gradient(plain.gradients(), examples)) < 1e-4
             for sample in samples.result():
                 assert sample.logprobs == approx(plain.plain_logprobs(sample), abs=1e-4)
             graphs.append(counters["stats"]["unique_graphs"])
@@ -354,7 +367,7 @@ def test_compiled_layers_give_the_same_and_new_lengths_compile_nothing(kit, rigs
 def test_a_model_of_another_kind_is_refused(rigs, tmp_path):
     import transformers
 
-    from weblica.train.models.load import find_model, take_over
+    from weblica.train.models.load import find_model, patch_and_verify
 
     transformers.MistralConfig(sliding_window=64).save_pretrained(tmp_path)
     with pytest.raises(InputError, match="mistral model.*Llama"):
@@ -362,4 +375,4 @@ def test_a_model_of_another_kind_is_refused(rigs, tmp_path):
     shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     scaled = transformers.GraniteForCausalLM(transformers.GraniteConfig(**shape, vocab_size=64, logits_scaling=8))
     with pytest.raises(InputError, match="granite model"):
-        take_over(scaled, "scaled")
+        patch_and_verify(scaled, "scaled")

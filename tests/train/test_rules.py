@@ -18,7 +18,7 @@ from weblica.train.algorithms import advantages
 from weblica.train.algorithms.batch import BatchBuilder, ForwardOutput, Trajectory
 from weblica.train.config import GROUP_METHODS, AlgorithmSettings, checked
 from weblica.train.curriculum import load_curriculum
-from weblica.train.dispatcher import REJECTED_IN_A_ROW, Dispatcher, Position, room
+from weblica.train.dispatcher import REJECTED_IN_A_ROW, Dispatcher, DispatcherState, capacity
 from weblica.train.samples import Prompt, Sample
 
 REWARDS = [[0, 0, 1], [1], [0, -0.1]]
@@ -33,8 +33,8 @@ def episode(rewards, version=0, **more):
     return Trajectory(samples, tuple(rewards), rewards[-1] == 1, **more)
 
 
-def taught(name, groups, read=None, **changes):
-    return BatchBuilder(AlgorithmSettings(name=name, **changes), read).lessons(groups, random.Random(0))
+def built(name, groups, read=None, **changes):
+    return BatchBuilder(AlgorithmSettings(name=name, **changes), read).build(groups, random.Random(0))
 
 
 @pytest.mark.parametrize(
@@ -48,16 +48,16 @@ def taught(name, groups, read=None, **changes):
     ],
 )
 def test_each_method_gives_the_advantages_worked_by_hand(name, expected):
-    lessons, scale = taught(name, [list(map(episode, REWARDS))], gamma=0.9)
-    assert [lesson.advantage for lesson in lessons] == approx(expected, abs=1e-4)
+    examples, scale = built(name, [list(map(episode, REWARDS))], gamma=0.9)
+    assert [example.advantage for example in examples] == approx(expected, abs=1e-4)
     assert scale == 1 / (3 * 10), "the normaliser is a constant, whatever the episodes' lengths"
 
 
 def test_rebn_spans_the_batch_and_a_group_method_does_not():
     apart = [[episode(rewards)] for rewards in REWARDS]
-    assert taught("rebn", apart, gamma=0.9) == taught("rebn", [list(map(episode, REWARDS))], gamma=0.9)
-    lessons, _ = taught("dr-grpo", [[episode([1]), episode([0])], [episode([11]), episode([10])]])
-    assert [lesson.advantage for lesson in lessons] == [0.5, -0.5] * 2
+    assert built("rebn", apart, gamma=0.9) == built("rebn", [list(map(episode, REWARDS))], gamma=0.9)
+    examples, _ = built("dr-grpo", [[episode([1]), episode([0])], [episode([11]), episode([10])]])
+    assert [example.advantage for example in examples] == [0.5, -0.5] * 2
 
 
 def test_gae_gives_the_values_worked_by_hand():
@@ -72,8 +72,8 @@ def test_ppo_values_the_last_observation_only_of_an_episode_that_was_cut_off():
     def read(samples):
         return [ForwardOutput([], [0.5, 0.6, 0.8, 0.7][sample.prompt.ids[0]]) for sample in samples]
 
-    lessons, _ = taught("ppo", [[episode([0, 0, 0], final=turn(3)), episode([0, 0, 1])]], read, gamma=0.9)
-    assert [lesson.target for lesson in lessons] == approx([0.5183, 0.5747, 0.63, 0.7888, 0.891, 1], abs=1e-4)
+    examples, _ = built("ppo", [[episode([0, 0, 0], final=turn(3)), episode([0, 0, 1])]], read, gamma=0.9)
+    assert [example.value_target for example in examples] == approx([0.5183, 0.5747, 0.63, 0.7888, 0.891, 1], abs=1e-4)
 
 
 def test_a_discount_pays_for_bisecting():
@@ -92,32 +92,32 @@ def test_a_discount_pays_for_bisecting():
 @pytest.mark.parametrize("name", [*GROUP_METHODS, "rebn"])
 def test_t7_a_lone_episode_or_equal_rewards_teach_nothing(name):
     for group in ([episode([1])], [episode([0.1, 0.2]), episode([0.3])] if name != "rebn" else [episode([0, 0])] * 2):
-        assert taught(name, [group])[0] == []
+        assert built(name, [group])[0] == []
         assert BatchBuilder(AlgorithmSettings(name=name), None).accepts(group) == (name == "rebn")
     assert not BatchBuilder(AlgorithmSettings(name=name), None).accepts([])
 
 
 def test_replay_prefers_recent_steps_as_webgym_does():
     assert advantages.recency_weights(3) == approx([0.0714, 0.2857, 0.6429], abs=1e-4)
-    chance = random.Random(0)
-    draws = [advantages.replayed("abc", 2, chance) for _ in range(4000)]
+    rng = random.Random(0)
+    draws = [advantages.sample_by_recency("abc", 2, rng) for _ in range(4000)]
     assert all(first != second for first, second in draws)
     firsts = Counter(first for first, _ in draws)
     assert [firsts[name] / 4000 for name in "abc"] == approx([0.0714, 0.2857, 0.6429], abs=0.02)
 
 
 def test_filtered_reinforce_imitates_the_kept_turns_of_recent_successes():
-    teacher = BatchBuilder(AlgorithmSettings(name="filtered-reinforce", replay_steps=2), None)
+    builder = BatchBuilder(AlgorithmSettings(name="filtered-reinforce", replay_steps=2), None)
     for version in range(3):
         group = [episode([0, 0, 1], version, kept=(1, 2)), episode([0], version, kept=(0,))]
-        lessons, scale = teacher.lessons([group], random.Random(0))
-    assert {lesson.sample for lesson in lessons} == {turn(mark, version) for mark in (1, 2) for version in (1, 2)}
-    assert all(lesson.imitate and lesson.advantage == 1 for lesson in lessons) and scale == 1 / 4
+        examples, scale = builder.build([group], random.Random(0))
+    assert {example.sample for example in examples} == {turn(mark, version) for mark in (1, 2) for version in (1, 2)}
+    assert all(example.imitate and example.advantage == 1 for example in examples) and scale == 1 / 4
 
 
 def test_there_is_room_for_four_more_groups():
-    assert room(batch=4, staleness=2, version=1, accepted=9, running=3) == 4
-    assert room(batch=4, staleness=0, version=1, accepted=7, running=1) == 0
+    assert capacity(batch=4, staleness=2, version=1, accepted=9, running=3) == 4
+    assert capacity(batch=4, staleness=0, version=1, accepted=7, running=1) == 0
 
 
 async def dispatched(play, steps, position, progress=print, **changes):
@@ -126,9 +126,9 @@ async def dispatched(play, steps, position, progress=print, **changes):
     algorithm = AlgorithmSettings(groups=2, **changes)
     async with Dispatcher(play, bool, algorithm, position, progress) as dispatcher:
         for _ in range(steps):
-            groups = await dispatcher.batch()
+            groups = await dispatcher.next_batch()
             trained += [group[0].rewards[0] for group in groups]
-            ages += map(dispatcher.age, groups)
+            ages += map(dispatcher.staleness, groups)
             position.version += 1
             dispatcher.advance()
         return trained, ages, dispatcher
@@ -137,13 +137,13 @@ async def dispatched(play, steps, position, progress=print, **changes):
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 2), st.integers(0, 5), st.integers())
 def test_t4_every_group_is_trained_on_or_counted_and_none_is_too_old(staleness, stop_after, seed):
-    position, chance = Position(), random.Random(seed)
+    position, rng = DispatcherState(), random.Random(seed)
 
     async def play(number):
         version = position.version
-        for _ in range(chance.choice([0, 1, 5, 60])):
+        for _ in range(rng.choice([0, 1, 5, 60])):
             await asyncio.sleep(0)
-        return [episode([number], version)] * (chance.random() > 0.3)
+        return [episode([number], version)] * (rng.random() > 0.3)
 
     before, ages, first = run_blocking(dispatched(play, stop_after, position, staleness=staleness))
     position = first.position
@@ -164,7 +164,7 @@ def test_t4_a_rollout_that_raises_ends_the_wait_and_the_other_rollouts():
             ended.append(number)
 
     with pytest.raises(WeblicaError, match="lost"):
-        run_blocking(dispatched(play, 1, Position(), staleness=1))
+        run_blocking(dispatched(play, 1, DispatcherState(), staleness=1))
     assert sorted(ended) == [0, 1, 2, 3]
 
 
@@ -173,7 +173,7 @@ def test_t4_tasks_that_teach_nothing_end_the_run():
         return []
 
     with pytest.raises(WeblicaError, match=f"In {REJECTED_IN_A_ROW} groups.*warm_start.episodes"):
-        run_blocking(dispatched(play, 1, Position(), (said := []).append))
+        run_blocking(dispatched(play, 1, DispatcherState(), (said := []).append))
     assert "10 groups in a row had nothing to learn from" in said[0] and len(said) == REJECTED_IN_A_ROW // 10 - 1
 
 

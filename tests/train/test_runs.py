@@ -299,9 +299,9 @@ def gibibytes(chosen, monkeypatch):
     config = (
         transformers.Qwen3VLConfig(text_config=text) if "VL" in chosen["model"] else transformers.Qwen3Config(**text)
     )
-    monkeypatch.setattr(memory, "size_of", lambda _: int(billions * 1e9))
+    monkeypatch.setattr(memory, "num_parameters", lambda _: int(billions * 1e9))
     card = torch.device("cuda:0")
-    return memory.needs(ModelSpec("", config), Settings(**chosen), card, card)[card] / 2**30
+    return memory.estimate_memory(ModelSpec("", config), Settings(**chosen), card, card)[card] / 2**30
 
 
 SHORT = {"tasks.max_steps": [2, 2, 2]}
@@ -374,8 +374,8 @@ def test_two_processes_give_the_gradient_of_one(tmp_path):
     kit = import_module("rig")
     rig = kit.Rig(tiny_models.qwen3_vl(tmp_path / "model"))
     launched(kit.__file__, tmp_path / "model", tmp_path / "result.pt")
-    (size, readings, gradients), calls = torch.load(tmp_path / "result.pt"), kit.crew_calls(rig)
-    assert size == 2 and readings == [approx(kit.decided(lesson.sample), abs=1e-4) for lesson in calls[0]]
+    (size, outputs, gradients), calls = torch.load(tmp_path / "result.pt"), kit.parallel_calls(rig)
+    assert size == 2 and outputs == [approx(kit.loss_positions(example.sample), abs=1e-4) for example in calls[0]]
     for gradient, call in zip(gradients, calls, strict=True):
         assert kit.distance(gradient, kit.gradient(rig.gradients(), call)) < 1e-5
 
@@ -415,12 +415,12 @@ def test_smolvlm_makes_the_rewarded_action_likelier_from_screenshots(train, tmp_
     rig = import_module("rig").Rig(name, learner={"lora_rank": 8})
     with weblica.make(task, marks=True) as env:
         view = View(task.instruction, env.reset(seed=0)[0], (), 1, 0)
-    speech = Renderer(rig.encoder, rig.changed(agent={"choose": True}).agent)
-    sample = speech.shown(view, next(one for one in speech.options(view).values() if one.reply == "stop"))
+    renderer = Renderer(rig.encoder, rig.changed(agent={"choose": True}).agent)
+    sample = renderer.as_sample(view, next(one for one in renderer.options(view).values() if one.reply == "stop"))
     logprobs = []
     for checkpoint in run.checkpoints().values():
-        rig.network.load(import_module("torch").load(checkpoint / "state.pt")["weights"])
-        logprobs.append(sum(rig.gradients().read([sample])[0].logprobs))
+        rig.network.load_weights(import_module("torch").load(checkpoint / "state.pt")["weights"])
+        logprobs.append(sum(rig.gradients().forward([sample])[0].logprobs))
     print("log-probability of the rewarded action, by step:", logprobs, run.rows())
     assert sample.prompt.images and logprobs[0] < logprobs[1] < logprobs[2] and rows(run)[0]["gap"] < 1e-3
     assert sum(rig.plain_logprobs(sample)) == approx(logprobs[-1], abs=1e-3)

@@ -53,15 +53,15 @@ def parts(tmp_path):
         from weblica.train.sampling.vllm import VllmSampler
 
         settings = checked({"model": server.name, "sampler.url": f"{server.url}/v1/", "sampler.temperature": 0.7})
-        encoder = load_encoder(blueprint := find_model(server.name))
-        network = load_network(blueprint, encoder, find_device("cpu"), settings.learner)
-        shown = (picture(64, 32), "or", picture(20, 50), picture(64, 32)) if blueprint.sees else ()
+        encoder = load_encoder(spec := find_model(server.name))
+        network = load_network(spec, encoder, find_device("cpu"), settings.learner)
+        shown = (picture(64, 32), "or", picture(20, 50), picture(64, 32)) if spec.has_vision else ()
         return SimpleNamespace(
             encoder=encoder,
             network=network,
             learner=Learner(network, settings),
             sampler=VllmSampler(network, encoder, settings.sampler, tmp_path / "adapters"),
-            request=SampleRequest(encoder.prompt([Said("user", (*shown, "Find the page."))]), 1, 0.7, 5),
+            request=SampleRequest(encoder.encode_prompt([Said("user", (*shown, "Find the page."))]), 1, 0.7, 5),
         )
 
     return build
@@ -84,13 +84,15 @@ def test_an_update_reaches_the_server_and_no_cache_outlives_it(vllm, parts, tmp_
     from weblica.train.learner.gradients import TrainingExample
 
     made = parts(server := vllm(kind))
-    options = tuple(made.encoder.replies(["click 1", "click 2", "stop", "scroll up", "scroll down"]))
+    options = tuple(made.encoder.encode_replies(["click 1", "click 2", "stop", "scroll up", "scroll down"]))
     requests = [made.request, replace(made.request, options=options)]
 
     async def drawn():
         samples = await asyncio.gather(*map(made.sampler.sample, requests))
-        for sample, reading in zip(samples, made.learner.read(samples), strict=True):
-            assert [sample.logprobs[place] for place in sample.decided] == pytest.approx(reading.logprobs, abs=1e-4)
+        for sample, output in zip(samples, made.learner.forward(samples), strict=True):
+            assert [sample.logprobs[place] for place in sample.loss_positions] == pytest.approx(
+                output.logprobs, abs=1e-4
+            )
         assert samples[1].reply in options
         return samples
 
@@ -99,14 +101,14 @@ def test_an_update_reaches_the_server_and_no_cache_outlives_it(vllm, parts, tmp_
             rounds = [await drawn()]
             for version in (0, 1):  # a warm start changes the weights, and not the version
                 made.learner.step([TrainingExample(sample, imitate=True) for sample in rounds[0]], 1, 1e-3)
-                await made.sampler.refresh(made.network, version)
+                await made.sampler.update_weights(made.network, version)
                 rounds.append(await drawn())
                 assert len(server.adapters) == len(list((tmp_path / "adapters").iterdir())) == 1
         return rounds
 
     for samples in zip(*run_blocking(check()), strict=True):
         assert [sample.version for sample in samples] == [0, 0, 1]
-        assert len({round(sample.logprobs[sample.decided[0]], 3) for sample in samples}) == 3
+        assert len({round(sample.logprobs[sample.loss_positions[0]], 3) for sample in samples}) == 3
     assert not server.adapters and not (tmp_path / "adapters").exists()
 
 
@@ -122,7 +124,7 @@ def test_a_reply_under_way_keeps_its_adapter(vllm, parts):
             server.before = hold
             slow = asyncio.ensure_future(made.sampler.sample(made.request))
             for version in (1, 2):
-                await made.sampler.refresh(made.network, version)
+                await made.sampler.update_weights(made.network, version)
             assert len(server.adapters) == 2
             held.clear()
             return (await slow).version, (await made.sampler.sample(made.request)).version
@@ -137,7 +139,7 @@ def test_a_failed_call_is_tried_again_and_a_broken_reply_is_never_a_sample(vllm,
         choice = {"finish_reason": ending, "logprobs": {"content": [{"token_id": token, "logprob": -1.0}]}}
         return {"prompt_token_ids": made.request.prompt.ids, "choices": [choice]}
 
-    answers = [error(503, "busy"), None, reply("abort", 50), reply("stop", made.network.banned[0]), {"choices": []}]
+    answers = [error(503, "busy"), None, reply("abort", 50), reply("stop", made.network.banned_ids[0]), {"choices": []}]
 
     async def answer(_):
         return answers.pop(0)
@@ -203,11 +205,11 @@ def test_a_server_that_was_started_wrongly_is_refused_with_the_right_command(vll
 
     server = vllm("qwen3_vl")
     settings = checked({"model": server.name, "sampler.url": server.url, "agent.context": 1024})
-    encoder = load_encoder(blueprint := find_model(server.name))
-    run_blocking(require_vllm(blueprint, encoder, settings))
+    encoder = load_encoder(spec := find_model(server.name))
+    run_blocking(require_vllm(spec, encoder, settings))
     spoil(server)
     with pytest.raises(WeblicaError, match=f"{cause}.*\nThis run needs: VLLM_ALLOW_RUNTIME_LORA_UPDATING=1 vllm serve"):
-        run_blocking(require_vllm(blueprint, encoder, settings))
+        run_blocking(require_vllm(spec, encoder, settings))
 
 
 def test_an_adapter_that_the_server_cannot_load_stops_the_run_before_any_episode(vllm, tmp_path):

@@ -69,9 +69,9 @@ def recency_weights(count: int) -> list[float]:
     return [place**2 / total for place in range(1, count + 1)]
 
 
-def replayed(steps: Sequence[T], count: int, chance: random.Random) -> list[T]:
+def sample_by_recency(steps: Sequence[T], count: int, rng: random.Random) -> list[T]:
     """Drawn without replacement by their recency weights: the first to ring of clocks that have those rates."""
-    rings = [chance.expovariate(weight) for weight in recency_weights(len(steps))]
+    rings = [rng.expovariate(weight) for weight in recency_weights(len(steps))]
     return [steps[place] for place in sorted(range(len(steps)), key=rings.__getitem__)[:count]]
 
 

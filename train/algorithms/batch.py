@@ -24,10 +24,10 @@ class TrainingExample:
     """Raise its likelihood, with no ratio and no clipping."""
     off_policy: bool = True
     """Correct for the gap between the sampler's log-probabilities and the learner's."""
-    proximal: Floats | None = None
+    proximal_logprobs: Floats | None = None
     """None if the weights have not changed since the update began."""
-    reference: Floats | None = None
-    target: float | None = None
+    ref_logprobs: Floats | None = None
+    value_target: float | None = None
     """The critic's."""
 
 
@@ -62,23 +62,28 @@ class BatchBuilder:
             return advantages.is_mixed([episode.rewards for episode in group])
         return bool(group)
 
-    def lessons(self, groups: Sequence[Group], chance: random.Random) -> tuple[list[TrainingExample], float]:
+    def build(self, groups: Sequence[Group], rng: random.Random) -> tuple[list[TrainingExample], float]:
         """And the factor of their summed loss."""
         settings, episodes = self._settings, [episode for group in groups for episode in group]
         if settings.name == "filtered-reinforce":
             self.replay.append([one.samples[turn] for one in episodes if one.success for turn in one.kept])
-            drawn = advantages.replayed([one for step in self.replay for one in step], settings.replay_turns, chance)
+            drawn = advantages.sample_by_recency(
+                [one for step in self.replay for one in step], settings.replay_turns, rng
+            )
             return [TrainingExample(sample, imitate=True) for sample in drawn], 1 / max(len(drawn), 1)
         weights, targets = self._with_critic(episodes) if settings.name == "ppo" else (self._advantages(groups), None)
-        lessons = [
+        examples = [
             TrainingExample(
-                sample, weight, off_policy=settings.staleness > 0, target=targets[place][turn] if targets else None
+                sample,
+                weight,
+                off_policy=settings.staleness > 0,
+                value_target=targets[place][turn] if targets else None,
             )
             for place, episode in enumerate(episodes)
             for turn, (sample, weight) in enumerate(zip(episode.samples, weights[place], strict=True))
             if weight or targets or settings.kl
         ]
-        return lessons, 1 / (len(episodes) * settings.normaliser)
+        return examples, 1 / (len(episodes) * settings.normaliser)
 
     def _advantages(self, groups: Sequence[Group]) -> Advantages:
         name, rewards = self._settings.name, [[episode.rewards for episode in group] for group in groups]
@@ -91,7 +96,7 @@ class BatchBuilder:
     def _with_critic(self, episodes: list[Trajectory]) -> tuple[Advantages, Advantages]:
         """The advantages, and the critic's targets."""
         asked = [sample for episode in episodes for sample in (*episode.samples, episode.final) if sample]
-        estimates, weights, targets = (reading.value for reading in self._read(asked)), [], []
+        estimates, weights, targets = (output.value for output in self._read(asked)), [], []
         for episode in episodes:
             values, final = [next(estimates) for _ in episode.samples], next(estimates) if episode.final else 0.0
             weights.append(

@@ -22,7 +22,7 @@ _LONGEST_WAIT = timedelta(days=1)
 """The others wait for the first through a step's rollouts and evaluation."""
 
 
-def join_crew() -> int:
+def init_distributed() -> int:
     """Returns the number of processes. Under a launcher, it also gives each its card."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return 1
@@ -30,33 +30,33 @@ def join_crew() -> int:
     return size
 
 
-def shared_settings(settings: Settings | None) -> Settings:
+def broadcast_settings(settings: Settings | None) -> Settings:
     """The first process gives them, and every one gets them."""
-    shared = broadcast_object_list([settings])[0] if join_crew() > 1 else settings
+    shared = broadcast_object_list([settings])[0] if init_distributed() > 1 else settings
     assert shared
     return shared
 
 
 class DataParallel:
     def __init__(self, gradients: Gradients) -> None:
-        self.gradients, self.size = gradients, join_crew()
+        self.gradients, self.size = gradients, init_distributed()
         self._in_step = True
 
-    def read(self, samples: Sequence[Sample]) -> list[ForwardOutput]:
-        return [reading for share in self._everywhere("read", samples) for reading in share]
+    def forward(self, samples: Sequence[Sample]) -> list[ForwardOutput]:
+        return [output for share in self._everywhere("forward", samples) for output in share]
 
-    def accumulate(self, lessons: Sequence[TrainingExample], scale: float) -> Counter[str]:
+    def accumulate(self, examples: Sequence[TrainingExample], scale: float) -> Counter[str]:
         sums = Counter[str]()
-        for share in self._everywhere("accumulate", lessons, scale):
+        for share in self._everywhere("accumulate", examples, scale):
             sums.update(share)
         return sums
 
-    def follow(self) -> None:
+    def run_worker(self) -> None:
         while call := broadcast_object_list([None])[0]:
             self._do_share(*call)
         torch.distributed.destroy_process_group()
 
-    def dismiss(self) -> None:
+    def shutdown(self) -> None:
         """After a call that failed, the others are not listening. The launcher ends them once this process has failed."""
         if self.size > 1 and self._in_step:
             broadcast_object_list([None])

@@ -13,7 +13,7 @@ from weblica.train.samples import Sample
 
 
 @dataclass(frozen=True)
-class Pass:
+class MicroBatch:
     rows: list[list[Token]]
     positions: Tensor
     """[axes, rows, tokens]"""
@@ -22,7 +22,7 @@ class Pass:
     """For each sample in it, by its number: where its tokens are, counting through the rows."""
 
 
-def as_rows(network: Network, samples: Sequence[Sample], budget: int) -> Iterator[Pass]:
+def pad_into_rows(network: Network, samples: Sequence[Sample], budget: int) -> Iterator[MicroBatch]:
     """Padded on the right, which needs no mask, so that the fastest attention applies."""
     spelled = [_needed(network, sample) for sample in samples]
     waiting = sorted(range(len(samples)), key=lambda number: -len(spelled[number].tokens))
@@ -30,7 +30,7 @@ def as_rows(network: Network, samples: Sequence[Sample], budget: int) -> Iterato
         width = rounded(len(spelled[waiting[0]].tokens))
         numbers, waiting = waiting[: (count := max(budget // width, 1))], waiting[count:]
         rows = [spelled[number] for number in numbers]
-        yield Pass(
+        yield MicroBatch(
             [row.tokens + [0] * (width - len(row.tokens)) for row in rows],
             torch.stack([pad(row.positions, (0, width - len(row.tokens))) for row in rows], 1),
             None,
@@ -38,7 +38,7 @@ def as_rows(network: Network, samples: Sequence[Sample], budget: int) -> Iterato
         )
 
 
-def as_trees(network: Network, samples: Sequence[Sample], budget: int) -> Iterator[Pass]:
+def pack_into_trees(network: Network, samples: Sequence[Sample], budget: int) -> Iterator[MicroBatch]:
     """The episodes of a group, and the steps of a prompt that only grows, share most of their tokens."""
     tree = _Tree()
     for number in sorted(range(len(samples)), key=lambda number: _order(samples[number])):
@@ -77,19 +77,19 @@ class _Tree:
             path.append(len(self.tokens))
             self.tokens.append(token)
 
-    def laid_out(self) -> Pass:
+    def laid_out(self) -> MicroBatch:
         """A token attends to its ancestors."""
         mask = torch.eye(len(self.tokens), dtype=torch.bool).numpy()
         for node, parent in enumerate(self._parents):
             if parent >= 0:
                 mask[node] |= mask[parent]
         positions = torch.cat(self._positions, 1)[:, None]
-        return Pass([self.tokens], positions, torch.from_numpy(mask)[None, None], self._places)
+        return MicroBatch([self.tokens], positions, torch.from_numpy(mask)[None, None], self._places)
 
 
 def _needed(network: Network, sample: Sample) -> PositionedTokens:
     """Up to the token from which the reply's last decision is read."""
-    return network.spell(sample.prompt, sample.reply[: max(sample.decided, default=0)])
+    return network.tokens_and_positions(sample.prompt, sample.reply[: max(sample.loss_positions, default=0)])
 
 
 def _order(sample: Sample) -> tuple[object, ...]:

@@ -43,22 +43,22 @@ def attend(
     mask: Tensor | None,
     *,
     scaling: float | None = None,
-    slots: tuple[Tensor, Tensor] | None = None,
-    at: Tensor | Prefill | None = None,
+    kv_cache: tuple[Tensor, Tensor] | None = None,
+    cache_position: Tensor | Prefill | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """q, k and v are [rows, heads, tokens, size], and the two of `slots` are [slots, key heads, context, size]."""
-    if slots is None:
+    if kv_cache is None:
         if mask is None:
             out = scaled_dot_product_attention(q, k, v, is_causal=True, scale=scaling, enable_gqa=True)
         else:
             out = scaled_dot_product_attention(q, k, v, mask, scale=scaling, enable_gqa=True)
         return out.transpose(1, 2), None
-    if isinstance(at, Prefill):
-        return _prefill(q, k, v, *slots, at, scaling), None
+    if isinstance(cache_position, Prefill):
+        return _prefill(q, k, v, *kv_cache, cache_position, scaling), None
     assert mask is not None
-    (keys, values), rows, width = slots, torch.arange(len(q), device=q.device), mask.shape[-1]
-    keys[rows, :, at], values[rows, :, at] = k[:, :, 0], v[:, :, 0]
+    (keys, values), rows, width = kv_cache, torch.arange(len(q), device=q.device), mask.shape[-1]
+    keys[rows, :, cache_position], values[rows, :, cache_position] = k[:, :, 0], v[:, :, 0]
     # Heads that share a key head go in as positions, so that the cache is never copied.
     grouped = q.reshape(*k.shape[:2], -1, q.shape[3])
     keys, values = keys[: len(q), :, :width], values[: len(q), :, :width]
@@ -66,10 +66,12 @@ def attend(
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _prefill(q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, at: Prefill, scale: float | None) -> Tensor:
+def _prefill(
+    q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, cache_position: Prefill, scale: float | None
+) -> Tensor:
     """In order, so that a segment can take its beginning from one before it in the same pass."""
-    outs, sizes = [], [segment.count for segment in at.segments]
-    parts = zip(at.segments, *(torch.split(whole, sizes, -2) for whole in (q, k[0], v[0])), strict=True)
+    outs, sizes = [], [segment.count for segment in cache_position.segments]
+    parts = zip(cache_position.segments, *(torch.split(whole, sizes, -2) for whole in (q, k[0], v[0])), strict=True)
     for (slot, source, start, count), queries, new_keys, new_values in parts:
         end = start + count
         if source != slot:

@@ -11,18 +11,18 @@ from weblica.train.samples import Ids, Prompt
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, sight: VisionAdapter | None, ends: Sequence[int]) -> None:
-        self.tokenizer, self.sight, self.ends = tokenizer, sight, tuple(ends)
+    def __init__(self, tokenizer: Any, vision: VisionAdapter | None, eos_token_ids: Sequence[int]) -> None:
+        self.tokenizer, self.vision, self.eos_token_ids = tokenizer, vision, tuple(eos_token_ids)
         reserved = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
-        self._reserved = reserved | set(tokenizer.all_special_ids) | ({sight.token} if sight else set())
+        self._reserved = reserved | set(tokenizer.all_special_ids) | ({vision.image_token_id} if vision else set())
         spellings = tokenizer.convert_ids_to_tokens(sorted(self._reserved))
         self._before_reserved = re.compile(f"(?={'|'.join(map(re.escape, spellings))})(.)")
 
-    def banned(self, vocabulary: int) -> list[int]:
+    def banned_ids(self, vocabulary: int) -> list[int]:
         """What a reply cannot hold: placeholders, the template's marks, and ids that stand for nothing."""
-        return sorted((self._reserved - set(self.ends)) | set(range(len(self.tokenizer), vocabulary)))
+        return sorted((self._reserved - set(self.eos_token_ids)) | set(range(len(self.tokenizer), vocabulary)))
 
-    def prompt(self, conversation: Sequence[Said]) -> Prompt:
+    def encode_prompt(self, conversation: Sequence[Said]) -> Prompt:
         """If it ends with the assistant's words, the reply goes on from them."""
         said, begun = list(conversation), ""
         if said[-1].role == "assistant":
@@ -30,30 +30,31 @@ class Encoder:
         messages = [{"role": role, "content": self._content(parts)} for role, parts in said]
         text = self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True) + begun
         ids = self.tokenizer.encode(text, add_special_tokens=False)
-        if not (sight := self.sight):
+        if not (vision := self.vision):
             return Prompt(tuple(ids))
-        images = tuple(sight.image(part) for _, parts in said for part in parts if isinstance(part, bytes))
-        pictures = map(sight.spelled, images)
+        images = tuple(vision.image(part) for _, parts in said for part in parts if isinstance(part, bytes))
+        pictures = map(vision.placeholder_ids, images)
         return Prompt(
-            tuple(one for token in ids for one in (next(pictures) if token == sight.token else [token])), images
+            tuple(one for token in ids for one in (next(pictures) if token == vision.image_token_id else [token])),
+            images,
         )
 
-    def replies(self, texts: Sequence[str]) -> list[Ids]:
+    def encode_replies(self, texts: Sequence[str]) -> list[Ids]:
         """Each with its end."""
         spelled = self.tokenizer(list(map(self._inert, texts)), add_special_tokens=False)["input_ids"]
-        return [(*ids, self.ends[0]) for ids in spelled]
+        return [(*ids, self.eos_token_ids[0]) for ids in spelled]
 
-    def text(self, reply: Ids) -> str:
-        said: str = self.tokenizer.decode([token for token in reply if token not in self.ends])
+    def decode(self, reply: Ids) -> str:
+        said: str = self.tokenizer.decode([token for token in reply if token not in self.eos_token_ids])
         return said
 
     def save(self, folder: Path) -> None:
         self.tokenizer.save_pretrained(folder)
-        if self.sight:
-            self.sight.save(folder)
+        if self.vision:
+            self.vision.save(folder)
 
     def _content(self, parts: Sequence[str | bytes]) -> object:
-        if not self.sight:
+        if not self.vision:
             return self._inert("\n".join(map(str, parts)))
         return [
             {"type": "image"} if isinstance(part, bytes) else {"type": "text", "text": self._inert(part)}

@@ -18,7 +18,7 @@ from weblica.train.config import LearnerSettings
 from weblica.train.models import attention
 from weblica.train.models.chat_template import Encoder
 from weblica.train.models.network import Network, decoder_of
-from weblica.train.models.vision import SIGHTS
+from weblica.train.models.vision import VISION_ADAPTERS
 from weblica.train.samples import Prompt
 
 _FAMILIES = "Give a model of the Llama, Qwen2, Qwen3, Qwen3-VL or SmolVLM kind."
@@ -32,12 +32,12 @@ class ModelSpec:
     config: Any
 
     @property
-    def sees(self) -> bool:
+    def has_vision(self) -> bool:
         return hasattr(self.config, "vision_config")
 
     @property
-    def kind(self) -> Any:
-        return transformers.AutoModelForImageTextToText if self.sees else transformers.AutoModelForCausalLM
+    def auto_class(self) -> Any:
+        return transformers.AutoModelForImageTextToText if self.has_vision else transformers.AutoModelForCausalLM
 
 
 def find_model(name: str) -> ModelSpec:
@@ -48,61 +48,61 @@ def find_model(name: str) -> ModelSpec:
         found = ModelSpec(name, transformers.AutoConfig.from_pretrained(name))
     text = found.config.get_text_config()
     kinds = set(getattr(text, "layer_types", None) or ["sliding"] * bool(getattr(text, "sliding_window", None)))
-    if (found.sees and found.config.model_type not in SIGHTS) or kinds - {"full_attention"}:
+    if (found.has_vision and found.config.model_type not in VISION_ADAPTERS) or kinds - {"full_attention"}:
         raise InputError(f"{name} is a {found.config.model_type} model, which Weblica cannot run. {_FAMILIES}")
     return found
 
 
-def load_encoder(blueprint: ModelSpec) -> Encoder:
-    name, config, sight = blueprint.name, blueprint.config, None
+def load_encoder(spec: ModelSpec) -> Encoder:
+    name, config, vision = spec.name, spec.config, None
     with _explained(name):
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-        if blueprint.sees:
+        if spec.has_vision:
             processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")  # type: ignore[no-untyped-call, unused-ignore]
-            sight = SIGHTS[config.model_type](config, processor, tokenizer)
+            vision = VISION_ADAPTERS[config.model_type](config, processor, tokenizer)
             with suppress(OSError):  # where a vision model may keep its template
                 template = Path(cached_file(name, "chat_template.json") or "")
                 tokenizer.chat_template = json.loads(template.read_bytes())["chat_template"]
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Give its instruction-tuned variant.")
-    ends = [tokenizer.eos_token_id]
+    eos_token_ids = [tokenizer.eos_token_id]
     with suppress(OSError):
         more = transformers.GenerationConfig.from_pretrained(name).eos_token_id
-        ends += more if isinstance(more, list) else [more]
-    return Encoder(tokenizer, sight, [end for end in dict.fromkeys(ends) if end is not None])
+        eos_token_ids += more if isinstance(more, list) else [more]
+    return Encoder(tokenizer, vision, [end for end in dict.fromkeys(eos_token_ids) if end is not None])
 
 
 def load_network(
-    blueprint: ModelSpec, encoder: Encoder, device: torch.device, learner: LearnerSettings | Path | None
+    spec: ModelSpec, encoder: Encoder, device: torch.device, learner: LearnerSettings | Path | None
 ) -> Network:
     """With a new adapter or all its weights to train, with the adapter in a folder, or as it is."""
     whole = isinstance(learner, LearnerSettings) and not learner.lora_rank
-    dtype = torch.float32 if whole else compute_type(device)  # small updates would round away in bf16
-    with _explained(blueprint.name):
-        model = blueprint.kind.from_pretrained(blueprint.name, dtype=dtype, device_map=device)
-    take_over(model, blueprint.name)
+    dtype = torch.float32 if whole else compute_dtype(device)  # small updates would round away in bf16
+    with _explained(spec.name):
+        model = spec.auto_class.from_pretrained(spec.name, dtype=dtype, device_map=device)
+    patch_and_verify(model, spec.name)
     if isinstance(learner, Path):
         with _explained(str(learner)):
             model = peft.PeftModel.from_pretrained(model, learner, autocast_adapter_dtype=False)
     elif learner:
-        model = trainable(model, learner)
+        model = make_trainable(model, learner)
     cache_mb = (learner if isinstance(learner, LearnerSettings) else LearnerSettings()).image_cache_mb
     return Network(
-        model.eval(), encoder.sight, encoder.banned(blueprint.config.get_text_config().vocab_size), cache_mb << 20
+        model.eval(), encoder.vision, encoder.banned_ids(spec.config.get_text_config().vocab_size), cache_mb << 20
     )
 
 
 @torch.no_grad()
-def take_over(model: Any, name: str) -> None:
+def patch_and_verify(model: Any, name: str) -> None:
     """Freezes it, puts in our attention, and checks that running its layers ourselves gives what it gave before."""
     ids = tuple(range(20, 36))
     expected = model.eval().requires_grad_(False)(torch.tensor([ids], device=model.device), use_cache=False).logits[0]
     try:
         decoder_of(model).config._attn_implementation = attention.NAME
         network = Network(model, None, (), 0)
-        tokens, positions = network.spell(Prompt(ids))
+        tokens, positions = network.tokens_and_positions(Prompt(ids))
         axes = 3 if "mrope_section" in (getattr(network.decoder.config, "rope_parameters", None) or {}) else 1
-        error = network.logits(network.read([tokens], positions.expand(axes, 1, -1))[0]) - expected
+        error = network.logits(network.hidden_states([tokens], positions.expand(axes, 1, -1))[0]) - expected
         alike = error.norm() <= (0.1 if network.dtype == torch.bfloat16 else 1e-3) * expected.float().norm()
     except (AttributeError, TypeError, IndexError):
         alike = False
@@ -110,7 +110,7 @@ def take_over(model: Any, name: str) -> None:
         raise InputError(f"{name} is a {model.config.model_type} model, which Weblica cannot run. {_FAMILIES}")
 
 
-def trainable(model: Any, settings: LearnerSettings) -> Any:
+def make_trainable(model: Any, settings: LearnerSettings) -> Any:
     decoder = decoder_of(model)
     if not settings.lora_rank:
         decoder.requires_grad_(True)
@@ -137,7 +137,7 @@ def find_device(name: str) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
 
 
-def compute_type(device: torch.device) -> torch.dtype:
+def compute_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cuda" else torch.float32
 
 

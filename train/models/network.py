@@ -35,8 +35,8 @@ class PositionedTokens(NamedTuple):
 class Network:
     """`model` is a transformers model, or peft's wrapper of one. Its `banned` tokens have no probability."""
 
-    def __init__(self, model: Any, sight: VisionAdapter | None, banned: Sequence[int], cache_bytes: int) -> None:
-        self.model, self.sight, self.banned = model, sight, list(banned)
+    def __init__(self, model: Any, vision: VisionAdapter | None, banned_ids: Sequence[int], cache_bytes: int) -> None:
+        self.model, self.vision, self.banned_ids = model, vision, list(banned_ids)
         self._plain = model.get_base_model() if hasattr(model, "peft_config") else model
         self.decoder, self._head = decoder_of(self._plain), self._plain.get_output_embeddings()
         self.device: torch.device = self._head.weight.device
@@ -45,29 +45,29 @@ class Network:
         self.layers: Layers = list(self.decoder.layers)
         self.checkpointing = False
         self._bias = torch.zeros(len(self._head.weight), device=self.device)
-        self._bias[self.banned] = -torch.inf
+        self._bias[self.banned_ids] = -torch.inf
 
     @property
-    def trained(self) -> dict[str, Tensor]:
+    def trainable_parameters(self) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
 
     def weights(self) -> dict[str, Tensor]:
-        return {name: weight.detach().to("cpu", copy=True) for name, weight in self.trained.items()}
+        return {name: weight.detach().to("cpu", copy=True) for name, weight in self.trainable_parameters.items()}
 
     @torch.no_grad()
-    def load(self, weights: Mapping[str, Tensor]) -> None:
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         """In place, so that a captured graph sees them."""
-        for name, weight in self.trained.items():
+        for name, weight in self.trainable_parameters.items():
             weight.copy_(weights[name])
 
     @contextmanager
-    def holding(self, weights: Mapping[str, Tensor]) -> Iterator[None]:
+    def with_weights(self, weights: Mapping[str, Tensor]) -> Iterator[None]:
         own = self.weights()
-        self.load(weights)
+        self.load_weights(weights)
         try:
             yield
         finally:
-            self.load(own)
+            self.load_weights(own)
 
     def save(self, folder: Path) -> None:
         """An adapter as peft saves it, or the whole model as transformers does."""
@@ -76,18 +76,18 @@ class Network:
         else:  # or peft would ask the hub whether the vocabulary has grown
             self.model.save_pretrained(folder, save_embedding_layers=False)
 
-    def twin(self, device: torch.device, dtype: torch.dtype) -> "Network":
+    def inference_copy(self, device: torch.device, dtype: torch.dtype) -> "Network":
         """With trained weights of its own. On one device, the frozen ones and the image features are shared."""
         shared = {}
         for weight in self.model.parameters():
             moved = weight.detach().to(device, dtype, copy=weight.requires_grad)
             shared[id(weight)] = torch.nn.Parameter(moved, weight.requires_grad)
         model = copy.deepcopy(self.model, shared).to(device)  # with no dtype, which would round the rotary frequencies
-        twin = Network(model, self.sight, self.banned, self.features.most_bytes)
-        twin.features = self.features if device == self.device else twin.features
-        return twin
+        sampler_network = Network(model, self.vision, self.banned_ids, self.features.max_bytes)
+        sampler_network.features = self.features if device == self.device else sampler_network.features
+        return sampler_network
 
-    def compiled(self, dynamic: bool, backend: str = "inductor") -> Layers:
+    def compile_layers(self, dynamic: bool, backend: str = "inductor") -> Layers:
         """The settings go with each call, since torch keeps them by thread."""
         settings = {
             "recompile_limit": 64,  # the learner, the prefill and each graph share the layers' code
@@ -96,19 +96,19 @@ class Network:
         layers = (torch.compile(layer.forward, dynamic=dynamic, backend=backend) for layer in self.decoder.layers)
         return [torch._dynamo.config.patch(settings)(layer) for layer in layers]
 
-    def spell(self, prompt: Prompt, reply: Ids = ()) -> PositionedTokens:
+    def tokens_and_positions(self, prompt: Prompt, reply: Ids = ()) -> PositionedTokens:
         """Raises BadSample unless the placeholders are just as many as the pictures have features."""
         ids = prompt.ids + reply
-        if not self.sight:
+        if not self.vision:
             return PositionedTokens(list(ids), torch.arange(len(ids))[None])
-        places = [(image, place) for image in prompt.images for place in range(image.tokens)]
-        if (found := ids.count(self.sight.token)) != len(places):
+        places = [(image, place) for image in prompt.images for place in range(image.num_tokens)]
+        if (found := ids.count(self.vision.image_token_id)) != len(places):
             raise BadSample(f"A sample has {found} image placeholders for {len(places)} image features.")
         filling = iter(places)
-        tokens: list[Token] = [next(filling) if token == self.sight.token else token for token in ids]
-        return PositionedTokens(tokens, self.sight.positions(self._plain.model, ids, prompt.images))
+        tokens: list[Token] = [next(filling) if token == self.vision.image_token_id else token for token in ids]
+        return PositionedTokens(tokens, self.vision.positions(self._plain.model, ids, prompt.images))
 
-    def read(
+    def hidden_states(
         self, rows: Sequence[Sequence[Token]], positions: Tensor, mask: Tensor | None = None, **cache: Any
     ) -> Tensor:
         """The last hidden states of rows of equal length, [rows, tokens, hidden]. Positions are [axes, rows, tokens]."""
@@ -119,9 +119,9 @@ class Network:
             features = torch.cat([self.features.get(one.key, partial(self._see, one)) for one in images], 1)
             seen = (ids.flatten() < 0).nonzero()[:, 0].to(self.device), features.to(hidden.dtype)
         mask = None if mask is None else mask.to(self.device)
-        return self.run(self.layers, hidden, positions.to(self.device), mask, seen=seen, **cache)
+        return self.forward_layers(self.layers, hidden, positions.to(self.device), mask, seen=seen, **cache)
 
-    def run(
+    def forward_layers(
         self,
         layers: Layers,
         hidden: Tensor,
@@ -129,20 +129,20 @@ class Network:
         mask: Tensor | None,
         *,
         seen: tuple[Tensor, Tensor] | None = None,
-        slots: Sequence[tuple[Tensor, Tensor]] = (),
-        at: Tensor | Prefill | None = None,
+        kv_cache: Sequence[tuple[Tensor, Tensor]] = (),
+        cache_position: Tensor | Prefill | None = None,
     ) -> Tensor:
         """`seen` is where the image tokens are, and their features. Nothing here waits for the device."""
-        turns = self.decoder.rotary_emb(hidden, positions if len(positions) > 1 else positions[0])
+        position_embeddings = self.decoder.rotary_emb(hidden, positions if len(positions) > 1 else positions[0])
         # Every layer gets the same kind of input, never a view, since each kind would be compiled on its own.
         hidden.requires_grad_(torch.is_grad_enabled())
         for depth, layer in enumerate(layers):
             if seen and depth < len(seen[1]):
                 hidden, put = hidden.clone(), Tensor.index_add_ if depth else Tensor.index_copy_
                 put(hidden.view(-1, hidden.shape[2]), 0, seen[0], seen[1][depth])
-            call = partial(layer, position_embeddings=turns, attention_mask=mask)
-            if slots:
-                hidden = call(hidden, slots=slots[depth], at=at)
+            call = partial(layer, position_embeddings=position_embeddings, attention_mask=mask)
+            if kv_cache:
+                hidden = call(hidden, kv_cache=kv_cache[depth], cache_position=cache_position)
             elif self.checkpointing and torch.is_grad_enabled():
                 hidden = checkpoint(call, hidden, use_reentrant=False, preserve_rng_state=False)
             else:
@@ -166,9 +166,9 @@ class Network:
 
     @torch.no_grad()
     def _see(self, image: Image) -> Tensor:
-        assert self.sight
-        if (features := self.sight.features(self._plain.model, image)).shape[1] != image.tokens:
-            raise BadSample(f"A picture has {features.shape[1]} features for {image.tokens} placeholders.")
+        assert self.vision
+        if (features := self.vision.features(self._plain.model, image)).shape[1] != image.num_tokens:
+            raise BadSample(f"A picture has {features.shape[1]} features for {image.num_tokens} placeholders.")
         return features
 
 

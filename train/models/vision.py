@@ -19,7 +19,7 @@ from weblica.train.samples import Ids, Image
 
 class VisionAdapter(ABC):
     def __init__(self, config: Any, processor: Any, tokenizer: Any) -> None:
-        self.token: int = config.image_token_id
+        self.image_token_id: int = config.image_token_id
         self._config, self._processor, self._tokenizer = config, processor, tokenizer
         self._images: WeakValueDictionary[str, Image] = WeakValueDictionary()
         self._shapes: dict[tuple[int, int], tuple[int, tuple[int, ...]]] = {}
@@ -34,9 +34,9 @@ class VisionAdapter(ABC):
     def save(self, folder: Path) -> None:
         self._processor.save_pretrained(folder)
 
-    def spelled(self, image: Image) -> list[int]:
+    def placeholder_ids(self, image: Image) -> list[int]:
         """What takes the place of the one placeholder that a chat template writes."""
-        return [self.token] * image.tokens
+        return [self.image_token_id] * image.num_tokens
 
     def positions(self, model: Any, ids: Ids, images: tuple[Image, ...]) -> Tensor:
         """[axes, tokens]"""
@@ -55,8 +55,10 @@ class VisionAdapter(ABC):
 
 class QwenVision(VisionAdapter):
     def positions(self, model: Any, ids: Ids, images: tuple[Image, ...]) -> Tensor:
-        row, grids = torch.tensor([ids]), torch.tensor([image.grid for image in images]) if images else None
-        found: Tensor = model.get_rope_index(row, mm_token_type_ids=(row == self.token).int(), image_grid_thw=grids)[0]
+        row, grids = torch.tensor([ids]), torch.tensor([image.grid_thw for image in images]) if images else None
+        found: Tensor = model.get_rope_index(
+            row, mm_token_type_ids=(row == self.image_token_id).int(), image_grid_thw=grids
+        )[0]
         return found[:, 0]
 
     def features(self, model: Any, image: Image) -> Tensor:
@@ -72,10 +74,10 @@ class QwenVision(VisionAdapter):
 class SmolVision(VisionAdapter):
     """The screenshot goes in whole, as one tile."""
 
-    def spelled(self, image: Image) -> list[int]:
+    def placeholder_ids(self, image: Image) -> list[int]:
         edge, whole = "<fake_token_around_image>", "<global-img>"
         before, after = (self._tokenizer.encode(text, add_special_tokens=False) for text in (edge + whole, edge))
-        return [*before, *super().spelled(image), *after]
+        return [*before, *super().placeholder_ids(image), *after]
 
     def features(self, model: Any, image: Image) -> Tensor:
         pixels = self._pixels(image.png, do_image_splitting=False).to(model.device)
@@ -87,14 +89,18 @@ class SmolVision(VisionAdapter):
         return (vision.image_size // vision.patch_size) ** 2 // self._config.scale_factor**2, ()
 
 
-SIGHTS: dict[str, type[VisionAdapter]] = {"qwen3_vl": QwenVision, "idefics3": SmolVision, "smolvlm": SmolVision}
+VISION_ADAPTERS: dict[str, type[VisionAdapter]] = {
+    "qwen3_vl": QwenVision,
+    "idefics3": SmolVision,
+    "smolvlm": SmolVision,
+}
 
 
 class FeatureCache:
     """The vision tower is frozen, so a picture's features last. Those used longest ago go when it is full."""
 
-    def __init__(self, most_bytes: int) -> None:
-        self.most_bytes, self.bytes = most_bytes, 0
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes, self.bytes = max_bytes, 0
         self._features: OrderedDict[str, Tensor] = OrderedDict()
         self._turn = threading.Lock()
 
@@ -104,6 +110,6 @@ class FeatureCache:
                 found = compute()
                 self.bytes += found.nbytes
             self._features[key] = found
-            while self.bytes > self.most_bytes:
+            while self.bytes > self.max_bytes:
                 self.bytes -= self._features.popitem(last=False)[1].nbytes
             return found

@@ -13,7 +13,7 @@ from weblica.train.sampling.kv_cache import KVCache
 _NARROWEST = 1024
 
 
-class Cursor(NamedTuple):
+class DecodeState(NamedTuple):
     """Where a reply stands: its last token, which is not yet in the cache, and that token's place and position."""
 
     token: int
@@ -24,7 +24,9 @@ class Cursor(NamedTuple):
     """Its own numbers from 0 to 1, one for each token of a burst, so that it does not depend on its neighbours."""
 
 
-def pick(logits: Tensor, temperature: Tensor, noise: Tensor, top_k: int = 0, top_p: float = 1) -> tuple[Tensor, Tensor]:
+def sample_tokens(
+    logits: Tensor, temperature: Tensor, noise: Tensor, top_k: int = 0, top_p: float = 1
+) -> tuple[Tensor, Tensor]:
     """A column of each row, and its log-probability before top-k and top-p. At temperature 0 it is the likeliest."""
     greedy = temperature == 0
     scores = (logits / torch.where(greedy, 1.0, temperature)[:, None]).log_softmax(-1)
@@ -44,12 +46,12 @@ class TokenDecoder:
     """The slots must be a burst longer than the context: idle ones write there, where nothing reads."""
 
     def __init__(
-        self, network: Network, layers: Layers, slots: KVCache, burst: int, axes: int, top_k: int, top_p: float
+        self, network: Network, layers: Layers, kv_cache: KVCache, burst: int, axes: int, top_k: int, top_p: float
     ) -> None:
-        self._network, self._layers, self._slots, self._axes = network, layers, slots, axes
-        self._pick = partial(pick, top_k=top_k, top_p=top_p)
-        count, _, self._length, _ = slots.cache[0][0].shape
-        self._idle = Cursor(0, self._length - burst, 0, 1.0, [0.5] * burst)
+        self._network, self._layers, self._kv_cache, self._axes = network, layers, kv_cache, axes
+        self._pick = partial(sample_tokens, top_k=top_k, top_p=top_p)
+        count, _, self._length, _ = kv_cache.cache[0][0].shape
+        self._idle = DecodeState(0, self._length - burst, 0, 1.0, [0.5] * burst)
         self._whole = torch.zeros(3, count, dtype=torch.long, device=network.device)
         self._real = torch.zeros(1 + burst, count, device=network.device)
         self._tokens = torch.zeros(burst, count, dtype=torch.long, device=network.device)
@@ -61,7 +63,7 @@ class TokenDecoder:
         """One graph for each width of the cache that is read, from the widest by halves."""
         pool, width = torch.cuda.graph_pool_handle(), self._length
         while not self._graphs or width >= _NARROWEST:
-            step = partial(self._step, len(self._slots.held), width)
+            step = partial(self._step, len(self._kv_cache.tokens), width)
             self._set({})
             step()  # to compile and warm up
             self._set({})
@@ -69,7 +71,7 @@ class TokenDecoder:
                 step()
             self._graphs[width], width = graph.replay, width // 2
 
-    def burst(self, cursors: Mapping[int, Cursor]) -> dict[int, tuple[list[int], list[float]]]:
+    def burst(self, cursors: Mapping[int, DecodeState]) -> dict[int, tuple[list[int], list[float]]]:
         """The next tokens and their log-probabilities, by slot. They go on past the end of a reply."""
         self._set(cursors)
         width = max(cursor.at for cursor in cursors.values()) + len(self._tokens)
@@ -80,8 +82,8 @@ class TokenDecoder:
         tokens, logprobs = self._tokens.T.tolist(), self._logprobs.T.tolist()
         return {slot: (tokens[slot], logprobs[slot]) for slot in cursors}
 
-    def _set(self, cursors: Mapping[int, Cursor]) -> None:
-        rows = [cursors.get(slot, self._idle) for slot in range(len(self._slots.held))]
+    def _set(self, cursors: Mapping[int, DecodeState]) -> None:
+        rows = [cursors.get(slot, self._idle) for slot in range(len(self._kv_cache.tokens))]
         self._whole.copy_(torch.tensor([row[:3] for row in rows]).T)
         self._real.copy_(torch.tensor([[row.temperature, *row.noise] for row in rows]).T)
         self._done.zero_()
@@ -91,7 +93,9 @@ class TokenDecoder:
         network, (token, at, position) = self._network, self._whole[:, :rows]
         mask = (torch.arange(width, device=network.device) <= at[:, None])[:, None, None]
         embedded, positions = network.decoder.embed_tokens(token[:, None]), position[:, None].expand(self._axes, -1, -1)
-        hidden = network.run(self._layers, embedded, positions, mask, slots=self._slots.cache, at=at)
+        hidden = network.forward_layers(
+            self._layers, embedded, positions, mask, kv_cache=self._kv_cache.cache, cache_position=at
+        )
         noise = self._real[1:, :rows].index_select(0, self._done)[0]
         drawn, logprob = self._pick(network.logits(hidden[:, 0]), self._real[0, :rows], noise)
         self._tokens[:, :rows].index_copy_(0, self._done, drawn[None])

@@ -21,15 +21,17 @@ class KVCache:
             (torch.zeros_like(empty, device=network.device), torch.zeros_like(empty, device=network.device))
             for _ in network.layers
         ]
-        self.held: dict[int, list[Token]] = {slot: [] for slot in range(count)}
+        self.tokens: dict[int, list[Token]] = {slot: [] for slot in range(count)}
         """The one used longest ago comes first."""
-        self.tokens_read = 0
+        self.tokens_prefilled = 0
         self._network = network
 
-    def forget(self) -> None:
-        self.held = {slot: [] for slot in sorted(self.held)}
+    def clear(self) -> None:
+        self.tokens = {slot: [] for slot in sorted(self.tokens)}
 
-    def fill(self, sequences: Sequence[PositionedTokens], busy: Collection[int], own: bool) -> tuple[list[int], Tensor]:
+    def prefill(
+        self, sequences: Sequence[PositionedTokens], busy: Collection[int], own: bool
+    ) -> tuple[list[int], Tensor]:
         """Their slots, and the hidden state of each one's last token. With `own`, no two end up in one slot."""
         taken, segments = set(busy), []
         for tokens, _ in sequences:
@@ -43,11 +45,11 @@ class KVCache:
         return [segment.slot for segment in segments], torch.cat(lasts)
 
     def _place(self, tokens: list[Token], taken: set[int]) -> Segment:
-        shared, source = max((_common(tokens, held), slot) for slot, held in self.held.items())
-        goes_on = shared and shared == len(self.held[source]) and source not in taken
-        slot = source if goes_on else next(slot for slot in self.held if slot not in taken)
-        del self.held[slot]
-        self.held[slot] = list(tokens)
+        shared, source = max((_common(tokens, held), slot) for slot, held in self.tokens.items())
+        goes_on = shared and shared == len(self.tokens[source]) and source not in taken
+        slot = source if goes_on else next(slot for slot in self.tokens if slot not in taken)
+        del self.tokens[slot]
+        self.tokens[slot] = list(tokens)
         start = min(shared, len(tokens) - 1)  # the last is read again, since only its keys and values were kept
         return Segment(slot, source, start, len(tokens) - start)
 
@@ -55,8 +57,10 @@ class KVCache:
         new = list(zip(sequences, (segment.start for segment in segments), strict=True))
         tokens = [token for sequence, start in new for token in sequence.tokens[start:]]
         positions = torch.cat([sequence.positions[:, start:] for sequence, start in new], 1)
-        self.tokens_read += len(tokens)
-        hidden = self._network.read([tokens], positions[:, None], slots=self.cache, at=Prefill(segments))
+        self.tokens_prefilled += len(tokens)
+        hidden = self._network.hidden_states(
+            [tokens], positions[:, None], kv_cache=self.cache, cache_position=Prefill(segments)
+        )
         return hidden[0, [end - 1 for end in accumulate(segment.count for segment in segments)]]
 
 

@@ -26,12 +26,14 @@ _LINGER_S = {"cpu": 0.25, "cuda": 0.005}
 class LocalSampler(Sampler):
     """The network is its own: give it a twin of the learner's."""
 
-    def __init__(self, network: Network, ends: Ids, settings: SamplerSettings, context: int, compiled: bool) -> None:
+    def __init__(
+        self, network: Network, eos_token_ids: Ids, settings: SamplerSettings, context: int, compiled: bool
+    ) -> None:
         self._on_cuda = network.device.type == "cuda"
         layers = network.layers
         if compiled and self._on_cuda:
-            network.layers, layers = network.compiled(dynamic=True), network.compiled(dynamic=False)
-        self.engine = Engine(network, layers, ends, settings, context, _CUDA_BURST if self._on_cuda else 1)
+            network.layers, layers = network.compile_layers(dynamic=True), network.compile_layers(dynamic=False)
+        self.engine = Engine(network, layers, eos_token_ids, settings, context, _CUDA_BURST if self._on_cuda else 1)
         self._batch, self._version = settings.batch, 0
         self._waiting: dict[PendingReply, asyncio.Future[Sample]] = {}
         self._asked, self._no_replies = asyncio.Event(), asyncio.Lock()
@@ -52,20 +54,20 @@ class LocalSampler(Sampler):
     async def sample(self, request: SampleRequest) -> Sample:
         if self._failure:
             raise self._failure
-        self.engine.network.spell(request.prompt)  # a bad one fails here, alone
+        self.engine.network.tokens_and_positions(request.prompt)  # a bad one fails here, alone
         future = self._waiting[PendingReply(request, random.Random(request.seed))] = (
             asyncio.get_running_loop().create_future()
         )
         self._asked.set()
         return await future  # type: ignore[no-any-return]
 
-    async def refresh(self, network: Network, version: int) -> None:
+    async def update_weights(self, network: Network, version: int) -> None:
         """Replies that are under way end first, so that each comes from one version."""
         self._refreshing += 1
         try:
             async with self._no_replies:
-                await self._compute(lambda: self.engine.network.load(network.trained))
-                self.engine.slots.forget()
+                await self._compute(lambda: self.engine.network.load_weights(network.trainable_parameters))
+                self.engine.kv_cache.clear()
                 self._version = version
         finally:
             self._refreshing -= 1
@@ -80,11 +82,11 @@ class LocalSampler(Sampler):
                 await self._linger(0)
                 async with self._no_replies:
                     while running := self._topped_up(running):
-                        await self._compute(lambda: self.engine.advance(list(running)))
+                        await self._compute(lambda: self.engine.step(list(running)))
                         self._hand_out(running)
-                        if not (unfinished := [draft for draft in running if not draft.done]):
+                        if not (unfinished := [pending for pending in running if not pending.done]):
                             break
-                        if not self._refreshing and all(draft.request.options for draft in unfinished):
+                        if not self._refreshing and all(pending.request.options for pending in unfinished):
                             await self._linger(len(unfinished))
         except Exception as error:  # noqa: BLE001 - every episode that waits must hear of it
             self._failure = error
@@ -101,15 +103,15 @@ class LocalSampler(Sampler):
     def _topped_up(
         self, running: dict[PendingReply, asyncio.Future[Sample]]
     ) -> dict[PendingReply, asyncio.Future[Sample]]:
-        running = {draft: future for draft, future in running.items() if not future.done()}
+        running = {pending: future for pending, future in running.items() if not future.done()}
         room = 0 if self._refreshing else self._batch - len(running)
-        return running | {draft: self._waiting.pop(draft) for draft in list(self._waiting)[:room]}
+        return running | {pending: self._waiting.pop(pending) for pending in list(self._waiting)[:room]}
 
     def _hand_out(self, running: dict[PendingReply, asyncio.Future[Sample]]) -> None:
-        for draft, future in running.items():
-            if draft.done and not future.done():
-                reply, logprobs, allowed = tuple(draft.reply), tuple(draft.logprobs), tuple(draft.allowed)
-                future.set_result(Sample(draft.request.prompt, reply, logprobs, self._version, allowed))
+        for pending, future in running.items():
+            if pending.done and not future.done():
+                reply, logprobs, allowed = tuple(pending.reply), tuple(pending.logprobs), tuple(pending.allowed)
+                future.set_result(Sample(pending.request.prompt, reply, logprobs, self._version, allowed))
 
     async def _compute(self, work: Callable[[], T]) -> T:
         def on_device() -> T:

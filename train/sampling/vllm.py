@@ -11,9 +11,9 @@ from weblica.llm import CallFailed, ModelUnusable
 from weblica.train.config import SamplerSettings
 from weblica.train.models.chat_template import Encoder
 from weblica.train.models.network import BadSample, Network
-from weblica.train.samples import Ids, Sample, Sampler, SampleRequest, chosen, next_tokens
-from weblica.train.sampling.vllm_server import MOST_LISTED, VllmServer
-from weblica.train.threads import computing
+from weblica.train.samples import Ids, Sample, Sampler, SampleRequest, allowed_tokens, constrained_sample
+from weblica.train.sampling.vllm_server import MAX_LISTED_TOKENS, VllmServer
+from weblica.train.threads import on_learner_thread
 
 _BAN = -100.0
 
@@ -33,12 +33,17 @@ class VllmSampler(Sampler):
     """
 
     def __init__(self, network: Network, encoder: Encoder, settings: SamplerSettings, folder: Path) -> None:
-        self._network, self._ends, self._settings, self._folder = network, encoder.ends, settings, folder.absolute()
-        self._server = VllmServer(settings.url, encoder.sight, settings.batch)
+        self._network, self._eos_token_ids, self._settings, self._folder = (
+            network,
+            encoder.eos_token_ids,
+            settings,
+            folder.absolute(),
+        )
+        self._server = VllmServer(settings.url, encoder.vision, settings.batch)
         self._adapters: list[_Adapter] = []
 
     async def _open(self) -> None:
-        await self.refresh(self._network, 0)
+        await self.update_weights(self._network, 0)
 
     async def _close(self) -> None:
         try:
@@ -48,7 +53,7 @@ class VllmSampler(Sampler):
             await self._server.close()
 
     async def sample(self, request: SampleRequest) -> Sample:
-        self._network.spell(request.prompt)  # one that the learner could not read fails here
+        self._network.tokens_and_positions(request.prompt)  # one that the learner could not read fails here
         adapter = self._adapters[-1]
         adapter.replies += 1
         try:
@@ -57,10 +62,10 @@ class VllmSampler(Sampler):
             adapter.replies -= 1
         return replace(drawn, version=adapter.version)
 
-    async def refresh(self, network: Network, version: int) -> None:
+    async def update_weights(self, network: Network, version: int) -> None:
         """Nothing pauses: replies that are under way end with the adapter that they began with."""
         folder = self._folder / f"weblica-{version}-{secrets.token_hex(8)}"
-        await computing(lambda: network.save(folder), beside_rollouts=True)
+        await on_learner_thread(lambda: network.save(folder), beside_rollouts=True)
         try:
             await self._server.load(folder)
         except (CallFailed, ModelUnusable) as error:
@@ -80,10 +85,10 @@ class VllmSampler(Sampler):
             temperature=request.temperature,
             top_k=self._settings.top_k,
             top_p=self._settings.top_p,
-            stop_token_ids=self._ends,
-            logit_bias=dict.fromkeys(map(str, self._network.banned), _BAN),
+            stop_token_ids=self._eos_token_ids,
+            logit_bias=dict.fromkeys(map(str, self._network.banned_ids), _BAN),
         )
-        if not set(reply).isdisjoint(self._network.banned):
+        if not set(reply).isdisjoint(self._network.banned_ids):
             raise BadSample(f"{self._server.shown} wrote a banned token. Use vLLM 0.35.")
         return Sample(request.prompt, reply, logprobs)
 
@@ -91,16 +96,16 @@ class VllmSampler(Sampler):
         """One call for each place at which the options part. The prefix cache makes all but the first cheap."""
         reply: Ids = ()
         logprobs: tuple[float, ...] = ()
-        while allowed := next_tokens(request.options, reply):
+        while allowed := allowed_tokens(request.options, reply):
             token, logprob = await self._pick(model, request, reply, allowed) if allowed[1:] else (allowed, (0.0,))
             reply, logprobs = reply + token, logprobs + logprob
-        return replace(chosen(request.prompt, request.options, reply), logprobs=logprobs)
+        return replace(constrained_sample(request.prompt, request.options, reply), logprobs=logprobs)
 
     async def _pick(
         self, model: str, request: SampleRequest, begun: Ids, allowed: Ids
     ) -> tuple[Ids, tuple[float, ...]]:
-        if len(allowed) > MOST_LISTED:
-            raise BadSample(f"vLLM chooses among at most {MOST_LISTED:,} tokens. Set agent.choose to false.")
+        if len(allowed) > MAX_LISTED_TOKENS:
+            raise BadSample(f"vLLM chooses among at most {MAX_LISTED_TOKENS:,} tokens. Set agent.choose to false.")
         token, logprob = await self._server.generate(
             model,
             replace(request.prompt, ids=request.prompt.ids + begun),

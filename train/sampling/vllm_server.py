@@ -16,7 +16,7 @@ from weblica.llm.statuses import RequestRejected
 from weblica.train.models.vision import VisionAdapter
 from weblica.train.samples import Ids, Prompt
 
-MOST_LISTED = 1024
+MAX_LISTED_TOKENS = 1024
 """Tokens that one request may ban or allow. With more, vLLM fails inside its engine."""
 
 _SECONDS, _RETRIES = 600, 5
@@ -62,8 +62,8 @@ class _Connection(Connection):
 class VllmServer:
     """Calls raise `ModelUnusable` when the run should stop, and `CallFailed` when only that call is lost."""
 
-    def __init__(self, url: str, sight: VisionAdapter | None, at_once: int) -> None:
-        self._endpoint, self._sight = Endpoint(url, os.environ.get(MODEL_KEY, ""), MODEL_KEY), sight
+    def __init__(self, url: str, vision: VisionAdapter | None, at_once: int) -> None:
+        self._endpoint, self._vision = Endpoint(url, os.environ.get(MODEL_KEY, ""), MODEL_KEY), vision
         self._endpoint.url = self._endpoint.url.removesuffix("/v1")
         self.shown = f"The vLLM server at {self._endpoint.shown}"
         self._replies, self._control = self._connect(at_once), self._connect()  # so that no adapter waits for a reply
@@ -128,8 +128,8 @@ class VllmServer:
         """With one placeholder for each picture, as the chat template wrote it. The server expands it again."""
         ids, place = list(prompt.ids), 0
         for image in prompt.images:
-            assert self._sight
-            spelled, token = self._sight.spelled(image), self._sight.token
+            assert self._vision
+            spelled, token = self._vision.placeholder_ids(image), self._vision.image_token_id
             place = ids.index(token, place) - spelled.index(token)
             ids[place : place + len(spelled)] = [token]
             place += 1

@@ -14,9 +14,9 @@ from weblica.core.observation import Mark, Observation
 from weblica.core.step_info import StepInfo
 from weblica.env.web.env import AsyncWebEnv, locate_in
 
-MOST_SCROLLS = 40
+MAX_SCROLLS = 40
 
-_NOWHERE = dict.fromkeys(Target.model_fields)
+_NO_TARGET = dict.fromkeys(Target.model_fields)
 
 
 def written(prompting: Prompting, action: Action, seen: Observation) -> str:
@@ -44,7 +44,7 @@ class Demonstration:
         if isinstance(action, Target) and action.selector:
             spot = await self._reach(action.selector)
             stays = spot.focused and isinstance(action, Type | Press)
-            action = action.model_copy(update=_NOWHERE | ({} if stays else {"x": spot.x, "y": spot.y}))
+            action = action.model_copy(update=_NO_TARGET | ({} if stays else {"x": spot.x, "y": spot.y}))
         if isinstance(action, Drag) and action.to.selector:
             if not isinstance(end := await locate_in(self._env, action.to.selector), Spot):
                 raise ActionError("the two ends of a drag are not on one screen")
@@ -67,10 +67,10 @@ class Demonstration:
                     await self._say(Press(key="Control+a"))
                 await self._say(Type(text=action.text) if action.text else Press(key="Backspace"))
             case _:
-                await self._say(action.model_copy(update=_NOWHERE))
+                await self._say(action.model_copy(update=_NO_TARGET))
 
     async def _reach(self, selector: str) -> Spot:
-        for _ in range(MOST_SCROLLS):
+        for _ in range(MAX_SCROLLS):
             if isinstance(found := await locate_in(self._env, selector), Spot):
                 return found
             before = self.view.observation.screenshot
@@ -104,7 +104,7 @@ def _retargeted(action: Action, seen: Observation, text: bool) -> Action:
         if not (mark := _mark_at(target, seen) or (_nearest(target, seen) if isinstance(target, Scroll) else None)):
             raise ActionError("its target is not among the numbered controls")
         x, y = _middle(mark)
-        return _NOWHERE | ({"element": mark.number} if text else {"x": x, "y": y})
+        return _NO_TARGET | ({"element": mark.number} if text else {"x": x, "y": y})
 
     if isinstance(action, Drag):
         action = action.model_copy(update={"to": action.to.model_copy(update=place(action.to))})

@@ -7,7 +7,7 @@ from weblica.agent.policy import View
 from weblica.core.actions import Scroll, action_json
 from weblica.core.observation import Observation
 
-MOST_MARKS = 200
+MAX_MARKS = 200
 
 _SENTENCE = re.compile(r"^[ *#]*Action\**:\** *(\S.*)", re.MULTILINE)
 
@@ -16,7 +16,7 @@ def quoted(text: str, most: int = 200) -> str:
     return json.dumps(_inert(text[:most]), ensure_ascii=False)
 
 
-def whereabouts(observation: Observation) -> str:
+def page_line(observation: Observation) -> str:
     return f"Page: {quoted(observation.title)} at {quoted(observation.url, 300)}"
 
 
@@ -25,13 +25,13 @@ def screens(view: View) -> list[Observation]:
     return [*(past.observation for past in view.history), view.observation]
 
 
-def in_words(view: View, step: int, characters: int) -> str:
+def page_as_text(view: View, step: int, characters: int) -> str:
     """The controls on that step's screen, and a part of the page's text."""
     observation = screens(view)[step]
     marks = observation.marks or ()
     lines = ["Controls on the screen:" if marks else "There are no controls on the screen."]
-    lines += [f"[{mark.number}] {_role(mark.role)} {quoted(mark.name, 120)}" for mark in marks[:MOST_MARKS]]
-    lines += [f"... and {len(marks) - MOST_MARKS} more"] * (len(marks) > MOST_MARKS)
+    lines += [f"[{mark.number}] {_role(mark.role)} {quoted(mark.name, 120)}" for mark in marks[:MAX_MARKS]]
+    lines += [f"... and {len(marks) - MAX_MARKS} more"] * (len(marks) > MAX_MARKS)
 
     part, parts = _part(view, step, characters), _parts(observation, characters)
     lines.append(
@@ -57,7 +57,7 @@ def older_steps(view: View, steps: int) -> list[str]:
     return lines
 
 
-def complaint(view: View, step: int) -> list[str]:
+def error_lines(view: View, step: int) -> list[str]:
     """What went wrong in the step before, if anything."""
     if not step or not (past := view.history[step - 1]).error:
         return []

@@ -113,11 +113,11 @@ def _full_name(policy: Any) -> str:
     name = f"{named.__module__}:{named.__qualname__}"
     if not name.endswith("<lambda>"):
         return name
-    return f"{name}-{hashlib.sha256(repr(_essence(named.__code__)).encode()).hexdigest()[:8]}"
+    return f"{name}-{hashlib.sha256(repr(_fingerprint(named.__code__)).encode()).hexdigest()[:8]}"
 
 
-def _essence(code: object) -> object:
+def _fingerprint(code: object) -> object:
     """What is the same in every process, and wherever in a file the code stands."""
     if isinstance(code, frozenset):
         return sorted(map(repr, code))
-    return (code.co_code, code.co_names, *map(_essence, code.co_consts)) if inspect.iscode(code) else code
+    return (code.co_code, code.co_names, *map(_fingerprint, code.co_consts)) if inspect.iscode(code) else code

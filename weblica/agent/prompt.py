@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from weblica.agent.dialects.base import Dialect, prompt, size_of
 from weblica.agent.dialects.native import Native
 from weblica.agent.dialects.qwen import Qwen3VL, Qwen35
-from weblica.agent.page_text import complaint, in_words, older_steps, quoted, screens, tool_lines, whereabouts
+from weblica.agent.page_text import error_lines, older_steps, page_as_text, page_line, quoted, screens, tool_lines
 from weblica.agent.policy import Decision, View
 from weblica.core.actions import Action, Say, parse_reply
 from weblica.core.errors import ActionError, InputError
@@ -18,7 +18,7 @@ from weblica.llm import Message, assistant, system, user
 OPENAI = "openai"
 CHAT_DIALECTS: dict[str, type[Dialect]] = {"weblica": Native, "qwen3-vl": Qwen3VL, "qwen3.5": Qwen35}
 
-_FEWEST_CHARACTERS = 1000
+_MIN_CHARACTERS = 1000
 _BAD_REPLY_SHOWN = 2000
 # A chat template may have opened the block. What follows its end tells that from a tag quoted in a string.
 _THOUGHT = re.compile(
@@ -74,13 +74,17 @@ class Prompting:
         said, first = [Said("system", (rules,))], self.first_shown(view)
         for step, observation in enumerate(screens(view)[first:], first):
             lines = [self.opening(view), ""] * (step == first)
-            lines += [*complaint(view, step), *tool_lines(observation), f"Step {step + 1}. {whereabouts(observation)}"]
+            lines += [
+                *error_lines(view, step),
+                *tool_lines(observation),
+                f"Step {step + 1}. {page_line(observation)}",
+            ]
             if self.text:
-                said.append(Said("user", ("\n".join([*lines, in_words(view, step, self.page_characters)]),)))
+                said.append(Said("user", ("\n".join([*lines, page_as_text(view, step, self.page_characters)]),)))
             else:
                 said.append(Said("user", ("\n".join(lines), observation.screenshot)))
             if step < len(view.history):
-                said.append(Said("assistant", (_recalled(view.history[step].decision),)))
+                said.append(Said("assistant", (_reply_in_history(view.history[step].decision),)))
         return said
 
     def _chat(self, view: View) -> list[Said]:
@@ -90,7 +94,7 @@ class Prompting:
         said = [Said("user", (first.text,))]
         for past, after in turns[len(turns) - self._turns_shown(view) :]:
             was_heard = any(isinstance(action, Say) for action in past.decision.actions)
-            said.append(Said("assistant", (_spoken(past.decision.actions) or _recalled(past.decision),)))
+            said.append(Said("assistant", (_said_text(past.decision.actions) or _reply_in_history(past.decision),)))
             said.append(Said("user", (after.text if was_heard else past.error or after.text,)))
         return said
 
@@ -133,7 +137,7 @@ class Prompting:
             return replace(self, turns=turns // 2) if (turns := self._turns_shown(view)) > 1 else None
         if shown := min(self.window, len(view.history)):
             return replace(self, window=shown // 2)
-        if self.text and (characters := min(self.page_characters, len(view.observation.text))) > _FEWEST_CHARACTERS:
+        if self.text and (characters := min(self.page_characters, len(view.observation.text))) > _MIN_CHARACTERS:
             return replace(self, page_characters=characters // 2)
         return None
 
@@ -145,10 +149,10 @@ def split_thought(reply: str) -> tuple[str, str]:
     return (thought[1] or thought[2] or "").strip(), reply[thought.end() :].strip()
 
 
-def _spoken(actions: tuple[Action, ...]) -> str:
+def _said_text(actions: tuple[Action, ...]) -> str:
     return "\n".join(action.text for action in actions if isinstance(action, Say))
 
 
-def _recalled(decision: Decision) -> str:
+def _reply_in_history(decision: Decision) -> str:
     said = split_thought(decision.reply)[1]
     return (said if decision.actions else said[:_BAD_REPLY_SHOWN]) or "(nothing)"

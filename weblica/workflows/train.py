@@ -16,7 +16,7 @@ from weblica.env.registry import is_env_id
 from weblica.env.tools.toolbox import try_tools
 from weblica.judge import Judge
 from weblica.tasks.files import FILE_NAME
-from weblica.train.config import Settings, anchored, checked, flattened, read_config, read_preset, require_known
+from weblica.train.config import Settings, checked, flattened, read_config, read_preset, require_known, resolve_paths
 from weblica.train.curriculum import load_curriculum
 from weblica.train.folder import Row, TrainingFolder
 
@@ -39,7 +39,7 @@ def choose_settings(
     """And where they began: with a preset, or with the run in `output`."""
     named = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
     given = flattened(settings or {}) | ({"tasks.sources": named} if named else {})
-    given = (read_config(config) if config else {}) | anchored(given, ".")
+    given = (read_config(config) if config else {}) | resolve_paths(given, ".")
     preset = given.pop("preset", None)
     if not preset and output and (folder := TrainingFolder(output)).is_begun:
         return checked(folder.stored() | given), f"the settings in {output}"
@@ -75,17 +75,17 @@ async def train_async(
     """
     require("train", "Training", *_NEEDED)
     if int(os.environ.get("RANK", "0")):
-        from weblica.train.run import follow
+        from weblica.train.run import run_worker
 
-        await asyncio.to_thread(follow)
+        await asyncio.to_thread(run_worker)
         return None
     chosen, origin = choose_settings(tasks, output, config, settings)
     folder, options = TrainingFolder(output or fresh_path("training")), options_for_tasks(options)
     await asyncio.to_thread(try_tools, options)
     curriculum = await asyncio.to_thread(load_curriculum, chosen, bool(judge)) if chosen.tasks.sources else None
     on = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
-    crew = f", in {size} processes" if (size := int(os.environ.get("WORLD_SIZE", "1"))) > 1 else ""
-    announce(f"Training {chosen.model} by {chosen.algorithm.name} on {on}, with {origin}{crew}.")
+    processes = f", in {size} processes" if (size := int(os.environ.get("WORLD_SIZE", "1"))) > 1 else ""
+    announce(f"Training {chosen.model} by {chosen.algorithm.name} on {on}, with {origin}{processes}.")
     announce(f"The run's folder is {folder.path}.")
     for note in curriculum.notes if curriculum else ():
         announce(note)

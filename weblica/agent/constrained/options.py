@@ -12,7 +12,7 @@ from weblica.agent.policy import View
 from weblica.core.actions import Action, Back, Click, Fill, Press, Say, Scroll, Select, Stop
 from weblica.core.observation import Mark, Observation
 
-MOST_MARKS = MOST_ANSWERS = 200
+MAX_MARKS = MAX_ANSWERS = 200
 STOP, ENTER = "stop", "enter"
 NAMED = ("pick", "visit", "press")
 """The kinds of a control that the task quotes, of another link that it names, and of another such button."""
@@ -37,7 +37,7 @@ def options(view: View) -> dict[str, Action]:
     if view.observation.is_text:
         return {choice: Say(text=choice) for choice in view.observation.choices}
     found: dict[str, Action] = {STOP: Stop()}
-    for label, action in chain(_moves(view), _controls(view), islice(_answers(view), MOST_ANSWERS)):
+    for label, action in chain(_moves(view), _controls(view), islice(_answers(view), MAX_ANSWERS)):
         number = 1
         while (name := label if number == 1 else f"{label} {number}") in found and found[name] != action:
             number += 1
@@ -91,7 +91,7 @@ def _last_action(view: View) -> Action | None:
 
 def _controls(view: View) -> Iterator[tuple[str, Action]]:
     """Left out are a link to this page, a second one with the same name and address, and typing over what was just typed."""
-    marks, here, links = (view.observation.marks or ())[:MOST_MARKS], view.observation.url, set()
+    marks, here, links = (view.observation.marks or ())[:MAX_MARKS], view.observation.url, set()
     sought, to_type = _sought(view), _to_type(view)
     quoted, followed = [words(phrase) for phrase in _quoted(view.instruction)], _followed(view)
     fields, filled = sum(map(_is_field, marks)), _last_action(view)

@@ -16,7 +16,7 @@ from weblica.core.observation import Observation
 
 
 @dataclass(frozen=True)
-class Choosing:
+class ConstrainedPrompting:
     text: bool = True
     """Otherwise it also sees the present screenshot."""
     window: int = 30
@@ -35,7 +35,7 @@ class Choosing:
         space = "" if view.observation.is_text else " "
         return {space + label: Decision((action,), label) for label, action in options(view).items()}
 
-    def shorter(self, view: View) -> "Choosing | None":
+    def shorter(self, view: View) -> "ConstrainedPrompting | None":
         return replace(self, window=shown // 2) if (shown := min(self.window, len(view.history))) else None
 
 

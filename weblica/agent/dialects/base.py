@@ -57,7 +57,7 @@ def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("</", "<\\/")
 
 
-def needed(fields: Fields, name: str) -> Any:
+def required(fields: Fields, name: str) -> Any:
     if fields.get(name) is None:
         raise ActionError(f"`{name}` is missing")
     return fields[name]
@@ -72,22 +72,22 @@ def number(value: object, name: str) -> float:
     raise ActionError(f"`{name}` must be a number, not {value!r:.40}")
 
 
-def on_screen(fields: Fields, size: Size) -> Fields:
+def point_target(fields: Fields, size: Size) -> Fields:
     """Its `x` and `y`, which are screenshot pixels."""
-    x, y = (number(needed(fields, name), name) for name in "xy")
+    x, y = (number(required(fields, name), name) for name in "xy")
     if not (0 <= x < size[0] and 0 <= y < size[1]):
         raise ActionError(f"({x:g}, {y:g}) is outside the {size[0]}x{size[1]} screen")
     return {"x": x, "y": y}
 
 
-def marked(value: object, observation: Observation) -> Fields:
+def element_target(value: object, observation: Observation) -> Fields:
     element, marks = number(value, "element"), observation.marks or ()
     if not any(mark.number == element for mark in marks):
         raise ActionError(f"there is no element {element:g}; this screen has {len(marks)}")
     return {"element": int(element)}
 
 
-def chord(keys: object) -> Action:
+def key_press(keys: object) -> Action:
     """The page gets no browser shortcut, so those for its history become the actions that they stand for."""
     names = [keys] if isinstance(keys, str) else keys
     if not isinstance(names, list) or not names or not all(name and isinstance(name, str) for name in names):

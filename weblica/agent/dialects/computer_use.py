@@ -7,15 +7,15 @@ from weblica.agent.dialects.base import (
     NO_HELD_KEYS,
     Fields,
     Size,
-    chord,
     do,
-    needed,
+    key_press,
     number,
-    on_screen,
+    point_target,
     prompt,
+    required,
     size_of,
 )
-from weblica.agent.page_text import complaint, screens, whereabouts
+from weblica.agent.page_text import error_lines, page_line, screens
 from weblica.agent.policy import Decision, View
 from weblica.agent.prompt import Prompting
 from weblica.core.actions import Action, Stop, Wait
@@ -23,7 +23,7 @@ from weblica.core.errors import ActionError, WeblicaError
 from weblica.llm import CallFailed, image_url
 from weblica.llm.messages import encodable
 
-MOST_ACTIONS = 50
+MAX_ACTIONS = 50
 
 
 class SafetyCheck(WeblicaError):
@@ -32,7 +32,7 @@ class SafetyCheck(WeblicaError):
 
 def request(prompting: Prompting, view: View, model: str) -> Fields:
     first, seen = prompting.first_shown(view), screens(view)
-    opening = _user("\n".join([prompting.opening(view), *complaint(view, first), whereabouts(seen[first])]))
+    opening = _user("\n".join([prompting.opening(view), *error_lines(view, first), page_line(seen[first])]))
     opening["content"].append({"type": "input_image", "image_url": image_url(seen[first].screenshot)})
     items = [opening]
     for step, past in enumerate(view.history[first:], first + 1):
@@ -42,7 +42,7 @@ def request(prompting: Prompting, view: View, model: str) -> Fields:
             {"type": "computer_call_output", "call_id": call["call_id"], "output": screen}
             for call in _of_type(output, "computer_call")
         ]
-        items += map(_user, complaint(view, step))
+        items += map(_user, error_lines(view, step))
     fields = {"input": items, "instructions": prompt("openai.txt"), "tools": [{"type": "computer"}]}
     if "computer-use-preview" in model:
         width, height = size_of(view.observation)
@@ -71,8 +71,8 @@ def decision(output: list[Any], view: View) -> Decision:
     if not all(isinstance(call.get("call_id"), str) for call in calls):
         return Decision((), reply, reasoning, "its computer call has no call_id")
     try:
-        if not 0 < len(wanted) <= MOST_ACTIONS:
-            raise ActionError(f"give 1 to {MOST_ACTIONS} actions at once, not {len(wanted)}")
+        if not 0 < len(wanted) <= MAX_ACTIONS:
+            raise ActionError(f"give 1 to {MAX_ACTIONS} actions at once, not {len(wanted)}")
         actions = tuple(action for fields in wanted for action in _actions(fields, size_of(view.observation)))
     except ActionError as error:
         return Decision((), reply, reasoning, str(error), state=output)
@@ -89,22 +89,22 @@ def _actions(fields: object, size: Size) -> list[Action]:
         case "click" if button in ("back", "forward"):
             return [do(button)]
         case "click":
-            return [do("click", **on_screen(fields, size), button="middle" if button == "wheel" else button)]
+            return [do("click", **point_target(fields, size), button="middle" if button == "wheel" else button)]
         case "double_click":
-            return [do("click", **on_screen(fields, size), count=2)]
+            return [do("click", **point_target(fields, size), count=2)]
         case "move":
-            return [do("hover", **on_screen(fields, size))]
+            return [do("hover", **point_target(fields, size))]
         case "drag":
             path = _listed(fields.get("path"))
             if len(path) < 2 or not all(isinstance(point, dict) for point in path):
                 raise ActionError("`path` must have two points or more")
-            return [do("drag", **on_screen(path[0], size), to=on_screen(path[-1], size))]
+            return [do("drag", **point_target(path[0], size), to=point_target(path[-1], size))]
         case "scroll":
             return _scrolls(fields, size)
         case "keypress":
-            return [chord(needed(fields, "keys"))]
+            return [key_press(required(fields, "keys"))]
         case "type":
-            return [do("type", text=needed(fields, "text"))]
+            return [do("type", text=required(fields, "text"))]
         case "wait":
             return [do("wait", seconds=2)]
         case "screenshot":
@@ -114,7 +114,7 @@ def _actions(fields: object, size: Size) -> list[Action]:
 
 def _scrolls(fields: Fields, size: Size) -> list[Action]:
     scrolls = [
-        do("scroll", **on_screen(fields, size), direction=directions[pixels > 0], amount=abs(pixels))
+        do("scroll", **point_target(fields, size), direction=directions[pixels > 0], amount=abs(pixels))
         for name, directions in (("scroll_x", ("left", "right")), ("scroll_y", ("up", "down")))
         if (pixels := number(fields.get(name) or 0, name))
     ]

@@ -8,14 +8,14 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from weblica.agent.dialects.base import Dialect, Fields, Size, as_json, marked, on_screen, prompt, size_of
+from weblica.agent.dialects.base import Dialect, Fields, Size, as_json, element_target, point_target, prompt, size_of
 from weblica.agent.policy import View
 from weblica.core.actions import ACTIONS, Action, Aimed, Target, action_json, parse_action
 from weblica.core.errors import ActionError
 
 _OBJECT = re.compile(r'\{\s*"')
 _ACTION_LINE = re.compile(r"^[ *#]*Action\b", re.MULTILINE)
-_MOST_OBJECTS = 500
+_MAX_OBJECTS = 500
 
 
 class Native(Dialect):
@@ -48,9 +48,9 @@ class Native(Dialect):
         if given - ({"element"} if self.text else {"x", "y"}):
             raise ActionError(f"give the target as {'`element`' if self.text else '`x` and `y`'}")
         if given and self.text:
-            marked(target["element"], view.observation)
+            element_target(target["element"], view.observation)
         elif given:
-            on_screen(target, size_of(view.observation))
+            point_target(target, size_of(view.observation))
 
 
 def _described(name: str, kind: type[BaseModel]) -> str:
@@ -65,7 +65,7 @@ def _described(name: str, kind: type[BaseModel]) -> str:
 
 def _actions(text: str) -> Iterator[Fields]:
     decoder, place = json.JSONDecoder(strict=False), 0
-    for _ in range(_MOST_OBJECTS):
+    for _ in range(_MAX_OBJECTS):
         if not (start := _OBJECT.search(text, place)):
             return
         try:
@@ -75,7 +75,7 @@ def _actions(text: str) -> Iterator[Fields]:
             continue
         if "do" in value:
             yield value
-    raise ActionError(f"it has more than {_MOST_OBJECTS} JSON objects")
+    raise ActionError(f"it has more than {_MAX_OBJECTS} JSON objects")
 
 
 def _whole(value: Any) -> Any:

@@ -8,12 +8,12 @@ from weblica.agent.dialects.base import (
     Dialect,
     Fields,
     Size,
-    chord,
     do,
-    marked,
-    needed,
+    element_target,
+    key_press,
     number,
     prompt,
+    required,
     size_of,
 )
 from weblica.agent.dialects.tool_calls import json_call, read_call, tagged_call
@@ -64,9 +64,9 @@ class Qwen3VL(Dialect):
         function, fields = read_call(reply)
         if function not in _FUNCTIONS:
             raise ActionError(f"there is no function {function!r:.40}; call {_FUNCTIONS[self.text]}")
-        name = str(needed(fields, "action")).strip().lower()
+        name = str(required(fields, "action")).strip().lower()
         if name == "type" and (target := self._target(fields, view)):
-            typing = do("type", text=needed(fields, "text"))
+            typing = do("type", text=required(fields, "text"))
             return do("click", **target), do("fill", text=""), typing, do("press", key="Enter")
         return (self._action(_SYNONYMS.get(name, name), fields, view),)
 
@@ -86,9 +86,9 @@ class Qwen3VL(Dialect):
                     raise ActionError("the mouse is nowhere yet; move it to where the drag starts")
                 return do("drag", **start, to=self._aim(fields, view))
             case "type":
-                return do("type", text=needed(fields, "text"))
+                return do("type", text=required(fields, "text"))
             case "key":
-                return chord(needed(fields, "keys"))
+                return key_press(required(fields, "keys"))
             case "scroll" | "hscroll":
                 return self._scroll(fields, view, sideways=name == "hscroll")
             case "wait":
@@ -96,9 +96,9 @@ class Qwen3VL(Dialect):
             case "go_back":
                 return do("back")
             case "navigate":
-                return do("goto", url=str(needed(fields, "url")).strip())
+                return do("goto", url=str(required(fields, "url")).strip())
             case "answer":
-                return do("stop", answer=needed(fields, "text"))
+                return do("stop", answer=required(fields, "text"))
             case "terminate":
                 return do("stop", answer=fields.get("text"))
         raise ActionError(f"there is no action {name!r:.40}; use one that the function lists")
@@ -110,7 +110,7 @@ class Qwen3VL(Dialect):
             screen = size_of(view.observation)[direction in ("up", "down")] - _SCROLL_OVERLAP
             amount = abs(number(fields.get("pixels", screen), "pixels"))
             return do("scroll", **target, direction=direction, amount=amount)
-        if not (pixels := number(needed(fields, "pixels"), "pixels")):
+        if not (pixels := number(required(fields, "pixels"), "pixels")):
             raise ActionError("`pixels` is 0; a negative number scrolls down")
         direction = (("down", "up"), ("left", "right"))[sideways][pixels > 0]
         return do("scroll", **(target or _cursor(view)), direction=direction, amount=abs(pixels))
@@ -125,8 +125,8 @@ class Qwen3VL(Dialect):
         if point is None and element is None:
             return {}
         if self.text:
-            return marked(needed(fields, f"{prefix}element_id"), view.observation)
-        return to_pixels(needed(fields, f"{prefix}coordinate"), size_of(view.observation))
+            return element_target(required(fields, f"{prefix}element_id"), view.observation)
+        return to_pixels(required(fields, f"{prefix}coordinate"), size_of(view.observation))
 
 
 class Qwen35(Qwen3VL):
