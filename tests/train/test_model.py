@@ -30,7 +30,7 @@ seeded = settings(max_examples=3, deadline=None, derandomize=True, database=None
 
 @pytest.fixture(scope="module")
 def kit():
-    return import_module("rig")
+    return import_module("tests.train.rig")
 
 
 @pytest.fixture(scope="module")

@@ -371,7 +371,7 @@ def launched(*arguments):
 def test_two_processes_give_the_gradient_of_one(tmp_path):
     import torch
 
-    kit = import_module("rig")
+    kit = import_module("tests.train.rig")
     rig = kit.Rig(tiny_models.qwen3_vl(tmp_path / "model"))
     launched(kit.__file__, tmp_path / "model", tmp_path / "result.pt")
     (size, outputs, gradients), calls = torch.load(tmp_path / "result.pt"), kit.parallel_calls(rig)
@@ -412,7 +412,7 @@ def test_smolvlm_makes_the_rewarded_action_likelier_from_screenshots(train, tmp_
     name, learner = "HuggingFaceTB/SmolVLM-256M-Instruct", {"learning_rate": 2e-4}
     tables = {"tasks.max_steps": [1, 1, 1], "algorithm": {"name": "grpo", "groups": 1, "group_size": 4}}
     run = train(tasks=tmp_path / "look.jsonl", model=name, learner=learner, sampler={"temperature": 2}, **tables)
-    rig = import_module("rig").Rig(name, learner={"lora_rank": 8})
+    rig = import_module("tests.train.rig").Rig(name, learner={"lora_rank": 8})
     with weblica.make(task, marks=True) as env:
         view = View(task.instruction, env.reset(seed=0)[0], (), 1, 0)
     renderer = Renderer(rig.encoder, rig.changed(agent={"choose": True}).agent)
