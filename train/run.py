@@ -32,8 +32,7 @@ from weblica.train.models.network import Network
 from weblica.train.rollouts import Rollouts
 from weblica.train.samples import Sampler
 from weblica.train.sampling.local import LocalSampler
-from weblica.train.sampling.vllm import VllmSampler
-from weblica.train.sampling.vllm_check import require_vllm
+from weblica.train.sampling.vllm import VllmSampler, require_vllm
 from weblica.train.threads import on_learner_thread
 from weblica.train.trackers import require_trackers, trackers
 

@@ -13,7 +13,7 @@ from tests.support.origin import Origin
 from weblica.agent import Prompting
 from weblica.agent.demonstrations import written
 from weblica.agent.dialects import computer_use
-from weblica.agent.dialects.tool_calls import json_call, tagged_call
+from weblica.agent.dialects.qwen import json_call, tagged_call
 from weblica.agent.policy import Past, View
 from weblica.agent.prompt import CHAT_DIALECTS
 from weblica.core.actions import ACTIONS, action_json, parse_action

@@ -135,7 +135,7 @@ def test_a_twin_in_bf16_keeps_the_rotary_frequencies_and_the_adapter_apart(kit, 
 def test_tokens_are_drawn_as_often_as_they_should_be(temperature, limits, expected):
     import torch
 
-    from weblica.train.sampling.decode import sample_tokens
+    from weblica.train.sampling.engine import sample_tokens
 
     logits, noise = torch.tensor([0.1, 0, 0.5, 0.4]).log().expand(1000, -1), torch.linspace(0, 1, 1000)
     drawn, _ = sample_tokens(logits, torch.full((1000,), float(temperature)), noise, **limits)

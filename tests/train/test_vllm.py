@@ -33,7 +33,7 @@ def models(tmp_path_factory):
 
 @pytest.fixture
 def vllm(models, monkeypatch):
-    monkeypatch.setattr("weblica.train.sampling.vllm_server._Connection.backoff", 0)
+    monkeypatch.setattr("weblica.train.sampling.vllm._Connection.backoff", 0)
     servers = []
 
     def start(kind="llama"):
@@ -201,7 +201,7 @@ def test_settings_that_vllm_cannot_serve_are_refused(vllm, tmp_path, change, rem
 )
 def test_a_server_that_was_started_wrongly_is_refused_with_the_right_command(vllm, spoil, cause):
     from weblica.train.models.load import find_model, load_encoder
-    from weblica.train.sampling.vllm_check import require_vllm
+    from weblica.train.sampling.vllm import require_vllm
 
     server = vllm("qwen3_vl")
     settings = checked({"model": server.name, "sampler.url": server.url, "agent.context": 1024})
