@@ -19,8 +19,7 @@ from tests.support.scripted_model import ScriptedModel, prompt_of
 from tests.support.steps import click, fill, goto, take
 from weblica.core.actions import parse_action
 from weblica.env.web.env import take_typing
-from weblica.rollout.redaction.standins import StandIns
-from weblica.rollout.redaction.text import TextRedactor, in_reply, retyped
+from weblica.rollout.redaction.text import StandIns, TextRedactor, in_reply, retyped
 from weblica.snapshots.redaction import Mask
 from weblica.train.config import checked
 from weblica.train.folder import TrainingFolder

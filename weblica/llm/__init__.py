@@ -3,9 +3,8 @@
 from weblica.llm.budget import Prices, Usage
 from weblica.llm.config import configured_model
 from weblica.llm.errors import CallFailed, CannotSee, CapReached, ModelUnusable
-from weblica.llm.messages import Message, assistant, image_url, system, user
+from weblica.llm.messages import Completion, Message, assistant, image_url, system, user
 from weblica.llm.model import Model
-from weblica.llm.reply import Completion
 
 __all__ = [
     "CallFailed",

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from weblica.core.errors import InputError
 from weblica.core.io.versions import read_version
-from weblica.llm.reply import Completion
+from weblica.llm.messages import Completion
 
 if TYPE_CHECKING:
     from sqlite_utils import Database

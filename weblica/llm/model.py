@@ -16,10 +16,8 @@ from weblica.llm.cache import ReplyCache, request_key
 from weblica.llm.connection import Connection
 from weblica.llm.endpoint import OPENAI_URL, Endpoint, default_url, same_server
 from weblica.llm.errors import CallFailed, ModelUnusable
-from weblica.llm.messages import Message, assistant, followed_by, user
-from weblica.llm.quirks import blamed, fitted
-from weblica.llm.reply import Completion, read_reply
-from weblica.llm.statuses import RequestRejected
+from weblica.llm.messages import Completion, Message, assistant, followed_by, read_reply, user
+from weblica.llm.statuses import RequestRejected, blamed, fitted
 from weblica.llm.structure import T, describe, parse, response_format
 
 OPENAI_MODEL = "gpt-5.4-mini"

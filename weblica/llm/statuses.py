@@ -1,5 +1,6 @@
 """What a server's refusal means, and when to try again."""
 
+import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ _TOO_LONG = re.compile(r"context.(length|size|window)|exceed_context|(prompt|inp
 _OVER_THE_RATE = re.compile(r"request too large for")
 _FILTERED = re.compile(r"content.(filter|policy)|moderation|flagged")
 _BAD_GRAMMAR = re.compile(r"response_format|json.schema|grammar")
+_TOO_MANY = re.compile(r"too large|at most|less than|cannot be greater|exceed|valid range|maximum|<=")
 
 
 class TransientError(CallFailed):
@@ -72,3 +74,30 @@ def _quotation(body: Any, endpoint: Endpoint) -> str:
     # Providers quote the ends of a wrong key around a row of stars.
     words = [HIDDEN if "***" in word else word for word in text.split()]
     return f" ({' '.join(words)[:_SHOWN_CHARACTERS].rstrip('.')})" if words else ""
+
+
+def blamed(body: dict[str, Any], objection: str) -> str | None:
+    """What in `body` to give up next, named for `fitted`."""
+    for field in ("max_tokens", "max_completion_tokens"):
+        if field in body and field in objection:
+            if _TOO_MANY.search(objection):
+                return f"limit {body[field]}"  # the model's own limit is lower, and holds without being asked for
+            if field == "max_tokens":
+                return field
+    for field in ("temperature", "seed", "top_p"):
+        if field in body and re.search(rf"\b{field}\b", objection):
+            return field
+    # Gateways seldom pass on why a schema was refused, so any other objection is worth one try without it.
+    return json.dumps(body["response_format"]) if "response_format" in body else None
+
+
+def fitted(request: dict[str, Any], refused: set[str]) -> dict[str, Any]:
+    body = {field: value for field, value in request.items() if field not in refused}
+    if "max_tokens" in request and "max_tokens" in refused:
+        body["max_completion_tokens"] = request["max_tokens"]
+    for field in ("max_tokens", "max_completion_tokens"):
+        if f"limit {body.get(field)}" in refused:
+            del body[field]
+    if json.dumps(body.get("response_format")) in refused:
+        del body["response_format"]
+    return body

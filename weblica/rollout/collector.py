@@ -26,8 +26,8 @@ from weblica.rollout.episode import Job, Played, env_options, play, play_in
 from weblica.rollout.redaction.redactor import RunRedactor
 from weblica.rollout.workers.child import ChildProcess
 from weblica.rollout.workers.leased import LeasedEnv
-from weblica.rollout.workers.link import OwnProcess, WorkerLink
 from weblica.rollout.workers.pool import Pool
+from weblica.rollout.workers.worker import OwnProcess, WorkerLink
 
 TRIES = 3
 """For an episode that keeps losing its processes, as one does whose page crashes its own renderer."""

@@ -1,25 +1,31 @@
 """Takes the secrets out of episodes and tasks. It remembers each password, which has one stand-in wherever it stands."""
 
 import os
+import re
+import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import lru_cache
+from itertools import zip_longest
 
 from weblica.core.episode import Episode, StandIn
+from weblica.core.observation import Observation
 from weblica.core.task import PASSWORD_VARIABLE, Task
 from weblica.core.urls import password_in
 from weblica.env.make import Options
 from weblica.env.web.password_fields import typed_text
+from weblica.http.spellings import spellings, to_text
 from weblica.rollout.episode import Played
-from weblica.rollout.redaction.episode import RedactedEpisode
-from weblica.rollout.redaction.same_task import task_texts
+from weblica.rollout.redaction.episode import RedactedEpisode, Typed
 from weblica.rollout.redaction.snapshot_passwords import find_source, known_passwords
-from weblica.rollout.redaction.standins import StandIns
-from weblica.rollout.redaction.text import TextRedactor, is_plain, retyped, speaks_of_password
-from weblica.rollout.redaction.typed import Typed
-from weblica.rollout.redaction.values import model_with
+from weblica.rollout.redaction.text import StandIns, TextRedactor, is_plain, model_with, retyped, speaks_of_password
+from weblica.rollout.runs.limits import texts_in, with_texts
 from weblica.rollout.runs.privacy import keeps_secrets
-from weblica.snapshots.redaction import Given, Mask
+from weblica.rollout.runs.store import DamagedEpisode, WritableRun
+from weblica.snapshots.redaction import MASK, Given, Mask
 from weblica.snapshots.redaction.rewrite import Rewriter
 from weblica.snapshots.redaction.standins import is_password_stand_in
 
@@ -143,3 +149,113 @@ def _following(task: Task, episode: Episode, hidden: Episode) -> Task:
     for start, place, size in SequenceMatcher(None, task.solution, real, autojunk=False).get_matching_blocks():
         solution[start : start + size] = kept[place : place + size]
     return task.model_copy(update={"solution": tuple(solution)})
+
+
+class RedactingWriter:
+    """Any thread may call it."""
+
+    def __init__(self, run: WritableRun, hider: RunRedactor) -> None:
+        self._run, self._hider = run, hider
+        self._turn = threading.Lock()
+        self._searched_for: dict[tuple[str, str, int], int] = {}
+        """How many passwords each episode has been searched for."""
+        self._swept_for = len(hider.passwords)
+
+    def add(self, played: Played) -> Episode:
+        """Returns the episode without its secrets."""
+        with self._turn:
+            key = played.episode.key[:2]
+            hidden = self._hider.hidden(replace(played, task=self._run.tasks[key]))
+            self._searched_for[played.episode.key] = len(self._hider.wording().stand_ins)
+            self._change_tasks({key: hidden.task})
+            stand_ins = self._hider.stand_ins_of(played) if played.typing else played.episode.stand_ins
+            self._run.add(hidden.episode.model_copy(update={"stand_ins": stand_ins}), hidden.seen)
+            if (
+                len(self._hider.passwords) >= 2 * self._swept_for
+            ):  # at once for the first few, and then ever more rarely
+                self._sweep()
+            return hidden.episode
+
+    def finish(self) -> None:
+        with self._turn:
+            self._sweep()
+
+    def _sweep(self) -> None:
+        if (known := len(self._hider.passwords)) == self._swept_for:
+            return
+        wording, run = self._hider.wording(every=True), self._run
+        self._change_tasks(self._hider.tasks(run.tasks, wording))
+        before = run.episodes()
+        for episode in before:
+            if self._searched_for.get(episode.key, -1) < known and self._may_hold(episode, wording):
+                with suppress(DamagedEpisode):
+                    stored = Played(run.task_of(episode), episode, run.stored_observations(episode))
+                    hidden = self._hider.hidden(stored, every=True)
+                    run.add(hidden.episode, hidden.seen)
+            self._searched_for[episode.key] = known
+        run.remove_screens(_hashes(before) - _hashes(run.episodes()))
+        self._swept_for = known
+
+    def _may_hold(self, episode: Episode, wording: TextRedactor) -> bool:
+        texts = list(texts_in(episode.model_dump(mode="json")))
+        for seen in self._run.stored_pages(episode):
+            texts += _texts(seen)
+        return wording.may_change("\n".join(texts))
+
+    def _change_tasks(self, tasks: Mapping[TaskKey, Task]) -> None:
+        if changed := {key: task for key, task in tasks.items() if task != self._run.tasks[key]}:
+            stand_ins = {*self._run.settings.stand_ins, *self._hider.stand_ins_in(changed.values())}
+            self._run.change_settings(stand_ins=sorted(stand_ins))
+            self._run.change_tasks(changed)
+
+
+def _hashes(episodes: list[Episode]) -> set[str]:
+    return {screen.hash for episode in episodes for screen in episode.screens}
+
+
+def _texts(seen: Observation) -> list[str]:
+    marks = [f"{mark.name}\n{mark.url or ''}" for mark in seen.marks or ()]
+    return [seen.url, seen.title, seen.text, seen.tree or "", seen.tool_output or "", *marks]
+
+
+def hidden_in(stored: Task, given: Task, stand_ins: Collection[str]) -> dict[str, str] | None:
+    """The stand-in for each password that `given` has as it is typed. None if they differ in anything but secrets."""
+    ours, theirs = _content(stored), _content(given)
+    if ours == theirs:
+        return {}
+    if with_texts(ours, lambda _: "") != with_texts(theirs, lambda _: ""):
+        return None
+    found: dict[str, str] = {}
+    for text, real in zip_longest(texts_in(ours), texts_in(theirs), fillvalue=""):
+        if text == real:
+            continue
+        choices = [re.escape(form) for form in _spelled(frozenset(stand_ins)) if form in text]
+        parts = re.split(f"({'|'.join(choices)})", text) if choices else [text]
+        if not (match := re.fullmatch("(.+?)".join(map(re.escape, parts[::2])), real, re.DOTALL)):
+            if choices and text == ours["typed"]:  # a password that was corrected as it was typed is in no one piece
+                continue
+            return None
+        for stand_in, password in zip(parts[1::2], match.groups(), strict=True):
+            if stand_in in stand_ins and len(password) == len(stand_in) and password != stand_in:
+                found[password] = stand_in
+    return found
+
+
+def task_texts(task: Task) -> Iterator[str]:
+    return texts_in(_content(task))
+
+
+@lru_cache(maxsize=1)
+def _spelled(stand_ins: frozenset[str]) -> list[str]:
+    """The longest first."""
+    forms = {to_text(form) for one in (*stand_ins, MASK) for form in spellings(one, one)}
+    return sorted(forms, key=len, reverse=True)
+
+
+def _content(task: Task) -> dict[str, object]:
+    """What its solution types is one text, since a password may be typed in pieces. A snapshot may have moved."""
+    content = task.model_dump(mode="json", exclude={"snapshot": {"path"}})
+    for action, fields in zip(task.solution or (), content["solution"] or (), strict=True):
+        if typed := typed_text(action):
+            fields["key" if "key" in fields else "text"] = len(typed)
+    return content | {"typed": "".join(map(typed_text, task.solution or ()))}

@@ -15,8 +15,7 @@ from weblica.core.urls import password_in
 from weblica.env.web.password_fields import aimed_entries, typed_text
 from weblica.http.fields import request_fields
 from weblica.http.spellings import to_text
-from weblica.rollout.redaction.text import TextRedactor, is_plain, retyped
-from weblica.rollout.redaction.values import model_with, observation_with
+from weblica.rollout.redaction.text import TextRedactor, is_plain, model_with, observation_with, retyped
 from weblica.rollout.runs.store import Run
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot

@@ -1,18 +1,71 @@
 """Puts stand-ins into texts and typed actions. A password that could be any text's word is replaced only with cause."""
 
+import os
+import random
 import re
-from collections.abc import Collection, Mapping, Sequence
+import string
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from weblica.core.actions import Action, Fill, Press, Type
+from weblica.core.observation import Observation
 from weblica.env.web.password_fields import typed_text
 from weblica.http.spellings import spellings, to_text
 from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.secrecy import is_word, names_password, names_user
 
+_KINDS = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
+_SYMBOLS = "!@#$%^&*"
+"""Those that sites ask a new password to have."""
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+\.[\w.]+")
 _WORD = re.compile(r"[^\W_]+")
 _LABEL_CHARACTERS = 40
+Change = Callable[[str], str]
+Model = TypeVar("Model", bound=BaseModel)
+
+_OURS = frozenset("id snapshot env parent hash do kind type match area button direction outcome by".split())  # noqa: SIM905
+"""Fields that name something, or choose among Weblica's own words."""
+
+
+class StandIns(dict[str, str]):
+    """By password. A stand-in is as long as its password, so that a field shows as many dots.
+
+    It has as many digits, capitals and symbols, in another order, so that a page rates it alike. Passwords that begin
+    alike get stand-ins that begin alike, and part where they part. So a password can be typed in pieces, be corrected,
+    and be confirmed rightly or wrongly. Nothing else of a password goes into its stand-in, so none can confirm a guess.
+    """
+
+    def add(self, passwords: Iterable[str]) -> None:
+        for password in sorted(set(passwords) - self.keys(), key=len, reverse=True):
+            self[password] = self._drawn(password)
+
+    def _drawn(self, password: str) -> str:
+        shared = {known: len(os.path.commonprefix([known, password])) for known in self}
+        size = max(shared.values(), default=0)
+        nearest = [self[known] for known in shared if shared[known] == size]
+        start = nearest[0][:size] if nearest else ""
+        taken = {stand_in[size : size + 1] for stand_in in nearest}
+
+        chance = random.SystemRandom()
+        alphabets = chance.sample([_alphabet(character) for character in password[size:]], len(password) - size)
+        rest: list[str] = []
+        for alphabet, real in zip(alphabets, password[size:], strict=True):
+            avoided = set() if rest else {real, *taken}
+            rest.append(chance.choice(sorted(set(alphabet) - avoided) or sorted(set(alphabet) - {real})))
+        return start + "".join(rest)
+
+
+def _alphabet(character: str) -> str:
+    if character in _SYMBOLS:
+        return "!*"
+    if character > "\uffff":  # a page counts such a character twice
+        return "\U0001f600\U0001f601"
+    other = string.ascii_lowercase if character.isalnum() else "-_"
+    return next((kind for kind in _KINDS if character in kind), other)
 
 
 class TextRedactor:
@@ -125,3 +178,36 @@ def _ends_with_label(text: str) -> bool:
     if words and names_user(words[-1]) and not names_password(words[-1]):
         return False
     return any(names_password(word) for word in words)
+
+
+def model_with(model: Model, change: Change) -> Model:
+    changed = {name: _with(value, change) for name, value in model if name not in _OURS}
+    return model.model_copy(update=changed)
+
+
+def observation_with(seen: Observation, change: Change) -> Observation:
+    marks = seen.marks and tuple(
+        replace(mark, name=change(mark.name), url=mark.url and change(mark.url), choices=_with(mark.choices, change))
+        for mark in seen.marks
+    )
+    words = {name: _with(getattr(seen, name), change) for name in ("url", "title", "text", "tree", "tool_output")}
+    return replace(seen, marks=marks, **words)
+
+
+def _with(value: Any, change: Change) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, BaseModel):
+        return model_with(value, change)
+    if isinstance(value, tuple | list):
+        return type(value)(_with(item, change) for item in value)
+    if isinstance(value, dict):
+        return {key: _named(key, item, change) for key, item in value.items()}
+    return value
+
+
+def _named(key: str, value: Any, change: Change) -> Any:
+    """The key is shown along with a text, since `form.password` tells what a plain word is."""
+    if isinstance(value, str) and (changed := change(f"{key}={value}")).startswith(f"{key}="):
+        return changed.removeprefix(f"{key}=")
+    return _with(value, change)

@@ -25,8 +25,7 @@ from weblica.llm import ModelUnusable
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.collector import Collector, judged
 from weblica.rollout.episode import Job, Played
-from weblica.rollout.redaction.redactor import RunRedactor
-from weblica.rollout.redaction.writer import RedactingWriter
+from weblica.rollout.redaction.redactor import RedactingWriter, RunRedactor
 from weblica.rollout.runs.benchmarks import Benchmarks, load_benchmarks
 from weblica.rollout.runs.notes import environment_errors, failures, format_errors, resting_hosts, unjudged
 from weblica.rollout.runs.rerun import observations

@@ -10,8 +10,7 @@ from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.env.make import Options
 from weblica.env.tools.toolbox import tool_names
-from weblica.rollout.redaction.redactor import RunRedactor, TaskKey
-from weblica.rollout.redaction.same_task import hidden_in
+from weblica.rollout.redaction.redactor import RunRedactor, TaskKey, hidden_in
 from weblica.rollout.runs.benchmarks import Benchmarks
 from weblica.rollout.runs.store import Run, RunFolder, RunSettings, WritableRun
 from weblica.snapshots.redaction import Mask

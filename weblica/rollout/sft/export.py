@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import re
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -19,15 +20,17 @@ from weblica.core.io.scratch import scratch_folder
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.env.runtime import Runtime, cores
+from weblica.llm.messages import encodable
 from weblica.rollout.episode import NO_LIMIT
 from weblica.rollout.runs.privacy import keep_private
 from weblica.rollout.runs.store import DamagedEpisode, Run, is_private
-from weblica.rollout.sft.chat_rows import FORMS, Form
 from weblica.rollout.sft.steps import spoke_so, steps_of
 from weblica.tasks.files import new_file
 
 _SETTINGS: tuple[str, ...] = ("dialect", "text", "window", "memory")
 _ALL_WITHHELD = "each of their screens showed a secret"
+Row = dict[str, Any]
+Form = Callable[[Sequence[Said], bool], Row]
 
 
 @dataclass
@@ -170,3 +173,26 @@ class _Export:
             path.write_bytes(png)
             self.result.images += 1
         return f"{self.images.name}/{path.name}"
+
+
+def llama_factory(said: Sequence[Said], pictures: bool) -> Row:
+    """Each image is an <image> in a string. The loader counts these tags, so text may hold none of its own."""
+
+    def text(part: str | bytes) -> str:
+        return "<image>" if isinstance(part, bytes) else re.sub("<(?=(image|video|audio)>)", "&lt;", encodable(part))
+
+    return {"messages": [{"role": role, "content": "".join(map(text, parts))} for role, parts in said]}
+
+
+def trl(said: Sequence[Said], pictures: bool) -> Row:
+    """TRL puts the loss on the completion. A column has one type, so with images every content is a list."""
+
+    def content(parts: Sequence[str | bytes]) -> object:
+        blocks = [{"type": "image"} if isinstance(p, bytes) else {"type": "text", "text": encodable(p)} for p in parts]
+        return blocks if pictures else blocks[0]["text"]
+
+    messages = [{"role": role, "content": content(parts)} for role, parts in said]
+    return {"prompt": messages[:-1], "completion": messages[-1:]}
+
+
+FORMS: dict[str, Form] = {"llama-factory": llama_factory, "trl": trl}

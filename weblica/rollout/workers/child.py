@@ -15,8 +15,7 @@ from weblica.core.errors import InputError
 from weblica.core.io.scratch import scratch_folder
 from weblica.core.task import Task
 from weblica.env.make import Options
-from weblica.rollout.workers.link import ENDING_S, WorkerLink, WorkerLost
-from weblica.rollout.workers.worker import Worker
+from weblica.rollout.workers.worker import ENDING_S, Worker, WorkerLink, WorkerLost
 
 _BUFFER_BYTES = 1 << 22
 

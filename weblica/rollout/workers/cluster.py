@@ -19,8 +19,7 @@ from weblica.core.errors import EnvError, InputError
 from weblica.core.io.files import read_bytes, read_json, user_folder, write_whole
 from weblica.core.task import SnapshotRef, Task
 from weblica.env.make import Options, task_plan
-from weblica.rollout.workers.link import ENDING_S, WorkerLink, WorkerLost
-from weblica.rollout.workers.worker import Worker
+from weblica.rollout.workers.worker import ENDING_S, Worker, WorkerLink, WorkerLost
 from weblica.snapshots.library import library
 
 PART_BYTES = 32 << 20

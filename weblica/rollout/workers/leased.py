@@ -16,8 +16,8 @@ from weblica.env.make import AGENT_RATE, Options
 from weblica.env.session import SessionConfig
 from weblica.env.web.password_fields import unsure_entries
 from weblica.env.web.rate_limit import PACE, host_for
-from weblica.rollout.workers.link import WorkerLink, WorkerLost
 from weblica.rollout.workers.pool import Pool
+from weblica.rollout.workers.worker import WorkerLink, WorkerLost
 
 TIMEOUTS_A_CALL = 4
 """The environment has its own `timeout` for each page, and a call may open several. This is for a worker that hangs."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from weblica.core.errors import EnvError
 from weblica.core.profile import Fingerprint
-from weblica.rollout.workers.link import WorkerLink, WorkerLost
+from weblica.rollout.workers.worker import WorkerLink, WorkerLost
 
 T = TypeVar("T")
 
