@@ -41,7 +41,7 @@ class Blocklist:
             return [host for host in sorted(named) if hosts.pop(host, None) is not None]
 
     def rests(self, url: str, now: float | None = None) -> bool:
-        return _host(url) in self._resting(time.time() if now is None else now)
+        return _host(url) in self._listed(time.time() if now is None else now)
 
     def explain(self, url: str) -> str:
         return (
@@ -53,11 +53,11 @@ class Blocklist:
     def _changed(self, now: float) -> Iterator[dict[str, float]]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with changing(self.path), replacing(self.path) as temporary:
-            yield (hosts := self._resting(now))
+            yield (hosts := self._listed(now))
             stored = _BlocklistFile(version=BLOCKLIST_VERSION, hosts=hosts)
             temporary.write_text(stored.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
-    def _resting(self, now: float) -> dict[str, float]:
+    def _listed(self, now: float) -> dict[str, float]:
         if not self.path.exists():
             return {}
         hosts = read_versioned(self.path, _BlocklistFile, BLOCKLIST_VERSION, "blocklist", "Delete it.").hosts

@@ -36,25 +36,25 @@ def quoted(**fields: Any) -> str:
 def site_places(episode: Episode) -> list[int]:
     """Those of the screens that came from the site, and not from Weblica."""
     screens = enumerate(episode.screens)
-    return [place for place, screen in screens if not (episode.digest and screen.title == _NOT_RECORDED)]
+    return [index for index, screen in screens if not (episode.digest and screen.title == _NOT_RECORDED)]
 
 
-def true_places(episode: Episode) -> list[int]:
+def true_screens(episode: Episode) -> list[int]:
     """Those of the screens that the site would have shown at that point."""
     screens = episode.screens
-    return [place for place in site_places(episode) if not screens[place].is_false]
+    return [index for index in site_places(episode) if not screens[index].is_false]
 
 
 def steps(episode: Episode, places: Iterable[int]) -> str:
     """The actions that led to each of these screens. The agent's reasoning and its answer are no part of it."""
     lines, screens = [], episode.screens
-    for place in places:
-        step: dict[str, Any] = {"screen": place}
-        if place:
-            turn = episode.turns[place - 1]
+    for index in places:
+        step: dict[str, Any] = {"screen": index}
+        if index:
+            turn = episode.turns[index - 1]
             step |= {"after": list(map(_action, turn.actions))} | ({"failed": True} if turn.error else {})
         lines.append(
-            quoted(**step, url=screens[place].url[:_FIELD_CHARACTERS], title=screens[place].title[:_FIELD_CHARACTERS])
+            quoted(**step, url=screens[index].url[:_FIELD_CHARACTERS], title=screens[index].title[:_FIELD_CHARACTERS])
         )
     return "\n".join(lines)
 
@@ -66,21 +66,21 @@ def exhibits(episode: Episode, seen: Sequence[Observation], places: Iterable[int
     """
     screens = episode.screens
     alike: dict[str | bytes, list[int]] = defaultdict(list)
-    for place in places:
-        alike[seen[place].text if text or screens[place].withheld else seen[place].screenshot].append(place)
+    for index in places:
+        alike[seen[index].text if text or screens[index].withheld else seen[index].screenshot].append(index)
     found = [Evidence(tuple(same), seen[same[-1]], isinstance(shows, str)) for shows, same in alike.items()]
-    return sorted(found, key=lambda exhibit: exhibit.places[-1])
+    return sorted(found, key=lambda screen: screen.places[-1])
 
 
 def shown(chosen: Sequence[Evidence]) -> list[str | bytes]:
     """As the parts of a message."""
     parts: list[str | bytes] = []
-    lengths = [len(exhibit.seen.text) for exhibit in chosen if exhibit.as_text]
+    lengths = [len(screen.seen.text) for screen in chosen if screen.as_text]
     limit = fair_share(lengths, PAGE_CHARACTERS, ALL_PAGES_CHARACTERS)
-    for exhibit in chosen:
-        label, words = f"Screen {' and '.join(map(str, exhibit.places))}:", exhibit.seen.text
+    for screen in chosen:
+        label, words = f"Screen {' and '.join(map(str, screen.places))}:", screen.seen.text
         cut = {"characters_left_out": len(words) - limit} if len(words) > limit else {}
-        parts += [label, quoted(text=words[:limit], **cut) if exhibit.as_text else exhibit.seen.screenshot]
+        parts += [label, quoted(text=words[:limit], **cut) if screen.as_text else screen.seen.screenshot]
     return parts
 
 

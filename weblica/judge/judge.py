@@ -9,7 +9,7 @@ from weblica.core.observation import Observation
 from weblica.core.parallel import each
 from weblica.core.task import Task
 from weblica.judge.blocklist import Blocklist
-from weblica.judge.evidence import Evidence, evenly, exhibits, shown, site_places, steps, true_places
+from weblica.judge.evidence import Evidence, evenly, exhibits, shown, site_places, steps, true_screens
 from weblica.judge.questions import (
     FALSE_END,
     Question,
@@ -52,7 +52,7 @@ class Judge:
         """The first question that does not go the agent's way decides. The findings list those after it too."""
         if not episode.is_finished:
             return episode.verdict
-        places = true_places(episode)
+        places = true_screens(episode)
         ends_falsely = len(episode.turns) not in places
         questions = [*about_success(task, episode), *about_doubts(episode, ends_falsely)]
         findings = [await self._find_block(task, episode, seen)]
@@ -87,16 +87,16 @@ class Judge:
     async def _keypoints(self, task: Task, every: list[Evidence]) -> list[Evidence]:
         dropped = set()
 
-        async def weigh(exhibit: Evidence) -> None:
+        async def weigh(screen: Evidence) -> None:
             try:
-                ruling = await ask(self.model, task, shown([exhibit]), about_keypoint(task))
+                ruling = await ask(self.model, task, shown([screen]), about_keypoint(task))
             except CallFailed:
                 return  # in doubt, it is evidence
             if ruling.verdict == "no":
-                dropped.add(exhibit.places)
+                dropped.add(screen.places)
 
         await each(every[:-1], weigh, self.model.concurrency)
-        return [exhibit for exhibit in every if exhibit.places not in dropped][-MOST_KEYPOINTS:]
+        return [screen for screen in every if screen.places not in dropped][-MOST_KEYPOINTS:]
 
     async def _find(self, question: Question, task: Task, step_list: str, screens: Sequence[Evidence]) -> Finding:
         evidence = shown(screens) if question.sees_screens else []
@@ -126,7 +126,7 @@ class Judge:
             reason=reason,
             blocked=outcome == "env_error",
             findings=tuple(findings),
-            keypoints=tuple(exhibit.places[-1] for exhibit in kept),
+            keypoints=tuple(screen.places[-1] for screen in kept),
         )
 
 

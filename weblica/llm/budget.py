@@ -55,7 +55,7 @@ class Budget:
         self.is_capped = max_tokens is not None or max_cost is not None
         self.usage = Usage(cost=0.0 if prices else None)
         self._in_flight: list[tuple[int, int]] = []
-        self._landed = asyncio.Event()
+        self._call_ended = asyncio.Event()
 
     @asynccontextmanager
     async def reserving(self, tokens_in: int, tokens_out: int) -> AsyncIterator[None]:
@@ -63,14 +63,14 @@ class Budget:
         while not self._fits([*self._in_flight, claim]):
             if not self._in_flight:
                 raise CapReached(self._refusal(*claim))
-            self._landed.clear()
-            await self._landed.wait()
+            self._call_ended.clear()
+            await self._call_ended.wait()
         self._in_flight.append(claim)
         try:
             yield
         finally:
             self._in_flight.remove(claim)
-            self._landed.set()
+            self._call_ended.set()
 
     def charge(self, tokens_in: int, tokens_out: int, estimated: bool) -> None:
         self.usage.calls += 1

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weblica.llm.budget import Budget, estimate_tokens
 from weblica.llm.endpoint import Endpoint, default_url, same_server
 from weblica.llm.errors import CallFailed, CannotSee, ModelUnusable
-from weblica.llm.statuses import TransientError, failure
+from weblica.llm.statuses import TransientError, error_for_status
 
 if TYPE_CHECKING:
     import openai  # it takes a second to load, so a job without a model never does
@@ -56,7 +56,7 @@ class Connection:
         """POSTs `body`, whose reply has at most `most_out` tokens. Without a body it is a GET, which is free."""
         async with self._slots:
             try:
-                answer = await self._with_retries(path, body, most_out)
+                response = await self._with_retries(path, body, most_out)
             except TransientError as error:
                 self._failures_in_a_row += 1
                 if isinstance(error, _Unreachable):
@@ -69,7 +69,7 @@ class Connection:
                     raise CallFailed(str(error), error.reason) from None
                 raise ModelUnusable(self._unusable) from None
         self._failures_in_a_row = 0
-        return answer
+        return response
 
     async def _with_retries(self, path: str, body: dict[str, Any] | None, most_out: int) -> ServerResponse:
         attempt = timeouts = 0
@@ -115,9 +115,11 @@ class Connection:
             counted_in = _count(data, "prompt_tokens", "input_tokens")
             counted_out = _count(data, "completion_tokens", "output_tokens")
             guess_out = estimate_tokens(data.get("choices") or data.get("output"))
-            answer = ServerResponse(data, counted_in or guess_in, counted_out or min(guess_out, most_out or guess_out))
-            self._budget.charge(answer.tokens_in, answer.tokens_out, estimated=not (counted_in and counted_out))
-            return answer
+            response = ServerResponse(
+                data, counted_in or guess_in, counted_out or min(guess_out, most_out or guess_out)
+            )
+            self._budget.charge(response.tokens_in, response.tokens_out, estimated=not (counted_in and counted_out))
+            return response
 
     async def _send(self, path: str, body: dict[str, Any] | None) -> dict[str, Any]:
         import openai
@@ -132,7 +134,7 @@ class Connection:
                     text = await client.post(path, cast_to=str, body=body, options=options)
         except openai.APIStatusError as error:
             self._has_answered = True
-            raise failure(error.status_code, error.body, error.response.headers, self._endpoint) from None
+            raise error_for_status(error.status_code, error.body, error.response.headers, self._endpoint) from None
         except TimeoutError:
             message = f"The call to {server} timed out after {self._timeout:g} seconds."
             raise TransientError(f"{message} Lower the concurrency, or allow more time.", "timeout") from None
@@ -161,7 +163,9 @@ class Connection:
         self._has_answered = True
         if error := data.get("error"):  # gateways report their upstream's failure under status 200
             code = error.get("code") if isinstance(error, dict) else None
-            raise failure(code if isinstance(code, int) and 400 <= code < 600 else 502, error, {}, self._endpoint)
+            raise error_for_status(
+                code if isinstance(code, int) and 400 <= code < 600 else 502, error, {}, self._endpoint
+            )
         return data
 
     def _open(self) -> "openai.AsyncOpenAI":

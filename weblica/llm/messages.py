@@ -67,7 +67,7 @@ class Completion:
     cached: bool = False
 
 
-def read_reply(completion: dict[str, Any], tokens_in: int, tokens_out: int) -> Completion:
+def read_completion(completion: dict[str, Any], tokens_in: int, tokens_out: int) -> Completion:
     """Raises unless the model finished and said something."""
     choices = completion.get("choices")
     choice = _fields(choices[0] if isinstance(choices, list) and choices else None)

@@ -16,8 +16,8 @@ from weblica.llm.cache import ReplyCache, request_key
 from weblica.llm.connection import Connection
 from weblica.llm.endpoint import OPENAI_URL, Endpoint, default_url, same_server
 from weblica.llm.errors import CallFailed, ModelUnusable
-from weblica.llm.messages import Completion, Message, assistant, followed_by, read_reply, user
-from weblica.llm.statuses import RequestRejected, blamed, fitted
+from weblica.llm.messages import Completion, Message, assistant, followed_by, read_completion, user
+from weblica.llm.statuses import RequestRejected, rejected_field, without_fields
 from weblica.llm.structure import T, describe, parse, response_format
 
 OPENAI_MODEL = "gpt-5.4-mini"
@@ -74,7 +74,7 @@ class Model:
             remedy = f"Set {self._endpoint.key_variable}, or give the base URL of the server that has {self.name}."
             raise ModelUnusable(f"OpenAI needs an API key. {remedy}")
         try:
-            await self._named()
+            await self._resolve_name()
         except BaseException:
             await self.close()
             raise
@@ -102,12 +102,12 @@ class Model:
     ) -> Completion:
         """`fresh` keeps the call away from the cache, as a policy's must be. Other `fields` are sent as they are."""
         request = await self._request(messages, temperature=temperature, max_tokens=max_tokens, seed=seed, **fields)
-        if not fresh and (reply := await self._recall(request)):
+        if not fresh and (reply := await self._cached_reply(request)):
             self.usage.cached_calls += 1
             return reply
         reply = await self._complete(request)
         if not fresh:
-            await self._keep(request, reply)
+            await self._cache_reply(request, reply)
         return reply
 
     async def ask_for(
@@ -132,7 +132,7 @@ class Model:
         opening = followed_by(request["messages"], filled(__package__, "schema.txt", schema=described))
         request |= {"messages": opening, "response_format": response_format(schema)}
 
-        if not fresh and (reply := await self._recall(request)):
+        if not fresh and (reply := await self._cached_reply(request)):
             value = await _accepted(schema, reply.text, check)
             if not isinstance(value, str):
                 self.usage.cached_calls += 1
@@ -150,7 +150,7 @@ class Model:
             value = await _accepted(schema, reply.text, check)
             if not isinstance(value, str):
                 if not fresh:
-                    await self._keep(request, reply)
+                    await self._cache_reply(request, reply)
                 return value
             problem = " ".join(value.split())[:300].rstrip(".")
             message = f"The model gave no valid {schema.__name__} ({problem}). Try a stronger model."
@@ -158,7 +158,7 @@ class Model:
             conversation = [*opening, assistant(reply.text), user(filled(__package__, "repair.txt", problem=value))]
         raise failed
 
-    async def _named(self) -> str:
+    async def _resolve_name(self) -> str:
         if not self.name:
             try:
                 listed = (await self._connection.request("/models")).data.get("data")
@@ -177,7 +177,7 @@ class Model:
     async def _request(self, messages: str | Sequence[Message], **fields: Any) -> dict[str, Any]:
         given = {name: value for name, value in fields.items() if value is not None}
         conversation = [user(messages)] if isinstance(messages, str) else list(messages)
-        return {"model": await self._named(), "messages": conversation, **given}
+        return {"model": await self._resolve_name(), "messages": conversation, **given}
 
     async def _complete(self, request: dict[str, Any]) -> Completion:
         """Gives up, one by one, the fields that the server objects to, and remembers that if it helped."""
@@ -185,23 +185,23 @@ class Model:
             request = {"max_tokens": CAPPED_REPLY_TOKENS} | request
         refused = set(self._refused)
         while True:
-            body = fitted(request, refused)
+            body = without_fields(request, refused)
             try:
-                answer = await self._connection.request("/chat/completions", body, request.get("max_tokens", 0))
+                response = await self._connection.request("/chat/completions", body, request.get("max_tokens", 0))
             except RequestRejected as error:
-                if not (culprit := blamed(body, error.text)):
+                if not (culprit := rejected_field(body, error.text)):
                     raise CallFailed(str(error), "rejected") from None
                 refused.add(culprit)
             else:
                 self._refused |= refused
-                return read_reply(*answer)
+                return read_completion(*response)
 
-    async def _recall(self, request: dict[str, Any]) -> Completion | None:
+    async def _cached_reply(self, request: dict[str, Any]) -> Completion | None:
         if not self._cache:
             return None
         return await asyncio.to_thread(self._cache.get, self._key(request))
 
-    async def _keep(self, request: dict[str, Any], reply: Completion) -> None:
+    async def _cache_reply(self, request: dict[str, Any], reply: Completion) -> None:
         if self._cache:
             await asyncio.to_thread(self._cache.put, self._key(request), reply)
 
@@ -213,7 +213,7 @@ async def respond(model: Model, input: str | list[Any], **fields: Any) -> dict[s
     """One call to the Responses API, as its JSON. It is never cached. As a method, it would be public interface."""
     if model._budget.is_capped and not fields.get("max_output_tokens"):
         fields["max_output_tokens"] = CAPPED_REPLY_TOKENS
-    body = {"model": await model._named(), "input": input, **fields}
+    body = {"model": await model._resolve_name(), "input": input, **fields}
     response = (await model._connection.request("/responses", body, body.get("max_output_tokens") or 0)).data
     if response.get("status") == "incomplete":
         filtered = "content_filter" in str(response.get("incomplete_details"))

@@ -32,7 +32,7 @@ class RequestRejected(CallFailed):
     """The server objects to something in the request. `text` is its objection."""
 
 
-def failure(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> Exception:
+def error_for_status(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> Exception:
     # Only the start is read, since a server may go on to quote the request, and with it the text of a page.
     codes = [body.get(name) for name in ("code", "type", "param")] if isinstance(body, dict) else []
     whole = f"{endpoint.hide(str(body))[: 2 * _SHOWN_CHARACTERS]} {endpoint.hide(str(codes))}".lower()
@@ -58,11 +58,11 @@ def failure(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoi
     if (status < 500 and status not in (408, 409, 429)) or (status in (500, 501) and _BAD_GRAMMAR.search(whole)):
         return RequestRejected(f"{answered} Check that the model can take such a request.", "rejected", whole)
     if status == 429:
-        passing = TransientError(f"{answered} It is rate limited: lower the concurrency, or try later.", "busy")
+        transient = TransientError(f"{answered} It is rate limited: lower the concurrency, or try later.", "busy")
     else:
-        passing = TransientError(f"{answered} Check the server, or try later.", "server")
-    passing.wait = retry_after(headers, datetime.now(UTC))
-    return passing
+        transient = TransientError(f"{answered} Check the server, or try later.", "server")
+    transient.wait = retry_after(headers, datetime.now(UTC))
+    return transient
 
 
 def _quotation(body: Any, endpoint: Endpoint) -> str:
@@ -76,8 +76,8 @@ def _quotation(body: Any, endpoint: Endpoint) -> str:
     return f" ({' '.join(words)[:_SHOWN_CHARACTERS].rstrip('.')})" if words else ""
 
 
-def blamed(body: dict[str, Any], objection: str) -> str | None:
-    """What in `body` to give up next, named for `fitted`."""
+def rejected_field(body: dict[str, Any], objection: str) -> str | None:
+    """What in `body` to give up next, named for `without_fields`."""
     for field in ("max_tokens", "max_completion_tokens"):
         if field in body and field in objection:
             if _TOO_MANY.search(objection):
@@ -91,7 +91,7 @@ def blamed(body: dict[str, Any], objection: str) -> str | None:
     return json.dumps(body["response_format"]) if "response_format" in body else None
 
 
-def fitted(request: dict[str, Any], refused: set[str]) -> dict[str, Any]:
+def without_fields(request: dict[str, Any], refused: set[str]) -> dict[str, Any]:
     body = {field: value for field, value in request.items() if field not in refused}
     if "max_tokens" in request and "max_tokens" in refused:
         body["max_completion_tokens"] = request["max_tokens"]

@@ -26,7 +26,7 @@ from weblica.rollout.episode import Job, Played, env_options, play, play_in
 from weblica.rollout.redaction.redactor import RunRedactor
 from weblica.rollout.workers.child import ChildProcess
 from weblica.rollout.workers.leased import LeasedEnv
-from weblica.rollout.workers.pool import Pool
+from weblica.rollout.workers.pool import WorkerPool
 from weblica.rollout.workers.worker import OwnProcess, WorkerLink
 
 TRIES = 3
@@ -51,7 +51,7 @@ class Collector:
     processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds.
     """
 
-    _pool: Pool
+    _pool: WorkerPool
     _playing: asyncio.Semaphore
 
     def __init__(
@@ -85,9 +85,11 @@ class Collector:
 
     async def _open_pool(self) -> None:
         async with AsyncExitStack() as stack:
-            new_link, workers, busy = await self._on_ray(self._ray, stack) if self._ray is not None else self._here()
+            new_link, workers, busy = (
+                await self._ray_workers(self._ray, stack) if self._ray is not None else self._local_workers()
+            )
             self.envs = self.envs or max(self._policy.at_once, busy)
-            self._pool = Pool(new_link, workers, self.envs)
+            self._pool = WorkerPool(new_link, workers, self.envs)
             stack.push_async_callback(self._pool.end)
             self._cleanup = stack.pop_all()
         self._playing = asyncio.Semaphore(self.envs)
@@ -107,17 +109,17 @@ class Collector:
         """Played and judged. Any number may be awaited at once, and take their turns in order."""
         self._require_open()
         async with self._admitted:
-            return await self._judged(job, await self._played(job))
+            return await self._judge_with_deadline(job, await self._play_with_retries(job))
 
     async def group(self, jobs: Sequence[Job]) -> list[Played]:
         """In the order of the jobs. The first error ends the rest."""
         found: dict[int, Played] = {}
 
-        async def one(place: int) -> None:
-            found[place] = await self.play(jobs[place])
+        async def one(index: int) -> None:
+            found[index] = await self.play(jobs[index])
 
         await each(range(len(jobs)), one, max(1, len(jobs)))
-        return [found[place] for place in range(len(jobs))]
+        return [found[index] for index in range(len(jobs))]
 
     async def stream(self, jobs: Iterable[Job], hand_in: HandIn) -> None:
         """Draws jobs as there is room, and hands each in as it ends. A stop loses none that only lacks its verdict."""
@@ -125,11 +127,11 @@ class Collector:
 
         async def one(job: Job) -> None:
             async with self._admitted:
-                played = await self._played(job)
+                played = await self._play_with_retries(job)
                 try:
-                    played = await self._judged(job, played)
+                    played = await self._judge_with_deadline(job, played)
                 except (ModelUnusable, asyncio.CancelledError):
-                    await hand_in(_with(played, _CUT_OFF) if _needs_judge(played) else played)
+                    await hand_in(_with_verdict(played, _CUT_OFF) if _needs_judge(played) else played)
                     raise
             await hand_in(played)
 
@@ -139,7 +141,7 @@ class Collector:
         if not self._is_open:
             raise WeblicaError("The collector is not open. Use it inside `async with`.")
 
-    def _here(self) -> tuple[Callable[[], WorkerLink], int, int]:
+    def _local_workers(self) -> tuple[Callable[[], WorkerLink], int, int]:
         """How to start a worker, how many there may be, and how many episodes keep them busy."""
         workers = self._workers
         if workers is None:  # one worker would only add a process
@@ -148,7 +150,7 @@ class Collector:
             return partial(OwnProcess, cores()), 1, cores() + 1
         return partial(ChildProcess, max(1, cores() // workers)), workers, cores() + workers
 
-    async def _on_ray(self, address: str, stack: AsyncExitStack) -> tuple[Callable[[], WorkerLink], int, int]:
+    async def _ray_workers(self, address: str, stack: AsyncExitStack) -> tuple[Callable[[], WorkerLink], int, int]:
         from weblica.rollout.workers.cluster import Actor, Cluster
 
         cluster = await asyncio.to_thread(Cluster.join, address)
@@ -159,8 +161,8 @@ class Collector:
             )
         return partial(Actor, cluster), workers, 2 * workers
 
-    async def _played(self, job: Job) -> Played:
-        policy = _Timed(policy_for(self._policy, job.task), self._patience)
+    async def _play_with_retries(self, job: Job) -> Played:
+        policy = _PolicyWithDeadline(policy_for(self._policy, job.task), self._patience)
         async with self._playing:
             if job.task.env:  # it needs no browser, and may be registered in this process alone
                 return await play(job, policy)
@@ -176,15 +178,17 @@ class Collector:
             return replace(played, episode=played.episode.model_copy(update={"ending": "crash", "verdict": _LOST}))
         return played
 
-    async def _judged(self, job: Job, played: Played) -> Played:
+    async def _judge_with_deadline(self, job: Job, played: Played) -> Played:
         if not self._judge or not _needs_judge(played):
             return played
         try:
             async with self._judging:
                 judging = judged(played, self._judge, job.options)
                 return await _within(self._patience, judging, "The judge gave no verdict")
-        except _Overdue as late:
-            return played if played.task.checks else _with(played, Verdict(outcome="unjudged", reason=str(late)))
+        except _DeadlineExceeded as late:
+            return (
+                played if played.task.checks else _with_verdict(played, Verdict(outcome="unjudged", reason=str(late)))
+            )
 
 
 class Guest(Collector):
@@ -198,7 +202,7 @@ class Guest(Collector):
         self.envs, self._pool, self._playing = self._host.envs, self._host._pool, self._host._playing
 
 
-class _Timed(Policy):
+class _PolicyWithDeadline(Policy):
     def __init__(self, policy: Policy, seconds: float) -> None:
         self._policy, self._seconds, self.marks, self.tree = policy, seconds, policy.marks, policy.tree
 
@@ -206,7 +210,7 @@ class _Timed(Policy):
         return await _within(self._seconds, self._policy.act(view), "The policy gave no decision")
 
 
-class _Overdue(CallFailed):
+class _DeadlineExceeded(CallFailed):
     pass
 
 
@@ -218,7 +222,7 @@ async def _within(seconds: float, work: Awaitable[T], complaint: str) -> T:
     except TimeoutError:
         if not deadline.expired():
             raise
-        raise _Overdue(f"{complaint} in {seconds:g} seconds.", "timeout") from None
+        raise _DeadlineExceeded(f"{complaint} in {seconds:g} seconds.", "timeout") from None
 
 
 def _may_have_written(job: Job, played: Played) -> bool:
@@ -235,12 +239,12 @@ async def judged(played: Played, judge: Judge, options: Options | None = None) -
         failure = played.episode.verdict  # unless an earlier call of the judge failed, and took its place
         if failure.by != "checks":
             failure = Verdict(outcome="failure", by="checks")
-        return _with(played, await block_verdict(judge, *case) or failure)
-    return _with(played, await judge.verdict(*case))
+        return _with_verdict(played, await block_verdict(judge, *case) or failure)
+    return _with_verdict(played, await judge.verdict(*case))
 
 
 def _hidden(played: Played, options: Options) -> Played:
-    return RunRedactor({played.episode.key[:2]: played.task}, options).hidden(played)
+    return RunRedactor({played.episode.key[:2]: played.task}, options).redact(played)
 
 
 def _needs_judge(played: Played) -> bool:
@@ -249,5 +253,5 @@ def _needs_judge(played: Played) -> bool:
     return episode.is_finished and not (task.is_checked and (not task.is_live or episode.verdict.outcome == "success"))
 
 
-def _with(played: Played, verdict: Verdict) -> Played:
+def _with_verdict(played: Played, verdict: Verdict) -> Played:
     return replace(played, episode=played.episode.model_copy(update={"verdict": verdict}))

@@ -75,7 +75,7 @@ class Played:
 
 
 @dataclass
-class Taken:
+class TurnResult:
     """What came of a decision's actions, which end at the first that fails."""
 
     observation: Observation
@@ -104,7 +104,7 @@ async def play(job: Job, policy: Policy) -> Played:
 
 
 async def play_in(env: Env, job: Job, policy: Policy) -> Played:
-    log, policy = _Log(job, env), policy_for(policy, job.task)
+    log, policy = _EpisodeLog(job, env), policy_for(policy, job.task)
     try:
         observation, info = await env.reset(seed=job.seed)
     except EnvError as error:
@@ -118,27 +118,27 @@ async def play_in(env: Env, job: Job, policy: Policy) -> Played:
             decision = await policy.act(view)
         except CallFailed as error:
             return log.end("no_reply", Verdict(outcome="unjudged", reason=str(error)))
-        log.add(decision, taken := await take(env, decision.actions, log.seen[-1]))
-        if crash := taken.last_info.get("env_error"):
+        log.add(decision, result := await take_actions(env, decision.actions, log.seen[-1]))
+        if crash := result.last_info.get("env_error"):
             return log.end("crash", Verdict(outcome="env_error", reason=crash))
-        if taken.stopped:
-            verdict = _by_checks(job.task, taken.last_info.get("success"), taken.last_info.get("reason"))
-            return log.end("stopped", verdict, taken.last_info.get("answer"))
-        if taken.truncated:
-            return log.end("step_limit", _by_checks(job.task, False, taken.last_info.get("reason")))
+        if result.stopped:
+            verdict = _by_checks(job.task, result.last_info.get("success"), result.last_info.get("reason"))
+            return log.end("stopped", verdict, result.last_info.get("answer"))
+        if result.truncated:
+            return log.end("step_limit", _by_checks(job.task, False, result.last_info.get("reason")))
     return log.end("step_limit", _by_checks(job.task, False))
 
 
-async def take(env: Env, actions: tuple[Action, ...], seen: Observation) -> Taken:
-    taken = Taken(seen)
+async def take_actions(env: Env, actions: tuple[Action, ...], seen: Observation) -> TurnResult:
+    result = TurnResult(seen)
     for action in actions:
-        taken.observation, reward, terminated, taken.truncated, info = await env.step(action)
-        taken.reward += reward
-        taken.actions.append(action)
-        taken.infos.append(with_typing(env, info))
-        if terminated or taken.truncated or info["error"]:
+        result.observation, reward, terminated, result.truncated, info = await env.step(action)
+        result.reward += reward
+        result.actions.append(action)
+        result.infos.append(with_typing(env, info))
+        if terminated or result.truncated or info["error"]:
             break
-    return taken
+    return result
 
 
 def with_typing(env: object, info: StepInfo) -> StepInfo:
@@ -156,7 +156,7 @@ def _by_checks(task: Task, success: bool | None, reason: str | None = None) -> V
     return Verdict(outcome="success" if success else "failure", by="checks", reason=str(reason or ""))
 
 
-class _Log:
+class _EpisodeLog:
     def __init__(self, job: Job, env: Env) -> None:
         self._job, self._env = job, env
         self._start: Screen | None = None
@@ -172,26 +172,26 @@ class _Log:
         self._typing.append(_typing([info]))
         self.seen.append(observation)
 
-    def add(self, decision: Decision, taken: Taken) -> None:
-        error = taken.last_info.get("error") if taken.actions else decision.error or "There was no action."
+    def add(self, decision: Decision, result: TurnResult) -> None:
+        error = result.last_info.get("error") if result.actions else decision.error or "There was no action."
         self.history.append(Past(self.seen[-1], decision, error))
-        self.seen.append(taken.observation)
-        self._typing.append(_typing(taken.infos))
-        self._doubt = taken.last_info.get("doubt")
-        self._left |= any(info.get("left_snapshot") for info in taken.infos)
-        self._write_missed |= any(miss["kind"] == "write" for info in taken.infos for miss in info["misses"])
-        self._write_refused |= any(request["why"] == "write" for info in taken.infos for request in info["refused"])
+        self.seen.append(result.observation)
+        self._typing.append(_typing(result.infos))
+        self._doubt = result.last_info.get("doubt")
+        self._left |= any(info.get("left_snapshot") for info in result.infos)
+        self._write_missed |= any(miss["kind"] == "write" for info in result.infos for miss in info["misses"])
+        self._write_refused |= any(request["why"] == "write" for info in result.infos for request in info["refused"])
         turn = Turn(
-            actions=tuple(taken.actions),
+            actions=tuple(result.actions),
             reply=decision.reply,
             reasoning=decision.reasoning,
             error=error,
-            points=tuple(point for info in taken.infos for point in info["points"]),
+            points=tuple(point for info in result.infos for point in info["points"]),
             tokens_in=decision.tokens_in,
             tokens_out=decision.tokens_out,
-            screen=_screen(taken.observation, taken.infos, self._turns[-1].screen if self._turns else self._start),
-            reward=taken.reward if self._job.task.env or taken.last_info.get("tool") else None,
-            tool_output=taken.observation.tool_output if taken.last_info.get("tool") else None,
+            screen=_screen(result.observation, result.infos, self._turns[-1].screen if self._turns else self._start),
+            reward=result.reward if self._job.task.env or result.last_info.get("tool") else None,
+            tool_output=result.observation.tool_output if result.last_info.get("tool") else None,
         )
         self._turns.append(turn)
 

@@ -22,8 +22,8 @@ from weblica.rollout.redaction.text import (
     has_word,
     in_reply,
     is_plain,
-    model_with,
-    observation_with,
+    map_model_texts,
+    map_observation_texts,
     with_typed,
 )
 from weblica.rollout.runs.privacy import keeps_secrets
@@ -33,7 +33,7 @@ from weblica.snapshots.redaction.standins import is_password_stand_in
 _SHORTEST_SOUGHT = 3
 
 
-class Typed:
+class TypedPasswords:
     """`own` are passwords that are the user's, whatever a page shows."""
 
     def __init__(self, played: Played, own: set[str]) -> None:
@@ -95,8 +95,10 @@ def _ends(entry: PasswordEntry, later: PasswordEntry | None) -> bool:
 class RedactedEpisode:
     """`prose` is for each text that is no action. A screen that shows a secret gives way to a blank one."""
 
-    def __init__(self, played: Played, typed: Typed, stand_ins: StandIns, wording: TextRedactor, prose: Change) -> None:
-        self._typed, self._stand_ins, self._wording, self._prose = typed, stand_ins, wording, prose
+    def __init__(
+        self, played: Played, typed: TypedPasswords, stand_ins: StandIns, text_redactor: TextRedactor, prose: Change
+    ) -> None:
+        self._typed, self._stand_ins, self._text_redactor, self._prose = typed, stand_ins, text_redactor, prose
         self._altered = played.episode.altered
         self._typed_at: str | None = None
         """The address at which a secret went into a plain field, for as long as the episode stays there."""
@@ -104,11 +106,11 @@ class RedactedEpisode:
         self.seen: list[Observation] = []
 
         old = played.episode
-        start = old.start and self._screen(old.start, played.seen[0], played.typing[0] if played.typing else ())
+        start = old.start and self._redact_screen(old.start, played.seen[0], played.typing[0] if played.typing else ())
         turns = []
-        for place, (turn, typing) in enumerate(zip(old.turns, typed.by_turn, strict=True), 1):
-            hidden = self._turn(turn, typing, played.seen[place - 1].url)
-            screen = self._screen(turn.screen, played.seen[place], typing)
+        for index, (turn, typing) in enumerate(zip(old.turns, typed.by_turn, strict=True), 1):
+            hidden = self._redact_turn(turn, typing, played.seen[index - 1].url)
+            screen = self._redact_screen(turn.screen, played.seen[index], typing)
             turns.append(hidden.model_copy(update={"screen": screen}))
         self.episode: Episode = old.model_copy(
             update={
@@ -116,13 +118,13 @@ class RedactedEpisode:
                 "turns": tuple(turns),
                 "answer": old.answer and prose(old.answer),
                 "doubt": old.doubt and prose(old.doubt),
-                "verdict": model_with(old.verdict, prose),
-                "second_opinion": old.second_opinion and model_with(old.second_opinion, prose),
+                "verdict": map_model_texts(old.verdict, prose),
+                "second_opinion": old.second_opinion and map_model_texts(old.second_opinion, prose),
                 "altered": self._altered,
             }
         )
 
-    def _turn(self, turn: Turn, typing: Sequence[Typing], url: str) -> Turn:
+    def _redact_turn(self, turn: Turn, typing: Sequence[Typing], url: str) -> Turn:
         said = {name: getattr(turn, name) for name in ("reply", "reasoning", "error", "tool_output")}
         actions: list[Action] = []
         for action, typed in zip(turn.actions, typing, strict=True):
@@ -133,20 +135,22 @@ class RedactedEpisode:
                     said = {name: text and in_reply(text, spoken, piece) for name, text in said.items()}
                     action = with_typed(action, entry.start, piece)
                     self._altered |= not entry.is_sure
-            actions.append(self._action(action, url, failed=bool(turn.error) and len(actions) + 1 == len(typing)))
+            actions.append(
+                self._redact_action(action, url, failed=bool(turn.error) and len(actions) + 1 == len(typing))
+            )
         said = {name: text and self._prose(text) for name, text in said.items()}
         return turn.model_copy(update={**said, "actions": tuple(actions)})
 
-    def _action(self, action: Action, url: str, failed: bool) -> Action:
+    def _redact_action(self, action: Action, url: str, failed: bool) -> Action:
         if isinstance(action, Stop):
-            return model_with(action, self._prose)
-        hidden = model_with(action, self._wording.exact)
+            return map_model_texts(action, self._prose)
+        hidden = map_model_texts(action, self._text_redactor.exact)
         if hidden != action and not failed:
             self._altered = True
             self._typed_at = url
         return hidden
 
-    def _screen(self, screen: Screen, seen: Observation, typing: Sequence[Typing]) -> Screen:
+    def _redact_screen(self, screen: Screen, seen: Observation, typing: Sequence[Typing]) -> Screen:
         if seen.url != self._typed_at:
             self._typed_at = None
         fields = self._fields = typing[-1].readable if typing else self._fields
@@ -156,11 +160,11 @@ class RedactedEpisode:
         def change(text: str) -> str:
             return self._stand_ins[text] if text in revealed else self._prose(text)
 
-        hidden = observation_with(seen, change)
+        hidden = map_observation_texts(seen, change)
         for value in revealed if hidden.tree else ():
             hidden = replace(hidden, tree=in_reply(hidden.tree or "", value, self._stand_ins[value]))
         shows = revealed or hidden.text != seen.text or (fields is None and self._typed_at is not None)
-        screen = model_with(screen, self._prose)
+        screen = map_model_texts(screen, self._prose)
         if shows and seen.screenshot:
             hidden = replace(hidden, screenshot=_blank_like(seen.screenshot))
             screen = screen.model_copy(update={"hash": screen_hash(hidden.screenshot), "withheld": True})

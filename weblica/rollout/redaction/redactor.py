@@ -19,10 +19,17 @@ from weblica.env.make import Options
 from weblica.env.web.password_fields import typed_text
 from weblica.http.spellings import spellings, to_text
 from weblica.rollout.episode import Played
-from weblica.rollout.redaction.episode import RedactedEpisode, Typed
+from weblica.rollout.redaction.episode import RedactedEpisode, TypedPasswords
 from weblica.rollout.redaction.snapshot_passwords import find_source, known_passwords
-from weblica.rollout.redaction.text import StandIns, TextRedactor, is_plain, model_with, retyped, speaks_of_password
-from weblica.rollout.runs.limits import texts_in, with_texts
+from weblica.rollout.redaction.text import (
+    StandIns,
+    TextRedactor,
+    is_plain,
+    map_model_texts,
+    retyped,
+    speaks_of_password,
+)
+from weblica.rollout.runs.limits import map_texts, texts_in
 from weblica.rollout.runs.privacy import keeps_secrets
 from weblica.rollout.runs.store import DamagedEpisode, WritableRun
 from weblica.snapshots.redaction import MASK, Given, Mask
@@ -49,7 +56,7 @@ class RunRedactor:
         """Those that are sought everywhere. The latest to be used is last."""
         self._words: dict[TaskKey, set[str]] = defaultdict(set)
         """The plain passwords that each task can be taken to name."""
-        self._wording = TextRedactor({}, self._given)
+        self._text_redactor = TextRedactor({}, self._given)
         self.learn([*(password for named in self._named.values() for password in named), *self._own])
 
     def learn(self, passwords: Iterable[str]) -> None:
@@ -64,16 +71,16 @@ class RunRedactor:
         self.stand_ins.update(stand_ins)
         self.learn(stand_ins)
 
-    def wording(self, every: bool = False) -> TextRedactor:
+    def text_redactor(self, every: bool = False) -> TextRedactor:
         sought = list(self.passwords)
         if not every:
             sought = [*sought[-_MOST_RECENT:], *(self._own & self.passwords.keys())]
         stand_ins = {password: self.stand_ins[password] for password in sought}
-        if stand_ins != self._wording.stand_ins:
-            self._wording = TextRedactor(stand_ins, self._given)
-        return self._wording
+        if stand_ins != self._text_redactor.stand_ins:
+            self._text_redactor = TextRedactor(stand_ins, self._given)
+        return self._text_redactor
 
-    def hidden(self, played: Played, every: bool = False) -> Played:
+    def redact(self, played: Played, every: bool = False) -> Played:
         """The episode, its observations and its task. The decisions are left out."""
         episode, typed = played.episode, self._typed(played)
         self.stand_ins.add(typed.wholes | typed.passwords)
@@ -84,21 +91,23 @@ class RunRedactor:
             words |= alone
         self.learn(words)
 
-        wording = self.wording(every)
+        text_redactor = self.text_redactor(every)
         fields = {
             (entry.name, entry.password): self.stand_ins[entry.password] for entry in typed.finished if entry.name
         }
         by_field = Rewriter({}, fields)
         copy = RedactedEpisode(
-            played, typed, self.stand_ins, wording, lambda text: wording.prose(by_field.text(text), alone)
+            played, typed, self.stand_ins, text_redactor, lambda text: text_redactor.prose(by_field.text(text), alone)
         )
-        task = _following(played.task, episode, copy.episode) if typed.wholes else played.task
-        task = self._task(episode.key[:2], task, wording, typed.passwords)
+        task = _with_redacted_solution(played.task, episode, copy.episode) if typed.wholes else played.task
+        task = self._redact_task(episode.key[:2], task, text_redactor, typed.passwords)
         return Played(task, copy.episode, copy.seen)
 
-    def tasks(self, tasks: Mapping[TaskKey, Task], wording: TextRedactor) -> dict[TaskKey, Task]:
+    def tasks(self, tasks: Mapping[TaskKey, Task], text_redactor: TextRedactor) -> dict[TaskKey, Task]:
         return {
-            key: self._task(key, task, wording) if wording.may_change("\n".join(task_texts(task))) else task
+            key: self._redact_task(key, task, text_redactor)
+            if text_redactor.may_change("\n".join(task_texts(task)))
+            else task
             for key, task in tasks.items()
         }
 
@@ -121,90 +130,90 @@ class RunRedactor:
             found.append(StandIn(text=self.stand_ins[password], signs_in=signs_in, source=source))
         return tuple(found)
 
-    def _typed(self, played: Played) -> Typed:
-        return Typed(played, {*self._own, *self._named.get(played.episode.key[:2], ())})
+    def _typed(self, played: Played) -> TypedPasswords:
+        return TypedPasswords(played, {*self._own, *self._named.get(played.episode.key[:2], ())})
 
-    def _task(self, key: TaskKey, task: Task, wording: TextRedactor, typed: Collection[str] = ()) -> Task:
+    def _redact_task(self, key: TaskKey, task: Task, text_redactor: TextRedactor, typed: Collection[str] = ()) -> Task:
         """`typed` are passwords that an episode of this very task typed."""
         words = self._words.get(key, set())
         its_own = {*typed, *words, *self._named.get(key, ()), *self._own}
         solution = list(task.solution or ())
-        for password, stand_in in wording.stand_ins.items() if solution else ():
+        for password, stand_in in text_redactor.stand_ins.items() if solution else ():
             is_done = stand_in in "".join(map(typed_text, solution))  # the same word may be left as a user's name
             if not is_plain(password) or (password in its_own and not is_done):
                 solution = retyped(solution, password, stand_in)
         changes = {
-            "instruction": wording.prose(task.instruction, words),
-            "solution": task.solution and tuple(model_with(action, wording.exact) for action in solution),
+            "instruction": text_redactor.prose(task.instruction, words),
+            "solution": task.solution and tuple(map_model_texts(action, text_redactor.exact) for action in solution),
         }
-        return model_with(task, wording.prose).model_copy(update=changes)
+        return map_model_texts(task, text_redactor.prose).model_copy(update=changes)
 
 
-def _following(task: Task, episode: Episode, hidden: Episode) -> Task:
+def _with_redacted_solution(task: Task, episode: Episode, hidden: Episode) -> Task:
     """Where the episode did as the task's solution does, the solution becomes what the hidden episode did."""
     if not task.solution:
         return task
     real, kept = ([action for turn in one.turns for action in turn.actions] for one in (episode, hidden))
     solution = list(task.solution)
-    for start, place, size in SequenceMatcher(None, task.solution, real, autojunk=False).get_matching_blocks():
-        solution[start : start + size] = kept[place : place + size]
+    for start, index, size in SequenceMatcher(None, task.solution, real, autojunk=False).get_matching_blocks():
+        solution[start : start + size] = kept[index : index + size]
     return task.model_copy(update={"solution": tuple(solution)})
 
 
 class RedactingWriter:
     """Any thread may call it."""
 
-    def __init__(self, run: WritableRun, hider: RunRedactor) -> None:
-        self._run, self._hider = run, hider
-        self._turn = threading.Lock()
-        self._searched_for: dict[tuple[str, str, int], int] = {}
+    def __init__(self, run: WritableRun, redactor: RunRedactor) -> None:
+        self._run, self._redactor = run, redactor
+        self._lock = threading.Lock()
+        self._passwords_searched: dict[tuple[str, str, int], int] = {}
         """How many passwords each episode has been searched for."""
-        self._swept_for = len(hider.passwords)
+        self._passwords_swept = len(redactor.passwords)
 
     def add(self, played: Played) -> Episode:
         """Returns the episode without its secrets."""
-        with self._turn:
+        with self._lock:
             key = played.episode.key[:2]
-            hidden = self._hider.hidden(replace(played, task=self._run.tasks[key]))
-            self._searched_for[played.episode.key] = len(self._hider.wording().stand_ins)
+            hidden = self._redactor.redact(replace(played, task=self._run.tasks[key]))
+            self._passwords_searched[played.episode.key] = len(self._redactor.text_redactor().stand_ins)
             self._change_tasks({key: hidden.task})
-            stand_ins = self._hider.stand_ins_of(played) if played.typing else played.episode.stand_ins
+            stand_ins = self._redactor.stand_ins_of(played) if played.typing else played.episode.stand_ins
             self._run.add(hidden.episode.model_copy(update={"stand_ins": stand_ins}), hidden.seen)
             if (
-                len(self._hider.passwords) >= 2 * self._swept_for
+                len(self._redactor.passwords) >= 2 * self._passwords_swept
             ):  # at once for the first few, and then ever more rarely
                 self._sweep()
             return hidden.episode
 
     def finish(self) -> None:
-        with self._turn:
+        with self._lock:
             self._sweep()
 
     def _sweep(self) -> None:
-        if (known := len(self._hider.passwords)) == self._swept_for:
+        if (known := len(self._redactor.passwords)) == self._passwords_swept:
             return
-        wording, run = self._hider.wording(every=True), self._run
-        self._change_tasks(self._hider.tasks(run.tasks, wording))
+        text_redactor, run = self._redactor.text_redactor(every=True), self._run
+        self._change_tasks(self._redactor.tasks(run.tasks, text_redactor))
         before = run.episodes()
         for episode in before:
-            if self._searched_for.get(episode.key, -1) < known and self._may_hold(episode, wording):
+            if self._passwords_searched.get(episode.key, -1) < known and self._may_hold(episode, text_redactor):
                 with suppress(DamagedEpisode):
                     stored = Played(run.task_of(episode), episode, run.stored_observations(episode))
-                    hidden = self._hider.hidden(stored, every=True)
+                    hidden = self._redactor.redact(stored, every=True)
                     run.add(hidden.episode, hidden.seen)
-            self._searched_for[episode.key] = known
+            self._passwords_searched[episode.key] = known
         run.remove_screens(_hashes(before) - _hashes(run.episodes()))
-        self._swept_for = known
+        self._passwords_swept = known
 
-    def _may_hold(self, episode: Episode, wording: TextRedactor) -> bool:
+    def _may_hold(self, episode: Episode, text_redactor: TextRedactor) -> bool:
         texts = list(texts_in(episode.model_dump(mode="json")))
         for seen in self._run.stored_pages(episode):
             texts += _texts(seen)
-        return wording.may_change("\n".join(texts))
+        return text_redactor.may_change("\n".join(texts))
 
     def _change_tasks(self, tasks: Mapping[TaskKey, Task]) -> None:
         if changed := {key: task for key, task in tasks.items() if task != self._run.tasks[key]}:
-            stand_ins = {*self._run.settings.stand_ins, *self._hider.stand_ins_in(changed.values())}
+            stand_ins = {*self._run.settings.stand_ins, *self._redactor.stand_ins_in(changed.values())}
             self._run.change_settings(stand_ins=sorted(stand_ins))
             self._run.change_tasks(changed)
 
@@ -218,12 +227,12 @@ def _texts(seen: Observation) -> list[str]:
     return [seen.url, seen.title, seen.text, seen.tree or "", seen.tool_output or "", *marks]
 
 
-def hidden_in(stored: Task, given: Task, stand_ins: Collection[str]) -> dict[str, str] | None:
+def match_stand_ins(stored: Task, given: Task, stand_ins: Collection[str]) -> dict[str, str] | None:
     """The stand-in for each password that `given` has as it is typed. None if they differ in anything but secrets."""
     ours, theirs = _content(stored), _content(given)
     if ours == theirs:
         return {}
-    if with_texts(ours, lambda _: "") != with_texts(theirs, lambda _: ""):
+    if map_texts(ours, lambda _: "") != map_texts(theirs, lambda _: ""):
         return None
     found: dict[str, str] = {}
     for text, real in zip_longest(texts_in(ours), texts_in(theirs), fillvalue=""):

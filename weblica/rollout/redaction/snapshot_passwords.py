@@ -15,7 +15,7 @@ from weblica.core.urls import password_in
 from weblica.env.web.password_fields import aimed_entries, typed_text
 from weblica.http.fields import request_fields
 from weblica.http.spellings import to_text
-from weblica.rollout.redaction.text import TextRedactor, is_plain, model_with, observation_with, retyped
+from weblica.rollout.redaction.text import TextRedactor, is_plain, map_model_texts, map_observation_texts, retyped
 from weblica.rollout.runs.store import Run
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
@@ -83,7 +83,7 @@ def find_source(reference: SnapshotRef, password: str) -> str | None:
     return None
 
 
-class Restored:
+class RestoredEpisode:
     """A stored episode's passwords, as far as its snapshot has them. Whatever comes of playing with them needs `hide`."""
 
     def __init__(self, run: Run, episode: Episode) -> None:
@@ -99,15 +99,15 @@ class Restored:
         self.accepted = None if run.settings.any_password and not episode.stand_ins else signing_in
         """The passwords that sign in beside the task's own. With None, any does."""
         self._rewriter = Rewriter({old: new for old, new in self.passwords.items() if len(old) >= _SHORTEST_RESTORED})
-        self._wording = (
+        self._text_redactor = (
             TextRedactor({new: old for old, new in self.passwords.items()}, Mask()) if self.passwords else None
         )
-        self.task = model_with(task, self.reveal) if self.passwords else task
+        self.task = map_model_texts(task, self.reveal) if self.passwords else task
         self.turns = self._turns(episode)
         """The actions of each."""
 
     def hide(self, text: str) -> str:
-        return self._wording.prose(text) if self._wording else text
+        return self._text_redactor.prose(text) if self._text_redactor else text
 
     def reveal(self, text: str) -> str:
         return self._rewriter.text(text)
@@ -115,28 +115,32 @@ class Restored:
     def hide_actions(self, actions: list[Action]) -> list[Action]:
         for stand_in, password in self.passwords.items():
             actions = retyped(actions, password, stand_in)
-        return [model_with(action, self._wording.exact) for action in actions] if self._wording else actions
+        return (
+            [map_model_texts(action, self._text_redactor.exact) for action in actions]
+            if self._text_redactor
+            else actions
+        )
 
     def hide_in(self, seen: Observation) -> Observation:
-        return observation_with(seen, self.hide) if self._wording else seen
+        return map_observation_texts(seen, self.hide) if self._text_redactor else seen
 
     def _turns(self, episode: Episode) -> list[tuple[Action, ...]]:
         actions = [action for turn in episode.turns for action in turn.actions]
         for stand_in, password in self.passwords.items():
             actions = retyped(actions, stand_in, password, every=True)
         if self.passwords:
-            actions = [model_with(action, self.reveal) for action in actions]
+            actions = [map_model_texts(action, self.reveal) for action in actions]
         remaining = iter(actions)
         return [tuple(next(remaining) for _ in turn.actions) for turn in episode.turns]
 
 
 @lru_cache(maxsize=1024)
 def _fetched(reference: SnapshotRef, source: str, length: int) -> str:
-    wanted, _, place = source.rpartition(" at ")
+    wanted, _, offset = source.rpartition(" at ")
     with Snapshot(find_referred(reference)) as snapshot:
         texts = _scripts(snapshot) if wanted.startswith("body ") else _sent(snapshot)
         text = next((text for name, text in texts if name == wanted), "")
-    return text[int(place) :][:length] if place.isdecimal() else ""
+    return text[int(offset) :][:length] if offset.isdecimal() else ""
 
 
 def _sent(snapshot: Snapshot) -> Iterator[tuple[str, str]]:

@@ -41,21 +41,21 @@ class StandIns(dict[str, str]):
 
     def add(self, passwords: Iterable[str]) -> None:
         for password in sorted(set(passwords) - self.keys(), key=len, reverse=True):
-            self[password] = self._drawn(password)
+            self[password] = self._draw(password)
 
-    def _drawn(self, password: str) -> str:
+    def _draw(self, password: str) -> str:
         shared = {known: len(os.path.commonprefix([known, password])) for known in self}
         size = max(shared.values(), default=0)
         nearest = [self[known] for known in shared if shared[known] == size]
         start = nearest[0][:size] if nearest else ""
         taken = {stand_in[size : size + 1] for stand_in in nearest}
 
-        chance = random.SystemRandom()
-        alphabets = chance.sample([_alphabet(character) for character in password[size:]], len(password) - size)
+        rng = random.SystemRandom()
+        alphabets = rng.sample([_alphabet(character) for character in password[size:]], len(password) - size)
         rest: list[str] = []
         for alphabet, real in zip(alphabets, password[size:], strict=True):
             avoided = set() if rest else {real, *taken}
-            rest.append(chance.choice(sorted(set(alphabet) - avoided) or sorted(set(alphabet) - {real})))
+            rest.append(rng.choice(sorted(set(alphabet) - avoided) or sorted(set(alphabet) - {real})))
         return start + "".join(rest)
 
 
@@ -88,9 +88,9 @@ class TextRedactor:
         for password in self._plain:
             if password in anywhere:
                 for old, new in spellings(password, self.stand_ins[password]).items():
-                    text = _replaced(text, to_text(old), to_text(new), labelled=False)
+                    text = _replace_word(text, to_text(old), to_text(new), labelled=False)
             else:
-                text = _replaced(text, password, self.stand_ins[password], labelled=True)
+                text = _replace_word(text, password, self.stand_ins[password], labelled=True)
         return text
 
     def may_change(self, text: str) -> bool:
@@ -109,7 +109,7 @@ def has_word(text: str, word: str) -> bool:
 
 
 def has_labelled(text: str, password: str) -> bool:
-    return _replaced(text, password, "", labelled=True) != text
+    return _replace_word(text, password, "", labelled=True) != text
 
 
 def speaks_of_password(text: str) -> bool:
@@ -145,13 +145,13 @@ def retyped(actions: Sequence[Action], old: str, new: str, every: bool = False) 
     texts = [typed_text(action) for action in actions]
     typed, starts = "".join(texts), list(accumulate(map(len, texts), initial=0))
     edges = {*starts, *(edge for found in re.finditer(r"[\t\r\n]", typed) for edge in found.span())}
-    places = [place for place in sorted(edges) if typed.startswith(old, place) and place + len(old) in edges]
+    offsets = [offset for offset in sorted(edges) if typed.startswith(old, offset) and offset + len(old) in edges]
     changed = list(actions)
-    for place in places[1:] if places[1:] and is_plain(old) and not every else places:
+    for offset in offsets[1:] if offsets[1:] and is_plain(old) and not every else offsets:
         for number, start in enumerate(starts[:-1]):
-            first, last = max(place, start), min(place + len(old), starts[number + 1])
+            first, last = max(offset, start), min(offset + len(old), starts[number + 1])
             if first < last:
-                changed[number] = with_typed(changed[number], first - start, new[first - place : last - place])
+                changed[number] = with_typed(changed[number], first - start, new[first - offset : last - offset])
     return changed
 
 
@@ -161,7 +161,7 @@ def _as_word(*words: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{choices})(?![A-Za-z0-9])")
 
 
-def _replaced(text: str, old: str, new: str, labelled: bool) -> str:
+def _replace_word(text: str, old: str, new: str, labelled: bool) -> str:
     def swap(found: re.Match[str]) -> str:
         return (
             new
@@ -180,34 +180,36 @@ def _ends_with_label(text: str) -> bool:
     return any(names_password(word) for word in words)
 
 
-def model_with(model: Model, change: Change) -> Model:
-    changed = {name: _with(value, change) for name, value in model if name not in _OURS}
+def map_model_texts(model: Model, change: Change) -> Model:
+    changed = {name: _map_value(value, change) for name, value in model if name not in _OURS}
     return model.model_copy(update=changed)
 
 
-def observation_with(seen: Observation, change: Change) -> Observation:
+def map_observation_texts(seen: Observation, change: Change) -> Observation:
     marks = seen.marks and tuple(
-        replace(mark, name=change(mark.name), url=mark.url and change(mark.url), choices=_with(mark.choices, change))
+        replace(
+            mark, name=change(mark.name), url=mark.url and change(mark.url), choices=_map_value(mark.choices, change)
+        )
         for mark in seen.marks
     )
-    words = {name: _with(getattr(seen, name), change) for name in ("url", "title", "text", "tree", "tool_output")}
+    words = {name: _map_value(getattr(seen, name), change) for name in ("url", "title", "text", "tree", "tool_output")}
     return replace(seen, marks=marks, **words)
 
 
-def _with(value: Any, change: Change) -> Any:
+def _map_value(value: Any, change: Change) -> Any:
     if isinstance(value, str):
         return change(value)
     if isinstance(value, BaseModel):
-        return model_with(value, change)
+        return map_model_texts(value, change)
     if isinstance(value, tuple | list):
-        return type(value)(_with(item, change) for item in value)
+        return type(value)(_map_value(item, change) for item in value)
     if isinstance(value, dict):
-        return {key: _named(key, item, change) for key, item in value.items()}
+        return {key: _map_entry(key, item, change) for key, item in value.items()}
     return value
 
 
-def _named(key: str, value: Any, change: Change) -> Any:
+def _map_entry(key: str, value: Any, change: Change) -> Any:
     """The key is shown along with a text, since `form.password` tells what a plain word is."""
     if isinstance(value, str) and (changed := change(f"{key}={value}")).startswith(f"{key}="):
         return changed.removeprefix(f"{key}=")
-    return _with(value, change)
+    return _map_value(value, change)

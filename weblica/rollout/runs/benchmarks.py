@@ -37,7 +37,7 @@ def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: 
         benchmarks[next(name for name in names if name not in benchmarks)] = tasks
     if not benchmarks or (limit is not None and limit < 1):
         raise InputError("There is no task to run. Give a task file.")
-    pin = cache(_pinned)
+    pin = cache(_pin_snapshot)
 
     def ready(task: Task) -> Task:
         require_sites(task)
@@ -45,14 +45,14 @@ def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: 
             checked_ref(task.env)
         return task.model_copy(update={"snapshot": task.snapshot and pin(task.snapshot)})
 
-    return {name: [ready(task) for task in _some(tasks, limit, seed)] for name, tasks in benchmarks.items()}
+    return {name: [ready(task) for task in _sample(tasks, limit, seed)] for name, tasks in benchmarks.items()}
 
 
-def _some(tasks: list[Task], limit: int | None, seed: int) -> list[Task]:
-    places = random.Random(seed).sample(range(len(tasks)), min(limit or len(tasks), len(tasks)))
-    return [tasks[place] for place in sorted(places)]
+def _sample(tasks: list[Task], limit: int | None, seed: int) -> list[Task]:
+    indices = random.Random(seed).sample(range(len(tasks)), min(limit or len(tasks), len(tasks)))
+    return [tasks[index] for index in sorted(indices)]
 
 
-def _pinned(reference: SnapshotRef) -> SnapshotRef:
+def _pin_snapshot(reference: SnapshotRef) -> SnapshotRef:
     with Snapshot(found := find_referred(reference)) as snapshot:
         return SnapshotRef(path=found.absolute(), digest=snapshot.digest)

@@ -27,7 +27,7 @@ from weblica.rollout.collector import Collector, judged
 from weblica.rollout.episode import Job, Played
 from weblica.rollout.redaction.redactor import RedactingWriter, RunRedactor
 from weblica.rollout.runs.benchmarks import Benchmarks, load_benchmarks
-from weblica.rollout.runs.notes import environment_errors, failures, format_errors, resting_hosts, unjudged
+from weblica.rollout.runs.notes import blocklisted_hosts, environment_errors, failures, format_errors, unjudged
 from weblica.rollout.runs.rerun import observations
 from weblica.rollout.runs.resume import open_run, stored_options
 from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
@@ -112,11 +112,11 @@ async def evaluate_with(
     agent, caps, options = as_policy(policy), _caps(max_steps), options_for_tasks(options)
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
     await asyncio.to_thread(try_tools, options)
-    every = [task for listed in benchmarks.values() for task in listed]
-    for task in every:
+    all_tasks = [task for listed in benchmarks.values() for task in listed]
+    for task in all_tasks:
         policy_for(agent, task)
-    is_live = any(task.is_live for task in every)
-    judge = judge if is_live or any(not task.is_checked for task in every) else None
+    is_live = any(task.is_live for task in all_tasks)
+    judge = judge if is_live or any(not task.is_checked for task in all_tasks) else None
     collector = new_collector(agent, judge)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(agent)
@@ -131,17 +131,17 @@ async def evaluate_with(
             max_steps=caps,
             seed=seed,
             options=stored_options(options if is_live else for_snapshots(options)),
-            fingerprint={} if all(task.env for task in every) else (await collector.fingerprint()).model_dump(),
+            fingerprint={} if all(task.env for task in all_tasks) else (await collector.fingerprint()).model_dump(),
         )
         folder = Path(output or fresh_path("run"))
         stack.enter_context(RunFolder(folder).claim())
         keyed = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
-        hider = RunRedactor(keyed, options)
-        run = stack.enter_context(open_run(RunFolder(folder), settings, keyed, hider, announce))
-        keeper = RedactingWriter(run, hider)
-        stack.callback(keeper.finish)
+        redactor = RunRedactor(keyed, options)
+        run = stack.enter_context(open_run(RunFolder(folder), settings, keyed, redactor, announce))
+        writer = RedactingWriter(run, redactor)
+        stack.callback(writer.finish)
         announce(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
-        evaluation = _Evaluation(run, keeper, collector, judge, progress)
+        evaluation = _Evaluation(run, writer, collector, judge, progress)
         try:
             return await evaluation.complete(benchmarks, options)
         except asyncio.CancelledError as stop:
@@ -151,14 +151,14 @@ async def evaluate_with(
 
 class _Evaluation:
     def __init__(
-        self, run: WritableRun, keeper: RedactingWriter, collector: Collector, judge: Judge | None, progress: Progress
+        self, run: WritableRun, writer: RedactingWriter, collector: Collector, judge: Judge | None, progress: Progress
     ) -> None:
-        self.keeper = keeper
+        self.writer = writer
         self.run, self.collector, self.judge, self.progress = run, collector, judge, progress
         self.planned = len(run.tasks) * run.settings.attempts
         self.outcomes: dict[tuple[str, str, int], Outcome] = {}
         self.counts = Counter[Outcome]()
-        self.streak = CircuitBreaker("episodes in a row got no verdict")
+        self.breaker = CircuitBreaker("episodes in a row got no verdict")
 
     async def complete(self, benchmarks: Benchmarks, options: Options) -> Evaluated:
         """What was never played comes first, or errors that last could keep a run from ever getting there."""
@@ -169,11 +169,11 @@ class _Evaluation:
         jobs = [job for job in self._jobs(benchmarks, options) if job.key not in self.outcomes]
         jobs.sort(key=lambda job: job.key in earlier)
         try:
-            await self.collector.stream(jobs, self._keep)
+            await self.collector.stream(jobs, self._store)
             await self._judge_again([episode for episode in kept if episode.verdict.outcome == "unjudged"])
         except (ModelUnusable, NoWorker, TooManyErrors) as error:
             stopped = str(error)
-        await asyncio.to_thread(self.keeper.finish)
+        await asyncio.to_thread(self.writer.finish)
         episodes = self.run.episodes()
         return Evaluated(
             **vars(score(episodes)),
@@ -188,7 +188,7 @@ class _Evaluation:
             stopped=stopped,
             notes=[
                 *environment_errors(episodes),
-                *resting_hosts(self.run, episodes),
+                *blocklisted_hosts(self.run, episodes),
                 *failures(episodes),
                 *unjudged(episodes),
                 *format_errors(episodes),
@@ -210,13 +210,13 @@ class _Evaluation:
         async def again(episode: Episode) -> None:
             with suppress(EnvError, DamagedEpisode):  # what it saw is not to be had, and it stays unjudged
                 seen = await observations(self.run, episode, text=judge.reads_text)
-                await self._keep(await judged(Played(self.run.task_of(episode), episode, seen), judge))
+                await self._store(await judged(Played(self.run.task_of(episode), episode, seen), judge))
 
         async with Runtime.shared():
             await each(episodes, again, self.collector.envs)
 
-    async def _keep(self, played: Played) -> None:
-        episode = await asyncio.shield(asyncio.to_thread(self.keeper.add, played))
+    async def _store(self, played: Played) -> None:
+        episode = await asyncio.shield(asyncio.to_thread(self.writer.add, played))
         verdict, counts = episode.verdict, self.counts
         self._count(episode)
         errors = counts["env_error"] + counts["unjudged"]
@@ -225,11 +225,11 @@ class _Evaluation:
             + f", {errors} without a verdict" * bool(errors)
         )
         if episode.ending == "crash":
-            self.streak.add(played.task.site, verdict.reason)
+            self.breaker.add(played.task.site, verdict.reason)
         elif episode.ending == "no_reply" or (verdict.outcome == "unjudged" and self.judge):
-            self.streak.add(episode.key, verdict.reason)
+            self.breaker.add(episode.key, verdict.reason)
         else:
-            self.streak.end()
+            self.breaker.end()
 
     def _count(self, episode: Episode) -> None:
         if before := self.outcomes.get(episode.key):

@@ -20,11 +20,11 @@ _NEVER_CUT = 1000
 
 def bounded_episode(episode: Episode) -> dict[str, Any]:
     """As JSON. Actions have a generous bound of their own, since one that is cut does not repeat."""
-    turns = tuple(turn.model_copy(update={"screen": _short(turn.screen)}) for turn in episode.turns)
-    episode = episode.model_copy(update={"start": episode.start and _short(episode.start), "turns": turns})
+    turns = tuple(turn.model_copy(update={"screen": _shorten(turn.screen)}) for turn in episode.turns)
+    episode = episode.model_copy(update={"start": episode.start and _shorten(episode.start), "turns": turns})
     content = episode.model_dump(mode="json", exclude_defaults=True)
     actions = [turn.pop("actions", []) for turn in content.get("turns", ())]
-    kept = _shared(actions, ALL_ACTIONS, ALL_ACTIONS)
+    kept = _cut_texts(actions, ALL_ACTIONS, ALL_ACTIONS)
     record: dict[str, Any] = bounded_texts(content)
     for turn, taken in zip(record.get("turns", ()), kept, strict=True):
         turn["actions"] = taken
@@ -35,15 +35,15 @@ def bounded_episode(episode: Episode) -> dict[str, Any]:
 
 def bounded_texts(content: Any) -> Any:
     """Any JSON, with its longest texts cut."""
-    return _shared(content, LONGEST_TEXT, ALL_TEXTS)
+    return _cut_texts(content, LONGEST_TEXT, ALL_TEXTS)
 
 
-def with_texts(content: Any, change: Callable[[str], str]) -> Any:
+def map_texts(content: Any, change: Callable[[str], str]) -> Any:
     """Any JSON, with each text changed but the keys."""
     if isinstance(content, dict):
-        return {key: with_texts(value, change) for key, value in content.items()}
+        return {key: map_texts(value, change) for key, value in content.items()}
     if isinstance(content, list):
-        return [with_texts(value, change) for value in content]
+        return [map_texts(value, change) for value in content]
     return change(content) if isinstance(content, str) else content
 
 
@@ -55,7 +55,7 @@ def texts_in(content: Any) -> Iterator[str]:
             yield from texts_in(value)
 
 
-def _short(screen: Screen) -> Screen:
+def _shorten(screen: Screen) -> Screen:
     return screen.model_copy(
         update={
             "url": screen.url[:LONGEST_URL],
@@ -66,10 +66,10 @@ def _short(screen: Screen) -> Screen:
     )
 
 
-def _shared(content: Any, longest: int, room: int) -> Any:
+def _cut_texts(content: Any, longest: int, room: int) -> Any:
     limit = max(_NEVER_CUT, fair_share([len(text) for text in texts_in(content)], longest, room))
 
     def cut(text: str) -> str:
         return text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters were not kept]"
 
-    return with_texts(content, cut)
+    return map_texts(content, cut)

@@ -32,11 +32,11 @@ def format_errors(episodes: Sequence[Episode]) -> list[str]:
     return [f"{label} ({number:,}): {error[:300]}" for error, number in errors.most_common(1)]
 
 
-def resting_hosts(run: Run, episodes: Sequence[Episode]) -> list[str]:
+def blocklisted_hosts(run: Run, episodes: Sequence[Episode]) -> list[str]:
     blocklist = Blocklist()
-    resting = [origin for origin in blocking_origins(run, episodes) if blocklist.rests(origin)]
-    more = len(resting) - _HOSTS_NAMED
-    return [*map(blocklist.explain, resting[:_HOSTS_NAMED]), *[f"The same holds for {more:,} more."] * (more > 0)]
+    listed = [origin for origin in blocking_origins(run, episodes) if blocklist.rests(origin)]
+    more = len(listed) - _HOSTS_NAMED
+    return [*map(blocklist.explain, listed[:_HOSTS_NAMED]), *[f"The same holds for {more:,} more."] * (more > 0)]
 
 
 def blocking_origins(run: Run, episodes: Sequence[Episode]) -> list[str]:

@@ -22,7 +22,7 @@ from weblica.judge import Blocklist, Judge
 from weblica.llm import ModelUnusable, Usage
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.runs.agreement import Agreement, agreement
-from weblica.rollout.runs.notes import blocking_origins, environment_errors, resting_hosts
+from weblica.rollout.runs.notes import blocking_origins, blocklisted_hosts, environment_errors
 from weblica.rollout.runs.rerun import observations
 from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
 from weblica.rollout.runs.store import DamagedEpisode, Run, WritableRun
@@ -74,7 +74,11 @@ async def rejudge_async(path: StrPath, judge: Judge, *, progress: Progress = qui
                 run.change_settings(judge=judge.name)
             journal.path.unlink(missing_ok=True)
         episodes = run.episodes()
-        notes += environment_errors(episodes) + resting_hosts(run, episodes) + _lift_rests(run, before, after, episodes)
+        notes += (
+            environment_errors(episodes)
+            + blocklisted_hosts(run, episodes)
+            + _unlist_hosts(run, before, after, episodes)
+        )
         pairs = [(old, new) for old, new in zip(before, after, strict=True) if not stopped and not _is_checked(old)]
         return Rejudged(
             **vars(score(episodes)),
@@ -134,7 +138,7 @@ async def _verdicts(
 ) -> list[Verdict]:
     """Those in the journal keep their places, so that going on does not line up the failures among them in a row."""
     found: dict[tuple[str, str, int], Verdict] = {}
-    browsers, streak, unjudged = asyncio.Semaphore(cores() + 1), CircuitBreaker("episodes in a row got no verdict"), 0
+    browsers, breaker, unjudged = asyncio.Semaphore(cores() + 1), CircuitBreaker("episodes in a row got no verdict"), 0
 
     async def anew(episode: Episode) -> Verdict:
         try:
@@ -151,9 +155,9 @@ async def _verdicts(
         found[episode.key] = verdict = journal.get(episode) or await anew(episode)
         if verdict.outcome == "unjudged":
             unjudged += 1
-            streak.add(episode.key, verdict.reason)
+            breaker.add(episode.key, verdict.reason)
         else:
-            streak.end()
+            breaker.end()
         progress(f"{len(found)} of {len(episodes)} episodes" + f", {unjudged} without a verdict" * bool(unjudged))
 
     progress(f"{judge.name} judges {run.path}. If it is stopped, the same command goes on.")
@@ -168,14 +172,14 @@ def _revised(episodes: list[Episode], verdicts: list[Verdict]) -> tuple[list[Epi
     """
     revised, kept, dropped = [], 0, Counter[str | None]()
     for episode, verdict in zip(episodes, verdicts, strict=True):
-        place = "second_opinion" if _is_checked(episode) else "verdict"
-        earlier: Verdict | None = getattr(episode, place)
+        field = "second_opinion" if _is_checked(episode) else "verdict"
+        earlier: Verdict | None = getattr(episode, field)
         if verdict.outcome == "unjudged" and earlier and earlier.outcome != "unjudged":
             if earlier.judge == verdict.judge:
                 verdict, kept = earlier, kept + 1
             else:
                 dropped[earlier.judge] += 1
-        revised.append(episode.model_copy(update={place: verdict}))
+        revised.append(episode.model_copy(update={field: verdict}))
     reasons = Counter(verdict.reason for verdict in verdicts if verdict.outcome == "unjudged")
     if dropped and reasons.total() == len(verdicts):
         raise TooManyErrors(f"No episode got a verdict. {reasons.most_common(1)[0][0]}")
@@ -188,7 +192,7 @@ def _revised(episodes: list[Episode], verdicts: list[Verdict]) -> tuple[list[Epi
     return revised, notes
 
 
-def _lift_rests(run: Run, before: list[Episode], after: list[Episode], every: list[Episode]) -> list[str]:
+def _unlist_hosts(run: Run, before: list[Episode], after: list[Episode], every: list[Episode]) -> list[str]:
     """Of the hosts whose blocks in this run the judge has all taken back."""
     cleared = [old for old, new in zip(before, after, strict=True) if _found_no_block(new)]
     lifted = Blocklist().lift(blocking_origins(run, cleared), but=blocking_origins(run, every))

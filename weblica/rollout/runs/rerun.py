@@ -15,8 +15,8 @@ from weblica.env.make import Options, make_async
 from weblica.env.registry import find_entry
 from weblica.env.runtime import Runtime, cores
 from weblica.env.web.env import AsyncWebEnv, accept_passwords
-from weblica.rollout.episode import NO_LIMIT, take
-from weblica.rollout.redaction.snapshot_passwords import Restored
+from weblica.rollout.episode import NO_LIMIT, take_actions
+from weblica.rollout.redaction.snapshot_passwords import RestoredEpisode
 from weblica.rollout.runs.limits import LONGEST_URL
 from weblica.rollout.runs.store import Run
 from weblica.tasks.files import require_harmless
@@ -65,7 +65,7 @@ async def rerun_async(
         if unknown := wanted - {episode.task_id for episode in every}:
             raise InputError(f"{path} has no episode of the task {min(unknown)}. See `weblica view {path}` for ids.")
         chosen = [episode for episode in every if not wanted or episode.task_id in wanted]
-        if not (episodes := [episode for episode in chosen if _repeats(run, episode)]):
+        if not (episodes := [episode for episode in chosen if _can_rerun(run, episode)]):
             raise InputError(
                 f"{path} has no episode on a snapshot or in text without tools or code, and only those can be run again."
             )
@@ -99,7 +99,7 @@ async def rerun_async(
     return Rerun(not differences, len(episodes), same, skipped, differences, sorted(notes))
 
 
-def _repeats(run: Run, episode: Episode) -> bool:
+def _can_rerun(run: Run, episode: Episode) -> bool:
     """No tool and no code of a stored run is ever started. A page is the same without its tools."""
     if not (problem := run.task_of(episode).env):
         return bool(episode.start and episode.digest)
@@ -114,10 +114,10 @@ async def observations(run: Run, episode: Episode, *, text: bool = False, marks:
     replay = await _replay(run, episode, marks)
     if [seen.url[:LONGEST_URL] for seen in replay.seen] != [screen.url for screen in episode.screens]:
         raise EnvError(f"The episode of {episode.task_id} does not repeat here. See `weblica rerun {run.path}`.")
-    return [_as_kept(run, *pair) for pair in zip(episode.screens, replay.seen, strict=True)]
+    return [_as_stored(run, *pair) for pair in zip(episode.screens, replay.seen, strict=True)]
 
 
-def _as_kept(run: Run, screen: Screen, seen: Observation) -> Observation:
+def _as_stored(run: Run, screen: Screen, seen: Observation) -> Observation:
     return replace(seen, screenshot=run.screen_path(screen.hash).read_bytes()) if screen.withheld else seen
 
 
@@ -133,7 +133,7 @@ def replay_options(run: Run) -> Options:
 async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
     if (task := run.task_of(episode)).env:
         require_harmless(task.env)
-    restored = await asyncio.to_thread(Restored, run, episode)
+    restored = await asyncio.to_thread(RestoredEpisode, run, episode)
     async with make_async(restored.task, **replay_options(run) | Options(marks=marks, max_steps=NO_LIMIT)) as env:
         if isinstance(env, AsyncWebEnv):
             accept_passwords(env, restored.accepted)
@@ -143,14 +143,14 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
             return _Replay([], crash=str(error))
         replay = _Replay([restored.hide_in(first)], fingerprint=info["fingerprint"])
         for actions in restored.turns[:-1] if episode.ending == "crash" else restored.turns:
-            taken = await take(env, actions, replay.seen[-1])
-            replay.success, replay.crash = taken.last_info.get("success"), taken.last_info.get("env_error")
-            replay.reason = restored.hide(str(taken.last_info.get("reason") or ""))
+            result = await take_actions(env, actions, replay.seen[-1])
+            replay.success, replay.crash = result.last_info.get("success"), result.last_info.get("env_error")
+            replay.reason = restored.hide(str(result.last_info.get("reason") or ""))
             if replay.crash:
                 return replay
-            replay.seen.append(restored.hide_in(taken.observation))
-            replay.rewards.append(taken.reward)
-            if taken.stopped or taken.truncated:
+            replay.seen.append(restored.hide_in(result.observation))
+            replay.rewards.append(result.reward)
+            if result.stopped or result.truncated:
                 break
     replay.seen += replay.seen[-1:] * (episode.ending == "crash")  # the turn that crashed showed nothing new
     return replay

@@ -10,7 +10,7 @@ from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.env.make import Options
 from weblica.env.tools.toolbox import tool_names
-from weblica.rollout.redaction.redactor import RunRedactor, TaskKey, hidden_in
+from weblica.rollout.redaction.redactor import RunRedactor, TaskKey, match_stand_ins
 from weblica.rollout.runs.benchmarks import Benchmarks
 from weblica.rollout.runs.store import Run, RunFolder, RunSettings, WritableRun
 from weblica.snapshots.redaction import Mask
@@ -33,28 +33,28 @@ def stored_options(options: Options) -> dict[str, JsonValue]:
 
 
 def open_run(
-    folder: RunFolder, settings: RunSettings, tasks: Tasks, hider: RunRedactor, progress: Progress
+    folder: RunFolder, settings: RunSettings, tasks: Tasks, redactor: RunRedactor, progress: Progress
 ) -> WritableRun:
     """A run goes on only as it began. It may get more attempts, and a judge if it had none."""
     if not folder.is_begun:
-        return _create(folder.path, settings, tasks, hider)
+        return _create(folder.path, settings, tasks, redactor)
     with Run(folder.path) as run:
         old, stored = run.settings, run.tasks
-    stand_ins = _hidden_in(stored, tasks, old.stand_ins)
+    stand_ins = _match_stand_ins(stored, tasks, old.stand_ins)
     if began := next(_differences(old, settings, None if stand_ins is not None else _tasks_then(stored, tasks)), None):
         folder.refuse_change(began)
-    hider.recall(stand_ins or {})
+    redactor.recall(stand_ins or {})
     if old.fingerprint not in ({}, settings.fingerprint):
         progress("The browser or the fonts are not those that the run began with, so its screens may differ.")
     grown = {"attempts": max(old.attempts, settings.attempts), "judge": settings.judge}
     moved = {key: stored[key].model_copy(update={"snapshot": task.snapshot}) for key, task in tasks.items()}
-    return _create(folder.path, old.model_copy(update=grown), moved, hider)
+    return _create(folder.path, old.model_copy(update=grown), moved, redactor)
 
 
-def _create(folder: Path, settings: RunSettings, tasks: Tasks, hider: RunRedactor) -> WritableRun:
+def _create(folder: Path, settings: RunSettings, tasks: Tasks, redactor: RunRedactor) -> WritableRun:
     """The run gets its tasks without the secrets that are known so far."""
-    hidden = hider.tasks(tasks, hider.wording(every=True))
-    stand_ins = hider.stand_ins_in(task for key, task in hidden.items() if task is not tasks[key])
+    hidden = redactor.tasks(tasks, redactor.text_redactor(every=True))
+    stand_ins = redactor.stand_ins_in(task for key, task in hidden.items() if task is not tasks[key])
     benchmarks: Benchmarks = {name: [] for name in settings.benchmarks}
     for (name, _), task in hidden.items():
         benchmarks[name].append(task)
@@ -62,13 +62,13 @@ def _create(folder: Path, settings: RunSettings, tasks: Tasks, hider: RunRedacto
     return WritableRun.create(folder, settings.model_copy(update=changes), benchmarks)
 
 
-def _hidden_in(stored: Tasks, tasks: Tasks, stand_ins: list[str]) -> dict[str, str] | None:
+def _match_stand_ins(stored: Tasks, tasks: Tasks, stand_ins: list[str]) -> dict[str, str] | None:
     """The stand-ins of the tasks' passwords. None if they are other tasks."""
     if stored.keys() != tasks.keys():
         return None
     found: dict[str, str] = {}
     for key, task in tasks.items():
-        if (hidden := hidden_in(stored[key], task, stand_ins)) is None:
+        if (hidden := match_stand_ins(stored[key], task, stand_ins)) is None:
             return None
         found |= hidden
     return found

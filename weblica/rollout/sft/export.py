@@ -24,7 +24,7 @@ from weblica.llm.messages import encodable
 from weblica.rollout.episode import NO_LIMIT
 from weblica.rollout.runs.privacy import keep_private
 from weblica.rollout.runs.store import DamagedEpisode, Run, is_private
-from weblica.rollout.sft.steps import spoke_so, steps_of
+from weblica.rollout.sft.steps import has_usable_replies, steps_of
 from weblica.tasks.files import new_file
 
 _SETTINGS: tuple[str, ...] = ("dialect", "text", "window", "memory")
@@ -108,7 +108,7 @@ def _prompting(
     except TypeError:
         raise InputError("The run's settings are damaged. Copy it again.") from None
     now = Prompting(**own | {name: value for name, value in given.items() if value is not None})
-    rewritten = not spoke_so(policy, now)
+    rewritten = not has_usable_replies(policy, now)
     return replace(now, memory=now.memory and not rewritten), rewritten
 
 
@@ -125,21 +125,21 @@ class _Export:
         """In the order of the episodes, whichever is ready first."""
         turns = [asyncio.Event() for _ in episodes]
 
-        async def one(place: int) -> None:
-            episode = episodes[place]
+        async def one(index: int) -> None:
+            episode = episodes[index]
             try:
                 steps: Sequence[Past] | str = await steps_of(self.run, episode, self.prompting)
             except (ActionError, EnvError, DamagedEpisode) as error:
                 steps = str(error).rstrip(".")
-            if place:
-                await turns[place - 1].wait()
+            if index:
+                await turns[index - 1].wait()
             if isinstance(steps, str):
                 key = dict(zip(("benchmark", "task_id", "attempt"), episode.key, strict=True))
                 self.result.skipped.append(key | {"reason": steps})
             else:
                 self._add(episode, steps)
-            turns[place].set()
-            progress(f"{place + 1} of {len(episodes)} episodes, {self.result.rows} rows")
+            turns[index].set()
+            progress(f"{index + 1} of {len(episodes)} episodes, {self.result.rows} rows")
 
         async with Runtime.shared():
             await each(range(len(episodes)), one, cores() + 1)

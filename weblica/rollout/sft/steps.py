@@ -15,20 +15,20 @@ from weblica.core.task import Task
 from weblica.env.make import Options, make_async
 from weblica.env.web.env import AsyncWebEnv, accept_passwords
 from weblica.rollout.episode import NO_LIMIT
-from weblica.rollout.redaction.snapshot_passwords import Restored
+from weblica.rollout.redaction.snapshot_passwords import RestoredEpisode
 from weblica.rollout.runs.limits import LONGEST_URL
 from weblica.rollout.runs.rerun import observations, replay_options
 from weblica.rollout.runs.store import Run
 
 
-def spoke_so(policy: dict[str, Any], prompting: Prompting) -> bool:
+def has_usable_replies(policy: dict[str, Any], prompting: Prompting) -> bool:
     """Whether a run's own replies will do. Otherwise they are written anew from the actions."""
     return policy.get("dialect") == prompting.dialect and policy.get("text", False) == prompting.text
 
 
 async def steps_of(run: Run, episode: Episode, prompting: Prompting) -> Sequence[Past]:
     """Raises ActionError if the dialect cannot show them."""
-    anew = not spoke_so(run.settings.policy, prompting)
+    anew = not has_usable_replies(run.settings.policy, prompting)
     if anew and episode.digest:
         return await _demonstrated_again(run, episode, prompting)
     seen = await observations(run, episode, text=prompting.text, marks=prompting.text)
@@ -59,7 +59,7 @@ async def demonstrated(
 
 
 async def _demonstrated_again(run: Run, episode: Episode, prompting: Prompting) -> Sequence[Past]:
-    restored = await asyncio.to_thread(Restored, run, episode)
+    restored = await asyncio.to_thread(RestoredEpisode, run, episode)
     if restored.passwords and any(screen.withheld for screen in episode.screens):
         raise ActionError("played again, it would show a password")
     turns = zip(episode.turns, restored.turns, strict=True)
@@ -70,7 +70,7 @@ async def _demonstrated_again(run: Run, episode: Episode, prompting: Prompting) 
     return _hidden(steps, restored, prompting) if restored.passwords else steps
 
 
-def _hidden(steps: Sequence[Past], restored: Restored, prompting: Prompting) -> list[Past]:
+def _hidden(steps: Sequence[Past], restored: RestoredEpisode, prompting: Prompting) -> list[Past]:
     """Each step has one action, and its reply is written again."""
     actions = restored.hide_actions([past.decision.actions[0] for past in steps])
     hidden = []

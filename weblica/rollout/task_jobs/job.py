@@ -60,9 +60,9 @@ class TaskJobResult:
 
 
 class TaskJob:
-    def __init__(self, ledger: ProgressStore, settings: object, at_once: int, progress: Progress) -> None:
+    def __init__(self, store: ProgressStore, settings: object, at_once: int, progress: Progress) -> None:
         self._mask = Mask()
-        self._ledger, self._settings, self._at_once, self._progress = ledger, settings, at_once, progress
+        self._store, self._settings, self._at_once, self._progress = store, settings, at_once, progress
         self._drops: list[Drop] = []
         self._resumed = self._to_retry = 0
         self._stopped: str | None = None
@@ -90,56 +90,56 @@ class TaskJob:
             if judge:
                 await stack.enter_async_context(judge)
             await (await stack.enter_async_context(Runtime.shared())).fingerprint()  # no browser is no task's fault
-            ledger = stack.enter_context(ProgressStore.opened(file, private))
+            store = stack.enter_context(ProgressStore.opened(file, private))
             at_once = envs or max(policy.at_once, cores() + 1)
-            yield cls(ledger, (policy.settings, judge and judge.name, settings), at_once, progress)
+            yield cls(store, (policy.settings, judge and judge.name, settings), at_once, progress)
 
-    async def gather(self, pieces: Sequence[WorkItem], what: str, again: bool = False) -> list[ProgressEntry]:
+    async def gather(self, items: Sequence[WorkItem], what: str, again: bool = False) -> list[ProgressEntry]:
         """Does those that are not finished, or with `again` all. `what` names them, in the plural."""
-        done = {} if again else {piece.name: entry for piece in pieces if (entry := self._finished(piece))}
+        done = {} if again else {item.name: entry for item in items if (entry := self._finished(item))}
         self._resumed += len(done)
-        streak, tally = CircuitBreaker("in a row got no usable reply"), sum(map(_tally, done.values()), Counter[str]())
+        breaker, tally = CircuitBreaker("in a row got no usable reply"), sum(map(_tally, done.values()), Counter[str]())
 
-        async def do(piece: WorkItem) -> None:
-            if piece.name in done:  # so that going on does not line up the failures between such pieces in a row
-                return streak.end()
-            done[piece.name] = entry = await self._do(piece)
+        async def do(item: WorkItem) -> None:
+            if item.name in done:  # so that going on does not line up the failures between such pieces in a row
+                return breaker.end()
+            done[item.name] = entry = await self._do(item)
             tally.update(_tally(entry))
             counts = ", ".join(f"{number} {word}" for word, number in tally.items() if number)
-            self._progress(f"{len(done)} of {len(pieces)} {what}: {counts or 'nothing yet'}")
+            self._progress(f"{len(done)} of {len(items)} {what}: {counts or 'nothing yet'}")
             if entry.drops and entry.drops[-1].reason == NO_REPLY:
-                streak.add(piece.name, entry.drops[-1].detail)
+                breaker.add(item.name, entry.drops[-1].detail)
             else:
-                streak.end()
+                breaker.end()
 
         if not self._stopped:
             try:
-                await each(pieces, do, self._at_once)
+                await each(items, do, self._at_once)
             except (ModelUnusable, TooManyErrors) as error:
                 self._stopped = self._mask.text(str(error))
-        entries = [done[piece.name] for piece in pieces if piece.name in done]
+        entries = [done[item.name] for item in items if item.name in done]
         self._drops += [drop for entry in entries for drop in entry.drops]
         return entries
 
     def result(self) -> TaskJobResult:
-        tasks, reasons = len(self._ledger.tasks), dict(Counter(drop.reason for drop in self._drops).most_common())
-        ok, path = tasks > 0 and not self._stopped, str(self._ledger.file)
-        unchecked = sum(not task.checks for task in self._ledger.tasks)
+        tasks, reasons = len(self._store.tasks), dict(Counter(drop.reason for drop in self._drops).most_common())
+        ok, path = tasks > 0 and not self._stopped, str(self._store.file)
+        unchecked = sum(not task.checks for task in self._store.tasks)
         return TaskJobResult(
             ok, path, tasks, unchecked, self._resumed, reasons, self._drops, self._to_retry, self._stopped
         )
 
-    def _finished(self, piece: WorkItem) -> ProgressEntry | None:
-        entry = self._ledger.entries.get(piece.name)
-        return entry if entry and entry.stamp == self._stamp(piece, entry) else None
+    def _finished(self, item: WorkItem) -> ProgressEntry | None:
+        entry = self._store.entries.get(item.name)
+        return entry if entry and entry.stamp == self._stamp(item, entry) else None
 
-    def _stamp(self, piece: WorkItem, entry: ProgressEntry) -> str:
-        return piece.stamp if entry.kept or entry.drafts else stamp_of(piece.stamp, self._settings)
+    def _stamp(self, item: WorkItem, entry: ProgressEntry) -> str:
+        return item.stamp if entry.kept or entry.drafts else stamp_of(item.stamp, self._settings)
 
-    async def _do(self, piece: WorkItem) -> ProgressEntry:
+    async def _do(self, item: WorkItem) -> ProgressEntry:
         dropped = None
         try:
-            entry = await piece.work()
+            entry = await item.work()
         except Dropped as why:
             dropped = why
         except Exception as error:  # whatever one site sets off must not cost the others
@@ -147,14 +147,14 @@ class TaskJob:
                 raise
             dropped = Dropped("error", str(error) if isinstance(error, WeblicaError) else repr(error), final=False)
         if dropped:
-            entry = ProgressEntry(drops=(Drop(piece.label, dropped.reason, dropped.detail),))
+            entry = ProgressEntry(drops=(Drop(item.label, dropped.reason, dropped.detail),))
         drops = (Drop(self._mask.text(drop.what), drop.reason, self._mask.text(drop.detail)) for drop in entry.drops)
         entry = replace(entry, drops=tuple(drops))
-        earlier = self._ledger.entries.get(piece.name)
+        earlier = self._store.entries.get(item.name)
         if dropped and not dropped.final:
             self._to_retry += 1
-        elif not (dropped and earlier and earlier.kept and earlier.stamp == piece.stamp):  # a good one is never lost
-            self._ledger.add(piece.name, replace(entry, stamp=self._stamp(piece, entry)))
+        elif not (dropped and earlier and earlier.kept and earlier.stamp == item.stamp):  # a good one is never lost
+            self._store.add(item.name, replace(entry, stamp=self._stamp(item, entry)))
         return entry
 
 

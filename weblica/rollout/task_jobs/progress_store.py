@@ -70,16 +70,16 @@ class ProgressStore:
         if file.is_dir() or (file.exists() and not folder.is_dir()):
             raise InputError(f"{file} exists, and was not made by this command. Choose another place with -o.")
         with lock_folder(folder, private=True, output=file):  # its stamps are hashes of tasks, which may hold passwords
-            ledger = cls(file, private)
+            store = cls(file, private)
             running = folder / _RUNNING
             if file.exists():
-                ledger._require_unedited(was_killed=running.exists())
+                store._require_unedited(was_killed=running.exists())
             running.touch()
-            ledger.save()
+            store.save()
             try:
-                yield ledger
+                yield store
             finally:
-                ledger.save()
+                store.save()
                 running.unlink()
 
     @property

@@ -16,7 +16,7 @@ from weblica.env.make import AGENT_RATE, Options
 from weblica.env.session import SessionConfig
 from weblica.env.web.password_fields import unsure_entries
 from weblica.env.web.rate_limit import PACE, host_for
-from weblica.rollout.workers.pool import Pool
+from weblica.rollout.workers.pool import WorkerPool
 from weblica.rollout.workers.worker import WorkerLink, WorkerLost
 
 TIMEOUTS_A_CALL = 4
@@ -30,7 +30,7 @@ class LeasedEnv:
 
     _link: WorkerLink
 
-    def __init__(self, pool: Pool, task: Task, options: Options) -> None:
+    def __init__(self, pool: WorkerPool, task: Task, options: Options) -> None:
         self._pool, self._task, self._number = pool, task, next(_numbers)
         self._rate = None if task.snapshot else options.get("rate", AGENT_RATE)
         self._options = options | Options(rate=math.inf) if self._rate else options

@@ -21,7 +21,7 @@ class NoWorker(EnvError):
     """No episode can be played, so this ends the job and is no episode's outcome."""
 
 
-class Pool:
+class WorkerPool:
     def __init__(self, new_link: Callable[[], WorkerLink], workers: int, envs: int) -> None:
         self._new_link, self._most = new_link, min(workers, envs)
         self._share = math.ceil(envs / self._most)
@@ -30,7 +30,7 @@ class Pool:
         self._ready: list[WorkerLink] = []
         self._starting = self._wanted = self._lost_starts = 0
         self._failure: Exception | None = None
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self.fingerprint: Fingerprint | None = None
         """The first worker's."""
@@ -40,13 +40,13 @@ class Pool:
         self._wanted += 1
         try:
             while True:
-                self._mend()
+                self._replenish()
                 best = min(self._ready, key=lambda link: link.load, default=None)
                 if best and best.load < self._share:
                     best.load += 1
                     return best
-                self._news.clear()
-                await self._news.wait()
+                self._changed.clear()
+                await self._changed.wait()
         except BaseException:
             self._wanted -= 1
             raise
@@ -54,7 +54,7 @@ class Pool:
     def give_back(self, link: WorkerLink) -> None:
         link.load -= 1
         self._wanted -= 1
-        self._news.set()
+        self._changed.set()
 
     def background(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """Work that only the pool's end cancels."""
@@ -65,14 +65,14 @@ class Pool:
 
     async def end(self) -> None:
         self._failure = NoWorker("The collector was closed before this episode had begun.")
-        self._news.set()
+        self._changed.set()
         while self._tasks:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks)
         await asyncio.gather(*map(self._end, list(self._links)))
 
-    def _mend(self) -> None:
+    def _replenish(self) -> None:
         if self._failure:
             raise self._failure
         for link in [link for link in self._ready if not link.alive]:
@@ -101,7 +101,7 @@ class Pool:
             self._failure = NoWorker(str(error)) if isinstance(error, EnvError) else error
         finally:
             self._starting -= 1
-            self._news.set()
+            self._changed.set()
 
     async def _end(self, link: WorkerLink) -> None:
         await link.end()
