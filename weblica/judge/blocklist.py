@@ -1,4 +1,4 @@
-"""Hosts that blocked an agent, and are left alone for a while. Evaluation never asks."""
+"""The blocklist: hosts that blocked an agent, and are left alone for a while. Evaluation does not consult it."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -23,24 +23,26 @@ class _BlocklistFile(BaseModel):
 
 
 class Blocklist:
-    """Processes can share the file. Times are seconds since 1970, and the present unless given."""
+    """A file of blocked hosts, which processes can share. `now` is in seconds since 1970, and defaults to the present."""
 
     def __init__(self, path: StrPath | None = None) -> None:
         self.path = Path(path) if path else user_folder() / "blocklist.json"
 
     def add(self, url: str, now: float | None = None) -> None:
-        host, now = _host(url), time.time() if now is None else now
+        host = _host(url)
+        now = time.time() if now is None else now
         with self._changed(now) as hosts:
             hosts[host] = max(now, hosts.get(host, now))
 
     def lift(self, urls: Iterable[str], but: Iterable[str] = ()) -> list[str]:
-        """Ends the rest of their hosts, except for the hosts of `but`. Returns those whose rest it ended."""
+        """Takes the hosts of `urls` off the list, except for the hosts of `but`. Returns those that were on it."""
         if not (named := set(map(_host, urls)) - set(map(_host, but))):
             return []
         with self._changed(time.time()) as hosts:
             return [host for host in sorted(named) if hosts.pop(host, None) is not None]
 
     def rests(self, url: str, now: float | None = None) -> bool:
+        """Whether the URL's host is on the list."""
         return _host(url) in self._listed(time.time() if now is None else now)
 
     def explain(self, url: str) -> str:
@@ -53,7 +55,8 @@ class Blocklist:
     def _changed(self, now: float) -> Iterator[dict[str, float]]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with changing(self.path), replacing(self.path) as temporary:
-            yield (hosts := self._listed(now))
+            hosts = self._listed(now)
+            yield hosts
             stored = _BlocklistFile(version=BLOCKLIST_VERSION, hosts=hosts)
             temporary.write_text(stored.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
@@ -65,7 +68,7 @@ class Blocklist:
 
 
 def _host(url: str) -> str:
-    """An unusual port is part of it, since that is another server."""
+    """The host without `www.`, and with its port if that is unusual, since it is then another server."""
     parts = urlsplit(web_url(url))
     host = (parts.hostname or "").rstrip(".").removeprefix("www.")
     return host if parts.port in (None, 80, 443) else f"{host}:{parts.port}"

@@ -1,4 +1,7 @@
-"""What a model is shown of an episode. Whatever a page or the agent wrote goes through `quoted`."""
+"""What a model is shown of an episode. Whatever a page or the agent wrote goes through `quoted`.
+
+Screens are named by their index in the episode, where 0 is the start.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from weblica.core.actions import Action, Stop, action_json
-from weblica.core.episode import Episode
+from weblica.core.episode import Episode, Screen, Turn
 from weblica.core.observation import Observation
 from weblica.core.prompts import inert_json
 
@@ -22,70 +25,64 @@ _NOT_RECORDED = "Not recorded"
 
 @dataclass(frozen=True)
 class Evidence:
-    """One screen, and its places among the episode's screens."""
+    """One distinct screen, and the indices at which the episode saw it."""
 
-    places: tuple[int, ...]
+    indices: tuple[int, ...]
     seen: Observation
     as_text: bool
 
 
 def quoted(**fields: Any) -> str:
+    """The fields as JSON inside an `<evidence>` tag, which no text among them can close."""
     return f"<evidence>{inert_json(fields)}</evidence>"
 
 
 def site_places(episode: Episode) -> list[int]:
-    """Those of the screens that came from the site, and not from Weblica."""
+    """The indices of the screens that came from the site, and are not Weblica's page for a miss."""
     screens = enumerate(episode.screens)
     return [index for index, screen in screens if not (episode.digest and screen.title == _NOT_RECORDED)]
 
 
-def true_screens(episode: Episode) -> list[int]:
-    """Those of the screens that the site would have shown at that point."""
+def true_screen_indices(episode: Episode) -> list[int]:
+    """The indices of the screens that the live site would have shown at that point."""
     screens = episode.screens
     return [index for index in site_places(episode) if not screens[index].is_false]
 
 
-def steps(episode: Episode, places: Iterable[int]) -> str:
-    """The actions that led to each of these screens. The agent's reasoning and its answer are no part of it."""
-    lines, screens = [], episode.screens
-    for index in places:
-        step: dict[str, Any] = {"screen": index}
-        if index:
-            turn = episode.turns[index - 1]
-            step |= {"after": list(map(_action, turn.actions))} | ({"failed": True} if turn.error else {})
-        lines.append(
-            quoted(**step, url=screens[index].url[:_FIELD_CHARACTERS], title=screens[index].title[:_FIELD_CHARACTERS])
-        )
-    return "\n".join(lines)
+def steps(episode: Episode, indices: Iterable[int]) -> str:
+    """One line for each of these screens, with the actions that led to it. The agent's own words are left out."""
+    screens = episode.screens
+    return "\n".join(_step(index, screens[index], episode.turns[index - 1] if index else None) for index in indices)
 
 
-def exhibits(episode: Episode, seen: Sequence[Observation], places: Iterable[int], text: bool) -> list[Evidence]:
-    """Screens that look alike, or with `text` read alike, are one. They are in the order of their last showing.
+def exhibits(episode: Episode, seen: Sequence[Observation], indices: Iterable[int], text: bool) -> list[Evidence]:
+    """The distinct screens among these, in the order in which each was last seen.
 
-    A screen whose picture is withheld is shown as text.
+    They are compared and shown as screenshots, or as text if `text` is set or the screenshot is withheld.
     """
     screens = episode.screens
     alike: dict[str | bytes, list[int]] = defaultdict(list)
-    for index in places:
+    for index in indices:
         alike[seen[index].text if text or screens[index].withheld else seen[index].screenshot].append(index)
-    found = [Evidence(tuple(same), seen[same[-1]], isinstance(shows, str)) for shows, same in alike.items()]
-    return sorted(found, key=lambda screen: screen.places[-1])
+    distinct = [Evidence(tuple(same), seen[same[-1]], isinstance(content, str)) for content, same in alike.items()]
+    return sorted(distinct, key=lambda screen: screen.indices[-1])
 
 
-def shown(chosen: Sequence[Evidence]) -> list[str | bytes]:
-    """As the parts of a message."""
+def shown(screens: Sequence[Evidence]) -> list[str | bytes]:
+    """The screens as the parts of a message: for each a label, then its screenshot or its share of text."""
     parts: list[str | bytes] = []
-    lengths = [len(screen.seen.text) for screen in chosen if screen.as_text]
+    lengths = [len(screen.seen.text) for screen in screens if screen.as_text]
     limit = fair_share(lengths, PAGE_CHARACTERS, ALL_PAGES_CHARACTERS)
-    for screen in chosen:
-        label, words = f"Screen {' and '.join(map(str, screen.places))}:", screen.seen.text
-        cut = {"characters_left_out": len(words) - limit} if len(words) > limit else {}
-        parts += [label, quoted(text=words[:limit], **cut) if screen.as_text else screen.seen.screenshot]
+    for screen in screens:
+        parts.append(f"Screen {' and '.join(map(str, screen.indices))}:")
+        text = screen.seen.text
+        cut = {"characters_left_out": len(text) - limit} if len(text) > limit else {}
+        parts.append(quoted(text=text[:limit], **cut) if screen.as_text else screen.seen.screenshot)
     return parts
 
 
 def evenly(items: Sequence[T], most: int) -> list[T]:
-    """The last is among them, and the first unless there is room for only one."""
+    """At most `most` items, evenly spaced. They include the last, and the first if there is room for two."""
     if len(items) <= most:
         return list(items)
     if most == 1:
@@ -94,12 +91,21 @@ def evenly(items: Sequence[T], most: int) -> list[T]:
 
 
 def fair_share(lengths: list[int], longest: int, room: int) -> int:
-    """The most that one text may take. Short ones leave their room to long ones."""
+    """The length to cut texts to, at most `longest`, so that all fit in `room`. Short ones leave room to long ones."""
     for done, length in enumerate(sorted(lengths)):
         if length > (share := min(longest, room // (len(lengths) - done))):
             return share
         room -= length
     return longest
+
+
+def _step(index: int, screen: Screen, turn: Turn | None) -> str:
+    step: dict[str, Any] = {"screen": index}
+    if turn:
+        step["after"] = list(map(_action, turn.actions))
+        if turn.error:
+            step["failed"] = True
+    return quoted(**step, url=screen.url[:_FIELD_CHARACTERS], title=screen.title[:_FIELD_CHARACTERS])
 
 
 def _action(action: Action) -> dict[str, Any]:

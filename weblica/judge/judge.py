@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self
 
 from weblica.core.episode import Episode, Finding, Outcome, Verdict
@@ -9,7 +10,7 @@ from weblica.core.observation import Observation
 from weblica.core.parallel import each
 from weblica.core.task import Task
 from weblica.judge.blocklist import Blocklist
-from weblica.judge.evidence import Evidence, evenly, exhibits, shown, site_places, steps, true_screens
+from weblica.judge.evidence import Evidence, evenly, exhibits, shown, site_places, steps, true_screen_indices
 from weblica.judge.questions import (
     FALSE_END,
     Question,
@@ -18,6 +19,7 @@ from weblica.judge.questions import (
     about_keypoint,
     about_success,
     ask,
+    has_answer,
     prompt,
 )
 from weblica.llm import CallFailed, Model
@@ -29,13 +31,14 @@ _OUT_OF_STEPS = "The agent ran out of steps."
 
 
 class Judge:
-    """Use it as an async context manager. `seen` has one observation for each of the episode's screens.
+    """Asks a model whether an episode completed its task. Use it as an async context manager.
 
     With `text`, it reads the pages' text in place of screenshots. `ModelUnusable` passes through.
     """
 
     def __init__(self, model: Model, *, text: bool = False) -> None:
-        self.model, self.reads_text = model, text
+        self.model = model
+        self.reads_text = text
 
     async def __aenter__(self) -> Self:
         await self.model.__aenter__()
@@ -49,75 +52,79 @@ class Judge:
         return f"{self.model.name} (text)" if self.reads_text else self.model.name
 
     async def verdict(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Verdict:
-        """The first question that does not go the agent's way decides. The findings list those after it too."""
+        """Judges an episode. `seen` has one observation for each of its screens.
+
+        The first question that goes against the agent decides. The findings list the later ones as not asked.
+        """
         if not episode.is_finished:
             return episode.verdict
-        places = true_screens(episode)
-        ends_falsely = len(episode.turns) not in places
+        true_screens = true_screen_indices(episode)
+        ends_falsely = len(episode.turns) not in true_screens
         questions = [*about_success(task, episode), *about_doubts(episode, ends_falsely)]
+
         findings = [await self._find_block(task, episode, seen)]
         if findings[0].holds is not False:
-            return self._without_score([*findings, *_unasked(questions)])
+            return self._without_score(findings + _unasked(questions))
         if episode.ending == "step_limit":
-            return self._verdict("failure", _OUT_OF_STEPS, [*findings, *_unasked(questions)])
-        if ends_falsely and not (places and (episode.answer or "").strip()):  # nothing true is left to go by
+            return self._verdict("failure", _OUT_OF_STEPS, findings + _unasked(questions))
+        if ends_falsely and not (true_screens and has_answer(episode)):  # nothing true is left to go by
             reason = f"{FALSE_END} {episode.doubt or ''}".strip()
-            return self._verdict("failure", reason, [*findings, *_unasked(questions)])
+            return self._verdict("failure", reason, findings + _unasked(questions))
 
-        kept = await self._keypoints(task, exhibits(episode, seen, places, self.reads_text))
-        for number, question in enumerate(questions, 1):
-            findings.append(found := await self._find(question, task, steps(episode, range(len(seen))), kept))
-            if not found.holds:
-                findings += _unasked(questions[number:])
-                if found.holds is None:
-                    return self._verdict("unjudged", found.reasoning, findings, kept)
-                return self._verdict("failure", question.otherwise, findings, kept)
-        return self._verdict("success", "", findings, kept)
+        keypoints = await self._keypoints(task, exhibits(episode, seen, true_screens, self.reads_text))
+        for asked, question in enumerate(questions, 1):
+            finding = await self._find(question, task, steps(episode, range(len(seen))), keypoints)
+            findings.append(finding)
+            if finding.holds is None:
+                return self._verdict("unjudged", finding.reasoning, findings + _unasked(questions[asked:]), keypoints)
+            if not finding.holds:
+                return self._verdict("failure", question.otherwise, findings + _unasked(questions[asked:]), keypoints)
+        return self._verdict("success", "", findings, keypoints)
 
     async def _find_block(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Finding:
-        """Weblica's own page is kept out of sight, or leaving the snapshot could pass for being blocked."""
-        if not (places := site_places(episode)):
-            return about_block().finding.model_copy(update={"holds": False, "reasoning": "No page was recorded."})
-        sample = evenly(exhibits(episode, seen, places, self.reads_text), SCREENS_FOR_BLOCK)
-        found = await self._find(about_block(), task, steps(episode, places), sample)
-        if found.holds and not episode.digest and task.url and not episode.verdict.blocked:
+        """Asks whether the site blocked the agent. Weblica's page for a miss is not shown, or it could pass for that."""
+        if not (indices := site_places(episode)):
+            return about_block().answered(False, "No page was recorded.")
+        sample = evenly(exhibits(episode, seen, indices, self.reads_text), SCREENS_FOR_BLOCK)
+        finding = await self._find(about_block(), task, steps(episode, indices), sample)
+        if finding.holds and not episode.digest and task.url and not episode.verdict.blocked:
             await asyncio.to_thread(Blocklist().add, task.url)
-        return found
+        return finding
 
-    async def _keypoints(self, task: Task, every: list[Evidence]) -> list[Evidence]:
+    async def _keypoints(self, task: Task, screens: list[Evidence]) -> list[Evidence]:
+        """The screens that bear on the task. The last one is always kept, and so is any for which the call fails."""
         dropped = set()
 
         async def weigh(screen: Evidence) -> None:
-            try:
+            with suppress(CallFailed):
                 ruling = await ask(self.model, task, shown([screen]), about_keypoint(task))
-            except CallFailed:
-                return  # in doubt, it is evidence
-            if ruling.verdict == "no":
-                dropped.add(screen.places)
+                if ruling.verdict == "no":
+                    dropped.add(screen.indices)
 
-        await each(every[:-1], weigh, self.model.concurrency)
-        return [screen for screen in every if screen.places not in dropped][-MOST_KEYPOINTS:]
+        await each(screens[:-1], weigh, self.model.concurrency)
+        return [screen for screen in screens if screen.indices not in dropped][-MOST_KEYPOINTS:]
 
     async def _find(self, question: Question, task: Task, step_list: str, screens: Sequence[Evidence]) -> Finding:
+        """Asks one question. If the call fails, the finding's `holds` is None."""
         evidence = shown(screens) if question.sees_screens else []
-        evidence += [prompt("steps", steps=step_list)] if question.sees_steps else []
+        if question.sees_steps:
+            evidence.append(prompt("steps", steps=step_list))
         try:
             ruling = await ask(self.model, task, evidence, question.prompt)
         except CallFailed as error:
             if error.reason == "too_long" and question.takes_a_sample and len(screens) > 1:
                 return await self._find(question, task, step_list, evenly(screens, len(screens) // 2))
-            return question.finding.model_copy(update={"reasoning": f"The judge gave no verdict. {error}"})
-        holds = ruling.verdict == question.holds_if
-        return question.finding.model_copy(update={"holds": holds, "reasoning": ruling.reasoning})
+            return question.answered(None, f"The judge gave no verdict. {error}")
+        return question.answered(ruling.verdict == question.holds_if, ruling.reasoning)
 
     def _without_score(self, findings: list[Finding]) -> Verdict:
-        """For a block check, the first of the findings, that said yes or said nothing."""
+        """The verdict when the first finding, the block check, found a block or got no reply."""
         if findings[0].holds is None:
             return self._verdict("unjudged", findings[0].reasoning, findings)
         return self._verdict("env_error", findings[0].text, findings)
 
     def _verdict(
-        self, outcome: Outcome, reason: str, findings: list[Finding], kept: Sequence[Evidence] = ()
+        self, outcome: Outcome, reason: str, findings: list[Finding], keypoints: Sequence[Evidence] = ()
     ) -> Verdict:
         return Verdict(
             outcome=outcome,
@@ -126,15 +133,15 @@ class Judge:
             reason=reason,
             blocked=outcome == "env_error",
             findings=tuple(findings),
-            keypoints=tuple(screen.places[-1] for screen in kept),
+            keypoints=tuple(screen.indices[-1] for screen in keypoints),
         )
 
 
 async def block_verdict(judge: Judge, task: Task, episode: Episode, seen: Sequence[Observation]) -> Verdict | None:
     """Asks only whether the site blocked the agent. None if it did not. As a method, it would be public interface."""
-    found = await judge._find_block(task, episode, seen)
-    return None if found.holds is False else judge._without_score([found])
+    finding = await judge._find_block(task, episode, seen)
+    return None if finding.holds is False else judge._without_score([finding])
 
 
 def _unasked(questions: Sequence[Question]) -> list[Finding]:
-    return [question.finding.model_copy(update={"reasoning": "Not asked."}) for question in questions]
+    return [question.answered(None, "Not asked.") for question in questions]

@@ -1,4 +1,4 @@
-"""The judge's questions. Each is one call, and one field of the reply is its answer."""
+"""The judge's questions. Each is one call to the model, which replies yes or no."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,8 +24,10 @@ class Ruling(BaseModel):
 
 @dataclass(frozen=True)
 class Question:
+    """A yes-or-no question for the judge's model, and the evidence that goes with it."""
+
     finding: Finding
-    """Still without its answer."""
+    """The finding that the model's reply will settle."""
     prompt: str
     otherwise: str = ""
     """The reason for the failure, if the finding does not hold."""
@@ -35,11 +37,18 @@ class Question:
     takes_a_sample: bool = False
     """Fewer screens will do if the context is too small. Otherwise long failures would go unjudged."""
 
+    def answered(self, holds: bool | None, reasoning: str) -> Finding:
+        return self.finding.model_copy(update={"holds": holds, "reasoning": reasoning})
+
 
 async def ask(model: Model, task: Task, evidence: Sequence[str | bytes], question: str) -> Ruling:
-    """The question comes last: there no evidence can follow it, and a server can reuse its work on the rest."""
+    """Puts the question last, so that no evidence can follow it and a server can reuse its cache for the rest."""
     messages = [system(prompt("system")), user(prompt("task", task=task.instruction), *evidence, question)]
     return await model.ask_for(Ruling, messages, temperature=0, max_tokens=_REPLY_TOKENS)
+
+
+def has_answer(episode: Episode) -> bool:
+    return bool((episode.answer or "").strip())
 
 
 def about_block() -> Question:
@@ -47,9 +56,9 @@ def about_block() -> Question:
 
 
 def about_success(task: Task, episode: Episode) -> list[Question]:
-    """In the order in which they are asked. All must hold."""
+    """The questions that decide success, in the order in which they are asked. All must hold."""
     answer = quoted(answer=episode.answer or "")
-    questions = [_about_answer(answer) if (episode.answer or "").strip() else _about_silence()]
+    questions = [_about_answer(answer) if has_answer(episode) else _about_silence()]
     for group in _groups(task):
         for fact in group.facts:
             asked = prompt("fact", rubric=_rubric(task), group=group.description or "The task", fact=fact)
@@ -62,8 +71,9 @@ def about_success(task: Task, episode: Episode) -> list[Question]:
 
 
 def about_doubts(episode: Episode, ends_falsely: bool) -> list[Question]:
-    """Whether a success would rest on what the site never did or showed. All must hold."""
-    questions, cause = [], episode.doubt or ""
+    """Questions on whether a success would rest on something that the site never did or showed. All must hold."""
+    questions = []
+    cause = episode.doubt or ""
     if episode.write_missed or episode.write_refused:
         finding = Finding(kind="fact", text="The task needs no write that the site never got.")
         reason = f"The task needs a write that the site never got. {cause}".strip()
@@ -84,16 +94,22 @@ def prompt(name: str, **values: str) -> str:
 
 
 def _about_answer(answer: str) -> Question:
-    finding, asked = (
+    return Question(
         Finding(kind="supported", text="The screens support the answer."),
         prompt("supported", answer=answer),
+        otherwise="The screens do not support the answer.",
+        sees_steps=False,
     )
-    return Question(finding, asked, "The screens do not support the answer.", sees_steps=False)
 
 
 def _about_silence() -> Question:
-    finding, asked = Finding(kind="supported", text="The task needs no answer."), prompt("unanswered")
-    return Question(finding, asked, "The task asks for an answer, and got none.", sees_steps=False, sees_screens=False)
+    return Question(
+        Finding(kind="supported", text="The task needs no answer."),
+        prompt("unanswered"),
+        otherwise="The task asks for an answer, and got none.",
+        sees_steps=False,
+        sees_screens=False,
+    )
 
 
 def _groups(task: Task) -> tuple[FactGroup, ...]:

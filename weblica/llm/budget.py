@@ -1,6 +1,7 @@
 """Counts what calls cost, and holds them under a cap."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -13,9 +14,13 @@ from weblica.llm.errors import CapReached
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_IMAGE = 1500
 
+_CAP_REACHED = (
+    "The spending cap is reached: {spent} used, and the next call could take {next_call}. Raise the cap to go on."
+)
+
 
 class Prices(NamedTuple):
-    """Money for a million tokens."""
+    """A model's prices, for a million tokens."""
 
     tokens_in: float
     tokens_out: float
@@ -23,9 +28,11 @@ class Prices(NamedTuple):
 
 @dataclass
 class Usage:
+    """What a model's calls have used so far. `cost` is None without prices."""
+
     calls: int = 0
     cached_calls: int = 0
-    estimated_calls: int = 0  # those for which the server gave no count
+    estimated_calls: int = 0  # calls for which the server gave no count of tokens
     tokens_in: int = 0
     tokens_out: int = 0
     cost: float | None = None
@@ -36,22 +43,24 @@ class Usage:
 
 
 def estimate_tokens(value: Any) -> int:
-    """For messages, or any other JSON data."""
+    """A generous guess at the tokens in messages, or in any other JSON data."""
+    if isinstance(value, str) and value.startswith("data:image/"):
+        return _TOKENS_PER_IMAGE
     if isinstance(value, str):
-        is_image = value.startswith("data:image/")
-        return _TOKENS_PER_IMAGE if is_image else -(-len(value.encode("utf-8", "replace")) // _BYTES_PER_TOKEN)
+        return math.ceil(len(value.encode("utf-8", "replace")) / _BYTES_PER_TOKEN)
     if isinstance(value, dict):
         return len(value) + sum(map(estimate_tokens, value.values()))
     return sum(map(estimate_tokens, value)) if isinstance(value, list) else 0
 
 
 class Budget:
-    """A call starts only when the most that it may cost fits beside what is spent and what is in flight."""
+    """A spending cap. A call starts only when its worst case fits beside what is spent and what is in flight."""
 
     def __init__(self, max_tokens: int | None, max_cost: float | None, prices: Prices | None) -> None:
         if max_cost is not None and prices is None:
             raise InputError("A cap in money needs the model's prices. Give them too, or set the cap in tokens.")
-        self._max_tokens, self._max_cost, self._prices = max_tokens, max_cost, prices
+        self._max_tokens, self._max_cost = max_tokens, max_cost
+        self._prices = prices
         self.is_capped = max_tokens is not None or max_cost is not None
         self.usage = Usage(cost=0.0 if prices else None)
         self._in_flight: list[tuple[int, int]] = []
@@ -59,6 +68,7 @@ class Budget:
 
     @asynccontextmanager
     async def reserving(self, tokens_in: int, tokens_out: int) -> AsyncIterator[None]:
+        """Reserves a call's worst case while it runs. Waits for room, and raises `CapReached` if none can come."""
         claim = (tokens_in, tokens_out)
         while not self._fits([*self._in_flight, claim]):
             if not self._in_flight:
@@ -93,10 +103,7 @@ class Budget:
 
     def _refusal(self, tokens_in: int, tokens_out: int) -> str:
         if self._max_tokens is not None and self.usage.tokens + tokens_in + tokens_out > self._max_tokens:
-            spent, next_call = f"{self.usage.tokens:,} of {self._max_tokens:,} tokens", f"{tokens_in + tokens_out:,}"
-        else:
-            spent, next_call = (
-                f"${self.usage.cost:.4g} of ${self._max_cost:g}",
-                f"${self._cost(tokens_in, tokens_out):.4g}",
-            )
-        return f"The spending cap is reached: {spent} used, and the next call could take {next_call}. Raise the cap to go on."
+            spent = f"{self.usage.tokens:,} of {self._max_tokens:,} tokens"
+            return _CAP_REACHED.format(spent=spent, next_call=f"{tokens_in + tokens_out:,}")
+        spent = f"${self.usage.cost:.4g} of ${self._max_cost:g}"
+        return _CAP_REACHED.format(spent=spent, next_call=f"${self._cost(tokens_in, tokens_out):.4g}")

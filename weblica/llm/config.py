@@ -1,4 +1,4 @@
-"""Which model, server and key, from flags or else the usual variables."""
+"""Chooses the model, its server and its API key, from flags or else from the usual environment variables."""
 
 import os
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 from weblica.llm.endpoint import OPENAI_URL, default_url, same_server
 from weblica.llm.model import Model
 
-MODEL_KEY, JUDGE_KEY = "WEBLICA_API_KEY", "WEBLICA_JUDGE_API_KEY"
+MODEL_KEY = "WEBLICA_API_KEY"
+JUDGE_KEY = "WEBLICA_JUDGE_API_KEY"
 
 
 def configured_model(
@@ -17,7 +18,7 @@ def configured_model(
     beside: str | None = None,
     **options: Any,
 ) -> Model | None:
-    """None if neither the arguments nor the variables speak of a model. `options` are those of `Model`.
+    """The model that the arguments or the variables name, or None if there is none. `options` go to `Model`.
 
     A job with two models gives each the other's server as `beside` ("" for the default server), so that
     `OPENAI_API_KEY` goes to one of them only.
@@ -38,8 +39,8 @@ def configured_model(
 
 def _key(url: str, servers: list[str], own_variable: str) -> tuple[str, str]:
     """The key for `url`, and the variable that holds it or should. `servers` are the job's, the main model's first."""
-    if _variable(own_variable):
-        return _variable(own_variable), own_variable
+    if key := _variable(own_variable):
+        return key, own_variable
     if _variable(MODEL_KEY) and same_server(url, servers[0]):
         return _variable(MODEL_KEY), MODEL_KEY
     uses_openai = any(same_server(server, OPENAI_URL) for server in servers)

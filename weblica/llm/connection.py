@@ -1,11 +1,11 @@
-"""Requests to one server: a limit on how many at once, retries, a pause that they all share, and the accounts."""
+"""HTTP requests to a model server, with a limit on concurrency, retries, a shared pause, and token accounting."""
 
 import asyncio
 import json
 import os
 import random
 import time
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from weblica.llm.budget import Budget, estimate_tokens
@@ -23,22 +23,28 @@ _FAILURES_IN_A_ROW = 20
 
 
 class ServerResponse(NamedTuple):
+    """A response's JSON, and the tokens that were charged for it."""
+
     data: dict[str, Any]
     tokens_in: int
     tokens_out: int
 
 
 class _Unreachable(TransientError):
-    """Nothing that speaks the protocol is there."""
+    """No server that speaks the protocol answers at the address."""
 
 
 class Connection:
+    """The client for one server. Once it finds the server unusable, every later request fails at once."""
+
     backoff = 0.5
     """Seconds before the first retry."""
 
     def __init__(self, endpoint: Endpoint, budget: Budget, concurrency: int, timeout: float, retries: int) -> None:
-        self._endpoint, self._budget = endpoint, budget
-        self._timeout, self._retries = timeout, retries
+        self._endpoint = endpoint
+        self._budget = budget
+        self._timeout = timeout
+        self._retries = retries
         self._slots = asyncio.Semaphore(concurrency)
         self._client: openai.AsyncOpenAI | None = None
         self._paused_until = 0.0
@@ -77,11 +83,11 @@ class Connection:
             try:
                 return await self._attempt(path, body, most_out)
             except TransientError as error:
+                if (error.wait or 0) > _LONGEST_WAIT:
+                    raise
                 timeouts += error.reason == "timeout"
                 # A server that has answered may be restarting. One that never has is a wrong address.
                 never_there = isinstance(error, _Unreachable) and not self._has_answered and attempt > 0
-                if (error.wait or 0) > _LONGEST_WAIT:
-                    raise
                 backoff = min(self.backoff * 2**attempt, _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
                 wait = backoff if error.wait is None else error.wait
                 if error.reason == "busy" or error.wait is not None:
@@ -93,8 +99,7 @@ class Connection:
 
     async def _attempt(self, path: str, body: dict[str, Any] | None, most_out: int) -> ServerResponse:
         guess_in = estimate_tokens(body)
-        room: AbstractAsyncContextManager[None] = self._budget.reserving(guess_in, most_out) if body else nullcontext()
-        async with room:
+        async with self._budget.reserving(guess_in, most_out) if body else nullcontext():
             while not self._unusable and (pause := self._paused_until - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             if self._unusable:
@@ -124,7 +129,8 @@ class Connection:
     async def _send(self, path: str, body: dict[str, Any] | None) -> dict[str, Any]:
         import openai
 
-        client, server = self._open(), f"the model server at {self._endpoint.shown}"
+        client = self._open()
+        server = f"the model server at {self._endpoint.shown}"
         options: openai.RequestOptions = {"headers": self._headers()}
         try:
             async with asyncio.timeout(self._timeout):
@@ -149,14 +155,14 @@ class Connection:
         return self.read(text)
 
     def read(self, text: str) -> dict[str, Any]:
-        """The body of an answer whose status is good."""
+        """Parses the body of a response whose status is good."""
         try:
             data = json.loads(self._endpoint.hide_in_reply(text))
         except (ValueError, RecursionError):
             data = None
         if not isinstance(data, dict):
             message = f"The model server at {self._endpoint.shown} did not answer with a JSON object."
-            # An answer that starts like one was cut on its way.
+            # A body that starts like JSON was cut on its way.
             if self._has_answered or text.lstrip().startswith("{"):
                 raise TransientError(f"{message} Check the server, or try later.")
             raise _Unreachable(f"{message} Check the base URL, which usually ends in /v1.")
@@ -186,7 +192,7 @@ class Connection:
         return self._client
 
     def _headers(self) -> "dict[str, str | openai.Omit]":
-        """The library adds headers from variables of its own, which are meant for the default server alone."""
+        """Sets the key, and drops the headers that `openai` takes from its variables unless this is the default server."""
         import openai
 
         withheld = []
@@ -202,6 +208,7 @@ class Connection:
 
 
 def _count(data: dict[str, Any], *names: str) -> int:
+    """The first believable count under one of these names in the response's `usage`, or else 0."""
     usage = data.get("usage")
     counts = [usage.get(name) for name in names] if isinstance(usage, dict) else []
     return next((count for count in counts if isinstance(count, int) and 0 < count < 1 << 40), 0)

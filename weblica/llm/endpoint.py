@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import re
+from contextlib import suppress
 from urllib.parse import quote
 
 from yarl import URL
@@ -32,11 +33,12 @@ def same_server(one: str, other: str) -> bool:
 
 
 class Endpoint(logging.Filter):
-    """As a filter, it keeps its secrets out of what the HTTP libraries log."""
+    """A model server's URL and credentials. It is also a log filter, which hides them in what HTTP libraries log."""
 
     def __init__(self, url: str, key: str, key_variable: str) -> None:
         super().__init__()
-        parsed, key = _parse(url), key.strip()
+        parsed = _parse(url)
+        key = key.strip()
         if not re.fullmatch(r"[!-~]*", key):
             raise InputError(f"The API key has a space or a character that no key has. Check {key_variable}.")
         path = re.sub(r"(/chat/completions|/responses)?/*$", "", parsed.raw_path)
@@ -45,9 +47,11 @@ class Endpoint(logging.Filter):
         self.key_variable = key_variable
         self.is_local = parsed.host in ("localhost", "127.0.0.1", "::1")
 
-        has_login = bool(parsed.user or parsed.password)
-        login = base64.b64encode(f"{parsed.user or ''}:{parsed.password or ''}".encode()).decode() if has_login else ""
-        self.authorization = f"Basic {login}" if login else f"Bearer {key}" if key else None
+        login = ""
+        self.authorization = f"Bearer {key}" if key else None
+        if parsed.user or parsed.password:
+            login = base64.b64encode(f"{parsed.user or ''}:{parsed.password or ''}".encode()).decode()
+            self.authorization = f"Basic {login}"
 
         secrets = {key, login, parsed.password or parsed.user or ""}
         secrets |= {value for name, value in self.query.items() if _SECRET_PARAMETER.search(name)}
@@ -62,7 +66,7 @@ class Endpoint(logging.Filter):
         return text
 
     def hide_in_reply(self, text: str) -> str:
-        """Spares stand-in keys such as "placeholder", which a reply may hold as ordinary words."""
+        """Like `hide`, but spares dummy keys such as "placeholder", which a reply may hold as ordinary words."""
         for secret in self._secrets:
             if len(secret) >= 16 or (len(secret) >= 8 and re.search(r"\d", secret) and not secret.isdigit()):
                 text = text.replace(secret, HIDDEN)
@@ -70,26 +74,26 @@ class Endpoint(logging.Filter):
 
     def guard_logs(self, on: bool) -> None:
         for logger in map(logging.getLogger, _LOGGERS):
-            (logger.addFilter if on else logger.removeFilter)(self)
+            if on:
+                logger.addFilter(self)
+            else:
+                logger.removeFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self.hide(record.getMessage()), None
         if record.exc_info:
-            record.exc_text, record.exc_info = self.hide(logging.Formatter().formatException(record.exc_info)), None
-        elif record.exc_text:
+            record.exc_text = logging.Formatter().formatException(record.exc_info)
+            record.exc_info = None
+        if record.exc_text:
             record.exc_text = self.hide(record.exc_text)
         return True
 
 
 def _parse(url: str) -> URL:
     url = url.strip()
-    try:
+    with suppress(ValueError):
         parsed = URL(url if "://" in url else f"http://{url}")
         if parsed.scheme in ("http", "https") and parsed.port and re.fullmatch(r"[\w.:-]+", parsed.host or ""):
-            # Without a scheme, a key would cross the network in the clear.
-            if "://" in url or parsed.explicit_port or parsed.host == "localhost":
-                return parsed
-            return parsed.with_scheme("https")
-    except ValueError:
-        pass
+            keeps_scheme = "://" in url or parsed.explicit_port or parsed.host == "localhost"
+            return parsed if keeps_scheme else parsed.with_scheme("https")  # or a key would travel in the clear
     raise InputError("The model's base URL is not an HTTP address. Write it like http://localhost:8000/v1.")

@@ -24,5 +24,6 @@ class CallFailed(WeblicaError):
 
     def __init__(self, message: str, reason: Reason = "server", text: str = "", tokens: tuple[int, int] = (0, 0)):
         super().__init__(message)
-        self.reason, self.text = reason, text
+        self.reason = reason
+        self.text = text
         self.tokens_in, self.tokens_out = tokens

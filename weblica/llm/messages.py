@@ -1,4 +1,4 @@
-"""Chat messages, as plain dictionaries, from text and image bytes."""
+"""Chat messages, built from text and image bytes, and the completions that servers return for them."""
 
 import base64
 import re
@@ -24,7 +24,7 @@ def assistant(text: str) -> Message:
 
 
 def user(*parts: str | bytes) -> Message:
-    """Texts and images, in order. Text alone is sent as one string, which every server takes."""
+    """A user message of texts and images. Text alone is sent as one string, which every server takes."""
     texts = [part for part in parts if isinstance(part, str)]
     if len(texts) == len(parts):
         return {"role": "user", "content": encodable("\n\n".join(texts))}
@@ -39,7 +39,7 @@ def image_url(image: bytes) -> str:
 
 
 def followed_by(messages: list[Message], text: str) -> list[Message]:
-    """Adds to the user's last turn, since many chat templates refuse two such turns in a row."""
+    """Appends `text` to the last message if that is the user's, since many chat templates refuse two in a row."""
     if not messages or messages[-1]["role"] != "user":
         return [*messages, user(text)]
     content = messages[-1]["content"]
@@ -48,7 +48,7 @@ def followed_by(messages: list[Message], text: str) -> list[Message]:
 
 
 def encodable(text: str) -> str:
-    """Text from a page or a model can hold half of a surrogate pair, which UTF-8 cannot carry."""
+    """Replaces any lone surrogate, which text from a page or a model can hold and UTF-8 cannot carry."""
     return text.encode("utf-8", "replace").decode()
 
 
@@ -60,6 +60,8 @@ def _part(part: str | bytes) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Completion:
+    """A model's reply, with its reasoning apart from its text."""
+
     text: str
     reasoning: str = ""
     tokens_in: int = 0
@@ -68,15 +70,17 @@ class Completion:
 
 
 def read_completion(completion: dict[str, Any], tokens_in: int, tokens_out: int) -> Completion:
-    """Raises unless the model finished and said something."""
+    """Reads a chat completion, as real servers write it. Raises `CallFailed` if it was refused, cut off or empty."""
     choices = completion.get("choices")
     choice = _fields(choices[0] if isinstance(choices, list) and choices else None)
     message = _fields(choice.get("message"))
     text = _text(message.get("content"))
     reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
     if thought := _THOUGHT.match(text):
-        reasoning, text = reasoning + (thought[1] or thought[2] or ""), text[thought.end() :]
-    text, refusal = text.strip(), _text(message.get("refusal"))
+        reasoning += thought[1] or thought[2] or ""
+        text = text[thought.end() :]
+    text = text.strip()
+    refusal = _text(message.get("refusal"))
 
     if refusal or choice.get("finish_reason") == "content_filter":
         said = " ".join(refusal.split())[:200] or "its content filter stopped the reply"

@@ -1,4 +1,4 @@
-"""One model on one server."""
+"""`Model`: chat completions and structured replies from one model, with a cache and a spending cap."""
 
 import asyncio
 import inspect
@@ -24,13 +24,15 @@ OPENAI_MODEL = "gpt-5.4-mini"
 CAPPED_REPLY_TOKENS = 4096  # a cap cannot hold over a reply of any length
 
 _NAMES_SHOWN = 10
+_TRY_AGAIN = "Try again, or try another model."
 
 Check = Callable[[T], str | None | Awaitable[str | None]]
 
 
 class Model:
-    """Use it as an async context manager, within one event loop. Without a name, entering asks the server for it.
+    """One model on an OpenAI-compatible server. Use it as an async context manager, within one event loop.
 
+    Without a name, entering asks the server for it.
     Calls raise `ModelUnusable` when the job should stop, and `CallFailed` when only that call is lost.
     Without `api_key`, `OPENAI_API_KEY` is sent to the default server and no key to any other.
     """
@@ -54,7 +56,8 @@ class Model:
             raise InputError("A model needs a concurrency of at least 1, a time-out above 0, and 0 or more retries.")
         url = base_url or default_url()
         if api_key is None and same_server(url, default_url()):
-            api_key, _key_variable = os.environ.get("OPENAI_API_KEY"), "OPENAI_API_KEY"
+            _key_variable = "OPENAI_API_KEY"
+            api_key = os.environ.get(_key_variable)
         self._endpoint = Endpoint(url, api_key or "", _key_variable)
         self._is_openai = same_server(url, OPENAI_URL)
         self.name = name or (OPENAI_MODEL if self._is_openai else "")
@@ -100,14 +103,13 @@ class Model:
         fresh: bool = False,
         **fields: Any,
     ) -> Completion:
-        """`fresh` keeps the call away from the cache, as a policy's must be. Other `fields` are sent as they are."""
+        """One chat completion. `fresh` bypasses the cache, as a policy must. Other `fields` are sent as they are."""
         request = await self._request(messages, temperature=temperature, max_tokens=max_tokens, seed=seed, **fields)
-        if not fresh and (reply := await self._cached_reply(request)):
+        if reply := await self._cached_reply(request, fresh):
             self.usage.cached_calls += 1
             return reply
         reply = await self._complete(request)
-        if not fresh:
-            await self._cache_reply(request, reply)
+        await self._cache_reply(request, reply, fresh)
         return reply
 
     async def ask_for(
@@ -123,7 +125,7 @@ class Model:
         fresh: bool = False,
         **fields: Any,
     ) -> T:
-        """A valid `schema`, in at most `1 + repairs` replies. The schema is added to the prompt.
+        """Asks for an instance of `schema`, in at most `1 + repairs` replies. The schema is added to the prompt.
 
         `check`, which may be async, objects to a value by returning the problem or by raising a ValueError.
         """
@@ -132,7 +134,7 @@ class Model:
         opening = followed_by(request["messages"], filled(__package__, "schema.txt", schema=described))
         request |= {"messages": opening, "response_format": response_format(schema)}
 
-        if not fresh and (reply := await self._cached_reply(request)):
+        if reply := await self._cached_reply(request, fresh):
             value = await _accepted(schema, reply.text, check)
             if not isinstance(value, str):
                 self.usage.cached_calls += 1
@@ -145,12 +147,12 @@ class Model:
             except CallFailed as error:
                 if error.reason not in ("cut", "empty"):
                     raise
-                failed, conversation = error, followed_by(opening, filled(__package__, "shorter.txt"))
+                failed = error
+                conversation = followed_by(opening, filled(__package__, "shorter.txt"))
                 continue
             value = await _accepted(schema, reply.text, check)
             if not isinstance(value, str):
-                if not fresh:
-                    await self._cache_reply(request, reply)
+                await self._cache_reply(request, reply, fresh)
                 return value
             problem = " ".join(value.split())[:300].rstrip(".")
             message = f"The model gave no valid {schema.__name__} ({problem}). Try a stronger model."
@@ -159,19 +161,20 @@ class Model:
         raise failed
 
     async def _resolve_name(self) -> str:
-        if not self.name:
-            try:
-                listed = (await self._connection.request("/models")).data.get("data")
-            except CallFailed as error:
-                raise ModelUnusable(str(error)) from None
-            entries = listed if isinstance(listed, list) else []
-            names = sorted(str(entry["id"]) for entry in entries if isinstance(entry, dict) and entry.get("id"))
-            if len(names) != 1:
-                some = f" ({', '.join(names[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)})" * bool(names)
-                raise ModelUnusable(
-                    f"The server at {self.base_url} lists {len(names)} models{some}. Name the one to use."
-                )
-            self.name = names[0]
+        """The model's name. If none was given, it is that of the only model which the server lists."""
+        if self.name:
+            return self.name
+        try:
+            listed = (await self._connection.request("/models")).data.get("data")
+        except CallFailed as error:
+            raise ModelUnusable(str(error)) from None
+        entries = listed if isinstance(listed, list) else []
+        names = sorted(str(entry["id"]) for entry in entries if isinstance(entry, dict) and entry.get("id"))
+        if len(names) != 1:
+            shown = names if len(names) <= _NAMES_SHOWN else [*names[:_NAMES_SHOWN], "..."]
+            some = f" ({', '.join(shown)})" if names else ""
+            raise ModelUnusable(f"The server at {self.base_url} lists {len(names)} models{some}. Name the one to use.")
+        self.name = names[0]
         return self.name
 
     async def _request(self, messages: str | Sequence[Message], **fields: Any) -> dict[str, Any]:
@@ -196,17 +199,14 @@ class Model:
                 self._refused |= refused
                 return read_completion(*response)
 
-    async def _cached_reply(self, request: dict[str, Any]) -> Completion | None:
-        if not self._cache:
+    async def _cached_reply(self, request: dict[str, Any], fresh: bool) -> Completion | None:
+        if fresh or not self._cache:
             return None
-        return await asyncio.to_thread(self._cache.get, self._key(request))
+        return await asyncio.to_thread(self._cache.get, request_key(self._endpoint.url, request))
 
-    async def _cache_reply(self, request: dict[str, Any], reply: Completion) -> None:
-        if self._cache:
-            await asyncio.to_thread(self._cache.put, self._key(request), reply)
-
-    def _key(self, request: dict[str, Any]) -> str:
-        return request_key(self._endpoint.url, request)
+    async def _cache_reply(self, request: dict[str, Any], reply: Completion, fresh: bool) -> None:
+        if self._cache and not fresh:
+            await asyncio.to_thread(self._cache.put, request_key(self._endpoint.url, request), reply)
 
 
 async def respond(model: Model, input: str | list[Any], **fields: Any) -> dict[str, Any]:
@@ -216,18 +216,16 @@ async def respond(model: Model, input: str | list[Any], **fields: Any) -> dict[s
     body = {"model": await model._resolve_name(), "input": input, **fields}
     response = (await model._connection.request("/responses", body, body.get("max_output_tokens") or 0)).data
     if response.get("status") == "incomplete":
-        filtered = "content_filter" in str(response.get("incomplete_details"))
-        what = "stopped by a content filter" if filtered else "cut off"
-        raise CallFailed(
-            f"The model's reply was {what}. Try again, or try another model.", "refusal" if filtered else "cut"
-        )
+        if "content_filter" in str(response.get("incomplete_details")):
+            raise CallFailed(f"The model's reply was stopped by a content filter. {_TRY_AGAIN}", "refusal")
+        raise CallFailed(f"The model's reply was cut off. {_TRY_AGAIN}", "cut")
     if not isinstance(response.get("output"), list) or not response["output"]:
-        raise CallFailed("The model's reply was empty. Try again, or try another model.", "empty")
+        raise CallFailed(f"The model's reply was empty. {_TRY_AGAIN}", "empty")
     return response
 
 
 async def _accepted(schema: type[T], text: str, check: Check[T] | None) -> T | str:
-    """The value, or what is wrong with it."""
+    """The value that `text` holds, or as a string what is wrong with it."""
     try:
         value = parse(schema, text)
         problem = check(value) if check else None

@@ -1,4 +1,4 @@
-"""What a server's refusal means, and when to try again."""
+"""What a server's error response means, when to try again, and which field of the request to give up."""
 
 import json
 import re
@@ -33,6 +33,7 @@ class RequestRejected(CallFailed):
 
 
 def error_for_status(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> Exception:
+    """The exception for an error response. Its class says whether to stop the job, lose the call or try again."""
     # Only the start is read, since a server may go on to quote the request, and with it the text of a page.
     codes = [body.get(name) for name in ("code", "type", "param")] if isinstance(body, dict) else []
     whole = f"{endpoint.hide(str(body))[: 2 * _SHOWN_CHARACTERS]} {endpoint.hide(str(codes))}".lower()
@@ -77,7 +78,7 @@ def _quotation(body: Any, endpoint: Endpoint) -> str:
 
 
 def rejected_field(body: dict[str, Any], objection: str) -> str | None:
-    """What in `body` to give up next, named for `without_fields`."""
+    """What in `body` to give up after the server's objection, as an entry of `without_fields`'s `refused`."""
     for field in ("max_tokens", "max_completion_tokens"):
         if field in body and field in objection:
             if _TOO_MANY.search(objection):
@@ -92,6 +93,7 @@ def rejected_field(body: dict[str, Any], objection: str) -> str | None:
 
 
 def without_fields(request: dict[str, Any], refused: set[str]) -> dict[str, Any]:
+    """The request without what the server has refused. A refused `max_tokens` is sent as `max_completion_tokens`."""
     body = {field: value for field, value in request.items() if field not in refused}
     if "max_tokens" in request and "max_tokens" in refused:
         body["max_completion_tokens"] = request["max_tokens"]

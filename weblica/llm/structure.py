@@ -19,7 +19,7 @@ _BRACE_OR_STRING = re.compile(r'[{}]|"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 
 def response_format(schema: type[BaseModel]) -> dict[str, Any]:
-    """Only keywords that both OpenAI and llama-server know. What is left out is still checked in the reply."""
+    """The request's `response_format`, in keywords that OpenAI and llama-server know. `parse` checks the others."""
     plain = _plain(schema.model_json_schema())
     if reference := plain.pop("$ref", None):  # a recursive model; the root must be an object
         plain |= plain["$defs"][reference.rpartition("/")[2]]
@@ -29,22 +29,18 @@ def response_format(schema: type[BaseModel]) -> dict[str, Any]:
 
 
 def parse(schema: type[T], text: str) -> T:
-    """The one value in `text`. Otherwise a ValueError, worded for the model that wrote it."""
+    """The one instance of `schema` in `text`. Otherwise raises a ValueError, worded for the model that wrote it."""
     values: list[T] = []
-    problem, longest = "It holds no JSON object.", 0
+    problems: dict[str, str] = {}
     for candidate in _candidates(text):
         try:
             # Line breaks inside strings are the commonest slip, and have one meaning.
             values.append(schema.model_validate_json(json.dumps(json.loads(candidate, strict=False))))
         except (ValueError, RecursionError) as error:
-            if len(candidate) > longest:
-                problem, longest = (
-                    describe(error) if isinstance(error, ValidationError) else f"Bad JSON: {error}",
-                    len(candidate),
-                )
+            problems[candidate] = describe(error) if isinstance(error, ValidationError) else f"Bad JSON: {error}"
     if not values:
-        raise ValueError(problem)
-    # Taking the first or the last would let an example, or text quoted from a page, stand for the answer.
+        raise ValueError(problems[max(problems, key=len)] if problems else "It holds no JSON object.")
+    # Taking the first or the last would let an example, or text quoted from a page, stand for the reply.
     if any(value != values[0] for value in values):
         raise ValueError("It holds several different JSON objects. Give only one.")
     return values[0]
@@ -58,10 +54,11 @@ def describe(error: ValueError) -> str:
 
 
 def _candidates(text: str) -> Iterator[str]:
-    """The outermost objects. One that never closes runs to the end, so that no part passes for the whole."""
+    """The outermost JSON objects in `text`. One that never closes runs to the end, so no part passes for the whole."""
     position = 0
     while opening := _OPENING.search(text, position):
-        depth, position = 0, len(text)
+        depth = 0
+        position = len(text)
         for token in _BRACE_OR_STRING.finditer(text, opening.start()):
             depth += {"{": 1, "}": -1}.get(token[0], 0)
             if depth == 0:
@@ -71,6 +68,7 @@ def _candidates(text: str) -> Iterator[str]:
 
 
 def _plain(node: Any) -> dict[str, Any]:
+    """A JSON schema reduced to the keywords that servers accept."""
     if not isinstance(node, dict):
         return {}
     if len(node.get("allOf", ())) == 1:
@@ -98,7 +96,7 @@ def _plain(node: Any) -> dict[str, Any]:
 
 
 def _is_closed(node: dict[str, Any]) -> bool:
-    """Strict mode has no room for a dictionary, a tuple or a value of any type."""
+    """Whether the schema fits strict mode, which has no room for a dictionary, a tuple or a value of any type."""
     if not node.keys() & {"type", "anyOf", "$ref"} or node.get("additionalProperties") or "prefixItems" in node:
         return False
     inner = [*node.get("properties", {}).values(), *node.get("$defs", {}).values(), *node.get("anyOf", ())]

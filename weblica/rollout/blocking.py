@@ -1,4 +1,4 @@
-"""`weblica.evaluate`."""
+"""`weblica.evaluate`: the blocking form of `evaluate_async`."""
 
 from weblica.env.blocking import blocking
 from weblica.rollout.runs.evaluate import evaluate_async

@@ -1,4 +1,4 @@
-"""Plays and judges many episodes at once. Each is a loop of its own, and is handed in exactly once.
+"""The collector plays and judges many episodes at once. Each runs its own loop, and is delivered exactly once.
 
 The loops, the policy and the judge stay in the calling process. Only web environments live in workers.
 """
@@ -30,13 +30,15 @@ from weblica.rollout.workers.pool import WorkerPool
 from weblica.rollout.workers.worker import OwnProcess, WorkerLink
 
 TRIES = 3
-"""For an episode that keeps losing its processes, as one does whose page crashes its own renderer."""
+"""How often an episode is played if it keeps losing a process, as it does when its page crashes the renderer."""
 PATIENCE_S = 3600
-"""For one decision, and for one verdict. In training, a decision may wait for a whole update."""
+"""The deadline for one decision, and for one verdict. In training, a decision may wait for a whole update."""
 CORES_A_WORKER = 2
 
 T = TypeVar("T")
 HandIn = Callable[[Played], Awaitable[None]]
+_Workers = tuple[Callable[[], WorkerLink], int, int]
+"""How to start a worker, how many there may be, and how many episodes keep them all busy."""
 
 _CUT_OFF = Verdict(outcome="unjudged", reason="The run stopped before the judge gave its verdict.")
 _LOST = Verdict(
@@ -45,10 +47,12 @@ _LOST = Verdict(
 
 
 class Collector:
-    """The caller enters a policy or a judge that has a model. No process starts before a job needs it.
+    """Plays jobs with a policy, and has them judged. Use it as an async context manager.
 
     At most `envs` episodes have an environment, and as many again may be with the judge. `workers` is the most worker
-    processes or Ray actors; 0 keeps the environments in this process. `patience` is in seconds.
+    processes or Ray actors; 0 keeps the environments in this process. `patience` is the deadline, in seconds, for a
+    decision or a verdict. No process starts before a job needs it. If the policy or the judge has a model, the caller
+    must enter it.
     """
 
     _pool: WorkerPool
@@ -70,8 +74,12 @@ class Collector:
             raise InputError("The number of workers must be at least 0, and on Ray at least 1.")
         if ray is not None:
             require("ray", "A Ray cluster", "ray")
-        self._policy, self._judge, self._patience = as_policy(policy), judge, patience
-        self._ray, self._workers, self._cleanup = ray, workers, AsyncExitStack()
+        self._policy = as_policy(policy)
+        self._judge = judge
+        self._patience = patience
+        self._ray = ray
+        self._workers = workers
+        self._cleanup = AsyncExitStack()
         self._is_open = False
         self.envs = envs or 0
         self.retried = 0
@@ -79,16 +87,18 @@ class Collector:
 
     async def __aenter__(self) -> Self:
         await self._open_pool()
-        self._admitted, self._judging = asyncio.Semaphore(2 * self.envs), asyncio.Semaphore(self.envs)
+        self._admitted = asyncio.Semaphore(2 * self.envs)
+        self._judging = asyncio.Semaphore(self.envs)
         self._is_open = True
         return self
 
     async def _open_pool(self) -> None:
         async with AsyncExitStack() as stack:
-            new_link, workers, busy = (
-                await self._ray_workers(self._ray, stack) if self._ray is not None else self._local_workers()
-            )
-            self.envs = self.envs or max(self._policy.at_once, busy)
+            if self._ray is None:
+                new_link, workers, envs_to_fill = self._local_workers()
+            else:
+                new_link, workers, envs_to_fill = await self._ray_workers(self._ray, stack)
+            self.envs = self.envs or max(self._policy.at_once, envs_to_fill)
             self._pool = WorkerPool(new_link, workers, self.envs)
             stack.push_async_callback(self._pool.end)
             self._cleanup = stack.pop_all()
@@ -99,33 +109,36 @@ class Collector:
         await self._cleanup.aclose()
 
     async def fingerprint(self) -> Fingerprint:
-        """Of the first worker's browser. Raises EnvError if none starts."""
+        """The first worker's browser and fonts. Raises EnvError if no browser starts."""
         self._require_open()
         self._pool.give_back(await self._pool.take())
         assert self._pool.fingerprint
         return self._pool.fingerprint
 
     async def play(self, job: Job) -> Played:
-        """Played and judged. Any number may be awaited at once, and take their turns in order."""
+        """Plays and judges one job. Any number of calls may be awaited at once, and start in order."""
         self._require_open()
         async with self._admitted:
             return await self._judge_with_deadline(job, await self._play_with_retries(job))
 
     async def group(self, jobs: Sequence[Job]) -> list[Played]:
-        """In the order of the jobs. The first error ends the rest."""
-        found: dict[int, Played] = {}
+        """Plays all the jobs at once, and returns them in their order. The first error cancels the rest."""
+        played: dict[int, Played] = {}
 
-        async def one(index: int) -> None:
-            found[index] = await self.play(jobs[index])
+        async def play_one(index: int) -> None:
+            played[index] = await self.play(jobs[index])
 
-        await each(range(len(jobs)), one, max(1, len(jobs)))
-        return [found[index] for index in range(len(jobs))]
+        await each(range(len(jobs)), play_one, max(1, len(jobs)))
+        return [played[index] for index in range(len(jobs))]
 
     async def stream(self, jobs: Iterable[Job], hand_in: HandIn) -> None:
-        """Draws jobs as there is room, and hands each in as it ends. A stop loses none that only lacks its verdict."""
+        """Takes jobs as there is room, and passes each episode to `hand_in` as it ends.
+
+        If the stream is stopped, an episode that only lacks its verdict is still handed in, as unjudged.
+        """
         self._require_open()
 
-        async def one(job: Job) -> None:
+        async def play_one(job: Job) -> None:
             async with self._admitted:
                 played = await self._play_with_retries(job)
                 try:
@@ -135,22 +148,21 @@ class Collector:
                     raise
             await hand_in(played)
 
-        await each(jobs, one, 2 * self.envs if self._judge else self.envs)
+        await each(jobs, play_one, 2 * self.envs if self._judge else self.envs)
 
     def _require_open(self) -> None:
         if not self._is_open:
             raise WeblicaError("The collector is not open. Use it inside `async with`.")
 
-    def _local_workers(self) -> tuple[Callable[[], WorkerLink], int, int]:
-        """How to start a worker, how many there may be, and how many episodes keep them busy."""
+    def _local_workers(self) -> _Workers:
         workers = self._workers
-        if workers is None:  # one worker would only add a process
+        if workers is None:  # a single worker would only add a process
             workers = cores() // CORES_A_WORKER if cores() >= 2 * CORES_A_WORKER else 0
         if not workers:
             return partial(OwnProcess, cores()), 1, cores() + 1
         return partial(ChildProcess, max(1, cores() // workers)), workers, cores() + workers
 
-    async def _ray_workers(self, address: str, stack: AsyncExitStack) -> tuple[Callable[[], WorkerLink], int, int]:
+    async def _ray_workers(self, address: str, stack: AsyncExitStack) -> _Workers:
         from weblica.rollout.workers.cluster import Actor, Cluster
 
         cluster = await asyncio.to_thread(Cluster.join, address)
@@ -162,6 +174,7 @@ class Collector:
         return partial(Actor, cluster), workers, 2 * workers
 
     async def _play_with_retries(self, job: Job) -> Played:
+        """Starts the episode again if it loses a process, unless it may already have written to a live site."""
         policy = _PolicyWithDeadline(policy_for(self._policy, job.task), self._patience)
         async with self._playing:
             if job.task.env:  # it needs no browser, and may be registered in this process alone
@@ -192,30 +205,34 @@ class Collector:
 
 
 class Guest(Collector):
-    """It starts no workers, and takes turns with `host`, an open collector, for its environments."""
+    """A collector that starts no workers, and shares the environments of `host`, an open collector."""
 
     def __init__(self, host: Collector, policy: Policy, judge: Judge | None) -> None:
         super().__init__(policy, judge)
         self._host = host
 
     async def _open_pool(self) -> None:
-        self.envs, self._pool, self._playing = self._host.envs, self._host._pool, self._host._playing
+        self.envs = self._host.envs
+        self._pool = self._host._pool
+        self._playing = self._host._playing
 
 
 class _PolicyWithDeadline(Policy):
     def __init__(self, policy: Policy, seconds: float) -> None:
-        self._policy, self._seconds, self.marks, self.tree = policy, seconds, policy.marks, policy.tree
+        self._policy = policy
+        self._seconds = seconds
+        self.marks, self.tree = policy.marks, policy.tree
 
     async def act(self, view: View) -> Decision:
         return await _within(self._seconds, self._policy.act(view), "The policy gave no decision")
 
 
 class _DeadlineExceeded(CallFailed):
-    pass
+    """The policy or the judge took longer than the collector's patience."""
 
 
 async def _within(seconds: float, work: Awaitable[T], complaint: str) -> T:
-    """A TimeoutError of the work's own passes through."""
+    """Awaits `work` under a deadline. A TimeoutError that `work` itself raises passes through."""
     try:
         async with asyncio.timeout(seconds) as deadline:
             return await work
@@ -230,27 +247,29 @@ def _may_have_written(job: Job, played: Played) -> bool:
 
 
 async def judged(played: Played, judge: Judge, options: Options | None = None) -> Played:
-    """The judge gets no secret, or its server and the reply cache would. `options` are those of the episode."""
+    """The episode with the judge's verdict, if it needs one. `options` are those that it was played with.
+
+    The judge sees a redacted copy, so that no secret reaches its server or the reply cache.
+    """
     if not _needs_judge(played):
         return played
-    shown = await asyncio.to_thread(_hidden, played, options or Options()) if played.typing else played
-    case = shown.task, shown.episode, shown.seen
-    if played.task.checks:
-        failure = played.episode.verdict  # unless an earlier call of the judge failed, and took its place
-        if failure.by != "checks":
-            failure = Verdict(outcome="failure", by="checks")
-        return _with_verdict(played, await block_verdict(judge, *case) or failure)
-    return _with_verdict(played, await judge.verdict(*case))
+    shown = await asyncio.to_thread(_redacted, played, options or Options()) if played.typing else played
+    if not played.task.checks:
+        return _with_verdict(played, await judge.verdict(shown.task, shown.episode, shown.seen))
+    failure = played.episode.verdict
+    if failure.by != "checks":  # an earlier call of the judge failed, and replaced the checks' verdict
+        failure = Verdict(outcome="failure", by="checks")
+    return _with_verdict(played, await block_verdict(judge, shown.task, shown.episode, shown.seen) or failure)
 
 
-def _hidden(played: Played, options: Options) -> Played:
+def _redacted(played: Played, options: Options) -> Played:
     return RunRedactor({played.episode.key[:2]: played.task}, options).redact(played)
 
 
 def _needs_judge(played: Played) -> bool:
     """Checks have the last word, except that a failure on a live site may turn out to be a block."""
-    task, episode = played.task, played.episode
-    return episode.is_finished and not (task.is_checked and (not task.is_live or episode.verdict.outcome == "success"))
+    is_live_failure = played.task.is_live and played.episode.verdict.outcome != "success"
+    return played.episode.is_finished and (not played.task.is_checked or is_live_failure)
 
 
 def _with_verdict(played: Played, verdict: Verdict) -> Played:

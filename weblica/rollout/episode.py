@@ -1,4 +1,4 @@
-"""One episode: a policy on a task, from reset to its end."""
+"""The loop of one episode: `reset`, then the policy and `step` in turn, until it ends."""
 
 import asyncio
 import hashlib
@@ -22,7 +22,7 @@ from weblica.llm import CallFailed
 
 MISSES_KEPT = 3
 NO_LIMIT = 10**9
-"""For the environment, which counts actions. Here it is turns that count."""
+"""The environment's own step limit. It counts actions, and the loop here counts turns, which may hold several."""
 
 _NO_JUDGE = (
     "The task has no checks, and there was no judge. "
@@ -31,19 +31,22 @@ _NO_JUDGE = (
 
 
 class Env(Protocol):
-    """What an episode needs of an environment, wherever that lives."""
+    """What an episode needs of an environment, whether that is in this process or in a worker."""
 
     @property
-    def digest(self) -> str | None: ...
+    def digest(self) -> str | None:
+        """The snapshot's digest, or None if there is no snapshot."""
 
-    async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]: ...
+    async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]:
+        """Starts the episode. Raises EnvError if its first page does not come up."""
 
-    async def step(self, action: Action) -> Transition: ...
+    async def step(self, action: Action) -> Transition:
+        """Takes one action. A crash is reported as `env_error` in the `info`."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """One episode to play. `seed` is the environment's. The policy's follows from it, the task's id and `attempt`."""
+    """One episode to play. `seed` is the environment's; the policy's is derived from it, the task's id and `attempt`."""
 
     task: Task
     max_steps: int
@@ -59,24 +62,27 @@ class Job:
 
     @property
     def policy_seed(self) -> int:
-        return int.from_bytes(hashlib.sha256(repr((self.seed, self.task.id, self.attempt)).encode()).digest()[:4]) >> 1
+        digest = hashlib.sha256(repr((self.seed, self.task.id, self.attempt)).encode()).digest()
+        return int.from_bytes(digest[:4]) >> 1
 
 
 @dataclass(frozen=True)
 class Played:
+    """An episode that has been played, with its task, its observations and the policy's decisions."""
+
     task: Task
     episode: Episode
     seen: list[Observation]
-    """One for each of the episode's screens."""
+    """One observation for each of the episode's screens."""
     decisions: tuple[Decision, ...] = ()
-    """One for each turn, as the policy gave it."""
+    """One decision for each turn, as the policy gave it."""
     typing: tuple[tuple[Typing, ...], ...] = field(default=(), repr=False)
-    """For each screen, one for each action that led to it."""
+    """What went into password fields: for each screen, one `Typing` for each action that led to it."""
 
 
 @dataclass
 class TurnResult:
-    """What came of a decision's actions, which end at the first that fails."""
+    """The result of one decision's actions: the last observation, and each action taken with its `info`."""
 
     observation: Observation
     actions: list[Action] = field(default_factory=list)
@@ -98,13 +104,15 @@ def env_options(job: Job, policy: Policy) -> Options:
 
 
 async def play(job: Job, policy: Policy) -> Played:
-    """Its verdict is that of the task's checks. Without checks it is "unjudged", for a judge to replace."""
+    """Plays a job in a new environment. The task's checks give the verdict; without checks it is "unjudged"."""
     async with make_async(job.task, **env_options(job, policy)) as env:
         return await play_in(env, job, policy)
 
 
 async def play_in(env: Env, job: Job, policy: Policy) -> Played:
-    log, policy = _EpisodeLog(job, env), policy_for(policy, job.task)
+    """Plays a job in the given environment. A failure of the environment or of the model is a verdict, not an error."""
+    log = _EpisodeLog(job, env)
+    policy = policy_for(policy, job.task)
     try:
         observation, info = await env.reset(seed=job.seed)
     except EnvError as error:
@@ -112,24 +120,27 @@ async def play_in(env: Env, job: Job, policy: Policy) -> Played:
             await asyncio.to_thread(Blocklist().add, job.task.url or "")
         return log.end("crash", Verdict(outcome="env_error", reason=str(error), blocked=blocked))
     log.begin(observation, with_typing(env, info))
+
     for steps_left in range(job.max_steps, 0, -1):
+        view = View(job.task.instruction, log.seen[-1], tuple(log.history), steps_left, job.policy_seed)
         try:
-            view = View(job.task.instruction, log.seen[-1], tuple(log.history), steps_left, job.policy_seed)
             decision = await policy.act(view)
         except CallFailed as error:
             return log.end("no_reply", Verdict(outcome="unjudged", reason=str(error)))
-        log.add(decision, result := await take_actions(env, decision.actions, log.seen[-1]))
-        if crash := result.last_info.get("env_error"):
+        result = await take_actions(env, decision.actions, log.seen[-1])
+        log.add(decision, result)
+        info = result.last_info
+        if crash := info.get("env_error"):
             return log.end("crash", Verdict(outcome="env_error", reason=crash))
         if result.stopped:
-            verdict = _by_checks(job.task, result.last_info.get("success"), result.last_info.get("reason"))
-            return log.end("stopped", verdict, result.last_info.get("answer"))
+            return log.end("stopped", _by_checks(job.task, info.get("success"), info.get("reason")), info.get("answer"))
         if result.truncated:
-            return log.end("step_limit", _by_checks(job.task, False, result.last_info.get("reason")))
+            return log.end("step_limit", _by_checks(job.task, False, info.get("reason")))
     return log.end("step_limit", _by_checks(job.task, False))
 
 
 async def take_actions(env: Env, actions: tuple[Action, ...], seen: Observation) -> TurnResult:
+    """Steps through the actions, until one fails or the episode ends."""
     result = TurnResult(seen)
     for action in actions:
         result.observation, reward, terminated, result.truncated, info = await env.step(action)
@@ -142,7 +153,7 @@ async def take_actions(env: Env, actions: tuple[Action, ...], seen: Observation)
 
 
 def with_typing(env: object, info: StepInfo) -> StepInfo:
-    """Adds what went into password fields, which no public `info` has. A worker has done so for its environments."""
+    """Adds what was typed into password fields, which no public `info` has. A worker's `info` has it already."""
     if not isinstance(env, AsyncWebEnv):
         return info
     typing = take_typing(env)
@@ -156,31 +167,29 @@ def _by_checks(task: Task, success: bool | None, reason: str | None = None) -> V
     return Verdict(outcome="success" if success else "failure", by="checks", reason=str(reason or ""))
 
 
+@dataclass
 class _EpisodeLog:
-    def __init__(self, job: Job, env: Env) -> None:
-        self._job, self._env = job, env
-        self._start: Screen | None = None
-        self._turns: list[Turn] = []
-        self._typing: list[tuple[Typing, ...]] = []
-        self._left = self._write_missed = self._write_refused = False
-        self._doubt: str | None = None
-        self.seen: list[Observation] = []
-        self.history: list[Past] = []
+    """Builds the `Episode` as it is played."""
+
+    job: Job
+    env: Env
+    start: Screen | None = None
+    turns: list[Turn] = field(default_factory=list)
+    history: list[Past] = field(default_factory=list)
+    seen: list[Observation] = field(default_factory=list)
+    infos: list[list[StepInfo]] = field(default_factory=list)
+    """For each screen, the `info` of each call that led to it."""
 
     def begin(self, observation: Observation, info: StepInfo) -> None:
-        self._start = _screen(observation, [info], None)
-        self._typing.append(_typing([info]))
+        self.start = _screen(observation, [info], None)
         self.seen.append(observation)
+        self.infos.append([info])
 
     def add(self, decision: Decision, result: TurnResult) -> None:
         error = result.last_info.get("error") if result.actions else decision.error or "There was no action."
         self.history.append(Past(self.seen[-1], decision, error))
         self.seen.append(result.observation)
-        self._typing.append(_typing(result.infos))
-        self._doubt = result.last_info.get("doubt")
-        self._left |= any(info.get("left_snapshot") for info in result.infos)
-        self._write_missed |= any(miss["kind"] == "write" for info in result.infos for miss in info["misses"])
-        self._write_refused |= any(request["why"] == "write" for info in result.infos for request in info["refused"])
+        self.infos.append(result.infos)
         turn = Turn(
             actions=tuple(result.actions),
             reply=decision.reply,
@@ -189,41 +198,40 @@ class _EpisodeLog:
             points=tuple(point for info in result.infos for point in info["points"]),
             tokens_in=decision.tokens_in,
             tokens_out=decision.tokens_out,
-            screen=_screen(result.observation, result.infos, self._turns[-1].screen if self._turns else self._start),
-            reward=result.reward if self._job.task.env or result.last_info.get("tool") else None,
+            screen=_screen(result.observation, result.infos, self.turns[-1].screen if self.turns else self.start),
+            reward=result.reward if self.job.task.env or result.last_info.get("tool") else None,
             tool_output=result.observation.tool_output if result.last_info.get("tool") else None,
         )
-        self._turns.append(turn)
+        self.turns.append(turn)
 
     def end(self, ending: Ending, verdict: Verdict, answer: str | None = None) -> Played:
-        job = self._job
+        steps = [info for infos in self.infos[1:] for info in infos]
+        last_turn = self.infos[-1] if self.turns else []
         episode = Episode(
-            benchmark=job.benchmark,
-            task_id=job.task.id,
-            attempt=job.attempt,
-            digest=self._env.digest,
-            seed=job.seed,
-            start=self._start,
-            turns=tuple(self._turns),
+            benchmark=self.job.benchmark,
+            task_id=self.job.task.id,
+            attempt=self.job.attempt,
+            digest=self.env.digest,
+            seed=self.job.seed,
+            start=self.start,
+            turns=tuple(self.turns),
             ending=ending,
             answer=answer,
-            left_snapshot=self._left,
-            write_missed=self._write_missed,
-            write_refused=self._write_refused,
-            doubt=self._doubt,
+            left_snapshot=any(info.get("left_snapshot") for info in steps),
+            write_missed=any(miss["kind"] == "write" for info in steps for miss in info["misses"]),
+            write_refused=any(request["why"] == "write" for info in steps for request in info["refused"]),
+            doubt=last_turn[-1].get("doubt") if last_turn else None,
             verdict=verdict,
         )
         decisions = tuple(past.decision for past in self.history)
-        return Played(job.task, episode, self.seen, decisions, tuple(self._typing))
-
-
-def _typing(infos: list[StepInfo]) -> tuple[Typing, ...]:
-    return tuple(info.get("typing", Typing()) for info in infos)
+        typing = tuple(tuple(info.get("typing", Typing()) for info in infos) for infos in self.infos)
+        return Played(self.job.task, episode, self.seen, decisions, typing)
 
 
 def _screen(observation: Observation, infos: list[StepInfo], before: Screen | None) -> Screen:
-    """Its texts are whole, since half a secret could not be found in them. A run cuts them."""
-    stale = [answer for info in infos for answer in info.get("inexact", ()) if answer["why"] == "stale"]
+    """Keeps every text whole, since redaction could not find half a secret. The run store cuts them afterwards."""
+    inexact = [match for info in infos for match in info.get("inexact", ())]
+    stale = [match for match in inexact if match["why"] == "stale"]
     misses = sorted((miss for info in infos for miss in info["misses"]), key=lambda miss: miss["kind"] == "read")
     return Screen(
         hash=observation_hash(observation),
@@ -231,6 +239,6 @@ def _screen(observation: Observation, infos: list[StepInfo], before: Screen | No
         title=observation.title,
         misses=tuple(f"{miss['method']} {miss['url']}" for miss in misses[:MISSES_KEPT]),
         missed=len(misses),
-        stale=tuple(f"{answer['method']} {answer['url']}" for answer in stale[:MISSES_KEPT]),
+        stale=tuple(f"{match['method']} {match['url']}" for match in stale[:MISSES_KEPT]),
         is_false=bool(infos[-1].get("false_page") if infos else before and before.is_false),
     )

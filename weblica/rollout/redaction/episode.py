@@ -1,4 +1,4 @@
-"""A copy of one episode and its observations, without their secrets."""
+"""Finds the passwords that one episode typed, and copies the episode and its observations without their secrets."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -34,20 +34,20 @@ _SHORTEST_SOUGHT = 3
 
 
 class TypedPasswords:
-    """`own` are passwords that are the user's, whatever a page shows."""
+    """The passwords that one episode typed. Those in `own` are the user's, and so secret even if a page shows them."""
 
     def __init__(self, played: Played, own: set[str]) -> None:
         self._played = played
         self.by_turn = played.typing[1:] or tuple((Typing(),) * len(turn.actions) for turn in played.episode.turns)
-        """One for each action. A stored episode tells nothing."""
+        """For each turn, one `Typing` for each action. They are empty for a stored episode."""
         entries = [entry for typings in self.by_turn for typing in typings for entry in typing.entries]
         finished = [entry for entry, later in zip(entries, [*entries[1:], None], strict=False) if _ends(entry, later)]
         self.public = {entry.whole for entry in finished if entry.whole not in own and self._is_public(entry.whole)}
-        """Those that the snapshot gives to anybody."""
+        """The passwords that the snapshot gives to anybody."""
         self.finished = [entry for entry in finished if not self.is_public(entry.whole)]
         """The entries after which a password was complete."""
         self.wholes = {entry.whole for entry in entries if not self.is_public(entry.whole)}
-        """Also each password as far as it had come."""
+        """What a password field held after each entry, whether the password was complete or not."""
         self.passwords = {text for entry in self.finished if entry.is_sure for text in (entry.whole, entry.password)}
 
     def is_public(self, text: str) -> bool:
@@ -70,7 +70,7 @@ class TypedPasswords:
         return any(shows(seen.text, password) for seen in self._seen_before(password)) and not keeps_secrets(snapshot)
 
     def _seen_before(self, password: str) -> Iterator[Observation]:
-        """The screens until the episode itself could have put it on one."""
+        """The observations up to the turn in which the episode itself could have put the password on a screen."""
         typed = ""
         for seen, turn, typings in zip(self._played.seen, self._played.episode.turns, self.by_turn, strict=False):
             yield seen
@@ -79,6 +79,7 @@ class TypedPasswords:
                 return
 
     def _typed_openly(self) -> Iterator[str]:
+        """What each action typed outside password fields."""
         for turn, typings in zip(self._played.episode.turns, self.by_turn, strict=True):
             for action, typing in zip(turn.actions, typings, strict=True):
                 text = typed_text(action)
@@ -88,20 +89,25 @@ class TypedPasswords:
 
 
 def _ends(entry: PasswordEntry, later: PasswordEntry | None) -> bool:
-    """Whether the next entry is no more of the same password."""
+    """Whether this entry completes a password, which the next entry does not continue."""
     return not later or later.before + later.after != entry.whole
 
 
 class RedactedEpisode:
-    """`prose` is for each text that is no action. A screen that shows a secret gives way to a blank one."""
+    """A redacted copy of an episode, as `episode` and `seen`. A screenshot that shows a secret becomes a blank one.
+
+    `prose` redacts every text that is not part of an action.
+    """
 
     def __init__(
         self, played: Played, typed: TypedPasswords, stand_ins: StandIns, text_redactor: TextRedactor, prose: Change
     ) -> None:
-        self._typed, self._stand_ins, self._text_redactor, self._prose = typed, stand_ins, text_redactor, prose
+        self._typed = typed
+        self._stand_ins = stand_ins
+        self._exact, self._prose = text_redactor.exact, prose
         self._altered = played.episode.altered
         self._typed_at: str | None = None
-        """The address at which a secret went into a plain field, for as long as the episode stays there."""
+        """The URL at which a secret went into an ordinary field, for as long as the episode stays there."""
         self._fields: tuple[FilledField, ...] | None = None
         self.seen: list[Observation] = []
 
@@ -144,7 +150,7 @@ class RedactedEpisode:
     def _redact_action(self, action: Action, url: str, failed: bool) -> Action:
         if isinstance(action, Stop):
             return map_model_texts(action, self._prose)
-        hidden = map_model_texts(action, self._text_redactor.exact)
+        hidden = map_model_texts(action, self._exact)
         if hidden != action and not failed:
             self._altered = True
             self._typed_at = url
@@ -165,13 +171,13 @@ class RedactedEpisode:
             hidden = replace(hidden, tree=in_reply(hidden.tree or "", value, self._stand_ins[value]))
         shows = revealed or hidden.text != seen.text or (fields is None and self._typed_at is not None)
         screen = map_model_texts(screen, self._prose)
-        if shows and seen.screenshot:
-            hidden = replace(hidden, screenshot=_blank_like(seen.screenshot))
-            screen = screen.model_copy(update={"hash": screen_hash(hidden.screenshot), "withheld": True})
-        elif shows:
+        if shows:
             screen = screen.model_copy(update={"withheld": True})
-        if seen.is_text and shows:  # the hash of a text could confirm a guess
-            screen = screen.model_copy(update={"hash": screen_hash(hidden.text.encode(errors="replace"))})
+            if seen.screenshot:
+                hidden = replace(hidden, screenshot=_blank_like(seen.screenshot))
+                screen = screen.model_copy(update={"hash": screen_hash(hidden.screenshot)})
+            if seen.is_text:  # the hash of the real text could confirm a guess
+                screen = screen.model_copy(update={"hash": screen_hash(hidden.text.encode(errors="replace"))})
         self.seen.append(hidden)
         return screen
 
@@ -182,6 +188,7 @@ class RedactedEpisode:
 
 
 def _blank_like(png: bytes) -> bytes:
+    blank = io.BytesIO()
     with Image.open(io.BytesIO(png)) as picture:
-        Image.new("L", picture.size, "lightgray").save(blank := io.BytesIO(), "PNG")
+        Image.new("L", picture.size, "lightgray").save(blank, "PNG")
     return blank.getvalue()

@@ -1,4 +1,4 @@
-"""Takes the secrets out of episodes and tasks. It remembers each password, which has one stand-in wherever it stands."""
+"""Redaction over a whole run: each password has one stand-in, in every episode and task that is stored."""
 
 import os
 import re
@@ -12,7 +12,6 @@ from functools import lru_cache
 from itertools import zip_longest
 
 from weblica.core.episode import Episode, StandIn
-from weblica.core.observation import Observation
 from weblica.core.task import PASSWORD_VARIABLE, Task
 from weblica.core.urls import password_in
 from weblica.env.make import Options
@@ -40,11 +39,11 @@ TaskKey = tuple[str, str]
 """A benchmark, and a task's id."""
 
 _MOST_RECENT = 64
-"""An episode is searched for so many passwords as it ends. An agent that guesses may type thousands in a run."""
+"""An episode is searched for this many passwords as it ends. An agent that guesses may type thousands in a run."""
 
 
 class RunRedactor:
-    """For these tasks, played with these options. It is not for several threads at once."""
+    """Redacts these tasks, and episodes played on them with these options. It is not thread-safe."""
 
     def __init__(self, tasks: Mapping[TaskKey, Task], options: Options) -> None:
         addresses = {task.url for task in tasks.values() if task.is_live and set(task.url or "") & set("@?#")}
@@ -53,7 +52,7 @@ class RunRedactor:
         self._named = {key: named for key, task in tasks.items() if (named := known_passwords(task))}
         self.stand_ins = StandIns()
         self.passwords: dict[str, None] = {}
-        """Those that are sought everywhere. The latest to be used is last."""
+        """The passwords that are searched for everywhere, as an ordered set. The most recently used is last."""
         self._words: dict[TaskKey, set[str]] = defaultdict(set)
         """The plain passwords that each task can be taken to name."""
         self._text_redactor = TextRedactor({}, self._given)
@@ -67,11 +66,12 @@ class RunRedactor:
             self.passwords[password] = None
 
     def recall(self, stand_ins: Mapping[str, str]) -> None:
-        """Takes over those of a run that goes on."""
+        """Takes over the stand-ins of a run that is resumed."""
         self.stand_ins.update(stand_ins)
         self.learn(stand_ins)
 
     def text_redactor(self, every: bool = False) -> TextRedactor:
+        """A redactor for the user's own password and the most recent ones, or with `every` for all."""
         sought = list(self.passwords)
         if not every:
             sought = [*sought[-_MOST_RECENT:], *(self._own & self.passwords.keys())]
@@ -81,8 +81,9 @@ class RunRedactor:
         return self._text_redactor
 
     def redact(self, played: Played, every: bool = False) -> Played:
-        """The episode, its observations and its task. The decisions are left out."""
-        episode, typed = played.episode, self._typed(played)
+        """A redacted copy of the episode, its observations and its task. The decisions are left out."""
+        episode = played.episode
+        typed = self._typed(played)
         self.stand_ins.add(typed.wholes | typed.passwords)
         self.learn([*self._named.get(episode.key[:2], ()), *typed.passwords])
         words = self._words[episode.key[:2]]
@@ -116,7 +117,7 @@ class RunRedactor:
         return [stand_in for password in self.passwords if (stand_in := self.stand_ins[password]) in text]
 
     def stand_ins_of(self, played: Played) -> tuple[StandIn, ...]:
-        """What it takes to play the episode again. `hidden` must have seen it."""
+        """The stand-ins that it takes to play the episode again. `redact` must have been called on it."""
         if not (snapshot := played.task.snapshot):
             return ()
         login = password_in(played.task.url or "")
@@ -134,7 +135,7 @@ class RunRedactor:
         return TypedPasswords(played, {*self._own, *self._named.get(played.episode.key[:2], ())})
 
     def _redact_task(self, key: TaskKey, task: Task, text_redactor: TextRedactor, typed: Collection[str] = ()) -> Task:
-        """`typed` are passwords that an episode of this very task typed."""
+        """A redacted copy of the task. `typed` are the passwords that an episode of this very task typed."""
         words = self._words.get(key, set())
         its_own = {*typed, *words, *self._named.get(key, ()), *self._own}
         solution = list(task.solution or ())
@@ -150,7 +151,7 @@ class RunRedactor:
 
 
 def _with_redacted_solution(task: Task, episode: Episode, hidden: Episode) -> Task:
-    """Where the episode did as the task's solution does, the solution becomes what the hidden episode did."""
+    """The task, with each action of its solution that the episode also took replaced by the redacted one."""
     if not task.solution:
         return task
     real, kept = ([action for turn in one.turns for action in turn.actions] for one in (episode, hidden))
@@ -161,17 +162,21 @@ def _with_redacted_solution(task: Task, episode: Episode, hidden: Episode) -> Ta
 
 
 class RedactingWriter:
-    """Any thread may call it."""
+    """Adds redacted episodes to a run, from any thread.
+
+    A password may become known after episodes that hold it were stored. A sweep then redacts those again.
+    """
 
     def __init__(self, run: WritableRun, redactor: RunRedactor) -> None:
-        self._run, self._redactor = run, redactor
+        self._run = run
+        self._redactor = redactor
         self._lock = threading.Lock()
         self._passwords_searched: dict[tuple[str, str, int], int] = {}
         """How many passwords each episode has been searched for."""
         self._passwords_swept = len(redactor.passwords)
 
     def add(self, played: Played) -> Episode:
-        """Returns the episode without its secrets."""
+        """Stores the episode without its secrets, and returns that copy."""
         with self._lock:
             key = played.episode.key[:2]
             hidden = self._redactor.redact(replace(played, task=self._run.tasks[key]))
@@ -179,9 +184,8 @@ class RedactingWriter:
             self._change_tasks({key: hidden.task})
             stand_ins = self._redactor.stand_ins_of(played) if played.typing else played.episode.stand_ins
             self._run.add(hidden.episode.model_copy(update={"stand_ins": stand_ins}), hidden.seen)
-            if (
-                len(self._redactor.passwords) >= 2 * self._passwords_swept
-            ):  # at once for the first few, and then ever more rarely
+            # Sweep at once for the first few passwords, and then ever more rarely.
+            if len(self._redactor.passwords) >= 2 * self._passwords_swept:
                 self._sweep()
             return hidden.episode
 
@@ -190,25 +194,27 @@ class RedactingWriter:
             self._sweep()
 
     def _sweep(self) -> None:
-        if (known := len(self._redactor.passwords)) == self._passwords_swept:
+        known = len(self._redactor.passwords)
+        if known == self._passwords_swept:
             return
-        text_redactor, run = self._redactor.text_redactor(every=True), self._run
-        self._change_tasks(self._redactor.tasks(run.tasks, text_redactor))
-        before = run.episodes()
+        text_redactor = self._redactor.text_redactor(every=True)
+        self._change_tasks(self._redactor.tasks(self._run.tasks, text_redactor))
+        before = self._run.episodes()
         for episode in before:
             if self._passwords_searched.get(episode.key, -1) < known and self._may_hold(episode, text_redactor):
                 with suppress(DamagedEpisode):
-                    stored = Played(run.task_of(episode), episode, run.stored_observations(episode))
+                    stored = Played(self._run.task_of(episode), episode, self._run.stored_observations(episode))
                     hidden = self._redactor.redact(stored, every=True)
-                    run.add(hidden.episode, hidden.seen)
+                    self._run.add(hidden.episode, hidden.seen)
             self._passwords_searched[episode.key] = known
-        run.remove_screens(_hashes(before) - _hashes(run.episodes()))
+        self._run.remove_screens(_hashes(before) - _hashes(self._run.episodes()))
         self._passwords_swept = known
 
     def _may_hold(self, episode: Episode, text_redactor: TextRedactor) -> bool:
         texts = list(texts_in(episode.model_dump(mode="json")))
         for seen in self._run.stored_pages(episode):
-            texts += _texts(seen)
+            texts += [seen.url, seen.title, seen.text, seen.tree or "", seen.tool_output or ""]
+            texts += [f"{mark.name}\n{mark.url or ''}" for mark in seen.marks or ()]
         return text_redactor.may_change("\n".join(texts))
 
     def _change_tasks(self, tasks: Mapping[TaskKey, Task]) -> None:
@@ -222,13 +228,11 @@ def _hashes(episodes: list[Episode]) -> set[str]:
     return {screen.hash for episode in episodes for screen in episode.screens}
 
 
-def _texts(seen: Observation) -> list[str]:
-    marks = [f"{mark.name}\n{mark.url or ''}" for mark in seen.marks or ()]
-    return [seen.url, seen.title, seen.text, seen.tree or "", seen.tool_output or "", *marks]
-
-
 def match_stand_ins(stored: Task, given: Task, stand_ins: Collection[str]) -> dict[str, str] | None:
-    """The stand-in for each password that `given` has as it is typed. None if they differ in anything but secrets."""
+    """Compares a run's redacted copy of a task with the user's task, without knowing the secrets.
+
+    Returns the stand-in for each password that `given` spells as it is typed, or None if they differ in anything else.
+    """
     ours, theirs = _content(stored), _content(given)
     if ours == theirs:
         return {}
@@ -256,13 +260,16 @@ def task_texts(task: Task) -> Iterator[str]:
 
 @lru_cache(maxsize=1)
 def _spelled(stand_ins: frozenset[str]) -> list[str]:
-    """The longest first."""
+    """Every spelling of the stand-ins and of the mask, the longest first."""
     forms = {to_text(form) for one in (*stand_ins, MASK) for form in spellings(one, one)}
     return sorted(forms, key=len, reverse=True)
 
 
 def _content(task: Task) -> dict[str, object]:
-    """What its solution types is one text, since a password may be typed in pieces. A snapshot may have moved."""
+    """The task as JSON, without its snapshot's path, which may have changed.
+
+    All that its solution types is joined into one text, since a password may be typed in pieces.
+    """
     content = task.model_dump(mode="json", exclude={"snapshot": {"path"}})
     for action, fields in zip(task.solution or (), content["solution"] or (), strict=True):
         if typed := typed_text(action):

@@ -32,7 +32,7 @@ _SHORTEST_RESTORED = 4
 
 
 def known_passwords(task: Task) -> list[str]:
-    """Those that a task shows to be passwords before it is played. Its snapshot's stand-ins are left out."""
+    """The passwords that can be read from a task before it is played. Its snapshot's stand-ins are left out."""
     found = [password_in(task.url or ""), *stated_in(task.instruction)]
     for action in task.solution or ():
         found += [entry.text for entry in aimed_entries(action)]
@@ -43,13 +43,13 @@ def known_passwords(task: Task) -> list[str]:
 
 
 def hold_passwords(tasks: Iterable[Task]) -> bool:
-    """A word such as `guest` is part of its task, and no secret."""
+    """Whether any of the tasks holds a password. A word such as `guest` is part of its task, and no secret."""
     return any(not is_word(password) for task in tasks for password in known_passwords(task))
 
 
 @lru_cache(maxsize=1024)
 def _password_selectors(reference: SnapshotRef) -> set[str]:
-    """Where the snapshot's flows typed a password."""
+    """The selectors of the fields into which the snapshot's flows typed a password."""
     actions: list[Action] = []
     with suppress(InputError), Snapshot(find_referred(reference)) as snapshot:  # a task set may lack its snapshots
         actions = [step.action for visit in snapshot.manifest.visits if visit.flow for step in visit.flow.steps]
@@ -58,7 +58,7 @@ def _password_selectors(reference: SnapshotRef) -> set[str]:
 
 
 def is_own_stand_in(reference: SnapshotRef, password: str) -> bool:
-    """Whether redaction made it up for this snapshot. A PIN's stand-in has no shape of its own."""
+    """Whether the password is a stand-in from this snapshot's redaction. A PIN's has no shape to tell it by."""
     if is_password_stand_in(password):
         return True
     if not password.isdigit():
@@ -69,7 +69,7 @@ def is_own_stand_in(reference: SnapshotRef, password: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def find_source(reference: SnapshotRef, password: str) -> str | None:
-    """Where the snapshot has it: in what was sent, if it keeps its secrets, or in a script that checks it."""
+    """Where the snapshot has the password: in what was sent, if it is not redacted, or in a script that checks it."""
     compared = re.compile(rf"""[=!]=\s*["'`]({re.escape(password)})["'`]""")
     with Snapshot(find_referred(reference)) as snapshot:
         for name, text in _sent(snapshot) if not snapshot.manifest.redacted else ():
@@ -84,12 +84,15 @@ def find_source(reference: SnapshotRef, password: str) -> str | None:
 
 
 class RestoredEpisode:
-    """A stored episode's passwords, as far as its snapshot has them. Whatever comes of playing with them needs `hide`."""
+    """A stored episode's task and actions, with the real passwords put back wherever its snapshot has them.
+
+    Whatever comes of playing it must be redacted again, with `hide`, `hide_in` or `hide_actions`.
+    """
 
     def __init__(self, run: Run, episode: Episode) -> None:
         task = run.task_of(episode)
         self.passwords: dict[str, str] = {}
-        """By stand-in."""
+        """The real passwords, by stand-in."""
         for stand_in in episode.stand_ins:
             if task.snapshot and stand_in.source:
                 password = _fetched(task.snapshot, stand_in.source, len(stand_in.text))
@@ -104,7 +107,7 @@ class RestoredEpisode:
         )
         self.task = map_model_texts(task, self.reveal) if self.passwords else task
         self.turns = self._turns(episode)
-        """The actions of each."""
+        """The actions of each turn."""
 
     def hide(self, text: str) -> str:
         return self._text_redactor.prose(text) if self._text_redactor else text
@@ -136,6 +139,7 @@ class RestoredEpisode:
 
 @lru_cache(maxsize=1024)
 def _fetched(reference: SnapshotRef, source: str, length: int) -> str:
+    """Reads a password from the place that `find_source` named."""
     wanted, _, offset = source.rpartition(" at ")
     with Snapshot(find_referred(reference)) as snapshot:
         texts = _scripts(snapshot) if wanted.startswith("body ") else _sent(snapshot)
@@ -144,7 +148,7 @@ def _fetched(reference: SnapshotRef, source: str, length: int) -> str:
 
 
 def _sent(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    """The names are part of a run's format."""
+    """The texts that the recording browser sent, each with a name. The names are part of a run's format."""
     yield "start", snapshot.manifest.start_url
     yield from _typed(snapshot)
     for exchange in snapshot.exchanges():
@@ -160,7 +164,7 @@ def _typed(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
 
 
 def _scripts(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    """Pages and data count too, as a script may be in one, or read one."""
+    """The bodies of scripts, and of pages and data too, since a script may be in one or read one."""
     bodies = {
         exchange.body
         for exchange in snapshot.exchanges()

@@ -1,4 +1,7 @@
-"""Puts stand-ins into texts and typed actions. A password that could be any text's word is replaced only with cause."""
+"""Stand-ins for passwords, and their substitution in texts, typed actions, models and observations.
+
+A *plain* password, such as `admin`, could be any text's word. It is replaced only where something shows it to be one.
+"""
 
 import os
 import random
@@ -20,7 +23,7 @@ from weblica.snapshots.redaction.secrecy import is_word, names_password, names_u
 
 _KINDS = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
 _SYMBOLS = "!@#$%^&*"
-"""Those that sites ask a new password to have."""
+"""The symbols that sites ask a new password to have."""
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+\.[\w.]+")
 _WORD = re.compile(r"[^\W_]+")
 _LABEL_CHARACTERS = 40
@@ -28,15 +31,15 @@ Change = Callable[[str], str]
 Model = TypeVar("Model", bound=BaseModel)
 
 _OURS = frozenset("id snapshot env parent hash do kind type match area button direction outcome by".split())  # noqa: SIM905
-"""Fields that name something, or choose among Weblica's own words."""
+"""Fields that are never redacted: ids, and choices among Weblica's own words."""
 
 
 class StandIns(dict[str, str]):
-    """By password. A stand-in is as long as its password, so that a field shows as many dots.
+    """A random stand-in for each password. It is as long as the password, so that a field shows as many dots.
 
-    It has as many digits, capitals and symbols, in another order, so that a page rates it alike. Passwords that begin
-    alike get stand-ins that begin alike, and part where they part. So a password can be typed in pieces, be corrected,
-    and be confirmed rightly or wrongly. Nothing else of a password goes into its stand-in, so none can confirm a guess.
+    It has as many digits, capitals and symbols, in another order, so that a page rates it alike. Two stand-ins share a
+    prefix exactly as long as their passwords do. So a password can be typed in pieces, be corrected, and be confirmed
+    rightly or wrongly. Nothing else of a password goes into its stand-in, so none can confirm a guess.
     """
 
     def add(self, passwords: Iterable[str]) -> None:
@@ -69,7 +72,7 @@ def _alphabet(character: str) -> str:
 
 
 class TextRedactor:
-    """`stand_ins` is by password, and `given` masks all other secrets."""
+    """Replaces secrets in a text: passwords by their `stand_ins`, and all others as the mask `given` does."""
 
     def __init__(self, stand_ins: Mapping[str, str], given: Mask) -> None:
         self.stand_ins = dict(stand_ins)
@@ -94,7 +97,7 @@ class TextRedactor:
         return text
 
     def may_change(self, text: str) -> bool:
-        """A quick look, which errs toward yes."""
+        """A quick test of whether redaction could change the text. It errs toward yes."""
         return self.exact(text) != text or any(password in text for password in self._plain)
 
 
@@ -117,10 +120,11 @@ def speaks_of_password(text: str) -> bool:
 
 
 def in_reply(reply: str, typed: str, stand_in: str) -> str:
-    """For the reply that typed it. A key or a number of the action's JSON stays, and so does a selector."""
+    """Replaces `typed` in a model's reply, except where it is a key or a number of the JSON, or an id in a selector."""
 
     def swap(found: re.Match[str]) -> str:
-        before, after = reply[max(0, found.start() - 8) : found.start()].rstrip(), reply[found.end() :][:8].lstrip()
+        before = reply[max(0, found.start() - 8) : found.start()].rstrip()
+        after = reply[found.end() :][:8].lstrip()
         is_number = typed.isdigit() and before.endswith((":", "[", ",")) and after.startswith((",", "]", "}"))
         is_name = after.startswith('":') or before.endswith("#")
         return found[0] if is_number or is_name else forms[found[0]]
@@ -138,16 +142,20 @@ def with_typed(action: Action, start: int, text: str) -> Action:
 
 
 def retyped(actions: Sequence[Action], old: str, new: str, every: bool = False) -> list[Action]:
-    """Where whole actions in a row type `old`, they type `new`, which is as long.
+    """The actions, typing `new` wherever consecutive ones typed `old`. The two must be equally long.
 
-    A user's name may be the same word, and comes first. So the first of several plain ones stays, unless `every`.
+    A user name may be the same word as a plain password, and is typed first. So the first of several occurrences of a
+    plain one stays, unless `every` is set.
     """
     texts = [typed_text(action) for action in actions]
-    typed, starts = "".join(texts), list(accumulate(map(len, texts), initial=0))
+    typed = "".join(texts)
+    starts = list(accumulate(map(len, texts), initial=0))
     edges = {*starts, *(edge for found in re.finditer(r"[\t\r\n]", typed) for edge in found.span())}
     offsets = [offset for offset in sorted(edges) if typed.startswith(old, offset) and offset + len(old) in edges]
+    if len(offsets) > 1 and is_plain(old) and not every:
+        del offsets[0]
     changed = list(actions)
-    for offset in offsets[1:] if offsets[1:] and is_plain(old) and not every else offsets:
+    for offset in offsets:
         for number, start in enumerate(starts[:-1]):
             first, last = max(offset, start), min(offset + len(old), starts[number + 1])
             if first < last:
@@ -156,24 +164,23 @@ def retyped(actions: Sequence[Action], old: str, new: str, every: bool = False) 
 
 
 def _as_word(*words: str) -> re.Pattern[str]:
-    """Only ASCII letters and digits join it to a longer word, since some scripts have no spaces."""
+    """A pattern for these as whole words. Only ASCII letters and digits extend a word, as some scripts lack spaces."""
     choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     return re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{choices})(?![A-Za-z0-9])")
 
 
 def _replace_word(text: str, old: str, new: str, labelled: bool) -> str:
+    """Replaces `old` as a whole word. With `labelled`, only after a word for "password"."""
+
     def swap(found: re.Match[str]) -> str:
-        return (
-            new
-            if not labelled or _ends_with_label(text[max(0, found.start() - _LABEL_CHARACTERS) : found.start()])
-            else old
-        )
+        before = text[max(0, found.start() - _LABEL_CHARACTERS) : found.start()]
+        return new if not labelled or _ends_with_label(before) else old
 
     return _as_word(old).sub(swap, text) if old in text else text
 
 
 def _ends_with_label(text: str) -> bool:
-    """As "the password is" and "Passwort:" do."""
+    """Whether the text ends by announcing a password, as "the password is" and "Passwort:" do."""
     words = _WORD.findall(text.rpartition("\n")[2])[-2:]
     if words and names_user(words[-1]) and not names_password(words[-1]):
         return False
@@ -181,6 +188,7 @@ def _ends_with_label(text: str) -> bool:
 
 
 def map_model_texts(model: Model, change: Change) -> Model:
+    """A copy of a task, action or verdict, with `change` applied to each text that could hold a secret."""
     changed = {name: _map_value(value, change) for name, value in model if name not in _OURS}
     return model.model_copy(update=changed)
 
@@ -209,7 +217,7 @@ def _map_value(value: Any, change: Change) -> Any:
 
 
 def _map_entry(key: str, value: Any, change: Change) -> Any:
-    """The key is shown along with a text, since `form.password` tells what a plain word is."""
+    """Passes a text to `change` together with its key, since `form.password` tells what a plain word is."""
     if isinstance(value, str) and (changed := change(f"{key}={value}")).startswith(f"{key}="):
         return changed.removeprefix(f"{key}=")
     return _map_value(value, change)

@@ -9,6 +9,8 @@ from weblica.core.episode import Episode
 
 @dataclass
 class Agreement:
+    """A confusion matrix of the judge's second opinions against the checks' verdicts, and its rates."""
+
     episodes: int
     true_positives: int
     false_positives: int
@@ -16,14 +18,14 @@ class Agreement:
     true_negatives: int
     unjudged: int
     blocked: int
-    """These two are in no rate."""
+    """Blocked and unjudged episodes are in no rate."""
     precision: float | None
     recall: float | None
     accuracy: float | None
 
 
 def agreement(episodes: Iterable[Episode]) -> Agreement | None:
-    """None if no episode has both the checks' verdict and a second opinion."""
+    """Compares the episodes that have both the checks' verdict and a second opinion. None if there is no such one."""
     pairs = Counter(
         (episode.second_opinion.outcome, episode.verdict.outcome == "success")
         for episode in episodes

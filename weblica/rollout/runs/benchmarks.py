@@ -1,4 +1,4 @@
-"""The tasks of an evaluation: named by their files or ids, and each bound to the digest of a snapshot that is at hand."""
+"""Loads the tasks of an evaluation from files or environment ids, and pins each to its snapshot's digest."""
 
 import os
 import random
@@ -20,21 +20,25 @@ Benchmarks = dict[str, list[Task]]
 
 
 def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: int | None, seed: int) -> Benchmarks:
-    """Each is a task file, or a text environment's id. With `limit`, each has so many tasks, drawn by the seed."""
+    """One benchmark for each task file or text environment's id, and one named "tasks" for `Task` objects.
+
+    With `limit`, each has at most so many tasks, drawn by the seed.
+    """
     sources: list[StrPath | Task] = [given] if isinstance(given, str | os.PathLike) else list(given)
-    benchmarks = {"tasks": loose} if (loose := [task for task in sources if isinstance(task, Task)]) else {}
+    loose = [task for task in sources if isinstance(task, Task)]
     if len({task.id for task in loose}) < len(loose):
         raise InputError("Two of the tasks have the same id. Change one.")
+    benchmarks = {"tasks": loose} if loose else {}
     named = (source for source in sources if not isinstance(source, Task))
-    for path in dict.fromkeys(str(name) if is_env_id(name) else Path(os.path.abspath(name)) for name in named):
-        if isinstance(path, str):
-            benchmarks[path] = env_tasks(path, limit, seed)
-            continue
-        if not (tasks := load_tasks(path)):
-            raise InputError(f"{path} has no task in it. Check that it is the right file.")
-        stem = path.parent.name if path.name == FILE_NAME else path.stem
-        names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(benchmarks) + 2))
-        benchmarks[next(name for name in names if name not in benchmarks)] = tasks
+    for source in dict.fromkeys(str(name) if is_env_id(name) else Path(os.path.abspath(name)) for name in named):
+        if isinstance(source, str):
+            benchmarks[source] = env_tasks(source, limit, seed)
+        elif tasks := load_tasks(source):
+            stem = source.parent.name if source.name == FILE_NAME else source.stem
+            names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(benchmarks) + 2))
+            benchmarks[next(name for name in names if name not in benchmarks)] = tasks
+        else:
+            raise InputError(f"{source} has no task in it. Check that it is the right file.")
     if not benchmarks or (limit is not None and limit < 1):
         raise InputError("There is no task to run. Give a task file.")
     pin = cache(_pin_snapshot)
@@ -54,5 +58,6 @@ def _sample(tasks: list[Task], limit: int | None, seed: int) -> list[Task]:
 
 
 def _pin_snapshot(reference: SnapshotRef) -> SnapshotRef:
-    with Snapshot(found := find_referred(reference)) as snapshot:
-        return SnapshotRef(path=found.absolute(), digest=snapshot.digest)
+    path = find_referred(reference)
+    with Snapshot(path) as snapshot:
+        return SnapshotRef(path=path.absolute(), digest=snapshot.digest)

@@ -5,8 +5,9 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import cycle, product
 from pathlib import Path
 
 from weblica.agent.baselines import as_policy, policy_for
@@ -27,7 +28,7 @@ from weblica.rollout.collector import Collector, judged
 from weblica.rollout.episode import Job, Played
 from weblica.rollout.redaction.redactor import RedactingWriter, RunRedactor
 from weblica.rollout.runs.benchmarks import Benchmarks, load_benchmarks
-from weblica.rollout.runs.notes import blocklisted_hosts, environment_errors, failures, format_errors, unjudged
+from weblica.rollout.runs.notes import blocklisted_hosts, commonest_reason, format_errors, without_verdict
 from weblica.rollout.runs.rerun import observations
 from weblica.rollout.runs.resume import open_run, stored_options
 from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
@@ -39,11 +40,13 @@ TaskSources = StrPath | Iterable[StrPath] | Iterable[Task]
 
 @dataclass
 class Evaluated(Score):
+    """The result of an evaluation: its score, and how the run went."""
+
     ok: bool
     """Every episode was played."""
     run: str
     judge: str | None
-    """Its name, if there was one and a task needed it."""
+    """The judge's name, if there was one and a task needed it."""
     judged: int
     """Episodes whose verdict is the judge's."""
     planned: int
@@ -71,9 +74,10 @@ async def evaluate_async(
     options: Options | None = None,
     progress: Progress = quiet,
 ) -> Evaluated:
-    """Each task file is a benchmark. `max_steps` is one cap, or three: for easy, medium and hard tasks.
+    """Plays a policy on tasks, stores the episodes as a run in `output`, and scores them.
 
-    If `output` is a run, it goes on: what is missing, or ended in an error, is played or judged now.
+    Each task file is a benchmark. `max_steps` is one cap, or three: for easy, medium and hard tasks.
+    If `output` is a run already, it resumes: what is missing, or ended in an error, is played or judged now.
     """
     if attempts < 1 or (envs is not None and envs < 1):
         raise InputError("The numbers of attempts and of environments must be at least 1.")
@@ -108,13 +112,16 @@ async def evaluate_with(
     seed: int = 0,
     limit: int | None = None,
 ) -> Evaluated:
-    """`progress` gets the count of episodes, and `announce` what there is to say of the run's folder."""
-    agent, caps, options = as_policy(policy), _caps(max_steps), options_for_tasks(options)
+    """`evaluate_async` with any collector. `progress` gets the count of episodes, and `announce` the other notices."""
+    agent = as_policy(policy)
+    caps = _step_caps(max_steps)
+    options = options_for_tasks(options)
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
     await asyncio.to_thread(try_tools, options)
-    all_tasks = [task for listed in benchmarks.values() for task in listed]
+    keyed = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
+    all_tasks = keyed.values()
     for task in all_tasks:
-        policy_for(agent, task)
+        policy_for(agent, task)  # raises now if the policy cannot play it
     is_live = any(task.is_live for task in all_tasks)
     judge = judge if is_live or any(not task.is_checked for task in all_tasks) else None
     collector = new_collector(agent, judge)
@@ -135,39 +142,44 @@ async def evaluate_with(
         )
         folder = Path(output or fresh_path("run"))
         stack.enter_context(RunFolder(folder).claim())
-        keyed = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
         redactor = RunRedactor(keyed, options)
         run = stack.enter_context(open_run(RunFolder(folder), settings, keyed, redactor, announce))
         writer = RedactingWriter(run, redactor)
         stack.callback(writer.finish)
         announce(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
-        evaluation = _Evaluation(run, writer, collector, judge, progress)
         try:
-            return await evaluation.complete(benchmarks, options)
+            return await _Evaluation(run, writer, collector, judge, progress).complete(benchmarks, options)
         except asyncio.CancelledError as stop:
             stop.add_note(f"To go on, run the same command with -o {shlex.quote(str(folder))}.")
             raise
 
 
+@dataclass
 class _Evaluation:
-    def __init__(
-        self, run: WritableRun, writer: RedactingWriter, collector: Collector, judge: Judge | None, progress: Progress
-    ) -> None:
-        self.writer = writer
-        self.run, self.collector, self.judge, self.progress = run, collector, judge, progress
-        self.planned = len(run.tasks) * run.settings.attempts
-        self.outcomes: dict[tuple[str, str, int], Outcome] = {}
-        self.counts = Counter[Outcome]()
-        self.breaker = CircuitBreaker("episodes in a row got no verdict")
+    """Plays and judges what a run still lacks."""
+
+    run: WritableRun
+    writer: RedactingWriter
+    collector: Collector
+    judge: Judge | None
+    progress: Progress
+    outcomes: dict[tuple[str, str, int], Outcome] = field(default_factory=dict)
+    counts: Counter[Outcome] = field(default_factory=Counter)
+    breaker: CircuitBreaker = field(default_factory=lambda: CircuitBreaker("episodes in a row got no verdict"))
+
+    @property
+    def planned(self) -> int:
+        return len(self.run.tasks) * self.run.settings.attempts
 
     async def complete(self, benchmarks: Benchmarks, options: Options) -> Evaluated:
-        """What was never played comes first, or errors that last could keep a run from ever getting there."""
-        earlier, stopped = {episode.key: episode for episode in self.run.episodes()}, None
+        earlier = {episode.key: episode for episode in self.run.episodes()}
         kept = [episode for episode in earlier.values() if episode.is_finished]
         for episode in kept:
             self._count(episode)
         jobs = [job for job in self._jobs(benchmarks, options) if job.key not in self.outcomes]
+        # New jobs go before retries, or errors that last could keep a run from ever reaching them.
         jobs.sort(key=lambda job: job.key in earlier)
+        stopped = None
         try:
             await self.collector.stream(jobs, self._store)
             await self._judge_again([episode for episode in kept if episode.verdict.outcome == "unjudged"])
@@ -187,28 +199,34 @@ class _Evaluation:
             by=break_down(episodes, self.run.tasks),
             stopped=stopped,
             notes=[
-                *environment_errors(episodes),
+                *commonest_reason(episodes, "env_error"),
                 *blocklisted_hosts(self.run, episodes),
-                *failures(episodes),
-                *unjudged(episodes),
+                *commonest_reason(episodes, "failure"),
+                *commonest_reason(episodes, "unjudged"),
                 *format_errors(episodes),
             ],
         )
 
     def _jobs(self, benchmarks: Benchmarks, options: Options) -> Iterator[Job]:
-        settings, offline = self.run.settings, for_snapshots(options)
-        for attempt in range(settings.attempts):
-            for name, tasks in benchmarks.items():
-                for task in tasks:
-                    cap, own = settings.step_cap(task), options if task.is_live else offline
-                    yield Job(task, cap, benchmark=name, attempt=attempt, seed=settings.seed, options=own)
+        settings = self.run.settings
+        offline = for_snapshots(options)
+        for attempt, name in product(range(settings.attempts), benchmarks):
+            for task in benchmarks[name]:
+                yield Job(
+                    task,
+                    settings.step_cap(task),
+                    benchmark=name,
+                    attempt=attempt,
+                    seed=settings.seed,
+                    options=options if task.is_live else offline,
+                )
 
     async def _judge_again(self, episodes: list[Episode]) -> None:
         if not (judge := self.judge):
             return
 
         async def again(episode: Episode) -> None:
-            with suppress(EnvError, DamagedEpisode):  # what it saw is not to be had, and it stays unjudged
+            with suppress(EnvError, DamagedEpisode):  # without its observations, it stays unjudged
                 seen = await observations(self.run, episode, text=judge.reads_text)
                 await self._store(await judged(Played(self.run.task_of(episode), episode, seen), judge))
 
@@ -217,17 +235,14 @@ class _Evaluation:
 
     async def _store(self, played: Played) -> None:
         episode = await asyncio.shield(asyncio.to_thread(self.writer.add, played))
-        verdict, counts = episode.verdict, self.counts
         self._count(episode)
-        errors = counts["env_error"] + counts["unjudged"]
-        self.progress(
-            f"{len(self.outcomes)} of {self.planned} episodes: {counts['success']} succeeded, {counts['failure']} failed"
-            + f", {errors} without a verdict" * bool(errors)
-        )
+        scored = f"{self.counts['success']} succeeded, {self.counts['failure']} failed"
+        unscored = self.counts["env_error"] + self.counts["unjudged"]
+        self.progress(f"{len(self.outcomes)} of {self.planned} episodes: {scored}{without_verdict(unscored)}")
         if episode.ending == "crash":
-            self.breaker.add(played.task.site, verdict.reason)
-        elif episode.ending == "no_reply" or (verdict.outcome == "unjudged" and self.judge):
-            self.breaker.add(episode.key, verdict.reason)
+            self.breaker.add(played.task.site, episode.verdict.reason)
+        elif episode.ending == "no_reply" or (episode.verdict.outcome == "unjudged" and self.judge):
+            self.breaker.add(episode.key, episode.verdict.reason)
         else:
             self.breaker.end()
 
@@ -238,8 +253,11 @@ class _Evaluation:
         self.counts[episode.verdict.outcome] += 1
 
 
-def _caps(max_steps: int | Sequence[int] | None) -> dict[str, int]:
-    caps = [] if max_steps is None else [max_steps] if isinstance(max_steps, int) else list(max_steps)
+def _step_caps(max_steps: int | Sequence[int] | None) -> dict[str, int]:
+    """The caps by band of difficulty. A single cap holds for all three."""
+    if max_steps is None:
+        return {}
+    caps = [max_steps] if isinstance(max_steps, int) else list(max_steps)
     if len(caps) not in (0, 1, 3) or any(cap < 1 for cap in caps):
         raise InputError("Give one step cap above 0, or three for easy, medium and hard tasks, as in 10,20,30.")
-    return dict(zip(STEP_CAPS, caps * 3, strict=False))
+    return dict(zip(STEP_CAPS, cycle(caps), strict=False))

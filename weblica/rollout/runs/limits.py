@@ -8,18 +8,18 @@ from weblica.judge.evidence import fair_share
 
 LONGEST_TEXT = 1_000_000
 ALL_TEXTS = 16_000_000
-"""Characters, in an episode's pages, and again in its replies, reasoning and tool output."""
+"""The most characters in an episode's pages, and again in its replies, reasoning and tool output."""
 ALL_ACTIONS = 64_000_000
 LONGEST_URL = 2000
 
 _LONGEST_TITLE = 200
 _LONGEST_REQUEST = 160
 _NEVER_CUT = 1000
-"""Ids and the names of actions are shorter."""
+"""No text is cut below this length, so ids and the names of actions stay whole."""
 
 
 def bounded_episode(episode: Episode) -> dict[str, Any]:
-    """As JSON. Actions have a generous bound of their own, since one that is cut does not repeat."""
+    """The episode as JSON, with long texts cut. Actions have a larger bound, since a cut one cannot be replayed."""
     turns = tuple(turn.model_copy(update={"screen": _shorten(turn.screen)}) for turn in episode.turns)
     episode = episode.model_copy(update={"start": episode.start and _shorten(episode.start), "turns": turns})
     content = episode.model_dump(mode="json", exclude_defaults=True)
@@ -34,12 +34,12 @@ def bounded_episode(episode: Episode) -> dict[str, Any]:
 
 
 def bounded_texts(content: Any) -> Any:
-    """Any JSON, with its longest texts cut."""
+    """A copy of JSON data, with its longest texts cut."""
     return _cut_texts(content, LONGEST_TEXT, ALL_TEXTS)
 
 
 def map_texts(content: Any, change: Callable[[str], str]) -> Any:
-    """Any JSON, with each text changed but the keys."""
+    """A copy of JSON data, with `change` applied to each text but the keys."""
     if isinstance(content, dict):
         return {key: map_texts(value, change) for key, value in content.items()}
     if isinstance(content, list):

@@ -11,7 +11,7 @@ from weblica.snapshots.library.find import find_referred
 
 
 def holds_private(tasks: Iterable[Task]) -> bool:
-    """Whether one is live, or on a snapshot that keeps its secrets."""
+    """Whether any task is live, or on a snapshot that is not redacted."""
     listed = list(tasks)
     if any(task.is_live for task in listed):
         return True
@@ -28,7 +28,7 @@ def keeps_secrets(reference: SnapshotRef) -> bool:
 
 
 def keep_private(folder: Path) -> None:
-    """Takes from all others their rights to it and to what it holds."""
+    """Makes a folder and everything in it accessible to its owner alone."""
     for path in (folder, *folder.rglob("*")):
         with suppress(FileNotFoundError):  # a temporary file
             if not path.is_symlink() and (mode := path.stat().st_mode) & 0o077:

@@ -22,7 +22,7 @@ from weblica.judge import Blocklist, Judge
 from weblica.llm import ModelUnusable, Usage
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.runs.agreement import Agreement, agreement
-from weblica.rollout.runs.notes import blocking_origins, blocklisted_hosts, environment_errors
+from weblica.rollout.runs.notes import blocking_origins, blocklisted_hosts, commonest_reason, without_verdict
 from weblica.rollout.runs.rerun import observations
 from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
 from weblica.rollout.runs.store import DamagedEpisode, Run, WritableRun
@@ -33,14 +33,16 @@ JOURNAL_VERSION = 1
 
 @dataclass
 class Rejudged(Score):
+    """The result of judging a run again: its new score, and what changed."""
+
     ok: bool
     """The new verdicts are in the run. Otherwise it is as it was."""
     run: str
     judge: str
     judged: int
-    """Episodes of tasks without checks."""
+    """How many episodes of tasks without checks were judged."""
     changed: int
-    """Those of them whose outcome is another now."""
+    """How many of those have another outcome now."""
     agreement: Agreement | None
     by: Breakdown
     usage: Usage
@@ -49,7 +51,7 @@ class Rejudged(Score):
 
 
 async def rejudge_async(path: StrPath, judge: Judge, *, progress: Progress = quiet) -> Rejudged:
-    """Where checks gave the verdict, the judge's becomes the `second_opinion`. Elsewhere it replaces the verdict."""
+    """Judges a run's episodes again. The new verdict replaces the old, or beside the checks' is a `second_opinion`."""
     async with AsyncExitStack() as stack:
         run = stack.enter_context(WritableRun(path))
         stack.enter_context(lock_folder(run.path))
@@ -62,23 +64,20 @@ async def rejudge_async(path: StrPath, judge: Judge, *, progress: Progress = qui
         if judge.reads_text:  # episodes on snapshots are played again for their text
             await stack.enter_async_context(Runtime.shared())
         journal = _Journal(run.path / JOURNAL, judge.name)
-        after, notes, stopped = before, list[str](), None
+        stopped = None
         try:
-            verdicts = await _verdicts(run, before, judge, journal, progress)
-            after, notes = _revised(before, verdicts)
+            after, notes = _revised(before, await _verdicts(run, before, judge, journal, progress))
         except (ModelUnusable, TooManyErrors) as error:
             stopped = str(error)
+            after, notes = before, []
         else:
             run.revise(after)
             if any(episode.verdict.by == "judge" for episode in after):
                 run.change_settings(judge=judge.name)
             journal.path.unlink(missing_ok=True)
         episodes = run.episodes()
-        notes += (
-            environment_errors(episodes)
-            + blocklisted_hosts(run, episodes)
-            + _unlist_hosts(run, before, after, episodes)
-        )
+        notes += commonest_reason(episodes, "env_error") + blocklisted_hosts(run, episodes)
+        notes += _unlist_hosts(run, before, after, episodes)
         pairs = [(old, new) for old, new in zip(before, after, strict=True) if not stopped and not _is_checked(old)]
         return Rejudged(
             **vars(score(episodes)),
@@ -106,7 +105,8 @@ class _Journal:
     """One line for each verdict that is not in the run yet. A line that a kill cut short is judged again."""
 
     def __init__(self, path: Path, judge: str) -> None:
-        self.path, self._verdicts = path, dict[str, Verdict]()
+        self.path = path
+        self._verdicts: dict[str, Verdict] = {}
         for line in path.read_bytes().splitlines() if path.exists() else ():
             try:
                 content = json.loads(line)
@@ -136,32 +136,38 @@ class _Journal:
 async def _verdicts(
     run: Run, episodes: list[Episode], judge: Judge, journal: _Journal, progress: Progress
 ) -> list[Verdict]:
-    """Those in the journal keep their places, so that going on does not line up the failures among them in a row."""
-    found: dict[tuple[str, str, int], Verdict] = {}
-    browsers, breaker, unjudged = asyncio.Semaphore(cores() + 1), CircuitBreaker("episodes in a row got no verdict"), 0
+    """A verdict for each episode, from the journal or else from the judge.
 
-    async def anew(episode: Episode) -> Verdict:
+    Those from the journal reset the circuit breaker too, or on resuming the earlier failures would all come in a row.
+    """
+    found: dict[tuple[str, str, int], Verdict] = {}
+    browsers = asyncio.Semaphore(cores() + 1)
+    breaker = CircuitBreaker("episodes in a row got no verdict")
+    unjudged = 0
+
+    async def ask_judge(episode: Episode) -> Verdict:
         try:
             async with browsers:
                 seen = await observations(run, episode, text=judge.reads_text)
         except (EnvError, DamagedEpisode) as error:
             return Verdict(outcome="unjudged", by="judge", judge=judge.name, reason=str(error))
-        if (verdict := await judge.verdict(run.task_of(episode), episode, seen)).outcome != "unjudged":
+        verdict = await judge.verdict(run.task_of(episode), episode, seen)
+        if verdict.outcome != "unjudged":
             journal.add(episode, verdict)
         return verdict
 
-    async def one(episode: Episode) -> None:
+    async def judge_one(episode: Episode) -> None:
         nonlocal unjudged
-        found[episode.key] = verdict = journal.get(episode) or await anew(episode)
+        found[episode.key] = verdict = journal.get(episode) or await ask_judge(episode)
         if verdict.outcome == "unjudged":
             unjudged += 1
             breaker.add(episode.key, verdict.reason)
         else:
             breaker.end()
-        progress(f"{len(found)} of {len(episodes)} episodes" + f", {unjudged} without a verdict" * bool(unjudged))
+        progress(f"{len(found)} of {len(episodes)} episodes{without_verdict(unjudged)}")
 
     progress(f"{judge.name} judges {run.path}. If it is stopped, the same command goes on.")
-    await each(episodes, one, judge.model.concurrency)
+    await each(episodes, judge_one, judge.model.concurrency)
     return [found[episode.key] for episode in episodes]
 
 
@@ -170,33 +176,35 @@ def _revised(episodes: list[Episode], verdicts: list[Verdict]) -> tuple[list[Epi
 
     An earlier verdict outlasts a failed call only if it is the same judge's, so that a run never has two judges.
     """
-    revised, kept, dropped = [], 0, Counter[str | None]()
+    revised = []
+    earlier_judges = Counter[str | None]()  # of the episodes that had a verdict, and got no new one
     for episode, verdict in zip(episodes, verdicts, strict=True):
         field = "second_opinion" if _is_checked(episode) else "verdict"
         earlier: Verdict | None = getattr(episode, field)
         if verdict.outcome == "unjudged" and earlier and earlier.outcome != "unjudged":
+            earlier_judges[earlier.judge] += 1
             if earlier.judge == verdict.judge:
-                verdict, kept = earlier, kept + 1
-            else:
-                dropped[earlier.judge] += 1
+                verdict = earlier
         revised.append(episode.model_copy(update={field: verdict}))
     reasons = Counter(verdict.reason for verdict in verdicts if verdict.outcome == "unjudged")
-    if dropped and reasons.total() == len(verdicts):
+    kept = earlier_judges.pop(verdicts[0].judge, 0)
+    if earlier_judges and reasons.total() == len(verdicts):
         raise TooManyErrors(f"No episode got a verdict. {reasons.most_common(1)[0][0]}")
     notes = [f"No new verdict ({reasons.total()}): {reason}" for reason, _ in reasons.most_common(1)]
-    notes += [f"Of those, {kept} kept this judge's earlier verdict."] * bool(kept)
+    if kept:
+        notes.append(f"Of those, {kept} kept this judge's earlier verdict.")
     notes += [
         f"Of those, {number} lost the verdict of {name or 'another judge'}, so that two judges are not mixed."
-        for name, number in dropped.items()
+        for name, number in earlier_judges.items()
     ]
     return revised, notes
 
 
 def _unlist_hosts(run: Run, before: list[Episode], after: list[Episode], every: list[Episode]) -> list[str]:
-    """Of the hosts whose blocks in this run the judge has all taken back."""
+    """Takes a host off the blocklist if the judge has taken back all its blocks in this run. Returns a note on that."""
     cleared = [old for old, new in zip(before, after, strict=True) if _found_no_block(new)]
     lifted = Blocklist().lift(blocking_origins(run, cleared), but=blocking_origins(run, every))
-    return [f"Taken off the blocklist, as the judge finds no block now: {', '.join(lifted)}."] * bool(lifted)
+    return [f"Taken off the blocklist, as the judge finds no block now: {', '.join(lifted)}."] if lifted else []
 
 
 def _found_no_block(episode: Episode) -> bool:
@@ -209,6 +217,6 @@ def _is_checked(episode: Episode) -> bool:
 
 
 def _can_be_judged(run: Run, episode: Episode) -> bool:
-    """A blocked episode of a task with checks has no verdict of theirs to compare with, and its score stays."""
+    """False also for a blocked episode of a task with checks: it has no verdict of theirs, and its score must stay."""
     task = run.task_of(episode)
     return episode.is_finished and not task.env and (_is_checked(episode) or not task.checks)

@@ -24,24 +24,28 @@ from weblica.tasks.files import require_harmless
 
 @dataclass
 class Divergence:
+    """Where an episode that was played again first differs from the stored one."""
+
     benchmark: str
     task_id: str
     attempt: int
     step: int
-    """The first that differs. Step 0 is the start."""
+    """Step 0 is the start."""
     what: str
     stored: str | None = None
     now: str | None = None
-    """The two screenshots' files."""
+    """`stored` and `now` are the files of the two screenshots."""
 
 
 @dataclass
 class Rerun:
+    """The result of playing a run's episodes again."""
+
     identical: bool
     episodes: int
     identical_episodes: int
     skipped: int
-    """Episodes on live sites, those that would run code, those whose start page never came up, and altered ones that differ."""
+    """Episodes that are live, would run code, or never reached their start page; and altered ones that differ."""
     differences: list[Divergence]
     notes: list[str]
 
@@ -59,13 +63,15 @@ class _Replay:
 async def rerun_async(
     path: StrPath, task_ids: Iterable[str] = (), *, envs: int | None = None, progress: Progress = quiet
 ) -> Rerun:
-    """Compares every screen, and the checks' verdict. A screen that differs is saved under `rerun/` in the run."""
+    """Replays episodes, and compares each screen and the checks' verdict. A differing screen is saved in `rerun/`."""
     with Run(path) as run:
-        wanted, every = set(task_ids), run.episodes()
+        wanted = set(task_ids)
+        every = run.episodes()
         if unknown := wanted - {episode.task_id for episode in every}:
             raise InputError(f"{path} has no episode of the task {min(unknown)}. See `weblica view {path}` for ids.")
         chosen = [episode for episode in every if not wanted or episode.task_id in wanted]
-        if not (episodes := [episode for episode in chosen if _can_rerun(run, episode)]):
+        episodes = [episode for episode in chosen if _can_rerun(run, episode)]
+        if not episodes:
             raise InputError(
                 f"{path} has no episode on a snapshot or in text without tools or code, and only those can be run again."
             )
@@ -95,15 +101,21 @@ async def rerun_async(
         )
         episodes = [episode for episode in episodes if episode.key not in excused]
     differences = [difference for episode in episodes if (difference := found[episode.key])]
-    same, skipped = len(episodes) - len(differences), len(chosen) - len(episodes)
-    return Rerun(not differences, len(episodes), same, skipped, differences, sorted(notes))
+    return Rerun(
+        identical=not differences,
+        episodes=len(episodes),
+        identical_episodes=len(episodes) - len(differences),
+        skipped=len(chosen) - len(episodes),
+        differences=differences,
+        notes=sorted(notes),
+    )
 
 
 def _can_rerun(run: Run, episode: Episode) -> bool:
     """No tool and no code of a stored run is ever started. A page is the same without its tools."""
-    if not (problem := run.task_of(episode).env):
+    if not (text_env := run.task_of(episode).env):
         return bool(episode.start and episode.digest)
-    runs_code = run.settings.options.get("tools") or getattr(find_entry(problem.id).load(), "runs_code", False)
+    runs_code = run.settings.options.get("tools") or getattr(find_entry(text_env.id).load(), "runs_code", False)
     return bool(episode.start) and not runs_code
 
 
@@ -122,7 +134,7 @@ def _as_stored(run: Run, screen: Screen, seen: Observation) -> Observation:
 
 
 def replay_options(run: Run) -> Options:
-    """Those of the run's that decide what a page shows. Playing again never fetches, even if the run did."""
+    """The run's options that decide what a page shows. A replay never fetches a miss, even if the run did."""
     stored = run.settings.options
     on_miss = "stay" if stored.get("on_miss") == "stay" else "page"
     return cast(
@@ -144,7 +156,8 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
         replay = _Replay([restored.hide_in(first)], fingerprint=info["fingerprint"])
         for actions in restored.turns[:-1] if episode.ending == "crash" else restored.turns:
             result = await take_actions(env, actions, replay.seen[-1])
-            replay.success, replay.crash = result.last_info.get("success"), result.last_info.get("env_error")
+            replay.success = result.last_info.get("success")
+            replay.crash = result.last_info.get("env_error")
             replay.reason = restored.hide(str(result.last_info.get("reason") or ""))
             if replay.crash:
                 return replay
@@ -152,16 +165,18 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
             replay.rewards.append(result.reward)
             if result.stopped or result.truncated:
                 break
-    replay.seen += replay.seen[-1:] * (episode.ending == "crash")  # the turn that crashed showed nothing new
+    if episode.ending == "crash":  # the turn that crashed showed nothing new
+        replay.seen.append(replay.seen[-1])
     return replay
 
 
 def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Divergence | None:
     for step, (screen, seen) in enumerate(zip(episode.screens, replay.seen, strict=False)):
-        if (now := observation_hash(seen)) != screen.hash and not screen.withheld:
+        if observation_hash(seen) != screen.hash and not screen.withheld:
             if seen.is_text:
                 return Divergence(*episode.key, step, f"the text is now {seen.text!r:.200}")
-            (saved := run.path / "rerun" / f"{now}.png").parent.mkdir(exist_ok=True)
+            saved = run.path / "rerun" / f"{observation_hash(seen)}.png"
+            saved.parent.mkdir(exist_ok=True)
             write_whole(saved, seen.screenshot)
             what = "other pixels" if seen.url[:LONGEST_URL] == screen.url else f"{seen.url} instead of {screen.url}"
             return Divergence(*episode.key, step, what, str(run.screen_path(screen.hash)), str(saved))

@@ -1,4 +1,4 @@
-"""Begins a run in a folder, or goes on with the one there. Episodes of other settings never share a run."""
+"""Starts a run in a folder, or resumes the one that is there. Episodes of different settings never share a run."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ _SECRET = ("storage_state", "headers")
 
 
 def stored_options(options: Options) -> dict[str, JsonValue]:
-    """Those that bear on a score. Of one that may hold a secret, only that it was given."""
+    """The options that bear on a score, as a run stores them. One that may hold a secret is stored only as `True`."""
     given = {**options, "tools": tool_names(options.get("tools", ()))}
     given["no_screenshots"] = not given.pop("screenshots", True)
     return {
@@ -35,14 +35,15 @@ def stored_options(options: Options) -> dict[str, JsonValue]:
 def open_run(
     folder: RunFolder, settings: RunSettings, tasks: Tasks, redactor: RunRedactor, progress: Progress
 ) -> WritableRun:
-    """A run goes on only as it began. It may get more attempts, and a judge if it had none."""
+    """Creates or resumes a run. Resuming refuses any change of settings but more attempts, or a first judge."""
     if not folder.is_begun:
         return _create(folder.path, settings, tasks, redactor)
     with Run(folder.path) as run:
         old, stored = run.settings, run.tasks
     stand_ins = _match_stand_ins(stored, tasks, old.stand_ins)
-    if began := next(_differences(old, settings, None if stand_ins is not None else _tasks_then(stored, tasks)), None):
-        folder.refuse_change(began)
+    other_tasks = _tasks_then(stored, tasks) if stand_ins is None else None
+    if difference := next(_differences(old, settings, other_tasks), None):
+        folder.refuse_change(difference)
     redactor.recall(stand_ins or {})
     if old.fingerprint not in ({}, settings.fingerprint):
         progress("The browser or the fonts are not those that the run began with, so its screens may differ.")
@@ -52,7 +53,7 @@ def open_run(
 
 
 def _create(folder: Path, settings: RunSettings, tasks: Tasks, redactor: RunRedactor) -> WritableRun:
-    """The run gets its tasks without the secrets that are known so far."""
+    """Writes the run's settings, and its tasks without the secrets that are known so far."""
     hidden = redactor.tasks(tasks, redactor.text_redactor(every=True))
     stand_ins = redactor.stand_ins_in(task for key, task in hidden.items() if task is not tasks[key])
     benchmarks: Benchmarks = {name: [] for name in settings.benchmarks}
@@ -63,23 +64,24 @@ def _create(folder: Path, settings: RunSettings, tasks: Tasks, redactor: RunReda
 
 
 def _match_stand_ins(stored: Tasks, tasks: Tasks, stand_ins: list[str]) -> dict[str, str] | None:
-    """The stand-ins of the tasks' passwords. None if they are other tasks."""
+    """The stand-ins that the stored tasks have for the passwords in `tasks`. None if they are other tasks."""
     if stored.keys() != tasks.keys():
         return None
     found: dict[str, str] = {}
     for key, task in tasks.items():
-        if (hidden := match_stand_ins(stored[key], task, stand_ins)) is None:
+        if (matched := match_stand_ins(stored[key], task, stand_ins)) is None:
             return None
-        found |= hidden
+        found |= matched
     return found
 
 
 def _tasks_then(stored: Tasks, tasks: Tasks) -> str:
     most, now = (max(Counter(name for name, _ in keys).values(), default=0) for keys in (stored, tasks))
-    return "with other tasks" + f", as many as --limit {most} gives" * (most != now)
+    return "with other tasks" if most == now else f"with other tasks, as many as --limit {most} gives"
 
 
-def _differences(old: RunSettings, new: RunSettings, in_tasks: str | None) -> Iterator[str]:
+def _differences(old: RunSettings, new: RunSettings, other_tasks: str | None) -> Iterator[str]:
+    """How the run began, wherever that differs from `new`, in phrases such as "with --seed 1"."""
     if old.policy != new.policy:
         yield _policy_then(old.policy, new.policy)
     if old.max_steps != new.max_steps:
@@ -89,17 +91,17 @@ def _differences(old: RunSettings, new: RunSettings, in_tasks: str | None) -> It
         yield _flag("seed", old.seed)
     if old.judge and old.judge != new.judge:
         yield f"with the judge {old.judge}"
-    if in_tasks:
-        yield in_tasks
+    if other_tasks:
+        yield other_tasks
     for name in sorted(old.options | new.options):
-        if (then := old.options.get(name)) != new.options.get(name):
-            yield _flag("tool" if name == "tools" else name, then)
+        if old.options.get(name) != new.options.get(name):
+            yield _flag("tool" if name == "tools" else name, old.options.get(name))
 
 
 def _policy_then(old: Mapping[str, object], new: Mapping[str, object]) -> str:
-    """Only a served model has a dialect, and flags for its settings."""
-    if "dialect" not in old:
-        return f"with the policy {old.get('name')}" + ", set otherwise" * (old.get("name") == new.get("name"))
+    if "dialect" not in old:  # only a served model has one, and flags for its settings
+        suffix = ", set otherwise" if old.get("name") == new.get("name") else ""
+        return f"with the policy {old.get('name')}{suffix}"
     name = next((name for name in old if old[name] != new.get(name)), "name")
     if name == "memory":
         return _flag("no_memory", not old[name])

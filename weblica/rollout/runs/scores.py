@@ -15,23 +15,25 @@ Z_95 = 1.959964
 
 @dataclass
 class Score:
+    """Counts and success rates over a set of episodes."""
+
     episodes: int
     success: int
     failure: int
     env_error: int
     unjudged: int
     success_rate: float | None
-    """Of successes and failures. None if there is neither."""
+    """Successes as a share of successes and failures. None if there is neither."""
     interval: tuple[float, float] | None
-    """At 95%."""
+    """The 95% confidence interval of that rate."""
     pass_at: dict[int, float]
     left_snapshot: int
     success_rate_inside: float | None
-    """Without the episodes that left their snapshot."""
+    """The rate without the episodes that left their snapshot."""
     write_refused: int
     """Episodes in which the guards refused a write. They are scored like any other."""
     success_rate_unrefused: float | None
-    """Without those."""
+    """The rate without those episodes."""
     mean_steps: float
     format_errors: int
     tokens_in: int
@@ -40,6 +42,8 @@ class Score:
 
 @dataclass
 class Breakdown:
+    """A score for each benchmark, skill, band of difficulty and site."""
+
     benchmark: dict[str, Score]
     skill: dict[str, Score]
     difficulty: dict[str, Score]
@@ -52,20 +56,23 @@ def pass_at_k(attempts: int, successes: int, k: int) -> float:
 
 
 def wilson(rate: float, n: float) -> tuple[float, float]:
-    centre, spread = rate + Z_95**2 / (2 * n), Z_95 * math.sqrt(rate * (1 - rate) / n + Z_95**2 / (4 * n**2))
+    """Wilson's 95% score interval for a rate over `n` trials."""
+    centre = rate + Z_95**2 / (2 * n)
+    spread = Z_95 * math.sqrt(rate * (1 - rate) / n + Z_95**2 / (4 * n**2))
     scale = 1 + Z_95**2 / n
     return 0.0 if rate == 0 else (centre - spread) / scale, 1.0 if rate == 1 else (centre + spread) / scale
 
 
 def interval(tasks: Sequence[tuple[int, int]]) -> tuple[float, float]:
-    """Wilson's, from each task's attempts and successes.
+    """Wilson's interval with an effective sample size, from each task's attempts and successes.
 
     Attempts at one task tend to agree, so they count only for as many independent ones as their variance shows.
     """
     n, successes = (sum(column) for column in zip(*tasks, strict=True))
     rate = successes / n
     variance = sum((won - rate * tried) ** 2 for tried, won in tasks) / n**2
-    independent = rate * (1 - rate) / variance if variance else n if 0 < rate < 1 and len(tasks) > 1 else len(tasks)
+    without_variance = n if 0 < rate < 1 and len(tasks) > 1 else len(tasks)
+    independent = rate * (1 - rate) / variance if variance else without_variance
     return wilson(rate, min(n, max(len(tasks), independent)))
 
 
@@ -73,8 +80,8 @@ def score(episodes: Sequence[Episode]) -> Score:
     outcomes = Counter(episode.verdict.outcome for episode in episodes)
     rewards: dict[tuple[str, str], list[float]] = defaultdict(list)
     for episode in episodes:
-        if (reward := episode.verdict.reward) is not None:
-            rewards[episode.key[:2]].append(reward)
+        if episode.verdict.reward is not None:
+            rewards[episode.key[:2]].append(episode.verdict.reward)
     tasks = [(len(each), round(sum(each))) for each in rewards.values()]
     most = max((tried for tried, _ in tasks), default=0)
     ks = sorted({2**power for power in range(most.bit_length())} | {most} - {0})
@@ -85,7 +92,7 @@ def score(episodes: Sequence[Episode]) -> Score:
         failure=outcomes["failure"],
         env_error=outcomes["env_error"],
         unjudged=outcomes["unjudged"],
-        success_rate=outcomes["success"] / (outcomes["success"] + outcomes["failure"]) if tasks else None,
+        success_rate=_rate(episodes),
         interval=interval(tasks) if tasks else None,
         pass_at={k: fmean(pass_at_k(tried, won, k) for tried, won in tasks if tried >= k) for k in ks},
         left_snapshot=sum(episode.left_snapshot for episode in episodes),
@@ -100,12 +107,12 @@ def score(episodes: Sequence[Episode]) -> Score:
 
 
 def _rate(episodes: Iterable[Episode]) -> float | None:
-    rewards = [reward for episode in episodes if (reward := episode.verdict.reward) is not None]
+    rewards = [episode.verdict.reward for episode in episodes if episode.verdict.reward is not None]
     return fmean(rewards) if rewards else None
 
 
 def break_down(episodes: Sequence[Episode], tasks: Mapping[tuple[str, str], Task]) -> Breakdown:
-    """An episode counts under each skill of its task, in the spelling that comes first."""
+    """Scores the episodes by group. One counts under each skill of its task, in the first spelling seen."""
     names: dict[str, str] = {}
 
     def by(labels: Callable[[Episode, Task], Iterable[str]], order: Sequence[str] = ()) -> dict[str, Score]:

@@ -23,7 +23,7 @@ from weblica.env.runtime import Runtime, cores
 from weblica.llm.messages import encodable
 from weblica.rollout.episode import NO_LIMIT
 from weblica.rollout.runs.privacy import keep_private
-from weblica.rollout.runs.store import DamagedEpisode, Run, is_private
+from weblica.rollout.runs.store import DamagedEpisode, Run, is_private, key_fields
 from weblica.rollout.sft.steps import has_usable_replies, steps_of
 from weblica.tasks.files import new_file
 
@@ -35,6 +35,8 @@ Form = Callable[[Sequence[Said], bool], Row]
 
 @dataclass
 class SftExport:
+    """What an export wrote, and which steps and episodes it left out."""
+
     output: str
     images_folder: str | None
     prompting: dict[str, Any]
@@ -47,13 +49,13 @@ class SftExport:
     repeated_steps: int = 0
     failed_steps: int = 0
     withheld_steps: int = 0
-    """Those that were decided on a screen which showed a secret."""
+    """Steps that were decided on a screen which showed a secret."""
     skipped: list[dict[str, Any]] = field(default_factory=list)
     """Successful episodes that the dialect could not show, and why."""
 
 
 def kept_steps(pictures: Sequence[object]) -> list[int]:
-    """WebGym's filter, given the screen before each step: those that changed it, and the last."""
+    """WebGym's filter. Given the screen before each step, it keeps the steps that changed the screen, and the last."""
     return [step for step, (before, after) in enumerate(pairwise([*pictures, None])) if before != after]
 
 
@@ -67,7 +69,10 @@ async def export_sft_async(
     window: int | None = None,
     progress: Progress = quiet,
 ) -> SftExport:
-    """The prompt is the run's own, but for what is given. In another dialect or mode, replies are written anew."""
+    """Writes the rows to `output`. `dialect`, `text` and `window` default to the run's own.
+
+    In another dialect or mode than the run's, the replies are written anew from the actions.
+    """
     if form not in FORMS:
         raise InputError(f"There is no format {form!r}. Give {' or '.join(FORMS)}.")
     file = new_file(output or fresh_path("sft", ".jsonl"))
@@ -75,7 +80,8 @@ async def export_sft_async(
     with Run(path) as run:
         if run.settings.options.get("tools") and not all(task.env for task in run.tasks.values()):
             raise InputError(f"{path} gave tools to a web agent, and such prompts are not stored. Give another run.")
-        if not (episodes := [episode for episode in run.episodes() if episode.verdict.outcome == "success"]):
+        episodes = [episode for episode in run.episodes() if episode.verdict.outcome == "success"]
+        if not episodes:
             raise InputError(f"{path} has no successful episode, and only those are exported. Give another run.")
         prompting, rewritten = _prompting(run.settings.policy, dialect, text, window)
         settings = {name: getattr(prompting, name) for name in _SETTINGS}
@@ -99,7 +105,7 @@ async def export_sft_async(
 def _prompting(
     policy: dict[str, Any], dialect: str | None, text: bool | None, window: int | None
 ) -> tuple[Prompting, bool]:
-    """And whether the replies must be written anew. Such replies have no notes, so their prompt asks for none."""
+    """The export's prompting, and whether replies must be written anew. Those have no notes, so it asks for none."""
     spoke = str(policy.get("dialect")) in CHAT_DIALECTS
     own = {name: policy[name] for name in _SETTINGS if spoke and name in policy}
     given: dict[str, Any] = {"dialect": dialect, "text": text, "window": window}
@@ -122,7 +128,7 @@ class _Export:
     result: SftExport
 
     async def write(self, episodes: list[Episode], progress: Progress) -> None:
-        """In the order of the episodes, whichever is ready first."""
+        """Prepares several episodes at once, and writes their rows in the order of the episodes."""
         turns = [asyncio.Event() for _ in episodes]
 
         async def one(index: int) -> None:
@@ -134,8 +140,7 @@ class _Export:
             if index:
                 await turns[index - 1].wait()
             if isinstance(steps, str):
-                key = dict(zip(("benchmark", "task_id", "attempt"), episode.key, strict=True))
-                self.result.skipped.append(key | {"reason": steps})
+                self.result.skipped.append(key_fields(episode) | {"reason": steps})
             else:
                 self._add(episode, steps)
             turns[index].set()
@@ -145,38 +150,40 @@ class _Export:
             await each(range(len(episodes)), one, cores() + 1)
 
     def _add(self, episode: Episode, steps: Sequence[Past]) -> None:
-        instruction, result = self.run.task_of(episode).instruction, self.result
         seen = [past.observation for past in steps]
         blanks = {screen.hash for screen in episode.screens if screen.withheld and not self.prompting.text}
         withheld = {step for step, one in enumerate(seen) if blanks and screen_hash(one.screenshot) in blanks}
         kept = set(kept_steps([(one.screenshot, (self.prompting.text or one.is_text) and one.text) for one in seen]))
-        result.episodes += 1
+        self.result.episodes += 1
         for step, past in enumerate(steps):
             if past.error:
-                result.failed_steps += 1
+                self.result.failed_steps += 1
             elif step in withheld:
-                result.withheld_steps += 1
+                self.result.withheld_steps += 1
             elif step not in kept:
-                result.repeated_steps += 1
+                self.result.repeated_steps += 1
             else:
-                view = View(instruction, past.observation, steps[:step], NO_LIMIT, 0)
-                said = [*self.prompting.conversation(view), Said("assistant", (past.decision.reply,))]
-                images = [self._stored(part) for _, parts in said for part in parts if isinstance(part, bytes)]
-                row = self.form(said, bool(images)) | ({"images": images} if images else {})
-                row |= {"benchmark": episode.benchmark, "task_id": episode.task_id, "attempt": episode.attempt}
                 with self.rows.open("a") as lines:
-                    lines.write(json.dumps(row | {"step": step}) + "\n")
-                result.rows += 1
+                    lines.write(json.dumps(self._row(episode, steps, step)) + "\n")
+                self.result.rows += 1
+
+    def _row(self, episode: Episode, steps: Sequence[Past], step: int) -> Row:
+        view = View(self.run.task_of(episode).instruction, steps[step].observation, steps[:step], NO_LIMIT, 0)
+        said = [*self.prompting.conversation(view), Said("assistant", (steps[step].decision.reply,))]
+        images = [self._stored(part) for _, parts in said for part in parts if isinstance(part, bytes)]
+        row = self.form(said, bool(images)) | ({"images": images} if images else {})
+        return row | key_fields(episode) | {"step": step}
 
     def _stored(self, png: bytes) -> str:
-        if not (path := self.images / f"{screen_hash(png)}.png").exists():
+        path = self.images / f"{screen_hash(png)}.png"
+        if not path.exists():
             path.write_bytes(png)
             self.result.images += 1
         return f"{self.images.name}/{path.name}"
 
 
 def llama_factory(said: Sequence[Said], pictures: bool) -> Row:
-    """Each image is an <image> in a string. The loader counts these tags, so text may hold none of its own."""
+    """A row for LLaMA-Factory. Each image is an <image> tag; the loader counts those, so the text's own are escaped."""
 
     def text(part: str | bytes) -> str:
         return "<image>" if isinstance(part, bytes) else re.sub("<(?=(image|video|audio)>)", "&lt;", encodable(part))
@@ -185,7 +192,7 @@ def llama_factory(said: Sequence[Said], pictures: bool) -> Row:
 
 
 def trl(said: Sequence[Said], pictures: bool) -> Row:
-    """TRL puts the loss on the completion. A column has one type, so with images every content is a list."""
+    """A row for TRL, which trains on the completion. A column has one type, so with images every content is a list."""
 
     def content(parts: Sequence[str | bytes]) -> object:
         blocks = [{"type": "image"} if isinstance(p, bytes) else {"type": "text", "text": encodable(p)} for p in parts]

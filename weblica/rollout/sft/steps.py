@@ -1,4 +1,4 @@
-"""An episode's steps as a model would have had them: what it saw, and the reply for what was done."""
+"""An episode's steps as a model would have had them: each observation, and the reply that gives its actions."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -22,12 +22,12 @@ from weblica.rollout.runs.store import Run
 
 
 def has_usable_replies(policy: dict[str, Any], prompting: Prompting) -> bool:
-    """Whether a run's own replies will do. Otherwise they are written anew from the actions."""
+    """Whether a run's own replies fit this prompting. Otherwise they are written anew from the actions."""
     return policy.get("dialect") == prompting.dialect and policy.get("text", False) == prompting.text
 
 
 async def steps_of(run: Run, episode: Episode, prompting: Prompting) -> Sequence[Past]:
-    """Raises ActionError if the dialect cannot show them."""
+    """A stored episode's steps under this prompting. Raises ActionError if its dialect cannot express them."""
     anew = not has_usable_replies(run.settings.policy, prompting)
     if anew and episode.digest:
         return await _demonstrated_again(run, episode, prompting)
@@ -45,7 +45,10 @@ async def demonstrated(
     options: Options | None = None,
     passwords: Iterable[str] | None = (),
 ) -> Sequence[Past]:
-    """They must solve the task, or if it has no checks, end at `last_url`. `passwords` sign in too."""
+    """Plays the actions as a model would give them, and returns the steps. `passwords` sign in beside the task's.
+
+    Raises ActionError unless they solve the task or, if it has no checks, end at `last_url`.
+    """
     async with make_async(task, **(options or Options()) | Options(marks=True, max_steps=NO_LIMIT)) as env:
         assert isinstance(env, AsyncWebEnv)
         accept_passwords(env, passwords)
@@ -67,11 +70,11 @@ async def _demonstrated_again(run: Run, episode: Episode, prompting: Prompting) 
     last_url = restored.reveal(episode.screens[-1].url)
     options = replay_options(run)
     steps = await demonstrated(restored.task, episode.seed, actions, prompting, last_url, options, restored.accepted)
-    return _hidden(steps, restored, prompting) if restored.passwords else steps
+    return _redacted(steps, restored, prompting) if restored.passwords else steps
 
 
-def _hidden(steps: Sequence[Past], restored: RestoredEpisode, prompting: Prompting) -> list[Past]:
-    """Each step has one action, and its reply is written again."""
+def _redacted(steps: Sequence[Past], restored: RestoredEpisode, prompting: Prompting) -> list[Past]:
+    """The steps with stand-ins for the restored passwords. Each has one action; if that changes, so does its reply."""
     actions = restored.hide_actions([past.decision.actions[0] for past in steps])
     hidden = []
     for past, action in zip(steps, actions, strict=True):

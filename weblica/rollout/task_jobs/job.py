@@ -1,10 +1,10 @@
-"""A long job that keeps the tasks which can be completed offline: it runs in parallel, resumes, and counts its drops."""
+"""A long job that keeps the tasks which can be completed offline. It runs in parallel, resumes, and counts its drops."""
 
 import errno
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -25,47 +25,59 @@ NO_REPLY = "no reply"
 
 @dataclass
 class Dropped(Exception):
+    """Raised by a work item to drop its task, with the reason."""
+
     reason: str
     detail: str = ""
     final: bool = True
-    """False if it says nothing about the task, so that the next run tries again."""
+    """False if the failure says nothing about the task, so that the next run tries it again."""
 
 
 @dataclass(frozen=True)
 class WorkItem:
+    """One unit of a job's work, such as a task to solve. `name` is its key in the progress store."""
+
     name: str
     label: str
-    """What a person would call it."""
+    """What messages call it."""
     stamp: str
-    """Of what it is made from."""
+    """A hash of its inputs. The work is done again when that changes."""
     work: Callable[[], Awaitable[ProgressEntry]]
 
 
 @dataclass
 class TaskJobResult:
+    """What a job kept and dropped."""
+
     ok: bool
-    """It came to its end, and the file has a task."""
+    """The job reached its end, and the file has a task."""
     path: str
     tasks: int
-    """In the file, those of earlier runs included."""
+    """How many tasks the file has, with those of earlier runs."""
     without_checks: int
-    """Those of them that only a judge can score."""
+    """How many of them only a judge can score."""
     resumed: int
-    """The pieces of work that an earlier run had finished."""
+    """How many work items an earlier run had finished."""
     dropped: dict[str, int]
     drops: list[Drop]
     to_retry: int
-    """How many of those the next run tries again."""
+    """How many of the drops the next run tries again."""
     stopped: str | None
 
 
+@dataclass
 class TaskJob:
-    def __init__(self, store: ProgressStore, settings: object, at_once: int, progress: Progress) -> None:
-        self._mask = Mask()
-        self._store, self._settings, self._at_once, self._progress = store, settings, at_once, progress
-        self._drops: list[Drop] = []
-        self._resumed = self._to_retry = 0
-        self._stopped: str | None = None
+    """Runs work items, and notes the result of each in a `ProgressStore`. Make one with `opened`."""
+
+    _store: ProgressStore
+    _settings: object
+    _at_once: int
+    _progress: Progress
+    _mask: Mask = field(default_factory=Mask)
+    _drops: list[Drop] = field(default_factory=list)
+    _resumed: int = 0
+    _to_retry: int = 0
+    _stopped: str | None = None
 
     @classmethod
     @asynccontextmanager
@@ -89,19 +101,21 @@ class TaskJob:
             await stack.enter_async_context(policy)
             if judge:
                 await stack.enter_async_context(judge)
-            await (await stack.enter_async_context(Runtime.shared())).fingerprint()  # no browser is no task's fault
+            runtime = await stack.enter_async_context(Runtime.shared())
+            await runtime.fingerprint()  # a missing browser fails the job here, instead of dropping every task
             store = stack.enter_context(ProgressStore.opened(file, private))
             at_once = envs or max(policy.at_once, cores() + 1)
             yield cls(store, (policy.settings, judge and judge.name, settings), at_once, progress)
 
     async def gather(self, items: Sequence[WorkItem], what: str, again: bool = False) -> list[ProgressEntry]:
-        """Does those that are not finished, or with `again` all. `what` names them, in the plural."""
+        """Runs the items that are not finished, or with `again` all of them. `what` names them, in the plural."""
         done = {} if again else {item.name: entry for item in items if (entry := self._finished(item))}
         self._resumed += len(done)
-        breaker, tally = CircuitBreaker("in a row got no usable reply"), sum(map(_tally, done.values()), Counter[str]())
+        breaker = CircuitBreaker("in a row got no usable reply")
+        tally = sum(map(_tally, done.values()), Counter[str]())
 
         async def do(item: WorkItem) -> None:
-            if item.name in done:  # so that going on does not line up the failures between such pieces in a row
+            if item.name in done:  # a success too, or on resuming the earlier failures would all come in a row
                 return breaker.end()
             done[item.name] = entry = await self._do(item)
             tally.update(_tally(entry))
@@ -122,11 +136,17 @@ class TaskJob:
         return entries
 
     def result(self) -> TaskJobResult:
-        tasks, reasons = len(self._store.tasks), dict(Counter(drop.reason for drop in self._drops).most_common())
-        ok, path = tasks > 0 and not self._stopped, str(self._store.file)
-        unchecked = sum(not task.checks for task in self._store.tasks)
+        tasks = self._store.tasks
         return TaskJobResult(
-            ok, path, tasks, unchecked, self._resumed, reasons, self._drops, self._to_retry, self._stopped
+            ok=bool(tasks) and not self._stopped,
+            path=str(self._store.file),
+            tasks=len(tasks),
+            without_checks=sum(not task.checks for task in tasks),
+            resumed=self._resumed,
+            dropped=dict(Counter(drop.reason for drop in self._drops).most_common()),
+            drops=self._drops,
+            to_retry=self._to_retry,
+            stopped=self._stopped,
         )
 
     def _finished(self, item: WorkItem) -> ProgressEntry | None:
@@ -134,6 +154,7 @@ class TaskJob:
         return entry if entry and entry.stamp == self._stamp(item, entry) else None
 
     def _stamp(self, item: WorkItem, entry: ProgressEntry) -> str:
+        """A kept task holds under any settings. A drop holds only under those that caused it."""
         return item.stamp if entry.kept or entry.drafts else stamp_of(item.stamp, self._settings)
 
     async def _do(self, item: WorkItem) -> ProgressEntry:
@@ -142,7 +163,7 @@ class TaskJob:
             entry = await item.work()
         except Dropped as why:
             dropped = why
-        except Exception as error:  # whatever one site sets off must not cost the others
+        except Exception as error:  # an error on one site must not stop the work on the others
             if isinstance(error, ModelUnusable) or (isinstance(error, OSError) and error.errno == errno.ENOSPC):
                 raise
             dropped = Dropped("error", str(error) if isinstance(error, WeblicaError) else repr(error), final=False)
@@ -153,7 +174,7 @@ class TaskJob:
         earlier = self._store.entries.get(item.name)
         if dropped and not dropped.final:
             self._to_retry += 1
-        elif not (dropped and earlier and earlier.kept and earlier.stamp == item.stamp):  # a good one is never lost
+        elif not (dropped and earlier and earlier.kept and earlier.stamp == item.stamp):  # a kept task is never lost
             self._store.add(item.name, replace(entry, stamp=self._stamp(item, entry)))
         return entry
 

@@ -1,4 +1,4 @@
-"""What a job that makes a task file has finished so far. It lies beside that file, one small file for each piece of work."""
+"""The progress of a job that makes a task file: a hidden folder beside that file, with a file for each work item."""
 
 import hashlib
 import json
@@ -25,6 +25,8 @@ _RUNNING = ".running"
 
 @dataclass(frozen=True)
 class Drop:
+    """Something that a job left out, and why."""
+
     what: str
     reason: str
     detail: str = ""
@@ -32,14 +34,14 @@ class Drop:
 
 @dataclass(frozen=True)
 class ProgressEntry:
-    """What one piece of work came to."""
+    """The result of one work item."""
 
     kept: Task | None = None
     drafts: tuple[Task, ...] = ()
     """Tasks that are yet to be tried."""
     drops: tuple[Drop, ...] = ()
     stamp: str = ""
-    """Of what it was made from. It is made again when that changes."""
+    """A hash of the item's inputs. The work is done again when that changes."""
 
 
 class _ProgressFile(BaseModel):
@@ -55,17 +57,19 @@ def stamp_of(*values: object) -> str:
 
 
 class ProgressStore:
-    """With `private`, the task file is for its owner alone."""
+    """A job's finished entries, from which it writes the task file. With `private`, only the owner can read that."""
 
     def __init__(self, file: Path, private: bool = False) -> None:
         self._private = private
-        self.file, self._base, self._folder = file, file.absolute().parent, _folder_of(file)
+        self.file = file
+        self._base = file.absolute().parent
+        self._folder = _folder_of(file)
         self.entries = dict(map(self._read, sorted(self._folder.glob("*.json"))))
 
     @classmethod
     @contextmanager
     def opened(cls, file: Path, private: bool = False) -> Iterator[Self]:
-        """The task file is written on the way in and out. One that has anything which would be lost so is refused."""
+        """Locks the store, and writes the task file on entry and on exit. Refuses a file whose edits would be lost."""
         folder = _folder_of(file)
         if file.is_dir() or (file.exists() and not folder.is_dir()):
             raise InputError(f"{file} exists, and was not made by this command. Choose another place with -o.")
@@ -84,7 +88,7 @@ class ProgressStore:
 
     @property
     def tasks(self) -> list[Task]:
-        """By id, however they came in."""
+        """The kept tasks, sorted by id."""
         return sorted((entry.kept for entry in self.entries.values() if entry.kept), key=lambda task: task.id)
 
     def save(self) -> None:
@@ -102,12 +106,14 @@ class ProgressStore:
             "drops": list(map(asdict, entry.drops)),
         }
         write_whole(self._folder / f"{stamp_of(name)}.json", json.dumps(stored) + "\n")
-        earlier, self.entries[name] = self.entries.get(name), entry
+        earlier = self.entries.get(name)
+        self.entries[name] = entry
         if earlier and earlier.kept:  # or after a kill, the file's older task would look like an edit
             self.save()
 
     def _require_unedited(self, was_killed: bool) -> None:
-        kept, listed = {task.id: task for task in self.tasks}, load_tasks(self.file)
+        kept = {task.id: task for task in self.tasks}
+        listed = load_tasks(self.file)
         if odd := [task for task in listed if kept.get(task.id) != task]:
             raise InputError(f"The task {odd[0].id} in {self.file} has been edited. Rename the file, then go on.")
         if not was_killed and (gone := kept.keys() - {task.id for task in listed}):

@@ -22,12 +22,12 @@ async def attempt_actions(task: Task, actions: Sequence[Action], judge: Judge | 
 
 
 async def with_verdict(played: Played, judge: Judge | None) -> Played:
-    """A success or a failure. Anything else says nothing about the task, and drops it for this run only."""
+    """The episode as a success or a failure. Any other outcome drops the task, for this run only."""
     played = await judged(played, judge) if judge else played
     verdict = played.episode.verdict
     if verdict.reward is None:
-        reason = "blocked" if verdict.blocked else "environment error" if verdict.outcome == "env_error" else NO_REPLY
-        raise Dropped(reason, verdict.reason, final=False)
+        reason = "environment error" if verdict.outcome == "env_error" else NO_REPLY
+        raise Dropped("blocked" if verdict.blocked else reason, verdict.reason, final=False)
     return played
 
 
@@ -51,7 +51,5 @@ def why_failed(episode: Episode) -> str:
     if episode.ending == "step_limit":
         return "The agent ran out of steps."
     reason = episode.verdict.reason or f"Its checks do not hold. The answer was {episode.answer!r:.200}."
-    failed = next(
-        (f" Step {number} failed: {turn.error}" for number, turn in enumerate(episode.turns, 1) if turn.error), ""
-    )
-    return reason + failed
+    errors = (f" Step {number} failed: {turn.error}" for number, turn in enumerate(episode.turns, 1) if turn.error)
+    return reason + next(errors, "")

@@ -21,6 +21,8 @@ _BUFFER_BYTES = 1 << 22
 
 
 class ChildProcess(WorkerLink):
+    """A link to a worker in a child process, which exchanges pickled messages with it over a socket."""
+
     def __init__(self, cores: int) -> None:
         super().__init__(cores)
         self._numbers = itertools.count()
@@ -29,7 +31,7 @@ class ChildProcess(WorkerLink):
         self._writer: asyncio.StreamWriter | None = None
         self._held = ExitStack()
         self._scratch = str(self._held.enter_context(scratch_folder()))
-        """Its temporary files, which it cannot remove if it is killed."""
+        """The folder for the child's temporary files, which it cannot remove itself if it is killed."""
 
     async def start(self) -> None:
         near, far = socket.socketpair()
@@ -67,7 +69,8 @@ class ChildProcess(WorkerLink):
 
     async def _ask(self, name: str, *arguments: Any) -> Any:
         assert self._writer
-        self._calls[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
+        number = next(self._numbers)
+        self._calls[number] = asyncio.get_running_loop().create_future()
         try:
             _write(self._writer, (number, name, *arguments))
             return await self._calls[number]
@@ -81,9 +84,10 @@ class ChildProcess(WorkerLink):
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         try:
-            async for number, answer in _messages(reader):
-                if (call := self._calls.get(number)) and not call.done():
-                    call.set_result(answer)
+            async for number, result in _messages(reader):
+                call = self._calls.get(number)
+                if call and not call.done():
+                    call.set_result(result)
         finally:
             self.alive = False
             for call in self._calls.values():
@@ -107,20 +111,24 @@ def _write(writer: asyncio.StreamWriter, message: object) -> None:
 async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[Any]:
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
-            yield pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(8))))
+            size = int.from_bytes(await reader.readexactly(8))
+            yield pickle.loads(await reader.readexactly(size))
 
 
 async def _serve(scratch: str) -> None:
+    """The child's main loop: handles calls from the socket on its standard input, until that closes."""
     parent = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # or a child that inherits it would hide this process's death
     reader, writer = await asyncio.open_connection(sock=parent, limit=_BUFFER_BYTES)
-    worker, working = Worker(), set[asyncio.Task[None]]()
+    worker = Worker()
+    working: set[asyncio.Task[None]] = set()
 
-    async def answer(number: int, name: str, *arguments: Any) -> None:
-        _write(writer, (number, await worker.answer(name, *arguments)))
+    async def handle(number: int, name: str, *arguments: Any) -> None:
+        _write(writer, (number, await worker.handle(name, *arguments)))
 
     async for message in _messages(reader):
-        working.add(task := asyncio.create_task(answer(*message)))
+        task = asyncio.create_task(handle(*message))
+        working.add(task)
         task.add_done_callback(working.discard)
     for task in working:
         task.cancel()

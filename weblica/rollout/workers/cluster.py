@@ -29,7 +29,7 @@ _CALLS_AT_ONCE = 10_000  # the link's queues are what bounds them
 
 
 class NodeWorker(Worker):
-    """It shares no files with its caller. Snapshots go into its node's library, and stay for later runs."""
+    """A worker on a Ray node. It shares no files with its caller, so snapshots are sent into the node's library."""
 
     async def node(self) -> str:
         return str(ray.get_runtime_context().get_node_id())
@@ -39,19 +39,23 @@ class NodeWorker(Worker):
 
     async def keep(self, name: str, parts: Sequence[Awaitable[bytes]]) -> None:
         with library.scratch() as folder:
-            with (path := folder / "sent.wacz").open("wb") as file:
+            path = folder / "sent.wacz"
+            with path.open("wb") as file:
                 for part in parts:
                     await asyncio.to_thread(file.write, await part)
             await asyncio.to_thread(library.take, path, name)
 
     async def keep_authority(self, pem: bytes) -> Path:
-        (path := user_folder() / "authorities" / f"{hashlib.sha256(pem).hexdigest()}.pem").parent.mkdir(exist_ok=True)
+        path = user_folder() / "authorities" / f"{hashlib.sha256(pem).hexdigest()}.pem"
+        path.parent.mkdir(exist_ok=True)
         if not path.exists():
             write_whole(path, pem)
         return path
 
 
 class Cluster:
+    """A Ray cluster that this process has joined. With `ours`, Weblica joined it, and must leave it too."""
+
     def __init__(self, ours: bool) -> None:
         self._ours = ours
         self.actors: Any = ray.remote(NodeWorker).options(
@@ -60,11 +64,11 @@ class Cluster:
         self.cpus = int(ray.cluster_resources().get("CPU", 0))
         self.sending = defaultdict[tuple[str, str], asyncio.Lock](asyncio.Lock)
         self.sent: set[tuple[str, str]] = set()
-        """Both are by node and digest."""
+        """The snapshots that nodes are known to have. Like `sending`, it is by node and digest."""
 
     @classmethod
     def join(cls, address: str) -> Self:
-        """A process that has joined a cluster already stays in it."""
+        """Joins the cluster at `address`. A process that is in a cluster already stays in that one."""
         if ray.is_initialized():
             return cls(ours=False)
         _check_address(address)
@@ -84,9 +88,12 @@ class Cluster:
 
 
 class Actor(WorkerLink):
+    """A link to a worker that is a Ray actor."""
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cores=1)
-        self._cluster, self._node = cluster, ""
+        self._cluster = cluster
+        self._node = ""
         self._actor: Any = cluster.actors.remote()
 
     async def localize(self, task: Task, options: Options) -> tuple[Task, Options]:
@@ -94,10 +101,11 @@ class Actor(WorkerLink):
             raise InputError(
                 "miss_log and on_miss='record' would write on the nodes. Leave them out, or leave out Ray."
             )
-        line, options = task_plan(task, options).line, options.copy()
-        if line.snapshot:
-            await self._send(line.snapshot, line.digest)
-            task = task.model_copy(update={"snapshot": SnapshotRef(path=Path(line.digest), digest=line.digest)})
+        channel = task_plan(task, options).line
+        options = options.copy()
+        if channel.snapshot:
+            await self._send(channel.snapshot, channel.digest)
+            task = task.model_copy(update={"snapshot": SnapshotRef(path=Path(channel.digest), digest=channel.digest)})
         if isinstance(state := options.get("storage_state"), str | Path):
             options["storage_state"] = read_json(state, "storage state")
         if ca := options.get("ca"):
@@ -111,7 +119,8 @@ class Actor(WorkerLink):
         self._abandon()
 
     async def _send(self, path: Path, digest: str) -> None:
-        async with self._cluster.sending[key := (self._node, digest)]:
+        key = self._node, digest
+        async with self._cluster.sending[key]:
             if key not in self._cluster.sent and not await self.call(SENDING_S, "has", digest):
                 await self.call(SENDING_S, "keep", library.name_of(path), await asyncio.to_thread(_put, path))
             self._cluster.sent.add(key)
@@ -119,7 +128,7 @@ class Actor(WorkerLink):
     async def _ask(self, name: str, *arguments: Any) -> Any:
         try:
             self._node = self._node or await self._actor.node.remote()
-            return await self._actor.answer.remote(name, *arguments)
+            return await self._actor.handle.remote(name, *arguments)
         except RayError as error:
             if isinstance(error, RayActorError) and error.actor_init_failed:
                 cause = str(error).strip().splitlines()[-1]
@@ -136,7 +145,7 @@ def _put(path: Path) -> list[Any]:
 
 
 def _check_address(address: str) -> None:
-    """Ray itself would try a dead address for minutes, and start a cluster of its own for some others."""
+    """Refuses a bad address. Ray would try a dead one for minutes, and start a cluster of its own for some others."""
     if address == "auto":
         return
     try:

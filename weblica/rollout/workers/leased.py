@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self, cast
 
@@ -20,18 +19,23 @@ from weblica.rollout.workers.pool import WorkerPool
 from weblica.rollout.workers.worker import WorkerLink, WorkerLost
 
 TIMEOUTS_A_CALL = 4
-"""The environment has its own `timeout` for each page, and a call may open several. This is for a worker that hangs."""
+"""A call's deadline, in multiples of `timeout`, which is for one page. It catches a worker that hangs."""
 
 _numbers = itertools.count()
 
 
 class LeasedEnv:
-    """It keeps the pace of live hosts itself, so that the rate holds over all workers and waiting takes no queue's place."""
+    """An `Env` that forwards its calls to an environment in one of the pool's workers.
+
+    It limits the rate to live hosts itself, so that the limit holds over all workers and no wait fills a queue's slot.
+    """
 
     _link: WorkerLink
 
     def __init__(self, pool: WorkerPool, task: Task, options: Options) -> None:
-        self._pool, self._task, self._number = pool, task, next(_numbers)
+        self._pool = pool
+        self._task = task
+        self._number = next(_numbers)
         self._rate = None if task.snapshot else options.get("rate", AGENT_RATE)
         self._options = options | Options(rate=math.inf) if self._rate else options
         self._seconds = TIMEOUTS_A_CALL * options.get("timeout", SessionConfig.timeout)
@@ -39,7 +43,7 @@ class LeasedEnv:
         self._last: Observation | None = None
         self.digest = task.snapshot.digest if task.snapshot else None
         self.lost = False
-        """Once it is closed: whether its renderer, its browser, the proxy or the worker died."""
+        """Whether its renderer, its browser, the proxy or the worker died. It is set on closing."""
 
     async def __aenter__(self) -> Self:
         self._link = await self._pool.take()
@@ -68,7 +72,6 @@ class LeasedEnv:
     async def _act(self, name: str, argument: object, action: Action) -> Any:
         if self._rate and not isinstance(action, Stop):
             await PACE.wait_turn(host_for(action, self._task.url or "", self._last), self._rate)
-        sent: Mapping[str, int]
         async with self._link.queues[name, not self._task.snapshot]:
             result, sent = await self._ask(name, argument, extra=action.seconds if isinstance(action, Wait) else 0)
         if self._rate:
@@ -76,7 +79,7 @@ class LeasedEnv:
         return result
 
     async def _ask(self, name: str, *arguments: object, extra: float = 0) -> Any:
-        """A call runs to its end even if the episode is cancelled: half a frame would harm the browser's other pages."""
+        """Runs a call to its end even if the episode is cancelled: half a frame would harm the browser's other pages."""
         self._call = self._pool.background(self._link.call(self._seconds + extra, name, self._number, *arguments))
         return await asyncio.shield(self._call)
 

@@ -1,4 +1,4 @@
-"""Starts workers as episodes need them, shares the episodes out evenly, and replaces a worker that is lost."""
+"""The pool of workers behind a collector."""
 
 import asyncio
 import logging
@@ -14,26 +14,29 @@ T = TypeVar("T")
 
 START_S = 180
 STARTS = 3
-"""So many may be lost in a row, with no worker left, before the pool gives up."""
+"""How many starts in a row may fail, with no worker left, before the pool gives up."""
 
 
 class NoWorker(EnvError):
-    """No episode can be played, so this ends the job and is no episode's outcome."""
+    """No worker is to be had. That ends the job, and is not an episode's outcome."""
 
 
 class WorkerPool:
+    """Starts workers as episodes need them, shares the episodes out evenly, and replaces a worker that is lost."""
+
     def __init__(self, new_link: Callable[[], WorkerLink], workers: int, envs: int) -> None:
-        self._new_link, self._most = new_link, min(workers, envs)
-        self._share = math.ceil(envs / self._most)
+        self._new_link = new_link
+        self._most_workers = min(workers, envs)
+        self._envs_a_worker = math.ceil(envs / self._most_workers)
         self._links: set[WorkerLink] = set()
-        """All that must still be ended."""
+        """Every link that must still be ended."""
         self._ready: list[WorkerLink] = []
         self._starting = self._wanted = self._lost_starts = 0
         self._failure: Exception | None = None
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self.fingerprint: Fingerprint | None = None
-        """The first worker's."""
+        """The first worker's browser and fonts."""
 
     async def take(self) -> WorkerLink:
         """The least busy worker, for one environment. Pass it to `give_back` afterwards."""
@@ -42,7 +45,7 @@ class WorkerPool:
             while True:
                 self._replenish()
                 best = min(self._ready, key=lambda link: link.load, default=None)
-                if best and best.load < self._share:
+                if best and best.load < self._envs_a_worker:
                     best.load += 1
                     return best
                 self._changed.clear()
@@ -57,10 +60,11 @@ class WorkerPool:
         self._changed.set()
 
     def background(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        """Work that only the pool's end cancels."""
-        self._tasks.add(task := asyncio.create_task(work))
+        """Runs `work` as a task that only the pool's end cancels."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # or asyncio logs an unread error
         return task
 
     async def end(self) -> None:
@@ -73,18 +77,20 @@ class WorkerPool:
         await asyncio.gather(*map(self._end, list(self._links)))
 
     def _replenish(self) -> None:
+        """Ends the workers that are lost, and starts as many as are wanted."""
         if self._failure:
             raise self._failure
         for link in [link for link in self._ready if not link.alive]:
             self._ready.remove(link)
             self.background(self._end(link))
-        while len(self._ready) + self._starting < min(self._most, self._wanted):
+        while len(self._ready) + self._starting < min(self._most_workers, self._wanted):
             self._starting += 1
             self.background(self._start())
 
     async def _start(self) -> None:
         try:
-            self._links.add(link := self._new_link())
+            link = self._new_link()
+            self._links.add(link)
             await link.start()
             self._compare(await link.call(START_S, "warm", link.cores))
             self._ready.append(link)
@@ -113,5 +119,6 @@ class WorkerPool:
             logging.getLogger(__name__).warning(
                 "Warning: one worker has %s and another %s, so screens depend on where an episode runs. "
                 "Give all nodes the same browser and fonts.",
-                *(self.fingerprint, fingerprint),
+                self.fingerprint,
+                fingerprint,
             )

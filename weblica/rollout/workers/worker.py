@@ -1,4 +1,4 @@
-"""The far side: holds environments, and does what it is told. It knows neither the policy nor the judge."""
+"""A worker, which holds web environments, and the link through which a collector calls it."""
 
 import asyncio
 import traceback
@@ -17,20 +17,22 @@ from weblica.env.runtime import Runtime
 from weblica.env.web.env import AsyncWebEnv, lost_a_process, requests_sent
 from weblica.rollout.episode import with_typing
 
-RESETS_A_CORE, STEPS_A_CORE = 2, 4
-"""Enough to fill a core. More at once would only bring each nearer to its deadline."""
+CALLS_A_CORE = {"reset": 2, "step": 4}
+"""How many of each run at once: enough to fill a core. More would only bring each nearer to its deadline."""
 LIVE_FACTOR = 16
-"""Live pages mostly wait for their origins, so their queues are apart, and this much wider."""
+"""Live pages mostly wait for their servers, so they have queues of their own, this many times as wide."""
 ENDING_S = 30
 
 
 class Worker:
+    """Holds environments by number, and runs calls on them. It knows neither the policy nor the judge."""
+
     def __init__(self) -> None:
         self._envs: dict[int, AsyncWebEnv] = {}
         self._runtime: Runtime | None = None
 
-    async def answer(self, name: str, *arguments: Any) -> Any:
-        """Calls a method for another process. An error is returned, in a form that can travel."""
+    async def handle(self, name: str, *arguments: Any) -> Any:
+        """Calls a method for another process. An error is returned instead of raised, in a form that can be pickled."""
         try:
             return await getattr(self, name)(*arguments)
         except WeblicaError as error:
@@ -39,19 +41,20 @@ class Worker:
             return RuntimeError(f"A worker failed.\n{traceback.format_exc()}")
 
     async def warm(self, browsers: int) -> Fingerprint:
+        """Starts the runtime, which may open so many browsers, and returns its fingerprint."""
         self._runtime = Runtime.acquire()
         self._runtime.most_browsers = browsers
         return await self._runtime.fingerprint()
 
     async def make(self, number: int, task: Task, options: Options) -> str | None:
-        """Returns the snapshot's digest."""
+        """Makes the environment with this number, and returns its snapshot's digest."""
         env = make_async(task, **options)
         assert isinstance(env, AsyncWebEnv)
         self._envs[number] = env
         return env.digest
 
     async def reset(self, number: int, seed: int | None) -> tuple[tuple[Observation, StepInfo], Mapping[str, int]]:
-        """This and `step` also return how many requests went to each live host."""
+        """Like `step`, it also returns how many requests went to each live host."""
         env = self._envs[number]
         observation, info = await env.reset(seed=seed)
         return (observation, with_typing(env, info)), requests_sent(env)
@@ -76,58 +79,64 @@ class Worker:
 
 
 class WorkerLost(EnvError):
+    """The worker has died, or missed a deadline."""
+
     def __init__(self, how: str = "has ended") -> None:
         super().__init__(f"The worker that held the browser {how}. Check that its machine has memory to spare.")
 
 
 class WorkerLink(ABC):
+    """The collector's end of one worker: its queues, its deadlines, and whether it is still alive."""
+
     def __init__(self, cores: int) -> None:
-        self.cores, self.alive = cores, True
+        self.cores = cores
+        self.alive = True
         self.load = 0
-        """How many environments it has."""
+        """How many environments the worker holds."""
         self.queues = {
             (name, live): asyncio.Semaphore(cores * size * (LIVE_FACTOR if live else 1))
-            for name, size in (("reset", RESETS_A_CORE), ("step", STEPS_A_CORE))
+            for name, size in CALLS_A_CORE.items()
             for live in (False, True)
         }
 
     async def call(self, seconds: float, name: str, *arguments: Any) -> Any:
-        """A method of `Worker`. One that overruns its deadline is given up for lost, with the whole worker."""
+        """Calls a method of `Worker`. If that takes more than `seconds`, the whole worker is given up for lost."""
         try:
             if not self.alive:
                 raise WorkerLost
             async with asyncio.timeout(seconds):
-                answer = await self._ask(name, *arguments)
+                result = await self._ask(name, *arguments)
         except (TimeoutError, WorkerLost) as error:
             self.alive = False
             self._abandon()
-            raise (
-                error if isinstance(error, WorkerLost) else WorkerLost(f"gave no answer in {seconds:g} seconds")
-            ) from None
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+            lost = error if isinstance(error, WorkerLost) else WorkerLost(f"gave no answer in {seconds:g} seconds")
+            raise lost from None
+        if isinstance(result, Exception):
+            raise result
+        return result
 
-    async def start(self) -> None:
-        return None
+    async def start(self) -> None:  # noqa: B027 - optional
+        """Starts the worker's process, if that is the link's job."""
 
     async def localize(self, task: Task, options: Options) -> tuple[Task, Options]:
-        """The same, with files that the worker can open."""
+        """The task and the options, changed to name only files that the worker can open."""
         return task, options
 
     @abstractmethod
     async def end(self) -> None:
-        """Leaves no process behind, whatever state the worker is in."""
+        """Ends the worker and leaves no process behind, whatever state it is in."""
 
     @abstractmethod
-    async def _ask(self, name: str, *arguments: Any) -> Any: ...
+    async def _ask(self, name: str, *arguments: Any) -> Any:
+        """Carries one call to the worker, and returns its result or its error."""
 
-    def _abandon(self) -> None:
-        """Makes its other calls fail now."""
-        return
+    def _abandon(self) -> None:  # noqa: B027 - optional
+        """Kills the worker, so that its other calls fail now."""
 
 
 class OwnProcess(WorkerLink):
+    """A link to a worker in the collector's own process."""
+
     def __init__(self, cores: int) -> None:
         super().__init__(cores)
         self._worker = Worker()
