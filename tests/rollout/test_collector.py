@@ -24,7 +24,7 @@ from weblica.env.tools.calls import Result, Tool
 from weblica.env.web.rate_limit import RateLimiter
 from weblica.rollout.collector import TRIES, Collector
 from weblica.rollout.episode import Job
-from weblica.rollout.workers import leased
+from weblica.rollout.workers import pool
 
 VICTIMS = [
     "--type=renderer",
@@ -131,7 +131,7 @@ def test_e4_t4_killing_a_renderer_browser_proxy_or_worker_changes_no_result(jobs
 
 @pytest.mark.long
 def test_t4_a_worker_that_hangs_is_replaced(jobs, undisturbed, monkeypatch):
-    monkeypatch.setattr(leased, "TIMEOUTS_A_CALL", 0.1)
+    monkeypatch.setattr(pool, "TIMEOUTS_A_CALL", 0.1)
     policy = Saboteur(Random())
     policy.victims, policy.signal = VICTIMS[-1:], signal.SIGSTOP
     played, retried = asyncio.run(collected(jobs, policy, envs=2, workers=1))
@@ -228,7 +228,7 @@ def test_a_slow_judge_keeps_no_browser_waiting_and_its_queue_is_bounded(jobs):
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])
 def test_all_workers_keep_one_pace_on_a_live_host(serve, monkeypatch, workers):
-    monkeypatch.setattr(leased, "PACE", pace := RateLimiter(lambda: 0))
+    monkeypatch.setattr(pool, "PACE", pace := RateLimiter(lambda: 0))
     site = serve({"*": "<img src=/a.png>"})
     run_blocking(collected([live(site, rate=1000)] * 2, Script([Goto(path="/two"), Stop()]), envs=2, workers=workers))
     assert pace.book(f"127.0.0.1:{site.port}", 1000) == pytest.approx((4 + len(site.requests) / 25) / 1000)

@@ -2,8 +2,7 @@
 
 from weblica.core.actions import Click
 from weblica.core.episode import Episode, Screen, Turn, Verdict
-from weblica.rollout.runs.notes import format_errors
-from weblica.rollout.runs.scores import score
+from weblica.rollout.runs.scores import format_errors, score
 from weblica.synth.propose.flows import Walked
 from weblica.synth.propose.survey import Survey, SurveyedPage
 

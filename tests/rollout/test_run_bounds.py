@@ -13,7 +13,7 @@ from tests.support.scripted_judge import episode_on, screen, stored_run
 from tests.support.steps import goto, take
 from weblica.core.episode import Episode
 from weblica.env.web import miss_log
-from weblica.rollout.runs import limits, store
+from weblica.rollout.runs import store
 
 
 def change(run, statement, *values):
@@ -22,23 +22,23 @@ def change(run, statement, *values):
 
 
 def test_long_texts_share_their_room_and_short_ones_stay_whole(monkeypatch):
-    monkeypatch.setattr(limits, "ALL_TEXTS", 5000)
-    first, short, second = limits.bounded_texts(["a" * 9000, "b" * 1000, "c" * 3000])
+    monkeypatch.setattr(store, "ALL_TEXTS", 5000)
+    first, short, second = store.bounded_texts(["a" * 9000, "b" * 1000, "c" * 3000])
     assert first == "a" * 2000 + "\n[7,000 more characters were not kept]" and second.startswith("c" * 2000 + "\n[")
     assert short == "b" * 1000
 
 
 def test_an_episode_says_if_an_action_was_cut(monkeypatch):
     episode = episode_on([screen(1), screen(2)], answer="a" * 2_000_000)
-    kept = Episode.model_validate(limits.bounded_episode(episode))
+    kept = Episode.model_validate(store.bounded_episode(episode))
     assert len(kept.answer) < 1_000_100 and kept.turns == episode.turns and not kept.altered
-    monkeypatch.setattr(limits, "ALL_ACTIONS", 5000)
-    assert Episode.model_validate(limits.bounded_episode(episode)).altered
+    monkeypatch.setattr(store, "ALL_ACTIONS", 5000)
+    assert Episode.model_validate(store.bounded_episode(episode)).altered
 
 
 def test_the_bounds_keep_a_record_readable():
     longest_escape = len(json.dumps("\U0001f600")) - 2
-    assert (limits.ALL_TEXTS + limits.ALL_ACTIONS) * longest_escape < store.MAX_RECORD_BYTES
+    assert (store.ALL_TEXTS + store.ALL_ACTIONS) * longest_escape < store.MAX_RECORD_BYTES
 
 
 def test_pages_that_were_stored_without_a_bound_are_read_whole(tmp_path):

@@ -25,8 +25,7 @@ from weblica.llm import CallFailed, ModelUnusable
 from weblica.rollout.episode import Job, Played, env_options, play, play_in
 from weblica.rollout.redaction.redactor import RunRedactor
 from weblica.rollout.workers.child import ChildProcess
-from weblica.rollout.workers.leased import LeasedEnv
-from weblica.rollout.workers.pool import WorkerPool
+from weblica.rollout.workers.pool import LeasedEnv, WorkerPool
 from weblica.rollout.workers.worker import OwnProcess, WorkerLink
 
 TRIES = 3

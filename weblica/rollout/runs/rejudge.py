@@ -22,9 +22,17 @@ from weblica.judge import Blocklist, Judge
 from weblica.llm import ModelUnusable, Usage
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.runs.agreement import Agreement, agreement
-from weblica.rollout.runs.notes import blocking_origins, blocklisted_hosts, commonest_reason, without_verdict
 from weblica.rollout.runs.rerun import observations
-from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
+from weblica.rollout.runs.scores import (
+    Breakdown,
+    Score,
+    blocking_origins,
+    blocklisted_hosts,
+    break_down,
+    commonest_reason,
+    score,
+    without_verdict,
+)
 from weblica.rollout.runs.store import DamagedEpisode, Run, WritableRun
 
 JOURNAL = "judging.jsonl"

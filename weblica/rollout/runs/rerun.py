@@ -17,8 +17,7 @@ from weblica.env.runtime import Runtime, cores
 from weblica.env.web.env import AsyncWebEnv, accept_passwords
 from weblica.rollout.episode import NO_LIMIT, take_actions
 from weblica.rollout.redaction.snapshot_passwords import RestoredEpisode
-from weblica.rollout.runs.limits import LONGEST_URL
-from weblica.rollout.runs.store import Run
+from weblica.rollout.runs.store import LONGEST_URL, Run
 from weblica.tasks.files import require_harmless
 
 

@@ -16,9 +16,8 @@ from weblica.env.make import Options, make_async
 from weblica.env.web.env import AsyncWebEnv, accept_passwords
 from weblica.rollout.episode import NO_LIMIT
 from weblica.rollout.redaction.snapshot_passwords import RestoredEpisode
-from weblica.rollout.runs.limits import LONGEST_URL
 from weblica.rollout.runs.rerun import observations, replay_options
-from weblica.rollout.runs.store import Run
+from weblica.rollout.runs.store import LONGEST_URL, Run
 
 
 def has_usable_replies(policy: dict[str, Any], prompting: Prompting) -> bool:
