@@ -23,7 +23,7 @@ class _BlocklistFile(BaseModel):
 
 
 class Blocklist:
-    """A file of blocked hosts, which processes can share. `now` is in seconds since 1970, and defaults to the present."""
+    """A file of blocked hosts, which processes can share. `now` is in seconds since 1970, by default the present."""
 
     def __init__(self, path: StrPath | None = None) -> None:
         self.path = Path(path) if path else user_folder() / "blocklist.json"

@@ -1,4 +1,7 @@
-"""The judge: WebGym's five checks. A call that fails makes an episode unjudged, and never a success or a failure."""
+"""The judge: WebGym's five checks, each a yes-or-no question to a model.
+
+A call that fails makes an episode unjudged, and never a success or a failure.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -26,6 +29,7 @@ FALSE_END = "It stopped on a screen that the site would not have shown."
 _REPLY_TOKENS = 4096  # room for a model that thinks first
 
 
+# The model's reply to one question. A docstring would enter its schema, and so change the prompt and its cache key.
 class Ruling(BaseModel):
     reasoning: str = Field("", json_schema_extra={"maxLength": 600})  # asked for; a longer one is no error
     verdict: Literal["yes", "no"]
@@ -102,7 +106,7 @@ class Judge:
         return self._verdict("success", "", findings, keypoints)
 
     async def _find_block(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Finding:
-        """Asks whether the site blocked the agent. Weblica's page for a miss is not shown, or it could pass for that."""
+        """Asks whether the site blocked the agent. Weblica's page for a miss is left out, as it could pass for that."""
         if not (indices := site_places(episode)):
             return about_block().answered(False, "No page was recorded.")
         sample = evenly(exhibits(episode, seen, indices, self.reads_text), SCREENS_FOR_BLOCK)
@@ -117,7 +121,7 @@ class Judge:
 
         async def weigh(screen: Evidence) -> None:
             with suppress(CallFailed):
-                ruling = await ask(self.model, task, shown([screen]), about_keypoint(task))
+                ruling = await ask(self.model, task, shown([screen]), prompt("keypoint", rubric=_rubric(task)))
                 if ruling.verdict == "no":
                     dropped.add(screen.indices)
 
@@ -209,10 +213,6 @@ def about_doubts(episode: Episode, ends_falsely: bool) -> list[Question]:
         finding = Finding(kind="fact", text="The task is done without the last screen.")
         questions.append(Question(finding, prompt("false_end"), f"{FALSE_END} {cause}".strip()))
     return questions
-
-
-def about_keypoint(task: Task) -> str:
-    return prompt("keypoint", rubric=_rubric(task))
 
 
 def prompt(name: str, **values: str) -> str:

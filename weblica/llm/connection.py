@@ -192,7 +192,7 @@ class Connection:
         return self._client
 
     def _headers(self) -> "dict[str, str | openai.Omit]":
-        """Sets the key, and drops the headers that `openai` takes from its variables unless this is the default server."""
+        """Sets the key. The headers that `openai` takes from its variables go to the default server alone."""
         import openai
 
         withheld = []

@@ -46,7 +46,7 @@ class Env(Protocol):
 
 @dataclass(frozen=True)
 class Job:
-    """One episode to play. `seed` is the environment's; the policy's is derived from it, the task's id and `attempt`."""
+    """One episode to play. `seed` is the environment's; the policy's derives from it, the task's id and `attempt`."""
 
     task: Task
     max_steps: int

@@ -28,7 +28,6 @@ from weblica.rollout.redaction.text import (
 )
 from weblica.rollout.runs.privacy import keeps_secrets
 from weblica.snapshots.redaction.secrecy import names_password
-from weblica.snapshots.redaction.standins import is_password_stand_in
 
 _SHORTEST_SOUGHT = 3
 
@@ -62,12 +61,12 @@ class TypedPasswords:
         return not any(has_word(seen.text, password) for seen in self._seen_before(password))
 
     def _is_public(self, password: str) -> bool:
-        if not (snapshot := self._played.task.snapshot):
-            return is_password_stand_in(password)
+        snapshot = self._played.task.snapshot
         if is_own_stand_in(snapshot, password):
             return True
         shows = has_labelled if is_plain(password) else has_word
-        return any(shows(seen.text, password) for seen in self._seen_before(password)) and not keeps_secrets(snapshot)
+        was_shown = any(shows(seen.text, password) for seen in self._seen_before(password))
+        return bool(was_shown and snapshot and not keeps_secrets(snapshot))
 
     def _seen_before(self, password: str) -> Iterator[Observation]:
         """The observations up to the turn in which the episode itself could have put the password on a screen."""

@@ -120,8 +120,7 @@ class RunRedactor:
         if not (snapshot := played.task.snapshot):
             return ()
         login = password_in(played.task.url or "")
-        in_address = [login] if login and not is_password_stand_in(login) else []
-        accepted = dict.fromkeys(in_address, False)
+        accepted = {login: False} if login and not is_password_stand_in(login) else {}
         accepted |= {entry.password: entry.signs_in for entry in self._typed(played).finished}
         found = []
         for password, signs_in in accepted.items():

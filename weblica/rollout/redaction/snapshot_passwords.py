@@ -38,8 +38,7 @@ def known_passwords(task: Task) -> list[str]:
         found += [entry.text for entry in aimed_entries(action)]
         if isinstance(action, Fill | Type) and task.snapshot and action.selector in _password_selectors(task.snapshot):
             found.append(action.text.rstrip("\r\n\t"))
-    found = [password for password in dict.fromkeys(found) if password and not is_password_stand_in(password)]
-    return [password for password in found if not (task.snapshot and is_own_stand_in(task.snapshot, password))]
+    return [password for password in dict.fromkeys(found) if password and not is_own_stand_in(task.snapshot, password)]
 
 
 def hold_passwords(tasks: Iterable[Task]) -> bool:
@@ -57,11 +56,11 @@ def _password_selectors(reference: SnapshotRef) -> set[str]:
     return {action.selector for action in typing if action.selector and is_password_stand_in(action.text.strip())}
 
 
-def is_own_stand_in(reference: SnapshotRef, password: str) -> bool:
+def is_own_stand_in(reference: SnapshotRef | None, password: str) -> bool:
     """Whether the password is a stand-in from this snapshot's redaction. A PIN's has no shape to tell it by."""
     if is_password_stand_in(password):
         return True
-    if not password.isdigit():
+    if not reference or not password.isdigit():
         return False
     with Snapshot(find_referred(reference)) as snapshot:
         return snapshot.manifest.redacted and any(password in text for _, text in _typed(snapshot))

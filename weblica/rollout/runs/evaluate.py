@@ -1,4 +1,7 @@
-"""`weblica eval`: from task files and a policy to a run and its scores."""
+"""`weblica eval`: from task files and a policy to a run and its scores.
+
+A run that was stopped is resumed in its folder. Episodes of different settings never share a run.
+"""
 
 import asyncio
 import shlex
@@ -132,12 +135,12 @@ async def evaluate_with(
     options = options_for_tasks(options)
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
     await asyncio.to_thread(try_tools, options)
-    keyed = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
-    all_tasks = keyed.values()
-    for task in all_tasks:
+    by_key = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
+    for task in by_key.values():
         policy_for(agent, task)  # raises now if the policy cannot play it
-    is_live = any(task.is_live for task in all_tasks)
-    judge = judge if is_live or any(not task.is_checked for task in all_tasks) else None
+    needs_browser = any(not task.env for task in by_key.values())
+    is_live = any(task.is_live for task in by_key.values())
+    judge = judge if is_live or any(not task.is_checked for task in by_key.values()) else None
     collector = new_collector(agent, judge)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(agent)
@@ -152,12 +155,12 @@ async def evaluate_with(
             max_steps=caps,
             seed=seed,
             options=stored_options(options if is_live else for_snapshots(options)),
-            fingerprint={} if all(task.env for task in all_tasks) else (await collector.fingerprint()).model_dump(),
+            fingerprint=(await collector.fingerprint()).model_dump() if needs_browser else {},
         )
         folder = Path(output or fresh_path("run"))
         stack.enter_context(RunFolder(folder).claim())
-        redactor = RunRedactor(keyed, options)
-        run = stack.enter_context(open_run(RunFolder(folder), settings, keyed, redactor, announce))
+        redactor = RunRedactor(by_key, options)
+        run = stack.enter_context(open_run(RunFolder(folder), settings, by_key, redactor, announce))
         writer = RedactingWriter(run, redactor)
         stack.callback(writer.finish)
         announce(f"The run's folder is {folder}. If it is stopped, the same command with -o {folder} goes on.")
@@ -196,7 +199,8 @@ class _Evaluation:
         stopped = None
         try:
             await self.collector.stream(jobs, self._store)
-            await self._judge_again([episode for episode in kept if episode.verdict.outcome == "unjudged"])
+            if self.judge:
+                await self._judge_again(self.judge, [one for one in kept if one.verdict.outcome == "unjudged"])
         except (ModelUnusable, NoWorker, TooManyErrors) as error:
             stopped = str(error)
         await asyncio.to_thread(self.writer.finish)
@@ -235,10 +239,7 @@ class _Evaluation:
                     options=options if task.is_live else offline,
                 )
 
-    async def _judge_again(self, episodes: list[Episode]) -> None:
-        if not (judge := self.judge):
-            return
-
+    async def _judge_again(self, judge: Judge, episodes: list[Episode]) -> None:
         async def again(episode: Episode) -> None:
             with suppress(EnvError, DamagedEpisode):  # without its observations, it stays unjudged
                 seen = await observations(self.run, episode, text=judge.reads_text)
@@ -269,9 +270,7 @@ class _Evaluation:
 
 def _step_caps(max_steps: int | Sequence[int] | None) -> dict[str, int]:
     """The caps by band of difficulty. A single cap holds for all three."""
-    if max_steps is None:
-        return {}
-    caps = [max_steps] if isinstance(max_steps, int) else list(max_steps)
+    caps = [max_steps] if isinstance(max_steps, int) else list(max_steps or ())
     if len(caps) not in (0, 1, 3) or any(cap < 1 for cap in caps):
         raise InputError("Give one step cap above 0, or three for easy, medium and hard tasks, as in 10,20,30.")
     return dict(zip(STEP_CAPS, cycle(caps), strict=False))

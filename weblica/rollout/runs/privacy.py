@@ -1,6 +1,6 @@
 """Which runs are for their owner alone: those that may have seen a signed-in page, or a secret that nobody named."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,12 +10,11 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_referred
 
 
-def holds_private(tasks: Iterable[Task]) -> bool:
+def holds_private(tasks: Collection[Task]) -> bool:
     """Whether any task is live, or on a snapshot that is not redacted."""
-    listed = list(tasks)
-    if any(task.is_live for task in listed):
+    if any(task.is_live for task in tasks):
         return True
-    for reference in {task.snapshot for task in listed if task.snapshot}:
+    for reference in {task.snapshot for task in tasks if task.snapshot}:
         with suppress(InputError):  # a run can be looked at without its snapshots
             if keeps_secrets(reference):
                 return True

@@ -1,4 +1,7 @@
-"""From episodes to rates. Environment errors and unjudged episodes are counted beside a rate, and never in it."""
+"""From episodes to rates, and notes on what the rates do not tell.
+
+Environment errors and unjudged episodes are counted beside a rate, and never in it.
+"""
 
 import math
 from collections import Counter, defaultdict

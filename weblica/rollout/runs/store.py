@@ -1,4 +1,7 @@
-"""The run store: a folder with a run's settings, its tasks, its episodes in SQLite, and its screenshots by hash."""
+"""The run store: a folder with a run's settings, its tasks, its episodes in SQLite, and its screenshots by hash.
+
+Long texts are cut as they are stored, so that no page and no reply can make an episode too large to read back.
+"""
 
 import json
 import re
@@ -29,7 +32,7 @@ from weblica.tasks.files import read_stored_tasks, save_tasks
 RUN_VERSION = 2
 SETTINGS = "run.json"
 MAX_RECORD_BYTES = 1 << 30
-"""The most that one episode, or its pages, may unpack to. A record within the bounds of `limits` is always smaller."""
+"""The most that one episode, or its pages, may unpack to. A record within the bounds below is always smaller."""
 
 _SETUP = """
 pragma trusted_schema = off;
@@ -200,7 +203,7 @@ class WritableRun(Run):
     @classmethod
     def create(cls, path: Path, settings: RunSettings, benchmarks: Mapping[str, Sequence[Task]]) -> Self:
         """Writes the tasks and then the settings, which mark the folder as a run."""
-        if holds_private(task for tasks in benchmarks.values() for task in tasks):
+        if holds_private([task for tasks in benchmarks.values() for task in tasks]):
             path.chmod(0o700)
         (path / "tasks").mkdir(exist_ok=True)
         for index, name in enumerate(settings.benchmarks):

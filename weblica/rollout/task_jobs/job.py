@@ -1,4 +1,4 @@
-"""A long job that keeps the tasks which can be completed offline. It runs in parallel, resumes, and counts its drops."""
+"""A long job that keeps the tasks which can be completed offline. It runs in parallel, resumes and counts drops."""
 
 import errno
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The pool of workers behind a collector."""
+"""The pool of workers behind a collector, and the environments that episodes lease from it."""
 
 import asyncio
 import itertools
@@ -194,7 +194,7 @@ class LeasedEnv:
         return result
 
     async def _ask(self, name: str, *arguments: object, extra: float = 0) -> Any:
-        """Runs a call to its end even if the episode is cancelled: half a frame would harm the browser's other pages."""
+        """Finishes a call even if the episode is cancelled: half a frame would harm the browser's other pages."""
         self._call = self._pool.background(self._link.call(self._seconds + extra, name, self._number, *arguments))
         return await asyncio.shield(self._call)
 
