@@ -123,6 +123,14 @@ def test_version_1_is_read_and_a_newer_one_is_refused():
     assert "Upgrade" in refusal(2, "ls")
 
 
+def test_a_snapshot_that_is_given_by_its_path_does_not_load_sqlite_utils():
+    made(Path("shop.wacz"))
+    script = "import sys, weblica.cache.proxy.server, weblica.env.make\n"
+    script += "from weblica.snapshots.library.find import find_snapshot\n"
+    script += "find_snapshot('shop.wacz'); sys.exit('sqlite_utils' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_many_processes_file_at_once(tmp_path, monkeypatch):
     digests = [made(tmp_path / f"{number}.wacz", b"%d" % number) for number in range(5)]
     script = "import sys; from weblica.snapshots.library.library import remember\n"
