@@ -1,54 +1,29 @@
-"""Finds many byte strings at once, in a time that does not grow with their number."""
+"""Finds many byte strings at once, by Aho-Corasick."""
 
-import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import compress, count
-from typing import Literal
+from collections.abc import Iterable
 
-_FEW = 12
-"""Up to this many, looking for each in turn is faster than the index."""
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+_PREFIX_BYTES = 32
+"""Only this much of each needle enters the automaton, which takes some 30 bytes a byte. A secret may be megabytes."""
 
 
 class MultiSearch:
+    """A set of byte strings to look for. The time of a search does not grow with their number."""
+
     def __init__(self, needles: Iterable[bytes]) -> None:
-        everything = set(needles)
-        self.longest = max(map(len, everything), default=0)
-        self._singly = {needle for needle in everything if needle}
-        self._indexes = []
-        for width in (8, 4):
-            fitting = {needle for needle in self._singly if len(needle) >= 2 * width - 1}
-            if len(fitting) > _FEW:
-                self._indexes.append(_WordIndex(fitting, width))
-                self._singly -= fitting
+        self._needles = {needle for needle in needles if needle}
+        self.longest = max(map(len, self._needles), default=0)
+        sizes_by_prefix: dict[bytes, set[int]] = defaultdict(set)
+        for needle in self._needles:
+            sizes_by_prefix[needle[:_PREFIX_BYTES]].add(len(needle))
+        self._sizes = list(sizes_by_prefix.values())
+        self._prefixes = BytesAhoCorasick(sizes_by_prefix, implementation=Implementation.ContiguousNFA)
 
     def find(self, data: bytes) -> list[tuple[int, bytes]]:
-        """Every place where one stands, from left to right, and the longest first."""
-        found = [hit for index in self._indexes for hit in index.find(data)]
-        for needle in self._singly:
-            place = data.find(needle)
-            while place >= 0:
-                found.append((place, needle))
-                place = data.find(needle, place + 1)
-        return sorted(found, key=lambda hit: (hit[0], -len(hit[1])))
-
-
-class _WordIndex:
-    """A needle of `2 * width - 1` bytes covers a whole aligned word wherever it stands, so only those are looked up."""
-
-    def __init__(self, needles: set[bytes], width: int) -> None:
-        self._needles, self._width = needles, width
-        spans: dict[int, set[tuple[int, int]]] = defaultdict(set)
-        for needle in needles:
-            for offset in range(width):
-                spans[int.from_bytes(needle[offset : offset + width], sys.byteorder)].add((offset, len(needle)))
-        self._spans = {word: tuple(found) for word, found in spans.items()}
-
-    def find(self, data: bytes) -> Iterator[tuple[int, bytes]]:
-        code: Literal["Q", "I"] = "Q" if self._width == 8 else "I"
-        words = memoryview(data)[: len(data) - len(data) % self._width].cast(code)
-        for place in compress(count(), map(self._spans.__contains__, words)):
-            for offset, size in self._spans[words[place]]:
-                start = place * self._width - offset
-                if start >= 0 and (candidate := data[start : start + size]) in self._needles:
-                    yield start, candidate
+        """Every match as (offset, needle), overlapping ones too: from left to right, and the longest first."""
+        matches = self._prefixes.find_matches_as_indexes(data, overlapping=True)
+        candidates = ((start, data[start : start + size]) for index, start, _ in matches for size in self._sizes[index])
+        found = {(start, text) for start, text in candidates if text in self._needles}
+        return sorted(found, key=lambda match: (match[0], -len(match[1])))

@@ -28,6 +28,7 @@ from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.library import library_path
 from weblica.snapshots.redaction import MASK, Given, Mask, redacted
 from weblica.snapshots.redaction.given import save_given
+from weblica.snapshots.redaction.multi_search import MultiSearch
 
 SITE = "http://127.0.0.1:1"
 HTML, JSON = (("Content-Type", "text/html"),), (("Content-Type", "application/json"),)
@@ -249,3 +250,14 @@ def test_a_shared_task_has_stand_ins_or_is_refused(tmp_path):
     for task in signing_in("hunter2-x"), task_with(url="http://a:admin@x.org/"), task_with(instruction=KEYS[0]):
         with pytest.raises(InputError, match="The task t holds .* --keep-secrets"):
             shareable([task])
+
+
+RUNS = st.lists(st.sampled_from([b"a", b"b", b"a" * 31]), max_size=5).map(b"".join)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(st.lists(RUNS, max_size=6), RUNS)
+def test_a_search_finds_every_match_once_and_the_longest_first(needles, text):
+    longest_first = sorted(set(needles) - {b""}, key=len, reverse=True)
+    expected = [(at, needle) for at in range(len(text)) for needle in longest_first if text.startswith(needle, at)]
+    assert MultiSearch(needles).find(text) == expected
