@@ -10,10 +10,14 @@ from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from functools import lru_cache, partial
 
-from weblica.core.exchange import Body, Exchange, header, media_type
+from w3lib.encoding import html_encoding
+
+from weblica.core.exchange import Body, Exchange, Headers, header, media_type
 from weblica.core.urls import origin_of
+from weblica.http.charset import body_text
 from weblica.http.roles import is_static
 from weblica.http.rules import Rules
+from weblica.http.spellings import to_text
 from weblica.http.values import looks_random
 from weblica.snapshots.compare.noise import NoisyText, calmed
 from weblica.snapshots.format.contents import read_body
@@ -22,7 +26,6 @@ from weblica.snapshots.format.reader import Snapshot
 
 LARGEST_TEXT = 4 << 20
 _MOST_COMPARED = 5
-_CHARSET = re.compile(r"charset=[\"']?(iso-8859-\d+|windows-125\d|shift_jis|euc-[jk][pr]|gb(k|2312|18030)|big5|koi8-r)")
 
 Place = tuple[str, int, int]
 """A request's key, how many writes came before it, and a hash of those that does not depend on their order."""
@@ -62,8 +65,8 @@ class ComparedResponse:
         if size <= LARGEST_TEXT or parts is not None:
             data = self.read(exchange.body)
             data = data if parts is None else b"\n".join(data[start : start + length] for start, length in parts)
-            if len(data) <= LARGEST_TEXT and (text := _decoded(data, exchange)) is not None:
-                return text
+            if len(data) <= LARGEST_TEXT and (text := _lossless_text(data, exchange.headers)) is not None:
+                return _normalized(text)
             size, digest = len(data), hashlib.sha256(data).hexdigest()
         return f"{size:,} bytes, SHA-256 {' '.join(re.findall('.{4}', digest[:32]))}"  # in groups, as no token is
 
@@ -117,17 +120,25 @@ def first_difference(mine: list[ComparedResponse], theirs: list[ComparedResponse
     return pairs[new_left[0]][new_right[0]] if new_left and new_right else None
 
 
-def _decoded(data: bytes, exchange: Exchange) -> str | None:
+def _lossless_text(data: bytes, headers: Headers) -> str | None:
+    """The body as text, or None if it is binary. Bytes that decoding would drop or replace are kept as escapes."""
+    content_type = header(headers, "content-type").lower()
     if b"\0" in data:
         return None
-    label = header(exchange.headers, "content-type").lower()
-    for charset in (found[1] if (found := _CHARSET.search(label)) else "utf-8", *["latin-1"] * ("text" in label)):
-        with suppress(UnicodeDecodeError, LookupError):
-            text = data.decode(charset)
-            with suppress(ValueError, RecursionError):
-                return json.dumps(json.loads(text), indent=0, ensure_ascii=False, sort_keys=True)
+    with suppress(UnicodeError, LookupError):
+        if "text" not in content_type and "charset" not in content_type:
+            return data.decode()
+        text = body_text(data, headers)
+        if text.encode(html_encoding(content_type, data)) == data:
             return text
-    return None
+    return to_text(data) if "text" in content_type else None
+
+
+def _normalized(text: str) -> str:
+    """JSON with its keys sorted and one value a line. Any other text is returned as it is."""
+    with suppress(ValueError, RecursionError):
+        return json.dumps(json.loads(text), indent=0, ensure_ascii=False, sort_keys=True)
+    return text
 
 
 def _tokens(exchange: Exchange, rules: Rules) -> list[str]:

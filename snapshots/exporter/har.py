@@ -10,12 +10,13 @@ from importlib.metadata import version
 from typing import IO, Any
 from urllib.parse import parse_qsl, urlsplit
 
+from w3lib.encoding import http_content_type_encoding
+
 from weblica.core.exchange import Exchange, Headers, Request, header, without
 from weblica.snapshots.format.contents import Contents, read_body
 
 _LARGEST_TEXT = 4 << 20
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
-_CHARSET = re.compile(r"charset\s*=\s*[\"']?([\w-]*)", re.IGNORECASE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff]")
 
 
@@ -94,10 +95,17 @@ def _message(headers: Headers, size: int) -> dict[str, Any]:
 
 
 def _text(body: bytes, headers: Headers) -> dict[str, str]:
-    """Readers encode a HAR's text as UTF-8, and may relabel it so. Base64 is for whatever that would change."""
-    kind = header(headers, "content-type").lower()
-    charset = found[1] if (found := _CHARSET.search(kind)) else "utf-8" if "json" in kind or body.isascii() else ""
-    text = _utf8(body) if charset == "utf-8" or not body else None
+    """The body as a HAR's `text`.
+
+    Readers encode that text as UTF-8, and may relabel it so. Base64 is for any body whose bytes or charset that would
+    change, and so for one that only looks like UTF-8.
+    """
+    content_type = header(headers, "content-type").lower()
+    if "charset" in content_type:
+        is_utf8 = http_content_type_encoding(content_type) == "utf-8"
+    else:
+        is_utf8 = "json" in content_type or body.isascii()
+    text = _utf8(body) if is_utf8 or not body else None
     if text is None or _CONTROLS.search(text):
         return {"encoding": "base64", "text": base64.b64encode(body).decode()}
     return {"text": text}

@@ -165,6 +165,28 @@ def test_a_long_text_gives_a_short_diff_that_shows_the_change(tmp_path):
     assert len(changed("".join(rows), "".join(rows).replace("li", "dd"))) == 13
 
 
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [
+        ("text/html; charset=utf-8", b"a\xe9", b"a\xe8"),  # both would decode to U+FFFD
+        ("text/html; charset=utf-8", b"a\xe9", b"a\xc3\xa9"),
+        ("text/html; charset=iso-8859-1", b"a\xe9", b"a\xc3\xa9"),
+        ("text/html; charset=shift_jis", b"\x87\x90", b"\x81\xe0"),  # two codes for one character
+        ("text/html", b"\xef\xbb\xbfa", b"a"),
+        ("application/json", b'"\xe9"', b'"\xe8"'),
+    ],
+)
+def test_decoding_hides_no_change(tmp_path, kind, old, new):
+    paths = [build(tmp_path / f"{n}.wacz", data("/", body, kind)) for n, body in enumerate((old, new))]
+    assert len(diff(*paths).changed) == 1
+
+
+def test_a_page_is_shown_in_the_charset_of_its_meta_tag(tmp_path):
+    bodies = [f"<meta charset=windows-1251><p>{word}".encode("cp1251") for word in ("да", "нет")]
+    paths = [build(tmp_path / f"{n}.wacz", page("/", body)) for n, body in enumerate(bodies)]
+    assert diff(*paths).changed[0].lines == ["- <p>да", "+ <p>нет"]
+
+
 def visits(*steps, **flow):
     return (Visit(flow=load_flow({"steps": steps, **flow})),)
 
