@@ -3,13 +3,13 @@
 import gzip
 import hashlib
 import io
+import os
 from collections.abc import Callable
 from typing import Any
 
 from weblica.core.exchange import Body
 from weblica.snapshots.format import limits
 from weblica.snapshots.format.container import Container, reading
-from weblica.snapshots.format.file_slice import FileSlice
 
 
 class BodyReader(io.RawIOBase):
@@ -68,3 +68,18 @@ class BodyReader(io.RawIOBase):
             if not line:
                 break
         raise ValueError("the headers do not end")
+
+
+class FileSlice(io.RawIOBase):
+    """It has a position of its own, so any number may share the descriptor."""
+
+    def __init__(self, descriptor: int, start: int, end: int) -> None:
+        self._descriptor, self._position, self._end = descriptor, start, end
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size = os.preadv(self._descriptor, [memoryview(buffer)[: max(0, self._end - self._position)]], self._position)
+        self._position += size
+        return size

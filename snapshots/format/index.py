@@ -16,8 +16,7 @@ from weblica.http.rules import Rules
 from weblica.snapshots.format import limits
 from weblica.snapshots.format.container import over_limit, reading
 from weblica.snapshots.format.contents import Contents, read_body
-from weblica.snapshots.format.entries import Entry, visit_entries
-from weblica.snapshots.format.validation import is_plausible
+from weblica.snapshots.format.entries import Entry, is_plausible, visit_entries
 
 INDEX = "weblica/index.sqlite"
 EXCHANGE_JSON = TypeAdapter(Exchange)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 from weblica.core.exchange import Body
-from weblica.snapshots.format.file_slice import FileSlice
+from weblica.snapshots.format.bodies import FileSlice
 
 CHUNK_BYTES = 1 << 20
 EMPTY = Body(hashlib.sha256().hexdigest(), 0)

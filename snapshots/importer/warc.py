@@ -22,8 +22,7 @@ from weblica.snapshots.importer.captures import (
     clean_url,
 )
 from weblica.snapshots.importer.limits import MAX_HEAD_BYTES, Unusable
-from weblica.snapshots.importer.warc_digests import fails_digest, in_hex
-from weblica.snapshots.importer.warc_records import read_head, warc_records
+from weblica.snapshots.importer.warc_records import fails_digest, in_hex, read_head, warc_records
 
 _STATUS_LINE = re.compile(rb"\s*HTTP/\S* +([1-9]\d\d)\b")
 _REQUEST_LINE = re.compile(rb"([A-Za-z-]+) ")

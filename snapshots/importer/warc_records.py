@@ -1,18 +1,22 @@
 """Splits a WARC into records. warcio sets no limits, and takes a record that is cut short for a whole one."""
 
+import base64
+import hashlib
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from tempfile import TemporaryFile
 from typing import IO
 
 from weblica.http.spellings import to_text
-from weblica.snapshots.importer.body_store import CHUNK_BYTES
+from weblica.snapshots.importer.body_store import CHUNK_BYTES, chunks_of
 from weblica.snapshots.importer.limits import HEADER_WEIGHT, MAX_HEAD_BYTES, Unreadable
+from weblica.snapshots.importer.unpack import BadEncoding, unchunked
 
 _LARGEST_IN_MEMORY = 8 << 20
 _MOST_BLANK_LINES = 1000
+_HEX_DIGITS = {"md5": 32, "sha1": 40, "sha256": 64}
 
 
 def warc_records(file: IO[bytes]) -> Iterator[tuple[dict[str, str], IO[bytes]]]:
@@ -61,3 +65,41 @@ def _block(file: IO[bytes], size: int) -> Iterator[IO[bytes]]:
             size -= block.write(chunk)
         block.seek(0)
         yield block
+
+
+def in_hex(label: str) -> str:
+    """Without its algorithm."""
+    value = label.rpartition(":")[2].strip().rstrip("=")
+    if len(value) in (26, 32, 52) and not re.fullmatch(r"[0-9a-f]+", value):
+        with suppress(ValueError):
+            return base64.b32decode(value + "=" * (-len(value) % 8), casefold=True).hex()
+    return value.lower()
+
+
+def fails_digest(fields: dict[str, str], block: IO[bytes]) -> bool:
+    """For a response or a resource. Writers disagree on whether a payload's digest covers its chunking."""
+    block.seek(0)
+    if "warc-block-digest" in fields:
+        return _contradicts(fields["warc-block-digest"], chunks_of(block))
+    if fields["warc-type"].lower() == "response":
+        block.readline(MAX_HEAD_BYTES)
+        read_head(block)
+    label, start = fields.get("warc-payload-digest", ""), block.tell()
+    if not _contradicts(label, chunks_of(block)):
+        return False
+    block.seek(start)
+    try:
+        return _contradicts(label, unchunked(block))
+    except BadEncoding:
+        return True
+
+
+def _contradicts(label: str, chunks: Iterable[bytes]) -> bool:
+    """A label that cannot be read says nothing."""
+    algorithm, expected = label.partition(":")[0].lower().replace("-", ""), in_hex(label)
+    if len(expected) != _HEX_DIGITS.get(algorithm):
+        return False
+    running = hashlib.new(algorithm, usedforsecurity=False)
+    for chunk in chunks:
+        running.update(chunk)
+    return running.hexdigest() != expected

@@ -19,14 +19,12 @@ from weblica.snapshots.format.manifest import Manifest, Visit, screen_name
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.redaction.bodies import RedactedBodies
 from weblica.snapshots.redaction.given import Given, add_environment, read_given
-from weblica.snapshots.redaction.mask import Mask
+from weblica.snapshots.redaction.mask import Mask, hash_stand_ins, rewriter_for
 from weblica.snapshots.redaction.rules import field_rule, rule_endpoint, secret_rules
-from weblica.snapshots.redaction.scope import hash_stand_ins, rewriter_for
 from weblica.snapshots.redaction.search import Secrets, own_name, sent_requests
 from weblica.snapshots.redaction.secrecy import is_word
-from weblica.snapshots.redaction.sightings import read_sightings
+from weblica.snapshots.redaction.sightings import password_steps, read_sightings, redacted_flow
 from weblica.snapshots.redaction.standins import password_stand_in, token_stand_ins
-from weblica.snapshots.redaction.typed_passwords import password_steps, redacted_flow
 
 # A hash of the original bytes would confirm a guess.
 _CHECKSUMS = ("etag", "digest", "content-md5", "content-digest", "repr-digest", "x-amz-content-sha256", "x-goog-hash")

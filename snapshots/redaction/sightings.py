@@ -1,11 +1,17 @@
 """What each recorded screen showed, which traffic alone cannot tell. It stays in the spool and is never packed."""
 
+import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
+from weblica.core.actions import Action, Fill, Press, Type
+from weblica.core.flow import Flow, Step
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.redaction.rewrite import Rewriter
+from weblica.snapshots.redaction.secrecy import names_password
 
 _FILE = "sightings.jsonl"
 
@@ -38,3 +44,51 @@ def read_sightings(contents: Contents) -> dict[tuple[int, int], Sighting]:
 
 def typed_passwords(contents: Contents) -> tuple[str, ...]:
     return tuple({value: None for seen in read_sightings(contents).values() for _, value in seen.passwords})
+
+
+def password_steps(
+    flow: Flow, visit: int, sightings: Mapping[tuple[int, int], Sighting], known: Collection[str]
+) -> dict[int, str]:
+    """What they enter, by the step's number from 1. `known` are the passwords that the traffic shows."""
+    entered = {number: text for number, step in enumerate(flow.steps, 1) if (text := _entered(step.action))}
+    found = {}
+    for number, text in entered.items():
+        before, after = (seen.passwords if (seen := sightings.get((visit, n))) else [] for n in (number - 1, number))
+        changed = [value for name, value in after if (name, value) not in before]
+        cut_short = (text.startswith(value) for value in changed)  # by the field's maxlength
+        if (
+            any(text in value for value in changed)
+            or any(cut_short)
+            or _aims_at_password(flow.steps[number - 1].action)
+        ):
+            found[number] = text
+    for number, text in reversed(entered.items()):  # a user's name may be the same word, and comes first
+        if text in known and text not in found.values():
+            found[number] = text
+    return found
+
+
+def redacted_flow(flow: Flow, passwords: Mapping[int, str], rewriter: Rewriter) -> Flow:
+    """`passwords` holds the stand-in that each of those steps enters."""
+    steps = []
+    for number, step in enumerate(flow.steps, 1):
+        action = step.action
+        texts = {name: rewriter.text(value) for name, value in action if isinstance(value, str) and name != "do"}
+        if number in passwords and isinstance(action, Fill | Type):
+            texts["text"] = passwords[number] + action.text[len(action.text.rstrip("\r\n\t")) :]
+        elif number in passwords:
+            texts["key"] = passwords[number][-1]
+        steps.append(Step(action=action.model_copy(update=texts), expect=step.expect and rewriter.text(step.expect)))
+    start = flow.start and rewriter.text(flow.start)
+    return flow.model_copy(update={"name": rewriter.text(flow.name), "start": start, "steps": tuple(steps)})
+
+
+def _entered(action: Action) -> str:
+    if isinstance(action, Press):
+        return action.key if len(action.key) == 1 else ""
+    return action.text.rstrip("\r\n\t") if isinstance(action, Fill | Type) else ""
+
+
+def _aims_at_password(action: Action) -> bool:
+    selector = action.selector if isinstance(action, Fill | Type) else None
+    return bool(selector and names_password(re.split(r"[\s>]+", selector.strip())[-1]))
