@@ -1,1 +1,1 @@
-"""Snapshots: their format, their index, and what makes two requests the same."""
+"""Snapshots: the file format, the user's library, stores, redaction, import, export, diff and merge."""

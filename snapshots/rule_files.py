@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import chain
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import Request
@@ -19,56 +20,59 @@ _WANTED = {"clock": "a time", "time": "a time", "elapsed": "a number"}
 
 
 def read_rules(path: StrPath, snapshot: Snapshot) -> Rules:
-    """The rules that the snapshot has already are taken as they are."""
-    content, label = read_json(path, "rules file"), str(path)
+    """Reads and checks a rules file. Rules that the snapshot already has are accepted unchecked."""
+    content = read_json(path, "rules file")
+    label = str(path)
     if isinstance(content, dict):
         require_keys(content, ("version", "rules"), label)
     present = set(snapshot.rules.all)
     rules = [rule if rule in present else _in_lower_case(rule) for rule in listed_rules(content, label)]
     _refuse_repeats(rules, label)
-    recorded = _Recorded(snapshot, Rules(rule for rule in rules if rule not in present))
+    checker = _RuleChecker(snapshot, Rules(rule for rule in rules if rule not in present))
     for number, rule in enumerate(rules, 1):
-        if rule not in present and (problem := recorded.why_idle(rule)):
+        if rule not in present and (problem := checker.why_unmatched(rule)):
             raise InputError(f"{label}, rule {number} can never match: {problem}")
     return Rules(rules)
 
 
 def _in_lower_case(rule: Rule) -> Rule:
-    """Headers have no case."""
+    """Header names are case-insensitive, and fields have them in lower case."""
     if rule.field and rule.field.startswith("header."):
         return rule.model_copy(update={"field": rule.field.lower()})
     return rule
 
 
 def _refuse_repeats(rules: list[Rule], label: str) -> None:
-    firsts: dict[tuple[str, str | None], int] = {}
+    first_numbers: dict[tuple[str, str | None], int] = {}
     for number, rule in enumerate(rules, 1):
-        first = firsts.setdefault((rule.endpoint, rule.field), number)
+        first = first_numbers.setdefault((rule.endpoint, rule.field), number)
         if first != number:
             what = f"are both for {rule.field} of" if rule.field else "both give a role to"
             raise InputError(f"{label}: rules {first} and {number} {what} {rule.endpoint}. Keep one of them.")
 
 
-class _Recorded:
-    """The requests of a snapshot that each of some rules covers."""
+class _RuleChecker:
+    """Explains why a rule can never match any request of a snapshot."""
 
     def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
         self._endpoints: set[str] = set()
         self._covered: dict[str, set[Request]] = defaultdict(set)
-        for entry in snapshot.index.entries() if rules.all else ():
+        if not rules.all:
+            return
+        for entry in snapshot.index.entries():
             request = entry.exchange.request
             self._endpoints.add(endpoint(request))
             for rule in rules.covering(request):
                 self._covered[rule.endpoint].add(request)
 
-    def why_idle(self, rule: Rule) -> str | None:
+    def why_unmatched(self, rule: Rule) -> str | None:
         requests = self._covered[rule.endpoint]
         if not requests:
             return self._why_no_request(rule)
         if rule.field is None:
             return None
         values: dict[str, list[str]] = defaultdict(list)
-        for name, value in (field for request in requests for field in request_fields(request)):
+        for name, value in chain.from_iterable(map(request_fields, requests)):
             values[name].append(value)
         return _why_no_field(rule, rule.field, values) or _why_no_value(rule, rule.field, values)
 
@@ -117,12 +121,12 @@ def _why_no_segment(name: str, number: int) -> str | None:
 
 
 def _why_no_value(rule: Rule, field: str, recorded: dict[str, list[str]]) -> str | None:
-    treat, method = rule.treat, rule.endpoint.partition(" ")[0]
+    method = rule.endpoint.partition(" ")[0]
     found = [(name, value) for name, values in recorded.items() if _is_named(name, field) for value in values]
-    if not treat or not found or any(fits(treat, name, value, method) for name, value in found):
+    if not rule.treat or not found or any(fits(rule.treat, name, value, method) for name, value in found):
         return None
-    wanted = _WANTED.get(treat, "an id")
-    return f"{treat} is for {wanted}, and no recorded {field} of {rule.endpoint} is one. Choose another treatment."
+    wanted = _WANTED.get(rule.treat, "an id")
+    return f"{rule.treat} is for {wanted}, and no recorded {field} of {rule.endpoint} is one. Choose another treatment."
 
 
 def _is_named(name: str, field: str) -> bool:

@@ -9,16 +9,18 @@ from weblica.snapshots.format.reader import Snapshot
 
 
 def summary(snapshot: Snapshot, with_requests: bool = False) -> dict[str, Any]:
+    """The manifest and counts of the traffic as plain data, and with `with_requests` a row for each request."""
     manifest = snapshot.manifest
     hosts, kinds, counts = Counter[str](), Counter[str](), Counter[str]()
-    bodies, pages, requests = set(), set(), []
+    bodies, pages = set(), set()
+    requests = []
     for entry in snapshot.index.entries():
         exchange, request = entry.exchange, entry.exchange.request
         counts["writes"] += entry.role == "write"
         if with_requests:
             place = {"visit": exchange.visit, "step": exchange.asked.step, "role": entry.role, "state": entry.state}
-            answer = {"status": exchange.status, "bytes": exchange.body.size, "outcome": exchange.outcome}
-            requests.append({"method": request.method, "url": request.url, **place, **answer})
+            response = {"status": exchange.status, "bytes": exchange.body.size, "outcome": exchange.outcome}
+            requests.append({"method": request.method, "url": request.url, **place, **response})
         if request.method == "SEND":
             continue
         counts["responses" if exchange.status else "unanswered"] += 1

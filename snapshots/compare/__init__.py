@@ -1,1 +1,1 @@
-"""Holds snapshots against each other: `diff` and `merge`."""
+"""Compares and joins snapshots: `diff` and `merge`."""

@@ -1,8 +1,8 @@
-"""Says which pages and answers differ between two recordings of a site."""
+"""Says which pages and responses differ between two recordings of a site."""
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from os.path import commonprefix
@@ -13,7 +13,7 @@ from weblica.core.urls import origin_of
 from weblica.http.fields import general_name, request_fields
 from weblica.http.rules import Rule, Rules, Treatment, endpoint
 from weblica.http.values import as_time
-from weblica.snapshots.compare.responses import ComparedResponse, answers_of, first_difference, moved
+from weblica.snapshots.compare.responses import ComparedResponse, first_difference, moved, responses_of
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.redaction.secrecy import is_sent_token
@@ -27,6 +27,8 @@ _CLOCK_SLACK_S = 300
 
 @dataclass
 class Change:
+    """One response that was added, removed or changed."""
+
     method: str
     url: str
     page: bool
@@ -42,8 +44,10 @@ class Change:
 
 @dataclass
 class Diff:
+    """The result of `diff`. In each list, pages come first."""
+
     identical: bool
-    """No answer was added, removed or changed."""
+    """No response was added, removed or changed."""
     digests: list[str]
     added: list[Change]
     removed: list[Change]
@@ -53,31 +57,39 @@ class Diff:
 
 
 def diff(old: StrPath, new: StrPath, *, progress: Progress = quiet) -> Diff:
-    """Answers are paired by their request, as the rules of both see it, and by the writes before them."""
+    """Compares two snapshots. Responses are paired by their key, under both sets of rules, and by earlier writes."""
     with Snapshot(find_snapshot(old)) as first, Snapshot(find_snapshot(new)) as second:
         site = origin_of(first.manifest.start_url)
         progress("Pairing the requests")
         guessed = [rule for snapshot in (first, second) for rule in _moved(snapshot, _guessed_rules(snapshot), site)]
-        rules = Rules([*guessed, *_moved(second, iter(second.rules.all), site), *first.rules.all])
-        before, after = answers_of(first, rules), answers_of(second, rules, site)
-        shared, changed = [place for place in before if place in after], []
+        rules = Rules([*guessed, *_moved(second, second.rules.all, site), *first.rules.all])
+        before, after = responses_of(first, rules), responses_of(second, rules, site)
+        shared = [place for place in before if place in after]
+        changed = []
         for number, place in enumerate(shared):
             if number % 2000 == 0:
                 progress(f"Comparing answer {number + 1:,} of {len(shared):,}")
             if texts := first_difference(before[place], after[place]):
                 changed.append(_change(after[place][0], _lines(*texts)))
-        added = [_change(answers[0], []) for place, answers in after.items() if place not in before]
-        removed = [_change(answers[0], []) for place, answers in before.items() if place not in after]
+        added = [_change(responses[0], []) for place, responses in after.items() if place not in before]
+        removed = [_change(responses[0], []) for place, responses in before.items() if place not in after]
         for changes in (added, removed, changed):
             changes.sort(key=lambda change: not change.page)
-        same, digests = not (added or removed or changed), [first.digest, second.digest]
-        return Diff(same, digests, added, removed, changed, len(shared) - len(changed), list(_notes(first, second)))
+        return Diff(
+            identical=not (added or removed or changed),
+            digests=[first.digest, second.digest],
+            added=added,
+            removed=removed,
+            changed=changed,
+            unchanged=len(shared) - len(changed),
+            notes=list(_notes(first, second)),
+        )
 
 
 def _guessed_rules(snapshot: Snapshot) -> Iterator[Rule]:
-    """Replay needs evidence to let a token or a reading of the clock vary. A comparison can do without."""
+    """Rules for the fields that look like tokens or clock readings. Unlike replay, a diff needs no evidence."""
     for exchange in snapshot.exchanges():
-        now = snapshot.manifest.setting_of(exchange.visit).started.timestamp() + exchange.asked.ms / 1000
+        now = snapshot.manifest.time_of(exchange).timestamp()
         for name, value in request_fields(exchange.request):
             treat: Treatment
             if abs((as_time(value) or 0) - now) <= _CLOCK_SLACK_S and not name.startswith("path."):
@@ -89,23 +101,29 @@ def _guessed_rules(snapshot: Snapshot) -> Iterator[Rule]:
             yield Rule.model_construct(endpoint=endpoint(exchange.request), field=general_name(name), treat=treat)
 
 
-def _moved(snapshot: Snapshot, rules: Iterator[Rule], site: str) -> Iterator[Rule]:
+def _moved(snapshot: Snapshot, rules: Iterable[Rule], site: str) -> Iterator[Rule]:
+    """The rules, as if the snapshot had been recorded at the origin `site`."""
     own = origin_of(snapshot.manifest.start_url)
     for rule in rules:
         method, _, url = rule.endpoint.partition(" ")
         yield rule.model_copy(update={"endpoint": f"{method} {moved(url, own, site)}"})
 
 
-def _change(answer: ComparedResponse, lines: list[str]) -> Change:
-    exchange, request, state = answer.entry.exchange, answer.entry.exchange.request, answer.entry.state
-    url = moved(request.url, answer.site, origin_of(answer.snapshot.manifest.start_url))
-    after, body = answer.writes[max(0, state - _MOST_WRITES_SHOWN) : state], request.body[:_WIDTH]
-    is_page = request.is_navigation
-    return Change(request.method, url, is_page, exchange.status, after, body.decode(errors="replace"), lines)
+def _change(response: ComparedResponse, lines: list[str]) -> Change:
+    request, state = response.entry.exchange.request, response.entry.state
+    return Change(
+        method=request.method,
+        url=moved(request.url, response.site, origin_of(response.snapshot.manifest.start_url)),
+        page=request.is_navigation,
+        status=response.entry.exchange.status,
+        after=response.writes[max(0, state - _MOST_WRITES_SHOWN) : state],
+        body=request.body[:_WIDTH].decode(errors="replace"),
+        lines=lines,
+    )
 
 
 def _lines(old: str, new: str) -> list[str]:
-    """Each tag of a page starts a line, so that a page which is one long line still gives a short answer."""
+    """The first lines that differ. Each tag starts a line, so that a page of one long line gives a short diff."""
     before, after = (re.split(r"\n|(?=<(?!time>|token>)[A-Za-z])", text) for text in (old, new))
     same = len(commonprefix([before, after]))
     before, after = before[same : same + _MOST_COMPARED_LINES], after[same : same + _MOST_COMPARED_LINES]
@@ -119,15 +137,18 @@ def _lines(old: str, new: str) -> list[str]:
             if kind != "equal":
                 for gone, come in zip_longest(before[start:end], after[other_start:other_end]):
                     skip = max(0, len(commonprefix([gone or "", come or ""])) - _WIDTH // 2)
-                    yield from (f"{s} {_cut(line, skip)}" for s, line in (("-", gone), ("+", come)) if line is not None)
+                    if gone is not None:
+                        yield f"- {_cut(gone, skip)}"
+                    if come is not None:
+                        yield f"+ {_cut(come, skip)}"
 
     lines = list(islice(differing(), MOST_LINES + 1))
-    return lines[:MOST_LINES] + ["..."] * (len(lines) > MOST_LINES)
+    return [*lines[:MOST_LINES], "..."] if len(lines) > MOST_LINES else lines
 
 
 def _cut(line: str, skip: int) -> str:
     shown = line[skip : skip + _WIDTH].strip().encode(errors="replace").decode()
-    return "..." * bool(skip) + shown + "..." * (len(line) > skip + _WIDTH)
+    return ("..." if skip else "") + shown + ("..." if len(line) > skip + _WIDTH else "")
 
 
 def _notes(first: Snapshot, second: Snapshot) -> Iterator[str]:
@@ -135,7 +156,8 @@ def _notes(first: Snapshot, second: Snapshot) -> Iterator[str]:
     if origin_of(one.start_url) != origin_of(other.start_url):
         yield f"{origin_of(other.start_url)} is taken for {origin_of(one.start_url)}."
     for name in ("width", "height", "locale", "timezone"):
-        if (mine := getattr(one.profile, name)) != (theirs := getattr(other.profile, name)):
+        mine, theirs = getattr(one.profile, name), getattr(other.profile, name)
+        if mine != theirs:
             yield f"The browser's {name} was {mine} for the first and {theirs} for the second."
     if bool(one.profile.storage) != bool(other.profile.storage):
         yield "Only one of them starts with cookies or storage."

@@ -17,7 +17,7 @@ from weblica.core.profile import Profile, StorageState
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import origin_of, same_site
 from weblica.http.rules import Rule, Rules
-from weblica.snapshots.compare.responses import ComparedResponse, Place, answers_of, first_difference
+from weblica.snapshots.compare.responses import ComparedResponse, Place, first_difference, responses_of
 from weblica.snapshots.format.container import reading
 from weblica.snapshots.format.manifest import Manifest, Visit, screen_name
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
@@ -29,6 +29,8 @@ from weblica.snapshots.verify import require_sound
 
 @dataclass
 class MergedSnapshot:
+    """The result of `merge`."""
+
     path: str
     digest: str
     parents: list[str]
@@ -39,11 +41,12 @@ class MergedSnapshot:
 
 
 def merge(sources: Iterable[StrPath], output: StrPath | None = None, *, progress: Progress = quiet) -> MergedSnapshot:
-    """Episodes start as in the first, and where two disagree the earlier one wins. It never replaces a file."""
+    """Joins snapshots into a new file. Episodes start as in the first, and where two disagree the earlier one wins."""
     with ExitStack() as stack:
         parts: dict[str, _MergeSource] = {}
         for source in sources:
-            require_sound(found := find_snapshot(source), progress)
+            found = find_snapshot(source)
+            require_sound(found, progress)
             snapshot = stack.enter_context(Snapshot(found))
             first_visit = sum(len(part.visits) for part in parts.values())
             parts.setdefault(snapshot.digest, _MergeSource(snapshot, str(source), first_visit))
@@ -53,59 +56,65 @@ def merge(sources: Iterable[StrPath], output: StrPath | None = None, *, progress
         path = Path(output) if output is not None else fresh_path(f"{name_of(lead.path)}-merged", ".wacz")
         with creating(path) as temporary:
             progress("Comparing their answers")
-            joined = _Joined(list(parts.values()))
+            joined = _MergedContents(list(parts.values()))
             progress(f"Writing {path}")
             write_snapshot(temporary, joined)
             with Snapshot(temporary) as written:
                 _ = written.rules  # together they may be over a limit
-                digest, responses = written.digest, sum(bool(exchange.status) for exchange in written.exchanges())
+                responses = sum(bool(exchange.status) for exchange in written.exchanges())
     remember(path)
     flows = sum(bool(visit.flow) for visit in joined.manifest.visits)
-    return MergedSnapshot(str(path), digest, list(parts), flows, responses, joined.warnings)
+    return MergedSnapshot(str(path), written.digest, list(parts), flows, responses, joined.warnings)
 
 
 class _MergeSource:
+    """One of the snapshots that are being merged."""
+
     def __init__(self, snapshot: Snapshot, name: str, first_visit: int) -> None:
         self.snapshot, self.manifest, self.name = snapshot, snapshot.manifest, name
         used = {*range(len(self.manifest.visits)), *(exchange.visit for exchange in snapshot.exchanges())}
         self.visits = {old: new for new, old in enumerate(sorted(used), first_visit)}
-        """Its visits' numbers, and those that they get."""
-        self.called = f"The snapshot {snapshot.digest[:SHORT]}"  # warnings are content, so they name no files
+        """The new number of each of its visits."""
+        self.label = f"The snapshot {snapshot.digest[:SHORT]}"  # warnings are content, so they name no files
         self.has_flows = any(visit.flow for visit in self.manifest.visits)
 
     def visit(self, number: int, lead: Manifest) -> Visit:
-        manifest, setting = self.manifest, self.manifest.setting_of(number)
-        visit = manifest.visits[number] if number < len(manifest.visits) else Visit()
-        with reading(self.snapshot.path, MANIFEST):
-            moved = visit.flow and manifest.start_url != lead.start_url
-            flow = anchored(visit.flow, manifest.start_url) if visit.flow and moved else visit.flow
+        """The visit as it stands in a snapshot that starts as `lead` does."""
+        setting = self.manifest.setting_of(number)
+        visit = self.manifest.visits[number] if number < len(self.manifest.visits) else Visit()
+        flow = visit.flow
+        if flow and self.manifest.start_url != lead.start_url:
+            with reading(self.snapshot.path, MANIFEST):
+                flow = anchored(flow, self.manifest.start_url)
         return visit.model_copy(update={"flow": flow, "setting": None if setting == lead.setting_of(None) else setting})
 
 
-class _Joined:
+class _MergedContents:
     """The contents of the merged snapshot."""
 
     def __init__(self, parts: Sequence[_MergeSource]) -> None:
-        self._parts, self.warnings = parts, list[str]()
+        self._parts = parts
+        self.warnings = list[str]()
         self._owners: dict[Body, Snapshot] = {}
         lead = parts[0].manifest
-        self._seen_by = next((part.manifest for part in parts if part.manifest.fingerprint), lead)
-        profile, self.rules = self._profile(), self._rules()
-        self._warn_of_other_answers()
+        self._screens_manifest = next((part.manifest for part in parts if part.manifest.fingerprint), lead)
+        profile = self._profile()
+        self.rules = self._rules()
+        self._warn_of_conflicts()
         for part in parts:
             if not part.manifest.redacted:
-                self.warnings.append(f"{part.called} holds secrets in clear, and so the merged one does.")
+                self.warnings.append(f"{part.label} holds secrets in clear, and so the merged one does.")
             if part.has_flows and not self._keeps_screens(part):
                 why = "had another browser, other fonts or another kind of time"
-                self.warnings.append(f"{part.called} {why}, so its screens are left out.")
+                self.warnings.append(f"{part.label} {why}, so its screens are left out.")
         inherited = dict.fromkeys(warning for part in parts for warning in part.manifest.warnings)
         self.manifest = Manifest(
             start_url=lead.start_url,
             started=lead.started,
             seed=lead.seed,
             profile=profile,
-            fingerprint=self._seen_by.fingerprint,
-            exact=self._seen_by.exact,
+            fingerprint=self._screens_manifest.fingerprint,
+            exact=self._screens_manifest.exact,
             visits=tuple(part.visit(number, lead) for part in parts for number in part.visits),
             redacted=all(part.manifest.redacted for part in parts),
             warnings=(*inherited, *self.warnings),
@@ -129,7 +138,11 @@ class _Joined:
                     yield screen_name(part.visits[visit], step), png
 
     def _keeps_screens(self, part: _MergeSource) -> bool:
-        return (part.manifest.fingerprint, part.manifest.exact) == (self._seen_by.fingerprint, self._seen_by.exact)
+        """Whether the part's screens were taken with the same browser, fonts and kind of time."""
+        return (part.manifest.fingerprint, part.manifest.exact) == (
+            self._screens_manifest.fingerprint,
+            self._screens_manifest.exact,
+        )
 
     def _profile(self) -> Profile:
         lead = self._parts[0]
@@ -142,8 +155,8 @@ class _Joined:
                         f" only one. Record the latter's flows with `weblica record --into {lead.name} --flow FILE`."
                     )
                 if mine != theirs:
-                    self.warnings.append(f"{part.called} had the {name} {theirs}, and now replays with {mine}.")
-        agent = lead.manifest.profile.user_agent or self._seen_by.profile.user_agent
+                    self.warnings.append(f"{part.label} had the {name} {theirs}, and now replays with {mine}.")
+        agent = lead.manifest.profile.user_agent or self._screens_manifest.profile.user_agent
         return lead.manifest.profile.model_copy(update={"user_agent": agent, "storage": _storage(self._parts)})
 
     def _rules(self) -> Rules:
@@ -155,35 +168,36 @@ class _Joined:
                 what = f"{rule.field} of {rule.endpoint}" if rule.field else rule.endpoint
                 self.warnings.append(f"The rules disagree on {what}. It stays {mine}, not {theirs}.")
             elif kept is not rule:
-                stricter = {
+                combined = {
                     "keep": tuple(dict.fromkeys(kept.keep + rule.keep)),
                     "prefix": max(kept.prefix, rule.prefix),
                     "suffix": max(kept.suffix, rule.suffix),
                     "parts": kept.parts or rule.parts,
+                    "tolerance": max(kept.tolerance, rule.tolerance),
                 }
-                tolerance = max(kept.tolerance, rule.tolerance)
-                joined[rule.endpoint, rule.field] = kept.model_copy(update={**stricter, "tolerance": tolerance})
+                joined[rule.endpoint, rule.field] = kept.model_copy(update=combined)
         return Rules(joined.values())
 
-    def _warn_of_other_answers(self) -> None:
+    def _warn_of_conflicts(self) -> None:
         earlier: dict[Place, list[ComparedResponse]] = {}
         for part in self._parts:
-            answers = answers_of(part.snapshot, self.rules)
-            shared = (place for place in answers if place in earlier)
-            if differing := [place for place in shared if first_difference(earlier[place], answers[place])]:
-                request = answers[differing[0]][0].entry.exchange.request
+            responses = responses_of(part.snapshot, self.rules)
+            shared = (place for place in responses if place in earlier)
+            if differing := [place for place in shared if first_difference(earlier[place], responses[place])]:
+                request = responses[differing[0]][0].entry.exchange.request
                 self.warnings.append(
-                    f"{part.called} answers {len(differing):,} of the same requests otherwise in the same state,"
+                    f"{part.label} answers {len(differing):,} of the same requests otherwise in the same state,"
                     f" such as {request.method} {request.url[:200]}. Replay prefers the earlier snapshot's."
                 )
-            earlier = answers | earlier
+            earlier = responses | earlier
 
 
 def anchored(flow: Flow, start_url: str) -> Flow:
-    """With full addresses in the place of those that lean on the snapshot's start."""
+    """The flow with absolute URLs in place of those that are relative to the snapshot's start."""
 
     def in_full(step: Step) -> Step:
-        if not isinstance(action := step.action, Goto) or not (action.url or "/").startswith("/"):
+        action = step.action
+        if not isinstance(action, Goto) or not (action.url or "/").startswith("/"):
             return step
         address = action.url or "/" + (action.path or "").lstrip("/")
         return step.model_copy(update={"action": Goto(url=urljoin(origin_of(start_url), address))})
@@ -207,12 +221,13 @@ def _storage(parts: Sequence[_MergeSource]) -> StorageState | None:
                     f"{other.name} and {part.name} start with other cookies or storage, and a snapshot has one start. "
                     f"Record the flows of one into the other, with `weblica record --into {parts[0].name} --flow FILE`."
                 )
-    cookies, origins = ([item for name, item in joined.items() if bool(name[1]) == kind] for kind in (True, False))
+    cookies = [item for (_, cookie), item in joined.items() if cookie]
+    origins = [item for (_, cookie), item in joined.items() if not cookie]
     return StorageState(cookies=cookies, origins=origins) if joined else None
 
 
 def _items(storage: StorageState) -> dict[tuple[str, str], dict[str, Any]]:
-    """By their address and, for a cookie, its name and path."""
+    """The cookies and the stored origins, each by its address and, for a cookie, its name and path."""
     return {
         (f"//{str(cookie.get('domain', '')).lstrip('.')}", json.dumps([cookie.get("name"), cookie.get("path")])): cookie
         for cookie in storage.cookies

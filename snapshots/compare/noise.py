@@ -1,4 +1,4 @@
-"""Tells what differs between any two recordings of a text, such as the time and tokens, from what has changed."""
+"""Masks what differs between any two recordings of a text, such as times and tokens, so that real changes remain."""
 
 import bisect
 import re
@@ -28,20 +28,23 @@ _RANDOM = re.compile(r"[0-9a-f]{16,}|Stand-in-\d[a-z]{6}|(?=[A-Za-z0-9]{16,64}$)
 
 @dataclass(frozen=True, slots=True)
 class NoisyText:
+    """A response's text, with what is needed to recognise its noise."""
+
     content: str
     clock: float
     """When it was sent."""
     tokens: Collection[str] = ()
-    """Values that are known to be drawn for each visitor or request."""
+    """Values that are known to be random for each visitor or request."""
 
 
 def calmed(one: NoisyText, other: NoisyText) -> tuple[str, str]:
-    """Both, with `<token>` and `<time>` for what only one of them has and is random, or moves with the clock."""
+    """Both texts, with `<token>` or `<time>` for each value that only one has, and is random or follows the clock."""
     mine, theirs = _candidates(one), _candidates(other)
     return _masked(one, mine, other, theirs), _masked(other, theirs, one, mine)
 
 
 def _candidates(text: NoisyText) -> dict[str, str]:
+    """Each value that may be noise, with its kind: time, date, clock or long."""
     return {found[0]: str(found.lastgroup) for found in _CANDIDATE.finditer(text.content)}
 
 
@@ -70,14 +73,14 @@ def _masked(text: NoisyText, own: dict[str, str], other: NoisyText, theirs: dict
 
 
 def _is_token(value: str, known: Collection[str]) -> bool:
-    """A path or a slug is several words, one of which may be a token."""
+    """Whether the value is one token. A path or a slug is several words, and is not."""
     if value in known or _RANDOM.fullmatch(value):
         return True
     return not re.search(r"(^|[/_-])[A-Za-z][a-z]{3,}[/_-]", value) and is_drawn(value)
 
 
 def _offset(value: str, kind: str, clock: float) -> float | None:
-    """How far it lies from the clock. A date does so in whole days, and a time of day on a dial of 12 hours."""
+    """The value's distance from the clock, in seconds: by whole days for a date, modulo 12 hours for a time of day."""
     if kind == "time":
         return None if (moment := as_time(value)) is None else moment - clock
     numbers = [int(number) for number in re.findall(r"\d+", value)]

@@ -1,4 +1,4 @@
-"""What a snapshot answers to each request in each state, in a form that can be held against another snapshot's."""
+"""A snapshot's response to each request in each state, in a form that can be compared with another snapshot's."""
 
 import hashlib
 import json
@@ -33,34 +33,38 @@ Place = tuple[str, int, int]
 
 @dataclass(frozen=True)
 class ComparedResponse:
+    """One recorded response, with the context that a comparison needs."""
+
     snapshot: Snapshot
     read: Callable[[Body], bytes]
     entry: Entry
     site: str
-    """The origin that its URL was given in the place of the snapshot's own."""
+    """The origin that replaces the snapshot's own, so that recordings from two hosts can be compared."""
     writes: list[str]
-    """The requests of all its visit's writes."""
+    """The method and URL of each write of its visit."""
     tokens: set[str]
 
-    def gist(self) -> tuple[int, str, str, str]:
+    def fingerprint(self) -> tuple[int, str, str, str]:
+        """Equal for two responses that are the same without any masking of noise."""
         exchange = self.entry.exchange
         content = repr((exchange.body, self._parts()))
         return exchange.status, media_type(exchange.headers), header(exchange.headers, "location"), content
 
     def text(self) -> NoisyText:
-        """Its status, type, redirect and content. Only a size and a hash stand for what is no text."""
-        status, kind, location, _ = self.gist()
-        head = f"status {status}\ntype {kind}\n" + f"location {location}\n" * bool(location)
+        """The status, type, redirect and content. A binary body is given as its size and hash."""
+        status, kind, location, _ = self.fingerprint()
+        head = f"status {status}\ntype {kind}\n" + (f"location {location}\n" if location else "")
         own = origin_of(self.snapshot.manifest.start_url)
         return NoisyText((head + self._content()).replace(own, self.site), self._clock(), self.tokens)
 
     def _parts(self) -> list[tuple[int, int]] | None:
-        """Of a socket, the messages that answer this one."""
+        """For a socket message, the offset and size of each reply. None for HTTP."""
         is_socket = self.entry.exchange.status == 101
         return [(part.offset, part.size) for part in self.entry.deliveries] if is_socket else None
 
     def _content(self) -> str:
-        exchange, parts = self.entry.exchange, self._parts()
+        exchange = self.entry.exchange
+        parts = self._parts()
         size, digest = exchange.body.size, exchange.body.digest
         if size <= LARGEST_TEXT or parts is not None:
             data = self.read(exchange.body)
@@ -68,7 +72,7 @@ class ComparedResponse:
             if len(data) <= LARGEST_TEXT and (text := _lossless_text(data, exchange.headers)) is not None:
                 return _normalized(text)
             size, digest = len(data), hashlib.sha256(data).hexdigest()
-        return f"{size:,} bytes, SHA-256 {' '.join(re.findall('.{4}', digest[:32]))}"  # in groups, as no token is
+        return f"{size:,} bytes, SHA-256 {' '.join(re.findall('.{4}', digest[:32]))}"  # spaced, or it is a token
 
     def _clock(self) -> float:
         exchange = self.entry.exchange
@@ -77,16 +81,16 @@ class ComparedResponse:
         return self.snapshot.manifest.setting_of(exchange.visit).started.timestamp() + exchange.answered.ms / 1000
 
 
-def answers_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> dict[Place, list[ComparedResponse]]:
-    """Without analytics and what got no answer. With `site`, as if the start page had had that origin."""
+def responses_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> dict[Place, list[ComparedResponse]]:
+    """The snapshot's responses, without beacons. With `site`, as if it had been recorded at that origin."""
     own = origin_of(snapshot.manifest.start_url)
     found: dict[Place, list[ComparedResponse]] = defaultdict(list)
     read = lru_cache(maxsize=2)(partial(read_body, snapshot))  # all the messages of a socket lie in one body
     for visit in snapshot.visits():
         setting = snapshot.manifest.setting_of(visit[0].visit)
         visit = [replace(e, request=replace(e.request, url=moved(e.request.url, own, site or own))) for e in visit]
-        start = moved(f"{setting.site}/", own, site or own), setting.started.timestamp()
-        entries, names = visit_entries(visit, rules, *start, read)
+        start_url = moved(f"{setting.site}/", own, site or own)
+        entries, names = visit_entries(visit, rules, start_url, setting.started.timestamp(), read)
         states = [0]
         for name in names:
             states.append(states[-1] + int(hashlib.sha256(name.encode()).hexdigest()[:32], 16))
@@ -96,24 +100,23 @@ def answers_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> dic
             exchange = entry.exchange
             if entry.role != "beacon" and exchange.status:
                 state = 0 if is_static(exchange.request, exchange.status, exchange.headers) else entry.state
-                answer = ComparedResponse(snapshot, read, replace(entry, state=state), site or own, writes, tokens)
-                found[entry.key, state, states[state]].append(answer)
+                response = ComparedResponse(snapshot, read, replace(entry, state=state), site or own, writes, tokens)
+                found[entry.key, state, states[state]].append(response)
     return found
 
 
 def moved(url: str, old: str, new: str) -> str:
+    """The URL at the origin `new`, if it was at the origin `old`."""
     return new + url.removeprefix(old) if url.startswith(f"{old}/") else url
 
 
 def first_difference(mine: list[ComparedResponse], theirs: list[ComparedResponse]) -> tuple[str, str] | None:
-    """An answer from each, as text without its noise. None if one side said nothing that the other did not."""
-    one, other = ({answer.gist(): answer for answer in side} for side in (mine, theirs))
+    """A response from each side, as text with its noise masked. None if one side has only what the other has."""
+    one, other = ({response.fingerprint(): response for response in side} for side in (mine, theirs))
     if one.keys() <= other.keys() or other.keys() <= one.keys():
         return None
-    left, right = (
-        [side[gist].text() for gist in sorted(side, key=lambda gist: gist in beside)[:_MOST_COMPARED]]
-        for side, beside in ((one, other), (other, one))
-    )
+    left = [one[key].text() for key in sorted(one, key=other.__contains__)[:_MOST_COMPARED]]  # unshared ones first
+    right = [other[key].text() for key in sorted(other, key=one.__contains__)[:_MOST_COMPARED]]
     pairs = [[calmed(text, another) for another in right] for text in left]
     new_left = [row for row, line in enumerate(pairs) if all(a != b for a, b in line)]
     new_right = [column for column in range(len(right)) if all(line[column][0] != line[column][1] for line in pairs)]

@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from http import HTTPStatus
+from http.client import responses
 from importlib.metadata import version
+from io import BytesIO
 from typing import IO, Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -16,13 +17,13 @@ from weblica.core.exchange import Exchange, Headers, Request, header, without
 from weblica.snapshots.format.contents import Contents, read_body
 
 _LARGEST_TEXT = 4 << 20
-_REASONS = {status.value: status.phrase for status in HTTPStatus}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff]")
 
 
 def write_har(file: IO[bytes], contents: Contents, exchanges: Iterable[Exchange]) -> None:
     """Each visit is a HAR page."""
-    manifest, pages = contents.manifest, dict[int, dict[str, Any]]()
+    manifest = contents.manifest
+    pages: dict[int, dict[str, Any]] = {}
     file.write(b'{"log": {"version": "1.2", "creator": ' + _json({"name": "Weblica", "version": version("weblica")}))
     file.write(b', "entries": [')
     for number, exchange in enumerate(exchanges):
@@ -36,8 +37,10 @@ def write_har(file: IO[bytes], contents: Contents, exchanges: Iterable[Exchange]
 
 
 def _entry(contents: Contents, exchange: Exchange, started: datetime) -> Iterator[bytes]:
+    """One HAR entry, in pieces, since a large body is streamed."""
     is_socket = exchange.status == 101
-    size, wait = 0 if is_socket else exchange.body.size, max(0, exchange.answered.ms - exchange.asked.ms)
+    size = 0 if is_socket else exchange.body.size
+    wait = max(0, exchange.answered.ms - exchange.asked.ms)
     headers = exchange.headers
     if exchange.request.method != "HEAD" and header(headers, "content-length"):
         headers = (*without(headers, "content-length"), ("Content-Length", str(size)))
@@ -51,14 +54,10 @@ def _entry(contents: Contents, exchange: Exchange, started: datetime) -> Iterato
         "timings": {"send": 0, "wait": wait, "receive": 0},
         "cache": {},
         "request": _request(exchange.request, is_socket),
-        **(
-            {"_resourceType": "websocket", "_webSocketMessages": _frames(contents, exchange, started)}
-            if is_socket
-            else {}
-        ),
+        **(_socket_fields(contents, exchange, started) if is_socket else {}),
         "response": {
             "status": exchange.status,
-            "statusText": _REASONS.get(exchange.status, ""),
+            "statusText": responses.get(exchange.status, ""),
             **_message(headers, size),
             "redirectURL": _unicode(header(headers, "location")),
             "content": content,
@@ -111,10 +110,12 @@ def _text(body: bytes, headers: Headers) -> dict[str, str]:
     return {"text": text}
 
 
-def _frames(contents: Contents, exchange: Exchange, started: datetime) -> list[dict[str, Any]]:
-    content, offset, frames = read_body(contents, exchange.body) if exchange.pieces else b"", 0, []
+def _socket_fields(contents: Contents, exchange: Exchange, started: datetime) -> dict[str, Any]:
+    """A WebSocket's messages, in the fields that Chrome's DevTools add to a HAR."""
+    content = BytesIO(read_body(contents, exchange.body) if exchange.pieces else b"")
+    frames = []
     for piece in exchange.pieces:
-        data, offset = content[offset : offset + piece.size], offset + piece.size
+        data = content.read(piece.size)
         text = _utf8(data) if piece.kind == "text" else None
         if piece.kind != "close":
             frames.append(
@@ -125,7 +126,7 @@ def _frames(contents: Contents, exchange: Exchange, started: datetime) -> list[d
                     "data": base64.b64encode(data).decode() if text is None else text,
                 }
             )
-    return frames
+    return {"_resourceType": "websocket", "_webSocketMessages": frames}
 
 
 def _utf8(data: bytes) -> str | None:
@@ -136,6 +137,7 @@ def _utf8(data: bytes) -> str | None:
 
 
 def _unicode(value: str) -> str:
+    """A header's value, which is held as Latin-1, as UTF-8 if it is that."""
     return _utf8(value.encode("latin-1")) or value
 
 

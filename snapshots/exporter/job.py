@@ -6,7 +6,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, timedelta
 from pathlib import Path
 from typing import IO
 
@@ -24,11 +23,13 @@ from weblica.snapshots.verify import require_sound
 SUFFIXES = (".warc", ".warc.gz", ".har", ".wacz")
 _LARGEST_HAR = 500 << 20
 """Playwright reads a HAR into one JavaScript string."""
-_TOLD_EVERY = 5000
+_PROGRESS_EVERY = 5000
 
 
 @dataclass
 class Exported:
+    """The result of `export`."""
+
     path: str
     format: str
     responses: int
@@ -36,10 +37,11 @@ class Exported:
 
 
 def export(source: StrPath, output: StrPath | None = None, *, progress: Progress = quiet) -> Exported:
-    """In the format that `output`'s suffix names, or else as a gzipped WARC. It never replaces a file."""
+    """Writes a new file in the format that `output`'s suffix names, by default a gzipped WARC."""
     origin = find_snapshot(source)
     path = Path(output) if output is not None else fresh_path(name_of(origin), ".warc.gz")
-    if not (suffix := next((each for each in SUFFIXES if path.name.lower().endswith(each)), None)):
+    suffix = next((each for each in SUFFIXES if path.name.lower().endswith(each)), None)
+    if not suffix:
         raise InputError(f"The name {path} does not say which format to write. End it in one of {', '.join(SUFFIXES)}.")
     counts = Counter[str]()
     with creating(path) as temporary, Snapshot(origin) as snapshot:
@@ -50,7 +52,9 @@ def export(source: StrPath, output: StrPath | None = None, *, progress: Progress
             counts["responses"] = sum(bool(exchange.status) for exchange in snapshot.exchanges())
         else:
             with temporary.open("wb") as file:
-                {".warc": _write_plain, ".warc.gz": _write_warc, ".har": write_har}[suffix](file, snapshot, exchanges)
+                {".warc": _write_plain_warc, ".warc.gz": _write_warc, ".har": write_har}[suffix](
+                    file, snapshot, exchanges
+                )
         if not snapshot.manifest.redacted:
             temporary.chmod(0o600)
     warnings = list(_warnings(snapshot, suffix, counts, path.stat().st_size))
@@ -58,13 +62,13 @@ def export(source: StrPath, output: StrPath | None = None, *, progress: Progress
 
 
 def _answered(snapshot: Snapshot, counts: Counter[str], progress: Progress) -> Iterator[Exchange]:
-    """Another tool would take a request that got no answer for one that did, or wait for ever."""
+    """The exchanges that got a response. Another tool would serve the others as if they had, or wait for ever."""
     for exchange in snapshot.exchanges():
         counts["unanswered"] += not exchange.status
         counts["sockets"] += exchange.status == 101
         if exchange.status:
             counts["cut"] += exchange.outcome == "cut"
-            if counts["responses"] % _TOLD_EVERY == 0:
+            if counts["responses"] % _PROGRESS_EVERY == 0:
                 progress(f"Writing response {counts['responses'] + 1:,}")
             counts["responses"] += 1
             yield exchange
@@ -73,12 +77,11 @@ def _answered(snapshot: Snapshot, counts: Counter[str], progress: Progress) -> I
 def _write_warc(file: IO[bytes], snapshot: Snapshot, exchanges: Iterable[Exchange]) -> None:
     warc = WarcWriter(file)
     for exchange in exchanges:
-        started = snapshot.manifest.setting_of(exchange.visit).started.astimezone(UTC)
         with snapshot.open_body(exchange.body) as body:
-            warc.add(exchange, body, started + timedelta(milliseconds=exchange.asked.ms))
+            warc.add(exchange, body, snapshot.manifest.time_of(exchange))
 
 
-def _write_plain(file: IO[bytes], snapshot: Snapshot, exchanges: Iterable[Exchange]) -> None:
+def _write_plain_warc(file: IO[bytes], snapshot: Snapshot, exchanges: Iterable[Exchange]) -> None:
     with tempfile.TemporaryFile(dir=Path(file.name).parent) as packed:
         _write_warc(packed, snapshot, exchanges)
         packed.seek(0)

@@ -1,24 +1,31 @@
-"""Reads one body out of a snapshot's WARC, and holds it to its hash."""
+"""Streams that read part of a snapshot: one body out of the WARC, checked against its hash."""
 
 import gzip
 import hashlib
 import io
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 from weblica.core.exchange import Body
 from weblica.snapshots.format import limits
 from weblica.snapshots.format.container import Container, reading
+
+CHUNK_BYTES = 1 << 20
+
+
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
 class BodyReader(io.RawIOBase):
     """The payload of one WARC record. It can seek, slowly, since the record is compressed."""
 
     def __init__(self, container: Container, body: Body, locate: Callable[[Body], tuple[int, int]]) -> None:
-        self._container, self._body, self._locate = container, body, locate
-        self._record: gzip.GzipFile | None = None
-        self._position, self._hash = 0, hashlib.sha256()
+        self._container = container
+        self._body = body
+        self._locate = locate
+        self._rewind()
 
     def readable(self) -> bool:
         return True
@@ -32,9 +39,9 @@ class BodyReader(io.RawIOBase):
     def seek(self, offset: int, whence: int = 0) -> int:
         goal = min(offset + (0, self._position, self._body.size)[whence], self._body.size)
         if goal < self._position:
-            self._record, self._position, self._hash = None, 0, hashlib.sha256()
+            self._rewind()
         while self._position < goal:
-            self._next(min(1 << 20, goal - self._position))
+            self._next(min(CHUNK_BYTES, goal - self._position))
         return goal
 
     def readall(self) -> bytes:
@@ -44,6 +51,11 @@ class BodyReader(io.RawIOBase):
         data = self._next(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+    def _rewind(self) -> None:
+        self._record: gzip.GzipFile | None = None
+        self._position = 0
+        self._hash = hashlib.sha256()
 
     def _next(self, most: int) -> bytes:
         wanted = min(most, self._body.size - self._position)
@@ -58,12 +70,15 @@ class BodyReader(io.RawIOBase):
         return data
 
     def _open_record(self) -> gzip.GzipFile:
+        """Opens the record and skips to its payload, past the WARC headers and the HTTP headers."""
         record = gzip.GzipFile(fileobj=FileSlice(self._container.descriptor, *self._locate(self._body)), mode="rb")
-        heads, room = 2, limits.MAX_HEAD_BYTES  # WARC's, then HTTP's
+        blank_lines = 0
+        room = limits.MAX_HEAD_BYTES
         for _ in range(limits.MAX_HEAD_LINES):
             line = record.readline(room)
-            heads, room = heads - (line == b"\r\n"), room - len(line)
-            if not heads:
+            room -= len(line)
+            blank_lines += line == b"\r\n"
+            if blank_lines == 2:
                 return record
             if not line:
                 break
@@ -71,10 +86,12 @@ class BodyReader(io.RawIOBase):
 
 
 class FileSlice(io.RawIOBase):
-    """It has a position of its own, so any number may share the descriptor."""
+    """A range of an open file, as a stream. Each has its own position, so any number may share a descriptor."""
 
     def __init__(self, descriptor: int, start: int, end: int) -> None:
-        self._descriptor, self._position, self._end = descriptor, start, end
+        self._descriptor = descriptor
+        self._position = start
+        self._end = end
 
     def readable(self) -> bool:
         return True

@@ -1,4 +1,4 @@
-"""The zip of a snapshot, read with suspicion: within limits, and against the hashes that it lists."""
+"""The zip of a snapshot, read as untrusted input: within limits, and checked against the hashes that it lists."""
 
 import hashlib
 import io
@@ -21,14 +21,14 @@ from weblica.snapshots.format import limits
 DESCRIPTION = "datapackage.json"
 SEAL = "datapackage-digest.json"
 
-_SYMPTOMS = (
+_DAMAGE_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, sqlite3.Error, struct.error),
     *(LookupError, ValueError, TypeError, ArithmeticError, RuntimeError, EOFError, OSError),
 )
 
 
 class Damaged(InputError):
-    """A snapshot is not what it was when it was written."""
+    """A snapshot has changed since it was written. `fault` completes a sentence whose subject is the file."""
 
     def __init__(self, path: Path, fault: str) -> None:
         super().__init__(f"{path} {fault}. Copy or record it again.")
@@ -44,26 +44,27 @@ def over_limit(path: Path, what: str) -> InputError:
 
 @contextmanager
 def reading(path: Path, part: str) -> Iterator[None]:
-    """Whatever goes wrong in the block is damage to this part."""
+    """Turns any error of parsing or I/O in the block into `Damaged`, naming `part`."""
     try:
         yield
     except InputError:
         raise
-    except _SYMPTOMS:
+    except _DAMAGE_ERRORS:
         raise Damaged(path, f"is damaged in {part}") from None
 
 
 class Container:
-    """It keeps its file open, so it stays whole if the file is replaced meanwhile."""
+    """An open WACZ. The file stays open, so it can still be read if its path is replaced meanwhile."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._file = _File(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # if a pipe
+            self._file = _File(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # or a pipe hangs
         except OSError as error:
             raise InputError(f"Cannot open the snapshot {path}: {error.strerror}. Check the path.") from None
         try:
-            self.descriptor, self.size = self._file.fileno(), os.fstat(self._file.fileno()).st_size
+            self.descriptor = self._file.fileno()
+            self.size = os.fstat(self.descriptor).st_size
             self._zip = self._open_zip()
             self.members = self._zip.NameToInfo
             self._check_members()
@@ -91,14 +92,13 @@ class Container:
         return b"".join(self.chunks(name, checked))
 
     def chunks(self, name: str, checked: bool = True) -> Iterator[bytes]:
-        """Raises at the end if they fail the zip's CRC or, if `checked`, the listed hash."""
+        """A member's bytes. Raises at the end if they fail the zip's CRC or, if `checked`, the listed hash."""
         with reading(self.path, name), self._zip.open(name) as member:
-            found, size = hashlib.sha256(), 0
+            found = hashlib.sha256()
             while chunk := member.read(1 << 20):
                 found.update(chunk)
-                size += len(chunk)
                 yield chunk
-            if checked and self.listed[name] != (f"sha256:{found.hexdigest()}", size):
+            if checked and self.listed[name] != (f"sha256:{found.hexdigest()}", member.tell()):
                 raise ValueError("another hash")
 
     def span(self, name: str) -> tuple[int, int]:
@@ -111,25 +111,28 @@ class Container:
         return start, start + info.file_size
 
     def _open_zip(self) -> zipfile.ZipFile:
-        stranger = InputError(f"{self.path} is not a snapshot. Make one with `weblica record URL` or `weblica import`.")
+        not_a_snapshot = InputError(
+            f"{self.path} is not a snapshot. Make one with `weblica record URL` or `weblica import`."
+        )
         if not stat.S_ISREG(os.fstat(self.descriptor).st_mode):
-            raise stranger
+            raise not_a_snapshot
         if self.size > limits.MAX_FILE_BYTES:
             raise over_limit(self.path, f"it is larger than {limits.MAX_FILE_BYTES >> 30} GB")
         try:
             return zipfile.ZipFile(self._file)
         except InputError:
             raise
-        except _SYMPTOMS:
+        except _DAMAGE_ERRORS:
             if os.pread(self.descriptor, 2, 0) == b"PK":
                 raise Damaged(self.path, "is cut short or damaged") from None
-            raise stranger from None
+            raise not_a_snapshot from None
 
     def _check_members(self) -> None:
         members = self._zip.infolist()
         if len(members) > limits.MAX_MEMBERS:
             raise over_limit(self.path, f"it has more than {limits.MAX_MEMBERS:,} members")
-        if sum(member.file_size for member in members) > (most := limits.most_unzipped(self.size)):
+        most = limits.most_unzipped(self.size)
+        if sum(member.file_size for member in members) > most:
             raise over_limit(self.path, f"it would unzip to more than {most >> 20:,} MB")
         if len(members) > len(self.members):
             raise Damaged(self.path, "has two members of one name")
@@ -139,7 +142,7 @@ class Container:
 
 
 class _File(io.FileIO):
-    """Only the list of members is read in one large piece, and zipfile has no limit for it."""
+    """Limits the size of the zip's list of members, which zipfile does not. No other read is that large."""
 
     def read(self, size: int | None = -1) -> bytes:
         if size and size > limits.MAX_DIRECTORY_BYTES:

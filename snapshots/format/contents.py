@@ -9,6 +9,8 @@ from weblica.snapshots.format.manifest import Manifest
 
 
 class Contents(Protocol):
+    """A manifest, rules, exchanges, bodies and screens: all that `write_snapshot` needs."""
+
     @property
     def manifest(self) -> Manifest: ...
 

@@ -1,4 +1,4 @@
-"""Turns one visit's exchanges into entries: requests that can be looked up, each under the writes made before it."""
+"""Turns one visit's exchanges into index entries: requests that can be looked up, each with its state."""
 
 import bisect
 import re
@@ -34,12 +34,14 @@ class Delivery:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """A recorded request as the matcher sees it: its key, role and state, and the timing of its response."""
+
     exchange: Exchange
-    """For a socket message, one made up for it: its `request` is the message and its body is the whole socket's."""
+    """A socket message gets a synthetic one, whose `request` is the message and whose body is the whole socket's."""
     key: str
     role: Role
     state: int
-    """How many of its visit's writes came before its answer."""
+    """How many of its visit's writes came before its response."""
     since: int
     """Page time from the last of those writes, or from the start, to the request."""
     delay: int = 0
@@ -48,7 +50,9 @@ class Entry:
 
 
 @dataclass
-class _Ask:
+class _Sent:
+    """A request or a socket message that the page sent, with the pieces that came in response."""
+
     exchange: Exchange
     signature: Signature
     role: Role = "read"
@@ -65,85 +69,87 @@ def visit_entries(
     exchanges: Sequence[Exchange], rules: Rules, start_url: str, started: float, read: Callable[[Body], bytes]
 ) -> tuple[list[Entry], list[str]]:
     """The entries of one visit, and the names of its writes in order."""
-    asks = [ask for exchange in exchanges for ask in _asks(exchange, rules, read)]
-    asks.sort(key=lambda ask: ask.exchange.asked.order)
-    _assign_roles(asks, rules, start_url)
-    writes = [ask for ask in asks if ask.role == "write"]
-    orders = [ask.exchange.asked.order for ask in writes]
+    all_sent = [sent for exchange in exchanges for sent in _sent_on(exchange, rules, read)]
+    all_sent.sort(key=lambda sent: sent.exchange.asked.order)
+    _assign_roles(all_sent, rules, start_url)
+    writes = [sent for sent in all_sent if sent.role == "write"]
+    orders = [sent.exchange.asked.order for sent in writes]
 
     def state_at(moment: Moment, by_http: bool = False) -> tuple[int, int]:
+        """How many writes came before this moment, and the page time of the last."""
         count = bisect.bisect_left(orders, moment.order)
         while by_http and count and _races(writes[count - 1].exchange, moment):
             count -= 1
         return count, writes[count - 1].exchange.asked.ms if count else 0
 
     entries = []
-    for ask in asks:
-        asked = ask.exchange.asked
+    for sent in all_sent:
+        asked = sent.exchange.asked
         deliveries = []
-        for offset, piece in ask.replies:
+        for offset, piece in sent.replies:
             state, began = state_at(piece.moment)
             deliveries.append(Delivery(offset, piece.size, piece.kind, state, piece.moment.ms - max(began, asked.ms)))
-        request = ask.exchange.request
-        by_http = ask.role != "write" and request.method != "SEND"
-        state, began = state_at(asked if ask.role == "write" or request.is_socket else ask.exchange.answered, by_http)
-        delay = max(0, ask.exchange.answered.ms - max(began, asked.ms))
+        request = sent.exchange.request
+        by_http = sent.role != "write" and request.method != "SEND"
+        state, began = state_at(asked if sent.role == "write" or request.is_socket else sent.exchange.answered, by_http)
+        delay = max(0, sent.exchange.answered.ms - max(began, asked.ms))
         since = max(0, asked.ms - began)
-        entries.append(Entry(ask.exchange, ask.signature.key, ask.role, state, since, delay, tuple(deliveries)))
+        entries.append(Entry(sent.exchange, sent.signature.key, sent.role, state, since, delay, tuple(deliveries)))
     return entries, _write_names(writes, started)
 
 
-def _write_names(writes: list[_Ask], started: float) -> list[str]:
-    """A write that names an item by an id which the page made up carries, after `#`, the write that made the item."""
+def _write_names(writes: list[_Sent], started: float) -> list[str]:
+    """A write that uses an id which the page made up also names, after `#`, the write that created the item."""
     names: list[str] = []
-    makers: dict[str, str] = {}
-    for ask in writes:
-        signature, request = ask.signature, ask.exchange.request
-        name = write_name(signature, started + ask.exchange.asked.ms / 1000)
+    creators: dict[str, str] = {}
+    for sent in writes:
+        request = sent.exchange.request
+        name = write_name(sent.signature, started + sent.exchange.asked.ms / 1000)
         if request.method != "SEND":
-            name += "".join(f"#{makers[value]}" for _, value in request_fields(request) if value in makers)
-            for value in (loose.value for loose in signature.loose if loose.is_item_id):
-                makers.setdefault(value, f"{name[:12]}.{names.count(name)}")
+            name += "".join(f"#{creators[value]}" for _, value in request_fields(request) if value in creators)
+            for value in (loose.value for loose in sent.signature.loose if loose.is_item_id):
+                creators.setdefault(value, f"{name[:12]}.{names.count(name)}")
         names.append(name)
     return names
 
 
 def _races(write: Exchange, moment: Moment) -> bool:
-    """A socket message of this very instant. On replay it counts only from the next."""
+    """Whether the write is a socket message of this same instant. On replay it counts only from the next one."""
     return write.request.method == "SEND" and write.asked.ms == moment.ms
 
 
-def _assign_roles(asks: list[_Ask], rules: Rules, start_url: str) -> None:
-    for ask in asks:
-        exchange = ask.exchange
+def _assign_roles(all_sent: list[_Sent], rules: Rules, start_url: str) -> None:
+    for sent in all_sent:
+        exchange = sent.exchange
         request = exchange.request
-        ask.role = rules.role(request) or guess_role(request, start_url, acting=exchange.asked.acting, answer=exchange)
+        sent.role = rules.role(request) or guess_role(request, start_url, acting=exchange.asked.acting, answer=exchange)
     # What the page also sends unprompted is a poll, even when it happens to follow a click.
-    unprompted = Counter(ask.signature.key for ask in asks if not ask.exchange.asked.acting)
-    for ask in asks:
-        request = ask.exchange.request
-        if ask.role != "write" or rules.role(request):
+    unprompted = Counter(sent.signature.key for sent in all_sent if not sent.exchange.asked.acting)
+    for sent in all_sent:
+        request = sent.exchange.request
+        if sent.role != "write" or rules.role(request):
             continue
-        polled = unprompted[ask.signature.key] and guess_role(request, start_url, acting=False) == "read"
+        polled = unprompted[sent.signature.key] and guess_role(request, start_url, acting=False) == "read"
         refused = (
-            ask.exchange.outcome == "failed" or 400 <= ask.exchange.status < 500 or ask.exchange.status in (502, 503)
+            sent.exchange.outcome == "failed" or 400 <= sent.exchange.status < 500 or sent.exchange.status in (502, 503)
         )
         if refused or (polled and request.method not in SAFE_METHODS):
-            ask.role = "read"
+            sent.role = "read"
 
 
-def _asks(exchange: Exchange, rules: Rules, read: Callable[[Body], bytes]) -> Iterator[_Ask]:
-    """The exchange itself, then each message that the page sent on it, with the server's shared out among them."""
-    opening = _Ask(exchange, rules.signature(exchange.request))
+def _sent_on(exchange: Exchange, rules: Rules, read: Callable[[Body], bytes]) -> Iterator[_Sent]:
+    """The exchange itself, then each message that the page sent on it. Each gets the server's replies to it."""
+    opening = _Sent(exchange, rules.signature(exchange.request))
     yield opening
     content = read(exchange.body) if any(piece.from_page for piece in exchange.pieces) else b""
-    by_id: dict[str, _Ask] = {}
-    recent, offset = [opening], 0
+    by_id: dict[str, _Sent] = {}
+    recent = [opening]
+    offset = 0
     for piece in exchange.pieces:
         message = Request("SEND", exchange.request.url, (), content[offset : offset + piece.size])
         if piece.from_page:
-            sent = Exchange(message, 101, (), exchange.body, exchange.visit, piece.moment, piece.moment)
-            recent = [*recent[-8:], _Ask(sent, rules.signature(message))]
+            synthetic = Exchange(message, 101, (), exchange.body, exchange.visit, piece.moment, piece.moment)
+            recent = [*recent[-8:], _Sent(synthetic, rules.signature(message))]
             by_id |= {name: recent[-1] for name in _ids(message) if name not in by_id}
             yield recent[-1]
         else:
@@ -153,6 +159,7 @@ def _asks(exchange: Exchange, rules: Rules, read: Callable[[Body], bytes]) -> It
 
 
 def _ids(message: Request) -> Iterator[str]:
+    """The values in a socket message by which a reply may refer to it."""
     for name, value in request_fields(message):
         if value and (name in ("packet.id", "json.id")):
             yield f"{name}={value}"
@@ -160,23 +167,27 @@ def _ids(message: Request) -> Iterator[str]:
             yield value
 
 
-def _cause(message: Request, piece: Piece, named: list[_Ask], recent: list[_Ask]) -> _Ask | None:
-    """The page's newest message whose id this one repeats, or else the one just before it. Pongs go with pings."""
+def _cause(message: Request, piece: Piece, named: list[_Sent], recent: list[_Sent]) -> _Sent | None:
+    """The message that this one replies to: the newest whose id it repeats, or else the one just before it.
+
+    A pong goes with its ping.
+    """
     if named:
-        return max(named, key=lambda ask: ask.exchange.asked.order)
-    for ask in reversed(recent):
-        soon = piece.moment.ms - ask.exchange.asked.ms <= REPLY_WINDOW_MS
-        if is_keepalive(ask.exchange.request):
-            if soon and is_keepalive(message) and not ask.replies and message.body != b"2":
-                return ask
+        return max(named, key=lambda sent: sent.exchange.asked.order)
+    for sent in reversed(recent):
+        soon = piece.moment.ms - sent.exchange.asked.ms <= REPLY_WINDOW_MS
+        if is_keepalive(sent.exchange.request):
+            if soon and is_keepalive(message) and not sent.replies and message.body != b"2":
+                return sent
         elif not is_keepalive(message):
-            return ask if soon and piece.kind != "close" else None
+            return sent if soon and piece.kind != "close" else None
     return None
 
 
 def is_plausible(entry: Entry) -> bool:
-    exchange, request = entry.exchange, entry.exchange.request
-    size, pieces = exchange.body.size, exchange.pieces
+    """Whether a recording could hold this entry. A forged one might otherwise make its readers fail."""
+    exchange, request, pieces = entry.exchange, entry.exchange.request, entry.exchange.pieces
+    size = exchange.body.size
     texts = "".join([name + value for name, value in request.headers + exchange.headers])
     return (
         _is_address(request.url)
@@ -185,7 +196,8 @@ def is_plausible(entry: Entry) -> bool:
         and 0 <= exchange.status <= 999
         and 0 <= exchange.visit <= limits.MAX_ENTRIES
         and 0 <= entry.state <= limits.MAX_ENTRIES
-        and _is_body(exchange.body)
+        and 0 <= size <= limits.MAX_UNPACKED_BYTES
+        and bool(_DIGEST.fullmatch(exchange.body.digest))
         and _is_moment(exchange.asked)
         and _is_moment(exchange.answered)
         and abs(entry.since) + abs(entry.delay) <= 4 * _LONGEST_MS
@@ -202,10 +214,6 @@ def _is_address(url: str) -> bool:
         return bool(parts.scheme) and (parts.port or 0) >= 0
     except ValueError:
         return False
-
-
-def _is_body(body: Body) -> bool:
-    return 0 <= body.size <= limits.MAX_UNPACKED_BYTES and bool(_DIGEST.fullmatch(body.digest))
 
 
 def _is_moment(moment: Moment) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -62,28 +63,34 @@ def derived_rows(
     contents: Contents, rules: Rules, visits: Iterable[list[Exchange]]
 ) -> Iterator[tuple[Iterator[Row], list[Row]]]:
     """For each visit, the rows of `entries` and of `writes` that follow from its exchanges and the rules."""
-    manifest, read, first = contents.manifest, partial(read_body, contents), 1
+    manifest = contents.manifest
+    first_id = 1
     for exchanges in filter(None, visits):
-        setting = manifest.setting_of(visit := exchanges[0].visit)
-        found, names = visit_entries(exchanges, rules, setting.site, setting.started.timestamp(), read)
-        yield (_row(*numbered) for numbered in enumerate(found, first)), [(visit, *n) for n in enumerate(names)]
-        first += len(found)
+        visit = exchanges[0].visit
+        setting = manifest.setting_of(visit)
+        read = partial(read_body, contents)
+        entries, names = visit_entries(exchanges, rules, setting.site, setting.started.timestamp(), read)
+        writes = [(visit, place, name) for place, name in enumerate(names)]
+        yield starmap(_row, enumerate(entries, first_id)), writes
+        first_id += len(entries)
 
 
 def _row(number: int, entry: Entry) -> Row:
-    exchange, text = entry.exchange, _ENTRY_JSON.dump_json(entry, exclude_defaults=True).decode()
+    exchange = entry.exchange
+    text = _ENTRY_JSON.dump_json(entry, exclude_defaults=True).decode()
     return number, entry.key, exchange.request.method, exchange.request.url, exchange.visit, exchange.asked.step, text
 
 
 class Index:
     """Reads the index of the snapshot at `owner`. The file may be deleted once this is open.
 
-    It may be hostile. So it must have just the tables above, which leaves it no SQL of its own to run, and each
-    query here only walks a tree, without sorting or filtering, and may not return more than the file holds.
+    The file is untrusted. It must have exactly the tables above, which leaves it no SQL of its own to run. Each query
+    only walks a B-tree, without sorting or filtering, and may not return more than the file holds.
     """
 
     def __init__(self, path: Path, owner: Path) -> None:
-        self._owner, self._size = owner, path.stat().st_size
+        self._owner = owner
+        self._size = path.stat().st_size
         self._writes_in = cache(lambda visit: len(self.writes(visit)))
         self._database = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
         try:
@@ -136,7 +143,8 @@ class Index:
             self._database.setlimit(sqlite3.SQLITE_LIMIT_SQL_LENGTH, 1000)
             self._database.executescript("pragma trusted_schema = off; pragma cell_size_check = on")
             schema = [sql or "" for (sql,) in self._query("select sql from sqlite_master limit 20")]
-            if sorted(map(_words, schema)) != sorted(map(_words, (*_TABLES, *_INDEXES, "", ""))):  # and two keys
+            expected = (*_TABLES, *_INDEXES, "", "")  # the indexes of two primary keys have no SQL
+            if sorted(map(_sql_tokens, schema)) != sorted(map(_sql_tokens, expected)):
                 raise ValueError("other tables")
             [(last,)] = self._query("select max(id) from entries")
             if (last or 0) > limits.MAX_ENTRIES:
@@ -153,7 +161,7 @@ class Index:
                 yield entry
 
     def _query(self, sql: str, *values: object) -> Iterator[Row]:
-        """Pages that are shared between rows can make a small file seem endless."""
+        """Stops at the size of the file, since rows that share pages can make a small file seem endless."""
         room = self._size
         with reading(self._owner, INDEX):
             for row in self._database.execute(sql, values):
@@ -163,6 +171,6 @@ class Index:
                 yield row
 
 
-def _words(sql: str) -> list[str]:
-    """Without the spacing and the quotes around names, which differ among writers."""
+def _sql_tokens(sql: str) -> list[str]:
+    """The tokens of a statement, without the spacing and the quotes around names, which differ among writers."""
     return re.findall(r"\w+|\S", re.sub(r'["\[](?!integer|primary)(\w+)["\]]', r"\1", sql.lower()))

@@ -1,23 +1,25 @@
-"""How much a snapshot may hold. It may be anybody's, and these bound what it can make a reader do."""
+"""How much a snapshot may hold. It may come from anybody, and these limits bound what it can make a reader do."""
 
 MAX_FILE_BYTES = 256 << 30
 MAX_MEMBERS = 200_000
 MAX_DIRECTORY_BYTES = 32 << 20
-"""Of the zip's list of its members, which is read whole."""
+"""The zip's list of its members, which is read whole."""
 MAX_JSON_BYTES = 64 << 20
-"""Of the manifest, the list of hashes, a screen."""
+"""The manifest, the list of hashes, or one screen."""
 MAX_JSON_DEPTH = 100
 MAX_RULES_BYTES = 16 << 20
-MAX_RULES, MAX_STARRED_RULES = 50_000, 5_000
+MAX_RULES = 50_000
+MAX_STARRED_RULES = 5_000
 
 MAX_ENTRIES = 5_000_000
 MAX_ENTRY_BYTES = 512 << 20
-"""Of one exchange in the index, which holds the request's body."""
-MAX_HEAD_BYTES, MAX_HEAD_LINES = 16 << 20, 20_000
-"""Of a WARC record's headers and its HTTP headers together."""
+"""One exchange in the index, which holds the request's body."""
+MAX_HEAD_BYTES = 16 << 20
+MAX_HEAD_LINES = 20_000
+"""A WARC record's headers and its HTTP headers together."""
 MAX_SOCKET_BYTES = 256 << 20
 MAX_UNPACKED_BYTES = 1 << 40
-"""Of all bodies."""
+"""All bodies together."""
 
 
 def most_unzipped(file_size: int) -> int:

@@ -1,11 +1,12 @@
 """What a snapshot says about itself."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from weblica.core.exchange import Exchange
 from weblica.core.flow import Flow
 from weblica.core.profile import Fingerprint, Profile
 from weblica.core.urls import origin_of
@@ -49,10 +50,12 @@ class Visit(BaseModel):
     """What `check` replays. Traffic from exploring or from another client has none."""
     title: str = ""
     setting: Setting | None = Field(None, exclude_if=lambda setting: setting is None)
-    """Only where it is not the manifest's own: after a merge, or so that its page makes up ids of its own."""
+    """Set only if it differs from the manifest's: after a merge, or so that the page makes up other ids."""
 
 
 class Manifest(BaseModel):
+    """A snapshot's `manifest.json`: how episodes start, how it was recorded, and its visits."""
+
     model_config = ConfigDict(frozen=True)
 
     format: int = FORMAT_VERSION
@@ -73,9 +76,13 @@ class Manifest(BaseModel):
     """The names of the headers that the site was sent with every request. Their values are never stored."""
 
     def setting_of(self, visit: int | None) -> Setting:
-        """For None, that of an episode."""
+        """The setting of a visit or, for None, of an episode."""
         own = self.visits[visit].setting if visit is not None and visit < len(self.visits) else None
         return own or Setting.model_construct(site=origin_of(self.start_url), started=self.started, seed=self.seed)
+
+    def time_of(self, exchange: Exchange) -> datetime:
+        """When the request was made, on the page's clock, in UTC."""
+        return self.setting_of(exchange.visit).started.astimezone(UTC) + timedelta(milliseconds=exchange.asked.ms)
 
 
 def screen_name(visit: int, step: int) -> str:

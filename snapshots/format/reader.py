@@ -32,12 +32,12 @@ _STREAMED_BYTES = 16 << 20
 
 
 class Snapshot:
-    """A recorded site. Each part is held to its hash when it is read. `digest` is its own claim: see `verify`."""
+    """A recorded site. Each part is checked against its hash as it is read. Only `verify` checks `digest`."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
         self.container = Container(self.path)
-        self._sound: set[Body] = set()
+        self._checked: set[Body] = set()
         try:
             self.manifest = self._read_manifest()
             with reading(self.path, DESCRIPTION):
@@ -72,20 +72,21 @@ class Snapshot:
 
     @cached_property
     def index(self) -> Index:
+        """The index to match against. It is rebuilt if another version of the matching wrote it."""
         stored = self.stored_index
         if stored.is_current:
             return stored
         with scratch_folder() as folder, reading(self.path, INDEX):
-            write_index(path := folder / "index.sqlite", self, self.rules, self.visits(), stored.offsets())
-            return Index(path, self.path)
+            write_index(folder / "index.sqlite", self, self.rules, self.visits(), stored.offsets())
+            return Index(folder / "index.sqlite", self.path)
 
     @cached_property
     def stored_index(self) -> Index:
-        """As it lies in the file, perhaps with the keys and roles of another version of Weblica."""
+        """The index as it is in the file, perhaps with the keys and roles of another version of Weblica."""
         with scratch_folder() as folder:
-            with (path := folder / "index.sqlite").open("wb") as copy:
+            with (folder / "index.sqlite").open("wb") as copy:
                 copy.writelines(self.container.chunks(INDEX))
-            return Index(path, self.path)
+            return Index(folder / "index.sqlite", self.path)
 
     def exchanges(self) -> Iterator[Exchange]:
         return (entry.exchange for entry in self.stored_index.entries() if entry.exchange.request.method != "SEND")
@@ -104,10 +105,10 @@ class Snapshot:
         return io.BufferedReader(BodyReader(self.container, body, self._locate)) if body.size else io.BytesIO()
 
     def check_body(self, body: Body) -> None:
-        """Raises if its bytes are not the recorded ones. Only the first call reads them."""
-        if body not in self._sound:
+        """Raises if the body's bytes are not the recorded ones. Only the first call reads them."""
+        if body not in self._checked:
             BodyReader(self.container, body, self._locate).seek(body.size)
-            self._sound.add(body)
+            self._checked.add(body)
 
     def screens(self) -> Iterator[tuple[str, bytes]]:
         names = (found[1] for name in self.container.members if (found := _SCREEN.fullmatch(name)))

@@ -17,6 +17,7 @@ from weblica.core.exchange import Body, Exchange
 from weblica.core.io.files import read_json, replacing, write_whole, writing
 from weblica.core.io.versions import read_version
 from weblica.http.rules import Rules
+from weblica.snapshots.format.bodies import chunks_of
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.index import EXCHANGE_JSON
 from weblica.snapshots.format.manifest import FORMAT_VERSION, Manifest
@@ -47,10 +48,11 @@ class BodyWriter:
 
 
 class Spool:
-    """Secrets are still in clear here, so the folder is for its owner's eyes only."""
+    """The folder of a recording in progress. Only its owner can read it, since secrets are still in clear here."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._log = folder / _LOG
 
     @classmethod
     def create(cls, folder: Path, manifest: Manifest) -> Self:
@@ -78,13 +80,13 @@ class Spool:
         return Rules.from_json(read_json(path, "rules"), str(path)) if path.exists() else Rules()
 
     def save_manifest(self, manifest: Manifest) -> None:
-        self._save("manifest.json", manifest.model_dump_json().encode())
+        write_whole(self.folder / "manifest.json", manifest.model_dump_json())
 
     def save_rules(self, rules: Rules) -> None:
-        self._save("rules.json", json.dumps(rules.to_json()).encode())
+        write_whole(self.folder / "rules.json", json.dumps(rules.to_json()))
 
     def save_screen(self, name: str, png: bytes) -> None:
-        self._save(f"screens/{Path(name).name}", png)
+        write_whole(self.folder / "screens" / Path(name).name, png)
 
     def new_body(self) -> BodyWriter:
         return BodyWriter(self.folder / "bodies")
@@ -92,21 +94,21 @@ class Spool:
     def add_body(self, source: IO[bytes] | bytes) -> Body:
         writer = self.new_body()
         source = io.BytesIO(source) if isinstance(source, bytes) else source
-        while chunk := source.read(1 << 20):
+        for chunk in chunks_of(source):
             writer.write(chunk)
         return writer.finish()
 
     def add(self, exchange: Exchange) -> None:
-        with writing(path := self.folder / _LOG), path.open("ab") as log:
+        with writing(self._log), self._log.open("ab") as log:
             log.write(_line(exchange))
 
     def drop(self, unwanted: Callable[[Exchange], bool]) -> None:
-        """Nobody may be adding meanwhile."""
-        with replacing(self.folder / _LOG) as kept, kept.open("wb") as log:
+        """Rewrites the log without the unwanted exchanges. Nobody may add any meanwhile."""
+        with replacing(self._log) as kept, kept.open("wb") as log:
             log.writelines(_line(exchange) for exchange in self.exchanges() if not unwanted(exchange))
 
     def exists(self) -> bool:
-        return (self.folder / _LOG).is_file()
+        return self._log.is_file()
 
     def has_answers(self) -> bool:
         return any(exchange.status for exchange in self.exchanges())
@@ -123,7 +125,7 @@ class Spool:
         self.save_rules(contents.rules)
 
     def exchanges(self) -> Iterator[Exchange]:
-        with (self.folder / _LOG).open("rb") as log:
+        with self._log.open("rb") as log:
             for number, line in enumerate(log, 1):
                 if not line.endswith(b"\n"):  # the writer was killed here, or is still at it
                     return
@@ -137,8 +139,9 @@ class Spool:
     def open_body(self, body: Body) -> IO[bytes]:
         if not body.size:
             return io.BytesIO()
-        if not (path := self._body_path(body)).exists() or path.stat().st_size != body.size:  # as after a power cut
-            raise InputError(f"{path} is damaged. Delete the lines of {self.folder / _LOG} that name it.")
+        path = self._body_path(body)
+        if not path.exists() or path.stat().st_size != body.size:  # as after a power cut
+            raise InputError(f"{path} is damaged. Delete the lines of {self._log} that name it.")
         return path.open("rb")
 
     def screens(self) -> Iterator[tuple[str, bytes]]:
@@ -149,9 +152,6 @@ class Spool:
 
     def _body_path(self, body: Body) -> Path:
         return self.folder / "bodies" / Path(body.digest).name
-
-    def _save(self, name: str, content: bytes) -> None:
-        write_whole(self.folder / name, content)
 
 
 def _line(exchange: Exchange) -> bytes:

@@ -5,7 +5,7 @@ import json
 import re
 import uuid
 from datetime import datetime
-from http import HTTPStatus
+from http.client import responses
 from io import BytesIO
 from typing import IO, Any
 from urllib.parse import quote, urlsplit
@@ -17,7 +17,6 @@ from zlib_ng import zlib_ng
 from weblica.core.exchange import Exchange, Headers, header, media_type, without
 
 WARC_NAME = "data.warc.gz"
-_REASONS = {status.value: status.phrase for status in HTTPStatus}
 _LARGE = 16 << 20  # such bodies are mostly media, which compression only slows down
 _COMPRESSED = re.compile(r"image/(jpeg|png|gif|webp|avif)|video/.+|audio/(mpeg|mp4|ogg|webm)|font/woff2?")
 
@@ -30,7 +29,7 @@ class _Latin1Headers(StatusAndHeaders):  # type: ignore[misc]
 
 
 class WarcWriter:
-    """Stores each body once; a later answer with the same bytes is a revisit record."""
+    """Writes a gzipped WARC. A response whose body has been stored already becomes a revisit record."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -41,27 +40,30 @@ class WarcWriter:
         self._write(self._builder.create_warcinfo_record(WARC_NAME, {"software": "Weblica"}))
 
     def add(self, exchange: Exchange, body: IO[bytes], when: datetime) -> None:
-        request, (digest, size) = exchange.request, (exchange.body.digest, exchange.body.size)
-        url, date = quote(request.url, safe="%/:?#[]@!$&'()*+,;=|{}^`\\"), when.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        digest, size = exchange.body.digest, exchange.body.size
+        url = quote(exchange.request.url, safe="%/:?#[]@!$&'()*+,;=|{}^`\\")
+        date = when.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         fields = {"WARC-Date": date, "WARC-Record-ID": f"<urn:uuid:{uuid.uuid4()}>"}
         if exchange.outcome != "complete":
             fields["WARC-Truncated"] = "disconnect"
         headers = exchange.headers
-        if request.method != "HEAD":
+        if exchange.request.method != "HEAD":
             headers = (*without(headers, "content-length"), ("Content-Length", str(size)))
-        head = _Latin1Headers(f"{exchange.status} {_REASONS.get(exchange.status, 'Unknown')}", headers, "HTTP/1.1")
+        head = _Latin1Headers(f"{exchange.status} {responses.get(exchange.status, 'Unknown')}", headers, "HTTP/1.1")
         label = "sha256:" + base64.b32encode(bytes.fromhex(digest)).decode()
-        offset, repeated = self._file.tell(), size > 0 and digest in self._first
+        offset = self._file.tell()
+        repeated = size > 0 and digest in self._first
         if repeated:
             record = self._builder.create_revisit_record(url, label, *self._first[digest], head, fields)
         else:
             fields["WARC-Payload-Digest"] = label
             record = self._builder.create_warc_record(url, "response", body, size, "", fields, None, head)
-            self._first[digest], self.offsets[digest] = (url, date), offset
+            self._first[digest] = (url, date)
+            self.offsets[digest] = offset
         self._write(record, size > _LARGE or bool(_COMPRESSED.fullmatch(media_type(headers))))
         if exchange.outcome in ("complete", "cut"):
             mime = "warc/revisit" if repeated else media_type(exchange.headers)
-            self._note(exchange, url, when, {"mime": mime, "digest": label, "offset": offset})
+            self._add_cdxj(exchange, url, when, {"mime": mime, "digest": label, "offset": offset})
         self._add_request(exchange, url, {"WARC-Date": date, "WARC-Concurrent-To": fields["WARC-Record-ID"]})
 
     def _add_request(self, exchange: Exchange, url: str, fields: dict[str, str]) -> None:
@@ -73,32 +75,36 @@ class WarcWriter:
         record = self._builder.create_warc_record(url, "request", BytesIO(request.body), size, "", fields, None, head)
         self._write(record, size > _LARGE)
 
-    def _write(self, record: Any, as_it_is: bool = False) -> None:
-        member = _GzipMember(self._file, 0 if as_it_is else 5)
+    def _write(self, record: Any, uncompressed: bool = False) -> None:
+        member = _GzipMember(self._file, 0 if uncompressed else 5)
         WARCWriter(member, gzip=False, warc_version="1.1").write_record(record)
         member.close()
 
-    def _note(self, exchange: Exchange, url: str, when: datetime, line: dict[str, Any]) -> None:
-        parts, method = urlsplit(url.lower()), exchange.request.method
-        query = [*filter(None, parts.query.split("&")), *([f"__wb_method={method.lower()}"] if method != "GET" else [])]
-        host = ",".join(reversed((parts.hostname or "").removeprefix("www.").split(".")))
-        key = f"{host}{f':{parts.port}' if parts.port else ''}){parts.path.rstrip('/') or '/'}"
-        line |= {
-            "url": url,
-            "status": exchange.status,
-            "length": self._file.tell() - line["offset"],
-            "filename": WARC_NAME,
-        }
+    def _add_cdxj(self, exchange: Exchange, url: str, when: datetime, line: dict[str, Any]) -> None:
+        method = exchange.request.method
+        length = self._file.tell() - line["offset"]
+        line |= {"url": url, "status": exchange.status, "length": length, "filename": WARC_NAME}
         if method != "GET":
             line["method"] = method
-        self.cdxj.append(
-            f"{key}{'?' if query else ''}{'&'.join(sorted(query))} {when:%Y%m%d%H%M%S} {json.dumps(line)}\n"
-        )
+        self.cdxj.append(f"{_surt(url, method)} {when:%Y%m%d%H%M%S} {json.dumps(line)}\n")
+
+
+def _surt(url: str, method: str) -> str:
+    """The key by which CDXJ sorts a request, such as `com,example)/path?a=1&b=2`."""
+    parts = urlsplit(url.lower())
+    host = ",".join(reversed((parts.hostname or "").removeprefix("www.").split(".")))
+    port = f":{parts.port}" if parts.port else ""
+    method_pair = "" if method == "GET" else f"__wb_method={method.lower()}"
+    query = "&".join(sorted(filter(None, [*parts.query.split("&"), method_pair])))
+    return f"{host}{port}){parts.path.rstrip('/') or '/'}{'?' if query else ''}{query}"
 
 
 class _GzipMember:
+    """Compresses one record, with zlib-ng and at a chosen level, which warcio's own gzip does not offer."""
+
     def __init__(self, file: IO[bytes], level: int) -> None:
-        self._file, self._compressor = file, zlib_ng.compressobj(level, wbits=31)
+        self._file = file
+        self._compressor = zlib_ng.compressobj(level, wbits=31)
 
     def write(self, data: bytes) -> None:
         if packed := self._compressor.compress(data):

@@ -6,15 +6,16 @@ import shutil
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from contextlib import closing, contextmanager
 from io import BytesIO
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any
 
 from weblica.core.exchange import Exchange
 from weblica.core.io.scratch import scratch_folder
 from weblica.http.rules import Rules
+from weblica.snapshots.format.container import DESCRIPTION, SEAL
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.index import EXCHANGE_JSON, write_index
 from weblica.snapshots.format.manifest import Manifest
@@ -23,8 +24,12 @@ from weblica.snapshots.format.warc import WarcWriter
 
 
 def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -> None:
-    """The file appears whole or not at all, and with its secrets only for its owner. `rules` replaces the contents'."""
-    manifest, rules = contents.manifest, rules or contents.rules
+    """Writes `contents` to `path`, whole or not at all. `rules`, if given, replaces the contents' rules.
+
+    A snapshot that is not redacted can be read only by its owner.
+    """
+    manifest = contents.manifest
+    rules = rules or contents.rules
     visits: dict[int, list[Exchange]] = defaultdict(list)
     for exchange in sorted(contents.exchanges(), key=lambda exchange: (exchange.visit, exchange.asked.order)):
         visits[exchange.visit].append(exchange)
@@ -33,15 +38,17 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
 
     with _drafting(path, private=not manifest.redacted) as draft, zipfile.ZipFile(draft, "w") as archive:
         package = _Package(archive)
-        with package.open(WARC) as file:
+        with closing(package.open(WARC)) as file:
             warc = WarcWriter(file)  # type: ignore[arg-type]
-            for exchange in (exchange for visit in visits.values() for exchange in visit):
+            for exchange in chain.from_iterable(visits.values()):
                 digest.update(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True))
                 with contents.open_body(exchange.body) as body:
-                    warc.add(exchange, body, _when(manifest, exchange))
-        own_files["indexes/index.cdxj"], offsets = "".join(sorted(warc.cdxj)).encode(), warc.offsets
+                    warc.add(exchange, body, manifest.time_of(exchange))
+        own_files["indexes/index.cdxj"] = "".join(sorted(warc.cdxj)).encode()
+        offsets = warc.offsets
         del warc  # the index needs its memory
-        write_index(index := draft.with_name("index.sqlite"), contents, rules, visits.values(), offsets)
+        index = draft.with_name("index.sqlite")
+        write_index(index, contents, rules, visits.values(), offsets)
         with index.open("rb") as source:
             package.add(INDEX, source, compress=index.stat().st_size < 16 << 20)  # a large one must open fast
         own_files["pages/pages.jsonl"] = _pages(manifest, visits)
@@ -56,21 +63,18 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
 def _drafting(path: Path, private: bool) -> Iterator[Path]:
     """A file in a private folder, which takes the place of `path` if the block succeeds."""
     with scratch_folder(path.parent) as folder:
-        yield (draft := folder / "draft.wacz")
+        draft = folder / "draft.wacz"
+        yield draft
         if private:
             draft.chmod(0o600)
         draft.replace(path)
 
 
-def _when(manifest: Manifest, exchange: Exchange) -> datetime:
-    return manifest.setting_of(exchange.visit).started.astimezone(UTC) + timedelta(milliseconds=exchange.asked.ms)
-
-
 def _pages(manifest: Manifest, visits: dict[int, list[Exchange]]) -> bytes:
     pages = {manifest.start_url: manifest.started}
-    for exchange in (exchange for visit in visits.values() for exchange in visit):
+    for exchange in chain.from_iterable(visits.values()):
         if exchange.request.is_navigation and exchange.request.method == "GET" and exchange.status == 200:
-            pages.setdefault(exchange.request.url, _when(manifest, exchange))
+            pages.setdefault(exchange.request.url, manifest.time_of(exchange))
     lines: list[dict[str, str]] = [{"format": "json-pages-1.0", "id": "pages", "title": "All Pages"}]
     for number, (url, when) in enumerate(pages.items()):
         lines.append({"id": f"page-{number}", "url": url, "ts": f"{when:%Y-%m-%dT%H:%M:%SZ}", "title": url})
@@ -85,7 +89,9 @@ class _Member:
     """A file being written into the zip, hashed on its way."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.hash, self._size = file, hashlib.sha256(), 0
+        self._file = file
+        self.hash = hashlib.sha256()
+        self._size = 0
 
     def write(self, data: bytes) -> int:
         self.hash.update(data)
@@ -95,10 +101,7 @@ class _Member:
     def tell(self) -> int:
         return self._size
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._file.close()
 
 
@@ -117,7 +120,7 @@ class _Package:
         return self._members[name]
 
     def add(self, name: str, source: IO[bytes], compress: bool) -> None:
-        with self.open(name, compress) as member:
+        with closing(self.open(name, compress)) as member:
             shutil.copyfileobj(source, member)
 
     def finish(self, manifest: Manifest, digest: str) -> None:
@@ -143,6 +146,6 @@ class _Package:
                 "resources": resources,
             }
         )
-        self.add("datapackage.json", BytesIO(description), compress=True)
-        seal = {"path": "datapackage.json", "hash": f"sha256:{hashlib.sha256(description).hexdigest()}"}
-        self.add("datapackage-digest.json", BytesIO(_json(seal)), compress=True)
+        self.add(DESCRIPTION, BytesIO(description), compress=True)
+        seal = {"path": DESCRIPTION, "hash": f"sha256:{hashlib.sha256(description).hexdigest()}"}
+        self.add(SEAL, BytesIO(_json(seal)), compress=True)

@@ -1,13 +1,14 @@
 """Stores a body as the page got it, whatever its headers claim about chunks, encoding and length."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from typing import IO
 
 from weblica.core.exchange import Headers, Request, header, without
 from weblica.http.content_encoding import ContentDecoder
-from weblica.snapshots.importer.body_store import chunks_of
+from weblica.snapshots.format.bodies import chunks_of
 from weblica.snapshots.importer.captures import Capture, Source
 from weblica.snapshots.importer.limits import MAX_REQUEST_BYTES, Allowance, Unusable
 from weblica.snapshots.importer.unpack import BadEncoding, decoded, unchunked
@@ -17,38 +18,38 @@ _MOST_CODINGS = 4
 
 
 def store_body(source: Source, capture: Capture, raw: IO[bytes]) -> None:
-    """`raw` holds the body as it was sent, or as the archiving tool left it. It can seek."""
-    store, headers, start = source.harvest.store, capture.headers, raw.tell()
-    chunked = _is_chunked(headers, raw)
-    codings = _codings(header(headers, "content-encoding")) if capture.status != 206 else None
-    capture.headers = without(headers, "transfer-encoding", *(() if codings is None else ("content-encoding",)))
+    """Stores a response's body, decoded. `raw` can seek, and holds it as it was sent or as the archiver left it."""
+    start = raw.tell()
+    chunked = _is_chunked(capture.headers, raw)
+    codings = _codings(header(capture.headers, "content-encoding")) if capture.status != 206 else None
+    undone = ["transfer-encoding"] if codings is None else ["transfer-encoding", "content-encoding"]
+    capture.headers = without(capture.headers, *undone)
 
     def sent() -> Iterator[bytes]:
         raw.seek(start)
         return unchunked(raw) if chunked else chunks_of(raw)
 
     try:
-        capture.body = store.add(_undone(sent(), codings or [], source.allowance))
+        capture.body = source.state.store.add(_undone(sent(), codings or [], source.allowance))
     except BadEncoding:
-        capture.body = store.add(sent())
+        capture.body = source.state.store.add(sent())
         if next(sent(), b"").startswith(_MAGIC):  # so the label was true
             capture.outcome, capture.note = "cut", "its compressed body is damaged or cut short"
 
 
 def with_body(request: Request, raw: bytes, allowance: Allowance) -> Request:
-    file, headers = BytesIO(raw), without(request.headers, "transfer-encoding")
-    body = b"".join(unchunked(file)) if _is_chunked(request.headers, file) else raw
+    """The request with `raw` as its body, unchunked and decoded."""
+    headers = without(request.headers, "transfer-encoding")
+    body = b"".join(unchunked(BytesIO(raw))) if _is_chunked(request.headers, BytesIO(raw)) else raw
     if codings := _codings(header(headers, "content-encoding")):
-        try:
+        with suppress(BadEncoding):
             body = joined(_undone([body], codings, allowance))
             headers = without(headers, "content-encoding", "content-length")
-        except BadEncoding:
-            pass
     return replace(request, headers=headers, body=joined([body]))
 
 
 def joined(chunks: Iterable[bytes]) -> bytes:
-    """A request's body."""
+    """A request's body from its chunks. Raises Unusable if it is too large."""
     body = bytearray()
     for chunk in chunks:
         body += chunk
@@ -70,7 +71,7 @@ def _is_chunked(headers: Headers, raw: IO[bytes]) -> bool:
 
 
 def _codings(label: str) -> list[str] | None:
-    """In the order in which to undo them. None if that cannot be done here."""
+    """The content codings, in the order in which to undo them. None if they cannot be undone here."""
     names = [name for name in label.lower().replace(",", " ").split() if name != "identity"]
     return names[::-1] if len(names) <= _MOST_CODINGS and ContentDecoder(label).understood else None
 

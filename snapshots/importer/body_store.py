@@ -3,39 +3,38 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO
 
 from weblica.core.exchange import Body
-from weblica.snapshots.format.bodies import FileSlice
+from weblica.snapshots.format.bodies import CHUNK_BYTES, FileSlice
 
-CHUNK_BYTES = 1 << 20
 EMPTY = Body(hashlib.sha256().hexdigest(), 0)
 
 
-def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK_BYTES), b"")
-
-
 class BodyStore:
+    """The bodies of an import, each once, in a file that has no name, so that not even a kill leaves secrets."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._end = file, 0
         self._offsets: dict[str, int] = {}
 
     def add(self, chunks: Iterable[bytes]) -> Body:
-        """If `chunks` raises, or the body is here already, the next one takes its place."""
+        """Appends a body. If `chunks` raises, or the body is here already, the next one overwrites it."""
         running, size = hashlib.sha256(), 0
         self._file.seek(self._end)
         for chunk in chunks:
             running.update(chunk)
             size += self._file.write(chunk)
         self._file.flush()
-        if (digest := running.hexdigest()) not in self._offsets:
-            self._offsets[digest], self._end = self._end, self._end + size
+        digest = running.hexdigest()
+        if digest not in self._offsets:
+            self._offsets[digest] = self._end
+            self._end += size
         return Body(digest, size) if size else EMPTY
 
     def open(self, body: Body) -> IO[bytes]:
-        descriptor, offset = self._file.fileno(), self._offsets[body.digest] if body.size else 0
+        offset = self._offsets[body.digest] if body.size else 0
         if body.size <= CHUNK_BYTES:
-            return io.BytesIO(os.pread(descriptor, body.size, offset))
-        return io.BufferedReader(FileSlice(descriptor, offset, offset + body.size))
+            return io.BytesIO(os.pread(self._file.fileno(), body.size, offset))
+        return io.BufferedReader(FileSlice(self._file.fileno(), offset, offset + body.size))

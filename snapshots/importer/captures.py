@@ -1,4 +1,4 @@
-"""What every reader gives: requests and answers in the form that the proxy would have seen them."""
+"""What every archive reader produces: requests and responses, cleaned to the form in which the proxy would see them."""
 
 import re
 from collections import Counter
@@ -13,6 +13,7 @@ from sys import intern
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
+from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Headers, Outcome, Request, well_formed
 from weblica.http.spellings import to_bytes
 from weblica.snapshots.importer.body_store import EMPTY, BodyStore
@@ -29,9 +30,12 @@ _HOST = re.compile(r"[a-z0-9_.-]+|\[.+\]")
 _OF_THE_CONNECTION = re.compile(r"connection|keep-alive|proxy-(connection|authorization)|te|alt-svc|x-firefox-.+")
 _LAST_TIME = 3e9
 
+Frame = tuple[object, bytes, Literal["text", "binary", "close"], bool]
+"""A WebSocket message as an archive has it: its time in any form, its bytes, its kind, and if the page sent it."""
+
 
 class Message(NamedTuple):
-    """Of a WebSocket."""
+    """A WebSocket message. Its bytes are the next `size` of the capture's body."""
 
     time: float
     size: int
@@ -41,6 +45,8 @@ class Message(NamedTuple):
 
 @dataclass(slots=True)
 class Capture:
+    """One request and its response, as an archive has them."""
+
     request: Request
     time: float | None
     """Seconds since 1970, if the archive says."""
@@ -55,8 +61,8 @@ class Capture:
 
 
 @dataclass
-class Captures:
-    """What the files of one import have given, besides their captures."""
+class ImportState:
+    """What all the files of one import share: the bodies, the counts, and the originals for revisits."""
 
     store: BodyStore
     responses: int = 0
@@ -65,7 +71,7 @@ class Captures:
     skipped: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
     originals: dict[str, Capture] = field(default_factory=dict)
-    """By each name that a revisit may use."""
+    """The captures that have a body, by each name that a revisit may use."""
     pages: list[str] = field(default_factory=list)
     """The addresses that the archives call their pages, the main ones first."""
     local_storage: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -75,7 +81,7 @@ class Captures:
 class Source:
     """One file that is being read, with all that is packed in it."""
 
-    harvest: Captures
+    state: ImportState
     allowance: Allowance
     on_record: Callable[[], None]
     captures: list[Capture] = field(default_factory=list)
@@ -91,12 +97,35 @@ class Source:
         try:
             yield
         except Unusable as reason:
-            self.harvest.skipped[str(reason)] += 1
+            self.state.skipped[str(reason)] += 1
+
+    def add_messages(self, capture: Capture, frames: Iterable[Frame]) -> None:
+        """Stores a WebSocket's messages as the capture's body. One without a time takes that of the one before it."""
+        contents = []
+        messages = []
+        time = capture.time or 0
+        for timestamp, content, kind, from_page in frames:
+            time = clean_time(timestamp) or time
+            contents.append(content)
+            messages.append(Message(time, len(content), kind, from_page))
+        capture.body = self.state.store.add(contents)
+        capture.messages = tuple(messages)
+
+
+@contextmanager
+def parsing(what: str) -> Iterator[None]:
+    """Turns the errors that a malformed record causes into `Unusable`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, TypeError, ValueError, LookupError, OverflowError):
+        raise Unusable(f"it is not a well-formed {what}") from None
 
 
 @lru_cache(maxsize=64)
 def clean_url(text: str) -> str:
-    """As a browser asks for it. A WebSocket has the address of its handshake."""
+    """The URL as a browser would request it. A WebSocket gets the URL of its handshake."""
     if not (parts := _URL.fullmatch(text.strip())):
         raise Unusable("it is not a web address")
     try:
@@ -104,7 +133,8 @@ def clean_url(text: str) -> str:
     except UnicodeError:
         host = ""
     scheme, usual = ("https", 443) if parts[2] else ("http", 80)
-    if not _HOST.fullmatch(host) or not 0 < (port := int(parts[4] or usual)) < 65536 or not _is_host(host):
+    port = int(parts[4] or usual)
+    if not _HOST.fullmatch(host) or not 0 < port < 65536 or not _is_host(host):
         raise Unusable("it is not a web address")
     path = quote(to_bytes(parts[5] or ""), safe="%/:?[]@!$&'()*+,;=|{}^`\\")
     return f"{scheme}://{host}{'' if port == usual else f':{port}'}{'' if path.startswith('/') else '/'}{path}"
@@ -118,13 +148,14 @@ def _is_host(host: str) -> bool:
 
 
 def clean_method(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z-]{1,32}", text := text.strip()) or text.upper() in ("CONNECT", "SEND"):
+    text = text.strip()
+    if not re.fullmatch(r"[A-Za-z-]{1,32}", text) or text.upper() in ("CONNECT", "SEND"):
         raise Unusable("its HTTP method is invalid, or only opens a tunnel")
     return intern(text.upper())
 
 
 def clean_headers(pairs: Iterable[tuple[str, str]]) -> Headers:
-    """From Latin-1 text. Without pseudo-headers, and without those that only concern the connection."""
+    """Well-formed headers from Latin-1 text, without pseudo-headers and those of the connection."""
     headers = tuple(filter(None, starmap(_clean_header, pairs)))
     if sum(len(name) + len(value) + HEADER_WEIGHT for name, value in headers) > MAX_HEAD_BYTES:
         raise Unusable(HEAD_TOO_LONG)
@@ -138,7 +169,7 @@ def _clean_header(name: str, value: str) -> tuple[str, str] | None:
 
 
 def clean_time(value: object) -> float | None:
-    """From ISO 8601 or a count of seconds."""
+    """Seconds since 1970, from ISO 8601 or a number. None if it is neither, or implausible."""
     try:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value.strip())

@@ -11,12 +11,12 @@ from weblica.core.exchange import Body, Exchange
 from weblica.http.roles import SAFE_METHODS
 from weblica.http.rules import Rules
 from weblica.snapshots.compare.merge import anchored
+from weblica.snapshots.format.bodies import chunks_of
 from weblica.snapshots.format.container import reading
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.manifest import Manifest, Visit
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
-from weblica.snapshots.importer.body_store import chunks_of
-from weblica.snapshots.importer.captures import Capture, Captures
+from weblica.snapshots.importer.captures import Capture, ImportState
 from weblica.snapshots.importer.infer_rules import infer_rules
 from weblica.snapshots.importer.start import find_start, start_profile
 from weblica.snapshots.importer.visits import visit_exchanges
@@ -26,26 +26,30 @@ _UNDATED = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 
 
 class SnapshotDraft:
-    """Each session is a visit. A snapshot keeps its visits and rules, and the first one its manifest and screens."""
+    """The `Contents` of an import.
+
+    Each session becomes a visit. A snapshot keeps its visits and rules, and the first one its manifest and screens.
+    """
 
     def __init__(
-        self, harvest: Captures, snapshots: list[Snapshot], sessions: list[list[Capture]], start: str | None
+        self, state: ImportState, snapshots: list[Snapshot], sessions: list[list[Capture]], start: str | None
     ) -> None:
-        self._store, self._base = harvest.store, snapshots[0] if snapshots else None
+        self._store = state.store
+        self._base = snapshots[0] if snapshots else None
         self._exchanges: list[Exchange] = []
         self._visits: list[Visit] = []
         self.rules = Rules(rule for snapshot in snapshots for rule in snapshot.rules.all)
         for snapshot in snapshots:
             self._add_snapshot(snapshot)
-        harvest.responses += sum(bool(exchange.status) for exchange in self._exchanges)
+        state.responses += sum(bool(exchange.status) for exchange in self._exchanges)
         sessions = sorted(map(_in_order, filter(None, sessions)), key=lambda one: (one[0].time, one[0].request.url))
         if not sessions and not self._exchanges:
-            reasons = "".join(f"; {number:,} skipped because {why}" for why, number in harvest.skipped.most_common(2))
+            reasons = "".join(f"; {number:,} skipped because {why}" for why, number in state.skipped.most_common(2))
             raise InputError(f"There is no web response to import{reasons}. Check that these are the right files.")
         if self._base:
             self.manifest = self._inherited(self._base.manifest, sessions, start)
         else:
-            self.manifest = _manifest(harvest, sessions, start)
+            self.manifest = _manifest(state, sessions, start)
         self._add_sessions(sessions)
         is_clean = not sessions and all(snapshot.manifest.redacted for snapshot in snapshots)
         changes = {"visits": tuple(self._visits), "redacted": is_clean}
@@ -63,7 +67,8 @@ class SnapshotDraft:
         return self._base.screens() if self._base else iter(())
 
     def _add_snapshot(self, snapshot: Snapshot) -> None:
-        first, copied = len(self._visits), set()
+        first = len(self._visits)
+        copied = set()
         for exchange in snapshot.exchanges():
             if exchange.body not in copied:
                 with snapshot.open_body(exchange.body) as body:
@@ -95,7 +100,7 @@ class SnapshotDraft:
 
 
 def _in_order(session: list[Capture]) -> list[Capture]:
-    """Sorts it in place. A capture without a date takes that of the one before it."""
+    """Sorts a session by time, in place. A capture without a date takes that of the one before it."""
     time = next((capture.time for capture in session if capture.time), _UNDATED)
     for capture in session:
         capture.time = time = capture.time or time
@@ -103,13 +108,16 @@ def _in_order(session: list[Capture]) -> list[Capture]:
     return session
 
 
-def _manifest(harvest: Captures, sessions: list[list[Capture]], start: str | None) -> Manifest:
-    """What came before the start page becomes a session of its own, if it may hold writes that the page would need."""
-    url, page = find_start([capture for session in sessions for capture in session], harvest.pages, start)
-    number, place = next((n, p) for n, session in enumerate(sessions) for p, c in enumerate(session) if c is page)
-    session, opened = sessions[number], page.time or _UNDATED
+def _manifest(state: ImportState, sessions: list[list[Capture]], start: str | None) -> Manifest:
+    """The manifest, from the start page on.
+
+    What came before that page becomes a session of its own, if it may hold writes that the page would need.
+    """
+    url, page = find_start([capture for session in sessions for capture in session], state.pages, start)
+    session, place = next((one, place) for one in sessions for place, capture in enumerate(one) if capture is page)
+    opened = page.time or _UNDATED
     began = next(time for capture in session if (time := capture.time or _UNDATED) >= opened - _SESSION_S)
-    profile = start_profile(session[place:], harvest)
+    profile = start_profile(session[place:], state)
     if any(capture.request.method not in SAFE_METHODS or capture.messages for capture in session[:place]):
         sessions.append(session[:place])
         del session[:place]

@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from weblica.core.errors import InputError
-from weblica.snapshots.importer.body_store import chunks_of
+from weblica.snapshots.format.bodies import chunks_of
 from weblica.snapshots.importer.captures import Source
 from weblica.snapshots.importer.har import Attached, read_har
 from weblica.snapshots.importer.limits import MAX_DESCRIPTION_BYTES, MAX_NESTING, MAX_ZIP_MEMBERS, Unreadable
@@ -28,10 +28,10 @@ _MOST_PAGES = 1000
 
 
 def read_file(source: Source, path: Path) -> None:
-    """A file that is damaged part of the way gives what came before, and a warning."""
+    """Reads one file into `source`. If it is damaged part of the way, what came before is kept, with a warning."""
 
     def attached(name: str) -> Iterator[bytes] | None:
-        """Never a hidden file: a stranger's HAR may lie in a home folder, and ask for `.ssh/id_rsa`."""
+        """A file beside the HAR. Never a hidden one: a stranger's HAR in a home folder may name `.ssh/id_rsa`."""
         with suppress(OSError, ValueError, RuntimeError):
             folder = path.parent.resolve()
             found = (folder / name).resolve()
@@ -43,10 +43,10 @@ def read_file(source: Source, path: Path) -> None:
         _read(source, str(path), file, attached, 0)
     if source.damage and not source.captures:
         raise InputError(f"{source.damage[0]} Check the file, or save it again.")
-    source.harvest.warnings += source.damage
+    source.state.warnings += source.damage
     if suspects := source.suspects:
         which = f"{suspects[0][:200]}{f' (and {len(suspects) - 1:,} more)' if suspects[1:] else ''}"
-        source.harvest.warnings.append(f"{path} may be damaged: {which} fails its digest, and is kept as it is.")
+        source.state.warnings.append(f"{path} may be damaged: {which} fails its digest, and is kept as it is.")
 
 
 def _content(path: Path) -> Iterator[bytes]:
@@ -110,6 +110,8 @@ def _read_zip(source: Source, name: str, file: IO[bytes], depth: int) -> None:
 
 
 class _Zip:
+    """A zip whose members are read as streams, against the import's allowance."""
+
     def __init__(self, source: Source, name: str, file: IO[bytes]) -> None:
         self._allowance, self._name = source.allowance, name
         try:
@@ -140,10 +142,10 @@ def _note_description(source: Source, package: _Zip) -> None:
     listing = stream_of(package.content("pages/pages.jsonl") or ())
     pages = (_object(listing.readline(MAX_DESCRIPTION_BYTES)).get("url") for _ in range(_MOST_PAGES))
     main = (description.get(key) for key in ("mainPageUrl", "mainPageURL"))
-    source.harvest.pages += [url for url in chain(main, pages) if isinstance(url, str)]
+    source.state.pages += [url for url in chain(main, pages) if isinstance(url, str)]
     with suppress(KeyError, TypeError, AttributeError):
         stored = description["browserState"]["localStorage"].items()
-        source.harvest.local_storage |= {origin: items for origin, items in stored if isinstance(items, dict)}
+        source.state.local_storage |= {origin: items for origin, items in stored if isinstance(items, dict)}
 
 
 def _object(text: bytes) -> dict[str, Any]:

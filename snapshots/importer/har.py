@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import IO, Any
 from urllib.parse import urlencode
 
-from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type, without
 from weblica.http.spellings import to_bytes
 from weblica.snapshots.importer.bodies import joined
@@ -15,13 +14,14 @@ from weblica.snapshots.importer.captures import (
     NOT_SAVED,
     ONLY_START,
     Capture,
-    Message,
+    Frame,
     Source,
     clean_headers,
     clean_method,
     clean_time,
     clean_url,
     has_body,
+    parsing,
 )
 from weblica.snapshots.importer.json_stream import JsonStream
 from weblica.snapshots.importer.limits import Unreadable, Unusable
@@ -33,7 +33,9 @@ _TEXTUAL = re.compile(r"^text/|json|xml|script")
 
 
 def read_har(source: Source, file: IO[bytes], attached: Attached) -> None:
-    stream, has_entries, pages = JsonStream(file), False, None
+    stream = JsonStream(file)
+    has_entries = False
+    pages = None
     for key in stream.keys():  # noqa: SIM118
         if key != "log" or stream.peek() != "{":
             stream.value()
@@ -42,7 +44,7 @@ def read_har(source: Source, file: IO[bytes], attached: Attached) -> None:
             if part == "entries" and stream.peek() == "[":
                 has_entries = True
                 for entry in stream.values():
-                    with source.record():
+                    with source.record(), parsing("HAR entry"):
                         source.captures.append(_capture(source, entry, attached))
             elif part == "pages":
                 pages = stream.value()
@@ -58,28 +60,24 @@ def read_har(source: Source, file: IO[bytes], attached: Attached) -> None:
 def _note_first_page(source: Source, pages: Any) -> None:
     """Some tools give a page its address as its title."""
     with suppress(LookupError, TypeError, AttributeError, Unusable):
-        url = clean_url(title := pages[0]["title"])
+        url = clean_url(pages[0]["title"])
         if any(capture.request.url == url and capture.status == 200 for capture in source.captures):
-            source.harvest.pages.append(title)
+            source.state.pages.append(pages[0]["title"])
 
 
 def _capture(source: Source, entry: Any, attached: Attached) -> Capture:
-    try:
-        if (status := int(entry["response"]["status"] or 0)) <= 0:
-            raise Unusable("no response came")
-        source.harvest.responses += 1
-        if not (200 <= status <= 999 or status == 101):
-            raise ValueError(status)
-        headers = without(_headers(entry["response"]), "content-encoding", "transfer-encoding")
-        capture = Capture(_request(entry, attached), clean_time(entry.get("startedDateTime")), status, headers)
-        if status == 101:
-            _add_messages(source, capture, entry.get("_webSocketMessages") or ())
-        else:
-            _add_content(source, capture, entry["response"], attached)
-    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise Unusable("it is not a well-formed HAR entry") from None
+    status = int(entry["response"]["status"] or 0)
+    if status <= 0:
+        raise Unusable("no response came")
+    source.state.responses += 1
+    if not (200 <= status <= 999 or status == 101):
+        raise ValueError(status)
+    headers = without(_headers(entry["response"]), "content-encoding", "transfer-encoding")
+    capture = Capture(_request(entry, attached), clean_time(entry.get("startedDateTime")), status, headers)
+    if status == 101:
+        source.add_messages(capture, _frames(entry.get("_webSocketMessages") or ()))
+    else:
+        _add_content(source, capture, entry["response"], attached)
     return capture
 
 
@@ -97,7 +95,8 @@ def _header(name: str, value: str) -> Headers:
 
 def _request(entry: Any, attached: Attached) -> Request:
     asked = entry["request"]
-    data, headers = asked.get("postData") or {}, without(_headers(asked), "transfer-encoding")
+    data = asked.get("postData") or {}
+    headers = without(_headers(asked), "transfer-encoding")
     if data.get("_file"):
         if (chunks := attached(data["_file"])) is None:
             raise Unusable("the file with its request's body is not beside the HAR")
@@ -119,18 +118,19 @@ def _bytes(content: Any) -> bytes:
 
 
 def _add_content(source: Source, capture: Capture, response: Any, attached: Attached) -> None:
-    content, store = response.get("content") or {}, source.harvest.store
+    content = response.get("content") or {}
     if not header(capture.headers, "content-type") and "/" in (kind := content.get("mimeType") or ""):
         capture.headers += _header("Content-Type", kind)
     if not header(capture.headers, "location") and 300 <= capture.status < 400 and response.get("redirectURL"):
         capture.headers += _header("Location", response["redirectURL"])
     if content.get("_file") and (chunks := attached(content["_file"])) is not None:
-        capture.body = store.add(chunks)
+        capture.body = source.state.store.add(chunks)
         if _TEXTUAL.search(media_type(capture.headers)):
-            with store.open(capture.body) as body:
+            with source.state.store.open(capture.body) as body:
                 _declare_utf8(capture, body.read(1 << 20))
     elif content.get("text"):
-        capture.body = store.add([text := _bytes(content)])
+        text = _bytes(content)
+        capture.body = source.state.store.add([text])
         if not content.get("encoding"):
             _declare_utf8(capture, text)
     elif content.get("_file"):
@@ -144,6 +144,7 @@ def _add_content(source: Source, capture: Capture, response: Any, attached: Atta
 
 
 def _had_content(capture: Capture, content: Any) -> bool:
+    """Whether the response had a body, which the HAR then failed to save."""
     method, status = capture.request.method, capture.status
     if not has_body(method, status) or method == "OPTIONS" or 300 <= status < 400:
         return False
@@ -154,7 +155,7 @@ def _had_content(capture: Capture, content: Any) -> bool:
 
 
 def _declare_utf8(capture: Capture, text: bytes) -> None:
-    """The text has been encoded anew, while its header or its `meta` tag may still name the site's own charset."""
+    """Labels a body as UTF-8. A HAR re-encodes text, while its header or `meta` tag may name the old charset."""
     label = header(capture.headers, "content-type")
     is_utf8 = "\ufffd" not in text.decode(errors="replace")[:-1] or b"\xef\xbf\xbd" in text
     unaffected = text.isascii() and not re.search("utf-?(16|32)", label, re.IGNORECASE)
@@ -163,10 +164,9 @@ def _declare_utf8(capture: Capture, text: bytes) -> None:
         capture.headers = (*without(capture.headers, "content-type"), ("Content-Type", f"{label}; charset=utf-8"))
 
 
-def _add_messages(source: Source, capture: Capture, frames: Any) -> None:
-    contents, messages, time = [], [], capture.time or 0
-    for frame in (frame for frame in frames if frame.get("opcode", 1) in (1, 2)):
-        binary, time = frame.get("opcode") == 2, clean_time(frame.get("time")) or time
-        contents.append(base64.b64decode(frame["data"] + "==") if binary else to_bytes(frame["data"]))
-        messages.append(Message(time, len(contents[-1]), "binary" if binary else "text", frame["type"] == "send"))
-    capture.body, capture.messages = source.harvest.store.add(contents), tuple(messages)
+def _frames(messages: Any) -> Iterator[Frame]:
+    for message in messages:
+        if message.get("opcode", 1) == 1:
+            yield message.get("time"), to_bytes(message["data"]), "text", message["type"] == "send"
+        elif message["opcode"] == 2:
+            yield message.get("time"), base64.b64decode(message["data"] + "=="), "binary", message["type"] == "send"

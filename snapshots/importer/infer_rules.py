@@ -1,4 +1,4 @@
-"""The rules that an archive alone bears out. With no origin to ask, doubt means no rule, and so a miss."""
+"""Infers rules from an archive alone. There is no live site to probe, so doubt means no rule, and so a miss."""
 
 import re
 from collections import defaultdict
@@ -32,6 +32,8 @@ _MOST_SEARCHED, _MOST_TRIED = 60, 3
 
 
 class _Use(NamedTuple):
+    """One value of a field: the index of its exchange, the value, and all the fields of that request."""
+
     place: int
     value: str
     fields: list[tuple[str, str]]
@@ -46,9 +48,9 @@ def infer_rules(
         has_fields = "?" in request.url or request.method not in SAFE_METHODS or _has_call_id(exchange)
         if has_fields and not is_analytics(request, start_url):
             places[endpoint(request)].append(place)
-    judge = _Judge(exchanges, started, read)
+    classifier = _FieldClassifier(exchanges, started, read)
     for name, group in places.items():
-        for field, (treat, why) in judge.verdicts(group).items():
+        for field, (treat, why) in classifier.verdicts(group).items():
             yield from field_rule(name, field, treat, why)
         if any(_is_foreign_write(exchanges[place], start_url) for place in group):
             with suppress(ValidationError):
@@ -66,12 +68,14 @@ def _is_foreign_write(exchange: Exchange, start_url: str) -> bool:
     return guess_role(request, start_url, acting=False, answer=exchange) == "write"
 
 
-class _Judge:
+class _FieldClassifier:
+    """Decides which fields vary by chance or with the clock."""
+
     def __init__(self, exchanges: Sequence[Exchange], started: float, read: Callable[[Body], bytes]) -> None:
         self._exchanges, self._started, self._read = exchanges, started, read
 
     def verdicts(self, group: list[int]) -> dict[str, tuple[Treatment, str]]:
-        """For the fields of one endpoint. A rule covers all its requests, so all must bear it out."""
+        """A treatment and a reason for each such field of one endpoint. All its requests must bear it out."""
         uses: dict[str, list[_Use]] = defaultdict(list)
         for place in group:
             fields = request_fields(self._exchanges[place].request)
@@ -110,7 +114,7 @@ class _Judge:
         return None
 
     def _labels_calls(self, name: str, uses: list[_Use]) -> bool:
-        """`GET /status?request_id=` asks about another request."""
+        """Whether the id labels its own request. `GET /status?request_id=` asks about another."""
         return name.startswith("header.") or name.endswith("nonce") or self._exchanges[uses[0].place].asked.acting
 
     def _is_stamp(self, use: _Use, age: float) -> bool:
@@ -119,7 +123,10 @@ class _Judge:
         return moment is not None and -_STAMP_S <= asked - moment <= age
 
     def _made_no_difference(self, uses: list[_Use], loose: set[str]) -> bool:
-        """Among reads that differ in nothing else. An empty answer or an error would be the same for any two items."""
+        """Whether reads that differ only in this field got the same response.
+
+        An empty response or an error does not count, since it would be the same for any two items.
+        """
         if len(uses) < 2 or not all(looks_random(use.value) and as_time(use.value) is None for use in uses):
             return False
         alike: dict[tuple[tuple[str, str], ...], dict[str, Body]] = defaultdict(dict)
@@ -136,7 +143,7 @@ class _Judge:
         return bool(pairs) and all(far_apart(*pair) for pair in pairs)
 
     def _came_from_site(self, uses: list[_Use]) -> bool:
-        """Then it names content, and the page will send it again as it is."""
+        """Whether the site sent the value. Then it names content, and the page will send it again as it is."""
         for use in uses[:_MOST_TRIED]:
             earlier = self._exchanges[max(0, use.place - _MOST_SEARCHED) : use.place]
             texts = (e for e in earlier if not media_type(e.headers).startswith(("image/", "video/", "font/")))
@@ -146,7 +153,7 @@ class _Judge:
 
 
 def _follows_clock(use: _Use, clocks: set[str]) -> bool:
-    """As the start of "the last hour" does."""
+    """Whether the value lies whole minutes from a clock reading, as the start of "the last hour" does."""
     readings = [as_time(value) for name, value in use.fields if general_name(name) in clocks]
     moment = as_time(use.value)
     return moment is not None and any(now and abs((now - moment + 30) % 60 - 30) < 0.05 for now in readings)

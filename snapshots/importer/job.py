@@ -19,7 +19,7 @@ from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.importer.body_store import BodyStore
-from weblica.snapshots.importer.captures import Capture, Captures, Source
+from weblica.snapshots.importer.captures import Capture, ImportState, Source
 from weblica.snapshots.importer.draft import SnapshotDraft
 from weblica.snapshots.importer.files import ZIP_DAMAGE, read_file
 from weblica.snapshots.importer.limits import Allowance
@@ -33,17 +33,19 @@ _PROGRESS_S = 2
 
 @dataclass(frozen=True)
 class Imported:
+    """The result of `import_archives`."""
+
     path: str
     digest: str
     start_url: str
     responses: int
-    """Found in the files: WARC responses for web addresses, and HAR entries and flows that got an answer."""
+    """Found in the files: WARC responses for web addresses, and HAR entries and flows that got a response."""
     revisits: int
     """Found besides: WARC records that borrow another's body."""
     resources: int
     """Found besides: WARC records of a web address with a body and no headers."""
     stored: int
-    """Those of all three that were not skipped. `weblica inspect` calls them responses."""
+    """How many of those three kinds were not skipped. `weblica inspect` calls them responses."""
     skipped: dict[str, int]
     """How many records, for each reason."""
     rules: int
@@ -74,18 +76,18 @@ def import_archives(
 def _write(files: list[Path], output: Path, start: str | None, keep_secrets: bool, progress: Progress) -> Imported:
     with ExitStack() as stack:
         temporary = stack.enter_context(creating(output))
-        harvest = Captures(BodyStore(stack.enter_context(TemporaryFile(dir=output.parent))))
+        state = ImportState(BodyStore(stack.enter_context(TemporaryFile(dir=output.parent))))
         snapshots, sessions = [], []
         for path in files:
             if _is_snapshot(path):
                 require_sound(path, progress)
                 snapshots.append(stack.enter_context(Snapshot(path)))
             else:
-                sessions.append(_read(harvest, path, progress))
-        sessions = [list(resolve_revisits(harvest, session)) for session in sessions]
-        harvest.originals.clear()
+                sessions.append(_read(state, path, progress))
+        sessions = [list(resolve_revisits(state, session)) for session in sessions]
+        state.originals.clear()
         progress("Learning what varies")
-        contents: Contents = SnapshotDraft(harvest, snapshots, sessions, start)
+        contents: Contents = SnapshotDraft(state, snapshots, sessions, start)
         if not (keep_secrets or contents.manifest.redacted):
             progress("Replacing secrets")
             contents = stack.enter_context(redacted(contents, Random(contents.manifest.seed)))
@@ -93,23 +95,30 @@ def _write(files: list[Path], output: Path, start: str | None, keep_secrets: boo
         write_snapshot(temporary, contents)
         with Snapshot(temporary) as written:
             digest = written.digest
-        found = harvest.responses, harvest.revisits, harvest.resources
-        stored = sum(bool(exchange.status) for exchange in contents.exchanges())
-        warnings = harvest.warnings + _gaps(contents)
-        skipped, rules = dict(harvest.skipped.most_common()), len(contents.rules.all)
-        return Imported(str(output), digest, contents.manifest.start_url, *found, stored, skipped, rules, warnings)
+        return Imported(
+            path=str(output),
+            digest=digest,
+            start_url=contents.manifest.start_url,
+            responses=state.responses,
+            revisits=state.revisits,
+            resources=state.resources,
+            stored=sum(bool(exchange.status) for exchange in contents.exchanges()),
+            skipped=dict(state.skipped.most_common()),
+            rules=len(contents.rules.all),
+            warnings=state.warnings + _gaps(contents),
+        )
 
 
 def _files(paths: Iterable[StrPath] | StrPath) -> list[Path]:
-    """Each once."""
+    """The paths, each once, after checking that they are readable files."""
     files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     if not files:
         raise InputError("There is nothing to import. Name a WARC, WACZ, HAR or mitmproxy dump.")
     for path in files:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a WARC, WACZ, HAR or mitmproxy dump.")
         if not path.is_file() or not os.access(path, os.R_OK):
-            problem = (
-                "is a folder" if path.is_dir() else "is not a readable file" if path.exists() else "does not exist"
-            )
+            problem = "is not a readable file" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. Name a WARC, WACZ, HAR or mitmproxy dump.")
     return list({path.resolve(): path for path in files}.values())
 
@@ -121,23 +130,23 @@ def _is_snapshot(path: Path) -> bool:
     return False
 
 
-def _read(harvest: Captures, path: Path, progress: Progress) -> list[Capture]:
+def _read(state: ImportState, path: Path, progress: Progress) -> list[Capture]:
     said = time.monotonic()
 
     def on_record() -> None:
         nonlocal said
         if time.monotonic() - said >= _PROGRESS_S:
             said = time.monotonic()
-            progress(f"Reading {path} ({harvest.responses:,} responses so far)")
+            progress(f"Reading {path} ({state.responses:,} responses so far)")
 
     progress(f"Reading {path}")
-    source = Source(harvest, Allowance(str(path), path.stat().st_size), on_record)
+    source = Source(state, Allowance(str(path), path.stat().st_size), on_record)
     read_file(source, path)
     return source.captures
 
 
 def _gaps(contents: Contents) -> list[str]:
-    """The addresses that the archive lists but cannot answer, by cause."""
+    """A warning for each reason why the archive lists a URL but cannot serve it."""
     whole = {e.request.url for e in contents.exchanges() if e.outcome == "complete" and e.status != 304}
     causes, examples = Counter[str](), dict[str, str]()
     for exchange in contents.exchanges():

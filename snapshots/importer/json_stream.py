@@ -1,4 +1,7 @@
-"""Walks a JSON document of any size, holding one value at a time."""
+"""Walks a JSON document of any size, holding one value at a time.
+
+ijson is slower on large values, and refuses or alters what real HARs hold: control characters, lone surrogates, UTF-16.
+"""
 
 import codecs
 import json
@@ -7,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
-from weblica.snapshots.importer.body_store import CHUNK_BYTES
+from weblica.snapshots.format.bodies import CHUNK_BYTES
 from weblica.snapshots.importer.limits import MAX_ENTRY_BYTES, MAX_JSON_TOKENS, Unreadable
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -17,22 +20,23 @@ _LONGEST_ATOM = 32
 
 
 class JsonStream:
-    """Raises UnicodeDecodeError unless it is UTF-8, UTF-16 or UTF-32."""
+    """A cursor in a JSON file. Raises UnicodeDecodeError unless that is UTF-8, UTF-16 or UTF-32."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, start = file, file.read(4)
+        self._file = file
+        start = file.read(4)
         self._decoder = codecs.getincrementaldecoder(json.detect_encoding(start))("surrogatepass")
         self._text, self._place, self._line = self._decoder.decode(start), 0, 1
 
     def keys(self) -> Iterator[Any]:
-        """Of the object that comes next. The caller takes each one's value."""
+        """The keys of the object that comes next. The caller must read each one's value."""
         for _ in self._items("{", "}"):
             key = self.value()
             self._take(":")
             yield key
 
     def values(self) -> Iterator[Any]:
-        """Of the list that comes next."""
+        """The items of the list that comes next."""
         return (self.value() for _ in self._items("[", "]"))
 
     def value(self) -> Any:
@@ -76,7 +80,8 @@ class JsonStream:
 
     def _read_on(self) -> bool:
         """Doubles what is held, so that a long value is not parsed too often."""
-        if (held := len(self._text) - self._place) >= MAX_ENTRY_BYTES:
+        held = len(self._text) - self._place
+        if held >= MAX_ENTRY_BYTES:
             raise Unreadable(f"an entry is larger than {MAX_ENTRY_BYTES >> 20} MB")
         if not (more := self._file.read(min(max(CHUNK_BYTES, held), MAX_ENTRY_BYTES - held))):
             return False

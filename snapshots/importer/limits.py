@@ -1,8 +1,10 @@
-"""How much an import takes from files that nobody vouches for."""
+"""How much an import takes from untrusted files."""
 
 from weblica.core.errors import InputError
 
-MAX_RECORDS, RECORDS, BYTES_PER_RECORD = 2_000_000, 100_000, 10
+MAX_RECORDS = 2_000_000
+RECORDS, BYTES_PER_RECORD = 100_000, 10
+"""A file may hold this many records, and one more for every so many of its bytes."""
 MAX_JSON_TOKENS = 8_000_000
 """Strings, commas and brackets in one HAR entry. Parsed, each takes many times its size."""
 MAX_DESCRIPTION_BYTES = 8 << 20
@@ -30,7 +32,8 @@ class Allowance:
     """What may still be unpacked, by all layers together: zip, gzip and content encodings."""
 
     def __init__(self, name: str, size: int) -> None:
-        self._name, self._limit = name, UNPACKED_BYTES + UNPACKED_RATIO * size
+        self._name = name
+        self._limit = UNPACKED_BYTES + UNPACKED_RATIO * size
         self._most_records = min(MAX_RECORDS, RECORDS + size // BYTES_PER_RECORD)
         self._bytes = self._records = 0
 

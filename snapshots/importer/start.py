@@ -12,7 +12,7 @@ from weblica.core.exchange import cookies, header, media_type
 from weblica.core.profile import Profile, StorageState
 from weblica.core.urls import origin_of, same_site, web_url
 from weblica.http.spellings import to_bytes
-from weblica.snapshots.importer.captures import Capture, Captures, clean_url
+from weblica.snapshots.importer.captures import Capture, ImportState, clean_url
 from weblica.snapshots.importer.limits import Unusable
 
 _COOKIE = re.compile(r"[!-<>-~]{1,1000}=[ -~]{0,3000}")
@@ -20,12 +20,15 @@ _MAIN_SHARE = 0.8
 
 
 def find_start(captures: Sequence[Capture], named: Iterable[str], wanted: str | None) -> tuple[str, Capture]:
-    """The address, with any fragment, and its first sound capture. `named` are the archives' own suggestions."""
+    """The start URL, with any fragment, and its first sound capture.
+
+    `named` are the pages that the archives suggest, and `wanted` is the user's choice.
+    """
     ranked = sorted(captures, key=_unlikeliness)
     by_url = {capture.request.url: capture for capture in reversed(ranked) if capture.request.method == "GET"}
     page = _main_page(ranked)
     likeliest = page.request.url
-    for url in named if wanted is None else _readings(wanted, likeliest):
+    for url in named if wanted is None else _possible_urls(wanted, likeliest):
         with suppress(Unusable):
             capture = by_url.get(clean_url(url))
             if capture and (wanted is not None or (capture.status < 400 and capture.outcome == "complete")):
@@ -37,9 +40,9 @@ def find_start(captures: Sequence[Capture], named: Iterable[str], wanted: str | 
 
 
 def _main_page(ranked: Sequence[Capture]) -> Capture:
-    """The first page, unless it is a one-off, as a search engine's or a browser's own is before the site itself."""
-    first, rank = ranked[0], _unlikeliness(ranked[0])
-    pages = list(takewhile(lambda capture: _unlikeliness(capture) == rank, ranked))
+    """The first page, unless it is a one-off before the site itself, as a search engine's or a new tab is."""
+    first = ranked[0]
+    pages = list(takewhile(lambda capture: _unlikeliness(capture) == _unlikeliness(first), ranked))
     if any(same_site(page.request.url, first.request.url) for page in pages[1:]):
         return first
     origins = Counter(origin_of(capture.request.url) for capture in ranked)
@@ -55,13 +58,14 @@ def _is_framed(page: Capture, first: Capture) -> bool:
     return not header(headers, "sec-fetch-dest") and header(headers, "referer").startswith(origin_of(first.request.url))
 
 
-def _readings(wanted: str, site: str) -> list[str]:
+def _possible_urls(wanted: str, site: str) -> list[str]:
     """What a person may mean by a path, or by an address without its scheme."""
     url = urljoin(site, wanted) if re.match(r"/(?!/)", wanted) else web_url(wanted)
     return [url] if "://" in wanted else [url, url.replace("https:", "http:", 1)]
 
 
 def _unlikeliness(capture: Capture) -> tuple[bool, ...]:
+    """A sort key that puts the likeliest start pages first."""
     request = capture.request
     is_html = media_type(capture.headers) in ("text/html", "application/xhtml+xml")
     embedded = header(request.headers, "sec-fetch-dest") not in ("", "document")
@@ -71,13 +75,14 @@ def _unlikeliness(capture: Capture) -> tuple[bool, ...]:
     return request.method != "GET", for_crawlers, unsound or not is_html, embedded or by_script, unsound
 
 
-def start_profile(onward: Sequence[Capture], harvest: Captures) -> Profile:
-    """From the start page's capture on: the visitor's language, since pages load texts by it, and their storage."""
+def start_profile(onward: Sequence[Capture], state: ImportState) -> Profile:
+    """The visitor's language, by which pages load their texts, and storage. `onward` begins at the start page."""
     origins = []
-    for origin, items in sorted(harvest.local_storage.items()):
+    for origin, items in sorted(state.local_storage.items()):
         with suppress(Unusable):
             stored = [{"name": _text(name), "value": _text(value)} for name, value in items.items()]
-            origins += [{"origin": origin_of(clean_url(origin)), "localStorage": stored}] if stored else []
+            if stored:
+                origins.append({"origin": origin_of(clean_url(origin)), "localStorage": stored})
     held = _held_cookies(onward)
     language = re.match(r"([a-z]{2}-[A-Z]{2})(,|$)", header(onward[0].request.headers, "accept-language"))
     storage = StorageState(cookies=held, origins=origins) if held or origins else None
@@ -89,7 +94,7 @@ def _text(value: object) -> str:
 
 
 def _held_cookies(onward: Sequence[Capture]) -> list[dict[str, object]]:
-    """Those in the first request to each of the site's hosts that no answer had set. Scripts may make later ones."""
+    """The cookies in the first request to each host that no response had set. Scripts may make later ones."""
     held: list[dict[str, object]] = []
     hosts, given = set(), set()
     for capture in (capture for capture in onward if same_site(capture.request.url, onward[0].request.url)):

@@ -8,7 +8,7 @@ from typing import IO, Any
 from zlib_ng import zlib_ng
 
 from weblica.http.content_encoding import ContentDecoder
-from weblica.snapshots.importer.body_store import CHUNK_BYTES
+from weblica.snapshots.format.bodies import CHUNK_BYTES
 from weblica.snapshots.importer.limits import MAX_ENTRY_BYTES, Allowance, Unreadable, Unusable
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -22,7 +22,7 @@ class BadEncoding(Exception):
 
 
 class _TrailingJunk(Unreadable):
-    """After a whole gzip member. Browsers overlook it."""
+    """Bytes after a whole gzip member that start no other. Browsers overlook them."""
 
 
 def stream_of(chunks: Iterable[bytes]) -> io.BufferedReader:
@@ -50,7 +50,7 @@ def counted(chunks: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]:
 
 
 def gunzipped(file: IO[bytes], allowance: Allowance) -> Iterator[bytes]:
-    """Any number of members. The end of each is given out only once its checksum has been found right."""
+    """Unpacks any number of gzip members. The end of each is held back until its checksum has passed."""
     packed, is_first = b"", True
     while packed := packed or file.read(1 << 15):
         if not (packed := packed.lstrip(b"\0")):
@@ -79,7 +79,7 @@ def gunzipped(file: IO[bytes], allowance: Allowance) -> Iterator[bytes]:
 
 
 def unchunked(file: IO[bytes]) -> Iterator[bytes]:
-    """Some writers leave out the last, empty chunk."""
+    """Undoes chunked transfer encoding. Some writers leave out the last, empty chunk."""
     while line := file.readline(1024):
         if not (found := _CHUNK_SIZE.fullmatch(line)):
             raise BadEncoding
@@ -96,8 +96,10 @@ def unchunked(file: IO[bytes]) -> Iterator[bytes]:
 
 def decoded(chunks: Iterable[bytes], coding: str, allowance: Allowance) -> Iterator[bytes]:
     size = 0
-    for plain in _gzip_body(chunks, allowance) if coding == "gzip" else counted(_stepwise(chunks, coding), allowance):
-        if (size := size + len(plain)) > MAX_ENTRY_BYTES:
+    parts = _gzip_body(chunks, allowance) if coding == "gzip" else counted(_stepwise(chunks, coding), allowance)
+    for plain in parts:
+        size += len(plain)
+        if size > MAX_ENTRY_BYTES:
             raise Unusable(f"its body unpacks to more than {MAX_ENTRY_BYTES >> 20} MB")
         yield plain
 
@@ -115,7 +117,8 @@ def _gzip_body(chunks: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]
 
 
 def _stepwise(chunks: Iterable[bytes], coding: str) -> Iterator[bytes]:
-    decoder, step = ContentDecoder(coding), _STEP_BYTES.get(coding, 1 << 14)
+    decoder = ContentDecoder(coding)
+    step = _STEP_BYTES.get(coding, 1 << 14)
     for chunk in chunks:
         parts, held = [], 0
         for start in range(0, len(chunk), step):

@@ -1,4 +1,4 @@
-"""Turns one session's captures into a visit's exchanges: what the browser would send, when, and at whose bidding."""
+"""Turns one session's captures into a visit's exchanges: what a browser would send, when, and if the user acted."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -27,18 +27,22 @@ _LARGEST_RECEIPT = 256 << 10
 def visit_exchanges(
     captures: Sequence[Capture], visit: int, started: float, start_url: str, read: Callable[[Body], bytes]
 ) -> Iterator[Exchange]:
-    """`captures` are in order of time. Answers come at once, since the archive's delays were its network's."""
-    added, changes = _added_headers(captures), _followed_by_change(captures, start_url)
+    """`captures` are in order of time. Responses come at once, since the archive's delays were its network's."""
+    added = _added_headers(captures)
+    changes = _followed_by_change(captures, start_url)
     events = [(capture.time or started, place, -1) for place, capture in enumerate(captures)]
     for place, capture in enumerate(captures):
         time = capture.time or started
-        events += [(time := max(time, message.time), place, n) for n, message in enumerate(capture.messages)]
+        for n, message in enumerate(capture.messages):
+            time = max(time, message.time)
+            events.append((time, place, n))
     moments = {
         (place, n): Moment(order, 0, round(1000 * (time - started)))
         for order, (time, place, n) in zip(count(step=2), sorted(events))
     }
     for place, capture in enumerate(captures):
-        request, asked = _as_browser_sends(capture, added, start_url), moments.pop((place, -1))
+        request = _as_browser_sends(capture, added, start_url)
+        asked = moments.pop((place, -1))
         own = (request.method not in SAFE_METHODS or request.is_socket) and is_first_party(request, start_url)
         if own and not request.is_socket and (place in changes or _shows_intent(capture, read)):
             asked = replace(asked, acting=True)
@@ -47,9 +51,18 @@ def visit_exchanges(
             moment = moments.pop((place, n))
             acting = own and message.from_page and moment.ms - asked.ms > 1000 * _GREETING_S
             pieces.append(Piece(message.size, replace(moment, acting=acting), message.kind, message.from_page))
-        answered, headers = replace(asked, order=asked.order + 1), _true_length(capture)
-        ending = tuple(pieces), capture.outcome, capture.note
-        yield Exchange(request, capture.status, headers, capture.body, visit, asked, answered, *ending)
+        yield Exchange(
+            request=request,
+            status=capture.status,
+            headers=_true_length(capture),
+            body=capture.body,
+            visit=visit,
+            asked=asked,
+            answered=replace(asked, order=asked.order + 1),
+            pieces=tuple(pieces),
+            outcome=capture.outcome,
+            note=capture.note,
+        )
 
 
 def is_first_party(request: Request, start_url: str) -> bool:
@@ -60,7 +73,7 @@ def is_first_party(request: Request, start_url: str) -> bool:
 
 
 def _added_headers(captures: Sequence[Capture]) -> set[str]:
-    """No page can put a header on a navigation, so the tool did."""
+    """The names of the headers that the archiving tool added. No page can put one on a navigation."""
     opened = (capture.request for capture in captures if capture.request.is_navigation)
     return {name for request in opened for name in _chosen_headers(request.headers)}
 
@@ -82,17 +95,17 @@ def _as_browser_sends(capture: Capture, added: set[str], start_url: str) -> Requ
 
 
 def _is_unmarked_page(capture: Capture, start_url: str) -> bool:
-    """A crawler does not say that it opens a page."""
+    """Whether it opens a page without the headers that say so, as a crawler's request does."""
     headers = capture.request.headers
     if capture.request.method != "GET" or media_type(capture.headers) != "text/html" or capture.request.is_navigation:
         return False
     by_browser = "Gecko" in header(headers, "user-agent")
-    accepted = header(headers, "accept") or "text/html" * (capture.request.url == start_url)
+    accepted = header(headers, "accept") or ("text/html" if capture.request.url == start_url else "")
     return not header(headers, "sec-fetch-mode") and (not by_browser or "text/html" in accepted)
 
 
 def _true_length(capture: Capture) -> Headers:
-    """A body that is not all there has none, or it might pass for whole."""
+    """The headers with the stored body's length. A partial body gets none, or it might pass for whole."""
     size = str(capture.body.size)
     if not has_body(capture.request.method, capture.status):
         return capture.headers
@@ -111,7 +124,8 @@ def _followed_by_change(captures: Sequence[Capture], start_url: str) -> set[int]
     for place, capture in enumerate(captures):
         request = capture.request
         if request.method not in SAFE_METHODS:
-            latest = place if is_first_party(request, start_url) and not is_analytics(request, start_url) else latest
+            if is_first_party(request, start_url) and not is_analytics(request, start_url):
+                latest = place
         elif request.method == "GET" and capture.status == 200 and capture.outcome == "complete":
             url = re.sub(r"[?&]\w+=(\d{13}|0\.\d{8,})\b", "", request.url)  # cache busters
             before, body = seen.get(url, (place, capture.body))
@@ -123,7 +137,7 @@ def _followed_by_change(captures: Sequence[Capture], start_url: str) -> set[int]
 
 
 def _shows_intent(capture: Capture, read: Callable[[Body], bytes]) -> bool:
-    """A report taken for a write would hide all that follows it, so a script's POST needs a sign of the user."""
+    """Whether the user seems to have caused it. A script's report, taken for a write, would hide all after it."""
     request = capture.request
     if request.method != "POST" or request.is_navigation or capture.status in (201, 302, 303):
         return True

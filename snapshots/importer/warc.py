@@ -8,13 +8,13 @@ from typing import IO, NamedTuple
 
 from weblica.core.exchange import Headers, Request, header, without
 from weblica.http.spellings import to_bytes
+from weblica.snapshots.format.bodies import chunks_of
 from weblica.snapshots.importer.bodies import joined, store_body, with_body
-from weblica.snapshots.importer.body_store import chunks_of
 from weblica.snapshots.importer.captures import (
     HEAD_TOO_LONG,
     ONLY_START,
     Capture,
-    Captures,
+    ImportState,
     Source,
     clean_headers,
     clean_method,
@@ -29,7 +29,7 @@ _REQUEST_LINE = re.compile(rb"([A-Za-z-]+) ")
 
 
 class _Half(NamedTuple):
-    """A request or an answer that may have the other in another record."""
+    """A request or a response that may have the other in another record."""
 
     item: Request | Capture | Unusable
     url: str
@@ -50,21 +50,21 @@ def read_warc(source: Source, file: IO[bytes], check_digests: bool) -> None:
                     if check_digests and is_whole and fails_digest(fields, block):
                         source.suspects.append(url.partition("?")[0])  # a query may hold secrets
     finally:
-        requests = {answer: halves[request].item for answer, request in _pairs(halves)}
+        requests = {response: halves[request].item for response, request in _pairs(halves)}
         for place, (capture, *_) in enumerate(halves):
             if isinstance(request := requests.get(place), Unusable):
-                source.harvest.skipped[str(request)] += 1
+                source.state.skipped[str(request)] += 1
             elif isinstance(capture, Capture):
                 capture.request = request if isinstance(request, Request) else capture.request
                 source.captures.append(capture)
 
 
-def resolve_revisits(harvest: Captures, captures: Iterable[Capture]) -> Iterator[Capture]:
-    """Once every file has been read."""
+def resolve_revisits(state: ImportState, captures: Iterable[Capture]) -> Iterator[Capture]:
+    """Gives each revisit the body of its original. Call it once every file has been read."""
     for capture in captures:
         if capture.original:
-            if not (original := next(filter(None, map(harvest.originals.get, capture.original)), None)):
-                harvest.skipped["it is a revisit whose original is in none of the files"] += 1
+            if not (original := next(filter(None, map(state.originals.get, capture.original)), None)):
+                state.skipped["it is a revisit whose original is in none of the files"] += 1
                 continue
             if capture.status in (0, 304):
                 capture.status, capture.headers = original.status, original.headers
@@ -81,8 +81,9 @@ def _target(fields: dict[str, str]) -> str:
 
 
 def _item(source: Source, fields: dict[str, str], block: IO[bytes]) -> Request | Capture | Unusable | None:
-    """For a request that is of no use it gives the reason, since its answer must not pass for that of a GET."""
-    kind, target = fields.get("warc-type", "").lower(), _target(fields)
+    """What a record holds. An unusable request gives the reason, so that its response does not pass for a GET's."""
+    kind = fields.get("warc-type", "").lower()
+    target = _target(fields)
     is_web = target.lower().startswith(("http:", "https:"))
     if kind == "request" and is_web:
         try:
@@ -93,10 +94,10 @@ def _item(source: Source, fields: dict[str, str], block: IO[bytes]) -> Request |
         raise Unusable("it continues a record that was split")
     if kind not in ("response", "revisit") and (kind != "resource" or not is_web):
         return None  # a tool's notes
-    harvest = source.harvest
-    harvest.responses += is_web and kind == "response"
-    harvest.revisits += kind == "revisit"
-    harvest.resources += kind == "resource"
+    state = source.state
+    state.responses += is_web and kind == "response"
+    state.revisits += kind == "revisit"
+    state.resources += kind == "resource"
     capture = Capture(Request("GET", clean_url(target)), clean_time(fields.get("warc-date")))
     if kind == "resource":
         label = to_bytes(fields.get("content-type", "application/octet-stream")).decode("latin-1")
@@ -120,7 +121,7 @@ def _item(source: Source, fields: dict[str, str], block: IO[bytes]) -> Request |
         in_hex(fields.get("warc-payload-digest", "")),
     ]
     for name in filter(None, [*names, url if capture.status == 200 else ""]):
-        harvest.originals.setdefault(name, capture)
+        state.originals.setdefault(name, capture)
     return capture
 
 
@@ -142,7 +143,10 @@ def _request(source: Source, url: str, block: IO[bytes]) -> Request:
 
 
 def _names_of_original(fields: dict[str, str], revisit: Capture) -> tuple[str, ...]:
-    """The surest first. A server that said "not modified" meant the same address, whenever that was captured."""
+    """The names by which to find a revisit's original, the surest first.
+
+    A server that said "not modified" meant the same address, whenever that was captured.
+    """
     url = revisit.request.url
     with suppress(Unusable):
         url = clean_url(fields.get("warc-refers-to-target-uri", "").strip("<>"))
@@ -158,7 +162,7 @@ def _names_of_original(fields: dict[str, str], revisit: Capture) -> tuple[str, .
 
 
 def _pairs(halves: list[_Half]) -> Iterator[tuple[int, int]]:
-    """The places of each answer and its request: by a link either way, or else the nearest free one of its address."""
+    """The indexes of each response and its request: by a link either way, or else the nearest free for that URL."""
     places = {half.id: place for place, half in enumerate(halves) if half.id}
     free = [True] * len(halves)
 

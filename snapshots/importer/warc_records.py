@@ -1,4 +1,7 @@
-"""Splits a WARC into records. warcio sets no limits, and takes a record that is cut short for a whole one."""
+"""Splits a WARC into records, and checks their digests, which writers spell in many ways.
+
+warcio is not used for this: it sets no limits, and takes a record that is cut short for a whole one.
+"""
 
 import base64
 import hashlib
@@ -10,7 +13,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from weblica.http.spellings import to_text
-from weblica.snapshots.importer.body_store import CHUNK_BYTES, chunks_of
+from weblica.snapshots.format.bodies import CHUNK_BYTES, chunks_of
 from weblica.snapshots.importer.limits import HEADER_WEIGHT, MAX_HEAD_BYTES, Unreadable
 from weblica.snapshots.importer.unpack import BadEncoding, unchunked
 
@@ -38,7 +41,8 @@ def read_head(file: IO[bytes]) -> list[tuple[str, str]] | None:
     pairs: list[tuple[str, str]] = []
     left = MAX_HEAD_BYTES
     while line := file.readline(left).rstrip(b"\r\n").decode("latin-1"):
-        if (left := left - len(line) - HEADER_WEIGHT) <= 2:
+        left -= len(line) + HEADER_WEIGHT
+        if left <= 2:
             return None
         if line[0] in " \t" and pairs:
             pairs[-1] = pairs[-1][0], " ".join([pairs[-1][1], line.strip(" \t")])
@@ -68,7 +72,7 @@ def _block(file: IO[bytes], size: int) -> Iterator[IO[bytes]]:
 
 
 def in_hex(label: str) -> str:
-    """Without its algorithm."""
+    """A digest's value in hexadecimal, without its algorithm."""
     value = label.rpartition(":")[2].strip().rstrip("=")
     if len(value) in (26, 32, 52) and not re.fullmatch(r"[0-9a-f]+", value):
         with suppress(ValueError):
@@ -77,14 +81,15 @@ def in_hex(label: str) -> str:
 
 
 def fails_digest(fields: dict[str, str], block: IO[bytes]) -> bool:
-    """For a response or a resource. Writers disagree on whether a payload's digest covers its chunking."""
+    """Whether a response or a resource contradicts its digest. Writers disagree on whether that covers chunking."""
     block.seek(0)
     if "warc-block-digest" in fields:
         return _contradicts(fields["warc-block-digest"], chunks_of(block))
     if fields["warc-type"].lower() == "response":
         block.readline(MAX_HEAD_BYTES)
         read_head(block)
-    label, start = fields.get("warc-payload-digest", ""), block.tell()
+    label = fields.get("warc-payload-digest", "")
+    start = block.tell()
     if not _contradicts(label, chunks_of(block)):
         return False
     block.seek(start)
@@ -95,8 +100,9 @@ def fails_digest(fields: dict[str, str], block: IO[bytes]) -> bool:
 
 
 def _contradicts(label: str, chunks: Iterable[bytes]) -> bool:
-    """A label that cannot be read says nothing."""
-    algorithm, expected = label.partition(":")[0].lower().replace("-", ""), in_hex(label)
+    """Whether the bytes have another digest. A label that cannot be read contradicts nothing."""
+    algorithm = label.partition(":")[0].lower().replace("-", "")
+    expected = in_hex(label)
     if len(expected) != _HEX_DIGITS.get(algorithm):
         return False
     running = hashlib.new(algorithm, usedforsecurity=False)

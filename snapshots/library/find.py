@@ -1,4 +1,4 @@
-"""From what a person, a task or a run calls a snapshot to its file."""
+"""Finds a snapshot's file from a path, a name, a site or a digest. Another tool's WACZ is imported on first use."""
 
 import difflib
 import hashlib
@@ -16,6 +16,7 @@ from weblica.core.io.files import StrPath, write_whole
 from weblica.core.task import SnapshotRef
 from weblica.snapshots.library.catalogue import Catalogue, CatalogueRow
 from weblica.snapshots.library.library import (
+    DIGEST,
     SHORT,
     Stamp,
     as_name,
@@ -57,21 +58,23 @@ def find_snapshot(source: StrPath, digest: str | None = None) -> Path:
 def find_referred(reference: SnapshotRef) -> Path:
     """The snapshot of a task, which may give a name in the library in place of a path."""
     path = reference.path
-    if not (reference.digest or path.suffix == ".wacz" or os.path.exists(path)) and (
-        listing := find_listing(path.name)
-    ):
+    is_file = reference.digest or path.suffix == ".wacz" or os.path.exists(path)
+    if not is_file and (listing := find_listing(path.name)):
         return library_path(listing.digest)
     return find_snapshot(path, reference.digest)
 
 
 def find_listing(text: str) -> CatalogueRow | None:
-    """A name stands for the snapshot that got it last. A site or a part of a digest must leave no doubt."""
+    """The catalogue's row for a name, a site or the start of a digest.
+
+    A name stands for the snapshot that got it last. A site or a part of a digest must be unambiguous.
+    """
     word = text.strip().lower()
 
     def matches(catalogue: Catalogue) -> list[CatalogueRow]:
         by_digest = catalogue.starting(word) if PREFIX.fullmatch(word) else []
         is_site = re.fullmatch(r"(https?://)?[^/]+/?", word)
-        if len(word) == 64 and PREFIX.fullmatch(word) or len(word) >= SHORT and by_digest:
+        if DIGEST.fullmatch(word) or (len(word) >= SHORT and by_digest):
             return by_digest  # names come from stores too, and must not pass for digests
         return catalogue.named(word) or by_digest or (catalogue.of_site(site_of(word)) if is_site else [])
 
@@ -79,14 +82,15 @@ def find_listing(text: str) -> CatalogueRow | None:
     if not found or not library_path(found[-1].digest).is_file():
         found = look_up(matches, fresh=True)
     one_name = len({each.name for each in found}) == 1 and (word == found[0].name or not PREFIX.fullmatch(word))
-    if len(choices := {each.digest: each for each in found}) > 1 and not one_name:
+    choices = {each.digest: each for each in found}
+    if len(choices) > 1 and not one_name:
         shown = [f"{each.name} ({digest[:SHORT]})" for digest, each in choices.items()][-_MOST_SHOWN:]
         raise InputError(f"{text} could be any of {len(choices)} snapshots, such as {', '.join(shown)}. Name one.")
     return found[-1] if found else None
 
 
 def remove_snapshots(texts: Iterable[str]) -> list[CatalogueRow]:
-    """From the library, under all their names. If one is unknown, none is removed."""
+    """Removes snapshots from the library, under all their names. If one is unknown, none is removed."""
     found = set()
     for text in texts:
         if not (listing := find_listing(text)):
@@ -105,6 +109,7 @@ def _advice(text: str) -> str:
 
 
 def near_names(word: str, names: Collection[str]) -> list[str]:
+    """A few of `names` that contain `word`, or else that resemble it."""
     holding = sorted(name for name in names if word and word in name)
     return holding[:_MOST_SHOWN] or difflib.get_close_matches(word[:200], names, _MOST_SHOWN)
 
@@ -126,7 +131,10 @@ def _with_digest(path: Path, digest: str) -> Path:
 
 
 def as_snapshot(path: Path) -> Path:
-    """Any other file comes back as it is, and what is wrong with it is for its reader to say."""
+    """The library's import of `path`, if that is another tool's WACZ.
+
+    Any other file is returned as it is, and its reader will say what is wrong with it.
+    """
     if not (foreign := _foreign_hash(path.absolute(), stamp(path))):
         return path
     note = library_folder() / "imported" / foreign  # it holds the digest that the import came to
@@ -147,7 +155,7 @@ def as_snapshot(path: Path) -> Path:
 
 @lru_cache(maxsize=4096)
 def _foreign_hash(path: Path, _: Stamp) -> str | None:
-    """Of the file, if it is a WACZ or a multi-WACZ from another tool."""
+    """The file's SHA-256, if it is a WACZ or a multi-WACZ from another tool. The stamp keys the cache."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()

@@ -58,13 +58,13 @@ def in_library(path: Path) -> bool:
 
 
 def as_name(text: str) -> str:
-    """Names are fit for any file system and any URL."""
+    """The text as a name that is safe on any file system and in any URL."""
     name = re.sub(r"[^\w.-]+", "-", text.lower()).encode()[:120].decode(errors="ignore")
     return name.strip(".-") or "snapshot"
 
 
 def name_of(path: Path, preferred: str = "") -> str:
-    """A file's stem. One of the library's own may have several names: `preferred` if that is one, or else the latest."""
+    """A file's stem. A file in the library may have several names: `preferred` if it is one, or else the latest."""
     names = _names(path.resolve()) if in_library(path) else {}
     return max(names, key=lambda name: (name == as_name(preferred), names[name])) if names else as_name(path.stem)
 
@@ -76,7 +76,7 @@ def site_of(address: str) -> str:
 
 
 def stamp(path: Path) -> Stamp:
-    """It changes whenever the file does."""
+    """A value that changes whenever the file does."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -87,11 +87,12 @@ def remember(path: StrPath, name: str | None = None) -> Path | None:
         if name is None and in_library(Path(path)):
             return Path(path)
         with scratch() as folder, _open(path) as snapshot:
-            if (kept := library_path(snapshot.digest)).is_file() and _stays(kept, Path(path)):
-                _file(kept, {as_name(name or Path(path).stem): time.time()})
+            kept = library_path(snapshot.digest)
+            if kept.is_file() and _is_sound_copy(kept, Path(path)):
+                _register(kept, {as_name(name or Path(path).stem): time.time()})
                 return kept
-            copy_file(Path(path), copy := folder / "copy.wacz")
-            return take(copy, name or Path(path).stem)
+            copy_file(Path(path), folder / "copy.wacz")
+            return take(folder / "copy.wacz", name or Path(path).stem)
     except (WeblicaError, OSError) as error:
         logging.getLogger(__name__).warning("Warning: %s is not filed in the library. %s", path, error)
         return None
@@ -103,41 +104,46 @@ def take(path: Path, name: str) -> Path:
 
 
 def take_child(path: Path, parent: Path) -> Path:
-    """As `take`. It follows its parent under each name, and so gets none that has gone to another since."""
+    """Like `take`, under the parent's names.
+
+    It ranks just after the parent, and so takes over no name that has since gone to another snapshot.
+    """
     return _move_in(path, {name: math.nextafter(filed, math.inf) for name, filed in _names(parent.resolve()).items()})
 
 
 def latest_descendant(digest: str) -> Path:
-    """The library's file for this snapshot, or for the last that grew from it."""
+    """The library's file for the last snapshot that was derived from this one, or else for this one."""
     seen = {digest}
     while children := [child for child in _children(digest) if child not in seen and library_path(child).is_file()]:
-        seen.add(digest := children[-1])
+        digest = children[-1]
+        seen.add(digest)
     return library_path(digest)
 
 
 def listings() -> list[CatalogueRow]:
-    """The oldest come first."""
+    """Every row of the catalogue, the oldest first."""
     return look_up(lambda catalogue: catalogue.mentioning(""), fresh=True)
 
 
 def list_library(word: str = "") -> list[dict[str, Any]]:
-    """Those with this word in their name or address, or at the start of their digest, as plain data.
+    """The snapshots with `word` in their name or start URL, or at the start of their digest, as plain data.
 
     `latest` says whether the name stands for that snapshot now.
     """
     everything = listings()
     latest = {listing.name: listing.digest for listing in everything}
+    shown = look_up(lambda catalogue: catalogue.mentioning(word.strip().lower())) if word else everything
     return [
         listing._asdict() | {"parents": listing.parents.split(), "latest": latest[listing.name] == listing.digest}
-        for listing in (look_up(lambda catalogue: catalogue.mentioning(word.strip().lower())) if word else everything)
+        for listing in shown
     ]
 
 
 def look_up(query: Callable[[Catalogue], list[CatalogueRow]], fresh: bool = False) -> list[CatalogueRow]:
-    """With `fresh`, the catalogue first catches up with files that came or went behind its back."""
+    """Runs a query. With `fresh`, the catalogue is first updated for files that were added or deleted by hand."""
     if not (library_folder() / "snapshots").is_dir():
         return []
-    return _consult(query, fresh)
+    return _with_catalogue(query, fresh)
 
 
 def forget(digest: str) -> None:
@@ -145,7 +151,7 @@ def forget(digest: str) -> None:
     with changing(kept):
         kept.unlink(missing_ok=True)
         kept.with_suffix(".json").unlink(missing_ok=True)
-        _consult(lambda catalogue: catalogue.change(drop=[digest]))
+        _with_catalogue(lambda catalogue: catalogue.change(drop=[digest]))
 
 
 @contextmanager
@@ -163,7 +169,7 @@ def scratch() -> Iterator[Path]:
 
 
 def copy_file(source: Path, target: Path) -> None:
-    """Where the file system can, the two share their blocks until one of them is changed."""
+    """Copies a file, by reflink where the file system can."""
     with suppress(OSError), source.open("rb") as original, target.open("wb") as copy:
         fcntl.ioctl(copy, _FICLONE, original.fileno())
         return
@@ -176,8 +182,8 @@ def _open(path: StrPath) -> "Snapshot":
     return Snapshot(path)
 
 
-def _stays(kept: Path, newcomer: Path) -> bool:
-    """A copy gives way only if it is damaged, since the newcomer's digest is only its claim."""
+def _is_sound_copy(kept: Path, newcomer: Path) -> bool:
+    """Whether the library's copy is undamaged. If so it stays, since the newcomer's digest is only a claim."""
     from weblica.snapshots.verify import verify
 
     with suppress(InputError):
@@ -196,20 +202,21 @@ def _move_in(path: Path, names: dict[str, float]) -> Path:
     with _open(path) as snapshot:
         kept = library_path(snapshot.digest)
         path.chmod(0o444 if snapshot.manifest.redacted else 0o400)
-    _file(kept, names, path)
+    _register(kept, names, path)
     return kept
 
 
-def _file(kept: Path, names: dict[str, float], newcomer: Path | None = None) -> None:
-    """The names come first, so that nobody sees the snapshot without them."""
+def _register(kept: Path, names: dict[str, float], newcomer: Path | None = None) -> None:
+    """Adds names, and moves `newcomer` into place. The names come first, so nobody sees the file without them."""
     with changing(kept):
         write_whole(kept.with_suffix(".json"), json.dumps(_names(kept) | names))
         if newcomer:
             newcomer.replace(kept)
-        _consult(lambda catalogue: catalogue.change(_listings_of(kept), drop=[kept.stem]))
+        _with_catalogue(lambda catalogue: catalogue.change(_listings_of(kept), drop=[kept.stem]))
 
 
 def _names(kept: Path) -> dict[str, float]:
+    """Each name of a file in the library, and when it got that name."""
     try:
         return {as_name(name): float(filed) for name, filed in read_json(kept.with_suffix(".json"), "names").items()}
     except (ValueError, TypeError, AttributeError):
@@ -217,27 +224,36 @@ def _names(kept: Path) -> dict[str, float]:
 
 
 def _listings_of(kept: Path) -> list[CatalogueRow]:
-    """One that has lost its names is called after its site. A file that is not what its name says has none."""
+    """A file's rows. Without names it is called after its site. If it is damaged or misnamed, it has no rows."""
     try:
         with _open(kept) as snapshot:
-            manifest, digest, status = snapshot.manifest, snapshot.digest, kept.stat()
+            status = kept.stat()
     except (InputError, OSError):
         return []
-    site, recorded = site_of(manifest.start_url), f"{manifest.started:%Y-%m-%dT%H:%M:%SZ}"
-    facts = site, manifest.start_url, recorded, status.st_size, " ".join(manifest.parents)
+    manifest = snapshot.manifest
+    site = site_of(manifest.start_url)
+    facts = (
+        site,
+        manifest.start_url,
+        f"{manifest.started:%Y-%m-%dT%H:%M:%SZ}",
+        status.st_size,
+        " ".join(manifest.parents),
+    )
     names = _names(kept) or {as_name(site): status.st_mtime}
-    return [CatalogueRow(digest, name, *facts, filed) for name, filed in names.items() if digest == kept.stem]
+    return [
+        CatalogueRow(kept.stem, name, *facts, filed) for name, filed in names.items() if snapshot.digest == kept.stem
+    ]
 
 
-def _consult(work: Callable[[Catalogue], T], fresh: bool = False) -> T:
-    """A catalogue that is missing or damaged is made anew."""
+def _with_catalogue(work: Callable[[Catalogue], T], fresh: bool = False) -> T:
+    """Opens the catalogue for `work`. One that is missing or damaged is rebuilt."""
     path = library_folder() / "catalogue.sqlite"
 
     def attempt() -> T:
         is_new = not path.exists()
         with closing(Catalogue(path)) as catalogue:
             if fresh or is_new:
-                _catch_up(catalogue)
+                _sync_with_files(catalogue)
             return work(catalogue)
 
     try:
@@ -252,8 +268,9 @@ def _consult(work: Callable[[Catalogue], T], fresh: bool = False) -> T:
         raise _unusable(getattr(error, "strerror", error)) from None
 
 
-def _catch_up(catalogue: Catalogue) -> None:
-    folder, listed = library_folder() / "snapshots", catalogue.digests()
+def _sync_with_files(catalogue: Catalogue) -> None:
+    folder = library_folder() / "snapshots"
+    listed = catalogue.digests()
     present = {name.removesuffix(".wacz") for name in os.listdir(folder) if name.endswith(".wacz")}
     found = [listing for digest in present - listed for listing in _listings_of(folder / f"{digest}.wacz")]
     if found or listed - present:

@@ -1,4 +1,4 @@
-"""Holds a file to the digest that a task or a run pins. A snapshot's own digest is only its claim."""
+"""Checks a file against the digest that a task or a run pins, since a snapshot's own digest is only a claim."""
 
 from contextlib import suppress
 from functools import lru_cache

@@ -27,7 +27,7 @@ from weblica.snapshots.library.library import (
 
 
 class Revision:
-    """These contents, naming their parent."""
+    """The `Contents` of a changed snapshot: `contents`, with a manifest that names the parent."""
 
     def __init__(self, parent: Snapshot, contents: Contents, rules: Rules | None = None) -> None:
         self.manifest = contents.manifest.model_copy(update={"parents": (parent.digest,)})
@@ -37,27 +37,27 @@ class Revision:
 
 @contextmanager
 def as_it_is_now(path: Path) -> Iterator[Snapshot]:
-    """With what others have added meanwhile. They are kept out until the block ends."""
-    with _alone(path), Snapshot(latest_descendant(path.resolve().stem) if in_library(path) else path) as snapshot:
+    """Opens the snapshot with what other processes have added to it, and locks them out until the block ends."""
+    with _locked(path), Snapshot(latest_descendant(path.resolve().stem) if in_library(path) else path) as snapshot:
         yield snapshot
 
 
 def write_child(parent: Snapshot, contents: Contents, rules: Rules | None = None) -> Path:
-    """It takes the place of the parent's file, unless that is the library's own. Returns where it is."""
+    """Writes a revision, and returns its path. It replaces the parent's file, unless that is in the library."""
     child = Revision(parent, contents, rules)
     if in_library(parent.path):
         with scratch() as folder:
-            write_snapshot(draft := folder / "child.wacz", child)
-            return take_child(draft, parent.path)
+            write_snapshot(folder / "child.wacz", child)
+            return take_child(folder / "child.wacz", parent.path)
     with scratch_folder(parent.path.resolve().parent) as folder:
-        write_snapshot(draft := folder / "child.wacz", child)
-        succeed(parent, draft)
+        write_snapshot(folder / "child.wacz", child)
+        succeed(parent, folder / "child.wacz")
     remember(parent.path)
     return parent.path
 
 
 def succeed(parent: Snapshot, child: Path) -> None:
-    """Moves `child` into the place of the parent's file, once the parent is safe elsewhere. Hold `changing` meanwhile."""
+    """Replaces the parent's file with `child`, once the parent is safe elsewhere. The caller holds `changing`."""
     file = parent.path.resolve()
     kept = remember(parent.path) or _keep_beside(parent)
     child.chmod(child.stat().st_mode & (file.stat().st_mode | 0o600))  # a private file stays private
@@ -68,15 +68,17 @@ def succeed(parent: Snapshot, child: Path) -> None:
 
 
 def set_rules(source: StrPath, rules: Rules) -> Path:
-    """Returns the snapshot that has them."""
-    with _alone(path := find_snapshot(source)), Snapshot(path) as snapshot:
+    """Replaces a snapshot's rules, and returns the path of the snapshot that has them."""
+    path = find_snapshot(source)
+    with _locked(path), Snapshot(path) as snapshot:
         unchanged = snapshot.rules.to_json() == rules.to_json()
         return snapshot.path if unchanged else write_child(snapshot, snapshot, rules)
 
 
 def _keep_beside(parent: Snapshot) -> Path:
-    """As a second name for its file, which needs no room on the disk."""
-    file, beside = parent.path.resolve(), kept_beside(parent.path, parent.digest)
+    """Keeps the parent as a hard link beside its file, which needs no room on the disk."""
+    file = parent.path.resolve()
+    beside = kept_beside(parent.path, parent.digest)
     try:
         if not (beside.is_file() and filecmp.cmp(file, beside, shallow=False)):
             os.link(file, beside)
@@ -89,6 +91,6 @@ def _keep_beside(parent: Snapshot) -> Path:
     return beside
 
 
-def _alone(path: Path) -> AbstractContextManager[None]:
-    """In the library it takes the lock one folder up, since filing the child takes the lock of the snapshots."""
+def _locked(path: Path) -> AbstractContextManager[None]:
+    """Locks a snapshot. In the library it locks one folder up, since filing the child takes the snapshots' lock."""
     return changing(library_folder() / "snapshots" if in_library(path) else path)

@@ -1,10 +1,10 @@
-"""Rewrites a recording's bodies into a folder. Those that hold no secret are not copied."""
+"""Rewrites a recording's bodies into a folder. A body that holds no secret is not copied."""
 
 import base64
 import bisect
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from pathlib import Path
@@ -13,9 +13,10 @@ from typing import IO
 
 from weblica.core.exchange import Body, Exchange, Piece, header, media_type
 from weblica.http.fields import MAX_PARSED_BYTES
+from weblica.snapshots.format.bodies import chunks_of
 from weblica.snapshots.format.contents import Contents, read_body
 from weblica.snapshots.format.spool import BodyWriter
-from weblica.snapshots.redaction.rewrite import CHUNK_BYTES, Edit, Rewriter, apply_edits, same_length
+from weblica.snapshots.redaction.rewrite import Edit, Rewriter, apply_edits, same_length
 from weblica.snapshots.redaction.search import is_code
 
 _LONGEST_HASH_CHAIN = 4
@@ -25,12 +26,16 @@ _INLINE = re.compile(rb"<(script|style)\b[^>]*>(.*?)</\1", re.DOTALL | re.IGNORE
 
 @dataclass(frozen=True, slots=True)
 class Rewritten:
+    """A body after redaction, with the new sizes of its pieces and the secrets that it held."""
+
     body: Body
     pieces: tuple[Piece, ...]
     secrets: frozenset[str] = frozenset()
 
 
 class RedactedBodies:
+    """The bodies of `source`, each rewritten once, when it is first asked for."""
+
     def __init__(self, source: Contents, rewriter: Rewriter, folder: Path) -> None:
         self._source, self._rewriter, self._folder = source, rewriter, folder
         self._done: dict[tuple[object, ...], Rewritten] = {}
@@ -44,9 +49,11 @@ class RedactedBodies:
         known: dict[str, str] = {}
         exchanges = list({(e.body, media_type(e.headers), _has_hashes(e)): e for e in exchanges}.values())
         for _ in range(_LONGEST_HASH_CHAIN):
-            if (renewed := dict(pair for exchange in exchanges for pair in self._hashes(exchange))) == known:
+            renewed = dict(chain.from_iterable(map(self._hashes, exchanges)))
+            if renewed == known:
                 return
-            self._rewriter.respell(known := renewed)
+            known = renewed
+            self._rewriter.respell(renewed)
             self._done.clear()
 
     def rewrite(self, exchange: Exchange) -> Rewritten:
@@ -64,43 +71,40 @@ class RedactedBodies:
             writer = BodyWriter(self._folder)
             with self._source.open_body(exchange.body) as copied:
                 pieces = apply_edits(copied, chain([first], edits), writer.write, exchange.pieces)
-        self._written.add(body := writer.finish())
+        body = writer.finish()
+        self._written.add(body)
         return Rewritten(body, pieces, frozenset(secrets))
 
     def _edits(self, exchange: Exchange, body: IO[bytes], secrets: set[str]) -> Iterator[Edit]:
-        """Binary data and parts of a file hold or have offsets, so they keep their lengths."""
+        """The edits to a body. Binary data and byte ranges depend on offsets, so they keep their lengths."""
         textual = re.search("^text/|json|xml|script|urlencoded|^$", media_type(exchange.headers))
         rigid = exchange.status == 206 or not (textual or exchange.status == 101)
         ends = list(accumulate(piece.size for piece in exchange.pieces))
         for edit in self._rewriter.edits(body, code=is_code(exchange)):
             secrets.add(edit.secret)
             place = bisect.bisect_right(ends, edit.start)
-            yield (
-                same_length(edit) if rigid or (place < len(ends) and exchange.pieces[place].kind == "binary") else edit
-            )
+            in_binary_message = place < len(ends) and exchange.pieces[place].kind == "binary"
+            yield same_length(edit) if rigid or in_binary_message else edit
 
     def _hashes(self, exchange: Exchange) -> Iterator[tuple[str, str]]:
+        """The old and new hashes of each script or style in this response that has changed."""
         old = exchange.body
         if is_code(exchange) and (new := self.rewrite(exchange).body) != old:
             with self._source.open_body(old) as before, self.open(new) as after:
-                yield from zip(*(_digests(_chunks(file)) for file in (before, after)), strict=True)
+                yield from zip(_digests(chunks_of(before)), _digests(chunks_of(after)), strict=True)
         elif "html" in media_type(exchange.headers) and old.size <= MAX_PARSED_BYTES:
             page = read_body(self._source, old)
             if _has_hashes(exchange) or b"'sha" in page:
                 for _, inline in _INLINE.findall(page.replace(b"\r\n", b"\n")):
                     if (changed := self._rewriter.data(inline)) != inline:
-                        yield from zip(_digests(iter([inline])), _digests(iter([changed])), strict=True)
+                        yield from zip(_digests([inline]), _digests([changed]), strict=True)
 
 
 def _has_hashes(exchange: Exchange) -> bool:
     return "'sha" in header(exchange.headers, "content-security-policy")
 
 
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK_BYTES), b"")
-
-
-def _digests(chunks: Iterator[bytes]) -> list[str]:
+def _digests(chunks: Iterable[bytes]) -> list[str]:
     hashes = [hashlib.sha256(), hashlib.sha384(), hashlib.sha512()]
     for chunk in chunks:
         for running in hashes:

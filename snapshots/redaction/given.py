@@ -42,13 +42,13 @@ class Given(BaseModel):
 
     headers: Headers = ()
     addresses: tuple[str, ...] = ()
-    """Of start pages, flows, tasks and proxies. Each may hold a login or a token."""
+    """The URLs of start pages, flows, tasks and proxies. Each may hold a login or a token."""
     storage: StorageState | None = None
     passwords: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, options: Mapping[str, Any], addresses: Iterable[str | None] = ()) -> Self:
-        """From options of `make` that have been checked: `headers`, `proxy` and `storage_state`."""
+        """Takes `headers`, `proxy` and `storage_state` from options of `make` that have been checked."""
         storage = options.get("storage_state")
         if storage is not None and not isinstance(storage, Mapping):
             storage = read_json(storage, "storage state")
@@ -85,6 +85,7 @@ class Given(BaseModel):
 
 
 def add_environment(found: Secrets) -> None:
+    """Adds the password, the API keys and the proxy logins that environment variables hold."""
     if password := os.environ.get(PASSWORD_VARIABLE):
         found.passwords[password].update(["password", PASSWORD_VARIABLE])
     for name in _KEY_VARIABLES:
@@ -98,7 +99,7 @@ def add_environment(found: Secrets) -> None:
 
 
 def save_given(spool: Spool, given: Given) -> None:
-    """For `weblica recover`, which is not told the options. It stays in the spool and is never packed."""
+    """Saves it for `weblica recover`, which is not told the options. It stays in the spool and is never packed."""
     (spool.folder / _SPOOL_FILE).write_text(given.model_dump_json(), encoding="utf-8")
 
 
@@ -128,7 +129,7 @@ def _add_header(found: Secrets, name: str, value: str) -> None:
 
 
 def _add_value(found: Secrets, name: str, value: str) -> None:
-    """Under a name that says nothing, a word is a setting, as in `X-Team: blue`, and a label may be one."""
+    """Adds a header's value if it may be a secret. Under a neutral name, a word is a setting: `X-Team: blue`."""
     if secrecy.is_flag(value):
         return
     if secrecy.names_credential(name):

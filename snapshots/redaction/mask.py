@@ -1,4 +1,4 @@
-"""Keeps secrets out of what is no snapshot: runs, logs, task files and messages."""
+"""Masks secrets outside snapshots (in runs, logs, task files and messages), and decides where each is replaced."""
 
 import base64
 from collections.abc import Iterator, Mapping
@@ -20,8 +20,8 @@ MASK = "REDACTED"
 class Mask:
     """Writes `MASK` for each secret that was given, is in the environment or has a well-known shape, in any spelling.
 
-    It draws nothing, so equal texts stay equal in every process. `stand_ins` names other replacements for some secrets,
-    and `found` has more secrets, from a recording.
+    Nothing in it is random, so equal texts stay equal in every process. `stand_ins` names other replacements for some
+    secrets, and `found` has more secrets, from a recording.
     """
 
     def __init__(self, *given: Given, stand_ins: Mapping[str, str] | None = None, found: Secrets | None = None) -> None:
@@ -39,7 +39,7 @@ class Mask:
         self._rewriter = rewriter_for(found, tokens | passwords | hash_stand_ins(passwords))
 
     def text(self, text: str, name: str = "") -> str:
-        """A secret that could be a word is replaced only beside its name, or if `name` is that of its field."""
+        """Masks a text. A secret that could be a word is masked only beside its name, or if `name` is its field's."""
         text = self._rewriter.text(text, name)
         found = Secrets()
         found.by_shape(to_bytes(text))
@@ -73,7 +73,7 @@ class Mask:
 
 
 def hash_stand_ins(passwords: Mapping[str, str]) -> dict[str, str]:
-    """Some pages send a hash of the password."""
+    """The stand-in for each hash of each password, since some pages send a hash instead."""
     return {
         old: new
         for password, stand_in in passwords.items()
@@ -82,7 +82,7 @@ def hash_stand_ins(passwords: Mapping[str, str]) -> dict[str, str]:
 
 
 def rewriter_for(found: Secrets, stand_ins: Mapping[str, str]) -> Rewriter:
-    """A secret that a site could also use as a word is replaced only where it has its name beside it."""
+    """A rewriter for these secrets. One that a site could also use as a word is replaced only beside its name."""
     everywhere: dict[str, str] = {}
     by_name: dict[tuple[str, str], str] = {}
     for secret, stand_in in stand_ins.items():
@@ -99,6 +99,7 @@ def rewriter_for(found: Secrets, stand_ins: Mapping[str, str]) -> Rewriter:
 
 
 def _is_distinct(found: Secrets, secret: str) -> bool:
+    """Whether the secret is unusual enough to be replaced wherever it occurs."""
     if secret in found.keys:
         return found.keys[secret]
     return not is_word(secret) and (secret in found.passwords or len(secret) >= SHORTEST_TOKEN)

@@ -28,6 +28,7 @@ _ATTRIBUTE = re.compile(r"([\w-]++)\s*=\s*(?:\"([^\"]*)\"|'([^']*)'|([^\s\"']+))
 
 
 def named_values(text: bytes) -> Iterator[tuple[str, str]]:
+    """Each value whose name hints at a secret, with that name, and without its escapes."""
     for found in _NAMED.finditer(text.lower()):
         label = _NAME_END.search(text[max(0, found.start() - 40) : found.start()])
         if not label:
@@ -42,7 +43,7 @@ def named_values(text: bytes) -> Iterator[tuple[str, str]]:
 
 
 def signed_tokens(text: bytes) -> list[str]:
-    """JWTs and their like."""
+    """JWTs, and other tokens of the same form."""
     return [token.decode() for token in _SIGNED.findall(text)]
 
 

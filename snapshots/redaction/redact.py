@@ -1,4 +1,4 @@
-"""Gives a recording with stand-ins in the place of its secrets, which replays as the original does."""
+"""Replaces a recording's secrets with stand-ins, so that it still replays as the original does."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -31,24 +31,26 @@ _CHECKSUMS = ("etag", "digest", "content-md5", "content-digest", "repr-digest", 
 
 
 @contextmanager
-def redacted(contents: Contents, chance: Random | None = None, *, given: Given | None = None) -> Iterator["Redacted"]:
-    """The result can be read while the block lasts and `contents` is open.
+def redacted(contents: Contents, rng: Random | None = None, *, given: Given | None = None) -> Iterator["Redacted"]:
+    """The contents with their secrets replaced, readable while the block lasts and `contents` is open.
 
     `given` is what the user gave beside the recording. A spool brings its own.
-    With a seeded `chance` it repeats: stand-ins then depend on the order and shape of the secrets, not on their values.
+    With a seeded `rng` it repeats: stand-ins then depend on the order and shape of the secrets, not on their values.
     """
-    beside = contents.folder if isinstance(contents, Spool) else None  # the system's own folder may be in memory
+    beside = contents.folder if isinstance(contents, Spool) else None  # the system's temporary folder may be RAM
     with scratch_folder(beside) as folder:
-        yield Redacted(contents, folder, chance or SystemRandom(), given or read_given(contents))
+        yield Redacted(contents, folder, rng or SystemRandom(), given or read_given(contents))
 
 
 class Redacted:
     """A recording's contents, as they are once each secret has its stand-in."""
 
-    def __init__(self, source: Contents, folder: Path, chance: Random, given: Given) -> None:
-        self._source, self._sightings = source, read_sightings(source)
-        manifest, exchanges = source.manifest, list(source.exchanges())
-        found = Secrets()
+    def __init__(self, source: Contents, folder: Path, rng: Random, given: Given) -> None:
+        self._source = source
+        self._sightings = read_sightings(source)
+        manifest = source.manifest
+        exchanges = list(source.exchanges())
+        found = self._found = Secrets()
         found.search(source, exchanges)
         for seen in self._sightings.values():  # a script may have put a key together
             found.by_shape(to_bytes(seen.text))
@@ -56,35 +58,38 @@ class Redacted:
         recorded = found.passwords.keys() | found.tokens.keys()
         add_environment(found)
         typed = self._add_typed(found, manifest)
-        for request in sent_requests(source, exchanges) if any(map(is_word, found.passwords)) else ():
-            for field, password in found.password_fields(request).items():
-                found.passwords[password].add(own_name(field))
-        self._passwords, tokens = dict[str, str](), dict[str, str]()
+        if any(map(is_word, found.passwords)):  # such a one is replaced only beside the names of its fields
+            for request in sent_requests(source, exchanges):
+                for field, password in found.password_fields(request).items():
+                    found.passwords[password].add(own_name(field))
+        self._passwords: dict[str, str] = {}
+        self._tokens: dict[str, str] = {}
         for batch in recorded, (found.passwords.keys() | found.tokens.keys()) - recorded:
             # The environment's come last, so that a key which the recording lacks changes no other stand-in.
-            self._passwords |= {word: password_stand_in(word, chance) for word in found.passwords if word in batch}
+            self._passwords |= {word: password_stand_in(word, rng) for word in found.passwords if word in batch}
             hashes = hash_stand_ins(self._passwords)
             others = (token for token in found.tokens if token in batch and token not in self._passwords)
-            tokens |= token_stand_ins((token for token in others if token not in hashes), manifest.redacted, chance)
-        self._found, self._tokens = found, tokens
-        self._rewriter = rewriter_for(found, tokens | self._passwords | hashes)
+            self._tokens |= token_stand_ins((token for token in others if token not in hashes), manifest.redacted, rng)
+        self._rewriter = rewriter_for(found, self._tokens | self._passwords | hashes)
         self._bodies = RedactedBodies(source, self._rewriter, folder)
         self._bodies.renew_hashes(exchanges)
 
         self._served: set[str] = set()
         """The secrets that a page gets from the snapshot, and so will send as their stand-ins."""
-        self._known_rules, self._added_rules = source.rules, list[Rule]()
+        self._known_rules = source.rules
+        self._added_rules: list[Rule] = []
         changed = [exchange for exchange in exchanges if self._bodies.rewrite(exchange).body != exchange.body]
         self._stale_tags = {header(exchange.headers, "etag") for exchange in changed}
         self._header = lru_cache(maxsize=4096)(self._rewrite_header)
         self._exchanges = [self._exchange(exchange) for exchange in exchanges]
         self.manifest = self._manifest(manifest, typed)
-        passwords, unserved = self._passwords.keys() | hashes.keys(), tokens.keys() - self._served
+        passwords = self._passwords.keys() | hashes.keys()
+        unserved = self._tokens.keys() - self._served
         needed = secret_rules(sent_requests(source, exchanges), self._known_rules, found, passwords, unserved)
         self.rules = Rules(map(self._rule, [*self._known_rules.all, *self._added_rules, *needed]))
 
     def mask(self) -> Mask:
-        """Puts the same stand-ins into other texts, such as a task on this recording."""
+        """A mask that puts the same stand-ins into other texts, such as a task on this recording."""
         kept = {token: token for token in self._found.tokens}
         return Mask(stand_ins=kept | self._tokens | self._passwords, found=self._found)
 
@@ -95,17 +100,18 @@ class Redacted:
         return self._bodies.open(body)
 
     def screens(self) -> Iterator[tuple[str, bytes]]:
-        """Without those that show a secret, or the dots that tell a password's length."""
-        telling = {
+        """The screens, except those that show a secret, or the dots that tell a password's length."""
+        revealing = {
             screen_name(*place)
             for place, seen in self._sightings.items()
             if seen.passwords or self._rewriter.text(seen.text) != seen.text
         }
-        return ((name, png) for name, png in self._source.screens() if name not in telling)
+        return ((name, png) for name, png in self._source.screens() if name not in revealing)
 
     def _add_typed(self, found: Secrets, manifest: Manifest) -> dict[int, dict[int, str]]:
         """Adds the secrets of the flows. Returns the passwords that each visit's steps enter."""
-        sent, typed = set(found.passwords), {}
+        sent = set(found.passwords)
+        typed = {}
         for name, password in (field for seen in self._sightings.values() for field in seen.passwords):
             found.passwords[password].update(filter(None, [name, "password"]))
         for number, visit in enumerate(manifest.visits):
@@ -119,13 +125,15 @@ class Redacted:
         return typed
 
     def _exchange(self, exchange: Exchange) -> Exchange:
-        brought: set[str] = set()
-        request, rewritten = self._request(exchange.request, brought), self._bodies.rewrite(exchange)
-        answered = set(rewritten.secrets)
-        headers = self._headers(exchange.headers, answered)
-        for message in sent_requests(self._source, [exchange]) if exchange.status == 101 else ():
-            self._rewriter.data(message.body, brought)
-        self._served |= answered - brought
+        sent: set[str] = set()
+        request = self._request(exchange.request, sent)
+        rewritten = self._bodies.rewrite(exchange)
+        received = set(rewritten.secrets)
+        headers = self._headers(exchange.headers, received)
+        if exchange.status == 101:
+            for message in sent_requests(self._source, [exchange]):
+                self._rewriter.data(message.body, sent)
+        self._served |= received - sent
         if rewritten.body != exchange.body:
             size = str(rewritten.body.size)
             kept = without(headers, *_CHECKSUMS)
@@ -137,34 +145,38 @@ class Redacted:
         )
 
     def _request(self, request: Request, seen: set[str]) -> Request:
-        headers, body = self._headers(request.headers, seen), self._rewriter.data(request.body, seen)
+        headers = self._headers(request.headers, seen)
+        body = self._rewriter.data(request.body, seen)
         if body != request.body:
             for name in (name for name in _CHECKSUMS if header(headers, name)):
-                place, why = rule_endpoint(request, self._known_rules), "It was a hash of a body that held a secret."
-                self._added_rules += field_rule(place, f"header.{name}", "ignore", why)
+                place = rule_endpoint(request, self._known_rules)
+                self._added_rules += field_rule(
+                    place, f"header.{name}", "ignore", "It was a hash of a body that held a secret."
+                )
             headers = without(headers, "content-length", *_CHECKSUMS)
         return Request(request.method, self._rewriter.text(request.url, seen=seen), headers, body)
 
     def _headers(self, headers: Headers, seen: set[str]) -> Headers:
         kept = []
         for pair in headers:
-            if not (
-                pair[0].lower() in ("etag", "if-match", "if-none-match", "if-range") and pair[1] in self._stale_tags
+            if (
+                pair[0].lower() not in ("etag", "if-match", "if-none-match", "if-range")
+                or pair[1] not in self._stale_tags
             ):
-                value, secrets = self._header(pair)
+                value, secrets = self._header(*pair)
                 kept.append(pair if value == pair[1] else (pair[0], value))
                 seen |= secrets
         return tuple(kept)
 
-    def _rewrite_header(self, pair: tuple[str, str]) -> tuple[str, set[str]]:
+    def _rewrite_header(self, name: str, value: str) -> tuple[str, set[str]]:
         """The new value, and the secrets that it held."""
-        (name, value), seen = pair, set[str]()
+        seen: set[str] = set()
         if value.isascii():
             return self._rewriter.text(value, name, seen), seen
         return self._rewriter.data(value.encode("latin-1", "replace"), seen).decode("latin-1"), seen
 
     def _manifest(self, manifest: Manifest, typed: Mapping[int, Mapping[int, str]]) -> Manifest:
-        text, profile = self._rewriter.text, manifest.profile
+        profile = manifest.profile
         if profile.storage:
             storage = StorageState.model_validate(self._stored(profile.storage.model_dump()))
             profile = profile.model_copy(update={"storage": storage})
@@ -172,17 +184,18 @@ class Redacted:
         for number, visit in enumerate(manifest.visits):
             entered = {step: self._passwords[password] for step, password in typed.get(number, {}).items()}
             flow = visit.flow and redacted_flow(visit.flow, entered, self._rewriter)
-            visits.append(visit.model_copy(update={"flow": flow, "title": text(visit.title)}))
+            visits.append(visit.model_copy(update={"flow": flow, "title": self._rewriter.text(visit.title)}))
         changes = {
-            "start_url": text(manifest.start_url),
+            "start_url": self._rewriter.text(manifest.start_url),
             "profile": profile,
             "visits": tuple(visits),
-            "warnings": tuple(map(text, manifest.warnings)),
+            "warnings": tuple(map(self._rewriter.text, manifest.warnings)),
             "redacted": True,
         }
         return manifest.model_copy(update=changes)
 
     def _stored(self, data: Any, name: str = "") -> Any:
+        """Redacts cookies and web storage. The page can read them, so their secrets count as served."""
         if isinstance(data, dict):
             label = str(data.get("name") or data.get("key") or data.get("k") or name)
             return {

@@ -10,9 +10,8 @@ from typing import IO, NamedTuple
 
 from weblica.core.exchange import Piece
 from weblica.http.spellings import Edge, base64_spellings, spellings, to_bytes, to_text
+from weblica.snapshots.format.bodies import CHUNK_BYTES, chunks_of
 from weblica.snapshots.redaction.multi_search import MultiSearch
-
-CHUNK_BYTES = 1 << 20
 
 _AFTER_NAME = (b"=", b"%3D", b'":"', b'": "', b'\\":\\"', b"%22%3A%22", b"': '", b'"\r\n\r\n', b'" value="')
 _BEFORE_NUMBER = (b'":', b'": ')
@@ -21,6 +20,8 @@ _NO_EDGE = Edge(0, 0)
 
 
 class Edit(NamedTuple):
+    """Replaces the bytes from `start` to `end`, which spell `secret`, with `new`."""
+
     start: int
     end: int
     new: bytes
@@ -28,16 +29,21 @@ class Edit(NamedTuple):
 
 
 class _Swap(NamedTuple):
+    """What to write where one spelling of a secret is found. The edges are for a secret inside base64."""
+
     secret: str
     new: bytes
     kept: int = 0
-    """How many bytes of the needle only say where the secret stands."""
+    """How many bytes of the match are the field's name, which stays."""
     lead: Edge = _NO_EDGE
     trail: Edge = _NO_EDGE
 
 
 class Rewriter:
-    """`everywhere` maps secrets to stand-ins. `by_name` does so for (name, secret), where a field has that name."""
+    """Replaces secrets with their stand-ins, in every spelling.
+
+    `everywhere` maps secrets to stand-ins. `by_name` does so for (name, secret), only where a field has that name.
+    """
 
     def __init__(self, everywhere: Mapping[str, str], by_name: Mapping[tuple[str, str], str] | None = None) -> None:
         self._by_name = dict(by_name or {})
@@ -61,10 +67,11 @@ class Rewriter:
         self.__dict__.pop("_needles", None)
 
     def data(self, data: bytes, seen: set[str] | None = None) -> bytes:
-        """Adds the secrets that it held to `seen`. Binary data holds offsets, so it keeps its length."""
+        """Rewrites bytes, and adds the secrets found to `seen`. Binary data holds offsets, so it keeps its length."""
         if len(data) < CHUNK_BYTES and not self._needles.find(data):
             return data
-        parts, done, binary = [], 0, b"\0" in data
+        binary = b"\0" in data
+        parts, done = [], 0
         for edit in self.edits(io.BytesIO(data)):
             parts += [data[done : edit.start], (same_length(edit) if binary else edit).new]
             done = edit.end
@@ -73,15 +80,16 @@ class Rewriter:
         return b"".join([*parts, data[done:]])
 
     def text(self, text: str, name: str = "", seen: set[str] | None = None) -> str:
-        """`name` is that of the field whose value this is."""
+        """Rewrites a text. `name` is that of the field whose value it is."""
         if (name, text) in self._by_name:
             return self._by_name[name, text]
         old = to_bytes(text)
         return text if (new := self.data(old, seen)) == old else to_text(new)
 
     def edits(self, source: IO[bytes], *, code: bool = False, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Edit]:
-        """In order, and never overlapping. In `code`, a name beside a word is no field."""
-        window, base, done, searched = b"", 0, 0, 0
+        """The edits to a stream, in order and never overlapping. In `code`, a name beside a word is no field."""
+        window = b""
+        base = done = searched = 0  # where the window starts, the last edit ended, and the last search ended
         margin = self._needles.longest + 1
         while self._swaps:
             chunk = source.read(chunk_bytes)
@@ -112,8 +120,12 @@ def same_length(edit: Edit) -> Edit:
 def apply_edits(
     source: IO[bytes], edits: Iterable[Edit], write: Callable[[bytes], object], pieces: Sequence[Piece] = ()
 ) -> tuple[Piece, ...]:
-    """Returns the pieces with their new sizes. A stand-in for a secret that spans two is cut where that was."""
-    ends, moved = list(accumulate(piece.size for piece in pieces)), [0]
+    """Copies a stream with its edits, and returns the pieces with their new sizes.
+
+    The stand-in for a secret that spans two pieces is cut where the secret was.
+    """
+    ends = list(accumulate(piece.size for piece in pieces))
+    moved = [0]
     done = growth = 0
     for edit in edits:
         while len(moved) <= len(ends) and (end := ends[len(moved) - 1]) < edit.end:
@@ -123,13 +135,14 @@ def apply_edits(
         source.read(edit.end - edit.start)
         write(edit.new)
         done, growth = edit.end, growth + len(edit.new) - (edit.end - edit.start)
-    while chunk := source.read(CHUNK_BYTES):
+    for chunk in chunks_of(source):
         write(chunk)
     moved += [end + growth for end in ends[len(moved) - 1 :]]
     return tuple(replace(piece, size=moved[place + 1] - moved[place]) for place, piece in enumerate(pieces))
 
 
 def _edit(window: bytes, start: int, end: int, swap: _Swap, free_from: int) -> Edit | None:
+    """The edit for a match, widened to the base64 characters that it shares. None if it is part of a longer word."""
     before, after, new = window[max(0, start - 1) : start], window[end : end + 1], swap.new
     if swap.kept and (_IN_WORD.match(before) or _IN_WORD.match(after)):
         return None

@@ -17,15 +17,22 @@ from weblica.snapshots.redaction.secrecy import names_token
 def secret_rules(
     requests: Iterable[Request], rules: Rules, found: Secrets, passwords: Collection[str], unserved: Collection[str]
 ) -> list[Rule]:
-    """A field gets one only if the secret is all of it, and if its name or all its values say that this is its job."""
+    """The rules for the fields that carry a password, or a token that the snapshot never serves.
+
+    A field gets one only if the secret is its whole value, and if its name or all its values say that it is for that.
+    """
+    if not passwords and not unserved:
+        return []
     named: dict[tuple[str, str], tuple[Treatment, str]] = {}
     unnamed: dict[tuple[str, str], tuple[Treatment, str]] = {}
     mixed = set()
-    for request in requests if passwords or unserved else ():
-        place, held = rule_endpoint(request, rules), found.password_fields(request) if passwords else {}
+    for request in requests:
+        place = rule_endpoint(request, rules)
+        held = found.password_fields(request) if passwords else {}
         fixed: set[tuple[str, str]] = set()
         for field, value in request_fields(request):
-            key, credential = (place, field), names_token(own_name(field))
+            key = (place, field)
+            credential = names_token(own_name(field))
             if _is_password(value, passwords):
                 if credential or found.is_password_field(request, field):
                     named[key] = "any", PASSWORD_WHY
@@ -36,7 +43,10 @@ def secret_rules(
             elif value.removeprefix("Bearer ").rpartition(".")[2] in unserved or value in unserved:
                 fixed = fixed or set(rules.signature(request).fixed)
                 if (field, value) in fixed and not field.startswith("path."):
-                    (named if credential else unnamed)[key] = "any" if credential else "random", TOKEN_WHY
+                    if credential:
+                        named[key] = "any", TOKEN_WHY
+                    else:
+                        unnamed[key] = "random", TOKEN_WHY
             elif value:
                 mixed.add(key)
     chosen = {key: verdict for key, verdict in unnamed.items() if key not in mixed} | named
@@ -44,14 +54,14 @@ def secret_rules(
 
 
 def field_rule(place: str, field: str, treat: Treatment, why: str) -> list[Rule]:
-    """Nothing for an address that a rule cannot name."""
+    """The rule as a list of one, or an empty list for an endpoint that a rule cannot name."""
     with suppress(ValidationError):
         return [Rule(endpoint=place, field=field, treat=treat, why=why)]
     return []
 
 
 def rule_endpoint(request: Request, rules: Rules) -> str:
-    """With a star where the path is known to vary."""
+    """The request's endpoint, with a star where its path is known to vary."""
     starred = (rule.endpoint for rule in rules.covering(request) if (rule.field or "").startswith("path."))
     return next(starred, endpoint(request))
 

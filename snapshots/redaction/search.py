@@ -17,13 +17,13 @@ from weblica.http.fields import MAX_DEPTH, MAX_PARSED_BYTES, request_fields
 from weblica.http.roles import SAFE_METHODS
 from weblica.http.rules import endpoint
 from weblica.http.spellings import spellings, to_bytes, to_text
+from weblica.snapshots.format.bodies import CHUNK_BYTES
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.redaction import mentions, secrecy
-from weblica.snapshots.redaction.rewrite import CHUNK_BYTES
 from weblica.snapshots.redaction.shapes import shaped_keys
 
 _OVERLAP_BYTES = 32 << 10
-_LARGEST_PARSED_ANSWER = 256 << 10
+_LARGEST_PARSED_RESPONSE = 256 << 10
 _BARE = re.compile(rb'"?([\w+/=.-]{16,2048})"?\s*')
 _LOGIN = re.compile(r"(?:[a-z][\w+.-]*://)?([^/?#]*)@", re.IGNORECASE)
 _SIGN_IN = re.compile(r"token|login|auth(?!or\b|ors)|session")
@@ -31,7 +31,7 @@ _SIGNED = re.compile(r"(eyJ[\w-]+)\.([\w-]+)\.([\w-]{16,})", re.ASCII)
 
 
 class Secrets:
-    """Each secret, with the names of the fields in which it stood."""
+    """The secrets found so far, each with the names of its fields. Each `in_` method searches one kind of place."""
 
     def __init__(self) -> None:
         self.passwords: dict[str, set[str]] = defaultdict(set)
@@ -52,14 +52,15 @@ class Secrets:
         self.in_address(manifest.start_url)
         if manifest.profile.storage:
             self.in_storage(manifest.profile.storage)
-        searched, in_header = set(), lru_cache(maxsize=4096)(self._in_header)  # most headers repeat
+        searched = set()
+        in_header = lru_cache(maxsize=4096)(self._in_header)
         for exchange in exchanges:
             for pair in exchange.headers + exchange.request.headers:
                 in_header(pair)
             if exchange.body.size and exchange.body.digest not in searched:
                 searched.add(exchange.body.digest)
                 with contents.open_body(exchange.body) as body:
-                    self._in_answer(exchange, body)
+                    self._in_response(exchange, body)
         for request in sent_requests(contents, exchanges):  # after the pages, which say what their forms hold
             self._in_request(request)
         for first, *others in self._maybe_keys.values():  # a `key` that varies names content
@@ -71,16 +72,17 @@ class Secrets:
             if not code or secrecy.is_drawn(value):
                 self._in_named(name, value)
         self.by_shape(text)
-        for user, password in () if code else mentions.user_infos(text):
-            self._add_login(user, password)
+        if not code:
+            for user, password in mentions.user_infos(text):
+                self._add_login(user, password)
 
     def by_shape(self, text: bytes) -> None:
-        """Those that need no name to be known."""
+        """Adds the tokens that are known by their form alone, without a name."""
         for token in chain(mentions.signed_tokens(text), mentions.link_tokens(text), shaped_keys(text)):
             self._add_token("", token)
 
     def in_address(self, address: str) -> None:
-        """One that the user gave. It may lack its scheme, and its password may hold an `@`."""
+        """Searches a URL that the user gave. It may lack its scheme, and its password may hold an `@`."""
         self.in_text(to_bytes(address))
         if login := _LOGIN.match(address.strip()):
             user, _, password = login[1].partition(":")
@@ -99,18 +101,18 @@ class Secrets:
         self._in_data("", storage.origins, stored=True)
 
     def add_key(self, name: str, value: str, *, anywhere: bool) -> None:
-        """A value that the user gave, whatever it looks like. Servers echo its name in several cases."""
+        """Adds a value that the user gave, whatever it looks like. Servers echo its name in several cases."""
         names = {name, name.lower(), name.title(), "HTTP_" + name.upper().replace("-", "_")}
         if not value.isascii() or not re.search("[A-Za-z0-9]", value):  # a token's stand-in would keep too much of it
             self.passwords[value] |= names
             return
         for spelled in names:
             self._add_token(spelled, value)
-        if value in self.tokens:  # of a JWT, only the signature is
+        if value in self.tokens:  # a JWT is not: only its signature is
             self.keys[value] = anywhere or self.keys.get(value, False)
 
     def is_password_field(self, request: Request, field: str) -> bool:
-        """By its name, or because a recorded form which is sent there has it as a password input."""
+        """Whether its name says so, or a recorded form for this URL has it as a password input."""
         name = own_name(field)
         declared = (
             field.startswith(("form.", "json.")) and (request.url.partition("?")[0], name) in self._password_inputs
@@ -120,7 +122,7 @@ class Secrets:
         return secrecy.may_name_password(name) and _signs_in(request, field)
 
     def password_fields(self, request: Request) -> dict[str, str]:
-        """The fields that carry a known password as one. A user's name or a search may be the same word."""
+        """The fields that carry a known password as such. A user's name or a search may be the same word."""
         holding = {field: value for field, value in request_fields(request) if value in self.passwords}
         named = {field: value for field, value in holding.items() if self.is_password_field(request, field)}
         if named or request.method in SAFE_METHODS:
@@ -174,7 +176,8 @@ class Secrets:
 
     def in_cookie(self, name: str, value: str, hidden: bool) -> None:
         value = value.strip('"')
-        plain, named = unquote(value), secrecy.names_session(name)
+        plain = unquote(value)
+        named = secrecy.names_session(name)
         if named and not hidden and plain.isalpha() and secrecy.is_word(plain) and not secrecy.names_password(name):
             return  # a state, which the page may read
         if (data := _structure(plain)) is not None:
@@ -186,14 +189,16 @@ class Secrets:
             if plain in self.tokens and to_bytes(value) not in spellings(plain, plain):  # escaped in a way of its own
                 self._add_token(name, value)
 
-    def _in_answer(self, exchange: Exchange, body: IO[bytes]) -> None:
-        kind, window = media_type(exchange.headers), body.read(CHUNK_BYTES)
+    def _in_response(self, exchange: Exchange, body: IO[bytes]) -> None:
+        kind = media_type(exchange.headers)
+        window = body.read(CHUNK_BYTES)
         if exchange.status != 101 and (
             b"\0" in window[:1024] or kind.startswith(("image/", "video/", "audio/", "font/"))
         ):
             return
-        if len(window) <= _LARGEST_PARSED_ANSWER and window.lstrip()[:1] in (b"{", b"["):
-            self._in_data("", data := _structure(to_text(window)))
+        if len(window) <= _LARGEST_PARSED_RESPONSE and window.lstrip()[:1] in (b"{", b"["):
+            data = _structure(to_text(window))
+            self._in_data("", data)
             if isinstance(data, dict) and exchange.request.method == "POST" and secrecy.is_drawn(str(data.get("key"))):
                 self._maybe_keys[endpoint(exchange.request), ""].add(str(data["key"]))
         elif (bare := _BARE.fullmatch(window)) and _SIGN_IN.search(exchange.request.url.partition("?")[0]):
@@ -202,10 +207,12 @@ class Secrets:
         while window:
             self.in_text(window, code=is_code(exchange))
             for tag, attributes in mentions.tags(window) if "html" in kind else ():
-                with suppress(ValueError):  # not an address
-                    action = urljoin(exchange.request.url, attributes.get("action")) if tag == "form" else action
+                if tag == "form":
+                    with suppress(ValueError):  # not an address
+                        action = urljoin(exchange.request.url, attributes.get("action"))
                 self._in_tag(attributes, action)
-            window = window[-_OVERLAP_BYTES:] + more if (more := body.read(CHUNK_BYTES)) else b""
+            more = body.read(CHUNK_BYTES)
+            window = window[-_OVERLAP_BYTES:] + more if more else b""
 
     def _in_tag(self, attributes: dict[str, str], action: str) -> None:
         name = attributes.get("name") or attributes.get("property") or attributes.get("id", "")
@@ -217,7 +224,10 @@ class Secrets:
             self._in_named(name, value)
 
     def _in_data(self, name: str, data: Any, *, stored: bool = False, guarded: bool = False, depth: int = 0) -> None:
-        """In what the browser `stored`, names count more freely. Whatever looks drawn is a secret if `guarded`."""
+        """Searches parsed JSON.
+
+        In what the browser `stored`, more names count as secret. If `guarded`, so does any value that looks random.
+        """
         guarded |= stored and secrecy.names_session(name)
         children: Iterable[tuple[str, Any]] = ()
         if isinstance(data, dict):
@@ -241,7 +251,7 @@ class Secrets:
             self._in_data(key, item, stored=stored, guarded=guarded, depth=depth + 1)
 
     def _in_named(self, name: str, value: str) -> None:
-        """Sites also give labels and settings such names, so the value must look the part."""
+        """Sites also give labels and settings such names, so the value must look like a secret too."""
         named = secrecy.names_token(name) or secrecy.names_password(name)
         if (named and secrecy.is_unusual(value)) or (name == "session" and secrecy.is_drawn(value)):
             self._add_token(name, value)
@@ -261,9 +271,11 @@ class Secrets:
         if len(value) > MAX_PARSED_BYTES or not re.search("[A-Za-z0-9]", value):
             return
         if signed := _SIGNED.search(value):  # the page may read the claims, which are worthless unsigned
-            for part in signed.groups()[:2] if signed[3] not in self.tokens else ():
-                self.tokens[signed[3]].add(name)
-                self._in_data("", _structure(part))
+            header, claims, signature = signed.groups()
+            if signature not in self.tokens:
+                self.tokens[signature].add(name)
+                self._in_data("", _structure(header))
+                self._in_data("", _structure(claims))
             for rest in filter(secrecy.is_drawn, (value[: signed.start()], value[signed.end() :])):
                 self._add_token(name, rest)
             return
@@ -285,7 +297,7 @@ def sent_requests(contents: Contents, exchanges: Iterable[Exchange]) -> Iterator
 
 
 def own_name(field: str) -> str:
-    """`password` for `json.users.0.password`. A path's segments have none."""
+    """A field's last name: `password` for `json.users.0.password`. A path's segments have none."""
     kind, _, rest = field.rstrip("=").partition(".")
     named = [part for part in rest.split(".") if not part.isdigit()]
     return "" if kind == "path" or not named else named[-1].replace("~1", ".").replace("~0", "~")
@@ -308,7 +320,7 @@ def _is_session(name: str, value: str) -> bool:
 
 
 def _structure(text: str) -> Any:
-    """The JSON object or list that this is, plain or in base64, or else None."""
+    """The JSON object or list that the text holds, plain or in base64, or else None."""
     if packed := re.fullmatch(r"(?:base64-)?(eyJ[\w+/-]+)=*", text):
         text = to_text(from_base64(packed[1]))
     if text.lstrip()[:1] in ("{", "["):

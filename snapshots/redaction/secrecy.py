@@ -35,7 +35,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d.{0,25}|[12]\d{9}(\d{3})?(\.\d+)?")
 
 @lru_cache(maxsize=4096)
 def _words(name: str) -> str:
-    """`mot de passe` for `motDePasse`, and `contrasena` for `Contraseña`."""
+    """A name as plain lower-case words: `mot de passe` for `motDePasse`, and `contrasena` for `Contraseña`."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", name[-80:]) if unicodedata.category(c)[0] != "M")
     spaced = re.sub(r"(?<=[a-zа-я])(?=[A-ZА-Я])", " ", letters)
     return " ".join(re.findall(r"[^\W\d_]+", spaced.casefold().translate(_STROKED)))
@@ -50,7 +50,10 @@ def _vocabulary(concept: str) -> set[str]:
 
 
 def _ending_in(words: set[str]) -> str:
-    """A long word also ends compounds, as in `Benutzerpasswort`. A short one does so by chance, as in `resenha`."""
+    """A pattern for names that end in one of the words.
+
+    A long word also ends compounds, as in `Benutzerpasswort`. A short one does so only by chance, as in `resenha`.
+    """
     compounding = {word for word in words if len(word) >= _SHORTEST_COMPOUND_END or not word.isascii()}
     return f"((.* )?{_any_of(words)}|.*{_any_of(compounding)})"
 
@@ -81,13 +84,13 @@ def names_password(name: str) -> bool:
 
 
 def may_name_password(name: str) -> bool:
-    """`parola` is a password in Turkish, and a word to look up in Italian."""
+    """Whether the name is ambiguous: `parola` is a password in Turkish, and a word to look up in Italian."""
     return _names("doubtful", name)
 
 
 @lru_cache(maxsize=4096)
 def names_token(name: str) -> bool:
-    """A paging token only says where a list goes on."""
+    """Whether the name is that of a secret token. A paging token is not: it only says where a list goes on."""
     return bool(_TOKEN.fullmatch(_words(name)) or _names("token", name)) and not _PAGING.search(_words(name))
 
 
@@ -97,7 +100,7 @@ def names_personal_link(segment: str) -> bool:
 
 
 def names_session(name: str) -> bool:
-    """For cookies and stored values, which are named more freely than fields."""
+    """Whether a cookie or a stored value of this name is a secret. They are named more freely than fields."""
     words = _words(name)
     return (
         bool(_SESSION.search(words) and not _ABOUT_SESSION.search(words)) or names_token(name) or names_password(name)
@@ -105,7 +108,7 @@ def names_session(name: str) -> bool:
 
 
 def names_credential(name: str) -> bool:
-    """For what the user gave, which is more often a secret than not."""
+    """The loosest test of a name, for what the user gave, which is more often a secret than not."""
     return names_session(name) or bool(re.search(r"key|pass|access|code\b|\bpin\b", _words(name)))
 
 
@@ -114,7 +117,7 @@ def names_user(name: str) -> bool:
 
 
 def is_sent_token(name: str, value: str) -> bool:
-    """`sid=1234` and `token=USDC` name content."""
+    """Whether a request's field carries a token. `sid=1234` and `token=USDC` only name content."""
     ambiguous = _words(name) in _AMBIGUOUS and (is_word(value) or len(value) < SHORTEST_TOKEN)
     return names_token(name) and could_be_token(value) and not ambiguous
 
@@ -124,7 +127,7 @@ def is_flag(value: str) -> bool:
 
 
 def could_be_token(value: str) -> bool:
-    """Not a flag, an address, a date, a template or a sentence."""
+    """Whether the value is not a flag, an address, a date, a template or a sentence."""
     return len(value) >= 4 and not is_flag(value) and not _NO_TOKEN.fullmatch(value) and not _TIME.fullmatch(value)
 
 
@@ -134,30 +137,30 @@ def is_word(value: str) -> bool:
 
 
 def is_label(value: str) -> bool:
-    """A word or a few short ones, such as a site may also have in its text or its addresses."""
+    """Whether the value is a word or a few short ones, such as a site may also have in its text or addresses."""
     return is_word(value) or bool(re.fullmatch(r"[A-Za-z_.:/@ -]{1,15}", value))
 
 
 def is_unusual(value: str) -> bool:
-    """Not a label or an identifier, such as a site's translations and settings give under any name."""
+    """Whether the value is not a label or an identifier, such as translations and settings have under any name."""
     plain = re.fullmatch(r"[A-Za-z_.:/@-]{1,15}|[A-Z]?[a-z]+([A-Z][a-z]+)*|[A-Za-z_-]+([.:/@]+[A-Za-z_-]+)+", value)
     return len(value) >= SHORTEST_TOKEN and value.isascii() and could_be_token(value) and not (plain or is_word(value))
 
 
 def is_drawn(value: str) -> bool:
-    """Surely drawn at random, whatever its name."""
+    """Whether the value was surely drawn at random, whatever its name."""
     if len(value) < 16 or not could_be_token(value):
         return False
     return _changes(value) >= 4 or bool(_UUID.fullmatch(value) or re.fullmatch(r"[0-9a-f]{24,}", value))
 
 
 def is_link_token(value: str) -> bool:
-    """Where a link for one person has its token, less evidence will do. An order's number is short, and in one case."""
+    """A looser `is_drawn`, for the token of a personal link. An order's number is short, and in one case."""
     is_mixed = value not in (value.lower(), value.upper())
     is_code = len(value) >= (SHORTEST_TOKEN if is_mixed else 12) and value.isalnum() and _changes(value) >= 3
     return (is_drawn(value) or is_code) and not value.startswith("0x") and not _FILE_NAME.search(value)
 
 
 def _changes(value: str) -> int:
-    """How often it goes between digits and letters, or between cases, as words do not."""
+    """How often the value switches between digits and letters, or between cases, which words seldom do."""
     return len(re.findall(r"(?=\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z])", re.sub("%..", "", value)))

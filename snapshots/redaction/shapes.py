@@ -25,12 +25,13 @@ _BASE64 = re.compile(rb"[A-Za-z0-9+/]")
 
 
 def shaped_keys(text: bytes) -> Iterator[str]:
-    """Of a private key, each line. Of an address, such as a webhook's, the parts that are random."""
+    """The keys in a text. A private key gives each of its lines, and a URL such as a webhook's its random parts."""
     if not _LONG_RUN.search(text):
         return
     text = _ESCAPE.sub(b" ", text.translate(_DELIMITERS))
     for finding in _scanner().scan(text):
-        if not _is_wanted(finding) or _is_in_blob(to_bytes(key := finding.secret), text, finding):
+        key = finding.secret
+        if not _is_wanted(finding) or _is_in_blob(to_bytes(key), text, finding):
             continue
         if "://" in key:
             yield from filter(is_drawn, re.findall(r"[\w-]{16,}", key))
@@ -59,7 +60,7 @@ def _looks_like_key(key: str) -> bool:
 
 
 def _is_in_blob(key: bytes, text: bytes, finding: "Finding") -> bool:
-    """Any short prefix turns up in the base64 of a picture or a program, which must stay whole."""
+    """Whether the match is part of longer base64, such as a picture's, where any short prefix may turn up."""
     start = text.find(key, finding.location["start_offset"])
     if start < 0:
         return False

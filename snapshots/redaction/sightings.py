@@ -1,4 +1,7 @@
-"""What each recorded screen showed, which traffic alone cannot tell. It stays in the spool and is never packed."""
+"""What each recorded screen showed, which traffic alone cannot tell, and so which steps of a flow enter a password.
+
+Sightings stay in the spool and are never packed.
+"""
 
 import re
 from collections.abc import Collection, Mapping
@@ -17,6 +20,8 @@ _FILE = "sightings.jsonl"
 
 
 class Sighting(BaseModel):
+    """The text and the password fields of one recorded screen."""
+
     visit: int
     step: int
     text: str
@@ -31,7 +36,7 @@ def add_sighting(spool: Spool, sighting: Sighting) -> None:
 
 
 def read_sightings(contents: Contents) -> dict[tuple[int, int], Sighting]:
-    """By visit and step."""
+    """The sightings by visit and step. Only a spool has any."""
     sightings = {}
     if isinstance(contents, Spool) and (path := contents.folder / _FILE).exists():
         with path.open("rb") as log:
@@ -49,18 +54,15 @@ def typed_passwords(contents: Contents) -> tuple[str, ...]:
 def password_steps(
     flow: Flow, visit: int, sightings: Mapping[tuple[int, int], Sighting], known: Collection[str]
 ) -> dict[int, str]:
-    """What they enter, by the step's number from 1. `known` are the passwords that the traffic shows."""
+    """The password that each step enters, by the step's number from 1. `known` are those that the traffic shows."""
     entered = {number: text for number, step in enumerate(flow.steps, 1) if (text := _entered(step.action))}
+    shown = {step: seen.passwords for (its_visit, step), seen in sightings.items() if its_visit == visit}
     found = {}
     for number, text in entered.items():
-        before, after = (seen.passwords if (seen := sightings.get((visit, n))) else [] for n in (number - 1, number))
+        before, after = shown.get(number - 1, []), shown.get(number, [])
         changed = [value for name, value in after if (name, value) not in before]
-        cut_short = (text.startswith(value) for value in changed)  # by the field's maxlength
-        if (
-            any(text in value for value in changed)
-            or any(cut_short)
-            or _aims_at_password(flow.steps[number - 1].action)
-        ):
+        was_entered = any(text in value or text.startswith(value) for value in changed)  # maxlength may cut it short
+        if was_entered or _aims_at_password(flow.steps[number - 1].action):
             found[number] = text
     for number, text in reversed(entered.items()):  # a user's name may be the same word, and comes first
         if text in known and text not in found.values():
@@ -69,7 +71,7 @@ def password_steps(
 
 
 def redacted_flow(flow: Flow, passwords: Mapping[int, str], rewriter: Rewriter) -> Flow:
-    """`passwords` holds the stand-in that each of those steps enters."""
+    """The flow with stand-ins. `passwords` has the stand-in for each step that enters a password."""
     steps = []
     for number, step in enumerate(flow.steps, 1):
         action = step.action

@@ -24,22 +24,23 @@ def is_password_stand_in(text: str) -> bool:
     return bool(_PASSWORD.fullmatch(text))
 
 
-def password_stand_in(password: str, chance: Random) -> str:
-    """It passes the usual rules for passwords and tells nothing, not even a length. A PIN stays a PIN."""
+def password_stand_in(password: str, rng: Random) -> str:
+    """A stand-in that passes the usual rules for passwords and reveals not even a length. A PIN stays a PIN."""
     if is_password_stand_in(password):
         return password
     if password.isascii() and password.isdigit():
-        return _draw(password, {password}, chance)
-    return f"Stand-in-{chance.choice(string.digits)}{''.join(chance.choices(string.ascii_lowercase, k=6))}"
+        return _draw(password, {password}, rng)
+    return f"Stand-in-{rng.choice(string.digits)}{''.join(rng.choices(string.ascii_lowercase, k=6))}"
 
 
-def token_stand_ins(tokens: Iterable[str], keep_sealed: bool, chance: Random) -> dict[str, str]:
-    """Each has its token's length, alphabet and punctuation. A token within another has one stand-in in both."""
+def token_stand_ins(tokens: Iterable[str], keep_sealed: bool, rng: Random) -> dict[str, str]:
+    """Stand-ins with their tokens' length, alphabet and punctuation. A token inside another keeps its own."""
     ordered = sorted(tokens, key=len)
-    needles, taken = MultiSearch(map(to_bytes, ordered)), set(ordered)
+    needles = MultiSearch(map(to_bytes, ordered))
+    taken = set(ordered)
     stand_ins: dict[str, str] = {}
     for token in ordered:
-        drawn = token if keep_sealed and is_stand_in(token) else _draw(token, taken, chance)
+        drawn = token if keep_sealed and is_stand_in(token) else _draw(token, taken, rng)
         taken.add(drawn)
         stand_ins[token] = _with_inner(token, drawn, needles, stand_ins)
     return {token: stand_in for token, stand_in in stand_ins.items() if token != stand_in}
@@ -53,11 +54,11 @@ def _with_inner(token: str, drawn: str, needles: MultiSearch, stand_ins: Mapping
     return to_text(bytes(result))
 
 
-def _draw(token: str, taken: set[str], chance: Random) -> str:
+def _draw(token: str, taken: set[str], rng: Random) -> str:
     slots, alphabet = _layout(token)
     drawn = token
     for _ in range(_MOST_DRAWS):
-        drawn = _sealed(_filled(token, slots, chance.choices(alphabet, k=len(slots))), slots, alphabet)
+        drawn = _sealed(_filled(token, slots, rng.choices(alphabet, k=len(slots))), slots, alphabet)
         alike = _layout(drawn) == (slots, alphabet) and looks_random(drawn) >= looks_random(token)
         if alike and drawn not in taken and drawn[0] != "0":  # it may stand in JSON as a number
             break
@@ -65,7 +66,7 @@ def _draw(token: str, taken: set[str], chance: Random) -> str:
 
 
 def _layout(token: str) -> tuple[list[int], str]:
-    """The places to draw anew, and from which characters. Escapes stay, and what a page may read: a kind, a time."""
+    """The positions to draw anew, and their alphabet. Escapes stay, and what a page may read: a prefix, a time."""
     kind = _KIND.match(token)
     runs = list(_RUN.finditer(token, kind.end() if kind else 0))
     drawn = [run for run in runs if run[1] and (len(token) < 2 * len(run[1]) or as_time(run[1]) is None)]

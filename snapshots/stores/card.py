@@ -1,4 +1,4 @@
-"""What a store says of one of its files, and whether a file bears that out."""
+"""A store's record of one of its files, and the check of a file against it."""
 
 import hashlib
 from pathlib import Path
@@ -13,12 +13,12 @@ from weblica.snapshots.verify import verify
 
 
 def task_file_name(stem: str) -> str:
-    """With a suffix, or x.jsonl would take the name of x.wacz."""
+    """A task file's name in a store. It keeps its suffix, or x.jsonl would take the name of x.wacz."""
     return as_name(stem.encode()[:100].decode(errors="ignore")) + ".jsonl"
 
 
 class Card(BaseModel):
-    """Of a snapshot, or of a task file, whose digest is the SHA-256 of its bytes."""
+    """What a store records of a snapshot or a task file. A task file's digest is the SHA-256 of its bytes."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -31,7 +31,7 @@ class Card(BaseModel):
 
     @field_validator("name")
     @classmethod
-    def _harmless(cls, name: str) -> str:
+    def _safe_name(cls, name: str) -> str:
         return as_name(name)
 
     @property

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.versions import read_version
 from weblica.core.progress import Progress, quiet
+from weblica.snapshots.format.bodies import chunks_of
 from weblica.snapshots.library.find import PREFIX, near_names
 from weblica.snapshots.library.library import DIGEST, SHORT, as_name, stamp
 from weblica.snapshots.stores.card import Card, task_file_name
@@ -32,12 +33,16 @@ _TOLD_EVERY_S = 1
 
 
 class Store:
+    """An open store: `put` and `give_name` push to it, `find` and `get` pull from it."""
+
     def __init__(self, remote: Remote, progress: Progress) -> None:
-        self._remote, self._progress, self.shown = remote, progress, remote.shown
+        self._remote = remote
+        self._progress = progress
+        self.shown = remote.shown
 
     @classmethod
     def open(cls, address: str, progress: Progress, to_write: bool = False) -> Self:
-        """One that is opened `to_write` is made if need be."""
+        """Opens the store at an address. With `to_write`, it is created if there is none."""
         remote = Remote(address)
         if to_write and remote.is_http:
             raise InputError(f"{remote.shown} can only be read. Push to the folder or bucket that it serves.")
@@ -54,9 +59,10 @@ class Store:
         return cls(remote, progress)
 
     def put(self, path: Path, card: Card, always_verify: bool = False) -> bool:
-        """Whether it had to be sent."""
+        """Verifies and uploads a file, unless the store has it already. Returns whether it was sent."""
         present = self._card("cards", card.digest)
-        if (held := present and self._holds(present, present.file, present.bytes)) and not always_verify:
+        held = present and self._holds(present, present.file, present.bytes)
+        if held and not always_verify:
             return False
         before = stamp(path)
         self._progress(f"Verifying {card.name}")
@@ -67,16 +73,16 @@ class Store:
 
         def unchanged() -> Iterator[bytes]:
             with path.open("rb") as file:
-                yield from iter(partial(file.read, CHUNK), b"")
+                yield from chunks_of(file)
             if stamp(path) != before:
                 raise WeblicaError(f"{path} changed while it was being sent. Push it again.")
 
-        self._remote.write(card.file, self._told("Sending", card, unchanged()), partial(self._holds, card))
+        self._remote.write(card.file, self._with_progress("Sending", card, unchanged()), partial(self._holds, card))
         self._write_card("cards", card.digest, card)
         return True
 
     def give_name(self, card: Card) -> str | None:
-        """Returns the other digest that the name stood for until now, if any."""
+        """Points the card's name at its digest. Returns the digest that the name stood for before, if another."""
         before = self._card("names", card.name)
         if before and before.digest == card.digest:
             return None
@@ -84,14 +90,14 @@ class Store:
         return before.digest if before else None
 
     def get(self, card: Card, path: Path) -> None:
-        """If it raises, `path` may hold anything."""
+        """Downloads a file to `path` and verifies it. If this raises, `path` may hold anything."""
         if card.bytes > shutil.disk_usage(path.parent).free:
             raise WeblicaError(f"{card.name} takes {card.bytes / 1e6:,.0f} MB, and the disk lacks the room. Make some.")
         # Equal digests need not mean equal files, and two people may have pushed at once.
         most = 2 * card.bytes + CHUNK if card.kind == "snapshot" else card.bytes
         with path.open("wb") as file:
             try:
-                file.writelines(self._told("Fetching", card, self._remote.chunks(card.file, most)))
+                file.writelines(self._with_progress("Fetching", card, self._remote.chunks(card.file, most)))
             except FileNotFoundError:
                 raise WeblicaError(f"{self.shown} lists {card.name}, but lacks {card.file}. Push it again.") from None
         self._progress(f"Verifying {card.name}")
@@ -100,36 +106,36 @@ class Store:
             raise WeblicaError(f"{card.file} in {self.shown} is refused. {fault}\n{remedy}.")
 
     def find(self, text: str) -> Card:
-        """By digest or name, which need no listing, or by the start of a digest.
+        """The card for a digest or a name, which need no listing, or for the start of a digest.
 
         A task file's name ends in .jsonl, which may be left out unless a snapshot has the rest for its name.
         """
         word = text.strip().lower()
         as_snapshot, as_tasks = as_name(word.removesuffix(".wacz")), task_file_name(word.removesuffix(".jsonl"))
         meant = {".wacz": [as_snapshot], ".jsonl": [as_tasks]}.get(Path(word).suffix, [as_snapshot, as_tasks])
-        name = meant[0]
-        is_digest, is_prefix = DIGEST.fullmatch(word), PREFIX.fullmatch(word)
-        digests = [word] if is_digest else []
-        if is_prefix and not is_digest:
+        digests = [word] if DIGEST.fullmatch(word) else []
+        if not digests and PREFIX.fullmatch(word):
             digests = [digest for digest in self._keys("cards") or () if digest.startswith(word)]
-        for one in () if digests and len(word) >= SHORT else meant:
-            if card := self._card("names", one, strict=True):
-                stored = self._card("cards", card.digest) or card
-                return stored.model_copy(update={"name": one})
+        if not digests or len(word) < SHORT:  # a name must not pass for a digest
+            for name in meant:
+                if card := self._card("names", name, strict=True):
+                    stored = self._card("cards", card.digest) or card
+                    return stored.model_copy(update={"name": name})
         if len(digests) > 1:
             raise InputError(f"{len(digests)} digests in {self.shown} start with {word}. Give more of it.")
         if digests and (card := self._card("cards", digests[0], strict=True)):
             return card
         names = self._keys("names")
-        if names is not None and len(nameless := [card for card, _ in self.cards() if card.name == name]) == 1:
+        nameless = [] if names is None else [card for card, _ in self.cards() if card.name == meant[0]]
+        if len(nameless) == 1:
             return nameless[0]  # it came with a task file
         advice = "Give a name or a whole digest." if names is None else "`weblica ls --store` lists what it has."
-        if near := near_names(name, names or ()):
+        if near := near_names(meant[0], names or ()):
             advice = f"Its nearest names: {', '.join(near)}."
         raise InputError(f"The store {self.shown} has no {text}. {advice}")
 
     def cards(self) -> list[tuple[Card, bool]]:
-        """Each with whether its name stands for it now."""
+        """Every card, with whether its name stands for it now."""
         names, digests = self._keys("names"), self._keys("cards")
         if names is None or digests is None:
             raise InputError(f"The server of {self.shown} does not list its folders. Pull by name or whole digest.")
@@ -146,7 +152,7 @@ class Store:
         return [stem for stem in stems if stem == as_name(stem)]
 
     def _card(self, folder: str, key: str, strict: bool = False) -> Card | None:
-        """A damaged one counts as none, unless `strict`, so that the next push mends it."""
+        """Reads a card. Unless `strict`, a damaged one counts as missing, so that the next push mends it."""
         if (content := self._remote.read(f"{folder}/{key}.json", MAX_CARD_BYTES)) is None:
             return None
         with suppress(ValidationError):
@@ -161,12 +167,13 @@ class Store:
         self._remote.write(f"{folder}/{key}.json", [card.model_dump_json().encode() + b"\n"])
 
     def _holds(self, card: Card, name: str, size: int) -> bool:
-        """In a folder, the file is read back. An object store checks its own sums."""
+        """Whether the store has the file whole. In a folder it is read back; an object store checks its own sums."""
         local = self._remote.local_path(name)
         return self._remote.size(name) == size and not (local and card.fault_of(local))
 
-    def _told(self, doing: str, card: Card, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        done, due = 0, 0.0
+    def _with_progress(self, doing: str, card: Card, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        done = 0
+        due = 0.0
         for chunk in chunks:
             done += len(chunk)
             if time.monotonic() >= due:
@@ -177,7 +184,8 @@ class Store:
 
 def list_store(address: str, word: str = "") -> list[dict[str, Any]]:
     """What `list_library` gives, for a store."""
-    word, cards = word.strip().lower(), Store.open(address, quiet).cards()
+    word = word.strip().lower()
+    cards = Store.open(address, quiet).cards()
     return [
         card.model_dump() | {"latest": latest}
         for card, latest in sorted(cards, key=lambda pair: (pair[0].name, pair[1], pair[0].recorded))
@@ -186,7 +194,7 @@ def list_store(address: str, word: str = "") -> list[dict[str, Any]]:
 
 
 def _make_store(remote: Remote) -> None:
-    """Never over files in the folders that a store takes for its own, since a push would replace them."""
+    """Writes the marker, unless the folders that a store uses already hold files, which a push would replace."""
     taken = next((folder for folder in _FOLDERS if remote.names_in(folder)), None)
     if taken and remote.read(MARKER, MAX_CARD_BYTES) is None:  # another push may just have made it
         raise InputError(

@@ -107,10 +107,10 @@ def test_a_recovered_recording_lacks_what_was_given(tmp_path):
 
 def test_a_key_in_the_environment_changes_no_other_stand_in(tmp_path, monkeypatch):
     spool = spooled(tmp_path, (posting(password="hunter2-x", token=drawn(30)), "mine is t0k3n-of-mine"))
-    [(_, before, _)] = stored(spool, chance=random.Random(1))
+    [(_, before, _)] = stored(spool, rng=random.Random(1))
     monkeypatch.setenv("WEBLICA_TOKEN", "t0k3n-of-mine")
     monkeypatch.setenv("WEBLICA_PASSWORD", "an0ther-one")
-    [(_, after, page)] = stored(spool, chance=random.Random(1))
+    [(_, after, page)] = stored(spool, rng=random.Random(1))
     assert after == before and "t0k3n-of-mine" not in page
 
 
