@@ -1,5 +1,8 @@
 """What every archive reader produces: requests and responses, cleaned to the form in which the proxy would see them."""
 
+import hashlib
+import io
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -10,15 +13,16 @@ from functools import lru_cache
 from ipaddress import IPv6Address
 from itertools import starmap
 from sys import intern
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 from urllib.parse import quote
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Headers, Outcome, Request, well_formed
 from weblica.http.spellings import to_bytes
-from weblica.snapshots.importer.body_store import EMPTY, BodyStore
+from weblica.snapshots.format.bodies import CHUNK_BYTES, FileSlice
 from weblica.snapshots.importer.limits import HEADER_WEIGHT, MAX_HEAD_BYTES, Allowance, Unusable
 
+EMPTY = Body(hashlib.sha256().hexdigest(), 0)
 NOT_SAVED = "the archive did not save its body"
 ONLY_START = "the archive has only the start of its body"
 HEAD_TOO_LONG = f"its headers are longer than {MAX_HEAD_BYTES >> 20} MB"
@@ -32,6 +36,34 @@ _LAST_TIME = 3e9
 
 Frame = tuple[object, bytes, Literal["text", "binary", "close"], bool]
 """A WebSocket message as an archive has it: its time in any form, its bytes, its kind, and if the page sent it."""
+
+
+class BodyStore:
+    """The bodies of an import, each once, in a file that has no name, so that not even a kill leaves secrets."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._end = file, 0
+        self._offsets: dict[str, int] = {}
+
+    def add(self, chunks: Iterable[bytes]) -> Body:
+        """Appends a body. If `chunks` raises, or the body is here already, the next one overwrites it."""
+        running, size = hashlib.sha256(), 0
+        self._file.seek(self._end)
+        for chunk in chunks:
+            running.update(chunk)
+            size += self._file.write(chunk)
+        self._file.flush()
+        digest = running.hexdigest()
+        if digest not in self._offsets:
+            self._offsets[digest] = self._end
+            self._end += size
+        return Body(digest, size) if size else EMPTY
+
+    def open(self, body: Body) -> IO[bytes]:
+        offset = self._offsets[body.digest] if body.size else 0
+        if body.size <= CHUNK_BYTES:
+            return io.BytesIO(os.pread(self._file.fileno(), body.size, offset))
+        return io.BufferedReader(FileSlice(self._file.fileno(), offset, offset + body.size))
 
 
 class Message(NamedTuple):

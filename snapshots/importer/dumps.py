@@ -11,7 +11,6 @@ from mitmproxy.websocket import WebSocketData
 
 from weblica.core.exchange import Headers, Request, without
 from weblica.http.spellings import to_bytes
-from weblica.snapshots.importer.bodies import store_body, with_body
 from weblica.snapshots.importer.captures import (
     NOT_SAVED,
     Capture,
@@ -25,6 +24,7 @@ from weblica.snapshots.importer.captures import (
     parsing,
 )
 from weblica.snapshots.importer.limits import MAX_ENTRY_BYTES, Unreadable, Unusable
+from weblica.snapshots.importer.unpack import store_body, with_body
 
 
 def read_dump(source: Source, file: IO[bytes]) -> None:

@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 
 from weblica.core.exchange import Headers, Request, header, media_type, without
 from weblica.http.spellings import to_bytes
-from weblica.snapshots.importer.bodies import joined
 from weblica.snapshots.importer.captures import (
     NOT_SAVED,
     ONLY_START,
@@ -25,6 +24,7 @@ from weblica.snapshots.importer.captures import (
 )
 from weblica.snapshots.importer.json_stream import JsonStream
 from weblica.snapshots.importer.limits import Unreadable, Unusable
+from weblica.snapshots.importer.unpack import joined
 
 Attached = Callable[[str], Iterator[bytes] | None]
 """The content of a file beside the HAR, if there is one of that name."""

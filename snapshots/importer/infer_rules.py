@@ -15,7 +15,7 @@ from weblica.http.roles import SAFE_METHODS, guess_role, is_analytics
 from weblica.http.rules import Rule, Treatment, endpoint, is_callback
 from weblica.http.values import as_time, could_be_random, far_apart, looks_random, was_sent
 from weblica.snapshots.importer.visits import is_first_party
-from weblica.snapshots.redaction.rules import field_rule
+from weblica.snapshots.redaction.redact import field_rule
 
 _BUSTER = re.compile(
     r"query\.(_+|_?cb|_dc|cache_?bust(er)?|bust|no_?cache|prevent_?cache|rand(om)?|rnd)", re.IGNORECASE

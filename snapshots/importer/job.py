@@ -18,8 +18,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
 from weblica.snapshots.format.writer import write_snapshot
-from weblica.snapshots.importer.body_store import BodyStore
-from weblica.snapshots.importer.captures import Capture, ImportState, Source
+from weblica.snapshots.importer.captures import BodyStore, Capture, ImportState, Source
 from weblica.snapshots.importer.draft import SnapshotDraft
 from weblica.snapshots.importer.files import ZIP_DAMAGE, read_file
 from weblica.snapshots.importer.limits import Allowance

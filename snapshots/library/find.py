@@ -1,4 +1,8 @@
-"""Finds a snapshot's file from a path, a name, a site or a digest. Another tool's WACZ is imported on first use."""
+"""Finds a snapshot's file from a path, a name, a site or a digest.
+
+A file is checked against the digest that a task or a run pins, since its own digest is only a claim. Another tool's
+WACZ is imported on first use.
+"""
 
 import difflib
 import hashlib
@@ -12,8 +16,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from weblica.core.errors import InputError
-from weblica.core.io.files import StrPath, write_whole
+from weblica.core.io.files import StrPath, user_folder, write_whole
 from weblica.core.task import SnapshotRef
+from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.catalogue import Catalogue, CatalogueRow
 from weblica.snapshots.library.library import (
     DIGEST,
@@ -31,10 +36,12 @@ from weblica.snapshots.library.library import (
     stamp,
     take,
 )
-from weblica.snapshots.library.pins import require_digest
+from weblica.snapshots.verify import verify
 
 PREFIX = re.compile(r"[0-9a-f]{4,64}")
 _MOST_SHOWN = 5
+MOST_COPIES = 16
+"""How many verified files are remembered for one digest."""
 
 
 def find_snapshot(source: StrPath, digest: str | None = None) -> Path:
@@ -166,3 +173,27 @@ def _foreign_hash(path: Path, _: Stamp) -> str | None:
         return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def require_digest(path: Path, digest: str) -> None:
+    """Raises InputError unless the content has this digest. A file is read for that once, until it changes."""
+    _require_digest(path.absolute(), stamp(path), digest)
+
+
+@lru_cache(maxsize=4096)
+def _require_digest(path: Path, file_stamp: Stamp, digest: str) -> None:
+    notes = user_folder() / "verified" / digest
+    note = " ".join(map(str, (path.stat().st_dev, *file_stamp)))
+    known = []
+    with suppress(OSError, UnicodeError):
+        known = notes.read_text().splitlines()
+    if note in known:
+        return
+    with Snapshot(path) as snapshot:
+        if snapshot.digest != digest:
+            raise InputError(f"{path} is another snapshot. Check the path.")
+    if damage := verify(path).damage:
+        raise InputError(f"{path} claims that digest but is not sound ({damage[0].rstrip('.')}). Copy it again.")
+    with suppress(OSError):  # then the next process verifies it again
+        notes.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_whole(notes, "\n".join([*known, note][-MOST_COPIES:]))

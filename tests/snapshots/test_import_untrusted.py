@@ -32,7 +32,6 @@ from tests.support.foreign import (
     zipped,
 )
 from weblica.core.errors import InputError
-from weblica.snapshots.importer import bodies as storing
 from weblica.snapshots.importer import import_archives, json_stream, limits, unpack
 from weblica.snapshots.verify import require_sound
 
@@ -189,7 +188,7 @@ def test_bombs_and_floods_are_refused(tmp_path, monkeypatch):
 
 
 def test_the_answer_to_an_unusable_request_does_not_pass_for_a_page(tmp_path, monkeypatch):
-    monkeypatch.setattr(storing, "MAX_REQUEST_BYTES", 1 << 20)
+    monkeypatch.setattr(unpack, "MAX_REQUEST_BYTES", 1 << 20)
     result = imported(tmp_path, response("/") + request("/up", "POST", bytes(2 << 20)) + response("/up", b"Thanks"))
     assert (bodies(result), result.skipped) == ([b"Hello"], {"its request is larger than 1 MB": 1})
 

@@ -7,7 +7,7 @@ import pytest
 import weblica
 from tests.support.forging import members, pack, resealed
 from tests.support.made import made
-from weblica.snapshots.library import pins
+from weblica.snapshots.library import find
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import library_path, remember
 
@@ -36,11 +36,11 @@ def test_a_file_that_only_claims_the_digest_is_not_played(digest):
 
 
 def test_a_file_is_verified_once_until_it_changes(digest, monkeypatch):
-    verified, verify = [], pins.verify
-    monkeypatch.setattr(pins, "verify", lambda path: verified.append(path.name) or verify(path))
+    verified, verify = [], find.verify
+    monkeypatch.setattr(find, "verify", lambda path: verified.append(path.name) or verify(path))
     for _ in range(2):
         assert find_snapshot("good.wacz", digest).name == "good.wacz"
-        pins._require_digest.cache_clear()  # as in another process
+        find._require_digest.cache_clear()  # as in another process
     assert verified == ["good.wacz"]
     shutil.copy("forged.wacz", "good.wacz")
     with pytest.raises(weblica.InputError, match="claims that digest"):
