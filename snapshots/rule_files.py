@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import chain
 
@@ -89,8 +89,7 @@ class _RuleChecker:
         return f"no recorded request is {rule.endpoint}. {hint}"
 
 
-def _why_no_field(rule: Rule, field: str, recorded: Iterable[str]) -> str | None:
-    names = set(recorded)
+def _why_no_field(rule: Rule, field: str, names: Collection[str]) -> str | None:
     if not _FIELD.fullmatch(field):
         meant = [name for place in _PLACES if (name := f"{place}.{field}") in names] or [f"query.{field}"]
         hint = _hint(field, names) if "." in field else ""

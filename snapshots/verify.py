@@ -62,8 +62,7 @@ def _collecting_damage(result: Verified) -> Iterator[None]:
     try:
         yield
     except Damaged as error:
-        sentence = f"It {error.fault}."
-        if sentence not in result.damage[:MAX_NAMED]:
+        if (sentence := f"It {error.fault}.") not in result.damage[:MAX_NAMED]:
             result.damage.append(sentence)
 
 
@@ -130,8 +129,7 @@ def _check_bodies(
     """Returns whether all the bodies are sound."""
     with reading(snapshot.path, WARC):
         snapshot.container.span(WARC)
-    total = sum(body.size for body in requests_by_body)
-    most = limits.most_unpacked(snapshot.container.size)
+    total, most = sum(body.size for body in requests_by_body), limits.most_unpacked(snapshot.container.size)
     if total > most:
         raise over_limit(snapshot.path, f"its bodies would unpack to more than {most >> 20:,} MB")
     done = reported = damaged = 0

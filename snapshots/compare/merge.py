@@ -196,8 +196,7 @@ def anchored(flow: Flow, start_url: str) -> Flow:
     """The flow with absolute URLs in place of those that are relative to the snapshot's start."""
 
     def in_full(step: Step) -> Step:
-        action = step.action
-        if not isinstance(action, Goto) or not (action.url or "/").startswith("/"):
+        if not isinstance(action := step.action, Goto) or not (action.url or "/").startswith("/"):
             return step
         address = action.url or "/" + (action.path or "").lstrip("/")
         return step.model_copy(update={"action": Goto(url=urljoin(origin_of(start_url), address))})

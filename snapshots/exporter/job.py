@@ -1,8 +1,5 @@
 """One export, from the snapshot to the file."""
 
-import gzip
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -40,8 +37,7 @@ def export(source: StrPath, output: StrPath | None = None, *, progress: Progress
     """Writes a new file in the format that `output`'s suffix names, by default a gzipped WARC."""
     origin = find_snapshot(source)
     path = Path(output) if output is not None else fresh_path(name_of(origin), ".warc.gz")
-    suffix = next((each for each in SUFFIXES if path.name.lower().endswith(each)), None)
-    if not suffix:
+    if not (suffix := next((each for each in SUFFIXES if path.name.lower().endswith(each)), None)):
         raise InputError(f"The name {path} does not say which format to write. End it in one of {', '.join(SUFFIXES)}.")
     counts = Counter[str]()
     with creating(path) as temporary, Snapshot(origin) as snapshot:
@@ -52,9 +48,10 @@ def export(source: StrPath, output: StrPath | None = None, *, progress: Progress
             counts["responses"] = sum(bool(exchange.status) for exchange in snapshot.exchanges())
         else:
             with temporary.open("wb") as file:
-                {".warc": _write_plain_warc, ".warc.gz": _write_warc, ".har": write_har}[suffix](
-                    file, snapshot, exchanges
-                )
+                if suffix == ".har":
+                    write_har(file, snapshot, exchanges)
+                else:
+                    _write_warc(file, snapshot, exchanges, gzipped=suffix == ".warc.gz")
         if not snapshot.manifest.redacted:
             temporary.chmod(0o600)
     warnings = list(_warnings(snapshot, suffix, counts, path.stat().st_size))
@@ -74,19 +71,11 @@ def _answered(snapshot: Snapshot, counts: Counter[str], progress: Progress) -> I
             yield exchange
 
 
-def _write_warc(file: IO[bytes], snapshot: Snapshot, exchanges: Iterable[Exchange]) -> None:
-    warc = WarcWriter(file)
+def _write_warc(file: IO[bytes], snapshot: Snapshot, exchanges: Iterable[Exchange], gzipped: bool) -> None:
+    warc = WarcWriter(file, gzipped)
     for exchange in exchanges:
         with snapshot.open_body(exchange.body) as body:
             warc.add(exchange, body, snapshot.manifest.time_of(exchange))
-
-
-def _write_plain_warc(file: IO[bytes], snapshot: Snapshot, exchanges: Iterable[Exchange]) -> None:
-    with tempfile.TemporaryFile(dir=Path(file.name).parent) as packed:
-        _write_warc(packed, snapshot, exchanges)
-        packed.seek(0)
-        with gzip.open(packed) as records:
-            shutil.copyfileobj(records, file, 1 << 20)
 
 
 def _warnings(snapshot: Snapshot, suffix: str, counts: Counter[str], size: int) -> Iterator[str]:

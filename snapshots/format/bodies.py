@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import IO, Any
 
 from weblica.core.exchange import Body
@@ -22,10 +23,13 @@ class BodyReader(io.RawIOBase):
     """The payload of one WARC record. It can seek, slowly, since the record is compressed."""
 
     def __init__(self, container: Container, body: Body, locate: Callable[[Body], tuple[int, int]]) -> None:
-        self._container = container
-        self._body = body
-        self._locate = locate
+        self._container, self._body, self._locate = container, body, locate
         self._rewind()
+
+    def _rewind(self) -> None:
+        self._record: gzip.GzipFile | None = None
+        self._position = 0
+        self._hash = hashlib.sha256()
 
     def readable(self) -> bool:
         return True
@@ -51,11 +55,6 @@ class BodyReader(io.RawIOBase):
         data = self._next(len(buffer))
         buffer[: len(data)] = data
         return len(data)
-
-    def _rewind(self) -> None:
-        self._record: gzip.GzipFile | None = None
-        self._position = 0
-        self._hash = hashlib.sha256()
 
     def _next(self, most: int) -> bytes:
         wanted = min(most, self._body.size - self._position)
@@ -85,18 +84,18 @@ class BodyReader(io.RawIOBase):
         raise ValueError("the headers do not end")
 
 
+@dataclass(eq=False)
 class FileSlice(io.RawIOBase):
     """A range of an open file, as a stream. Each has its own position, so any number may share a descriptor."""
 
-    def __init__(self, descriptor: int, start: int, end: int) -> None:
-        self._descriptor = descriptor
-        self._position = start
-        self._end = end
+    descriptor: int
+    position: int
+    end: int
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        size = os.preadv(self._descriptor, [memoryview(buffer)[: max(0, self._end - self._position)]], self._position)
-        self._position += size
+        size = os.preadv(self.descriptor, [memoryview(buffer)[: max(0, self.end - self.position)]], self.position)
+        self.position += size
         return size

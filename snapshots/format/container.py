@@ -131,8 +131,7 @@ class Container:
         members = self._zip.infolist()
         if len(members) > limits.MAX_MEMBERS:
             raise over_limit(self.path, f"it has more than {limits.MAX_MEMBERS:,} members")
-        most = limits.most_unzipped(self.size)
-        if sum(member.file_size for member in members) > most:
+        if sum(member.file_size for member in members) > (most := limits.most_unzipped(self.size)):
             raise over_limit(self.path, f"it would unzip to more than {most >> 20:,} MB")
         if len(members) > len(self.members):
             raise Damaged(self.path, "has two members of one name")
@@ -146,8 +145,9 @@ class _File(io.FileIO):
 
     def read(self, size: int | None = -1) -> bytes:
         if size and size > limits.MAX_DIRECTORY_BYTES:
-            most = limits.MAX_DIRECTORY_BYTES >> 20
-            raise over_limit(Path(self.name), f"its list of members is larger than {most} MB")
+            raise over_limit(
+                Path(self.name), f"its list of members is larger than {limits.MAX_DIRECTORY_BYTES >> 20} MB"
+            )
         return super().read(size)
 
 

@@ -8,14 +8,12 @@ MAX_JSON_BYTES = 64 << 20
 """The manifest, the list of hashes, or one screen."""
 MAX_JSON_DEPTH = 100
 MAX_RULES_BYTES = 16 << 20
-MAX_RULES = 50_000
-MAX_STARRED_RULES = 5_000
+MAX_RULES, MAX_STARRED_RULES = 50_000, 5_000
 
 MAX_ENTRIES = 5_000_000
 MAX_ENTRY_BYTES = 512 << 20
 """One exchange in the index, which holds the request's body."""
-MAX_HEAD_BYTES = 16 << 20
-MAX_HEAD_LINES = 20_000
+MAX_HEAD_BYTES, MAX_HEAD_LINES = 16 << 20, 20_000
 """A WARC record's headers and its HTTP headers together."""
 MAX_SOCKET_BYTES = 256 << 20
 MAX_UNPACKED_BYTES = 1 << 40

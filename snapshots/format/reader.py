@@ -20,8 +20,6 @@ from weblica.snapshots.format.container import DESCRIPTION, Container, over_limi
 from weblica.snapshots.format.index import INDEX, Index, write_index
 from weblica.snapshots.format.manifest import FORMAT_VERSION, Manifest
 
-__all__ = ["INDEX", "MANIFEST", "RULES", "SCREENS", "WARC", "Snapshot"]
-
 WARC = "archive/data.warc.gz"
 MANIFEST = "weblica/manifest.json"
 RULES = "weblica/rules.json"

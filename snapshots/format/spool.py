@@ -93,8 +93,7 @@ class Spool:
 
     def add_body(self, source: IO[bytes] | bytes) -> Body:
         writer = self.new_body()
-        source = io.BytesIO(source) if isinstance(source, bytes) else source
-        for chunk in chunks_of(source):
+        for chunk in chunks_of(io.BytesIO(source) if isinstance(source, bytes) else source):
             writer.write(chunk)
         return writer.finish()
 
@@ -139,8 +138,7 @@ class Spool:
     def open_body(self, body: Body) -> IO[bytes]:
         if not body.size:
             return io.BytesIO()
-        path = self._body_path(body)
-        if not path.exists() or path.stat().st_size != body.size:  # as after a power cut
+        if not (path := self._body_path(body)).exists() or path.stat().st_size != body.size:  # as after a power cut
             raise InputError(f"{path} is damaged. Delete the lines of {self._log} that name it.")
         return path.open("rb")
 

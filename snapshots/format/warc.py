@@ -29,10 +29,11 @@ class _Latin1Headers(StatusAndHeaders):  # type: ignore[misc]
 
 
 class WarcWriter:
-    """Writes a gzipped WARC. A response whose body has been stored already becomes a revisit record."""
+    """Writes a WARC. A response whose body has been stored already becomes a revisit record."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], gzipped: bool = True) -> None:
         self._file = file
+        self._gzipped = gzipped
         self._builder = WARCWriter(BytesIO(), warc_version="1.1")
         self._first: dict[str, tuple[str, str]] = {}
         self.offsets: dict[str, int] = {}
@@ -58,8 +59,7 @@ class WarcWriter:
         else:
             fields["WARC-Payload-Digest"] = label
             record = self._builder.create_warc_record(url, "response", body, size, "", fields, None, head)
-            self._first[digest] = (url, date)
-            self.offsets[digest] = offset
+            self._first[digest], self.offsets[digest] = (url, date), offset
         self._write(record, size > _LARGE or bool(_COMPRESSED.fullmatch(media_type(headers))))
         if exchange.outcome in ("complete", "cut"):
             mime = "warc/revisit" if repeated else media_type(exchange.headers)
@@ -76,9 +76,10 @@ class WarcWriter:
         self._write(record, size > _LARGE)
 
     def _write(self, record: Any, uncompressed: bool = False) -> None:
-        member = _GzipMember(self._file, 0 if uncompressed else 5)
-        WARCWriter(member, gzip=False, warc_version="1.1").write_record(record)
-        member.close()
+        target = _GzipMember(self._file, 0 if uncompressed else 5) if self._gzipped else self._file
+        WARCWriter(target, gzip=False, warc_version="1.1").write_record(record)
+        if self._gzipped:
+            target.close()
 
     def _add_cdxj(self, exchange: Exchange, url: str, when: datetime, line: dict[str, Any]) -> None:
         method = exchange.request.method

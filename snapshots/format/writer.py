@@ -5,8 +5,8 @@ import json
 import shutil
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
+from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
@@ -17,9 +17,9 @@ from weblica.core.io.scratch import scratch_folder
 from weblica.http.rules import Rules
 from weblica.snapshots.format.container import DESCRIPTION, SEAL
 from weblica.snapshots.format.contents import Contents
-from weblica.snapshots.format.index import EXCHANGE_JSON, write_index
+from weblica.snapshots.format.index import EXCHANGE_JSON, INDEX, write_index
 from weblica.snapshots.format.manifest import Manifest
-from weblica.snapshots.format.reader import INDEX, MANIFEST, RULES, SCREENS, WARC
+from weblica.snapshots.format.reader import MANIFEST, RULES, SCREENS, WARC
 from weblica.snapshots.format.warc import WarcWriter
 
 
@@ -28,15 +28,23 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
 
     A snapshot that is not redacted can be read only by its owner.
     """
+    with scratch_folder(path.parent) as folder:
+        draft = folder / "draft.wacz"
+        _pack(draft, contents, rules or contents.rules)
+        if not contents.manifest.redacted:
+            draft.chmod(0o600)
+        draft.replace(path)
+
+
+def _pack(draft: Path, contents: Contents, rules: Rules) -> None:
     manifest = contents.manifest
-    rules = rules or contents.rules
     visits: dict[int, list[Exchange]] = defaultdict(list)
     for exchange in sorted(contents.exchanges(), key=lambda exchange: (exchange.visit, exchange.asked.order)):
         visits[exchange.visit].append(exchange)
     own_files = {MANIFEST: _json(manifest.model_dump(mode="json")), RULES: _json(rules.to_json())}
     digest = hashlib.sha256(b"".join(own_files.values()))
 
-    with _drafting(path, private=not manifest.redacted) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with zipfile.ZipFile(draft, "w") as archive:
         package = _Package(archive)
         with closing(package.open(WARC)) as file:
             warc = WarcWriter(file)  # type: ignore[arg-type]
@@ -59,17 +67,6 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
         package.finish(manifest, digest.hexdigest())
 
 
-@contextmanager
-def _drafting(path: Path, private: bool) -> Iterator[Path]:
-    """A file in a private folder, which takes the place of `path` if the block succeeds."""
-    with scratch_folder(path.parent) as folder:
-        draft = folder / "draft.wacz"
-        yield draft
-        if private:
-            draft.chmod(0o600)
-        draft.replace(path)
-
-
 def _pages(manifest: Manifest, visits: dict[int, list[Exchange]]) -> bytes:
     pages = {manifest.start_url: manifest.started}
     for exchange in chain.from_iterable(visits.values()):
@@ -85,24 +82,24 @@ def _json(content: Any) -> bytes:
     return json.dumps(content, indent=2).encode() + b"\n"
 
 
+@dataclass
 class _Member:
     """A file being written into the zip, hashed on its way."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.hash = hashlib.sha256()
-        self._size = 0
+    file: IO[bytes]
+    hash: Any = field(default_factory=hashlib.sha256)
+    size: int = 0
 
     def write(self, data: bytes) -> int:
         self.hash.update(data)
-        self._size += len(data)
-        return self._file.write(data)
+        self.size += len(data)
+        return self.file.write(data)
 
     def tell(self) -> int:
-        return self._size
+        return self.size
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
 
 class _Package:

@@ -53,8 +53,7 @@ class BodyStore:
             running.update(chunk)
             size += self._file.write(chunk)
         self._file.flush()
-        digest = running.hexdigest()
-        if digest not in self._offsets:
+        if (digest := running.hexdigest()) not in self._offsets:
             self._offsets[digest] = self._end
             self._end += size
         return Body(digest, size) if size else EMPTY
@@ -133,8 +132,7 @@ class Source:
 
     def add_messages(self, capture: Capture, frames: Iterable[Frame]) -> None:
         """Stores a WebSocket's messages as the capture's body. One without a time takes that of the one before it."""
-        contents = []
-        messages = []
+        contents, messages = [], []
         time = capture.time or 0
         for timestamp, content, kind, from_page in frames:
             time = clean_time(timestamp) or time
@@ -192,6 +190,11 @@ def clean_headers(pairs: Iterable[tuple[str, str]]) -> Headers:
     if sum(len(name) + len(value) + HEADER_WEIGHT for name, value in headers) > MAX_HEAD_BYTES:
         raise Unusable(HEAD_TOO_LONG)
     return headers
+
+
+def text_header(name: str, value: str) -> Headers:
+    """One header whose value an archive gives as Unicode."""
+    return clean_headers([(name, to_bytes(value).decode("latin-1"))])
 
 
 @lru_cache(maxsize=8192)

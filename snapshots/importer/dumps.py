@@ -29,8 +29,7 @@ from weblica.snapshots.importer.unpack import store_body, with_body
 
 def read_dump(source: Source, file: IO[bytes]) -> None:
     while start := _length_prefix(file):
-        size = int(start[:-1]) + 1
-        if size > MAX_ENTRY_BYTES:
+        if (size := int(start[:-1]) + 1) > MAX_ENTRY_BYTES:
             raise Unreadable(f"a flow is larger than {MAX_ENTRY_BYTES >> 20} MB")
         if len(rest := file.read(size)) < size:
             raise Unreadable("it is cut short")

@@ -21,6 +21,7 @@ from weblica.snapshots.importer.captures import (
     clean_url,
     has_body,
     parsing,
+    text_header,
 )
 from weblica.snapshots.importer.json_stream import JsonStream
 from weblica.snapshots.importer.limits import Unreadable, Unusable
@@ -66,8 +67,7 @@ def _note_first_page(source: Source, pages: Any) -> None:
 
 
 def _capture(source: Source, entry: Any, attached: Attached) -> Capture:
-    status = int(entry["response"]["status"] or 0)
-    if status <= 0:
+    if (status := int(entry["response"]["status"] or 0)) <= 0:
         raise Unusable("no response came")
     source.state.responses += 1
     if not (200 <= status <= 999 or status == 101):
@@ -89,14 +89,9 @@ def _headers(message: Any) -> Headers:
     )
 
 
-def _header(name: str, value: str) -> Headers:
-    return clean_headers([(name, to_bytes(value).decode("latin-1"))])
-
-
 def _request(entry: Any, attached: Attached) -> Request:
     asked = entry["request"]
-    data = asked.get("postData") or {}
-    headers = without(_headers(asked), "transfer-encoding")
+    data, headers = asked.get("postData") or {}, without(_headers(asked), "transfer-encoding")
     if data.get("_file"):
         if (chunks := attached(data["_file"])) is None:
             raise Unusable("the file with its request's body is not beside the HAR")
@@ -107,7 +102,7 @@ def _request(entry: Any, attached: Attached) -> Request:
         pairs = [(to_bytes(item["name"]), to_bytes(item.get("value") or "")) for item in data.get("params") or ()]
         body = urlencode(pairs).encode()
     if body and not header(headers, "content-type") and data.get("mimeType"):
-        headers += _header("Content-Type", data["mimeType"])
+        headers += text_header("Content-Type", data["mimeType"])
     return Request(clean_method(asked["method"]), clean_url(asked["url"]), headers, body)
 
 
@@ -120,9 +115,9 @@ def _bytes(content: Any) -> bytes:
 def _add_content(source: Source, capture: Capture, response: Any, attached: Attached) -> None:
     content = response.get("content") or {}
     if not header(capture.headers, "content-type") and "/" in (kind := content.get("mimeType") or ""):
-        capture.headers += _header("Content-Type", kind)
+        capture.headers += text_header("Content-Type", kind)
     if not header(capture.headers, "location") and 300 <= capture.status < 400 and response.get("redirectURL"):
-        capture.headers += _header("Location", response["redirectURL"])
+        capture.headers += text_header("Location", response["redirectURL"])
     if content.get("_file") and (chunks := attached(content["_file"])) is not None:
         capture.body = source.state.store.add(chunks)
         if _TEXTUAL.search(media_type(capture.headers)):

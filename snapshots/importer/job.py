@@ -92,11 +92,10 @@ def _write(files: list[Path], output: Path, start: str | None, keep_secrets: boo
             contents = stack.enter_context(redacted(contents, Random(contents.manifest.seed)))
         progress("Packing")
         write_snapshot(temporary, contents)
-        with Snapshot(temporary) as written:
-            digest = written.digest
+        written = stack.enter_context(Snapshot(temporary))
         return Imported(
             path=str(output),
-            digest=digest,
+            digest=written.digest,
             start_url=contents.manifest.start_url,
             responses=state.responses,
             revisits=state.revisits,

@@ -80,8 +80,7 @@ class JsonStream:
 
     def _read_on(self) -> bool:
         """Doubles what is held, so that a long value is not parsed too often."""
-        held = len(self._text) - self._place
-        if held >= MAX_ENTRY_BYTES:
+        if (held := len(self._text) - self._place) >= MAX_ENTRY_BYTES:
             raise Unreadable(f"an entry is larger than {MAX_ENTRY_BYTES >> 20} MB")
         if not (more := self._file.read(min(max(CHUNK_BYTES, held), MAX_ENTRY_BYTES - held))):
             return False

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from io import BytesIO
 from typing import IO, Any
 
 from zlib_ng import zlib_ng
@@ -19,7 +18,7 @@ from weblica.snapshots.format.bodies import CHUNK_BYTES, chunks_of
 from weblica.snapshots.importer.captures import Capture, Source
 from weblica.snapshots.importer.limits import MAX_ENTRY_BYTES, MAX_REQUEST_BYTES, Allowance, Unreadable, Unusable
 
-_MAGIC = (b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd")
+_COMPRESSED_STARTS = (b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd")
 _MOST_CODINGS = 4
 GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_SIZE = re.compile(rb"\s*([0-9a-fA-F]{1,15})[ \t]*(;.*)?\r?\n")
@@ -43,14 +42,14 @@ def store_body(source: Source, capture: Capture, raw: IO[bytes]) -> None:
         capture.body = source.state.store.add(_undone(sent(), codings or [], source.allowance))
     except BadEncoding:
         capture.body = source.state.store.add(sent())
-        if next(sent(), b"").startswith(_MAGIC):  # so the label was true
+        if next(sent(), b"").startswith(_COMPRESSED_STARTS):  # so the label was true
             capture.outcome, capture.note = "cut", "its compressed body is damaged or cut short"
 
 
 def with_body(request: Request, raw: bytes, allowance: Allowance) -> Request:
     """The request with `raw` as its body, unchunked and decoded."""
     headers = without(request.headers, "transfer-encoding")
-    body = b"".join(unchunked(BytesIO(raw))) if _is_chunked(request.headers, BytesIO(raw)) else raw
+    body = b"".join(unchunked(io.BytesIO(raw))) if _is_chunked(request.headers, io.BytesIO(raw)) else raw
     if codings := _codings(header(headers, "content-encoding")):
         with suppress(BadEncoding):
             body = joined(_undone([body], codings, allowance))
@@ -192,8 +191,7 @@ def _gzip_body(chunks: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]
 
 
 def _stepwise(chunks: Iterable[bytes], coding: str) -> Iterator[bytes]:
-    decoder = ContentDecoder(coding)
-    step = _STEP_BYTES.get(coding, 1 << 14)
+    decoder, step = ContentDecoder(coding), _STEP_BYTES.get(coding, 1 << 14)
     for chunk in chunks:
         parts, held = [], 0
         for start in range(0, len(chunk), step):

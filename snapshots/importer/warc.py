@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from weblica.core.exchange import Headers, Request, header, without
-from weblica.http.spellings import to_bytes, to_text
+from weblica.http.spellings import to_text
 from weblica.snapshots.format.bodies import CHUNK_BYTES, chunks_of
 from weblica.snapshots.importer.captures import (
     HEAD_TOO_LONG,
@@ -26,6 +26,7 @@ from weblica.snapshots.importer.captures import (
     clean_method,
     clean_time,
     clean_url,
+    text_header,
 )
 from weblica.snapshots.importer.limits import HEADER_WEIGHT, MAX_HEAD_BYTES, Unreadable, Unusable
 from weblica.snapshots.importer.unpack import BadEncoding, joined, store_body, unchunked, with_body
@@ -91,8 +92,7 @@ def _target(fields: dict[str, str]) -> str:
 
 def _item(source: Source, fields: dict[str, str], block: IO[bytes]) -> Request | Capture | Unusable | None:
     """What a record holds. An unusable request gives the reason, so that its response does not pass for a GET's."""
-    kind = fields.get("warc-type", "").lower()
-    target = _target(fields)
+    kind, target = fields.get("warc-type", "").lower(), _target(fields)
     is_web = target.lower().startswith(("http:", "https:"))
     if kind == "request" and is_web:
         try:
@@ -103,14 +103,13 @@ def _item(source: Source, fields: dict[str, str], block: IO[bytes]) -> Request |
         raise Unusable("it continues a record that was split")
     if kind not in ("response", "revisit") and (kind != "resource" or not is_web):
         return None  # a tool's notes
-    state = source.state
-    state.responses += is_web and kind == "response"
-    state.revisits += kind == "revisit"
-    state.resources += kind == "resource"
+    source.state.responses += is_web and kind == "response"
+    source.state.revisits += kind == "revisit"
+    source.state.resources += kind == "resource"
     capture = Capture(Request("GET", clean_url(target)), clean_time(fields.get("warc-date")))
     if kind == "resource":
-        label = to_bytes(fields.get("content-type", "application/octet-stream")).decode("latin-1")
-        capture.status, capture.headers = 200, clean_headers([("Content-Type", label)])
+        capture.status = 200
+        capture.headers = text_header("Content-Type", fields.get("content-type", "application/octet-stream"))
     else:
         capture.status, capture.headers = _response_head(block)
     if kind == "revisit":
@@ -130,7 +129,7 @@ def _item(source: Source, fields: dict[str, str], block: IO[bytes]) -> Request |
         in_hex(fields.get("warc-payload-digest", "")),
     ]
     for name in filter(None, [*names, url if capture.status == 200 else ""]):
-        state.originals.setdefault(name, capture)
+        source.state.originals.setdefault(name, capture)
     return capture
 
 
@@ -273,8 +272,7 @@ def fails_digest(fields: dict[str, str], block: IO[bytes]) -> bool:
 
 def _contradicts(label: str, chunks: Iterable[bytes]) -> bool:
     """Whether the bytes have another digest. A label that cannot be read contradicts nothing."""
-    algorithm = label.partition(":")[0].lower().replace("-", "")
-    expected = in_hex(label)
+    algorithm, expected = label.partition(":")[0].lower().replace("-", ""), in_hex(label)
     if len(expected) != _HEX_DIGITS.get(algorithm):
         return False
     running = hashlib.new(algorithm, usedforsecurity=False)

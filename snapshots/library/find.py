@@ -89,8 +89,7 @@ def find_listing(text: str) -> CatalogueRow | None:
     if not found or not library_path(found[-1].digest).is_file():
         found = look_up(matches, fresh=True)
     one_name = len({each.name for each in found}) == 1 and (word == found[0].name or not PREFIX.fullmatch(word))
-    choices = {each.digest: each for each in found}
-    if len(choices) > 1 and not one_name:
+    if len(choices := {each.digest: each for each in found}) > 1 and not one_name:
         shown = [f"{each.name} ({digest[:SHORT]})" for digest, each in choices.items()][-_MOST_SHOWN:]
         raise InputError(f"{text} could be any of {len(choices)} snapshots, such as {', '.join(shown)}. Name one.")
     return found[-1] if found else None

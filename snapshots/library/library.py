@@ -87,8 +87,7 @@ def remember(path: StrPath, name: str | None = None) -> Path | None:
         if name is None and in_library(Path(path)):
             return Path(path)
         with scratch() as folder, _open(path) as snapshot:
-            kept = library_path(snapshot.digest)
-            if kept.is_file() and _is_sound_copy(kept, Path(path)):
+            if (kept := library_path(snapshot.digest)).is_file() and _is_sound_copy(kept, Path(path)):
                 _register(kept, {as_name(name or Path(path).stem): time.time()})
                 return kept
             copy_file(Path(path), folder / "copy.wacz")
@@ -118,6 +117,10 @@ def latest_descendant(digest: str) -> Path:
         digest = children[-1]
         seen.add(digest)
     return library_path(digest)
+
+
+def _children(digest: str) -> list[str]:
+    return [listing.digest for listing in look_up(lambda catalogue: catalogue.children(digest))]
 
 
 def listings() -> list[CatalogueRow]:
@@ -192,10 +195,6 @@ def _is_sound_copy(kept: Path, newcomer: Path) -> bool:
         verified = verify(kept)
         return verified.ok and verified.digest == kept.stem
     return False
-
-
-def _children(digest: str) -> list[str]:
-    return [listing.digest for listing in look_up(lambda catalogue: catalogue.children(digest))]
 
 
 def _move_in(path: Path, names: dict[str, float]) -> Path:

@@ -77,8 +77,7 @@ def set_rules(source: StrPath, rules: Rules) -> Path:
 
 def _keep_beside(parent: Snapshot) -> Path:
     """Keeps the parent as a hard link beside its file, which needs no room on the disk."""
-    file = parent.path.resolve()
-    beside = kept_beside(parent.path, parent.digest)
+    file, beside = parent.path.resolve(), kept_beside(parent.path, parent.digest)
     try:
         if not (beside.is_file() and filecmp.cmp(file, beside, shallow=False)):
             os.link(file, beside)

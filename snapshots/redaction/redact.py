@@ -148,8 +148,7 @@ class Redacted:
         )
 
     def _request(self, request: Request, seen: set[str]) -> Request:
-        headers = self._headers(request.headers, seen)
-        body = self._rewriter.data(request.body, seen)
+        headers, body = self._headers(request.headers, seen), self._rewriter.data(request.body, seen)
         if body != request.body:
             for name in (name for name in _CHECKSUMS if header(headers, name)):
                 place = rule_endpoint(request, self._known_rules)
@@ -234,7 +233,7 @@ def secret_rules(
         held = found.password_fields(request) if passwords else {}
         fixed: set[tuple[str, str]] = set()
         for field, value in request_fields(request):
-            key = (place, field)
+            key = place, field
             credential = names_token(own_name(field))
             if _is_password(value, passwords):
                 if credential or found.is_password_field(request, field):

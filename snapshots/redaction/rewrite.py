@@ -194,8 +194,7 @@ class RedactedBodies:
         known: dict[str, str] = {}
         exchanges = list({(e.body, media_type(e.headers), _has_hashes(e)): e for e in exchanges}.values())
         for _ in range(_LONGEST_HASH_CHAIN):
-            renewed = dict(chain.from_iterable(map(self._hashes, exchanges)))
-            if renewed == known:
+            if (renewed := dict(chain.from_iterable(map(self._hashes, exchanges)))) == known:
                 return
             known = renewed
             self._rewriter.respell(renewed)

@@ -56,7 +56,7 @@ class Secrets:
         in_header = lru_cache(maxsize=4096)(self._in_header)
         for exchange in exchanges:
             for pair in exchange.headers + exchange.request.headers:
-                in_header(pair)
+                in_header(*pair)
             if exchange.body.size and exchange.body.digest not in searched:
                 searched.add(exchange.body.digest)
                 with contents.open_body(exchange.body) as body:
@@ -146,10 +146,9 @@ class Secrets:
             elif name.lower() == "key" or (name == "code" and field.startswith(("query.", "form."))):
                 self._maybe_keys[endpoint(request), field].add(value)
 
-    def _in_header(self, pair: tuple[str, str]) -> None:
-        for key, content in cookies((pair,)).items():
+    def _in_header(self, name: str, value: str) -> None:
+        for key, content in cookies(((name, value),)).items():
             self.in_cookie(key, content, False)
-        name, value = pair
         if name.lower() == "set-cookie":
             for line in value.splitlines():
                 key, _, content = line.partition(";")[0].partition("=")

@@ -39,11 +39,10 @@ def read_sightings(contents: Contents) -> dict[tuple[int, int], Sighting]:
     """The sightings by visit and step. Only a spool has any."""
     sightings = {}
     if isinstance(contents, Spool) and (path := contents.folder / _FILE).exists():
-        with path.open("rb") as log:
-            for line in log:
-                with suppress(ValidationError):  # the recorder was killed in this line
-                    sighting = Sighting.model_validate_json(line)
-                    sightings[sighting.visit, sighting.step] = sighting
+        for line in path.read_bytes().splitlines():
+            with suppress(ValidationError):  # the recorder was killed in this line
+                sighting = Sighting.model_validate_json(line)
+                sightings[sighting.visit, sighting.step] = sighting
     return sightings
 
 

@@ -14,8 +14,8 @@ from urllib.parse import quote, unquote
 import fsspec
 
 from weblica.core.errors import InputError, WeblicaError
+from weblica.snapshots.format.bodies import CHUNK_BYTES
 
-CHUNK = 1 << 20
 SILENCE_S = 60
 ABANDONED_S = 24 * 3600
 MAX_LISTING_BYTES = 64 << 20
@@ -46,8 +46,7 @@ class Remote:
         hidden = [login, login.partition(":")[2], *re.findall(r"=([^&]{6,})", query)]
         spellings = {form for secret in hidden for form in (secret, unquote(secret), quote(unquote(secret), safe=""))}
         self._secrets = sorted(filter(None, spellings), key=len, reverse=True)
-        self.is_http = scheme in ("http", "https")
-        self.is_local = scheme == "file"
+        self.is_http, self.is_local = scheme in ("http", "https"), scheme == "file"
         self._query = query if self.is_http else ""
         if ":" in login and scheme in _EXTRAS:
             raise InputError(f"{self.shown} takes its credentials from the environment. Leave them out of the address.")
@@ -73,7 +72,7 @@ class Remote:
             if self.is_local and not os.path.isfile(self._path(name)):  # a pipe would never open
                 raise FileNotFoundError(name)
             with self._files.open(self._path(name), "rb", **options) as file:
-                while chunk := file.read(CHUNK):
+                while chunk := file.read(CHUNK_BYTES):
                     most -= len(chunk)
                     if most < 0:
                         raise WeblicaError(f"{self.shown} sends more for {name} than it can hold. Do not trust it.")

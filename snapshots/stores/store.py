@@ -18,11 +18,11 @@ from pydantic import ValidationError
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.versions import read_version
 from weblica.core.progress import Progress, quiet
-from weblica.snapshots.format.bodies import chunks_of
+from weblica.snapshots.format.bodies import CHUNK_BYTES, chunks_of
 from weblica.snapshots.library.find import PREFIX, near_names
 from weblica.snapshots.library.library import DIGEST, SHORT, as_name, stamp
 from weblica.snapshots.stores.card import Card, task_file_name
-from weblica.snapshots.stores.remote import CHUNK, Remote
+from weblica.snapshots.stores.remote import Remote
 
 STORE_VERSION = 1
 MARKER = "weblica-store.json"
@@ -36,8 +36,7 @@ class Store:
     """An open store: `put` and `give_name` push to it, `find` and `get` pull from it."""
 
     def __init__(self, remote: Remote, progress: Progress) -> None:
-        self._remote = remote
-        self._progress = progress
+        self._remote, self._progress = remote, progress
         self.shown = remote.shown
 
     @classmethod
@@ -94,7 +93,7 @@ class Store:
         if card.bytes > shutil.disk_usage(path.parent).free:
             raise WeblicaError(f"{card.name} takes {card.bytes / 1e6:,.0f} MB, and the disk lacks the room. Make some.")
         # Equal digests need not mean equal files, and two people may have pushed at once.
-        most = 2 * card.bytes + CHUNK if card.kind == "snapshot" else card.bytes
+        most = 2 * card.bytes + CHUNK_BYTES if card.kind == "snapshot" else card.bytes
         with path.open("wb") as file:
             try:
                 file.writelines(self._with_progress("Fetching", card, self._remote.chunks(card.file, most)))
