@@ -30,16 +30,15 @@ def summary(snapshot: Snapshot, with_requests: bool = False) -> dict[str, Any]:
         bodies.add(exchange.body)
         if request.is_navigation and exchange.status == 200:
             pages.add(request.url)
-    profile = manifest.profile
     return {
         "path": str(snapshot.path),
         "digest": snapshot.digest,
         **manifest.model_dump(mode="json", exclude={"visits", "profile"}),
         "parents": list(manifest.parents),
-        "viewport": [profile.width, profile.height],
-        "locale": profile.locale,
-        "timezone": profile.timezone,
-        "signed_in_start": profile.storage is not None,
+        "viewport": [manifest.profile.width, manifest.profile.height],
+        "locale": manifest.profile.locale,
+        "timezone": manifest.profile.timezone,
+        "signed_in_start": manifest.profile.storage is not None,
         **{name: counts[name] for name in ("responses", "unanswered", "writes", "streams")},
         "pages": len(pages),
         "bytes": sum(body.size for body in bodies),

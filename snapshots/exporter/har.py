@@ -30,7 +30,11 @@ def write_har(file: IO[bytes], contents: Contents, exchanges: Iterable[Exchange]
         started = manifest.setting_of(exchange.visit).started
         if exchange.visit not in pages:
             title = exchange.request.url if pages else manifest.start_url
-            pages[exchange.visit] = {"id": _page(exchange), "title": title, "startedDateTime": _date(started, 0)}
+            pages[exchange.visit] = {
+                "id": f"visit-{exchange.visit}",
+                "title": title,
+                "startedDateTime": _date(started, 0),
+            }
         file.write(b",\n" if number else b"\n")
         file.writelines(_entry(contents, exchange, started))
     file.write(b'\n], "pages": ' + _json([page | {"pageTimings": {}} for page in pages.values()]) + b"}}\n")
@@ -48,7 +52,7 @@ def _entry(contents: Contents, exchange: Exchange, started: datetime) -> Iterato
     if exchange.outcome == "cut" and not is_socket:
         content["_cut"] = True
     entry: dict[str, Any] = {
-        "pageref": _page(exchange),
+        "pageref": f"visit-{exchange.visit}",
         "startedDateTime": _date(started, exchange.asked.ms),
         "time": wait,
         "timings": {"send": 0, "wait": wait, "receive": 0},
@@ -139,10 +143,6 @@ def _utf8(data: bytes) -> str | None:
 def _unicode(value: str) -> str:
     """A header's value, which is held as Latin-1, as UTF-8 if it is that."""
     return _utf8(value.encode("latin-1")) or value
-
-
-def _page(exchange: Exchange) -> str:
-    return f"visit-{exchange.visit}"
 
 
 def _date(started: datetime, ms: int) -> str:

@@ -186,8 +186,8 @@ def _cause(message: Request, piece: Piece, named: list[_Sent], recent: list[_Sen
 
 def is_plausible(entry: Entry) -> bool:
     """Whether a recording could hold this entry. A forged one might otherwise make its readers fail."""
-    exchange, request, pieces = entry.exchange, entry.exchange.request, entry.exchange.pieces
-    size = exchange.body.size
+    exchange, request = entry.exchange, entry.exchange.request
+    size, pieces = exchange.body.size, exchange.pieces
     texts = "".join([name + value for name, value in request.headers + exchange.headers])
     return (
         _is_address(request.url)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +70,7 @@ def derived_rows(
         read = partial(read_body, contents)
         entries, names = visit_entries(exchanges, rules, setting.site, setting.started.timestamp(), read)
         writes = [(visit, place, name) for place, name in enumerate(names)]
-        yield starmap(_row, enumerate(entries, first_id)), writes
+        yield (_row(number, entry) for number, entry in enumerate(entries, first_id)), writes
         first_id += len(entries)
 
 

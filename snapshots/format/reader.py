@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -27,6 +27,11 @@ SCREENS = "weblica/screen-"
 
 _SCREEN = re.compile(re.escape(SCREENS) + r"((0|[1-9][0-9]{0,8})-(0|[1-9][0-9]{0,8})\.png)")
 _STREAMED_BYTES = 16 << 20
+
+
+def by_visit(exchanges: Iterable[Exchange]) -> Iterator[list[Exchange]]:
+    """Groups exchanges that are in order of their visits."""
+    return (list(visit) for _, visit in groupby(exchanges, lambda exchange: exchange.visit))
 
 
 class Snapshot:
@@ -91,7 +96,7 @@ class Snapshot:
 
     def visits(self) -> Iterator[list[Exchange]]:
         """The exchanges of each visit that has any."""
-        return (list(visit) for _, visit in groupby(self.exchanges(), lambda exchange: exchange.visit))
+        return by_visit(self.exchanges())
 
     def open_body(self, body: Body) -> IO[bytes]:
         """A stream that raises, rather than end, if its bytes are not the recorded ones.

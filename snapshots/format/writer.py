@@ -4,11 +4,9 @@ import hashlib
 import json
 import shutil
 import zipfile
-from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
 from io import BytesIO
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +17,7 @@ from weblica.snapshots.format.container import DESCRIPTION, SEAL
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.index import EXCHANGE_JSON, INDEX, write_index
 from weblica.snapshots.format.manifest import Manifest
-from weblica.snapshots.format.reader import MANIFEST, RULES, SCREENS, WARC
+from weblica.snapshots.format.reader import MANIFEST, RULES, SCREENS, WARC, by_visit
 from weblica.snapshots.format.warc import WarcWriter
 
 
@@ -38,9 +36,7 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
 
 def _pack(draft: Path, contents: Contents, rules: Rules) -> None:
     manifest = contents.manifest
-    visits: dict[int, list[Exchange]] = defaultdict(list)
-    for exchange in sorted(contents.exchanges(), key=lambda exchange: (exchange.visit, exchange.asked.order)):
-        visits[exchange.visit].append(exchange)
+    exchanges = sorted(contents.exchanges(), key=lambda exchange: (exchange.visit, exchange.asked.order))
     own_files = {MANIFEST: _json(manifest.model_dump(mode="json")), RULES: _json(rules.to_json())}
     digest = hashlib.sha256(b"".join(own_files.values()))
 
@@ -48,7 +44,7 @@ def _pack(draft: Path, contents: Contents, rules: Rules) -> None:
         package = _Package(archive)
         with closing(package.open(WARC)) as file:
             warc = WarcWriter(file)  # type: ignore[arg-type]
-            for exchange in chain.from_iterable(visits.values()):
+            for exchange in exchanges:
                 digest.update(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True))
                 with contents.open_body(exchange.body) as body:
                     warc.add(exchange, body, manifest.time_of(exchange))
@@ -56,10 +52,10 @@ def _pack(draft: Path, contents: Contents, rules: Rules) -> None:
         offsets = warc.offsets
         del warc  # the index needs its memory
         index = draft.with_name("index.sqlite")
-        write_index(index, contents, rules, visits.values(), offsets)
+        write_index(index, contents, rules, by_visit(exchanges), offsets)
         with index.open("rb") as source:
             package.add(INDEX, source, compress=index.stat().st_size < 16 << 20)  # a large one must open fast
-        own_files["pages/pages.jsonl"] = _pages(manifest, visits)
+        own_files["pages/pages.jsonl"] = _pages(manifest, exchanges)
         for name, content in own_files.items():
             package.add(name, BytesIO(content), compress=True)
         for name, screen in contents.screens():
@@ -67,9 +63,9 @@ def _pack(draft: Path, contents: Contents, rules: Rules) -> None:
         package.finish(manifest, digest.hexdigest())
 
 
-def _pages(manifest: Manifest, visits: dict[int, list[Exchange]]) -> bytes:
+def _pages(manifest: Manifest, exchanges: list[Exchange]) -> bytes:
     pages = {manifest.start_url: manifest.started}
-    for exchange in chain.from_iterable(visits.values()):
+    for exchange in exchanges:
         if exchange.request.is_navigation and exchange.request.method == "GET" and exchange.status == 200:
             pages.setdefault(exchange.request.url, manifest.time_of(exchange))
     lines: list[dict[str, str]] = [{"format": "json-pages-1.0", "id": "pages", "title": "All Pages"}]

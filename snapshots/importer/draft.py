@@ -131,8 +131,9 @@ def _manifest(state: ImportState, sessions: list[list[Capture]], start: str | No
     if any(capture.request.method not in SAFE_METHODS or capture.messages for capture in session[:place]):
         sessions.append(session[:place])
         del session[:place]
-    started = datetime.fromtimestamp(int(began), UTC)
-    return Manifest(start_url=url, started=started, seed=int(began), profile=profile, exact=False)
+    return Manifest(
+        start_url=url, started=datetime.fromtimestamp(int(began), UTC), seed=int(began), profile=profile, exact=False
+    )
 
 
 def find_start(captures: Sequence[Capture], named: Iterable[str], wanted: str | None) -> tuple[str, Capture]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 
 from weblica.core.exchange import Body, Exchange, Headers, Moment, Piece, Request, header, media_type, without
 from weblica.core.urls import same_site
@@ -37,8 +36,8 @@ def visit_exchanges(
             time = max(time, message.time)
             events.append((time, place, n))
     moments = {
-        (place, n): Moment(order, 0, round(1000 * (time - started)))
-        for order, (time, place, n) in zip(count(step=2), sorted(events))
+        (place, n): Moment(2 * order, 0, round(1000 * (time - started)))
+        for order, (time, place, n) in enumerate(sorted(events))
     }
     for place, capture in enumerate(captures):
         request = _as_browser_sends(capture, added, start_url)

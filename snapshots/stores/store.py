@@ -118,8 +118,7 @@ class Store:
         if not digests or len(word) < SHORT:  # a name must not pass for a digest
             for name in meant:
                 if card := self._card("names", name, strict=True):
-                    stored = self._card("cards", card.digest) or card
-                    return stored.model_copy(update={"name": name})
+                    return (self._card("cards", card.digest) or card).model_copy(update={"name": name})
         if len(digests) > 1:
             raise InputError(f"{len(digests)} digests in {self.shown} start with {word}. Give more of it.")
         if digests and (card := self._card("cards", digests[0], strict=True)):
