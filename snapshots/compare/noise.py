@@ -37,7 +37,7 @@ class NoisyText:
     """Values that are known to be random for each visitor or request."""
 
 
-def calmed(one: NoisyText, other: NoisyText) -> tuple[str, str]:
+def mask_noise(one: NoisyText, other: NoisyText) -> tuple[str, str]:
     """Both texts, with `<token>` or `<time>` for each value that only one has, and is random or follows the clock."""
     mine, theirs = _candidates(one), _candidates(other)
     return _masked(one, mine, other, theirs), _masked(other, theirs, one, mine)

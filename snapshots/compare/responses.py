@@ -19,7 +19,7 @@ from weblica.http.roles import is_static
 from weblica.http.rules import Rules
 from weblica.http.spellings import to_text
 from weblica.http.values import looks_random
-from weblica.snapshots.compare.noise import NoisyText, calmed
+from weblica.snapshots.compare.noise import NoisyText, mask_noise
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import Entry, visit_entries
 from weblica.snapshots.format.reader import Snapshot
@@ -117,7 +117,7 @@ def first_difference(mine: list[ComparedResponse], theirs: list[ComparedResponse
         return None
     left = [one[key].text() for key in sorted(one, key=other.__contains__)[:_MOST_COMPARED]]  # unshared ones first
     right = [other[key].text() for key in sorted(other, key=one.__contains__)[:_MOST_COMPARED]]
-    pairs = [[calmed(text, another) for another in right] for text in left]
+    pairs = [[mask_noise(text, another) for another in right] for text in left]
     new_left = [row for row, line in enumerate(pairs) if all(a != b for a, b in line)]
     new_right = [column for column in range(len(right)) if all(line[column][0] != line[column][1] for line in pairs)]
     return pairs[new_left[0]][new_right[0]] if new_left and new_right else None

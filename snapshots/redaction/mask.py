@@ -94,7 +94,7 @@ def rewriter_for(found: Secrets, stand_ins: Mapping[str, str]) -> Rewriter:
             names = found.passwords.get(secret, set()) | found.tokens.get(secret, set())
             by_name |= {(name, secret): stand_in for name in names if name}
     rewriter = Rewriter(everywhere, by_name)
-    rewriter.respell(_phrases(found, stand_ins, everywhere))
+    rewriter.also_replace(_phrases(found, stand_ins, everywhere))
     return rewriter
 
 

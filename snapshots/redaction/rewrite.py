@@ -72,7 +72,7 @@ class Rewriter:
                     for core, other, lead, trail in base64_spellings(old, _fitted(new, len(old))):
                         self._swaps.setdefault(core, _Swap(secret, other, 0, lead, trail))
 
-    def respell(self, texts: Mapping[str, str]) -> None:
+    def also_replace(self, texts: Mapping[str, str]) -> None:
         """Also replaces these texts, which are no secrets themselves but follow from some."""
         for text, other in texts.items():
             self._swaps |= {old: _Swap(text, new) for old, new in spellings(text, other).items()}
@@ -197,7 +197,7 @@ class RedactedBodies:
             if (renewed := dict(chain.from_iterable(map(self._hashes, exchanges)))) == known:
                 return
             known = renewed
-            self._rewriter.respell(renewed)
+            self._rewriter.also_replace(renewed)
             self._done.clear()
 
     def rewrite(self, exchange: Exchange) -> Rewritten:

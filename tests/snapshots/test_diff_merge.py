@@ -21,7 +21,7 @@ from weblica.core.profile import Fingerprint, Profile, StorageState
 from weblica.http.rules import Rule
 from weblica.snapshots.compare.diff import diff
 from weblica.snapshots.compare.merge import merge
-from weblica.snapshots.compare.noise import NoisyText, calmed
+from weblica.snapshots.compare.noise import NoisyText, mask_noise
 from weblica.snapshots.format.manifest import Visit
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.verify import verify
@@ -133,7 +133,7 @@ DAY, NOON = 86_400, 1_735_819_200  # 2 January 2025
     ],
 )
 def test_noise_is_what_is_random_or_moves_with_the_clock(old, new, is_noise):
-    one, other = calmed(NoisyText(old, NOON), NoisyText(new, NOON + 3 * DAY + 3600))
+    one, other = mask_noise(NoisyText(old, NOON), NoisyText(new, NOON + 3 * DAY + 3600))
     assert (one == other) == is_noise
 
 
