@@ -18,7 +18,7 @@ from weblica.env.runtime import Runtime
 from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.recorder.coverage import Coverage, PageCoverage
 from weblica.recorder.drivers.flow import StepFailed, play
-from weblica.recorder.rules.trials import visit_plan
+from weblica.recorder.rules.trials import visit_config
 from weblica.recorder.screens import MOST_CHANGED, changed_share
 from weblica.snapshots.format.manifest import Manifest, screen_name
 from weblica.snapshots.format.reader import Snapshot
@@ -103,17 +103,17 @@ async def check_snapshot(
     async with Runtime.shared():
         for place, (visit, flow) in enumerate(chosen, 1):
             checked = FlowCheck(flow.name or f"flow {place}", len(flow.steps), len(flow.steps))
-            plan, pixels = visit_plan(snapshot, visit, seed), set()
+            config, pixels = visit_config(snapshot, visit, seed), set()
             for number in range(runs):
                 progress(f"Checking {checked.name}, run {number + 1} of {runs}")
                 shown = partial(watch, place - 1) if watch and number == 0 else None
-                last = await _run(plan, flow, waits, marks=number == 0, watch=shown)
+                last = await _run(config, flow, waits, marks=number == 0, watch=shown)
                 coverage.add(visit, last.results, last.marks)
                 pixels.add(hashlib.sha256(b"".join(r.observation.screenshot for r in last.results)).digest())
                 _add(checked, last)
                 if number == 0 and visit is not None and seed == 0 and not waits:
                     changed = _changed_screens(snapshot, visit, last)
-                    checked.unlike_recording = await _unlike_recording(plan, flow, changed)
+                    checked.unlike_recording = await _unlike_recording(config, flow, changed)
                     pixels_differ |= bool(changed)
             checked.identical = len(pixels) == 1
             checks.append(checked)
@@ -121,13 +121,13 @@ async def check_snapshot(
 
 
 async def _run(
-    plan: SessionConfig,
+    config: SessionConfig,
     flow: Flow,
     waits: bool,
     marks: bool,
     watch: Callable[[Session, StepResult], Awaitable[None]] | None,
 ) -> _FlowRun:
-    async with await Session.open(plan) as session:
+    async with await Session.open(config) as session:
         run = _FlowRun(exact=session.exact, fingerprint=session.window.chromium.fingerprint)
         try:
             async for result in play(session, flow, waits=waits):
@@ -164,7 +164,7 @@ def _changed_screens(snapshot: Snapshot, visit: int, run: _FlowRun) -> dict[int,
     }
 
 
-async def _unlike_recording(plan: SessionConfig, flow: Flow, screens: dict[int, tuple[bytes, bytes]]) -> list[int]:
+async def _unlike_recording(config: SessionConfig, flow: Flow, screens: dict[int, tuple[bytes, bytes]]) -> list[int]:
     """What `crypto` gave while recording cannot be drawn again. Replays with other draws show where on a screen it is."""
     unlike = [step for step, pair in screens.items() if changed_share(*pair) > MOST_CHANGED]
     redrawn: dict[int, list[bytes]] = {step: [] for step in unlike}
@@ -172,7 +172,7 @@ async def _unlike_recording(plan: SessionConfig, flow: Flow, screens: dict[int, 
         if not unlike:
             break
         so_far = flow.model_copy(update={"steps": flow.steps[: unlike[-1]]})
-        run = await _run(replace(plan, crypto_salt=salt), so_far, waits=False, marks=False, watch=None)
+        run = await _run(replace(config, crypto_salt=salt), so_far, waits=False, marks=False, watch=None)
         passed = run.results[:-1] if run.error else run.results
         for step, result in enumerate(passed):
             if step in redrawn:

@@ -12,7 +12,7 @@ from weblica.env.web.miss_log import LoggedMiss
 from weblica.recorder.drivers.visits import record_flow, record_page
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.explorer import Explorer
-from weblica.recorder.explore.frontier import Lead, page_address
+from weblica.recorder.explore.frontier import FrontierEntry, page_address
 from weblica.recorder.explore.misses import remake
 from weblica.recorder.explore.visitor import Visitor
 from weblica.recorder.job import RecordingJob
@@ -42,15 +42,15 @@ class RecordingPlan:
     """The pages that an earlier explorer has been through."""
 
     async def drive(self, job: RecordingJob) -> None:
-        await _Journey(self, job).make()
+        await _PlanRunner(self, job).make()
 
 
-class _Journey:
-    def __init__(self, itinerary: RecordingPlan, job: RecordingJob) -> None:
-        self._plan, self._job = itinerary, job
-        self._manners = CrawlPolicy(job, itinerary.rate)
-        self._fresh = Explorer(job, self._manners, itinerary.recorded)
-        self._left = itinerary.explore
+class _PlanRunner:
+    def __init__(self, plan: RecordingPlan, job: RecordingJob) -> None:
+        self._plan, self._job = plan, job
+        self._policy = CrawlPolicy(job, plan.rate)
+        self._fresh = Explorer(job, self._policy, plan.recorded)
+        self._left = plan.explore
         self._held_back: set[tuple[str, str]] = set()
 
     async def make(self) -> None:
@@ -74,7 +74,7 @@ class _Journey:
         """Before any flow has written, so that what is recorded without writes shows none."""
         plan, job, explorer = self._plan, self._job, self._fresh
         budget = (plan.explore + 1) // 2 if plan.flows else plan.explore
-        explorer.frontier.add(Lead(page_address(plan.page)))
+        explorer.frontier.add(FrontierEntry(page_address(plan.page)))
         for attempt in range(1 + MOST_RESTARTS):
             async with (
                 job.visit(EXPLORING if plan.explore else "misses", reads_only=not plan.allow_writes) as (
@@ -84,8 +84,8 @@ class _Journey:
                 self._visitor(visit, session) as visitor,
             ):
                 if not attempt:
-                    self._manners.settle_at(await visitor.arrive(plan.page))
-                    await remake(job, visitor, self._manners, plan.misses)
+                    self._policy.settle_at(await visitor.arrive(plan.page))
+                    await remake(job, visitor, self._policy, plan.misses)
                 await explorer.explore(visitor, budget - explorer.pages)
                 if plan.allow_writes and not plan.flows:
                     await explorer.write(visitor, plan.explore)
@@ -98,15 +98,15 @@ class _Journey:
         """From a flow's end. After writes, such as signing in, every page is worth seeing again."""
         plan, job = self._plan, self._job
         wrote = job.has_writes(visit)
-        explorer = Explorer(job, self._manners) if wrote else self._fresh
+        explorer = Explorer(job, self._policy) if wrote else self._fresh
         pages = explorer.pages
         async with self._visitor(visit, session) as visitor:
             here = page_address((await session.window.guard(read_text(session.window)))[0])
-            if self._manners.is_on_site(here):
+            if self._policy.is_on_site(here):
                 await explorer.start_from(visitor, here)
-            explorer.frontier.add(Lead(page_address(plan.page), depth=1))
+            explorer.frontier.add(FrontierEntry(page_address(plan.page), depth=1))
             if wrote:
-                await remake(job, visitor, self._manners, [*plan.misses, *plan.misses_after_writes])
+                await remake(job, visitor, self._policy, [*plan.misses, *plan.misses_after_writes])
             await explorer.explore(visitor, -(-self._left // flows_left))
             if plan.allow_writes and flows_left == 1:
                 await explorer.write(visitor, plan.explore)
@@ -117,7 +117,7 @@ class _Journey:
     @asynccontextmanager
     async def _visitor(self, visit: int, session: Session) -> AsyncIterator[Visitor]:
         """A page that hangs ends the visit, and not the recording."""
-        visitor = Visitor(self._job, visit, session, self._manners)
+        visitor = Visitor(self._job, visit, session, self._policy)
         try:
             yield visitor
         except EnvError as error:

@@ -77,11 +77,11 @@ class _Proof:
         with Snapshot(path) as snapshot:
             reference = SnapshotRef(path=path.absolute(), digest=snapshot.digest)
             self._blank = Task(id="start", instruction="-", url=snapshot.manifest.start_url, snapshot=reference)
-        self._skills, self._trial = skills, ProofResult()
+        self._skills, self._result = skills, ProofResult()
         self._links: set[str] = set()
 
     async def run(self, drafts: Sequence[TaskDraft]) -> ProofResult:
-        trial, sound = self._trial, list[tuple[TaskDraft, Task]]()
+        trial, sound = self._result, list[tuple[TaskDraft, Task]]()
         try:
             async with self._episode(self._blank) as walk:
                 first, trial.first_screen = walk.seen, walk.seen.screenshot
@@ -178,11 +178,11 @@ class _Proof:
     @asynccontextmanager
     async def _episode(self, task: Task) -> AsyncIterator[Walk]:
         """Whatever goes wrong in it is a rejection. A browser that cannot even start is not the site's fault."""
-        plan, walk = task_plan(task, {}), None
-        async with await Session.open(plan) as session:
+        config, walk = task_plan(task, {}), None
+        async with await Session.open(config) as session:
             session.clock.pictures = task is self._blank
             try:
-                walk = Walk(session, await session.do(actions.Goto(url=plan.line.start_url)))
+                walk = Walk(session, await session.do(actions.Goto(url=config.line.start_url)))
                 yield walk
             except (ActionError, EnvError, Rejection) as error:
                 stuck = f"after {len(walk.taken) if walk else 0} actions, {error}"
@@ -196,17 +196,17 @@ class _Proof:
     def _note_faults(self, results: list[StepResult]) -> None:
         found = [error for result in results for error in result.page_errors]
         found += [f"no file for {m['method']} {m['url']}" for result in results for m in result.report.misses]
-        self._trial.faults = list(dict.fromkeys([*self._trial.faults, *found]))
+        self._result.faults = list(dict.fromkeys([*self._result.faults, *found]))
 
     @contextmanager
     def _noting(self, draft: TaskDraft) -> Iterator[None]:
         try:
             yield
         except BrokenCheck as error:
-            self._trial.rejections.append(Rejection("malformed", str(error), draft.instruction))
+            self._result.rejections.append(Rejection("malformed", str(error), draft.instruction))
         except Rejection as rejection:
             rejection.instruction = draft.instruction
-            self._trial.rejections.append(rejection)
+            self._result.rejections.append(rejection)
 
 
 async def refuse_idleness(task: Task, walk: Walk) -> None:
@@ -223,13 +223,13 @@ async def _earns(task: Task, walk: Walk, answer: str | None) -> bool:
 
 async def _why_not(task: Task, walk: Walk, answer: str | None) -> str:
     for check in task.checks:
-        scene = BrowserPageState(walk.session, walk.seen)
-        if await why_unmet(task.model_copy(update={"checks": (check,)}), scene, answer):
-            stored = await scene.evaluate("JSON.stringify(localStorage)")
-            state = f"the answer is {answer!r}, the address {walk.seen.url} and localStorage {stored!s:.600}"
-            if doubt := scene.doubts.whole:
-                state += f", and {doubt}"
-            return f"the check {check.model_dump_json(exclude_defaults=True)} does not hold: {state}"
+        state = BrowserPageState(walk.session, walk.seen)
+        if await why_unmet(task.model_copy(update={"checks": (check,)}), state, answer):
+            stored = await state.evaluate("JSON.stringify(localStorage)")
+            found = f"the answer is {answer!r}, the address {walk.seen.url} and localStorage {stored!s:.600}"
+            if doubt := state.doubts.whole:
+                found += f", and {doubt}"
+            return f"the check {check.model_dump_json(exclude_defaults=True)} does not hold: {found}"
     return "its checks hold one by one, but not together"
 
 

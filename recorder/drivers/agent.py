@@ -62,15 +62,15 @@ async def record_tasks(
         progress(f"Left out, since they have snapshots already: {len(listed) - len(live)} of the tasks.")
     place = Path(folder or fresh_path("recorded"))
     recorder = _Recorder(place, agent, judge, options, keep_secrets)
-    pieces = [WorkItem(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
+    items = [WorkItem(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
     settings = options.get("allow_writes"), options.get("allow_private"), "storage_state" in options
     async with TaskJob.opened(
         place / FILE_NAME, agent, judge, settings, envs, progress, private=keep_secrets
-    ) as harvest:
+    ) as task_job:
         with claimed(place):
             progress(f"Recording into {place}. If it is stopped, the same command with -o {place} goes on.")
-            await harvest.gather(pieces, "tasks", again=force)
-        return harvest.result()
+            await task_job.gather(items, "tasks", again=force)
+        return task_job.result()
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ class _Recorder:
         )
 
     async def _record_live(self, task: Task, draft: Path) -> tuple[Episode, Mask | None]:
-        plan = replace(task_plan(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
-        job = RecordingJob.begin(draft, plan, quiet)
+        config = replace(task_plan(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
+        job = RecordingJob.begin(draft, config, quiet)
         try:
             save_given(job.spool, Given.joined([read_given(job.spool), given_in(task)]))
             async with RecordingEnv(job, task) as env:

@@ -34,7 +34,7 @@ def start_of(flow: Flow, start_url: str) -> str:
 
 async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIterator[StepResult]:
     """Yields what the start and then each step came to. `waits` puts uneven pauses between the steps."""
-    start = Step(action=Goto(url=start_of(flow, session.plan.line.start_url)))
+    start = Step(action=Goto(url=start_of(flow, session.config.line.start_url)))
     for number, step in enumerate((start, *flow.steps)):
         earlier = [await session.do(Wait(seconds=_PAUSES_S[number % len(_PAUSES_S)]))] if waits and number else []
         session.step = number
@@ -48,11 +48,11 @@ async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIte
 
 async def _play_step(session: Session, step: Step, results: list[StepResult]) -> tuple[StepResult, str | None]:
     async def attempt(action: Action, again: bool) -> StepResult:
-        if again and session.window.live and session.exact and not session.window.transfers.streams:
+        if again and session.window.live and session.exact and not session.window.network.streams:
             await asyncio.sleep(0.5)  # page time would race ahead of whatever the server is working on
-        before = session.window.answer
+        before = session.window.response
         results.append(await session.do(action))
-        if session.window.live and session.window.answer is not before:
+        if session.window.live and session.window.response is not before:
             await _insist(session, results)
         return results[-1]
 
@@ -71,13 +71,13 @@ async def _play_step(session: Session, step: Step, results: list[StepResult]) ->
 async def _insist(session: Session, results: list[StepResult]) -> None:
     """Waits out a rate limit on the page that just came. Raises Blocked if the site still turns the visitor away."""
     for attempt in range(RETRIES):
-        answer = session.window.answer
-        if not answer or answer.status != 429 or not session.may_reopen(answer.url):
+        response = session.window.response
+        if not response or response.status != 429 or not session.may_reopen(response.url):
             break
-        if (pause := pause_before_retry(answer.headers.get("retry-after", ""), attempt)) is None:
+        if (pause := pause_before_retry(response.headers.get("retry-after", ""), attempt)) is None:
             break
         await asyncio.sleep(pause)
-        results.append(await session.do(Goto(url=answer.url)))
+        results.append(await session.do(Goto(url=response.url)))
     if why := await why_blocked(session, results[-1].observation):
         raise Blocked(results[-1].observation.url, why)
 

@@ -51,7 +51,7 @@ class _Watcher:
 
     def __init__(self, session: Session) -> None:
         self._session, self._window = session, session.window
-        self.transcript = Transcript(session.plan.profile.height)
+        self.transcript = Transcript(session.config.profile.height)
         self._places: dict[Tab, int] = {}
         """Where each tab stands in its history."""
         self._asked = ""
@@ -72,7 +72,7 @@ class _Watcher:
         await asyncio.gather(*self._tasks)
 
     def _adopt(self, tab: Tab) -> None:
-        self._places[tab], pass_on = 0, tab.session.listener
+        self._places[tab], pass_on = 0, tab.cdp.listener
 
         async def release(params: Params) -> None:
             async with self._in_turn:
@@ -91,14 +91,14 @@ class _Watcher:
             elif params.get("frameId", params.get("frame", {}).get("id", tab.target)) == tab.target:
                 self._on_page_event(tab, event, params)
 
-        tab.session.listener = listen
+        tab.cdp.listener = listen
         selectors, watch = (scripts.source(name, "weblica.recorder.drivers") for name in ("selectors", "watch"))
         source = f"({watch}\n)(({selectors}\n)(), (seen) => {_BINDING}(JSON.stringify(seen)))"
-        tab.session.send("Runtime.addBinding", name=_BINDING, executionContextName=_WORLD)
-        tab.session.send("Page.addScriptToEvaluateOnNewDocument", source=source, worldName=_WORLD, runImmediately=True)
+        tab.cdp.send("Runtime.addBinding", name=_BINDING, executionContextName=_WORLD)
+        tab.cdp.send("Page.addScriptToEvaluateOnNewDocument", source=source, worldName=_WORLD, runImmediately=True)
 
     def _on_input(self, seen: dict[str, Any]) -> None:
-        self.transcript.hear(seen)
+        self.transcript.add_event(seen)
         self._acted = time.monotonic()
         self._count(acting=True)
 
@@ -154,8 +154,8 @@ class _Watcher:
 async def _place_in_history(tab: Tab) -> int | None:
     """The page announces a new document before the browser has taken it over, and until then this is refused."""
     deadline = time.monotonic() + _TAKEOVER_S
-    while not tab.session.closed and time.monotonic() < deadline:
+    while not tab.cdp.closed and time.monotonic() < deadline:
         with suppress(CommandError, EnvError):
-            return int((await tab.session.send("Page.getNavigationHistory"))["currentIndex"])
+            return int((await tab.cdp.send("Page.getNavigationHistory"))["currentIndex"])
         await asyncio.sleep(0.01)
     return None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from weblica.cache.proxy.protocol import Report
-from weblica.env.external_clients import proxy_directions, serve_line
+from weblica.env.external_clients import proxy_directions, serve_channel
 from weblica.env.web.failures import explain_failure
 from weblica.recorder.job import RecordingJob
 
@@ -20,4 +20,4 @@ async def drive_listening(job: RecordingJob, port: int) -> None:
         for url, problem in report.failures.items():
             job.progress(f"{explain_failure(url, problem)}\nStill recording. Press Ctrl-C to save.")
 
-    await serve_line(setup, job.live.upstream, on_open, on_report)
+    await serve_channel(setup, job.live.upstream, on_open, on_report)

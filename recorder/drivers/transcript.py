@@ -32,7 +32,7 @@ class Transcript:
         """It counts only if the person goes on, since closing the window closes its tabs one by one too."""
         self._leaving += pages
 
-    def hear(self, seen: dict[str, Any]) -> None:
+    def add_event(self, seen: dict[str, Any]) -> None:
         """Takes an action from the page script. Text always comes as the field's whole content."""
         try:
             action = parse_action(seen)

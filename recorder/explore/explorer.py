@@ -11,7 +11,7 @@ from weblica.core.actions import Click, Scroll
 from weblica.core.trigger import Trigger
 from weblica.http.intent import names_object, signs_out
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
-from weblica.recorder.explore.frontier import Frontier, Lead, kind_of, page_address
+from weblica.recorder.explore.frontier import Frontier, FrontierEntry, kind_of, page_address
 from weblica.recorder.explore.visitor import Control, Visitor
 from weblica.recorder.job import RecordingJob
 
@@ -33,9 +33,9 @@ _LARGE_FILE = re.compile(r"\.(zip|gz|tgz|bz2|xz|zst|7z|rar|tar|iso|dmg|exe|msi|d
 class Explorer:
     """What it has seen holds for one state of the site, so it may go on in any visit that made no writes."""
 
-    def __init__(self, job: RecordingJob, manners: CrawlPolicy, recorded: Container[str] = ()) -> None:
+    def __init__(self, job: RecordingJob, policy: CrawlPolicy, recorded: Container[str] = ()) -> None:
         """Pages that are `recorded` already are only passed through, and cost nothing."""
-        self._job, self._manners, self._recorded = job, manners, recorded
+        self._job, self._policy, self._recorded = job, policy, recorded
         self.frontier = Frontier()
         self.pages = 0
         self._done: set[str] = set()
@@ -61,35 +61,35 @@ class Explorer:
     async def start_from(self, visitor: Visitor, url: str) -> None:
         """Takes up the links of the page on the screen, and the page itself if it can be opened again."""
         visitor.url = url
-        answer = visitor.session.window.answer
-        if answer and visitor.session.may_reopen(answer.url):
-            self._queue_unless_it_writes(url, Lead(url))
-        await self._look(visitor, Lead(url))
+        response = visitor.session.window.response
+        if response and visitor.session.may_reopen(response.url):
+            self._queue_unless_it_writes(url, FrontierEntry(url))
+        await self._look(visitor, FrontierEntry(url))
 
     async def explore(self, visitor: Visitor, budget: int) -> None:
         goal, self._controls = self.pages + budget, []
         while self.frontier and self.pages < goal and not visitor.unwelcome:
-            lead = self.frontier.take()
-            if lead.url in self._done or (lead.depth and not await self._manners.allows(lead.url)):
+            entry = self.frontier.take()
+            if entry.url in self._done or (entry.depth and not await self._policy.allows(entry.url)):
                 continue
-            known = lead.url in self._recorded
-            if not known and not await self._is_plain(visitor, lead):
-                self._left_alone.add(lead.url)
+            known = entry.url in self._recorded
+            if not known and not await self._is_plain(visitor, entry):
+                self._left_alone.add(entry.url)
                 continue
             self.pages += not known
-            self._job.progress(f"Exploring page {budget - goal + self.pages} of up to {budget}: {lead.url}")
+            self._job.progress(f"Exploring page {budget - goal + self.pages} of up to {budget}: {entry.url}")
             self._controls = []
-            if await visitor.open(lead.url) and visitor.url not in self._done:
+            if await visitor.open(entry.url) and visitor.url not in self._done:
                 self._done.add(visitor.url)
-                await self._look(visitor, lead)
+                await self._look(visitor, entry)
                 if not known:
-                    await self._scroll(visitor, lead)
-                    await self._try_controls(visitor, lead)
+                    await self._scroll(visitor, entry)
+                    await self._try_controls(visitor, entry)
 
     async def write(self, visitor: Visitor, budget: int) -> None:
         """Uses up to `budget` of the controls that were left alone because they may write."""
         for page, control in list(self._writers.values())[:budget]:
-            if control.url and not await self._manners.allows(control.url):
+            if control.url and not await self._policy.allows(control.url):
                 continue
             self._job.progress(f"Trying {control.name or control.url!r} on {page}")
             if not visitor.unwelcome and await visitor.open(page):
@@ -100,28 +100,28 @@ class Explorer:
                     await visitor.do(Click(selector=control.selector))
                     visitor.session.writes = "none"
 
-    async def _is_plain(self, visitor: Visitor, lead: Lead) -> bool:
+    async def _is_plain(self, visitor: Visitor, entry: FrontierEntry) -> bool:
         """Only a click shows that a script has a link ask first, so one of each family is clicked."""
-        family = self._families.get(lead.url, "")
+        family = self._families.get(entry.url, "")
         if self._asks_first.get(family):
             return False
-        link = await self._click_through(visitor, lead, insist=bool(family) and family not in self._asks_first)
+        link = await self._click_through(visitor, entry, insist=bool(family) and family not in self._asks_first)
         asked = link is not None and visitor.session.trigger.confirmed
         if link and family:
             self._asks_first[family] = asked
         return not asked
 
-    async def _click_through(self, visitor: Visitor, lead: Lead, insist: bool) -> Control | None:
+    async def _click_through(self, visitor: Visitor, entry: FrontierEntry, insist: bool) -> Control | None:
         """A single-page app fetches other things for a click on a link than for its address. Returns the link."""
-        kind = _template(lead)
-        if not lead.parent or (self._plain_links[kind] >= IDLE_TRIES and not insist):
+        kind = _template(entry)
+        if not entry.parent or (self._plain_links[kind] >= IDLE_TRIES and not insist):
             return None
-        if not self._link_to(lead.url):
+        if not self._link_to(entry.url):
             plain = not self._single_page and self._plain_links.total() >= PLAIN_LINKS
-            if (plain and not insist) or not await visitor.open(lead.parent):
+            if (plain and not insist) or not await visitor.open(entry.parent):
                 return None
             self._controls = await visitor.survey()
-        if link := self._link_to(lead.url):
+        if link := self._link_to(entry.url):
             here = visitor.url
             await visitor.click_link(link)
             in_place = not visitor.left_for and (visitor.fetched or visitor.url != here)
@@ -133,10 +133,10 @@ class Explorer:
         links = [c for c in self._controls if c.routable and page_address(c.url) == url and not self._is_risky(c)]
         return max(links, key=lambda link: link.shown, default=None)
 
-    async def _look(self, visitor: Visitor, lead: Lead) -> None:
+    async def _look(self, visitor: Visitor, entry: FrontierEntry) -> None:
         self._controls = await visitor.survey()
         for control in self._controls:
-            if control.consent or _signs_out(control) or (control.url and not self._manners.is_on_site(control.url)):
+            if control.consent or _signs_out(control) or (control.url and not self._policy.is_on_site(control.url)):
                 continue
             if self._is_risky(control):
                 if control.url:
@@ -144,15 +144,15 @@ class Explorer:
                 if control.shown:
                     self._writers.setdefault((control.name, control.url or visitor.url), (visitor.url, control))
             elif control.url:
-                self._queue(control.url, lead, visitor.url if control.routable else None)
+                self._queue(control.url, entry, visitor.url if control.routable else None)
                 if names_object(control.url):
                     self._families.setdefault(page_address(control.url), _family(control))
 
-    def _queue(self, url: str, source: Lead, parent: str | None = None) -> None:
-        if self._manners.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
-            self.frontier.add(Lead(page_address(url), source.depth + 1, parent))
+    def _queue(self, url: str, source: FrontierEntry, parent: str | None = None) -> None:
+        if self._policy.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
+            self.frontier.add(FrontierEntry(page_address(url), source.depth + 1, parent))
 
-    def _queue_unless_it_writes(self, url: str, source: Lead, trigger: Trigger | None = None) -> None:
+    def _queue_unless_it_writes(self, url: str, source: FrontierEntry, trigger: Trigger | None = None) -> None:
         if get_may_write(url, as_page=True, trigger=trigger):
             self._left_alone.add(url)
         else:
@@ -165,8 +165,8 @@ class Explorer:
             return control_signs.sends_stored_text(trigger) or get_may_write(control.url, as_page=True, trigger=trigger)
         return control.posts or control_signs.insists(trigger) or control_signs.orders_write(trigger, self._site)
 
-    async def _scroll(self, visitor: Visitor, lead: Lead) -> None:
-        key, scrolled, fetched = ("scroll", _template(lead)), False, False
+    async def _scroll(self, visitor: Visitor, entry: FrontierEntry) -> None:
+        key, scrolled, fetched = ("scroll", _template(entry)), False, False
         if self._idle[key] >= IDLE_TRIES and not await visitor.evaluate(
             "() => document.querySelector('[loading=lazy], [data-src]') !== null"
         ):
@@ -179,9 +179,9 @@ class Explorer:
             scrolled = True
         self._idle[key] += scrolled and not fetched
         if fetched:
-            await self._look(visitor, lead)
+            await self._look(visitor, entry)
 
-    async def _try_controls(self, visitor: Visitor, lead: Lead) -> None:
+    async def _try_controls(self, visitor: Visitor, entry: FrontierEntry) -> None:
         here, clicks, spent = visitor.url, Counter[str](), set[str]()
         while clicks.total() < MOST_CLICKS:
             fresh = [
@@ -201,7 +201,7 @@ class Explorer:
             if not fetched or moved or trigger.confirmed or clicks[control.selector] >= MOST_REPEATS:
                 spent.add(control.selector)
             for url in targets:
-                self._queue_unless_it_writes(url, lead, trigger)
+                self._queue_unless_it_writes(url, entry, trigger)
             covered = result.retry and clicks.total() > 1  # perhaps by what an earlier click opened
             if (moved or covered) and not await visitor.open(here):
                 return
@@ -209,15 +209,15 @@ class Explorer:
                 spent.discard(control.selector)
                 continue
             if not result.error:
-                await self._look(visitor, lead)
+                await self._look(visitor, entry)
             revealed = any((each.name, each.url) not in before for each in self._controls if each.url)
             if (clicks[control.selector] == 1 or result.error) and not (fetched or targets):
                 self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
 
 
-def _template(lead: Lead) -> str:
+def _template(entry: FrontierEntry) -> str:
     """Pages that differ only in their query behave alike."""
-    return kind_of(lead.url).partition("?")[0]
+    return kind_of(entry.url).partition("?")[0]
 
 
 def _family(link: Control) -> str:

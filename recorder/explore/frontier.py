@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 
 @dataclass(frozen=True)
-class Lead:
+class FrontierEntry:
     url: str
     depth: int = 0
     parent: str | None = None
@@ -40,15 +40,15 @@ class Frontier:
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
-        self._waiting: dict[str, list[tuple[int, int, Lead]]] = defaultdict(list)
+        self._waiting: dict[str, list[tuple[int, int, FrontierEntry]]] = defaultdict(list)
         self._taken: Counter[str] = Counter()
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, lead: Lead) -> None:
-        if self.claim(lead.url):
-            heapq.heappush(self._waiting[kind_of(lead.url)], (lead.depth, len(self._seen), lead))
+    def add(self, entry: FrontierEntry) -> None:
+        if self.claim(entry.url):
+            heapq.heappush(self._waiting[kind_of(entry.url)], (entry.depth, len(self._seen), entry))
 
     def claim(self, url: str) -> bool:
         """Whether the address is new. It will not be queued after this."""
@@ -56,13 +56,13 @@ class Frontier:
         self._seen.add(url)
         return new
 
-    def take(self) -> Lead:
+    def take(self) -> FrontierEntry:
         kind = min(self._waiting, key=self._rank)
-        lead = heapq.heappop(self._waiting[kind])[2]
+        entry = heapq.heappop(self._waiting[kind])[2]
         self._taken[kind] += 1
         if not self._waiting[kind]:
             del self._waiting[kind]
-        return lead
+        return entry
 
     def _rank(self, kind: str) -> tuple[float, int]:
         depth, order, _ = self._waiting[kind][0]

@@ -26,7 +26,7 @@ def needs_writes(snapshot: Snapshot, miss: LoggedMiss) -> bool:
     return bool(entries) and all(entry.state for entry in entries)
 
 
-async def remake(job: RecordingJob, visitor: Visitor, manners: CrawlPolicy, misses: Iterable[LoggedMiss]) -> None:
+async def remake(job: RecordingJob, visitor: Visitor, policy: CrawlPolicy, misses: Iterable[LoggedMiss]) -> None:
     ways: dict[tuple[str, tuple[Action, ...]], list[LoggedMiss]] = defaultdict(list)
     for miss in misses:
         if miss.kind == "page" and miss.method == "GET":
@@ -35,7 +35,7 @@ async def remake(job: RecordingJob, visitor: Visitor, manners: CrawlPolicy, miss
             ways[miss.page or job.live.line.start_url, miss.actions].append(miss)
     for number, ((page, actions), wanted) in enumerate(ways.items(), 1):
         wanted = [miss for miss in wanted if miss.method != "GET" or not _is_made(miss, visitor)]
-        if not wanted or visitor.unwelcome or get_may_write(page, as_page=True) or not await manners.allows(page):
+        if not wanted or visitor.unwelcome or get_may_write(page, as_page=True) or not await policy.allows(page):
             continue
         job.progress(f"Fetching what was missed ({number} of {len(ways)}): {page}")
         if not await visitor.open(page):
@@ -48,7 +48,7 @@ async def remake(job: RecordingJob, visitor: Visitor, manners: CrawlPolicy, miss
                 (miss.method, miss.kind) == ("GET", "read")
                 and not _is_made(miss, visitor)
                 and (miss.method, miss.url) not in visitor.held_back
-                and await manners.allows(miss.url)
+                and await policy.allows(miss.url)
             ):
                 await visitor.fetch(miss.url)
 

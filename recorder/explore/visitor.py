@@ -21,7 +21,7 @@ from weblica.recorder.drivers.flow import play
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.frontier import page_address
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.rules.generated_values import Stamps
+from weblica.recorder.rules.generated_values import GeneratedValueWatcher
 from weblica.snapshots.format.spool import Tail
 
 MOST_BLOCKED_IN_A_ROW = 3
@@ -53,14 +53,14 @@ _SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({sc
 class Visitor:
     """Goes on from wherever the session stands, and sends no writes."""
 
-    def __init__(self, job: RecordingJob, visit: int, session: Session, manners: CrawlPolicy) -> None:
-        self._job, self._visit, self.session, self._manners = job, visit, session, manners
+    def __init__(self, job: RecordingJob, visit: int, session: Session, policy: CrawlPolicy) -> None:
+        self._job, self._visit, self.session, self._policy = job, visit, session, policy
         session.writes = "none"
         self._tail = Tail(job.spool)
         self._trail = job.to_learn.get(visit, Flow(steps=()))
         self._since_trail: list[Action] = []
         """The way from the end of the trail to here."""
-        self._stamps = Stamps(job.spool, session)
+        self._generated = GeneratedValueWatcher(job.spool, session)
         self._limited: Exchange | None = None
         self._pages_opened = 0
         self._blocked_in_a_row = 0
@@ -85,7 +85,7 @@ class Visitor:
             self.url = page_address(result.observation.url)
             self._note_refusals(result)
         self._since_trail = [Goto(url=url)]
-        self._manners.asked_at(time.monotonic())
+        self._policy.asked_at(time.monotonic())
         self._weigh(self._tail.news())
         return self.url
 
@@ -94,37 +94,37 @@ class Visitor:
         for attempt in range(RETRIES + 1):
             self._since_trail, self._limited = [], None
             await self.evaluate(_DETAIN, False)
-            before = self.session.window.answer
+            before = self.session.window.response
             result = await self.do(Goto(url=url))
             if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
                 break
             await self._back_off(pause)
-        answer = self.session.window.answer
+        answer = self.session.window.response
         if answer and answer is not before and (why := await why_blocked(self.session, result.observation)):
             self._blocked_in_a_row += 1
             self._job.mark_blocked(self._visit, answer.url, why)
             return False
         self._blocked_in_a_row = 0
-        if result.error or result.downloads or not self._manners.is_on_site(self.url):
+        if result.error or result.downloads or not self._policy.is_on_site(self.url):
             return False
         await self._answer_consent_banner()
         return True
 
     async def do(self, action: Action, detain: bool = False) -> StepResult:
         """With `detain`, the page is not left."""
-        session, transfers = self.session, self.session.window.transfers
-        await self._manners.wait_turn()
+        session, network = self.session, self.session.window.network
+        await self._policy.wait_turn()
         if detain:
             await self.evaluate(_DETAIN, True)
         session.step = len(self._trail.steps) + len(self._since_trail) + 1
-        requests, began = transfers.requests, time.monotonic()
+        requests, began = network.request_count, time.monotonic()
         result = await session.do(action)
         self._note_refusals(result)
         wanted = await self.evaluate(_DETAIN, False) if detain else None
         self.left_for = [url for url in wanted if isinstance(url, str)] if isinstance(wanted, list) else []
-        self.url, self.fetched = page_address(result.observation.url), transfers.requests != requests
+        self.url, self.fetched = page_address(result.observation.url), network.request_count != requests
         if self.fetched:
-            self._manners.asked_at(began)
+            self._policy.asked_at(began)
         if not result.error and not self.left_for:
             self._since_trail.append(action)
         self._weigh(self._tail.news())
@@ -144,7 +144,7 @@ class Visitor:
         """Also one in a closed menu. The page is left only if a script opens the link in place."""
         if link.shown and not (await self.try_out(Click(selector=link.selector))).error:
             return
-        await self._manners.wait_turn()
+        await self._policy.wait_turn()
         await self.evaluate(_DETAIN, True)
         await self.session.announce(link.trigger)
         await self.evaluate("selector => document.querySelector(selector)?.click()", link.selector)
@@ -152,10 +152,10 @@ class Visitor:
 
     async def fetch(self, url: str) -> None:
         """Reads an address as a script of the page would."""
-        await self._manners.wait_turn()
+        await self._policy.wait_turn()
         await self.evaluate("url => void fetch(url, {mode: 'no-cors'}).then(r => r.blob()).catch(() => {})", url)
         await self.do(Wait())
-        self._manners.asked_at(time.monotonic())
+        self._policy.asked_at(time.monotonic())
 
     async def survey(self, frame: Frame | None = None) -> list[Control]:
         try:
@@ -182,7 +182,7 @@ class Visitor:
 
     async def _back_off(self, seconds: float) -> None:
         self._job.progress(f"The site says there are too many requests; waiting {seconds:.0f} s")
-        self._manners.slow_down()
+        self._policy.slow_down()
         await asyncio.sleep(seconds)
 
     def _note_refusals(self, result: StepResult) -> None:
@@ -192,9 +192,9 @@ class Visitor:
         """The trail grows by the way here if an endpoint was sent something like a stamp for the first time."""
         for exchange in exchanges:
             self.asked.add((exchange.request.url, exchange.request.is_navigation))
-            if exchange.status == 429 and self._manners.is_on_site(exchange.request.url):
+            if exchange.status == 429 and self._policy.is_on_site(exchange.request.url):
                 self._limited = exchange
-        if self._stamps.has_new(exchanges, self._since_trail):
+        if self._generated.has_new(exchanges, self._since_trail):
             steps = (*self._trail.steps, *(Step(action=action) for action in self._since_trail))
             self._trail, self._since_trail = self._trail.model_copy(update={"steps": steps}), []
             self._job.to_learn[self._visit] = self._trail

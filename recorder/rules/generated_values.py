@@ -38,16 +38,16 @@ def carries_made_up(
     )
 
 
-class Stamps:
+class GeneratedValueWatcher:
     """Follows a visit that has no flow, and tells which of its actions rules must be learned from."""
 
     def __init__(self, spool: Spool, session: Session) -> None:
-        self._session, self._line, self._rules = session, session.plan.line, spool.rules
+        self._session, self._channel, self._rules = session, session.config.line, spool.rules
         self._read = lru_cache(maxsize=_MOST_SEARCHED)(partial(read_body, spool))
         self._recent: deque[Exchange] = deque(maxlen=_MOST_SEARCHED)
         self._seen: set[tuple[str, str]] = set()
         self._given: set[str] = set()
-        self._messages = session.window.transfers.messages_sent
+        self._messages = session.window.network.messages_sent
         self._socket_steps = 0
 
     def has_new(self, exchanges: Iterable[Exchange], actions: Iterable[Action]) -> bool:
@@ -63,7 +63,7 @@ class Stamps:
 
     def _used_socket(self) -> bool:
         """A socket's messages are stored only when it closes, so the first steps that send any are all taken."""
-        before, self._messages = self._messages, self._session.window.transfers.messages_sent
+        before, self._messages = self._messages, self._session.window.network.messages_sent
         if self._messages == before:
             return False
         self._socket_steps += 1
@@ -71,7 +71,7 @@ class Stamps:
 
     def _stamped_fields(self, exchange: Exchange) -> list[str]:
         request = exchange.request
-        if is_analytics(request, self._line.start_url) or exchange.status >= 400:
+        if is_analytics(request, self._channel.start_url) or exchange.status >= 400:
             return []
         is_linked = request.is_navigation or is_static(request, exchange.status, exchange.headers)
         may_be_stamp = self._is_stamp_in_link if is_linked else self._is_stamp_in_call
@@ -93,7 +93,7 @@ class Stamps:
         return bool(drawn) and not self._was_given(value)
 
     def _is_near_clock(self, value: str, seconds: float) -> bool:
-        return abs((as_time(value) or 0) - self._line.clock) < seconds
+        return abs((as_time(value) or 0) - self._channel.clock) < seconds
 
     def _was_given(self, value: str) -> bool:
         if value not in self._given:

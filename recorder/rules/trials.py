@@ -34,12 +34,12 @@ _NEXT = str.maketrans(
 )
 
 
-def visit_plan(snapshot: Snapshot, visit: int | None, seed: int) -> SessionConfig:
+def visit_config(snapshot: Snapshot, visit: int | None, seed: int) -> SessionConfig:
     """A visit may have a site, clock and seed of its own."""
-    plan, setting = replay_plan(snapshot), snapshot.manifest.setting_of(visit)
-    start = plan.line.start_url if origin_of(plan.line.start_url) == setting.site else f"{setting.site}/"
-    line = replace(plan.line, start_url=start, clock=setting.started.timestamp())
-    return replace(plan, line=line, seed=episode_seed(setting.seed, seed))
+    config, setting = replay_plan(snapshot), snapshot.manifest.setting_of(visit)
+    start = config.line.start_url if origin_of(config.line.start_url) == setting.site else f"{setting.site}/"
+    line = replace(config.line, start_url=start, clock=setting.started.timestamp())
+    return replace(config, line=line, seed=episode_seed(setting.seed, seed))
 
 
 def typed_texts(flow: Flow) -> dict[int, str]:
@@ -110,10 +110,10 @@ class ReplayTrial:
         return None
 
     async def _run(self, steps: Sequence[Step], marks: bool = False) -> Outcome:
-        plan, outcome = visit_plan(self.snapshot, self.visit, -1 - self.attempt), Outcome()
-        line = replace(plan.line, clock=plan.line.clock + CLOCK_SHIFT_S, lenient_visit=self.visit)
+        config, outcome = visit_config(self.snapshot, self.visit, -1 - self.attempt), Outcome()
+        line = replace(config.line, clock=config.line.clock + CLOCK_SHIFT_S, lenient_visit=self.visit)
         with suppress(EnvError, PlaywrightError):
-            async with await Session.open(replace(plan, line=line, marks=marks)) as session:
+            async with await Session.open(replace(config, line=line, marks=marks)) as session:
                 await _watch_digests(session, outcome.digests)
                 try:
                     async for result in play(session, self.flow.model_copy(update={"steps": tuple(steps)}), waits=True):

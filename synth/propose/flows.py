@@ -25,12 +25,12 @@ class Walked:
     """The text that was not on the page before."""
 
 
-async def walk(plan: SessionConfig, flow: Flow) -> list[Walked]:
+async def walk(config: SessionConfig, flow: Flow) -> list[Walked]:
     """From its start, as far as it replays."""
     walked, before = list[Walked](), Observation(b"", "", "", "")
-    start = Step(action=Goto(url=urljoin(plan.line.start_url, flow.start or "")))
+    start = Step(action=Goto(url=urljoin(config.line.start_url, flow.start or "")))
     with suppress(EnvError):
-        async with await Session.open(replace(plan, marks=True)) as session:
+        async with await Session.open(replace(config, marks=True)) as session:
             for number, step in enumerate((start, *flow.steps[:MOST_STEPS])):
                 session.step = number
                 result = await _done(session, step)

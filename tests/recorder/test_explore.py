@@ -5,7 +5,7 @@ from aiohttp import web
 import weblica
 from tests.support.origin import page
 from tests.support.steps import click, fill, goto, take
-from weblica.recorder.explore.frontier import Frontier, Lead
+from weblica.recorder.explore.frontier import Frontier, FrontierEntry
 
 FAST = {"rate": 1000}
 
@@ -54,9 +54,9 @@ def test_a_visitors_ways_are_recorded_and_nothing_else_is_touched(serve, record,
 def test_endless_links_do_not_use_up_the_budget():
     frontier = Frontier()
     for number in range(500):
-        frontier.add(Lead(f"http://shop/item/{number}", 1))
-    frontier.add(Lead("http://shop/about", 1))
-    frontier.add(Lead("http://shop/help/returns", 3))
+        frontier.add(FrontierEntry(f"http://shop/item/{number}", 1))
+    frontier.add(FrontierEntry("http://shop/about", 1))
+    frontier.add(FrontierEntry("http://shop/help/returns", 3))
     taken = [frontier.take().url for _ in range(7)]
     assert taken[:2] == ["http://shop/item/0", "http://shop/about"] and "http://shop/help/returns" in taken
 

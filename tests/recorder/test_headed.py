@@ -220,7 +220,7 @@ def scroll(amount, **more):
 def test_small_events_are_condensed_into_steps(heard, steps):
     transcript = Transcript(720)
     for seen in heard:
-        transcript.hear(seen)
+        transcript.add_event(seen)
     assert [action_json(step.action) for step in transcript.flow("").steps] == steps
 
 
@@ -228,5 +228,5 @@ def test_closing_a_tab_is_a_step_only_if_the_person_goes_on():
     transcript = Transcript(720)
     transcript.leave_tab(1)
     assert not transcript.flow("").steps
-    transcript.hear(CLICK)
+    transcript.add_event(CLICK)
     assert transcript.flow("").steps[0].action == Back()

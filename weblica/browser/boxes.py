@@ -8,14 +8,14 @@ from weblica.browser.window import Window
 from weblica.core.actions import Target
 from weblica.core.errors import ActionError
 
-_PATIENCE_MS = 5000
+_TIMEOUT_MS = 5000
 
 
 async def box_of(window: Window, target: Target) -> tuple[float, float, float, float] | None:
     """Left, top, width and height of a selector or an element, if it is there."""
     try:
         if target.selector is not None:
-            box = await (await find(window, target.selector)).bounding_box(timeout=_PATIENCE_MS)
+            box = await (await find(window, target.selector)).bounding_box(timeout=_TIMEOUT_MS)
             return (box["x"], box["y"], box["width"], box["height"]) if box else None
         marks = await read_marks(window) if target.element is not None else ()
     except (ActionError, PlaywrightError):

@@ -13,7 +13,7 @@ from weblica.browser.window import HANG_S, Window
 from weblica.core.traffic import GRACE_S, Sent
 from weblica.core.trigger import Trigger
 
-Tell = Callable[[int], Awaitable[Sent | None]]
+SendTick = Callable[[int], Awaitable[Sent | None]]
 """Tells the cache the page time, and returns what it sent on hearing that."""
 
 STEP_MS = 1000
@@ -34,8 +34,8 @@ _PNG = {"format": "png", "optimizeForSpeed": True}
 
 
 class Clock(ABC):
-    def __init__(self, window: Window, tell: Tell) -> None:
-        self._window, self._transfers, self._tell = window, window.transfers, tell
+    def __init__(self, window: Window, send_tick: SendTick) -> None:
+        self._window, self._network, self._send_tick = window, window.network, send_tick
         self.pictures = True
         """Without them, no frame is rasterized or encoded, and a screenshot may be empty."""
 
@@ -48,7 +48,7 @@ class Clock(ABC):
     async def start(self, clock: float) -> None: ...
 
     @abstractmethod
-    async def breathe(self) -> None:
+    async def advance_frame(self) -> None:
         """Lets the page draw about one frame, in the middle of an action."""
 
     @abstractmethod
@@ -57,11 +57,11 @@ class Clock(ABC):
 
 
 class ExactClock(Clock):
-    def __init__(self, window: Window, tell: Tell) -> None:
-        super().__init__(window, tell)
+    def __init__(self, window: Window, send_tick: SendTick) -> None:
+        super().__init__(window, send_tick)
         self._us = self._drawn_us = 0
         self._base_ms = 0.0
-        window.before_requests = self._tell_time
+        window.before_requests = self._sync_cache
 
     @property
     def ms(self) -> int:
@@ -71,25 +71,25 @@ class ExactClock(Clock):
         paused = await self._send("Emulation.setVirtualTimePolicy", policy="pause", initialVirtualTime=clock)
         self._base_ms = paused["virtualTimeTicksBase"]
 
-    async def breathe(self) -> None:
-        await self._absorb(stirred=True)
+    async def advance_frame(self) -> None:
+        await self._drain_tasks(has_work=True)
         await self._slice(_SLICES_US[0])
         await self._draw()
 
     async def settle(self, wait_ms: int = 0) -> bytes:
         least_us = self._us + 1000 * max(wait_ms, STEP_MS)
-        quiet_us, calm, requests = self._us, 0, self._transfers.requests
+        quiet_us, idle_slices, requests = self._us, 0, self._network.request_count
         await self._run(1)  # the tasks that the action posted, so that a navigation among them is known
         first = True
         while True:
-            if requests != (requests := self._transfers.requests):
+            if requests != (requests := self._network.request_count):
                 quiet_us = self._us + 1000 * QUIET_MS
             # How far a new page has come by the first pass is a matter of real time, and must not decide on a frame.
-            busy, first = await self._exchange() or first, False
-            await self._absorb(stirred=busy)
-            calm = 0 if busy or self._transfers.pending else calm
+            busy, first = await self._deliver() or first, False
+            await self._drain_tasks(has_work=busy)
+            idle_slices = 0 if busy or self._network.pending else idle_slices
             end_us = max(least_us, min(quiet_us, least_us + 1000 * POLLING_MS))
-            loading = self._transfers.pending or quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0]
+            loading = self._network.pending or quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0]
             if self._us >= (least_us + 1000 * LOADING_MS if loading else end_us):
                 if (screenshot := await self._draw(self.pictures)) is not None:
                     return screenshot
@@ -98,81 +98,83 @@ class ExactClock(Clock):
             elif self._us - self._drawn_us > (_BUSY_FRAME_US if busy else _SLICES_US[0] // 2):
                 await self._draw()
             left_us = max(end_us - self._us // 100 * 100 + _PAST_ROUND_US, _SLICES_US[0])
-            await self._slice(min(_SLICES_US[min(calm, len(_SLICES_US) - 1)], left_us))
-            calm += 1
+            await self._slice(min(_SLICES_US[min(idle_slices, len(_SLICES_US) - 1)], left_us))
+            idle_slices += 1
 
-    async def _exchange(self) -> bool:
+    async def _deliver(self) -> bool:
         """With time paused, gives the page whatever it is waiting for. Returns whether there was anything."""
-        tabs, transfers = self._window.tabs, self._transfers
-        if not await transfers.until(lambda: not any(tab.tabs_coming or tab.workers_coming for tab in tabs), GRACE_S):
+        tabs, network = self._window.tabs, self._network
+        if not await network.until(lambda: not any(tab.tabs_coming or tab.workers_coming for tab in tabs), GRACE_S):
             for tab in tabs:
                 tab.tabs_coming = tab.workers_coming = 0
-        transfers.release_strays()
-        if busy := bool(transfers.pending):
-            await self._tell_time()
-            await transfers.drain(None if self._window.is_navigating() else round(1000 * self._base_ms) + self._us)
-        elif transfers.streams and (sent := await self._tell(self.ms)):
-            transfers.expect(sent)
+        network.release_strays()
+        if busy := bool(network.pending):
+            await self._sync_cache()
+            await network.drain(None if self._window.is_navigating() else round(1000 * self._base_ms) + self._us)
+        elif network.streams and (sent := await self._send_tick(self.ms)):
+            network.expect(sent)
             busy = True
         for worker in [worker for tab in tabs for worker in tab.workers]:
             with suppress(CommandError):
                 caught_up = worker.send("Runtime.evaluate", expression="__weblica.catchUp()", awaitPromise=True)
                 busy |= (await self._window.guard(caught_up))["result"].get("value") is True
-        return busy or any(tab.chores for tab in tabs)
+        return busy or any(tab.pending_tasks for tab in tabs)
 
     async def _slice(self, length_us: int) -> None:
-        if self._window.live and self._transfers.streams:  # a live server speaks in real time
+        if self._window.live and self._network.streams:  # a live server speaks in real time
             await asyncio.sleep(length_us / 1e6)
         await self._run((self._us + length_us) // 100 * 100 - self._us)
 
     def _is_arriving(self) -> bool:
-        return any(t.arriving for t in self._transfers.open.values()) or any(tab.chores for tab in self._window.tabs)
+        return any(t.arriving for t in self._network.open.values()) or any(
+            tab.pending_tasks for tab in self._window.tabs
+        )
 
-    async def _absorb(self, stirred: bool) -> None:
+    async def _drain_tasks(self, has_work: bool) -> None:
         """Lets the page take in what it was given, which must race with neither a frame nor the next slice.
 
         That needs its tasks to run. Budgets of a microsecond run them, and leave the time as good as it was.
         """
-        transfers, began = self._transfers, time.monotonic()
-        while stirred or self._is_arriving() or self._window.is_navigating():
+        network, began = self._network, time.monotonic()
+        while has_work or self._is_arriving() or self._window.is_navigating():
             await self._run(1)
-            stirred = any(tab.chores for tab in self._window.tabs)
-            await self._finish_chores(give_up=time.monotonic() - began > GRACE_S)
-            await transfers.until(
-                lambda: not any(t.arriving for t in transfers.open.values()), 0.002 + (time.monotonic() - began) / 4
+            has_work = any(tab.pending_tasks for tab in self._window.tabs)
+            await self._release_pending_tasks(give_up=time.monotonic() - began > GRACE_S)
+            await network.until(
+                lambda: not any(t.arriving for t in network.open.values()), 0.002 + (time.monotonic() - began) / 4
             )
-            transfers.give_up_on_silent()
+            network.give_up_on_silent()
             if time.monotonic() - began > HANG_S:  # a page that trickles for ever
-                for transfer in transfers.pending:
-                    transfer.held |= transfer.released
+                for request in network.pending:
+                    request.held |= request.released
                 break
         await self._check_time()
 
-    async def _finish_chores(self, give_up: bool) -> None:
-        script = f"({str(give_up).lower()} || __weblica.choresDone()) && __weblica.releaseChores() >= 0"
+    async def _release_pending_tasks(self, give_up: bool) -> None:
+        script = f"({str(give_up).lower()} || __weblica.tasksDone()) && __weblica.releaseTasks() >= 0"
         for tab in self._window.tabs:
-            for context in sorted(tab.chores):
-                tab.chores.discard(context)
+            for context in sorted(tab.pending_tasks):
+                tab.pending_tasks.discard(context)
                 with suppress(CommandError):
                     if not await self._window.guard(tab.evaluate(script, context)):
-                        tab.chores.add(context)
+                        tab.pending_tasks.add(context)
 
     async def _run(self, budget_us: int) -> None:
         tab = self._window.tab
         tab.expired = False
         with suppress(CommandError):  # the tab closed itself
             await self._send("Emulation.setVirtualTimePolicy", policy="advance", budget=budget_us / 1000 + _ROUND_UP_MS)
-            if not await self._transfers.until(lambda: tab.expired or tab.crashed or tab.session.closed, HANG_S):
+            if not await self._network.until(lambda: tab.expired or tab.crashed or tab.cdp.closed, HANG_S):
                 raise self._window.stuck()
         self._us += budget_us
         if not tab.expired:
             await self._send("Emulation.setVirtualTimePolicy", policy="pause")
-            self._transfers.clock_moved = True
+            self._network.clock_moved = True
 
     async def _check_time(self) -> None:
-        if not self._transfers.clock_moved:
+        if not self._network.clock_moved:
             return
-        self._transfers.clock_moved = False
+        self._network.clock_moved = False
         metrics = {
             metric["name"]: metric["value"] for metric in (await self._send("Performance.getMetrics"))["metrics"]
         }
@@ -205,20 +207,20 @@ class ExactClock(Clock):
 
         With requests open it may just be waiting for a style sheet, so it gets less patience.
         """
-        for pause_s in _FIRST_FRAME_PAUSES_S[: 2 if self._transfers.open else None]:
+        for pause_s in _FIRST_FRAME_PAUSES_S[: 2 if self._network.open else None]:
             tab.undrawn = bool(await self._window.guard(tab.evaluate("globalThis.__weblica?.undrawn")))
             if not tab.undrawn:
                 return
             await asyncio.sleep(pause_s)
             await self._frame(tab)
-        tab.undrawn = bool(self._transfers.open)
+        tab.undrawn = bool(self._network.open)
 
-    async def _tell_time(self) -> None:
-        if sent := await self._tell(self.ms):
-            self._transfers.expect(sent)
+    async def _sync_cache(self) -> None:
+        if sent := await self._send_tick(self.ms):
+            self._network.expect(sent)
 
     async def _send(self, method: str, **params: object) -> Params:
-        return await self._window.guard(self._window.tab.session.send(method, **params))
+        return await self._window.guard(self._window.tab.cdp.send(method, **params))
 
 
 class RealClock(Clock):
@@ -226,8 +228,8 @@ class RealClock(Clock):
 
     _QUIET_S, _LONGEST_S = 0.4, 2
 
-    def __init__(self, window: Window, tell: Tell) -> None:
-        super().__init__(window, tell)
+    def __init__(self, window: Window, send_tick: SendTick) -> None:
+        super().__init__(window, send_tick)
         self._began = time.monotonic()
 
     @property
@@ -237,28 +239,28 @@ class RealClock(Clock):
     async def start(self, clock: float) -> None:
         await self._window.guard(self._window.tab.evaluate("0"))
 
-    async def breathe(self) -> None:
+    async def advance_frame(self) -> None:
         await asyncio.sleep(0.02)
 
     async def settle(self, wait_ms: int = 0) -> bytes:
-        transfers, told = self._transfers, self._cause()
+        network, told = self._network, self._cause()
         least = quiet = time.monotonic() + max(wait_ms / 1000, self._QUIET_S)
-        requests = transfers.requests
+        requests = network.request_count
         while (now := time.monotonic()) < min(quiet, least + self._LONGEST_S) or (
-            transfers.pending and now < least + 3 * LOADING_MS / 1000
+            network.pending and now < least + 3 * LOADING_MS / 1000
         ):
-            await transfers.until(lambda: told != self._cause(), 0.02)
+            await network.until(lambda: told != self._cause(), 0.02)
             if told != (told := self._cause()):
-                await self._tell(self.ms)
-            transfers.give_up_on_silent()
-            if transfers.pending or requests != (requests := transfers.requests):
+                await self._send_tick(self.ms)
+            network.give_up_on_silent()
+            if network.pending or requests != (requests := network.request_count):
                 quiet = max(quiet, now + self._QUIET_S)
         for _ in range(5):
             with suppress(CommandError):  # between two documents
                 tab = self._window.tab
-                tab.session.send("Page.bringToFront")
+                tab.cdp.send("Page.bringToFront")
                 return base64.b64decode(
-                    (await self._window.guard(tab.session.send("Page.captureScreenshot", **_PNG)))["data"]
+                    (await self._window.guard(tab.cdp.send("Page.captureScreenshot", **_PNG)))["data"]
                 )
             await asyncio.sleep(0.2)
         raise self._window.stuck()

@@ -25,7 +25,7 @@ from weblica.core.urls import origin_of, web_url
 
 SCROLL_FRACTION = 0.8
 DRAG_MOVES = 5
-_PATIENCE_MS = 15_000
+_TIMEOUT_MS = 15_000
 _CHOOSER_S = 2
 _KEYS_AT_ONCE = 100
 _TYPED_SHOWN = 120
@@ -71,7 +71,7 @@ class ActionExecutor:
             case actions.Fill():
                 field = await self._field(action)
                 await self._announce(lambda: trigger_of(field), action.text)
-                await field.fill(action.text, force=True, timeout=_PATIENCE_MS)
+                await field.fill(action.text, force=True, timeout=_TIMEOUT_MS)
             case actions.Press():
                 await self._focus(action)
                 await self._announce_key(action.key)
@@ -85,9 +85,9 @@ class ActionExecutor:
             case actions.Goto():
                 await self._goto(action)
             case actions.Back():
-                await self._travel(-1)
+                await self._go_in_history(-1)
             case actions.Forward():
-                await self._travel(1)
+                await self._go_in_history(1)
 
     async def _announce(self, examine: Callable[[], Awaitable[Trigger]], typed: str = "") -> None:
         if self._window.announce:
@@ -106,7 +106,7 @@ class ActionExecutor:
         return point
 
     def _mouse(self, kind: str, point: Point, **details: Any) -> "asyncio.Future[Any]":
-        return self._window.tab.session.send("Input.dispatchMouseEvent", type=kind, x=point[0], y=point[1], **details)
+        return self._window.tab.cdp.send("Input.dispatchMouseEvent", type=kind, x=point[0], y=point[1], **details)
 
     async def _click(self, point: Point, button: str = "left", count: int = 1) -> None:
         await self._announce(lambda: trigger_at(self._window.tab, point))
@@ -117,12 +117,12 @@ class ActionExecutor:
 
     async def _move(self, point: Point, **details: Any) -> None:
         self._mouse("mouseMoved", point, **details)
-        await self._window.tab.session.send("Input.dispatchKeyEvent", type="keyUp", key="F24")  # see widgets.js
+        await self._window.tab.cdp.send("Input.dispatchKeyEvent", type="keyUp", key="F24")  # see widgets.js
 
     async def _drag(self, action: actions.Drag) -> None:
         guard, tab = self._window.guard, self._window.tab
         start = await guard(self._point(action))
-        await guard(tab.session.send("Input.setInterceptDrags", enabled=True))
+        await guard(tab.cdp.send("Input.setInterceptDrags", enabled=True))
         self._mouse("mouseMoved", start)
         await guard(self._mouse("mousePressed", start, button="left", buttons=1, clickCount=1))
         end = start
@@ -132,19 +132,17 @@ class ActionExecutor:
                 x, y = (near + (far - near) * move / DRAG_MOVES for near, far in zip(start, end, strict=True))
                 if not tab.drag:
                     await guard(self._move((x, y), button="left", buttons=1))
-                await self._clock.breathe()
+                await self._clock.advance_frame()
             if dragged := tab.take_drag():
                 for kind in ("dragEnter", "dragOver", "drop"):
-                    await guard(
-                        tab.session.send("Input.dispatchDragEvent", type=kind, x=end[0], y=end[1], data=dragged)
-                    )
+                    await guard(tab.cdp.send("Input.dispatchDragEvent", type=kind, x=end[0], y=end[1], data=dragged))
         finally:
             with suppress(CommandError):
                 await guard(self._mouse("mouseReleased", end, button="left", clickCount=1))
 
     async def _focus(self, target: actions.Target) -> None:
         if target.selector is not None:
-            await (await find(self._window, target.selector)).focus(timeout=_PATIENCE_MS)
+            await (await find(self._window, target.selector)).focus(timeout=_TIMEOUT_MS)
         elif target.has_target:
             await self._click(await self._point(target))
 
@@ -192,7 +190,7 @@ class ActionExecutor:
             labels = ", ".join(repr(label) for _, _, label in options[:20])
             raise NotYet(f"the list has no option {wanted!r}; it has {labels}")
         await self._announce(lambda: trigger_of(field))
-        await field.select_option(index=places[0], force=True, timeout=_PATIENCE_MS)
+        await field.select_option(index=places[0], force=True, timeout=_TIMEOUT_MS)
 
     async def _scroll(self, action: actions.Scroll) -> None:
         tab, point = self._window.tab, await self._point(action)
@@ -201,14 +199,14 @@ class ActionExecutor:
         under = await node_at(tab, point)
         nodes = [under["backendNodeId"]]
         if under["frameId"] != tab.target:  # a frame that cannot scroll passes the wheel on
-            nodes.append((await tab.session.send("DOM.getFrameOwner", frameId=under["frameId"]))["backendNodeId"])
+            nodes.append((await tab.cdp.send("DOM.getFrameOwner", frameId=under["frameId"]))["backendNodeId"])
         for node in nodes:
-            handle = (await tab.session.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
+            handle = (await tab.cdp.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
             call = {
                 "functionDeclaration": scripts.source("scroll"),
                 "arguments": [{"value": value} for value in values],
             }
-            moved = await tab.session.send("Runtime.callFunctionOn", objectId=handle, **call)
+            moved = await tab.cdp.send("Runtime.callFunctionOn", objectId=handle, **call)
             self.scrolled = moved["result"].get("value") is True
             if self.scrolled:
                 return
@@ -218,16 +216,16 @@ class ActionExecutor:
         file = FilePayload(name=action.name, mimeType=kind, buffer=action.text.encode())
         if action.selector is not None:
             return await (await find(self._window, action.selector, visible=False)).set_input_files(
-                file, timeout=_PATIENCE_MS
+                file, timeout=_TIMEOUT_MS
             )
         if action.has_target:
             self._window.chooser = None
             await self._click(await self._point(action))
-        await self._window.transfers.until(lambda: self._window.chooser, _CHOOSER_S)
+        await self._window.network.until(lambda: self._window.chooser, _CHOOSER_S)
         if not (chooser := self._window.chooser):
             raise ActionError("no file chooser is open")
         self._window.chooser = None
-        await chooser.set_files(file, timeout=_PATIENCE_MS)
+        await chooser.set_files(file, timeout=_TIMEOUT_MS)
 
     async def _goto(self, action: actions.Goto) -> None:
         address = (
@@ -239,16 +237,16 @@ class ActionExecutor:
             raise ActionError(f"only http and https addresses can be opened, not {address!r}") from None
         if self._window.trigger.kind != "start":
             await self._announce(lambda: trigger_of_link(self._window.tab, url))
-        await self._window.tab.session.send("Page.navigate", url=url)
+        await self._window.tab.cdp.send("Page.navigate", url=url)
 
-    async def _travel(self, by: int) -> None:
+    async def _go_in_history(self, by: int) -> None:
         tab = self._window.tab
-        history = await tab.session.send("Page.getNavigationHistory")
+        history = await tab.cdp.send("Page.getNavigationHistory")
         place, entries = history["currentIndex"] + by, history["entries"]
         if 0 <= place < len(entries) and entries[place]["url"] != "about:blank":
-            await tab.session.send("Page.navigateToHistoryEntry", entryId=entries[place]["id"])
+            await tab.cdp.send("Page.navigateToHistoryEntry", entryId=entries[place]["id"])
         elif by < 0 and any(
-            not other.session.closed and not other.abandoned for other in self._window.tabs if other is not tab
+            not other.cdp.closed and not other.abandoned for other in self._window.tabs if other is not tab
         ):
             await self._window.close_tab(tab)  # the way back from a new tab is the tab that opened it
         else:

@@ -27,27 +27,27 @@ class TrackedRequest:
     url: str
     kind: str
     """Chromium's resource type, or WebSocket."""
-    session: CdpSession
+    cdp: CdpSession
     frame: str = ""
     loader: str = ""
-    asked_us: int = 0
+    created_us: int = 0
     """On Chromium's clock."""
-    answered_us: int = 0
+    responded_us: int = 0
     streak: int = 0
     """How many slow answers in a row came just before it on its path, as they do in a long poll."""
     released: bool = False
     held: bool = False
     """Its answer comes over page time, so nobody waits for it."""
     ungated: bool = False
-    answered: bool = False
+    responded: bool = False
     done: bool = False
     committed: bool = False
     received: int = 0
     expected: int = 0
-    expects_answer: bool = False
+    expects_response: bool = False
     expects_end: bool = False
     began: float = field(default_factory=time.monotonic)
-    heard: float = field(default_factory=time.monotonic)
+    last_event: float = field(default_factory=time.monotonic)
 
     @property
     def by_script(self) -> bool:
@@ -63,7 +63,7 @@ class TrackedRequest:
         """Something is on its way that the page must have before its clock moves on."""
         if not self.held:
             return self.released
-        return self.expects_end or self.received < self.expected or (self.expects_answer and not self.answered)
+        return self.expects_end or self.received < self.expected or (self.expects_response and not self.responded)
 
 
 class NetworkTracker:
@@ -73,24 +73,24 @@ class NetworkTracker:
         self._paused: dict[str, tuple[CdpSession, str]] = {}
         self._slow_paths: dict[str, tuple[int, int]] = {}
         """The streak of each path, and when it was last answered."""
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self.messages_sent = 0
-        self.requests = 0
+        self.request_count = 0
         self.clock_moved = False
         """Chromium may have moved the clock by itself."""
         self.next_is_blocking = False
-        self.on_document: Callable[[TrackedRequest, str, Params], None] = lambda transfer, event, params: None
+        self.on_document: Callable[[TrackedRequest, str, Params], None] = lambda request, event, params: None
 
     @property
     def streams(self) -> list[TrackedRequest]:
-        return [transfer for transfer in self.open.values() if transfer.held]
+        return [request for request in self.open.values() if request.held]
 
     @property
     def pending(self) -> list[TrackedRequest]:
-        return [transfer for transfer in self.open.values() if not transfer.held]
+        return [request for request in self.open.values() if not request.held]
 
     def wake(self) -> None:
-        self._news.set()
+        self._changed.set()
 
     async def until(self, condition: Callable[[], object], seconds: float) -> bool:
         """Waits for a condition that only the browser's events can change."""
@@ -98,8 +98,8 @@ class NetworkTracker:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     while not condition():
-                        self._news.clear()
-                        await self._news.wait()
+                        self._changed.clear()
+                        await self._changed.wait()
         return bool(condition())
 
     async def drain(self, now_us: int | None = None) -> None:
@@ -110,161 +110,167 @@ class NetworkTracker:
         """
         await self.until(self._knows_all_before_pages, LATE_REPORT_S)
         waiting = [
-            transfer
-            for transfer in self.pending
-            if now_us is None or transfer.kind == "Document" or transfer.asked_us + SHORTEST_LOAD_US <= now_us
+            request
+            for request in self.pending
+            if now_us is None or request.kind == "Document" or request.created_us + SHORTEST_LOAD_US <= now_us
         ]
         self.clock_moved |= now_us is None
-        for transfer in [transfer for transfer in waiting if transfer.by_script]:
-            await self._complete([transfer])
+        for request in [request for request in waiting if request.by_script]:
+            await self._complete([request])
         await self._complete([t for t in waiting if not t.by_script and t.kind != "Document"])
-        documents = [transfer for transfer in waiting if transfer.kind == "Document" and not transfer.committed]
-        for transfer in documents if now_us is None else documents[:1]:  # two that are parsed at once would race
-            await self._complete([transfer])
+        documents = [request for request in waiting if request.kind == "Document" and not request.committed]
+        for request in documents if now_us is None else documents[:1]:  # two that are parsed at once would race
+            await self._complete([request])
 
     def release_strays(self) -> None:
         """Requests that belong to no page any more, such as its parting beacon, and downloads."""
-        for name in [name for name in self._paused if name not in self.open]:
-            self._continue(name)
+        for request_id in [request_id for request_id in self._paused if request_id not in self.open]:
+            self._continue(request_id)
 
     def give_up_on_silent(self) -> None:
-        for transfer in list(self.open.values()):
-            if transfer.arriving and self._patience_left(transfer) <= 0:
-                transfer.held, transfer.expected = True, transfer.received
-                transfer.expects_answer = transfer.expects_end = False
-                if transfer.kind == "Document" and not transfer.answered:
-                    self.on_document(transfer, "timeout", {})
+        for request in list(self.open.values()):
+            if request.arriving and self._patience_left(request) <= 0:
+                request.held, request.expected = True, request.received
+                request.expects_response = request.expects_end = False
+                if request.kind == "Document" and not request.responded:
+                    self.on_document(request, "timeout", {})
 
     def hold(self, url: str) -> None:
         """The cache will answer this request later in page time."""
-        if transfer := next((t for t in self.pending if t.url == url and t.released), None):
-            transfer.held = True
+        if request := next((t for t in self.pending if t.url == url and t.released), None):
+            request.held = True
             self.wake()
 
     def expect(self, sent: Sent) -> None:
         """Notes what the cache just sent."""
         streams = [t for t in self.streams if t.url == sent.url and (t.kind == "WebSocket") == sent.socket]
         opening = sent.socket and not sent.amount
-        if transfer := next((t for t in streams if t.answered != opening), streams[0] if streams else None):
-            transfer.expected += sent.amount
-            transfer.expects_answer, transfer.expects_end, transfer.heard = True, sent.ended, time.monotonic()
+        if request := next((t for t in streams if t.responded != opening), streams[0] if streams else None):
+            request.expected += sent.amount
+            request.expects_response, request.expects_end, request.last_event = True, sent.ended, time.monotonic()
 
     def committed(self, frame: str, loader: str) -> None:
         """A frame shows a new document, and the old one's requests are no longer reported."""
         self.forget(lambda t: t.frame == frame and t.loader != loader and (t.kind != "Document" or t.committed))
-        if transfer := self.open.get(loader):
-            transfer.committed = True
+        if request := self.open.get(loader):
+            request.committed = True
 
-    def on_event(self, session: CdpSession, event: str, params: Params, in_worker: bool = False) -> None:
-        name = params.get("requestId", "")
+    def on_event(self, cdp: CdpSession, event: str, params: Params, in_worker: bool = False) -> None:
+        request_id = params.get("requestId", "")
         if event == "Fetch.requestPaused":
-            self._on_paused(session, params)
+            self._on_paused(cdp, params)
         elif event == "Network.requestWillBeSent":
-            self._on_request(session, params, in_worker)
+            self._on_request(cdp, params, in_worker)
         elif event == "Network.webSocketCreated":
-            self.open[name] = TrackedRequest("http" + params["url"][2:], "WebSocket", session, released=True, held=True)
+            self.open[request_id] = TrackedRequest(
+                "http" + params["url"][2:], "WebSocket", cdp, released=True, held=True
+            )
         elif event == "Network.webSocketFrameSent":
             self.messages_sent += 1
-        elif transfer := self.open.get(name):
-            self._on_progress(name, transfer, event, params)
+        elif request := self.open.get(request_id):
+            self._on_progress(request_id, request, event, params)
         else:
             self.clock_moved |= event in ("Network.loadingFinished", "Network.loadingFailed")
             return
         self.wake()
 
     def forget(self, gone: Callable[[TrackedRequest], bool]) -> None:
-        for name in [name for name, transfer in self.open.items() if gone(transfer)]:
-            self._finish(name)
+        for request_id in [request_id for request_id, request in self.open.items() if gone(request)]:
+            self._finish(request_id)
         self.wake()
 
     def _knows_all_before_pages(self) -> bool:
         """The browser reports a navigation sooner than the page reports what it asked for just before that."""
-        pages = [name for name, t in self.open.items() if t.kind == "Document" and not (t.released or t.settled)]
+        pages = [
+            request_id for request_id, t in self.open.items() if t.kind == "Document" and not (t.released or t.settled)
+        ]
         return not pages or set(pages) <= self._paused.keys() <= self.open.keys()
 
     async def _complete(self, batch: list[TrackedRequest]) -> None:
-        for name, transfer in list(self.open.items()):
-            if transfer in batch and not transfer.released:
-                self._release(name, transfer)
-        while not all(transfer.settled for transfer in batch):
-            await self.until(lambda: all(transfer.settled for transfer in batch), 0.25)
+        for request_id, request in list(self.open.items()):
+            if request in batch and not request.released:
+                self._release(request_id, request)
+        while not all(request.settled for request in batch):
+            await self.until(lambda: all(request.settled for request in batch), 0.25)
             self.give_up_on_silent()
 
-    def _release(self, name: str, transfer: TrackedRequest) -> None:
-        transfer.released, transfer.began, transfer.heard = True, time.monotonic(), time.monotonic()
-        streak, answered_us = self._slow_paths.get(_path(transfer.url), (0, 0))
-        transfer.streak = streak if streak >= 2 or transfer.asked_us - answered_us < ASKED_AGAIN_US else 0
-        polling = "transport=polling" in transfer.url or transfer.streak >= 2
-        transfer.held = self._live and transfer.by_script and polling
-        self._continue(name)
+    def _release(self, request_id: str, request: TrackedRequest) -> None:
+        request.released, request.began, request.last_event = True, time.monotonic(), time.monotonic()
+        streak, responded_us = self._slow_paths.get(_path(request.url), (0, 0))
+        request.streak = streak if streak >= 2 or request.created_us - responded_us < ASKED_AGAIN_US else 0
+        polling = "transport=polling" in request.url or request.streak >= 2
+        request.held = self._live and request.by_script and polling
+        self._continue(request_id)
 
-    def _continue(self, name: str) -> None:
-        if paused := self._paused.pop(name, None):
+    def _continue(self, request_id: str) -> None:
+        if paused := self._paused.pop(request_id, None):
             paused[0].send("Fetch.continueRequest", requestId=paused[1])
 
-    def _patience_left(self, transfer: TrackedRequest) -> float:
-        if transfer.held:
-            return transfer.heard + GRACE_S - time.monotonic()
-        if transfer.kind == "Document" and not transfer.answered:
-            return transfer.heard + PAGE_PATIENCE_S - time.monotonic()
+    def _patience_left(self, request: TrackedRequest) -> float:
+        if request.held:
+            return request.last_event + GRACE_S - time.monotonic()
+        if request.kind == "Document" and not request.responded:
+            return request.last_event + PAGE_PATIENCE_S - time.monotonic()
         if not self._live:
-            return transfer.heard + REPLAY_PATIENCE_S - time.monotonic()
-        if not transfer.by_script:
+            return request.last_event + REPLAY_PATIENCE_S - time.monotonic()
+        if not request.by_script:
             return (
-                transfer.heard + (LIVE_SCRIPT_PATIENCE_S if transfer.answered else LIVE_PATIENCE_S) - time.monotonic()
+                request.last_event
+                + (LIVE_SCRIPT_PATIENCE_S if request.responded else LIVE_PATIENCE_S)
+                - time.monotonic()
             )
-        if not transfer.answered:
-            return transfer.began + LIVE_SCRIPT_PATIENCE_S - time.monotonic()
-        return transfer.began + LIVE_TRICKLE_PATIENCE_S + transfer.received / 100_000 - time.monotonic()
+        if not request.responded:
+            return request.began + LIVE_SCRIPT_PATIENCE_S - time.monotonic()
+        return request.began + LIVE_TRICKLE_PATIENCE_S + request.received / 100_000 - time.monotonic()
 
-    def _on_paused(self, session: CdpSession, params: Params) -> None:
-        name = params.get("networkId") or params["requestId"]
-        transfer = self.open.get(name)
-        free = not self._gated or "networkId" not in params or (transfer and transfer.released)
+    def _on_paused(self, cdp: CdpSession, params: Params) -> None:
+        request_id = params.get("networkId") or params["requestId"]
+        request = self.open.get(request_id)
+        free = not self._gated or "networkId" not in params or (request and request.released)
         if free or params["request"]["method"] == "OPTIONS":
-            session.send("Fetch.continueRequest", requestId=params["requestId"])
+            cdp.send("Fetch.continueRequest", requestId=params["requestId"])
         else:
-            self._paused[name] = session, params["requestId"]
+            self._paused[request_id] = cdp, params["requestId"]
 
-    def _on_request(self, session: CdpSession, params: Params, in_worker: bool) -> None:
-        name, url, kind = params["requestId"], params["request"]["url"], params.get("type", "Other")
-        if transfer := self.open.get(name):  # a redirect
-            transfer.url, transfer.heard = url, time.monotonic()
+    def _on_request(self, cdp: CdpSession, params: Params, in_worker: bool) -> None:
+        request_id, url, kind = params["requestId"], params["request"]["url"], params.get("type", "Other")
+        if request := self.open.get(request_id):  # a redirect
+            request.url, request.last_event = url, time.monotonic()
         elif url.startswith(("http", "blob:")) and kind != "Preflight":
-            transfer = self.open[name] = TrackedRequest(
-                url, kind, session, params.get("frameId", ""), params["loaderId"]
+            request = self.open[request_id] = TrackedRequest(
+                url, kind, cdp, params.get("frameId", ""), params["loaderId"]
             )
-            transfer.asked_us = round(1e6 * params["timestamp"])
-            self.requests += 1
+            request.created_us = round(1e6 * params["timestamp"])
+            self.request_count += 1
             blocking = self.next_is_blocking and kind == "XHR"
             self.next_is_blocking &= not blocking
             # A worker runs beside the page's clock; it is what it posts that waits.
-            transfer.ungated = not self._gated or in_worker or blocking or not params["loaderId"] or url[0] == "b"
-            if transfer.ungated:
-                self._release(name, transfer)
+            request.ungated = not self._gated or in_worker or blocking or not params["loaderId"] or url[0] == "b"
+            if request.ungated:
+                self._release(request_id, request)
 
-    def _on_progress(self, name: str, transfer: TrackedRequest, event: str, params: Params) -> None:
-        transfer.heard = time.monotonic()
-        if transfer.kind == "Document":
-            self.on_document(transfer, event, params)
+    def _on_progress(self, request_id: str, request: TrackedRequest, event: str, params: Params) -> None:
+        request.last_event = time.monotonic()
+        if request.kind == "Document":
+            self.on_document(request, event, params)
         if event in ("Network.responseReceived", "Network.webSocketHandshakeResponseReceived"):
-            transfer.answered, transfer.answered_us = True, round(1e6 * params["timestamp"])
-            if transfer.kind == "Media":  # a player reads at its own pace
-                self._finish(name)
-            transfer.held |= self._live and params["response"].get("mimeType") == "text/event-stream"
+            request.responded, request.responded_us = True, round(1e6 * params["timestamp"])
+            if request.kind == "Media":  # a player reads at its own pace
+                self._finish(request_id)
+            request.held |= self._live and params["response"].get("mimeType") == "text/event-stream"
         elif event in ("Network.dataReceived", "Network.webSocketFrameReceived"):
-            transfer.received += params.get("dataLength", 1)
+            request.received += params.get("dataLength", 1)
         elif event in ("Network.loadingFinished", "Network.loadingFailed", "Network.webSocketClosed"):
-            self._finish(name)
+            self._finish(request_id)
 
-    def _finish(self, name: str) -> None:
-        transfer = self.open.pop(name)
-        transfer.done = True
-        self.clock_moved |= transfer.kind == "Document" or transfer.ungated or not transfer.released
-        self._continue(name)
-        if self._live and transfer.by_script and transfer.released:
-            slow, path = time.monotonic() - transfer.began > POLL_LIKE_S, _path(transfer.url)
-            self._slow_paths[path] = transfer.streak + 1 if slow else 0, transfer.answered_us
+    def _finish(self, request_id: str) -> None:
+        request = self.open.pop(request_id)
+        request.done = True
+        self.clock_moved |= request.kind == "Document" or request.ungated or not request.released
+        self._continue(request_id)
+        if self._live and request.by_script and request.released:
+            slow, path = time.monotonic() - request.began > POLL_LIKE_S, _path(request.url)
+            self._slow_paths[path] = request.streak + 1 if slow else 0, request.responded_us
 
 
 def _path(url: str) -> str:

@@ -11,7 +11,7 @@ from weblica.browser.tab import Tab
 from weblica.browser.window import Window
 from weblica.core.observation import Mark
 
-_UNSPOKEN_ROLES = ("none", "generic", "InlineTextBox", "LineBreak", "LabelText", "ListMarker", "MenuListPopup")
+_SKIPPED_ROLES = ("none", "generic", "InlineTextBox", "LineBreak", "LabelText", "ListMarker", "MenuListPopup")
 _STATES = ("checked", "selected", "expanded", "pressed", "disabled", "focused", "level")
 
 
@@ -26,7 +26,7 @@ async def read_text(window: Window) -> tuple[str, str, str]:
         return "about:blank", "", ""
     url = documents[0]["url"]
     if url.startswith("chrome-error:"):
-        history = await tab.session.send("Page.getNavigationHistory")
+        history = await tab.cdp.send("Page.getNavigationHistory")
         url = history["entries"][history["currentIndex"]]["url"]
     return url, documents[0]["title"], "\n".join(document["text"] for document in documents if document["text"])
 
@@ -36,7 +36,7 @@ async def read_tree(window: Window) -> str:
     lines: list[str] = []
     for frame in await _frames(tab := window.tab):
         with suppress(CommandError):
-            nodes = (await tab.session.send("Accessibility.getFullAXTree", frameId=frame))["nodes"]
+            nodes = (await tab.cdp.send("Accessibility.getFullAXTree", frameId=frame))["nodes"]
             lines += _tree_lines({node["nodeId"]: node for node in nodes}, nodes[0])
     return "\n".join(lines)
 
@@ -65,15 +65,15 @@ async def _frames(tab: Tab) -> list[str]:
         for child in tree.get("childFrames", ()):
             yield from walk(child)
 
-    return list(walk((await tab.session.send("Page.getFrameTree"))["frameTree"]))
+    return list(walk((await tab.cdp.send("Page.getFrameTree"))["frameTree"]))
 
 
 async def _corner(tab: Tab, frame: str) -> tuple[float, float]:
     """Raises CommandError if the frame is not shown."""
     if frame == tab.target:
         return 0, 0
-    owner = await tab.session.send("DOM.getFrameOwner", frameId=frame)
-    quad = (await tab.session.send("DOM.getBoxModel", backendNodeId=owner["backendNodeId"]))["model"]["content"]
+    owner = await tab.cdp.send("DOM.getFrameOwner", frameId=frame)
+    quad = (await tab.cdp.send("DOM.getBoxModel", backendNodeId=owner["backendNodeId"]))["model"]["content"]
     return min(quad[::2]), min(quad[1::2])
 
 
@@ -83,10 +83,10 @@ def _tree_lines(nodes: dict[str, Params], root: Params) -> Iterator[str]:
 
     stack = [(root, 0, "")]
     while stack:
-        node, depth, said = stack.pop()
+        node, depth, parent_text = stack.pop()
         role, name = value(node, "role"), " ".join(str(value(node, "name")).split())
-        repeats = role == "StaticText" and name in said
-        if not (node["ignored"] or role in _UNSPOKEN_ROLES or repeats):
+        repeats = role == "StaticText" and name in parent_text
+        if not (node["ignored"] or role in _SKIPPED_ROLES or repeats):
             states = [
                 f" [{state['name']}{'' if setting in (True, 'true') and state['name'] != 'level' else f'={setting}'}]"
                 for state in node.get("properties", ())
@@ -95,6 +95,6 @@ def _tree_lines(nodes: dict[str, Params], root: Params) -> Iterator[str]:
             content = f": {value(node, 'value')}" if value(node, "value") != "" else ""
             label = f' "{name}"' if name else ""
             yield f"{'  ' * depth}{'text' if role == 'StaticText' else role}{label}{''.join(states)}{content}"
-            depth, said = depth + 1, f"{name} {content}" if depth else ""
+            depth, parent_text = depth + 1, f"{name} {content}" if depth else ""
         children = [nodes[child] for child in node.get("childIds", ()) if child in nodes]
-        stack += [(child, depth, said) for child in reversed(children)]
+        stack += [(child, depth, parent_text) for child in reversed(children)]

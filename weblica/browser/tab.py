@@ -19,7 +19,7 @@ _NO_BUFFERS = {"maxTotalBufferSize": 1, "maxResourceBufferSize": 1, "maxPostData
 
 
 @dataclass(frozen=True)
-class Startup:
+class InitScript:
     """What runs in every page, frame and worker before its own scripts."""
 
     exact: bool
@@ -32,10 +32,10 @@ class Startup:
     crypto_salt: int = 0
     """Changes what `crypto` gives, and nothing else."""
 
-    def script(self, worker: bool) -> str:
+    def source(self, worker: bool) -> str:
         parts = []
         if self.seed is not None:
-            parts.append(scripts.call("chance", str(self.seed), self.loads, self.live, self.crypto_salt))
+            parts.append(scripts.call("seed_random", str(self.seed), self.loads, self.live, self.crypto_salt))
         set_date = scripts.source("set_date")
         if self.exact:
             parts += [f"({scripts.source('lockstep')})({set_date});", *[scripts.call("worker")] * worker]
@@ -46,8 +46,8 @@ class Startup:
 
 
 class Tab:
-    def __init__(self, session: CdpSession, target: str, transfers: NetworkTracker, startup: Startup) -> None:
-        self.session, self.target, self._transfers, self._startup = session, target, transfers, startup
+    def __init__(self, cdp: CdpSession, target: str, network: NetworkTracker, init_script: InitScript) -> None:
+        self.cdp, self.target, self._network, self._init_script = cdp, target, network, init_script
         self.page: Page | None = None
         self.crashed = self.expired = False
         self.documents = 0
@@ -64,29 +64,29 @@ class Tab:
         """Our world's context in each frame."""
         self.workers: list[CdpSession] = []
         self.workers_coming = self.downloads_coming = self.tabs_coming = 0
-        self.chores: set[int] = set()
+        self.pending_tasks: set[int] = set()
         """The contexts that wait for work on other threads."""
         self.drag: Params | None = None
         self.errors: list[str] = []
         """What the page threw or logged as an error, until somebody takes it."""
         self.secret_input: list[str] = []
         """What secret_fields.js reported of input to a password field, until somebody takes it."""
-        session.listener = self._on_event
+        cdp.listener = self._on_event
         for domain in ("Page", "Runtime", "Fetch", "Performance", "Inspector"):
-            session.send(f"{domain}.enable")
-        session.send("Network.enable", **_NO_BUFFERS)
-        session.send("Runtime.addBinding", name=_SIGNAL)
-        self._script = self._add_script(startup.script(worker=False), runImmediately=True)
+            cdp.send(f"{domain}.enable")
+        cdp.send("Network.enable", **_NO_BUFFERS)
+        cdp.send("Runtime.addBinding", name=_SIGNAL)
+        self._script = self._add_script(init_script.source(worker=False), runImmediately=True)
         self._add_script(
             scripts.call("widgets") + scripts.call("secret_fields"),
             worldName=WORLD,
             runImmediately=True,
         )
-        self._adopt_workers(session)
+        self._adopt_workers(cdp)
 
     async def evaluate(self, expression: str, context: int | None = None) -> Any:
         where = {} if context is None else {"contextId": context}
-        result = await self.session.send("Runtime.evaluate", expression=expression, returnByValue=True, **where)
+        result = await self.cdp.send("Runtime.evaluate", expression=expression, returnByValue=True, **where)
         if "exceptionDetails" in result:
             raise CommandError(result["result"].get("description", "the script failed"))
         return result["result"].get("value")
@@ -97,15 +97,15 @@ class Tab:
         return drag
 
     def _add_script(self, source: str, **options: object) -> "asyncio.Future[Params]":
-        return self.session.send("Page.addScriptToEvaluateOnNewDocument", source=source, **options)
+        return self.cdp.send("Page.addScriptToEvaluateOnNewDocument", source=source, **options)
 
-    def _adopt_workers(self, session: CdpSession) -> None:
+    def _adopt_workers(self, cdp: CdpSession) -> None:
         wanted = [{"type": "worker"}]
-        session.send("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True, filter=wanted)
+        cdp.send("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True, filter=wanted)
 
     def _on_event(self, event: str, params: Params) -> None:
         if event.startswith(("Network.", "Fetch.")):
-            return self._transfers.on_event(self.session, event, params)
+            return self._network.on_event(self.cdp, event, params)
         if event == "Emulation.virtualTimeBudgetExpired":
             self.expired = True
         elif event == "Runtime.bindingCalled":
@@ -116,12 +116,12 @@ class Tab:
             self.errors = [*self.errors, _error_text(params)][:MAX_ERRORS]
         elif event == "Runtime.executionContextsCleared":
             self.worlds.clear()
-            self.chores.clear()
+            self.pending_tasks.clear()
         elif event == "Page.frameNavigated":
             self._on_commit(params["frame"])
         elif event == "Page.frameDetached":
             self.worlds.pop(params["frameId"], None)
-            self._transfers.forget(lambda transfer: transfer.frame == params["frameId"])
+            self._network.forget(lambda request: request.frame == params["frameId"])
         elif event == "Page.windowOpen":
             self.tabs_coming += 1
         elif event == "Target.attachedToTarget":
@@ -130,30 +130,28 @@ class Tab:
             self.drag = params["data"]
         elif event in ("Inspector.targetCrashed", "closed"):
             self.crashed |= event != "closed"
-            self._transfers.forget(lambda transfer: transfer.session is self.session)
-        self._transfers.wake()
+            self._network.forget(lambda request: request.cdp is self.cdp)
+        self._network.wake()
 
     def _on_signal(self, signal: str, context: int) -> None:
         self.workers_coming += signal == "worker"
         self.downloads_coming += signal == "download"
-        self._transfers.next_is_blocking |= signal == "blocking"
-        if signal == "chores":
-            self.chores.add(context)
+        self._network.next_is_blocking |= signal == "blocking"
+        if signal == "pending_tasks":
+            self.pending_tasks.add(context)
         elif signal.startswith("secret:"):
             self.secret_input.append(signal.removeprefix("secret:"))
 
     def _on_commit(self, frame: Params) -> None:
-        self._transfers.committed(frame["id"], frame["loaderId"])
+        self._network.committed(frame["id"], frame["loaderId"])
         if frame["id"] == self.target:
             self.documents, self.undrawn = self.documents + 1, True
             self.workers_coming = 0
-            self._transfers.forget(lambda transfer: transfer.session is self.session and transfer.kind == "WebSocket")
-        if self._startup.seed is not None and self._script.done() and not self._script.exception():
-            self._startup.loads[frame["url"]] += 1
-            self.session.send(
-                "Page.removeScriptToEvaluateOnNewDocument", identifier=self._script.result()["identifier"]
-            )
-            self._script = self._add_script(self._startup.script(worker=False))
+            self._network.forget(lambda request: request.cdp is self.cdp and request.kind == "WebSocket")
+        if self._init_script.seed is not None and self._script.done() and not self._script.exception():
+            self._init_script.loads[frame["url"]] += 1
+            self.cdp.send("Page.removeScriptToEvaluateOnNewDocument", identifier=self._script.result()["identifier"])
+            self._script = self._add_script(self._init_script.source(worker=False))
 
     def _on_worker(self, params: Params) -> None:
         worker: CdpSession = params["session"]
@@ -163,18 +161,18 @@ class Tab:
             if event == "Target.attachedToTarget":
                 self._on_worker(params)
             elif event == "Debugger.paused":
-                worker.send("Runtime.evaluate", expression=self._startup.script(worker=True), disableBreaks=True)
+                worker.send("Runtime.evaluate", expression=self._init_script.source(worker=True), disableBreaks=True)
                 worker.send("Debugger.disable")
-                self._startup.loads["blob:" if address.startswith("blob:") else address] += 1
+                self._init_script.loads["blob:" if address.startswith("blob:") else address] += 1
                 self.workers.append(worker)
                 self.workers_coming = max(0, self.workers_coming - 1)
-                self._transfers.wake()
+                self._network.wake()
             elif event == "closed":
                 self.workers_coming -= self.workers_coming > 0 and worker not in self.workers
                 self.workers = [other for other in self.workers if other is not worker]
-                self._transfers.forget(lambda transfer: transfer.session is worker)
+                self._network.forget(lambda request: request.cdp is worker)
             else:
-                self._transfers.on_event(worker, event, params, in_worker=True)
+                self._network.on_event(worker, event, params, in_worker=True)
 
         worker.listener = on_event
         worker.send("Network.enable", **_NO_BUFFERS)

@@ -25,8 +25,8 @@ async def trigger_at(tab: Tab, point: Point) -> Trigger:
     with suppress(CommandError, KeyError):
         node = await node_at(tab, point)
         world = tab.worlds[node["frameId"]]
-        found = await tab.session.send("DOM.resolveNode", backendNodeId=node["backendNodeId"], executionContextId=world)
-        described = await tab.session.send(
+        found = await tab.cdp.send("DOM.resolveNode", backendNodeId=node["backendNodeId"], executionContextId=world)
+        described = await tab.cdp.send(
             "Runtime.callFunctionOn",
             objectId=found["object"]["objectId"],
             functionDeclaration=f"function () {{ return ({scripts.source('trigger')}\n)(this) }}",
@@ -51,9 +51,9 @@ async def trigger_of(field: Locator) -> Trigger:
 
 async def node_at(tab: Tab, point: Point) -> dict[str, Any]:
     """The `backendNodeId` and `frameId` of what is drawn at this point of the screen."""
-    view = (await tab.session.send("Page.getLayoutMetrics"))["cssVisualViewport"]
+    view = (await tab.cdp.send("Page.getLayoutMetrics"))["cssVisualViewport"]
     x, y = round(point[0] + view["pageX"]), round(point[1] + view["pageY"])
-    return await tab.session.send("DOM.getNodeForLocation", x=x, y=y)
+    return await tab.cdp.send("DOM.getNodeForLocation", x=x, y=y)
 
 
 async def _in_any_frame(tab: Tab, element: str, enter: bool) -> Trigger:

@@ -14,7 +14,7 @@ from playwright.async_api import Error as PlaywrightError
 from weblica.browser.network import PAGE_PATIENCE_S, NetworkTracker, TrackedRequest
 from weblica.browser.process.chromium import Chromium
 from weblica.browser.process.devtools import CdpSession, Params
-from weblica.browser.tab import Startup, Tab
+from weblica.browser.tab import InitScript, Tab
 from weblica.core.errors import EnvError, InputError
 from weblica.core.profile import Profile
 from weblica.core.traffic import GRACE_S
@@ -39,7 +39,7 @@ class Notices:
 
 
 @dataclass(frozen=True)
-class PageAnswer:
+class PageResponse:
     url: str
     status: int
     headers: dict[str, str]
@@ -47,15 +47,15 @@ class PageAnswer:
 
 class Window:
     def __init__(
-        self, chromium: Chromium, context: BrowserContext, profile: Profile, startup: Startup, live: bool
+        self, chromium: Chromium, context: BrowserContext, profile: Profile, init_script: InitScript, live: bool
     ) -> None:
         self.chromium, self.context, self.profile, self.live = chromium, context, profile, live
-        self._startup, self._id = startup, ""
-        self.transfers = NetworkTracker(gated=startup.exact, live=live)
-        self.transfers.on_document = self._on_document
+        self._init_script, self._id = init_script, ""
+        self.network = NetworkTracker(gated=init_script.exact, live=live)
+        self.network.on_document = self._on_document
         self.tabs: list[Tab] = []
         self.notices = Notices()
-        self.answer: PageAnswer | None = None
+        self.response: PageResponse | None = None
         """How the site answered the latest navigation."""
         self.chooser: FileChooser | None = None
         self.before_requests: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)
@@ -98,8 +98,8 @@ class Window:
                 ) from None
             raise
         shift_ms = round(1000 * (clock - time.time()))
-        startup = Startup(chromium.kind == "exact", seed, shift_ms, Counter(), live, crypto_salt)
-        window = cls(chromium, context, profile, startup, live)
+        init_script = InitScript(chromium.kind == "exact", seed, shift_ms, Counter(), live, crypto_salt)
+        window = cls(chromium, context, profile, init_script, live)
         try:
             page = await context.new_page()
             target = await window._target_of(page)
@@ -116,7 +116,7 @@ class Window:
         """The newest tab that is still open."""
         if self.chromium.devtools.failure:
             raise self.chromium.devtools.failure
-        if not (shown := [tab for tab in self.tabs if not tab.session.closed and not tab.abandoned]):
+        if not (shown := [tab for tab in self.tabs if not tab.cdp.closed and not tab.abandoned]):
             raise EnvError("The page has closed its last tab. Reset to start again.")
         if any(tab.crashed for tab in self.tabs):
             self.chromium.suspect = True
@@ -144,14 +144,14 @@ class Window:
         """
         task = asyncio.ensure_future(work)
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        task.add_done_callback(lambda done: self.transfers.wake())
+        task.add_done_callback(lambda done: self.network.wake())
         try:
-            while await self.transfers.until(lambda: task.done() or self._is_blocked(), HANG_S):
+            while await self.network.until(lambda: task.done() or self._is_blocked(), HANG_S):
                 if task.done():
                     return task.result()
                 self.tab  # noqa: B018 - raises if that is why
                 await self.before_requests()
-                await self.transfers.drain()
+                await self.network.drain()
             raise self.stuck()
         finally:
             task.cancel()
@@ -162,7 +162,7 @@ class Window:
 
     async def take_notices(self) -> Notices:
         coming = sum(tab.downloads_coming for tab in self.tabs)
-        await self.transfers.until(lambda: len(self.notices.downloads) >= coming, GRACE_S)
+        await self.network.until(lambda: len(self.notices.downloads) >= coming, GRACE_S)
         for tab in self.tabs:
             self.notices.errors += tab.errors
             tab.downloads_coming, tab.errors = 0, []
@@ -172,7 +172,7 @@ class Window:
     async def close_tab(self, tab: Tab) -> None:
         async with self.chromium.drawing:
             await self.chromium.devtools.browser.send("Target.closeTarget", targetId=tab.target)
-            await self.transfers.until(lambda: tab.session.closed, HANG_S)
+            await self.network.until(lambda: tab.cdp.closed, HANG_S)
 
     async def close(self) -> None:
         self.chromium.owners.pop(self._id, None)
@@ -184,21 +184,21 @@ class Window:
 
     def is_navigating(self) -> bool:
         targets = {tab.target for tab in self.tabs}
-        return any(t.kind == "Document" and t.frame in targets and not t.committed for t in self.transfers.pending)
+        return any(t.kind == "Document" and t.frame in targets and not t.committed for t in self.network.pending)
 
     def _is_blocked(self) -> bool:
         return self.is_navigating() or any(tab.crashed for tab in self.tabs)
 
     async def _target_of(self, page: Page) -> Params:
-        session = await self.context.new_cdp_session(page)
-        return cast(Params, (await session.send("Target.getTargetInfo"))["targetInfo"])
+        cdp = await self.context.new_cdp_session(page)
+        return cast(Params, (await cdp.send("Target.getTargetInfo"))["targetInfo"])
 
-    def _adopt(self, session: CdpSession, target: Params) -> Tab:
+    def _adopt(self, cdp: CdpSession, target: Params) -> Tab:
         for opener in self.tabs:
             opener.tabs_coming = max(0, opener.tabs_coming - 1)
-        self.tabs.append(tab := Tab(session, target["targetId"], self.transfers, self._startup))
-        session.send("Runtime.runIfWaitingForDebugger")
-        self.transfers.wake()
+        self.tabs.append(tab := Tab(cdp, target["targetId"], self.network, self._init_script))
+        cdp.send("Runtime.runIfWaitingForDebugger")
+        self.network.wake()
         return tab
 
     def _on_page(self, page: Page) -> None:
@@ -208,11 +208,11 @@ class Window:
 
     def _on_download(self, download: Download) -> None:
         self.notices.downloads.append(download)
-        self.transfers.wake()
+        self.network.wake()
 
     def _on_chooser(self, chooser: FileChooser) -> None:
         self.chooser = chooser
-        self.transfers.wake()
+        self.network.wake()
 
     async def _on_dialog(self, dialog: Dialog) -> None:
         if len(self.notices.dialogs) < MAX_NOTICES:
@@ -223,23 +223,23 @@ class Window:
         with suppress(PlaywrightError):
             await dialog.accept(dialog.default_value)
 
-    def _on_document(self, transfer: TrackedRequest, event: str, params: Params) -> None:
-        if not (tab := next((tab for tab in self.tabs if tab.target == transfer.frame), None)):
+    def _on_document(self, request: TrackedRequest, event: str, params: Params) -> None:
+        if not (tab := next((tab for tab in self.tabs if tab.target == request.frame), None)):
             return
         if event == "Network.responseReceived":
             headers = {name.lower(): value for name, value in params["response"]["headers"].items()}
-            self.answer, self.chooser = PageAnswer(transfer.url, params["response"]["status"], headers), None
-            self.acting &= self.answer.status in (204, 205)
-            if self.answer.status not in (204, 205) and self.trigger.kind != "start":
+            self.response, self.chooser = PageResponse(request.url, params["response"]["status"], headers), None
+            self.acting &= self.response.status in (204, 205)
+            if self.response.status not in (204, 205) and self.trigger.kind != "start":
                 self.trigger = Trigger()
         elif event == "timeout":
-            self.notices.failed_page = transfer.url, f"no answer came in {PAGE_PATIENCE_S} seconds"
-            tab.session.send("Page.stopLoading")
-        elif event == "Network.loadingFailed" and not transfer.committed:
+            self.notices.failed_page = request.url, f"no answer came in {PAGE_PATIENCE_S} seconds"
+            tab.cdp.send("Page.stopLoading")
+        elif event == "Network.loadingFailed" and not request.committed:
             if params["errorText"] != "net::ERR_ABORTED":
-                self.notices.failed_page = transfer.url, params["errorText"]
+                self.notices.failed_page = request.url, params["errorText"]
                 return
-            tab.downloads_coming += bool(transfer.answered and self.answer and self.answer.status == 200)
+            tab.downloads_coming += bool(request.responded and self.response and self.response.status == 200)
             tab.abandoned = not tab.documents and tab is not self.tabs[0]
 
 

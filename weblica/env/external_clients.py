@@ -30,21 +30,21 @@ def until_cancelled() -> Iterator[None]:
             task.uncancel()
 
 
-async def serve_line(
-    setup: ChannelConfig, upstream: Upstream, on_open: Callable[[int], None], on_report: Callable[[Report], None]
+async def serve_channel(
+    config: ChannelConfig, upstream: Upstream, on_open: Callable[[int], None], on_report: Callable[[Report], None]
 ) -> None:
     """Keeps a line open until cancelled. `on_open` is given its port."""
     async with Runtime.shared() as runtime:
-        line = await (await runtime.cache(upstream)).open(setup)
+        channel = await (await runtime.cache(upstream)).open(config)
         try:
             with until_cancelled():
-                on_open(line.port)
+                on_open(channel.port)
                 while True:
                     await asyncio.sleep(POLL_S)
-                    on_report(await line.report())
-            on_report(await line.report())
+                    on_report(await channel.report())
+            on_report(await channel.report())
         finally:
-            await line.close()
+            await channel.close()
 
 
 def proxy_directions(port: int, url: str) -> str:
@@ -60,16 +60,16 @@ def require_display(otherwise: str) -> None:
 
 def open_tabs(session: Session) -> list[Tab]:
     """None are left once the person has closed the window."""
-    return [tab for tab in session.window.tabs if not tab.session.closed]
+    return [tab for tab in session.window.tabs if not tab.cdp.closed]
 
 
 async def show_start(session: Session) -> Report:
     """Opens the start page for a person."""
     session.window.context.on("dialog", lambda dialog: None)  # unheard, Playwright would dismiss it at once
     tab = session.window.tab
-    tab.session.send("Emulation.setScrollbarsHidden", hidden=True)  # so that the page is as wide as an agent's
+    tab.cdp.send("Emulation.setScrollbarsHidden", hidden=True)  # so that the page is as wide as an agent's
     try:
-        result = await session.do(Goto(url=session.plan.line.start_url))
+        result = await session.do(Goto(url=session.config.line.start_url))
     except EnvError:
         if open_tabs(session):
             raise

@@ -115,14 +115,14 @@ def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
         raise InputError(f"Give a task, a snapshot's path or an http(s) URL, not {source!r}.")
     options = checked_options(options)
     task = source if isinstance(source, Task) else None
-    plan = task_plan(source, options) if isinstance(source, Task) else _site_plan(source, options)
-    line = replace(plan.line, on_miss=options.get("on_miss", "page"))
+    config = task_plan(source, options) if isinstance(source, Task) else _site_config(source, options)
+    line = replace(config.line, on_miss=options.get("on_miss", "page"))
     shown: dict[str, Any] = {
         name: value for name, value in options.items() if name in ("tree", "marks", "screenshots", "mode", "timeout")
     }
     miss_log = Path(options["miss_log"]) if "miss_log" in options else None
     max_steps = options.get("max_steps", task.step_cap if task else None)
-    arguments = replace(plan, line=line, **shown), miss_log, task, max_steps
+    arguments = replace(config, line=line, **shown), miss_log, task, max_steps
     return ToolWebEnv(toolbox, *arguments) if (toolbox := toolbox_from(options)) else AsyncWebEnv(*arguments)
 
 
@@ -131,16 +131,18 @@ def task_plan(task: Task, options: Options) -> SessionConfig:
     if problem := expectation_problem(task.checks):
         raise InputError(f"The task {task.id} cannot be checked: {problem}.")
     if task.snapshot:
-        plan = _stored_plan(find_referred(task.snapshot), options)
-        plan = replace(plan, line=replace(plan.line, passwords=accepted_passwords(task)))
+        config = _stored_config(find_referred(task.snapshot), options)
+        config = replace(config, line=replace(config.line, passwords=accepted_passwords(task)))
     else:
         guards = Guards(options.get("allow_writes", False), options.get("allow_private", False))
-        plan = live_plan(task.url or "", options)
-        plan = replace(plan, line=replace(plan.line, guards=guards), rate=options.get("rate", AGENT_RATE))
+        config = live_plan(task.url or "", options)
+        config = replace(config, line=replace(config.line, guards=guards), rate=options.get("rate", AGENT_RATE))
     watched = tuple({check.method.upper() for check in singles(task.checks) if isinstance(check, RequestCheck)})
-    line = replace(plan.line, watched=watched, clock=task.clock.timestamp() if task.clock else plan.line.clock)
+    line = replace(config.line, watched=watched, clock=task.clock.timestamp() if task.clock else config.line.clock)
     return replace(
-        plan, line=line, profile=plan.profile.model_copy(update={"timezone": task.timezone or plan.profile.timezone})
+        config,
+        line=line,
+        profile=config.profile.model_copy(update={"timezone": task.timezone or config.profile.timezone}),
     )
 
 
@@ -156,28 +158,28 @@ def live_plan(url: str, options: LiveOptions) -> SessionConfig:
     return SessionConfig(line, _profile(options), None, upstream=_upstream(options))
 
 
-def _site_plan(source: StrPath, options: Options) -> SessionConfig:
+def _site_config(source: StrPath, options: Options) -> SessionConfig:
     if given := sorted(options.keys() & GuardOptions.__annotations__.keys()):
         raise InputError(f"The option {given[0]} is for tasks, since only those are guarded. Leave it out.")
     if isinstance(source, str) and re.match(r"\s*[a-z][a-z0-9+.-]*://", source, re.IGNORECASE):
         return live_plan(source, options)
     if Path(source).suffix.lower() == ".jsonl":
         raise InputError(f"{source} is a task file. Give one of its tasks, from weblica.load_tasks().")
-    return _stored_plan(find_snapshot(source), options)
+    return _stored_config(find_snapshot(source), options)
 
 
-def _stored_plan(path: Path, options: Options) -> SessionConfig:
+def _stored_config(path: Path, options: Options) -> SessionConfig:
     if given := sorted((options.keys() & LiveOptions.__annotations__.keys()) - _for_fetching(options)):
         raise InputError(
             f"A snapshot replays as it was recorded, so {given[0]} is for live sites only. Record it again."
         )
-    plan = _plan_in(path.absolute(), stamp(path))
-    line = replace(plan.line, headers=_headers(options.get("headers", {})))
-    return replace(plan, line=line, upstream=_upstream(options))
+    config = _config_in(path.absolute(), stamp(path))
+    line = replace(config.line, headers=_headers(options.get("headers", {})))
+    return replace(config, line=line, upstream=_upstream(options))
 
 
 @lru_cache(maxsize=4096)
-def _plan_in(path: Path, _: Stamp) -> SessionConfig:
+def _config_in(path: Path, _: Stamp) -> SessionConfig:
     with Snapshot(path) as snapshot:
         return replay_plan(snapshot)
 

@@ -73,11 +73,11 @@ class StepResult:
 class Session:
     window: Window
     clock: Clock
-    _line: ChannelClient
+    _channel: ChannelClient
     hands: ActionExecutor
 
-    def __init__(self, plan: SessionConfig) -> None:
-        self.plan = plan
+    def __init__(self, config: SessionConfig) -> None:
+        self.config = config
         self.step = 0
         """Labels what is recorded. The caller counts, since a step of a flow may take several actions."""
         self.writes: Writes = "all"
@@ -88,14 +88,14 @@ class Session:
         self.fidelity = Fidelity()
         self._loaded_ms = 0
         self._serials = itertools.count(1)
-        self._has_begun = self._travels = False
+        self._has_begun = self._in_history = False
         self._repeatable: dict[str, bool] = {}
         self._cleanup = AsyncExitStack()
 
     @classmethod
-    async def open(cls, plan: SessionConfig) -> Self:
+    async def open(cls, config: SessionConfig) -> Self:
         """A blank page at page time 0."""
-        session = cls(plan)
+        session = cls(config)
         try:
             async with session._deadline():
                 await session._open()
@@ -124,7 +124,7 @@ class Session:
 
     @property
     def online(self) -> bool:
-        return not self.plan.line.snapshot or self.plan.line.on_miss == "record"
+        return not self.config.line.snapshot or self.config.line.on_miss == "record"
 
     @property
     def lost(self) -> bool:
@@ -138,22 +138,22 @@ class Session:
         async with self._deadline(wait_ms / 1000):
             if typing and (age_ms := self.clock.ms - self._loaded_ms) < TYPING_PAUSE_MS:
                 await self.clock.settle(TYPING_PAUSE_MS - age_ms)
-            error, answer, began_ms = None, self.window.answer, self.clock.ms
+            error, response, began_ms = None, self.window.response, self.clock.ms
             if not isinstance(action, actions.Wait | actions.Stop):
                 self.window.acting = not isinstance(action, _NOT_INPUT)
-                self._travels = isinstance(action, actions.Back | actions.Forward)
+                self._in_history = isinstance(action, actions.Back | actions.Forward)
                 self._set_trigger(Trigger("start" if self._opens_start(action) else "input"))
                 self._has_begun = True
-            if not self.exact or self.plan.line.guards or self.writes != "all":  # a worker's requests pass no gate
+            if not self.exact or self.config.line.guards or self.writes != "all":  # a worker's requests pass no gate
                 await self.tell(self.clock.ms)
-            elif self.window.transfers.streams:  # a socket's messages pass no gate, yet belong to this step
+            elif self.window.network.streams:  # a socket's messages pass no gate, yet belong to this step
                 await self.window.before_requests()
             try:
                 await self.hands.do(action)
             except ActionError as problem:
                 error = problem
             screenshot = await self.clock.settle(TYPING_PAUSE_MS if typing and not error else wait_ms)
-            if self.window.answer is not answer:
+            if self.window.response is not response:
                 self._loaded_ms = began_ms
             result = await self._observe(screenshot, error)
             self.fidelity.note(action, result.report.requests, self.window, result.observation)
@@ -174,71 +174,71 @@ class Session:
         return self._repeatable.get(url.partition("#")[0], False)
 
     async def tell(self, ms: int) -> Sent | None:
-        transfers = self.window.transfers
-        streams = transfers.streams
-        connecting = sum(stream.kind == "WebSocket" and not stream.answered for stream in streams)
+        network = self.window.network
+        streams = network.streams
+        connecting = sum(stream.kind == "WebSocket" and not stream.responded for stream in streams)
         urls = tuple(stream.url for stream in streams)
         # An agent that may write has not asked to write again by going back to a page.
-        writes = "new" if self._travels and self.plan.line.guards else self.writes
-        window, messages = self.window, transfers.messages_sent
-        return await self._line.tick(
+        writes = "new" if self._in_history and self.config.line.guards else self.writes
+        window, messages = self.window, network.messages_sent
+        return await self._channel.tick(
             Tick(ms, self.step, window.acting, writes, urls, connecting, messages, window.trigger)
         )
 
     async def report(self) -> Report:
         """What has happened on the line since the last action, or since this was last asked."""
-        return await self._line.report()
+        return await self._channel.report()
 
     def _opens_start(self, action: actions.Action) -> bool:
         """An explorer comes back to the start page as a visitor who has done nothing."""
         if not isinstance(action, actions.Goto):
             return False
-        return not self._has_begun or (self.writes == "none" and action.url == self.plan.line.start_url)
+        return not self._has_begun or (self.writes == "none" and action.url == self.config.line.start_url)
 
     def _set_trigger(self, trigger: Trigger) -> None:
         self.trigger = self.window.trigger = replace(trigger, serial=next(self._serials))
 
     async def _open(self) -> None:
-        plan, runtime = self.plan, await self._cleanup.enter_async_context(Runtime.shared())
-        self._cache = await runtime.cache(plan.upstream)  # it loads while the browser starts
-        chromium = await runtime.borrow(plan.mode)
+        config, runtime = self.config, await self._cleanup.enter_async_context(Runtime.shared())
+        self._cache = await runtime.cache(config.upstream)  # it loads while the browser starts
+        chromium = await runtime.borrow(config.mode)
         self._cleanup.push_async_callback(runtime.give_back, chromium)
         self.why_not_exact, exact = runtime.why_not_exact, chromium.kind == "exact"
-        self._line = await self._cache.open(replace(plan.line, browser="exact" if exact else "portable"))
-        self._cleanup.push_async_callback(self._line.close)
-        live = not plan.line.snapshot
+        self._channel = await self._cache.open(replace(config.line, browser="exact" if exact else "portable"))
+        self._cleanup.push_async_callback(self._channel.close)
+        live = not config.line.snapshot
         self.window = await Window.open(
-            chromium, plan.profile, self._line.port, plan.line.clock, plan.seed, live, plan.crypto_salt
+            chromium, config.profile, self._channel.port, config.line.clock, config.seed, live, config.crypto_salt
         )
         self._cleanup.push_async_callback(self.window.close)
-        self._line.on_held = self.window.transfers.hold
+        self._channel.on_held = self.window.network.hold
         self.clock = (ExactClock if exact else RealClock)(self.window, self.tell)
-        self.clock.pictures = plan.screenshots
-        self.hands = ActionExecutor(self.window, self.clock, plan.line.start_url)
-        if plan.line.guards or plan.line.spool:
+        self.clock.pictures = config.screenshots
+        self.hands = ActionExecutor(self.window, self.clock, config.line.start_url)
+        if config.line.guards or config.line.spool:
             self.watch_triggers()
-        await self.clock.start(plan.line.clock)
+        await self.clock.start(config.line.clock)
 
     async def _observe(self, screenshot: bytes, problem: ActionError | None) -> StepResult:
         window, guard = self.window, self.window.guard
         notices = await window.take_notices()
         downloads = [await _finished(download) for download in notices.downloads]
-        (url, title, text), report = await asyncio.gather(guard(read_text(window)), self._line.report())
+        (url, title, text), report = await asyncio.gather(guard(read_text(window)), self._channel.report())
         if report.damage:
             raise InputError(report.damage)
         report.misses.sort(key=lambda miss: (miss["url"], miss["method"]))  # assets are asked for in any order
-        report.inexact.sort(key=lambda answer: (answer["url"], answer["method"]))
+        report.inexact.sort(key=lambda response: (response["url"], response["method"]))
         lines = [f"[{dialog['kind']}, accepted] {dialog['text']}" for dialog in notices.dialogs]
         lines += [f"[downloaded] {download['name']}" for download in downloads]
         lines += ["[a file chooser is open; answer it with upload]"] * bool(window.chooser)
-        tree = await guard(read_tree(window)) if self.plan.tree else None
-        marks = await guard(read_marks(window)) if self.plan.marks else None
+        tree = await guard(read_tree(window)) if self.config.tree else None
+        marks = await guard(read_marks(window)) if self.config.marks else None
         observation = Observation(screenshot, url, title, "\n".join([*lines, text]), tree, marks)
         failed = notices.failed_page or (
             (url, report.failures[url.partition("#")[0]]) if url.partition("#")[0] in report.failures else None
         )
         error = str(problem) if problem else explain_failure(*failed) if failed else None
-        if self.step and self.plan.line.guards:  # what the start page tries by itself is not the agent's doing
+        if self.step and self.config.line.guards:  # what the start page tries by itself is not the agent's doing
             error = error or explain_refusal(report.refused)
         self._repeatable |= report.repeatable
         retry = isinstance(problem, NotYet)
@@ -249,12 +249,14 @@ class Session:
     @asynccontextmanager
     async def _deadline(self, extra: float = 0) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(self.plan.timeout + extra):
+            async with asyncio.timeout(self.config.timeout + extra):
                 yield
         except TimeoutError:
             if hasattr(self, "window"):
                 self.window.chromium.suspect = True
-            raise EnvError(f"The page did not settle in {self.plan.timeout:g} seconds. Reset to start again.") from None
+            raise EnvError(
+                f"The page did not settle in {self.config.timeout:g} seconds. Reset to start again."
+            ) from None
         except Exception as error:
             if not isinstance(error, PlaywrightError | CommandError) and type(error) is not Exception:
                 raise  # a bare Exception is how Playwright says that its driver has died

@@ -36,19 +36,19 @@ def make_vec_async(
     num_envs = len(given) if num_envs is None else num_envs
     if not isinstance(num_envs, int) or num_envs < len(given):
         raise InputError(f"num_envs must be a whole number, and at least that of the sources, {len(given)}.")
-    return AsyncVecEnv([_Lane(given[n % len(given)], options, Seeds(n), autoreset) for n in range(num_envs)])
+    return AsyncVecEnv([_SubEnv(given[n % len(given)], options, Seeds(n), autoreset) for n in range(num_envs)])
 
 
 class AsyncVecEnv:
     """Made by `weblica.make_vec_async`. Results are lists, in the order in which the environments were named."""
 
-    def __init__(self, lanes: list["_Lane"]) -> None:
-        self._lanes = lanes
+    def __init__(self, sub_envs: list["_SubEnv"]) -> None:
+        self._sub_envs = sub_envs
         self._sent: dict[int, asyncio.Task[Step]] = {}
         self._closed = False
 
     def __len__(self) -> int:
-        return len(self._lanes)
+        return len(self._sub_envs)
 
     async def __aenter__(self) -> Self:
         return self
@@ -67,7 +67,7 @@ class AsyncVecEnv:
         if len(seeds) != len(numbers):
             raise InputError(f"Give {len(numbers)} seeds, one for each environment, not {len(seeds)}.")
         await self._drop_sent(numbers)
-        starts = await _all(self._lanes[number].reset(one) for number, one in zip(numbers, seeds, strict=True))
+        starts = await _all(self._sub_envs[number].reset(one) for number, one in zip(numbers, seeds, strict=True))
         return [start[0] for start in starts], [start[1] for start in starts]
 
     async def step(self, actions: Actions) -> Steps:
@@ -76,14 +76,14 @@ class AsyncVecEnv:
         With autoreset, one that ends returns its reward and flags with the next episode's observation and info. That
         info has the ended episode's as `final_obs` and `final_info`.
         """
-        steps = await _all(self._lanes[number].step(action) for number, action in self._numbered(actions).items())
+        steps = await _all(self._sub_envs[number].step(action) for number, action in self._numbered(actions).items())
         observations, rewards, terminated, truncated, infos = ([step[part] for step in steps] for part in range(5))
         return observations, rewards, terminated, truncated, infos  # type: ignore[return-value]
 
     async def send(self, actions: Actions) -> None:
         """Begins these steps and returns at once."""
         for number, action in self._numbered(actions).items():
-            self._sent[number] = asyncio.create_task(self._lanes[number].step(action))
+            self._sent[number] = asyncio.create_task(self._sub_envs[number].step(action))
 
     async def receive(self) -> dict[int, Step]:
         """Waits for the first of the steps that were sent, and returns all that are over, by number."""
@@ -97,7 +97,7 @@ class AsyncVecEnv:
     async def close(self) -> None:
         self._closed = True
         await self._drop_sent(range(len(self)))
-        await _all(lane.env.close() for lane in self._lanes)
+        await _all(sub_env.env.close() for sub_env in self._sub_envs)
 
     async def _drop_sent(self, numbers: Iterable[int]) -> None:
         """They are left to finish, so that the seeds to come do not depend on how far they had got."""
@@ -115,7 +115,7 @@ class AsyncVecEnv:
         for number in self._known(numbered):
             if number in self._sent:
                 raise WeblicaError(f"Environment {number} has a step under way. Call receive() first.")
-            if not self._lanes[number].running:
+            if not self._sub_envs[number].running:
                 raise WeblicaError(f"No episode is running in environment {number}. Call reset() first.")
         return numbered
 
@@ -163,7 +163,7 @@ class VecEnv:
         UNCLOSED.discard(self)
 
 
-class _Lane:
+class _SubEnv:
     """One environment, through its episodes."""
 
     def __init__(self, sources: list[Any], options: dict[str, Any], seeds: Seeds, autoreset: bool) -> None:

@@ -15,7 +15,7 @@ from weblica.env.external_clients import (
     open_tabs,
     proxy_directions,
     require_display,
-    serve_line,
+    serve_channel,
     show_start,
     until_cancelled,
 )
@@ -34,7 +34,7 @@ class Replayed:
 async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callable[[Miss], None]) -> Replayed:
     """Goes on until it is cancelled or, without a `port`, until its window is closed."""
     with Snapshot(find_snapshot(path)) as snapshot:
-        plan = replay_plan(snapshot, "headed")
+        config = replay_plan(snapshot, "headed")
     replayed = Replayed()
 
     def on_report(report: Report) -> None:
@@ -47,13 +47,13 @@ async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callab
                 on_miss(miss)
 
     def on_open(port: int) -> None:
-        say(f"Replaying. {proxy_directions(port, plan.line.start_url)}\nPress Ctrl-C to stop.")
+        say(f"Replaying. {proxy_directions(port, config.line.start_url)}\nPress Ctrl-C to stop.")
 
     if port is not None:  # another client's clock cannot be set back to the day of the recording
-        await serve_line(replace(plan.line, clock=time.time(), port=port), plan.upstream, on_open, on_report)
+        await serve_channel(replace(config.line, clock=time.time(), port=port), config.upstream, on_open, on_report)
         return replayed
     require_display("serve it to a client of your own with --port")
-    async with await Session.open(plan) as session:
+    async with await Session.open(config) as session:
         with until_cancelled():
             on_report(await show_start(session))
             session.window.acting = True

@@ -18,15 +18,15 @@ _NO_PROXY_PORT = 1  # the blank page asks for nothing
 async def exact_mode_problem(chromium: Chromium) -> str | None:
     """Moves a blank page's clock and draws a frame. Returns what went wrong."""
 
-    async def tell(ms: int) -> None:
+    async def send_tick(ms: int) -> None:
         return None
 
     try:
         window = await Window.open(chromium, Profile(), _NO_PROXY_PORT, _EPOCH_S, None, live=False)
         try:
-            clock = ExactClock(window, tell)
+            clock = ExactClock(window, send_tick)
             await clock.start(_EPOCH_S)
-            await window.guard(window.tab.session.send("HeadlessExperimental.enable"))
+            await window.guard(window.tab.cdp.send("HeadlessExperimental.enable"))
             async with asyncio.timeout(30):
                 await clock.settle()
             if (

@@ -41,13 +41,13 @@
   });
 
   // Work done on other threads is held until the slice is over, and then given back in the order it was asked for.
-  const chores = [];
+  const pendingTasks = [];
   const hold = (start, self, values) => {
     const work = Reflect.apply(start, self, values);
     return new Promise((resolve) => {
-      const chore = { done: false, release: () => resolve(work) };
-      work.then(() => (chore.done = true), () => (chore.done = true));
-      if (chores.push(chore) === 1) signal("chores");
+      const task = { done: false, release: () => resolve(work) };
+      work.then(() => (task.done = true), () => (task.done = true));
+      if (pendingTasks.push(task) === 1) signal("pending_tasks");
     });
   };
   const subtle = globalThis.SubtleCrypto?.prototype ?? {};
@@ -62,9 +62,9 @@
   // These report by events, which cannot be held. But the clock can wait for them.
   const watch = (...endings) => (start, self, values) => {
     const result = Reflect.apply(start, self, values);
-    const chore = { done: false, release() {} };
-    for (const ending of endings) (result ?? self).addEventListener(ending, () => (chore.done = true));
-    if (chores.push(chore) === 1) signal("chores");
+    const task = { done: false, release() {} };
+    for (const ending of endings) (result ?? self).addEventListener(ending, () => (task.done = true));
+    if (pendingTasks.push(task) === 1) signal("pending_tasks");
     return result;
   };
   wrap(globalThis.IDBFactory?.prototype, "open", watch("success", "error", "blocked"));
@@ -73,8 +73,8 @@
     wrap(globalThis.FileReader?.prototype, `readAs${kind}`, watch("loadend"));
   }
 
-  control.choresDone = () => chores.every((chore) => chore.done);
-  control.releaseChores = () => chores.splice(0).map((chore) => chore.release()).length;
+  control.tasksDone = () => pendingTasks.every((task) => task.done);
+  control.releaseTasks = () => pendingTasks.splice(0).map((task) => task.release()).length;
 
   if (!globalThis.document) return;
 

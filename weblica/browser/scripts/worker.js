@@ -34,14 +34,14 @@
 
   // Returns whether anything came of it.
   __weblica.catchUp = async () => {
-    let chores = 0;
+    let tasksReleased = 0;
     for (let round = 0; round < 100; round++) {
       await otherTasks();
-      for (let spin = 0; spin < 100000 && !__weblica.choresDone(); spin++) await otherTasks();
-      const released = __weblica.releaseChores();
+      for (let spin = 0; spin < 100000 && !__weblica.tasksDone(); spin++) await otherTasks();
+      const released = __weblica.releaseTasks();
       const due = [...timers].filter(([, timer]) => timer.due <= Date.now()).sort((a, b) => a[1].due - b[1].due);
       if (!due.length && !released) break;
-      chores += released;
+      tasksReleased += released;
       for (const [id, timer] of due) {
         if (!timers.has(id)) continue;
         timer.every === null ? timers.delete(id) : (timer.due += timer.every);
@@ -53,6 +53,6 @@
         await null;
       }
     }
-    return outbox.splice(0).map((send) => send()).length + chores > 0;
+    return outbox.splice(0).map((send) => send()).length + tasksReleased > 0;
   };
 };

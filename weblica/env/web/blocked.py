@@ -37,9 +37,9 @@ def pause_before_retry(header_value: str, attempt: int) -> float | None:
 async def why_blocked(session: Session, observation: Observation) -> str | None:
     """Why the page on the screen is not the one that was asked for, if it is not."""
     window = session.window
-    if not (answer := window.answer):
+    if not (response := window.response):
         return None
-    if answer.status == 429:
+    if response.status == 429:
         return "the site keeps answering 429, too many requests"
     page = PageOutline(" ".join(f"{observation.title} {observation.text}".split()))
     if len(page.text) <= MOST_CHARACTERS:
@@ -48,5 +48,5 @@ async def why_blocked(session: Session, observation: Observation) -> str | None:
             elements = await window.guard(tab.evaluate(scripts.call("outline"), tab.worlds[tab.target]))
             for tag, attributes in _ELEMENTS.validate_json(elements):
                 page.add(tag, attributes)
-    walled = is_wall(answer.status, tuple(answer.headers.items()), page)
+    walled = is_wall(response.status, tuple(response.headers.items()), page)
     return "the site asks for proof that the visitor is human" if walled else None

@@ -42,31 +42,35 @@ class AsyncWebEnv:
     """Made by `weblica.make_async`. The browser and the proxy start at the first `reset`."""
 
     def __init__(
-        self, plan: SessionConfig, miss_log: Path | None = None, task: Task | None = None, max_steps: int | None = None
+        self,
+        config: SessionConfig,
+        miss_log: Path | None = None,
+        task: Task | None = None,
+        max_steps: int | None = None,
     ) -> None:
         self.task = task
-        self._plan, self._miss_log, self._max_steps = plan, miss_log, max_steps
+        self._config, self._miss_log, self._max_steps = config, miss_log, max_steps
         self._runtime: Runtime | None = None
         self._session: Session | None = None
-        self._typist: PasswordTracker | None = None
-        self._way: MissTracker | None = None
-        self._growth: RecordOnMiss | None = None
+        self._password_tracker: PasswordTracker | None = None
+        self._miss_tracker: MissTracker | None = None
+        self._record_on_miss: RecordOnMiss | None = None
         self._last: Observation | None = None
         self._seed = self._steps = 0
         self._actions: list[Action] = []
         self._ended = self._closed = self._catching_up = False
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._lost = False
         self._sent: Mapping[str, int] = {}
 
     @property
     def digest(self) -> str | None:
         """The snapshot's. None on a live site."""
-        return self._plan.line.digest or None
+        return self._config.line.digest or None
 
     @property
     def screen_size(self) -> tuple[int, int]:
-        return self._plan.profile.width, self._plan.profile.height
+        return self._config.profile.width, self._config.profile.height
 
     async def __aenter__(self) -> Self:
         return self
@@ -78,7 +82,7 @@ class AsyncWebEnv:
         """Starts a new episode, which shares nothing with any other. With no seed it keeps the last, at first 0."""
         if not isinstance(seed, int | None):
             raise InputError(f"The seed must be a whole number, not {seed!r}.")
-        async with self._turn:
+        async with self._lock:
             if self._closed:
                 raise WeblicaError("This environment is closed. Make another.")
             self._runtime = self._runtime or Runtime.acquire()
@@ -86,19 +90,19 @@ class AsyncWebEnv:
             self._seed, self._actions, self._ended = self._seed if seed is None else seed, [], True
             self._steps, self._lost = 0, True
             self._session = session = await self._open_session()
-            self._typist = PasswordTracker(session)
-            self._way = MissTracker(session, self._typist) if self._miss_log else None
-            if self._plan.mode == "auto" and session.why_not_exact:
+            self._password_tracker = PasswordTracker(session)
+            self._miss_tracker = MissTracker(session, self._password_tracker) if self._miss_log else None
+            if self._config.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
-            start = urljoin(self._plan.line.start_url, self.task.url) if self.task else self._plan.line.start_url
+            start = urljoin(self._config.line.start_url, self.task.url) if self.task else self._config.line.start_url
             result = await self._do(session, Goto(url=start))
             if result.error:
                 raise EnvError(result.error)
             if self.task and is_missed_page(result.observation.url, result.report.misses):
                 raise EnvError(f"The snapshot lacks the start page {result.observation.url}. Mend the task's url.")
-            if self._plan.line.guards and (why := await why_blocked(session, result.observation)):
+            if self._config.line.guards and (why := await why_blocked(session, result.observation)):
                 raise BlockedAtStart(f"{result.observation.url} is blocked: {why}.")
-            if self._plan.line.guards and (answer := session.window.answer) and answer.status >= 500:
+            if self._config.line.guards and (answer := session.window.response) and answer.status >= 500:
                 raise EnvError(f"{result.observation.url} answers {answer.status}. Try again when the site is up.")
             self._last, self._ended = result.observation, False
             return result.observation, self._info(result) | {
@@ -112,7 +116,7 @@ class AsyncWebEnv:
         An action that cannot be done is reported in `info["error"]`, and the episode goes on. If the browser fails,
         the episode is truncated and `info["env_error"]` says why.
         """
-        async with self._turn:
+        async with self._lock:
             if not self._session or not self._last or self._ended:
                 raise WeblicaError(
                     "This environment is closed. Make another."
@@ -145,49 +149,49 @@ class AsyncWebEnv:
 
     async def fork(self) -> "AsyncWebEnv":
         """An independent environment in the same state, reached by playing this episode's actions again."""
-        if not self._plan.line.snapshot:
+        if not self._config.line.snapshot:
             raise WeblicaError("A live site cannot be forked, since its writes would be made twice. Record it first.")
-        async with self._turn:
+        async with self._lock:
             if not self._session or not self._last:
                 raise WeblicaError("No episode is running. Call reset() first.")
             seed, actions, seen, exact = self._seed, list(self._actions), self._last, self._session.exact
             steps = self._steps
-        twin = AsyncWebEnv(self._plan, self._miss_log, self.task, self._max_steps)
-        twin._catching_up = True
+        fork = AsyncWebEnv(self._config, self._miss_log, self.task, self._max_steps)
+        fork._catching_up = True
         try:
-            await twin.reset(seed=seed)
+            await fork.reset(seed=seed)
             for action in actions:
-                if failure := (await twin.step(action))[4]["env_error"]:
+                if failure := (await fork.step(action))[4]["env_error"]:
                     raise EnvError(failure)
-            if not twin._last or (twin._last != seen if exact else twin._last.url != seen.url):
+            if not fork._last or (fork._last != seen if exact else fork._last.url != seen.url):
                 raise EnvError(
                     "The fork did not reach the same screen, so this page does not repeat. Run `weblica check`."
                 )
         except BaseException:
-            await twin.close()
+            await fork.close()
             raise
-        twin._catching_up, twin._steps = False, steps
-        twin._ended |= steps == self._max_steps
-        return twin
+        fork._catching_up, fork._steps = False, steps
+        fork._ended |= steps == self._max_steps
+        return fork
 
     async def close(self) -> None:
         """With `on_miss="record"`, this adds what was fetched to the snapshot. Closing twice is safe."""
-        async with self._turn:
+        async with self._lock:
             self._closed = True
             runtime, self._runtime = self._runtime, None
-            growth, self._growth = self._growth, None
+            record_on_miss, self._record_on_miss = self._record_on_miss, None
             try:
                 await self._end_episode()
             finally:
                 if runtime:
                     await runtime.release()
-            if growth:
-                await off_the_loop(growth.merge)
+            if record_on_miss:
+                await off_the_loop(record_on_miss.merge)
 
     async def _do(self, session: Session, action: Action) -> StepResult:
-        if rate := self._plan.rate:
-            await PACE.wait_turn(host_for(action, self._plan.line.start_url, self._last), rate)
-        result = await (self._way or self._typist or session).do(action)
+        if rate := self._config.rate:
+            await PACE.wait_turn(host_for(action, self._config.line.start_url, self._last), rate)
+        result = await (self._miss_tracker or self._password_tracker or session).do(action)
         self._sent = result.report.sent
         if rate:
             PACE.charge(self._sent, rate)
@@ -207,31 +211,31 @@ class AsyncWebEnv:
         """
         while True:
             try:
-                return await Session.open(self._episode_plan())
+                return await Session.open(self._episode_config())
             except InputError:
-                line = self._plan.line
+                line = self._config.line
                 if not line.snapshot:
                     raise
                 if self.task:
                     if (kept := find_snapshot(line.snapshot, line.digest)) == line.snapshot:
                         raise
-                    self._plan = replace(self._plan, line=replace(line, snapshot=kept))
+                    self._config = replace(self._config, line=replace(line, snapshot=kept))
                     continue
                 with Snapshot(line.snapshot) as present:
                     manifest = present.manifest
                     origin = manifest.start_url, manifest.started.timestamp(), manifest.seed
-                    if present.digest == line.digest or origin != (line.start_url, line.clock, self._plan.seed):
+                    if present.digest == line.digest or origin != (line.start_url, line.clock, self._config.seed):
                         raise
-                    self._plan = replace(self._plan, line=replace(line, digest=present.digest))
+                    self._config = replace(self._config, line=replace(line, digest=present.digest))
 
-    def _episode_plan(self) -> SessionConfig:
-        plan, recorded = self._plan, self._plan.seed
+    def _episode_config(self) -> SessionConfig:
+        config, recorded = self._config, self._config.seed
         if recorded is None:
-            return replace(plan, line=replace(plan.line, clock=int(time.time())))
-        if plan.line.snapshot and plan.line.on_miss == "record":
-            self._growth = self._growth or RecordOnMiss(plan.line.snapshot)
-            plan = replace(plan, line=self._growth.next_episode(plan.line))
-        return replace(plan, seed=episode_seed(recorded, self._seed))
+            return replace(config, line=replace(config.line, clock=int(time.time())))
+        if config.line.snapshot and config.line.on_miss == "record":
+            self._record_on_miss = self._record_on_miss or RecordOnMiss(config.line.snapshot)
+            config = replace(config, line=self._record_on_miss.next_episode(config.line))
+        return replace(config, seed=episode_seed(recorded, self._seed))
 
     async def _end_episode(self) -> None:
         session, self._session = self._session, None
@@ -242,8 +246,8 @@ class AsyncWebEnv:
     def _info(self, result: StepResult) -> StepInfo:
         assert self._session
         report, fidelity = result.report, self._session.fidelity
-        if self._miss_log and self._way and not self._catching_up:
-            self._way.log(self._miss_log, result)
+        if self._miss_log and self._miss_tracker and not self._catching_up:
+            self._miss_tracker.log(self._miss_log, result)
         return {
             "error": result.error,
             "env_error": None,
@@ -252,7 +256,7 @@ class AsyncWebEnv:
             "false_page": fidelity.doubts.shown is not None,
             "inexact": report.inexact,
             "refused": report.refused,
-            "fetched": self._growth.fetched() if self._growth else [],
+            "fetched": self._record_on_miss.fetched() if self._record_on_miss else [],
             "analytics": report.analytics,
             "site_reads": report.site_reads,
             "dialogs": result.dialogs,
@@ -269,7 +273,7 @@ class AsyncWebEnv:
 
 async def locate_in(env: AsyncWebEnv, selector: str) -> Spot | Scroll:
     """Where the element is on the screen, or a scroll towards it. It is no step, and changes nothing."""
-    async with env._turn:
+    async with env._lock:
         if not env._session:
             raise WeblicaError("No episode is running. Call reset() first.")
         return await env._session.window.guard(locate(env._session.window, selector))
@@ -277,20 +281,20 @@ async def locate_in(env: AsyncWebEnv, selector: str) -> Spot | Scroll:
 
 def take_typing(env: AsyncWebEnv) -> Typing:
     """What went into password fields since this was last asked, and what the screen's fields hold."""
-    return env._typist.take() if env._typist else Typing()
+    return env._password_tracker.take() if env._password_tracker else Typing()
 
 
 def signs_in(env: AsyncWebEnv, password: str) -> bool:
     """Whether replay takes this for the site's password. A snapshot's own stand-ins do not count."""
-    accepted = env._plan.line.passwords
+    accepted = env._config.line.passwords
     return bool(password) and (accepted is None or password in accepted)
 
 
 def accept_passwords(env: AsyncWebEnv, passwords: Iterable[str] | None) -> None:
     """From the next reset on, these sign in too. With None, any does."""
-    line = env._plan.line
+    line = env._config.line
     accepted = None if passwords is None or line.passwords is None else (*line.passwords, *passwords)
-    env._plan = replace(env._plan, line=replace(line, passwords=accepted))
+    env._config = replace(env._config, line=replace(line, passwords=accepted))
 
 
 def requests_sent(env: AsyncWebEnv) -> Mapping[str, int]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from weblica.browser.window import PageAnswer, Window
+from weblica.browser.window import PageResponse, Window
 from weblica.core.actions import Action, Wait
 from weblica.core.observation import Observation
 from weblica.core.traffic import Doubts, SentRequest
@@ -47,7 +47,7 @@ class Fidelity:
         self._unmade_write: SentRequest | None = None
         self._document = _Document()
         self._address = ""
-        self._answer: PageAnswer | None = None
+        self._response: PageResponse | None = None
         self._in_tab: dict[str, tuple[int, _Document]] = {}
         self._at_address: dict[str, _Document] = {}
         self._started = False
@@ -96,13 +96,13 @@ class Fidelity:
         tab, first = window.tab, 0
         loads, document = self._in_tab.get(tab.target, (-1, _Document()))
         if loads != tab.documents:
-            source = _as_sent(window.answer.url) if window.answer else address
+            source = _as_sent(window.response.url) if window.response else address
             places = [place for place, request in enumerate(requests) if _brings(request, source)]
             if places:
                 first = places[-1]
                 document = _Document(requests[first])
                 self._at_address[source] = document
-            elif window.answer is not self._answer:  # from the browser's cache, and no truer than it was before
+            elif window.response is not self._response:  # from the browser's cache, and no truer than it was before
                 document = self._at_address.get(source, _Document())
             elif address.startswith("http"):  # the browser's own error page
                 document = _Document(untrue=[SentRequest("GET", address, "page", False, "failed", 0)])
@@ -113,7 +113,7 @@ class Fidelity:
             document.change_view()
         self._document = document
         self._address = address
-        self._answer = window.answer
+        self._response = window.response
         return first
 
     def _in_known_state(self, request: SentRequest) -> SentRequest:

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from weblica.browser.window import PageAnswer
+from weblica.browser.window import PageResponse
 from weblica.cache.guards.writes import get_may_write
 from weblica.core.actions import Action, Back, Forward, Goto, Upload, action_json
 from weblica.core.errors import InputError, first_problem
@@ -80,10 +80,10 @@ def _parsed(text: str, place: str) -> LoggedMiss:
 class MissTracker:
     """How one episode came to where it is. Its `do` takes the place of the typist's."""
 
-    def __init__(self, session: Session, typist: PasswordTracker) -> None:
-        self._session, self._typist = session, typist
+    def __init__(self, session: Session, password_tracker: PasswordTracker) -> None:
+        self._session, self._password_tracker = session, password_tracker
         session.watch_triggers()
-        self._answer: PageAnswer | None = None
+        self._response: PageResponse | None = None
         self._url = self._page = ""
         self._actions: list[Action] = []
         self._way_in: tuple[str, list[Action]] = "", []
@@ -93,20 +93,20 @@ class MissTracker:
         """The addresses that were opened with a password in them."""
 
     async def do(self, action: Action) -> StepResult:
-        result = await self._typist.do(action)
-        answer, url = self._session.window.answer, result.observation.url
+        result = await self._password_tracker.do(action)
+        response, url = self._session.window.response, result.observation.url
         if self._url != self._page:  # a script changed the address, and that is a shorter way here
             self._page, self._actions = self._url, []
         if isinstance(action, Goto) and action.url and "@" in action.url:
             self._logins.append(action.url)
-        if entries := self._typist.latest.entries:
+        if entries := self._password_tracker.latest.entries:
             self._passwords -= {entry.before for entry in entries if len(entry.before) < _SHORTEST_SOUGHT}
             self._passwords |= {text for entry in entries for text in (entry.whole, entry.password)}
         elif not isinstance(action, Upload):
             self._actions = [*self._actions, action][-MOST_ACTIONS:]
-        if answer is not self._answer or isinstance(action, Goto | Back | Forward):
+        if response is not self._response or isinstance(action, Goto | Back | Forward):
             self._way_in, self._page, self._actions = (self._page, self._actions), url, []
-        self._answer, self._url = answer, url
+        self._response, self._url = response, url
         return result
 
     def log(self, path: Path, result: StepResult) -> None:
@@ -114,7 +114,7 @@ class MissTracker:
         if not result.report.misses:
             return
         given = Given(
-            headers=self._session.plan.line.headers, addresses=tuple(self._logins), passwords=tuple(self._passwords)
+            headers=self._session.config.line.headers, addresses=tuple(self._logins), passwords=tuple(self._passwords)
         )
         mask = Mask(given)
         typed = Rewriter({password: MASK for password in self._passwords if len(password) >= _SHORTEST_SOUGHT})

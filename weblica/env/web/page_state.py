@@ -20,7 +20,7 @@ SCRIPT_PATIENCE_S = 10
 class BrowserPageState:
     def __init__(self, session: Session, seen: Observation) -> None:
         self._session = session
-        self.start_url, self.url, self.text = session.plan.line.start_url, seen.url, seen.text
+        self.start_url, self.url, self.text = session.config.line.start_url, seen.url, seen.text
         self.requests: Sequence[SentRequest] = session.fidelity.watched
         self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
 
@@ -35,7 +35,7 @@ class BrowserPageState:
 
     async def stored(self, area: str, key: str) -> str | None:
         window, read = self._session.window, f"[origin, {area}Storage.getItem({json.dumps(key)})]"
-        for tab in (tab for tab in reversed(window.tabs) if not tab.session.closed):
+        for tab in (tab for tab in reversed(window.tabs) if not tab.cdp.closed):
             with suppress(CommandError, KeyError):
                 origin, value = await window.guard(tab.evaluate(read, tab.worlds[tab.target]))
                 if origin == origin_of(self.start_url):
@@ -46,8 +46,8 @@ class BrowserPageState:
         """A live page that is down raises EnvError, since it says nothing about the agent."""
         session = self._session
         result = await session.do(Goto(url=url))
-        status = answer.status if (answer := session.window.answer) else 0
-        if not session.plan.line.snapshot and (status >= 500 or url.partition("#")[0] in result.report.failures):
+        status = answer.status if (answer := session.window.response) else 0
+        if not session.config.line.snapshot and (status >= 500 or url.partition("#")[0] in result.report.failures):
             raise EnvError(f"Cannot open {url}, which a check reads. Try again when the site is up.")
         self.url, self.text = result.observation.url, result.observation.text
         self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
@@ -57,7 +57,7 @@ class BrowserPageState:
     async def _run(self, expression: str, by_value: bool) -> Params:
         """On a live page, which could reach anybody, V8 refuses an expression that does more than read."""
         window = self._session.window
-        send, options = window.tab.session.send, {"returnByValue": by_value, "throwOnSideEffect": self._session.online}
+        send, options = window.tab.cdp.send, {"returnByValue": by_value, "throwOnSideEffect": self._session.online}
         # The command's own time-out would count page time, which stands still.
         alarm = asyncio.get_running_loop().call_later(SCRIPT_PATIENCE_S, send, "Runtime.terminateExecution")
         try:

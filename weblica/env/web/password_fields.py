@@ -97,7 +97,7 @@ def unsure_entries(action: Action) -> tuple[PasswordEntry, ...]:
 
 async def _focus_is_masked(tab: Tab) -> bool:
     """DevTools looks into closed shadow trees."""
-    send = tab.session.send
+    send = tab.cdp.send
     for world in list(tab.worlds.values()):
         with suppress(CommandError):  # the frame has gone
             focus = (await send("Runtime.evaluate", expression="document.activeElement", contextId=world))["result"]

@@ -102,12 +102,12 @@ class RecordOnMiss:
             self._fetched = Fetched.begin(snapshot)
         self._tail, self._episodes = Tail(self._fetched.spool), 0
 
-    def next_episode(self, line: ChannelConfig) -> ChannelConfig:
+    def next_episode(self, channel: ChannelConfig) -> ChannelConfig:
         if not self._episodes:
-            save_given(self._fetched.spool, Given(headers=line.headers))
+            save_given(self._fetched.spool, Given(headers=channel.headers))
         self._tail.news()
         self._episodes += 1
-        return replace(line, spool=self._fetched.spool.folder, visit=self._episodes)
+        return replace(channel, spool=self._fetched.spool.folder, visit=self._episodes)
 
     def fetched(self) -> list[dict[str, object]]:
         """Since the last call. The status is 0 if the site gave no answer."""
