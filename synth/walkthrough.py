@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from weblica.browser.locate import Spot, locate
-from weblica.browser.targets import NotYet, point_of
+from weblica.browser.locate import NotYet, Spot, locate, point_of
 from weblica.core import actions
 from weblica.core.actions import Action, Scroll
 from weblica.core.errors import ActionError, EnvError

@@ -3,10 +3,12 @@
 from weblica.core.actions import Scroll
 from weblica.core.flow import Flow, Step
 from weblica.env.session import Session, StepResult
+from weblica.env.web.password_fields import read_fields
 from weblica.recorder.drivers.flow import play
-from weblica.recorder.drivers.sighting import note_sighting
 from weblica.recorder.job import RecordingJob
 from weblica.snapshots.format.manifest import screen_name
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.redaction.sightings import Sighting, add_sighting
 
 MOST_SCROLLS = 30
 """Some pages never end."""
@@ -40,3 +42,11 @@ async def note_step(job: RecordingJob, visit: int, session: Session, so_far: Flo
     await note_sighting(job.spool, visit, step, session, result.observation.text)
     job.spool.save_screen(screen_name(visit, step), result.observation.screenshot)
     job.set_flow(visit, so_far)
+
+
+async def note_sighting(spool: Spool, visit: int, step: int, session: Session, text: str) -> None:
+    """`text` is that of the step's observation."""
+    fields = await read_fields(session)
+    shown = "\n".join([text, *(field.value for field in fields if not field.is_secret)])
+    passwords = [(field.name, field.value) for field in fields if field.is_secret]
+    add_sighting(spool, Sighting(visit=visit, step=step, text=shown, passwords=passwords))

@@ -14,8 +14,8 @@ from playwright.async_api import FilePayload, Locator
 
 from weblica.browser import scripts
 from weblica.browser.clock import Clock
+from weblica.browser.locate import NotYet, Point, find, point_of
 from weblica.browser.process.devtools import CommandError
-from weblica.browser.targets import NotYet, Point, find, point_of
 from weblica.browser.triggers import node_at, trigger_at, trigger_in_focus, trigger_of, trigger_of_link
 from weblica.browser.window import Window, first_line
 from weblica.core import actions

@@ -8,9 +8,9 @@ from playwright.async_api import Locator
 from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts
+from weblica.browser.locate import Point
 from weblica.browser.process.devtools import CommandError
 from weblica.browser.tab import Tab
-from weblica.browser.targets import Point
 from weblica.core.trigger import Trigger
 
 _TRIGGER = TypeAdapter(Trigger)

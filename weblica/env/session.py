@@ -13,9 +13,9 @@ from playwright.async_api import Error as PlaywrightError
 
 from weblica.browser.clock import Clock, ExactClock, RealClock
 from weblica.browser.input import ActionExecutor
+from weblica.browser.locate import NotYet, Point
 from weblica.browser.observe import read_marks, read_text, read_tree
 from weblica.browser.process.devtools import CommandError
-from weblica.browser.targets import NotYet, Point
 from weblica.browser.window import Window, first_line
 from weblica.cache.proxy.client import ChannelClient
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream, Writes

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from weblica.browser.boxes import box_of
+from weblica.browser.locate import box_of
 from weblica.core.actions import Target
 from weblica.core.errors import EnvError, InputError
 from weblica.core.flow import Flow
