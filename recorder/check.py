@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from weblica.browser.observe import read_marks
 from weblica.core.errors import EnvError, InputError
 from weblica.core.flow import Flow, load_flow
 from weblica.core.io.files import StrPath
@@ -128,12 +127,12 @@ async def _run(
     watch: Callable[[Session, StepResult], Awaitable[None]] | None,
 ) -> _FlowRun:
     async with await Session.open(config) as session:
-        run = _FlowRun(exact=session.exact, fingerprint=session.window.chromium.fingerprint)
+        run = _FlowRun(exact=session.exact, fingerprint=session.fingerprint)
         try:
             async for result in play(session, flow, waits=waits):
                 run.results.append(result)
                 if marks:
-                    run.marks.append(await session.window.guard(read_marks(session.window)))
+                    run.marks.append(await session.page.marks())
                 if watch:
                     await watch(session, result)
         except StepFailed as failure:

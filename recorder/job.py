@@ -118,9 +118,8 @@ class RecordingJob:
         session = await Session.open(replace(self.live, line=line, seed=setting.seed, mode=mode or self.live.mode))
         try:
             if not (manifest := self.spool.manifest).fingerprint:
-                chromium = session.window.chromium
-                profile = manifest.profile.model_copy(update={"user_agent": chromium.user_agent})
-                self.update(fingerprint=chromium.fingerprint, profile=profile, exact=session.exact)
+                profile = manifest.profile.model_copy(update={"user_agent": session.user_agent})
+                self.update(fingerprint=session.fingerprint, profile=profile, exact=session.exact)
         except BaseException:
             await session.close()
             raise

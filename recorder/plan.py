@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from weblica.browser.observe import read_text
 from weblica.core.errors import EnvError
 from weblica.core.flow import Flow
 from weblica.env.session import Session
@@ -101,7 +100,7 @@ class _PlanRunner:
         explorer = Explorer(job, self._policy) if wrote else self._fresh
         pages = explorer.pages
         async with self._visitor(visit, session) as visitor:
-            here = page_address((await session.window.guard(read_text(session.window)))[0])
+            here = page_address(await session.page.url())
             if self._policy.is_on_site(here):
                 await explorer.start_from(visitor, here)
             explorer.frontier.add(FrontierEntry(page_address(plan.page), depth=1))

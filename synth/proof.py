@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -178,9 +178,9 @@ class _Proof:
     @asynccontextmanager
     async def _episode(self, task: Task) -> AsyncIterator[Walk]:
         """Whatever goes wrong in it is a rejection. A browser that cannot even start is not the site's fault."""
-        config, walk = task_plan(task, {}), None
+        config = replace(task_plan(task, {}), screenshots=task is self._blank)
+        walk = None
         async with await Session.open(config) as session:
-            session.clock.pictures = task is self._blank
             try:
                 walk = Walk(session, await session.do(actions.Goto(url=config.line.start_url)))
                 yield walk

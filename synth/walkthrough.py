@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from weblica.browser.locate import NotYet, Spot, locate, point_of
+from weblica.browser.locate import NotYet, Spot
 from weblica.core import actions
 from weblica.core.actions import Action, Scroll
 from weblica.core.errors import ActionError, EnvError
@@ -36,23 +36,21 @@ class Walk:
 
     async def picture(self) -> bytes | None:
         """Of the page as it is now, also if the steps were taken without pictures."""
-        self.session.clock.pictures = True
         with suppress(EnvError):
-            return (await self.session.do(actions.Wait())).observation.screenshot
+            return (await self.session.do(actions.Wait(), screenshot=True)).observation.screenshot
         return None
 
     async def look_at(self, selector: str) -> str:
         """Scrolls until the element can be seen, and returns its text. One that is absent may yet load further down."""
-        window = self.session.window
         for _ in range(MOST_SCROLLS):
             try:
-                found = await window.guard(locate(window, selector))
+                found = await self.session.page.locate(selector)
             except NotYet:
                 found = Scroll()
             if isinstance(found, Spot):
                 return found.text
             await self.take(found)
-            if not self.session.hands.scrolled:
-                await window.guard(point_of(window, actions.Target(selector=selector)))  # it raises with the cause
+            if not self.results[-1].scrolled:
+                await self.session.page.require_reachable(selector)
                 break
         raise ActionError(f"{selector!r} cannot be scrolled to, or not within {MOST_SCROLLS} screens")

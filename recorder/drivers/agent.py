@@ -168,10 +168,10 @@ class RecordingEnv(AsyncWebEnv):
     async def _open_session(self) -> Session:
         return await self._job.open(self._visit)
 
-    async def _do(self, session: Session, action: Action) -> StepResult:
+    async def _do(self, session: Session, action: Action, step: int) -> StepResult:
+        """An action that fails is no step of the flow, so the flow's count takes the place of `step`."""
         done = [] if self._done is None else [*self._done, Step(action=action)]
-        session.step = len(done)
-        result = await super()._do(session, action)
+        result = await super()._do(session, action, len(done))
         if not result.error:
             self._done = done
             await note_step(self._job, self._visit, session, Flow(name=self._name, steps=tuple(done)), result)

@@ -37,8 +37,7 @@ async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIte
     start = Step(action=Goto(url=start_of(flow, session.config.line.start_url)))
     for number, step in enumerate((start, *flow.steps)):
         earlier = [await session.do(Wait(seconds=_PAUSES_S[number % len(_PAUSES_S)]))] if waits and number else []
-        session.step = number
-        result, problem = await _play_step(session, step, earlier)
+        result, problem = await _play_step(session, step, number, earlier)
         if problem and not number:
             raise StartFailed(problem, result)
         if problem:
@@ -46,32 +45,38 @@ async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIte
         yield result
 
 
-async def _play_step(session: Session, step: Step, results: list[StepResult]) -> tuple[StepResult, str | None]:
+async def _play_step(
+    session: Session, step: Step, number: int, results: list[StepResult]
+) -> tuple[StepResult, str | None]:
+    """Returns the step's last result, with the reports of all `results` joined, and what went wrong, if anything."""
+
     async def attempt(action: Action, again: bool) -> StepResult:
-        if again and session.window.live and session.exact and not session.window.network.streams:
-            await asyncio.sleep(0.5)  # page time would race ahead of whatever the server is working on
-        before = session.window.response
-        results.append(await session.do(action))
-        if session.window.live and session.window.response is not before:
-            await _insist(session, results)
+        if again and session.outruns_site:
+            await asyncio.sleep(0.5)  # the server needs real time for whatever it is working on
+        before = session.page.response
+        results.append(await session.do(action, number))
+        if session.live and session.page.response is not before:
+            await _wait_out_rate_limit(session, results)
         return results[-1]
 
-    result, deadline = await attempt(step.action, False), session.clock.ms + 1000 * PATIENCE_S
-    while result.retry and session.clock.ms < deadline:
-        result = await attempt(step.action, True)
-    problem, deadline = result.error, session.clock.ms + 1000 * PATIENCE_S
+    result = await attempt(step.action, again=False)
+    deadline = session.page_ms + 1000 * PATIENCE_S
+    while result.retry and session.page_ms < deadline:
+        result = await attempt(step.action, again=True)
+    problem = result.error
+    deadline = session.page_ms + 1000 * PATIENCE_S
     while not problem and step.expect and not shows(result.observation.text, step.expect):
-        if session.clock.ms >= deadline:
+        if session.page_ms >= deadline:
             problem = f"{step.expect!r} did not appear"
         else:
-            result = await attempt(Wait(), True)
+            result = await attempt(Wait(), again=True)
     return replace(result, report=_joined([each.report for each in results])), problem
 
 
-async def _insist(session: Session, results: list[StepResult]) -> None:
+async def _wait_out_rate_limit(session: Session, results: list[StepResult]) -> None:
     """Waits out a rate limit on the page that just came. Raises Blocked if the site still turns the visitor away."""
     for attempt in range(RETRIES):
-        response = session.window.response
+        response = session.page.response
         if not response or response.status != 429 or not session.may_reopen(response.url):
             break
         if (pause := pause_before_retry(response.headers.get("retry-after", ""), attempt)) is None:

@@ -13,7 +13,7 @@ from weblica.browser.tab import Tab
 from weblica.core.actions import Action, Back, Click, Drag, Fill, Forward, Goto, Scroll, Select, Type, parse_action
 from weblica.core.errors import ActionError, EnvError
 from weblica.core.flow import Flow, Step
-from weblica.env.external_clients import POLL_S, open_tabs, require_display, show_start, until_cancelled
+from weblica.env.external_clients import POLL_S, require_display, until_cancelled
 from weblica.env.session import Session
 from weblica.recorder.job import RecordingJob
 
@@ -34,9 +34,9 @@ async def drive_headed(job: RecordingJob) -> None:
         try:
             with until_cancelled():
                 watcher.adopt_tabs()
-                await show_start(session)
+                await session.show_start()
                 job.progress("Browse in the window. Close it, or press Ctrl-C here, to save.")
-                while open_tabs(session):
+                while session.has_open_tab:
                     watcher.adopt_tabs()
                     if stored != (stored := watcher.transcript.flow(TITLE)):
                         job.set_flow(visit, stored)
@@ -50,7 +50,7 @@ class _Watcher:
     """Hears the page script and the browser, and keeps the cache told which step each request belongs to."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._window = session, session.window
+        self._session = session
         self.transcript = Transcript(session.config.profile.height)
         self._places: dict[Tab, int] = {}
         """Where each tab stands in its history."""
@@ -64,8 +64,8 @@ class _Watcher:
         self._in_turn = asyncio.Lock()
 
     def adopt_tabs(self) -> None:
-        for tab in open_tabs(self._session):
-            if tab not in self._places:
+        for tab in self._session.tabs:
+            if tab not in self._places and not tab.cdp.closed:
                 self._adopt(tab)
 
     async def stop(self) -> None:
@@ -76,8 +76,7 @@ class _Watcher:
 
         async def release(params: Params) -> None:
             async with self._in_turn:
-                with suppress(EnvError):
-                    await self._session.tell(self._session.clock.ms)
+                await self._sync_cache()
                 pass_on("Fetch.requestPaused", params)
 
         def listen(event: str, params: Params) -> None:
@@ -134,17 +133,16 @@ class _Watcher:
 
     def _on_closed(self, tab: Tab) -> None:
         """An agent leaves a tab by going back past its first page."""
-        others = open_tabs(self._session)
-        if others and tab is self._window.tabs[-1] and time.monotonic() - self._acted > REACTION_S:
+        if self._session.has_open_tab and tab is self._session.tabs[-1] and time.monotonic() - self._acted > REACTION_S:
             self.transcript.leave_tab(self._places[tab] + 1)
 
     def _count(self, acting: bool) -> None:
-        self._session.step, self._window.acting = len(self.transcript), acting
-        self._spawn(self._tell())  # socket messages do not wait at the gate
+        self._session.note_person(len(self.transcript), acting=acting)
+        self._spawn(self._sync_cache())  # socket messages do not wait at the gate
 
-    async def _tell(self) -> None:
+    async def _sync_cache(self) -> None:
         with suppress(EnvError):
-            await self._session.tell(self._session.clock.ms)
+            await self._session.sync_cache()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))

@@ -61,7 +61,7 @@ class Explorer:
     async def start_from(self, visitor: Visitor, url: str) -> None:
         """Takes up the links of the page on the screen, and the page itself if it can be opened again."""
         visitor.url = url
-        response = visitor.session.window.response
+        response = visitor.session.page.response
         if response and visitor.session.may_reopen(response.url):
             self._queue_unless_it_writes(url, FrontierEntry(url))
         await self._look(visitor, FrontierEntry(url))
@@ -95,10 +95,10 @@ class Explorer:
             if not visitor.unwelcome and await visitor.open(page):
                 same = [c for c in await visitor.survey() if c.selector == control.selector and c.name == control.name]
                 if same:
-                    visitor.session.writes = "new"
+                    visitor.session.limit_writes("new")
                     self._left_alone.discard(control.url)
                     await visitor.do(Click(selector=control.selector))
-                    visitor.session.writes = "none"
+                    visitor.session.limit_writes("none")
 
     async def _is_plain(self, visitor: Visitor, entry: FrontierEntry) -> bool:
         """Only a click shows that a script has a link ask first, so one of each family is clicked."""
@@ -167,14 +167,14 @@ class Explorer:
 
     async def _scroll(self, visitor: Visitor, entry: FrontierEntry) -> None:
         key, scrolled, fetched = ("scroll", _template(entry)), False, False
-        if self._idle[key] >= IDLE_TRIES and not await visitor.evaluate(
+        if self._idle[key] >= IDLE_TRIES and not await visitor.session.page.call(
             "() => document.querySelector('[loading=lazy], [data-src]') !== null"
         ):
             return
         for _ in range(MOST_SCROLLS):
             result = await visitor.try_out(Scroll())
             fetched |= visitor.fetched
-            if result.error or not visitor.session.hands.scrolled:
+            if result.error or not result.scrolled:
                 break
             scrolled = True
         self._idle[key] += scrolled and not fetched

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Frame
@@ -55,7 +55,7 @@ class Visitor:
 
     def __init__(self, job: RecordingJob, visit: int, session: Session, policy: CrawlPolicy) -> None:
         self._job, self._visit, self.session, self._policy = job, visit, session, policy
-        session.writes = "none"
+        session.limit_writes("none")
         self._tail = Tail(job.spool)
         self._trail = job.to_learn.get(visit, Flow(steps=()))
         self._since_trail: list[Action] = []
@@ -93,13 +93,13 @@ class Visitor:
         """Whether a page of the site is now on the screen."""
         for attempt in range(RETRIES + 1):
             self._since_trail, self._limited = [], None
-            await self.evaluate(_DETAIN, False)
-            before = self.session.window.response
+            await self.session.page.call(_DETAIN, False)
+            before = self.session.page.response
             result = await self.do(Goto(url=url))
             if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
                 break
             await self._back_off(pause)
-        answer = self.session.window.response
+        answer = self.session.page.response
         if answer and answer is not before and (why := await why_blocked(self.session, result.observation)):
             self._blocked_in_a_row += 1
             self._job.mark_blocked(self._visit, answer.url, why)
@@ -112,17 +112,17 @@ class Visitor:
 
     async def do(self, action: Action, detain: bool = False) -> StepResult:
         """With `detain`, the page is not left."""
-        session, network = self.session, self.session.window.network
         await self._policy.wait_turn()
         if detain:
-            await self.evaluate(_DETAIN, True)
-        session.step = len(self._trail.steps) + len(self._since_trail) + 1
-        requests, began = network.request_count, time.monotonic()
-        result = await session.do(action)
+            await self.session.page.call(_DETAIN, True)
+        request_count = self.session.request_count
+        began = time.monotonic()
+        result = await self.session.do(action, step=len(self._trail.steps) + len(self._since_trail) + 1)
         self._note_refusals(result)
-        wanted = await self.evaluate(_DETAIN, False) if detain else None
+        wanted = await self.session.page.call(_DETAIN, False) if detain else None
         self.left_for = [url for url in wanted if isinstance(url, str)] if isinstance(wanted, list) else []
-        self.url, self.fetched = page_address(result.observation.url), network.request_count != requests
+        self.url = page_address(result.observation.url)
+        self.fetched = self.session.request_count != request_count
         if self.fetched:
             self._policy.asked_at(began)
         if not result.error and not self.left_for:
@@ -145,28 +145,25 @@ class Visitor:
         if link.shown and not (await self.try_out(Click(selector=link.selector))).error:
             return
         await self._policy.wait_turn()
-        await self.evaluate(_DETAIN, True)
+        await self.session.page.call(_DETAIN, True)
         await self.session.announce(link.trigger)
-        await self.evaluate("selector => document.querySelector(selector)?.click()", link.selector)
+        await self.session.page.call("selector => document.querySelector(selector)?.click()", link.selector)
         await self.do(Wait(), detain=True)
 
     async def fetch(self, url: str) -> None:
         """Reads an address as a script of the page would."""
         await self._policy.wait_turn()
-        await self.evaluate("url => void fetch(url, {mode: 'no-cors'}).then(r => r.blob()).catch(() => {})", url)
+        await self.session.page.call(
+            "url => void fetch(url, {mode: 'no-cors'}).then(r => r.blob()).catch(() => {})", url
+        )
         await self.do(Wait())
         self._policy.asked_at(time.monotonic())
 
     async def survey(self, frame: Frame | None = None) -> list[Control]:
         try:
-            return _CONTROLS.validate_json(str(await self.evaluate(_SURVEY, frame=frame)))
+            return _CONTROLS.validate_json(str(await self.session.page.call(_SURVEY, frame=frame)))
         except ValidationError:  # the page is gone, or has replaced what the script needs
             return []
-
-    async def evaluate(self, script: str, argument: object = None, frame: Frame | None = None) -> Any:
-        window = self.session.window
-        with suppress(PlaywrightError):
-            return await window.guard((frame or (await window.page()).main_frame).evaluate(script, argument))
 
     async def _answer_consent_banner(self) -> None:
         """Agrees if it can, since declining often hides content."""
@@ -174,7 +171,7 @@ class Visitor:
         if self._pages_opened > PAGES_WITH_BANNERS:
             return
         with suppress(PlaywrightError):
-            for frame in (await self.session.window.page()).frames[:8]:
+            for frame in (await self.session.page.frames())[:8]:
                 answers = [control for control in await self.survey(frame) if control.consent]
                 if answer := min(answers, key=lambda control: control.consent != "agree", default=None):
                     await self.do(Click(selector=answer.selector))

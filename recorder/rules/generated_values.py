@@ -47,7 +47,7 @@ class GeneratedValueWatcher:
         self._recent: deque[Exchange] = deque(maxlen=_MOST_SEARCHED)
         self._seen: set[tuple[str, str]] = set()
         self._given: set[str] = set()
-        self._messages = session.window.network.messages_sent
+        self._messages = session.socket_message_count
         self._socket_steps = 0
 
     def has_new(self, exchanges: Iterable[Exchange], actions: Iterable[Action]) -> bool:
@@ -63,7 +63,7 @@ class GeneratedValueWatcher:
 
     def _used_socket(self) -> bool:
         """A socket's messages are stored only when it closes, so the first steps that send any are all taken."""
-        before, self._messages = self._messages, self._session.window.network.messages_sent
+        before, self._messages = self._messages, self._session.socket_message_count
         if self._messages == before:
             return False
         self._socket_steps += 1

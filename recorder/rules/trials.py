@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from playwright.async_api import Error as PlaywrightError
 
-from weblica.browser import scripts
-from weblica.browser.process.devtools import CommandError
 from weblica.cache.proxy.protocol import Pairing
 from weblica.cache.replay.fuzzy_matcher import received
 from weblica.core.actions import Action, Fill, Select, Type
@@ -27,7 +25,6 @@ CLOCK_SHIFT_S = 67
 """How far ahead a trial's clock is: past the next whole minute, and too little for a sign-in to expire."""
 
 _MOST_DIGESTS = 1000
-_TELL = "__weblicaDigest"
 _NEXT = str.maketrans(
     string.digits + string.ascii_letters,
     "1234567891" + "bcdefghijklmnopqrstuvwxyza" + "BCDEFGHIJKLMNOPQRSTUVWXYZA",
@@ -74,6 +71,10 @@ class Outcome:
     marks: tuple[Mark, ...] = ()
     """Those of the last screen, if they were asked for."""
 
+    def note_digest(self, operation: str, input_hex: str, output_hex: str) -> None:
+        if len(self.digests) < _MOST_DIGESTS:
+            self.digests.append(Digest(operation, bytes.fromhex(input_hex), bytes.fromhex(output_hex)))
+
     def drew_alike(self, other: "Outcome", step: int) -> bool:
         """Whether the page had the same clock and the same random numbers for this step in both."""
         return self.draws[step - 1 : step] == other.draws[step - 1 : step]
@@ -114,31 +115,16 @@ class ReplayTrial:
         line = replace(config.line, clock=config.line.clock + CLOCK_SHIFT_S, lenient_visit=self.visit)
         with suppress(EnvError, PlaywrightError):
             async with await Session.open(replace(config, line=line, marks=marks)) as session:
-                await _watch_digests(session, outcome.digests)
+                await session.page.watch_digests(outcome.note_digest)
                 try:
                     async for result in play(session, self.flow.model_copy(update={"steps": tuple(steps)}), waits=True):
                         outcome.pairings += map(received, result.report.pairings)
                         outcome.marks = result.observation.marks or ()
-                        outcome.draws.append(await _next_draw(session))
+                        outcome.draws.append(await session.page.evaluate("[Date.now(), Math.random()]"))
                     outcome.finished = True
                 except StepFailed as failure:
                     outcome.pairings += map(received, failure.result.report.pairings)
         return outcome
-
-
-async def _watch_digests(session: Session, seen: list[Digest]) -> None:
-    def note(operation: str, given: str, result: str) -> None:
-        if len(seen) < _MOST_DIGESTS:
-            seen.append(Digest(operation, bytes.fromhex(given), bytes.fromhex(result)))
-
-    await session.window.context.expose_function(_TELL, note)
-    await session.window.context.add_init_script(scripts.call("digests", _TELL))
-
-
-async def _next_draw(session: Session) -> object:
-    with suppress(CommandError):
-        return await session.window.guard(session.window.tab.evaluate("[Date.now(), Math.random()]"))
-    return None
 
 
 def _other_text(text: str) -> str:

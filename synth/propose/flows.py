@@ -32,8 +32,7 @@ async def walk(config: SessionConfig, flow: Flow) -> list[Walked]:
     with suppress(EnvError):
         async with await Session.open(replace(config, marks=True)) as session:
             for number, step in enumerate((start, *flow.steps[:MOST_STEPS])):
-                session.step = number
-                result = await _done(session, step)
+                result = await _play_step(session, step, number)
                 after, known = result.observation, set(before.text.splitlines())
                 if result.error or is_missed_page(after.url, result.report.misses):
                     break
@@ -45,9 +44,9 @@ async def walk(config: SessionConfig, flow: Flow) -> list[Walked]:
     return walked
 
 
-async def _done(session: Session, step: Step) -> StepResult:
-    """It waits for the step's target, and for what the step expects."""
-    result = await session.do(step.action)
+async def _play_step(session: Session, step: Step, number: int) -> StepResult:
+    """Takes a step, waiting for its target and for the text that it expects."""
+    result = await session.do(step.action, number)
     for _ in range(_MOST_TRIES):
         if result.retry:
             result = await session.do(step.action)

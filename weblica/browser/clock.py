@@ -36,8 +36,6 @@ _PNG = {"format": "png", "optimizeForSpeed": True}
 class Clock(ABC):
     def __init__(self, window: Window, send_tick: SendTick) -> None:
         self._window, self._network, self._send_tick = window, window.network, send_tick
-        self.pictures = True
-        """Without them, no frame is rasterized or encoded, and a screenshot may be empty."""
 
     @property
     @abstractmethod
@@ -52,8 +50,11 @@ class Clock(ABC):
         """Lets the page draw about one frame, in the middle of an action."""
 
     @abstractmethod
-    async def settle(self, wait_ms: int = 0) -> bytes:
-        """Lets the page react, for at least `wait_ms`. Returns its screenshot."""
+    async def settle(self, wait_ms: int = 0, screenshot: bool = True) -> bytes:
+        """Lets the page react, for at least `wait_ms`, and returns a PNG of it.
+
+        Without `screenshot`, the exact clock rasterizes and encodes no frame, and the result is empty.
+        """
 
 
 class ExactClock(Clock):
@@ -76,7 +77,7 @@ class ExactClock(Clock):
         await self._slice(_SLICES_US[0])
         await self._draw()
 
-    async def settle(self, wait_ms: int = 0) -> bytes:
+    async def settle(self, wait_ms: int = 0, screenshot: bool = True) -> bytes:
         least_us = self._us + 1000 * max(wait_ms, STEP_MS)
         quiet_us, idle_slices, requests = self._us, 0, self._network.request_count
         await self._run(1)  # the tasks that the action posted, so that a navigation among them is known
@@ -91,8 +92,8 @@ class ExactClock(Clock):
             end_us = max(least_us, min(quiet_us, least_us + 1000 * POLLING_MS))
             loading = self._network.pending or quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0]
             if self._us >= (least_us + 1000 * LOADING_MS if loading else end_us):
-                if (screenshot := await self._draw(self.pictures)) is not None:
-                    return screenshot
+                if (image := await self._draw(screenshot)) is not None:
+                    return image
                 if self._us > least_us + 3000 * LOADING_MS:
                     raise self._window.stuck()
             elif self._us - self._drawn_us > (_BUSY_FRAME_US if busy else _SLICES_US[0] // 2):
@@ -242,7 +243,7 @@ class RealClock(Clock):
     async def advance_frame(self) -> None:
         await asyncio.sleep(0.02)
 
-    async def settle(self, wait_ms: int = 0) -> bytes:
+    async def settle(self, wait_ms: int = 0, screenshot: bool = True) -> bytes:
         network, told = self._network, self._cause()
         least = quiet = time.monotonic() + max(wait_ms / 1000, self._QUIET_S)
         requests = network.request_count

@@ -44,13 +44,15 @@ class ActionExecutor:
     def __init__(self, window: Window, clock: Clock, start_url: str) -> None:
         self._window, self._clock, self._start_url = window, clock, start_url
         self.scrolled = False
-        """Whether the latest scroll moved anything."""
+        """Whether the latest action was a scroll that moved anything."""
         self.points: list[Point] = []
         """Where on the screen the latest action was aimed."""
 
     async def do(self, action: actions.Action) -> None:
         """Raises ActionError if it cannot be done."""
-        tab, self.points = self._window.tab, []
+        tab = self._window.tab
+        self.points = []
+        self.scrolled = False
         try:
             if isinstance(action, actions.Drag):
                 await self._drag(action)

@@ -16,6 +16,8 @@ from weblica.core.actions import Scroll, Target
 from weblica.core.errors import ActionError
 
 Point = tuple[float, float]
+Box = tuple[float, float, float, float]
+"""Left, top, width and height."""
 
 
 class NotYet(ActionError):
@@ -112,8 +114,8 @@ async def locate(window: Window, selector: str) -> Spot | Scroll:
 _TIMEOUT_MS = 5000
 
 
-async def box_of(window: Window, target: Target) -> tuple[float, float, float, float] | None:
-    """Left, top, width and height of a selector or an element, if it is there."""
+async def box_of(window: Window, target: Target) -> Box | None:
+    """The box of a target given by selector or number, if it is there. Nothing is scrolled into view."""
     try:
         if target.selector is not None:
             box = await (await find(window, target.selector)).bounding_box(timeout=_TIMEOUT_MS)

@@ -10,13 +10,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from weblica.browser.tab import Tab
 from weblica.cache.proxy.certificates import certificate_path
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Upstream
-from weblica.core.actions import Goto
 from weblica.core.errors import EnvError
 from weblica.env.runtime import Runtime
-from weblica.env.session import Session
 
 POLL_S = 0.1
 
@@ -56,24 +53,3 @@ def proxy_directions(port: int, url: str) -> str:
 def require_display(otherwise: str) -> None:
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise EnvError(f"There is no display to open a window on. Run this on a desktop, or {otherwise}.")
-
-
-def open_tabs(session: Session) -> list[Tab]:
-    """None are left once the person has closed the window."""
-    return [tab for tab in session.window.tabs if not tab.cdp.closed]
-
-
-async def show_start(session: Session) -> Report:
-    """Opens the start page for a person."""
-    session.window.context.on("dialog", lambda dialog: None)  # unheard, Playwright would dismiss it at once
-    tab = session.window.tab
-    tab.cdp.send("Emulation.setScrollbarsHidden", hidden=True)  # so that the page is as wide as an agent's
-    try:
-        result = await session.do(Goto(url=session.config.line.start_url))
-    except EnvError:
-        if open_tabs(session):
-            raise
-        return Report()
-    if result.error and open_tabs(session):
-        raise EnvError(result.error)
-    return result.report

@@ -1,4 +1,4 @@
-"""One episode from start to end: a browser window joined to a line of the cache."""
+"""One episode from start to end: a browser window joined to a channel of the cache."""
 
 import asyncio
 import itertools
@@ -6,23 +6,26 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Self
+from operator import itemgetter
+from typing import Any, Self
 
 from playwright.async_api import Download
 from playwright.async_api import Error as PlaywrightError
 
 from weblica.browser.clock import Clock, ExactClock, RealClock
 from weblica.browser.input import ActionExecutor
+from weblica.browser.inspector import PageInspector
 from weblica.browser.locate import NotYet, Point
-from weblica.browser.observe import read_marks, read_text, read_tree
+from weblica.browser.observe import read_text, read_tree
 from weblica.browser.process.devtools import CommandError
-from weblica.browser.window import Window, first_line
+from weblica.browser.tab import Tab
+from weblica.browser.window import Notices, Window, first_line
 from weblica.cache.proxy.client import ChannelClient
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream, Writes
 from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.observation import Observation
-from weblica.core.profile import Profile
+from weblica.core.profile import Fingerprint, Profile
 from weblica.core.traffic import Sent
 from weblica.core.trigger import Trigger
 from weblica.env.runtime import Mode, Runtime
@@ -30,7 +33,7 @@ from weblica.env.web.failures import explain_failure, explain_refusal
 from weblica.env.web.fidelity import Fidelity
 
 TYPING_PAUSE_MS = 3000
-"""A page is this old before it is typed on, and gets this long afterwards. Then the timers with which it starts up,
+"""A page must be this old before it is typed on, and gets this long afterwards. So the timers with which it starts up,
 searches and autosaves do not depend on the agent's pace."""
 _NOT_INPUT = (actions.Goto, actions.Back, actions.Forward, actions.Wait, actions.Stop)
 
@@ -42,7 +45,7 @@ class SessionConfig:
     line: ChannelConfig
     profile: Profile
     seed: int | None
-    """None leaves the page its real randomness."""
+    """Seeds the page's random numbers. None leaves them really random."""
     mode: Mode = "auto"
     upstream: Upstream = field(default_factory=Upstream)
     tree: bool = False
@@ -54,10 +57,14 @@ class SessionConfig:
     crypto_salt: int = 0
     """On replay, changes what `crypto` gives and nothing else."""
 
+    def with_channel(self, **changes: Any) -> Self:
+        """A copy with these fields of the channel's configuration replaced."""
+        return replace(self, line=replace(self.line, **changes))
+
 
 @dataclass(frozen=True)
 class StepResult:
-    """What came of one action."""
+    """What came of one action: the page as it is now, and the cache's report of the requests."""
 
     observation: Observation
     report: Report
@@ -68,24 +75,34 @@ class StepResult:
     downloads: list[dict[str, object]] = field(default_factory=list)
     page_errors: list[str] = field(default_factory=list)
     points: list[Point] = field(default_factory=list)
+    """Where on the screen the action was aimed."""
+    scrolled: bool = False
+    """The action was a scroll, and moved something."""
 
 
 class Session:
-    window: Window
-    clock: Clock
+    """One episode's browser window, clock and channel. Start it with `open`, act with `do`, and look through `page`.
+
+    Only the session moves the clock, and tells the cache which step and trigger each request belongs to.
+    """
+
+    page: PageInspector
+    fingerprint: Fingerprint
+    user_agent: str
+    """The browser's own, which the profile may override."""
+    why_not_exact: str | None
+    _window: Window
+    _clock: Clock
     _channel: ChannelClient
-    hands: ActionExecutor
+    _executor: ActionExecutor
 
     def __init__(self, config: SessionConfig) -> None:
         self.config = config
-        self.step = 0
-        """Labels what is recorded. The caller counts, since a step of a flow may take several actions."""
-        self.writes: Writes = "all"
-        """A line with guards may send fewer."""
-        self.trigger = Trigger()
-        """That of the latest action, where triggers are watched."""
-        self.why_not_exact: str | None = None
         self.fidelity = Fidelity()
+        self.trigger = Trigger()
+        """The trigger of the latest action. It describes the control only after `watch_triggers`."""
+        self._step = 0
+        self._writes: Writes = "all"
         self._loaded_ms = 0
         self._serials = itertools.count(1)
         self._has_begun = self._in_history = False
@@ -94,7 +111,7 @@ class Session:
 
     @classmethod
     async def open(cls, config: SessionConfig) -> Self:
-        """A blank page at page time 0."""
+        """Starts a session on a blank page, at page time 0."""
         session = cls(config)
         try:
             async with session._deadline():
@@ -120,140 +137,234 @@ class Session:
 
     @property
     def exact(self) -> bool:
-        return isinstance(self.clock, ExactClock)
+        return isinstance(self._clock, ExactClock)
+
+    @property
+    def live(self) -> bool:
+        """Whether there is no snapshot, so that every response comes from the site."""
+        return not self.config.line.snapshot
 
     @property
     def online(self) -> bool:
-        return not self.config.line.snapshot or self.config.line.on_miss == "record"
+        """Whether any request can reach the site."""
+        return self.live or self.config.line.on_miss == "record"
+
+    @property
+    def outruns_site(self) -> bool:
+        """Whether page time passes faster than a live server's. With a stream open, it keeps to real time."""
+        return self.live and self.exact and not self._window.network.streams
 
     @property
     def lost(self) -> bool:
-        """Whether its renderer, its browser or the proxy has died."""
-        return not (self._cache.alive and self.window.chromium.alive) or any(tab.crashed for tab in self.window.tabs)
+        """Whether the renderer, the browser or the proxy has died."""
+        return not (self._cache.alive and self._window.chromium.alive) or any(tab.crashed for tab in self._window.tabs)
 
-    async def do(self, action: actions.Action) -> StepResult:
-        """Acts, lets the page settle, and looks. Raises EnvError if the episode cannot go on."""
+    @property
+    def page_ms(self) -> int:
+        """Page time since the episode began."""
+        return self._clock.ms
+
+    @property
+    def request_count(self) -> int:
+        return self._window.network.request_count
+
+    @property
+    def socket_message_count(self) -> int:
+        return self._window.network.messages_sent
+
+    async def do(self, action: actions.Action, step: int | None = None, *, screenshot: bool = False) -> StepResult:
+        """Acts, lets the page settle, and observes it. Raises EnvError if the episode cannot go on.
+
+        `step` labels the requests that follow. Without it the action belongs to the current step, since one step of a
+        flow may take several actions. `screenshot` asks for one even if the configuration turns them off.
+        """
+        if step is not None:
+            self._step = step
         wait_ms = round(1000 * max(action.seconds, 1)) if isinstance(action, actions.Wait) else 0
         typing = isinstance(action, actions.Fill | actions.Type) and self.exact
+        screenshot |= self.config.screenshots
         async with self._deadline(wait_ms / 1000):
-            if typing and (age_ms := self.clock.ms - self._loaded_ms) < TYPING_PAUSE_MS:
-                await self.clock.settle(TYPING_PAUSE_MS - age_ms)
-            error, response, began_ms = None, self.window.response, self.clock.ms
-            if not isinstance(action, actions.Wait | actions.Stop):
-                self.window.acting = not isinstance(action, _NOT_INPUT)
-                self._in_history = isinstance(action, actions.Back | actions.Forward)
-                self._set_trigger(Trigger("start" if self._opens_start(action) else "input"))
-                self._has_begun = True
-            if not self.exact or self.config.line.guards or self.writes != "all":  # a worker's requests pass no gate
-                await self.tell(self.clock.ms)
-            elif self.window.network.streams:  # a socket's messages pass no gate, yet belong to this step
-                await self.window.before_requests()
-            try:
-                await self.hands.do(action)
-            except ActionError as problem:
-                error = problem
-            screenshot = await self.clock.settle(TYPING_PAUSE_MS if typing and not error else wait_ms)
-            if self.window.response is not response:
+            age_ms = self.page_ms - self._loaded_ms
+            if typing and age_ms < TYPING_PAUSE_MS:
+                await self._clock.settle(TYPING_PAUSE_MS - age_ms, screenshot)
+            response = self._window.response
+            began_ms = self.page_ms
+            error = await self._act(action)
+            image = await self._clock.settle(TYPING_PAUSE_MS if typing and not error else wait_ms, screenshot)
+            if self._window.response is not response:
                 self._loaded_ms = began_ms
-            result = await self._observe(screenshot, error)
-            self.fidelity.note(action, result.report.requests, self.window, result.observation)
+            result = await self._observe(image, error)
+            self.fidelity.note(action, result.report.requests, self._window, result.observation)
             return result
 
+    def limit_writes(self, writes: Writes) -> None:
+        """Sets which writes reach a live site from the next action on. A channel with guards may send fewer."""
+        self._writes = writes
+
     def watch_triggers(self) -> None:
-        """Has each control examined before it is used."""
-        self.window.announce = self.announce
+        """From now on, examines each control before an action uses it."""
+        self._window.announce = self.announce
 
     async def announce(self, trigger: Trigger) -> None:
-        """Tells the line what sets off the requests that follow."""
+        """Tells the cache what sets off the requests that follow."""
         self._set_trigger(trigger)
         if self.online:
-            await (self.window.before_requests() if self.exact else self.tell(self.clock.ms))
+            await (self._window.before_requests() if self.exact else self.sync_cache())
 
     def may_reopen(self, url: str) -> bool:
         """Whether the latest request for this live page was a read that opening its address would repeat."""
         return self._repeatable.get(url.partition("#")[0], False)
 
-    async def tell(self, ms: int) -> Sent | None:
-        network = self.window.network
-        streams = network.streams
-        connecting = sum(stream.kind == "WebSocket" and not stream.responded for stream in streams)
-        urls = tuple(stream.url for stream in streams)
-        # An agent that may write has not asked to write again by going back to a page.
-        writes = "new" if self._in_history and self.config.line.guards else self.writes
-        window, messages = self.window, network.messages_sent
-        return await self._channel.tick(
-            Tick(ms, self.step, window.acting, writes, urls, connecting, messages, window.trigger)
-        )
+    # For a headed window, in which a person acts in place of `do`
+
+    @property
+    def tabs(self) -> tuple[Tab, ...]:
+        """Every tab so far, oldest first, including those that are closed."""
+        return tuple(self._window.tabs)
+
+    @property
+    def has_open_tab(self) -> bool:
+        """False once the person has closed the window."""
+        return any(not tab.cdp.closed for tab in self._window.tabs)
+
+    async def show_start(self) -> Report:
+        """Opens the start page for a person, who may close the window before it has loaded."""
+        self._window.context.on("dialog", lambda dialog: None)  # with no listener, Playwright dismisses it at once
+        self._window.tab.cdp.send("Emulation.setScrollbarsHidden", hidden=True)  # so the page is as wide as an agent's
+        try:
+            result = await self.do(actions.Goto(url=self.config.line.start_url))
+        except EnvError:
+            if self.has_open_tab:
+                raise
+            return Report()
+        if result.error and self.has_open_tab:
+            raise EnvError(result.error)
+        return result.report
+
+    def note_person(self, step: int, *, acting: bool) -> None:
+        """Notes that a person has taken a step: on the page if `acting`, or else with the browser's own controls."""
+        self._step = step
+        self._window.acting = acting
+
+    async def sync_cache(self) -> None:
+        """Tells the cache the present page time, step and trigger."""
+        await self._send_tick(self.page_ms)
 
     async def report(self) -> Report:
-        """What has happened on the line since the last action, or since this was last asked."""
+        """What has happened on the channel since the last action or the last call."""
         return await self._channel.report()
 
-    def _opens_start(self, action: actions.Action) -> bool:
-        """An explorer comes back to the start page as a visitor who has done nothing."""
-        if not isinstance(action, actions.Goto):
-            return False
-        return not self._has_begun or (self.writes == "none" and action.url == self.config.line.start_url)
-
-    def _set_trigger(self, trigger: Trigger) -> None:
-        self.trigger = self.window.trigger = replace(trigger, serial=next(self._serials))
-
     async def _open(self) -> None:
-        config, runtime = self.config, await self._cleanup.enter_async_context(Runtime.shared())
+        config = self.config
+        runtime = await self._cleanup.enter_async_context(Runtime.shared())
         self._cache = await runtime.cache(config.upstream)  # it loads while the browser starts
         chromium = await runtime.borrow(config.mode)
         self._cleanup.push_async_callback(runtime.give_back, chromium)
-        self.why_not_exact, exact = runtime.why_not_exact, chromium.kind == "exact"
+        self.fingerprint = chromium.fingerprint
+        self.user_agent = chromium.user_agent
+        self.why_not_exact = runtime.why_not_exact
+        exact = chromium.kind == "exact"
         self._channel = await self._cache.open(replace(config.line, browser="exact" if exact else "portable"))
         self._cleanup.push_async_callback(self._channel.close)
-        live = not config.line.snapshot
-        self.window = await Window.open(
-            chromium, config.profile, self._channel.port, config.line.clock, config.seed, live, config.crypto_salt
+        self._window = await Window.open(
+            chromium, config.profile, self._channel.port, config.line.clock, config.seed, self.live, config.crypto_salt
         )
-        self._cleanup.push_async_callback(self.window.close)
-        self._channel.on_held = self.window.network.hold
-        self.clock = (ExactClock if exact else RealClock)(self.window, self.tell)
-        self.clock.pictures = config.screenshots
-        self.hands = ActionExecutor(self.window, self.clock, config.line.start_url)
+        self._cleanup.push_async_callback(self._window.close)
+        self._channel.on_held = self._window.network.hold
+        self._clock = (ExactClock if exact else RealClock)(self._window, self._send_tick)
+        self._executor = ActionExecutor(self._window, self._clock, config.line.start_url)
+        self.page = PageInspector(self._window)
         if config.line.guards or config.line.spool:
             self.watch_triggers()
-        await self.clock.start(config.line.clock)
+        await self._clock.start(config.line.clock)
+
+    async def _act(self, action: actions.Action) -> ActionError | None:
+        """Tells the cache what is coming and carries out the action. Returns the error if it cannot be done."""
+        if not isinstance(action, actions.Wait | actions.Stop):
+            self._window.acting = not isinstance(action, _NOT_INPUT)
+            self._in_history = isinstance(action, actions.Back | actions.Forward)
+            self._set_trigger(Trigger("start" if self._opens_start(action) else "input"))
+            self._has_begun = True
+        if not self.exact or self.config.line.guards or self._writes != "all":  # a worker's requests pass no gate
+            await self.sync_cache()
+        elif self._window.network.streams:  # a socket's messages pass no gate, yet belong to this step
+            await self._window.before_requests()
+        try:
+            await self._executor.do(action)
+        except ActionError as error:
+            return error
+        return None
+
+    def _opens_start(self, action: actions.Action) -> bool:
+        """Whether this is the first page, or an explorer's return to it as a visitor who has done nothing."""
+        if not isinstance(action, actions.Goto):
+            return False
+        return not self._has_begun or (self._writes == "none" and action.url == self.config.line.start_url)
+
+    def _set_trigger(self, trigger: Trigger) -> None:
+        self.trigger = self._window.trigger = replace(trigger, serial=next(self._serials))
+
+    async def _send_tick(self, ms: int) -> Sent | None:
+        streams = self._window.network.streams
+        tick = Tick(
+            ms=ms,
+            step=self._step,
+            acting=self._window.acting,
+            # An agent that may write has not asked to write again by going back to a page.
+            writes="new" if self._in_history and self.config.line.guards else self._writes,
+            streams=tuple(stream.url for stream in streams),
+            connecting=sum(stream.kind == "WebSocket" and not stream.responded for stream in streams),
+            messages=self.socket_message_count,
+            trigger=self._window.trigger,
+        )
+        return await self._channel.tick(tick)
 
     async def _observe(self, screenshot: bytes, problem: ActionError | None) -> StepResult:
-        window, guard = self.window, self.window.guard
+        window = self._window
         notices = await window.take_notices()
-        downloads = [await _finished(download) for download in notices.downloads]
-        (url, title, text), report = await asyncio.gather(guard(read_text(window)), self._channel.report())
+        downloads = [await _describe_download(download) for download in notices.downloads]
+        (url, title, text), report = await asyncio.gather(window.guard(read_text(window)), self._channel.report())
         if report.damage:
             raise InputError(report.damage)
-        report.misses.sort(key=lambda miss: (miss["url"], miss["method"]))  # assets are asked for in any order
-        report.inexact.sort(key=lambda response: (response["url"], response["method"]))
+        for requests in (report.misses, report.inexact):  # assets are asked for in any order
+            requests.sort(key=itemgetter("url", "method"))
+        self._repeatable |= report.repeatable
         lines = [f"[{dialog['kind']}, accepted] {dialog['text']}" for dialog in notices.dialogs]
         lines += [f"[downloaded] {download['name']}" for download in downloads]
-        lines += ["[a file chooser is open; answer it with upload]"] * bool(window.chooser)
-        tree = await guard(read_tree(window)) if self.config.tree else None
-        marks = await guard(read_marks(window)) if self.config.marks else None
-        observation = Observation(screenshot, url, title, "\n".join([*lines, text]), tree, marks)
-        failed = notices.failed_page or (
-            (url, report.failures[url.partition("#")[0]]) if url.partition("#")[0] in report.failures else None
-        )
-        error = str(problem) if problem else explain_failure(*failed) if failed else None
-        if self.step and self.config.line.guards:  # what the start page tries by itself is not the agent's doing
-            error = error or explain_refusal(report.refused)
-        self._repeatable |= report.repeatable
-        retry = isinstance(problem, NotYet)
+        if window.chooser:
+            lines.append("[a file chooser is open; answer it with upload]")
+        tree = await window.guard(read_tree(window)) if self.config.tree else None
+        marks = await self.page.marks() if self.config.marks else None
         return StepResult(
-            observation, report, error, retry, notices.dialogs, downloads, notices.errors, self.hands.points
+            Observation(screenshot, url, title, "\n".join([*lines, text]), tree, marks),
+            report,
+            error=str(problem) if problem else self._page_error(url, notices, report),
+            retry=isinstance(problem, NotYet),
+            dialogs=notices.dialogs,
+            downloads=downloads,
+            page_errors=notices.errors,
+            points=self._executor.points,
+            scrolled=self._executor.scrolled,
         )
 
+    def _page_error(self, url: str, notices: Notices, report: Report) -> str | None:
+        """Why the page did not load, or else why a guard held back one of its writes."""
+        if notices.failed_page:
+            return explain_failure(*notices.failed_page)
+        if url.partition("#")[0] in report.failures:
+            return explain_failure(url, report.failures[url.partition("#")[0]])
+        # What the start page tries by itself is not the agent's doing.
+        return explain_refusal(report.refused) if self._step and self.config.line.guards else None
+
     @asynccontextmanager
-    async def _deadline(self, extra: float = 0) -> AsyncIterator[None]:
+    async def _deadline(self, extra_s: float = 0) -> AsyncIterator[None]:
+        """Turns a timeout, or a failure of the browser, into EnvError."""
         try:
-            async with asyncio.timeout(self.config.timeout + extra):
+            async with asyncio.timeout(self.config.timeout + extra_s):
                 yield
         except TimeoutError:
-            if hasattr(self, "window"):
-                self.window.chromium.suspect = True
+            if hasattr(self, "_window"):
+                self._window.chromium.suspect = True
             raise EnvError(
                 f"The page did not settle in {self.config.timeout:g} seconds. Reset to start again."
             ) from None
@@ -263,8 +374,8 @@ class Session:
             raise EnvError(f"The browser failed ({first_line(error)}). Reset to start again.") from None
 
 
-async def _finished(download: Download) -> dict[str, object]:
-    """The file is in a folder that goes when the episode does."""
+async def _describe_download(download: Download) -> dict[str, object]:
+    """Waits for the download to end. The file itself is removed with the episode."""
     size = None
     with suppress(PlaywrightError):
         size = os.path.getsize(await download.path())

@@ -10,15 +10,7 @@ from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress
 from weblica.core.traffic import Miss
-from weblica.env.external_clients import (
-    POLL_S,
-    open_tabs,
-    proxy_directions,
-    require_display,
-    serve_channel,
-    show_start,
-    until_cancelled,
-)
+from weblica.env.external_clients import POLL_S, proxy_directions, require_display, serve_channel, until_cancelled
 from weblica.env.make import replay_plan
 from weblica.env.session import Session
 from weblica.snapshots.format.reader import Snapshot
@@ -55,11 +47,11 @@ async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callab
     require_display("serve it to a client of your own with --port")
     async with await Session.open(config) as session:
         with until_cancelled():
-            on_report(await show_start(session))
-            session.window.acting = True
-            await session.tell(session.clock.ms)
+            on_report(await session.show_start())
+            session.note_person(0, acting=True)
+            await session.sync_cache()
             say("Replaying. Close the window, or press Ctrl-C here, to stop.")
-            while open_tabs(session):
+            while session.has_open_tab:
                 await asyncio.sleep(POLL_S)
                 on_report(await session.report())
     return replayed

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from weblica.browser.locate import box_of
 from weblica.core.actions import Target
 from weblica.core.errors import EnvError, InputError
 from weblica.core.flow import Flow
@@ -70,9 +69,9 @@ async def view_snapshot(source: StrPath, output: StrPath | None, progress: Progr
         flows = [(visit, each.flow) for visit, each in enumerate(snapshot.manifest.visits) if each.flow]
 
         async def watch(place: int, session: Session, result: StepResult) -> None:
-            coming = flows[place][1].steps[session.step :] if flows else ()
+            coming = flows[place][1].steps[len(seen[place]) :] if flows else ()
             target = coming[0].action if coming else None
-            box = await session.window.guard(box_of(session.window, target)) if isinstance(target, Target) else None
+            box = await session.page.box_of(target) if isinstance(target, Target) else None
             seen[place].append(_Seen(result, box))
 
         check: Check | None = None

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts
-from weblica.browser.process.devtools import CommandError
 from weblica.cache.record.bot_walls import MOST_CHARACTERS, PageOutline, is_wall
 from weblica.core.errors import EnvError, WeblicaError
 from weblica.core.observation import Observation
@@ -36,17 +35,15 @@ def pause_before_retry(header_value: str, attempt: int) -> float | None:
 
 async def why_blocked(session: Session, observation: Observation) -> str | None:
     """Why the page on the screen is not the one that was asked for, if it is not."""
-    window = session.window
-    if not (response := window.response):
+    if not (response := session.page.response):
         return None
     if response.status == 429:
         return "the site keeps answering 429, too many requests"
     page = PageOutline(" ".join(f"{observation.title} {observation.text}".split()))
     if len(page.text) <= MOST_CHARACTERS:
-        tab = window.tab
-        with suppress(CommandError, KeyError, ValidationError):
-            elements = await window.guard(tab.evaluate(scripts.call("outline"), tab.worlds[tab.target]))
-            for tag, attributes in _ELEMENTS.validate_json(elements):
+        elements = await session.page.evaluate(scripts.call("outline"), isolated=True)
+        with suppress(ValidationError):  # the script failed, or the page is gone
+            for tag, attributes in _ELEMENTS.validate_json(str(elements)):
                 page.add(tag, attributes)
     walled = is_wall(response.status, tuple(response.headers.items()), page)
     return "the site asks for proof that the visitor is human" if walled else None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urljoin
 
-from weblica.browser.locate import Spot, locate
+from weblica.browser.locate import Spot
 from weblica.cache.proxy.protocol import Report
 from weblica.core.actions import Action, Goto, Scroll, Stop, parse_action
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
@@ -95,18 +95,18 @@ class AsyncWebEnv:
             if self._config.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
             start = urljoin(self._config.line.start_url, self.task.url) if self.task else self._config.line.start_url
-            result = await self._do(session, Goto(url=start))
+            result = await self._do(session, Goto(url=start), 0)
             if result.error:
                 raise EnvError(result.error)
             if self.task and is_missed_page(result.observation.url, result.report.misses):
                 raise EnvError(f"The snapshot lacks the start page {result.observation.url}. Mend the task's url.")
             if self._config.line.guards and (why := await why_blocked(session, result.observation)):
                 raise BlockedAtStart(f"{result.observation.url} is blocked: {why}.")
-            if self._config.line.guards and (answer := session.window.response) and answer.status >= 500:
-                raise EnvError(f"{result.observation.url} answers {answer.status}. Try again when the site is up.")
+            if self._config.line.guards and (response := session.page.response) and response.status >= 500:
+                raise EnvError(f"{result.observation.url} answers {response.status}. Try again when the site is up.")
             self._last, self._ended = result.observation, False
             return result.observation, self._info(result) | {
-                "fingerprint": session.window.chromium.fingerprint.model_dump(),
+                "fingerprint": session.fingerprint.model_dump(),
                 "instruction": self.task.instruction if self.task else None,
             }
 
@@ -138,8 +138,7 @@ class AsyncWebEnv:
                     info = self._info(unchanged) | {"answer": parsed.answer}
                     info |= await self._grade(self._session, self._last, parsed.answer)
                     return self._last, float(bool(info["success"])), True, False, info
-                self._session.step += 1
-                result = await self._do(self._session, parsed)
+                result = await self._do(self._session, parsed, len(self._actions))
             except EnvError as error:
                 info = self._info(unchanged) | {"env_error": str(error)}
                 await self._end_episode()
@@ -188,10 +187,10 @@ class AsyncWebEnv:
             if record_on_miss:
                 await off_the_loop(record_on_miss.merge)
 
-    async def _do(self, session: Session, action: Action) -> StepResult:
+    async def _do(self, session: Session, action: Action, step: int) -> StepResult:
         if rate := self._config.rate:
             await PACE.wait_turn(host_for(action, self._config.line.start_url, self._last), rate)
-        result = await (self._miss_tracker or self._password_tracker or session).do(action)
+        result = await (self._miss_tracker or self._password_tracker or session).do(action, step)
         self._sent = result.report.sent
         if rate:
             PACE.charge(self._sent, rate)
@@ -264,7 +263,7 @@ class AsyncWebEnv:
             "page_errors": result.page_errors,
             "points": [[round(x), round(y)] for x, y in result.points],
             "exact": self._session.exact,
-            "page_ms": self._session.clock.ms,
+            "page_ms": self._session.page_ms,
         }
 
 
@@ -276,7 +275,7 @@ async def locate_in(env: AsyncWebEnv, selector: str) -> Spot | Scroll:
     async with env._lock:
         if not env._session:
             raise WeblicaError("No episode is running. Call reset() first.")
-        return await env._session.window.guard(locate(env._session.window, selector))
+        return await env._session.page.locate(selector)
 
 
 def take_typing(env: AsyncWebEnv) -> Typing:

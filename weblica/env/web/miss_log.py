@@ -92,9 +92,9 @@ class MissTracker:
         self._logins: list[str] = []
         """The addresses that were opened with a password in them."""
 
-    async def do(self, action: Action) -> StepResult:
-        result = await self._password_tracker.do(action)
-        response, url = self._session.window.response, result.observation.url
+    async def do(self, action: Action, step: int) -> StepResult:
+        result = await self._password_tracker.do(action, step)
+        response, url = self._session.page.response, result.observation.url
         if self._url != self._page:  # a script changed the address, and that is a shorter way here
             self._page, self._actions = self._url, []
         if isinstance(action, Goto) and action.url and "@" in action.url:

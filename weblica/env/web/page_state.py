@@ -1,12 +1,9 @@
 """Lets a task's checks look at an episode's browser."""
 
-import asyncio
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from weblica.browser.process.devtools import CommandError, Params
+from weblica.browser.process.devtools import Params
 from weblica.core.actions import Goto
 from weblica.core.errors import BrokenCheck, EnvError
 from weblica.core.observation import Observation
@@ -34,20 +31,14 @@ class BrowserPageState:
         return bool(result.get("value")) or result.get("unserializableValue", "NaN") not in ("NaN", "-0", "0n")
 
     async def stored(self, area: str, key: str) -> str | None:
-        window, read = self._session.window, f"[origin, {area}Storage.getItem({json.dumps(key)})]"
-        for tab in (tab for tab in reversed(window.tabs) if not tab.cdp.closed):
-            with suppress(CommandError, KeyError):
-                origin, value = await window.guard(tab.evaluate(read, tab.worlds[tab.target]))
-                if origin == origin_of(self.start_url):
-                    return None if value is None else str(value)
-        raise LookupError(key)
+        return await self._session.page.stored(origin_of(self.start_url), area, key)
 
     async def open(self, url: str) -> bool:
         """A live page that is down raises EnvError, since it says nothing about the agent."""
         session = self._session
         result = await session.do(Goto(url=url))
-        status = answer.status if (answer := session.window.response) else 0
-        if not session.config.line.snapshot and (status >= 500 or url.partition("#")[0] in result.report.failures):
+        status = session.page.response.status if session.page.response else 0
+        if session.live and (status >= 500 or url.partition("#")[0] in result.report.failures):
             raise EnvError(f"Cannot open {url}, which a check reads. Try again when the site is up.")
         self.url, self.text = result.observation.url, result.observation.text
         self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
@@ -56,17 +47,10 @@ class BrowserPageState:
 
     async def _run(self, expression: str, by_value: bool) -> Params:
         """On a live page, which could reach anybody, V8 refuses an expression that does more than read."""
-        window = self._session.window
-        send, options = window.tab.cdp.send, {"returnByValue": by_value, "throwOnSideEffect": self._session.online}
-        # The command's own time-out would count page time, which stands still.
-        alarm = asyncio.get_running_loop().call_later(SCRIPT_PATIENCE_S, send, "Runtime.terminateExecution")
-        try:
-            outcome = await window.guard(send("Runtime.evaluate", expression=expression, **options))
-        except CommandError:
-            return {}
-        finally:
-            alarm.cancel()
+        outcome = await self._session.page.evaluate_untrusted(
+            expression, SCRIPT_PATIENCE_S, returnByValue=by_value, throwOnSideEffect=self._session.online
+        )
         thrown = outcome.get("exceptionDetails", {}).get("exception", {})
         if thrown.get("className") == "SyntaxError" and "\n    at " not in thrown["description"]:  # it never ran
             raise BrokenCheck(f"The task's check is not valid JavaScript ({thrown['description']}). Mend the task.")
-        return {} if "exceptionDetails" in outcome else dict(outcome["result"])
+        return {} if "exceptionDetails" in outcome else dict(outcome.get("result", {}))

@@ -1,20 +1,15 @@
 """Tells what an action typed into a password field, and what the fields on the screen hold."""
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from weblica.browser.process.devtools import CommandError
-from weblica.browser.tab import Tab
 from weblica.core.actions import Action, Fill, Press, Type
-from weblica.core.password_entry import FilledField, PasswordEntry, Typing
+from weblica.core.password_entry import PasswordEntry, Typing
 from weblica.env.session import Session, StepResult
 from weblica.snapshots.redaction.secrecy import names_password
 
-_FOCUS_IN_ROOT = "function () { return this.activeElement; }"
 _UNSEEN = {"event": "unseen"}
 """What secret_fields.js reports of a field that no script can reach."""
 
@@ -28,24 +23,21 @@ class PasswordTracker:
         self._has_typed = False
         self.latest = Typing()
 
-    async def do(self, action: Action) -> StepResult:
-        tab = self._session.window.tab  # the action may close it
-        documents = tab.documents
+    async def do(self, action: Action, step: int) -> StepResult:
+        watch = self._session.page.watch_secret_input()
         try:
-            result = await self._session.do(action)
+            result = await self._session.do(action, step)
         finally:
-            reports = [json.loads(report) for report in tab.secret_input]
-            tab.secret_input.clear()
+            reports = watch.take_reports()
             is_unseen = _UNSEEN in reports
-            self.latest = Typing(
-                unsure_entries(action) if is_unseen else self._joined(action, _entries(action, reports))
-            )
-        if is_unseen and tab.documents == documents:
-            is_secret = await self._session.window.guard(_focus_is_masked(tab))
+            entries = unsure_entries(action) if is_unseen else self._joined(action, _entries(action, reports))
+            self.latest = Typing(entries)
+        if is_unseen and not watch.navigated:
+            is_secret = await watch.focus_is_masked()
             self.latest = Typing(self._joined(action, list(_lines(typed_text(action))) if is_secret else []))
         self._has_typed |= bool(self.latest.entries)
         if self._has_typed or self._session.online:  # or else no field can hold a secret
-            readable = tuple(field for field in await read_fields(self._session) if field.is_readable)
+            readable = tuple(field for field in await self._session.page.filled_fields() if field.is_readable)
             self.latest = replace(self.latest, readable=readable)
         return result
 
@@ -62,15 +54,6 @@ class PasswordTracker:
         if entries or (isinstance(action, Press) and action.key.lower() != "tab"):
             self._boxes = ""
         return tuple(entries)
-
-
-async def read_fields(session: Session) -> list[FilledField]:
-    """Those of all frames."""
-    tab, fields = session.window.tab, []
-    for world in list(tab.worlds.values()):
-        with suppress(CommandError):  # the frame has gone
-            fields += await session.window.guard(tab.evaluate("filledFields()", world))
-    return [FilledField(*field) for field in fields]
 
 
 def typed_text(action: Action) -> str:
@@ -93,24 +76,6 @@ def aimed_entries(action: Action) -> list[PasswordEntry]:
 def unsure_entries(action: Action) -> tuple[PasswordEntry, ...]:
     """All that it types, for when nobody can tell where."""
     return tuple(replace(entry, is_sure=False) for entry in _lines(typed_text(action)))
-
-
-async def _focus_is_masked(tab: Tab) -> bool:
-    """DevTools looks into closed shadow trees."""
-    send = tab.cdp.send
-    for world in list(tab.worlds.values()):
-        with suppress(CommandError):  # the frame has gone
-            focus = (await send("Runtime.evaluate", expression="document.activeElement", contextId=world))["result"]
-            while "objectId" in focus:
-                node = (await send("DOM.describeNode", objectId=focus["objectId"], pierce=True))["node"]
-                if node["localName"] == "input" and "password" in map(str.lower, node["attributes"]):
-                    return True
-                if node["localName"] == "input" or not node.get("shadowRoots"):
-                    break
-                root = await send("DOM.resolveNode", backendNodeId=node["shadowRoots"][0]["backendNodeId"])
-                call = {"objectId": root["object"]["objectId"], "functionDeclaration": _FOCUS_IN_ROOT}
-                focus = (await send("Runtime.callFunctionOn", **call))["result"]
-    return False
 
 
 def _entries(action: Action, reports: list[dict[str, Any]]) -> list[PasswordEntry]:
