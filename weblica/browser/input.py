@@ -1,12 +1,15 @@
-"""Carries out actions. Nothing here may wait for a frame, since in exact mode none comes by itself."""
+"""Carries out actions, and describes the control that each is about to use.
+
+Nothing here may wait for a frame, since in exact mode none comes by itself.
+"""
 
 import asyncio
 import json
 import mimetypes
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urljoin
 
@@ -40,18 +43,28 @@ _KEYS = {name.lower(): name for name in _KEY_NAMES.split()} | {
     "del": "Delete", "up": "ArrowUp", "down": "ArrowDown", "left": "ArrowLeft", "right": "ArrowRight",
 }  # fmt: skip
 _BUTTON_BITS = {"left": 1, "right": 2, "middle": 4}
+_TRIGGER = TypeAdapter(Trigger)
+_FOCUSED = """(() => {
+  let focused = document.hasFocus() ? document.activeElement : null;
+  while (focused?.shadowRoot?.activeElement) focused = focused.shadowRoot.activeElement;
+  return focused?.matches("iframe, frame, body") ? null : focused;
+})()"""
 
 
+@dataclass
 class ActionExecutor:
-    def __init__(self, window: Window, clock: Clock, start_url: str) -> None:
-        self._window, self._clock, self._start_url = window, clock, start_url
-        self.scrolled = False
-        """Whether the latest action was a scroll that moved anything."""
-        self.points: list[Point] = []
-        """Where on the screen the latest action was aimed."""
+    """Turns actions into input events and navigations in one window."""
+
+    _window: Window
+    _clock: Clock
+    _start_url: str
+    points: list[Point] = field(default_factory=list)
+    """Where on the screen the latest action was aimed."""
+    scrolled: bool = False
+    """Whether the latest action was a scroll that moved anything."""
 
     async def do(self, action: actions.Action) -> None:
-        """Raises ActionError if it cannot be done."""
+        """Carries out the action, or raises ActionError. The page has yet to settle when this returns."""
         tab = self._window.tab
         self.points = []
         self.scrolled = False
@@ -73,9 +86,9 @@ class ActionExecutor:
             case actions.Hover():
                 await self._move(await self._point(action))
             case actions.Fill():
-                field = await self._field(action)
-                await self._announce(lambda: trigger_of(field), action.text)
-                await field.fill(action.text, force=True, timeout=_TIMEOUT_MS)
+                control = await self._field(action)
+                await self._announce(lambda: _trigger_of(control), action.text)
+                await control.fill(action.text, force=True, timeout=_TIMEOUT_MS)
             case actions.Press():
                 await self._focus(action)
                 await self._announce_key(action.key)
@@ -94,26 +107,26 @@ class ActionExecutor:
                 await self._go_in_history(1)
 
     async def _announce(self, examine: Callable[[], Awaitable[Trigger]], typed: str = "") -> None:
+        """Describes the control before it is used, since its requests can leave before the action ends."""
         if self._window.announce:
             await self._window.announce(replace(await examine(), kind="input", typed=typed[:_TYPED_SHOWN]))
 
     async def _announce_key(self, keys: str) -> None:
-        """A key that only moves on from a button does not use it."""
+        """Announces the focused control, unless the key only moves away from it."""
         key = _KEYS.get(keys.rpartition("+")[2].lower(), keys)
         if key in ("Enter", "Space", "Backspace", "Delete") or len(key) == 1:
-            await self._announce(
-                lambda: trigger_in_focus(self._window.tab, enter=key == "Enter"), key * (len(key) == 1)
-            )
+            typed = key if len(key) == 1 else ""
+            await self._announce(lambda: _trigger_in_focus(self._window.tab, enter=key == "Enter"), typed)
 
     async def _point(self, target: actions.Target) -> Point:
-        self.points.append(point := await point_of(self._window, target))
-        return point
+        self.points.append(await point_of(self._window, target))
+        return self.points[-1]
 
     def _mouse(self, kind: str, point: Point, **details: Any) -> "asyncio.Future[Any]":
         return self._window.tab.cdp.send("Input.dispatchMouseEvent", type=kind, x=point[0], y=point[1], **details)
 
     async def _click(self, point: Point, button: str = "left", count: int = 1) -> None:
-        await self._announce(lambda: trigger_at(self._window.tab, point))
+        await self._announce(lambda: _trigger_at(self._window.tab, point))
         self._mouse("mouseMoved", point)
         for number in range(1, count + 1):
             self._mouse("mousePressed", point, button=button, buttons=_BUTTON_BITS[button], clickCount=number)
@@ -124,12 +137,12 @@ class ActionExecutor:
         await self._window.tab.cdp.send("Input.dispatchKeyEvent", type="keyUp", key="F24")  # see widgets.js
 
     async def _drag(self, action: actions.Drag) -> None:
-        guard, tab = self._window.guard, self._window.tab
-        start = await guard(self._point(action))
+        guard = self._window.guard
+        tab = self._window.tab
+        start = end = await guard(self._point(action))
         await guard(tab.cdp.send("Input.setInterceptDrags", enabled=True))
         self._mouse("mouseMoved", start)
         await guard(self._mouse("mousePressed", start, button="left", buttons=1, clickCount=1))
-        end = start
         try:
             end = await guard(self._point(action.to))
             for move in range(1, DRAG_MOVES + 1):
@@ -137,7 +150,8 @@ class ActionExecutor:
                 if not tab.drag:
                     await guard(self._move((x, y), button="left", buttons=1))
                 await self._clock.advance_frame()
-            if dragged := tab.take_drag():
+            if dragged := tab.drag:
+                tab.drag = None
                 for kind in ("dragEnter", "dragOver", "drop"):
                     await guard(tab.cdp.send("Input.dispatchDragEvent", type=kind, x=end[0], y=end[1], data=dragged))
         finally:
@@ -152,10 +166,10 @@ class ActionExecutor:
 
     async def _field(self, target: actions.Target) -> Locator:
         if target.selector is not None:
-            field = await find(self._window, target.selector)
-            if await field.evaluate("field => field.matches(':disabled') || field.readOnly === true"):
+            control = await find(self._window, target.selector)
+            if await control.evaluate("field => field.matches(':disabled') || field.readOnly === true"):
                 raise NotYet(f"{target.selector!r} is disabled or read-only")
-            return field
+            return control
         await self._focus(target)
         try:
             return await find(self._window, ":focus:not(iframe):not(:has(:focus))", visible=False)
@@ -163,54 +177,53 @@ class ActionExecutor:
             raise ActionError("no field is there" if target.has_target else "no field has the focus") from None
 
     async def _type(self, action: actions.Type) -> None:
-        """In parts, or the time that a long text takes would pass for a page that hangs."""
+        """Types in parts, so that the time a long text takes is not mistaken for a page that hangs."""
         guard = self._window.guard
         await guard(self._focus(action))
-        keyboard, tab = (await guard(self._window.page())).keyboard, self._window.tab
-        await guard(self._announce(lambda: trigger_in_focus(tab, enter="\n" in action.text), action.text))
+        keyboard = (await guard(self._window.page())).keyboard
+        tab = self._window.tab
+        await guard(self._announce(lambda: _trigger_in_focus(tab, enter="\n" in action.text), action.text))
         for start in range(0, len(action.text), _KEYS_AT_ONCE):
             await guard(keyboard.type(action.text[start : start + _KEYS_AT_ONCE]))
 
     async def _press(self, keys: str) -> None:
-        keyboard, held = (await self._window.page()).keyboard, []
-        try:
+        keyboard = (await self._window.page()).keyboard
+        async with AsyncExitStack() as held:
             for key in [keys] if len(keys) == 1 else re.split(r"(?<=[^+])\+", keys.replace(" ", "")):
                 name = _KEYS.get(key.lower().replace("_", ""), key)
                 await keyboard.down(name)
-                held.append(name)
-        finally:
-            for name in reversed(held):
-                await keyboard.up(name)
+                held.push_async_callback(keyboard.up, name)
 
-    async def _select(self, field: Locator, wanted: str) -> None:
-        options = await field.evaluate(scripts.source("options"))
+    async def _select(self, control: Locator, wanted: str) -> None:
+        options = await control.evaluate(scripts.source("options"))
         if options is None:
             raise ActionError("that is not a native list; click it, and then its option")
         folded = " ".join(wanted.casefold().split())
-        exact = [place for place, value, _ in options if value == wanted]
-        if not (
-            places := exact or [place for place, _, label in options if " ".join(label.casefold().split()) == folded]
-        ):
+        by_value = [place for place, value, _ in options if value == wanted]
+        places = by_value or [place for place, _, label in options if " ".join(label.casefold().split()) == folded]
+        if not places:
             labels = ", ".join(repr(label) for _, _, label in options[:20])
             raise NotYet(f"the list has no option {wanted!r}; it has {labels}")
-        await self._announce(lambda: trigger_of(field))
-        await field.select_option(index=places[0], force=True, timeout=_TIMEOUT_MS)
+        await self._announce(lambda: _trigger_of(control))
+        await control.select_option(index=places[0], force=True, timeout=_TIMEOUT_MS)
 
     async def _scroll(self, action: actions.Scroll) -> None:
-        tab, point = self._window.tab, await self._point(action)
+        tab = self._window.tab
+        point = await self._point(action)
         distance = (action.amount or SCROLL_FRACTION) * (-1 if action.direction in ("up", "left") else 1)
-        values = [*((0, distance) if action.direction in ("up", "down") else (distance, 0)), action.amount is None]
-        under = await node_at(tab, point)
+        across, down = (0, distance) if action.direction in ("up", "down") else (distance, 0)
+        under = await _node_at(tab, point)
         nodes = [under["backendNodeId"]]
         if under["frameId"] != tab.target:  # a frame that cannot scroll passes the wheel on
             nodes.append((await tab.cdp.send("DOM.getFrameOwner", frameId=under["frameId"]))["backendNodeId"])
         for node in nodes:
             handle = (await tab.cdp.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
-            call = {
-                "functionDeclaration": scripts.source("scroll"),
-                "arguments": [{"value": value} for value in values],
-            }
-            moved = await tab.cdp.send("Runtime.callFunctionOn", objectId=handle, **call)
+            moved = await tab.cdp.send(
+                "Runtime.callFunctionOn",
+                objectId=handle,
+                functionDeclaration=scripts.source("scroll"),
+                arguments=[{"value": across}, {"value": down}, {"value": action.amount is None}],
+            )
             self.scrolled = moved["result"].get("value") is True
             if self.scrolled:
                 return
@@ -240,13 +253,14 @@ class ActionExecutor:
         except (InputError, ValueError):
             raise ActionError(f"only http and https addresses can be opened, not {address!r}") from None
         if self._window.trigger.kind != "start":
-            await self._announce(lambda: trigger_of_link(self._window.tab, url))
+            await self._announce(lambda: _trigger_of_link(self._window.tab, url))
         await self._window.tab.cdp.send("Page.navigate", url=url)
 
     async def _go_in_history(self, by: int) -> None:
         tab = self._window.tab
         history = await tab.cdp.send("Page.getNavigationHistory")
-        place, entries = history["currentIndex"] + by, history["entries"]
+        entries = history["entries"]
+        place = history["currentIndex"] + by
         if 0 <= place < len(entries) and entries[place]["url"] != "about:blank":
             await tab.cdp.send("Page.navigateToHistoryEntry", entryId=entries[place]["id"])
         elif by < 0 and any(
@@ -257,17 +271,9 @@ class ActionExecutor:
             raise ActionError(f"there is no page to go {'back' if by < 0 else 'forward'} to")
 
 
-_TRIGGER = TypeAdapter(Trigger)
-_FOCUSED = """(() => {
-  let focused = document.hasFocus() ? document.activeElement : null;
-  while (focused?.shadowRoot?.activeElement) focused = focused.shadowRoot.activeElement;
-  return focused?.matches("iframe, frame, body") ? null : focused;
-})()"""
-
-
-async def trigger_at(tab: Tab, point: Point) -> Trigger:
+async def _trigger_at(tab: Tab, point: Point) -> Trigger:
     with suppress(CommandError, KeyError):
-        node = await node_at(tab, point)
+        node = await _node_at(tab, point)
         world = tab.worlds[node["frameId"]]
         found = await tab.cdp.send("DOM.resolveNode", backendNodeId=node["backendNodeId"], executionContextId=world)
         described = await tab.cdp.send(
@@ -276,40 +282,42 @@ async def trigger_at(tab: Tab, point: Point) -> Trigger:
             functionDeclaration=f"function () {{ return ({scripts.source('trigger')}\n)(this) }}",
             returnByValue=True,
         )
-        return _parsed(described["result"]["value"])
+        return _parse_trigger(described["result"]["value"])
     return Trigger()
 
 
-async def trigger_in_focus(tab: Tab, *, enter: bool) -> Trigger:
-    return await _in_any_frame(tab, _FOCUSED, enter)
+async def _trigger_in_focus(tab: Tab, *, enter: bool) -> Trigger:
+    return await _trigger_in_any_frame(tab, _FOCUSED, enter)
 
 
-async def trigger_of_link(tab: Tab, url: str) -> Trigger:
-    """To open a link's address is to follow that link."""
-    return await _in_any_frame(tab, f"[...document.links].find(link => link.href === {json.dumps(url)})", enter=False)
+async def _trigger_of_link(tab: Tab, url: str) -> Trigger:
+    """The trigger of the page's link to this address, if it has one, since opening the address follows that link."""
+    return await _trigger_in_any_frame(
+        tab, f"[...document.links].find(link => link.href === {json.dumps(url)})", enter=False
+    )
 
 
-async def trigger_of(field: Locator) -> Trigger:
-    return _parsed(await field.evaluate(scripts.source("trigger")))
+async def _trigger_of(control: Locator) -> Trigger:
+    return _parse_trigger(await control.evaluate(scripts.source("trigger")))
 
 
-async def node_at(tab: Tab, point: Point) -> dict[str, Any]:
+async def _node_at(tab: Tab, point: Point) -> dict[str, Any]:
     """The `backendNodeId` and `frameId` of what is drawn at this point of the screen."""
     view = (await tab.cdp.send("Page.getLayoutMetrics"))["cssVisualViewport"]
     x, y = round(point[0] + view["pageX"]), round(point[1] + view["pageY"])
     return await tab.cdp.send("DOM.getNodeForLocation", x=x, y=y)
 
 
-async def _in_any_frame(tab: Tab, element: str, enter: bool) -> Trigger:
+async def _trigger_in_any_frame(tab: Tab, element: str, enter: bool) -> Trigger:
     script = f"(element => element && ({scripts.source('trigger')}\n)(element, {json.dumps(enter)}))({element})"
     for world in list(tab.worlds.values()):
         with suppress(CommandError):
             if described := await tab.evaluate(script, world):
-                return _parsed(described)
+                return _parse_trigger(described)
     return Trigger()
 
 
-def _parsed(described: object) -> Trigger:
+def _parse_trigger(described: object) -> Trigger:
     try:
         return _TRIGGER.validate_python(described)
     except ValidationError:  # the page has replaced what the script needs

@@ -1,4 +1,4 @@
-"""Where a selector's element is, for someone who has only the screen. Unlike an action, this scrolls nothing."""
+"""Finds an action's target on the page: as an element, as a point to click, or as a scroll that leads to it."""
 
 import json
 from contextlib import suppress
@@ -21,7 +21,7 @@ Box = tuple[float, float, float, float]
 
 
 class NotYet(ActionError):
-    """The target is absent, disabled or covered. Unlike other errors, waiting may mend this one."""
+    """The target is absent, disabled or covered. Unlike other errors, this one may pass with time."""
 
 
 async def find(window: Window, selector: str, visible: bool = True) -> Locator:
@@ -38,8 +38,12 @@ async def find(window: Window, selector: str, visible: bool = True) -> Locator:
 
 
 async def point_of(window: Window, target: Target) -> Point:
+    """Where to point at the target, which is scrolled into view if need be. With no target, the screen's middle."""
     if target.selector is not None:
-        return await _aim(window, target.selector)
+        aim, (left, top) = await _examine(window, target.selector, "aim")
+        if "problem" in aim:
+            raise NotYet(f"{target.selector!r} {aim['problem']}")
+        return left + aim["x"], top + aim["y"]
     if target.element is not None:
         marks = await read_marks(window)
         if not 1 <= target.element <= len(marks):
@@ -54,8 +58,8 @@ async def point_of(window: Window, target: Target) -> Point:
     return target.x, target.y
 
 
-async def examine(window: Window, selector: str, script: str) -> tuple[Any, Point]:
-    """What a page script says of the first visible match, and where that element's corner then is on the screen.
+async def _examine(window: Window, selector: str, script: str) -> tuple[Any, Point]:
+    """Runs a script on the first visible match. Returns its result, and where the element's corner then is.
 
     Plain CSS takes one command. Playwright would first load its own script into the page, which costs more than a step.
     """
@@ -65,39 +69,36 @@ async def examine(window: Window, selector: str, script: str) -> tuple[Any, Poin
         if found := await tab.evaluate(query, tab.worlds[tab.target]):
             return found["result"], (found["x"], found["y"])
     element = await find(window, selector)
-    result, box = await element.evaluate(scripts.source(script)), await element.bounding_box()
+    result = await element.evaluate(scripts.source(script))
+    box = await element.bounding_box()
     if not box:
         raise NotYet(f"{selector!r} is not visible")
     return result, (box["x"], box["y"])
 
 
-async def _aim(window: Window, selector: str) -> Point:
-    aim, (left, top) = await examine(window, selector, "aim")
-    if "problem" in aim:
-        raise NotYet(f"{selector!r} {aim['problem']}")
-    return left + aim["x"], top + aim["y"]
-
-
 @dataclass(frozen=True)
 class Spot:
+    """A point at which an element can be hit on the present screen, and what the element holds."""
+
     x: int
     y: int
     focused: bool
     empty: bool
     labels: dict[str, str]
-    """Of a native list's options, by value."""
+    """The labels of a native list's options, by value."""
     text: str
 
 
 async def locate(window: Window, selector: str) -> Spot | Scroll:
-    """Where it can be hit now, or a scroll that brings it nearer."""
+    """Where the element can be hit now, or a scroll that brings it nearer. Unlike `point_of`, this scrolls nothing."""
     try:
-        found, (left, top) = await examine(window, selector, "locate")
+        found, (left, top) = await _examine(window, selector, "locate")
     except PlaywrightError as error:
         raise ActionError(first_line(error)) from None
     if "problem" in found:
         raise ActionError(f"{selector!r} {found['problem']}")
-    x, y, height = int(left + found["x"]), int(top + found["y"]), window.profile.height
+    x, y = int(left + found["x"]), int(top + found["y"])
+    height = window.profile.height
     if not 0 <= y < height:  # its frame is out of view
         found = {"away": (0, y - height / 2), "page": True}
     if "away" not in found:
@@ -105,20 +106,20 @@ async def locate(window: Window, selector: str) -> Spot | Scroll:
     across, down = map(round, found["away"])
     if not across and not down:
         raise ActionError(f"{selector!r} is covered")
-    towards = Scroll(direction="right" if across > 0 else "left" if across else "down" if down > 0 else "up")
+    if across:
+        towards = Scroll(direction="right" if across > 0 else "left")
+    else:
+        towards = Scroll(direction="down" if down > 0 else "up")
     if found.get("page") and abs(down) > height / 2:
         return towards  # how far it is cannot be seen
     return towards.model_copy(update={"amount": abs(across + down)} | ({} if found.get("page") else {"x": x, "y": y}))
-
-
-_TIMEOUT_MS = 5000
 
 
 async def box_of(window: Window, target: Target) -> Box | None:
     """The box of a target given by selector or number, if it is there. Nothing is scrolled into view."""
     try:
         if target.selector is not None:
-            box = await (await find(window, target.selector)).bounding_box(timeout=_TIMEOUT_MS)
+            box = await (await find(window, target.selector)).bounding_box(timeout=5000)
             return (box["x"], box["y"], box["width"], box["height"]) if box else None
         marks = await read_marks(window) if target.element is not None else ()
     except (ActionError, PlaywrightError):

@@ -1,4 +1,8 @@
-"""Follows an episode's requests and sockets. In exact mode it is also the gate at which requests wait for their turn."""
+"""Follows an episode's requests and sockets through DevTools' events.
+
+In exact mode it is also the *gate*: each request is paused in the browser until the clock lets it go, with page time
+stopped and in a fixed order, so that no response races with another or with a timer.
+"""
 
 import asyncio
 import time
@@ -15,15 +19,21 @@ LIVE_PATIENCE_S = 15
 LIVE_SCRIPT_PATIENCE_S = 5
 LIVE_TRICKLE_PATIENCE_S = 2
 PAGE_PATIENCE_S = 30
+
 POLL_LIKE_S = 0.25
-LATE_REPORT_S = 0.5
+"""A script's live request that takes longer may be a long poll."""
 ASKED_AGAIN_US = 200_000
+"""A long poll is sent again within this much page time of its response."""
+LATE_REPORT_S = 0.5
+"""How long a navigation waits for the page to report the requests that came before it."""
 SHORTEST_LOAD_US = 10_000
 """A load that ends sooner makes Chromium move the clock on, at a point that races with the page's handlers."""
 
 
 @dataclass(eq=False)
 class TrackedRequest:
+    """An open request or socket, as far as the browser has reported it."""
+
     url: str
     kind: str
     """Chromium's resource type, or WebSocket."""
@@ -31,19 +41,22 @@ class TrackedRequest:
     frame: str = ""
     loader: str = ""
     created_us: int = 0
-    """On Chromium's clock."""
+    """On Chromium's clock, as is `responded_us`."""
     responded_us: int = 0
     streak: int = 0
-    """How many slow answers in a row came just before it on its path, as they do in a long poll."""
+    """How many slow responses in a row came just before it on its path, as they do in a long poll."""
     released: bool = False
+    """It has passed the gate."""
     held: bool = False
-    """Its answer comes over page time, so nobody waits for it."""
+    """It is a stream: its response comes over page time, so the clock does not wait for it."""
     ungated: bool = False
     responded: bool = False
     done: bool = False
     committed: bool = False
+    """It is a document, and its frame now shows it."""
     received: int = 0
     expected: int = 0
+    """The bytes, or a socket's messages, that the cache says it has sent on this stream."""
     expects_response: bool = False
     expects_end: bool = False
     began: float = field(default_factory=time.monotonic)
@@ -55,30 +68,34 @@ class TrackedRequest:
 
     @property
     def settled(self) -> bool:
-        """The rest needs the page's tasks to run: a document's body is not read while time is paused."""
+        """Whether it has come as far as it can with time paused. A document's body is read only while tasks run."""
         return self.done or self.held or self.committed or self.url.startswith("blob:")
 
     @property
     def arriving(self) -> bool:
-        """Something is on its way that the page must have before its clock moves on."""
+        """Whether something is on its way that the page must have before its clock moves on."""
         if not self.held:
             return self.released
         return self.expects_end or self.received < self.expected or (self.expects_response and not self.responded)
 
 
 class NetworkTracker:
+    """The open requests of all of a window's tabs and workers. If `gated`, each waits until `drain` lets it go."""
+
     def __init__(self, gated: bool, live: bool) -> None:
-        self._gated, self._live = gated, live
+        self._gated = gated
+        self._live = live
         self.open: dict[str, TrackedRequest] = {}
         self._paused: dict[str, tuple[CdpSession, str]] = {}
+        """For each request at the gate, its DevTools session and its id in the Fetch domain."""
         self._slow_paths: dict[str, tuple[int, int]] = {}
-        """The streak of each path, and when it was last answered."""
+        """The streak of each path, and the time of its latest response."""
         self._changed = asyncio.Event()
-        self.messages_sent = 0
-        self.request_count = 0
+        self.request_count = self.messages_sent = 0
         self.clock_moved = False
         """Chromium may have moved the clock by itself."""
         self.next_is_blocking = False
+        """The page has signalled a synchronous XMLHttpRequest, which cannot wait at the gate."""
         self.on_document: Callable[[TrackedRequest, str, Params], None] = lambda request, event, params: None
 
     @property
@@ -89,11 +106,15 @@ class NetworkTracker:
     def pending(self) -> list[TrackedRequest]:
         return [request for request in self.open.values() if not request.held]
 
+    def is_arriving(self) -> bool:
+        return any(request.arriving for request in self.open.values())
+
     def wake(self) -> None:
+        """Has `until` test its condition again."""
         self._changed.set()
 
     async def until(self, condition: Callable[[], object], seconds: float) -> bool:
-        """Waits for a condition that only the browser's events can change."""
+        """Waits for a condition that only the browser's events can change. Returns False if the time runs out."""
         if not condition():
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -103,10 +124,10 @@ class NetworkTracker:
         return bool(condition())
 
     async def drain(self, now_us: int | None = None) -> None:
-        """Lets through what has been asked for so far, and waits for it. What that sets off waits for the next call.
+        """Releases the requests made so far, and waits for them. Any that they set off wait for the next call.
 
-        Scripts get their answers one by one, in the order they asked. Pages come last, since they cancel the rest.
-        Given the time, it leaves out the requests that are too young to finish without moving the clock.
+        Scripts get their responses one by one, in the order they asked. Documents come last, since they cancel the
+        rest. With `now_us`, requests that are too young to finish without moving the clock stay at the gate.
         """
         await self.until(self._knows_all_before_pages, LATE_REPORT_S)
         waiting = [
@@ -117,40 +138,45 @@ class NetworkTracker:
         self.clock_moved |= now_us is None
         for request in [request for request in waiting if request.by_script]:
             await self._complete([request])
-        await self._complete([t for t in waiting if not t.by_script and t.kind != "Document"])
+        await self._complete([request for request in waiting if not request.by_script and request.kind != "Document"])
         documents = [request for request in waiting if request.kind == "Document" and not request.committed]
         for request in documents if now_us is None else documents[:1]:  # two that are parsed at once would race
             await self._complete([request])
 
     def release_strays(self) -> None:
-        """Requests that belong to no page any more, such as its parting beacon, and downloads."""
+        """Releases downloads, and requests whose page has gone, such as its parting beacon."""
         for request_id in [request_id for request_id in self._paused if request_id not in self.open]:
             self._continue(request_id)
 
     def give_up_on_silent(self) -> None:
+        """Turns each request that has been silent for too long into a stream, so that page time goes on."""
         for request in list(self.open.values()):
-            if request.arriving and self._patience_left(request) <= 0:
-                request.held, request.expected = True, request.received
+            if request.arriving and self._deadline(request) <= time.monotonic():
+                request.held = True
+                request.expected = request.received
                 request.expects_response = request.expects_end = False
                 if request.kind == "Document" and not request.responded:
                     self.on_document(request, "timeout", {})
 
     def hold(self, url: str) -> None:
-        """The cache will answer this request later in page time."""
+        """Marks a request as a stream, since the cache will respond to it later in page time."""
         if request := next((t for t in self.pending if t.url == url and t.released), None):
             request.held = True
             self.wake()
 
     def expect(self, sent: Sent) -> None:
-        """Notes what the cache just sent."""
+        """Notes what the cache has just sent on a stream, so that the clock waits for it to arrive."""
         streams = [t for t in self.streams if t.url == sent.url and (t.kind == "WebSocket") == sent.socket]
         opening = sent.socket and not sent.amount
-        if request := next((t for t in streams if t.responded != opening), streams[0] if streams else None):
+        if streams:
+            request = next((stream for stream in streams if stream.responded != opening), streams[0])
             request.expected += sent.amount
-            request.expects_response, request.expects_end, request.last_event = True, sent.ended, time.monotonic()
+            request.expects_response = True
+            request.expects_end = sent.ended
+            request.last_event = time.monotonic()
 
     def committed(self, frame: str, loader: str) -> None:
-        """A frame shows a new document, and the old one's requests are no longer reported."""
+        """Notes that a frame shows a new document. Chromium reports no more on the old one's requests."""
         self.forget(lambda t: t.frame == frame and t.loader != loader and (t.kind != "Document" or t.committed))
         if request := self.open.get(loader):
             request.committed = True
@@ -180,13 +206,17 @@ class NetworkTracker:
         self.wake()
 
     def _knows_all_before_pages(self) -> bool:
-        """The browser reports a navigation sooner than the page reports what it asked for just before that."""
+        """Whether each waiting navigation is at the gate, and each request at the gate has been reported.
+
+        The browser reports a navigation sooner than the page reports what it asked for just before that.
+        """
         pages = [
             request_id for request_id, t in self.open.items() if t.kind == "Document" and not (t.released or t.settled)
         ]
         return not pages or set(pages) <= self._paused.keys() <= self.open.keys()
 
     async def _complete(self, batch: list[TrackedRequest]) -> None:
+        """Releases these requests together, and waits until all have settled."""
         for request_id, request in list(self.open.items()):
             if request in batch and not request.released:
                 self._release(request_id, request)
@@ -195,7 +225,8 @@ class NetworkTracker:
             self.give_up_on_silent()
 
     def _release(self, request_id: str, request: TrackedRequest) -> None:
-        request.released, request.began, request.last_event = True, time.monotonic(), time.monotonic()
+        request.released = True
+        request.began = request.last_event = time.monotonic()
         streak, responded_us = self._slow_paths.get(_path(request.url), (0, 0))
         request.streak = streak if streak >= 2 or request.created_us - responded_us < ASKED_AGAIN_US else 0
         polling = "transport=polling" in request.url or request.streak >= 2
@@ -206,22 +237,19 @@ class NetworkTracker:
         if paused := self._paused.pop(request_id, None):
             paused[0].send("Fetch.continueRequest", requestId=paused[1])
 
-    def _patience_left(self, request: TrackedRequest) -> float:
+    def _deadline(self, request: TrackedRequest) -> float:
+        """The real time at which the clock stops waiting for this request."""
         if request.held:
-            return request.last_event + GRACE_S - time.monotonic()
+            return request.last_event + GRACE_S
         if request.kind == "Document" and not request.responded:
-            return request.last_event + PAGE_PATIENCE_S - time.monotonic()
+            return request.last_event + PAGE_PATIENCE_S
         if not self._live:
-            return request.last_event + REPLAY_PATIENCE_S - time.monotonic()
+            return request.last_event + REPLAY_PATIENCE_S
         if not request.by_script:
-            return (
-                request.last_event
-                + (LIVE_SCRIPT_PATIENCE_S if request.responded else LIVE_PATIENCE_S)
-                - time.monotonic()
-            )
+            return request.last_event + (LIVE_SCRIPT_PATIENCE_S if request.responded else LIVE_PATIENCE_S)
         if not request.responded:
-            return request.began + LIVE_SCRIPT_PATIENCE_S - time.monotonic()
-        return request.began + LIVE_TRICKLE_PATIENCE_S + request.received / 100_000 - time.monotonic()
+            return request.began + LIVE_SCRIPT_PATIENCE_S
+        return request.began + LIVE_TRICKLE_PATIENCE_S + request.received / 100_000
 
     def _on_paused(self, cdp: CdpSession, params: Params) -> None:
         request_id = params.get("networkId") or params["requestId"]
@@ -233,28 +261,32 @@ class NetworkTracker:
             self._paused[request_id] = cdp, params["requestId"]
 
     def _on_request(self, cdp: CdpSession, params: Params, in_worker: bool) -> None:
-        request_id, url, kind = params["requestId"], params["request"]["url"], params.get("type", "Other")
-        if request := self.open.get(request_id):  # a redirect
-            request.url, request.last_event = url, time.monotonic()
+        url = params["request"]["url"]
+        kind = params.get("type", "Other")
+        if request := self.open.get(params["requestId"]):  # a redirect
+            request.url = url
+            request.last_event = time.monotonic()
         elif url.startswith(("http", "blob:")) and kind != "Preflight":
-            request = self.open[request_id] = TrackedRequest(
-                url, kind, cdp, params.get("frameId", ""), params["loaderId"]
+            request = self.open[params["requestId"]] = TrackedRequest(
+                url, kind, cdp, params.get("frameId", ""), params["loaderId"], round(1e6 * params["timestamp"])
             )
-            request.created_us = round(1e6 * params["timestamp"])
             self.request_count += 1
             blocking = self.next_is_blocking and kind == "XHR"
             self.next_is_blocking &= not blocking
             # A worker runs beside the page's clock; it is what it posts that waits.
-            request.ungated = not self._gated or in_worker or blocking or not params["loaderId"] or url[0] == "b"
+            request.ungated = (
+                not self._gated or in_worker or blocking or not params["loaderId"] or url.startswith("blob:")
+            )
             if request.ungated:
-                self._release(request_id, request)
+                self._release(params["requestId"], request)
 
     def _on_progress(self, request_id: str, request: TrackedRequest, event: str, params: Params) -> None:
         request.last_event = time.monotonic()
         if request.kind == "Document":
             self.on_document(request, event, params)
         if event in ("Network.responseReceived", "Network.webSocketHandshakeResponseReceived"):
-            request.responded, request.responded_us = True, round(1e6 * params["timestamp"])
+            request.responded = True
+            request.responded_us = round(1e6 * params["timestamp"])
             if request.kind == "Media":  # a player reads at its own pace
                 self._finish(request_id)
             request.held |= self._live and params["response"].get("mimeType") == "text/event-stream"
@@ -269,8 +301,8 @@ class NetworkTracker:
         self.clock_moved |= request.kind == "Document" or request.ungated or not request.released
         self._continue(request_id)
         if self._live and request.by_script and request.released:
-            slow, path = time.monotonic() - request.began > POLL_LIKE_S, _path(request.url)
-            self._slow_paths[path] = request.streak + 1 if slow else 0, request.responded_us
+            streak = request.streak + 1 if time.monotonic() - request.began > POLL_LIKE_S else 0
+            self._slow_paths[_path(request.url)] = streak, request.responded_us
 
 
 def _path(url: str) -> str:

@@ -32,9 +32,10 @@ async def read_text(window: Window) -> tuple[str, str, str]:
 
 
 async def read_tree(window: Window) -> str:
-    """One node a line, indented: `role "name" [states]`."""
+    """The accessibility tree of all frames. One node a line, indented: `role "name" [states]`."""
     lines: list[str] = []
-    for frame in await _frames(tab := window.tab):
+    tab = window.tab
+    for frame in await _frames(tab):
         with suppress(CommandError):
             nodes = (await tab.cdp.send("Accessibility.getFullAXTree", frameId=frame))["nodes"]
             lines += _tree_lines({node["nodeId"]: node for node in nodes}, nodes[0])
@@ -42,21 +43,24 @@ async def read_tree(window: Window) -> str:
 
 
 async def read_marks(window: Window) -> tuple[Mark, ...]:
+    """The controls that can be seen and hit, numbered from 1."""
     marks: list[Mark] = []
-    for frame in await _frames(tab := window.tab):
+    tab = window.tab
+    for frame in await _frames(tab):
         with suppress(CommandError, KeyError):
-            corner = await _corner(tab, frame)
+            left, top = await _corner(tab, frame)
             for found in json.loads(await tab.evaluate(scripts.call("marks"), tab.worlds[frame])):
-                x, y, width, height = found["x"] + corner[0], found["y"] + corner[1], found["width"], found["height"]
+                x, y, width, height = left + found["x"], top + found["y"], found["width"], found["height"]
                 if 0 <= x + width / 2 < window.profile.width and 0 <= y + height / 2 < window.profile.height:
                     box = round(x), round(y), round(width), round(height)
-                    url, choices = found["url"], tuple(found["choices"])
-                    marks.append(Mark(len(marks) + 1, found["role"], found["name"], *box, url, choices))
+                    marks.append(
+                        Mark(len(marks) + 1, found["role"], found["name"], *box, found["url"], tuple(found["choices"]))
+                    )
     return tuple(marks)
 
 
 async def _frames(tab: Tab) -> list[str]:
-    """The main frame first."""
+    """The ids of the tab's frames, the main frame first."""
     if len(tab.worlds) <= 1:
         return [tab.target]
 
@@ -69,7 +73,7 @@ async def _frames(tab: Tab) -> list[str]:
 
 
 async def _corner(tab: Tab, frame: str) -> tuple[float, float]:
-    """Raises CommandError if the frame is not shown."""
+    """Where the frame's top left corner is on the screen. Raises CommandError if the frame is not shown."""
     if frame == tab.target:
         return 0, 0
     owner = await tab.cdp.send("DOM.getFrameOwner", frameId=frame)
@@ -84,17 +88,23 @@ def _tree_lines(nodes: dict[str, Params], root: Params) -> Iterator[str]:
     stack = [(root, 0, "")]
     while stack:
         node, depth, parent_text = stack.pop()
-        role, name = value(node, "role"), " ".join(str(value(node, "name")).split())
+        role = value(node, "role")
+        name = " ".join(str(value(node, "name")).split())
         repeats = role == "StaticText" and name in parent_text
         if not (node["ignored"] or role in _SKIPPED_ROLES or repeats):
-            states = [
-                f" [{state['name']}{'' if setting in (True, 'true') and state['name'] != 'level' else f'={setting}'}]"
-                for state in node.get("properties", ())
-                if state["name"] in _STATES and (setting := state["value"].get("value")) not in (False, "false")
-            ]
+            states = [_state_text(state) for state in node.get("properties", ()) if state["name"] in _STATES]
             content = f": {value(node, 'value')}" if value(node, "value") != "" else ""
             label = f' "{name}"' if name else ""
             yield f"{'  ' * depth}{'text' if role == 'StaticText' else role}{label}{''.join(states)}{content}"
-            depth, parent_text = depth + 1, f"{name} {content}" if depth else ""
+            parent_text = f"{name} {content}" if depth else ""
+            depth += 1
         children = [nodes[child] for child in node.get("childIds", ()) if child in nodes]
         stack += [(child, depth, parent_text) for child in reversed(children)]
+
+
+def _state_text(state: Params) -> str:
+    """` [checked]` or ` [level=2]`, and nothing for a state that is off."""
+    name, setting = state["name"], state["value"].get("value")
+    if setting in (False, "false"):
+        return ""
+    return f" [{name}]" if setting in (True, "true") and name != "level" else f" [{name}={setting}]"

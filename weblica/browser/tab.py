@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from playwright.async_api import Page
@@ -20,17 +20,18 @@ _NO_BUFFERS = {"maxTotalBufferSize": 1, "maxResourceBufferSize": 1, "maxPostData
 
 @dataclass(frozen=True)
 class InitScript:
-    """What runs in every page, frame and worker before its own scripts."""
+    """The script that runs first in every page, frame and worker, to take over its clock and its random numbers."""
 
     exact: bool
     seed: int | None
     shift_ms: int
     """In portable mode, how far the page's clock is from the real one."""
-    loads: Counter[str]
     live: bool
     """On a live site `crypto` stays really random, whatever the seed."""
     crypto_salt: int = 0
     """Changes what `crypto` gives, and nothing else."""
+    loads: Counter[str] = field(default_factory=Counter)
+    """How often each address has loaded. Each load gets random numbers of its own."""
 
     def source(self, worker: bool) -> str:
         parts = []
@@ -38,7 +39,9 @@ class InitScript:
             parts.append(scripts.call("seed_random", str(self.seed), self.loads, self.live, self.crypto_salt))
         set_date = scripts.source("set_date")
         if self.exact:
-            parts += [f"({scripts.source('lockstep')})({set_date});", *[scripts.call("worker")] * worker]
+            parts.append(f"({scripts.source('lockstep')})({set_date});")
+            if worker:
+                parts.append(scripts.call("worker"))
         elif self.shift_ms:
             parts.append(f"({set_date})((now => () => now() + {self.shift_ms})(Date.now));")
         parts.append(scripts.call("shared_worker"))
@@ -46,12 +49,20 @@ class InitScript:
 
 
 class Tab:
+    """A page, and the state that its DevTools events keep up to date."""
+
     def __init__(self, cdp: CdpSession, target: str, network: NetworkTracker, init_script: InitScript) -> None:
-        self.cdp, self.target, self._network, self._init_script = cdp, target, network, init_script
+        self.cdp = cdp
+        self.target = target
+        """Its target id, which is also the id of its main frame."""
+        self._network = network
+        self._init_script = init_script
         self.page: Page | None = None
-        self.crashed = self.expired = False
+        self.crashed = False
+        self.expired = False
+        """Its budget of virtual time has run out."""
         self.documents = 0
-        """How many it has shown."""
+        """How many documents it has shown."""
         self.undrawn = False
         """No frame is known to have reached its document."""
         self.grid_us = 0
@@ -64,9 +75,11 @@ class Tab:
         """Our world's context in each frame."""
         self.workers: list[CdpSession] = []
         self.workers_coming = self.downloads_coming = self.tabs_coming = 0
+        """How many the page has started that the browser has yet to report."""
         self.pending_tasks: set[int] = set()
         """The contexts that wait for work on other threads."""
         self.drag: Params | None = None
+        """The data of a drag and drop that the page has begun."""
         self.errors: list[str] = []
         """What the page threw or logged as an error, until somebody takes it."""
         self.secret_input: list[str] = []
@@ -77,11 +90,7 @@ class Tab:
         cdp.send("Network.enable", **_NO_BUFFERS)
         cdp.send("Runtime.addBinding", name=_SIGNAL)
         self._script = self._add_script(init_script.source(worker=False), runImmediately=True)
-        self._add_script(
-            scripts.call("widgets") + scripts.call("secret_fields"),
-            worldName=WORLD,
-            runImmediately=True,
-        )
+        self._add_script(scripts.call("widgets") + scripts.call("secret_fields"), worldName=WORLD, runImmediately=True)
         self._adopt_workers(cdp)
 
     async def evaluate(self, expression: str, context: int | None = None) -> Any:
@@ -90,11 +99,6 @@ class Tab:
         if "exceptionDetails" in result:
             raise CommandError(result["result"].get("description", "the script failed"))
         return result["result"].get("value")
-
-    def take_drag(self) -> Params | None:
-        """What the page began to drag and drop, if it did."""
-        drag, self.drag = self.drag, None
-        return drag
 
     def _add_script(self, source: str, **options: object) -> "asyncio.Future[Params]":
         return self.cdp.send("Page.addScriptToEvaluateOnNewDocument", source=source, **options)
@@ -110,8 +114,8 @@ class Tab:
             self.expired = True
         elif event == "Runtime.bindingCalled":
             self._on_signal(params["payload"], params["executionContextId"])
-        elif event == "Runtime.executionContextCreated" and (context := params["context"])["name"] == WORLD:
-            self.worlds[context["auxData"]["frameId"]] = context["id"]
+        elif event == "Runtime.executionContextCreated" and params["context"]["name"] == WORLD:
+            self.worlds[params["context"]["auxData"]["frameId"]] = params["context"]["id"]
         elif event == "Runtime.exceptionThrown" or (event == "Runtime.consoleAPICalled" and params["type"] == "error"):
             self.errors = [*self.errors, _error_text(params)][:MAX_ERRORS]
         elif event == "Runtime.executionContextsCleared":
@@ -134,6 +138,7 @@ class Tab:
         self._network.wake()
 
     def _on_signal(self, signal: str, context: int) -> None:
+        """Takes a message from our scripts in the page."""
         self.workers_coming += signal == "worker"
         self.downloads_coming += signal == "download"
         self._network.next_is_blocking |= signal == "blocking"
@@ -145,7 +150,8 @@ class Tab:
     def _on_commit(self, frame: Params) -> None:
         self._network.committed(frame["id"], frame["loaderId"])
         if frame["id"] == self.target:
-            self.documents, self.undrawn = self.documents + 1, True
+            self.documents += 1
+            self.undrawn = True
             self.workers_coming = 0
             self._network.forget(lambda request: request.cdp is self.cdp and request.kind == "WebSocket")
         if self._init_script.seed is not None and self._script.done() and not self._script.exception():
@@ -168,8 +174,10 @@ class Tab:
                 self.workers_coming = max(0, self.workers_coming - 1)
                 self._network.wake()
             elif event == "closed":
-                self.workers_coming -= self.workers_coming > 0 and worker not in self.workers
-                self.workers = [other for other in self.workers if other is not worker]
+                if worker in self.workers:
+                    self.workers = [other for other in self.workers if other is not worker]
+                else:
+                    self.workers_coming = max(0, self.workers_coming - 1)
                 self._network.forget(lambda request: request.cdp is worker)
             else:
                 self._network.on_event(worker, event, params, in_worker=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -29,7 +28,7 @@ MAX_NOTICES = 100
 
 @dataclass
 class Notices:
-    """What happened outside the page's pixels since they were last taken."""
+    """What has happened that no screenshot shows, since `Window.take_notices` was last called."""
 
     dialogs: list[dict[str, str]] = field(default_factory=list)
     downloads: list[Download] = field(default_factory=list)
@@ -40,31 +39,37 @@ class Notices:
 
 @dataclass(frozen=True)
 class PageResponse:
+    """The response to a tab's navigation. The names of its headers are in lower case."""
+
     url: str
     status: int
     headers: dict[str, str]
 
 
 class Window:
-    def __init__(
-        self, chromium: Chromium, context: BrowserContext, profile: Profile, init_script: InitScript, live: bool
-    ) -> None:
-        self.chromium, self.context, self.profile, self.live = chromium, context, profile, live
-        self._init_script, self._id = init_script, ""
-        self.network = NetworkTracker(gated=init_script.exact, live=live)
+    """A browser context, with the tabs that its pages open. An agent sees and acts on the newest tab."""
+
+    def __init__(self, chromium: Chromium, context: BrowserContext, profile: Profile, init_script: InitScript) -> None:
+        self.chromium = chromium
+        self.context = context
+        self.profile = profile
+        self.init_script = init_script
+        self._id = ""
+        self.network = NetworkTracker(gated=init_script.exact, live=init_script.live)
         self.network.on_document = self._on_document
         self.tabs: list[Tab] = []
         self.notices = Notices()
         self.response: PageResponse | None = None
-        """How the site answered the latest navigation."""
+        """The response to the latest navigation."""
         self.chooser: FileChooser | None = None
         self.before_requests: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)
+        """Is awaited before requests pass the gate. The exact clock tells the cache the time here."""
         self.acting = False
         """Whether the user has acted on the page since it loaded."""
         self.trigger = Trigger()
         """What sets off the page's requests at present."""
         self.announce: Callable[[Trigger], Awaitable[None]] | None = None
-        """Takes a new trigger before its requests leave. None where nobody asks, so that controls are not examined."""
+        """Is given each new trigger before its requests leave. While it is None, controls are not examined."""
         if chromium.kind != "headed":
             context.on("dialog", self._on_dialog)
         context.on("page", self._on_page)
@@ -80,8 +85,8 @@ class Window:
         live: bool,
         crypto_salt: int = 0,
     ) -> Self:
-        """A blank tab behind the proxy on `port`, whose clock will show `clock`."""
-        storage = profile.storage and profile.storage.model_dump() | {"cookies": _alive(profile.storage.cookies, clock)}
+        """Opens a blank tab behind the proxy on `port`. Its clock will show `clock`, in seconds since 1970."""
+        storage = _storage_state(profile, clock)
         try:
             context = await chromium.playwright.new_context(
                 proxy={"server": f"http://127.0.0.1:{port}", "bypass": "<-loopback>"},
@@ -89,7 +94,7 @@ class Window:
                 locale=profile.locale,
                 timezone_id=profile.timezone,
                 user_agent=profile.user_agent or chromium.user_agent,
-                storage_state=cast(Any, storage),
+                storage_state=storage,
             )
         except PlaywrightError as error:
             if storage and chromium.alive:
@@ -98,8 +103,9 @@ class Window:
                 ) from None
             raise
         shift_ms = round(1000 * (clock - time.time()))
-        init_script = InitScript(chromium.kind == "exact", seed, shift_ms, Counter(), live, crypto_salt)
-        window = cls(chromium, context, profile, init_script, live)
+        window = cls(
+            chromium, context, profile, InitScript(chromium.kind == "exact", seed, shift_ms, live, crypto_salt)
+        )
         try:
             page = await context.new_page()
             target = await window._target_of(page)
@@ -125,12 +131,14 @@ class Window:
 
     async def page(self) -> Page:
         """Playwright's view of the tab."""
-        tab, deadline = self.tab, time.monotonic() + HANG_S
+        tab = self.tab
+        deadline = time.monotonic() + HANG_S
         while not tab.page:
             for page in self.context.pages:
                 with suppress(PlaywrightError):
-                    if all(page is not other.page for other in self.tabs):
-                        tab.page = page if (await self._target_of(page))["targetId"] == tab.target else tab.page
+                    unclaimed = all(page is not other.page for other in self.tabs)
+                    if unclaimed and (await self._target_of(page))["targetId"] == tab.target:
+                        tab.page = page
             if not tab.page:
                 if time.monotonic() > deadline or tab is not self.tab:
                     raise PlaywrightError("the new tab has no page yet")
@@ -138,9 +146,9 @@ class Window:
         return tab.page
 
     async def guard(self, work: Awaitable[T]) -> T:
-        """Waits for something that needs the page's thread.
+        """Awaits work that needs the page's thread. Raises EnvError if the page crashes or hangs.
 
-        Chromium holds back every command while a tab is navigating, so a navigation that waits at the gate is let through.
+        Chromium holds back every command while a tab navigates, so a navigation that waits at the gate is let through.
         """
         task = asyncio.ensure_future(work)
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -149,7 +157,7 @@ class Window:
             while await self.network.until(lambda: task.done() or self._is_blocked(), HANG_S):
                 if task.done():
                     return task.result()
-                self.tab  # noqa: B018 - raises if that is why
+                self.tab  # noqa: B018 - raises if a crash is what blocks it
                 await self.before_requests()
                 await self.network.drain()
             raise self.stuck()
@@ -157,6 +165,7 @@ class Window:
             task.cancel()
 
     def stuck(self) -> EnvError:
+        """Marks the browser as unfit for new episodes, and returns the error to raise."""
         self.chromium.suspect = True
         return EnvError("The page has stopped responding; a script may be in an endless loop. Reset to start again.")
 
@@ -165,7 +174,8 @@ class Window:
         await self.network.until(lambda: len(self.notices.downloads) >= coming, GRACE_S)
         for tab in self.tabs:
             self.notices.errors += tab.errors
-            tab.downloads_coming, tab.errors = 0, []
+            tab.errors.clear()
+            tab.downloads_coming = 0
         notices, self.notices = self.notices, Notices()
         return notices
 
@@ -196,7 +206,8 @@ class Window:
     def _adopt(self, cdp: CdpSession, target: Params) -> Tab:
         for opener in self.tabs:
             opener.tabs_coming = max(0, opener.tabs_coming - 1)
-        self.tabs.append(tab := Tab(cdp, target["targetId"], self.network, self._init_script))
+        tab = Tab(cdp, target["targetId"], self.network, self.init_script)
+        self.tabs.append(tab)
         cdp.send("Runtime.runIfWaitingForDebugger")
         self.network.wake()
         return tab
@@ -228,10 +239,12 @@ class Window:
             return
         if event == "Network.responseReceived":
             headers = {name.lower(): value for name, value in params["response"]["headers"].items()}
-            self.response, self.chooser = PageResponse(request.url, params["response"]["status"], headers), None
-            self.acting &= self.response.status in (204, 205)
-            if self.response.status not in (204, 205) and self.trigger.kind != "start":
-                self.trigger = Trigger()
+            self.response = PageResponse(request.url, params["response"]["status"], headers)
+            self.chooser = None
+            if self.response.status not in (204, 205):  # those leave the old page in place
+                self.acting = False
+                if self.trigger.kind != "start":
+                    self.trigger = Trigger()
         elif event == "timeout":
             self.notices.failed_page = request.url, f"no answer came in {PAGE_PATIENCE_S} seconds"
             tab.cdp.send("Page.stopLoading")
@@ -244,9 +257,14 @@ class Window:
 
 
 def first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0].partition(": ")[2] or str(error).partition("\n")[0]
+    """The first line of a Playwright error, without the name of the call that failed."""
+    line = str(error).partition("\n")[0]
+    return line.partition(": ")[2] or line
 
 
-def _alive(cookies: list[dict[str, Any]], clock: float) -> list[dict[str, Any]]:
-    """The cookies that had not expired on the page's date, without the dates that the real clock may have passed."""
-    return [cookie | {"expires": -1} for cookie in cookies if not 0 < (cookie.get("expires") or -1) < clock]
+def _storage_state(profile: Profile, clock: float) -> Any:
+    """Playwright's `storage_state`. Cookies that are unexpired on the page's date never expire on the real clock."""
+    if not profile.storage:
+        return None
+    unexpired = [cookie for cookie in profile.storage.cookies if not 0 < (cookie.get("expires") or -1) < clock]
+    return profile.storage.model_dump() | {"cookies": [cookie | {"expires": -1} for cookie in unexpired]}

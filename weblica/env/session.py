@@ -20,7 +20,6 @@ from weblica.browser.observe import read_text, read_tree
 from weblica.browser.process.devtools import CommandError
 from weblica.browser.tab import Tab
 from weblica.browser.window import Notices, Window, first_line
-from weblica.cache.proxy.client import ChannelClient
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream, Writes
 from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
@@ -91,10 +90,6 @@ class Session:
     user_agent: str
     """The browser's own, which the profile may override."""
     why_not_exact: str | None
-    _window: Window
-    _clock: Clock
-    _channel: ChannelClient
-    _executor: ActionExecutor
 
     def __init__(self, config: SessionConfig) -> None:
         self.config = config
@@ -271,7 +266,7 @@ class Session:
         )
         self._cleanup.push_async_callback(self._window.close)
         self._channel.on_held = self._window.network.hold
-        self._clock = (ExactClock if exact else RealClock)(self._window, self._send_tick)
+        self._clock: Clock = (ExactClock if exact else RealClock)(self._window, self._send_tick)
         self._executor = ActionExecutor(self._window, self._clock, config.line.start_url)
         self.page = PageInspector(self._window)
         if config.line.guards or config.line.spool:

@@ -14,11 +14,14 @@ from weblica.browser.process.devtools import DevTools
 
 
 class Bridge:
+    """A WebSocket server that relays between Playwright and the DevTools session `root`."""
+
     url: str
     _runner: web.ServerRunner
 
     def __init__(self, devtools: DevTools, root: str) -> None:
-        self._devtools, self._root = devtools, root
+        self._devtools = devtools
+        self._root = root
         self._path: str | None = f"/{secrets.token_urlsafe()}"
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
         self.ended = False
@@ -49,16 +52,16 @@ class Bridge:
         socket = web.WebSocketResponse(max_msg_size=0, compress=False)
         await socket.prepare(request)
 
-        async def speak() -> None:
+        async def to_playwright() -> None:
             while not socket.closed:
                 await socket.send_str((await self._outbox.get()).decode(errors="replace"))
 
-        async def listen() -> None:
+        async def to_browser() -> None:
             async for frame in socket:
                 message = json.loads(frame.data)
                 self._devtools.write(message, message.get("sessionId") or self._root)
 
-        tasks = [asyncio.create_task(speak()), asyncio.create_task(listen())]
+        tasks = [asyncio.create_task(to_playwright()), asyncio.create_task(to_browser())]
         try:
             await asyncio.wait([*tasks, self._devtools.reading], return_when=asyncio.FIRST_COMPLETED)
         finally:

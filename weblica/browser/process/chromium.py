@@ -79,6 +79,8 @@ _RUN_THEN_TIDY = 'folder=$1; shift; "$@" 3<&0 4>&1 0</dev/null 1>&2; rm -rf -- "
 
 
 class Chromium:
+    """A running browser, with our DevTools connection and Playwright's. Start one with `launch`."""
+
     playwright: Browser
     fingerprint: Fingerprint
     user_agent: str
@@ -86,7 +88,9 @@ class Chromium:
 
     def __init__(self, kind: Kind, process: asyncio.subprocess.Process, files: ExitStack) -> None:
         assert process.stdout and process.stdin
-        self.kind, self._process, self._files = kind, process, files
+        self.kind = kind
+        self._process = process
+        self._files = files
         self.devtools = DevTools(process.stdout, process.stdin)
         self.devtools.browser.listener = self._on_event
         # Page time outruns real time, and a click dated before its page was loaded crashes the renderer.
@@ -95,7 +99,7 @@ class Chromium:
         self.drawing = asyncio.Lock()
         """Two frames at once, even of different pages, crash the browser."""
         self.owners: dict[str, Callable[[CdpSession, Params], object]] = {}
-        """Who takes the new pages of each browser context."""
+        """For each browser context, the callback that takes its new pages."""
         self.unclaimed: dict[str, CdpSession] = {}
         self.suspect = False
         """A page hung or crashed here, so no new episode should start in this browser."""
@@ -112,28 +116,31 @@ class Chromium:
     @classmethod
     async def _start(cls, playwright: Playwright, kind: Kind, program: Path, flags: list[str]) -> Self:
         with ExitStack() as files:
-            folder, pipe = files.enter_context(scratch_folder()), asyncio.subprocess.PIPE
+            folder = files.enter_context(scratch_folder())
             log = files.enter_context((folder / "log").open("a+", errors="replace"))
-            (downloads := folder / "downloads").mkdir()
+            (folder / "downloads").mkdir()
             shell = ["/bin/sh", "-c", _RUN_THEN_TIDY, "sh", str(folder)]
             command = [*shell, str(program), *flags, f"--user-data-dir={folder}/profile"]
             process = await asyncio.create_subprocess_exec(
-                *command, stdin=pipe, stdout=pipe, stderr=log, limit=1 << 30, start_new_session=True
+                *command,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=log,
+                limit=1 << 30,
+                start_new_session=True,
             )
             chromium = cls(kind, process, files.pop_all())
         chromium.sandboxed = "--no-sandbox" not in flags
         try:
             async with asyncio.timeout(START_DEADLINE_S):
-                await chromium._connect(playwright, downloads)
+                await chromium._connect(playwright, folder / "downloads")
         except BaseException as error:
             log.seek(0)
-            said = log.read().strip().splitlines()
+            lines = log.read().strip().splitlines() or ["it said nothing"]
             await chromium.close()
             if not isinstance(error, Exception):
                 raise
-            cause = next(
-                (line for line in said if "rror" in line or "ERROR" in line), said[-1] if said else "it said nothing"
-            )
+            cause = next((line for line in lines if "rror" in line or "ERROR" in line), lines[-1])
             raise EnvError(f"{program} did not start ({cause[-200:]}). Run `weblica doctor`.") from None
         return chromium
 

@@ -25,10 +25,11 @@ class CommandError(Exception):
 
 
 class CdpSession:
-    """The browser, a page or a worker."""
+    """A DevTools session with one target: the browser, a page or a worker. Its events go to `listener`."""
 
     def __init__(self, devtools: "DevTools", id: str) -> None:
-        self._devtools, self.id = devtools, id
+        self._devtools = devtools
+        self.id = id
         self.listener: Listener = lambda event, params: None
         self.closed = False
         self._calls: dict[int, asyncio.Future[Params]] = {}
@@ -64,8 +65,11 @@ class CdpSession:
 
 
 class DevTools:
+    """The connection to one browser. It routes each message to its session, in the order of arrival."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._writer, self.numbers = writer, itertools.count(1)
+        self._writer = writer
+        self.numbers = itertools.count(1)
         self.browser = CdpSession(self, "")
         self.sessions = {"": self.browser}
         self.failure: EnvError | None = None
@@ -85,7 +89,8 @@ class DevTools:
         try:
             while True:
                 raw = (await reader.readuntil(b"\0"))[:-1]
-                name = found[1].decode() if (found := _SESSION.search(raw[-64:])) else ""
+                found = _SESSION.search(raw[-64:])  # so that Playwright's messages need not be parsed
+                name = found[1].decode() if found else ""
                 if session := self.sessions.get(name):
                     self._dispatch(session, json.loads(raw))
                 else:
@@ -98,7 +103,8 @@ class DevTools:
                 session.close(self.failure)
 
     def _dispatch(self, session: CdpSession, message: Params) -> None:
-        event, params = message.get("method"), message.get("params", {})
+        event = message.get("method")
+        params = message.get("params", {})
         if event == "Target.attachedToTarget" and params["targetInfo"]["type"] != "browser":
             params["session"] = self.sessions[params["sessionId"]] = CdpSession(self, params["sessionId"])
         elif event == "Target.detachedFromTarget" and (gone := self.sessions.pop(params["sessionId"], None)):

@@ -26,7 +26,7 @@ _FULL = (
 
 
 def find_browser(headed: bool = False) -> Path:
-    """The setting, else Playwright's download, else the PATH. Only the headless shell can run exact mode."""
+    """Looks in the setting, Playwright's downloads and the PATH. It prefers the headless shell, which has exact mode."""
     setting = WINDOW_SETTING if headed else SETTING
     if chosen := os.environ.get(setting):
         if found := shutil.which(chosen):
@@ -57,7 +57,7 @@ def _downloaded(names: tuple[str, ...]) -> Path | None:
 
 @cache
 def font_digest() -> str:
-    """Of the installed fonts' names and versions, wherever their files are."""
+    """A digest of the installed fonts' names and versions, wherever their files are."""
     try:
         listing = subprocess.run(
             ["fc-list", "--format", "%{family} %{style} %{fontversion}\n"], capture_output=True, timeout=30, check=True

@@ -1,4 +1,4 @@
-"""Whether a browser can run exact mode."""
+"""Tests whether a browser can run exact mode."""
 
 import asyncio
 
@@ -18,21 +18,19 @@ _NO_PROXY_PORT = 1  # the blank page asks for nothing
 async def exact_mode_problem(chromium: Chromium) -> str | None:
     """Moves a blank page's clock and draws a frame. Returns what went wrong."""
 
-    async def send_tick(ms: int) -> None:
-        return None
+    async def no_cache(ms: int) -> None:
+        """There is no cache to tell the time."""
 
     try:
         window = await Window.open(chromium, Profile(), _NO_PROXY_PORT, _EPOCH_S, None, live=False)
         try:
-            clock = ExactClock(window, send_tick)
+            clock = ExactClock(window, no_cache)
             await clock.start(_EPOCH_S)
             await window.guard(window.tab.cdp.send("HeadlessExperimental.enable"))
             async with asyncio.timeout(30):
                 await clock.settle()
-            if (
-                await window.tab.evaluate("Date.now()", window.tab.worlds[window.tab.target])
-                != 1000 * _EPOCH_S + clock.ms
-            ):
+            shown_ms = await window.tab.evaluate("Date.now()", window.tab.worlds[window.tab.target])
+            if shown_ms != 1000 * _EPOCH_S + clock.ms:
                 return "this browser's clock does not follow page time"
         finally:
             await window.close()
