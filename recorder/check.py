@@ -32,10 +32,12 @@ _MOST_REDRAWS = 4
 
 @dataclass
 class FlowCheck:
+    """How one flow fared over all its runs."""
+
     name: str
     steps: int
     passed: int = 0
-    """In its worst run."""
+    """The steps that passed, in the first run that failed."""
     error: str | None = None
     identical: bool = True
     misses: list[Miss] = field(default_factory=list)
@@ -46,10 +48,12 @@ class FlowCheck:
 
 @dataclass
 class Check:
+    """The verdict on a snapshot, with each flow's result and the links that lead off the recording."""
+
     ok: bool
     identical: bool
     misses: int
-    """Different requests that got no answer, analytics apart. Only the site's own make the check fail."""
+    """Different requests that got no response, analytics apart. Only the site's own make the check fail."""
     runs: int
     exact: bool
     flows: list[FlowCheck]
@@ -63,7 +67,7 @@ class Check:
 class _FlowRun:
     results: list[StepResult] = field(default_factory=list)
     marks: list[tuple[Mark, ...]] = field(default_factory=list)
-    """Those of each screen, if they were asked for."""
+    """The marks of each screen, if they were asked for."""
     error: str | None = None
     exact: bool = True
     fingerprint: Fingerprint | None = None
@@ -98,11 +102,15 @@ async def check_snapshot(
 ) -> Check:
     stored = [(number, visit.flow) for number, visit in enumerate(snapshot.manifest.visits) if visit.flow]
     chosen = [(None, flow) for flow in flows] or stored or [(None, Flow(name="start page", steps=()))]
-    checks, last, coverage, pixels_differ = [], _FlowRun(), Coverage(snapshot), False
+    checks = []
+    coverage = Coverage(snapshot)
+    last = _FlowRun()
+    pixels_differ = False
     async with Runtime.shared():
         for place, (visit, flow) in enumerate(chosen, 1):
             checked = FlowCheck(flow.name or f"flow {place}", len(flow.steps), len(flow.steps))
-            config, pixels = visit_config(snapshot, visit, seed), set()
+            config = visit_config(snapshot, visit, seed)
+            pixels = set()
             for number in range(runs):
                 progress(f"Checking {checked.name}, run {number + 1} of {runs}")
                 shown = partial(watch, place - 1) if watch and number == 0 else None
@@ -147,7 +155,8 @@ async def _run(
 
 def _add(checked: FlowCheck, run: _FlowRun) -> None:
     if run.error and not checked.error:
-        checked.error, checked.passed = run.error, max(0, len(run.results) - 2)
+        checked.error = run.error
+        checked.passed = max(0, len(run.results) - 2)  # without the start and the step that failed
     for miss in (miss for result in run.results for miss in result.report.misses):
         if miss not in checked.misses:
             checked.misses.append(miss)
@@ -164,7 +173,10 @@ def _changed_screens(snapshot: Snapshot, visit: int, run: _FlowRun) -> dict[int,
 
 
 async def _unlike_recording(config: SessionConfig, flow: Flow, screens: dict[int, tuple[bytes, bytes]]) -> list[int]:
-    """What `crypto` gave while recording cannot be drawn again. Replays with other draws show where on a screen it is."""
+    """The steps whose screens differ from the recorded ones, apart from what depends on `crypto`.
+
+    What `crypto` gave while recording cannot be drawn again. Replays with other draws show where on a screen it is.
+    """
     unlike = [step for step, pair in screens.items() if changed_share(*pair) > MOST_CHANGED]
     redrawn: dict[int, list[bytes]] = {step: [] for step in unlike}
     for salt in range(1, _MOST_REDRAWS + 1):
@@ -192,10 +204,12 @@ def _machine_changes(recorded: Fingerprint | None, here: Fingerprint | None) -> 
 def _verdict(
     checks: list[FlowCheck], runs: int, last: _FlowRun, manifest: Manifest, pixels_differ: bool, coverage: Coverage
 ) -> Check:
-    identical, unlike = all(c.identical for c in checks), any(c.unlike_recording for c in checks)
+    identical = all(checked.identical for checked in checks)
+    unlike = any(checked.unlike_recording for checked in checks)
     misses = [miss for checked in checks for miss in checked.misses]
     machine = _machine_changes(manifest.fingerprint, last.fingerprint)
-    notes, comparable = [], manifest.exact and last.exact and not machine
+    comparable = manifest.exact and last.exact and not machine
+    notes = []
     if not last.exact:
         notes.append("This browser has no exact mode, so runs need not repeat to the pixel. Run `weblica doctor`.")
     if pixels_differ and machine:

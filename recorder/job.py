@@ -14,29 +14,38 @@ from weblica.core.flow import Flow
 from weblica.core.progress import Progress
 from weblica.core.task import PASSWORD_VARIABLE
 from weblica.env.runtime import Mode
-from weblica.env.session import Session, SessionConfig
+from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.recorder.visit_seeds import new_seed, new_start, own_setting
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import visit_entries
-from weblica.snapshots.format.manifest import Manifest, Visit
+from weblica.snapshots.format.manifest import Manifest, Visit, screen_name
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.redaction.given import Given, save_given
+from weblica.snapshots.redaction.sightings import Sighting, add_sighting
 
 
 class RecordingJob:
-    """A visit starts from the clock and seed that every episode will, unless it needs ids of its own."""
+    """A spool that is being recorded into, and the sessions that visit the site for it.
+
+    A visit starts from the clock and seed that every episode will, unless it needs ids of its own.
+    """
 
     def __init__(self, spool: Spool, live: SessionConfig, progress: Progress) -> None:
-        self.spool, self.progress = spool, progress
+        self.spool = spool
+        self.progress = progress
         manifest = spool.manifest
-        line = replace(live.line, clock=manifest.started.timestamp(), spool=spool.folder.absolute())
+        live = live.with_channel(clock=manifest.started.timestamp(), spool=spool.folder.absolute())
         profile = manifest.profile.model_copy(update={"storage": live.profile.storage or manifest.profile.storage})
-        self.live = replace(live, line=line, profile=profile, seed=manifest.seed)
-        addresses, passwords = (line.start_url, live.upstream.proxy or ""), (os.environ.get(PASSWORD_VARIABLE, ""),)
-        self.given = Given(headers=line.headers, addresses=addresses, storage=profile.storage, passwords=passwords)
+        self.live = replace(live, profile=profile, seed=manifest.seed)
+        self.given = Given(
+            headers=live.line.headers,
+            addresses=(live.line.start_url, live.upstream.proxy or ""),
+            storage=profile.storage,
+            passwords=(os.environ.get(PASSWORD_VARIABLE, ""),),
+        )
         save_given(spool, self.given)  # so that `recover` knows them too
-        names = {*manifest.given_headers, *(name.lower() for name, _ in line.headers)}
+        names = {*manifest.given_headers, *(name.lower() for name, _ in live.line.headers)}
         self.update(given_headers=tuple(sorted(names)))
         self.remarks: list[str] = []
         """Warnings about this run, which the snapshot does not keep."""
@@ -48,7 +57,7 @@ class RecordingJob:
 
     @classmethod
     def begin(cls, output: Path, live: SessionConfig, progress: Progress, base: Snapshot | None = None) -> Self:
-        """With `base`, the recording goes on from that snapshot."""
+        """Creates the spool beside `output`. With `base`, the recording goes on from that snapshot."""
         fresh = Manifest(
             start_url=live.line.start_url, started=new_start(time.time()), seed=new_seed(), profile=live.profile
         )
@@ -81,17 +90,19 @@ class RecordingJob:
 
     def mark_blocked(self, visit: int, url: str, why: str) -> None:
         self.warn(f"{url} is blocked, and was left out: {why}.")
-        self.blocked += [url] * (url not in self.blocked)
+        if url not in self.blocked:
+            self.blocked.append(url)
         self._turned_away.add((visit, url.partition("#")[0]))
 
     def drop_blocked(self) -> None:
-        """So that they replay as misses, and a later pass can add the real pages. No visit may be open."""
+        """Removes blocked pages, so that they replay as misses and can be added later. No visit may be open."""
         if self._turned_away:
             self.spool.drop(lambda exchange: (exchange.visit, exchange.request.url) in self._turned_away)
 
     def has_writes(self, visit: int) -> bool:
         exchanges = [exchange for exchange in self.spool.exchanges() if exchange.visit == visit]
-        started, read = self.spool.manifest.setting_of(visit).started.timestamp(), partial(read_body, self.spool)
+        started = self.spool.manifest.setting_of(visit).started.timestamp()
+        read = partial(read_body, self.spool)
         return bool(visit_entries(exchanges, self.spool.rules, self.live.line.start_url, started, read)[1])
 
     def add_visit(self, title: str) -> int:
@@ -104,18 +115,28 @@ class RecordingJob:
         self._update_visit(number, flow=flow)
         self.to_learn[number] = flow
 
+    async def save_step(self, visit: int, session: Session, so_far: Flow, result: StepResult) -> None:
+        """Stores the flow so far, its latest screen, and that screen's text and passwords for redaction to go by."""
+        step = len(so_far.steps)
+        fields = await session.page.filled_fields()
+        shown = "\n".join([result.observation.text, *(field.value for field in fields if not field.is_secret)])
+        passwords = [(field.name, field.value) for field in fields if field.is_secret]
+        add_sighting(self.spool, Sighting(visit=visit, step=step, text=shown, passwords=passwords))
+        self.spool.save_screen(screen_name(visit, step), result.observation.screenshot)
+        self.set_flow(visit, so_far)
+
     def _update_visit(self, number: int, **changes: Any) -> None:
         visits = list(self.spool.manifest.visits)
         visits[number] = visits[number].model_copy(update=changes)
         self.update(visits=tuple(visits))
 
     async def open(self, visit: int, mode: Mode | None = None, *, reads_only: bool = False) -> Session:
-        """A fresh visitor on a blank page."""
+        """Opens a session on a blank page that records into this visit."""
         if not reads_only and (own := own_setting(self.spool, extending=bool(self.spool.manifest.parents))):
             self._update_visit(visit, setting=own)
         setting = self.spool.manifest.setting_of(visit)
-        line = replace(self.live.line, visit=visit, clock=setting.started.timestamp())
-        session = await Session.open(replace(self.live, line=line, seed=setting.seed, mode=mode or self.live.mode))
+        config = self.live.with_channel(visit=visit, clock=setting.started.timestamp())
+        session = await Session.open(replace(config, seed=setting.seed, mode=mode or self.live.mode))
         try:
             if not (manifest := self.spool.manifest).fingerprint:
                 profile = manifest.profile.model_copy(update={"user_agent": session.user_agent})
@@ -129,7 +150,7 @@ class RecordingJob:
     async def visit(
         self, title: str, mode: Mode | None = None, number: int | None = None, *, reads_only: bool = False
     ) -> AsyncIterator[tuple[int, Session]]:
-        """A fresh visitor, and the number of its visit, which `add_visit` may have given out before."""
+        """Yields a visit's number and its session. The visit is new, unless `add_visit` has given out its `number`."""
         number = self.add_visit(title) if number is None else number
         async with await self.open(number, mode, reads_only=reads_only) as session:
             yield number, session

@@ -49,6 +49,8 @@ _LINKS = "[...document.links].map(link => link.href)"
 
 @dataclass
 class Rejection(Exception):
+    """Why a draft is not kept as a task."""
+
     reason: Reason
     detail: str
     instruction: str = ""
@@ -62,29 +64,30 @@ class ProofResult:
     tasks: list[Task] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    """Its scripts' errors, and the requests that it has no file for."""
+    """The errors of the site's scripts, and the requests that it has no file for."""
     first_screen: bytes | None = field(default=None, repr=False)
 
 
 async def prove(snapshot: Path, drafts: Sequence[TaskDraft], skills: Iterable[Skill]) -> ProofResult:
-    """The tasks are numbered as they pass, and bound to the snapshot."""
-    proof = _Proof(snapshot, {skill.name: skill for skill in skills})
-    return await proof.run(drafts)
+    """Tries each draft on the snapshot. Those that pass become tasks, numbered in order and bound to it."""
+    return await _Proof(snapshot, skills).run(drafts)
 
 
 class _Proof:
-    def __init__(self, path: Path, skills: dict[str, Skill]) -> None:
+    def __init__(self, path: Path, skills: Iterable[Skill]) -> None:
         with Snapshot(path) as snapshot:
             reference = SnapshotRef(path=path.absolute(), digest=snapshot.digest)
             self._blank = Task(id="start", instruction="-", url=snapshot.manifest.start_url, snapshot=reference)
-        self._skills, self._result = skills, ProofResult()
+        self._skills = {skill.name: skill for skill in skills}
+        self._result = ProofResult()
         self._links: set[str] = set()
 
     async def run(self, drafts: Sequence[TaskDraft]) -> ProofResult:
-        trial, sound = self._result, list[tuple[TaskDraft, Task]]()
+        sound: list[tuple[TaskDraft, Task]] = []
         try:
             async with self._episode(self._blank) as walk:
-                first, trial.first_screen = walk.seen, walk.seen.screenshot
+                first = walk.seen
+                self._result.first_screen = first.screenshot
                 self._links = {first.url, *(await BrowserPageState(walk.session, first).evaluate(_LINKS) or ())}
                 await walk.take(actions.Wait(seconds=IDLE_SECONDS))
                 for draft in drafts:
@@ -94,14 +97,16 @@ class _Proof:
                         await refuse_idleness(task, walk)
                         sound.append((draft, task))
         except Rejection as broken:
-            trial.rejections = [Rejection(broken.reason, broken.detail, draft.instruction) for draft in drafts]
-            return trial
+            self._result.rejections = [Rejection(broken.reason, broken.detail, draft.instruction) for draft in drafts]
+            return self._result
         for draft, task in sound:
             with self._noting(draft):
                 solution = await self._solve(draft, task)
                 await self._refuse_near_miss(draft, task)
-                trial.tasks.append(task.model_copy(update={"id": str(len(trial.tasks) + 1), "solution": solution}))
-        return trial
+                self._result.tasks.append(
+                    task.model_copy(update={"id": str(len(self._result.tasks) + 1), "solution": solution})
+                )
+        return self._result
 
     def _as_task(self, draft: TaskDraft, earlier: list[TaskDraft]) -> Task:
         if unknown := [name for name in draft.skills if name not in self._skills]:
@@ -177,7 +182,7 @@ class _Proof:
 
     @asynccontextmanager
     async def _episode(self, task: Task) -> AsyncIterator[Walk]:
-        """Whatever goes wrong in it is a rejection. A browser that cannot even start is not the site's fault."""
+        """Yields a walk on the start page. What goes wrong in it is a rejection, unless the browser cannot start."""
         config = replace(task_plan(task, {}), screenshots=task is self._blank)
         walk = None
         async with await Session.open(config) as session:
@@ -200,6 +205,7 @@ class _Proof:
 
     @contextmanager
     def _noting(self, draft: TaskDraft) -> Iterator[None]:
+        """Records a rejection of this draft, in place of raising it."""
         try:
             yield
         except BrokenCheck as error:
@@ -210,6 +216,7 @@ class _Proof:
 
 
 async def refuse_idleness(task: Task, walk: Walk) -> None:
+    """Raises Rejection if doing nothing, or only claiming success, earns the reward."""
     if await _earns(task, walk, None):
         raise Rejection("idle passes", "its checks hold before anything is done")
     for claim in (*CLAIMS, task.instruction):

@@ -13,10 +13,11 @@ MOST_SCROLLS = 15
 
 
 class Walk:
-    """`taken` is every action that was really done, the scrolling included. Raises ActionError where it is stuck."""
+    """Takes steps in a session, and raises ActionError where it is stuck. `taken` is every action, scrolls included."""
 
     def __init__(self, session: Session, first: StepResult) -> None:
-        self.session, self.results = session, [first]
+        self.session = session
+        self.results = [first]
         self.taken: list[Action] = []
 
     @property
@@ -24,18 +25,20 @@ class Walk:
         return self.results[-1].observation
 
     async def approach(self, action: Action) -> None:
+        """Scrolls until the action's targets can be seen."""
         for target in (action, action.to) if isinstance(action, actions.Drag) else (action,):
             if isinstance(target, actions.Target) and target.selector is not None:
                 await self.look_at(target.selector)
 
     async def take(self, action: Action) -> None:
         self.taken.append(action)
-        self.results.append(result := await self.session.do(action))
+        result = await self.session.do(action)
+        self.results.append(result)
         if result.error:
             raise ActionError(result.error)
 
     async def picture(self) -> bytes | None:
-        """Of the page as it is now, also if the steps were taken without pictures."""
+        """A screenshot of the page as it is now, even if the steps were taken without any."""
         with suppress(EnvError):
             return (await self.session.do(actions.Wait(), screenshot=True)).observation.screenshot
         return None

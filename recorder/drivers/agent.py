@@ -21,7 +21,6 @@ from weblica.env.session import Session, StepResult
 from weblica.env.web.env import AsyncWebEnv
 from weblica.judge import Blocklist, Judge
 from weblica.recorder.batch import UNFINISHED, claimed
-from weblica.recorder.drivers.visits import note_step
 from weblica.recorder.finish import DiskFailed, learn_rules, pack_aside
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.task_secrets import given_in, masked_task
@@ -50,7 +49,8 @@ async def record_tasks(
     progress: Progress = quiet,
 ) -> TaskJobResult:
     """Writes a snapshot for each task that is kept, and `tasks.jsonl`. Without `force`, it goes on where it stopped."""
-    agent, options = as_policy(policy), options_for_tasks(options)
+    agent = as_policy(policy)
+    options = options_for_tasks(options)
     listed = await asyncio.to_thread(load_tasks, tasks)
     if not (live := [task for task in listed if task.is_live]):
         raise InputError(f"{tasks} has no live tasks, so there is nothing to record. Give tasks that have no snapshot.")
@@ -75,6 +75,8 @@ async def record_tasks(
 
 @dataclass(frozen=True)
 class _Recorder:
+    """Records one task at a time. A task that is not kept raises Dropped."""
+
     folder: Path
     policy: Policy
     judge: Judge | None
@@ -90,16 +92,17 @@ class _Recorder:
             raise Dropped(why.reason, mask.text(why.detail), why.final) from None
 
     async def _record(self, task: Task) -> ProgressEntry:
-        url, name = task.url or "", re.sub(r"[^a-z\d]+", "-", task.id.lower())[:60].strip("-") or "task"
+        url = task.url or ""
         if (blocklist := Blocklist()).rests(url):
             raise Dropped("on the blocklist", blocklist.explain(url), final=False)
-        draft = (
-            self.folder / UNFINISHED / f"{name}-{stamp_of(task.id)[:8]}.wacz"
-        )  # a hash of more would confirm a guess
+        name = re.sub(r"[^a-z\d]+", "-", task.id.lower())[:60].strip("-") or "task"
+        # Only the id is hashed, since a hash of the whole task would confirm a guess at its secrets.
+        draft = self.folder / UNFINISHED / f"{name}-{stamp_of(task.id)[:8]}.wacz"
         try:
             episode, mask = await self._record_live(task, draft)
             kept = await self._complete_offline(task, draft, episode, mask)
-            remember(path := draft.replace(self.folder / draft.name))
+            path = draft.replace(self.folder / draft.name)
+            remember(path)
         finally:
             draft.unlink(missing_ok=True)
         assert kept.snapshot
@@ -132,12 +135,13 @@ class _Recorder:
                 job.spool.remove()
 
     async def _complete_offline(self, task: Task, draft: Path, live: Episode, mask: Mask | None) -> Task:
-        """The actions are taken from the stored flow, where passwords have their stand-ins."""
+        """Solves the task on its snapshot: by the stored flow, where passwords have stand-ins, or else by the agent."""
         with Snapshot(draft) as snapshot:
-            flow, reference = snapshot.manifest.visits[0].flow, SnapshotRef(path=draft, digest=snapshot.digest)
-        bound, answer = task.model_copy(update={"snapshot": reference, "clock": None}), live.answer
+            flow = snapshot.manifest.visits[0].flow
+            bound = task.model_copy(update={"snapshot": SnapshotRef(path=draft, digest=snapshot.digest), "clock": None})
+        answer = mask.text(live.answer) if mask and live.answer else live.answer
         if mask:
-            bound, answer = masked_task(bound, mask), answer and mask.text(answer)
+            bound = masked_task(bound, mask)
         actions: list[Action] = [*(step.action for step in (flow.steps if flow else ())), Stop(answer=answer)]
         played = await attempt_actions(bound, actions, self.judge)
         if is_solved(played.episode):
@@ -158,11 +162,13 @@ def _stamp(task: Task) -> str:
 
 
 class RecordingEnv(AsyncWebEnv):
-    """For one episode. The actions that could be done become the visit's flow."""
+    """An environment that records its one episode. The actions that could be done become the visit's flow."""
 
     def __init__(self, job: RecordingJob, task: Task) -> None:
         super().__init__(job.live, task=task)
-        self._job, self._visit, self._name = job, job.add_visit(task.id), task.id
+        self._job = job
+        self._visit = job.add_visit(task.id)
+        self._name = task.id
         self._done: list[Step] | None = None
 
     async def _open_session(self) -> Session:
@@ -174,5 +180,5 @@ class RecordingEnv(AsyncWebEnv):
         result = await super()._do(session, action, len(done))
         if not result.error:
             self._done = done
-            await note_step(self._job, self._visit, session, Flow(name=self._name, steps=tuple(done)), result)
+            await self._job.save_step(self._visit, session, Flow(name=self._name, steps=tuple(done)), result)
         return result

@@ -14,11 +14,13 @@ from weblica.env.session import Session, StepResult
 from weblica.env.web.blocked import RETRIES, Blocked, pause_before_retry, why_blocked
 
 PATIENCE_S = 20
-"""Of page time, for a step's target and again for its text."""
+"""The page time that a step waits for its target, and again for its text."""
 _PAUSES_S = (2.3, 1, 7.7, 3.1)
 
 
 class StepFailed(WeblicaError):
+    """A step of a flow could not be done, or its text did not appear. `result` is what the page then showed."""
+
     def __init__(self, message: str, result: StepResult) -> None:
         super().__init__(message)
         self.result = result
@@ -105,7 +107,9 @@ def _explain(flow: Flow, number: int, action: Action, problem: str, result: Step
     if isinstance(action, Fill | Type):
         del shown["text"]  # it may be a password
     text = " ".join(result.observation.text.split())
-    seen = f"{text[:240]!r}{'...' * (len(text) > 240)}" if text else "no text"
+    seen = repr(text[:240]) if text else "no text"
+    if len(text) > 240:
+        seen += "..."
     where = f"Step {number} of {f'the flow {flow.name}' if flow.name else 'the flow'}"
     return (
         f"{where} failed, {json.dumps(shown, ensure_ascii=False)}: {problem.rstrip('.')}.\n"

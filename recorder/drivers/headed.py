@@ -22,7 +22,8 @@ REACTION_S = 0.3
 """A change of page this soon after an action is the page's own doing."""
 
 _TAKEOVER_S = 5
-_WORLD, _BINDING = "weblica-watch", "weblicaSaw"
+_WORLD = "weblica-watch"
+_BINDING = "weblicaSaw"
 
 
 async def drive_headed(job: RecordingJob) -> None:
@@ -38,8 +39,9 @@ async def drive_headed(job: RecordingJob) -> None:
                 job.progress("Browse in the window. Close it, or press Ctrl-C here, to save.")
                 while session.has_open_tab:
                     watcher.adopt_tabs()
-                    if stored != (stored := watcher.transcript.flow(TITLE)):
-                        job.set_flow(visit, stored)
+                    if (flow := watcher.transcript.flow(TITLE)) != stored:
+                        job.set_flow(visit, flow)
+                        stored = flow
                     await asyncio.sleep(POLL_S)
         finally:
             await watcher.stop()
@@ -47,7 +49,7 @@ async def drive_headed(job: RecordingJob) -> None:
 
 
 class _Watcher:
-    """Hears the page script and the browser, and keeps the cache told which step each request belongs to."""
+    """Follows what a person does in each tab, and keeps the cache told which step each request belongs to."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -56,12 +58,12 @@ class _Watcher:
         """Where each tab stands in its history."""
         self._asked = ""
         """The address that a page itself has just asked for, in its own tab or in a new one."""
-        self._travels: dict[Tab, int] = {}
+        self._history_moves: dict[Tab, int] = {}
         """The step of a move through history, whose direction is known only once it has been made."""
         self._started = False
         self._acted = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
-        self._in_turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def adopt_tabs(self) -> None:
         for tab in self._session.tabs:
@@ -72,10 +74,12 @@ class _Watcher:
         await asyncio.gather(*self._tasks)
 
     def _adopt(self, tab: Tab) -> None:
-        self._places[tab], pass_on = 0, tab.cdp.listener
+        """Puts a listener of ours in front of the tab's own, and watch.js into its pages."""
+        self._places[tab] = 0
+        pass_on = tab.cdp.listener
 
         async def release(params: Params) -> None:
-            async with self._in_turn:
+            async with self._lock:
                 await self._sync_cache()
                 pass_on("Fetch.requestPaused", params)
 
@@ -99,7 +103,7 @@ class _Watcher:
     def _on_input(self, seen: dict[str, Any]) -> None:
         self.transcript.add_event(seen)
         self._acted = time.monotonic()
-        self._count(acting=True)
+        self._note_step(acting=True)
 
     def _on_page_event(self, tab: Tab, event: str, params: Params) -> None:
         if event in ("Page.frameRequestedNavigation", "Page.windowOpen"):
@@ -108,35 +112,37 @@ class _Watcher:
             self._on_navigation(tab, params["url"], params["navigationType"])
         elif event in ("Page.frameNavigated", "Page.navigatedWithinDocument"):
             url = params["url"] if "url" in params else params["frame"]["url"]
-            self._spawn(self._locate(tab, url, self._travels.pop(tab, None)))
+            self._spawn(self._follow_history(tab, url, self._history_moves.pop(tab, None)))
 
     def _on_navigation(self, tab: Tab, url: str, kind: str) -> None:
-        """Only what was done with the browser's own controls is a step."""
+        """Adds a step for a navigation made with the browser's own controls. One that the page made is no step."""
         if not url.startswith("http"):
             return
         asked, self._asked = self._asked, ""
-        first, self._started = not self._started, True
+        first = not self._started
+        self._started = True
         if first or asked.partition("#")[0] == url.partition("#")[0] or time.monotonic() - self._acted < REACTION_S:
             return
         if kind.startswith("history"):
-            self._travels[tab] = self.transcript.add(Back())
+            self._history_moves[tab] = self.transcript.add(Back())
         else:
             self.transcript.add(Goto(url=url))
-        self._count(acting=False)
+        self._note_step(acting=False)
 
-    async def _locate(self, tab: Tab, url: str, travel: int | None) -> None:
+    async def _follow_history(self, tab: Tab, url: str, history_move: int | None) -> None:
         if (place := await _place_in_history(tab)) is None:
             return
-        moved, self._places[tab] = place - self._places[tab], place
-        if travel is not None and moved != -1:
-            self.transcript.correct(travel, Forward() if moved == 1 else Goto(url=url))
+        moved = place - self._places[tab]
+        self._places[tab] = place
+        if history_move is not None and moved != -1:
+            self.transcript.correct(history_move, Forward() if moved == 1 else Goto(url=url))
 
     def _on_closed(self, tab: Tab) -> None:
-        """An agent leaves a tab by going back past its first page."""
+        """Notes a closed tab as steps back past its first page, which is how an agent leaves one."""
         if self._session.has_open_tab and tab is self._session.tabs[-1] and time.monotonic() - self._acted > REACTION_S:
             self.transcript.leave_tab(self._places[tab] + 1)
 
-    def _count(self, acting: bool) -> None:
+    def _note_step(self, acting: bool) -> None:
         self._session.note_person(len(self.transcript), acting=acting)
         self._spawn(self._sync_cache())  # socket messages do not wait at the gate
 
@@ -145,12 +151,13 @@ class _Watcher:
             await self._session.sync_cache()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
 
 async def _place_in_history(tab: Tab) -> int | None:
-    """The page announces a new document before the browser has taken it over, and until then this is refused."""
+    """The tab's index in its history. Chromium refuses to say until it has taken over a new document, so this retries."""
     deadline = time.monotonic() + _TAKEOVER_S
     while not tab.cdp.closed and time.monotonic() < deadline:
         with suppress(CommandError, EnvError):
@@ -160,6 +167,8 @@ async def _place_in_history(tab: Tab) -> int | None:
 
 
 class Transcript:
+    """Condenses what a person does, key by key and notch by notch, into the steps of a flow."""
+
     def __init__(self, screen_height: int) -> None:
         self._screen_height = screen_height
         self._actions: list[Action] = []
@@ -172,7 +181,7 @@ class Transcript:
         return Flow(name=name, steps=tuple(Step(action=action) for action in self._actions))
 
     def add(self, action: Action) -> int:
-        """Returns its place, for `correct`."""
+        """Appends a step, and returns its index for `correct`."""
         self._actions += [*[Back()] * self._leaving, action]
         self._leaving = 0
         return len(self._actions) - 1
@@ -181,7 +190,7 @@ class Transcript:
         self._actions[place] = action
 
     def leave_tab(self, pages: int) -> None:
-        """It counts only if the person goes on, since closing the window closes its tabs one by one too."""
+        """Goes back this many pages before the next step, if one comes: closing the window closes each tab too."""
         self._leaving += pages
 
     def add_event(self, seen: dict[str, Any]) -> None:
@@ -210,6 +219,6 @@ class Transcript:
                 self.add(action)
 
     def _continues(self, last: Scroll, scroll: Scroll) -> bool:
-        """At most a screen a step, so that replay passes by everything that loads when it comes into view."""
+        """Whether two scrolls are one step. A step is at most a screen, so that replay passes all that loads lazily."""
         total = (last.amount or 0) + (scroll.amount or 0)
         return (last.direction, last.selector) == (scroll.direction, scroll.selector) and total <= self._screen_height

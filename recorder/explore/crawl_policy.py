@@ -16,14 +16,17 @@ _NOTHING_ALLOWED = "User-agent: *\nDisallow: /"
 
 
 class CrawlPolicy:
+    """Says which pages may be opened, and when. It starts at `rate` actions a second, and slows down if asked to."""
+
     def __init__(self, job: RecordingJob, rate: float) -> None:
-        self._job, self._gap_s = job, 1 / rate
+        self._job = job
+        self._gap_s = 1 / rate
         self._hosts = {host_of(job.live.line.start_url)}
         self._robots: dict[str, Protego] = {}
         self._last = 0.0
 
     def settle_at(self, url: str) -> None:
-        """The site is also wherever its start page leads."""
+        """Counts this address's host as part of the site, since the start page led there."""
         self._hosts.add(host_of(url))
 
     def is_on_site(self, url: str) -> bool:
@@ -50,13 +53,13 @@ class CrawlPolicy:
 
     async def _read_robots(self, url: str) -> str:
         """As RFC 9309 has it, a missing file allows everything and an unreachable one nothing."""
-        live, content = self._job.live, b""
+        content = b""
         try:
             async with (
                 aiohttp.ClientSession(
-                    connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca)),
+                    connector=aiohttp.TCPConnector(ssl=trusted_authorities(self._job.live.upstream.ca)),
                     timeout=aiohttp.ClientTimeout(total=20),
-                    proxy=live.upstream.proxy,
+                    proxy=self._job.live.upstream.proxy,
                     headers={"User-Agent": ROBOT_NAME},
                 ) as client,
                 client.get(url) as response,

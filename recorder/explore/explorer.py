@@ -17,9 +17,9 @@ from weblica.recorder.job import RecordingJob
 
 MOST_SCROLLS = 12
 MOST_CLICKS = 20
-"""On one page."""
+"""The limit for one page."""
 MOST_REPEATS = 3
-"""Of one button on one page, such as "more"."""
+"""How often one button on one page is clicked, such as "more"."""
 IDLE_TRIES = 2
 """A control or link that came to nothing this often is not tried again."""
 REVEALING_TRIES = 16
@@ -31,11 +31,13 @@ _LARGE_FILE = re.compile(r"\.(zip|gz|tgz|bz2|xz|zst|7z|rar|tar|iso|dmg|exe|msi|d
 
 
 class Explorer:
-    """What it has seen holds for one state of the site, so it may go on in any visit that made no writes."""
+    """A crawl of the site in one state. It can go on in any visit that has made no writes."""
 
     def __init__(self, job: RecordingJob, policy: CrawlPolicy, recorded: Container[str] = ()) -> None:
         """Pages that are `recorded` already are only passed through, and cost nothing."""
-        self._job, self._policy, self._recorded = job, policy, recorded
+        self._job = job
+        self._policy = policy
+        self._recorded = recorded
         self.frontier = Frontier()
         self.pages = 0
         self._done: set[str] = set()
@@ -43,9 +45,8 @@ class Explorer:
         self._plain_links: Counter[str] = Counter()
         self._single_page = False
         self._controls: list[Control] = []
-        """Those of the page on the screen."""
+        """The controls of the page on the screen."""
         self._writers: dict[tuple[str, str], tuple[str, Control]] = {}
-        self._site = job.live.line.start_url
         self._families: dict[str, str] = {}
         """For each queued link that names an item, what it has in common with the links for other items."""
         self._asks_first: dict[str, bool] = {}
@@ -55,7 +56,7 @@ class Explorer:
 
     @property
     def left_alone(self) -> set[str]:
-        """Those that no other link led to."""
+        """The addresses that were left alone because they may write, and that no other link led to."""
         return {url for url in self._left_alone if page_address(url) not in self._done}
 
     async def start_from(self, visitor: Visitor, url: str) -> None:
@@ -64,10 +65,12 @@ class Explorer:
         response = visitor.session.page.response
         if response and visitor.session.may_reopen(response.url):
             self._queue_unless_it_writes(url, FrontierEntry(url))
-        await self._look(visitor, FrontierEntry(url))
+        await self._queue_links(visitor, FrontierEntry(url))
 
     async def explore(self, visitor: Visitor, budget: int) -> None:
-        goal, self._controls = self.pages + budget, []
+        """Opens up to `budget` new pages, and on each scrolls and tries the controls."""
+        goal = self.pages + budget
+        self._controls = []
         while self.frontier and self.pages < goal and not visitor.unwelcome:
             entry = self.frontier.take()
             if entry.url in self._done or (entry.depth and not await self._policy.allows(entry.url)):
@@ -81,7 +84,7 @@ class Explorer:
             self._controls = []
             if await visitor.open(entry.url) and visitor.url not in self._done:
                 self._done.add(visitor.url)
-                await self._look(visitor, entry)
+                await self._queue_links(visitor, entry)
                 if not known:
                     await self._scroll(visitor, entry)
                     await self._try_controls(visitor, entry)
@@ -101,7 +104,7 @@ class Explorer:
                     visitor.session.limit_writes("none")
 
     async def _is_plain(self, visitor: Visitor, entry: FrontierEntry) -> bool:
-        """Only a click shows that a script has a link ask first, so one of each family is clicked."""
+        """Whether a link opens without asking for confirmation. Only a click tells, so one of each family is clicked."""
         family = self._families.get(entry.url, "")
         if self._asks_first.get(family):
             return False
@@ -112,7 +115,7 @@ class Explorer:
         return not asked
 
     async def _click_through(self, visitor: Visitor, entry: FrontierEntry, insist: bool) -> Control | None:
-        """A single-page app fetches other things for a click on a link than for its address. Returns the link."""
+        """Clicks the link to a page and returns it, since a single-page app fetches other things for a click."""
         kind = _template(entry)
         if not entry.parent or (self._plain_links[kind] >= IDLE_TRIES and not insist):
             return None
@@ -133,7 +136,7 @@ class Explorer:
         links = [c for c in self._controls if c.routable and page_address(c.url) == url and not self._is_risky(c)]
         return max(links, key=lambda link: link.shown, default=None)
 
-    async def _look(self, visitor: Visitor, entry: FrontierEntry) -> None:
+    async def _queue_links(self, visitor: Visitor, entry: FrontierEntry) -> None:
         self._controls = await visitor.survey()
         for control in self._controls:
             if control.consent or _signs_out(control) or (control.url and not self._policy.is_on_site(control.url)):
@@ -159,14 +162,19 @@ class Explorer:
             self._queue(url, source)
 
     def _is_risky(self, control: Control) -> bool:
-        """A link is weighed as the guard will weigh it. A button's requests are not known before it is used."""
+        """Whether using a control may write. A link is judged as the guard will judge it, and a button by its looks."""
         trigger = control.trigger
         if control.url:
             return control_signs.sends_stored_text(trigger) or get_may_write(control.url, as_page=True, trigger=trigger)
-        return control.posts or control_signs.insists(trigger) or control_signs.orders_write(trigger, self._site)
+        return (
+            control.posts
+            or control_signs.insists(trigger)
+            or control_signs.orders_write(trigger, self._job.live.line.start_url)
+        )
 
     async def _scroll(self, visitor: Visitor, entry: FrontierEntry) -> None:
-        key, scrolled, fetched = ("scroll", _template(entry)), False, False
+        key = "scroll", _template(entry)
+        scrolled = fetched = False
         if self._idle[key] >= IDLE_TRIES and not await visitor.session.page.call(
             "() => document.querySelector('[loading=lazy], [data-src]') !== null"
         ):
@@ -179,10 +187,13 @@ class Explorer:
             scrolled = True
         self._idle[key] += scrolled and not fetched
         if fetched:
-            await self._look(visitor, entry)
+            await self._queue_links(visitor, entry)
 
     async def _try_controls(self, visitor: Visitor, entry: FrontierEntry) -> None:
-        here, clicks, spent = visitor.url, Counter[str](), set[str]()
+        """Clicks the buttons that look safe, to record what menus and tabs fetch and to find more links."""
+        here = visitor.url
+        clicks: Counter[str] = Counter()
+        spent: set[str] = set()
         while clicks.total() < MOST_CLICKS:
             fresh = [
                 control
@@ -195,13 +206,14 @@ class Explorer:
             control = min(fresh, key=lambda each: clicks[each.selector])
             before = {(each.name, each.url) for each in self._controls}
             result = await visitor.try_out(Click(selector=control.selector))
-            fetched, moved, trigger = visitor.fetched, visitor.url != here, visitor.session.trigger
-            targets = [*visitor.left_for, *[visitor.url] * moved]
+            fetched = visitor.fetched
+            moved = visitor.url != here
+            targets = [*visitor.left_for, visitor.url] if moved else visitor.left_for
             clicks[control.selector] += 1
-            if not fetched or moved or trigger.confirmed or clicks[control.selector] >= MOST_REPEATS:
+            if not fetched or moved or visitor.session.trigger.confirmed or clicks[control.selector] >= MOST_REPEATS:
                 spent.add(control.selector)
             for url in targets:
-                self._queue_unless_it_writes(url, entry, trigger)
+                self._queue_unless_it_writes(url, entry, visitor.session.trigger)
             covered = result.retry and clicks.total() > 1  # perhaps by what an earlier click opened
             if (moved or covered) and not await visitor.open(here):
                 return
@@ -209,14 +221,14 @@ class Explorer:
                 spent.discard(control.selector)
                 continue
             if not result.error:
-                await self._look(visitor, entry)
+                await self._queue_links(visitor, entry)
             revealed = any((each.name, each.url) not in before for each in self._controls if each.url)
             if (clicks[control.selector] == 1 or result.error) and not (fetched or targets):
                 self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
 
 
 def _template(entry: FrontierEntry) -> str:
-    """Pages that differ only in their query behave alike."""
+    """A page's kind without its query, since pages that differ only in that behave alike."""
     return kind_of(entry.url).partition("?")[0]
 
 

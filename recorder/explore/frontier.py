@@ -10,6 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 @dataclass(frozen=True)
 class FrontierEntry:
+    """A page to open, `depth` links from the start."""
+
     url: str
     depth: int = 0
     parent: str | None = None
@@ -17,7 +19,7 @@ class FrontierEntry:
 
 
 def page_address(url: str) -> str:
-    """Without its fragment, unless that is a route of a single-page app."""
+    """The address without its fragment, unless that is a route of a single-page app."""
     address, _, fragment = url.partition("#")
     return url if fragment.startswith(("/", "!")) else address
 
@@ -33,7 +35,7 @@ def kind_of(url: str) -> str:
 
 
 class Frontier:
-    """Breadth first, but each doubling of the pages taken from one kind counts as a level more.
+    """The pages still to open. Breadth first, but each doubling of the pages taken from one kind adds a level.
 
     So a calendar or a product list that never ends cannot use up the budget.
     """
@@ -47,14 +49,10 @@ class Frontier:
         return bool(self._waiting)
 
     def add(self, entry: FrontierEntry) -> None:
-        if self.claim(entry.url):
+        """Queues a page, unless it has been queued before."""
+        if entry.url not in self._seen:
+            self._seen.add(entry.url)
             heapq.heappush(self._waiting[kind_of(entry.url)], (entry.depth, len(self._seen), entry))
-
-    def claim(self, url: str) -> bool:
-        """Whether the address is new. It will not be queued after this."""
-        new = url not in self._seen
-        self._seen.add(url)
-        return new
 
     def take(self) -> FrontierEntry:
         kind = min(self._waiting, key=self._rank)

@@ -14,8 +14,8 @@ from weblica.snapshots.format.reader import Snapshot
 
 
 def is_safe(miss: LoggedMiss) -> bool:
-    """The guard judges one with a body when it is made again, since the log does not hold that."""
-    if miss.kind == "write" or getattr(miss, "may_write", False):
+    """Whether a miss may be repeated on the live site. The log has no bodies, so the guard judges those when sent."""
+    if miss.kind == "write" or miss.may_write:
         return False
     return miss.method != "GET" or not get_may_write(miss.url, as_page=miss.kind == "page")
 
@@ -27,17 +27,18 @@ def needs_writes(snapshot: Snapshot, miss: LoggedMiss) -> bool:
 
 
 async def remake(job: RecordingJob, visitor: Visitor, policy: CrawlPolicy, misses: Iterable[LoggedMiss]) -> None:
-    ways: dict[tuple[str, tuple[Action, ...]], list[LoggedMiss]] = defaultdict(list)
+    """Opens each miss's page and takes its actions. A read that they do not cause is then fetched directly."""
+    routes: dict[tuple[str, tuple[Action, ...]], list[LoggedMiss]] = defaultdict(list)
     for miss in misses:
         if miss.kind == "page" and miss.method == "GET":
-            ways[miss.url, ()].append(miss)
+            routes[miss.url, ()].append(miss)
         else:
-            ways[miss.page or job.live.line.start_url, miss.actions].append(miss)
-    for number, ((page, actions), wanted) in enumerate(ways.items(), 1):
+            routes[miss.page or job.live.line.start_url, miss.actions].append(miss)
+    for number, ((page, actions), wanted) in enumerate(routes.items(), 1):
         wanted = [miss for miss in wanted if miss.method != "GET" or not _is_made(miss, visitor)]
         if not wanted or visitor.unwelcome or get_may_write(page, as_page=True) or not await policy.allows(page):
             continue
-        job.progress(f"Fetching what was missed ({number} of {len(ways)}): {page}")
+        job.progress(f"Fetching what was missed ({number} of {len(routes)}): {page}")
         if not await visitor.open(page):
             continue
         for place, action in enumerate(actions, 1):

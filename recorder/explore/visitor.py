@@ -31,6 +31,8 @@ PAGES_WITH_BANNERS = 5
 
 @dataclass(frozen=True)
 class Control:
+    """A link or a button, as survey.js describes it."""
+
     selector: str
     name: str
     url: str
@@ -51,19 +53,23 @@ _SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({sc
 
 
 class Visitor:
-    """Goes on from wherever the session stands, and sends no writes."""
+    """Acts for an explorer in one session, from wherever that stands. It keeps to the crawl policy and sends no writes."""
 
     def __init__(self, job: RecordingJob, visit: int, session: Session, policy: CrawlPolicy) -> None:
-        self._job, self._visit, self.session, self._policy = job, visit, session, policy
+        self._job = job
+        self._visit = visit
+        self._policy = policy
+        self.session = session
         session.limit_writes("none")
         self._tail = Tail(job.spool)
         self._trail = job.to_learn.get(visit, Flow(steps=()))
+        """The steps that are replayed to learn rules."""
         self._since_trail: list[Action] = []
-        """The way from the end of the trail to here."""
+        """The actions from the end of the trail to here."""
         self._generated = GeneratedValueWatcher(job.spool, session)
         self._limited: Exchange | None = None
-        self._pages_opened = 0
-        self._blocked_in_a_row = 0
+        """The exchange in which the site has just answered 429."""
+        self._pages_opened = self._blocked_in_a_row = 0
         self.url = ""
         self.asked: set[tuple[str, bool]] = set()
         """The addresses that this visitor has asked for, and whether as pages."""
@@ -86,23 +92,22 @@ class Visitor:
             self._note_refusals(result)
         self._since_trail = [Goto(url=url)]
         self._policy.asked_at(time.monotonic())
-        self._weigh(self._tail.news())
+        self._note_exchanges(self._tail.news())
         return self.url
 
     async def open(self, url: str) -> bool:
-        """Whether a page of the site is now on the screen."""
+        """Opens an address, and returns whether a page of the site is now on the screen."""
         for attempt in range(RETRIES + 1):
-            self._since_trail, self._limited = [], None
+            self._since_trail = []
             await self.session.page.call(_DETAIN, False)
             before = self.session.page.response
             result = await self.do(Goto(url=url))
-            if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
+            if not await self._back_off(attempt):
                 break
-            await self._back_off(pause)
-        answer = self.session.page.response
-        if answer and answer is not before and (why := await why_blocked(self.session, result.observation)):
+        response = self.session.page.response
+        if response and response is not before and (why := await why_blocked(self.session, result.observation)):
             self._blocked_in_a_row += 1
-            self._job.mark_blocked(self._visit, answer.url, why)
+            self._job.mark_blocked(self._visit, response.url, why)
             return False
         self._blocked_in_a_row = 0
         if result.error or result.downloads or not self._policy.is_on_site(self.url):
@@ -111,7 +116,7 @@ class Visitor:
         return True
 
     async def do(self, action: Action, detain: bool = False) -> StepResult:
-        """With `detain`, the page is not left."""
+        """Waits for its turn and acts. With `detain`, navigations are stopped and listed in `left_for`."""
         await self._policy.wait_turn()
         if detain:
             await self.session.page.call(_DETAIN, True)
@@ -127,21 +132,19 @@ class Visitor:
             self._policy.asked_at(began)
         if not result.error and not self.left_for:
             self._since_trail.append(action)
-        self._weigh(self._tail.news())
+        self._note_exchanges(self._tail.news())
         return result
 
     async def try_out(self, action: Action) -> StepResult:
         """Acts without leaving the page. After a 429, waits and acts again."""
         for attempt in range(RETRIES + 1):
-            self._limited = None
             result = await self.do(action, detain=True)
-            if not self._limited or (pause := _pause_for(self._limited, attempt)) is None:
+            if not await self._back_off(attempt):
                 break
-            await self._back_off(pause)
         return result
 
     async def click_link(self, link: Control) -> None:
-        """Also one in a closed menu. The page is left only if a script opens the link in place."""
+        """Clicks a link, even in a closed menu. The page is left only if a script opens the link in place."""
         if link.shown and not (await self.try_out(Click(selector=link.selector))).error:
             return
         await self._policy.wait_turn()
@@ -166,7 +169,7 @@ class Visitor:
             return []
 
     async def _answer_consent_banner(self) -> None:
-        """Agrees if it can, since declining often hides content."""
+        """Agrees to a consent banner if it can, since declining often hides content."""
         self._pages_opened += 1
         if self._pages_opened > PAGES_WITH_BANNERS:
             return
@@ -177,25 +180,27 @@ class Visitor:
                     await self.do(Click(selector=answer.selector))
                     return
 
-    async def _back_off(self, seconds: float) -> None:
+    async def _back_off(self, attempt: int) -> bool:
+        """Waits if the latest action met a 429. Returns whether to try it again."""
+        seconds = pause_before_retry(header(self._limited.headers, "retry-after"), attempt) if self._limited else None
+        if seconds is None:
+            return False
         self._job.progress(f"The site says there are too many requests; waiting {seconds:.0f} s")
         self._policy.slow_down()
         await asyncio.sleep(seconds)
+        return True
 
     def _note_refusals(self, result: StepResult) -> None:
         self.held_back |= {(refusal["method"], refusal["url"]) for refusal in result.report.refused}
 
-    def _weigh(self, exchanges: list[Exchange]) -> None:
-        """The trail grows by the way here if an endpoint was sent something like a stamp for the first time."""
+    def _note_exchanges(self, exchanges: list[Exchange]) -> None:
+        """Notes an action's exchanges. If one has a new generated value, the actions that led here join the trail."""
+        self._limited = None
         for exchange in exchanges:
             self.asked.add((exchange.request.url, exchange.request.is_navigation))
             if exchange.status == 429 and self._policy.is_on_site(exchange.request.url):
                 self._limited = exchange
         if self._generated.has_new(exchanges, self._since_trail):
             steps = (*self._trail.steps, *(Step(action=action) for action in self._since_trail))
-            self._trail, self._since_trail = self._trail.model_copy(update={"steps": steps}), []
-            self._job.to_learn[self._visit] = self._trail
-
-
-def _pause_for(refusal: Exchange, attempt: int) -> float | None:
-    return pause_before_retry(header(refusal.headers, "retry-after"), attempt)
+            self._trail = self._job.to_learn[self._visit] = self._trail.model_copy(update={"steps": steps})
+            self._since_trail = []

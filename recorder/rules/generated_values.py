@@ -26,7 +26,7 @@ _MOST_SOCKET_STEPS = 8
 def carries_made_up(
     exchange: Exchange, visit: Sequence[Exchange], typed: Collection[str], read: Callable[[Body], bytes]
 ) -> bool:
-    """Whether it holds anything that was neither typed nor given by the site."""
+    """Whether an exchange's request holds anything that was neither typed nor given by the site."""
     if any(piece.from_page for piece in exchange.pieces):
         return True
     request = exchange.request
@@ -42,7 +42,8 @@ class GeneratedValueWatcher:
     """Follows a visit that has no flow, and tells which of its actions rules must be learned from."""
 
     def __init__(self, spool: Spool, session: Session) -> None:
-        self._session, self._channel, self._rules = session, session.config.line, spool.rules
+        self._session = session
+        self._rules = spool.rules
         self._read = lru_cache(maxsize=_MOST_SEARCHED)(partial(read_body, spool))
         self._recent: deque[Exchange] = deque(maxlen=_MOST_SEARCHED)
         self._seen: set[tuple[str, str]] = set()
@@ -62,16 +63,16 @@ class GeneratedValueWatcher:
         return self._used_socket() or len(self._seen) > known
 
     def _used_socket(self) -> bool:
-        """A socket's messages are stored only when it closes, so the first steps that send any are all taken."""
-        before, self._messages = self._messages, self._session.socket_message_count
-        if self._messages == before:
+        """Whether this is one of the first steps to send on a socket, whose messages are stored only when it closes."""
+        if self._messages == self._session.socket_message_count:
             return False
+        self._messages = self._session.socket_message_count
         self._socket_steps += 1
         return self._socket_steps <= _MOST_SOCKET_STEPS
 
     def _stamped_fields(self, exchange: Exchange) -> list[str]:
         request = exchange.request
-        if is_analytics(request, self._channel.start_url) or exchange.status >= 400:
+        if is_analytics(request, self._session.config.line.start_url) or exchange.status >= 400:
             return []
         is_linked = request.is_navigation or is_static(request, exchange.status, exchange.headers)
         may_be_stamp = self._is_stamp_in_link if is_linked else self._is_stamp_in_call
@@ -86,14 +87,14 @@ class GeneratedValueWatcher:
         return is_binary(value) or any(looks_random(word) or re.fullmatch(r"\d{4,}", word) for word in value.split())
 
     def _is_stamp_in_link(self, name: str, value: str) -> bool:
-        """The addresses of pages and assets are full of ids, and nearly all of those are the site's."""
+        """A stricter test for the addresses of pages and assets, which are full of the site's own ids."""
         if self._is_near_clock(value, _DAY_S):
             return True
         drawn = re.search(UUID, value) if name.startswith("path.") else looks_random(value)
         return bool(drawn) and not self._was_given(value)
 
     def _is_near_clock(self, value: str, seconds: float) -> bool:
-        return abs((as_time(value) or 0) - self._channel.clock) < seconds
+        return abs((as_time(value) or 0) - self._session.config.line.clock) < seconds
 
     def _was_given(self, value: str) -> bool:
         if value not in self._given:

@@ -32,11 +32,13 @@ _NEXT = str.maketrans(
 
 
 def visit_config(snapshot: Snapshot, visit: int | None, seed: int) -> SessionConfig:
-    """A visit may have a site, clock and seed of its own."""
-    config, setting = replay_plan(snapshot), snapshot.manifest.setting_of(visit)
+    """A session that replays one visit, which may have a site, clock and seed of its own."""
+    config = replay_plan(snapshot)
+    setting = snapshot.manifest.setting_of(visit)
     start = config.line.start_url if origin_of(config.line.start_url) == setting.site else f"{setting.site}/"
-    line = replace(config.line, start_url=start, clock=setting.started.timestamp())
-    return replace(config, line=line, seed=episode_seed(setting.seed, seed))
+    return replace(config, seed=episode_seed(setting.seed, seed)).with_channel(
+        start_url=start, clock=setting.started.timestamp()
+    )
 
 
 def typed_texts(flow: Flow) -> dict[int, str]:
@@ -69,7 +71,7 @@ class Outcome:
     draws: list[object] = field(default_factory=list)
     """After each step, the page's clock and its next random number."""
     marks: tuple[Mark, ...] = ()
-    """Those of the last screen, if they were asked for."""
+    """The marks of the last screen, if they were asked for."""
 
     def note_digest(self, operation: str, input_hex: str, output_hex: str) -> None:
         if len(self.digests) < _MOST_DIGESTS:
@@ -82,7 +84,7 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class ReplayTrial:
-    """A visit's flow with another seed, clock and pace. All of its runs have the same."""
+    """Replays a visit's flow with another seed, clock and pace, which are the same in all its runs."""
 
     snapshot: Snapshot
     visit: int
@@ -111,10 +113,11 @@ class ReplayTrial:
         return None
 
     async def _run(self, steps: Sequence[Step], marks: bool = False) -> Outcome:
-        config, outcome = visit_config(self.snapshot, self.visit, -1 - self.attempt), Outcome()
-        line = replace(config.line, clock=config.line.clock + CLOCK_SHIFT_S, lenient_visit=self.visit)
+        config = visit_config(self.snapshot, self.visit, -1 - self.attempt)
+        config = config.with_channel(clock=config.line.clock + CLOCK_SHIFT_S, lenient_visit=self.visit)
+        outcome = Outcome()
         with suppress(EnvError, PlaywrightError):
-            async with await Session.open(replace(config, line=line, marks=marks)) as session:
+            async with await Session.open(replace(config, marks=marks)) as session:
                 await session.page.watch_digests(outcome.note_digest)
                 try:
                     async for result in play(session, self.flow.model_copy(update={"steps": tuple(steps)}), waits=True):
@@ -128,7 +131,7 @@ class ReplayTrial:
 
 
 def _other_text(text: str) -> str:
-    """With only its last letter or digit changed, so that a date stays a date and an address an address."""
+    """The text with only its last letter or digit changed, so that a date stays a date and an address an address."""
     place = max((place for place, character in enumerate(text) if character.isalnum()), default=None)
     if place is None:
         return f"x{text}"
@@ -137,7 +140,7 @@ def _other_text(text: str) -> str:
 
 
 def _other_choices(value: str, marks: tuple[Mark, ...]) -> Iterator[str]:
-    """The last come first, since the first is often no choice. An option's value need not be its label."""
+    """Other options, last first, since the first is often a prompt. Any list may do: a value need not be a label."""
     lists = sorted((mark.choices for mark in marks), key=lambda choices: value not in choices)
     for choices in lists:
         yield from (choice for choice in reversed(choices) if choice != value)

@@ -19,6 +19,8 @@ _LONGEST_FIELD = 200
 
 @dataclass(frozen=True)
 class Walked:
+    """One step of a flow, described for a model."""
+
     step: dict[str, str]
     """The action, with names in place of coordinates, and the address that it `leads_to` if that is another."""
     appears: str
@@ -26,14 +28,16 @@ class Walked:
 
 
 async def walk(config: SessionConfig, flow: Flow) -> list[Walked]:
-    """From its start, as far as it replays."""
-    walked, before = list[Walked](), Observation(b"", "", "", "")
+    """Describes the flow's steps from its start, as far as it replays."""
+    walked = []
+    before = Observation(b"", "", "", "")
     start = Step(action=Goto(url=urljoin(config.line.start_url, flow.start or "")))
     with suppress(EnvError):
         async with await Session.open(replace(config, marks=True)) as session:
             for number, step in enumerate((start, *flow.steps[:MOST_STEPS])):
                 result = await _play_step(session, step, number)
-                after, known = result.observation, set(before.text.splitlines())
+                after = result.observation
+                known = set(before.text.splitlines())
                 if result.error or is_missed_page(after.url, result.report.misses):
                     break
                 fields = _in_words(step.action, before) | ({"leads_to": after.url} if after.url != before.url else {})
@@ -67,7 +71,7 @@ def _in_words(action: Action, screen: Observation) -> dict[str, str]:
 
 
 def _named(target: Target, screen: Observation) -> str:
-    """The smallest control there."""
+    """The target's selector, or else the role and name of the smallest control there."""
     x, y = (-1, -1) if target.x is None or target.y is None else (target.x, target.y)
     there = [
         mark

@@ -116,7 +116,7 @@ class ActionExecutor:
         key = _KEYS.get(keys.rpartition("+")[2].lower(), keys)
         if key in ("Enter", "Space", "Backspace", "Delete") or len(key) == 1:
             typed = key if len(key) == 1 else ""
-            await self._announce(lambda: _trigger_in_focus(self._window.tab, enter=key == "Enter"), typed)
+            await self._announce(lambda: _trigger_in_any_frame(self._window.tab, _FOCUSED, enter=key == "Enter"), typed)
 
     async def _point(self, target: actions.Target) -> Point:
         self.points.append(await point_of(self._window, target))
@@ -182,7 +182,9 @@ class ActionExecutor:
         await guard(self._focus(action))
         keyboard = (await guard(self._window.page())).keyboard
         tab = self._window.tab
-        await guard(self._announce(lambda: _trigger_in_focus(tab, enter="\n" in action.text), action.text))
+        await guard(
+            self._announce(lambda: _trigger_in_any_frame(tab, _FOCUSED, enter="\n" in action.text), action.text)
+        )
         for start in range(0, len(action.text), _KEYS_AT_ONCE):
             await guard(keyboard.type(action.text[start : start + _KEYS_AT_ONCE]))
 
@@ -252,8 +254,9 @@ class ActionExecutor:
             url = web_url(urljoin(self._start_url, address) if (address or "").startswith("/") else address or "")
         except (InputError, ValueError):
             raise ActionError(f"only http and https addresses can be opened, not {address!r}") from None
-        if self._window.trigger.kind != "start":
-            await self._announce(lambda: _trigger_of_link(self._window.tab, url))
+        if self._window.trigger.kind != "start":  # to open a link's address is to follow that link
+            link = f"[...document.links].find(link => link.href === {json.dumps(url)})"
+            await self._announce(lambda: _trigger_in_any_frame(self._window.tab, link, enter=False))
         await self._window.tab.cdp.send("Page.navigate", url=url)
 
     async def _go_in_history(self, by: int) -> None:
@@ -286,17 +289,6 @@ async def _trigger_at(tab: Tab, point: Point) -> Trigger:
     return Trigger()
 
 
-async def _trigger_in_focus(tab: Tab, *, enter: bool) -> Trigger:
-    return await _trigger_in_any_frame(tab, _FOCUSED, enter)
-
-
-async def _trigger_of_link(tab: Tab, url: str) -> Trigger:
-    """The trigger of the page's link to this address, if it has one, since opening the address follows that link."""
-    return await _trigger_in_any_frame(
-        tab, f"[...document.links].find(link => link.href === {json.dumps(url)})", enter=False
-    )
-
-
 async def _trigger_of(control: Locator) -> Trigger:
     return _parse_trigger(await control.evaluate(scripts.source("trigger")))
 
@@ -308,7 +300,8 @@ async def _node_at(tab: Tab, point: Point) -> dict[str, Any]:
     return await tab.cdp.send("DOM.getNodeForLocation", x=x, y=y)
 
 
-async def _trigger_in_any_frame(tab: Tab, element: str, enter: bool) -> Trigger:
+async def _trigger_in_any_frame(tab: Tab, element: str, *, enter: bool) -> Trigger:
+    """The trigger of the element that the JavaScript `element` finds. With `enter`, a field stands for its form."""
     script = f"(element => element && ({scripts.source('trigger')}\n)(element, {json.dumps(enter)}))({element})"
     for world in list(tab.worlds.values()):
         with suppress(CommandError):

@@ -103,9 +103,8 @@ class Window:
                 ) from None
             raise
         shift_ms = round(1000 * (clock - time.time()))
-        window = cls(
-            chromium, context, profile, InitScript(chromium.kind == "exact", seed, shift_ms, live, crypto_salt)
-        )
+        init_script = InitScript(chromium.kind == "exact", seed, shift_ms, live, crypto_salt)
+        window = cls(chromium, context, profile, init_script)
         try:
             page = await context.new_page()
             target = await window._target_of(page)

@@ -5,8 +5,9 @@ import atexit
 import os
 import threading
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AbstractContextManager
 from functools import cache, wraps
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from weblica.core.actions import Action
 from weblica.core.observation import Observation
@@ -32,7 +33,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """After Ctrl-C, the work is cancelled and has tidied up by the time KeyboardInterrupt is raised."""
+    """Runs a coroutine on the loop's thread. After Ctrl-C it is cancelled, and tidies up before this raises."""
     over = threading.Event()
 
     async def watched() -> T:
@@ -58,15 +59,13 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     return call
 
 
-class WebEnv:
-    """Made by `weblica.make`. Each method is that of `AsyncWebEnv`."""
+class WebEnv(AbstractContextManager["WebEnv"]):
+    """A web environment, made by `weblica.make`. Each method is that of `AsyncWebEnv`, and blocks."""
 
     def __init__(self, inner: AsyncWebEnv | TextTaskEnv) -> None:
-        self._inner, self.task = inner, inner.task
+        self._inner = inner
+        self.task = inner.task
         UNCLOSED.add(self)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -20,6 +20,7 @@ POLL_S = 0.1
 
 @contextmanager
 def until_cancelled() -> Iterator[None]:
+    """Ends the block, and not the task, when the task is cancelled."""
     try:
         yield
     except asyncio.CancelledError:
@@ -30,7 +31,7 @@ def until_cancelled() -> Iterator[None]:
 async def serve_channel(
     config: ChannelConfig, upstream: Upstream, on_open: Callable[[int], None], on_report: Callable[[Report], None]
 ) -> None:
-    """Keeps a line open until cancelled. `on_open` is given its port."""
+    """Keeps a channel open until cancelled. `on_open` is given its port."""
     async with Runtime.shared() as runtime:
         channel = await (await runtime.cache(upstream)).open(config)
         try:
@@ -45,7 +46,8 @@ async def serve_channel(
 
 
 def proxy_directions(port: int, url: str) -> str:
-    proxy, certificate = f"http://127.0.0.1:{port}", str(certificate_path())
+    proxy = f"http://127.0.0.1:{port}"
+    certificate = str(certificate_path())
     example = shlex.join(["curl", "--proxy", proxy, "--noproxy", "", "--cacert", certificate, url])
     return f"Point your client at the proxy {proxy}.\nFor HTTPS it must trust {certificate}.\nFor example: {example}"
 

@@ -1,4 +1,4 @@
-"""`weblica.make` and `weblica.make_async`."""
+"""`weblica.make` and `weblica.make_async`: check the options, and turn them into a `SessionConfig`."""
 
 import os
 import re
@@ -60,6 +60,8 @@ class GuardOptions(TypedDict, total=False):
 
 
 class Options(LiveOptions, GuardOptions, ToolOptions, total=False):
+    """All the options of `make`."""
+
     tree: bool
     marks: bool
     screenshots: bool
@@ -116,46 +118,46 @@ def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
     options = checked_options(options)
     task = source if isinstance(source, Task) else None
     config = task_plan(source, options) if isinstance(source, Task) else _site_config(source, options)
-    line = replace(config.line, on_miss=options.get("on_miss", "page"))
     shown: dict[str, Any] = {
         name: value for name, value in options.items() if name in ("tree", "marks", "screenshots", "mode", "timeout")
     }
     miss_log = Path(options["miss_log"]) if "miss_log" in options else None
     max_steps = options.get("max_steps", task.step_cap if task else None)
-    arguments = replace(config, line=line, **shown), miss_log, task, max_steps
-    return ToolWebEnv(toolbox, *arguments) if (toolbox := toolbox_from(options)) else AsyncWebEnv(*arguments)
+    arguments = replace(config, **shown).with_channel(on_miss=options.get("on_miss", "page")), miss_log, task, max_steps
+    toolbox = toolbox_from(options)
+    return ToolWebEnv(toolbox, *arguments) if toolbox else AsyncWebEnv(*arguments)
 
 
 def task_plan(task: Task, options: Options) -> SessionConfig:
+    """The session that a task's episodes start from."""
     require_sites(task)
     if problem := expectation_problem(task.checks):
         raise InputError(f"The task {task.id} cannot be checked: {problem}.")
     if task.snapshot:
-        config = _stored_config(find_referred(task.snapshot), options)
-        config = replace(config, line=replace(config.line, passwords=accepted_passwords(task)))
+        config = _stored_config(find_referred(task.snapshot), options).with_channel(passwords=accepted_passwords(task))
     else:
         guards = Guards(options.get("allow_writes", False), options.get("allow_private", False))
-        config = live_plan(task.url or "", options)
-        config = replace(config, line=replace(config.line, guards=guards), rate=options.get("rate", AGENT_RATE))
+        config = replace(live_plan(task.url or "", options), rate=options.get("rate", AGENT_RATE)).with_channel(
+            guards=guards
+        )
     watched = tuple({check.method.upper() for check in singles(task.checks) if isinstance(check, RequestCheck)})
-    line = replace(config.line, watched=watched, clock=task.clock.timestamp() if task.clock else config.line.clock)
+    config = config.with_channel(watched=watched, clock=task.clock.timestamp() if task.clock else config.line.clock)
     return replace(
-        config,
-        line=line,
-        profile=config.profile.model_copy(update={"timezone": task.timezone or config.profile.timezone}),
+        config, profile=config.profile.model_copy(update={"timezone": task.timezone or config.profile.timezone})
     )
 
 
 def replay_plan(snapshot: Snapshot, mode: Mode = "auto") -> SessionConfig:
+    """A session on a snapshot, with the recording's clock, seed and profile."""
     manifest = snapshot.manifest
-    line = ChannelConfig(manifest.start_url, manifest.started.timestamp(), snapshot.path.absolute(), snapshot.digest)
-    return SessionConfig(line, manifest.profile, manifest.seed, mode)
+    channel = ChannelConfig(manifest.start_url, manifest.started.timestamp(), snapshot.path.absolute(), snapshot.digest)
+    return SessionConfig(channel, manifest.profile, manifest.seed, mode)
 
 
 def live_plan(url: str, options: LiveOptions) -> SessionConfig:
-    """With no seed, and the clock still to be set."""
-    line = ChannelConfig(web_url(url), 0, headers=_headers(options.get("headers", {})))
-    return SessionConfig(line, _profile(options), None, upstream=_upstream(options))
+    """A session on a live site. It has no seed, and the caller sets its clock."""
+    channel = ChannelConfig(web_url(url), 0, headers=_headers(options.get("headers", {})))
+    return SessionConfig(channel, _profile(options), None, upstream=_upstream(options))
 
 
 def _site_config(source: StrPath, options: Options) -> SessionConfig:
@@ -173,9 +175,8 @@ def _stored_config(path: Path, options: Options) -> SessionConfig:
         raise InputError(
             f"A snapshot replays as it was recorded, so {given[0]} is for live sites only. Record it again."
         )
-    config = _config_in(path.absolute(), stamp(path))
-    line = replace(config.line, headers=_headers(options.get("headers", {})))
-    return replace(config, line=line, upstream=_upstream(options))
+    config = _config_in(path.absolute(), stamp(path)).with_channel(headers=_headers(options.get("headers", {})))
+    return replace(config, upstream=_upstream(options))
 
 
 @lru_cache(maxsize=4096)
@@ -185,7 +186,7 @@ def _config_in(path: Path, _: Stamp) -> SessionConfig:
 
 
 def checked_options(given: LiveOptions, kind: type = Options) -> Options:
-    """An option that is None counts as not given."""
+    """Validates options against the TypedDict `kind`. One that is None counts as not given."""
     if unknown := sorted(given.keys() - kind.__annotations__.keys()):
         raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(kind.__annotations__)}.")
     try:
@@ -198,14 +199,14 @@ def checked_options(given: LiveOptions, kind: type = Options) -> Options:
 
 
 def options_for_tasks(given: Options | None) -> Options:
-    """Checked before a job begins, so that a bad option is the user's to mend, and no task's failure."""
+    """Checks the options before a job begins, so that a bad option is the user's to mend, and no task's failure."""
     options = checked_options(given or Options())
     live_plan("http://localhost/", options)
     return options
 
 
 def for_snapshots(options: Options) -> Options:
-    """Without those that only live tasks can use."""
+    """The options without those that only live tasks can use."""
     live = (LiveOptions.__annotations__ | GuardOptions.__annotations__).keys() - _for_fetching(options)
     return cast(Options, {name: value for name, value in options.items() if name not in live})
 
@@ -233,10 +234,10 @@ def _headers(headers: Mapping[str, str]) -> Headers:
 
 
 def _upstream(options: LiveOptions) -> Upstream:
-    ca, proxy = Path(options["ca"]).absolute() if "ca" in options else None, options.get("proxy")
+    ca = Path(options["ca"]).absolute() if "ca" in options else None
     if ca:
         trusted_authorities(ca)
-    if proxy:
+    if proxy := options.get("proxy"):
         try:
             proxy = urlsplit(web_url(proxy if "://" in proxy else f"http://{proxy}"))._replace(path="").geturl()
         except InputError:

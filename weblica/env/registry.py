@@ -23,6 +23,8 @@ _OPTION = re.compile(r",(?=[a-z_]\w*=)")
 
 @dataclass(frozen=True)
 class EnvSpec:
+    """A registered id, with the callable that makes its environment and that callable's options."""
+
     id: str
     entry_point: Callable[..., TextEnv] | str
     options: Mapping[str, Any]
@@ -41,7 +43,8 @@ class EnvSpec:
         return found
 
     def make(self, /, **overrides: Any) -> TextEnv:
-        maker, options = self.load(), {**self.options, **overrides}
+        maker = self.load()
+        options = {**self.options, **overrides}
         signature = inspect.signature(maker)
         try:
             signature.bind(**options)
@@ -57,7 +60,7 @@ def _entries() -> dict[str, EnvSpec]:
 
 
 def register(id: str, entry_point: Callable[..., TextEnv] | str, /, **options: Any) -> None:
-    """`entry_point` is a callable or "module:Class", which `make` calls with the options.
+    """Adds an id. `entry_point` is a callable or "module:Class", which `make` calls with the options.
 
     An id that ends in `*` stands for all that begin so and are not registered. The rest of theirs is the option `source`.
     """
@@ -75,10 +78,11 @@ def registered() -> list[EnvSpec]:
 
 
 def is_env_id(source: object) -> bool:
-    """It has the form of one, and names no file. A wrong one counts, so that its error is about ids."""
+    """Whether this looks like an id and names no file. An unknown id counts, so that its error is about ids."""
     if not isinstance(source, str) or os.path.exists(source):
         return False
-    given, known = source.strip().lower(), [id_.lower() for id_ in _entries()]
+    given = source.strip().lower()
+    known = [id_.lower() for id_ in _entries()]
     has_known_family = ":" in given and any(_family(id_) == _family(given) for id_ in known)
     return has_known_family or f"game:{given}" in known or bool(re.match(r"[a-z][\w-]+:[a-z]", given))
 
@@ -90,13 +94,15 @@ def split_options(text: str) -> tuple[str, dict[str, Any]]:
 
 
 def find_entry(id: str) -> EnvSpec:
-    """For a bare id, in any letter case."""
+    """The spec of an id without options, in any letter case."""
     entries = _entries()
     found = entries.get(id) or next((entries[known] for known in entries if known.lower() == id.lower()), None)
     if found and not id.endswith("*"):
         return found
     stems = [known[:-1] for known in entries if known.endswith("*") and id.lower().startswith(known[:-1].lower())]
-    if (stem := max(stems, key=len, default="")) and (source := id[len(stem) :]) not in ("", "*"):
+    stem = max(stems, key=len, default="")
+    source = id[len(stem) :]
+    if stem and source not in ("", "*"):
         family = entries[f"{stem}*"]
         return replace(family, id=stem + source, options={**family.options, "source": source})
     raise InputError(f"There is no environment {id!r:.80}. {_advice(id)} `weblica envs` lists them.")
@@ -112,7 +118,8 @@ def _family(id: str) -> str:
 
 
 def _advice(id: str) -> str:
-    whole, families = [known for known in _entries() if not known.endswith("*")], set(map(_family, _entries()))
+    whole = [known for known in _entries() if not known.endswith("*")]
+    families = set(map(_family, _entries()))
     name = id.partition(":")[2] if ":" in id else id
     close = [known for known in whole if name and known.partition(":")[2].lower().startswith(name.lower())]
     if ":" in id and _family(id) not in families:

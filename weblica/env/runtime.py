@@ -23,10 +23,12 @@ from weblica.core.profile import Fingerprint
 Mode = Literal["auto", "exact", "portable", "headed"]
 
 EPISODES_A_BROWSER = 500
-"""Then it is replaced, so that whatever leaks in it cannot grow for ever."""
+"""A browser is replaced after this many episodes, so that whatever leaks in it cannot grow for ever."""
 
 
 class Runtime:
+    """One event loop's pool of browsers and proxies, started on demand and counted by its users."""
+
     _by_loop: ClassVar[dict[asyncio.AbstractEventLoop, "Runtime"]] = {}
 
     def __init__(self) -> None:
@@ -38,7 +40,8 @@ class Runtime:
         self._open: dict[Chromium, int] = {}
         """How many episodes each browser has now."""
         self._served: Counter[Chromium] = Counter()
-        self._starting_cache, self._starting_browser = asyncio.Lock(), asyncio.Lock()
+        self._starting_cache = asyncio.Lock()
+        self._starting_browser = asyncio.Lock()
         self._exact_tested = False
         self.why_not_exact: str | None = None
         self.most_browsers = cores()
@@ -80,7 +83,8 @@ class Runtime:
         async with self._starting_browser:
             chromium = await self._browser("exact") if mode in ("auto", "exact") and not self.why_not_exact else None
             if chromium and not self._exact_tested:
-                self._exact_tested, self.why_not_exact = True, await exact_mode_problem(chromium)
+                self.why_not_exact = await exact_mode_problem(chromium)
+                self._exact_tested = True
                 if self.why_not_exact:
                     await self._retire(chromium)
             if mode == "exact" and self.why_not_exact:
@@ -92,8 +96,9 @@ class Runtime:
             return chromium
 
     async def fingerprint(self) -> Fingerprint:
-        """Raises EnvError if no browser starts."""
-        await self.give_back(chromium := await self.borrow("auto"))
+        """The browser's build and fonts. Raises EnvError if no browser starts."""
+        chromium = await self.borrow("auto")
+        await self.give_back(chromium)
         return chromium.fingerprint
 
     async def give_back(self, chromium: Chromium) -> None:
@@ -102,7 +107,7 @@ class Runtime:
             await self._retire(chromium)
 
     async def _browser(self, kind: Kind) -> Chromium:
-        """The least busy one."""
+        """An idle browser of this kind, or else a new one, or else the least busy."""
         for idle in [chromium for chromium, count in self._open.items() if not count and not self._is_fit(chromium)]:
             await self._retire(idle)
         fit = [chromium for chromium in self._open if chromium.kind == kind and self._is_fit(chromium)]
@@ -134,7 +139,7 @@ class Runtime:
 
 
 def cores(limit: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """A container sees all of its host's, even if it may only use the time of a few."""
+    """The cores that this process can use. A container sees all of its host's, whatever its CPU quota."""
     seen = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     try:
         quota, period = map(int, limit.read_text().split())

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, Self
@@ -24,7 +24,7 @@ from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream, 
 from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.observation import Observation
-from weblica.core.profile import Fingerprint, Profile
+from weblica.core.profile import Profile
 from weblica.core.traffic import Sent
 from weblica.core.trigger import Trigger
 from weblica.env.runtime import Mode, Runtime
@@ -79,17 +79,11 @@ class StepResult:
     """The action was a scroll, and moved something."""
 
 
-class Session:
+class Session(AbstractAsyncContextManager["Session"]):
     """One episode's browser window, clock and channel. Start it with `open`, act with `do`, and look through `page`.
 
     Only the session moves the clock, and tells the cache which step and trigger each request belongs to.
     """
-
-    page: PageInspector
-    fingerprint: Fingerprint
-    user_agent: str
-    """The browser's own, which the profile may override."""
-    why_not_exact: str | None
 
     def __init__(self, config: SessionConfig) -> None:
         self.config = config
@@ -115,9 +109,6 @@ class Session:
             await session.close()
             raise
         return session
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
@@ -256,7 +247,7 @@ class Session:
         chromium = await runtime.borrow(config.mode)
         self._cleanup.push_async_callback(runtime.give_back, chromium)
         self.fingerprint = chromium.fingerprint
-        self.user_agent = chromium.user_agent
+        self.user_agent = chromium.user_agent  # the browser's own, which the profile may override
         self.why_not_exact = runtime.why_not_exact
         exact = chromium.kind == "exact"
         self._channel = await self._cache.open(replace(config.line, browser="exact" if exact else "portable"))
@@ -268,7 +259,7 @@ class Session:
         self._channel.on_held = self._window.network.hold
         self._clock: Clock = (ExactClock if exact else RealClock)(self._window, self._send_tick)
         self._executor = ActionExecutor(self._window, self._clock, config.line.start_url)
-        self.page = PageInspector(self._window)
+        self.page: PageInspector = PageInspector(self._window)
         if config.line.guards or config.line.spool:
             self.watch_triggers()
         await self._clock.start(config.line.clock)

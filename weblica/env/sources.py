@@ -15,6 +15,7 @@ Sources = Source | Iterable[Source]
 
 
 def listed(sources: Sources) -> list[Source]:
+    """One source or several, as a list that is not empty."""
     one = isinstance(sources, str | os.PathLike | Task) or not isinstance(sources, Iterable)
     if not (given := [sources] if one else list(sources)):  # type: ignore[arg-type]
         raise InputError("There is nothing to play. Give at least one task, snapshot or id.")
@@ -29,5 +30,5 @@ def expanded(source: Source) -> list[Source]:
 
 
 def is_file(source: object) -> bool:
-    """Rather than a task, a URL or an id such as `math:sums.jsonl`."""
+    """Whether the source is a path, and not a task, a URL or an id such as `math:sums.jsonl`."""
     return not (is_env_id(source) or "://" in source) if isinstance(source, str) else isinstance(source, os.PathLike)

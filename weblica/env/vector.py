@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, TypeVar
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
 from weblica.core.step_info import StepInfo
@@ -39,8 +40,8 @@ def make_vec_async(
     return AsyncVecEnv([_SubEnv(given[n % len(given)], options, Seeds(n), autoreset) for n in range(num_envs)])
 
 
-class AsyncVecEnv:
-    """Made by `weblica.make_vec_async`. Results are lists, in the order in which the environments were named."""
+class AsyncVecEnv(AbstractAsyncContextManager["AsyncVecEnv"]):
+    """Environments that step at once, made by `weblica.make_vec_async`. Results are lists, in the order asked for."""
 
     def __init__(self, sub_envs: list["_SubEnv"]) -> None:
         self._sub_envs = sub_envs
@@ -50,14 +51,11 @@ class AsyncVecEnv:
     def __len__(self) -> int:
         return len(self._sub_envs)
 
-    async def __aenter__(self) -> Self:
-        return self
-
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
     async def reset(self, *, seed: int | Iterable[int] | None = None, only: Iterable[int] | None = None) -> Starts:
-        """Number i gets `seed + i`, or its own from a list. With no seed, each goes on to its next."""
+        """Resets all, or `only` some. Number i gets `seed + i`, or its own from a list. With no seed, each goes on to its next."""
         numbers = self._known(range(len(self)) if only is None else only)
         seeds: list[int | None]
         if isinstance(seed, Iterable):
@@ -100,12 +98,12 @@ class AsyncVecEnv:
         await _all(sub_env.env.close() for sub_env in self._sub_envs)
 
     async def _drop_sent(self, numbers: Iterable[int]) -> None:
-        """They are left to finish, so that the seeds to come do not depend on how far they had got."""
+        """Discards steps that were sent. They finish first, so that later seeds do not depend on how far they got."""
         steps = [self._sent.pop(number) for number in numbers if number in self._sent]
         await asyncio.gather(*steps, return_exceptions=True)
 
     def _numbered(self, actions: Actions) -> dict[int, Any]:
-        """Whatever is wrong is found before any environment moves."""
+        """The actions by environment. Everything is checked here, before any environment moves."""
         if isinstance(actions, Mapping) and "do" not in actions:
             numbered = dict(zip(self._known(actions), actions.values(), strict=True))
         elif isinstance(actions, str | Mapping) or not isinstance(actions, Iterable):
@@ -130,8 +128,8 @@ class AsyncVecEnv:
         return [int(number) for number in numbers]
 
 
-class VecEnv:
-    """Made by `weblica.make_vec`. Each method is that of `AsyncVecEnv`."""
+class VecEnv(AbstractContextManager["VecEnv"]):
+    """Environments that step at once, made by `weblica.make_vec`. Each method is that of `AsyncVecEnv`, and blocks."""
 
     def __init__(self, inner: AsyncVecEnv) -> None:
         self._inner = inner
@@ -139,9 +137,6 @@ class VecEnv:
 
     def __len__(self) -> int:
         return len(self._inner)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -164,20 +159,28 @@ class VecEnv:
 
 
 class _SubEnv:
-    """One environment, through its episodes."""
+    """One environment of a vector, through all its episodes."""
 
     def __init__(self, sources: list[Any], options: dict[str, Any], seeds: Seeds, autoreset: bool) -> None:
-        self._sources, self._options, self._source = sources, options, sources[0]
-        self.env, self.running = make_async(self._source, **options), False
-        self._seeds, self._autoreset = seeds, autoreset
+        self._sources = sources
+        self._options = options
+        self._seeds = seeds
+        self._autoreset = autoreset
+        self._source = sources[0]
+        self.env = make_async(self._source, **options)
+        self.running = False
         self._never_began: Step | None = None
         """After an autoreset that failed, what the next step returns: an episode cut short by that failure."""
 
     async def reset(self, first: int | None = None) -> tuple[Any, StepInfo]:
-        self.running, self._never_began = False, None
-        seed, before = self._seeds.draw(first), self.env
-        if (source := self._sources[seed % len(self._sources)]) is not self._source:
-            self.env, self._source = make_async(source, **self._options), source
+        self.running = False
+        self._never_began = None
+        seed = self._seeds.draw(first)
+        source = self._sources[seed % len(self._sources)]
+        before = self.env
+        if source is not self._source:
+            self.env = make_async(source, **self._options)
+            self._source = source
         try:
             observation, info = await self.env.reset(seed=seed)
         finally:
@@ -194,13 +197,15 @@ class _SubEnv:
         try:
             observation, info = await self.reset()
         except EnvError as error:  # raising would lose the reward, and those of the others
-            observation, info = last, {"env_error": str(error)}
-            self.running, self._never_began = True, (last, 0.0, False, True, info)
+            observation = last
+            info = {"env_error": str(error)}
+            self.running = True
+            self._never_began = last, 0.0, False, True, info
         return observation, reward, terminated, truncated, info | {"final_obs": last, "final_info": last_info}
 
 
 async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
-    """The first error is raised only when all have ended."""
+    """As `asyncio.gather`, but the first error is raised only when all have ended."""
     steps = [asyncio.ensure_future(one) for one in work]
     await asyncio.gather(*steps, return_exceptions=True)
     return [step.result() for step in steps]

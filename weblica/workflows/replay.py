@@ -19,12 +19,14 @@ from weblica.snapshots.library.find import find_snapshot
 
 @dataclass
 class Replayed:
+    """The different requests that the snapshot could not serve, and their number."""
+
     misses: int = 0
     missed: list[Miss] = field(default_factory=list)
 
 
 async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callable[[Miss], None]) -> Replayed:
-    """Goes on until it is cancelled or, without a `port`, until its window is closed."""
+    """Serves the snapshot on `port` until cancelled. Without a port, shows it in a window until that is closed."""
     with Snapshot(find_snapshot(path)) as snapshot:
         config = replay_plan(snapshot, "headed")
     replayed = Replayed()

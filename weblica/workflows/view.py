@@ -28,19 +28,21 @@ from weblica.workflows.gallery import view_sites, view_tasks
 
 @dataclass
 class Viewed:
+    """Where the page was written."""
+
     path: str
     note: str | None = None
     """What must go with the page when it is moved."""
 
 
 def view_runs(sources: Sequence[StrPath], output: StrPath | None = None, progress: Progress = quiet) -> Viewed:
-    """One run, or two to compare."""
+    """Writes the report of one run, or of two side by side."""
     page, note = write_report(sources, output, progress)
     return Viewed(str(page), note)
 
 
 async def view(source: StrPath, output: StrPath | None = None, progress: Progress = quiet) -> Viewed:
-    """A snapshot, a task file, a training run, or the folder that `weblica synth` wrote."""
+    """Writes a page for a snapshot, a task file, a training run, or the folder that `weblica synth` wrote."""
     if (training := TrainingFolder(source)).is_begun:
         return Viewed(*view_training(training, output, progress))
     if (folder := SiteFolder(Path(source))).is_begun:
@@ -57,7 +59,7 @@ async def view(source: StrPath, output: StrPath | None = None, progress: Progres
 class _Seen:
     result: StepResult
     target: Box | None
-    """Of the next step, on this screen."""
+    """Where the next step's target is on this screen."""
 
 
 async def view_snapshot(source: StrPath, output: StrPath | None, progress: Progress) -> Path:
@@ -97,9 +99,12 @@ def _strip(snapshot: Snapshot, visit: int | None, flow: Flow, seen: list[_Seen],
         if step >= len(seen):
             frames.append(Frame(stored, action, flags=("not replayed",) if checked else ()))
             continue
-        observation, misses = seen[step].result.observation, len(seen[step].result.report.misses)
-        unlike = checked is not None and step in checked.unlike_recording
-        flags = (f"{misses} missed",) * bool(misses) + ("replays differently",) * unlike
-        target = None if unlike else seen[step].target
+        observation = seen[step].result.observation
+        misses = len(seen[step].result.report.misses)
+        flags: tuple[str, ...] = (f"{misses} missed",) if misses else ()
+        target = seen[step].target
+        if checked and step in checked.unlike_recording:
+            flags += ("replays differently",)
+            target = None
         frames.append(Frame(stored or observation.screenshot, action, target, observation.url, flags))
     return Strip(checked.name if checked else flow.name or "flow", frames, checked.error if checked else None)

@@ -19,6 +19,8 @@ _ELEMENTS = TypeAdapter(list[tuple[str, list[tuple[str, str]]]])
 
 
 class Blocked(WeblicaError):
+    """A site turned the recorder away."""
+
     def __init__(self, url: str, why: str) -> None:
         super().__init__(f"{url} is blocked: {why}. Ask the site's owner for access, or try later.")
 

@@ -1,13 +1,14 @@
-"""The web environment, on a snapshot or on a live site."""
+"""`AsyncWebEnv`: Gymnasium's `reset` and `step` on a snapshot or a live site, with a new `Session` for each episode."""
 
 import asyncio
 import hashlib
 import time
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urljoin
 
 from weblica.browser.locate import Spot
@@ -32,14 +33,17 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.grading import why_unmet
 
+_CLOSED = "This environment is closed. Make another."
+_NOT_RUNNING = "No episode is running. Call reset() first."
+
 
 def episode_seed(recorded: int, seed: int) -> int:
-    """Seed 0 is the recording's own."""
+    """The seed of the page's random numbers, from the recording's and the episode's. Seed 0 keeps the recording's."""
     return recorded if seed == 0 else int.from_bytes(hashlib.sha256(f"{recorded} {seed}".encode()).digest()[:8])
 
 
-class AsyncWebEnv:
-    """Made by `weblica.make_async`. The browser and the proxy start at the first `reset`."""
+class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
+    """A web environment, made by `weblica.make_async`. The browser and the proxy start at the first `reset`."""
 
     def __init__(
         self,
@@ -49,7 +53,9 @@ class AsyncWebEnv:
         max_steps: int | None = None,
     ) -> None:
         self.task = task
-        self._config, self._miss_log, self._max_steps = config, miss_log, max_steps
+        self._config = config
+        self._miss_log = miss_log
+        self._max_steps = max_steps
         self._runtime: Runtime | None = None
         self._session: Session | None = None
         self._password_tracker: PasswordTracker | None = None
@@ -58,22 +64,18 @@ class AsyncWebEnv:
         self._last: Observation | None = None
         self._seed = self._steps = 0
         self._actions: list[Action] = []
-        self._ended = self._closed = self._catching_up = False
+        self._ended = self._closed = self._catching_up = self._lost = False
         self._lock = asyncio.Lock()
-        self._lost = False
         self._sent: Mapping[str, int] = {}
 
     @property
     def digest(self) -> str | None:
-        """The snapshot's. None on a live site."""
+        """The snapshot's digest, or None on a live site."""
         return self._config.line.digest or None
 
     @property
     def screen_size(self) -> tuple[int, int]:
         return self._config.profile.width, self._config.profile.height
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
@@ -84,27 +86,31 @@ class AsyncWebEnv:
             raise InputError(f"The seed must be a whole number, not {seed!r}.")
         async with self._lock:
             if self._closed:
-                raise WeblicaError("This environment is closed. Make another.")
+                raise WeblicaError(_CLOSED)
             self._runtime = self._runtime or Runtime.acquire()
             await self._end_episode()
-            self._seed, self._actions, self._ended = self._seed if seed is None else seed, [], True
-            self._steps, self._lost = 0, True
+            self._seed = self._seed if seed is None else seed
+            self._actions = []
+            self._steps = 0
+            self._ended = self._lost = True  # unless the episode starts
             self._session = session = await self._open_session()
             self._password_tracker = PasswordTracker(session)
-            self._miss_tracker = MissTracker(session, self._password_tracker) if self._miss_log else None
+            self._miss_tracker = MissTracker(session, self._miss_log) if self._miss_log else None
             if self._config.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
             start = urljoin(self._config.line.start_url, self.task.url) if self.task else self._config.line.start_url
             result = await self._do(session, Goto(url=start), 0)
+            url = result.observation.url
             if result.error:
                 raise EnvError(result.error)
-            if self.task and is_missed_page(result.observation.url, result.report.misses):
-                raise EnvError(f"The snapshot lacks the start page {result.observation.url}. Mend the task's url.")
+            if self.task and is_missed_page(url, result.report.misses):
+                raise EnvError(f"The snapshot lacks the start page {url}. Mend the task's url.")
             if self._config.line.guards and (why := await why_blocked(session, result.observation)):
-                raise BlockedAtStart(f"{result.observation.url} is blocked: {why}.")
-            if self._config.line.guards and (response := session.page.response) and response.status >= 500:
-                raise EnvError(f"{result.observation.url} answers {response.status}. Try again when the site is up.")
-            self._last, self._ended = result.observation, False
+                raise BlockedAtStart(f"{url} is blocked: {why}.")
+            if self._config.line.guards and session.page.response and session.page.response.status >= 500:
+                raise EnvError(f"{url} answers {session.page.response.status}. Try again when the site is up.")
+            self._last = result.observation
+            self._ended = False
             return result.observation, self._info(result) | {
                 "fingerprint": session.fingerprint.model_dump(),
                 "instruction": self.task.instruction if self.task else None,
@@ -118,12 +124,9 @@ class AsyncWebEnv:
         """
         async with self._lock:
             if not self._session or not self._last or self._ended:
-                raise WeblicaError(
-                    "This environment is closed. Make another."
-                    if self._closed
-                    else "No episode is running. Call reset() first."
-                )
-            self._steps, self._sent = self._steps + 1, {}
+                raise WeblicaError(_CLOSED if self._closed else _NOT_RUNNING)
+            self._steps += 1
+            self._sent = {}
             at_limit = self._steps == self._max_steps
             unchanged = StepResult(self._last, Report(), None)
             try:
@@ -143,7 +146,8 @@ class AsyncWebEnv:
                 info = self._info(unchanged) | {"env_error": str(error)}
                 await self._end_episode()
                 return self._last, 0.0, False, True, info
-            self._last, self._ended = result.observation, at_limit
+            self._last = result.observation
+            self._ended = at_limit
             return self._last, 0.0, False, at_limit, self._info(result)
 
     async def fork(self) -> "AsyncWebEnv":
@@ -152,9 +156,10 @@ class AsyncWebEnv:
             raise WeblicaError("A live site cannot be forked, since its writes would be made twice. Record it first.")
         async with self._lock:
             if not self._session or not self._last:
-                raise WeblicaError("No episode is running. Call reset() first.")
-            seed, actions, seen, exact = self._seed, list(self._actions), self._last, self._session.exact
-            steps = self._steps
+                raise WeblicaError(_NOT_RUNNING)
+            # Copied while the lock is held, since this environment may go on stepping.
+            seed, actions, steps, seen = self._seed, list(self._actions), self._steps, self._last
+            exact = self._session.exact
         fork = AsyncWebEnv(self._config, self._miss_log, self.task, self._max_steps)
         fork._catching_up = True
         try:
@@ -169,7 +174,8 @@ class AsyncWebEnv:
         except BaseException:
             await fork.close()
             raise
-        fork._catching_up, fork._steps = False, steps
+        fork._catching_up = False
+        fork._steps = steps
         fork._ended |= steps == self._max_steps
         return fork
 
@@ -190,7 +196,9 @@ class AsyncWebEnv:
     async def _do(self, session: Session, action: Action, step: int) -> StepResult:
         if rate := self._config.rate:
             await PACE.wait_turn(host_for(action, self._config.line.start_url, self._last), rate)
-        result = await (self._miss_tracker or self._password_tracker or session).do(action, step)
+        result = await (self._password_tracker or session).do(action, step)
+        if self._miss_tracker and self._password_tracker:
+            self._miss_tracker.note(action, result.observation.url, self._password_tracker.latest.entries)
         self._sent = result.report.sent
         if rate:
             PACE.charge(self._sent, rate)
@@ -204,37 +212,39 @@ class AsyncWebEnv:
         return {"success": reason is None, "reason": reason, "doubt": doubt}
 
     async def _open_session(self) -> Session:
-        """If the snapshot has grown, and the cache no longer has it as it was, the grown one is taken.
+        """Opens a session, also if the snapshot's file has been added to since this environment was made.
 
-        A task stays with its own, which the library has kept.
+        A task keeps to its own version, which the library has. Otherwise the new version is used.
         """
         while True:
             try:
                 return await Session.open(self._episode_config())
             except InputError:
-                line = self._config.line
-                if not line.snapshot:
+                channel = self._config.line
+                if not channel.snapshot:
                     raise
                 if self.task:
-                    if (kept := find_snapshot(line.snapshot, line.digest)) == line.snapshot:
+                    if (kept := find_snapshot(channel.snapshot, channel.digest)) == channel.snapshot:
                         raise
-                    self._config = replace(self._config, line=replace(line, snapshot=kept))
+                    self._config = self._config.with_channel(snapshot=kept)
                     continue
-                with Snapshot(line.snapshot) as present:
+                with Snapshot(channel.snapshot) as present:
                     manifest = present.manifest
-                    origin = manifest.start_url, manifest.started.timestamp(), manifest.seed
-                    if present.digest == line.digest or origin != (line.start_url, line.clock, self._config.seed):
+                    theirs = manifest.start_url, manifest.started.timestamp(), manifest.seed
+                    ours = channel.start_url, channel.clock, self._config.seed
+                    if present.digest == channel.digest or theirs != ours:
                         raise
-                    self._config = replace(self._config, line=replace(line, digest=present.digest))
+                    self._config = self._config.with_channel(digest=present.digest)
 
     def _episode_config(self) -> SessionConfig:
-        config, recorded = self._config, self._config.seed
-        if recorded is None:
-            return replace(config, line=replace(config.line, clock=int(time.time())))
+        config = self._config
+        if config.seed is None:  # a live site
+            return config.with_channel(clock=int(time.time()))
+        config = replace(config, seed=episode_seed(config.seed, self._seed))
         if config.line.snapshot and config.line.on_miss == "record":
             self._record_on_miss = self._record_on_miss or RecordOnMiss(config.line.snapshot)
-            config = replace(config, line=self._record_on_miss.next_episode(config.line))
-        return replace(config, seed=episode_seed(recorded, self._seed))
+            return self._record_on_miss.next_episode(config)
+        return config
 
     async def _end_episode(self) -> None:
         session, self._session = self._session, None
@@ -244,15 +254,15 @@ class AsyncWebEnv:
 
     def _info(self, result: StepResult) -> StepInfo:
         assert self._session
-        report, fidelity = result.report, self._session.fidelity
-        if self._miss_log and self._miss_tracker and not self._catching_up:
-            self._miss_tracker.log(self._miss_log, result)
+        report = result.report
+        if self._miss_tracker and not self._catching_up:
+            self._miss_tracker.log(report.misses)
         return {
             "error": result.error,
             "env_error": None,
             "misses": report.misses,
-            "left_snapshot": bool(report.misses) and fidelity.left_snapshot,
-            "false_page": fidelity.doubts.shown is not None,
+            "left_snapshot": bool(report.misses) and self._session.fidelity.left_snapshot,
+            "false_page": self._session.fidelity.doubts.shown is not None,
             "inexact": report.inexact,
             "refused": report.refused,
             "fetched": self._record_on_miss.fetched() if self._record_on_miss else [],
@@ -274,7 +284,7 @@ async def locate_in(env: AsyncWebEnv, selector: str) -> Spot | Scroll:
     """Where the element is on the screen, or a scroll towards it. It is no step, and changes nothing."""
     async with env._lock:
         if not env._session:
-            raise WeblicaError("No episode is running. Call reset() first.")
+            raise WeblicaError(_NOT_RUNNING)
         return await env._session.page.locate(selector)
 
 
@@ -290,14 +300,14 @@ def signs_in(env: AsyncWebEnv, password: str) -> bool:
 
 
 def accept_passwords(env: AsyncWebEnv, passwords: Iterable[str] | None) -> None:
-    """From the next reset on, these sign in too. With None, any does."""
-    line = env._config.line
-    accepted = None if passwords is None or line.passwords is None else (*line.passwords, *passwords)
-    env._config = replace(env._config, line=replace(line, passwords=accepted))
+    """From the next reset on, these passwords sign in too. With None, any password does."""
+    known = env._config.line.passwords
+    accepted = None if passwords is None or known is None else (*known, *passwords)
+    env._config = env._config.with_channel(passwords=accepted)
 
 
 def requests_sent(env: AsyncWebEnv) -> Mapping[str, int]:
-    """How many the latest action sent to each live host."""
+    """How many requests the latest action sent to each live host."""
     return env._sent
 
 

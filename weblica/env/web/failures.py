@@ -27,6 +27,7 @@ _CAUSES = (
 
 
 def explain_refusal(refused: list[Refusal]) -> str | None:
+    """Describes the first write that a guard held back, if there is one."""
     if not (write := next((request for request in refused if request["why"] in ("write", "repeat")), None)):
         return None
     what = "A message to" if write["method"] == "SEND" else write["method"]
@@ -36,7 +37,9 @@ def explain_refusal(refused: list[Refusal]) -> str | None:
 
 
 def explain_failure(url: str, problem: str) -> str:
-    tried, parts = re.search(r"call failed \('[^']*', (\d+)", problem), urlsplit(url)
+    """Turns the browser's or the proxy's error into a sentence with a remedy."""
+    parts = urlsplit(url)
+    tried = re.search(r"call failed \('[^']*', (\d+)", problem)
     if tried and int(tried[1]) != (parts.port or (443 if parts.scheme == "https" else 80)):
         return f"Cannot open {url}: the proxy on port {tried[1]} does not answer. Check --proxy."
     for pattern, cause in _CAUSES:

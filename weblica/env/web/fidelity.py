@@ -13,7 +13,7 @@ MOST_KEPT = 10_000
 
 @dataclass
 class _Document:
-    """One load of a page, with the requests since then whose true answers it does not show."""
+    """One load of a page, with the requests since then whose true responses it does not show."""
 
     page: SentRequest | None = None
     """The request that brought it, after redirects."""
@@ -26,11 +26,11 @@ class _Document:
             self.untrue.append(request)
 
     def supersede(self, answered: SentRequest) -> None:
-        """A search that works makes up for one that missed. What was shown from another state may stay on screen."""
+        """Forgets earlier misses at this endpoint, as when a search now works. Data of another state may still show."""
         self.untrue = [old for old in self.untrue if old.endpoint != answered.endpoint or old.is_from_other_state]
 
     def change_view(self) -> None:
-        """A script has changed the address, and the new view does not need the data that the old one lacked."""
+        """Forgets missed data after a script has changed the address, since the new view does not need it."""
         self.untrue = [old for old in self.untrue if old.kind == "page" or old.writes or old.is_from_other_state]
 
 
@@ -43,7 +43,7 @@ class Fidelity:
         self.left_snapshot = False
         """Whether the latest action missed a page, a write or the site's data."""
         self._unknown_writes: dict[str, SentRequest] = {}
-        """By endpoint, those after which nothing was recorded."""
+        """The writes after which nothing was recorded, by endpoint."""
         self._unmade_write: SentRequest | None = None
         self._document = _Document()
         self._address = ""
@@ -54,7 +54,7 @@ class Fidelity:
         self._text = ""
 
     def note(self, action: Action, requests: list[SentRequest], window: Window, seen: Observation) -> None:
-        """After each action, with the requests that it led to and what is now shown."""
+        """Call this after each action, with the requests that it led to and what is now shown."""
         by_agent = self._started and not isinstance(action, Wait)
         earlier = self._document
         first = self._follow(window, _as_sent(seen.url), requests)
@@ -77,7 +77,7 @@ class Fidelity:
 
     @property
     def status(self) -> int:
-        """That of the page on the screen, or 0 if a script has changed its address since."""
+        """The HTTP status of the page on the screen, or 0 if a script has changed its address since."""
         page = self._document.page
         return page.status if page and page.url == self._address else 0
 
@@ -93,7 +93,8 @@ class Fidelity:
 
     def _follow(self, window: Window, address: str, requests: list[SentRequest]) -> int:
         """Finds the document on the screen, and returns the place of the first of these requests that are its own."""
-        tab, first = window.tab, 0
+        tab = window.tab
+        first = 0
         loads, document = self._in_tab.get(tab.target, (-1, _Document()))
         if loads != tab.documents:
             source = _as_sent(window.response.url) if window.response else address
@@ -117,7 +118,7 @@ class Fidelity:
         return first
 
     def _in_known_state(self, request: SentRequest) -> SentRequest:
-        """A missed write may have changed the site's answer, unless it was only an earlier try at the same thing."""
+        """Marks a request as stale if a missed write may have changed its response. An earlier try at it has not."""
         after_unknown_write = any(endpoint != request.endpoint for endpoint in self._unknown_writes)
         return replace(request, fate="stale") if after_unknown_write and request.fate == "answered" else request
 
@@ -147,7 +148,7 @@ class Fidelity:
 
 
 def _as_sent(url: str) -> str:
-    """A request has neither the login nor the fragment of its address."""
+    """The address as a request has it, without login and fragment."""
     return without_login(url.partition("#")[0])
 
 

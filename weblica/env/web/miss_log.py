@@ -1,4 +1,4 @@
-"""The miss log: one JSON line for each miss, with the way to it, so that `record --into` can make it again."""
+"""The miss log: one JSON line for each miss, with the actions that led to it, so that `record --into` can repeat it."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import sys
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -18,9 +18,10 @@ from weblica.core.errors import InputError, first_problem
 from weblica.core.io.documents import json_decoder, require_keys
 from weblica.core.io.files import StrPath, open_text, writing
 from weblica.core.io.versions import read_version
+from weblica.core.password_entry import PasswordEntry
 from weblica.core.traffic import Difference, Miss
-from weblica.env.session import Session, StepResult
-from weblica.env.web.password_fields import PasswordTracker, typed_text
+from weblica.env.session import Session
+from weblica.env.web.password_fields import typed_text
 from weblica.snapshots.redaction import MASK, Given, Mask
 from weblica.snapshots.redaction.rewrite import Rewriter
 from weblica.snapshots.redaction.secrecy import names_password, names_token
@@ -35,7 +36,7 @@ _SHORTEST_SOUGHT = 4
 
 
 class LoggedMiss(BaseModel):
-    """A line also has the other fields of a miss in `info`."""
+    """What `record --into` reads from a line of the log. The line also has the other fields of a miss in `info`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -51,7 +52,7 @@ class LoggedMiss(BaseModel):
 
 
 def read_misses(path: StrPath) -> list[LoggedMiss]:
-    """Each one once. A last line that was cut short is left out."""
+    """The log's misses, without repeats. A last line that was cut short is left out."""
     misses: dict[LoggedMiss, None] = {}
     for number, line in enumerate(open_text(path, "miss log", sys.maxsize).lines(), 1):
         if not (text := line.strip(" \t\r\n\ufeff\x1a")):
@@ -77,41 +78,48 @@ def _parsed(text: str, place: str) -> LoggedMiss:
     return miss
 
 
-class MissTracker:
-    """How one episode came to where it is. Its `do` takes the place of the typist's."""
+class _Route(NamedTuple):
+    """A page, and the actions taken on it."""
 
-    def __init__(self, session: Session, password_tracker: PasswordTracker) -> None:
-        self._session, self._password_tracker = session, password_tracker
+    page: str = ""
+    actions: tuple[Action, ...] = ()
+
+
+class MissTracker:
+    """Follows one episode's actions, and logs each miss with the page and the actions that caused it."""
+
+    def __init__(self, session: Session, path: Path) -> None:
+        self._session = session
+        self._path = path
         session.watch_triggers()
         self._response: PageResponse | None = None
-        self._url = self._page = ""
-        self._actions: list[Action] = []
-        self._way_in: tuple[str, list[Action]] = "", []
-        """The page and the actions before the latest navigation, which is how a form's POST is made again."""
+        self._url = ""
+        self._route = self._route_before = _Route()
+        """How to get here, and the same before the latest navigation, which is how a form's POST is made again."""
         self._passwords: set[str] = set()
         self._logins: list[str] = []
         """The addresses that were opened with a password in them."""
 
-    async def do(self, action: Action, step: int) -> StepResult:
-        result = await self._password_tracker.do(action, step)
-        response, url = self._session.page.response, result.observation.url
-        if self._url != self._page:  # a script changed the address, and that is a shorter way here
-            self._page, self._actions = self._url, []
+    def note(self, action: Action, url: str, entries: tuple[PasswordEntry, ...]) -> None:
+        """Call this after each action, with the address now shown and what the action typed into password fields."""
+        if self._url != self._route.page:  # a script changed the address, and that is a shorter way here
+            self._route = _Route(self._url)
         if isinstance(action, Goto) and action.url and "@" in action.url:
             self._logins.append(action.url)
-        if entries := self._password_tracker.latest.entries:
+        if entries:
             self._passwords -= {entry.before for entry in entries if len(entry.before) < _SHORTEST_SOUGHT}
             self._passwords |= {text for entry in entries for text in (entry.whole, entry.password)}
         elif not isinstance(action, Upload):
-            self._actions = [*self._actions, action][-MOST_ACTIONS:]
-        if response is not self._response or isinstance(action, Goto | Back | Forward):
-            self._way_in, self._page, self._actions = (self._page, self._actions), url, []
-        self._response, self._url = response, url
-        return result
+            self._route = _Route(self._route.page, (*self._route.actions, action)[-MOST_ACTIONS:])
+        if self._session.page.response is not self._response or isinstance(action, Goto | Back | Forward):
+            self._route_before = self._route
+            self._route = _Route(url)
+        self._response = self._session.page.response
+        self._url = url
 
-    def log(self, path: Path, result: StepResult) -> None:
-        """One write for all lines, so that several processes can share the file."""
-        if not result.report.misses:
+    def log(self, misses: list[Miss]) -> None:
+        """Appends the misses that show no secret. It is one write, so that several processes can share the file."""
+        if not misses:
             return
         given = Given(
             headers=self._session.config.line.headers, addresses=tuple(self._logins), passwords=tuple(self._passwords)
@@ -124,13 +132,17 @@ class MissTracker:
             return mask.holds(text) or typed.text(text) != text or bool(values & self._passwords)
 
         lines = []
-        for miss in result.report.misses:
+        for miss in misses:
             by_form = miss["kind"] == "page" and miss["method"] != "GET"
-            page, actions = self._way_in if by_form else (self._page, self._actions)
+            page, actions = self._route_before if by_form else self._route
             if any(map(shows_secret, (miss["url"], page, "".join(map(typed_text, actions))))):
                 continue
-            line: dict[str, Any] = {"version": MISS_LOG_VERSION, **miss, "page": page}
-            line["actions"] = list(map(action_json, actions))
+            line: dict[str, Any] = {
+                "version": MISS_LOG_VERSION,
+                **miss,
+                "page": page,
+                "actions": list(map(action_json, actions)),
+            }
             if miss["method"] == "GET" and get_may_write(miss["url"], miss["kind"] == "page", self._session.trigger):
                 line["may_write"] = True
             if self._passwords:  # a form may send the password under any name, and in any coding
@@ -139,7 +151,7 @@ class MissTracker:
                 line["nearest"] = None
             line["differences"] = [one for one in line["differences"] if not _names_secret(one)]
             lines.append(_bounded(mask.json(line)))
-        _append(path, "".join(lines))
+        _append(self._path, "".join(lines))
 
 
 def _names_secret(difference: Difference) -> bool:
@@ -148,7 +160,7 @@ def _names_secret(difference: Difference) -> bool:
 
 
 def _bounded(line: dict[str, Any]) -> str:
-    """Without the way to it, if that is too long. Empty if its address alone is."""
+    """The line as JSON, without its page and actions if they make it too long. Empty if its address alone does."""
     bare: dict[str, Any] = {"page": None, "actions": [], "differences": [], "nearest": None}
     for kept in (line, line | bare):
         if len(text := json.dumps(kept) + "\n") <= MAX_LINE_BYTES:
@@ -157,7 +169,7 @@ def _bounded(line: dict[str, Any]) -> str:
 
 
 def _append(path: Path, text: str) -> None:
-    """A new file is for its owner alone, since it has what agents typed."""
+    """Appends to the log. A new one is readable by its owner alone, since it holds what agents typed."""
     if not text:
         return
     with writing(path), open(path, "ab", buffering=0, opener=partial(os.open, mode=0o600)) as log:

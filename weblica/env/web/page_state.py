@@ -15,11 +15,18 @@ SCRIPT_PATIENCE_S = 10
 
 
 class BrowserPageState:
+    """The `PageState` of a running session, whose latest observation is `seen`."""
+
     def __init__(self, session: Session, seen: Observation) -> None:
         self._session = session
-        self.start_url, self.url, self.text = session.config.line.start_url, seen.url, seen.text
+        self.start_url = session.config.line.start_url
         self.requests: Sequence[SentRequest] = session.fidelity.watched
-        self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
+        self._show(seen)
+
+    def _show(self, seen: Observation) -> None:
+        self.url, self.text = seen.url, seen.text
+        self.status = self._session.fidelity.status
+        self.doubts = self._session.fidelity.doubts
 
     async def evaluate(self, expression: str) -> Any:
         return (await self._run(expression, by_value=True)).get("value")
@@ -34,19 +41,18 @@ class BrowserPageState:
         return await self._session.page.stored(origin_of(self.start_url), area, key)
 
     async def open(self, url: str) -> bool:
-        """A live page that is down raises EnvError, since it says nothing about the agent."""
+        """Opens a page, and returns whether it came. A live site that is down raises EnvError: that is no verdict."""
         session = self._session
         result = await session.do(Goto(url=url))
         status = session.page.response.status if session.page.response else 0
         if session.live and (status >= 500 or url.partition("#")[0] in result.report.failures):
             raise EnvError(f"Cannot open {url}, which a check reads. Try again when the site is up.")
-        self.url, self.text = result.observation.url, result.observation.text
-        self.status, self.doubts = session.fidelity.status, session.fidelity.doubts
+        self._show(result.observation)
         held_back = any(refusal["url"] == url.partition("#")[0] for refusal in result.report.refused)
         return not held_back and not is_missed_page(url, result.report.misses)
 
     async def _run(self, expression: str, by_value: bool) -> Params:
-        """On a live page, which could reach anybody, V8 refuses an expression that does more than read."""
+        """DevTools' description of the value, or `{}` if it throws. On a live page, V8 refuses any side effect."""
         outcome = await self._session.page.evaluate_untrusted(
             expression, SCRIPT_PATIENCE_S, returnByValue=by_value, throwOnSideEffect=self._session.online
         )

@@ -15,11 +15,12 @@ _UNSEEN = {"event": "unseen"}
 
 
 class PasswordTracker:
-    """One episode's. Its `do` takes the place of the session's."""
+    """Wraps a session's `do`, and keeps in `latest` what that action typed into password fields."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._boxes = ""
+        """The code typed so far into a row of one-character boxes."""
         self._has_typed = False
         self.latest = Typing()
 
@@ -42,11 +43,13 @@ class PasswordTracker:
         return result
 
     def take(self) -> Typing:
-        latest, self.latest = self.latest, replace(self.latest, entries=())
+        """Returns `latest`, whose entries are given out only once."""
+        latest = self.latest
+        self.latest = replace(latest, entries=())
         return latest
 
     def _joined(self, action: Action, entries: list[PasswordEntry]) -> tuple[PasswordEntry, ...]:
-        """Boxes that take one character each hold one code."""
+        """Joins characters typed into one-character boxes, since together they are one code."""
         if len(entries) == 1 and len(entries[0].whole) == 1:
             entry = replace(entries[0], before=self._boxes, longest=None)
             self._boxes = entry.whole
@@ -57,7 +60,7 @@ class PasswordTracker:
 
 
 def typed_text(action: Action) -> str:
-    """The characters that it types, as far as the action alone tells."""
+    """The characters that an action types, as far as the action alone tells."""
     if isinstance(action, Press):
         key = action.key.removeprefix("Shift+").removeprefix("Key").removeprefix("Digit")
         return key if len(key) == 1 else ""
@@ -65,7 +68,7 @@ def typed_text(action: Action) -> str:
 
 
 def aimed_entries(action: Action) -> list[PasswordEntry]:
-    """All that it types, if its selector names a password field."""
+    """All that an action types, if its selector names a password field."""
     if isinstance(action, Fill | Type) and action.selector:
         last_part = re.split(r"[\s>]+", action.selector.strip())[-1]
         if names_password(last_part):
@@ -74,12 +77,12 @@ def aimed_entries(action: Action) -> list[PasswordEntry]:
 
 
 def unsure_entries(action: Action) -> tuple[PasswordEntry, ...]:
-    """All that it types, for when nobody can tell where."""
+    """All that an action types, for when the field that took it is unknown."""
     return tuple(replace(entry, is_sure=False) for entry in _lines(typed_text(action)))
 
 
 def _entries(action: Action, reports: list[dict[str, Any]]) -> list[PasswordEntry]:
-    """`reports` are those of secret_fields.js, one for each event."""
+    """What an action typed into password fields, by the `reports` of secret_fields.js."""
     if not reports:
         return aimed_entries(action)
     if not isinstance(action, Fill | Type | Press):
@@ -91,7 +94,7 @@ def _entries(action: Action, reports: list[dict[str, Any]]) -> list[PasswordEntr
 
 
 def _arrived(text: str, reports: list[dict[str, Any]]) -> list[PasswordEntry]:
-    """Those lines of the text that the reports spell. A user's name may be the same word, and comes first."""
+    """The lines of the text that the reports spell out. It works from the end, since a user's name may be the same."""
     characters = [
         (character, report) for report in reports for character in report["text"] if character not in "\t\r\n"
     ]
@@ -105,7 +108,7 @@ def _arrived(text: str, reports: list[dict[str, Any]]) -> list[PasswordEntry]:
 
 
 def _lines(text: str) -> Iterator[PasswordEntry]:
-    """Tab and Enter may lead to another field."""
+    """An entry for each part of the text between Tab and Enter, which may lead to another field."""
     for line in re.finditer(r"[^\t\r\n]+", text):
         yield PasswordEntry(line[0], line.start())
 

@@ -1,6 +1,6 @@
-"""The pace that all the episodes of a process keep together on each live host.
+"""The rate limit that all the episodes of a process share on each live host.
 
-It is an action that waits, never a request, so pages load at full speed. What they cost is paid before the next action.
+Only actions wait, never requests, so pages load at full speed. An action's requests delay the next action.
 """
 
 import asyncio
@@ -15,12 +15,15 @@ from weblica.core.observation import Observation
 from weblica.core.urls import host_of, web_url
 
 REQUESTS_AN_ACTION = 25
-"""So many requests take as long to pay for as one action."""
+"""This many requests count as one action."""
 
 
 class RateLimiter:
+    """Spaces out the actions on each host, at `rate` a second. It is safe to share between threads."""
+
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
-        self._now, self._lock = now, threading.Lock()
+        self._now = now
+        self._lock = threading.Lock()
         self._free_at: dict[str, float] = {}
 
     def book(self, host: str, rate: float, actions: float = 1) -> float:

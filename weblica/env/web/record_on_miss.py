@@ -6,7 +6,7 @@ import os
 import secrets
 import string
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Self
@@ -14,10 +14,10 @@ from urllib.parse import quote, urljoin
 
 from pydantic import BaseModel, ValidationError
 
-from weblica.cache.proxy.protocol import ChannelConfig
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.exchange import Body, Exchange, Request, header
 from weblica.core.io.scratch import try_lock
+from weblica.env.session import SessionConfig
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.manifest import Manifest, Visit
 from weblica.snapshots.format.reader import Snapshot
@@ -39,11 +39,13 @@ class _Target(BaseModel):
     digest: str
 
 
-class Fetched:
+class Fetched(AbstractContextManager["Fetched"]):
     """A spool of fetched reads. It is locked until it is closed, so that no other process adds or removes it."""
 
     def __init__(self, spool: Spool, lock: IO[bytes], target: _Target) -> None:
-        self.spool, self._lock, self.digest = spool, lock, target.digest
+        self.spool = spool
+        self._lock = lock
+        self.digest = target.digest
         self.snapshot = spool.folder.absolute().parent / Path(target.name).name
 
     @classmethod
@@ -66,7 +68,7 @@ class Fetched:
 
     @classmethod
     def left_in(cls, folder: Path) -> Self | None:
-        """None if the folder is no such spool. One that is still in use is refused."""
+        """Opens the spool that a process left in this folder, or returns None. One still in use raises InputError."""
         if not (folder / _TARGET).is_file():
             return None
         with ExitStack() as stack:
@@ -80,14 +82,11 @@ class Fetched:
             stack.pop_all()
         return cls(Spool(folder), lock, target)
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
     def save_as(self, output: Path) -> None:
-        """The snapshot that it was fetched for, grown, in a file of its own."""
+        """Writes the snapshot with the fetched reads added to a new file, and removes the spool."""
         with Snapshot(find_snapshot(self.snapshot, self.digest)) as snapshot, ExitStack() as stack:
             grown = _grown(snapshot, [self.spool], stack)
             write_snapshot(output, Revision(snapshot, grown) if grown else snapshot)
@@ -100,23 +99,25 @@ class RecordOnMiss:
     def __init__(self, path: Path) -> None:
         with Snapshot(path.resolve()) as snapshot:
             self._fetched = Fetched.begin(snapshot)
-        self._tail, self._episodes = Tail(self._fetched.spool), 0
+        self._tail = Tail(self._fetched.spool)
+        self._episodes = 0
 
-    def next_episode(self, channel: ChannelConfig) -> ChannelConfig:
+    def next_episode(self, config: SessionConfig) -> SessionConfig:
+        """Has an episode store what it fetches in the spool, as a new visit."""
         if not self._episodes:
-            save_given(self._fetched.spool, Given(headers=channel.headers))
+            save_given(self._fetched.spool, Given(headers=config.line.headers))
         self._tail.news()
         self._episodes += 1
-        return replace(channel, spool=self._fetched.spool.folder, visit=self._episodes)
+        return config.with_channel(spool=self._fetched.spool.folder, visit=self._episodes)
 
     def fetched(self) -> list[dict[str, object]]:
-        """Since the last call. The status is 0 if the site gave no answer."""
+        """What has been fetched since the last call. The status is 0 if the site gave no response."""
         news = sorted(self._tail.news(), key=lambda exchange: exchange.request.url)
         return [{"method": e.request.method, "url": e.request.url, "status": e.status} for e in news]
 
     def merge(self) -> None:
         """Adds this environment's reads to the snapshot, and then those that killed processes left."""
-        path, folder = self._fetched.snapshot, self._fetched.spool.folder
+        path = self._fetched.snapshot
         with self._fetched:
             manifest = self._fetched.spool.manifest
             try:
@@ -125,7 +126,9 @@ class RecordOnMiss:
                 problem = (
                     f"Cannot write {error.filename or path}: {error.strerror}." if isinstance(error, OSError) else error
                 )
-                raise WeblicaError(f"{problem} What was fetched is kept for `weblica recover {folder}`.") from None
+                raise WeblicaError(
+                    f"{problem} What was fetched is kept for `weblica recover {self._fetched.spool.folder}`."
+                ) from None
         try:
             with ExitStack() as stack:
                 add_fetched(path, list(_abandoned(path, manifest, stack)))
@@ -134,7 +137,7 @@ class RecordOnMiss:
 
 
 def add_fetched(path: Path, spools: Sequence[Spool]) -> Path:
-    """To the snapshot as it is now, which others may have added to. Removes the spools, and says where the result is."""
+    """Adds the spools to the snapshot's latest version and removes them. Returns the path of the result."""
     if any(_is_whole(exchange) for spool in spools for exchange in spool.exchanges()):
         with as_it_is_now(path) as snapshot, ExitStack() as stack:
             if not all(_is_same_recording(snapshot.manifest, spool.manifest) for spool in spools):
@@ -166,15 +169,15 @@ def _is_whole(exchange: Exchange) -> bool:
 
 
 def _grown(snapshot: Snapshot, spools: Sequence[Spool], stack: ExitStack) -> Contents | None:
-    """None if they have nothing new. It can be read while the `stack` lasts."""
+    """The snapshot with the spools' new exchanges, readable while `stack` is open. None if nothing is new."""
     new: list[tuple[Spool, Exchange]] = []
     first_to_ask: dict[tuple[str, ...], tuple[Spool, int]] = {}
     for spool in spools:
         for exchange in _worth_adding(snapshot, spool):
-            # Each episode fetches anew what the snapshot lacks. The answers that the first one got will do.
-            request, episode = exchange.request, (spool, exchange.visit)
-            variant = (header(request.headers, name) for name in ("accept", "range"))
-            if first_to_ask.setdefault((snapshot.rules.signature(request).key, *variant), episode) == episode:
+            # Each episode fetches anew what the snapshot lacks. The responses that the first one got will do.
+            episode = spool, exchange.visit
+            variant = (header(exchange.request.headers, name) for name in ("accept", "range"))
+            if first_to_ask.setdefault((snapshot.rules.signature(exchange.request).key, *variant), episode) == episode:
                 new.append((spool, exchange))
     if not new:
         return None
@@ -185,7 +188,7 @@ def _grown(snapshot: Snapshot, spools: Sequence[Spool], stack: ExitStack) -> Con
 
 
 def _worth_adding(snapshot: Snapshot, spool: Spool) -> list[Exchange]:
-    """A redirect is kept only with the page that it leads to. It may have led to a wall, or to the sign-in page."""
+    """The spool's complete, new exchanges. A redirect counts only with its target, which may have been a bot wall."""
 
     def key(request: Request) -> str:
         return snapshot.rules.signature(request).key
@@ -217,6 +220,8 @@ def _redirected(exchange: Exchange) -> Request | None:
 
 
 class _Grown:
+    """The `Contents` of a snapshot together with new exchanges, which get visits of their own."""
+
     def __init__(self, snapshot: Snapshot, new: list[tuple[Spool, Exchange]]) -> None:
         self._snapshot = snapshot
         self._sources = {exchange.body: spool for spool, exchange in new}
