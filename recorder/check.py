@@ -59,7 +59,7 @@ class Check:
     flows: list[FlowCheck]
     notes: list[str]
     coverage: float
-    """Of the links on the flows' screens, the share that lead to a recorded page. 1 if there are none."""
+    """The share of the links on the flows' screens that lead to a recorded page. 1 if there are none."""
     pages: list[PageCoverage]
 
 
@@ -82,7 +82,7 @@ async def check_async(
     waits: bool = False,
     progress: Progress = quiet,
 ) -> Check:
-    """Replays `flows`, or else the stored ones. With another `seed` or with `waits`, recorded screens are not compared."""
+    """Replays `flows`, or else the stored ones. With a `seed` or `waits`, recorded screens are not compared."""
     if runs < 1:
         raise InputError("The number of runs must be at least 1.")
     loaded = [load_flow(flow) for flow in flows]

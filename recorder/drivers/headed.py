@@ -157,7 +157,7 @@ class _Watcher:
 
 
 async def _place_in_history(tab: Tab) -> int | None:
-    """The tab's index in its history. Chromium refuses to say until it has taken over a new document, so this retries."""
+    """The tab's index in its history. This retries, since Chromium refuses while it takes over a document."""
     deadline = time.monotonic() + _TAKEOVER_S
     while not tab.cdp.closed and time.monotonic() < deadline:
         with suppress(CommandError, EnvError):

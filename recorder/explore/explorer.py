@@ -104,7 +104,7 @@ class Explorer:
                     visitor.session.limit_writes("none")
 
     async def _is_plain(self, visitor: Visitor, entry: FrontierEntry) -> bool:
-        """Whether a link opens without asking for confirmation. Only a click tells, so one of each family is clicked."""
+        """Whether a link opens with no confirmation. Only a click tells, so one of each family is clicked."""
         family = self._families.get(entry.url, "")
         if self._asks_first.get(family):
             return False

@@ -53,7 +53,7 @@ _SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({sc
 
 
 class Visitor:
-    """Acts for an explorer in one session, from wherever that stands. It keeps to the crawl policy and sends no writes."""
+    """Acts for an explorer, from wherever its session stands. It keeps to the crawl policy and sends no writes."""
 
     def __init__(self, job: RecordingJob, visit: int, session: Session, policy: CrawlPolicy) -> None:
         self._job = job

@@ -65,7 +65,7 @@ class Outcome:
     """What one run of a trial showed."""
 
     pairings: list[Pairing] = field(default_factory=list)
-    """The near misses, which were answered as if they matched."""
+    """The near misses, which were served as if they matched."""
     finished: bool = False
     digests: list[Digest] = field(default_factory=list)
     draws: list[object] = field(default_factory=list)

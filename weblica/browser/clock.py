@@ -29,7 +29,8 @@ POLLING_MS = 1000
 LOADING_MS = 10_000
 """The most that is added for a page that keeps loading without a pause."""
 
-# Times are whole microseconds. Frames must fall on their document's 0.1 ms grid, or Chromium's timer jitter moves animations.
+# Times are whole microseconds. Frames must fall on their document's 0.1 ms grid, or Chromium's timer
+# jitter moves animations.
 _SLICES_US = (16_700, 16_700, 66_700, 200_200, 200_200, 500_200)
 _PAST_ROUND_US = 5_300  # carets blink at round times after an action, and a screenshot must not tie with them
 _BUSY_FRAME_US = 100_000
@@ -209,7 +210,7 @@ class ExactClock(Clock):
         self._window.tab.grid_us = (round(1e6 * metrics["NavigationStart"] - 1e3 * self._base_ms) + 50) % 100 - 50
 
     async def _draw(self, screenshot: bool = False) -> bytes | None:
-        """Draws a frame and returns its PNG, or no bytes without `screenshot`. None if it failed or the page changed."""
+        """Draws a frame. Returns its PNG (empty without `screenshot`), or None if it failed or the page changed."""
         self._drawn_us = self._us
         tab = self._window.tab
         documents = tab.documents

@@ -70,7 +70,7 @@ class PageInspector:
         raise LookupError(key)
 
     async def evaluate(self, expression: str, *, isolated: bool = False) -> Any:
-        """The expression's value in the main frame, or None if it fails. `isolated` hides it from the page's scripts."""
+        """The expression's value in the main frame, or None if it fails. `isolated` hides it from the page."""
         tab = self._window.tab
         with suppress(CommandError, KeyError):
             return await self._window.guard(tab.evaluate(expression, tab.worlds[tab.target] if isolated else None))

@@ -1,4 +1,4 @@
-"""The blocking API: a thin wrapper whose event loop has a thread of its own, so it works in a notebook and from any thread."""
+"""The blocking API: a thin wrapper whose event loop has its own thread, so it works in notebooks and any thread."""
 
 import asyncio
 import atexit

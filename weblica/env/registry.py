@@ -62,7 +62,8 @@ def _entries() -> dict[str, EnvSpec]:
 def register(id: str, entry_point: Callable[..., TextEnv] | str, /, **options: Any) -> None:
     """Adds an id. `entry_point` is a callable or "module:Class", which `make` calls with the options.
 
-    An id that ends in `*` stands for all that begin so and are not registered. The rest of theirs is the option `source`.
+    An id that ends in `*` stands for all that begin so and are not registered. The rest of such an id becomes
+    the option `source`.
     """
     if not re.fullmatch(r"[A-Za-z][\w-]*:[^\s,]+", id):
         raise InputError(f"{id!r} is no id. Write family:Name, as in game:Chess-v0.")

@@ -55,7 +55,7 @@ class AsyncVecEnv(AbstractAsyncContextManager["AsyncVecEnv"]):
         await self.close()
 
     async def reset(self, *, seed: int | Iterable[int] | None = None, only: Iterable[int] | None = None) -> Starts:
-        """Resets all, or `only` some. Number i gets `seed + i`, or its own from a list. With no seed, each goes on to its next."""
+        """Resets all, or `only` some. Number i gets `seed + i`, or its own from a list, or else its next seed."""
         numbers = self._known(range(len(self)) if only is None else only)
         seeds: list[int | None]
         if isinstance(seed, Iterable):

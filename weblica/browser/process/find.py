@@ -26,7 +26,7 @@ _FULL = (
 
 
 def find_browser(headed: bool = False) -> Path:
-    """Looks in the setting, Playwright's downloads and the PATH. It prefers the headless shell, which has exact mode."""
+    """Looks in the setting, Playwright's downloads and PATH. It prefers the headless shell, for exact mode."""
     setting = WINDOW_SETTING if headed else SETTING
     if chosen := os.environ.get(setting):
         if found := shutil.which(chosen):
