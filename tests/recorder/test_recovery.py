@@ -95,7 +95,7 @@ def full(*_):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-@pytest.mark.parametrize("writer", ["snapshots.spool.Spool.save_screen", "recorder.finish.redacted"])
+@pytest.mark.parametrize("writer", ["snapshots.format.spool.Spool.save_screen", "recorder.finish.redacted"])
 def test_a_list_of_sites_keeps_no_spool_and_offers_none(writer, origin, tmp_path, monkeypatch):
     (urls := tmp_path / "urls.txt").write_text(origin.url)
     monkeypatch.setattr(f"weblica.{writer}", full)
