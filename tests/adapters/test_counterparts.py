@@ -34,7 +34,7 @@ def tasks(tmp_path, monkeypatch):
 def test_the_openenv_example_runs(tasks):
     with served(tasks) as server:
         ran = run(example("adapters.md", "OpenEnv").replace("http://localhost:8000", server.url))
-        until(lambda: not server.seats.taken, "the seat")
+        until(lambda: not server.pool.active, "the seat")
     assert ran["first"].observation["marks"][0]["name"] == ran["last"].observation["title"] == "Sencha"
     assert (ran["last"].reward, ran["last"].done) == (0, True)
 
@@ -64,7 +64,7 @@ def test_openenv_s_client_is_told_that_its_lease_expired():
         env.reset()
         server.lease = 0.2
         env.state()
-        until(lambda: not server.seats.taken, "the lease's end")
+        until(lambda: not server.pool.active, "the lease's end")
         with pytest.raises(Exception, match="lease expired"):
             env.step({"text": "late"})
 

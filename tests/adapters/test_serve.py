@@ -124,7 +124,7 @@ def test_a_client_that_hangs_up_during_a_reset_lets_it_finish_and_frees_its_seat
     with served(tasks) as server:
         with Client(server.url) as client:
             run_blocking(client.socket.send_json({"type": "reset"}))
-        until(lambda: server.seats.episodes and not server.seats.taken, "the seat")
+        until(lambda: server.pool.episodes and not server.pool.active, "the seat")
 
 
 def test_a_lease_expires_and_frees_its_seat():
@@ -133,7 +133,7 @@ def test_a_lease_expires_and_frees_its_seat():
         server.lease = 0.2  # only now, however long the reset took
         client.ask("state")
         assert "lease expired" in client.hear()["message"]
-        until(lambda: not server.seats.taken, "the seat")
+        until(lambda: not server.pool.active, "the seat")
 
 
 def test_its_address_points_to_the_socket():

@@ -23,7 +23,7 @@ from weblica.env.text.replies import boxed, last_boxed, last_tagged
 from weblica.env.text.short_answers import is_match
 from weblica.env.text.sudoku import solutions
 from weblica.env.text.tasks import env_of, env_tasks
-from weblica.env.text.wordle import marked
+from weblica.env.text.wordle import mark_guess
 from weblica.env.text.wrappers import Chat, Concat, Summarized
 
 GAMES = [
@@ -160,7 +160,7 @@ def test_guessing_pays_as_gem_does():
 
 
 def test_wordle_marks_a_letter_only_as_often_as_it_is_there():
-    assert [marked(*pair) for pair in (("SPEED", "ABIDE"), ("GEESE", "THOSE"), ("ALLOY", "LABEL"))] == [
+    assert [mark_guess(*pair) for pair in (("SPEED", "ABIDE"), ("GEESE", "THOSE"), ("ALLOY", "LABEL"))] == [
         "XXYXY",
         "XXXGG",
         "YYYXX",

@@ -16,7 +16,7 @@ from weblica.browser.process.find import find_browser
 from weblica.core.actions import parse_action
 from weblica.core.episode import Finding, Screen, Turn, Verdict
 from weblica.env.blocking import run_blocking
-from weblica.report.compare import shared
+from weblica.report.compare import shared_tasks
 from weblica.report.film import Picture, drawings
 from weblica.report.pages import percent
 from weblica.rollout.runs.store import RunSettings, WritableRun
@@ -272,7 +272,7 @@ def test_a_turns_points_go_to_its_actions_in_order():
 def test_tasks_are_shared_by_id_and_instruction():
     same, reworded = live_task(), live_task(instruction="Another")
     ours = {("a", "t"): same, ("b", "t"): same, ("c", "t"): reworded}
-    assert shared(ours, {("b", "t"): same, ("c", "t"): same}) == {("a", "t"): ("c", "t"), ("b", "t"): ("b", "t")}
+    assert shared_tasks(ours, {("b", "t"): same, ("c", "t"): same}) == {("a", "t"): ("c", "t"), ("b", "t"): ("b", "t")}
 
 
 def test_runs_share_a_task_whose_password_has_another_stand_in_in_each():
@@ -280,9 +280,9 @@ def test_runs_share_a_task_whose_password_has_another_stand_in_in_each():
         return {("a", "t"): live_task(instruction=instruction)}
 
     ours, stand_ins = tasks("Sign in as ada with k3Jq!"), ["k3Jq!", "9!xBm"]
-    assert shared(ours, tasks("Sign in as ada with 9!xBm"), stand_ins)
-    assert shared(ours, tasks("Sign in as ada with R3al!"), stand_ins), "the other run never typed it"
-    assert not shared(ours, tasks("Sign in as bob with 9!xBm"), stand_ins)
+    assert shared_tasks(ours, tasks("Sign in as ada with 9!xBm"), stand_ins)
+    assert shared_tasks(ours, tasks("Sign in as ada with R3al!"), stand_ins), "the other run never typed it"
+    assert not shared_tasks(ours, tasks("Sign in as bob with 9!xBm"), stand_ins)
 
 
 def test_only_none_and_all_read_as_such():

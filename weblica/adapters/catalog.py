@@ -40,29 +40,29 @@ class EnvCatalog:
         return bool(source.env) if isinstance(source, Task) else is_env_id(source)
 
 
-class Player:
+class MultiTaskEnv:
     """One blocking environment, which may be on another of the menu's entries in each episode.
 
     A text environment's observations come as `Observation` too.
     """
 
-    def __init__(self, menu: EnvCatalog, seed: int = 0, **options: Any) -> None:
-        self.menu, self._seeds, self._options = menu, Seeds(seed), options
-        self.name = menu.names[0]
-        self.env: Any = make(menu.sources[self.name], **options)
+    def __init__(self, catalog: EnvCatalog, seed: int = 0, **options: Any) -> None:
+        self.catalog, self._seeds, self._options = catalog, Seeds(seed), options
+        self.name = catalog.names[0]
+        self.env: Any = make(catalog.sources[self.name], **options)
         self._closed = False
 
     @property
     def screen_size(self) -> tuple[int, int] | None:
-        source: Any = self.menu.sources[self.name]
-        return None if self.menu.is_text(self.name) else make_async(source, **self._options).screen_size
+        source: Any = self.catalog.sources[self.name]
+        return None if self.catalog.is_text(self.name) else make_async(source, **self._options).screen_size
 
     def reset(self, seed: int | None = None, task: str | None = None) -> tuple[Observation, StepInfo]:
         if self._closed:
             raise WeblicaError("This environment is closed. Make another.")
         seed, before = self._seeds.draw(seed), self.env
-        if (name := self.menu.pick(task, seed)) != self.name:
-            self.env, self.name = make(self.menu.sources[name], **self._options), name
+        if (name := self.catalog.pick(task, seed)) != self.name:
+            self.env, self.name = make(self.catalog.sources[name], **self._options), name
         try:
             observation, info = self.env.reset(seed=seed)
         finally:
@@ -71,16 +71,16 @@ class Player:
         return as_observation(observation, info), info | {"task": name, "seed": seed}
 
     def step(self, action: Any) -> Transition:
-        bare = isinstance(action, Say) and self.menu.is_text(self.name)
+        bare = isinstance(action, Say) and self.catalog.is_text(self.name)
         observation, reward, terminated, truncated, info = self.env.step(action.text if bare else action)
         return as_observation(observation, info), reward, terminated, truncated, info
 
     def fork(self) -> Self:
-        if self.menu.is_text(self.name):
+        if self.catalog.is_text(self.name):
             raise WeblicaError("A text environment cannot be forked. Make another, and give it the same replies.")
-        twin = copy.copy(self)
-        twin.env, twin._seeds = self.env.fork(), copy.copy(self._seeds)
-        return twin
+        clone = copy.copy(self)
+        clone.env, clone._seeds = self.env.fork(), copy.copy(self._seeds)
+        return clone
 
     def close(self) -> None:
         self._closed = True

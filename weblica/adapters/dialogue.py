@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from weblica.adapters.catalog import Player
+from weblica.adapters.catalog import MultiTaskEnv
 from weblica.agent.policy import Decision, Past, View
 from weblica.agent.prompt import Prompting
 from weblica.core.observation import Observation
@@ -13,14 +13,14 @@ _NO_ACTION: dict[str, str] = {}
 """The environment cannot do it, and so a reply that cannot be read counts toward the step limit."""
 
 
-def opening_view(observation: Observation, info: StepInfo) -> View:
+def first_view(observation: Observation, info: StepInfo) -> View:
     return View(info.get("instruction") or _NO_TASK, observation, (), steps_left=0, seed=info["seed"])
 
 
-def decide(player: Player, view: View, decision: Decision) -> tuple[View, float, bool, bool, StepInfo]:
+def apply_decision(env: MultiTaskEnv, view: View, decision: Decision) -> tuple[View, float, bool, bool, StepInfo]:
     """Takes a decision's actions, up to the first that fails. As `step`, with the next view for the observation."""
     for action in decision.actions or [_NO_ACTION]:
-        observation, reward, terminated, truncated, info = player.step(action)
+        observation, reward, terminated, truncated, info = env.step(action)
         if terminated or truncated or info.get("error"):
             break
     error = info.get("error") if decision.actions else decision.error
@@ -28,6 +28,6 @@ def decide(player: Player, view: View, decision: Decision) -> tuple[View, float,
     return view, reward, terminated, truncated, info | {"error": error}
 
 
-def news(prompting: Prompting, view: View) -> str:
+def latest_message(prompting: Prompting, view: View) -> str:
     """What went wrong in the last step, and the page. At first, the task comes before."""
     return str(replace(prompting, window=1).conversation(view)[-1].parts[0])

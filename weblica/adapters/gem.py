@@ -4,8 +4,8 @@ import copy
 import random
 from typing import Any, Self
 
-from weblica.adapters.catalog import EnvCatalog, Player
-from weblica.adapters.dialogue import decide, news, opening_view
+from weblica.adapters.catalog import EnvCatalog, MultiTaskEnv
+from weblica.adapters.dialogue import apply_decision, first_view, latest_message
 from weblica.agent.dialects.base import size_of
 from weblica.agent.policy import View
 from weblica.agent.prompt import Prompting
@@ -35,55 +35,55 @@ class GemEnv(Env):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         self._prompting = Prompting(dialect, text=True, window=0, memory=False, page_characters=page_characters)
-        menu, self._standalone = EnvCatalog(source), standalone
-        self._options = options if menu.is_text(menu.names[0]) else options | {"marks": True}
-        if len({menu.is_text(name) for name in menu.names}) > 1:
+        catalog, self._standalone = EnvCatalog(source), standalone
+        self._options = options if catalog.is_text(catalog.names[0]) else options | {"marks": True}
+        if len({catalog.is_text(name) for name in catalog.names}) > 1:
             raise InputError("Web tasks and text environments take different options. Register each kind by itself.")
-        self._player, self._chance = Player(menu, seed, **self._options), random.Random(seed)
+        self._env, self._rng = MultiTaskEnv(catalog, seed, **self._options), random.Random(seed)
         self._view: View | None = None
-        self._ending: StepInfo = {}
+        self._final: StepInfo = {}
 
     def reset(self, seed: int | None = None, task: str | None = None) -> tuple[str, StepInfo]:
         """GEM's vectors drop an episode's last observation and info, so they come again here."""
-        observation, info = self._player.reset(seed, task)
-        self._view, self._chance = opening_view(observation, info), random.Random(info["seed"])
-        ending, self._ending = self._ending, {}
-        return self._in_words(), info | ending
+        observation, info = self._env.reset(seed, task)
+        self._view, self._rng = first_view(observation, info), random.Random(info["seed"])
+        ending, self._final = self._final, {}
+        return self._observation_text(), info | ending
 
     def step(self, action: str) -> tuple[str, float, bool, bool, StepInfo]:
         decision = self._prompting.decision(action, self._running())
-        self._view, reward, terminated, truncated, info = decide(self._player, self._running(), decision)
-        observation = self._in_words()
-        self._ending = {"final_obs": observation, "final_info": info} if terminated or truncated else {}
+        self._view, reward, terminated, truncated, info = apply_decision(self._env, self._running(), decision)
+        observation = self._observation_text()
+        self._final = {"final_obs": observation, "final_info": info} if terminated or truncated else {}
         return observation, reward, terminated, truncated, info
 
     def sample_random_action(self) -> str:
         seen = self._running().observation
         if seen.is_text:
-            return self._chance.choice(seen.choices or [""])
+            return self._rng.choice(seen.choices or [""])
         actions: list[Action] = [Scroll(), *(Click(element=mark.number) for mark in seen.marks or ())]
-        return self._prompting.speech.write(self._chance.choice(actions), size_of(seen))
+        return self._prompting.speech.write(self._rng.choice(actions), size_of(seen))
 
     def spawn(self, same_state: bool = False) -> Self:
         """With `same_state`, an exact fork. Otherwise one with a seed of its own, which is yet to be reset."""
-        twin, seed = copy.copy(self), self._chance.getrandbits(31)
-        twin._chance, twin._ending = random.Random(seed), {}
+        clone, seed = copy.copy(self), self._rng.getrandbits(31)
+        clone._rng, clone._final = random.Random(seed), {}
         if same_state:
-            twin._player = self._player.fork()
+            clone._env = self._env.fork()
         else:
-            twin._player, twin._view = Player(self._player.menu, seed, **self._options), None
-        return twin
+            clone._env, clone._view = MultiTaskEnv(self._env.catalog, seed, **self._options), None
+        return clone
 
     def close(self) -> None:
-        self._player.close()
+        self._env.close()
 
     def _running(self) -> View:
         if not self._view:
             raise WeblicaError("No episode is running. Call reset() first.")
         return self._view
 
-    def _in_words(self) -> str:
+    def _observation_text(self) -> str:
         view = self._running()
         if view.history and not self._standalone:
-            return news(self._prompting, view)
+            return latest_message(self._prompting, view)
         return "\n\n".join(str(said.parts[0]) for said in self._prompting.conversation(view))

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from PIL import Image
 
-from weblica.adapters.catalog import EnvCatalog, Player
+from weblica.adapters.catalog import EnvCatalog, MultiTaskEnv
 from weblica.core.actions import parse_action
 from weblica.core.errors import ActionError, InputError
 from weblica.core.observation import Observation
@@ -70,9 +70,9 @@ class GymEnv(gymnasium.Env[Any, Any]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012 - as Gymnasium declares it
 
     def __init__(self, source: Sources, render_mode: str | None = None, **options: Any) -> None:
-        self.render_mode, self._player = render_mode, Player(EnvCatalog(source), **options)
+        self.render_mode, self._env = render_mode, MultiTaskEnv(EnvCatalog(source), **options)
         self._instruction, self._screenshot = "", b""
-        self._size = self._player.screen_size
+        self._size = self._env.screen_size
         if not self._size:
             self.observation_space, self.action_space = Strings(), Strings()
             self.metadata = {"render_modes": []}
@@ -89,23 +89,23 @@ class GymEnv(gymnasium.Env[Any, Any]):
         if unknown := sorted((options or {}).keys() - {"task"}):
             raise InputError(f"There is no option {unknown[0]!r} of reset. The only one is 'task'.")
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        observation, info = self._player.reset(seed, (options or {}).get("task"))
+        observation, info = self._env.reset(seed, (options or {}).get("task"))
         self._instruction = info.get("instruction") or ""
-        if self._player.screen_size != self._size:
+        if self._env.screen_size != self._size:
             raise InputError(f"{info['task']} has another screen than the first task, so needs its own environment.")
-        return self._shown(observation), _with_marks(info, observation)
+        return self._observe(observation), _with_marks(info, observation)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self._player.step(action)
-        return self._shown(observation), reward, terminated, truncated, _with_marks(info, observation)
+        observation, reward, terminated, truncated, info = self._env.step(action)
+        return self._observe(observation), reward, terminated, truncated, _with_marks(info, observation)
 
     def render(self) -> Any:
         return _pixels(self._screenshot) if self.render_mode and self._screenshot else None
 
     def close(self) -> None:
-        self._player.close()
+        self._env.close()
 
-    def _shown(self, observation: Observation) -> Any:
+    def _observe(self, observation: Observation) -> Any:
         if observation.is_text:
             return observation.text
         self._screenshot = observation.screenshot

@@ -31,7 +31,7 @@ class OpenEnvMessage(_Strict):
     data: Json = {}
 
 
-class Reset(_Strict):
+class ResetRequest(_Strict):
     task: str | None = None
     seed: int | None = Field(None, ge=0, lt=2**64)
     episode_id: str | None = Field(None, max_length=255)
@@ -78,24 +78,24 @@ class SessionPool:
     """The sessions that hold an environment."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.taken, self.episodes = capacity, set[OpenEnvSession](), 0
+        self.capacity, self.active, self.episodes = capacity, set[OpenEnvSession](), 0
 
     @property
     def counts(self) -> Json:
-        return {"active_sessions": len(self.taken), "max_sessions": self.capacity}
+        return {"active_sessions": len(self.active), "max_sessions": self.capacity}
 
 
 class OpenEnvSession:
     """One client's environment. It takes a seat at its first reset, and keeps that until it is closed."""
 
-    def __init__(self, menu: EnvCatalog, seats: SessionPool, number: int, log: Progress) -> None:
-        self._menu, self._seats, self._seeds, self._log = menu, seats, Seeds(number), log
+    def __init__(self, catalog: EnvCatalog, pool: SessionPool, number: int, log: Progress) -> None:
+        self._catalog, self._pool, self._seeds, self._log = catalog, pool, Seeds(number), log
         self._env: Any = None
         self._made: tuple[str, Json] | None = None
         self._state, self._running = OpenEnvState(), False
         self._instruction: str | None = None
 
-    async def answer(self, text: str | bytes) -> Json | None:
+    async def respond(self, text: str | bytes) -> Json | None:
         """None for `close`."""
         try:
             message = OpenEnvMessage.model_validate_json(text)
@@ -106,7 +106,7 @@ class OpenEnvSession:
         try:
             match message.type:
                 case "reset":
-                    return await self._reset(Reset.model_validate(message.data))
+                    return await self._reset(ResetRequest.model_validate(message.data))
                 case "step":
                     return await self._step(message.data)
                 case "state":
@@ -117,34 +117,34 @@ class OpenEnvSession:
             return error("VALIDATION_ERROR", first_problem(problem))
         except Exception as problem:  # noqa: BLE001 - one environment's fault must not go unanswered
             self._running = False
-            return error("EXECUTION_ERROR", self._withheld(str(problem) or repr(problem)))
+            return error("EXECUTION_ERROR", self._log_failure(str(problem) or repr(problem)))
 
     async def close(self) -> None:
         try:
             await self._close_env()
         finally:
-            self._seats.taken.discard(self)
+            self._pool.active.discard(self)
 
-    async def _reset(self, asked: Reset) -> Json:
-        seats = self._seats
-        if self not in seats.taken and len(seats.taken) >= seats.capacity:
-            return error("CAPACITY_REACHED", "Every session is in use. Reset again later.", **seats.counts)
+    async def _reset(self, request: ResetRequest) -> Json:
+        pool = self._pool
+        if self not in pool.active and len(pool.active) >= pool.capacity:
+            return error("CAPACITY_REACHED", "Every session is in use. Reset again later.", **pool.counts)
         try:
-            name = self._menu.pick(asked.task, seed := self._seeds.draw(asked.seed))
+            name = self._catalog.pick(request.task, seed := self._seeds.draw(request.seed))
         except InputError as problem:
             return error("VALIDATION_ERROR", str(problem))
-        seats.taken.add(self)
-        options = {} if self._menu.is_text(name) else asked.model_dump(include={"marks", "tree"})
+        pool.active.add(self)
+        options = {} if self._catalog.is_text(name) else request.model_dump(include={"marks", "tree"})
         self._state, self._running = OpenEnvState(task=name, seed=seed), False
         if self._made != (name, options):
             await self._close_env()
-            source: Any = self._menu.sources[name]
+            source: Any = self._catalog.sources[name]
             self._env = await asyncio.to_thread(lambda: make_async(source, **options))  # it may read a data set
             self._made = name, options
         observation, info = await self._env.reset(seed=seed)
-        self._state.episode_id = asked.episode_id or str(uuid.uuid4())
+        self._state.episode_id = request.episode_id or str(uuid.uuid4())
         self._instruction, self._running = info.get("instruction"), True
-        seats.episodes += 1
+        pool.episodes += 1
         return self._observed(observation, None, False, False, info)
 
     async def _step(self, data: Json) -> Json:
@@ -152,7 +152,7 @@ class OpenEnvSession:
             return error("EXECUTION_ERROR", "No episode is running. Reset first.")
         # OpenEnv's typed actions have `metadata`, and send every field that they declare.
         fields = {name: value for name, value in data.items() if name != "metadata" and value is not None}
-        action = Say.model_validate(fields).text if self._menu.is_text(self._state.task or "") else fields
+        action = Say.model_validate(fields).text if self._catalog.is_text(self._state.task or "") else fields
         observation, reward, terminated, truncated, info = await self._env.step(action)
         self._state.step_count += 1
         self._running = not (terminated or truncated)
@@ -167,7 +167,7 @@ class OpenEnvSession:
             truncated=truncated,
             success=info.get("success"),
             error=info.get("error"),
-            env_error=self._withheld(failure) if (failure := info.get("env_error")) else None,
+            env_error=self._log_failure(failure) if (failure := info.get("env_error")) else None,
             misses=[f"{miss['method']} {miss['url']}" for miss in info.get("misses", ())],
             **_page(as_observation(observation, info)),
         )
@@ -175,7 +175,7 @@ class OpenEnvSession:
         data = {"observation": seen.model_dump(), "reward": reward, "done": terminated or truncated}
         return {"type": "observation", "data": data}
 
-    def _withheld(self, why: str) -> str:
+    def _log_failure(self, why: str) -> str:
         """It may name a file of the server, or quote a check."""
         self._log(f"{self._state.task}: {why}")
         return _FAILED

@@ -31,7 +31,7 @@ from weblica.env.sources import Sources
 TOKEN = "WEBLICA_TOKEN"
 LARGEST_MESSAGE = 4 << 20
 
-_MAKE_ONE = f"Set {TOKEN} to a secret of 16 or more letters and digits, as from `openssl rand -hex 16`."
+_TOKEN_ADVICE = f"Set {TOKEN} to a secret of 16 or more letters and digits, as from `openssl rand -hex 16`."
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -64,7 +64,7 @@ async def serve(sources: Sources, host: str, port: int, capacity: int, lease: fl
         with suppress(asyncio.CancelledError):  # supervisors such as `timeout` signal twice
             await asyncio.wait([closing])
     closing.result()
-    return Served(url, len(server.menu.names), server.seats.episodes)
+    return Served(url, len(server.catalog.names), server.pool.episodes)
 
 
 class EnvServer:
@@ -72,38 +72,40 @@ class EnvServer:
 
     def __init__(self, sources: Sources, capacity: int, lease: float, token: str, log: Progress) -> None:
         if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
-            raise InputError(f"The token is too short, or would not fit in a URL. {_MAKE_ONE}")
-        self.menu, self.seats, self.token = EnvCatalog(sources), SessionPool(capacity), token
+            raise InputError(f"The token is too short, or would not fit in a URL. {_TOKEN_ADVICE}")
+        self.catalog, self.pool, self.token = EnvCatalog(sources), SessionPool(capacity), token
         self.lease, self._log, self._numbers = lease, log, itertools.count()
-        self._talks: set[asyncio.Task[None]] = set()
+        self._conversations: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def listening(self, host: str, port: int) -> AsyncIterator[str]:
         """Gives its URL."""
         if not self.token and not _is_loopback(host):
-            raise InputError(f"Other machines could reach {host or 'every address'}, so it needs a token. {_MAKE_ONE}")
-        await self._try_sources()
+            raise InputError(
+                f"Other machines could reach {host or 'every address'}, so it needs a token. {_TOKEN_ADVICE}"
+            )
+        await self._check_sources()
         app = web.Application(middlewares=[self._guard])
         app.router.add_get("/ws", self._connect)
         app.router.add_get("/{page:health|metadata|schema|tasks}", self._describe)
-        app.router.add_route("*", "/{other:.*}", _point_the_way)
-        app.on_shutdown.append(self._end_talks)
+        app.router.add_route("*", "/{other:.*}", _fallback)
+        app.on_shutdown.append(self._end_conversations)
         runner = web.AppRunner(app, access_log=None, logger=_HTTP_LOG)
         async with Runtime.shared():
             await runner.setup()
             try:
                 try:
                     await web.TCPSite(runner, "127.0.0.1" if host == "localhost" else host, port).start()
-                except (OSError, UnicodeError) as problem:
-                    why = getattr(problem, "strerror", problem)
+                except (OSError, UnicodeError) as failure:
+                    why = getattr(failure, "strerror", failure)
                     raise WeblicaError(f"Cannot listen on {host}:{port}: {why}. Change --host or --port.") from None
                 yield str(URL.build(scheme="http", host=runner.addresses[0][0], port=runner.addresses[0][1]))
             finally:
                 await runner.cleanup()
 
-    async def _try_sources(self) -> None:
+    async def _check_sources(self) -> None:
         """One task of each snapshot, so that a missing file is found now rather than by a client."""
-        sources = self.menu.sources.values()
+        sources = self.catalog.sources.values()
         for source in {one.snapshot if isinstance(one, Task) else one: one for one in sources}.values():
             if isinstance(source, str) and re.match(r"\s*https?://", source, re.IGNORECASE):
                 raise InputError(f"{source} would let clients browse unguarded. Record it, or give a task file.")
@@ -126,35 +128,35 @@ class EnvServer:
     async def _describe(self, request: web.Request) -> web.Response:
         match request.match_info["page"]:
             case "health":
-                return web.json_response({"status": "healthy", **self.seats.counts})
+                return web.json_response({"status": "healthy", **self.pool.counts})
             case "metadata":
                 about = "Exact environments for web agents"
                 return web.json_response({"name": "weblica", "description": about, "version": version("weblica")})
             case "schema":
                 return web.json_response(schema())
-        sources = self.menu.sources.items()
+        sources = self.catalog.sources.items()
         tasks = [{"task": name, "instruction": getattr(source, "instruction", None)} for name, source in sources]
         return web.json_response({"tasks": tasks})
 
     async def _connect(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(max_msg_size=LARGEST_MESSAGE, compress=False, timeout=2)
         await socket.prepare(request)
-        session = OpenEnvSession(self.menu, self.seats, next(self._numbers), self._log)
+        session = OpenEnvSession(self.catalog, self.pool, next(self._numbers), self._log)
         inbox = asyncio.Queue[str | bytes](1)
         # The socket is read during a step too: a client whose pings go unanswered hangs up.
         reading = asyncio.create_task(_read(socket, inbox))
-        self._talks.add(talk := asyncio.create_task(self._talk(socket, session, inbox)))
+        self._conversations.add(conversation := asyncio.create_task(self._converse(socket, session, inbox)))
         try:
-            (ending,) = await asyncio.gather(talk, return_exceptions=True)
+            (ending,) = await asyncio.gather(conversation, return_exceptions=True)
             await session.close()
             code = WSCloseCode.GOING_AWAY if ending else WSCloseCode.OK
             await socket.close(code=code, message=b"The lease expired" * isinstance(ending, TimeoutError))
         finally:
-            self._talks.discard(talk)
+            self._conversations.discard(conversation)
             reading.cancel()
         return socket
 
-    async def _talk(
+    async def _converse(
         self, socket: web.WebSocketResponse, session: OpenEnvSession, inbox: asyncio.Queue[str | bytes]
     ) -> None:
         while True:
@@ -164,16 +166,16 @@ class EnvServer:
                 expired = error("SESSION_ERROR", f"The lease expired after {self.lease:g} idle seconds. Connect again.")
                 await asyncio.wait_for(socket.send_json(expired), self.lease)
                 raise
-            if not (answer := await session.answer(message)):
+            if not (response := await session.respond(message)):
                 return
-            await asyncio.wait_for(socket.send_json(answer), self.lease)  # nor may one that never reads stay
+            await asyncio.wait_for(socket.send_json(response), self.lease)  # nor may one that never reads stay
 
-    async def _end_talks(self, _: web.Application) -> None:
-        for talk in self._talks:
-            talk.cancel()
+    async def _end_conversations(self, _: web.Application) -> None:
+        for conversation in self._conversations:
+            conversation.cancel()
 
 
-async def _point_the_way(request: web.Request) -> web.Response:
+async def _fallback(request: web.Request) -> web.Response:
     text = "Episodes are played over a WebSocket on /ws, in OpenEnv's protocol. Also GET /tasks, /schema and /health.\n"
     return web.Response(text=text, status=200 if (request.method, request.path) == ("GET", "/") else 404)
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from weblica.adapters.catalog import EnvCatalog, Player
-from weblica.adapters.dialogue import decide, news, opening_view
+from weblica.adapters.catalog import EnvCatalog, MultiTaskEnv
+from weblica.adapters.dialogue import apply_decision, first_view, latest_message
 from weblica.agent.dialects.base import do
 from weblica.agent.policy import Decision, View
 from weblica.agent.prompt import Prompting
@@ -17,7 +17,7 @@ from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.prompts import filled
 from weblica.env.sources import Sources
 
-Shown = str | list[dict[str, Any]]
+Content = str | list[dict[str, Any]]
 
 OVER = "The episode is over. Call no more tools."
 
@@ -26,10 +26,10 @@ def environment_factory(
     source: Sources, *, screenshots: bool = False, page_characters: int = Prompting.page_characters, **options: Any
 ) -> Callable[[], "Browser"]:
     """With `screenshots`, each page comes with its marked screenshot. Other keywords are those of `weblica.make`."""
-    menu, prompting = EnvCatalog(source), Prompting(text=True, page_characters=page_characters)
-    if text := next(filter(menu.is_text, menu.names), None):
+    catalog, prompting = EnvCatalog(source), Prompting(text=True, page_characters=page_characters)
+    if text := next(filter(catalog.is_text, catalog.names), None):
         raise InputError(f"{text} has no page for these tools to work on. Give web tasks.")
-    return partial(Browser, menu, prompting, screenshots, options | {"marks": True})
+    return partial(Browser, catalog, prompting, screenshots, options | {"marks": True})
 
 
 def rows(source: Sources, seeds: int = 1) -> list[dict[str, Any]]:
@@ -42,27 +42,27 @@ def rows(source: Sources, seeds: int = 1) -> list[dict[str, Any]]:
 class Browser:
     """TRL makes a tool of every public method but `reset` and `get_reward`, and shows the model its docstring."""
 
-    def __init__(self, menu: EnvCatalog, prompting: Prompting, screenshots: bool, options: dict[str, Any]) -> None:
-        self._player, self._prompting, self._screenshots = Player(menu, **options), prompting, screenshots
+    def __init__(self, catalog: EnvCatalog, prompting: Prompting, screenshots: bool, options: dict[str, Any]) -> None:
+        self._env, self._prompting, self._screenshots = MultiTaskEnv(catalog, **options), prompting, screenshots
         self._view: View | None = None
         self._reward: float | None = None
 
-    def reset(self, task: str | None = None, seed: int | None = None, **_: object) -> Shown:
+    def reset(self, task: str | None = None, seed: int | None = None, **_: object) -> Content:
         try:
-            self._view = opening_view(*self._player.reset(seed or 0, task))
+            self._view = first_view(*self._env.reset(seed or 0, task))
         except EnvError as error:  # raising would end the training
             logging.getLogger(__name__).warning("Warning: %s could not begin, and gets no reward. %s", task, error)
             self._view = self._reward = None
             return OVER
-        played = self._player.env.task
+        played = self._env.env.task
         self._reward = 0.0 if played and played.checks else None
-        return self._shown(self._view)
+        return self._observe(self._view)
 
     def get_reward(self) -> float | None:
         """None, which TRL leaves out, if the browser failed or the task has no checks."""
         return self._reward
 
-    def click(self, element: int) -> Shown:
+    def click(self, element: int) -> Content:
         """Click a control.
 
         Args:
@@ -70,7 +70,7 @@ class Browser:
         """
         return self._do("click", element=element)
 
-    def fill(self, element: int, text: str) -> Shown:
+    def fill(self, element: int, text: str) -> Content:
         """Replace the text of a field.
 
         Args:
@@ -79,7 +79,7 @@ class Browser:
         """
         return self._do("fill", element=element, text=text)
 
-    def select(self, element: int, value: str) -> Shown:
+    def select(self, element: int, value: str) -> Content:
         """Choose an option of a list.
 
         Args:
@@ -88,7 +88,7 @@ class Browser:
         """
         return self._do("select", element=element, value=value)
 
-    def press(self, key: str) -> Shown:
+    def press(self, key: str) -> Content:
         """Press a key.
 
         Args:
@@ -96,7 +96,7 @@ class Browser:
         """
         return self._do("press", key=key)
 
-    def hover(self, element: int) -> Shown:
+    def hover(self, element: int) -> Content:
         """Move the pointer over a control.
 
         Args:
@@ -104,7 +104,7 @@ class Browser:
         """
         return self._do("hover", element=element)
 
-    def scroll(self, direction: Literal["up", "down"] = "down") -> Shown:
+    def scroll(self, direction: Literal["up", "down"] = "down") -> Content:
         """Scroll the page.
 
         Args:
@@ -112,15 +112,15 @@ class Browser:
         """
         return self._do("scroll", direction=direction)
 
-    def back(self) -> Shown:
+    def back(self) -> Content:
         """Go back to the page before."""
         return self._do("back")
 
-    def wait(self) -> Shown:
+    def wait(self) -> Content:
         """Wait for a second."""
         return self._do("wait")
 
-    def stop(self, answer: str = "") -> Shown:
+    def stop(self, answer: str = "") -> Content:
         """Finish the task.
 
         Args:
@@ -128,20 +128,20 @@ class Browser:
         """
         return self._do("stop", answer=None if answer == "" else answer)
 
-    def _do(self, name: str, **fields: object) -> Shown:
+    def _do(self, name: str, **fields: object) -> Content:
         if not self._view:
             return OVER
         try:
             decision = Decision((do(name, **fields),))
         except ActionError as error:
             decision = Decision(error=str(error))
-        view, reward, terminated, truncated, info = decide(self._player, self._view, decision)
+        view, reward, terminated, truncated, info = apply_decision(self._env, self._view, decision)
         self._reward = None if info["env_error"] or self._reward is None else reward
         self._view = None if terminated or truncated else view
-        return self._shown(view) if self._view else OVER
+        return self._observe(view) if self._view else OVER
 
-    def _shown(self, view: View) -> Shown:
-        words = news(self._prompting, view)
+    def _observe(self, view: View) -> Content:
+        words = latest_message(self._prompting, view)
         if not self._screenshots:
             return words
         image = Image.open(io.BytesIO(view.observation.marked_screenshot or b"")).convert("RGB")

@@ -33,30 +33,30 @@ class Annex:
             raise InputError(f"{self.path} exists, and Weblica did not write it. Choose another name with -o.")
         self.path.mkdir(parents=True, exist_ok=True)
         (self.path / _MARKER).write_text("The page of the same name needs this folder beside it.\n")
-        self._home = page.parent.resolve()
+        self._page_folder = page.parent.resolve()
         self._scripts: list[str] = []
-        self._waiting: list[str] = []
-        self._waiting_bytes = 0
+        self._pending: list[str] = []
+        self._pending_bytes = 0
         self._pictures: dict[str, Picture | None] = {}
-        self._addresses: dict[Path, str] = {}
+        self._folder_urls: dict[Path, str] = {}
         self._used: set[str] = set()
 
     def lies_in(self, folder: Path) -> bool:
-        return self._home.is_relative_to(folder.resolve())
+        return self._page_folder.is_relative_to(folder.resolve())
 
     def add(self, html: str) -> Part:
-        if self._waiting_bytes >= _SCRIPT_BYTES:
+        if self._pending_bytes >= _SCRIPT_BYTES:
             self._flush()
-        self._waiting.append(html)
-        self._waiting_bytes += len(html)
-        return len(self._scripts), len(self._waiting) - 1
+        self._pending.append(html)
+        self._pending_bytes += len(html)
+        return len(self._scripts), len(self._pending) - 1
 
     def picture(self, file: Path, in_place: bool) -> Picture | None:
         """Of a screenshot that is named by its hash. None if it is missing, or no PNG."""
         if not self._pictures.get(file.name):
-            extent = _extent(file)
-            self._pictures[file.name] = extent and Picture(
-                self._address(file if in_place else self._take(file)), *extent
+            size = _png_size(file)
+            self._pictures[file.name] = size and Picture(
+                self._url_of(file if in_place else self._link_or_copy(file)), *size
             )
         return self._pictures[file.name]
 
@@ -72,14 +72,14 @@ class Annex:
                 (self.path / name).unlink()
 
     def _flush(self) -> None:
-        script = f"document.currentScript.parts = {json.dumps(self._waiting)};\n".encode()
+        script = f"document.currentScript.parts = {json.dumps(self._pending)};\n".encode()
         file = self.path / f"{hashlib.sha256(script).hexdigest()[:32]}.js"
         write_whole(file, script)
         self._used.add(file.name)
-        self._scripts.append(self._address(file))
-        self._waiting, self._waiting_bytes = [], 0
+        self._scripts.append(self._url_of(file))
+        self._pending, self._pending_bytes = [], 0
 
-    def _take(self, file: Path) -> Path:
+    def _link_or_copy(self, file: Path) -> Path:
         self._used.add(file.name)
         if not (taken := self.path / file.name).exists():
             try:
@@ -89,13 +89,13 @@ class Annex:
                     shutil.copyfile(file, temporary)
         return taken
 
-    def _address(self, file: Path) -> str:
-        if (folder := file.parent) not in self._addresses:
-            self._addresses[folder] = quote(os.fsencode(os.path.relpath(folder.resolve(), self._home)))
-        return f"{self._addresses[folder]}/{file.name}"
+    def _url_of(self, file: Path) -> str:
+        if (folder := file.parent) not in self._folder_urls:
+            self._folder_urls[folder] = quote(os.fsencode(os.path.relpath(folder.resolve(), self._page_folder)))
+        return f"{self._folder_urls[folder]}/{file.name}"
 
 
-def _extent(file: Path) -> tuple[int, int] | None:
+def _png_size(file: Path) -> tuple[int, int] | None:
     try:
         with file.open("rb", buffering=0) as opened:
             signature, width, height = struct.unpack(">16sII", opened.read(24))

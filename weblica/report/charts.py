@@ -17,8 +17,8 @@ COLOURS = ("#5b74ec", "#e08a1e", "#2fa671", "#e2596a", "#a86ad8", "#3aa7c9", "#a
 MOST_POINTS = 300
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 18, 36, 40
-_LETTER, _ROW, _KEY = 7, 20, 44
-_MOST_DOTS = 40
+_LETTER_WIDTH, _ROW_HEIGHT, _KEY_WIDTH = 7, 20, 44
+_MAX_DOTS = 40
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,21 @@ def drawn(charts: Sequence[Chart], width: int = 420, height: int = 240) -> Marku
     """Side by side, each of that size, above one legend."""
     names = dict.fromkeys(line.name for chart in charts for line in chart.lines)
     colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(names)}
-    legend, x, y = [], _LEFT, height + _ROW // 2
+    legend, x, y = [], _LEFT, height + _ROW_HEIGHT // 2
     shown = {line.name for chart in charts for line in chart.lines if line.points}
     for name in (name for name in names if name and name in shown):
-        if x > _LEFT and x + _KEY + _LETTER * len(name) > width * len(charts):
-            x, y = _LEFT, y + _ROW
+        if x > _LEFT and x + _KEY_WIDTH + _LETTER_WIDTH * len(name) > width * len(charts):
+            x, y = _LEFT, y + _ROW_HEIGHT
         legend.append((name, x, y))
-        x += _KEY + _LETTER * len(name)
+        x += _KEY_WIDTH + _LETTER_WIDTH * len(name)
     panels = [_panel(chart, width, height) for chart in charts]
-    box = {"left": _LEFT, "right": width - _RIGHT, "bottom": height - _BOTTOM, "width": width, "height": y + _ROW // 2}
+    box = {
+        "left": _LEFT,
+        "right": width - _RIGHT,
+        "bottom": height - _BOTTOM,
+        "width": width,
+        "height": y + _ROW_HEIGHT // 2,
+    }
     return Markup(fragment("chart.html", panels=panels, colours=colours, legend=legend, **box))
 
 
@@ -67,34 +73,34 @@ def ticks(low: float, high: float, least_step: float = 0) -> list[float]:
 
 
 def _panel(chart: Chart, width: int, height: int) -> dict[str, Any]:
-    lines = [(line, points) for line in chart.lines if (points := _thinned(line.points))]
+    lines = [(line, points) for line in chart.lines if (points := _downsample(line.points))]
     xs = [x for _, points in lines for x, _ in points] or [0]
     ys = [*(y for _, points in lines for _, y in points), *chart.levels.values(), *chart.span] or [0]
-    first, last, upright = min(0, *xs), max(1, *xs), ticks(min(ys), max(ys), 0.01 * chart.percent)
+    first, last, y_ticks = min(0, *xs), max(1, *xs), ticks(min(ys), max(ys), 0.01 * chart.percent)
 
     def at_x(x: float) -> float:
         return round(_LEFT + (width - _LEFT - _RIGHT) * (x - first) / (last - first), 1)
 
     def at_y(y: float) -> float:
-        return round(_TOP + (height - _TOP - _BOTTOM) * (upright[-1] - y) / (upright[-1] - upright[0]), 1)
+        return round(_TOP + (height - _TOP - _BOTTOM) * (y_ticks[-1] - y) / (y_ticks[-1] - y_ticks[0]), 1)
 
-    def said(y: float) -> str:
-        return f"{100 * y:.3g}%" if chart.percent else _short(y)
+    def y_label(y: float) -> str:
+        return f"{100 * y:.3g}%" if chart.percent else _abbreviate(y)
 
     return {
         "chart": chart,
-        "across": [(at_x(x), _short(x)) for x in ticks(first, last, 1) if first <= x <= last],
-        "upright": [(at_y(y), said(y)) for y in upright],
+        "across": [(at_x(x), _abbreviate(x)) for x in ticks(first, last, 1) if first <= x <= last],
+        "upright": [(at_y(y), y_label(y)) for y in y_ticks],
         "levels": [(at_y(y), name) for name, y in chart.levels.items()],
         "lines": [
-            (line, [(at_x(x), at_y(y), f"{chart.across} {_short(x)}: {said(y)}") for x, y in points])
+            (line, [(at_x(x), at_y(y), f"{chart.across} {_abbreviate(x)}: {y_label(y)}") for x, y in points])
             for line, points in lines
         ],
-        "most_dots": _MOST_DOTS,
+        "most_dots": _MAX_DOTS,
     }
 
 
-def _thinned(points: Sequence[Point]) -> list[Point]:
+def _downsample(points: Sequence[Point]) -> list[Point]:
     """Neighbours in a long line are averaged."""
     finite = [point for point in points if all(map(math.isfinite, point))]
     size = math.ceil(len(finite) / MOST_POINTS) or 1
@@ -102,7 +108,7 @@ def _thinned(points: Sequence[Point]) -> list[Point]:
     return [(fmean(x for x, _ in run), fmean(y for _, y in run)) for run in runs]
 
 
-def _short(value: float) -> str:
+def _abbreviate(value: float) -> str:
     for unit, size in (("M", 1e6), ("k", 1e3)):
         if abs(value) >= size:
             return f"{value / size:.4g}{unit}"

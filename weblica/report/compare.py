@@ -13,7 +13,9 @@ Key = tuple[str, str]
 _BLANK = "\0"
 
 
-def shared(ours: Mapping[Key, Task], theirs: Mapping[Key, Task], stand_ins: Collection[str] = ()) -> dict[Key, Key]:
+def shared_tasks(
+    ours: Mapping[Key, Task], theirs: Mapping[Key, Task], stand_ins: Collection[str] = ()
+) -> dict[Key, Key]:
     """Their key for each of ours. A task is the same if its id and instruction are, but for its passwords' stand-ins.
 
     A benchmark is only named after its file, so the name matters only where a task is in several.
@@ -44,7 +46,7 @@ def _reads_alike(ours: str, theirs: str, stand_ins: Collection[str]) -> bool:
     return all(one == other or _BLANK in (one, other) for one, other in zip(ours, theirs, strict=True))
 
 
-def standing(ours: Sequence[Episode], theirs: Sequence[Episode]) -> str:
+def compare_attempts(ours: Sequence[Episode], theirs: Sequence[Episode]) -> str:
     """By the share of scored attempts that succeeded. An error is no loss."""
     our_rate, their_rate = _rate(ours), _rate(theirs)
     if our_rate is None or their_rate is None:

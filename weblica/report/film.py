@@ -17,7 +17,7 @@ Box = tuple[float, float, float, float]
 Point = tuple[float, float]
 
 MAX_PIXELS = 8192 * 8192
-_WIDEST = 1600
+_MAX_SIDE = 1600
 _SCROLLS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 
 
@@ -73,7 +73,7 @@ def picture(png: bytes | None) -> Picture | None:
             if image.width * image.height > MAX_PIXELS:
                 return None
             (width, height), small, encoded = image.size, image.convert("RGB"), io.BytesIO()
-        small.thumbnail((_WIDEST, _WIDEST))
+        small.thumbnail((_MAX_SIDE, _MAX_SIDE))
         small.save(encoded, "WEBP", quality=82, method=1)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
@@ -122,10 +122,10 @@ def drawing(action: Action | None, screen: Picture, box: Box | None = None, land
 def drawings(taken: Sequence[Action], points: Sequence[Point], screen: Picture) -> list[Drawing]:
     """Of a turn, whose points are those of all its actions in a row."""
     remaining = iter(points)
-    return [drawing(action, screen, None, list(islice(remaining, _aims(action)))) for action in taken]
+    return [drawing(action, screen, None, list(islice(remaining, _point_count(action)))) for action in taken]
 
 
-def _aims(action: Action) -> int:
+def _point_count(action: Action) -> int:
     """How many points it leaves. The keyboard reaches a selector without the mouse."""
     if isinstance(action, actions.Drag):
         return 2

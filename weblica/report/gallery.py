@@ -16,7 +16,7 @@ from weblica.report.film import caption
 from weblica.report.pages import write_page
 
 _LARGE_PICTURES = 200  # with more sites they are small, so that the page stays light
-_MOST_PIXELS = 4_000_000
+_MAX_PIXELS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _thumbnail(path: Path, width: int) -> str | None:
     """Encoded anew, so that no byte of a stranger's file reaches the page."""
     try:
         with Image.open(path, formats=["JPEG"]) as image:
-            if image.width * image.height > _MOST_PIXELS:
+            if image.width * image.height > _MAX_PIXELS:
                 return None
             image.thumbnail((width, width), reducing_gap=1)
             image.convert("RGB").save(encoded := io.BytesIO(), "JPEG", quality=70, optimize=True)

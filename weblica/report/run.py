@@ -15,7 +15,7 @@ from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import Task
 from weblica.report.annex import Annex
-from weblica.report.compare import Key, shared, standing
+from weblica.report.compare import Key, compare_attempts, shared_tasks
 from weblica.report.film import drawings
 from weblica.report.pages import fragment, page_path, write_page
 from weblica.report.summary import summarize
@@ -61,7 +61,7 @@ def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: P
         annex = Annex(page)
         private = any(map(is_private, runs))
         stack.enter_context(lock_folder(annex.path, private=private))
-        listed = _listed(sides, annex, progress)
+        listed = _task_list(sides, annex, progress)
         write_page(
             page,
             "run.html",
@@ -93,11 +93,11 @@ def _names(folders: Sequence[Path]) -> list[str]:
 
 def _keep_shared(ours: _Side, theirs: _Side) -> None:
     stand_ins = [*ours.run.settings.stand_ins, *theirs.run.settings.stand_ins]
-    if not shared(ours.run.tasks, theirs.run.tasks, stand_ins):
+    if not shared_tasks(ours.run.tasks, theirs.run.tasks, stand_ins):
         raise InputError(
             f"{ours.run.path} and {theirs.run.path} share no task with the same id and instruction. View each alone."
         )
-    keys = theirs.stored_as = shared(ours.tasks, theirs.tasks, stand_ins)
+    keys = theirs.stored_as = shared_tasks(ours.tasks, theirs.tasks, stand_ins)
     ours.episodes = {key: ours.episodes[key] for key in keys}
     theirs.episodes = {  # under our benchmarks' names, so that the tables line up
         key: [episode.model_copy(update={"benchmark": key[0]}) for episode in theirs.episodes[their_key]]
@@ -117,12 +117,12 @@ def _unequal_caps(sides: Sequence[_Side]) -> list[tuple[int, int]]:
     return [pair for pair in caps if pair[0] != pair[1]]
 
 
-def _listed(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list[dict[str, Any]]:
+def _task_list(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list[dict[str, Any]]:
     """What the page's script knows of each task. All else goes to the annex."""
     listed, in_place = [], {side: annex.lies_in(side.run.path) for side in sides}
     total, numbers = sum(len(side.shown) for side in sides), count(1)
 
-    def added(side: _Side, task: Task, episode: Episode) -> dict[str, Any]:
+    def add_episode(side: _Side, task: Task, episode: Episode) -> dict[str, Any]:
         if (number := next(numbers)) % _PROGRESS_EVERY == 0:
             progress(f"{number:,} of {total:,} episodes")
         html = _dialogue(side, episode) if task.env else _film(side.run, episode, annex, in_place[side])
@@ -131,9 +131,9 @@ def _listed(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list[di
     for key in sides[0].episodes:
         task = sides[0].tasks[key]
         entry = _task_entry(key[0], task) | {"part": annex.add(fragment("task.html", task=task))}
-        entry["sides"] = [[added(side, task, episode) for episode in side.episodes[key]] for side in sides]
+        entry["sides"] = [[add_episode(side, task, episode) for episode in side.episodes[key]] for side in sides]
         if sides[1:]:
-            entry["standing"] = standing(*(side.episodes[key] for side in sides))
+            entry["standing"] = compare_attempts(*(side.episodes[key] for side in sides))
         listed.append(entry)
     return listed
 

@@ -12,8 +12,8 @@ from weblica.report.compare import Key
 from weblica.rollout.runs.agreement import agreement
 from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
 
-MOST_GROUPS = 100
-_MOST_BARS = 24
+_MAX_GROUPS = 100
+_MAX_BARS = 24
 
 
 @dataclass
@@ -29,7 +29,7 @@ def summarize(sides: Sequence[Sequence[Episode]], tasks: Mapping[Key, Task]) -> 
     """Every side has episodes of the same tasks."""
     breakdowns = [break_down(episodes, tasks) for episodes in sides]
     longest = max((len(episode.turns) for episodes in sides for episode in episodes), default=0)
-    bar_steps = math.ceil((longest + 1) / _MOST_BARS)
+    bar_steps = math.ceil((longest + 1) / _MAX_BARS)
     is_text = all(task.env for task in tasks.values())
     left_out = ("difficulty", "site") if is_text else ()
     return {
@@ -45,7 +45,7 @@ def summarize(sides: Sequence[Sequence[Episode]], tasks: Mapping[Key, Task]) -> 
 
 def _rates(name: str, breakdowns: Sequence[Breakdown]) -> Rates:
     groups: list[dict[str, Score]] = [getattr(breakdown, name) for breakdown in breakdowns]
-    largest = set(sorted(groups[0], key=lambda label: -groups[0][label].episodes)[:MOST_GROUPS])
+    largest = set(sorted(groups[0], key=lambda label: -groups[0][label].episodes)[:_MAX_GROUPS])
     rows = {label: [side[label] for side in groups] for label in groups[0] if label in largest}
     return Rates(name, rows, len(groups[0]) - len(rows))
 

@@ -42,19 +42,21 @@ class Diagnosis:
 async def diagnose() -> Diagnosis:
     findings = []
 
-    async def examine(name: str, trial: Callable[[Runtime], Awaitable[str]], needed: bool = True) -> bool:
+    async def run_check(name: str, probe: Callable[[Runtime], Awaitable[str]], needed: bool = True) -> bool:
         try:
-            findings.append(DoctorCheck(name, True, needed, await trial(runtime)))
+            findings.append(DoctorCheck(name, True, needed, await probe(runtime)))
         except WeblicaError as error:
             findings.append(DoctorCheck(name, False, needed, str(error).removesuffix(" Run `weblica doctor`.")))
         return findings[-1].ok
 
     async with Runtime.shared() as runtime:
-        usable = await examine("key", _key) and await examine("proxy", _proxy) and await examine("browser", _browser)
-        exact = usable and await examine("exact mode", _exact_mode, needed=False)
-        await examine("fonts", _fonts)
-        await examine("window", _window, needed=False)
-        await examine("sandbox", _sandbox, needed=False)
+        usable = (
+            await run_check("key", _key) and await run_check("proxy", _proxy) and await run_check("browser", _browser)
+        )
+        exact = usable and await run_check("exact mode", _exact_mode, needed=False)
+        await run_check("fonts", _fonts)
+        await run_check("window", _window, needed=False)
+        await run_check("sandbox", _sandbox, needed=False)
     return Diagnosis(all(finding.ok for finding in findings if finding.needed), exact, findings)
 
 
@@ -64,8 +66,8 @@ async def _key(_: Runtime) -> str:
 
 
 async def _proxy(runtime: Runtime) -> str:
-    line = await (await runtime.cache(Upstream())).open(ChannelConfig("http://127.0.0.1/", time.time()))
-    await line.close()
+    channel = await (await runtime.cache(Upstream())).open(ChannelConfig("http://127.0.0.1/", time.time()))
+    await channel.close()
     return "starts and listens on loopback"
 
 
@@ -105,6 +107,6 @@ async def _sandbox(_: Runtime) -> str:
     if sandbox.why_unconfined:
         raise WeblicaError(f"There is none: {sandbox.why_unconfined}. As you allowed, a model's code has your rights.")
     if not ran.ok:
-        last_words = ran.stderr.strip().rpartition("\n")[2]
-        raise WeblicaError(f"Python fails in it: {last_words}. It needs Linux 5.14, and a Python that all may read.")
+        last_line = ran.stderr.strip().rpartition("\n")[2]
+        raise WeblicaError(f"Python fails in it: {last_line}. It needs Linux 5.14, and a Python that all may read.")
     return "bubblewrap confines a model's code"

@@ -56,7 +56,7 @@ def push(source: StrPath, store: StrPath, *, keep_secrets: bool = False, progres
     cards = {ref: _snapshot_card(path, keep_secrets, ref.path.stem) for ref, path in paths.items()}
     with scratch_folder() as folder:
         portable = {ref: SnapshotRef(path=Path(folder, f"{c.name}.wacz"), digest=c.digest) for ref, c in cards.items()}
-        save_tasks(file := Path(folder, FILE_NAME), _repointed(tasks, portable))
+        save_tasks(file := Path(folder, FILE_NAME), _with_refs(tasks, portable))
         with file.open("rb") as content:
             digest = hashlib.file_digest(content, "sha256").hexdigest()
         named = Path(source).resolve()
@@ -79,11 +79,11 @@ def pull(store: StrPath, wanted: str, output: StrPath | None = None, *, progress
         path = _file_for(card, fresh_path(card.name.removesuffix(".jsonl")) if output is None else Path(output))
         fetched = _pull_tasks(opened, card, path)
     else:
-        path = library_path(card.digest) if output is None else _vacant(_file_for(card, Path(output)), card)
+        path = library_path(card.digest) if output is None else _require_vacant(_file_for(card, Path(output)), card)
         present = output is not None and path.exists()
-        fetched = [_fetch(opened, card, sound=path if present else None)]
+        fetched = [_fetch(opened, card, local_copy=path if present else None)]
         if output is not None and not present:
-            _place(card.digest, path)
+            _copy_from_library(card.digest, path)
     return Transfer(opened.shown, card.kind, card.name, card.digest, sum(fetched), fetched.count(False), str(path))
 
 
@@ -100,7 +100,7 @@ def _refs(tasks: list[Task]) -> list[SnapshotRef]:
     return list(dict.fromkeys(task.snapshot for task in tasks if task.snapshot))
 
 
-def _repointed(tasks: list[Task], refs: Mapping[SnapshotRef, SnapshotRef]) -> Iterator[Task]:
+def _with_refs(tasks: list[Task], refs: Mapping[SnapshotRef, SnapshotRef]) -> Iterator[Task]:
     return (task.model_copy(update={"snapshot": refs[task.snapshot]}) if task.snapshot else task for task in tasks)
 
 
@@ -142,27 +142,27 @@ def _file_for(card: Card, output: Path) -> Path:
     return inside
 
 
-def _vacant(path: Path, card: Card) -> Path:
+def _require_vacant(path: Path, card: Card) -> Path:
     if path.exists() and card.fault_of(path):
         raise InputError(f"{path} exists, and is not this snapshot. Choose another name with -o.")
     return path
 
 
-def _fetch(store: Store, card: Card, sound: Path | None = None) -> bool:
+def _fetch(store: Store, card: Card, local_copy: Path | None = None) -> bool:
     """Sees to it that the library has a sound copy. Returns whether that had to come from the store."""
     if (kept := library_path(card.digest)).is_file() and not card.fault_of(kept):
         remember(kept, card.name)
         return False
     with scratch() as folder:
-        if sound:
-            copy_file(sound, folder / "new.wacz")
+        if local_copy:
+            copy_file(local_copy, folder / "new.wacz")
         else:
             store.get(card, folder / "new.wacz")
         take(folder / "new.wacz", card.name)
-    return not sound
+    return not local_copy
 
 
-def _place(digest: str, path: Path) -> None:
+def _copy_from_library(digest: str, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with creating(path) as temporary:
         copy_file(library_path(digest), temporary)
@@ -193,16 +193,16 @@ def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
             if place.exists() and wanted.fault_of(place):
                 raise InputError(f"{place} exists, and is not the tasks' snapshot. Choose another place with -o.")
         places[place], refs[ref] = ref.digest, SnapshotRef(path=place, digest=ref.digest)
-    tasks = list(_repointed(tasks, refs))
+    tasks = list(_with_refs(tasks, refs))
     if (present := path.exists()) and load_tasks(path) != tasks:
         raise InputError(f"{path} exists, and has other tasks. Choose another place with -o.")
     absent = {place: digest for place, digest in places.items() if not place.exists()}
-    came = [_fetch(store, wanted) for wanted in cards.values()]
+    copied = [_fetch(store, wanted) for wanted in cards.values()]
     path.parent.mkdir(parents=True, exist_ok=True)
     for place, digest in absent.items():
-        _place(digest, place)
+        _copy_from_library(digest, place)
     if not present:
         save_tasks(new_file(path), tasks)
         if any(map(_keeps_secrets, cards)):
             path.chmod(0o600)
-    return [*came, not present]
+    return [*copied, not present]

@@ -12,9 +12,9 @@ from weblica.env.seeds import whole_seed
 
 TextTransition = tuple[str, float, bool, bool, dict[str, Any]]
 
-UNREADABLE = -0.1
+FORMAT_ERROR_REWARD = -0.1
 """GEM's reward for a reply that cannot be parsed."""
-MOST_TURNS = 10_000
+MAX_TURNS = 10_000
 
 
 class TextEnv(ABC):
@@ -120,13 +120,13 @@ class AsyncTextEnv:
         await off_the_loop(self.inner.close)
 
 
-def unreadable(lacking: str, reward: float = UNREADABLE) -> TextTransition:
+def format_error(missing: str, reward: float = FORMAT_ERROR_REWARD) -> TextTransition:
     """The end of an episode whose last reply cannot be parsed."""
-    error = f"The reply has no {lacking}."
+    error = f"The reply has no {missing}."
     return error, reward, True, False, {"success": False, "error": error}
 
 
-def within(name: str, value: int, least: int, most: int) -> int:
-    if type(value) is not int or not least <= value <= most:
-        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r:.40}.")
+def checked_int(name: str, value: int, low: int, high: int) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r:.40}.")
     return value

@@ -40,5 +40,5 @@ BUILT_IN: list[tuple[str, str, dict[str, Any]]] = [
     ("terminal:sample", _TERMINAL, {"source": "sample"}),
     ("terminal:*", _TERMINAL, {}),
     ("rg:*", "weblica.env.text.reasoning_gym:ReasoningEnv", {}),
-    ("gem:*", "weblica.env.text.gem:GemGuest", {}),
+    ("gem:*", "weblica.env.text.gem:GemTextEnv", {}),
 ]

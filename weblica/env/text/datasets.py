@@ -52,7 +52,7 @@ P = TypeVar("P", bound=Problem)
 class DatasetEnv(TextEnv, Generic[P]):
     """A task carries its own problem, so it needs no data set, and no task file can name a file to read."""
 
-    shape: type[P]
+    problem_type: type[P]
     sample: Path
     """The built-in set."""
     problem: P
@@ -69,7 +69,7 @@ class DatasetEnv(TextEnv, Generic[P]):
     ) -> None:
         """An option such as `question_key="q"` names the column of a field. `encoding` is that of a table."""
         source = self.sample if source == SAMPLE else source
-        self.problems = load_problems(source, self.shape, split, config, keys, encoding)
+        self.problems = load_problems(source, self.problem_type, split, config, keys, encoding)
 
     def begin(self) -> tuple[str, dict[str, Any]]:
         self.problem = self.chance.choice(self.problems)
@@ -82,30 +82,30 @@ class DatasetEnv(TextEnv, Generic[P]):
 
 def load_problems(
     source: Source,
-    shape: type[P],
+    problem_type: type[P],
     split: str | None,
     config: str | None,
     keys: Mapping[str, str],
     encoding: str | None = None,
 ) -> list[P]:
-    known = [f"{field}_key" for field in shape.model_fields]
+    known = [f"{field}_key" for field in problem_type.model_fields]
     if unknown := sorted(keys.keys() - known):
         options = ", ".join(["split", "config", "encoding", *known])
         raise InputError(f"There is no option {unknown[0]!r}. The options are {options}.")
     columns = {key.removesuffix("_key"): str(column).lower() for key, column in keys.items()}
     questions = [columns["question"]] if "question" in columns else _QUESTION
     rows = _rows(source, split, config, encoding and str(encoding), questions)
-    problems = [_problem(row, shape, columns, place) for place, row in rows]
+    problems = [_problem(row, problem_type, columns, place) for place, row in rows]
     if not problems:
         raise InputError(f"{source} has no problem in it. Check that it is the right one.")
     return problems
 
 
-def _problem(row: object, shape: type[P], columns: Mapping[str, str], place: str) -> P:
-    if isinstance(row, shape):
+def _problem(row: object, problem_type: type[P], columns: Mapping[str, str], place: str) -> P:
+    if isinstance(row, problem_type):
         return row
     if not isinstance(row, Mapping):
-        raise InputError(f"{place} is not an object with {' and '.join(shape.model_fields)}. Mend it there.")
+        raise InputError(f"{place} is not an object with {' and '.join(problem_type.model_fields)}. Mend it there.")
     try:
         values = lowered_keys(row)
     except ValueError as error:
@@ -113,11 +113,11 @@ def _problem(row: object, shape: type[P], columns: Mapping[str, str], place: str
     has = f"Its columns are {', '.join(values):.200}."
     if absent := sorted(set(columns.values()) - values.keys()):
         raise InputError(f"{place} has no column {absent[0]!r}. {has}")
-    if misspelt := _misspelt_column(shape, frozenset(values.keys() | columns.keys())):
+    if misspelt := _misspelt_column(problem_type, frozenset(values.keys() | columns.keys())):
         name, meant = misspelt
         raise InputError(f"{place} has {name!r}, but no {meant}. Rename it, or add ,{meant}_key={name} to the id.")
     try:
-        return shape.model_validate(values | {field: values[column] for field, column in columns.items()})
+        return problem_type.model_validate(values | {field: values[column] for field, column in columns.items()})
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["type"] == "missing" and len(fault["loc"]) == 1:
@@ -128,9 +128,9 @@ def _problem(row: object, shape: type[P], columns: Mapping[str, str], place: str
 
 
 @lru_cache(maxsize=64)
-def _misspelt_column(shape: type[Problem], names: frozenset[str]) -> tuple[str, str] | None:
+def _misspelt_column(problem_type: type[Problem], names: frozenset[str]) -> tuple[str, str] | None:
     """And the optional field that it was meant as. Longer names, such as `solutions`, are a data set's own."""
-    for field, about in shape.model_fields.items():
+    for field, about in problem_type.model_fields.items():
         if about.is_required() or field in names:
             continue
         others = sorted(name for name in names if field not in name)

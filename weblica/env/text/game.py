@@ -5,11 +5,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from weblica.env.text.base import MOST_TURNS, TextEnv, TextTransition, unreadable, within
-from weblica.env.text.replies import boxed, last_boxed, undressed
+from weblica.env.text.base import MAX_TURNS, TextEnv, TextTransition, checked_int, format_error
+from weblica.env.text.replies import boxed, last_boxed, strip_latex
 
 
-class Moved(NamedTuple):
+class MoveResult(NamedTuple):
     text: str
     reward: float = 0.0
     won: bool | None = None
@@ -25,7 +25,7 @@ class Game(TextEnv):
     """The same, for people."""
 
     def __init__(self, max_turns: int) -> None:
-        self.max_turns = within("max_turns", max_turns, 1, MOST_TURNS)
+        self.max_turns = checked_int("max_turns", max_turns, 1, MAX_TURNS)
         self.turns_left = 0
 
     @abstractmethod
@@ -33,7 +33,7 @@ class Game(TextEnv):
         """Sets up a new game, and returns its rules."""
 
     @abstractmethod
-    def play(self, *parts: str) -> Moved: ...
+    def play(self, *parts: str) -> MoveResult: ...
 
     @abstractmethod
     def moves(self) -> Sequence[object]:
@@ -45,8 +45,8 @@ class Game(TextEnv):
 
     def respond(self, reply: str) -> TextTransition:
         self.turns_left -= 1
-        if not (move := re.fullmatch(self.move, undressed(last_boxed(reply) or ""), re.IGNORECASE | re.ASCII)):
-            return unreadable(boxed(self.form))
+        if not (move := re.fullmatch(self.move, strip_latex(last_boxed(reply) or ""), re.IGNORECASE | re.ASCII)):
+            return format_error(boxed(self.form))
         text, reward, won = self.play(*move.groups())
         if won is not None:
             return text, reward, True, False, {"success": won}
@@ -55,7 +55,7 @@ class Game(TextEnv):
         return text, reward, False, False, {"choices": tuple(map(boxed, self.moves()))}
 
 
-def drawn(cells: Sequence[Sequence[object]], first: int) -> str:
+def draw_board(cells: Sequence[Sequence[object]], first: int) -> str:
     """A board, with its rows and columns numbered from `first`."""
     width = len(str(max(len(cells), len(cells[0])) - 1 + first))
     rows = [("", range(first, first + len(cells[0]))), *enumerate(cells, first)]

@@ -15,40 +15,40 @@ import numpy as np
 from weblica.core.errors import InputError
 from weblica.env.text.base import TextEnv, TextTransition
 
-_global_chance = threading.Lock()
+_global_rng_lock = threading.Lock()
 
 
-class GemGuest(TextEnv):
+class GemTextEnv(TextEnv):
     """`source` is GEM's id, and the options are its own. Success is its `correct`, or else a return of 1."""
 
     def __init__(self, source: str, **options: Any) -> None:
         gem = import_gem()
         if not (spec := gem.envs.registration.ENV_REGISTRY.get(source)):
             raise InputError(f"gem-llm has no environment {source!r:.80}. Its gem.print_envs() lists them.")
-        self._states: tuple[Any, Any] = random.Random(0).getstate(), np.random.RandomState(0).get_state()
+        self._rng_states: tuple[Any, Any] = random.Random(0).getstate(), np.random.RandomState(0).get_state()
         self._turns, self._return = 0, 0.0
         try:
             maker = pkgutil.resolve_name(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
             if "sandbox_type" in inspect.signature(maker).parameters.keys() - options.keys():
                 raise ValueError("it would run a model's code with no sandbox, unless you give sandbox_type=bwrap")
-            with self._own_chance():
+            with self._own_rng():
                 self._inner = gem.make(source, **options)
         except (ImportError, OSError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"Cannot make gem-llm's {source}: {error}. Mend that, or choose another.") from None
         self.max_turns = getattr(self._inner, "max_turns", None) or 1
 
     def begin(self) -> tuple[str, dict[str, Any]]:
-        with self._own_chance():
+        with self._own_rng():
             observation, info = self._inner.reset(seed=self.chance.getrandbits(32))
         self._turns, self._return = 0, 0.0
-        return _framed(observation, info), info
+        return _with_affixes(observation, info), info
 
     def respond(self, reply: str) -> TextTransition:
-        with self._own_chance():
+        with self._own_rng():
             observation, reward, terminated, truncated, info = self._inner.step(reply)
         self._turns, self._return = self._turns + 1, self._return + float(reward)
         if not (terminated or truncated):
-            return _framed(observation, info), float(reward), False, False, info
+            return _with_affixes(observation, info), float(reward), False, False, info
         success = bool(info.get("correct", self._return > 1 - 1e-9))
         at_limit = bool(truncated) and not success and self._turns > 1  # GEM sets both flags after a lone turn too
         return observation, float(reward), not at_limit, at_limit, info | {"success": success}
@@ -59,14 +59,14 @@ class GemGuest(TextEnv):
             close()
 
     @contextmanager
-    def _own_chance(self) -> Iterator[None]:
+    def _own_rng(self) -> Iterator[None]:
         """GEM draws from the global generators, so those are lent to one environment at a time."""
-        with _global_chance:
-            outer = _swapped(self._states)
+        with _global_rng_lock:
+            outer = _swap_rng_states(self._rng_states)
             try:
                 yield
             finally:
-                self._states = _swapped(outer)
+                self._rng_states = _swap_rng_states(outer)
 
 
 def import_gem() -> Any:
@@ -82,13 +82,13 @@ def import_gem() -> Any:
     return gem
 
 
-def _swapped(states: tuple[Any, Any]) -> tuple[Any, Any]:
+def _swap_rng_states(states: tuple[Any, Any]) -> tuple[Any, Any]:
     before = random.getstate(), np.random.get_state()
     random.setstate(states[0])
     np.random.set_state(states[1])
     return before
 
 
-def _framed(observation: str, info: dict[str, Any]) -> str:
+def _with_affixes(observation: str, info: dict[str, Any]) -> str:
     """Some games show their board only in the suffix."""
     return "\n".join(part.strip("\n") for part in (info.get("prefix"), observation, info.get("suffix")) if part)

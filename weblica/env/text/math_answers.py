@@ -25,7 +25,7 @@ _WORDED = re.compile(r"(-?\d[\d.]*)[\s\\,~]*\\text\{([^{}]*)\}")
 
 
 def is_equivalent(given: str, expected: str) -> bool:
-    given, expected = _written_out(given), _written_out(expected)
+    given, expected = _normalize(given), _normalize(expected)
     if _is_bound(given) and not _is_bound(expected):
         return False
     if given == expected or all(re.fullmatch(r"0|-?[1-9][0-9]*", answer) for answer in (given, expected)):
@@ -40,7 +40,7 @@ def _is_bound(answer: str) -> bool:
     return bool(_BOUND.match(answer))
 
 
-def _written_out(answer: str) -> str:
+def _normalize(answer: str) -> str:
     """In LaTeX, the e of 1e-5 would be Euler's number, and a dash would be no minus."""
     answer = answer.replace("–", "-").replace("−", "-")
     return f"{Decimal(answer):f}" if re.fullmatch(r"[+-]?\d*\.?\d+[eE][+-]?\d{1,3}", answer) else answer
@@ -48,22 +48,22 @@ def _written_out(answer: str) -> str:
 
 class _Verifier:
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[str] | None = None
         atexit.register(self._stop)
 
     def ask(self, given: str, expected: str) -> bool:
-        with self._turn:
-            said = ""
+        with self._lock:
+            verdict = ""
             try:
                 process = self._process if self._process and self._process.poll() is None else self._start()
                 assert process.stdin and process.stdout
                 print(json.dumps([given, expected, SECONDS]), file=process.stdin, flush=True)
-                said = process.stdout.readline()
+                verdict = process.stdout.readline()
             finally:
-                if not said:
+                if not verdict:
                     self._stop()
-            return said == "True\n"
+            return verdict == "True\n"
 
     def _start(self) -> subprocess.Popen[str]:
         self._stop()

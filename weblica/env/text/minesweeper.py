@@ -2,11 +2,11 @@
 
 from itertools import product
 
-from weblica.env.text.base import within
-from weblica.env.text.game import Game, Moved, drawn
+from weblica.env.text.base import checked_int
+from weblica.env.text.game import Game, MoveResult, draw_board
 from weblica.env.text.replies import boxed
 
-_DRAWS = 200
+_MAX_DRAWS = 200
 """Of mines, for a board that needs no guess. A crowded one may have none, and then gets the last."""
 
 Cell = tuple[int, int]
@@ -21,10 +21,10 @@ class Minesweeper(Game):
 
     def __init__(self, rows: int = 8, cols: int = 8, num_mines: int = 12, max_turns: int = 64) -> None:
         super().__init__(max_turns)
-        self.rows, self.cols = within("rows", rows, 4, 30), within("cols", cols, 4, 30)
-        self.num_mines = within("num_mines", num_mines, 1, rows * cols - 9)
+        self.rows, self.cols = checked_int("rows", rows, 4, 30), checked_int("cols", cols, 4, 30)
+        self.num_mines = checked_int("num_mines", num_mines, 1, rows * cols - 9)
         cells = set(product(range(rows), range(cols)))
-        self._around = {
+        self._neighbours = {
             (row, col): cells & set(product(range(row - 1, row + 2), range(col - 1, col + 2))) - {(row, col)}
             for row, col in sorted(cells)
         }
@@ -37,44 +37,44 @@ class Minesweeper(Game):
             f"Reply {boxed(self.form)}, or {boxed('flag row column')} to set or lift a flag.\n{self._board()}"
         )
 
-    def play(self, *parts: str) -> Moved:
-        if (cell := (int(parts[1]), int(parts[2]))) not in self._around:
-            return Moved(f"Rows go from 0 to {self.rows - 1}, and columns from 0 to {self.cols - 1}.")
+    def play(self, *parts: str) -> MoveResult:
+        if (cell := (int(parts[1]), int(parts[2]))) not in self._neighbours:
+            return MoveResult(f"Rows go from 0 to {self.rows - 1}, and columns from 0 to {self.cols - 1}.")
         if cell in self._shown:
-            return Moved("That cell is revealed already.")
+            return MoveResult("That cell is revealed already.")
         if parts[0].lower() == "flag":
             self._flags ^= {cell}
-            return Moved(self._board())
+            return MoveResult(self._board())
         if cell in self._flags:
-            return Moved("That cell has a flag. Flag it again to lift it.")
-        self.mines = self.mines or self._laid(cell)
+            return MoveResult("That cell has a flag. Flag it again to lift it.")
+        self.mines = self.mines or self._lay_mines(cell)
         if cell in self.mines:
-            return Moved("That is a mine.", won=False)
-        before, safe = len(self._shown), len(self._around) - self.num_mines
+            return MoveResult("That is a mine.", won=False)
+        before, safe = len(self._shown), len(self._neighbours) - self.num_mines
         self._reveal({cell}, self.mines, self._shown)
         share = (len(self._shown) - before) / safe
         if len(self._shown) == safe:
-            return Moved(f"Cleared.\n{self._board()}", share, won=True)
-        return Moved(self._board(), share)
+            return MoveResult(f"Cleared.\n{self._board()}", share, won=True)
+        return MoveResult(self._board(), share)
 
     def moves(self) -> list[str]:
-        closed = (cell for cell in self._around if cell not in self._shown and cell not in self._flags)
+        closed = (cell for cell in self._neighbours if cell not in self._shown and cell not in self._flags)
         return [f"reveal {row} {col}" for row, col in closed]
 
     def solve(self) -> str:
         """From the revealed numbers alone."""
-        hidden = self._around.keys() - self._shown.keys()
-        row, col = min(self._safe(self._shown) or hidden) if self._shown else (self.rows // 2, self.cols // 2)
+        hidden = self._neighbours.keys() - self._shown.keys()
+        row, col = min(self._deduce_safe(self._shown) or hidden) if self._shown else (self.rows // 2, self.cols // 2)
         return boxed(f"{'flag' if (row, col) in self._flags else 'reveal'} {row} {col}")
 
-    def _laid(self, first: Cell) -> set[Cell]:
-        room = sorted(self._around.keys() - self._around[first] - {first})
-        for _ in range(_DRAWS):
+    def _lay_mines(self, first: Cell) -> set[Cell]:
+        room = sorted(self._neighbours.keys() - self._neighbours[first] - {first})
+        for _ in range(_MAX_DRAWS):
             mines, shown, safe = set(self.chance.sample(room, self.num_mines)), Shown(), {first}
             while safe:
                 self._reveal(safe, mines, shown)
-                safe = self._safe(shown)
-            if len(shown) + len(mines) == len(self._around):
+                safe = self._deduce_safe(shown)
+            if len(shown) + len(mines) == len(self._neighbours):
                 break
         return mines
 
@@ -82,16 +82,18 @@ class Minesweeper(Game):
         waiting = set(cells)
         while waiting:
             cell = waiting.pop()
-            shown[cell] = len(self._around[cell] & mines)
+            shown[cell] = len(self._neighbours[cell] & mines)
             if not shown[cell]:
-                waiting.update(near for near in self._around[cell] if near not in shown)
+                waiting.update(near for near in self._neighbours[cell] if near not in shown)
 
-    def _safe(self, shown: Shown) -> set[Cell]:
+    def _deduce_safe(self, shown: Shown) -> set[Cell]:
         """The hidden neighbours of each number whose mines are all known. It knows those that a number has no choice of."""
-        borders = [({near for near in self._around[cell] if near not in shown}, n) for cell, n in shown.items() if n]
+        borders = [
+            ({near for near in self._neighbours[cell] if near not in shown}, n) for cell, n in shown.items() if n
+        ]
         mines = {cell for hidden, number in borders if len(hidden) == number for cell in hidden}
         return {cell for hidden, number in borders if len(hidden & mines) == number for cell in hidden - mines}
 
     def _board(self) -> str:
         signs = dict.fromkeys(self._flags, "F") | self._shown
-        return drawn([[signs.get((row, col), ".") for col in range(self.cols)] for row in range(self.rows)], 0)
+        return draw_board([[signs.get((row, col), ".") for col in range(self.cols)] for row in range(self.rows)], 0)

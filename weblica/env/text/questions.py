@@ -9,23 +9,23 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
 from weblica.core.extras import require
-from weblica.env.text.base import TextTransition, unreadable
+from weblica.env.text.base import TextTransition, format_error
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
 from weblica.env.text.math_answers import is_equivalent
-from weblica.env.text.replies import ANSWER_FORM, boxed, last_boxed, last_tagged, undressed
+from weblica.env.text.replies import ANSWER_FORM, boxed, last_boxed, last_tagged, strip_latex
 from weblica.env.text.short_answers import is_match
 
 _DATA = Path(__file__).parent / "data"
 _IN_VERL = AliasPath("reward_model", "ground_truth")
 
 
-def _listed(value: object) -> list[object]:
+def _as_answers(value: object) -> list[object]:
     """SQuAD keeps its answers under `text`."""
     given = value.get("text", value) if isinstance(value, dict) else value
-    return list(map(_written, given if isinstance(given, list | tuple) else [given]))
+    return list(map(_as_written, given if isinstance(given, list | tuple) else [given]))
 
 
-def _written(answer: object) -> object:
+def _as_written(answer: object) -> object:
     """As a person would: 0.00001 for 1e-05, and 1945 for 1945.0. Tables have NaN for an empty cell."""
     if answer is None or (isinstance(answer, float) and math.isnan(answer)):
         return ""
@@ -35,7 +35,7 @@ def _written(answer: object) -> object:
 
 
 class QaProblem(Problem):
-    answer: Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], BeforeValidator(_listed)] = Field(
+    answer: Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], BeforeValidator(_as_answers)] = Field(
         min_length=1,
         validation_alias=AliasChoices("answer", "answers", "golden_answers", "final_answer", _IN_VERL, "solution"),
     )
@@ -43,23 +43,23 @@ class QaProblem(Problem):
 
 
 class _QuestionEnv(DatasetEnv[QaProblem]):
-    shape = QaProblem
+    problem_type = QaProblem
     form: str
     """How an answer is to be given."""
 
     @abstractmethod
-    def found_in(self, reply: str) -> str | None: ...
+    def extract_answer(self, reply: str) -> str | None: ...
 
     @abstractmethod
-    def agree(self, given: str, expected: str) -> bool: ...
+    def is_correct(self, given: str, expected: str) -> bool: ...
 
     def pose(self) -> tuple[str, dict[str, Any]]:
         return f"{self.problem.question.strip()}\nGive your final answer as {self.form}.", {}
 
     def respond(self, reply: str) -> TextTransition:
-        if (given := self.found_in(reply)) is None:
-            return unreadable(self.form, 0.0)
-        right = any(self.agree(given, expected) for expected in self.problem.answer)
+        if (given := self.extract_answer(reply)) is None:
+            return format_error(self.form, 0.0)
+        right = any(self.is_correct(given, expected) for expected in self.problem.answer)
         return "Right." if right else "Wrong.", float(right), True, False, {"success": right, "answer": given}
 
 
@@ -72,14 +72,14 @@ class MathEnv(_QuestionEnv):
         require("math", "Judging maths", "math_verify")
         super().__init__(source, **options)
 
-    def found_in(self, reply: str) -> str | None:
+    def extract_answer(self, reply: str) -> str | None:
         return last_boxed(reply)
 
-    def agree(self, given: str, expected: str) -> bool:
-        return is_equivalent(given, _result(expected))
+    def is_correct(self, given: str, expected: str) -> bool:
+        return is_equivalent(given, _final_answer(expected))
 
     def solve(self) -> str:
-        return boxed(_result(self.problem.answer[0]))
+        return boxed(_final_answer(self.problem.answer[0]))
 
 
 class QaEnv(_QuestionEnv):
@@ -87,17 +87,17 @@ class QaEnv(_QuestionEnv):
 
     sample, form = _DATA / "qa.jsonl", ANSWER_FORM
 
-    def found_in(self, reply: str) -> str | None:
+    def extract_answer(self, reply: str) -> str | None:
         box = last_boxed(reply)
-        return last_tagged(reply) or (box and undressed(box))
+        return last_tagged(reply) or (box and strip_latex(box))
 
-    def agree(self, given: str, expected: str) -> bool:
+    def is_correct(self, given: str, expected: str) -> bool:
         return is_match(given, expected)
 
     def solve(self) -> str:
         return f"<answer>{self.problem.answer[0]}</answer>"
 
 
-def _result(solution: str) -> str:
+def _final_answer(solution: str) -> str:
     """A worked solution has it in a box, as in MATH, or after ####, as in GSM8K."""
     return last_boxed(solution) or solution.rpartition("####")[2].strip().removeprefix("$").removesuffix("$")

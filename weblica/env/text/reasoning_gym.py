@@ -11,7 +11,7 @@ from typing import Any
 
 from weblica.core.errors import EnvError, InputError
 from weblica.core.extras import require
-from weblica.env.text.base import TextEnv, TextTransition, unreadable
+from weblica.env.text.base import TextEnv, TextTransition, format_error
 from weblica.env.text.replies import ANSWER_FORM, last_boxed, last_tagged
 from weblica.env.tools.sandbox import Limits, Sandbox
 
@@ -45,7 +45,7 @@ class ReasoningEnv(TextEnv):
 
     def respond(self, reply: str) -> TextTransition:
         if (given := last_tagged(reply) or last_boxed(reply)) is None:
-            return unreadable(ANSWER_FORM, 0.0)
+            return format_error(ANSWER_FORM, 0.0)
         score = self._score(given, self._entry)
         return "Right." if score >= 1 else "Wrong.", score, True, False, {"success": score >= 1, "answer": given}
 

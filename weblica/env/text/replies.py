@@ -6,7 +6,7 @@ ANSWER_FORM = "<answer>answer</answer>"
 
 _BOX = re.compile(r"\\boxed\s*\{")
 _BRACE = re.compile(r"\\.|[{}]")
-_DRESSED = re.compile(r"\\(?:text|textbf|mathrm|texttt)\{([^{}]*)\}")
+_LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm|texttt)\{([^{}]*)\}")
 
 
 def boxed(answer: object) -> str:
@@ -32,6 +32,6 @@ def last_tagged(reply: str) -> str | None:
     return inside.strip() if before and after else None
 
 
-def undressed(answer: str) -> str:
+def strip_latex(answer: str) -> str:
     """Without the LaTeX that models put around words."""
-    return _DRESSED.sub(r"\1", answer).replace("\\ ", " ").strip()
+    return _LATEX_TEXT.sub(r"\1", answer).replace("\\ ", " ").strip()

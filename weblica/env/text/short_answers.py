@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-_PLAINER = str.maketrans("−‐‒–—―➖⁄♯", "-------/#")
+_TO_ASCII = str.maketrans("−‐‒–—―➖⁄♯", "-------/#")
 _ARTICLES = ("a", "an", "the")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+")
@@ -28,7 +28,7 @@ def is_match(given: str, expected: str) -> bool:
     currencies = _currencies(given), _currencies(expected)
     if all(currencies) and currencies[0] != currencies[1]:
         return False
-    plain = _plain(given), _plain(expected)
+    plain = _normalize(given), _normalize(expected)
     if all(map(_NUMBER.fullmatch, plain)):
         return Decimal(plain[0]) == Decimal(plain[1])
     return plain[0] == plain[1]
@@ -38,14 +38,14 @@ def _currencies(answer: str) -> set[str]:
     return {sign for sign in unicodedata.normalize("NFKC", answer) if unicodedata.category(sign) == "Sc"}
 
 
-def _plain(answer: str) -> str:
+def _normalize(answer: str) -> str:
     """An answer that is nothing but punctuation stays, or all such would be one. So does the A of "vitamin A"."""
-    folded = unicodedata.normalize("NFKC", answer).casefold().translate(_PLAINER)
+    folded = unicodedata.normalize("NFKC", answer).casefold().translate(_TO_ASCII)
     unpriced = folded.translate(dict.fromkeys(map(ord, _currencies(folded))))
-    bare = _MARKS.sub(_kept, _THOUSANDS.sub("", unpriced)).split()
+    bare = _MARKS.sub(_replace_mark, _THOUSANDS.sub("", unpriced)).split()
     return " ".join([word for word in bare[:-1] if word not in _ARTICLES] + bare[-1:] or folded.split())
 
 
-def _kept(mark: re.Match[str]) -> str:
+def _replace_mark(mark: re.Match[str]) -> str:
     is_part_of_a_letter = unicodedata.category(mark[0])[0] not in "PS"  # as the vowel signs of Hindi are
     return mark[0] if mark["meant"] or is_part_of_a_letter else " " if mark["parting"] else ""

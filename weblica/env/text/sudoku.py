@@ -6,8 +6,8 @@ from functools import cache
 from itertools import islice
 
 from weblica.core.errors import InputError
-from weblica.env.text.base import within
-from weblica.env.text.game import Game, Moved, drawn
+from weblica.env.text.base import checked_int
+from weblica.env.text.game import Game, MoveResult, draw_board
 from weblica.env.text.replies import boxed
 
 _FEWEST_CLUES = {4: 4, 9: 25}
@@ -25,8 +25,8 @@ class Sudoku(Game):
         super().__init__(max_turns)
         if scale not in _FEWEST_CLUES:
             raise InputError(f"scale must be 4 or 9, not {scale!r:.40}.")
-        self.scale = within("scale", scale, 4, 9)
-        self.clues = within("clues", clues, _FEWEST_CLUES[scale], scale**2 - 1)
+        self.scale = checked_int("scale", scale, 4, 9)
+        self.clues = checked_int("clues", clues, _FEWEST_CLUES[scale], scale**2 - 1)
         if max_turns < (empty := scale**2 - clues):
             raise InputError(f"{max_turns} turns cannot fill {empty} cells. Raise max_turns or clues.")
 
@@ -40,33 +40,33 @@ class Sudoku(Game):
             f"every number from 1 to {self.scale}. Fill one dot a turn: reply {boxed(self.form)}.\n{self._board()}"
         )
 
-    def play(self, *parts: str) -> Moved:
+    def play(self, *parts: str) -> MoveResult:
         row, column, number = numbers = list(map(int, parts))
         if not all(1 <= each <= self.scale for each in numbers):
-            return Moved(f"Rows, columns and numbers go from 1 to {self.scale}.")
+            return MoveResult(f"Rows, columns and numbers go from 1 to {self.scale}.")
         if self.grid[cell := (row - 1) * self.scale + column - 1]:
-            return Moved(f"Row {row}, column {column} is filled already.")
+            return MoveResult(f"Row {row}, column {column} is filled already.")
         if number != self._solution[cell]:
-            return Moved(f"Row {row}, column {column} is not {number}.")
+            return MoveResult(f"Row {row}, column {column} is not {number}.")
         self.grid[cell], share = number, 1 / (self.scale**2 - self.clues)
         if all(self.grid):
-            return Moved(f"Solved.\n{self._board()}", share, won=True)
-        return Moved(f"Right.\n{self._board()}", share)
+            return MoveResult(f"Solved.\n{self._board()}", share, won=True)
+        return MoveResult(f"Right.\n{self._board()}", share)
 
     def moves(self) -> list[str]:
         empty = (cell for cell, number in enumerate(self.grid) if not number)
-        return [self._named(cell, number) for cell in empty for number in range(1, self.scale + 1)]
+        return [self._format_move(cell, number) for cell in empty for number in range(1, self.scale + 1)]
 
     def solve(self) -> str:
         cell = self.grid.index(0)
-        return boxed(self._named(cell, next(solutions(self.grid))[cell]))
+        return boxed(self._format_move(cell, next(solutions(self.grid))[cell]))
 
-    def _named(self, cell: int, number: int) -> str:
+    def _format_move(self, cell: int, number: int) -> str:
         return f"{cell // self.scale + 1} {cell % self.scale + 1} {number}"
 
     def _board(self) -> str:
         cells = [number or "." for number in self.grid]
-        return drawn([cells[start : start + self.scale] for start in range(0, len(cells), self.scale)], 1)
+        return draw_board([cells[start : start + self.scale] for start in range(0, len(cells), self.scale)], 1)
 
     def _puzzle(self) -> tuple[Grid, Grid]:
         """A solution, and it emptied as far towards `clues` as leaves no other."""

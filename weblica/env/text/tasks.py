@@ -17,16 +17,16 @@ from weblica.env.text.base import AsyncTextEnv, TextEnv
 from weblica.env.text.datasets import DatasetEnv
 from weblica.env.text.replies import last_boxed, last_tagged
 
-PROBLEMS = 100
+DEFAULT_PROBLEMS = 100
 """How many are drawn from an environment that has no end of them."""
 
-_NOTHING: StepInfo = {"error": None, "env_error": None, "misses": (), "refused": (), "points": ()}
+_DEFAULT_INFO: StepInfo = {"error": None, "env_error": None, "misses": (), "refused": (), "points": ()}
 
 
 def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
     """A data set's rows, or `limit` of them. Of any other environment, `limit` problems. The seed draws them."""
     bare, options = split_options(id)
-    entry, chance = find_entry(bare), random.Random(seed)
+    entry, rng = find_entry(bare), random.Random(seed)
     sizes = {name: value for name, value in options.items() if type(value) is int and _is_size(entry.load(), name)}
     with entry.make(**options) as env:
 
@@ -36,11 +36,11 @@ def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
 
         if isinstance(env, DatasetEnv):
             rows = list(enumerate(env.problems, 1))
-            rows = sorted(chance.sample(rows, min(limit or len(rows), len(rows))), key=lambda row: row[0])
+            rows = sorted(rng.sample(rows, min(limit or len(rows), len(rows))), key=lambda row: row[0])
             return [task(place, row.question, problem=row.model_dump(mode="json")) for place, row in rows]
         if other := sorted(options.keys() - sizes.keys()):
             raise InputError(f"A task cannot carry the option {other[0]}. Register an id of your own that has it.")
-        seeds = chance.sample(range(1 << 31), limit or PROBLEMS)
+        seeds = rng.sample(range(1 << 31), limit or DEFAULT_PROBLEMS)
         return [task(drawn, env.reset(seed=drawn)[0], seed=drawn) for drawn in seeds]
 
 
@@ -54,12 +54,12 @@ def checked_ref(ref: EnvRef) -> dict[str, Any]:
 
     A task may come from a stranger, so it picks among registered ids, sets only sizes, and brings its problem along.
     """
-    maker, options = find_entry(ref.id).load(), dict[str, Any](ref.options)
-    if other := [name for name in ref.options if not _is_size(maker, name)]:
+    factory, options = find_entry(ref.id).load(), dict[str, Any](ref.options)
+    if other := [name for name in ref.options if not _is_size(factory, name)]:
         raise InputError(f"A task on {ref.id} cannot set {other[0]!r:.40}, but only sizes. Leave it out.")
-    if isinstance(maker, type) and issubclass(maker, DatasetEnv):
+    if isinstance(factory, type) and issubclass(factory, DatasetEnv):
         try:
-            options["source"] = [maker.shape.model_validate(ref.problem or {})]
+            options["source"] = [factory.problem_type.model_validate(ref.problem or {})]
         except ValidationError as error:
             raise InputError(f"A task on {ref.id} must have its `problem` in it ({first_problem(error)}).") from None
     return options
@@ -77,9 +77,9 @@ def solution_of(ref: EnvRef) -> list[str]:
     return replies
 
 
-def _is_size(maker: Callable[..., TextEnv], name: str) -> bool:
+def _is_size(factory: Callable[..., TextEnv], name: str) -> bool:
     """It is declared as `int`, by its name or among `**options`."""
-    parameters = inspect.signature(maker).parameters
+    parameters = inspect.signature(factory).parameters
     parameter = parameters.get(name) or next((one for one in parameters.values() if one.kind is one.VAR_KEYWORD), None)
     return parameter is not None and parameter.annotation in (int, "int")
 
@@ -114,15 +114,15 @@ class TextTaskEnv:
             parsed = parse_reply(action)
             if isinstance(parsed, Stop):
                 self._last = None
-                return last, 0.0, True, False, _NOTHING | {"answer": parsed.answer, "success": False}
+                return last, 0.0, True, False, _DEFAULT_INFO | {"answer": parsed.answer, "success": False}
             if not isinstance(parsed, Say):
                 raise ActionError(f"There is no page to {parsed.do} on. Reply with text.")
             text, reward, terminated, truncated, info = await self._inner.step(parsed.text)
         except ActionError as error:
-            return last, 0.0, False, False, _NOTHING | {"error": str(error)}
+            return last, 0.0, False, False, _DEFAULT_INFO | {"error": str(error)}
         except EnvError as error:
             self._last = None
-            return last, 0.0, False, True, _NOTHING | {"env_error": str(error)}
+            return last, 0.0, False, True, _DEFAULT_INFO | {"env_error": str(error)}
         seen = _observation(text, info)
         self._last = None if terminated or truncated else seen
         if not terminated:  # whoever plays takes an `answer` for the end
@@ -141,7 +141,7 @@ class TextTaskEnv:
 
 def _step_info(info: Mapping[str, Any]) -> StepInfo:
     """A text environment's `info`, with the keys that every step has. Its own keys stay."""
-    return _NOTHING | cast(StepInfo, info)
+    return _DEFAULT_INFO | cast(StepInfo, info)
 
 
 def _observation(text: str, info: Mapping[str, Any]) -> Observation:

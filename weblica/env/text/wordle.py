@@ -4,8 +4,8 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from weblica.env.text.base import within
-from weblica.env.text.game import Game, Moved
+from weblica.env.text.base import checked_int
+from weblica.env.text.game import Game, MoveResult
 from weblica.env.text.replies import boxed
 
 
@@ -16,7 +16,7 @@ class Wordle(Game):
 
     def __init__(self, word_length: int = 5, max_turns: int = 25) -> None:
         super().__init__(max_turns)
-        self.word_length = within("word_length", word_length, 3, 6)
+        self.word_length = checked_int("word_length", word_length, 3, 6)
 
     def deal(self) -> str:
         self._possible, self._placed = self.moves(), set[int]()
@@ -26,18 +26,18 @@ class Wordle(Game):
             "I mark each letter: G is in the right place, Y belongs in another place, and X is not needed."
         )
 
-    def play(self, *parts: str) -> Moved:
+    def play(self, *parts: str) -> MoveResult:
         """Half of the reward is for the places, each paid when it is first right, and half for the word."""
         if len(guess := parts[0].upper()) != self.word_length:
-            return Moved(f"That has {len(guess)} letters, and my word has {self.word_length}.")
-        marks = marked(guess, self.secret)
-        self._possible = tuple(word for word in self._possible if marked(guess, word) == marks)
+            return MoveResult(f"That has {len(guess)} letters, and my word has {self.word_length}.")
+        marks = mark_guess(guess, self.secret)
+        self._possible = tuple(word for word in self._possible if mark_guess(guess, word) == marks)
         new = {place for place, mark in enumerate(marks) if mark == "G"} - self._placed
         self._placed |= new
         reward = len(new) / self.word_length / 2
         if guess == self.secret:
-            return Moved(f"Yes, it is {guess}.", reward + 0.5, won=True)
-        return Moved(f"{' '.join(guess)}\n{' '.join(marks)}", reward)
+            return MoveResult(f"Yes, it is {guess}.", reward + 0.5, won=True)
+        return MoveResult(f"{' '.join(guess)}\n{' '.join(marks)}", reward)
 
     def moves(self) -> tuple[str, ...]:
         """The words that it may be. Any other letters are taken too."""
@@ -47,7 +47,7 @@ class Wordle(Game):
         return boxed(self._possible[0])
 
 
-def marked(guess: str, secret: str) -> str:
+def mark_guess(guess: str, secret: str) -> str:
     """A letter gets Y only as often as the secret has it to spare."""
     pairs = list(zip(guess, secret, strict=True))
     spare, marks = Counter(hidden for letter, hidden in pairs if letter != hidden), ""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from weblica.core.prompts import filled
-from weblica.env.text.base import MOST_TURNS, TextEnv, TextTransition, Wrapper, within
+from weblica.env.text.base import MAX_TURNS, TextEnv, TextTransition, Wrapper, checked_int
 
 Message = dict[str, str]
 
@@ -15,7 +15,7 @@ class _History(Wrapper):
 
     def __init__(self, env: TextEnv, window: int | None) -> None:
         super().__init__(env)
-        self._window = None if window is None else within("window", window, 1, MOST_TURNS)
+        self._window = None if window is None else checked_int("window", window, 1, MAX_TURNS)
         self._first, self._turns = "", list[tuple[str, str]]()
 
     @abstractmethod
@@ -24,14 +24,14 @@ class _History(Wrapper):
     def begin(self) -> tuple[str, dict[str, Any]]:
         self._first, info = self.inner.reset()
         self._turns = []
-        return self._shown(info)
+        return self._observe(info)
 
     def respond(self, reply: str) -> TextTransition:
         observation, reward, terminated, truncated, info = self.inner.step(reply)
         self._turns.append((info.get("parsed_action", reply), observation))  # what follows a tool call is made up
         if self._window and len(self._turns) > self._window:
             self._shorten(self._window, terminated or truncated)
-        shown, info = self._shown(info)
+        shown, info = self._observe(info)
         return shown, reward, terminated, truncated, info
 
     def _shorten(self, window: int, is_over: bool) -> None:
@@ -40,7 +40,7 @@ class _History(Wrapper):
     def _opening(self) -> str:
         return self._first
 
-    def _shown(self, info: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    def _observe(self, info: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         messages = [{"role": "user", "content": self._opening()}]
         for reply, observation in self._turns:
             messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": observation}]

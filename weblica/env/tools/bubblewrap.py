@@ -58,9 +58,9 @@ def system_call_filter() -> bytes:
     if platform.machine() not in _MACHINES:
         raise EnvError(f"it is made for {' and '.join(_MACHINES)}, not {platform.machine()}")
     machine = _MACHINES.index(platform.machine())
-    load, if_equal, if_at_least, if_any_bit, answer = 0x20, 0x15, 0x35, 0x45, 0x06
+    load, if_equal, if_at_least, if_any_bit, give_verdict = 0x20, 0x15, 0x35, 0x45, 0x06
     number, architecture, first_argument, x32_calls, new_user_namespace = 0, 4, 16, 0x40000000, 0x10000000
-    refuse, allow = (answer, 0, 0, 0x50000 | errno.ENOSYS), (answer, 0, 0, 0x7FFF0000)
+    refuse, allow = (give_verdict, 0, 0, 0x50000 | errno.ENOSYS), (give_verdict, 0, 0, 0x7FFF0000)
     # An instruction is its kind, how many to skip if it holds, how many if not, and a value.
     program = [(load, 0, 0, architecture), (if_equal, 1, 0, _ARCHITECTURE[machine]), refuse]
     program += [(load, 0, 0, number), (if_at_least, 0, 1, x32_calls), refuse]

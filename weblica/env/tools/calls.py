@@ -11,7 +11,7 @@ from weblica.core.prompts import filled
 
 MCP = "tool_call"
 MCP_FORM = '<tool_call><tool_name>NAME</tool_name><arguments>{"argument": "value"}</arguments></tool_call>'
-MOST_SHOWN = 4000
+MAX_OUTPUT_CHARACTERS = 4000
 """Characters of a tool's output."""
 
 _MCP_CALL = re.compile(r"\s*<tool_name>([^<]*)</tool_name>\s*(?:<arguments>(.*)</arguments>\s*)?", re.DOTALL)
@@ -60,13 +60,13 @@ def offered(manual: str) -> tuple[str, ...]:
 
 def first_call(reply: str, tags: tuple[str, ...], fenced_python: bool = False, on_page: bool = True) -> Call | None:
     """On a page, Qwen's models put their actions in MCP's tag too, so there only GEM's form is a call."""
-    calls = [call for tag in tags if (call := _tagged(reply, tag, on_page))]
+    calls = [call for tag in tags if (call := _tagged_call(reply, tag, on_page))]
     if fenced_python and "python" in tags:
-        calls += [block._replace(tag="python") for block in fenced(reply, "python", "py")]
+        calls += [block._replace(tag="python") for block in code_blocks(reply, "python", "py")]
     return min(calls, default=None)
 
 
-def fenced(reply: str, *languages: str) -> Iterator[Call]:
+def code_blocks(reply: str, *languages: str) -> Iterator[Call]:
     """Markdown's blocks of code in these languages."""
     opening = None
     for fence in re.finditer(r"```(\w*)[ \t]*\r?$", reply, re.MULTILINE):
@@ -78,18 +78,18 @@ def fenced(reply: str, *languages: str) -> Iterator[Call]:
         opening = None
 
 
-def clipped(text: str) -> str:
+def clip_output(text: str) -> str:
     """Its start and its end, where an error is."""
-    if (extra := len(text) - MOST_SHOWN) <= 0:
+    if (extra := len(text) - MAX_OUTPUT_CHARACTERS) <= 0:
         return text
-    return f"{text[: MOST_SHOWN // 2]}\n[{extra} characters left out]\n{text[-MOST_SHOWN // 2 :]}"
+    return f"{text[: MAX_OUTPUT_CHARACTERS // 2]}\n[{extra} characters left out]\n{text[-MAX_OUTPUT_CHARACTERS // 2 :]}"
 
 
 def prompt(name: str, **values: object) -> str:
     return filled(__package__, f"prompts/{name}.txt", **values)
 
 
-def _tagged(reply: str, tag: str, on_page: bool) -> Call | None:
+def _tagged_call(reply: str, tag: str, on_page: bool) -> Call | None:
     opening, closing = f"<{tag}>", f"</{tag}>"
     if (first := reply.find(opening)) < 0 or (end := reply.find(closing, first)) < 0:
         return None
@@ -98,10 +98,10 @@ def _tagged(reply: str, tag: str, on_page: bool) -> Call | None:
         return call
     if named := _MCP_CALL.fullmatch(call.text):
         return call._replace(text=named[2] or "", function=named[1].strip())
-    return None if on_page else _in_qwens_form(call)
+    return None if on_page else _qwen_call(call)
 
 
-def _in_qwens_form(call: Call) -> Call:
+def _qwen_call(call: Call) -> Call:
     """If it is not in that either, it names no function."""
     with suppress(ValueError, RecursionError, LookupError, TypeError):
         given = json.loads(call.text, strict=False)

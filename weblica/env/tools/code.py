@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, BaseModel, Field, JsonValue, field_validator, model_validator
 
-from weblica.env.text.base import TextTransition, unreadable
+from weblica.env.text.base import TextTransition, format_error
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
-from weblica.env.tools.calls import fenced, prompt
-from weblica.env.tools.running import in_short
+from weblica.env.tools.calls import code_blocks, prompt
+from weblica.env.tools.running import summarize_result
 from weblica.env.tools.sandbox import Limits, Sandbox, require_sandbox, script
 
 # The sets that name a function wrap some of the expected values in a list, and not others.
@@ -65,7 +65,7 @@ class CodeProblem(Problem):
             tests = {f"{side}s": [case.get(side, "") for case in tests] for side in ("input", "output")}
         if not isinstance(tests, str):
             return Cases.model_validate(tests)
-        if not _asserts(tests):
+        if not _can_fail(tests):
             raise ValueError('give Python that asserts, or {"inputs": [...], "outputs": [...]}')
         return tests
 
@@ -81,7 +81,7 @@ class CodeProblem(Problem):
 class CodeEnv(DatasetEnv[CodeProblem]):
     """The last block of code in the reply gets 1 if it passes every test."""
 
-    shape = CodeProblem
+    problem_type = CodeProblem
     sample = Path(__file__).with_name("samples") / "code.jsonl"
     runs_code = True
 
@@ -93,9 +93,9 @@ class CodeEnv(DatasetEnv[CodeProblem]):
         return prompt("code", question=self.problem.question.strip(), form=self.problem.form), {}
 
     def respond(self, reply: str) -> TextTransition:
-        if not (blocks := list(fenced(reply, "python", "python3", "py")) or list(fenced(reply, ""))):
-            return unreadable("block of code")
-        if reason := failure(blocks[-1].text, self.problem):
+        if not (blocks := list(code_blocks(reply, "python", "python3", "py")) or list(code_blocks(reply, ""))):
+            return format_error("block of code")
+        if reason := run_tests(blocks[-1].text, self.problem):
             return "A test fails.", 0.0, True, False, {"success": False, "reason": reason}
         return "All tests pass.", 1.0, True, False, {"success": True}
 
@@ -103,31 +103,31 @@ class CodeEnv(DatasetEnv[CodeProblem]):
         return f"```python\n{self.problem.solution}\n```" if self.problem.solution else super().solve()
 
 
-def failure(code: str, problem: CodeProblem) -> str | None:
+def run_tests(code: str, problem: CodeProblem) -> str | None:
     """Why the code does not pass, or None if it does."""
     tests, entry = problem.tests, problem.entry_point
     if isinstance(tests, Cases):
         cases = list(zip(tests.inputs, tests.outputs, strict=True))
         if not (entry := tests.fn_name):
-            return _misprint(code, [(_as_text(given), _as_text(expected)) for given, expected in cases])
+            return _run_stdio_cases(code, [(_as_text(given), _as_text(expected)) for given, expected in cases])
         tests = _CALLS.format(cases=json.dumps(cases), name=entry)
     # A question that is itself code, as in HumanEval, has imports and helpers that both sides count on.
     preamble = problem.question if f"def {entry}(" in problem.question and _nodes(problem.question) else ""
     given = json.dumps({"code": code, "tests": tests, "entry_point": entry, "preamble": preamble})
     with Sandbox() as sandbox:
         ran = sandbox.python("-I", "-c", script("test_runner.py"), stdin=given)
-        return None if ran.ok else in_short(ran, sandbox.limits)
+        return None if ran.ok else summarize_result(ran, sandbox.limits)
 
 
-def _misprint(code: str, cases: list[tuple[str, str]]) -> str | None:
+def _run_stdio_cases(code: str, cases: list[tuple[str, str]]) -> str | None:
     """What is expected never enters the sandbox."""
-    room = Limits.output_bytes + 2 * max(len(expected.encode(errors="replace")) for _, expected in cases)
-    with Sandbox(Limits(output_bytes=room)) as sandbox:
+    output_limit = Limits.output_bytes + 2 * max(len(expected.encode(errors="replace")) for _, expected in cases)
+    with Sandbox(Limits(output_bytes=output_limit)) as sandbox:
         sandbox.shell("cat > solution.py", stdin=code)
         for given, expected in cases:
             ran = sandbox.python("solution.py", stdin=given)
             if not ran.ok or _lines(ran.stdout) != _lines(expected):
-                return f"For {given!r:.80} it must print {expected!r:.80}, and gives: {in_short(ran, sandbox.limits)}"
+                return f"For {given!r:.80} it must print {expected!r:.80}, and gives: {summarize_result(ran, sandbox.limits)}"
     return None
 
 
@@ -147,7 +147,7 @@ def _nodes(text: str) -> list[ast.AST]:
         return []
 
 
-def _asserts(tests: str) -> bool:
+def _can_fail(tests: str) -> bool:
     """Something in them can fail, and no comparison is made only to be dropped."""
     nodes = _nodes(tests)
     if any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in nodes):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CONNECTION_CLOSED = -32000
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 class McpTool(Tool):
@@ -37,12 +37,12 @@ class McpTool(Tool):
         except ValueError as error:
             raise InputError(f"Cannot read the MCP server's command: {error}. Quote it as for a shell.") from None
         self._name = without_secrets(server)
-        self._link: _Link | None = None
+        self._connection: _McpConnection | None = None
         self.functions: dict[str, dict[str, Any]] = {}
 
     def begin(self) -> str:
-        self._link = link = _Link(self._name, self._words)
-        self.functions = {function["name"]: function for function in link.wait_for(link.open())}
+        self._connection = connection = _McpConnection(self._name, self._words)
+        self.functions = {function["name"]: function for function in connection.wait_for(connection.open())}
         if not self.functions:
             raise InputError(f"The MCP server {self._name} has no tools. Give another.")
         lines = (
@@ -55,19 +55,19 @@ class McpTool(Tool):
         return call.tag == MCP and call.function in self.functions
 
     def run(self, call: Call) -> Result:
-        assert self._link
+        assert self._connection
         arguments = None
         with suppress(ValueError, RecursionError):
             parsed = json.loads(call.text.strip() or "{}", strict=False)
             arguments = json.loads(json.dumps(parsed, ensure_ascii=False).encode(errors="replace"))
         if not isinstance(arguments, dict):
             return Result("The arguments must be one JSON object.", ok=False)
-        return self._link.wait_for(self._link.call(call.function, arguments))
+        return self._connection.wait_for(self._connection.call(call.function, arguments))
 
     def close(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            link.close()
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
 
 
 def without_secrets(text: str) -> str:
@@ -75,7 +75,7 @@ def without_secrets(text: str) -> str:
     return re.sub(r"(://)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
 
 
-class _Link:
+class _McpConnection:
     """The SDK's contexts must be left by the task that entered them, so one task holds them open.
 
     It has a loop of its own: the caller's could have all its threads waiting here, and none left to look up a host.
@@ -83,8 +83,8 @@ class _Link:
 
     def __init__(self, name: str, words: list[str]) -> None:
         self._name, self._words = name, words
-        self._said = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
-        self._over = asyncio.Event()
+        self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self._closing = asyncio.Event()
         self._session: ClientSession
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="weblica-mcp", daemon=True)
@@ -97,16 +97,16 @@ class _Link:
         opened = asyncio.Event()
         self._holder = asyncio.create_task(self._hold(opened))
         try:
-            await self._while_linked(opened.wait())
-            return await self._while_linked(self._list())
+            await self._while_connected(opened.wait())
+            return await self._while_connected(self._list_tools())
         except Exception as error:  # noqa: BLE001 - each transport has errors of its own
             raise self._failure(error) from None
 
     async def call(self, function: str, arguments: dict[str, Any]) -> Result:
         try:
-            result = _on_the_wire(await self._answered(self._session.call_tool(function, arguments)))
+            result = _wire_form(await self._request(self._session.call_tool(function, arguments)))
         except TimeoutError:
-            return Result(f"There was no answer within {_PATIENCE_S} seconds.", ok=False)
+            return Result(f"There was no answer within {_TIMEOUT_S} seconds.", ok=False)
         except Exception as error:  # noqa: BLE001
             if getattr(getattr(error, "error", None), "code", _CONNECTION_CLOSED) == _CONNECTION_CLOSED:
                 raise self._failure(error) from None
@@ -115,45 +115,45 @@ class _Link:
         return Result("\n".join(texts) or json.dumps(result.get("structuredContent", {})), not result.get("isError"))
 
     def close(self) -> None:
-        self.wait_for(self._let_go())
+        self.wait_for(self._disconnect())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
 
-    async def _let_go(self) -> None:
-        self._over.set()
-        with self._said, suppress(Exception):
-            await asyncio.wait_for(self._holder, _PATIENCE_S)
+    async def _disconnect(self) -> None:
+        self._closing.set()
+        with self._stderr, suppress(Exception):
+            await asyncio.wait_for(self._holder, _TIMEOUT_S)
         if callers := asyncio.all_tasks() - {asyncio.current_task()}:  # they end with the holder
             await asyncio.wait(callers, timeout=1)
 
     async def _hold(self, opened: asyncio.Event) -> None:
         from mcp import ClientSession
 
-        async with _transport(self._words, self._said) as streams, ClientSession(*streams[:2]) as self._session:
+        async with _transport(self._words, self._stderr) as streams, ClientSession(*streams[:2]) as self._session:
             opened.set()
-            await self._over.wait()
+            await self._closing.wait()
 
-    async def _list(self) -> list[dict[str, Any]]:
+    async def _list_tools(self) -> list[dict[str, Any]]:
         from mcp.types import PaginatedRequestParams
 
         await self._session.initialize()
-        page = _on_the_wire(await self._session.list_tools())
+        page = _wire_form(await self._session.list_tools())
         functions: list[dict[str, Any]] = page["tools"]
         while cursor := page.get("nextCursor"):
-            page = _on_the_wire(await self._session.list_tools(params=PaginatedRequestParams(cursor=cursor)))
+            page = _wire_form(await self._session.list_tools(params=PaginatedRequestParams(cursor=cursor)))
             functions += page["tools"]
         return functions
 
-    async def _answered(self, request: Awaitable[T]) -> T:
+    async def _request(self, request: Awaitable[T]) -> T:
         """Over HTTP, only another request tells a server that died from one that is slow."""
         try:
-            return await self._while_linked(request)
+            return await self._while_connected(request)
         except TimeoutError:
-            await self._while_linked(self._session.list_tools(), 5)
+            await self._while_connected(self._session.list_tools(), 5)
             raise
 
-    async def _while_linked(self, work: Awaitable[T], seconds: float = _PATIENCE_S) -> T:
+    async def _while_connected(self, work: Awaitable[T], seconds: float = _TIMEOUT_S) -> T:
         """A transport that breaks ends the holder, and may leave a request waiting for ever."""
         task = asyncio.ensure_future(work)
         try:
@@ -167,10 +167,10 @@ class _Link:
     def _failure(self, error: BaseException) -> EnvError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        self._said.seek(0)
+        self._stderr.seek(0)
         why = str(error).partition("\n")[0].rstrip(".")[:200] or "Connection closed"
-        if last_words := self._said.read().strip().rpartition("\n")[2].strip():
-            why += f", after it said {last_words[:200]!r}"
+        if last_line := self._stderr.read().strip().rpartition("\n")[2].strip():
+            why += f", after it said {last_line[:200]!r}"
         return EnvError(f"The MCP server {self._name} failed: {without_secrets(why)}. Check its command or URL.")
 
 
@@ -185,5 +185,5 @@ def _transport(words: list[str], errors: TextIO) -> AbstractAsyncContextManager[
     return sse_client(words[0]) if is_older_kind else streamable_http_client(words[0])
 
 
-def _on_the_wire(result: Any) -> dict[str, Any]:
+def _wire_form(result: Any) -> dict[str, Any]:
     return dict(result.model_dump(mode="json", by_alias=True, exclude_none=True))

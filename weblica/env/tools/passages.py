@@ -19,10 +19,10 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_listing, find_snapshot
 from weblica.tasks.rows import json_rows, open_rows
 
-KINDS = (".txt", ".md", ".rst", ".csv", ".html", ".htm", ".jsonl", ".wacz")
+SUFFIXES = (".txt", ".md", ".rst", ".csv", ".html", ".htm", ".jsonl", ".wacz")
 
 _PASSAGE = re.compile(r"\S.{0,799}(?=\s|$)|\S{800}")
-_UNSEEN = ("script", "style", "template", "svg")
+_INVISIBLE = ("script", "style", "template", "svg")
 _INLINE = ("a", "b", "code", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
 
 
@@ -39,7 +39,7 @@ def passages(source: Path) -> Iterator[Passage]:
                 yield Passage(_tidy(title)[:300], part)
 
 
-def titled(contents: str) -> Passage:
+def split_title(contents: str) -> Passage:
     """In a retrieval corpus, the first line is the title."""
     title, _, text = contents.partition("\n")
     return Passage(title, text) if text else Passage("", title)
@@ -51,26 +51,26 @@ def _files(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _files(path)
-        elif path.is_file() and path.suffix.lower() in KINDS:
+        elif path.is_file() and path.suffix.lower() in SUFFIXES:
             yield path
 
 
 def _documents(path: Path, name: str) -> Iterator[Passage]:
-    kind = path.suffix.lower()
-    if kind not in KINDS and not path.exists() and not find_listing(path.name):
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES and not path.exists() and not find_listing(path.name):
         raise InputError(f"Cannot search {path}: there is no such folder, file or snapshot. Check the path.")
-    if kind == ".wacz" or (kind not in KINDS and not path.exists()):
-        yield from _pages(find_snapshot(path if kind == ".wacz" else path.name))
-    elif kind == ".jsonl":
+    if suffix == ".wacz" or (suffix not in SUFFIXES and not path.exists()):
+        yield from _pages(find_snapshot(path if suffix == ".wacz" else path.name))
+    elif suffix == ".jsonl":
         yield from _corpus_rows(path, name)
-    elif kind in (".html", ".htm"):
+    elif suffix in (".html", ".htm"):
         with path.open("rb") as file:
             declared = html_body_declared_encoding(file.read(1024))
         yield _PageText(open_text(path, "page", encoding=declared).read()).document(name)
-    elif kind in KINDS:
+    elif suffix in SUFFIXES:
         yield Passage(name, read_text(path, "file"))
     else:
-        raise InputError(f"Cannot search {path}. Give a folder, or a file that ends in {', '.join(KINDS)}.")
+        raise InputError(f"Cannot search {path}. Give a folder, or a file that ends in {', '.join(SUFFIXES)}.")
 
 
 def _corpus_rows(path: Path, name: str) -> Iterator[Passage]:
@@ -84,7 +84,7 @@ def _corpus_rows(path: Path, name: str) -> Iterator[Passage]:
                 f"Its columns are {', '.join(columns) or 'none':.200}. Rename one, or leave the file out."
             )
         if columns.get("contents"):
-            yield titled(str(columns["contents"]))
+            yield split_title(str(columns["contents"]))
         elif text := columns.get("text") or columns.get("content"):
             yield Passage(str(columns.get("title") or name), str(text))
 
@@ -120,7 +120,7 @@ class _PageText(HTMLParser):
         return Passage(f"{title[:100]}, {place}" if title else place, "".join(self._texts[""]))
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._within = self._within or (tag if tag in (*_UNSEEN, "title") else "")
+        self._within = self._within or (tag if tag in (*_INVISIBLE, "title") else "")
         self.handle_data("" if tag in _INLINE else " ")
 
     def handle_endtag(self, tag: str) -> None:

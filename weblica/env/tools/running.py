@@ -2,8 +2,8 @@
 
 import textwrap
 
-from weblica.env.tools.calls import Call, Result, Tool, fenced, prompt
-from weblica.env.tools.sandbox import Limits, Ran, Sandbox
+from weblica.env.tools.calls import Call, Result, Tool, code_blocks, prompt
+from weblica.env.tools.sandbox import CommandResult, Limits, Sandbox
 
 
 class _Sandboxed(Tool):
@@ -23,18 +23,20 @@ class PythonTool(_Sandboxed):
     tag = "python"
 
     def run(self, call: Call) -> Result:
-        code = next(fenced(call.text, "python", "py", ""), call).text if call.text.strip()[:3] == "```" else call.text
-        return told(self.sandbox.python("-", stdin=textwrap.dedent(code)), self.sandbox.limits)
+        code = (
+            next(code_blocks(call.text, "python", "py", ""), call).text if call.text.strip()[:3] == "```" else call.text
+        )
+        return describe_result(self.sandbox.python("-", stdin=textwrap.dedent(code)), self.sandbox.limits)
 
 
 class ShellTool(_Sandboxed):
     tag = "shell"
 
     def run(self, call: Call) -> Result:
-        return told(self.sandbox.shell(call.text), self.sandbox.limits)
+        return describe_result(self.sandbox.shell(call.text), self.sandbox.limits)
 
 
-def told(ran: Ran, limits: Limits) -> Result:
+def describe_result(ran: CommandResult, limits: Limits) -> Result:
     """What a model is told of a command."""
     endings = {
         "time": f"[Stopped after {limits.seconds:g} seconds.]",
@@ -46,6 +48,6 @@ def told(ran: Ran, limits: Limits) -> Result:
     return Result("\n".join(filter(None, parts)) or "[Nothing was printed.]", ran.ok)
 
 
-def in_short(ran: Ran, limits: Limits) -> str:
+def summarize_result(ran: CommandResult, limits: Limits) -> str:
     """One line for a person. The error is at the end."""
-    return " ".join(told(ran, limits).text.split())[-300:]
+    return " ".join(describe_result(ran, limits).text.split())[-300:]

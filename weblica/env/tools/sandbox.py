@@ -40,7 +40,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandResult:
     status: int
     stdout: str = ""
     stderr: str = ""
@@ -60,7 +60,7 @@ class Sandbox:
         self.why_unconfined: str | None = None
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._first_pid = 0
-        self._held = ExitStack()
+        self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -68,23 +68,23 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def python(self, *arguments: str, stdin: str = "") -> Ran:
+    def python(self, *arguments: str, stdin: str = "") -> CommandResult:
         return self.run(sys.executable, *arguments, stdin=stdin)
 
-    def shell(self, command: str, stdin: str = "") -> Ran:
+    def shell(self, command: str, stdin: str = "") -> CommandResult:
         return self.run("bash", "-c", command.replace("\r\n", "\n"), stdin=stdin)
 
-    def run(self, *command: str, stdin: str = "") -> Ran:
+    def run(self, *command: str, stdin: str = "") -> CommandResult:
         self.start()
         try:
-            answer = self._ask(json.dumps({"command": command, "stdin": stdin}) + "\n")
+            result = self._ask(json.dumps({"command": command, "stdin": stdin}) + "\n")
         except BaseException:
             self.close()
             raise
-        if answer is None:
+        if result is None:
             self.close()
-            return Ran(-signal.SIGKILL, stderr="The sandbox broke down, and its files are lost.")
-        return Ran(**answer)
+            return CommandResult(-signal.SIGKILL, stderr="The sandbox broke down, and its files are lost.")
+        return CommandResult(**result)
 
     def start(self) -> None:
         if self._supervisor:
@@ -96,9 +96,9 @@ class Sandbox:
             self.why_unconfined = str(error)
             if os.environ.get(CONSENT) != "1":
                 raise InputError(f"There is no sandbox for a model's code: {error}. {_REMEDY}") from None
-            (home := self._held.enter_context(scratch_folder()) / "home").mkdir()
+            (home := self._cleanup.enter_context(scratch_folder()) / "home").mkdir()
             self._launch([], str(home))
-            self._await_greeting()
+            self._wait_until_ready()
 
     def close(self) -> None:
         """A later command starts afresh."""
@@ -110,7 +110,7 @@ class Sandbox:
                 with suppress(ProcessLookupError):
                     os.kill(self._first_pid, signal.SIGKILL)
                 supervisor.communicate()
-        self._held.close()
+        self._cleanup.close()
 
     def _start_confined(self) -> None:
         command, is_root = bubblewrap.arguments(self.limits.disk_mb), os.getuid() == 0
@@ -119,21 +119,21 @@ class Sandbox:
                 calls = theirs.enter_context(tempfile.TemporaryFile(buffering=0))
                 calls.write(bubblewrap.system_call_filter())
                 calls.seek(0)
-                (told, telling), (waiting, go_on) = _pipe(ours, theirs), _pipe(theirs, ours)
-                passed = {"--seccomp": calls.fileno(), "--info-fd": telling.fileno()}
+                (info_reader, info_writer), (block_reader, block_writer) = _pipe(ours, theirs), _pipe(theirs, ours)
+                passed = {"--seccomp": calls.fileno(), "--info-fd": info_writer.fileno()}
                 if is_root:
-                    passed["--userns-block-fd"] = waiting.fileno()
+                    passed["--userns-block-fd"] = block_reader.fileno()
                     command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]  # lost on becoming nobody
                 command += [str(word) for option in passed.items() for word in option]
                 self._launch(command, bubblewrap.SCRATCH, *passed.values())
-            if facts := told.read():
-                self._first_pid = json.loads(facts)["child-pid"]
+            if info := info_reader.read():
+                self._first_pid = json.loads(info)["child-pid"]
                 if is_root:
                     bubblewrap.admit_all_users(self._first_pid)
-                    go_on.write(b"\n")
-        self._await_greeting()
+                    block_writer.write(b"\n")
+        self._wait_until_ready()
 
-    def _launch(self, within: list[str], folder: str, *passed: int) -> None:
+    def _launch(self, prefix: list[str], folder: str, *passed: int) -> None:
         variables = {
             "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
             "HOME": folder,
@@ -144,22 +144,26 @@ class Sandbox:
             "OMP_NUM_THREADS": "1",
         }
         self._supervisor = subprocess.Popen(
-            [*within, sys.executable, "-I", "-S", "-c", script("supervisor.py"), json.dumps(asdict(self.limits))],
+            [*prefix, sys.executable, "-I", "-S", "-c", script("supervisor.py"), json.dumps(asdict(self.limits))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            cwd="/" if within else folder,
+            cwd="/" if prefix else folder,
             env=variables,
             pass_fds=passed,
             start_new_session=True,
         )
         self._first_pid = self._supervisor.pid
 
-    def _await_greeting(self) -> None:
+    def _wait_until_ready(self) -> None:
         assert self._supervisor and self._supervisor.stderr
         if self._ask("") is None:
-            said = os.read(self._supervisor.stderr.fileno(), 1 << 16) if _has_news(self._supervisor.stderr, 1) else b""
-            raise EnvError(said.decode(errors="replace").strip().rpartition("\n")[2].rstrip(".") or "it did not start")
+            errors = (
+                os.read(self._supervisor.stderr.fileno(), 1 << 16) if _is_readable(self._supervisor.stderr, 1) else b""
+            )
+            raise EnvError(
+                errors.decode(errors="replace").strip().rpartition("\n")[2].rstrip(".") or "it did not start"
+            )
 
     def _ask(self, request: str) -> Any:
         """None if the supervisor is gone, or silent for too long."""
@@ -168,7 +172,7 @@ class Sandbox:
         with suppress(BrokenPipeError, json.JSONDecodeError):
             supervisor.stdin.write(request.encode())
             supervisor.stdin.flush()
-            if _has_news(supervisor.stdout, self.limits.seconds + _GRACE_S):
+            if _is_readable(supervisor.stdout, self.limits.seconds + _GRACE_S):
                 return json.loads(supervisor.stdout.readline())
         return None
 
@@ -188,6 +192,6 @@ def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
     return reader.enter_context(open(out, "rb", 0)), writer.enter_context(open(into, "wb", 0))
 
 
-def _has_news(pipe: IO[bytes], seconds: float) -> bool:
+def _is_readable(pipe: IO[bytes], seconds: float) -> bool:
     (poll := select.poll()).register(pipe)
     return bool(poll.poll(seconds * 1000))

@@ -15,7 +15,7 @@ from weblica.core.errors import EnvError, InputError
 from weblica.core.io.files import StrPath
 from weblica.core.urls import host_of, web_url
 from weblica.env.tools.calls import Call, Result, Tool, prompt
-from weblica.env.tools.passages import KINDS, Passage, passages, titled
+from weblica.env.tools.passages import SUFFIXES, Passage, passages, split_title
 
 if TYPE_CHECKING:
     from sqlite_utils.db import Table
@@ -76,7 +76,7 @@ def _index(source: Path) -> "Table":
     except OSError as error:
         raise InputError(f"Cannot search {error.filename}: {error.strerror}. Check the path.") from None
     if not table.count:
-        raise InputError(f"There is no text to search in {source}. Give files that end in {', '.join(KINDS)}.")
+        raise InputError(f"There is no text to search in {source}. Give files that end in {', '.join(SUFFIXES)}.")
     table.enable_fts(["words"], tokenize="porter unicode61")
     return table
 
@@ -90,7 +90,7 @@ def _retrieve(url: str, query: str, results: int) -> list[Passage]:
     body = msgpack.packb({"query": query, "topk": results, "return_scores": True}, unicode_errors="replace")
     try:
         with urlopen(Request(url, body, {"Content-Type": "application/msgpack"}), timeout=_TIMEOUT_S) as response:
-            return [titled(hit["document"]["contents"]) for hit in msgpack.unpack(response)["result"][:results]]
+            return [split_title(hit["document"]["contents"]) for hit in msgpack.unpack(response)["result"][:results]]
     except (OSError, HTTPException) as error:
         raise EnvError(f"The retrieval server at {host_of(url)} failed: {error}. Check its URL.") from None
     except (ValueError, TypeError, LookupError, AttributeError):

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from weblica.core.errors import InputError
 from weblica.core.step_info import StepInfo
-from weblica.env.tools.calls import MCP, MCP_FORM, Call, Result, Tool, clipped, first_call, prompt
+from weblica.env.tools.calls import MCP, MCP_FORM, Call, Result, Tool, clip_output, first_call, prompt
 from weblica.env.tools.mcp import McpTool, without_secrets
 from weblica.env.tools.running import PythonTool, ShellTool
 from weblica.env.tools.sandbox import Sandbox
@@ -39,11 +39,11 @@ class Toolbox:
         self, tools: Sequence[ToolSpec], max_tool_uses: int = 10, tool_reward: float = 0, tool_success_reward: float = 0
     ) -> None:
         sandbox = Sandbox()
-        self._tools = [_named(spec, sandbox) if isinstance(spec, str) else spec() for spec in tools]
+        self._tools = [_make_tool(spec, sandbox) if isinstance(spec, str) else spec() for spec in tools]
         self.tags = tuple(tool.tag for tool in self._tools)
         if twice := [tag for tag in self.tags if tag != MCP and self.tags.count(tag) > 1]:
             raise InputError(f"The tool {twice[0]} is given twice. Give it once.")
-        self.most_uses, self._reward, self._success_reward = max_tool_uses, tool_reward, tool_success_reward
+        self.max_uses, self._reward, self._success_reward = max_tool_uses, tool_reward, tool_success_reward
         self._uses = self._successes = 0
 
     @property
@@ -62,11 +62,11 @@ class Toolbox:
             if twice := [name for name in names if names.count(name) > 1]:
                 raise InputError(f"Two MCP servers have a tool named {twice[0]}. Leave one of them out.")
             on_failure.pop_all()
-        return prompt("tools", manuals=manuals, uses=self.most_uses)
+        return prompt("tools", manuals=manuals, uses=self.max_uses)
 
-    def call_in(self, reply: str, fenced_python: bool = False, on_page: bool = True) -> Call | None:
+    def find_call(self, reply: str, fenced_python: bool = False, on_page: bool = True) -> Call | None:
         """None also when no use is left."""
-        return first_call(reply, self.tags, fenced_python, on_page) if self._uses < self.most_uses else None
+        return first_call(reply, self.tags, fenced_python, on_page) if self._uses < self.max_uses else None
 
     def use(self, call: Call, reply: str) -> Use:
         tool = next((tool for tool in self._tools if tool.takes(call)), None)
@@ -74,7 +74,7 @@ class Toolbox:
         text, ok = tool.run(call) if tool else Result(refusal, ok=False)
         self._uses += 1
         self._successes += ok
-        output = clipped(text) + f"\n\n{prompt('spent')}" * (self._uses == self.most_uses)
+        output = clip_output(text) + f"\n\n{prompt('spent')}" * (self._uses == self.max_uses)
         info: StepInfo = {"tool": call.function or call.tag, "tool_ok": ok, "parsed_action": reply[: call.end]}
         return Use(output, float(self._reward + ok * self._success_reward), info | self.counts)
 
@@ -108,7 +108,7 @@ def tool_names(tools: Sequence[ToolSpec]) -> str:
     )
 
 
-def _named(spec: str, sandbox: Sandbox) -> Tool:
+def _make_tool(spec: str, sandbox: Sandbox) -> Tool:
     kind, _, source = (part.strip() for part in spec.partition(":"))
     match kind.lower(), bool(source):
         case "python", False:

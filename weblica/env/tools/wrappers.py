@@ -22,7 +22,7 @@ class ToolEnv(Wrapper):
     def __init__(self, inner: TextEnv, toolbox: Toolbox) -> None:
         super().__init__(inner)
         self._toolbox, self._fenced_python = toolbox, False
-        self.max_turns += toolbox.most_uses
+        self.max_turns += toolbox.max_uses
 
     def begin(self) -> tuple[str, dict[str, Any]]:
         text, info = self.inner.reset()
@@ -30,7 +30,7 @@ class ToolEnv(Wrapper):
         return f"{text}\n\n{self._toolbox.begin()}", {**info, **self._toolbox.counts}
 
     def respond(self, reply: str) -> TextTransition:
-        if call := self._toolbox.call_in(reply, self._fenced_python, on_page=False):
+        if call := self._toolbox.find_call(reply, self._fenced_python, on_page=False):
             output, reward, used = self._toolbox.use(call, reply)
             return output, reward, False, False, dict(used)
         text, reward, terminated, truncated, info = self.inner.step(reply)
@@ -63,7 +63,7 @@ class ToolWebEnv(AsyncWebEnv):
 
     async def step(self, action: str | Action | Mapping[str, Any]) -> Transition:
         reply, self._sent = _reply_in(action), {}
-        if reply is not None and self._last and not self._ended and (call := self._toolbox.call_in(reply)):
+        if reply is not None and self._last and not self._ended and (call := self._toolbox.find_call(reply)):
             seen, info = replace(self._last, tools=self._manual), self._info(StepResult(self._last, Report(), None))
             try:
                 output, reward, used = await asyncio.to_thread(self._toolbox.use, call, reply)

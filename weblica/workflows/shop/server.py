@@ -57,18 +57,18 @@ class _Shop:
             slug for slug, tea in self._teas.items() if query.casefold() in f"{tea['name']} {tea['kind']}".casefold()
         ]
         heading = f"Teas for “{query}”: {len(found)} found" if query else "This season’s teas"
-        cards = "".join(self._about(slug, "card.html") for slug in found)
+        cards = "".join(self._render_tea(slug, "card.html") for slug in found)
         return self._page(request, _fill("shelf.html", heading=escape(heading), cards=cards))
 
     async def _tea(self, request: web.Request) -> web.Response:
-        return self._page(request, self._about(request.match_info["slug"], "tea.html"))
+        return self._page(request, self._render_tea(request.match_info["slug"], "tea.html"))
 
     async def _tin(self, request: web.Request) -> web.Response:
-        return web.Response(text=self._about(request.match_info["slug"], "tin.svg"), content_type="image/svg+xml")
+        return web.Response(text=self._render_tea(request.match_info["slug"], "tin.svg"), content_type="image/svg+xml")
 
     async def _cart(self, request: web.Request) -> web.Response:
         cart = self._cart_of(request)
-        rows = "".join(self._about(slug, "row.html", number) for slug, number in cart.items())
+        rows = "".join(self._render_tea(slug, "row.html", number) for slug, number in cart.items())
         total = sum(self._teas[slug]["cents"] * number for slug, number in cart.items())
         return self._page(request, _fill("cart.html", rows=rows, total=_dollars(total)))
 
@@ -86,7 +86,7 @@ class _Shop:
     def _cart_of(self, request: web.Request) -> Counter[str]:
         return self._carts[request.cookies.get(_COOKIE, "")]
 
-    def _about(self, slug: str, template: str, number: int = 1) -> str:
+    def _render_tea(self, slug: str, template: str, number: int = 1) -> str:
         if not (tea := self._teas.get(slug)):
             raise web.HTTPNotFound
         return _fill(template, **tea, slug=slug, number=number, price=_dollars(tea["cents"] * number))

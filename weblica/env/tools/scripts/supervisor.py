@@ -21,7 +21,7 @@ from typing import Any
 INBOX = "/run"  # apart from /tmp, so that a command that fills that does not keep the next from its input
 NOBODY = 65534
 PR_SET_DUMPABLE = 4
-LOOK_EVERY_S = 0.02
+POLL_S = 0.02
 
 CONFINED = os.getpid() == 1
 LIMITS = json.loads(sys.argv[1])
@@ -46,7 +46,7 @@ def run(command: list[str], stdin: str) -> dict[str, Any]:
             given.write(stdin.encode(errors="replace"))
             given.seek(0)
             pipe = subprocess.PIPE
-            child = subprocess.Popen(command, stdin=given, stdout=pipe, stderr=pipe, preexec_fn=hold_to_limits)
+            child = subprocess.Popen(command, stdin=given, stdout=pipe, stderr=pipe, preexec_fn=apply_limits)
     except (OSError, ValueError) as error:
         return {"status": 126, "stderr": f"It could not be started: {error}"}
     with child:
@@ -55,12 +55,12 @@ def run(command: list[str], stdin: str) -> dict[str, Any]:
         try:
             limit = watch(child, printed)
         finally:
-            end_all(child)
+            kill_all(child)
     stdout, stderr = (data[: LIMITS["output_bytes"]].decode(errors="replace") for data in printed.values())
     return {"status": child.returncode, "stdout": stdout, "stderr": stderr, "limit": limit}
 
 
-def hold_to_limits() -> None:
+def apply_limits() -> None:
     os.setsid()
     limits = {
         resource.RLIMIT_DATA: LIMITS["memory_mb"] << 20,
@@ -80,7 +80,7 @@ def watch(child: subprocess.Popen[bytes], printed: dict[int, bytearray]) -> str 
     deadline, pipes = time.monotonic() + LIMITS["seconds"], list(printed)
     while True:
         ended = child.poll() is not None
-        ready = select.select([0, *pipes], [], [], 0 if ended else LOOK_EVERY_S if pipes else 0.001)[0]
+        ready = select.select([0, *pipes], [], [], 0 if ended else POLL_S if pipes else 0.001)[0]
         if 0 in ready:
             sys.exit()
         for pipe in ready:
@@ -106,7 +106,7 @@ def memory_in_use() -> int:
     return pages * resource.getpagesize()
 
 
-def end_all(child: subprocess.Popen[bytes]) -> None:
+def kill_all(child: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.kill(-1 if CONFINED else -child.pid, signal.SIGKILL)  # from process 1, that is all others in the sandbox
     child.wait()

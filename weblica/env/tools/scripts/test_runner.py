@@ -22,60 +22,60 @@ PR_SET_DUMPABLE = 4
 COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, bytes, list)}
 
 
-def packed(value: Any) -> Any:
+def pack(value: Any) -> Any:
     if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, complex):
         return ["complex", [value.real, value.imag]]
     if isinstance(value, Mapping):
-        return ["dict", [packed(pair) for pair in value.items()]]
+        return ["dict", [pack(pair) for pair in value.items()]]
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
-        return packed(value.tolist())
+        return pack(value.tolist())
     if isinstance(value, Iterable):
         name = next((name for name, kind in COLLECTIONS.items() if isinstance(value, kind)), "list")
-        return [name, [packed(item) for item in value]]
+        return [name, [pack(item) for item in value]]
     return ["object", []]  # such as a regular expression's match, of which a test asks only whether there is one
 
 
-def unpacked(value: Any) -> Any:
+def unpack(value: Any) -> Any:
     if not isinstance(value, list):
         return value
     kinds: dict[str, Any] = {"dict": dict, "complex": lambda parts: complex(*parts), "object": lambda _: object()}
-    return (kinds | COLLECTIONS)[value[0]]([unpacked(item) for item in value[1]])
+    return (kinds | COLLECTIONS)[value[0]]([unpack(item) for item in value[1]])
 
 
-def solve(asked: IO[str], answers: IO[str]) -> None:
+def serve_solution(requests_in: IO[str], results_in: IO[str]) -> None:
     names: dict[str, Any] = {"__name__": "solution"}
-    exec(json.loads(asked.readline()), names)
+    exec(json.loads(requests_in.readline()), names)
     if isinstance(names.get("Solution"), type):  # as LeetCode's problems have it
         names = {name: getattr(names["Solution"](), name) for name in vars(names["Solution"])} | names
-    print(json.dumps([name for name, value in names.items() if callable(value)]), file=answers, flush=True)
-    for line in asked:
-        name, arguments, options = unpacked(json.loads(line))
+    print(json.dumps([name for name, value in names.items() if callable(value)]), file=results_in, flush=True)
+    for line in requests_in:
+        name, arguments, options = unpack(json.loads(line))
         try:
-            answer = {"value": packed(names[name](*arguments, **options))}
+            result = {"value": pack(names[name](*arguments, **options))}
         except Exception as error:
-            answer = {"raised": next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins")}
-        print(json.dumps(answer), file=answers, flush=True)
+            result = {"raised": next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins")}
+        print(json.dumps(result), file=results_in, flush=True)
 
 
-def examine(asking: IO[str], answers: IO[str]) -> None:
+def test_solution(requests_out: IO[str], results_in: IO[str]) -> None:
     given, called = json.load(sys.stdin), set[str]()
 
     def ask(request: object) -> Any:
         try:
-            print(json.dumps(request), file=asking, flush=True)
-            return json.loads(answers.readline())
+            print(json.dumps(request), file=requests_out, flush=True)
+            return json.loads(results_in.readline())
         except (OSError, ValueError):
             print("The solution does not load, or ends its process.", file=sys.stderr, flush=True)
             os._exit(1)  # no test may take the solution's end for an error that it expects
 
-    def stand_in(name: str) -> Callable[..., Any]:
+    def proxy_for(name: str) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
             called.add(name)
-            if "value" in (answer := ask(packed([name, arguments, options]))):
-                return unpacked(answer["value"])
-            kind = vars(builtins)[answer["raised"]]
+            if "value" in (result := ask(pack([name, arguments, options]))):
+                return unpack(result["value"])
+            kind = vars(builtins)[result["raised"]]
             raise kind.__new__(kind) if issubclass(kind, Exception) and kind is not StopIteration else RuntimeError()
 
         return call
@@ -85,7 +85,7 @@ def examine(asking: IO[str], answers: IO[str]) -> None:
     exec(given["preamble"], names)
     entry = given["entry_point"]
     for name in ask(f"{given['preamble']}\n{given['code']}"):
-        setattr(sys.modules["solution"], name, call := stand_in(name))
+        setattr(sys.modules["solution"], name, call := proxy_for(name))
         if name == entry or not (name in names or hasattr(builtins, name) or name.startswith("_")):
             names[name] = call
     try:
@@ -118,15 +118,15 @@ def main() -> None:
     sys.set_int_max_str_digits(0)
     with suppress(AttributeError):  # only Linux has it
         ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
-    (asked, asking), (answers, answering) = os.pipe(), os.pipe()
+    (requests_in, requests_out), (results_in, results_out) = os.pipe(), os.pipe()
     is_runner = os.fork()
-    for end in (asked, answering) if is_runner else (asking, answers):
+    for end in (requests_in, results_out) if is_runner else (requests_out, results_in):
         os.close(end)
     if is_runner:
-        return examine(os.fdopen(asking, "w"), os.fdopen(answers))
+        return test_solution(os.fdopen(requests_out, "w"), os.fdopen(results_in))
     for stream in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    solve(os.fdopen(asked), os.fdopen(answering, "w"))
+    serve_solution(os.fdopen(requests_in), os.fdopen(results_out, "w"))
 
 
 if __name__ == "__main__":
