@@ -16,9 +16,9 @@ from weblica.browser.process.find import find_browser
 from weblica.core.actions import parse_action
 from weblica.core.episode import Finding, Screen, Turn, Verdict
 from weblica.env.blocking import run_blocking
-from weblica.report.compare import shared_tasks
 from weblica.report.film import Picture, drawings
 from weblica.report.pages import percent
+from weblica.report.run import shared_tasks
 from weblica.rollout.runs.store import RunSettings, WritableRun
 
 expect.set_options(timeout=60_000)

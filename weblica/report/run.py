@@ -1,11 +1,14 @@
 """The report of a run, or of two that are compared: a page with the summary and the list, and its annex."""
 
+import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, fields
 from itertools import count
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from weblica.core.episode import Episode
@@ -15,18 +18,24 @@ from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import Task
 from weblica.report.annex import Annex
-from weblica.report.compare import Key, compare_attempts, shared_tasks
 from weblica.report.film import drawings
 from weblica.report.pages import fragment, page_path, write_page
-from weblica.report.summary import summarize
+from weblica.rollout.runs.agreement import agreement
 from weblica.rollout.runs.privacy import keep_private
+from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
 from weblica.rollout.runs.store import DamagedEpisode, Run, is_private
+
+Key = tuple[str, str]
+"""A benchmark and a task's id."""
 
 OUTCOMES = {"success": "success", "failure": "failure", "env_error": "environment error", "unjudged": "unjudged"}
 _PROGRESS_EVERY = 1000
 _ANSWER_IN_LIST = 100
 _PROBLEM_IN_LIST = 140
 _REASON_IN_LIST = 200
+_MAX_GROUPS = 100
+_MAX_BARS = 24
+_BLANK = "\0"
 
 
 class _Side:
@@ -45,6 +54,15 @@ class _Side:
     @property
     def shown(self) -> list[Episode]:
         return [episode for episodes in self.episodes.values() for episode in episodes]
+
+
+@dataclass
+class _Rates:
+    """A table: for each label, the score of each run."""
+
+    name: str
+    rows: dict[str, list[Score]]
+    left_out: int
 
 
 def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: Progress = quiet) -> tuple[Path, str]:
@@ -71,7 +89,7 @@ def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: P
             caps=_unequal_caps(sides),
             standings=Counter(task.get("standing") for task in listed),
             index={"names": names, "tasks": listed, "scripts": annex.finish()},
-            **summarize([side.shown for side in sides], sides[0].tasks),
+            **_summarize([side.shown for side in sides], sides[0].tasks),
         )
         annex.prune()
         if private:
@@ -105,6 +123,54 @@ def _keep_shared(ours: _Side, theirs: _Side) -> None:
     }
 
 
+def shared_tasks(
+    ours: Mapping[Key, Task], theirs: Mapping[Key, Task], stand_ins: Collection[str] = ()
+) -> dict[Key, Key]:
+    """Their key for each of ours. A task is the same if its id and instruction are, but for its passwords' stand-ins.
+
+    A benchmark is only named after its file, so the name matters only where a task is in several.
+    """
+
+    def is_same(our_key: Key, their_key: Key) -> bool:
+        return _reads_alike(ours[our_key].instruction, theirs[their_key].instruction, stand_ins)
+
+    pairs = {key: key for key in ours if key in theirs and is_same(key, key)}
+    unpaired = defaultdict(list)
+    for key, task in theirs.items():
+        if key not in pairs:
+            unpaired[task.id].append(key)
+    for key, task in ours.items():
+        if key not in pairs and (match := next((other for other in unpaired[task.id] if is_same(key, other)), None)):
+            unpaired[task.id].remove(match)
+            pairs[key] = match
+    return {key: pairs[key] for key in ours if key in pairs}
+
+
+def _reads_alike(ours: str, theirs: str, stand_ins: Collection[str]) -> bool:
+    """Each run draws its own stand-ins, which are as long as their passwords."""
+    if ours == theirs or len(ours) != len(theirs):
+        return ours == theirs
+    for stand_in in stand_ins:
+        blank = _BLANK * len(stand_in)
+        ours, theirs = ours.replace(stand_in, blank), theirs.replace(stand_in, blank)
+    return all(one == other or _BLANK in (one, other) for one, other in zip(ours, theirs, strict=True))
+
+
+def _compare_attempts(ours: Sequence[Episode], theirs: Sequence[Episode]) -> str:
+    """By the share of scored attempts that succeeded. An error is no loss."""
+    our_rate, their_rate = _rate(ours), _rate(theirs)
+    if our_rate is None or their_rate is None:
+        return "no verdict"
+    if our_rate == their_rate:
+        return "tied" if our_rate else "both failed"
+    return "won" if our_rate > their_rate else "lost"
+
+
+def _rate(episodes: Sequence[Episode]) -> float | None:
+    rewards = [episode.verdict.reward for episode in episodes if episode.verdict.reward is not None]
+    return fmean(rewards) if rewards else None
+
+
 def _unequal_caps(sides: Sequence[_Side]) -> list[tuple[int, int]]:
     """Each run's step cap, for every shared task on which they differ."""
     if not sides[1:]:
@@ -115,6 +181,39 @@ def _unequal_caps(sides: Sequence[_Side]) -> list[tuple[int, int]]:
         for key, their_key in theirs.stored_as.items()
     )
     return [pair for pair in caps if pair[0] != pair[1]]
+
+
+def _summarize(sides: Sequence[Sequence[Episode]], tasks: Mapping[Key, Task]) -> dict[str, Any]:
+    """Every side has episodes of the same tasks."""
+    breakdowns = [break_down(episodes, tasks) for episodes in sides]
+    longest = max((len(episode.turns) for episodes in sides for episode in episodes), default=0)
+    bar_steps = math.ceil((longest + 1) / _MAX_BARS)
+    is_text = all(task.env for task in tasks.values())
+    left_out = ("difficulty", "site") if is_text else ()
+    return {
+        "is_text": is_text,
+        "scores": [score(episodes) for episodes in sides],
+        "rates": [_rates(field.name, breakdowns) for field in fields(Breakdown) if field.name not in left_out],
+        "bar_steps": bar_steps,
+        "histograms": [_histogram(episodes, bar_steps, max(longest, 5)) for episodes in sides],
+        "endings": [Counter(episode.ending for episode in episodes) for episodes in sides],
+        "agreements": [agreement(episodes) for episodes in sides],
+    }
+
+
+def _rates(name: str, breakdowns: Sequence[Breakdown]) -> _Rates:
+    groups: list[dict[str, Score]] = [getattr(breakdown, name) for breakdown in breakdowns]
+    largest = set(sorted(groups[0], key=lambda label: -groups[0][label].episodes)[:_MAX_GROUPS])
+    rows = {label: [side[label] for side in groups] for label in groups[0] if label in largest}
+    return _Rates(name, rows, len(groups[0]) - len(rows))
+
+
+def _histogram(episodes: Sequence[Episode], bar_steps: int, longest: int) -> list[Counter[str]]:
+    """The outcomes of the episodes of each length."""
+    bars = [Counter[str]() for _ in range(longest // bar_steps + 1)]
+    for episode in episodes:
+        bars[len(episode.turns) // bar_steps][episode.verdict.outcome] += 1
+    return bars
 
 
 def _task_list(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list[dict[str, Any]]:
@@ -133,7 +232,7 @@ def _task_list(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list
         entry = _task_entry(key[0], task) | {"part": annex.add(fragment("task.html", task=task))}
         entry["sides"] = [[add_episode(side, task, episode) for episode in side.episodes[key]] for side in sides]
         if sides[1:]:
-            entry["standing"] = compare_attempts(*(side.episodes[key] for side in sides))
+            entry["standing"] = _compare_attempts(*(side.episodes[key] for side in sides))
         listed.append(entry)
     return listed
 
