@@ -1,1 +1,1 @@
-"""Other people's protocols. Each module needs its own counterpart, so none is imported here."""
+"""Adapters to Gymnasium, GEM, TRL and OpenEnv. Some need that library installed, so none is imported here."""

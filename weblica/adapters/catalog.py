@@ -1,4 +1,4 @@
-"""What an adapter offers: tasks, snapshots and registered ids, each under a name."""
+"""The named tasks, snapshots and ids that an adapter offers, and one environment that plays any of them."""
 
 import copy
 import re
@@ -14,10 +14,11 @@ from weblica.env.make import make, make_async
 from weblica.env.registry import is_env_id
 from weblica.env.seeds import Seeds
 from weblica.env.sources import Source, Sources, expanded, is_file, listed
+from weblica.env.text.tasks import as_observation
 
 
 class EnvCatalog:
-    """A task file stands for its tasks. A task is named by its id, and a snapshot by its file's stem."""
+    """Sources by name: a task by its id, and a snapshot by its file's stem. A task file stands for its tasks."""
 
     def __init__(self, sources: Sources) -> None:
         self.sources: dict[str, Source] = {}
@@ -28,7 +29,7 @@ class EnvCatalog:
         self.names = list(self.sources)
 
     def pick(self, name: str | None, seed: int) -> str:
-        """Without a name, the seed chooses, so that seeds in a row go through all."""
+        """The name of the source to play. If none is given, the seed chooses, so that seeds in a row cover all."""
         if name is None:
             return self.names[seed % len(self.names)]
         if name not in self.sources:
@@ -41,13 +42,15 @@ class EnvCatalog:
 
 
 class MultiTaskEnv:
-    """One blocking environment, which may be on another of the menu's entries in each episode.
+    """One blocking environment, which may play another of the catalog's sources in each episode.
 
     A text environment's observations come as `Observation` too.
     """
 
     def __init__(self, catalog: EnvCatalog, seed: int = 0, **options: Any) -> None:
-        self.catalog, self._seeds, self._options = catalog, Seeds(seed), options
+        self.catalog = catalog
+        self._seeds = Seeds(seed)
+        self._options = options
         self.name = catalog.names[0]
         self.env: Any = make(catalog.sources[self.name], **options)
         self._closed = False
@@ -60,7 +63,8 @@ class MultiTaskEnv:
     def reset(self, seed: int | None = None, task: str | None = None) -> tuple[Observation, StepInfo]:
         if self._closed:
             raise WeblicaError("This environment is closed. Make another.")
-        seed, before = self._seeds.draw(seed), self.env
+        seed = self._seeds.draw(seed)
+        before = self.env
         if (name := self.catalog.pick(task, seed)) != self.name:
             self.env, self.name = make(self.catalog.sources[name], **self._options), name
         try:
@@ -85,10 +89,6 @@ class MultiTaskEnv:
     def close(self) -> None:
         self._closed = True
         self.env.close()
-
-
-def as_observation(seen: Observation | str, info: StepInfo) -> Observation:
-    return Observation(b"", "", "", seen, choices=tuple(info.get("choices", ()))) if isinstance(seen, str) else seen
 
 
 def _name(source: Source) -> str:

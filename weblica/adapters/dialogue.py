@@ -1,4 +1,4 @@
-"""A web episode in words, for trainers that keep the conversation themselves."""
+"""A web episode as text messages, for trainers that keep the conversation themselves."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from weblica.core.step_info import StepInfo
 
 _NO_TASK = "Look around the site."
 _NO_ACTION: dict[str, str] = {}
-"""The environment cannot do it, and so a reply that cannot be read counts toward the step limit."""
+"""An invalid action, sent for a reply that cannot be parsed, so that it counts toward the step limit."""
 
 
 def first_view(observation: Observation, info: StepInfo) -> View:
@@ -18,7 +18,7 @@ def first_view(observation: Observation, info: StepInfo) -> View:
 
 
 def apply_decision(env: MultiTaskEnv, view: View, decision: Decision) -> tuple[View, float, bool, bool, StepInfo]:
-    """Takes a decision's actions, up to the first that fails. As `step`, with the next view for the observation."""
+    """Takes a decision's actions, up to the first that fails. Returns what `step` does, with the next view first."""
     for action in decision.actions or [_NO_ACTION]:
         observation, reward, terminated, truncated, info = env.step(action)
         if terminated or truncated or info.get("error"):
@@ -29,5 +29,5 @@ def apply_decision(env: MultiTaskEnv, view: View, decision: Decision) -> tuple[V
 
 
 def latest_message(prompting: Prompting, view: View) -> str:
-    """What went wrong in the last step, and the page. At first, the task comes before."""
+    """The newest message for the model: the last step's error, and the page. The first message has the task too."""
     return str(replace(prompting, window=1).conversation(view)[-1].parts[0])

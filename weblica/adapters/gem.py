@@ -19,10 +19,11 @@ Env: Any = import_gem().Env
 
 
 class GemEnv(Env):  # type: ignore[misc]
-    """The first observation has the rules and the task, and later ones only the page, for GEM's wrappers to join.
+    """Weblica's tasks as a GEM environment.
 
-    With `standalone`, each has all that a model needs, and a line for each earlier step. Other keywords are the
-    options of `weblica.make`.
+    The first observation has the rules and the task, and later ones only the page, for GEM's wrappers to join. With
+    `standalone`, each has all that a model needs, and a line for each earlier step. Other keywords are the options of
+    `weblica.make`.
     """
 
     def __init__(
@@ -35,20 +36,23 @@ class GemEnv(Env):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         self._prompting = Prompting(dialect, text=True, window=0, memory=False, page_characters=page_characters)
-        catalog, self._standalone = EnvCatalog(source), standalone
+        self._standalone = standalone
+        catalog = EnvCatalog(source)
         self._options = options if catalog.is_text(catalog.names[0]) else options | {"marks": True}
         if len({catalog.is_text(name) for name in catalog.names}) > 1:
             raise InputError("Web tasks and text environments take different options. Register each kind by itself.")
-        self._env, self._rng = MultiTaskEnv(catalog, seed, **self._options), random.Random(seed)
+        self._env = MultiTaskEnv(catalog, seed, **self._options)
+        self._rng = random.Random(seed)
         self._view: View | None = None
         self._final: StepInfo = {}
 
     def reset(self, seed: int | None = None, task: str | None = None) -> tuple[str, StepInfo]:
-        """GEM's vectors drop an episode's last observation and info, so they come again here."""
+        """Starts an episode. `info` repeats the end of the last one, since GEM's vectors drop that."""
         observation, info = self._env.reset(seed, task)
-        self._view, self._rng = first_view(observation, info), random.Random(info["seed"])
-        ending, self._final = self._final, {}
-        return self._observation_text(), info | ending
+        self._view = first_view(observation, info)
+        self._rng = random.Random(info["seed"])
+        final, self._final = self._final, {}
+        return self._observation_text(), info | final
 
     def step(self, action: str) -> tuple[str, float, bool, bool, StepInfo]:
         decision = self._prompting.decision(action, self._running())
@@ -65,9 +69,11 @@ class GemEnv(Env):  # type: ignore[misc]
         return self._prompting.speech.write(self._rng.choice(actions), size_of(seen))
 
     def spawn(self, same_state: bool = False) -> Self:
-        """With `same_state`, an exact fork. Otherwise one with a seed of its own, which is yet to be reset."""
-        clone, seed = copy.copy(self), self._rng.getrandbits(31)
-        clone._rng, clone._final = random.Random(seed), {}
+        """With `same_state`, an exact fork. Otherwise a copy with a seed of its own, yet to be reset."""
+        seed = self._rng.getrandbits(31)
+        clone = copy.copy(self)
+        clone._rng = random.Random(seed)
+        clone._final = {}
         if same_state:
             clone._env = self._env.fork()
         else:
@@ -86,4 +92,4 @@ class GemEnv(Env):  # type: ignore[misc]
         view = self._running()
         if view.history and not self._standalone:
             return latest_message(self._prompting, view)
-        return "\n\n".join(str(said.parts[0]) for said in self._prompting.conversation(view))
+        return "\n\n".join(str(message.parts[0]) for message in self._prompting.conversation(view))

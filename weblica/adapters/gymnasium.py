@@ -22,7 +22,7 @@ ID = "weblica/Env-v0"
 
 
 class Strings(spaces.Space[str]):
-    """Gymnasium's `Text` wants a list of characters and a longest length, and pages have neither."""
+    """The space of all strings. Gymnasium's `Text` needs a character set and a maximum length, which pages lack."""
 
     def contains(self, x: Any) -> bool:
         return isinstance(x, str)
@@ -38,7 +38,7 @@ class Strings(spaces.Space[str]):
 
 
 class WebActions(spaces.Space[Mapping[str, Any]]):
-    """It holds every valid action, typed or in its JSON form. A sample clicks, scrolls or goes back."""
+    """The space of all valid actions, typed or in their JSON form. A sample clicks, scrolls or goes back."""
 
     def __init__(self, width: int, height: int) -> None:
         super().__init__()
@@ -65,21 +65,25 @@ class WebActions(spaces.Space[Mapping[str, Any]]):
 
 
 class GymEnv(gymnasium.Env[Any, Any]):
-    """`reset(options={"task": ID})` chooses the task. Other keywords are the options of `weblica.make`."""
+    """Weblica's tasks as a Gymnasium environment.
+
+    `reset(options={"task": ID})` chooses the task. Other keywords are the options of `weblica.make`.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012 - as Gymnasium declares it
 
     def __init__(self, source: Sources, render_mode: str | None = None, **options: Any) -> None:
-        self.render_mode, self._env = render_mode, MultiTaskEnv(EnvCatalog(source), **options)
-        self._instruction, self._screenshot = "", b""
+        self.render_mode = render_mode
+        self._env = MultiTaskEnv(EnvCatalog(source), **options)
+        self._screenshot = b""
         self._size = self._env.screen_size
         if not self._size:
             self.observation_space, self.action_space = Strings(), Strings()
             self.metadata = {"render_modes": []}
             return
         width, height = self._size
-        self._texts = ["url", "title", "text", *["tree"] * bool(options.get("tree"))]
-        self._pictures = ["screenshot", *["marked_screenshot"] * bool(options.get("marks"))]
+        self._texts = ["url", "title", "text", "tree"] if options.get("tree") else ["url", "title", "text"]
+        self._pictures = ["screenshot", "marked_screenshot"] if options.get("marks") else ["screenshot"]
         parts: dict[str, spaces.Space[Any]] = {name: Strings() for name in ("instruction", *self._texts)}
         parts |= {name: spaces.Box(0, 255, (height, width, 3), np.uint8) for name in self._pictures}
         self.observation_space, self.action_space = spaces.Dict(parts), WebActions(width, height)

@@ -1,14 +1,15 @@
-"""OpenEnv's messages, and the session that answers them. It needs no import of OpenEnv."""
+"""OpenEnv's messages, and the session that responds to them. OpenEnv itself is not imported."""
 
 import asyncio
 import base64
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from weblica.adapters.catalog import EnvCatalog, as_observation
+from weblica.adapters.catalog import EnvCatalog
 from weblica.core.actions import Action, Say
 from weblica.core.errors import InputError, WeblicaError, first_problem
 from weblica.core.observation import Mark, Observation
@@ -16,22 +17,23 @@ from weblica.core.progress import Progress
 from weblica.core.step_info import StepInfo
 from weblica.env.make import make_async
 from weblica.env.seeds import Seeds
+from weblica.env.text.tasks import as_observation
 
 Json = dict[str, Any]
 
 _FAILED = "The environment failed. The server's log says why."
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+class OpenEnvMessage(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+    """A message from a client."""
 
-
-class OpenEnvMessage(_Strict):
     type: Literal["reset", "step", "state", "close"]
     data: Json = {}
 
 
-class ResetRequest(_Strict):
+class ResetRequest(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+    """The `data` of a `reset` message."""
+
     task: str | None = None
     seed: int | None = Field(None, ge=0, lt=2**64)
     episode_id: str | None = Field(None, max_length=255)
@@ -58,7 +60,7 @@ class Seen(BaseModel):
     misses: list[str] = []
 
 
-class OpenEnvState(BaseModel):
+class _EpisodeState(BaseModel, title="State"):  # no docstring, which would reach /schema
     episode_id: str | None = None
     step_count: int = 0
     task: str | None = None
@@ -67,18 +69,20 @@ class OpenEnvState(BaseModel):
 
 def schema() -> Json:
     action = TypeAdapter[Any](Action).json_schema()
-    return {"action": action, "observation": Seen.model_json_schema(), "state": OpenEnvState.model_json_schema()}
+    return {"action": action, "observation": Seen.model_json_schema(), "state": _EpisodeState.model_json_schema()}
 
 
 def error(code: str, message: str, **more: object) -> Json:
     return {"type": "error", "data": {"message": message, "code": code, **more}}
 
 
+@dataclass
 class SessionPool:
-    """The sessions that hold an environment."""
+    """The sessions that hold an environment, and the count of the episodes that were begun."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self.active, self.episodes = capacity, set[OpenEnvSession](), 0
+    capacity: int
+    active: set["OpenEnvSession"] = field(default_factory=set)
+    episodes: int = 0
 
     @property
     def counts(self) -> Json:
@@ -86,17 +90,19 @@ class SessionPool:
 
 
 class OpenEnvSession:
-    """One client's environment. It takes a seat at its first reset, and keeps that until it is closed."""
+    """One client's environment. It joins the pool at its first reset, and stays there until it is closed."""
 
     def __init__(self, catalog: EnvCatalog, pool: SessionPool, number: int, log: Progress) -> None:
-        self._catalog, self._pool, self._seeds, self._log = catalog, pool, Seeds(number), log
+        self._catalog = catalog
+        self._pool = pool
+        self._seeds = Seeds(number)
+        self._log = log
         self._env: Any = None
         self._made: tuple[str, Json] | None = None
-        self._state, self._running = OpenEnvState(), False
-        self._instruction: str | None = None
+        self._state, self._running = _EpisodeState(), False
 
     async def respond(self, text: str | bytes) -> Json | None:
-        """None for `close`."""
+        """The response to a client's message, or None for `close`."""
         try:
             message = OpenEnvMessage.model_validate_json(text)
         except ValidationError as problem:
@@ -126,16 +132,16 @@ class OpenEnvSession:
             self._pool.active.discard(self)
 
     async def _reset(self, request: ResetRequest) -> Json:
-        pool = self._pool
-        if self not in pool.active and len(pool.active) >= pool.capacity:
-            return error("CAPACITY_REACHED", "Every session is in use. Reset again later.", **pool.counts)
+        if self not in self._pool.active and len(self._pool.active) >= self._pool.capacity:
+            return error("CAPACITY_REACHED", "Every session is in use. Reset again later.", **self._pool.counts)
+        seed = self._seeds.draw(request.seed)
         try:
-            name = self._catalog.pick(request.task, seed := self._seeds.draw(request.seed))
+            name = self._catalog.pick(request.task, seed)
         except InputError as problem:
             return error("VALIDATION_ERROR", str(problem))
-        pool.active.add(self)
+        self._pool.active.add(self)
         options = {} if self._catalog.is_text(name) else request.model_dump(include={"marks", "tree"})
-        self._state, self._running = OpenEnvState(task=name, seed=seed), False
+        self._state, self._running = _EpisodeState(task=name, seed=seed), False
         if self._made != (name, options):
             await self._close_env()
             source: Any = self._catalog.sources[name]
@@ -143,8 +149,9 @@ class OpenEnvSession:
             self._made = name, options
         observation, info = await self._env.reset(seed=seed)
         self._state.episode_id = request.episode_id or str(uuid.uuid4())
-        self._instruction, self._running = info.get("instruction"), True
-        pool.episodes += 1
+        self._instruction = info.get("instruction")
+        self._running = True
+        self._pool.episodes += 1
         return self._observed(observation, None, False, False, info)
 
     async def _step(self, data: Json) -> Json:
@@ -176,12 +183,13 @@ class OpenEnvSession:
         return {"type": "observation", "data": data}
 
     def _log_failure(self, why: str) -> str:
-        """It may name a file of the server, or quote a check."""
+        """Logs the reason, and returns what the client is told instead. The reason may name a file or quote a check."""
         self._log(f"{self._state.task}: {why}")
         return _FAILED
 
     async def _close_env(self) -> None:
-        env, self._env, self._made = self._env, None, None
+        env, self._env = self._env, None
+        self._made = None
         if env:
             with suppress(WeblicaError):
                 await env.close()

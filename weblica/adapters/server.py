@@ -35,7 +35,7 @@ _TOKEN_ADVICE = f"Set {TOKEN} to a secret of 16 or more letters and digits, as f
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A malformed request gets a 400, and is the client's affair."""
+    """Keeps malformed requests out of the log. They get a 400, and are the client's affair."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
@@ -45,17 +45,19 @@ _HTTP_LOG.addFilter(_is_our_fault)
 
 @dataclass(frozen=True)
 class Served:
+    """What `weblica serve` reports when it stops."""
+
     url: str
     tasks: int
     episodes: int
 
 
 async def serve(sources: Sources, host: str, port: int, capacity: int, lease: float, log: Progress) -> Served:
-    """Until it is cancelled."""
+    """Serves the sources until it is cancelled."""
     server = EnvServer(sources, capacity, lease, os.environ.get(TOKEN, "").strip(), log)
     async with AsyncExitStack() as stack:
         url = await stack.enter_async_context(server.listening(host, port))
-        whom = " to clients with the token" * bool(server.token)
+        whom = " to clients with the token" if server.token else ""
         log(f"Serving at {url}{whom}, with sessions on the WebSocket /ws. Ctrl-C stops it.")
         with suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
@@ -68,27 +70,35 @@ async def serve(sources: Sources, host: str, port: int, capacity: int, lease: fl
 
 
 class EnvServer:
-    """A session is one WebSocket. It ends when that closes, or has brought no message for `lease` seconds."""
+    """Serves OpenEnv sessions, one to a WebSocket. A session ends when that closes, or is idle for `lease` seconds."""
 
     def __init__(self, sources: Sources, capacity: int, lease: float, token: str, log: Progress) -> None:
         if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
             raise InputError(f"The token is too short, or would not fit in a URL. {_TOKEN_ADVICE}")
-        self.catalog, self.pool, self.token = EnvCatalog(sources), SessionPool(capacity), token
-        self.lease, self._log, self._numbers = lease, log, itertools.count()
+        self.catalog = EnvCatalog(sources)
+        self.pool = SessionPool(capacity)
+        self.token = token
+        self.lease = lease
+        self._log = log
+        self._numbers = itertools.count()
         self._conversations: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def listening(self, host: str, port: int) -> AsyncIterator[str]:
-        """Gives its URL."""
+        """Listens while the context lasts, and gives the server's URL."""
         if not self.token and not _is_loopback(host):
             raise InputError(
                 f"Other machines could reach {host or 'every address'}, so it needs a token. {_TOKEN_ADVICE}"
             )
         await self._check_sources()
         app = web.Application(middlewares=[self._guard])
-        app.router.add_get("/ws", self._connect)
-        app.router.add_get("/{page:health|metadata|schema|tasks}", self._describe)
-        app.router.add_route("*", "/{other:.*}", _fallback)
+        app.add_routes(
+            [
+                web.get("/ws", self._connect),
+                web.get("/{page:health|metadata|schema|tasks}", self._describe),
+                web.route("*", "/{other:.*}", _fallback),
+            ]
+        )
         app.on_shutdown.append(self._end_conversations)
         runner = web.AppRunner(app, access_log=None, logger=_HTTP_LOG)
         async with Runtime.shared():
@@ -104,7 +114,7 @@ class EnvServer:
                 await runner.cleanup()
 
     async def _check_sources(self) -> None:
-        """One task of each snapshot, so that a missing file is found now rather than by a client."""
+        """Makes one task of each snapshot, so that a missing file is found now rather than by a client."""
         sources = self.catalog.sources.values()
         for source in {one.snapshot if isinstance(one, Task) else one: one for one in sources}.values():
             if isinstance(source, str) and re.match(r"\s*https?://", source, re.IGNORECASE):
@@ -145,12 +155,13 @@ class EnvServer:
         inbox = asyncio.Queue[str | bytes](1)
         # The socket is read during a step too: a client whose pings go unanswered hangs up.
         reading = asyncio.create_task(_read(socket, inbox))
-        self._conversations.add(conversation := asyncio.create_task(self._converse(socket, session, inbox)))
+        conversation = asyncio.create_task(self._converse(socket, session, inbox))
+        self._conversations.add(conversation)
         try:
             (ending,) = await asyncio.gather(conversation, return_exceptions=True)
             await session.close()
             code = WSCloseCode.GOING_AWAY if ending else WSCloseCode.OK
-            await socket.close(code=code, message=b"The lease expired" * isinstance(ending, TimeoutError))
+            await socket.close(code=code, message=b"The lease expired" if isinstance(ending, TimeoutError) else b"")
         finally:
             self._conversations.discard(conversation)
             reading.cancel()
@@ -168,7 +179,7 @@ class EnvServer:
                 raise
             if not (response := await session.respond(message)):
                 return
-            await asyncio.wait_for(socket.send_json(response), self.lease)  # nor may one that never reads stay
+            await asyncio.wait_for(socket.send_json(response), self.lease)  # a client that never reads expires too
 
     async def _end_conversations(self, _: web.Application) -> None:
         for conversation in self._conversations:
@@ -181,7 +192,7 @@ async def _fallback(request: web.Request) -> web.Response:
 
 
 async def _read(socket: web.WebSocketResponse, inbox: asyncio.Queue[str | bytes]) -> None:
-    """A client that has gone counts as having said `close`, so no reset is cut off while it starts a browser."""
+    """Queues a client's messages, and a `close` once it has gone, so no reset is cut off while it starts a browser."""
     async for message in socket:
         if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
             await inbox.put(message.data)
@@ -201,7 +212,7 @@ def _is_from_this_user(request: web.Request) -> bool:
 
 
 def _token(request: web.Request) -> bytes:
-    """OpenEnv's client can set no header, but sends the password of its URL."""
+    """The bearer token, or Basic's password: OpenEnv's client can set no header, but sends its URL's password."""
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     with suppress(ValueError):
         return base64.b64decode(given).partition(b":")[2] if scheme.lower() == "basic" else given.strip().encode()

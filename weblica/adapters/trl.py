@@ -1,4 +1,4 @@
-"""Environments and rows for TRL's `GRPOTrainer`. It needs no import of TRL."""
+"""Environments and rows for TRL's `GRPOTrainer`. TRL itself is not imported."""
 
 import io
 import logging
@@ -25,25 +25,35 @@ OVER = "The episode is over. Call no more tools."
 def environment_factory(
     source: Sources, *, screenshots: bool = False, page_characters: int = Prompting.page_characters, **options: Any
 ) -> Callable[[], "Browser"]:
-    """With `screenshots`, each page comes with its marked screenshot. Other keywords are those of `weblica.make`."""
-    catalog, prompting = EnvCatalog(source), Prompting(text=True, page_characters=page_characters)
+    """The `environment_factory` of a `GRPOTrainer`.
+
+    With `screenshots`, each page comes with its marked screenshot. Other keywords are those of `weblica.make`.
+    """
+    catalog = EnvCatalog(source)
+    prompting = Prompting(text=True, page_characters=page_characters)
     if text := next(filter(catalog.is_text, catalog.names), None):
         raise InputError(f"{text} has no page for these tools to work on. Give web tasks.")
     return partial(Browser, catalog, prompting, screenshots, options | {"marks": True})
 
 
 def rows(source: Sources, seeds: int = 1) -> list[dict[str, Any]]:
-    """For `Dataset.from_list`: one for each task and seed. The rollouts of a group share a row, and so a first state."""
-    rules, names = filled(__package__, "prompts/trl.txt").strip(), EnvCatalog(source).names
+    """A row for each task and seed, for `Dataset.from_list`. A group's rollouts share a row, and so a first state."""
+    names = EnvCatalog(source).names
+    rules = filled(__package__, "prompts/trl.txt").strip()
     prompt = [{"role": "system", "content": rules}, {"role": "user", "content": ""}]
     return [{"prompt": prompt, "task": name, "seed": seed} for seed in range(seeds) for name in names]
 
 
 class Browser:
-    """TRL makes a tool of every public method but `reset` and `get_reward`, and shows the model its docstring."""
+    """One rollout's web environment, as TRL drives it.
+
+    TRL makes a tool of every public method but `reset` and `get_reward`, and shows the model its docstring.
+    """
 
     def __init__(self, catalog: EnvCatalog, prompting: Prompting, screenshots: bool, options: dict[str, Any]) -> None:
-        self._env, self._prompting, self._screenshots = MultiTaskEnv(catalog, **options), prompting, screenshots
+        self._env = MultiTaskEnv(catalog, **options)
+        self._prompting = prompting
+        self._screenshots = screenshots
         self._view: View | None = None
         self._reward: float | None = None
 
@@ -59,7 +69,7 @@ class Browser:
         return self._observe(self._view)
 
     def get_reward(self) -> float | None:
-        """None, which TRL leaves out, if the browser failed or the task has no checks."""
+        """The episode's reward. None, which TRL leaves out, if the browser failed or the task has no checks."""
         return self._reward
 
     def click(self, element: int) -> Content:

@@ -1,1 +1,1 @@
-"""Static pages that work offline."""
+"""Static HTML pages for snapshots, synthesized sites and runs. They work offline."""

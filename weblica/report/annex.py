@@ -27,6 +27,8 @@ _PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
 
 class Annex:
+    """The folder `NAME.files` beside a page, which holds its episodes' HTML and screenshots."""
+
     def __init__(self, page: Path) -> None:
         self.path = page.with_name(f"{page.name.removesuffix('.html')}.files")
         if self.path.exists() and not (self.path / _MARKER).is_file():
@@ -37,7 +39,7 @@ class Annex:
         self._scripts: list[str] = []
         self._pending: list[str] = []
         self._pending_bytes = 0
-        self._pictures: dict[str, Picture | None] = {}
+        self._pictures: dict[str, Picture] = {}
         self._folder_urls: dict[Path, str] = {}
         self._used: set[str] = set()
 
@@ -45,6 +47,7 @@ class Annex:
         return self._page_folder.is_relative_to(folder.resolve())
 
     def add(self, html: str) -> Part:
+        """Stores a fragment of HTML, and returns where the page's script finds it."""
         if self._pending_bytes >= _SCRIPT_BYTES:
             self._flush()
         self._pending.append(html)
@@ -52,16 +55,14 @@ class Annex:
         return len(self._scripts), len(self._pending) - 1
 
     def picture(self, file: Path, in_place: bool) -> Picture | None:
-        """Of a screenshot that is named by its hash. None if it is missing, or no PNG."""
-        if not self._pictures.get(file.name):
-            size = _png_size(file)
-            self._pictures[file.name] = size and Picture(
-                self._url_of(file if in_place else self._link_or_copy(file)), *size
-            )
-        return self._pictures[file.name]
+        """The picture of a screenshot, whose file is named by its hash. None if it is missing, or no PNG."""
+        if file.name not in self._pictures and (size := _png_size(file)):
+            url = self._url_of(file if in_place else self._link_or_copy(file))
+            self._pictures[file.name] = Picture(url, *size)
+        return self._pictures.get(file.name)
 
     def finish(self) -> list[str]:
-        """The addresses of the scripts, by number."""
+        """Writes the last script, and returns the URLs of all, by number."""
         self._flush()
         return self._scripts
 

@@ -13,7 +13,7 @@ from weblica.report.pages import fragment
 Point = tuple[float, float]
 
 COLOURS = ("#5b74ec", "#e08a1e", "#2fa671", "#e2596a", "#a86ad8", "#3aa7c9", "#a3845a", "#d873b8")
-"""Each can be read on white and on black."""
+"""Colours that can be read on white and on black."""
 MOST_POINTS = 300
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 18, 36, 40
@@ -23,6 +23,8 @@ _MAX_DOTS = 40
 
 @dataclass(frozen=True)
 class Series:
+    """One line of a chart."""
+
     name: str
     """Lines of one name share a colour and a place in the legend, as the seeds of an experiment do."""
     points: Sequence[Point]
@@ -31,6 +33,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """A line chart. `across` is the label of its x axis."""
+
     title: str
     lines: Sequence[Series]
     across: str = "step"
@@ -38,14 +42,15 @@ class Chart:
     levels: Mapping[str, float] = field(default_factory=dict)
     """Horizontal baselines."""
     span: tuple[float, ...] = (0,)
-    """Values that the upright axis includes, besides the data's."""
+    """Values that the y axis includes, besides the data's."""
 
 
 def drawn(charts: Sequence[Chart], width: int = 420, height: int = 240) -> Markup:
-    """Side by side, each of that size, above one legend."""
+    """One SVG of the charts side by side, each `width` by `height`, above one legend."""
     names = dict.fromkeys(line.name for chart in charts for line in chart.lines)
     colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(names)}
-    legend, x, y = [], _LEFT, height + _ROW_HEIGHT // 2
+    legend = []
+    x, y = _LEFT, height + _ROW_HEIGHT // 2
     shown = {line.name for chart in charts for line in chart.lines if line.points}
     for name in (name for name in names if name and name in shown):
         if x > _LEFT and x + _KEY_WIDTH + _LETTER_WIDTH * len(name) > width * len(charts):
@@ -76,7 +81,8 @@ def _panel(chart: Chart, width: int, height: int) -> dict[str, Any]:
     lines = [(line, points) for line in chart.lines if (points := _downsample(line.points))]
     xs = [x for _, points in lines for x, _ in points] or [0]
     ys = [*(y for _, points in lines for _, y in points), *chart.levels.values(), *chart.span] or [0]
-    first, last, y_ticks = min(0, *xs), max(1, *xs), ticks(min(ys), max(ys), 0.01 * chart.percent)
+    first, last = min(0, *xs), max(1, *xs)
+    y_ticks = ticks(min(ys), max(ys), 0.01 if chart.percent else 0)
 
     def at_x(x: float) -> float:
         return round(_LEFT + (width - _LEFT - _RIGHT) * (x - first) / (last - first), 1)
@@ -101,7 +107,7 @@ def _panel(chart: Chart, width: int, height: int) -> dict[str, Any]:
 
 
 def _downsample(points: Sequence[Point]) -> list[Point]:
-    """Neighbours in a long line are averaged."""
+    """The finite points of a line, with neighbours averaged if there are too many."""
     finite = [point for point in points if all(map(math.isfinite, point))]
     size = math.ceil(len(finite) / MOST_POINTS) or 1
     runs = (finite[start : start + size] for start in range(0, len(finite), size))

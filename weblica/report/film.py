@@ -10,7 +10,6 @@ from typing import NamedTuple
 from PIL import Image
 
 from weblica.core import actions
-from weblica.core.actions import Action, action_json
 
 Box = tuple[float, float, float, float]
 """Left, top, width and height, in screenshot pixels."""
@@ -23,9 +22,11 @@ _SCROLLS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 
 @dataclass(frozen=True)
 class Frame:
+    """One screen of a strip."""
+
     screen: bytes | None
     """A PNG."""
-    action: Action | None = None
+    action: actions.Action | None = None
     """What was done next. The last screen has none."""
     target: Box | None = None
     """Where the action's selector or element was. An action with x and y needs none."""
@@ -36,81 +37,89 @@ class Frame:
 
 @dataclass(frozen=True)
 class Strip:
+    """The screens of one flow or episode, in order."""
+
     title: str
     frames: Sequence[Frame]
     error: str | None = None
 
 
 class Picture(NamedTuple):
+    """An image's URI, and the size of the screen that it shows. The image itself may be smaller."""
+
     uri: str
     width: int
     height: int
-    """Of the screen, which the picture may be smaller than."""
 
 
 class Drawing(NamedTuple):
+    """What is drawn over a screen for an action: a box, a point or an arrow."""
+
     box: Box | None = None
     point: Point | None = None
     end: Point | None = None
-    """Of an arrow from the point."""
+    """The tip of an arrow from `point`."""
 
     @property
     def arrow(self) -> list[Point]:
-        """Its outline."""
+        """The arrow's outline: that of one along the x axis, turned and moved as complex numbers."""
         assert self.point and self.end
-        start, way = complex(*self.point), complex(*self.end) - complex(*self.point)
-        turn, neck = way / abs(way) if way else 1, abs(way) - 36
-        corners = (
-            start + turn * corner for corner in (2j, neck + 2j, neck + 20j, abs(way), neck - 20j, neck - 2j, -2j)
-        )
+        shaft = complex(*self.end) - complex(*self.point)
+        direction = shaft / abs(shaft) if shaft else 1
+        neck = abs(shaft) - 36
+        outline = 2j, neck + 2j, neck + 20j, abs(shaft), neck - 20j, neck - 2j, -2j
+        corners = (complex(*self.point) + direction * corner for corner in outline)
         return [(round(corner.real, 1), round(corner.imag, 1)) for corner in corners]
 
 
 def picture(png: bytes | None) -> Picture | None:
-    """Encoded anew, so that it is small and no byte of a stranger's file reaches the page. None if it is no PNG."""
+    """A PNG as a data URI, or None. Encoded anew, so it is small and no byte of a stranger's file reaches the page."""
     try:
         with Image.open(io.BytesIO(png or b""), formats=["PNG"]) as image:
             if image.width * image.height > MAX_PIXELS:
                 return None
-            (width, height), small, encoded = image.size, image.convert("RGB"), io.BytesIO()
+            small = image.convert("RGB")
+        encoded = io.BytesIO()
         small.thumbnail((_MAX_SIDE, _MAX_SIDE))
         small.save(encoded, "WEBP", quality=82, method=1)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
-    return Picture(f"data:image/webp;base64,{base64.b64encode(encoded.getvalue()).decode()}", width, height)
+    return Picture(f"data:image/webp;base64,{base64.b64encode(encoded.getvalue()).decode()}", *image.size)
 
 
-def caption(action: Action) -> tuple[str, str, str]:
+def caption(action: actions.Action) -> tuple[str, str, str]:
     """What was done, with what, and where."""
-    fields = action_json(action)
+    fields = actions.action_json(action)
     where = _place(action) if isinstance(action, actions.Target) else ""
     match action:
         case actions.Drag():
-            what, where = "", f"{where} → {_place(action.to)}"
+            return action.do, "", f"{where} → {_place(action.to)}"
         case actions.Scroll():
-            what = action.direction
+            return action.do, action.direction, where
         case actions.Wait():
-            what = f"{action.seconds:g} s"
-        case _:
-            quoted = [f"“{fields[name]}”" for name in ("name", "text", "value", "answer") if name in fields]
-            what = [*quoted, *(fields[name] for name in ("key", "url", "path") if name in fields), ""][0]
-    return action.do, what, where
+            return action.do, f"{action.seconds:g} s", where
+    quoted = [f"“{fields[name]}”" for name in ("name", "text", "value", "answer") if name in fields]
+    bare = [fields[name] for name in ("key", "url", "path") if name in fields]
+    return action.do, next(iter(quoted + bare), ""), where
 
 
-def typed(action: Action) -> str:
+def typed(action: actions.Action) -> str:
     """What the keyboard did, which a mark cannot show."""
     is_keyed = isinstance(action, actions.Fill | actions.Type | actions.Press | actions.Select)
     return caption(action)[1] if is_keyed else ""
 
 
-def drawing(action: Action | None, screen: Picture, box: Box | None = None, landed: Sequence[Point] = ()) -> Drawing:
-    """A target without x and y is placed by its `box`, or by the points where the action `landed`."""
+def drawing(
+    action: actions.Action | None, screen: Picture, box: Box | None = None, landed: Sequence[Point] = ()
+) -> Drawing:
+    """The drawing of an action. A target without x and y is placed by its `box`, or by where the action `landed`."""
     if not isinstance(action, actions.Target):
         return Drawing()
     start, end = [*landed, None, None][:2]
     point = _point(action) or start or (box and (box[0] + box[2] / 2, box[1] + box[3] / 2))
     if isinstance(action, actions.Scroll):
-        (x, y), (right, down) = point or (screen.width / 2, screen.height / 2), _SCROLLS[action.direction]
+        x, y = point or (screen.width / 2, screen.height / 2)
+        right, down = _SCROLLS[action.direction]
         length = screen.height / 4
         x, y = _with_room(x, right * length, screen.width), _with_room(y, down * length, screen.height)
         return Drawing(None, (x, y), (x + right * length, y + down * length))
@@ -119,14 +128,14 @@ def drawing(action: Action | None, screen: Picture, box: Box | None = None, land
     return Drawing(box, None if box else point)
 
 
-def drawings(taken: Sequence[Action], points: Sequence[Point], screen: Picture) -> list[Drawing]:
-    """Of a turn, whose points are those of all its actions in a row."""
+def drawings(taken: Sequence[actions.Action], points: Sequence[Point], screen: Picture) -> list[Drawing]:
+    """The drawings of a turn's actions. `points` has those of all the actions, in a row."""
     remaining = iter(points)
     return [drawing(action, screen, None, list(islice(remaining, _point_count(action)))) for action in taken]
 
 
-def _point_count(action: Action) -> int:
-    """How many points it leaves. The keyboard reaches a selector without the mouse."""
+def _point_count(action: actions.Action) -> int:
+    """How many of a turn's points belong to an action. The keyboard reaches a selector without the mouse."""
     if isinstance(action, actions.Drag):
         return 2
     if isinstance(action, actions.Aimed | actions.Scroll):

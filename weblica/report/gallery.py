@@ -21,17 +21,19 @@ _MAX_PIXELS = 4_000_000
 
 @dataclass(frozen=True)
 class GallerySite:
+    """One site of a gallery, with its tasks."""
+
     name: str
     category: str
-    style: str
     skills: Sequence[str]
-    picture: Path | None
     snapshot: str | None
-    failure: str | None
     tasks: Sequence[Task]
-    rejected: Sequence[tuple[str, str, str]]
-    """Instruction, reason and detail."""
-    faults: Sequence[str]
+    style: str = ""
+    picture: Path | None = None
+    failure: str | None = None
+    rejected: Sequence[tuple[str, str, str]] = ()
+    """The instruction, reason and detail of each task that proof rejected."""
+    faults: Sequence[str] = ()
 
 
 def write_gallery(path: Path, name: str, made_by: str, sites: Sequence[GallerySite]) -> None:
@@ -72,13 +74,14 @@ def _task(task: Task) -> dict[str, Any]:
 
 
 def _thumbnail(path: Path, width: int) -> str | None:
-    """Encoded anew, so that no byte of a stranger's file reaches the page."""
+    """A small JPEG as a data URI, or None. It is encoded anew, so no byte of a stranger's file reaches the page."""
     try:
         with Image.open(path, formats=["JPEG"]) as image:
             if image.width * image.height > _MAX_PIXELS:
                 return None
             image.thumbnail((width, width), reducing_gap=1)
-            image.convert("RGB").save(encoded := io.BytesIO(), "JPEG", quality=70, optimize=True)
+            encoded = io.BytesIO()
+            image.convert("RGB").save(encoded, "JPEG", quality=70, optimize=True)
     except (OSError, ValueError, Image.DecompressionBombError):
         return None
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

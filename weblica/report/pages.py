@@ -36,7 +36,7 @@ def page_path(output: StrPath | None, name: str) -> Path:
 
 
 def write_page(path: Path, template: str, private: bool = False, **shown: Any) -> None:
-    """`X.html` gets `report.css` and `report.js`, and then `X.css` and `X.js` if there are such.
+    """Renders the template `X.html`, with `report.css` and `report.js` inlined, and `X.css` and `X.js` if they exist.
 
     A `private` page is for its owner alone.
     """
@@ -55,7 +55,7 @@ def fragment(template: str, **shown: Any) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Only none and all are 0% and 100%."""
+    """A share as a percentage, never rounded to 0% or 100%."""
     if share is None:
         return "–"
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
@@ -64,13 +64,13 @@ def percent(share: float | None) -> str:
 def size(amount: float) -> str:
     for unit in ("B", "kB", "MB"):
         if amount < 1000:
-            return f"{amount:.{int(unit != 'B' and amount < 100)}f} {unit}"
+            return f"{amount:.0f} {unit}" if unit == "B" or amount >= 100 else f"{amount:.1f} {unit}"
         amount /= 1000
     return f"{amount:,.1f} GB"
 
 
 def _inlined(name: str, *parts: str) -> dict[str, str]:
-    """The text, and the hash by which the page's policy allows it."""
+    """The joined text of these assets, and the hash by which the page's policy allows it."""
     assets = (files("weblica.report").joinpath("assets", part) for part in parts)
     text = "\n".join(asset.read_text(encoding="utf-8") for asset in assets if asset.is_file())
     return {name: Markup(text), f"{name}_hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
@@ -93,9 +93,15 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {"caption": caption, "picture": picture, "typed": typed}
-    templates.filters |= {"size": size, "percent": percent, "number": "{:,}".format}
-    templates.filters["json"] = partial(json.dumps, ensure_ascii=False)
+    templates.filters |= {
+        "caption": caption,
+        "json": partial(json.dumps, ensure_ascii=False),
+        "number": "{:,}".format,
+        "percent": percent,
+        "picture": picture,
+        "size": size,
+        "typed": typed,
+    }
     templates.globals["drawing"] = drawing
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates

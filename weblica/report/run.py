@@ -5,7 +5,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from statistics import fmean
@@ -39,7 +39,7 @@ _BLANK = "\0"
 
 
 class _Side:
-    """One run's share of the report. A comparison cuts `episodes` down to the shared tasks."""
+    """One of the report's runs. A comparison cuts `episodes` down to the shared tasks."""
 
     def __init__(self, run: Run, name: str) -> None:
         self.run, self.name = run, name
@@ -56,17 +56,8 @@ class _Side:
         return [episode for episodes in self.episodes.values() for episode in episodes]
 
 
-@dataclass
-class _Rates:
-    """A table: for each label, the score of each run."""
-
-    name: str
-    rows: dict[str, list[Score]]
-    left_out: int
-
-
 def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: Progress = quiet) -> tuple[Path, str]:
-    """Returns the page, and a sentence on how it can be moved."""
+    """Writes the report of one run or two. Returns the page, and a sentence on how it can be moved."""
     with ExitStack() as stack:
         runs = [stack.enter_context(Run(source)) for source in sources]
         names = _names([run.path.resolve() for run in runs])
@@ -100,7 +91,7 @@ def write_report(sources: Sequence[StrPath], output: StrPath | None, progress: P
 
 
 def _names(folders: Sequence[Path]) -> list[str]:
-    """The folders' own, or as much of their paths as tells them apart."""
+    """The runs' names: those of their folders, or as much of their paths as tells them apart."""
     if len(set(folders)) < len(folders):
         raise InputError(f"Both runs are {folders[0]}. Give another to compare it with, or only the one.")
     names = [folder.name for folder in folders]
@@ -126,7 +117,7 @@ def _keep_shared(ours: _Side, theirs: _Side) -> None:
 def shared_tasks(
     ours: Mapping[Key, Task], theirs: Mapping[Key, Task], stand_ins: Collection[str] = ()
 ) -> dict[Key, Key]:
-    """Their key for each of ours. A task is the same if its id and instruction are, but for its passwords' stand-ins.
+    """Pairs our tasks with theirs that have the same id and instruction, apart from the stand-ins of passwords.
 
     A benchmark is only named after its file, so the name matters only where a task is in several.
     """
@@ -147,7 +138,7 @@ def shared_tasks(
 
 
 def _reads_alike(ours: str, theirs: str, stand_ins: Collection[str]) -> bool:
-    """Each run draws its own stand-ins, which are as long as their passwords."""
+    """Whether two instructions differ only in stand-ins. Each run draws its own, as long as their passwords."""
     if ours == theirs or len(ours) != len(theirs):
         return ours == theirs
     for stand_in in stand_ins:
@@ -157,7 +148,7 @@ def _reads_alike(ours: str, theirs: str, stand_ins: Collection[str]) -> bool:
 
 
 def _compare_attempts(ours: Sequence[Episode], theirs: Sequence[Episode]) -> str:
-    """By the share of scored attempts that succeeded. An error is no loss."""
+    """Whether we won a task, by the share of scored attempts that succeeded. An error is no loss."""
     our_rate, their_rate = _rate(ours), _rate(theirs)
     if our_rate is None or their_rate is None:
         return "no verdict"
@@ -173,9 +164,7 @@ def _rate(episodes: Sequence[Episode]) -> float | None:
 
 def _unequal_caps(sides: Sequence[_Side]) -> list[tuple[int, int]]:
     """Each run's step cap, for every shared task on which they differ."""
-    if not sides[1:]:
-        return []
-    ours, theirs = sides
+    ours, theirs = sides[0], sides[-1]
     caps = (
         (ours.run.settings.step_cap(ours.tasks[key]), theirs.run.settings.step_cap(theirs.tasks[their_key]))
         for key, their_key in theirs.stored_as.items()
@@ -184,7 +173,7 @@ def _unequal_caps(sides: Sequence[_Side]) -> list[tuple[int, int]]:
 
 
 def _summarize(sides: Sequence[Sequence[Episode]], tasks: Mapping[Key, Task]) -> dict[str, Any]:
-    """Every side has episodes of the same tasks."""
+    """The figures of the page's summary. Every side has episodes of the same tasks."""
     breakdowns = [break_down(episodes, tasks) for episodes in sides]
     longest = max((len(episode.turns) for episodes in sides for episode in episodes), default=0)
     bar_steps = math.ceil((longest + 1) / _MAX_BARS)
@@ -201,11 +190,12 @@ def _summarize(sides: Sequence[Sequence[Episode]], tasks: Mapping[Key, Task]) ->
     }
 
 
-def _rates(name: str, breakdowns: Sequence[Breakdown]) -> _Rates:
+def _rates(name: str, breakdowns: Sequence[Breakdown]) -> dict[str, Any]:
+    """The table of one breakdown: for each of its largest groups, the score of each run."""
     groups: list[dict[str, Score]] = [getattr(breakdown, name) for breakdown in breakdowns]
     largest = set(sorted(groups[0], key=lambda label: -groups[0][label].episodes)[:_MAX_GROUPS])
     rows = {label: [side[label] for side in groups] for label in groups[0] if label in largest}
-    return _Rates(name, rows, len(groups[0]) - len(rows))
+    return {"name": name, "rows": rows, "left_out": len(groups[0]) - len(rows)}
 
 
 def _histogram(episodes: Sequence[Episode], bar_steps: int, longest: int) -> list[Counter[str]]:
@@ -217,8 +207,9 @@ def _histogram(episodes: Sequence[Episode], bar_steps: int, longest: int) -> lis
 
 
 def _task_list(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list[dict[str, Any]]:
-    """What the page's script knows of each task. All else goes to the annex."""
-    listed, in_place = [], {side: annex.lies_in(side.run.path) for side in sides}
+    """What the page's script knows of each task. The HTML of tasks and episodes goes to the annex."""
+    listed = []
+    in_place = {side: annex.lies_in(side.run.path) for side in sides}
     total, numbers = sum(len(side.shown) for side in sides), count(1)
 
     def add_episode(side: _Side, task: Task, episode: Episode) -> dict[str, Any]:
@@ -238,7 +229,7 @@ def _task_list(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list
 
 
 def _task_entry(benchmark: str, task: Task) -> dict[str, Any]:
-    """A text environment's instruction is its whole first observation, which each episode shows anyway."""
+    """A task's row. A text environment's instruction is cut: it is the first observation, which each episode shows."""
     is_cut = task.env and len(task.instruction) > _PROBLEM_IN_LIST
     return {
         "benchmark": benchmark,
@@ -285,8 +276,9 @@ def _dialogue(side: _Side, episode: Episode) -> str:
 
 
 def _film(run: Run, episode: Episode, annex: Annex, in_place: bool) -> str:
-    """After the first screen, an address on the same site is given as its path, which a small frame has room for."""
-    frames, site = [], "/".join(episode.start.url.split("/")[:3]) if episode.start else ""
+    """A web episode's HTML. After the first screen, a URL on the same site is cut to its path, to fit the frame."""
+    frames = []
+    site = "/".join(episode.start.url.split("/")[:3]) if episode.start else ""
     for place, (screen, turn) in enumerate(zip(episode.screens, [*episode.turns, None], strict=False)):
         picture = annex.picture(run.screen_path(screen.hash), in_place)
         url = screen.url.removeprefix(site) if place and screen.url.startswith(f"{site}/") else screen.url

@@ -23,25 +23,23 @@ def write_snapshot_page(
     notes: Sequence[str],
 ) -> None:
     """`check` is what `weblica check --json` gives, if the snapshot was replayed."""
-    requests = [_row(entry) for entry in snapshot.index.entries()]
-    facts = summary(snapshot)
     write_page(
         path,
         "snapshot.html",
         private=not snapshot.manifest.redacted,
         name=name,
-        facts=facts,
+        facts=summary(snapshot),
         strips=strips,
         check=check,
         notes=notes,
-        requests=requests,
+        requests=[_row(entry) for entry in snapshot.index.entries()],
     )
 
 
 def _row(entry: Entry) -> tuple[str | int, ...]:
-    """In the order of the table's columns."""
+    """A request's cells, in the order of the table's columns."""
     exchange, request = entry.exchange, entry.exchange.request
-    url = request.url[:_LONGEST_URL] + "…" * (len(request.url) > _LONGEST_URL)
+    url = f"{request.url[:_LONGEST_URL]}…" if len(request.url) > _LONGEST_URL else request.url
     status = (
         exchange.status if exchange.outcome == "complete" else f"{exchange.status or ''} {exchange.outcome}".strip()
     )

@@ -1,4 +1,4 @@
-"""The main job from end to end, on the built-in shop."""
+"""`weblica demo`: records the built-in shop, stops its server, and replays it."""
 
 import os
 import statistics
@@ -23,6 +23,8 @@ EPISODES = 5
 
 @dataclass
 class Demo:
+    """The result of `weblica demo`."""
+
     ok: bool
     folder: str
     snapshot: str
@@ -30,7 +32,7 @@ class Demo:
     exact: bool
     episodes: int
     steps: int
-    """In each episode."""
+    """The steps of each episode."""
     identical: bool
     identical_episodes: int
     as_recorded: bool
@@ -44,13 +46,13 @@ class Demo:
 class _Episode:
     seen: list[Observation]
     seconds: list[float]
-    """The reset's, and then each step's."""
+    """How long the reset took, and then each step."""
     misses: int
     exact: bool
 
 
 async def run_demo(output: StrPath | None = None, progress: Progress = quiet) -> Demo:
-    """Leaves the snapshot, its flow and one episode's screenshots in the folder."""
+    """Runs the demo, and leaves the snapshot, its flow and one episode's screenshots in the folder."""
     folder = fresh_path("weblica-demo") if output is None else Path(output)
     snapshot, flow_file = folder / "shop.wacz", folder / "flow.json"
     in_the_way = [folder] if folder.is_file() else [snapshot, flow_file, *folder.glob("step-*.png")]
@@ -58,7 +60,8 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
         raise InputError(f"{taken} exists. Choose another folder with -o.")
     folder.mkdir(parents=True, exist_ok=True)
     write_whole(flow_file, read_file("flow.json"))
-    flow, episodes = load_flow(flow_file), []
+    flow = load_flow(flow_file)
+    episodes = []
     async with Runtime.shared():
         try:
             async with open_shop() as url:
@@ -77,18 +80,18 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
         write_whole(folder / f"step-{number}.png", observation.screenshot)
 
     alike = max(Counter(tuple(episode.seen) for episode in episodes).values())
-    misses, exact = sum(episode.misses for episode in episodes), episodes[0].exact
+    misses = sum(episode.misses for episode in episodes)
     as_recorded = recorded.check.ok and all(
         shows(seen.text, step.expect or "")
         for episode in episodes
         for step, seen in zip(flow.steps, episode.seen[1:], strict=True)
     )
     return Demo(
-        ok=as_recorded and not misses and (alike == EPISODES or not exact),
+        ok=as_recorded and not misses and (alike == EPISODES or not episodes[0].exact),
         folder=str(folder),
         snapshot=str(snapshot),
         responses=recorded.responses,
-        exact=exact,
+        exact=episodes[0].exact,
         episodes=EPISODES,
         steps=len(flow.steps),
         identical=alike == EPISODES,

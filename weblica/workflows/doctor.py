@@ -1,4 +1,4 @@
-"""Tries each thing that Weblica needs from this machine."""
+"""`weblica doctor`: tries each thing that Weblica needs from the machine."""
 
 import asyncio
 import shutil
@@ -24,6 +24,8 @@ _GET_SHELL = (
 
 @dataclass
 class DoctorCheck:
+    """The result of trying one thing, such as the browser or the fonts."""
+
     name: str
     ok: bool
     needed: bool
@@ -34,6 +36,8 @@ class DoctorCheck:
 
 @dataclass
 class Diagnosis:
+    """The result of `weblica doctor`. It is `ok` if every needed check is."""
+
     ok: bool
     exact: bool
     findings: list[DoctorCheck]

@@ -11,7 +11,7 @@ from weblica.tasks.files import load_tasks
 
 
 def view_sites(folder: SiteFolder, output: StrPath | None) -> Path:
-    name, settings = folder.path.resolve().name, folder.settings
+    name = folder.path.resolve().name
     page = page_path(output, name)
     sites = [
         GallerySite(
@@ -28,7 +28,7 @@ def view_sites(folder: SiteFolder, output: StrPath | None) -> Path:
         )
         for note in folder.notes()
     ]
-    write_gallery(page, name, f"{settings.method}. The seed is {settings.seed}.", sites)
+    write_gallery(page, name, f"{folder.settings.method}. The seed is {folder.settings.seed}.", sites)
     return page
 
 
@@ -38,19 +38,15 @@ def view_tasks(source: Path, output: StrPath | None) -> Path:
         by_site[task.snapshot.path.name if task.snapshot else None, task.site].append(task)
     sites = [
         GallerySite(
-            site,
-            tasks[0].domain or "",
-            "",
-            sorted({s for task in tasks for s in task.skills}),
-            None,
-            snapshot,
-            None,
-            tasks,
-            (),
-            (),
+            name=site,
+            category=tasks[0].domain or "",
+            skills=sorted({skill for task in tasks for skill in task.skills}),
+            snapshot=snapshot,
+            tasks=tasks,
         )
         for (snapshot, site), tasks in by_site.items()
     ]
-    page = page_path(output, name := source.resolve().stem)
+    name = source.resolve().stem
+    page = page_path(output, name)
     write_gallery(page, name, f"The tasks of {source.name}, by site.", sites)
     return page

@@ -32,16 +32,18 @@ from weblica.tasks.files import FILE_NAME, load_tasks, new_file, save_tasks
 
 @dataclass
 class Transfer:
+    """The result of a push or a pull."""
+
     store: str
-    """Its address, without credentials."""
+    """The store's address, without credentials."""
     kind: str
     name: str
     digest: str
     copied: int
     skipped: int
-    """Files that were there already."""
+    """How many files were there already."""
     path: str | None = None
-    """Where a pull has put it."""
+    """Where a pull has put the snapshot or the task file."""
     replaced: str | None = None
     """The digest that the name stood for before a push. The store still has that."""
 
@@ -49,14 +51,16 @@ class Transfer:
 def push(source: StrPath, store: StrPath, *, keep_secrets: bool = False, progress: Progress = quiet) -> Transfer:
     """Sends a snapshot, or a task file (or the folder that has one) and its snapshots, which go first."""
     if not _is_task_file(Path(source)):
-        card = _snapshot_card(path := find_snapshot(source), keep_secrets, os.fspath(source))
+        path = find_snapshot(source)
+        card = _snapshot_card(path, keep_secrets, os.fspath(source))
         return _send(os.fspath(store), {card: path}, card, progress)
     tasks = load_tasks(source) if keep_secrets else shareable(load_tasks(source))
     paths = {ref: find_referred(ref) for ref in _refs(tasks)}
     cards = {ref: _snapshot_card(path, keep_secrets, ref.path.stem) for ref, path in paths.items()}
     with scratch_folder() as folder:
         portable = {ref: SnapshotRef(path=Path(folder, f"{c.name}.wacz"), digest=c.digest) for ref, c in cards.items()}
-        save_tasks(file := Path(folder, FILE_NAME), _with_refs(tasks, portable))
+        file = Path(folder, FILE_NAME)
+        save_tasks(file, _with_refs(tasks, portable))
         with file.open("rb") as content:
             digest = hashlib.file_digest(content, "sha256").hexdigest()
         named = Path(source).resolve()
@@ -79,8 +83,10 @@ def pull(store: StrPath, wanted: str, output: StrPath | None = None, *, progress
         path = _file_for(card, fresh_path(card.name.removesuffix(".jsonl")) if output is None else Path(output))
         fetched = _pull_tasks(opened, card, path)
     else:
-        path = library_path(card.digest) if output is None else _require_vacant(_file_for(card, Path(output)), card)
+        path = library_path(card.digest) if output is None else _file_for(card, Path(output))
         present = output is not None and path.exists()
+        if present and card.fault_of(path):
+            raise InputError(f"{path} exists, and is not this snapshot. Choose another name with -o.")
         fetched = [_fetch(opened, card, local_copy=path if present else None)]
         if output is not None and not present:
             _copy_from_library(card.digest, path)
@@ -142,14 +148,8 @@ def _file_for(card: Card, output: Path) -> Path:
     return inside
 
 
-def _require_vacant(path: Path, card: Card) -> Path:
-    if path.exists() and card.fault_of(path):
-        raise InputError(f"{path} exists, and is not this snapshot. Choose another name with -o.")
-    return path
-
-
 def _fetch(store: Store, card: Card, local_copy: Path | None = None) -> bool:
-    """Sees to it that the library has a sound copy. Returns whether that had to come from the store."""
+    """Gives the library an undamaged copy of a snapshot. Returns whether that had to come from the store."""
     if (kept := library_path(card.digest)).is_file() and not card.fault_of(kept):
         remember(kept, card.name)
         return False
@@ -176,9 +176,13 @@ def _keeps_secrets(digest: str) -> bool:
 
 
 def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
-    """The paths in the file are a stranger's, so only their stems are used."""
+    """Pulls a task file and its snapshots, and returns for each whether it was copied.
+
+    The paths in the file are a stranger's, so only their stems are used.
+    """
     with scratch() as folder:
-        store.get(card, fetched := folder / FILE_NAME)
+        fetched = folder / FILE_NAME
+        store.get(card, fetched)
         try:
             tasks = load_tasks(fetched)
         except InputError as error:
@@ -187,14 +191,16 @@ def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
     for ref in _refs(tasks):
         if not ref.digest or (wanted := store.find(ref.digest)).kind != "snapshot":
             raise InputError(f"{card.file} in {store.shown} names a snapshot by no digest of one. Push it again.")
-        cards[ref.digest], place = wanted, path.resolve().with_name(f"{as_name(ref.path.stem)}.wacz")
+        cards[ref.digest] = wanted
+        place = path.resolve().with_name(f"{as_name(ref.path.stem)}.wacz")
         if places.get(place, ref.digest) != ref.digest or (place.exists() and wanted.fault_of(place)):
             place = place.with_stem(f"{place.stem}-{ref.digest[:SHORT]}")
             if place.exists() and wanted.fault_of(place):
                 raise InputError(f"{place} exists, and is not the tasks' snapshot. Choose another place with -o.")
         places[place], refs[ref] = ref.digest, SnapshotRef(path=place, digest=ref.digest)
     tasks = list(_with_refs(tasks, refs))
-    if (present := path.exists()) and load_tasks(path) != tasks:
+    present = path.exists()
+    if present and load_tasks(path) != tasks:
         raise InputError(f"{path} exists, and has other tasks. Choose another place with -o.")
     absent = {place: digest for place, digest in places.items() if not place.exists()}
     copied = [_fetch(store, wanted) for wanted in cards.values()]

@@ -1,8 +1,9 @@
-"""What every text environment is."""
+"""The base class of text environments, with its wrapper and its async form."""
 
 import asyncio
 import random
 from abc import ABC, abstractmethod
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,21 +19,21 @@ MAX_TURNS = 10_000
 
 
 class TextEnv(ABC):
-    """A subclass writes `begin` and `respond`, which `reset` and `step` call.
+    """An environment whose observations and actions are text. A subclass writes `begin` and `respond`.
 
-    `truncated` is only for limits, and a last step sets `info["success"]`. `info` may also have `choices`, the valid
-    replies, `error`, why a reply could not be parsed, and `reason`, why it lost, which is for people and no model.
+    `truncated` is only for limits, and a last step sets `info["success"]`. `info` may also have `choices` (the valid
+    replies), `error` (why a reply could not be parsed) and `reason` (why the episode was lost; no model sees it).
     """
 
     max_turns = 1
-    """After so many it ends by itself."""
+    """The number of turns after which an episode ends by itself."""
     runs_code = False
-    """If so, its stored episodes are never played again, since they may be a stranger's."""
+    """Whether replies are run as code. Such episodes are never rerun, since a stored run may be a stranger's."""
     _is_running = False
 
     @cached_property
     def chance(self) -> random.Random:
-        """Its own, so that environments in other threads cannot disturb it."""
+        """The environment's own random generator, which environments in other threads cannot disturb."""
         return random.Random(0)
 
     def __enter__(self) -> Self:
@@ -42,16 +43,17 @@ class TextEnv(ABC):
         self.close()
 
     def reset(self, *, seed: int | None = None) -> tuple[str, dict[str, Any]]:
-        """With no seed, the generator goes on, and gives another problem."""
+        """Starts an episode. With no seed, the generator goes on, and gives another problem."""
         if seed is not None:
             self.chance.seed(whole_seed(seed))
         self._is_running = False
-        self._require_form(first := self.begin(), "begin", "text", "info")
+        first = self.begin()
+        self._require_form(first, "begin", "text", "info")
         self._is_running = True
         return first
 
     def step(self, action: str) -> TextTransition:
-        """An action is a model's whole reply."""
+        """Takes one turn. The action is a model's whole reply."""
         if not self._is_running:
             raise WeblicaError("No episode is running. Call reset() first.")
         if not isinstance(action, str):
@@ -85,10 +87,11 @@ class TextEnv(ABC):
 
 
 class Wrapper(TextEnv):
-    """It shares the generator of `inner`, so that a seed gives the same problem with it and without."""
+    """An environment around `inner`. The two share a generator, so wrapping does not change a seed's problem."""
 
     def __init__(self, inner: TextEnv) -> None:
-        self.inner, self.chance, self.max_turns = inner, inner.chance, inner.max_turns
+        self.inner = inner
+        self.chance, self.max_turns = inner.chance, inner.max_turns
 
     def solve(self) -> str:
         return self.inner.solve()
@@ -98,14 +101,11 @@ class Wrapper(TextEnv):
         self.inner.close()
 
 
-class AsyncTextEnv:
-    """Made by `weblica.make_async`. Each method is that of `inner`, run in a thread."""
+class AsyncTextEnv(AbstractAsyncContextManager["AsyncTextEnv"]):
+    """A text environment as `weblica.make_async` gives it. Each method is that of `inner`, run in a thread."""
 
     def __init__(self, inner: TextEnv) -> None:
         self.inner = inner
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
@@ -127,6 +127,7 @@ def format_error(missing: str, reward: float = FORMAT_ERROR_REWARD) -> TextTrans
 
 
 def checked_int(name: str, value: int, low: int, high: int) -> int:
+    """The option's value, which must be a whole number from `low` to `high`."""
     if type(value) is not int or not low <= value <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r:.40}.")
     return value

@@ -24,14 +24,14 @@ SAMPLE = "sample"
 
 _QUESTION = ("question", "problem", "prompt", "instruction")
 _SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".gz", ".parquet")
-"""A name with one of them is a file's, and is never looked for on Hugging Face."""
+"""A name that ends in one of these is a file's, and is never looked for on Hugging Face."""
 
 Source = StrPath | Iterable[Mapping[str, Any] | BaseModel]
 """`sample`, a file of JSON or CSV, a data set's name on Hugging Face, or the rows themselves."""
 
 
 class Problem(BaseModel):
-    """A row. Its columns are matched in any letter case, and those that no field names are dropped."""
+    """One row of a data set. Columns are matched to fields in any letter case, and other columns are dropped."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -50,13 +50,16 @@ P = TypeVar("P", bound=Problem)
 
 
 class DatasetEnv(TextEnv, Generic[P]):
-    """A task carries its own problem, so it needs no data set, and no task file can name a file to read."""
+    """Poses a random row of a data set in each episode.
+
+    A task carries its own row, so it needs no data set, and no task file can name a file to read.
+    """
 
     problem_type: type[P]
     sample: Path
     """The built-in set."""
     problem: P
-    """This episode's."""
+    """The row of the current episode."""
 
     def __init__(
         self,
@@ -129,7 +132,7 @@ def _problem(row: object, problem_type: type[P], columns: Mapping[str, str], pla
 
 @lru_cache(maxsize=64)
 def _misspelt_column(problem_type: type[Problem], names: frozenset[str]) -> tuple[str, str] | None:
-    """And the optional field that it was meant as. Longer names, such as `solutions`, are a data set's own."""
+    """A column that looks like a misspelt optional field, and that field. Longer names, as `solutions`, are not."""
     for field, about in problem_type.model_fields.items():
         if about.is_required() or field in names:
             continue
@@ -142,7 +145,7 @@ def _misspelt_column(problem_type: type[Problem], names: frozenset[str]) -> tupl
 def _rows(
     source: Source, split: str | None, config: str | None, encoding: str | None, questions: Collection[str]
 ) -> Iterator[tuple[str, object]]:
-    """Each with its place, for errors. `questions` are the names that the question's column may have."""
+    """The rows, each with its place for error messages. `questions` are the names of the question's column."""
     if isinstance(source, Iterable) and not isinstance(source, str):
         return ((f"Row {number}", row) for number, row in enumerate(source, 1))
     path = Path(source).expanduser()
@@ -161,7 +164,7 @@ def _rows(
 
 
 def _json_rows(text: Text) -> Iterator[tuple[int, object]]:
-    """A set may be wrapped, as in `{"data": [...]}`."""
+    """The rows with their line numbers. They may be wrapped, as in `{"data": [...]}`."""
     for line, row in json_rows(text):
         inner = row.get("data") if isinstance(row, dict) and not row.keys() & set(_QUESTION) else None
         yield from ((line, each) for each in (inner if isinstance(inner, list) else [row]))
@@ -171,8 +174,8 @@ def _table_rows(text: Text, questions: Collection[str]) -> Iterator[tuple[int, o
     """The headings are the first row that names the question's column. A title may stand above them."""
 
     def heading_in(sample: list[TableRow]) -> TableRow | None:
-        naming = [row for row in sample if len(row.cells) > 1 and any(cell.lower() in questions for cell in row.cells)]
-        return next(iter(naming), None)
+        wide = (row for row in sample if len(row.cells) > 1)
+        return next((row for row in wide if any(cell.lower() in questions for cell in row.cells)), None)
 
     def fit(sample: list[TableRow]) -> tuple[int, ...]:
         return bool(heading_in(sample)), len(sample[0].cells) if sample else 0
@@ -201,7 +204,7 @@ def _table_rows(text: Text, questions: Collection[str]) -> Iterator[tuple[int, o
         yield row.line, {name: row.cell(place) for place, name in enumerate(names) if name}
 
 
-def _hub_rows(name: str, split: str | None, config: str | None) -> Iterable[object]:
+def _hub_rows(name: str, split: str | None, config: str | None) -> Iterator[object]:
     require("datasets", f"There is no file {name}, and reading it from Hugging Face", "datasets")
     try:
         splits = import_module("datasets").load_dataset(name, config and str(config))
@@ -211,5 +214,4 @@ def _hub_rows(name: str, split: str | None, config: str | None) -> Iterable[obje
         (split,) = splits
     if split not in splits:
         raise InputError(f"{name} has the splits {', '.join(splits)}. Add ,split=NAME to the id.")
-    rows: Iterable[object] = splits[split]
-    return rows
+    yield from splits[split]

@@ -1,4 +1,4 @@
-"""What the games share: a move in a box, a count of turns, and GEM's rewards."""
+"""The base class of the games: a boxed move, a count of turns, and GEM's rewards."""
 
 import re
 from abc import abstractmethod
@@ -10,6 +10,8 @@ from weblica.env.text.replies import boxed, last_boxed, strip_latex
 
 
 class MoveResult(NamedTuple):
+    """The observation and the reward after a move."""
+
     text: str
     reward: float = 0.0
     won: bool | None = None
@@ -17,27 +19,27 @@ class MoveResult(NamedTuple):
 
 
 class Game(TextEnv):
-    """A reply without a move ends it. An illegal move only costs its turn."""
+    """A game of boxed moves. A reply without a move ends the game, and an illegal move only costs its turn."""
 
     move: str
-    """The pattern of what is in the box. Its groups are given to `play`."""
+    """The pattern of what is in the box."""
     form: str
-    """The same, for people."""
+    """A move's form in words, as the rules give it."""
 
     def __init__(self, max_turns: int) -> None:
         self.max_turns = checked_int("max_turns", max_turns, 1, MAX_TURNS)
-        self.turns_left = 0
 
     @abstractmethod
     def deal(self) -> str:
         """Sets up a new game, and returns its rules."""
 
     @abstractmethod
-    def play(self, *parts: str) -> MoveResult: ...
+    def play(self, *parts: str) -> MoveResult:
+        """Makes a move, which comes as the groups of the pattern `move`."""
 
     @abstractmethod
     def moves(self) -> Sequence[object]:
-        """Those that can be made now."""
+        """The moves that can be made now."""
 
     def begin(self) -> tuple[str, dict[str, Any]]:
         self.turns_left = self.max_turns

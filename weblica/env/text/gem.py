@@ -1,4 +1,4 @@
-"""Any environment of an installed gem-llm, as one of ours."""
+"""`gem:`, the environments of an installed gem-llm."""
 
 import inspect
 import logging
@@ -19,14 +19,13 @@ _global_rng_lock = threading.Lock()
 
 
 class GemTextEnv(TextEnv):
-    """`source` is GEM's id, and the options are its own. Success is its `correct`, or else a return of 1."""
+    """The GEM environment whose id is `source`. It succeeds by GEM's `info["correct"]`, or else by a return of 1."""
 
     def __init__(self, source: str, **options: Any) -> None:
         gem = import_gem()
         if not (spec := gem.envs.registration.ENV_REGISTRY.get(source)):
             raise InputError(f"gem-llm has no environment {source!r:.80}. Its gem.print_envs() lists them.")
         self._rng_states: tuple[Any, Any] = random.Random(0).getstate(), np.random.RandomState(0).get_state()
-        self._turns, self._return = 0, 0.0
         try:
             maker = pkgutil.resolve_name(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
             if "sandbox_type" in inspect.signature(maker).parameters.keys() - options.keys():
@@ -40,17 +39,18 @@ class GemTextEnv(TextEnv):
     def begin(self) -> tuple[str, dict[str, Any]]:
         with self._own_rng():
             observation, info = self._inner.reset(seed=self.chance.getrandbits(32))
-        self._turns, self._return = 0, 0.0
+        self._rewards: list[float] = []
         return _with_affixes(observation, info), info
 
     def respond(self, reply: str) -> TextTransition:
         with self._own_rng():
             observation, reward, terminated, truncated, info = self._inner.step(reply)
-        self._turns, self._return = self._turns + 1, self._return + float(reward)
+        self._rewards.append(float(reward))
         if not (terminated or truncated):
             return _with_affixes(observation, info), float(reward), False, False, info
-        success = bool(info.get("correct", self._return > 1 - 1e-9))
-        at_limit = bool(truncated) and not success and self._turns > 1  # GEM sets both flags after a lone turn too
+        success = bool(info.get("correct", sum(self._rewards) > 1 - 1e-9))
+        # GEM sets both flags after a lone turn too.
+        at_limit = bool(truncated) and not success and len(self._rewards) > 1
         return observation, float(reward), not at_limit, at_limit, info | {"success": success}
 
     def close(self) -> None:
@@ -70,7 +70,7 @@ class GemTextEnv(TextEnv):
 
 
 def import_gem() -> Any:
-    """Without the logging that it sets up for the whole program."""
+    """Imports gem-llm, and undoes the logging that it sets up for the whole program."""
     if not find_spec("gem"):
         raise InputError("This needs gem-llm, which is not installed. Run `pip install gem-llm`.")
     root = logging.getLogger()
@@ -90,5 +90,5 @@ def _swap_rng_states(states: tuple[Any, Any]) -> tuple[Any, Any]:
 
 
 def _with_affixes(observation: str, info: dict[str, Any]) -> str:
-    """Some games show their board only in the suffix."""
+    """The observation between GEM's prefix and suffix. Some games show their board only in the suffix."""
     return "\n".join(part.strip("\n") for part in (info.get("prefix"), observation, info.get("suffix")) if part)

@@ -1,4 +1,4 @@
-"""What `weblica envs` shows."""
+"""The list of environments that `weblica envs` shows."""
 
 from weblica.core.errors import InputError
 from weblica.env.registry import EnvSpec, registered
@@ -14,15 +14,15 @@ _FAMILIES = {
 
 
 def list_envs(family: str | None = None) -> list[dict[str, str]]:
-    """Each `id`, and `about` it. A `*` stands for a name of the user's."""
-    wanted, entries = (family or "").lower().rstrip(":*"), registered()
-    families = list(dict.fromkeys(entry.family for entry in entries))
+    """The `id` of each environment and a line `about` it, by family. A `*` stands for a name of the user's."""
+    wanted = (family or "").lower().rstrip(":*")
+    families = list(dict.fromkeys(entry.family for entry in registered()))
     if wanted == "rg":
         return [{"id": f"rg:{name}", "about": ""} for name in generator_names()]
     if wanted and wanted not in families:
         raise InputError(f"There is no family {wanted!r:.40}. Give one of {', '.join(families)}.")
-    shown = [entry for each in ([wanted] if wanted else families) for entry in entries if entry.family == each]
-    return [{"id": entry.id, "about": _about(entry)} for entry in shown]
+    entries = sorted(registered(), key=lambda entry: families.index(entry.family))
+    return [{"id": entry.id, "about": _about(entry)} for entry in entries if wanted in ("", entry.family)]
 
 
 def _about(entry: EnvSpec) -> str:

@@ -1,4 +1,7 @@
-"""Asks math-verify, in a process of its own: its time limits are signals, which work only in a main thread."""
+"""Compares two maths answers with math-verify.
+
+That runs in a process of its own, since its time limits are signals, which work only in a main thread.
+"""
 
 import atexit
 import json
@@ -34,19 +37,21 @@ def is_equivalent(given: str, expected: str) -> bool:
 
 
 def _is_bound(answer: str) -> bool:
-    """math-verify would drop the sign before a number, and the words after it, such as "or more"."""
+    """Whether the answer is a bound, as "> 5" or "5 or more". math-verify would drop the sign and the words."""
     if worded := _WORDED.fullmatch(answer):
         return not is_right(AnswerCheck(type="contains", expected=worded[1]), f"{worded[1]} {worded[2]}")
     return bool(_BOUND.match(answer))
 
 
 def _normalize(answer: str) -> str:
-    """In LaTeX, the e of 1e-5 would be Euler's number, and a dash would be no minus."""
+    """Writes out 1e-5, whose e would be Euler's number in LaTeX, and turns dashes into minus signs."""
     answer = answer.replace("–", "-").replace("−", "-")
     return f"{Decimal(answer):f}" if re.fullmatch(r"[+-]?\d*\.?\d+[eE][+-]?\d{1,3}", answer) else answer
 
 
 class _Verifier:
+    """The process that runs math-verify. It starts at the first question, and again if it has ended."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[str] | None = None
@@ -88,5 +93,5 @@ class _Verifier:
 
 @cache
 def _verifier(pid: int) -> _Verifier:
-    """A forked child gets its own."""
+    """The verifier of the process `pid`, so that a forked child gets its own."""
     return _Verifier()

@@ -7,7 +7,7 @@ from weblica.env.text.game import Game, MoveResult, draw_board
 from weblica.env.text.replies import boxed
 
 _MAX_DRAWS = 200
-"""Of mines, for a board that needs no guess. A crowded one may have none, and then gets the last."""
+"""How often mines are drawn in search of a board that needs no guess. If none is found, the last is kept."""
 
 Cell = tuple[int, int]
 Shown = dict[Cell, int]
@@ -50,8 +50,9 @@ class Minesweeper(Game):
         self.mines = self.mines or self._lay_mines(cell)
         if cell in self.mines:
             return MoveResult("That is a mine.", won=False)
-        before, safe = len(self._shown), len(self._neighbours) - self.num_mines
+        before = len(self._shown)
         self._reveal({cell}, self.mines, self._shown)
+        safe = self.rows * self.cols - self.num_mines
         share = (len(self._shown) - before) / safe
         if len(self._shown) == safe:
             return MoveResult(f"Cleared.\n{self._board()}", share, won=True)
@@ -62,7 +63,7 @@ class Minesweeper(Game):
         return [f"reveal {row} {col}" for row, col in closed]
 
     def solve(self) -> str:
-        """From the revealed numbers alone."""
+        """A move that follows from the revealed numbers alone."""
         hidden = self._neighbours.keys() - self._shown.keys()
         row, col = min(self._deduce_safe(self._shown) or hidden) if self._shown else (self.rows // 2, self.cols // 2)
         return boxed(f"{'flag' if (row, col) in self._flags else 'reveal'} {row} {col}")
@@ -70,7 +71,8 @@ class Minesweeper(Game):
     def _lay_mines(self, first: Cell) -> set[Cell]:
         room = sorted(self._neighbours.keys() - self._neighbours[first] - {first})
         for _ in range(_MAX_DRAWS):
-            mines, shown, safe = set(self.chance.sample(room, self.num_mines)), Shown(), {first}
+            mines = set(self.chance.sample(room, self.num_mines))
+            shown, safe = Shown(), {first}
             while safe:
                 self._reveal(safe, mines, shown)
                 safe = self._deduce_safe(shown)
@@ -87,7 +89,10 @@ class Minesweeper(Game):
                 waiting.update(near for near in self._neighbours[cell] if near not in shown)
 
     def _deduce_safe(self, shown: Shown) -> set[Cell]:
-        """The hidden neighbours of each number whose mines are all known. It knows those that a number has no choice of."""
+        """The hidden cells that are surely safe: the other neighbours of each number whose mines are all known.
+
+        A mine is known when a number beside it has exactly that many hidden neighbours.
+        """
         borders = [
             ({near for near in self._neighbours[cell] if near not in shown}, n) for cell, n in shown.items() if n
         ]

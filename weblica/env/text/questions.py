@@ -20,13 +20,13 @@ _IN_VERL = AliasPath("reward_model", "ground_truth")
 
 
 def _as_answers(value: object) -> list[object]:
-    """SQuAD keeps its answers under `text`."""
+    """A cell as a list of answers. SQuAD keeps them under `text`."""
     given = value.get("text", value) if isinstance(value, dict) else value
     return list(map(_as_written, given if isinstance(given, list | tuple) else [given]))
 
 
 def _as_written(answer: object) -> object:
-    """As a person would: 0.00001 for 1e-05, and 1945 for 1945.0. Tables have NaN for an empty cell."""
+    """An answer as a person would write it: 0.00001 for 1e-05, 1945 for 1945.0, and nothing for a table's NaN."""
     if answer is None or (isinstance(answer, float) and math.isnan(answer)):
         return ""
     if isinstance(answer, float):
@@ -35,23 +35,28 @@ def _as_written(answer: object) -> object:
 
 
 class QaProblem(Problem):
+    """A question and its accepted answers."""
+
     answer: Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], BeforeValidator(_as_answers)] = Field(
         min_length=1,
         validation_alias=AliasChoices("answer", "answers", "golden_answers", "final_answer", _IN_VERL, "solution"),
     )
-    """Any of them is right."""
 
 
 class _QuestionEnv(DatasetEnv[QaProblem]):
+    """Asks one question, and pays 1 for any of its accepted answers."""
+
     problem_type = QaProblem
     form: str
     """How an answer is to be given."""
 
     @abstractmethod
-    def extract_answer(self, reply: str) -> str | None: ...
+    def extract_answer(self, reply: str) -> str | None:
+        """The reply's final answer, or None if it has none."""
 
     @abstractmethod
-    def is_correct(self, given: str, expected: str) -> bool: ...
+    def is_correct(self, given: str, expected: str) -> bool:
+        """Whether the given answer means the same as an accepted one."""
 
     def pose(self) -> tuple[str, dict[str, Any]]:
         return f"{self.problem.question.strip()}\nGive your final answer as {self.form}.", {}
@@ -66,7 +71,8 @@ class _QuestionEnv(DatasetEnv[QaProblem]):
 class MathEnv(_QuestionEnv):
     """A maths problem. Any equivalent answer is right."""
 
-    sample, form = _DATA / "math.jsonl", boxed("answer")
+    sample = _DATA / "math.jsonl"
+    form = boxed("answer")
 
     def __init__(self, source: Source, **options: Any) -> None:
         require("math", "Judging maths", "math_verify")
@@ -85,7 +91,8 @@ class MathEnv(_QuestionEnv):
 class QaEnv(_QuestionEnv):
     """A question with a short answer."""
 
-    sample, form = _DATA / "qa.jsonl", ANSWER_FORM
+    sample = _DATA / "qa.jsonl"
+    form = ANSWER_FORM
 
     def extract_answer(self, reply: str) -> str | None:
         box = last_boxed(reply)
@@ -99,5 +106,5 @@ class QaEnv(_QuestionEnv):
 
 
 def _final_answer(solution: str) -> str:
-    """A worked solution has it in a box, as in MATH, or after ####, as in GSM8K."""
+    """The result of a worked solution: its last box, as in MATH, or what follows ####, as in GSM8K."""
     return last_boxed(solution) or solution.rpartition("####")[2].strip().removeprefix("$").removesuffix("$")

@@ -28,10 +28,12 @@ class ReasoningEnv(TextEnv):
 
     def __init__(self, source: str, **settings: int) -> None:
         """The settings are the generator's. Only `make` can give those that are not whole numbers."""
-        if (name := str(source).lower()) not in (names := generator_names()):
-            close = "".join(f"Did you mean rg:{near}? " for near in get_close_matches(name, names, 1))
+        self._name = name = str(source).lower()
+        if name not in generator_names():
+            close = "".join(f"Did you mean rg:{near}? " for near in get_close_matches(name, generator_names(), 1))
             raise InputError(f"reasoning-gym has no generator {name!r:.80}. {close}`weblica envs rg` lists them.")
-        self._gym, self._name, self._settings = import_module("reasoning_gym"), name, settings
+        self._gym = import_module("reasoning_gym")
+        self._settings = settings
         self._entry: dict[str, Any] = {}
 
     def begin(self) -> tuple[str, dict[str, Any]]:
@@ -55,7 +57,7 @@ class ReasoningEnv(TextEnv):
         return f"<answer>{self._entry['answer']}</answer>"
 
     def _score(self, given: str, entry: dict[str, Any]) -> float:
-        """The package's common scorer compares texts. Some generators' own run the answer as Python."""
+        """Scores an answer, in the sandbox if the generator has its own scorer, since some run it as Python."""
         expected = str(entry["answer"])
         is_common = type(self._generator).score_answer is self._gym.dataset.ProceduralDataset.score_answer
         if is_common or (entry["answer"] is not None and given == expected.strip()):

@@ -33,5 +33,5 @@ def last_tagged(reply: str) -> str | None:
 
 
 def strip_latex(answer: str) -> str:
-    """Without the LaTeX that models put around words."""
+    """The answer without the LaTeX that models put around words."""
     return _LATEX_TEXT.sub(r"\1", answer).replace("\\ ", " ").strip()

@@ -39,7 +39,11 @@ def _currencies(answer: str) -> set[str]:
 
 
 def _normalize(answer: str) -> str:
-    """An answer that is nothing but punctuation stays, or all such would be one. So does the A of "vitamin A"."""
+    """The answer without case, currency signs, articles and idle punctuation.
+
+    A last word stays even if it is an article, as in "vitamin A". An answer of punctuation alone stays too, or all such
+    answers would be equal.
+    """
     folded = unicodedata.normalize("NFKC", answer).casefold().translate(_TO_ASCII)
     unpriced = folded.translate(dict.fromkeys(map(ord, _currencies(folded))))
     bare = _MARKS.sub(_replace_mark, _THOUSANDS.sub("", unpriced)).split()
@@ -48,4 +52,6 @@ def _normalize(answer: str) -> str:
 
 def _replace_mark(mark: re.Match[str]) -> str:
     is_part_of_a_letter = unicodedata.category(mark[0])[0] not in "PS"  # as the vowel signs of Hindi are
-    return mark[0] if mark["meant"] or is_part_of_a_letter else " " if mark["parting"] else ""
+    if mark["meant"] or is_part_of_a_letter:
+        return mark[0]
+    return " " if mark["parting"] else ""

@@ -27,12 +27,13 @@ class Sudoku(Game):
             raise InputError(f"scale must be 4 or 9, not {scale!r:.40}.")
         self.scale = checked_int("scale", scale, 4, 9)
         self.clues = checked_int("clues", clues, _FEWEST_CLUES[scale], scale**2 - 1)
-        if max_turns < (empty := scale**2 - clues):
-            raise InputError(f"{max_turns} turns cannot fill {empty} cells. Raise max_turns or clues.")
+        self._blanks = scale**2 - clues
+        if max_turns < self._blanks:
+            raise InputError(f"{max_turns} turns cannot fill {self._blanks} cells. Raise max_turns or clues.")
 
     def deal(self) -> str:
         self._solution, self.grid = self._puzzle()
-        while self.grid.count(0) < self.scale**2 - self.clues:
+        while self.grid.count(0) < self._blanks:
             self._solution, self.grid = self._puzzle()
         side = math.isqrt(self.scale)
         return (
@@ -44,14 +45,15 @@ class Sudoku(Game):
         row, column, number = numbers = list(map(int, parts))
         if not all(1 <= each <= self.scale for each in numbers):
             return MoveResult(f"Rows, columns and numbers go from 1 to {self.scale}.")
-        if self.grid[cell := (row - 1) * self.scale + column - 1]:
+        cell = (row - 1) * self.scale + column - 1
+        if self.grid[cell]:
             return MoveResult(f"Row {row}, column {column} is filled already.")
         if number != self._solution[cell]:
             return MoveResult(f"Row {row}, column {column} is not {number}.")
-        self.grid[cell], share = number, 1 / (self.scale**2 - self.clues)
+        self.grid[cell] = number
         if all(self.grid):
-            return MoveResult(f"Solved.\n{self._board()}", share, won=True)
-        return MoveResult(f"Right.\n{self._board()}", share)
+            return MoveResult(f"Solved.\n{self._board()}", 1 / self._blanks, won=True)
+        return MoveResult(f"Right.\n{self._board()}", 1 / self._blanks)
 
     def moves(self) -> list[str]:
         empty = (cell for cell, number in enumerate(self.grid) if not number)
@@ -69,12 +71,12 @@ class Sudoku(Game):
         return draw_board([cells[start : start + self.scale] for start in range(0, len(cells), self.scale)], 1)
 
     def _puzzle(self) -> tuple[Grid, Grid]:
-        """A solution, and it emptied as far towards `clues` as leaves no other."""
+        """A full grid, and a puzzle made from it by emptying cells for as long as the solution stays unique."""
         size = self.scale**2
         full = next(solutions([0] * size, self.chance.shuffle))
         grid = list(full)
         for cell in self.chance.sample(range(size), size):
-            if size - grid.count(0) > self.clues:
+            if grid.count(0) < self._blanks:
                 grid[cell] = 0
                 if len(list(islice(solutions(grid), 2))) > 1:
                     grid[cell] = full[cell]
@@ -82,9 +84,10 @@ class Sudoku(Game):
 
 
 def solutions(grid: Grid, arrange: Callable[[list[int]], None] = list.sort) -> Iterator[Grid]:
-    """By trying the cell with the fewest numbers left."""
+    """Every solution, by backtracking on the cell with the fewest numbers left. `arrange` orders those numbers."""
     scale = math.isqrt(len(grid))
-    every, peers, tightest = set(range(1, scale + 1)), _peers(scale), None
+    every, peers = set(range(1, scale + 1)), _peers(scale)
+    tightest = None
     for cell in (cell for cell, number in enumerate(grid) if not number):
         left = every.difference(map(grid.__getitem__, peers[cell]))
         if not tightest or len(left) < len(tightest[1]):
@@ -102,7 +105,7 @@ def solutions(grid: Grid, arrange: Callable[[list[int]], None] = list.sort) -> I
 
 @cache
 def _peers(scale: int) -> list[list[int]]:
-    """For each cell, those in its row, column or block."""
+    """For each cell, the cells in its row, column or block."""
     side = math.isqrt(scale)
     places = [(row, column, (row // side, column // side)) for row in range(scale) for column in range(scale)]
     return [

@@ -1,9 +1,10 @@
-"""From an id to tasks, each one problem, and from such a task to an environment that the collector can play."""
+"""Turns an environment's id into tasks of one problem each, and such a task into an environment for the collector."""
 
 import inspect
 import random
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, Self, cast
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NoReturn, cast
 
 from pydantic import ValidationError
 
@@ -18,15 +19,16 @@ from weblica.env.text.datasets import DatasetEnv
 from weblica.env.text.replies import last_boxed, last_tagged
 
 DEFAULT_PROBLEMS = 100
-"""How many are drawn from an environment that has no end of them."""
+"""How many problems are drawn from an environment that generates them."""
 
 _DEFAULT_INFO: StepInfo = {"error": None, "env_error": None, "misses": (), "refused": (), "points": ()}
 
 
 def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
-    """A data set's rows, or `limit` of them. Of any other environment, `limit` problems. The seed draws them."""
+    """A task for each row of a data set, or for each problem that is generated. `seed` draws up to `limit`."""
     bare, options = split_options(id)
-    entry, rng = find_entry(bare), random.Random(seed)
+    entry = find_entry(bare)
+    rng = random.Random(seed)
     sizes = {name: value for name, value in options.items() if type(value) is int and _is_size(entry.load(), name)}
     with entry.make(**options) as env:
 
@@ -45,24 +47,24 @@ def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
 
 
 def env_of(ref: EnvRef) -> TextEnv:
-    """`reset(seed=ref.seed)` gives the task's problem."""
+    """The environment of a task. `reset(seed=ref.seed)` gives the task's problem."""
     return find_entry(ref.id).make(**checked_ref(ref))
 
 
 def checked_ref(ref: EnvRef) -> dict[str, Any]:
-    """The options that it stands for.
+    """The options with which to make a task's environment.
 
     A task may come from a stranger, so it picks among registered ids, sets only sizes, and brings its problem along.
     """
-    factory, options = find_entry(ref.id).load(), dict[str, Any](ref.options)
+    factory = find_entry(ref.id).load()
     if other := [name for name in ref.options if not _is_size(factory, name)]:
         raise InputError(f"A task on {ref.id} cannot set {other[0]!r:.40}, but only sizes. Leave it out.")
     if isinstance(factory, type) and issubclass(factory, DatasetEnv):
         try:
-            options["source"] = [factory.problem_type.model_validate(ref.problem or {})]
+            return {**ref.options, "source": [factory.problem_type.model_validate(ref.problem or {})]}
         except ValidationError as error:
             raise InputError(f"A task on {ref.id} must have its `problem` in it ({first_problem(error)}).") from None
-    return options
+    return dict(ref.options)
 
 
 def solution_of(ref: EnvRef) -> list[str]:
@@ -78,23 +80,21 @@ def solution_of(ref: EnvRef) -> list[str]:
 
 
 def _is_size(factory: Callable[..., TextEnv], name: str) -> bool:
-    """It is declared as `int`, by its name or among `**options`."""
+    """Whether the factory declares this option as an `int`, by name or as the type of its `**options`."""
     parameters = inspect.signature(factory).parameters
     parameter = parameters.get(name) or next((one for one in parameters.values() if one.kind is one.VAR_KEYWORD), None)
     return parameter is not None and parameter.annotation in (int, "int")
 
 
-class TextTaskEnv:
+class TextTaskEnv(AbstractAsyncContextManager["TextTaskEnv"]):
     """A text environment on one problem, in the terms of the web one: observations, actions, and the same `info`."""
 
     digest = None
 
     def __init__(self, task: Task, inner: TextEnv) -> None:
-        self.task, self._inner = task, AsyncTextEnv(inner)
+        self.task = task
+        self._inner = AsyncTextEnv(inner)
         self._last: Observation | None = None
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
@@ -103,7 +103,7 @@ class TextTaskEnv:
         """Every seed gives the task's own problem."""
         assert self.task.env
         text, info = await self._inner.reset(seed=self.task.env.seed)
-        self._last = _observation(text, info)
+        self._last = as_observation(text, info)
         return self._last, _step_info(info) | {"instruction": self.task.instruction, "fingerprint": {}}
 
     async def step(self, action: str | Action | Mapping[str, Any]) -> Transition:
@@ -123,9 +123,9 @@ class TextTaskEnv:
         except EnvError as error:
             self._last = None
             return last, 0.0, False, True, _DEFAULT_INFO | {"env_error": str(error)}
-        seen = _observation(text, info)
+        seen = as_observation(text, info)
         self._last = None if terminated or truncated else seen
-        if not terminated:  # whoever plays takes an `answer` for the end
+        if not terminated:  # the episode's loop would take an `answer` for the end
             return seen, float(reward), False, truncated, _step_info({k: v for k, v in info.items() if k != "answer"})
         if "success" not in info:
             raise InputError(f'{self.task.site} ended without info["success"], which scores count. Make it say so.')
@@ -144,5 +144,6 @@ def _step_info(info: Mapping[str, Any]) -> StepInfo:
     return _DEFAULT_INFO | cast(StepInfo, info)
 
 
-def _observation(text: str, info: Mapping[str, Any]) -> Observation:
-    return Observation(b"", "", "", text, choices=tuple(info.get("choices", ())))
+def as_observation(seen: Observation | str, info: Mapping[str, Any]) -> Observation:
+    """Wraps a text environment's observation. A page's is returned as it is."""
+    return Observation(b"", "", "", seen, choices=tuple(info.get("choices", ()))) if isinstance(seen, str) else seen

@@ -1,6 +1,5 @@
 """`game:Wordle`, on a word list of our own."""
 
-from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -40,7 +39,7 @@ class Wordle(Game):
         return MoveResult(f"{' '.join(guess)}\n{' '.join(marks)}", reward)
 
     def moves(self) -> tuple[str, ...]:
-        """The words that it may be. Any other letters are taken too."""
+        """The words that can be the secret. Any other letters are accepted as a guess too."""
         return _words(self.word_length)
 
     def solve(self) -> str:
@@ -48,13 +47,14 @@ class Wordle(Game):
 
 
 def mark_guess(guess: str, secret: str) -> str:
-    """A letter gets Y only as often as the secret has it to spare."""
-    pairs = list(zip(guess, secret, strict=True))
-    spare, marks = Counter(hidden for letter, hidden in pairs if letter != hidden), ""
-    for letter, hidden in pairs:
-        marks += "G" if letter == hidden else "Y" if spare[letter] > 0 else "X"
-        spare[letter] -= letter != hidden
-    return marks
+    """G, Y or X for each letter of the guess. A letter gets Y only as often as the secret has it to spare."""
+    marks = ["G" if letter == hidden else "X" for letter, hidden in zip(guess, secret, strict=True)]
+    spare = [hidden for hidden, mark in zip(secret, marks, strict=True) if mark != "G"]
+    for place, letter in enumerate(guess):
+        if marks[place] != "G" and letter in spare:
+            marks[place] = "Y"
+            spare.remove(letter)
+    return "".join(marks)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What a model is shown of an episode so far. A bare environment shows the last observation only."""
+"""Wrappers that show a model the episode so far. A bare environment shows the last observation only."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -11,19 +11,19 @@ Message = dict[str, str]
 
 
 class _History(Wrapper):
-    """`info["messages"]` has what is shown as chat messages. The first observation has the rules, and always stays."""
+    """Keeps the turns, and gives them as a chat in `info["messages"]`. The first has the rules, and always stays."""
 
     def __init__(self, env: TextEnv, window: int | None) -> None:
         super().__init__(env)
         self._window = None if window is None else checked_int("window", window, 1, MAX_TURNS)
-        self._first, self._turns = "", list[tuple[str, str]]()
 
     @abstractmethod
-    def render(self, messages: list[Message]) -> str: ...
+    def render(self, messages: list[Message]) -> str:
+        """The history as one observation."""
 
     def begin(self) -> tuple[str, dict[str, Any]]:
         self._first, info = self.inner.reset()
-        self._turns = []
+        self._turns: list[tuple[str, str]] = []
         return self._observe(info)
 
     def respond(self, reply: str) -> TextTransition:
@@ -48,7 +48,7 @@ class _History(Wrapper):
 
 
 class Concat(_History):
-    """The observations, a line apart, and with `actions` the replies between them. `window` keeps so many turns."""
+    """Shows all observations, and with `actions` the replies between them. `window` keeps only that many turns."""
 
     def __init__(self, env: TextEnv, *, actions: bool = False, window: int | None = None) -> None:
         super().__init__(env, window)
@@ -59,7 +59,7 @@ class Concat(_History):
 
 
 class Chat(_History):
-    """The history through a tokenizer's chat template, ready for the next reply."""
+    """Shows the history through a tokenizer's chat template, ready for the next reply."""
 
     def __init__(self, env: TextEnv, tokenizer: Any, *, window: int | None = None) -> None:
         super().__init__(env, window)
@@ -70,14 +70,14 @@ class Chat(_History):
 
 
 class Summarized(Concat):
-    """Whenever there are more than `window` turns, a model sums up all but the last, with its summary before.
+    """Shows a summary in place of all turns but the last, whenever there are more than `window`.
 
-    `model` takes a prompt and returns a reply.
+    `model` takes a prompt and returns a reply. It is given the turns and its previous summary.
     """
 
     def __init__(self, env: TextEnv, model: Callable[[str], str], *, window: int = 4) -> None:
         super().__init__(env, actions=True, window=window)
-        self._model, self._summary = model, ""
+        self._model = model
 
     def begin(self) -> tuple[str, dict[str, Any]]:
         self._summary = ""

@@ -1,4 +1,4 @@
-"""What a sandbox can see and ask of the kernel, as the arguments of `bwrap`."""
+"""The arguments of `bwrap` and the seccomp filter, which decide what a sandbox can see and ask of the kernel."""
 
 import errno
 import os
@@ -6,7 +6,6 @@ import platform
 import shutil
 import struct
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from weblica.core.errors import EnvError
@@ -39,17 +38,18 @@ _REFUSED = {
 
 
 def arguments(disk_mb: int) -> list[str]:
-    """Programs and libraries to read, and a few folders in memory to write to."""
+    """The `bwrap` command for a sandbox with programs and libraries to read, and folders in memory to write to."""
     if not (bwrap := shutil.which("bwrap")):
         raise EnvError("bubblewrap is not installed")
     words = [bwrap, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--hostname", "sandbox"]
     words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
     for folder in (SCRATCH, "/tmp", "/dev/shm", "/run"):
         words += ["--perms", "1777", "--size", str(disk_mb << 20), "--tmpfs", folder]
-    for path in (shown := sorted(set(_software()))):
+    for path in _software():
         words += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]  # --dir lets every user through
-    if any((ours := Path(__file__).parents[2]).is_relative_to(path) for path in shown):
-        words += ["--tmpfs", str(ours), "--remount-ro", str(ours)]  # it has the answers of the built-in sets
+    package = Path(__file__).parents[2]  # hidden, since it has the answers of the built-in sets
+    if any(map(package.is_relative_to, _software())):
+        words += ["--tmpfs", str(package), "--remount-ro", str(package)]
     return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", SCRATCH]
 
 
@@ -62,24 +62,25 @@ def system_call_filter() -> bytes:
     number, architecture, first_argument, x32_calls, new_user_namespace = 0, 4, 16, 0x40000000, 0x10000000
     refuse, allow = (give_verdict, 0, 0, 0x50000 | errno.ENOSYS), (give_verdict, 0, 0, 0x7FFF0000)
     # An instruction is its kind, how many to skip if it holds, how many if not, and a value.
-    program = [(load, 0, 0, architecture), (if_equal, 1, 0, _ARCHITECTURE[machine]), refuse]
-    program += [(load, 0, 0, number), (if_at_least, 0, 1, x32_calls), refuse]
-    for numbers in _REFUSED.values():
-        program += [(if_equal, 0, 1, numbers[machine]), refuse]
-    program += [(if_equal, 0, 3, _CLONE[machine]), (load, 0, 0, first_argument)]
-    program += [(if_any_bit, 0, 1, new_user_namespace), refuse, allow]
-    return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
+    rules = [
+        [(load, 0, 0, architecture), (if_equal, 1, 0, _ARCHITECTURE[machine]), refuse],
+        [(load, 0, 0, number), (if_at_least, 0, 1, x32_calls), refuse],
+        *([(if_equal, 0, 1, numbers[machine]), refuse] for numbers in _REFUSED.values()),
+        [(if_equal, 0, 3, _CLONE[machine]), (load, 0, 0, first_argument)],
+        [(if_any_bit, 0, 1, new_user_namespace), refuse, allow],
+    ]
+    return b"".join(struct.pack("HBBI", *instruction) for rule in rules for instruction in rule)
 
 
 def admit_all_users(pid: int) -> None:
-    """By itself, bubblewrap gives a sandbox one user, and root would have nobody else to become."""
+    """Maps every user and group into the sandbox. bubblewrap maps only one, so root could not become `nobody`."""
     for name in ("uid_map", "gid_map"):
         ranges = [line.split() for line in Path("/proc/self", name).read_text().splitlines()]
         Path(f"/proc/{pid}", name).write_text("".join(f"{first} {first} {count}\n" for first, _, count in ranges))
 
 
-def _software() -> Iterator[Path]:
-    """Never a whole prefix: a project may live in /usr/src, or in the folder of its virtual environment."""
+def _software() -> list[Path]:
+    """The paths that a sandbox may read. Never a whole prefix: a project may live in /usr/src, or in its venv."""
     pythons = [sys.prefix, sys.base_prefix, str(Path(sys.executable).resolve().parents[1])]
     paths = [Path(prefix, part) for prefix in (*_SYSTEM, *pythons) for part in _SOFTWARE]
-    return filter(os.path.exists, [*paths, *map(Path, _SETTINGS)])
+    return sorted(filter(os.path.exists, {*paths, *map(Path, _SETTINGS)}))

@@ -1,4 +1,4 @@
-"""What a tool is, and how a reply calls one. The spelling is GEM's."""
+"""The base class of tools, and the parser of the calls in a reply. The syntax is GEM's."""
 
 import json
 import re
@@ -12,54 +12,56 @@ from weblica.core.prompts import filled
 MCP = "tool_call"
 MCP_FORM = '<tool_call><tool_name>NAME</tool_name><arguments>{"argument": "value"}</arguments></tool_call>'
 MAX_OUTPUT_CHARACTERS = 4000
-"""Characters of a tool's output."""
 
 _MCP_CALL = re.compile(r"\s*<tool_name>([^<]*)</tool_name>\s*(?:<arguments>(.*)</arguments>\s*)?", re.DOTALL)
 
 
 class Call(NamedTuple):
+    """A tool call or a block of code, which stands from `start` to `end` in a reply."""
+
     start: int
     end: int
-    """Its place in the reply."""
     tag: str
     text: str
     function: str = ""
-    """Which of an MCP server's tools."""
+    """The name of the tool, in a call to an MCP server."""
 
 
 class Result(NamedTuple):
+    """A tool's output for the model, and whether the call succeeded."""
+
     text: str
     ok: bool = True
 
 
 class Tool(ABC):
-    """It serves one environment. A failure that is not the model's fault is an `EnvError`."""
+    """A tool of one environment. It raises `EnvError` for a failure that is not the model's fault."""
 
     tag: str
     """A reply calls it with <tag>text</tag>."""
 
     @abstractmethod
     def begin(self) -> str:
-        """Starts an episode, and tells a model how to call it, in a line that begins with <tag>."""
+        """Starts an episode. Returns how to call the tool, for the model, in a line that begins with <tag>."""
 
     @abstractmethod
-    def run(self, call: Call) -> Result: ...
+    def run(self, call: Call) -> Result:
+        """Carries out a call."""
 
     def takes(self, call: Call) -> bool:
         return call.tag == self.tag
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027 - a tool need not have anything to close
         """Ends an episode. Another may begin."""
-        return
 
 
 def offered(manual: str) -> tuple[str, ...]:
-    """The tags of the tools that it describes."""
+    """The tags of the tools that a manual describes."""
     return tuple(re.findall(r"^<(\w+)>", manual, re.MULTILINE))
 
 
 def first_call(reply: str, tags: tuple[str, ...], fenced_python: bool = False, on_page: bool = True) -> Call | None:
-    """On a page, Qwen's models put their actions in MCP's tag too, so there only GEM's form is a call."""
+    """The first call in a reply. On a page Qwen's form is not one, since those models write their actions so."""
     calls = [call for tag in tags if (call := _tagged_call(reply, tag, on_page))]
     if fenced_python and "python" in tags:
         calls += [block._replace(tag="python") for block in code_blocks(reply, "python", "py")]
@@ -67,7 +69,7 @@ def first_call(reply: str, tags: tuple[str, ...], fenced_python: bool = False, o
 
 
 def code_blocks(reply: str, *languages: str) -> Iterator[Call]:
-    """Markdown's blocks of code in these languages."""
+    """The fenced Markdown blocks in these languages."""
     opening = None
     for fence in re.finditer(r"```(\w*)[ \t]*\r?$", reply, re.MULTILINE):
         if fence[1] or not opening:
@@ -79,7 +81,7 @@ def code_blocks(reply: str, *languages: str) -> Iterator[Call]:
 
 
 def clip_output(text: str) -> str:
-    """Its start and its end, where an error is."""
+    """Leaves out the middle of a long output. The end stays, since an error is printed there."""
     if (extra := len(text) - MAX_OUTPUT_CHARACTERS) <= 0:
         return text
     return f"{text[: MAX_OUTPUT_CHARACTERS // 2]}\n[{extra} characters left out]\n{text[-MAX_OUTPUT_CHARACTERS // 2 :]}"
@@ -102,7 +104,7 @@ def _tagged_call(reply: str, tag: str, on_page: bool) -> Call | None:
 
 
 def _qwen_call(call: Call) -> Call:
-    """If it is not in that either, it names no function."""
+    """Reads a call in Qwen's JSON form. One that cannot be read comes back with no function."""
     with suppress(ValueError, RecursionError, LookupError, TypeError):
         given = json.loads(call.text, strict=False)
         function, arguments = str(given["name"]), given.get("arguments") or {}

@@ -25,7 +25,7 @@ for arguments, expected in json.loads({cases!r}):
 
 
 class Cases(BaseModel):
-    """What a program reads and must print. With `fn_name`, what that function is given and must return."""
+    """Test cases: what a program reads and must print, or what the function `fn_name` is given and must return."""
 
     inputs: list[JsonValue] = Field(min_length=1)
     outputs: list[JsonValue]
@@ -39,8 +39,10 @@ class Cases(BaseModel):
 
 
 class CodeProblem(Problem):
+    """A programming problem and its tests."""
+
     tests: Cases | str = Field(validation_alias=AliasChoices("tests", "test", "test_list", "input_output"))
-    """As a text, they are Python that calls the solution's functions."""
+    """Cases, or Python source that calls the solution's functions."""
     entry_point: str | None = None
     example: str | None = None
     solution: str | None = None
@@ -48,7 +50,7 @@ class CodeProblem(Problem):
     @model_validator(mode="before")
     @classmethod
     def _from_mbpp(cls, row: Any) -> Any:
-        """Only the first of its tests tells the function's name."""
+        """Reads a row of MBPP. Its first test is shown as an example, since nothing else names the function."""
         if isinstance(row, dict) and isinstance(listed := row.get("test_list"), list) and listed:
             tests = [*(row.get("test_imports") or ()), *listed]
             return {"question": row.get("text", row.get("prompt")), "example": listed[0], "tests": tests} | row
@@ -79,7 +81,7 @@ class CodeProblem(Problem):
 
 
 class CodeEnv(DatasetEnv[CodeProblem]):
-    """The last block of code in the reply gets 1 if it passes every test."""
+    """Asks for a program, and pays 1 if the reply's last block of code passes every test."""
 
     problem_type = CodeProblem
     sample = Path(__file__).with_name("samples") / "code.jsonl"
@@ -108,7 +110,8 @@ def run_tests(code: str, problem: CodeProblem) -> str | None:
     tests, entry = problem.tests, problem.entry_point
     if isinstance(tests, Cases):
         cases = list(zip(tests.inputs, tests.outputs, strict=True))
-        if not (entry := tests.fn_name):
+        entry = tests.fn_name
+        if not entry:
             return _run_stdio_cases(code, [(_as_text(given), _as_text(expected)) for given, expected in cases])
         tests = _CALLS.format(cases=json.dumps(cases), name=entry)
     # A question that is itself code, as in HumanEval, has imports and helpers that both sides count on.
@@ -120,7 +123,7 @@ def run_tests(code: str, problem: CodeProblem) -> str | None:
 
 
 def _run_stdio_cases(code: str, cases: list[tuple[str, str]]) -> str | None:
-    """What is expected never enters the sandbox."""
+    """Why the program's output is wrong, or None. The expected output never enters the sandbox."""
     output_limit = Limits.output_bytes + 2 * max(len(expected.encode(errors="replace")) for _, expected in cases)
     with Sandbox(Limits(output_bytes=output_limit)) as sandbox:
         sandbox.shell("cat > solution.py", stdin=code)
@@ -140,7 +143,7 @@ def _lines(text: str) -> Iterable[str]:
 
 
 def _nodes(text: str) -> list[ast.AST]:
-    """There are none unless it is Python."""
+    """The nodes of the text's syntax tree, or none if it is not Python."""
     try:
         return list(ast.walk(ast.parse(text)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -148,7 +151,7 @@ def _nodes(text: str) -> list[ast.AST]:
 
 
 def _can_fail(tests: str) -> bool:
-    """Something in them can fail, and no comparison is made only to be dropped."""
+    """Whether the tests can fail. A bare comparison is a forgotten `assert`, so tests with one do not count."""
     nodes = _nodes(tests)
     if any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in nodes):
         return False

@@ -1,4 +1,4 @@
-"""The tools of an MCP server. It holds for versions 1 and 2 of the SDK, by reading results in their wire form."""
+"""The tools of an MCP server. Results are read in their wire form, which versions 1 and 2 of the SDK share."""
 
 import asyncio
 import json
@@ -25,12 +25,12 @@ _TIMEOUT_S = 60
 
 
 class McpTool(Tool):
-    """Each episode has a session of its own, and for a command a process of its own, which is not sandboxed."""
+    """All tools of one MCP server. Each episode gets a new session, and a new process, which is not sandboxed."""
 
     tag = MCP
 
     def __init__(self, server: str) -> None:
-        """A URL or a command. `$NAME` in it stands for that variable, which keeps a secret out of a run."""
+        """`server` is a URL or a command. `$NAME` in it is expanded, which keeps a secret out of a stored run."""
         require("mcp", "An MCP server", "mcp")
         try:
             self._words = [os.path.expandvars(os.path.expanduser(word)) for word in shlex.split(server)]
@@ -41,8 +41,8 @@ class McpTool(Tool):
         self.functions: dict[str, dict[str, Any]] = {}
 
     def begin(self) -> str:
-        self._connection = connection = _McpConnection(self._name, self._words)
-        self.functions = {function["name"]: function for function in connection.wait_for(connection.open())}
+        self._connection = connection = _McpConnection(self._name)
+        self.functions = {function["name"]: function for function in connection.wait_for(connection.open(self._words))}
         if not self.functions:
             raise InputError(f"The MCP server {self._name} has no tools. Give another.")
         lines = (
@@ -71,18 +71,19 @@ class McpTool(Tool):
 
 
 def without_secrets(text: str) -> str:
-    """Without the passwords and queries of the URLs in it."""
+    """The text without the passwords and queries of its URLs."""
     return re.sub(r"(://)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
 
 
 class _McpConnection:
-    """The SDK's contexts must be left by the task that entered them, so one task holds them open.
+    """A session with an MCP server, on an event loop of its own.
 
-    It has a loop of its own: the caller's could have all its threads waiting here, and none left to look up a host.
+    The caller's loop could have all its threads waiting here, and none left to look up a host. The SDK's contexts must
+    be left by the task that entered them, so one task, the holder, keeps them open.
     """
 
-    def __init__(self, name: str, words: list[str]) -> None:
-        self._name, self._words = name, words
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._closing = asyncio.Event()
         self._session: ClientSession
@@ -93,9 +94,10 @@ class _McpConnection:
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def open(self) -> list[dict[str, Any]]:
+    async def open(self, words: list[str]) -> list[dict[str, Any]]:
+        """Connects to a URL or starts a command, and lists the server's tools."""
         opened = asyncio.Event()
-        self._holder = asyncio.create_task(self._hold(opened))
+        self._holder = asyncio.create_task(self._hold(words, opened))
         try:
             await self._while_connected(opened.wait())
             return await self._while_connected(self._list_tools())
@@ -127,10 +129,10 @@ class _McpConnection:
         if callers := asyncio.all_tasks() - {asyncio.current_task()}:  # they end with the holder
             await asyncio.wait(callers, timeout=1)
 
-    async def _hold(self, opened: asyncio.Event) -> None:
+    async def _hold(self, words: list[str], opened: asyncio.Event) -> None:
         from mcp import ClientSession
 
-        async with _transport(self._words, self._stderr) as streams, ClientSession(*streams[:2]) as self._session:
+        async with _transport(words, self._stderr) as streams, ClientSession(*streams[:2]) as self._session:
             opened.set()
             await self._closing.wait()
 
@@ -146,7 +148,7 @@ class _McpConnection:
         return functions
 
     async def _request(self, request: Awaitable[T]) -> T:
-        """Over HTTP, only another request tells a server that died from one that is slow."""
+        """Awaits a request. After a timeout it sends another, since only that tells a dead server from a slow one."""
         try:
             return await self._while_connected(request)
         except TimeoutError:
@@ -154,13 +156,15 @@ class _McpConnection:
             raise
 
     async def _while_connected(self, work: Awaitable[T], seconds: float = _TIMEOUT_S) -> T:
-        """A transport that breaks ends the holder, and may leave a request waiting for ever."""
+        """Awaits `work` while the holder lives. A broken transport ends that, but may leave a request waiting."""
         task = asyncio.ensure_future(work)
         try:
             await asyncio.wait([task, self._holder], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
-            raise (self._holder.exception() or EOFError()) if self._holder.done() else TimeoutError("it gave no answer")
+            if self._holder.done():
+                raise self._holder.exception() or EOFError()
+            raise TimeoutError("it gave no answer")
         finally:
             task.cancel()
 
@@ -175,14 +179,12 @@ class _McpConnection:
 
 
 def _transport(words: list[str], errors: TextIO) -> AbstractAsyncContextManager[Any]:
-    from mcp.client.sse import sse_client
-    from mcp.client.stdio import StdioServerParameters, stdio_client
-    from mcp.client.streamable_http import streamable_http_client
+    from mcp.client import sse, stdio, streamable_http
 
     if not re.match("(?i)https?://", words[0]):
-        return stdio_client(StdioServerParameters(command=words[0], args=words[1:]), errors)
+        return stdio.stdio_client(stdio.StdioServerParameters(command=words[0], args=words[1:]), errors)
     is_older_kind = words[0].partition("?")[0].rstrip("/").endswith("/sse")
-    return sse_client(words[0]) if is_older_kind else streamable_http_client(words[0])
+    return sse.sse_client(words[0]) if is_older_kind else streamable_http.streamable_http_client(words[0])
 
 
 def _wire_form(result: Any) -> dict[str, Any]:

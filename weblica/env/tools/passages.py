@@ -27,12 +27,14 @@ _INLINE = ("a", "b", "code", "em", "i", "mark", "small", "span", "strong", "sub"
 
 
 class Passage(NamedTuple):
+    """A document, or a piece of one, with its title."""
+
     title: str
     text: str
 
 
 def passages(source: Path) -> Iterator[Passage]:
-    """Of a folder, a file or a snapshot in the library, always in the same order."""
+    """The passages of a folder, a file or a snapshot in the library, always in the same order."""
     for path in _files(source) if source.is_dir() else [source]:
         for title, text in _documents(path, os.fspath(path.relative_to(source)) if source.is_dir() else path.name):
             for part in _PASSAGE.findall(_tidy(text)):
@@ -40,7 +42,7 @@ def passages(source: Path) -> Iterator[Passage]:
 
 
 def split_title(contents: str) -> Passage:
-    """In a retrieval corpus, the first line is the title."""
+    """Reads the `contents` of a row in a retrieval corpus, whose first line is the title."""
     title, _, text = contents.partition("\n")
     return Passage(title, text) if text else Passage("", title)
 
@@ -90,11 +92,12 @@ def _corpus_rows(path: Path, name: str) -> Iterator[Passage]:
 
 
 def _pages(path: Path) -> Iterator[Passage]:
-    """Each address as it was first recorded, so before the writes that a task may ask for."""
+    """A snapshot's pages, each as it was first recorded, so before the writes that a task may ask for."""
     seen = set[str]()
     with Snapshot(path) as snapshot:
         for exchange in snapshot.exchanges():
-            url, is_page = exchange.request.url, media_type(exchange.headers) == "text/html"
+            url = exchange.request.url
+            is_page = media_type(exchange.headers) == "text/html"
             is_read = exchange.request.method == "GET" and exchange.status == 200
             if is_page and is_read and url not in seen and exchange.body.size <= MAX_TEXT_BYTES:
                 seen.add(url)
@@ -107,11 +110,13 @@ def _tidy(text: str) -> str:
 
 
 class _PageText(HTMLParser):
+    """Collects the title and the visible text of an HTML page."""
+
     def __init__(self, html: str) -> None:
         super().__init__()
         self._within = ""
         self._texts: dict[str, list[str]] = {"": [], "title": []}
-        with suppress(AssertionError):  # how it refuses an unknown <![declaration
+        with suppress(AssertionError):  # how HTMLParser refuses an unknown <![declaration
             self.feed(html)
             self.close()
 
@@ -120,11 +125,13 @@ class _PageText(HTMLParser):
         return Passage(f"{title[:100]}, {place}" if title else place, "".join(self._texts[""]))
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._within = self._within or (tag if tag in (*_INVISIBLE, "title") else "")
+        if not self._within and tag in (*_INVISIBLE, "title"):
+            self._within = tag
         self.handle_data("" if tag in _INLINE else " ")
 
     def handle_endtag(self, tag: str) -> None:
-        self._within = "" if tag == self._within else self._within
+        if tag == self._within:
+            self._within = ""
         self.handle_data("" if tag in _INLINE else " ")
 
     def handle_data(self, data: str) -> None:

@@ -7,6 +7,8 @@ from weblica.env.tools.sandbox import CommandResult, Limits, Sandbox
 
 
 class _Sandboxed(Tool):
+    """A tool that runs commands in a sandbox."""
+
     def __init__(self, sandbox: Sandbox | None = None) -> None:
         """Tools that share a sandbox share their files."""
         self.sandbox = sandbox or Sandbox()
@@ -20,6 +22,8 @@ class _Sandboxed(Tool):
 
 
 class PythonTool(_Sandboxed):
+    """Runs the program in `<python>`, in a sandbox."""
+
     tag = "python"
 
     def run(self, call: Call) -> Result:
@@ -30,6 +34,8 @@ class PythonTool(_Sandboxed):
 
 
 class ShellTool(_Sandboxed):
+    """Runs the command in `<shell>` with bash, in a sandbox."""
+
     tag = "shell"
 
     def run(self, call: Call) -> Result:
@@ -37,7 +43,7 @@ class ShellTool(_Sandboxed):
 
 
 def describe_result(ran: CommandResult, limits: Limits) -> Result:
-    """What a model is told of a command."""
+    """A command's output and how it ended, as the model sees them."""
     endings = {
         "time": f"[Stopped after {limits.seconds:g} seconds.]",
         "memory": f"[Stopped for using more than {limits.memory_mb} MB of memory.]",
@@ -49,5 +55,5 @@ def describe_result(ran: CommandResult, limits: Limits) -> Result:
 
 
 def summarize_result(ran: CommandResult, limits: Limits) -> str:
-    """One line for a person. The error is at the end."""
+    """The end of a command's output, where an error is, in one line for a person."""
     return " ".join(describe_result(ran, limits).text.split())[-300:]

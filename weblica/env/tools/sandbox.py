@@ -1,4 +1,4 @@
-"""Where code that a model wrote is run."""
+"""The sandbox in which a model's code runs."""
 
 import json
 import os
@@ -7,11 +7,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import IO, Any, Literal, Self
+from typing import IO, Any, Literal
 
 from weblica.core.errors import EnvError, InputError
 from weblica.core.io.scratch import scratch_folder
@@ -28,7 +28,7 @@ _REMEDY = (
 
 @dataclass(frozen=True)
 class Limits:
-    """For each command, with all that it starts."""
+    """What one command may use, together with every process that it starts."""
 
     seconds: float = 10
     memory_mb: int = 1024
@@ -36,34 +36,35 @@ class Limits:
     """Threads count too."""
     output_bytes: int = 1 << 20
     disk_mb: int = 64
-    """For each folder that can be written to."""
+    """The size of each writable folder."""
 
 
 @dataclass(frozen=True)
 class CommandResult:
+    """A command's exit status and output."""
+
     status: int
     stdout: str = ""
     stderr: str = ""
     limit: Literal["time", "memory", "output"] | None = None
-    """The one at which it was stopped."""
+    """The limit at which the command was stopped."""
 
     @property
     def ok(self) -> bool:
         return self.status == 0 and not self.limit
 
 
-class Sandbox:
-    """It starts at the first command. Files last until `close`, and processes until their command ends."""
+class Sandbox(AbstractContextManager["Sandbox"]):
+    """Runs commands under bubblewrap, with no network and within `limits`.
+
+    It starts at the first command. Files last until `close`, and processes until their command ends.
+    """
 
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         self.why_unconfined: str | None = None
         self._supervisor: subprocess.Popen[bytes] | None = None
-        self._first_pid = 0
         self._cleanup = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -96,12 +97,13 @@ class Sandbox:
             self.why_unconfined = str(error)
             if os.environ.get(CONSENT) != "1":
                 raise InputError(f"There is no sandbox for a model's code: {error}. {_REMEDY}") from None
-            (home := self._cleanup.enter_context(scratch_folder()) / "home").mkdir()
+            home = self._cleanup.enter_context(scratch_folder()) / "home"
+            home.mkdir()
             self._launch([], str(home))
             self._wait_until_ready()
 
     def close(self) -> None:
-        """A later command starts afresh."""
+        """Ends every process and drops the files. A later command starts afresh."""
         supervisor, self._supervisor = self._supervisor, None
         if supervisor:
             try:
@@ -113,13 +115,15 @@ class Sandbox:
         self._cleanup.close()
 
     def _start_confined(self) -> None:
-        command, is_root = bubblewrap.arguments(self.limits.disk_mb), os.getuid() == 0
+        command = bubblewrap.arguments(self.limits.disk_mb)
+        is_root = os.getuid() == 0
         with ExitStack() as ours:
             with ExitStack() as theirs:
                 calls = theirs.enter_context(tempfile.TemporaryFile(buffering=0))
                 calls.write(bubblewrap.system_call_filter())
                 calls.seek(0)
-                (info_reader, info_writer), (block_reader, block_writer) = _pipe(ours, theirs), _pipe(theirs, ours)
+                info_reader, info_writer = _pipe(ours, theirs)
+                block_reader, block_writer = _pipe(theirs, ours)
                 passed = {"--seccomp": calls.fileno(), "--info-fd": info_writer.fileno()}
                 if is_root:
                     passed["--userns-block-fd"] = block_reader.fileno()
@@ -166,7 +170,7 @@ class Sandbox:
             )
 
     def _ask(self, request: str) -> Any:
-        """None if the supervisor is gone, or silent for too long."""
+        """Sends the supervisor a line and reads its response. None if it is gone, or silent for too long."""
         supervisor = self._supervisor
         assert supervisor and supervisor.stdin and supervisor.stdout
         with suppress(BrokenPipeError, json.JSONDecodeError):
@@ -178,7 +182,7 @@ class Sandbox:
 
 
 def require_sandbox() -> None:
-    """Refuses before a model is asked for code, rather than after."""
+    """Raises if no sandbox can start, so that a job fails before a model is asked for code."""
     with Sandbox() as sandbox:
         sandbox.start()
 
@@ -193,5 +197,6 @@ def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
 
 
 def _is_readable(pipe: IO[bytes], seconds: float) -> bool:
-    (poll := select.poll()).register(pipe)
+    poll = select.poll()
+    poll.register(pipe)
     return bool(poll.poll(seconds * 1000))

@@ -15,17 +15,17 @@ from weblica.env.tools.sandbox import Sandbox, require_sandbox
 
 
 class TerminalProblem(Problem):
-    """The scripts are for bash, and run in the sandbox."""
+    """A task for a shell. Its `setup`, `check` and `solution` are bash scripts, which run in the sandbox."""
 
     setup: str = ""
     check: str = Field(pattern=r"\S")
-    """It runs with `set -e`, and passes with status 0. The model's answer is in $ANSWER."""
+    """Runs with `set -e`, and passes with status 0. The model's answer is in $ANSWER."""
     solution: str | None = None
-    """What it prints is its answer."""
+    """Solves the task, and prints the answer."""
 
 
 class TerminalEnv(DatasetEnv[TerminalProblem]):
-    """The check enters the sandbox only when every process of the model's is gone."""
+    """Gives a model a shell. The check enters the sandbox only when every process of the model's is gone."""
 
     problem_type = TerminalProblem
     sample = Path(__file__).with_name("samples") / "terminal.jsonl"
@@ -34,12 +34,13 @@ class TerminalEnv(DatasetEnv[TerminalProblem]):
     def __init__(self, source: Source, *, max_turns: int = 20, **options: Any) -> None:
         require_sandbox()
         super().__init__(source, **options)
-        self.max_turns, self._sandbox = checked_int("max_turns", max_turns, 1, MAX_TURNS), Sandbox()
-        self._outputs: list[str] = []
+        self.max_turns = checked_int("max_turns", max_turns, 1, MAX_TURNS)
+        self._sandbox = Sandbox()
 
     def pose(self) -> tuple[str, dict[str, Any]]:
         self.close()
-        self._outputs, limits = [], self._sandbox.limits
+        self._outputs: list[str] = []
+        limits = self._sandbox.limits
         if not (ran := self._sandbox.shell(f"set -e\n{self.problem.setup}")).ok:
             raise BrokenCheck(f"The task's setup fails: {summarize_result(ran, limits)} Mend it.")
         return prompt("terminal", question=self.problem.question, turns=self.max_turns, seconds=limits.seconds), {}

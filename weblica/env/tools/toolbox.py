@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import Field, FiniteFloat
 from typing_extensions import TypedDict
@@ -16,11 +16,11 @@ from weblica.env.tools.sandbox import Sandbox
 from weblica.env.tools.search import SearchTool
 
 ToolSpec = str | Callable[[], Tool]
-"""`python`, `shell`, `search:PATH_OR_URL`, `mcp:COMMAND_OR_URL`, or whatever makes a tool when it is called."""
+"""`python`, `shell`, `search:PATH_OR_URL`, `mcp:COMMAND_OR_URL`, or a function that makes a tool."""
 
 
 class ToolOptions(TypedDict, total=False):
-    """Only the caller gives these. No task and no stored run can."""
+    """The options of `make` that are for tools. Only the caller gives them: no task and no stored run can."""
 
     tools: Sequence[ToolSpec]
     max_tool_uses: Annotated[int, Field(gt=0)]
@@ -28,13 +28,9 @@ class ToolOptions(TypedDict, total=False):
     tool_success_reward: FiniteFloat
 
 
-class Use(NamedTuple):
-    output: str
-    reward: float
-    info: StepInfo
-
-
 class Toolbox:
+    """Routes each call to its tool, counts the uses, and pays for them. Python and the shell share a sandbox."""
+
     def __init__(
         self, tools: Sequence[ToolSpec], max_tool_uses: int = 10, tool_reward: float = 0, tool_success_reward: float = 0
     ) -> None:
@@ -43,12 +39,12 @@ class Toolbox:
         self.tags = tuple(tool.tag for tool in self._tools)
         if twice := [tag for tag in self.tags if tag != MCP and self.tags.count(tag) > 1]:
             raise InputError(f"The tool {twice[0]} is given twice. Give it once.")
-        self.max_uses, self._reward, self._success_reward = max_tool_uses, tool_reward, tool_success_reward
-        self._uses = self._successes = 0
+        self.max_uses = max_tool_uses
+        self._reward, self._success_reward = tool_reward, tool_success_reward
 
     @property
     def counts(self) -> StepInfo:
-        """For `info`, under GEM's names."""
+        """The uses and the successful uses so far, under GEM's names for `info`."""
         return {"tool_use_counter": self._uses, "tool_success_counter": self._successes}
 
     def begin(self) -> str:
@@ -65,18 +61,21 @@ class Toolbox:
         return prompt("tools", manuals=manuals, uses=self.max_uses)
 
     def find_call(self, reply: str, fenced_python: bool = False, on_page: bool = True) -> Call | None:
-        """None also when no use is left."""
+        """The reply's first call. None if it has none, or no use is left."""
         return first_call(reply, self.tags, fenced_python, on_page) if self._uses < self.max_uses else None
 
-    def use(self, call: Call, reply: str) -> Use:
+    def use(self, call: Call, reply: str) -> tuple[str, float, StepInfo]:
+        """Runs a call. Returns the output, the reward and `info`."""
         tool = next((tool for tool in self._tools if tool.takes(call)), None)
         refusal = f"There is no tool {call.function!r:.80}." if call.function else f"Write a call as {MCP_FORM}."
         text, ok = tool.run(call) if tool else Result(refusal, ok=False)
         self._uses += 1
         self._successes += ok
-        output = clip_output(text) + f"\n\n{prompt('spent')}" * (self._uses == self.max_uses)
+        output = clip_output(text)
+        if self._uses == self.max_uses:
+            output += f"\n\n{prompt('spent')}"
         info: StepInfo = {"tool": call.function or call.tag, "tool_ok": ok, "parsed_action": reply[: call.end]}
-        return Use(output, float(self._reward + ok * self._success_reward), info | self.counts)
+        return output, float(self._reward + (self._success_reward if ok else 0)), info | self.counts
 
     def close(self) -> None:
         with ExitStack() as stack:
@@ -85,7 +84,7 @@ class Toolbox:
 
 
 def toolbox_from(options: ToolOptions) -> Toolbox | None:
-    """From those of `make`'s options that are for tools."""
+    """The toolbox that `make`'s options ask for, or None if they name no tool."""
     given: dict[str, Any] = {name: value for name, value in options.items() if name in ToolOptions.__annotations__}
     if not given.get("tools") and (idle := sorted(given.keys() - {"tools"})):
         raise InputError(f"The option {idle[0]} is for tools, and there are none. Add one, or leave it out.")
@@ -93,14 +92,14 @@ def toolbox_from(options: ToolOptions) -> Toolbox | None:
 
 
 def try_tools(options: ToolOptions) -> None:
-    """Starts each once, so that one that cannot work stops a job before it begins."""
+    """Starts each tool once, so that one that cannot work stops a job before it begins."""
     if toolbox := toolbox_from(options):
         with closing(toolbox):
             toolbox.begin()
 
 
 def tool_names(tools: Sequence[ToolSpec]) -> str:
-    """For a run's record. Nothing reads them back."""
+    """The tools' names without secrets, for a run's settings. No tool is ever started from them."""
     named = (getattr(spec, "func", spec) for spec in tools)
     return ", ".join(
         without_secrets(spec) if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)

@@ -17,11 +17,11 @@ from weblica.env.web.env import AsyncWebEnv
 
 
 class ToolEnv(Wrapper):
-    """After the last use, every reply goes to `inner`."""
+    """A text environment with tools. After the last use, every reply goes to `inner`."""
 
     def __init__(self, inner: TextEnv, toolbox: Toolbox) -> None:
         super().__init__(inner)
-        self._toolbox, self._fenced_python = toolbox, False
+        self._toolbox = toolbox
         self.max_turns += toolbox.max_uses
 
     def begin(self) -> tuple[str, dict[str, Any]]:
@@ -48,11 +48,14 @@ def with_tools(env: TextEnv, options: ToolOptions) -> TextEnv:
 
 
 class ToolWebEnv(AsyncWebEnv):
-    """`step` also takes a reply as text. Each observation has `tools`, and the one after a call `tool_output`."""
+    """A web environment with tools, whose `step` also takes a reply as text.
+
+    Each observation has `tools`, and the one after a call has `tool_output`.
+    """
 
     def __init__(self, toolbox: Toolbox, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._toolbox, self._manual = toolbox, ""
+        self._toolbox = toolbox
 
     async def reset(self, *, seed: int | None = None) -> tuple[Observation, StepInfo]:
         seen, info = await super().reset(seed=seed)
@@ -62,9 +65,11 @@ class ToolWebEnv(AsyncWebEnv):
         return replace(seen, tools=self._manual), info | self._toolbox.counts
 
     async def step(self, action: str | Action | Mapping[str, Any]) -> Transition:
-        reply, self._sent = _reply_in(action), {}
+        self._sent = {}
+        reply = _reply_in(action)
         if reply is not None and self._last and not self._ended and (call := self._toolbox.find_call(reply)):
-            seen, info = replace(self._last, tools=self._manual), self._info(StepResult(self._last, Report(), None))
+            seen = replace(self._last, tools=self._manual)
+            info = self._info(StepResult(self._last, Report(), None))
             try:
                 output, reward, used = await asyncio.to_thread(self._toolbox.use, call, reply)
             except EnvError as error:
@@ -87,7 +92,8 @@ class ToolWebEnv(AsyncWebEnv):
 
 
 def _reply_in(action: object) -> str | None:
+    """The text of an action that is a reply, or None for any other."""
     try:
-        return said.text if isinstance(said := parse_reply(action), Say) else None
+        return parsed.text if isinstance(parsed := parse_reply(action), Say) else None
     except ActionError:
         return None

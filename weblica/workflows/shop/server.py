@@ -23,7 +23,7 @@ def read_file(name: str) -> str:
 @asynccontextmanager
 async def open_shop() -> AsyncIterator[str]:
     """Serves the shop on a free loopback port, and gives its address."""
-    runner = web.AppRunner(_Shop().application(), access_log=None, shutdown_timeout=0.1)
+    runner = web.AppRunner(_Shop().application, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0).start()
@@ -36,20 +36,17 @@ class _Shop:
     def __init__(self) -> None:
         self._teas: dict[str, dict[str, Any]] = json.loads(read_file("teas.json"))
         self._carts: dict[str, Counter[str]] = defaultdict(Counter)
-
-    def application(self) -> web.Application:
-        application = web.Application()
-        application.add_routes(
+        self.application = web.Application()
+        self.application.add_routes(
             [
                 web.get("/", self._shelf),
                 web.get("/tea/{slug}", self._tea),
                 web.get("/tins/{slug}.svg", self._tin),
                 web.get("/cart", self._cart),
                 web.post("/api/cart/add", self._add),
-                web.get("/{name:shop.(css|js)}", self._asset),
+                web.get(r"/{name:shop\.(css|js)}", self._asset),
             ]
         )
-        return application
 
     async def _shelf(self, request: web.Request) -> web.Response:
         query = request.query.get("q", "").strip()
@@ -79,8 +76,7 @@ class _Shop:
         return web.json_response({"tins": self._cart_of(request).total(), "name": self._teas[slug]["name"]})
 
     async def _asset(self, request: web.Request) -> web.Response:
-        if (name := request.match_info["name"]) not in _ASSETS:
-            raise web.HTTPNotFound
+        name = request.match_info["name"]
         return web.Response(text=read_file(name), content_type=_ASSETS[name])
 
     def _cart_of(self, request: web.Request) -> Counter[str]:
@@ -92,10 +88,9 @@ class _Shop:
         return _fill(template, **tea, slug=slug, number=number, price=_dollars(tea["cents"] * number))
 
     def _page(self, request: web.Request, content: str) -> web.Response:
-        query, tins = escape(request.query.get("q", "")), self._cart_of(request).total()
-        response = web.Response(
-            text=_fill("page.html", content=content, query=query, tins=tins), content_type="text/html"
-        )
+        query = escape(request.query.get("q", ""))
+        page = _fill("page.html", content=content, query=query, tins=self._cart_of(request).total())
+        response = web.Response(text=page, content_type="text/html")
         if _COOKIE not in request.cookies:
             response.set_cookie(_COOKIE, secrets.token_hex(16), httponly=True)
         return response

@@ -11,7 +11,10 @@ from sympy import Float, UnevaluatedExpr
 
 
 def agree(given: list[Any], expected: list[Any]) -> bool:
-    """math-verify rounds to 6 decimal places: all tiny numbers would be equal, and 6.02 * 10^23 not equal to itself."""
+    """Compares two numbers by their relative difference, and leaves all else to math-verify.
+
+    That rounds to 6 decimal places: all tiny numbers would be equal, and 6.02 * 10^23 not equal to itself.
+    """
     with suppress(AttributeError, LookupError, TypeError, ZeroDivisionError):  # unless both are numbers, and one not 0
         ours, theirs = given[0], expected[0]
         if not (ours.has(UnevaluatedExpr) or theirs.has(UnevaluatedExpr)):  # 9% counts as 9, and as 0.09

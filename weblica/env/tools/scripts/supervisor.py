@@ -28,7 +28,7 @@ LIMITS = json.loads(sys.argv[1])
 
 
 def serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler would let that one in
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # with Python's handler, a command could interrupt it
     if CONFINED:
         if os.getuid() == 0:  # the kernel holds root to no limit on processes
             os.setgroups([])
@@ -76,16 +76,19 @@ def apply_limits() -> None:
 
 
 def watch(child: subprocess.Popen[bytes], printed: dict[int, bytearray]) -> str | None:
-    """Gathers what it prints, until it ends or reaches a limit, which is then named."""
-    deadline, pipes = time.monotonic() + LIMITS["seconds"], list(printed)
+    """Gathers the child's output until it ends or reaches a limit. Returns the name of that limit."""
+    deadline = time.monotonic() + LIMITS["seconds"]
+    pipes = list(printed)
     while True:
         ended = child.poll() is not None
-        ready = select.select([0, *pipes], [], [], 0 if ended else POLL_S if pipes else 0.001)[0]
+        wait = POLL_S if pipes else 0.001
+        ready = select.select([0, *pipes], [], [], 0 if ended else wait)[0]
         if 0 in ready:
             sys.exit()
         for pipe in ready:
-            printed[pipe] += (chunk := os.read(pipe, 1 << 16))
-            if not chunk:
+            if chunk := os.read(pipe, 1 << 16):
+                printed[pipe] += chunk
+            else:
                 pipes.remove(pipe)
         if sum(map(len, printed.values())) > LIMITS["output_bytes"]:
             return "output"
@@ -98,7 +101,7 @@ def watch(child: subprocess.Popen[bytes], printed: dict[int, bytearray]) -> str 
 
 
 def memory_in_use() -> int:
-    """By all processes together. The kernel's limit is for each alone."""
+    """The resident bytes of all processes together. The kernel's limit is for each alone."""
     pages = 0
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError), open(f"/proc/{pid}/statm") as sizes:

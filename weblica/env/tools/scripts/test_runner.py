@@ -23,6 +23,7 @@ COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, bytes, li
 
 
 def pack(value: Any) -> Any:
+    """The value as JSON, with each collection tagged by its type."""
     if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, complex):
@@ -45,6 +46,7 @@ def unpack(value: Any) -> Any:
 
 
 def serve_solution(requests_in: IO[str], results_in: IO[str]) -> None:
+    """The solution's process: loads the code, lists its functions, and calls them on request."""
     names: dict[str, Any] = {"__name__": "solution"}
     exec(json.loads(requests_in.readline()), names)
     if isinstance(names.get("Solution"), type):  # as LeetCode's problems have it
@@ -60,7 +62,9 @@ def serve_solution(requests_in: IO[str], results_in: IO[str]) -> None:
 
 
 def test_solution(requests_out: IO[str], results_in: IO[str]) -> None:
-    given, called = json.load(sys.stdin), set[str]()
+    """The tests' process: runs them against proxies of the solution's functions."""
+    given = json.load(sys.stdin)
+    called = set[str]()
 
     def ask(request: object) -> Any:
         try:
@@ -85,7 +89,8 @@ def test_solution(requests_out: IO[str], results_in: IO[str]) -> None:
     exec(given["preamble"], names)
     entry = given["entry_point"]
     for name in ask(f"{given['preamble']}\n{given['code']}"):
-        setattr(sys.modules["solution"], name, call := proxy_for(name))
+        call = proxy_for(name)
+        setattr(sys.modules["solution"], name, call)
         if name == entry or not (name in names or hasattr(builtins, name) or name.startswith("_")):
             names[name] = call
     try:
