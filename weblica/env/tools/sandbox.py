@@ -1,9 +1,13 @@
-"""The sandbox in which a model's code runs."""
+"""The sandbox in which a model's code runs: its limits, the paths that it sees, and its system calls."""
 
+import errno
 import json
 import os
+import platform
 import select
+import shutil
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
@@ -15,7 +19,6 @@ from typing import IO, Any, Literal
 
 from weblica.core.errors import EnvError, InputError
 from weblica.core.io.scratch import scratch_folder
-from weblica.env.tools import bubblewrap
 
 CONSENT = "WEBLICA_ALLOW_UNSANDBOXED"
 
@@ -24,6 +27,32 @@ _REMEDY = (
     "It needs Linux, user namespaces and bubblewrap 0.8 or later (`apt-get install bubblewrap`). "
     f"To let a model's code run with all your rights instead, set {CONSENT}=1."
 )
+
+SCRATCH = "/scratch"
+
+_SYSTEM = ("/", "/usr", "/usr/local")
+_SOFTWARE = ("bin", "sbin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_SETTINGS = ("/usr/share", "/etc/alternatives", "/etc/ld.so.cache")
+
+_MACHINES = ("x86_64", "aarch64")  # each pair below is in this order
+_ARCHITECTURE = (0xC000003E, 0xC00000B7)
+_CLONE = (56, 220)
+_REFUSED = {
+    # In a namespace of its own, code could mount a disk of any size.
+    "unshare": (272, 97),
+    "clone3": (435, 435),
+    # These hold memory that counts for no process.
+    "memfd_create": (319, 279),
+    "memfd_secret": (447, 447),
+    "shmget": (29, 194),
+    "msgget": (68, 186),
+    "semget": (64, 190),
+    "io_uring_setup": (425, 425),
+    # The user's keyring is inherited.
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+}
 
 
 @dataclass(frozen=True)
@@ -115,12 +144,12 @@ class Sandbox(AbstractContextManager["Sandbox"]):
         self._cleanup.close()
 
     def _start_confined(self) -> None:
-        command = bubblewrap.arguments(self.limits.disk_mb)
+        command = _bwrap_command(self.limits.disk_mb)
         is_root = os.getuid() == 0
         with ExitStack() as ours:
             with ExitStack() as theirs:
                 calls = theirs.enter_context(tempfile.TemporaryFile(buffering=0))
-                calls.write(bubblewrap.system_call_filter())
+                calls.write(_seccomp_filter())
                 calls.seek(0)
                 info_reader, info_writer = _pipe(ours, theirs)
                 block_reader, block_writer = _pipe(theirs, ours)
@@ -129,11 +158,11 @@ class Sandbox(AbstractContextManager["Sandbox"]):
                     passed["--userns-block-fd"] = block_reader.fileno()
                     command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]  # lost on becoming nobody
                 command += [str(word) for option in passed.items() for word in option]
-                self._launch(command, bubblewrap.SCRATCH, *passed.values())
+                self._launch(command, SCRATCH, *passed.values())
             if info := info_reader.read():
                 self._first_pid = json.loads(info)["child-pid"]
                 if is_root:
-                    bubblewrap.admit_all_users(self._first_pid)
+                    _map_all_users(self._first_pid)
                     block_writer.write(b"\n")
         self._wait_until_ready()
 
@@ -200,3 +229,52 @@ def _is_readable(pipe: IO[bytes], seconds: float) -> bool:
     poll = select.poll()
     poll.register(pipe)
     return bool(poll.poll(seconds * 1000))
+
+
+def _bwrap_command(disk_mb: int) -> list[str]:
+    """The `bwrap` command for a sandbox with programs and libraries to read, and folders in memory to write to."""
+    if not (bwrap := shutil.which("bwrap")):
+        raise EnvError("bubblewrap is not installed")
+    words = [bwrap, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--hostname", "sandbox"]
+    words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
+    for folder in (SCRATCH, "/tmp", "/dev/shm", "/run"):
+        words += ["--perms", "1777", "--size", str(disk_mb << 20), "--tmpfs", folder]
+    for path in _software():
+        words += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]  # --dir lets every user through
+    package = Path(__file__).parents[2]  # hidden, since it has the answers of the built-in sets
+    if any(map(package.is_relative_to, _software())):
+        words += ["--tmpfs", str(package), "--remount-ro", str(package)]
+    return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", SCRATCH]
+
+
+def _seccomp_filter() -> bytes:
+    """A seccomp program. A refused call seems not to exist, so that the C library falls back on an older one."""
+    if platform.machine() not in _MACHINES:
+        raise EnvError(f"it is made for {' and '.join(_MACHINES)}, not {platform.machine()}")
+    machine = _MACHINES.index(platform.machine())
+    load, if_equal, if_at_least, if_any_bit, give_verdict = 0x20, 0x15, 0x35, 0x45, 0x06
+    number, architecture, first_argument, x32_calls, new_user_namespace = 0, 4, 16, 0x40000000, 0x10000000
+    refuse, allow = (give_verdict, 0, 0, 0x50000 | errno.ENOSYS), (give_verdict, 0, 0, 0x7FFF0000)
+    # An instruction is its kind, how many to skip if it holds, how many if not, and a value.
+    rules = [
+        [(load, 0, 0, architecture), (if_equal, 1, 0, _ARCHITECTURE[machine]), refuse],
+        [(load, 0, 0, number), (if_at_least, 0, 1, x32_calls), refuse],
+        *([(if_equal, 0, 1, numbers[machine]), refuse] for numbers in _REFUSED.values()),
+        [(if_equal, 0, 3, _CLONE[machine]), (load, 0, 0, first_argument)],
+        [(if_any_bit, 0, 1, new_user_namespace), refuse, allow],
+    ]
+    return b"".join(struct.pack("HBBI", *instruction) for rule in rules for instruction in rule)
+
+
+def _map_all_users(pid: int) -> None:
+    """Maps every user and group into the sandbox. bubblewrap maps only one, so root could not become `nobody`."""
+    for name in ("uid_map", "gid_map"):
+        ranges = [line.split() for line in Path("/proc/self", name).read_text().splitlines()]
+        Path(f"/proc/{pid}", name).write_text("".join(f"{first} {first} {count}\n" for first, _, count in ranges))
+
+
+def _software() -> list[Path]:
+    """The paths that a sandbox may read. Never a whole prefix: a project may live in /usr/src, or in its venv."""
+    pythons = [sys.prefix, sys.base_prefix, str(Path(sys.executable).resolve().parents[1])]
+    paths = [Path(prefix, part) for prefix in (*_SYSTEM, *pythons) for part in _SOFTWARE]
+    return sorted(filter(os.path.exists, {*paths, *map(Path, _SETTINGS)}))
