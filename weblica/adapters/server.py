@@ -42,10 +42,9 @@ TOKEN = "WEBLICA_TOKEN"
 LARGEST_MESSAGE = 4 << 20
 
 _TOKEN_ADVICE = f"Set {TOKEN} to a secret of 16 or more letters and digits, as from `openssl rand -hex 16`."
+_FAILED = "The environment failed. The server's log says why."
 
 Json = dict[str, Any]
-
-_FAILED = "The environment failed. The server's log says why."
 
 
 class OpenEnvMessage(BaseModel, extra="forbid", coerce_numbers_to_str=True):

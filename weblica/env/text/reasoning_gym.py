@@ -3,7 +3,6 @@
 import base64
 import pickle
 import re
-import sys
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
@@ -64,7 +63,7 @@ class ReasoningEnv(TextEnv):
             return float(self._generator.score_answer(expected if given == expected.strip() else given, entry))
         case = base64.b64encode(pickle.dumps((self._name, self._settings, entry, given))).decode()
         with Sandbox(Limits(seconds=60, memory_mb=2048)) as sandbox:
-            ran = sandbox.run(sys.executable, "-c", _SCRIPT.read_text(encoding="utf-8"), stdin=case)
+            ran = sandbox.python("-c", _SCRIPT.read_text(encoding="utf-8"), stdin=case)
         if "scoring" not in ran.stdout:
             raise EnvError(f"The scorer of rg:{self._name} did not start: {ran.limit or ran.stderr[-300:]}")
         score = re.search(r"\n(\d\.\d+)\n\Z", ran.stdout) if ran.ok else None

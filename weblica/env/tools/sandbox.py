@@ -13,7 +13,6 @@ import sys
 import tempfile
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import asdict, dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -28,8 +27,7 @@ _REMEDY = (
     f"To let a model's code run with all your rights instead, set {CONSENT}=1."
 )
 
-SCRATCH = "/scratch"
-
+_SCRATCH = "/scratch"
 _SYSTEM = ("/", "/usr", "/usr/local")
 _SOFTWARE = ("bin", "sbin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _SETTINGS = ("/usr/share", "/etc/alternatives", "/etc/ld.so.cache")
@@ -158,7 +156,7 @@ class Sandbox(AbstractContextManager["Sandbox"]):
                     passed["--userns-block-fd"] = block_reader.fileno()
                     command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]  # lost on becoming nobody
                 command += [str(word) for option in passed.items() for word in option]
-                self._launch(command, SCRATCH, *passed.values())
+                self._launch(command, _SCRATCH, *passed.values())
             if info := info_reader.read():
                 self._first_pid = json.loads(info)["child-pid"]
                 if is_root:
@@ -217,7 +215,7 @@ def require_sandbox() -> None:
 
 
 def script(name: str) -> str:
-    return files(__package__).joinpath("scripts", name).read_text(encoding="utf-8")
+    return Path(__file__).with_name("scripts").joinpath(name).read_text(encoding="utf-8")
 
 
 def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
@@ -237,14 +235,14 @@ def _bwrap_command(disk_mb: int) -> list[str]:
         raise EnvError("bubblewrap is not installed")
     words = [bwrap, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--hostname", "sandbox"]
     words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
-    for folder in (SCRATCH, "/tmp", "/dev/shm", "/run"):
+    for folder in (_SCRATCH, "/tmp", "/dev/shm", "/run"):
         words += ["--perms", "1777", "--size", str(disk_mb << 20), "--tmpfs", folder]
     for path in _software():
         words += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]  # --dir lets every user through
     package = Path(__file__).parents[2]  # hidden, since it has the answers of the built-in sets
     if any(map(package.is_relative_to, _software())):
         words += ["--tmpfs", str(package), "--remount-ro", str(package)]
-    return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", SCRATCH]
+    return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", _SCRATCH]
 
 
 def _seccomp_filter() -> bytes:
