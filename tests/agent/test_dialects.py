@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 
 import weblica
 from tests.support.origin import Origin
-from weblica.agent import Prompting
 from weblica.agent.demonstrations import written
 from weblica.agent.dialects import computer_use
 from weblica.agent.dialects.qwen import json_call, tagged_call
 from weblica.agent.policy import Past, View
-from weblica.agent.prompt import CHAT_DIALECTS
+from weblica.agent.prompt import CHAT_DIALECTS, Prompting
 from weblica.core.actions import ACTIONS, action_json, parse_action
 from weblica.core.episode import Screen, Turn
 from weblica.core.observation import Mark, Observation

@@ -1,4 +1,4 @@
-"""The policies that a score is read against, and a user's own by name."""
+"""Baseline policies that need no model, and the lookup of any policy by name."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from weblica.agent.constrained.options import ENTER, STOP, options, words
 from weblica.agent.policy import Act, Decision, FunctionPolicy, Policy, View
@@ -19,12 +20,14 @@ _SCROLL_SHARE = 0.15
 
 
 class Idle(Policy):
+    """Stops at once. A task that it passes is passed by doing nothing."""
+
     async def act(self, view: View) -> Decision:
         return Decision((Stop(),))
 
 
 class Random(Policy):
-    """Clicks any control on the screen, or now and then scrolls. Its last step is a stop, so that luck is paid.
+    """Clicks any control on the screen, or now and then scrolls. Its last step is a stop, so that luck counts.
 
     In a text environment it gives any valid reply, and where none are listed, any word that it was shown.
     """
@@ -32,61 +35,65 @@ class Random(Policy):
     marks = True
 
     async def act(self, view: View) -> Decision:
-        chance, marks = view.chance, view.observation.marks
-        if (seen := view.observation).is_text:
-            replies = seen.choices or [boxed(word) for word in re.findall(r"\w+", seen.text)] or [""]
-            return Decision((Say(text=chance.choice(replies)),))
+        rng = view.chance
+        if view.observation.is_text:
+            shown = [boxed(word) for word in re.findall(r"\w+", view.observation.text)]
+            return Decision((Say(text=rng.choice(view.observation.choices or shown or [""])),))
         if view.steps_left == 1:
             return Decision((Stop(),))
-        if not marks or chance.random() < _SCROLL_SHARE:
-            return Decision((Scroll(direction="down" if chance.random() < 0.7 else "up"),))
-        mark = chance.choice(marks)
+        if not view.observation.marks or rng.random() < _SCROLL_SHARE:
+            return Decision((Scroll(direction="down" if rng.random() < 0.7 else "up"),))
+        mark = rng.choice(view.observation.marks)
         return Decision((Click(x=mark.x + mark.width // 2, y=mark.y + mark.height // 2),))
 
 
+@dataclass(eq=False)
 class Script(Policy):
-    def __init__(self, actions: Sequence[Action]) -> None:
-        self._actions = actions
+    """Takes the given actions in order, one a step."""
+
+    actions: Sequence[Action]
 
     async def act(self, view: View) -> Decision:
-        return Decision((self._actions[len(view.history)],))
+        return Decision((self.actions[len(view.history)],))
 
 
-class _Solving(Script):
-    """Gives up once an action fails, or a broken solution would still be paid for the answer at its end."""
+class _WebSolution(Script):
+    """A web task's solution. It stops once an action fails, or a broken one would still pass by its final answer."""
 
     async def act(self, view: View) -> Decision:
         return Decision((Stop(),)) if view.history and view.history[-1].error else await super().act(view)
 
 
-class _Solver(Policy):
-    """A text environment's own, for one episode."""
+@dataclass(eq=False)
+class _TextSolver(Policy):
+    """A text environment's own solver, for one episode."""
 
-    def __init__(self, problem: EnvRef) -> None:
-        self._problem, self._replies = problem, list[str]()
+    problem: EnvRef
+    replies: Sequence[str] = ()
 
     async def act(self, view: View) -> Decision:
-        self._replies = self._replies or await asyncio.to_thread(solution_of, self._problem)
+        self.replies = self.replies or await asyncio.to_thread(solution_of, self.problem)
         turn = len(view.history)
-        return Decision((Say(text=self._replies[turn]) if turn < len(self._replies) else Stop(),))
+        return Decision((Say(text=self.replies[turn]) if turn < len(self.replies) else Stop(),))
 
 
 class Solution(Idle):
-    """Stands for each task's own solution, which no view holds."""
+    """Stands for each task's own solution. No view holds that, so `policy_for` swaps in the real policy."""
 
 
 def policy_for(policy: Policy, task: Task) -> Policy:
+    """The policy that plays this task: the given one, unless that is `Solution`."""
     if not isinstance(policy, Solution):
         return policy
     if task.env:
-        return _Solver(task.env)
+        return _TextSolver(task.env)
     if not task.solution:
         raise InputError(f"The task {task.id} has no solution. Choose another policy.")
-    return _Solving(task.solution)
+    return _WebSolution(task.solution)
 
 
 def as_policy(given: str | Policy | Act) -> Policy:
-    """From a baseline's name, from `module:name`, from a function, or from a policy or its class."""
+    """Makes a policy of a baseline's name, a `module:name`, a function, or a policy's class."""
     found = _named(given) if isinstance(given, str) else given
     if isinstance(found, type) and issubclass(found, Policy):
         return found()
@@ -112,35 +119,38 @@ def _named(name: str) -> object:
 
 
 class Overlap(Policy):
-    """It takes no option twice, presses Enter after typing, and stops when no label has a word of the task."""
+    """Takes the constrained option whose label shares the most words with the task.
+
+    It takes no option twice, presses Enter after typing, and stops when no label has a word of the task.
+    """
 
     marks = True
 
     async def act(self, view: View) -> Decision:
-        found, wanted = options(view), words(view.instruction)
+        available = options(view)
+        task_words = words(view.instruction)
         taken = {past.decision.reply for past in view.history}
-        unused = wanted.difference(*map(words, taken))
 
-        def fit(label: str) -> tuple[float, bool]:
-            """An answer counts only after a first step, and by the words that no step has used."""
-            if _is_answer(found[label]):
-                return _likeness(words(_subject(label).partition(":")[0]), unused) * bool(taken), False
-            return _likeness(words(_subject(label)), wanted), isinstance(found[label], Click)
+        def score(label: str) -> tuple[float, bool]:
+            """An answer counts only after a first step, and by the words that no step has used. Clicks win ties."""
+            action = available[label]
+            subject = label.partition(" ")[2].partition('" into "')[0]
+            if isinstance(action, Stop) and action.answer is not None:
+                unused = task_words.difference(*map(words, taken))
+                return _overlap(words(subject.partition(":")[0]), unused) if taken else 0, False
+            return _overlap(words(subject), task_words), isinstance(action, Click)
 
-        best = max((label for label in found if label not in taken), key=fit, default=STOP)
-        label = ENTER if ENTER in found else best if best in found and fit(best)[0] >= 1 else STOP
-        label = label if view.steps_left > 1 else STOP
-        return Decision((found.get(label, Stop()),), label)
+        if view.steps_left <= 1:
+            label = STOP
+        elif ENTER in available:
+            label = ENTER
+        else:
+            label = max(
+                (label for label in available if label not in taken and score(label)[0] >= 1), key=score, default=STOP
+            )
+        return Decision((available.get(label, Stop()),), label)
 
 
-def _subject(label: str) -> str:
-    return label.partition(" ")[2].partition('" into "')[0]
-
-
-def _is_answer(action: Action) -> bool:
-    return isinstance(action, Stop) and action.answer is not None
-
-
-def _likeness(label: set[str], wanted: set[str]) -> float:
-    """The shared words, times the share of the label that they are."""
+def _overlap(label: set[str], wanted: set[str]) -> float:
+    """The number of shared words, times the share of the label that they are."""
     return len(label & wanted) ** 2 / max(len(label), 1)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from weblica.agent.dialects.base import size_of
 from weblica.agent.policy import Past, View
@@ -20,72 +20,75 @@ _NO_TARGET = dict.fromkeys(Target.model_fields)
 
 
 def written(prompting: Prompting, action: Action, seen: Observation) -> str:
-    """A reply without notes. Raises ActionError if the dialect cannot say it, as none can a selector."""
+    """The reply, without notes, that takes an action. Raises ActionError for a selector, or what the dialect lacks."""
     shown = _retargeted(action, seen, prompting.text)
     return f"Action: {_sentence(action, seen)}\n{prompting.speech.write(shown, size_of(seen))}"
 
 
+@dataclass
 class Demonstration:
-    """Does each action as a model could: it scrolls to a selector's element, and spells out what the dialect lacks.
+    """Takes each action as a model could: it scrolls to a selector's element, and breaks up what the dialect lacks.
 
-    What is done is what each reply reads as, so that the replies are known to work. The environment must have marks.
+    Each reply is parsed, and the parsed action is the one taken, so the replies are known to work. `env` needs marks.
     """
 
-    def __init__(self, env: AsyncWebEnv, prompting: Prompting, start: View) -> None:
-        self._env, self._prompting = env, prompting
-        self.view = start
-        self.info: StepInfo = {}
+    env: AsyncWebEnv
+    prompting: Prompting
+    view: View
+    """The episode so far."""
+    info: StepInfo = field(default_factory=StepInfo)
+    """That of the last step."""
 
     async def do(self, action: Action) -> None:
-        """Raises ActionError if it cannot be shown."""
+        """Takes an action, in as many steps as a model would need. Raises ActionError if no model could."""
         spot = None
         if isinstance(action, Drag) and action.to.selector:
-            await self._reach(action.to.selector)
+            await self._scroll_to(action.to.selector)
         if isinstance(action, Target) and action.selector:
-            spot = await self._reach(action.selector)
-            stays = spot.focused and isinstance(action, Type | Press)
-            action = action.model_copy(update=_NO_TARGET | ({} if stays else {"x": spot.x, "y": spot.y}))
+            spot = await self._scroll_to(action.selector)
+            is_focused = spot.focused and isinstance(action, Type | Press)
+            action = action.model_copy(update=_NO_TARGET | ({} if is_focused else {"x": spot.x, "y": spot.y}))
         if isinstance(action, Drag) and action.to.selector:
-            if not isinstance(end := await locate_in(self._env, action.to.selector), Spot):
+            if not isinstance(end := await locate_in(self.env, action.to.selector), Spot):
                 raise ActionError("the two ends of a drag are not on one screen")
             action = action.model_copy(update={"to": Target(x=end.x, y=end.y)})
         if isinstance(action, Select) and spot:  # a model sees labels, not values
             action = action.model_copy(update={"value": spot.labels.get(action.value, action.value)})
-        if self._prompting.speech.compound or not isinstance(action, Fill | Type | Press | Select):
-            await self._say(action)
+        if self.prompting.speech.compound or not isinstance(action, Fill | Type | Press | Select):
+            await self._step(action)
         else:
-            await self._spell_out(action, empty=bool(spot and spot.empty))
+            await self._in_simple_steps(action, empty=bool(spot and spot.empty))
 
-    async def _spell_out(self, action: Fill | Type | Press | Select, empty: bool) -> None:
+    async def _in_simple_steps(self, action: Fill | Type | Press | Select, empty: bool) -> None:
         if action.has_target:
-            await self._say(Click(x=action.x, y=action.y, element=action.element))
+            await self._step(Click(x=action.x, y=action.y, element=action.element))
         match action:
             case Select():
                 await self.do(Click(selector=f"weblica-list >> text={json.dumps(action.value, ensure_ascii=False)}"))
             case Fill():
                 if not empty:
-                    await self._say(Press(key="Control+a"))
-                await self._say(Type(text=action.text) if action.text else Press(key="Backspace"))
+                    await self._step(Press(key="Control+a"))
+                await self._step(Type(text=action.text) if action.text else Press(key="Backspace"))
             case _:
-                await self._say(action.model_copy(update=_NO_TARGET))
+                await self._step(action.model_copy(update=_NO_TARGET))
 
-    async def _reach(self, selector: str) -> Spot:
+    async def _scroll_to(self, selector: str) -> Spot:
         for _ in range(MAX_SCROLLS):
-            if isinstance(found := await locate_in(self._env, selector), Spot):
+            if isinstance(found := await locate_in(self.env, selector), Spot):
                 return found
             before = self.view.observation.screenshot
-            await self._say(found)
-            if self.view.observation.screenshot == before and await locate_in(self._env, selector) == found:
+            await self._step(found)
+            if self.view.observation.screenshot == before and await locate_in(self.env, selector) == found:
                 break
         raise ActionError(f"scrolling does not bring {selector!r} into view")
 
-    async def _say(self, action: Action) -> None:
+    async def _step(self, action: Action) -> None:
         view = self.view
-        decision = self._prompting.decision(written(self._prompting, action, view.observation), view)
+        decision = self.prompting.decision(written(self.prompting, action, view.observation), view)
         if decision.error:
             raise ActionError(decision.error)
-        [read] = decision.actions
-        seen, *_, self.info = await self._env.step(read)
+        [parsed] = decision.actions
+        seen, *_, self.info = await self.env.step(parsed)
         if self.info["env_error"]:
             raise EnvError(self.info["env_error"])
         if self.info["error"]:
@@ -94,7 +97,7 @@ class Demonstration:
 
 
 def _retargeted(action: Action, seen: Observation, text: bool) -> Action:
-    """With targets as the model would give them."""
+    """The action with its targets as the model would give them: marks for a text model, and otherwise positions."""
 
     def place(target: Target) -> dict[str, object]:
         if target.selector:
@@ -121,7 +124,7 @@ def _mark_at(target: Target, seen: Observation) -> Mark | None:
 
 
 def _nearest(target: Target, seen: Observation) -> Mark | None:
-    """Any control in a box will do for scrolling it."""
+    """The mark nearest to a position. To scroll a box, any control in it will do."""
     point = target.x or 0, target.y or 0
     return min(seen.marks or (), key=lambda mark: math.dist(point, _middle(mark)), default=None)
 
@@ -132,26 +135,26 @@ def _middle(mark: Mark) -> tuple[int, int]:
 
 def _sentence(action: Action, seen: Observation) -> str:
     mark = _mark_at(action, seen) if isinstance(action, Target) else None
-    name = _words(mark.name) if mark and mark.name else ""
+    name = _quoted(mark.name) if mark and mark.name else ""
     match action:
         case Scroll():
             return f"Scroll {action.direction}."
         case Fill() | Type():
-            return f"Type {_words(action.text)}{f' into {name}' * bool(name)}."
+            return f"Type {_quoted(action.text)} into {name}." if name else f"Type {_quoted(action.text)}."
         case Select():
-            return f"Choose {_words(action.value)}."
+            return f"Choose {_quoted(action.value)}."
         case Press():
-            return f"Press {_words(action.key)}."
+            return f"Press {_quoted(action.key)}."
         case Upload():
-            return f"Upload {_words(action.name)}."
+            return f"Upload {_quoted(action.name)}."
         case Goto():
-            return f"Open {_words(action.url or action.path or '')}."
+            return f"Open {_quoted(action.url or action.path or '')}."
         case Stop():
             return "Give the answer." if action.answer else "Finish."
     return f"{action.do.capitalize()} {name}".strip() + "."
 
 
-def _words(text: str) -> str:
-    """Quoted, and with nothing that could be read as an action."""
+def _quoted(text: str) -> str:
+    """The start of a text in quotes, with nothing in it that could be parsed as an action."""
     plain = " ".join(text.translate(dict.fromkeys(map(ord, '<>{}"'), " ")).split())
-    return f'"{plain[:60]}{"..." * (len(plain) > 60)}"'
+    return f'"{plain[:60]}..."' if len(plain) > 60 else f'"{plain}"'

@@ -30,10 +30,12 @@ class Decision:
 
 @dataclass(frozen=True)
 class Past:
+    """An earlier step of the episode: what the agent saw, and what it decided."""
+
     observation: Observation
     decision: Decision
     error: str | None
-    """The decision's own, or why one of its actions could not be done."""
+    """The decision's error, or why one of its actions could not be done."""
 
 
 @dataclass(frozen=True)
@@ -49,22 +51,23 @@ class View:
 
     @property
     def chance(self) -> random.Random:
-        """For this step."""
+        """A random generator that is seeded by the attempt and the step."""
         return random.Random(f"{self.seed} {len(self.history)}")
 
 
 class Policy(ABC):
-    """It serves many episodes at once, so it keeps nothing about any: the view has the history."""
+    """Decides each step. One policy serves many episodes at once, so it keeps no state: the view has the history."""
 
     marks = False
+    """Whether its observations must list the numbered controls."""
     tree = False
-    """Whether its observations must have these."""
+    """Whether they must have the accessibility tree."""
     at_once = 0
-    """How many episodes it takes to keep it busy, if that is more than keep the cores busy."""
+    """How many episodes at once keep it busy, if that is more than the cores would need."""
 
     @property
     def settings(self) -> dict[str, Any]:
-        """A run stores these, and goes on only under the same."""
+        """What identifies the policy. A run stores this, and resumes only if it is the same."""
         kind = type(self)
         return {"name": kind.__name__.lower() if kind.__module__.startswith("weblica.") else _full_name(kind)}
 
@@ -75,7 +78,8 @@ class Policy(ABC):
         return None
 
     @abstractmethod
-    async def act(self, view: View) -> Decision: ...
+    async def act(self, view: View) -> Decision:
+        """Decides the next step."""
 
 
 Reply = Decision | Action | Mapping[str, Any] | str
@@ -88,15 +92,16 @@ class FunctionPolicy(Policy):
     marks = True
 
     def __init__(self, function: Act, name: str | None = None) -> None:
-        self._function, self._name = function, name or _full_name(function)
+        self._function = function
+        self._name = name or _full_name(function)
 
     @property
     def settings(self) -> dict[str, Any]:
         return {"name": self._name}
 
     async def act(self, view: View) -> Decision:
-        given = await asyncio.to_thread(self._function, view)
-        reply = await given if inspect.isawaitable(given) else given
+        result = await asyncio.to_thread(self._function, view)
+        reply = await result if inspect.isawaitable(result) else result
         if reply is None:
             raise InputError(f"The policy {self._name} returned None. Make it return an action or a reply.")
         parse = parse_reply if view.observation.is_text or view.observation.tools else parse_action
@@ -117,7 +122,7 @@ def _full_name(policy: Any) -> str:
 
 
 def _fingerprint(code: object) -> object:
-    """What is the same in every process, and wherever in a file the code stands."""
+    """The parts of a code object that are the same in every process, wherever in a file it stands."""
     if isinstance(code, frozenset):
         return sorted(map(repr, code))
     return (code.co_code, code.co_names, *map(_fingerprint, code.co_consts)) if inspect.iscode(code) else code

@@ -10,7 +10,7 @@ from weblica.agent.dialects.native import Native
 from weblica.agent.dialects.qwen import Qwen3VL, Qwen35
 from weblica.agent.page_text import error_lines, older_steps, page_as_text, page_line, quoted, screens, tool_lines
 from weblica.agent.policy import Decision, View
-from weblica.core.actions import Action, Say, parse_reply
+from weblica.core.actions import Say, parse_reply
 from weblica.core.errors import ActionError, InputError
 from weblica.env.tools.calls import first_call, offered
 from weblica.llm import Message, assistant, system, user
@@ -21,14 +21,14 @@ CHAT_DIALECTS: dict[str, type[Dialect]] = {"weblica": Native, "qwen3-vl": Qwen3V
 _MIN_CHARACTERS = 1000
 _BAD_REPLY_SHOWN = 2000
 # A chat template may have opened the block. What follows its end tells that from a tag quoted in a string.
-_THOUGHT = re.compile(
+_THINK_BLOCK = re.compile(
     r'\s*<think>(.*?)(?:</think>|\Z)|(.*?)</think>(?= *(?:\n|<tool_call>|\{\s*"|[A-Z]\w+:))(?![^<]*</parameter>)',
     re.DOTALL,
 )
 
 
 class Said(NamedTuple):
-    """A message, with its images still as PNG bytes."""
+    """A chat message, with its images still as PNG bytes."""
 
     role: Literal["system", "user", "assistant"]
     parts: tuple[str | bytes, ...]
@@ -36,13 +36,17 @@ class Said(NamedTuple):
 
 @dataclass(frozen=True)
 class Prompting:
+    """How a view becomes a conversation, and a free-form reply a decision."""
+
     dialect: str = "weblica"
     text: bool = False
     """The model reads the page's text and its numbered controls, and gets no screenshot."""
     window: int = 4
     """How many earlier screens and replies it sees. Each older step is one line."""
     memory: bool = True
+    """Ask the model to keep notes in its replies."""
     page_characters: int = 8000
+    """How much of a page's text is shown at once."""
     turns: int | None = None
     """In a text environment, how many earlier turns it sees after the first observation. None is all."""
 
@@ -61,8 +65,9 @@ class Prompting:
         return CHAT_DIALECTS[self.dialect](self.text)
 
     def conversation(self, view: View) -> list[Said]:
+        """The system prompt, then each recent screen with its reply, and last the current screen."""
         if view.observation.is_text:
-            return self._chat(view)
+            return self._text_conversation(view)
         rules = prompt(
             "system.txt",
             sight="its numbered controls and its text" if self.text else "a screenshot",
@@ -71,32 +76,29 @@ class Prompting:
         )
         if tools := view.observation.tools:
             rules += "\n\n" + prompt("tools.txt", tools=tools)
-        said, first = [Said("system", (rules,))], self.first_shown(view)
+        messages = [Said("system", (rules,))]
+        first = self.first_shown(view)
         for step, observation in enumerate(screens(view)[first:], first):
-            lines = [self.opening(view), ""] * (step == first)
-            lines += [
-                *error_lines(view, step),
-                *tool_lines(observation),
-                f"Step {step + 1}. {page_line(observation)}",
-            ]
+            lines = [self.opening(view), ""] if step == first else []
+            lines += [*error_lines(view, step), *tool_lines(observation), f"Step {step + 1}. {page_line(observation)}"]
             if self.text:
-                said.append(Said("user", ("\n".join([*lines, page_as_text(view, step, self.page_characters)]),)))
+                messages.append(Said("user", ("\n".join([*lines, page_as_text(view, step, self.page_characters)]),)))
             else:
-                said.append(Said("user", ("\n".join(lines), observation.screenshot)))
+                messages.append(Said("user", ("\n".join(lines), observation.screenshot)))
             if step < len(view.history):
-                said.append(Said("assistant", (_reply_in_history(view.history[step].decision),)))
-        return said
+                messages.append(Said("assistant", (_reply_in_history(view.history[step].decision),)))
+        return messages
 
-    def _chat(self, view: View) -> list[Said]:
-        """Only observations and replies: the first observation has the rules."""
+    def _text_conversation(self, view: View) -> list[Said]:
+        """For a text environment: only observations and replies, since the first observation has the rules."""
         first, *later = screens(view)
         turns = list(zip(view.history, later, strict=True))
-        said = [Said("user", (first.text,))]
+        messages = [Said("user", (first.text,))]
         for past, after in turns[len(turns) - self._turns_shown(view) :]:
-            was_heard = any(isinstance(action, Say) for action in past.decision.actions)
-            said.append(Said("assistant", (_said_text(past.decision.actions) or _reply_in_history(past.decision),)))
-            said.append(Said("user", (after.text if was_heard else past.error or after.text,)))
-        return said
+            said = [action.text for action in past.decision.actions if isinstance(action, Say)]
+            messages.append(Said("assistant", ("\n".join(said) or _reply_in_history(past.decision),)))
+            messages.append(Said("user", (after.text if said else past.error or after.text,)))
+        return messages
 
     def _turns_shown(self, view: View) -> int:
         return len(view.history) if self.turns is None else min(self.turns, len(view.history))
@@ -109,30 +111,32 @@ class Prompting:
         ]
 
     def decision(self, reply: str, view: View) -> Decision:
-        """A reply that cannot be read gives an error and no action."""
+        """Parses a reply. One that cannot be parsed gives an error and no action."""
         reasoning, said = split_thought(reply)
         if view.observation.is_text:
             return Decision((parse_reply(said),), said, reasoning)
         if call := first_call(said, offered(view.observation.tools)):
             return Decision((parse_reply(said[call.start : call.end]),), said[: call.end], reasoning)
         try:
-            return Decision(self.speech.read(said, view), said, reasoning)
+            return Decision(self.speech.parse(said, view), said, reasoning)
         except ActionError as error:
             return Decision((), said, reasoning, str(error))
         except RecursionError:
             return Decision((), said, reasoning, "it is nested too deeply")
 
     def first_shown(self, view: View) -> int:
+        """The oldest step that is shown in full."""
         return max(len(view.history) - self.window, 0)
 
     def opening(self, view: View) -> str:
+        """The task, and a line for each step that is older than the window."""
         lines = [f"Task: {view.instruction}", f"You started at {quoted(screens(view)[0].url, 300)}."]
         if older := older_steps(view, self.first_shown(view)):
             lines += ["Earlier steps:", *older]
         return "\n".join(lines)
 
     def shorter(self, view: View) -> "Prompting | None":
-        """For a context that is too small: half the window, and when there is none, half the page's text."""
+        """A prompting that needs less context: half the window, or with none left, half the page's text."""
         if view.observation.is_text:
             return replace(self, turns=turns // 2) if (turns := self._turns_shown(view)) > 1 else None
         if shown := min(self.window, len(view.history)):
@@ -143,14 +147,10 @@ class Prompting:
 
 
 def split_thought(reply: str) -> tuple[str, str]:
-    """What is in its <think> block, and the rest."""
-    if not (thought := _THOUGHT.match(reply)):
+    """Splits a reply into the text of its <think> block and the rest."""
+    if not (thought := _THINK_BLOCK.match(reply)):
         return "", reply.strip()
     return (thought[1] or thought[2] or "").strip(), reply[thought.end() :].strip()
-
-
-def _said_text(actions: tuple[Action, ...]) -> str:
-    return "\n".join(action.text for action in actions if isinstance(action, Say))
 
 
 def _reply_in_history(decision: Decision) -> str:

@@ -6,7 +6,7 @@ labels can tell whether what it seeks is on the screen.
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, count, islice, pairwise
 
 from weblica.agent.policy import View
 from weblica.core.actions import Action, Back, Click, Fill, Press, Say, Scroll, Select, Stop
@@ -33,30 +33,29 @@ _FIGURE = re.compile(r"((?:[a-z]+ ){1,3})(?:is|was|of) (\S*\d(?:[^.,;]|[.,] ?\d)
 
 
 def options(view: View) -> dict[str, Action]:
-    """What was already done on this very screen is left out. In a text environment, they are the replies that it lists."""
+    """The valid actions by label, less those already tried on this screen. A text environment lists its own."""
     if view.observation.is_text:
         return {choice: Say(text=choice) for choice in view.observation.choices}
     found: dict[str, Action] = {STOP: Stop()}
     for label, action in chain(_moves(view), _controls(view), islice(_answers(view), MAX_ANSWERS)):
-        number = 1
-        while (name := label if number == 1 else f"{label} {number}") in found and found[name] != action:
-            number += 1
-        found[name] = action
+        names = chain([label], (f"{label} {number}" for number in count(2)))
+        found[next(name for name in names if found.get(name, action) == action)] = action
     tried = {past.decision.reply for past in view.history if alike(past.observation, view.observation)}
     return {label: action for label, action in found.items() if label not in tried}
 
 
 def alike(one: Observation, other: Observation) -> bool:
-    """To an agent that reads."""
+    """Whether two screens are the same to an agent that gets no screenshots."""
     return (one.url, one.marks, one.text) == (other.url, other.marks, other.text)
 
 
 def phrases(instruction: str) -> list[str]:
-    """What might be typed: what is quoted, else names and numbers, else all of it."""
+    """What might be typed: the task's quotations, or else its names and numbers, or else the whole task."""
     return list(dict.fromkeys(_quoted(instruction) or _NAME.findall(instruction) or [instruction]))
 
 
 def plain(text: str, most_words: int = 8) -> str:
+    """A text shortened for a label, with no double quotes."""
     text = " ".join(text.replace('"', " ").split()[:most_words])[:80]
     return text.capitalize() if text.isupper() and text.replace(" ", "").isalpha() else text  # a style sheet's capitals
 
@@ -66,7 +65,7 @@ def words(text: str) -> set[str]:
 
 
 def title_parts(observation: Observation) -> list[str]:
-    """As a rule the page's name comes first, and the site's last."""
+    """The title, split at its separators. As a rule the page's name comes first, and the site's last."""
     return _TITLE_PARTS.split(observation.title)
 
 
@@ -90,11 +89,14 @@ def _last_action(view: View) -> Action | None:
 
 
 def _controls(view: View) -> Iterator[tuple[str, Action]]:
-    """Left out are a link to this page, a second one with the same name and address, and typing over what was just typed."""
-    marks, here, links = (view.observation.marks or ())[:MAX_MARKS], view.observation.url, set()
+    """The options on the screen's controls, but for links to this page, repeated links, and the field just filled."""
+    marks = (view.observation.marks or ())[:MAX_MARKS]
+    here = view.observation.url
     sought, to_type = _sought(view), _to_type(view)
-    quoted, followed = [words(phrase) for phrase in _quoted(view.instruction)], _followed(view)
-    fields, filled = sum(map(_is_field, marks)), _last_action(view)
+    quoted = [words(phrase) for phrase in _quoted(view.instruction)]
+    followed = [past.decision.reply for past in view.history if past.decision.reply.startswith(NAMED)]
+    fields = sum(map(_is_field, marks))
+    links = set()
     for mark in marks:
         name = plain(mark.name) or mark.role
         if mark.url and ((name, mark.url) in links or (mark.url == here and "#" not in here)):
@@ -104,8 +106,9 @@ def _controls(view: View) -> Iterator[tuple[str, Action]]:
             if _is_named(choice, sought):
                 yield f'choose "{plain(choice)}" in "{name}"', Select(element=mark.number, value=choice)
         if _is_field(mark):
-            where = f' into "{name}"' * (fields > 1)
-            for text in [] if isinstance(filled, Fill) and filled.element == mark.number else to_type:
+            last = _last_action(view)
+            where = f' into "{name}"' if fields > 1 else ""
+            for text in [] if isinstance(last, Fill) and last.element == mark.number else to_type:
                 yield f'type "{plain(text)}"{where}', Fill(element=mark.number, text=text)
         elif to_type and not fields and words(mark.name) & _SEARCHING:
             yield f'search "{name}"', Click(element=mark.number)
@@ -118,12 +121,12 @@ def _is_field(mark: Mark) -> bool:
 
 
 def _to_type(view: View) -> list[str]:
-    """A phrase is typed once, and not at all once it has been reached."""
+    """The phrases left to type: those that were neither typed yet nor reached by a link."""
     done = [past.decision for past in view.history if not past.error]
     typed = {action.text for one in done for action in one.actions if isinstance(action, Fill)}
     reached = [words(one.reply) for one in done if one.reply.startswith(NAMED)]
     left = [text for text in phrases(view.instruction) if text not in typed]
-    return [text for text in left if not any(set() < words(text) <= label for label in reached)]
+    return [text for text in left if not any(words(text) and words(text) <= label for label in reached)]
 
 
 def _sought(view: View) -> set[str]:
@@ -133,7 +136,7 @@ def _sought(view: View) -> set[str]:
 
 
 def _kind(mark: Mark, view: View, sought: set[str], quoted: list[set[str]], followed: list[str]) -> str:
-    """A link that was followed is an ordinary one from then on, and so is a button that was just pressed."""
+    """The first word of a click's label. A link once followed, or a button just pressed, is an ordinary "click"."""
     if mark.url and any(label.endswith(f' "{plain(mark.name)}"') for label in followed):
         return "click"
     if _last_action(view) == Click(element=mark.number) and view.history[-1].observation.url == view.observation.url:
@@ -141,34 +144,36 @@ def _kind(mark: Mark, view: View, sought: set[str], quoted: list[set[str]], foll
     own = words(mark.name)
     if any(part and (part == own or (len(part) > 1 and part <= own)) for part in quoted):
         return "pick"
-    return ("visit" if mark.url else "press") if _is_named(mark.name, sought) else "click"
-
-
-def _followed(view: View) -> list[str]:
-    return [past.decision.reply for past in view.history if past.decision.reply.startswith(NAMED)]
+    if _is_named(mark.name, sought):
+        return "visit" if mark.url else "press"
+    return "click"
 
 
 def _is_named(name: str, sought: set[str]) -> bool:
-    """Each of its words begins one of the task's, as "Pin" does "pinned"."""
-    return bool(own := words(name)) and all(any(word.startswith(part) for word in sought) for part in own)
+    """Whether each word of a name begins one of the task's, as "Pin" does "pinned"."""
+    own = words(name)
+    return bool(own) and all(any(word.startswith(part) for word in sought) for part in own)
 
 
 def _answers(view: View) -> Iterator[tuple[str, Action]]:
-    """If the task asks for any: each short value on the page whose name is mostly words of the task, but for its names."""
+    """If the task is a question: each short value on the page whose name is mostly the task's words, names aside."""
     if not _QUESTION.search(_QUOTED.sub("x", view.instruction)):
         return
-    seen, asked = view.observation, words(_PROPER.sub(" ", _QUOTED.sub("x", view.instruction))) - _ASKING
+    seen = view.observation
+    asked = words(_PROPER.sub(" ", _QUOTED.sub("x", view.instruction))) - _ASKING
     asked |= {word for phrase in _quoted(view.instruction) if len(words(phrase)) == 1 for word in words(phrase)}
     lines = [line.strip() for line in seen.text.splitlines() if line.strip()]
     listed = {choice for mark in seen.marks or () for choice in mark.choices}
     controls = listed | {mark.name for mark in seen.marks or ()}
     for line, following in pairwise([*lines, ""]):
         if pair := _PAIR.fullmatch(line):
-            named = [(pair[1], pair[2])] * (line not in listed)
+            named = [] if line in listed else [(pair[1], pair[2])]
         elif len(line) > 40:
             named = _FIGURE.findall(line)
         else:
-            named = [(line, following)] * (0 < len(following) <= 40 and line[0].isalpha() and line not in controls)
+            named = (
+                [(line, following)] if 0 < len(following) <= 40 and line[0].isalpha() and line not in controls else []
+            )
         for name, value in named:
             if 2 * len(words(name) & asked) > len(words(name)):
                 yield f"answer {plain(name).lower()}: {' '.join(value.split())}", Stop(answer=value.strip())

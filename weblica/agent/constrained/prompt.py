@@ -17,12 +17,14 @@ from weblica.core.observation import Observation
 
 @dataclass(frozen=True)
 class ConstrainedPrompting:
+    """How a view becomes a conversation, and the replies among which the model then chooses."""
+
     text: bool = True
-    """Otherwise it also sees the present screenshot."""
+    """If false, the model also sees the current screenshot."""
     window: int = 30
 
     def conversation(self, view: View) -> list[Said]:
-        """On the web it ends with the assistant's words, which the reply goes on from."""
+        """On the web, the last message is the assistant's log of steps, which the reply continues."""
         if view.observation.is_text:
             return Prompting(turns=self.window).conversation(view)
         steps = list(zip(view.history, screens(view)[1:], strict=True))[max(len(view.history) - self.window, 0) :]
@@ -31,7 +33,7 @@ class ConstrainedPrompting:
         return [Said("user", shown), Said("assistant", (log,))]
 
     def replies(self, view: View) -> dict[str, Decision]:
-        """By what the model would write."""
+        """The decision that each option stands for, by the text that the model would write."""
         space = "" if view.observation.is_text else " "
         return {space + label: Decision((action,), label) for label, action in options(view).items()}
 
@@ -40,28 +42,30 @@ class ConstrainedPrompting:
 
 
 def _outcome(past: Past, after: Observation) -> str:
-    """Its last word says what kind of thing happened. A small model learns to heed that far sooner than the rest."""
-    before, title = past.observation, plain(title_parts(after)[0], 6)
+    """A step's result in the log. Its last word gives the kind of result, which a small model learns to heed first."""
+    before = past.observation
     if not past.error and any(isinstance(action, Fill) for action in past.decision.actions):
         return "Written"
     if past.error or alike(before, after):
         return "Nothing"
     if (before.url, before.title) == (after.url, after.title):
         return "Changed" if past.decision.reply.startswith(NAMED) else "Shown"
-    return "There" if past.decision.reply.startswith("pick") else f"At {title}\nNew"
+    return "There" if past.decision.reply.startswith("pick") else f"At {plain(title_parts(after)[0], 6)}\nNew"
 
 
 def as_choice(view: View, action: Action) -> Decision:
-    """The option that does the same as an action whose target is a mark. Raises ActionError if there is none."""
-    found = options(view)
+    """The option that does the labels as an action whose target is a mark. Raises ActionError if there is none."""
+    available = options(view)
     marks = view.observation.marks or ()
     links: dict[Action, object] = {Click(element=one.number): (plain(one.name), one.url) for one in marks if one.url}
-    same = [label for label, option in found.items() if links.get(option, option) == links.get(action, action)]
+    labels = [label for label, option in available.items() if links.get(option, option) == links.get(action, action)]
     if isinstance(action, Stop) and action.answer:
-        holding = [
-            label for label, one in found.items() if isinstance(one, Stop) and action.answer in (one.answer or "")
+        containing = [
+            label for label, one in available.items() if isinstance(one, Stop) and action.answer in (one.answer or "")
         ]
-        same = sorted(same or holding, key=lambda label: -len(words(label.partition(":")[0]) & words(view.instruction)))
-    if not same:
+        labels = sorted(
+            labels or containing, key=lambda label: -len(words(label.partition(":")[0]) & words(view.instruction))
+        )
+    if not labels:
         raise ActionError(f"its {action.do} is not among the options")
-    return Decision((found[same[0]],), same[0])
+    return Decision((available[labels[0]],), labels[0])

@@ -31,12 +31,15 @@ class SafetyCheck(WeblicaError):
 
 
 def request(prompting: Prompting, view: View, model: str) -> Fields:
-    first, seen = prompting.first_shown(view), screens(view)
+    """The fields of a request to the Responses API."""
+    first = prompting.first_shown(view)
+    seen = screens(view)
     opening = _user("\n".join([prompting.opening(view), *error_lines(view, first), page_line(seen[first])]))
     opening["content"].append({"type": "input_image", "image_url": image_url(seen[first].screenshot)})
     items = [opening]
     for step, past in enumerate(view.history[first:], first + 1):
-        items += (output := past.decision.state or [])
+        output = past.decision.state or []
+        items += output
         screen = {"type": "computer_screenshot", "image_url": image_url(seen[step].screenshot)}
         items += [
             {"type": "computer_call_output", "call_id": call["call_id"], "output": screen}
@@ -52,11 +55,12 @@ def request(prompting: Prompting, view: View, model: str) -> Fields:
 
 
 def decision(output: list[Any], view: View) -> Decision:
-    """Its `state` is the items to send back. Raises CallFailed for a refusal, or if nothing was said."""
+    """Parses the output items, which become the decision's `state`. Raises CallFailed if they refuse or are empty."""
     content = [part for message in _of_type(output, "message") for part in _listed(message.get("content"))]
     if refusal := _texts(content, "refusal", "refusal"):
         raise CallFailed(f"The model refused ({refusal[:200]}). Reword the task or try another model.", "refusal")
-    said, calls = _texts(content, "output_text"), _of_type(output, "computer_call")
+    said = _texts(content, "output_text")
+    calls = _of_type(output, "computer_call")
     summaries = [part for item in _of_type(output, "reasoning") for part in _listed(item.get("summary"))]
     reasoning = _texts(summaries, "summary_text")
     if not calls and not said:
@@ -128,7 +132,9 @@ def _user(text: str) -> Fields:
 
 
 def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
 def _of_type(items: list[Any], kind: str) -> list[Fields]:

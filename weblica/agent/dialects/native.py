@@ -19,17 +19,19 @@ _MAX_OBJECTS = 500
 
 
 class Native(Dialect):
+    """The dialect `weblica`: a reply ends with one JSON object that has "do"."""
+
     def manual(self, size: Size) -> str:
-        actions = "\n".join(_described(name, kind) for name, kind in ACTIONS.items())
+        actions = "\n".join(_signature(name, kind) for name, kind in ACTIONS.items())
         if self.text:
             target, example = '"element", the number of a control', '"element": 3'
         else:
             target, example = f'"x" and "y", in pixels of the {size[0]}x{size[1]} screenshot', '"x": 80, "y": 40'
         return prompt("weblica.txt", actions=actions, target=target, example=example)
 
-    def read(self, reply: str, view: View) -> tuple[Action, ...]:
+    def parse(self, reply: str, view: View) -> tuple[Action, ...]:
         line = _ACTION_LINE.search(reply)  # what comes before it is notes, which are JSON too
-        found = list(_actions(reply[line.start() :] if line else "")) or list(_actions(reply))
+        found = list(_action_objects(reply[line.start() :] if line else "")) or list(_action_objects(reply))
         if not found:
             raise ActionError('it has no action; end it with one valid JSON object that has "do"')
         if any(other != found[0] for other in found):
@@ -40,10 +42,10 @@ class Native(Dialect):
         return (parse_action(found[0]),)
 
     def write(self, action: Action, size: Size) -> str:
-        return as_json(_whole(action_json(action)))
+        return as_json(_without_fractions(action_json(action)))
 
     def _check(self, target: Fields, view: View) -> None:
-        """A model may point only at what it was shown."""
+        """Checks that a target is of the kind that the model was shown, and on the screen."""
         given = {name for name in Target.model_fields if target.get(name) is not None}
         if given - ({"element"} if self.text else {"x", "y"}):
             raise ActionError(f"give the target as {'`element`' if self.text else '`x` and `y`'}")
@@ -53,33 +55,38 @@ class Native(Dialect):
             point_target(target, size_of(view.observation))
 
 
-def _described(name: str, kind: type[BaseModel]) -> str:
-    fields = ["TARGET" if issubclass(kind, Aimed) else "TARGET?"] * issubclass(kind, Target)
+def _signature(name: str, kind: type[BaseModel]) -> str:
+    """An action's line in the manual: its name, its fields and its docstring."""
+    fields = []
+    if issubclass(kind, Target):
+        fields.append("TARGET" if issubclass(kind, Aimed) else "TARGET?")
     for field, info in kind.model_fields.items():
         if field != "do" and field not in Target.model_fields:
             choices = "|".join(get_args(info.annotation)) if get_origin(info.annotation) is Literal else ""
             shape = "{TARGET}" if info.annotation is Target else choices
-            fields.append(field + "?" * (not info.is_required()) + f": {shape}" * bool(shape))
+            label = field if info.is_required() else f"{field}?"
+            fields.append(f"{label}: {shape}" if shape else label)
     return f"- {name}({', '.join(fields)}) {getdoc(kind) if kind.__doc__ else ''}".rstrip()
 
 
-def _actions(text: str) -> Iterator[Fields]:
-    decoder, place = json.JSONDecoder(strict=False), 0
+def _action_objects(text: str) -> Iterator[Fields]:
+    """The JSON objects in a text that have "do"."""
+    offset = 0
     for _ in range(_MAX_OBJECTS):
-        if not (start := _OBJECT.search(text, place)):
+        if not (start := _OBJECT.search(text, offset)):
             return
         try:
-            value, place = decoder.raw_decode(text, start.start())
+            value, offset = json.JSONDecoder(strict=False).raw_decode(text, start.start())
         except ValueError:
-            place = start.end()
+            offset = start.end()
             continue
         if "do" in value:
             yield value
     raise ActionError(f"it has more than {_MAX_OBJECTS} JSON objects")
 
 
-def _whole(value: Any) -> Any:
-    """80 rather than 80.0."""
+def _without_fractions(value: Any) -> Any:
+    """Turns whole floats into ints: 80 rather than 80.0."""
     if isinstance(value, dict):
-        return {name: _whole(inner) for name, inner in value.items()}
+        return {name: _without_fractions(inner) for name, inner in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value

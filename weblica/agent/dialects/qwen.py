@@ -1,4 +1,7 @@
-"""Qwen's `computer_use` function, with WebGym's additions to it. Positions are on a grid of 0 to 1000."""
+"""Qwen's `computer_use` function, with WebGym's additions to it. Positions are on a grid of 0 to 1000.
+
+Qwen3-VL writes a call as JSON, and Qwen3.5 as tags. Both dialects parse either.
+"""
 
 import json
 import re
@@ -30,13 +33,13 @@ _ENCODED = ("coordinate", "start_coordinate", "keys")
 
 
 def read_call(reply: str) -> tuple[object, Fields]:
-    """The name and the arguments of its one call, written either way."""
+    """The name and the arguments of a reply's one function call, written as JSON or as tags."""
     if not (opening := _OPENING.search(reply)):
         raise ActionError("it has no function call inside <tool_call></tool_call>")
     if opening[1] is None:
         name, arguments, end = _from_json(reply, opening.end())
     else:
-        name, (arguments, end) = opening[1].strip(), _from_tags(reply, opening.end())
+        name, arguments, end = _from_tags(reply, opening)
     if _OPENING.search(reply, end):
         raise ActionError("it has several function calls; give exactly one")
     return name, {field: _decoded(value) if field in _ENCODED else value for field, value in arguments.items()}
@@ -64,16 +67,19 @@ def _from_json(reply: str, start: int) -> tuple[object, Fields, int]:
     return call.get("name"), arguments, end
 
 
-def _from_tags(reply: str, place: int) -> tuple[Fields, int]:
+def _from_tags(reply: str, opening: re.Match[str]) -> tuple[object, Fields, int]:
     arguments = {}
-    while parameter := _PARAMETER.match(reply, place):
-        arguments[parameter[1].strip()], place = parameter[2], parameter.end()
-    if not _CLOSING.match(reply, place):
+    end = opening.end()
+    while parameter := _PARAMETER.match(reply, end):
+        arguments[parameter[1].strip()] = parameter[2]
+        end = parameter.end()
+    if not _CLOSING.match(reply, end):
         raise ActionError("write each argument as <parameter=NAME>VALUE</parameter>, and then </function>")
-    return arguments, place
+    return opening[1].strip(), arguments, end
 
 
 def _decoded(value: object) -> object:
+    """Parses a list or an object that a model wrote inside a string, even with single quotes."""
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         for spelling in (value, value.replace("'", '"')):
             with suppress(ValueError):
@@ -107,19 +113,21 @@ def to_pixels(point: object, size: Size) -> Fields:
 
 
 class Qwen3VL(Dialect):
+    """The dialect `qwen3-vl`, which writes its calls as JSON."""
+
     compound = False
     _call = staticmethod(json_call)
 
     def manual(self, size: Size) -> str:
         tool = json.loads(prompt("qwen-tool.json"))
-        fields, place = tool["parameters"]["properties"], "element_id" if self.text else "coordinate"
+        place = "element_id" if self.text else "coordinate"
         for unused in ("coordinate", "start_coordinate") if self.text else ("element_id", "start_element_id"):
-            del fields[unused]
+            del tool["parameters"]["properties"][unused]
         tool |= {"name": _FUNCTIONS[self.text], "description": prompt("qwen-actions.txt", place=place)}
         example = self.write(do("click", element=3) if self.text else do("click", x=size[0] / 2, y=size[1] / 4), size)
         return prompt("qwen.txt", tool=json.dumps({"type": "function", "function": tool}), example=example)
 
-    def read(self, reply: str, view: View) -> tuple[Action, ...]:
+    def parse(self, reply: str, view: View) -> tuple[Action, ...]:
         function, fields = read_call(reply)
         if function not in _FUNCTIONS:
             raise ActionError(f"there is no function {function!r:.40}; call {_FUNCTIONS[self.text]}")
@@ -137,13 +145,15 @@ class Qwen3VL(Dialect):
             case _ if name in _CLICKS:
                 if fields.get("keys") or _MODIFIER.fullmatch(str(fields.get("text"))[:50]):
                     raise ActionError(NO_HELD_KEYS)
-                return do("click", **self._aim(fields, view), button=_CLICKS[name][0], count=_CLICKS[name][1])
+                return do(
+                    "click", **self._required_target(fields, view), button=_CLICKS[name][0], count=_CLICKS[name][1]
+                )
             case "mouse_move":
-                return do("hover", **self._aim(fields, view))
+                return do("hover", **self._required_target(fields, view))
             case "left_click_drag":
                 if not (start := self._target(fields, view, "start_") or _cursor(view)):
                     raise ActionError("the mouse is nowhere yet; move it to where the drag starts")
-                return do("drag", **start, to=self._aim(fields, view))
+                return do("drag", **start, to=self._required_target(fields, view))
             case "type":
                 return do("type", text=required(fields, "text"))
             case "key":
@@ -171,17 +181,17 @@ class Qwen3VL(Dialect):
             return do("scroll", **target, direction=direction, amount=amount)
         if not (pixels := number(required(fields, "pixels"), "pixels")):
             raise ActionError("`pixels` is 0; a negative number scrolls down")
-        direction = (("down", "up"), ("left", "right"))[sideways][pixels > 0]
+        negative, positive = ("left", "right") if sideways else ("down", "up")
+        direction = positive if pixels > 0 else negative
         return do("scroll", **(target or _cursor(view)), direction=direction, amount=abs(pixels))
 
-    def _aim(self, fields: Fields, view: View) -> Fields:
+    def _required_target(self, fields: Fields, view: View) -> Fields:
         if not (target := self._target(fields, view)):
             raise ActionError(f"`{'element_id' if self.text else 'coordinate'}` is missing")
         return target
 
     def _target(self, fields: Fields, view: View, prefix: str = "") -> Fields:
-        point, element = fields.get(f"{prefix}coordinate"), fields.get(f"{prefix}element_id")
-        if point is None and element is None:
+        if fields.get(f"{prefix}coordinate") is None and fields.get(f"{prefix}element_id") is None:
             return {}
         if self.text:
             return element_target(required(fields, f"{prefix}element_id"), view.observation)
@@ -189,10 +199,13 @@ class Qwen3VL(Dialect):
 
 
 class Qwen35(Qwen3VL):
+    """The dialect `qwen3.5`: the same function, with its calls written as tags."""
+
     _call = staticmethod(tagged_call)
 
 
 def _cursor(view: View) -> Fields:
+    """Where the mouse last was, if anywhere."""
     for past in reversed(view.history):
         for action in reversed(past.decision.actions):
             end = action.to if isinstance(action, actions.Drag) else action
