@@ -1,4 +1,4 @@
-"""A checkpoint: the weights as peft or transformers saves them, how to prompt them, and what it takes to go on."""
+"""A checkpoint: the weights as peft or transformers saves them, how to prompt them, and the state to resume from."""
 
 import pickle
 from dataclasses import asdict, dataclass
@@ -16,13 +16,16 @@ from weblica.train.learner.learner import Learner
 from weblica.train.models.chat_template import Encoder
 from weblica.train.samples import Prompt, Sample
 
-CARD, _STATE = "weblica.json", "state.pt"
+CARD = "weblica.json"
+_STATE = "state.pt"
 
 
 class CheckpointCard(BaseModel):
+    """A checkpoint's `weblica.json`: what it takes to run the weights as a policy."""
+
     version: int = TRAINING_VERSION
     model: str
-    """The one that training began with."""
+    """The model that training began with."""
     step: int
     agent: AgentSettings
     temperature: float
@@ -30,48 +33,54 @@ class CheckpointCard(BaseModel):
 
 @dataclass
 class TrainState:
-    """Where a run stands, besides its learner."""
+    """Where a run stands, besides its learner. Checkpoints store these fields by name."""
 
     position: DispatcherState
     tasks: str
-    """Their digest."""
+    """The digest of the training tasks."""
     replay: list[list[Sample]]
+    """The replay buffer of filtered-reinforce."""
     seconds: float = 0
-    """Of RL."""
+    """Time spent in RL steps."""
     episodes: int = 0
 
 
-def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, train_state: TrainState) -> None:
+def save(folder: Path, settings: Settings, learner: Learner, encoder: Encoder, state: TrainState) -> None:
     learner.network.save(folder)
     if not settings.learner.lora_rank:
         encoder.save(folder)
-    step, temperature = train_state.position.version, settings.evaluation.temperature
-    card = CheckpointCard(model=settings.model, step=step, agent=settings.agent, temperature=temperature)
+    card = CheckpointCard(
+        model=settings.model,
+        step=state.position.version,
+        agent=settings.agent,
+        temperature=settings.evaluation.temperature,
+    )
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    samples = [sample for samples in train_state.replay for sample in samples]
-    state = vars(train_state) | {
-        "position": asdict(train_state.position),
-        "replay": [[_plain(sample) for sample in samples] for samples in train_state.replay],
-        "images": {image.key: image.png for sample in samples for image in sample.prompt.images},
+    replayed = [sample for samples in state.replay for sample in samples]
+    stored = vars(state) | {
+        "position": asdict(state.position),
+        "replay": [[_as_tuple(sample) for sample in samples] for samples in state.replay],
+        "images": {image.key: image.png for sample in replayed for image in sample.prompt.images},
         "weights": learner.network.weights(),
-        "learner": learner.state(),
+        "learner": learner.state_dict(),
     }
-    torch.save(state, folder / _STATE)
+    torch.save(stored, folder / _STATE)
 
 
 def restore(folder: Path, learner: Learner, encoder: Encoder) -> TrainState:
-    """The state holds only tensors and plain data, so loading it runs nothing."""
+    """Loads a checkpoint into the learner. It holds only tensors and plain data, so loading it runs no code."""
     read_card(folder)
     try:
-        state = torch.load(folder / _STATE, "cpu", weights_only=True)
-        learner.restore(state["weights"], state["learner"])
-        images = {key: encoder.vision.image(png) for key, png in state["images"].items() if encoder.vision}
+        stored = torch.load(folder / _STATE, "cpu", weights_only=True)
+        learner.network.load_weights(stored["weights"])
+        learner.load_state_dict(stored["learner"])
+        images = {key: encoder.vision.image(png) for key, png in stored["images"].items() if encoder.vision}
         replay = [
             [Sample(Prompt(ids, tuple(images[key] for key in keys)), *rest) for ids, keys, *rest in samples]
-            for samples in state["replay"]
+            for samples in stored["replay"]
         ]
         return TrainState(
-            DispatcherState(**state["position"]), state["tasks"], replay, state["seconds"], state["episodes"]
+            DispatcherState(**stored["position"]), stored["tasks"], replay, stored["seconds"], stored["episodes"]
         )
     except (OSError, RuntimeError, KeyError, ValueError, TypeError, EOFError, pickle.UnpicklingError):
         raise InputError(f"{folder} is damaged. Delete it, to go on from the checkpoint before.") from None
@@ -81,6 +90,6 @@ def read_card(folder: Path) -> CheckpointCard:
     return read_versioned(folder / CARD, CheckpointCard, TRAINING_VERSION, "checkpoint's card", "Copy it again.")
 
 
-def _plain(sample: Sample) -> tuple[Any, ...]:
+def _as_tuple(sample: Sample) -> tuple[Any, ...]:
     keys = [image.key for image in sample.prompt.images]
     return sample.prompt.ids, keys, sample.reply, sample.logprobs, sample.version, sample.allowed

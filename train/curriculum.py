@@ -14,14 +14,16 @@ from weblica.tasks.split import held_out
 from weblica.train.config import Settings
 
 TEXT_PROBLEMS = 10_000
-"""Drawn from an environment that makes up its own."""
+"""How many problems are drawn from a text environment that generates its own."""
 
-_DRAWS = 1000
+_MAX_DRAWS = 1000
 _HELD_OUT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Curriculum:
+    """The training tasks by source, the held-out tasks, and notes for the user on how they were chosen."""
+
     settings: Settings
     sources: list[list[Task]]
     held_out: list[Task]
@@ -33,23 +35,25 @@ class Curriculum:
 
     @property
     def digest(self) -> str:
-        """It does not depend on where the snapshots are."""
+        """A hash of the training tasks, which does not depend on where their snapshots are."""
         hashed = hashlib.sha256()
         for task in self.tasks:
             hashed.update(task.model_dump_json(exclude={"snapshot": {"path"}}, exclude_defaults=True).encode())
         return hashed.hexdigest()
 
-    def draw(self, number: int, rests: Callable[[str], bool]) -> Task:
-        """It depends on the seed and the number alone, unless a live host is resting."""
-        settings, rng = self.settings.tasks, random.Random(f"{self.settings.seed} group {number}")
-        for _ in range(_DRAWS):
+    def draw(self, number: int, is_blocked: Callable[[str], bool]) -> Task:
+        """The task of a group. It depends on the seed and the group's number alone, unless a live host is blocked."""
+        settings = self.settings.tasks
+        rng = random.Random(f"{self.settings.seed} group {number}")
+        for _ in range(_MAX_DRAWS):
             [source] = rng.choices(range(len(self.sources)), settings.weights or list(map(len, self.sources)))
             tasks = self.sources[source]
             if settings.bands:
                 bands = self._bands[source]
-                weights = [weight * bool(band) for weight, band in zip(settings.bands, bands, strict=True)]
+                weights = [weight if band else 0.0 for weight, band in zip(settings.bands, bands, strict=True)]
                 [tasks] = rng.choices(bands, weights)
-            if not (task := rng.choice(tasks)).is_live or not rests(task.url or ""):
+            task = rng.choice(tasks)
+            if not task.is_live or not is_blocked(task.url or ""):
                 return task
         raise WeblicaError("Every task is on a host that has blocked the agent. Go on when their rest is over.")
 
@@ -59,7 +63,7 @@ class Curriculum:
 
     @cached_property
     def _bands(self) -> list[list[list[Task]]]:
-        """By source, and then from easy to hard."""
+        """The tasks by source, and then by difficulty, from easy to hard."""
         return [
             [[task for task in tasks if (task.band or "medium") == band] for band in STEP_CAPS]
             for tasks in self.sources
@@ -67,32 +71,39 @@ class Curriculum:
 
 
 def load_curriculum(settings: Settings, has_judge: bool) -> Curriculum:
+    """Loads the training tasks, and loads or splits off the held-out ones."""
     names, weights = settings.tasks.sources, settings.tasks.weights
     if weights and len(weights) != len(names):
         raise InputError(f"tasks.weights has {len(weights)} numbers for {len(names)} sources. Give one for each.")
     notes: list[str] = []
-    sources = [_usable(name, _loaded(name, TEXT_PROBLEMS, settings.seed), settings, has_judge, notes) for name in names]
+    sources = [
+        _usable_tasks(name, _load_tasks(name, TEXT_PROBLEMS, settings.seed), settings, has_judge, notes)
+        for name in names
+    ]
     tests: list[list[Task]] = []
     if settings.evaluation.every and settings.evaluation.sources:
-        tests = [_loaded(name, settings.evaluation.limit, settings.seed + 1) for name in settings.evaluation.sources]
+        tests = [
+            _load_tasks(name, settings.evaluation.limit, settings.seed + 1) for name in settings.evaluation.sources
+        ]
     elif settings.evaluation.every:
-        tests = [_set_aside(tasks, settings.evaluation.limit) for tasks in sources]
-        if whole := ", ".join(name for name, tasks in zip(names, tests, strict=True) if not tasks):
-            notes.append(f"Too few sites or problems to hold any out of {whole}. evaluation.sources can name tests.")
+        tests = [_split_off_held_out(tasks, settings.evaluation.limit) for tasks in sources]
+        if unsplit := ", ".join(name for name, tasks in zip(names, tests, strict=True) if not tasks):
+            notes.append(f"Too few sites or problems to hold any out of {unsplit}. evaluation.sources can name tests.")
         # A site that another source trains on is not unseen.
         trained = {task.site for tasks in sources for task in tasks if not task.env}
         tests = [[task for task in tasks if task.site not in trained] for tasks in tests]
-    rng, limit = random.Random(settings.seed), settings.evaluation.limit
-    samples = [rng.sample(tasks, min(limit, len(tasks))) for tasks in tests]
-    return Curriculum(settings, sources, _told_apart(samples), notes)
+    rng = random.Random(settings.seed)
+    samples = [rng.sample(tasks, min(settings.evaluation.limit, len(tasks))) for tasks in tests]
+    return Curriculum(settings, sources, _with_unique_ids(samples), notes)
 
 
-def _loaded(name: str, problems: int, seed: int) -> list[Task]:
+def _load_tasks(name: str, problems: int, seed: int) -> list[Task]:
     [tasks] = load_benchmarks(name, problems if is_env_id(name) else None, seed).values()
     return tasks
 
 
-def _usable(name: str, tasks: list[Task], settings: Settings, has_judge: bool, notes: list[str]) -> list[Task]:
+def _usable_tasks(name: str, tasks: list[Task], settings: Settings, has_judge: bool, notes: list[str]) -> list[Task]:
+    """The tasks that can be rewarded, and whose difficulty has any weight."""
     bands = dict(zip(STEP_CAPS, settings.tasks.bands or (1, 1, 1), strict=True))
     if not (judged := [task for task in tasks if has_judge or task.is_checked]):
         raise InputError(f"No task in {name} has checks, so none can be rewarded. Give --judge-model, or other tasks.")
@@ -103,23 +114,23 @@ def _usable(name: str, tasks: list[Task], settings: Settings, has_judge: bool, n
     return usable
 
 
-def _set_aside(tasks: list[Task], limit: int) -> list[Task]:
-    """Takes them out of `tasks`. Web tasks go by whole sites."""
+def _split_off_held_out(tasks: list[Task], limit: int) -> list[Task]:
+    """Removes the tasks to hold out from `tasks`, and returns them. Web tasks are held out by whole sites."""
     share = min(_HELD_OUT_SHARE, limit / len(tasks))
     if tasks[0].env:
-        chosen = {task.id for task in tasks[: int(share * len(tasks))]}
-    elif len(set(sites := [task.site for task in tasks])) > 1:
-        test_sites = held_out(tasks, sites, share, 0)
-        chosen = {task.id for task in tasks if task.site in test_sites}
+        ids = {task.id for task in tasks[: int(share * len(tasks))]}
     else:
-        chosen = set()
-    aside, tasks[:] = [task for task in tasks if task.id in chosen], [task for task in tasks if task.id not in chosen]
-    return aside
+        sites = [task.site for task in tasks]
+        test_sites = held_out(tasks, sites, share, 0) if len(set(sites)) > 1 else ()
+        ids = {task.id for task in tasks if task.site in test_sites}
+    removed = [task for task in tasks if task.id in ids]
+    tasks[:] = [task for task in tasks if task.id not in ids]
+    return removed
 
 
-def _told_apart(sources: list[list[Task]]) -> list[Task]:
-    """Two sources may use the same ids."""
+def _with_unique_ids(sources: list[list[Task]]) -> list[Task]:
+    """Joins the sources. If two of them use the same id, every id gets its source's number in front."""
     if len({task.id for tasks in sources for task in tasks}) == sum(map(len, sources)):
         return [task for tasks in sources for task in tasks]
     numbered = enumerate(sources, 1)
-    return [task.model_copy(update={"id": f"{place}/{task.id}"}) for place, tasks in numbered for task in tasks]
+    return [task.model_copy(update={"id": f"{number}/{task.id}"}) for number, tasks in numbered for task in tasks]

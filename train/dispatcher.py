@@ -15,116 +15,122 @@ from weblica.train.algorithms.batch import Group
 from weblica.train.config import AlgorithmSettings
 
 REJECTED_IN_A_ROW = 200
-_REJECTED_TO_TELL = 10
+"""So many rejected groups in a row end the run."""
+_REPORT_EVERY = 10
 
 
 def capacity(batch: int, staleness: int, version: int, accepted: int, running: int) -> int:
-    """How many groups may start, after AReaL. `accepted` counts from the start of the run."""
+    """How many more groups may start, after AReaL. `accepted` counts from the start of the run."""
     return max((version + staleness + 1) * batch - accepted - running, 0)
 
 
 @dataclass
 class DispatcherState:
-    """Where the drawing of groups stands."""
+    """What a dispatcher resumes from. Checkpoints store these fields by name."""
 
     version: int = 0
+    """The policy version, which is the number of steps done."""
     drawn: int = 0
+    """The number of the next new group."""
     pending: list[int] = field(default_factory=list)
+    """The groups that were started, but neither trained on nor dropped."""
 
 
+@dataclass
 class Dispatcher:
-    def __init__(
-        self,
-        play: Callable[[int], Awaitable[Group]],
-        accepts: Callable[[Group], bool],
-        settings: AlgorithmSettings,
-        position: DispatcherState,
-        progress: Progress = quiet,
-    ) -> None:
-        self._play, self._accepts, self._settings, self._progress = play, accepts, settings, progress
-        self._version, self._drawn, self._again = position.version, position.drawn, list(position.pending)
-        self._accepted, self._rejected_in_a_row = position.version * settings.groups, 0
+    """Starts groups whenever there is capacity, and hands the accepted ones to the loop in batches."""
+
+    play: Callable[[int], Awaitable[Group]]
+    """Plays the group that has this number."""
+    accepts: Callable[[Group], bool]
+    settings: AlgorithmSettings
+    initial: DispatcherState
+    progress: Progress = quiet
+    counts: Counter[str] = field(default_factory=Counter)
+    """The groups that were dropped, as "rejected" or "stale"."""
+
+    def __post_init__(self) -> None:
+        self._version, self._drawn, self._pending = self.initial.version, self.initial.drawn, [*self.initial.pending]
+        self._accepted = self._version * self.settings.groups
+        self._rejected_in_a_row = 0
         self._running: dict[asyncio.Future[Group], int] = {}
         self._ready: dict[int, Group] = {}
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
-        self.counts = Counter[str]()
 
     async def __aenter__(self) -> Self:
-        self._start()
+        self._start_groups()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._failure = self._failure or asyncio.CancelledError()
-        for running in self._running:
-            running.cancel()
+        for rollout in self._running:
+            rollout.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
     @property
     def position(self) -> DispatcherState:
-        return DispatcherState(
-            self._version, self._drawn, sorted([*self._again, *self._running.values(), *self._ready])
-        )
-
-    @property
-    def ready(self) -> int:
-        return len(self._ready)
+        pending = sorted([*self._pending, *self._running.values(), *self._ready])
+        return DispatcherState(self._version, self._drawn, pending)
 
     async def next_batch(self) -> list[Group]:
-        """The oldest first. A rollout's own error is raised here."""
-        while True:
-            if self._failure:
-                raise self._failure
-            stale = [
-                number for number, group in self._ready.items() if self.staleness(group) > self._settings.staleness
-            ]
+        """Waits for a batch of groups, and returns the oldest. An error in a rollout is raised here."""
+        while not self._failure:
+            stale = [number for number, group in self._ready.items() if self.staleness(group) > self.settings.staleness]
             for number in stale:
                 del self._ready[number]
                 self._accepted -= 1
                 self.counts["stale"] += 1
-            self._start()
-            if len(self._ready) >= self._settings.groups:
-                return [self._ready.pop(number) for number in sorted(self._ready)[: self._settings.groups]]
+            self._start_groups()
+            if len(self._ready) >= self.settings.groups:
+                return [self._ready.pop(number) for number in sorted(self._ready)[: self.settings.groups]]
             self._changed.clear()
             await self._changed.wait()
+        raise self._failure
 
     def advance(self) -> None:
-        """Call it once the sampler has the next weights."""
+        """Moves to the next policy version. Call it once the sampler has those weights."""
         self._version += 1
-        self._start()
+        self._start_groups()
 
     def staleness(self, group: Group) -> int:
+        """How many versions the group's oldest sample is behind."""
         return self._version - min(sample.version for episode in group for sample in episode.samples)
 
-    def _start(self) -> None:
-        settings = self._settings
+    def _start_groups(self) -> None:
+        settings = self.settings
         for _ in range(
             capacity(settings.groups, settings.staleness, self._version, self._accepted, len(self._running))
         ):
-            number = self._again.pop(0) if self._again else self._drawn
+            number = self._pending.pop(0) if self._pending else self._drawn
             self._drawn = max(self._drawn, number + 1)
-            running = asyncio.ensure_future(self._play(number))
-            self._running[running] = number
-            running.add_done_callback(self._ended)
+            rollout = asyncio.ensure_future(self.play(number))
+            self._running[rollout] = number
+            rollout.add_done_callback(self._on_done)
 
-    def _ended(self, running: asyncio.Future[Group]) -> None:
-        if self._failure or running.cancelled():
+    def _on_done(self, rollout: asyncio.Future[Group]) -> None:
+        if self._failure or rollout.cancelled():
             return
         self._changed.set()
-        if error := running.exception():
-            self._failure = error
+        self._failure = rollout.exception()
+        if self._failure:
             return
-        number = self._running.pop(running)
-        if self._accepts(group := running.result()):
-            self._ready[number], self._accepted, self._rejected_in_a_row = group, self._accepted + 1, 0
+        number = self._running.pop(rollout)
+        if self.accepts(rollout.result()):
+            self._ready[number] = rollout.result()
+            self._accepted += 1
+            self._rejected_in_a_row = 0
             return
         self.counts["rejected"] += 1
         self._rejected_in_a_row += 1
-        if (run := self._rejected_in_a_row) < REJECTED_IN_A_ROW:
-            if run % _REJECTED_TO_TELL == 0:
-                self._progress(f"Waiting for rewards that differ: {run} groups in a row had nothing to learn from")
-            return self._start()
-        self._failure = WeblicaError(
-            f"In {REJECTED_IN_A_ROW} groups in a row, no two episodes got different rewards, so there is nothing to "
-            "learn from. If all fail, set warm_start.episodes or give easier tasks. If all succeed, give harder ones."
-        )
+        if self._rejected_in_a_row >= REJECTED_IN_A_ROW:
+            self._failure = WeblicaError(
+                f"In {REJECTED_IN_A_ROW} groups in a row, no two episodes got different rewards, so there is nothing to "
+                "learn from. If all fail, set warm_start.episodes or give easier tasks. If all succeed, give harder ones."
+            )
+            return
+        if self._rejected_in_a_row % _REPORT_EVERY == 0:
+            self.progress(
+                f"Waiting for rewards that differ: {self._rejected_in_a_row} groups in a row had nothing to learn from"
+            )
+        self._start_groups()

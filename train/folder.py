@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from weblica.core.errors import InputError
-from weblica.core.io.files import StrPath, read_text, write_whole, writing
+from weblica.core.io.files import read_text, write_whole, writing
 from weblica.core.io.job_folder import JobFolder
 from weblica.train.config import Flat, Settings, as_toml, checked, flattened, read_config, without_secrets
 
 Row = dict[str, Any]
-"""A line of the metrics. It has a `kind` (warm_start, step or evaluation) and a `step`."""
+"""A line of metrics.jsonl. It has a `kind` (warm_start, step or evaluation) and a `step`."""
 
 _FREE_TO_CHANGE = re.compile(
     r"steps|minutes|envs|output\..*|evaluation\.(every|temperature)|sampler\.(url|device|batch)|tasks\.sources"
     r"|learner\.(device|pass_tokens|checkpointing|compile|image_cache_mb)"
 )
-"""Tasks may move. A checkpoint tells by their digest whether they have changed."""
+"""The settings that a resumed run may change. Task files may move: a checkpoint has the digest of their tasks."""
 
 
 class TrainingFolder(JobFolder):
@@ -31,28 +31,29 @@ class TrainingFolder(JobFolder):
     kind = "a training run"
     settings_name = "training.toml"
 
-    def __init__(self, path: StrPath) -> None:
-        super().__init__(path)
-        self._metrics = self.path / "metrics.jsonl"
+    @property
+    def _metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
 
     def stored(self) -> Flat:
+        """The settings in its `training.toml`."""
         return read_config(self.settings_file)
 
     def require_usable(self, settings: Settings) -> None:
-        """A run that has a checkpoint goes on only with the settings that it began with."""
+        """Refuses a foreign folder, and a run that has a checkpoint from other settings than these."""
         self.require_ours()
         if not self.checkpoints():
             return
-        then = flattened(checked(self.stored()).model_dump())
+        original = flattened(checked(self.stored()).model_dump())
         for name, value in flattened(settings.model_dump()).items():
-            if then[name] != value and not _FREE_TO_CHANGE.fullmatch(name):
-                self.refuse_change(f"with {name} = {json.dumps(then[name])}")
+            if original[name] != value and not _FREE_TO_CHANGE.fullmatch(name):
+                self.refuse_change(f"with {name} = {json.dumps(original[name])}")
 
     def store(self, settings: Settings) -> None:
         write_whole(self.settings_file, as_toml(without_secrets(settings)))
 
     def rows(self) -> list[Row]:
-        """A last line that a kill cut short is left out."""
+        """The rows of the metrics, without a last line that a kill cut short."""
         lines = read_text(self._metrics, "metrics", sys.maxsize).split("\n")[:-1] if self._metrics.exists() else []
         try:
             rows = [json.loads(line) for line in lines if line.strip()]
@@ -67,19 +68,20 @@ class TrainingFolder(JobFolder):
             lines.write(json.dumps(row) + "\n")
 
     def rewind(self, step: int | None) -> None:
-        """Forgets what was measured after that step's checkpoint, since it will be done again."""
+        """Drops the metrics after that step, or all with None, since those steps will be done again."""
         kept = [row for row in self.rows() if step is not None and row["step"] <= step]
         write_whole(self._metrics, "".join(json.dumps(row) + "\n" for row in kept))
 
     def checkpoints(self) -> dict[int, Path]:
-        """By step, in order."""
-        named = (re.fullmatch(r"step-(\d+)", path.name) for path in (self.path / "checkpoints").glob("step-*"))
-        return {step: self._checkpoint(step) for step in sorted(int(found[1]) for found in named if found)}
+        """The checkpoints' folders by step, oldest first."""
+        matches = (re.fullmatch(r"step-(\d+)", path.name) for path in (self.path / "checkpoints").glob("step-*"))
+        return {step: self._checkpoint(step) for step in sorted(int(match[1]) for match in matches if match)}
 
     @contextmanager
     def new_checkpoint(self, step: int, keep: int) -> Iterator[Path]:
-        """A folder to fill. It gets its name once it is whole and on the disk, and only then do old ones go."""
-        shutil.rmtree(draft := self.path / "checkpoints" / ".draft", ignore_errors=True)
+        """Yields a folder to fill. Once that is whole and on the disk, it gets its name, and old checkpoints go."""
+        draft = self.path / "checkpoints" / ".draft"
+        shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         with writing(draft):
             yield draft
@@ -88,7 +90,7 @@ class TrainingFolder(JobFolder):
                     os.fsync(file.fileno())
         draft.rename(self._checkpoint(step))
         for old in [path for number, path in self.checkpoints().items() if number][:-keep]:
-            shutil.rmtree(old.rename(draft))
+            shutil.rmtree(old.rename(draft))  # renamed first, so that no half-deleted checkpoint is ever found
 
     def evaluation(self, name: str) -> Path:
         return self.path / "evaluations" / name

@@ -16,7 +16,6 @@ from weblica.rollout.runs.evaluate import Evaluated
 from weblica.train import checkpoints, sft
 from weblica.train.agent import Renderer
 from weblica.train.algorithms.batch import BatchBuilder, Group
-from weblica.train.checkpoints import TrainState
 from weblica.train.curriculum import Curriculum
 from weblica.train.dispatcher import Dispatcher, DispatcherState
 from weblica.train.folder import Row, TrainingFolder
@@ -30,6 +29,8 @@ _OUTCOMES = ("success", "failure", "env_error", "unjudged", "blocked")
 
 @dataclass
 class TrainingLoop:
+    """The warm start or a resume, then the RL steps, with their metrics, checkpoints and evaluations."""
+
     folder: TrainingFolder
     curriculum: Curriculum
     renderer: Renderer
@@ -37,38 +38,90 @@ class TrainingLoop:
     sampler: Sampler
     rollouts: Rollouts
     evaluate: Callable[[Path], Awaitable[Evaluated]]
-    """The held-out tasks, with the sampler's present weights, into that folder."""
+    """Plays the held-out tasks with the sampler's current weights, and stores them in that folder."""
     progress: Progress
     watch: Callable[[Row], None]
+    """Gets each row of the metrics."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.settings = self.curriculum.settings
-        self.state = TrainState(DispatcherState(), self.curriculum.digest, [])
+        self.state = checkpoints.TrainState(DispatcherState(), self.curriculum.digest, [])
         self._batch_builder = BatchBuilder(self.settings.algorithm, self.learner.forward)
 
     @property
     def step(self) -> int:
+        """The number of steps done, which is also the policy version."""
         return self.state.position.version
 
     async def run(self) -> None:
-        if found := self.folder.checkpoints():
-            await self._resume(found[max(found)])
+        if saved := self.folder.checkpoints():
+            await self._resume(saved[max(saved)])
         else:
             await self._begin()
-        await self._evaluate_if_due()
-        if self._is_over():
-            return
-        algorithm, position = self.settings.algorithm, self.state.position
-        dispatcher = Dispatcher(self.rollouts.group, self._batch_builder.accepts, algorithm, position, self.progress)
-        async with dispatcher:
-            while not self._is_over():
-                await self._step(dispatcher)
-                if not self._is_over():
-                    await self._evaluate_if_due()
-        await self._evaluate_if_due()
+        if not self._is_over():
+            await self._evaluate_if_due()
+            async with Dispatcher(
+                play=self.rollouts.play_group,
+                accepts=self._batch_builder.accepts,
+                settings=self.settings.algorithm,
+                initial=self.state.position,
+                progress=self.progress,
+            ) as dispatcher:
+                while not self._is_over():
+                    await self._train_step(dispatcher)
+                    if not self._is_over():
+                        await self._evaluate_if_due()
+        await self._evaluate_if_due()  # the last one has no rollouts running beside it
+
+    async def _train_step(self, dispatcher: Dispatcher) -> None:
+        """Takes a batch, updates the learner, and gives the sampler the new weights."""
+        self.progress(f"Step {self.step + 1} of {self.settings.steps}")
+        began = time.monotonic()
+        groups = await dispatcher.next_batch()
+        collected = time.monotonic()
+        staleness = fmean(map(dispatcher.staleness, groups))
+        metrics = await self._update(groups)
+        await self.sampler.update_weights(self.learner.network, self.step + 1)
+        dispatcher.advance()
+        ended = time.monotonic()
+
+        self.state.position = dispatcher.position
+        self.state.replay = list(self._batch_builder.replay)
+        self.state.seconds += ended - began
+        self.state.episodes += sum(self.rollouts.counts[outcome] for outcome in _OUTCOMES)
+        self._log(
+            {
+                "kind": "step",
+                "step": self.step,
+                "seconds": self.state.seconds,
+                "episodes": self.state.episodes,
+                **_episode_metrics(self.rollouts.counts),
+                "rejected_groups": dispatcher.counts["rejected"],
+                "stale_groups": dispatcher.counts["stale"],
+                "staleness": staleness,
+                "waiting_seconds": collected - began,
+                "update_seconds": ended - collected,
+                **metrics,
+            }
+        )
+        self.rollouts.counts.clear()
+        dispatcher.counts.clear()
+        if self._is_over() or self.step % self.settings.output.checkpoint_every == 0:
+            await self._save()
+
+    async def _update(self, groups: list[Group]) -> Metrics:
+        stop = threading.Event()
+
+        def update() -> Metrics:
+            rng = random.Random(f"{self.settings.seed} replay {self.step}")
+            examples, scale = self._batch_builder.build(groups, rng)
+            return self.learner.update(examples, scale, self.step, stop)
+
+        return await on_learner_thread(update, beside_rollouts=self.settings.algorithm.staleness > 0, stop=stop)
 
     async def _begin(self) -> None:
+        """Does the warm start, if there is one, and saves the checkpoint of step 0."""
         self.folder.rewind(None)
         await self.sampler.update_weights(self.learner.network, 0)
         if wanted := self.settings.warm_start.episodes:
@@ -91,33 +144,6 @@ class TrainingLoop:
         self.progress(f"Going on after step {self.step}.")
         await self.sampler.update_weights(self.learner.network, self.step)
 
-    async def _step(self, dispatcher: Dispatcher) -> None:
-        self.progress(f"Step {self.step + 1} of {self.settings.steps}")
-        began, groups = time.monotonic(), await dispatcher.next_batch()
-        collected, ages, stop = time.monotonic(), list(map(dispatcher.staleness, groups)), threading.Event()
-        metrics = await on_learner_thread(lambda: self._update(groups, stop), beside_rollouts=self._overlaps, stop=stop)
-        await self.sampler.update_weights(self.learner.network, self.step + 1)
-        dispatcher.advance()
-        state, played, ended = self.state, _taken(self.rollouts.counts), time.monotonic()
-        state.position, state.replay = dispatcher.position, list(self._batch_builder.replay)
-        state.seconds += ended - began
-        state.episodes += sum(played[outcome] for outcome in _OUTCOMES)
-        dropped = _taken(dispatcher.counts)
-        row: Row = {"kind": "step", "step": self.step, "seconds": state.seconds, "episodes": state.episodes}
-        row |= _of_episodes(played) | {"rejected_groups": dropped["rejected"], "stale_groups": dropped["stale"]}
-        row |= {"staleness": fmean(ages), "waiting_seconds": collected - began, "update_seconds": ended - collected}
-        self._log(row | metrics)
-        if self._is_over() or self.step % self.settings.output.checkpoint_every == 0:
-            await self._save()
-
-    def _update(self, groups: list[Group], stop: threading.Event) -> Metrics:
-        examples, scale = self._batch_builder.build(groups, random.Random(f"{self.settings.seed} replay {self.step}"))
-        return self.learner.update(examples, scale, self.step, stop)
-
-    @property
-    def _overlaps(self) -> bool:
-        return self.settings.algorithm.staleness > 0
-
     def _is_over(self) -> bool:
         return self.step >= self.settings.steps or 0 < 60 * self.settings.minutes <= self.state.seconds
 
@@ -137,9 +163,11 @@ class TrainingLoop:
     async def _evaluate(self, untrained: bool) -> None:
         if not self.curriculum.held_out:
             return
-        shutil.rmtree(place := self.folder.evaluation("untrained" if untrained else f"step-{self.step}"), True)
-        if (result := await self.evaluate(place)).stopped:
-            raise WeblicaError(f"The evaluation in {place} stopped. {result.stopped}")
+        output = self.folder.evaluation("untrained" if untrained else f"step-{self.step}")
+        shutil.rmtree(output, ignore_errors=True)
+        result = await self.evaluate(output)
+        if result.stopped:
+            raise WeblicaError(f"The evaluation in {output} stopped. {result.stopped}")
         row: Row = {"kind": "evaluation", "step": self.step, "untrained": untrained, "episodes": self.state.episodes}
         scores = ("success_rate", "success", "failure", "env_error", "unjudged", "mean_steps")
         self._log(row | {name: getattr(result, name) for name in scores})
@@ -149,18 +177,15 @@ class TrainingLoop:
         self.watch(row)
 
 
-def _taken(counts: Counter[str]) -> Counter[str]:
-    found = counts.copy()
-    counts.clear()
-    return found
-
-
-def _of_episodes(played: Counter[str]) -> Row:
-    """Of all that ended during a step, those of rejected groups too."""
-    counts: Row = {
-        name: played[name] for name in (*_OUTCOMES, "replayed", "live", "text", "format_errors", "write_refused")
+def _episode_metrics(counts: Counter[str]) -> Row:
+    """Counts and means over all episodes that ended during a step, those of rejected groups too."""
+    row: Row = {
+        name: counts[name] for name in (*_OUTCOMES, "replayed", "live", "text", "format_errors", "write_refused")
     }
-    if not (judged := played["success"] + played["failure"]):
-        return counts
-    means = {"success_rate": "success", "mean_reward": "reward", "mean_steps": "turns"}
-    return counts | {name: played[total] / judged for name, total in means.items()}
+    if judged := counts["success"] + counts["failure"]:
+        row |= {
+            "success_rate": counts["success"] / judged,
+            "mean_reward": counts["reward"] / judged,
+            "mean_steps": counts["turns"] / judged,
+        }
+    return row

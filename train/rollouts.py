@@ -1,8 +1,9 @@
-"""Plays a group, and keeps of its episodes what the learner needs."""
+"""Plays a group of episodes on one task, and turns each into a trajectory for the learner."""
 
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from weblica.agent.policy import Decision, Past, View
@@ -20,23 +21,34 @@ from weblica.train.algorithms.batch import Group, Trajectory
 from weblica.train.curriculum import Curriculum
 from weblica.train.samples import Sample
 
-_ATTEMPTS_A_SEED = 10**9
+_ATTEMPTS_PER_SEED = 10**9
+"""An attempt's number seeds its sampling, so each seed of a run has its own range of them."""
 
 
+@dataclass
 class Rollouts:
-    """`counts` is of every episode, trained on or not."""
+    """Draws each group's task from the curriculum, and has the collector play it."""
 
-    def __init__(self, collector: Collector, curriculum: Curriculum, renderer: Renderer, options: Options) -> None:
-        self._collector, self._curriculum, self._renderer, self._options = collector, curriculum, renderer, options
-        self._settings, self._breaker = curriculum.settings, CircuitBreaker("groups in a row got no verdict")
-        self.counts = Counter[str]()
+    collector: Collector
+    curriculum: Curriculum
+    renderer: Renderer
+    options: Options
+    counts: Counter[str] = field(default_factory=Counter)
+    """Totals over every episode, whether it is trained on or not."""
+    _breaker: CircuitBreaker = field(default_factory=lambda: CircuitBreaker("groups in a row got no verdict"))
 
-    async def group(self, number: int) -> Group:
-        """An episode without a verdict is counted and left out. It never becomes a reward."""
-        task, size = self._curriculum.draw(number, Blocklist().rests), self._settings.algorithm.group_size
-        first = self._settings.seed * _ATTEMPTS_A_SEED + number * size  # an attempt's number seeds its sampling
-        options, cap = self._options if task.is_live else for_snapshots(self._options), self._curriculum.step_cap(task)
-        played = await self._collector.group([Job(task, cap, attempt=first + k, options=options) for k in range(size)])
+    async def play_group(self, number: int) -> Group:
+        """Plays the group that has this number. An episode without a verdict is left out, and never gets a reward."""
+        settings = self.curriculum.settings
+        task = self.curriculum.draw(number, Blocklist().rests)
+        first = settings.seed * _ATTEMPTS_PER_SEED + number * settings.algorithm.group_size
+        options = self.options if task.is_live else for_snapshots(self.options)
+        played = await self.collector.group(
+            [
+                Job(task, self.curriculum.step_cap(task), attempt=attempt, options=options)
+                for attempt in range(first, first + settings.algorithm.group_size)
+            ]
+        )
         if group := list(filter(None, map(self._trajectory, played))):
             self._breaker.end()
         else:
@@ -44,36 +56,47 @@ class Rollouts:
         return group
 
     def _trajectory(self, played: Played) -> Trajectory | None:
-        episode, verdict = played.episode, played.episode.verdict
-        self.counts["blocked" if verdict.blocked else verdict.outcome] += 1
-        if verdict.blocked or not (rewards := episode.rewards):
+        """Counts the episode, and returns its trajectory if it has a verdict."""
+        episode = played.episode
+        self.counts["blocked" if episode.verdict.blocked else episode.verdict.outcome] += 1
+        if episode.verdict.blocked or not (rewards := episode.rewards):
             return None
-        self.counts.update({"turns": len(rewards), "reward": sum(rewards)})
-        self.counts.update({"format_errors": episode.format_errors, _kind(played): 1})
-        self.counts["write_refused"] += episode.write_refused
-        samples = tuple(decision.state for decision in played.decisions)
-        kept = kept_turns(played.seen[:-1], played.decisions)
-        success = verdict.outcome == "success"
-        if self._settings.algorithm.outcome_only:
-            rewards = [*[0.0] * (len(rewards) - 1), float(success)]
-        return Trajectory(samples, tuple(rewards), success, tuple(kept), self._final(played))
+        web_kind = "live" if played.task.is_live else "replayed"
+        self.counts["text" if played.task.env else web_kind] += 1
+        self.counts.update(
+            {
+                "turns": len(rewards),
+                "reward": sum(rewards),
+                "format_errors": episode.format_errors,
+                "write_refused": episode.write_refused,
+            }
+        )
+        success = episode.verdict.outcome == "success"
+        if self.curriculum.settings.algorithm.outcome_only:
+            rewards = [0.0] * (len(rewards) - 1) + [float(success)]
+        return Trajectory(
+            samples=tuple(decision.state for decision in played.decisions),
+            rewards=tuple(rewards),
+            success=success,
+            kept=tuple(kept_turns(played.seen[:-1], played.decisions)),
+            final=self._final_prompt(played),
+        )
 
-    def _final(self, played: Played) -> Sample | None:
-        if self._settings.algorithm.name == "ppo" and played.episode.ending == "step_limit":
+    def _final_prompt(self, played: Played) -> Sample | None:
+        """The last observation of a truncated episode, from whose value PPO bootstraps."""
+        if self.curriculum.settings.algorithm.name == "ppo" and played.episode.ending == "step_limit":
             turns = zip(played.seen, played.decisions, played.episode.turns, strict=False)
-            history = [Past(seen, decision, turn.error) for seen, decision, turn in turns]
+            history = [Past(observation, decision, turn.error) for observation, decision, turn in turns]
             with suppress(CallFailed):
-                return Sample(self._renderer.prompt(View(played.task.instruction, played.seen[-1], history, 0, 0)), ())
+                return Sample(self.renderer.prompt(View(played.task.instruction, played.seen[-1], history, 0, 0)), ())
         return None
 
 
-def kept_turns(seen: Sequence[Observation], decisions: Sequence[Decision]) -> list[int]:
-    """WebGym's filter. Where there are no screenshots, it goes by the page's words and controls, and by what was typed."""
-    typed = accumulate((any(isinstance(action, Fill | Type) for action in one.actions) for one in decisions), initial=0)
-    return kept_steps(
-        [one.screenshot or (one.url, one.text, one.marks, count) for one, count in zip(seen, typed, strict=False)]
-    )
+def kept_turns(observations: Sequence[Observation], decisions: Sequence[Decision]) -> list[int]:
+    """WebGym's filter: the turns that changed the screen, and the last.
 
-
-def _kind(played: Played) -> str:
-    return "text" if played.task.env else "live" if played.task.is_live else "replayed"
+    Without screenshots, a screen is the page's address, text and controls, and how many turns have typed so far.
+    """
+    typed = (any(isinstance(action, Fill | Type) for action in decision.actions) for decision in decisions)
+    screens = zip(observations, accumulate(typed, initial=0), strict=False)
+    return kept_steps([page.screenshot or (page.url, page.text, page.marks, count) for page, count in screens])

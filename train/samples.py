@@ -12,51 +12,57 @@ Ids = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Image:
-    """Known by its hash. There is one such object for a picture, however many prompts show it."""
+    """An image in a prompt, identified by its hash. All prompts that show it share one object."""
 
     key: str
     png: bytes = field(compare=False, repr=False)
     num_tokens: int = field(compare=False)
-    """How many placeholders stand for it."""
+    """How many placeholder tokens stand for it."""
     grid_thw: tuple[int, ...] = field(default=(), compare=False)
-    """Its patches, where positions depend on them."""
+    """Its grid of patches, for a model whose positions depend on that."""
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """Token ids, with the image placeholders expanded, and the images in their order."""
+
     ids: Ids
     images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
 class SampleRequest:
+    """A prompt with its sampling parameters."""
+
     prompt: Prompt
     seed: int
     temperature: float
     max_tokens: int
     options: tuple[Ids, ...] = ()
-    """If there are any, the reply is one of these. None of them begins with another."""
+    """For constrained decoding: the reply is one of these. None of them is a prefix of another."""
 
 
 @dataclass(frozen=True)
 class Sample:
+    """A prompt and the reply that was sampled for it: one turn of an episode."""
+
     prompt: Prompt
     reply: Ids
     logprobs: tuple[float, ...] = ()
     """The sampler's own, one for each token of the reply: at its temperature, before any top-k or top-p."""
     version: int = 0
-    """How many updates the weights that drew it had had."""
+    """The policy version: how many updates the sampler's weights had had."""
     allowed: tuple[Ids, ...] = ()
-    """For a reply that was chosen, the tokens that could stand in each place."""
+    """For a constrained reply, the tokens that were allowed at each position."""
 
     @property
     def loss_positions(self) -> list[int]:
-        """The places in the reply at which there was a choice. Only those are trained."""
-        return [place for place in range(len(self.reply)) if not self.allowed or len(self.allowed[place]) > 1]
+        """The loss mask: the positions in the reply at which the model had more than one token to choose from."""
+        return [index for index in range(len(self.reply)) if not self.allowed or len(self.allowed[index]) > 1]
 
 
 class Sampler(ABC):
-    """It serves many episodes at once. Several agents may enter it: the first opens it, and the last closes it."""
+    """Generates replies for many episodes at once. Several agents may enter it: the first opens it, the last closes."""
 
     _users = 0
 
@@ -76,26 +82,28 @@ class Sampler(ABC):
             await self._close()
 
     @abstractmethod
-    async def _open(self) -> None: ...
+    async def _open(self) -> None:
+        """Takes what sampling needs, such as a thread or a connection."""
 
     @abstractmethod
     async def _close(self) -> None:
-        """Also after an opening that failed."""
+        """Releases what `_open` took. It is called after a failed `_open` too."""
 
     @abstractmethod
-    async def sample(self, request: SampleRequest) -> Sample: ...
+    async def sample(self, request: SampleRequest) -> Sample:
+        """Generates one reply. Raises BadSample or CallFailed if only this request is lost."""
 
     @abstractmethod
     async def update_weights(self, network: "Network", version: int) -> None:
-        """Takes the learner's weights. Whatever is asked after this returns is drawn from them."""
+        """Takes the learner's weights. Every request made after this returns is sampled from them."""
 
 
-def allowed_tokens(options: tuple[Ids, ...], begun: Ids) -> Ids:
-    """There are none once an option is complete."""
-    place = len(begun)
-    return tuple(sorted({option[place] for option in options if len(option) > place and option[:place] == begun}))
+def allowed_tokens(options: tuple[Ids, ...], prefix: Ids) -> Ids:
+    """The tokens that continue the prefix towards some option. There are none once it is a whole option."""
+    length = len(prefix)
+    return tuple(sorted({option[length] for option in options if len(option) > length and option[:length] == prefix}))
 
 
 def constrained_sample(prompt: Prompt, options: tuple[Ids, ...], reply: Ids) -> Sample:
-    """As if a sampler had picked this option."""
-    return Sample(prompt, reply, allowed=tuple(allowed_tokens(options, reply[:place]) for place in range(len(reply))))
+    """The sample in which `reply` was chosen among `options`, without log-probabilities."""
+    return Sample(prompt, reply, allowed=tuple(allowed_tokens(options, reply[:index]) for index in range(len(reply))))

@@ -1,4 +1,4 @@
-"""The warm start: supervised fine-tuning on proven solutions, or on the successes of a run."""
+"""The warm start: supervised fine-tuning on the tasks' own solutions, or on the successes of an evaluation."""
 
 import asyncio
 import random
@@ -29,85 +29,94 @@ from weblica.train.rollouts import kept_turns
 from weblica.train.samples import Sample
 from weblica.train.threads import on_learner_thread
 
-Source = tuple[Task, Callable[[Prompting], Awaitable[Sequence[Past]]]]
+StepLoader = Callable[[Prompting], Awaitable[Sequence[Past]]]
+"""Plays or reads a solved episode, and returns its steps with replies written for that prompting."""
 
 
 def require_examples(curriculum: Curriculum) -> None:
-    if (settings := curriculum.settings.warm_start).run:
-        with Run(settings.run) as run:
+    """Refuses a `warm_start.run` that has nothing to imitate."""
+    if folder := curriculum.settings.warm_start.run:
+        with Run(folder) as run:
             if not _successes(run, curriculum):
-                raise InputError(f"{settings.run} has no success to imitate, off the held-out sites. Give another run.")
+                raise InputError(f"{folder} has no success to imitate, off the held-out sites. Give another run.")
 
 
 async def collect_episodes(curriculum: Curriculum, renderer: Renderer, progress: Progress) -> list[list[Sample]]:
-    """One list for each episode. There may be fewer than were asked for."""
-    if not (folder := curriculum.settings.warm_start.run):
-        tasks = [task for task in curriculum.tasks if task.env or (task.solution and task.snapshot)]
-        return await _gathered(
-            [(task, partial(_solved, task)) for task in tasks], curriculum.settings, renderer, progress
-        )
-    with Run(folder) as run:
-        return await _gathered(_successes(run, curriculum), curriculum.settings, renderer, progress)
+    """The samples of each episode to imitate. There may be fewer episodes than the settings ask for."""
+    if folder := curriculum.settings.warm_start.run:
+        with Run(folder) as run:
+            return await _collect(_successes(run, curriculum), curriculum.settings, renderer, progress)
+    solvable = [task for task in curriculum.tasks if task.env or (task.solution and task.snapshot)]
+    return await _collect([(task, partial(_solve, task)) for task in solvable], curriculum.settings, renderer, progress)
 
 
 async def fine_tune(learner: Learner, episodes: list[list[Sample]], settings: Settings, progress: Progress) -> Metrics:
-    own, rng, sums = settings.warm_start, random.Random(settings.seed), Counter[str]()
-    for epoch in range(own.epochs):
-        order, sums = rng.sample(episodes, len(episodes)), Counter()
-        for first in range(0, len(order), own.batch):
-            progress(f"Warm start: {epoch * len(order) + first} of {own.epochs * len(order)} episodes imitated")
-            examples = [
-                TrainingExample(sample, imitate=True) for one in order[first : first + own.batch] for sample in one
-            ]
-            sums.update(
-                await on_learner_thread(partial(learner.step, examples, 1 / len(examples), own.learning_rate), False)
-            )
-    learner.begin()
+    """Maximises the likelihood of the episodes' replies, and resets the learner for RL. Returns last epoch's metrics."""
+    warm_start = settings.warm_start
+    rng = random.Random(settings.seed)
+    for epoch in range(warm_start.epochs):
+        shuffled = rng.sample(episodes, len(episodes))
+        sums = Counter[str]()
+        for first in range(0, len(episodes), warm_start.batch):
+            done = epoch * len(episodes) + first
+            progress(f"Warm start: {done} of {warm_start.epochs * len(episodes)} episodes imitated")
+            batch = shuffled[first : first + warm_start.batch]
+            examples = [TrainingExample(sample, imitate=True) for episode in batch for sample in episode]
+            step = partial(learner.step, examples, 1 / len(examples), warm_start.learning_rate)
+            sums.update(await on_learner_thread(step, beside_rollouts=False))
+    learner.reset()
     return mean_metrics(sums)
 
 
-def _successes(run: Run, curriculum: Curriculum) -> list[Source]:
-    tested = {task.site for task in curriculum.held_out if not task.env}
-    won = [episode for episode in run.episodes() if episode.verdict.outcome == "success"]
-    return [(run.task_of(one), partial(steps_of, run, one)) for one in won if run.task_of(one).site not in tested]
+def _successes(run: Run, curriculum: Curriculum) -> list[tuple[Task, StepLoader]]:
+    """The run's successful episodes, except those on a held-out site."""
+    held_out = {task.site for task in curriculum.held_out if not task.env}
+    successes = [(run.task_of(episode), episode) for episode in run.episodes() if episode.verdict.outcome == "success"]
+    return [(task, partial(steps_of, run, episode)) for task, episode in successes if task.site not in held_out]
 
 
-async def _solved(task: Task, prompting: Prompting) -> Sequence[Past]:
+async def _solve(task: Task, prompting: Prompting) -> Sequence[Past]:
+    """Plays a web task's solution, or a text environment's solver."""
     if not task.env:
         return await demonstrated(task, 0, task.solution or (), prompting)
     played = await play(Job(task, task.step_cap), Solution())
     if played.episode.verdict.outcome != "success":
         raise ActionError("it has no solver")
-    said = [action for decision in played.decisions for action in decision.actions if isinstance(action, Say)]
-    return [Past(seen, Decision((one,), one.text), None) for seen, one in zip(played.seen, said, strict=False)]
+    replies = [action for decision in played.decisions for action in decision.actions if isinstance(action, Say)]
+    return [Past(seen, Decision((say,), say.text), None) for seen, say in zip(played.seen, replies, strict=False)]
 
 
-async def _gathered(
-    sources: list[Source], settings: Settings, renderer: Renderer, progress: Progress
+async def _collect(
+    candidates: list[tuple[Task, StepLoader]], settings: Settings, renderer: Renderer, progress: Progress
 ) -> list[list[Sample]]:
-    """In waves, so that the same ones are taken however fast each is."""
-    wanted, found, room = settings.warm_start.episodes, list[list[Sample]](), asyncio.Semaphore(cores() + 1)
-    waiting = random.Random(settings.seed).sample(sources, len(sources))
+    """Tries the candidates in a seeded order, in waves, so that the same ones are taken however fast each is."""
+    wanted = settings.warm_start.episodes
+    waiting = random.Random(settings.seed).sample(candidates, len(candidates))
+    limit = asyncio.Semaphore(cores() + 1)
 
-    async def one(source: Source) -> list[Sample]:
+    async def samples_of(task: Task, load_steps: StepLoader) -> list[Sample]:
         try:
-            async with room:
-                steps = await source[1](Prompting(text=True) if renderer.settings.choose else renderer.writing)
-            return _samples(source[0], steps, renderer)
+            async with limit:
+                steps = await load_steps(Prompting(text=True) if renderer.settings.choose else renderer.free_form)
+            return _samples(task, steps, renderer)
         except (ActionError, EnvError, CallFailed):
             return []
 
+    episodes: list[list[Sample]] = []
     async with Runtime.shared():
-        while waiting and len(found) < wanted:
-            progress(f"Warm start: {len(found)} of {wanted} episodes gathered")
-            wave, waiting = waiting[: (size := min(wanted - len(found), 8 * cores()))], waiting[size:]
-            found += filter(None, await asyncio.gather(*map(one, wave)))
-    return found
+        while waiting and len(episodes) < wanted:
+            progress(f"Warm start: {len(episodes)} of {wanted} episodes gathered")
+            size = min(wanted - len(episodes), 8 * cores())
+            wave, waiting = waiting[:size], waiting[size:]
+            episodes += filter(None, await asyncio.gather(*(samples_of(*candidate) for candidate in wave)))
+    return episodes
 
 
 def _samples(task: Task, steps: Sequence[Past], renderer: Renderer) -> list[Sample]:
+    """One sample for each step that changed the screen and that the model could have made."""
     kept = kept_turns([past.observation for past in steps], [past.decision for past in steps])
-    history, samples = list[Past](), list[Sample]()
+    history: list[Past] = []
+    samples = []
     for step, past in enumerate(steps):
         view = View(task.instruction, past.observation, tuple(history), NO_LIMIT, 0)
         if renderer.is_constrained(view) and past.decision.actions:

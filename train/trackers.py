@@ -13,33 +13,38 @@ from weblica.train.folder import Row
 
 
 def require_trackers(settings: Settings) -> None:
-    if settings.output.tensorboard:
-        require("tensorboard", "output.tensorboard", "tensorboard")
-    if settings.output.wandb:
-        require("wandb", "output.wandb", "wandb")
+    for tracker in ("tensorboard", "wandb"):
+        if getattr(settings.output, tracker):
+            require(tracker, f"output.{tracker}", tracker)
 
 
 @contextmanager
 def trackers(folder: Path, settings: Settings) -> Iterator[Callable[[Row], None]]:
+    """Opens the trackers that the settings name, and yields a function that sends them a row of the metrics."""
     with ExitStack() as stack:
-        board = remote = None
+        writer = wandb_run = None
         if settings.output.tensorboard:
-            board = stack.enter_context(import_module("torch.utils.tensorboard").SummaryWriter(folder / "tensorboard"))
+            writer = stack.enter_context(import_module("torch.utils.tensorboard").SummaryWriter(folder / "tensorboard"))
         if project := settings.output.wandb:
-            same_on_resume = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
-            named = {"project": project, "name": folder.name, "id": same_on_resume, "resume": "allow"}
-            remote = import_module("wandb").init(**named, dir=folder, config=without_secrets(settings).model_dump())
-            stack.callback(remote.finish)
-            remote.define_metric("*", step_metric="step")
+            wandb_run = import_module("wandb").init(
+                project=project,
+                name=folder.name,
+                id=hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16],  # the same when the run resumes
+                resume="allow",
+                dir=folder,
+                config=without_secrets(settings).model_dump(),
+            )
+            stack.callback(wandb_run.finish)
+            wandb_run.define_metric("*", step_metric="step")
 
         def track(row: Row) -> None:
             kind = "untrained" if row.get("untrained") else row["kind"]
             numbers = {f"{kind}/{name}": value for name, value in row.items() if type(value) in (int, float)}
             del numbers[f"{kind}/step"]
-            if board:
+            if writer:
                 for name, value in numbers.items():
-                    board.add_scalar(name, value, row["step"])
-            if remote:
-                remote.log(numbers | {"step": row["step"]})
+                    writer.add_scalar(name, value, row["step"])
+            if wandb_run:
+                wandb_run.log(numbers | {"step": row["step"]})
 
         yield track

@@ -89,7 +89,7 @@ class Rig:
         """[reply, vocabulary]: log-probabilities by transformers and peft alone, with the model's own attention."""
         ids, inputs = torch.tensor([sample.prompt.ids + sample.reply]), {}
         if images := [PIL.Image.open(io.BytesIO(image.png)) for image in sample.prompt.images]:
-            processor = self.encoder.vision._processor
+            processor = self.encoder.vision.processor
             if self.spec.config.model_type == "qwen3_vl":
                 inputs = dict(processor(images=images, return_tensors="pt"))
                 inputs["mm_token_type_ids"] = (ids == self.encoder.vision.image_token_id).int()

@@ -320,7 +320,7 @@ def test_the_cache_of_image_features_is_bounded():
     features, computed = FeatureCache(80), []
     for key in "abacab":
         features.get(key, lambda key=key: computed.append(key) or torch.zeros(10))
-    assert (computed, features.bytes) == (list("abcb"), 80)
+    assert (computed, features.tensors.currsize) == (list("abcb"), 80)
 
 
 @pytest.mark.long

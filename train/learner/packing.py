@@ -1,96 +1,104 @@
-"""Lays samples out for a pass through the model: as padded rows, or as one tree in which equal beginnings merge."""
+"""Lays samples out in micro-batches: as padded rows, or as a prefix tree in which shared tokens are computed once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from weblica.train.models.attention import rounded
+from weblica.train.models.attention import padded_length
 from weblica.train.models.network import Network, PositionedTokens, Token
 from weblica.train.samples import Sample
+
+_ROOT = -1
 
 
 @dataclass(frozen=True)
 class MicroBatch:
+    """The inputs of one pass through the model."""
+
     rows: list[list[Token]]
     positions: Tensor
     """[axes, rows, tokens]"""
     mask: Tensor | None
-    places: dict[int, Sequence[int]]
-    """For each sample in it, by its number: where its tokens are, counting through the rows."""
+    """[1, 1, tokens, tokens], or None for a causal mask."""
+    offsets: dict[int, Sequence[int]]
+    """For each sample in it, by index: where its tokens are in the flattened rows."""
 
 
-def pad_into_rows(network: Network, samples: Sequence[Sample], budget: int) -> Iterator[MicroBatch]:
-    """Padded on the right, which needs no mask, so that the fastest attention applies."""
-    spelled = [_needed(network, sample) for sample in samples]
-    waiting = sorted(range(len(samples)), key=lambda number: -len(spelled[number].tokens))
+def pad_into_rows(network: Network, samples: Sequence[Sample], max_tokens: int) -> Iterator[MicroBatch]:
+    """One row for each sample, longest first. Right padding needs no mask, so the fastest attention kernel applies."""
+    inputs = [_model_input(network, sample) for sample in samples]
+    waiting = sorted(range(len(samples)), key=lambda index: -len(inputs[index].tokens))
     while waiting:
-        width = rounded(len(spelled[waiting[0]].tokens))
-        numbers, waiting = waiting[: (count := max(budget // width, 1))], waiting[count:]
-        rows = [spelled[number] for number in numbers]
+        width = padded_length(len(inputs[waiting[0]].tokens))
+        rows = {index: inputs[index] for index in waiting[: max(max_tokens // width, 1)]}
+        del waiting[: len(rows)]
         yield MicroBatch(
-            [row.tokens + [0] * (width - len(row.tokens)) for row in rows],
-            torch.stack([pad(row.positions, (0, width - len(row.tokens))) for row in rows], 1),
-            None,
-            {number: range(row * width, (row + 1) * width) for row, number in enumerate(numbers)},
+            rows=[tokens + [0] * (width - len(tokens)) for tokens, _ in rows.values()],
+            positions=torch.stack([pad(positions, (0, width - len(tokens))) for tokens, positions in rows.values()], 1),
+            mask=None,
+            offsets={index: range(row * width, (row + 1) * width) for row, index in enumerate(rows)},
         )
 
 
-def pack_into_trees(network: Network, samples: Sequence[Sample], budget: int) -> Iterator[MicroBatch]:
-    """The episodes of a group, and the steps of a prompt that only grows, share most of their tokens."""
-    tree = _Tree()
-    for number in sorted(range(len(samples)), key=lambda number: _order(samples[number])):
-        spelled = _needed(network, samples[number])
-        if tree.tokens and len(tree.tokens) + len(spelled.tokens) - len(tree.path(spelled)) > budget:
-            yield tree.laid_out()
-            tree = _Tree()
-        tree.add(number, spelled)
+def pack_into_trees(network: Network, samples: Sequence[Sample], max_tokens: int) -> Iterator[MicroBatch]:
+    """One prefix tree for each micro-batch. A group's episodes, and an episode's turns, share most of their tokens."""
+    tree = _PrefixTree()
+    for index in sorted(range(len(samples)), key=lambda index: _prefix_order(samples[index])):
+        sequence = _model_input(network, samples[index])
+        if tree.tokens and len(tree.tokens) + len(sequence.tokens) - len(tree.match(sequence)) > max_tokens:
+            yield tree.micro_batch()
+            tree = _PrefixTree()
+        tree.add(index, sequence)
     if tree.tokens:
-        yield tree.laid_out()
+        yield tree.micro_batch()
 
 
-class _Tree:
-    def __init__(self) -> None:
-        self.tokens: list[Token] = []
-        self._children: dict[tuple[int, Token], int] = {}
-        self._parents: list[int] = []
-        self._positions: list[Tensor] = []
-        self._places: dict[int, Sequence[int]] = {}
+@dataclass
+class _PrefixTree:
+    """A trie of tokens. A node is its offset in `tokens`."""
 
-    def path(self, spelled: PositionedTokens) -> list[int]:
-        """As far as the tree has it."""
+    tokens: list[Token] = field(default_factory=list)
+    _nodes: dict[tuple[int, Token], int] = field(default_factory=dict)
+    """By parent and token. A parent comes before its children."""
+    _positions: list[Tensor] = field(default_factory=list)
+    _paths: dict[int, Sequence[int]] = field(default_factory=dict)
+
+    def match(self, sequence: PositionedTokens) -> list[int]:
+        """The nodes of the sequence's longest prefix that is in the tree."""
         path: list[int] = []
-        for token in spelled.tokens:
-            if (child := self._children.get((path[-1] if path else -1, token))) is None:
+        for token in sequence.tokens:
+            if (child := self._nodes.get((path[-1] if path else _ROOT, token))) is None:
                 break
             path.append(child)
         return path
 
-    def add(self, number: int, spelled: PositionedTokens) -> None:
-        path = self._places[number] = self.path(spelled)
-        self._positions.append(spelled.positions[:, len(path) :])
-        for token in spelled.tokens[len(path) :]:
-            self._parents.append(path[-1] if path else -1)
-            self._children[self._parents[-1], token] = len(self.tokens)
+    def add(self, index: int, sequence: PositionedTokens) -> None:
+        path = self.match(sequence)
+        self._positions.append(sequence.positions[:, len(path) :])
+        for token in sequence.tokens[len(path) :]:
+            self._nodes[path[-1] if path else _ROOT, token] = len(self.tokens)
             path.append(len(self.tokens))
             self.tokens.append(token)
+        self._paths[index] = path
 
-    def laid_out(self) -> MicroBatch:
-        """A token attends to its ancestors."""
+    def micro_batch(self) -> MicroBatch:
+        """The tree as one row, in which each token attends to itself and its ancestors."""
         mask = torch.eye(len(self.tokens), dtype=torch.bool).numpy()
-        for node, parent in enumerate(self._parents):
-            if parent >= 0:
+        for (parent, _), node in self._nodes.items():
+            if parent != _ROOT:
                 mask[node] |= mask[parent]
         positions = torch.cat(self._positions, 1)[:, None]
-        return MicroBatch([self.tokens], positions, torch.from_numpy(mask)[None, None], self._places)
+        return MicroBatch([self.tokens], positions, torch.from_numpy(mask)[None, None], self._paths)
 
 
-def _needed(network: Network, sample: Sample) -> PositionedTokens:
-    """Up to the token from which the reply's last decision is read."""
+def _model_input(network: Network, sample: Sample) -> PositionedTokens:
+    """The prompt, and the reply up to the token that predicts its last loss position."""
     return network.tokens_and_positions(sample.prompt, sample.reply[: max(sample.loss_positions, default=0)])
 
 
-def _order(sample: Sample) -> tuple[object, ...]:
+def _prefix_order(sample: Sample) -> tuple[object, ...]:
+    """A sort key that brings samples with a common prefix together."""
     return [image.key for image in sample.prompt.images], sample.prompt.ids + sample.reply

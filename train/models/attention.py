@@ -1,4 +1,4 @@
-"""The attention that takes the place of a model's own. Its caller passes any cache, so the model holds no state."""
+"""The attention function that replaces a model's own. The caller passes any KV cache, so the model holds no state."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,13 +9,14 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 NAME = "weblica"
+"""Its name as an `attn_implementation` of transformers."""
 
 _FEW_QUERIES = 128
-_GRAIN = 32
+_LENGTH_MULTIPLE = 32
 
 
 class Segment(NamedTuple):
-    """`count` new tokens in a slot of the cache, after `start` that it takes from the slot `source`."""
+    """One sequence of a prefill: `count` new tokens for `slot`, after a prefix of `start` that slot `source` holds."""
 
     slot: int
     source: int
@@ -30,9 +31,9 @@ class Prefill:
     segments: list[Segment]
 
 
-def rounded(length: int) -> int:
-    """cuDNN plans its attention anew for each length that it meets, so lengths are rounded up to few."""
-    return length + -length % _GRAIN
+def padded_length(length: int) -> int:
+    """Rounds a length up, so that there are few different ones: cuDNN plans its attention anew for each."""
+    return length + -length % _LENGTH_MULTIPLE
 
 
 def attend(
@@ -44,50 +45,54 @@ def attend(
     *,
     scaling: float | None = None,
     kv_cache: tuple[Tensor, Tensor] | None = None,
-    cache_position: Tensor | Prefill | None = None,
+    cache_index: Tensor | Prefill | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    """q, k and v are [rows, heads, tokens, size], and the two of `slots` are [slots, key heads, context, size]."""
+    """Attention for training (no cache), for a prefill, or for decoding one token in each slot.
+
+    q, k and v are [rows, heads, tokens, head_dim]. The cache's keys and values are [slots, kv heads, context, head_dim].
+    In decoding, `cache_index` is [rows]: where each slot's new token goes. It cannot be called `cache_position`,
+    which the layers of some releases of transformers keep for themselves.
+    """
     if kv_cache is None:
-        if mask is None:
-            out = scaled_dot_product_attention(q, k, v, is_causal=True, scale=scaling, enable_gqa=True)
-        else:
-            out = scaled_dot_product_attention(q, k, v, mask, scale=scaling, enable_gqa=True)
+        out = scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, scale=scaling, enable_gqa=True)
         return out.transpose(1, 2), None
-    if isinstance(cache_position, Prefill):
-        return _prefill(q, k, v, *kv_cache, cache_position, scaling), None
+    if isinstance(cache_index, Prefill):
+        return _prefill(q, k, v, *kv_cache, cache_index, scaling), None
     assert mask is not None
-    (keys, values), rows, width = kv_cache, torch.arange(len(q), device=q.device), mask.shape[-1]
-    keys[rows, :, cache_position], values[rows, :, cache_position] = k[:, :, 0], v[:, :, 0]
-    # Heads that share a key head go in as positions, so that the cache is never copied.
+    keys, values = kv_cache
+    rows = torch.arange(len(q), device=q.device)
+    keys[rows, :, cache_index], values[rows, :, cache_index] = k[:, :, 0], v[:, :, 0]
+    # Query heads that share a kv head go in as positions, so that the cache is never copied.
     grouped = q.reshape(*k.shape[:2], -1, q.shape[3])
-    keys, values = keys[: len(q), :, :width], values[: len(q), :, :width]
+    keys, values = keys[: len(q), :, : mask.shape[-1]], values[: len(q), :, : mask.shape[-1]]
     return scaled_dot_product_attention(grouped, keys, values, mask, scale=scaling), None
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _prefill(
-    q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, cache_position: Prefill, scale: float | None
+    q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, prefill: Prefill, scale: float | None
 ) -> Tensor:
-    """In order, so that a segment can take its beginning from one before it in the same pass."""
-    outs, sizes = [], [segment.count for segment in cache_position.segments]
-    parts = zip(cache_position.segments, *(torch.split(whole, sizes, -2) for whole in (q, k[0], v[0])), strict=True)
+    """Writes each segment to the cache and attends. It goes in order, since a segment's prefix may be an earlier one."""
+    outputs = []
+    sizes = [segment.count for segment in prefill.segments]
+    parts = zip(prefill.segments, *(torch.split(whole, sizes, -2) for whole in (q, k[0], v[0])), strict=True)
     for (slot, source, start, count), queries, new_keys, new_values in parts:
         end = start + count
         if source != slot:
             keys[slot, :, :start], values[slot, :, :start] = keys[source, :, :start], values[source, :, :start]
         keys[slot, :, start:end], values[slot, :, start:end] = new_keys, new_values
         if count <= _FEW_QUERIES and not q.is_cuda:
-            seen = keys[None, slot, :, :end], values[None, slot, :, :end]
+            cached = keys[None, slot, :, :end], values[None, slot, :, :end]
             mask = torch.ones(count, end, dtype=torch.bool, device=q.device).tril(start) if count > 1 else None
-            outs.append(scaled_dot_product_attention(queries, *seen, mask, scale=scale, enable_gqa=True))
-        else:  # padded over the cached beginning, they suit the plain causal kernel, which is the fastest
-            width = min(rounded(end), keys.shape[2])
-            seen = keys[None, slot, :, :width], values[None, slot, :, :width]
+            outputs.append(scaled_dot_product_attention(queries, *cached, mask, scale=scale, enable_gqa=True))
+        else:  # queries that are padded over the cached prefix suit the plain causal kernel, which is the fastest
+            width = min(padded_length(end), keys.shape[2])
+            cached = keys[None, slot, :, :width], values[None, slot, :, :width]
             padded = pad(queries, (0, 0, start, width - end))
-            out = scaled_dot_product_attention(padded, *seen, is_causal=True, scale=scale, enable_gqa=True)
-            outs.append(out[:, :, start:end])
-    return torch.cat(outs, 2).transpose(1, 2)
+            out = scaled_dot_product_attention(padded, *cached, is_causal=True, scale=scale, enable_gqa=True)
+            outputs.append(out[:, :, start:end])
+    return torch.cat(outputs, 2).transpose(1, 2)
 
 
 AttentionInterface.register(NAME, attend)

@@ -1,4 +1,4 @@
-"""Finds a model, checks that it suits and fits, and loads it with its adapter."""
+"""Finds a model, checks that Weblica can run it, and loads it with its LoRA adapter."""
 
 import json
 import sys
@@ -41,48 +41,55 @@ class ModelSpec:
 
 
 def find_model(name: str) -> ModelSpec:
+    """Reads the configuration of a hub id or a folder, and refuses a family that Weblica cannot run."""
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    with _explained(name):
-        found = ModelSpec(name, transformers.AutoConfig.from_pretrained(name))
-    text = found.config.get_text_config()
-    kinds = set(getattr(text, "layer_types", None) or ["sliding"] * bool(getattr(text, "sliding_window", None)))
-    if (found.has_vision and found.config.model_type not in VISION_ADAPTERS) or kinds - {"full_attention"}:
-        raise InputError(f"{name} is a {found.config.model_type} model, which Weblica cannot run. {_FAMILIES}")
-    return found
+    with _explain_load_errors(name):
+        spec = ModelSpec(name, transformers.AutoConfig.from_pretrained(name))
+    if (spec.has_vision and spec.config.model_type not in VISION_ADAPTERS) or not _has_full_attention(
+        spec.config.get_text_config()
+    ):
+        raise InputError(f"{name} is a {spec.config.model_type} model, which Weblica cannot run. {_FAMILIES}")
+    return spec
+
+
+def _has_full_attention(config: Any) -> bool:
+    if layer_types := getattr(config, "layer_types", None):
+        return set(layer_types) == {"full_attention"}
+    return not getattr(config, "sliding_window", None)
 
 
 def load_encoder(spec: ModelSpec) -> Encoder:
-    name, config, vision = spec.name, spec.config, None
-    with _explained(name):
-        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+    vision = None
+    with _explain_load_errors(spec.name):
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(spec.name)
         if spec.has_vision:
-            processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")  # type: ignore[no-untyped-call, unused-ignore]
-            vision = VISION_ADAPTERS[config.model_type](config, processor, tokenizer)
+            processor = transformers.AutoImageProcessor.from_pretrained(spec.name, backend="pil")  # type: ignore[no-untyped-call, unused-ignore]
+            vision = VISION_ADAPTERS[spec.config.model_type](spec.config, processor, tokenizer)
             with suppress(OSError):  # where a vision model may keep its template
-                template = Path(cached_file(name, "chat_template.json") or "")
+                template = Path(cached_file(spec.name, "chat_template.json") or "")
                 tokenizer.chat_template = json.loads(template.read_bytes())["chat_template"]
     if not tokenizer.chat_template:
-        raise InputError(f"{name} has no chat template. Give its instruction-tuned variant.")
+        raise InputError(f"{spec.name} has no chat template. Give its instruction-tuned variant.")
     eos_token_ids = [tokenizer.eos_token_id]
     with suppress(OSError):
-        more = transformers.GenerationConfig.from_pretrained(name).eos_token_id
+        more = transformers.GenerationConfig.from_pretrained(spec.name).eos_token_id
         eos_token_ids += more if isinstance(more, list) else [more]
-    return Encoder(tokenizer, vision, [end for end in dict.fromkeys(eos_token_ids) if end is not None])
+    return Encoder(tokenizer, vision, [token for token in dict.fromkeys(eos_token_ids) if token is not None])
 
 
 def load_network(
     spec: ModelSpec, encoder: Encoder, device: torch.device, learner: LearnerSettings | Path | None
 ) -> Network:
-    """With a new adapter or all its weights to train, with the adapter in a folder, or as it is."""
-    whole = isinstance(learner, LearnerSettings) and not learner.lora_rank
-    dtype = torch.float32 if whole else compute_dtype(device)  # small updates would round away in bf16
-    with _explained(spec.name):
+    """Loads the weights: to train under `learner`'s settings, with the adapter in the folder `learner`, or as they are."""
+    full_fine_tuning = isinstance(learner, LearnerSettings) and not learner.lora_rank
+    dtype = torch.float32 if full_fine_tuning else compute_dtype(device)  # small updates would round away in bf16
+    with _explain_load_errors(spec.name):
         model = spec.auto_class.from_pretrained(spec.name, dtype=dtype, device_map=device)
     patch_and_verify(model, spec.name)
     if isinstance(learner, Path):
-        with _explained(str(learner)):
+        with _explain_load_errors(str(learner)):
             model = peft.PeftModel.from_pretrained(model, learner, autocast_adapter_dtype=False)
     elif learner:
         model = make_trainable(model, learner)
@@ -94,7 +101,7 @@ def load_network(
 
 @torch.no_grad()
 def patch_and_verify(model: Any, name: str) -> None:
-    """Freezes it, puts in our attention, and checks that running its layers ourselves gives what it gave before."""
+    """Freezes the model, installs our attention, and checks that `Network` gives the logits of its own forward pass."""
     ids = tuple(range(20, 36))
     expected = model.eval().requires_grad_(False)(torch.tensor([ids], device=model.device), use_cache=False).logits[0]
     try:
@@ -103,14 +110,15 @@ def patch_and_verify(model: Any, name: str) -> None:
         tokens, positions = network.tokens_and_positions(Prompt(ids))
         axes = 3 if "mrope_section" in (getattr(network.decoder.config, "rope_parameters", None) or {}) else 1
         error = network.logits(network.hidden_states([tokens], positions.expand(axes, 1, -1))[0]) - expected
-        alike = error.norm() <= (0.1 if network.dtype == torch.bfloat16 else 1e-3) * expected.float().norm()
+        agrees = error.norm() <= (0.1 if network.dtype == torch.bfloat16 else 1e-3) * expected.float().norm()
     except (AttributeError, TypeError, IndexError):
-        alike = False
-    if not alike:
+        agrees = False
+    if not agrees:
         raise InputError(f"{name} is a {model.config.model_type} model, which Weblica cannot run. {_FAMILIES}")
 
 
 def make_trainable(model: Any, settings: LearnerSettings) -> Any:
+    """Adds a LoRA adapter to the decoder, or at rank 0 unfreezes the whole language model."""
     decoder = decoder_of(model)
     if not settings.lora_rank:
         decoder.requires_grad_(True)
@@ -126,6 +134,7 @@ def make_trainable(model: Any, settings: LearnerSettings) -> Any:
 
 
 def find_device(name: str) -> torch.device:
+    """The device of that name, with its index. With no name, it is a GPU if there is one."""
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError:
@@ -142,7 +151,7 @@ def compute_dtype(device: torch.device) -> torch.dtype:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explain_load_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Whether a model fits, told from its shape before its weights are fetched."""
+"""Estimates whether a model fits in memory, from its configuration, before its weights are fetched."""
 
 from collections import Counter
 from contextlib import suppress
@@ -12,58 +12,53 @@ from weblica.train.config import Settings
 from weblica.train.models.load import ModelSpec, compute_dtype
 
 _GIB = 1 << 30
-_VALUES_A_WIDTH = 4.3
-"""Activations that a token keeps in a layer, for each unit of its hidden and inner widths: 43 GiB for 9,648 tokens of
-Qwen3-VL-8B in bf16."""
-_BYTES_A_LOGIT = 16
-"""It, its log-probability, and their gradients."""
+_ACTIVATIONS_PER_WIDTH = 4.3
+"""Activations that a token keeps in a layer, for each unit of its hidden and intermediate sizes: 43 GiB for 9,648
+tokens of Qwen3-VL-8B in bf16."""
+_BYTES_PER_LOGIT = 16
+"""A logit, its log-probability, and their gradients."""
 
 
 def num_parameters(spec: ModelSpec) -> int:
     with torch.device("meta"):
-        weights: int = spec.auto_class.from_config(spec.config).num_parameters()
-    return weights
+        return int(spec.auto_class.from_config(spec.config).num_parameters())
 
 
 def estimate_memory(
     spec: ModelSpec, settings: Settings, learner: torch.device | None, sampler: torch.device | None
 ) -> Counter[torch.device]:
-    """Bytes, roughly, by device."""
-    weights = num_parameters(spec)
-    text, whole, found = spec.config.get_text_config(), not settings.learner.lora_rank, Counter[torch.device]()
-    agent = settings.agent
+    """Roughly the bytes that a learner and a sampler need on their devices."""
+    parameters = num_parameters(spec)
+    config, agent = spec.config.get_text_config(), settings.agent
+    needed = Counter[torch.device]()
     if learner:
-        size, tokens = compute_dtype(learner).itemsize, max(settings.learner.pass_tokens, agent.context)
-        layers = 3 if settings.learner.checkpointing else text.num_hidden_layers
-        width = text.hidden_size + getattr(text, "intermediate_size", 4 * text.hidden_size)
-        found[learner] += weights * (16 if whole else size)  # with gradients and Adam's two moments
-        found[learner] += round(tokens * layers * width * _VALUES_A_WIDTH * size)
+        itemsize = compute_dtype(learner).itemsize
+        tokens = max(settings.learner.pass_tokens, agent.context)
+        layers = 3 if settings.learner.checkpointing else config.num_hidden_layers
+        width = config.hidden_size + getattr(config, "intermediate_size", 4 * config.hidden_size)
+        # A trained parameter is fp32, and has a gradient and Adam's two moments.
+        needed[learner] += parameters * (itemsize if settings.learner.lora_rank else 16)
+        needed[learner] += round(tokens * layers * width * _ACTIVATIONS_PER_WIDTH * itemsize)
         if not agent.choose:
-            found[learner] += tokens * agent.max_tokens // agent.context * text.vocab_size * _BYTES_A_LOGIT
+            needed[learner] += tokens * agent.max_tokens // agent.context * config.vocab_size * _BYTES_PER_LOGIT
     if sampler:
-        size = compute_dtype(sampler).itemsize
-        head = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-        token = 2 * text.num_hidden_layers * getattr(text, "num_key_value_heads", text.num_attention_heads) * head
-        found[sampler] += size * (token * settings.sampler.batch * agent.context)
-        found[sampler] += size * weights * (whole or sampler != learner)
-    for device in found:
-        if device.type == "cuda" and spec.has_vision and not agent.text:  # a CPU is too slow to fill it
-            found[device] += settings.learner.image_cache_mb << 20
-    return found
+        head_dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        kv_heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        kv_cache = 2 * config.num_hidden_layers * kv_heads * head_dim * settings.sampler.batch * agent.context
+        shares_weights = settings.learner.lora_rank and sampler == learner
+        needed[sampler] += compute_dtype(sampler).itemsize * (kv_cache + (0 if shares_weights else parameters))
+    for device in needed:
+        if device.type == "cuda" and spec.has_vision and not agent.text:  # a CPU is too slow to fill the cache
+            needed[device] += settings.learner.image_cache_mb << 20
+    return needed
 
 
 def batch_that_fits(spec: ModelSpec, settings: Settings, device: torch.device) -> Settings:
-    """For a sampler alone. Its batch is halved as often as needed, down to 1."""
-    while (batch := settings.sampler.batch // 2) and estimate_memory(spec, settings, None, device)[device] > _room(
-        device
-    ):
-        settings = settings.model_copy(update={"sampler": settings.sampler.model_copy(update={"batch": batch})})
+    """For a sampler with no learner: halves its batch until it fits, down to 1."""
+    available = 0.8 * free_memory(device)  # the rest is for activations and browsers
+    while settings.sampler.batch > 1 and estimate_memory(spec, settings, None, device)[device] > available:
+        settings = settings.with_changes("sampler", batch=settings.sampler.batch // 2)
     return settings
-
-
-def _room(device: torch.device) -> float:
-    """The rest is for activations and browsers."""
-    return 0.8 * free_memory(device)
 
 
 def require_fit(
@@ -71,16 +66,16 @@ def require_fit(
 ) -> None:
     for device, needed in estimate_memory(spec, settings, learner, sampler).items():
         if needed > (free := free_memory(device)):
-            remedies = ["choose a smaller model"]
-            if learner:
-                remedies += ["set learner.lora_rank above 0"] * (not settings.learner.lora_rank)
-                remedies += ["set learner.checkpointing"] * (not settings.learner.checkpointing)
-                remedies += ["lower learner.pass_tokens, sampler.batch or agent.context"]
-            else:
-                remedies += ["serve it elsewhere and give --base-url"]
+            applies = {
+                "Choose a smaller model": True,
+                "set learner.lora_rank above 0": learner and not settings.learner.lora_rank,
+                "set learner.checkpointing": learner and not settings.learner.checkpointing,
+                "lower learner.pass_tokens, sampler.batch or agent.context": learner,
+                "serve it elsewhere and give --base-url": not learner,
+            }
             raise InputError(
                 f"{spec.name} needs about {needed / _GIB:.1f} GiB on {device}, which has {free / _GIB:.1f} free. "
-                f"{', or '.join(remedies).capitalize()}."
+                f"{', or '.join(remedy for remedy in applies if applies[remedy])}."
             )
 
 

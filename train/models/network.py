@@ -1,15 +1,14 @@
-"""A model's decoder, run layer by layer with explicit positions, so that no call can disturb another."""
+"""The model's forward pass, run layer by layer with explicit positions, so that no call can disturb another."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 
 from weblica.core.errors import WeblicaError
@@ -18,50 +17,61 @@ from weblica.train.models.vision import FeatureCache, VisionAdapter
 from weblica.train.samples import Ids, Image, Prompt
 
 Token = int | tuple[Image, int]
-"""An id, or a place in a picture. Sequences that begin with equal tokens begin with equal activations."""
+"""A token id, or an image and an index into its features. So equal prefixes of tokens have equal activations."""
 Layers = Sequence[Callable[..., Tensor]]
 
 
 class BadSample(WeblicaError):
-    pass
+    """A prompt or a reply that cannot be trained on. It costs its episode, and not the run."""
 
 
 class PositionedTokens(NamedTuple):
+    """A sequence as the model takes it."""
+
     tokens: list[Token]
     positions: Tensor
-    """[axes, tokens]"""
+    """Position ids, [axes, tokens]."""
 
 
 class Network:
-    """`model` is a transformers model, or peft's wrapper of one. Its `banned` tokens have no probability."""
+    """A transformers model, or peft's wrapper of one, as the learner and the local sampler both run it.
 
-    def __init__(self, model: Any, vision: VisionAdapter | None, banned_ids: Sequence[int], cache_bytes: int) -> None:
-        self.model, self.vision, self.banned_ids = model, vision, list(banned_ids)
-        self._plain = model.get_base_model() if hasattr(model, "peft_config") else model
-        self.decoder, self._head = decoder_of(self._plain), self._plain.get_output_embeddings()
-        self.device: torch.device = self._head.weight.device
-        self.dtype: torch.dtype = self._head.weight.dtype
-        self.features = FeatureCache(cache_bytes)
+    The tokens in `banned_ids` have no probability.
+    """
+
+    def __init__(self, model: Any, vision: VisionAdapter | None, banned_ids: Sequence[int], cache_bytes: float) -> None:
+        self.model = model
+        self.vision = vision
+        self.banned_ids = list(banned_ids)
+        self._base_model = model.get_base_model() if hasattr(model, "peft_config") else model
+        self.decoder = decoder_of(self._base_model)
+        self._lm_head = self._base_model.get_output_embeddings()
+        self.device: torch.device = self._lm_head.weight.device
+        self.dtype: torch.dtype = self._lm_head.weight.dtype
+        self.on_cuda = self.device.type == "cuda"
+        self.feature_cache = FeatureCache(cache_bytes)
         self.layers: Layers = list(self.decoder.layers)
         self.checkpointing = False
-        self._bias = torch.zeros(len(self._head.weight), device=self.device)
-        self._bias[self.banned_ids] = -torch.inf
+        self._logit_bias = torch.zeros(len(self._lm_head.weight), device=self.device)
+        self._logit_bias[self.banned_ids] = -torch.inf
 
     @property
     def trainable_parameters(self) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
 
     def weights(self) -> dict[str, Tensor]:
+        """A copy of the trainable parameters, on the CPU."""
         return {name: weight.detach().to("cpu", copy=True) for name, weight in self.trainable_parameters.items()}
 
     @torch.no_grad()
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        """In place, so that a captured graph sees them."""
+        """Copies them in place, so that a captured CUDA graph sees them."""
         for name, weight in self.trainable_parameters.items():
             weight.copy_(weights[name])
 
     @contextmanager
     def with_weights(self, weights: Mapping[str, Tensor]) -> Iterator[None]:
+        """Swaps in other weights, such as the reference policy's, until the block ends."""
         own = self.weights()
         self.load_weights(weights)
         try:
@@ -70,25 +80,26 @@ class Network:
             self.load_weights(own)
 
     def save(self, folder: Path) -> None:
-        """An adapter as peft saves it, or the whole model as transformers does."""
-        if self.model is self._plain:
+        """Saves an adapter as peft does, or the whole model as transformers does."""
+        if self.model is self._base_model:
             self.model.save_pretrained(folder)
-        else:  # or peft would ask the hub whether the vocabulary has grown
+        else:  # without the flag, peft would ask the hub whether the vocabulary has grown
             self.model.save_pretrained(folder, save_embedding_layers=False)
 
     def inference_copy(self, device: torch.device, dtype: torch.dtype) -> "Network":
-        """With trained weights of its own. On one device, the frozen ones and the image features are shared."""
-        shared = {}
+        """A copy with its own trainable weights. On the same device, it shares the frozen ones and the image features."""
+        memo = {}
         for weight in self.model.parameters():
             moved = weight.detach().to(device, dtype, copy=weight.requires_grad)
-            shared[id(weight)] = torch.nn.Parameter(moved, weight.requires_grad)
-        model = copy.deepcopy(self.model, shared).to(device)  # with no dtype, which would round the rotary frequencies
-        sampler_network = Network(model, self.vision, self.banned_ids, self.features.max_bytes)
-        sampler_network.features = self.features if device == self.device else sampler_network.features
-        return sampler_network
+            memo[id(weight)] = torch.nn.Parameter(moved, weight.requires_grad)
+        model = copy.deepcopy(self.model, memo).to(device)  # with no dtype, which would round the rotary frequencies
+        network = Network(model, self.vision, self.banned_ids, self.feature_cache.tensors.maxsize)
+        if device == self.device:
+            network.feature_cache = self.feature_cache
+        return network
 
     def compile_layers(self, dynamic: bool, backend: str = "inductor") -> Layers:
-        """The settings go with each call, since torch keeps them by thread."""
+        """The decoder's layers under `torch.compile`. Each call applies the settings, since torch keeps them by thread."""
         settings = {
             "recompile_limit": 64,  # the learner, the prefill and each graph share the layers' code
             "error_on_nested_fx_trace": False,  # it is another thread that is tracing
@@ -97,29 +108,30 @@ class Network:
         return [torch._dynamo.config.patch(settings)(layer) for layer in layers]
 
     def tokens_and_positions(self, prompt: Prompt, reply: Ids = ()) -> PositionedTokens:
-        """Raises BadSample unless the placeholders are just as many as the pictures have features."""
+        """The model's input for a prompt and a reply. Raises BadSample unless placeholders match image features."""
         ids = prompt.ids + reply
         if not self.vision:
             return PositionedTokens(list(ids), torch.arange(len(ids))[None])
-        places = [(image, place) for image in prompt.images for place in range(image.num_tokens)]
-        if (found := ids.count(self.vision.image_token_id)) != len(places):
-            raise BadSample(f"A sample has {found} image placeholders for {len(places)} image features.")
-        filling = iter(places)
-        tokens: list[Token] = [next(filling) if token == self.vision.image_token_id else token for token in ids]
-        return PositionedTokens(tokens, self.vision.positions(self._plain.model, ids, prompt.images))
+        image_tokens = [(image, index) for image in prompt.images for index in range(image.num_tokens)]
+        if (placeholders := ids.count(self.vision.image_token_id)) != len(image_tokens):
+            raise BadSample(f"A sample has {placeholders} image placeholders for {len(image_tokens)} image features.")
+        remaining = iter(image_tokens)
+        tokens: list[Token] = [next(remaining) if token == self.vision.image_token_id else token for token in ids]
+        return PositionedTokens(tokens, self.vision.positions(self._base_model.model, ids, prompt.images))
 
     def hidden_states(
         self, rows: Sequence[Sequence[Token]], positions: Tensor, mask: Tensor | None = None, **cache: Any
     ) -> Tensor:
         """The last hidden states of rows of equal length, [rows, tokens, hidden]. Positions are [axes, rows, tokens]."""
         ids = torch.tensor([[token if isinstance(token, int) else -1 for token in row] for row in rows])
-        images = [token[0] for row in rows for token in row if not isinstance(token, int) and not token[1]]
-        hidden, seen = self.decoder.embed_tokens(ids.clamp(min=0).to(self.device)), None
-        if images:
-            features = torch.cat([self.features.get(one.key, partial(self._see, one)) for one in images], 1)
-            seen = (ids.flatten() < 0).nonzero()[:, 0].to(self.device), features.to(hidden.dtype)
+        embeddings = self.decoder.embed_tokens(ids.clamp(min=0).to(self.device))
+        image_inputs = None
+        if images := [token[0] for row in rows for token in row if not isinstance(token, int) and token[1] == 0]:
+            features = [self.feature_cache.get(image.key, partial(self._image_features, image)) for image in images]
+            offsets = (ids.flatten() < 0).nonzero()[:, 0]
+            image_inputs = offsets.to(self.device), torch.cat(features, 1).to(embeddings.dtype)
         mask = None if mask is None else mask.to(self.device)
-        return self.forward_layers(self.layers, hidden, positions.to(self.device), mask, seen=seen, **cache)
+        return self.forward_layers(self.layers, embeddings, positions.to(self.device), mask, image_inputs, **cache)
 
     def forward_layers(
         self,
@@ -127,51 +139,57 @@ class Network:
         hidden: Tensor,
         positions: Tensor,
         mask: Tensor | None,
+        image_inputs: tuple[Tensor, Tensor] | None = None,
         *,
-        seen: tuple[Tensor, Tensor] | None = None,
         kv_cache: Sequence[tuple[Tensor, Tensor]] = (),
-        cache_position: Tensor | Prefill | None = None,
+        cache_index: Tensor | Prefill | None = None,
     ) -> Tensor:
-        """`seen` is where the image tokens are, and their features. Nothing here waits for the device."""
+        """From embeddings to the last hidden states, both [rows, tokens, hidden]. Nothing here waits for the device.
+
+        `image_inputs` are the image tokens' offsets in the flattened rows, and their features [levels, tokens, hidden].
+        """
         position_embeddings = self.decoder.rotary_emb(hidden, positions if len(positions) > 1 else positions[0])
         # Every layer gets the same kind of input, never a view, since each kind would be compiled on its own.
         hidden.requires_grad_(torch.is_grad_enabled())
         for depth, layer in enumerate(layers):
-            if seen and depth < len(seen[1]):
-                hidden, put = hidden.clone(), Tensor.index_add_ if depth else Tensor.index_copy_
-                put(hidden.view(-1, hidden.shape[2]), 0, seen[0], seen[1][depth])
+            if image_inputs and depth < len(image_inputs[1]):
+                hidden = hidden.clone()
+                put = Tensor.index_add_ if depth else Tensor.index_copy_
+                put(hidden.view(-1, hidden.shape[2]), 0, image_inputs[0], image_inputs[1][depth])
             call = partial(layer, position_embeddings=position_embeddings, attention_mask=mask)
             if kv_cache:
-                hidden = call(hidden, kv_cache=kv_cache[depth], cache_position=cache_position)
+                hidden = call(hidden, kv_cache=kv_cache[depth], cache_index=cache_index)
             elif self.checkpointing and torch.is_grad_enabled():
                 hidden = checkpoint(call, hidden, use_reentrant=False, preserve_rng_state=False)
             else:
                 hidden = call(hidden)
-        normed: Tensor = self.decoder.norm(hidden)
-        return normed
+        return cast(Tensor, self.decoder.norm(hidden))
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """[places, vocabulary], in fp32."""
-        scores: Tensor = self._head(hidden).float() + self._bias
-        return scores
+        """[tokens, hidden] to [tokens, vocabulary], in fp32."""
+        return cast(Tensor, self._lm_head(hidden)).float() + self._logit_bias
 
     def logits_among(self, hidden: Tensor, allowed: Sequence[Ids]) -> Tensor:
-        """[places, the most allowed at any], in the order of `allowed`. The rest of the vocabulary costs nothing."""
-        columns = {token: column for column, token in enumerate({token for tokens in allowed for token in tokens})}
-        rows, width = list(columns), max(map(len, allowed))
-        scores = linear(hidden, self._head.weight[rows], None if self._head.bias is None else self._head.bias[rows])
-        places = [[columns[token] for token in tokens] + [-1] * (width - len(tokens)) for tokens in allowed]
-        index = torch.tensor(places, device=self.device)
-        return scores.float().gather(1, index.clamp(min=0)).masked_fill(index < 0, -torch.inf)
+        """The logits of each row's allowed tokens only, in their order and padded with -inf: [tokens, most allowed]."""
+        ids = list({token for tokens in allowed for token in tokens})
+        columns = {token: column for column, token in enumerate(ids)}
+        bias = None if self._lm_head.bias is None else self._lm_head.bias[ids]
+        logits = torch.nn.functional.linear(hidden, self._lm_head.weight[ids], bias)
+        width = max(map(len, allowed))
+        padded = [[columns[token] for token in tokens] + [-1] * (width - len(tokens)) for tokens in allowed]
+        index = torch.tensor(padded, device=self.device)
+        return logits.float().gather(1, index.clamp(min=0)).masked_fill(index < 0, -torch.inf)
 
     @torch.no_grad()
-    def _see(self, image: Image) -> Tensor:
+    def _image_features(self, image: Image) -> Tensor:
         assert self.vision
-        if (features := self.vision.features(self._plain.model, image)).shape[1] != image.num_tokens:
+        features = self.vision.features(self._base_model.model, image)
+        if features.shape[1] != image.num_tokens:
             raise BadSample(f"A picture has {features.shape[1]} features for {image.num_tokens} placeholders.")
         return features
 
 
 def decoder_of(model: Any) -> Any:
+    """The stack of text layers inside a language or vision-language model."""
     inner = model.base_model
     return getattr(inner, "language_model", None) or getattr(inner, "text_model", None) or inner

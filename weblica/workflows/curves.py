@@ -17,18 +17,22 @@ from weblica.train.folder import TrainingFolder
 
 
 def view_training(folder: TrainingFolder, output: StrPath | None, progress: Progress) -> tuple[str, str | None]:
-    """Returns the page, and a sentence on how it can be moved. The run may still be going."""
-    settings, rows = flattened(checked(folder.stored()).model_dump()), folder.rows()
+    """Writes the page of a run, which may still be going. Returns its path, and a sentence on how to move it."""
+    settings = flattened(checked(folder.stored()).model_dump())
+    rows = folder.rows()
     if url := settings["sampler.url"]:
         with suppress(InputError):
             settings["sampler.url"] = Endpoint(url, "", "").shown  # without its password
     page = page_path(folder.path / "report.html" if output is None else output, "")
     names = [evaluation_name(row) for row in rows if row["kind"] == "evaluation"]
-    reports, note = {}, None
-    for name in (name for name in names if is_run(folder.evaluation(name))):
-        progress(f"Writing the report of {name}")
-        annex = Annex(page).path
-        report, _ = write_report([folder.evaluation(name)], annex / f"{name}.html")
-        reports[name], note = quote(f"{annex.name}/{report.name}"), f"To move it, take {annex} along."
+    reports = {}
+    note = None
+    for name in names:
+        if is_run(folder.evaluation(name)):
+            progress(f"Writing the report of {name}")
+            annex = Annex(page).path
+            report, _ = write_report([folder.evaluation(name)], annex / f"{name}.html")
+            reports[name] = quote(f"{annex.name}/{report.name}")
+            note = f"To move it, take {annex} along."
     write_training_page(page, folder.path.resolve().name, settings, rows, reports)
     return str(page), note

@@ -27,7 +27,7 @@ SKILLS = "nav,search"
 SITE_SEEDS = 1_000_000
 """Added to a run's seed, so that the sites of `weblica synth --seed N` are never those that it trained on."""
 
-_NEEDED = ("torch", "transformers", "peft", "accelerate")
+_TRAIN_MODULES = ("torch", "transformers", "peft", "accelerate")
 
 
 def choose_settings(
@@ -36,19 +36,19 @@ def choose_settings(
     config: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> tuple[Settings, str]:
-    """And where they began: with a preset, or with the run in `output`."""
-    named = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
-    given = flattened(settings or {}) | ({"tasks.sources": named} if named else {})
+    """Returns the settings, and what they are based on, in words: a preset, or the run in `output`."""
+    sources = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
+    given = flattened(settings or {}) | ({"tasks.sources": sources} if sources else {})
     given = (read_config(config) if config else {}) | resolve_paths(given, ".")
     preset = given.pop("preset", None)
     if not preset and output and (folder := TrainingFolder(output)).is_begun:
         return checked(folder.stored() | given), f"the settings in {output}"
     if not preset:
         require_known(given)  # before torch loads
-        require("train", "Training", *_NEEDED)
+        require("train", "Training", *_TRAIN_MODULES)
         from weblica.train.models.hardware import suitable_preset
 
-        is_text = bool(sources := given.get("tasks.sources", ())) and all(map(is_env_id, sources))
+        is_text = bool(given.get("tasks.sources")) and all(map(is_env_id, given["tasks.sources"]))
         preset, changes = suitable_preset(is_text, given.get("learner.device"))
         given = changes | given
     return checked(read_preset(preset) | given), f"the preset {preset}"
@@ -68,24 +68,27 @@ async def train_async(
     announce: Progress = quiet,
     watch: Callable[[Row], None] = lambda row: None,
 ) -> "Trained | None":
-    """`settings` are by dotted name or by table, and override those of `config`. If `output` is a run, it goes on.
+    """Trains a model by RL on task files or text environments, or with none on synthesized sites.
 
+    `settings` are by dotted name or by table, and override those of `config`. If `output` is a run, it resumes.
     `announce` gets what was chosen, once at the start, and `watch` each line of the metrics.
     Under `accelerate launch`, all processes but the first return None.
     """
-    require("train", "Training", *_NEEDED)
+    require("train", "Training", *_TRAIN_MODULES)
     if int(os.environ.get("RANK", "0")):
         from weblica.train.run import run_worker
 
         await asyncio.to_thread(run_worker)
         return None
     chosen, origin = choose_settings(tasks, output, config, settings)
-    folder, options = TrainingFolder(output or fresh_path("training")), options_for_tasks(options)
+    folder = TrainingFolder(output or fresh_path("training"))
+    options = options_for_tasks(options)
     await asyncio.to_thread(try_tools, options)
     curriculum = await asyncio.to_thread(load_curriculum, chosen, bool(judge)) if chosen.tasks.sources else None
-    on = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
-    processes = f", in {size} processes" if (size := int(os.environ.get("WORLD_SIZE", "1"))) > 1 else ""
-    announce(f"Training {chosen.model} by {chosen.algorithm.name} on {on}, with {origin}{processes}.")
+    task_names = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
+    world_size = int(os.environ.get("WORLD_SIZE", "1"))
+    processes = f", in {world_size} processes" if world_size > 1 else ""
+    announce(f"Training {chosen.model} by {chosen.algorithm.name} on {task_names}, with {origin}{processes}.")
     announce(f"The run's folder is {folder.path}.")
     for note in curriculum.notes if curriculum else ():
         announce(note)
@@ -93,9 +96,14 @@ async def train_async(
     from weblica.train.run import Training
 
     async def make_tasks() -> Path:
-        sites, seed = folder.path / "sites", chosen.seed + SITE_SEEDS
+        sites = folder.path / "sites"
         await synthesize_async(
-            SKILLS, sites, sites=chosen.tasks.sites, seed=seed, writer="generator", progress=progress
+            SKILLS,
+            sites,
+            sites=chosen.tasks.sites,
+            seed=chosen.seed + SITE_SEEDS,
+            writer="generator",
+            progress=progress,
         )
         return sites / FILE_NAME
 
@@ -106,8 +114,11 @@ train_policy = blocking(train_async)
 
 
 def load_policy(model: StrPath, *, temperature: float | None = None, **prompting: Any) -> Policy:
-    """A hub id, a model's folder, a checkpoint or a training run, in this process. Keywords are `[agent]` settings."""
-    require("train", "A model without a server", *_NEEDED)
+    """Loads a hub id, a model's folder, a checkpoint or a training run as a policy in this process.
+
+    Keywords are `[agent]` settings.
+    """
+    require("train", "A model without a server", *_TRAIN_MODULES)
     from weblica.train.policies import local_policy
 
     return local_policy(str(model), temperature, prompting)
