@@ -1,17 +1,35 @@
-"""The model in training, as a policy: renders a view to token ids, samples a reply, and parses it."""
+"""A model as a policy: renders a view to token ids, samples a reply, and parses it. `local_policy` loads one."""
 
 import asyncio
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
-from weblica.agent.constrained.prompt import ConstrainedPrompting
+from weblica.agent.constrained import ConstrainedPrompting
 from weblica.agent.policy import Decision, Policy, View
 from weblica.agent.prompt import Prompting
+from weblica.core.errors import InputError
 from weblica.llm import CallFailed
-from weblica.train.config import AgentSettings
+from weblica.train.checkpoints import CARD, CheckpointCard, read_card
+from weblica.train.config import AgentSettings, Settings, checked, read_preset
+from weblica.train.folder import TrainingFolder
 from weblica.train.models.chat_template import Encoder
+from weblica.train.models.load import (
+    ModelSpec,
+    batch_that_fits,
+    find_device,
+    find_model,
+    load_encoder,
+    load_network,
+    num_parameters,
+    require_fit,
+)
 from weblica.train.models.network import BadSample
 from weblica.train.samples import Ids, Prompt, Sample, Sampler, SampleRequest, constrained_sample
+from weblica.train.sampling.local import LocalSampler
+
+SMALL = 10**9
+"""A model with fewer parameters cannot write an action, and chooses one instead."""
 
 
 class Renderer:
@@ -96,3 +114,43 @@ class SampledAgent(Policy):
         else:
             decision = renderer.free_form.decision(renderer.encoder.decode(sample.reply), view)
         return replace(decision, tokens_in=len(prompt.ids), tokens_out=len(sample.reply), state=sample)
+
+
+def local_policy(model: str, temperature: float | None, prompting: dict[str, Any]) -> SampledAgent:
+    """Loads a hub id, a folder, a checkpoint or a run's latest checkpoint. `prompting` holds `[agent]` settings."""
+    folder = Path(model)
+    if (run := TrainingFolder(model)).is_begun:
+        if not (saved := run.checkpoints()):
+            raise InputError(f"{model} has no checkpoint yet. Go on with `weblica train -o {model}`.")
+        folder = saved[max(saved)]
+    card = read_card(folder) if (folder / CARD).is_file() else None
+    base = find_model(card.model if card else model)
+    device = find_device("")
+    settings = batch_that_fits(base, _inference_settings(base, card, prompting), device)
+    require_fit(base, settings, None, device)
+    encoder = load_encoder(base)
+    if card and (folder / "adapter_config.json").is_file():
+        network = load_network(base, encoder, device, folder)
+    else:
+        network = load_network(find_model(str(folder)) if card else base, encoder, device, None)
+    sampler = LocalSampler(
+        network, encoder.eos_token_ids, settings.sampler, settings.agent.context, settings.learner.compile
+    )
+    if temperature is None:
+        temperature = card.temperature if card else settings.evaluation.temperature
+    name = str(folder.absolute()) if card else model
+    return SampledAgent(name, Renderer(encoder, settings.agent), sampler, temperature, settings.sampler.batch)
+
+
+def _inference_settings(spec: ModelSpec, card: CheckpointCard | None, prompting: dict[str, Any]) -> Settings:
+    """The preset's settings for a model of this size, overridden by the checkpoint's and then by the caller's."""
+    preset = read_preset("cpu" if num_parameters(spec) < SMALL else "weblica")
+    flat = {name: value for name, value in preset.items() if name.startswith(("agent.", "sampler."))}
+    if card:
+        flat |= {f"agent.{name}": value for name, value in card.agent}
+    if max_tokens := prompting.get("max_tokens"):  # the prompt keeps its room
+        flat["agent.context"] += max(max_tokens - flat["agent.max_tokens"], 0)
+    flat |= {f"agent.{name}": value for name, value in prompting.items()}
+    if not spec.has_vision:
+        flat["agent.text"] = True
+    return checked(flat | {"model": spec.name})

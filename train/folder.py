@@ -1,16 +1,19 @@
-"""A training run's folder: its settings, metrics, checkpoints and evaluations. Nothing here needs torch."""
+"""What a run writes: its folder of settings, metrics, checkpoints and evaluations, and its trackers. No torch needed."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from weblica.core.errors import InputError
+from weblica.core.extras import require
 from weblica.core.io.files import read_text, write_whole, writing
 from weblica.core.io.job_folder import JobFolder
 from weblica.train.config import Flat, Settings, as_toml, checked, flattened, read_config, without_secrets
@@ -97,3 +100,41 @@ class TrainingFolder(JobFolder):
 
     def _checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step}"
+
+
+def require_trackers(settings: Settings) -> None:
+    for tracker in ("tensorboard", "wandb"):
+        if getattr(settings.output, tracker):
+            require(tracker, f"output.{tracker}", tracker)
+
+
+@contextmanager
+def trackers(folder: Path, settings: Settings) -> Iterator[Callable[[Row], None]]:
+    """Opens the trackers that the settings name, and yields a function that sends them a row of the metrics."""
+    with ExitStack() as stack:
+        writer = wandb_run = None
+        if settings.output.tensorboard:
+            writer = stack.enter_context(import_module("torch.utils.tensorboard").SummaryWriter(folder / "tensorboard"))
+        if project := settings.output.wandb:
+            wandb_run = import_module("wandb").init(
+                project=project,
+                name=folder.name,
+                id=hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16],  # the same when the run resumes
+                resume="allow",
+                dir=folder,
+                config=without_secrets(settings).model_dump(),
+            )
+            stack.callback(wandb_run.finish)
+            wandb_run.define_metric("*", step_metric="step")
+
+        def track(row: Row) -> None:
+            kind = "untrained" if row.get("untrained") else row["kind"]
+            numbers = {f"{kind}/{name}": value for name, value in row.items() if type(value) in (int, float)}
+            del numbers[f"{kind}/step"]
+            if writer:
+                for name, value in numbers.items():
+                    writer.add_scalar(name, value, row["step"])
+            if wandb_run:
+                wandb_run.log(numbers | {"step": row["step"]})
+
+        yield track

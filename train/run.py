@@ -20,21 +20,27 @@ from weblica.train import sft
 from weblica.train.agent import Renderer, SampledAgent
 from weblica.train.config import Settings
 from weblica.train.curriculum import Curriculum, load_curriculum
-from weblica.train.folder import Row, TrainingFolder
+from weblica.train.folder import Row, TrainingFolder, require_trackers, trackers
 from weblica.train.learner.data_parallel import DataParallel, broadcast_settings, init_distributed
 from weblica.train.learner.gradients import Gradients
 from weblica.train.learner.learner import Learner
 from weblica.train.loop import TrainingLoop
 from weblica.train.models.chat_template import Encoder
-from weblica.train.models.load import ModelSpec, compute_dtype, find_device, find_model, load_encoder, load_network
-from weblica.train.models.memory import require_fit
+from weblica.train.models.load import (
+    ModelSpec,
+    compute_dtype,
+    find_device,
+    find_model,
+    load_encoder,
+    load_network,
+    require_fit,
+)
 from weblica.train.models.network import Network
 from weblica.train.rollouts import Rollouts
 from weblica.train.samples import Sampler
 from weblica.train.sampling.local import LocalSampler
 from weblica.train.sampling.vllm import VllmSampler, require_vllm
 from weblica.train.threads import on_learner_thread
-from weblica.train.trackers import require_trackers, trackers
 
 
 @dataclass

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from weblica.agent.baselines import Solution
-from weblica.agent.constrained.prompt import as_choice
+from weblica.agent.constrained import as_choice
 from weblica.agent.policy import Decision, Past, View
 from weblica.agent.prompt import Prompting
 from weblica.core.actions import Say

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weblica.agent.baselines import Overlap
-from weblica.agent.constrained.options import MAX_ANSWERS, MAX_MARKS, options, phrases
-from weblica.agent.constrained.prompt import ConstrainedPrompting, as_choice
+from weblica.agent.constrained import MAX_ANSWERS, MAX_MARKS, ConstrainedPrompting, as_choice, options, phrases
 from weblica.agent.policy import Decision, Past, View
 from weblica.core.actions import Click, Fill, Goto, Say, Scroll, Select, Stop
 from weblica.core.errors import ActionError

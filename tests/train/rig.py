@@ -16,8 +16,7 @@ from weblica.train.config import checked, flattened
 from weblica.train.learner.gradients import Gradients
 from weblica.train.models.load import find_model, load_encoder, load_network
 from weblica.train.samples import Sample, SampleRequest
-from weblica.train.sampling.engine import Engine, PendingReply
-from weblica.train.sampling.local import LocalSampler
+from weblica.train.sampling.local import Engine, LocalSampler, PendingReply
 
 CPU = torch.device("cpu")
 LABELS = ["stop", "scroll down", "scroll up", "scroll up and down", "back"]

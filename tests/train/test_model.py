@@ -135,7 +135,7 @@ def test_a_twin_in_bf16_keeps_the_rotary_frequencies_and_the_adapter_apart(kit, 
 def test_tokens_are_drawn_as_often_as_they_should_be(temperature, limits, expected):
     import torch
 
-    from weblica.train.sampling.engine import sample_tokens
+    from weblica.train.sampling.local import sample_tokens
 
     logits, noise = torch.tensor([0.1, 0, 0.5, 0.4]).log().expand(1000, -1), torch.linspace(0, 1, 1000)
     drawn, _ = sample_tokens(logits, torch.full((1000,), float(temperature)), noise, **limits)
@@ -331,7 +331,7 @@ def test_compiled_layers_give_the_same_and_new_lengths_compile_nothing(kit, rigs
     from torch._dynamo.utils import counters
 
     from weblica.train.learner.packing import pad_into_rows
-    from weblica.train.sampling.engine import Engine
+    from weblica.train.sampling.local import Engine
 
     plain, rig = rigs("qwen3_vl"), kit.Rig(rigs("qwen3_vl").settings.model)
     sampler_network = rig.network.inference_copy(kit.CPU, rig.network.dtype)

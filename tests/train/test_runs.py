@@ -290,7 +290,7 @@ def gibibytes(chosen, monkeypatch):
     import transformers
 
     from weblica.train.config import Settings
-    from weblica.train.models import memory
+    from weblica.train.models import load
     from weblica.train.models.load import ModelSpec
 
     shapes = {"8B": (8.77, 36, 4096, 12288), "4B": (4.44, 36, 2560, 9728), "2B": (2.13, 28, 2048, 6144)}
@@ -299,9 +299,9 @@ def gibibytes(chosen, monkeypatch):
     config = (
         transformers.Qwen3VLConfig(text_config=text) if "VL" in chosen["model"] else transformers.Qwen3Config(**text)
     )
-    monkeypatch.setattr(memory, "num_parameters", lambda _: int(billions * 1e9))
+    monkeypatch.setattr(load, "num_parameters", lambda _: int(billions * 1e9))
     card = torch.device("cuda:0")
-    return memory.estimate_memory(ModelSpec("", config), Settings(**chosen), card, card)[card] / 2**30
+    return load.estimate_memory(ModelSpec("", config), Settings(**chosen), card, card)[card] / 2**30
 
 
 SHORT = {"tasks.max_steps": [2, 2, 2]}

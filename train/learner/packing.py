@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from weblica.train.models.attention import padded_length
-from weblica.train.models.network import Network, PositionedTokens, Token
+from weblica.train.models.network import Network, PositionedTokens, Token, padded_length
 from weblica.train.samples import Sample
 
 _ROOT = -1

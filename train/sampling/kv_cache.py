@@ -6,8 +6,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from weblica.train.models.attention import Prefill, Segment
-from weblica.train.models.network import Network, PositionedTokens, Token
+from weblica.train.models.network import Network, PositionedTokens, Prefill, Segment, Token
 
 PREFILL_TOKENS = 8192
 """A prefill pass takes no more sequences once it has this many new tokens."""

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from weblica.agent.constrained.options import ENTER, STOP, options, words
+from weblica.agent.constrained import ENTER, STOP, options, words
 from weblica.agent.policy import Act, Decision, FunctionPolicy, Policy, View
 from weblica.core.actions import Action, Click, Say, Scroll, Stop
 from weblica.core.errors import InputError

@@ -1,5 +1,10 @@
-"""From a view to a prompt, and from a reply to a decision. These are pure, so a trainer can use them without a server."""
+"""From a view to a prompt, and from a reply to a decision. Whatever comes from a page is quoted.
 
+These are pure, so a trainer can use them without a server.
+"""
+
+import json
+import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,16 +13,19 @@ from typing import Literal, NamedTuple
 from weblica.agent.dialects.base import Dialect, prompt, size_of
 from weblica.agent.dialects.native import Native
 from weblica.agent.dialects.qwen import Qwen3VL, Qwen35
-from weblica.agent.page_text import error_lines, older_steps, page_as_text, page_line, quoted, screens, tool_lines
 from weblica.agent.policy import Decision, View
-from weblica.core.actions import Say, parse_reply
+from weblica.core.actions import Say, Scroll, action_json, parse_reply
 from weblica.core.errors import ActionError, InputError
+from weblica.core.observation import Observation
 from weblica.env.tools.calls import first_call, offered
 from weblica.llm import Message, assistant, system, user
 
 OPENAI = "openai"
 CHAT_DIALECTS: dict[str, type[Dialect]] = {"weblica": Native, "qwen3-vl": Qwen3VL, "qwen3.5": Qwen35}
 
+MAX_MARKS = 200
+
+_SENTENCE = re.compile(r"^[ *#]*Action\**:\** *(\S.*)", re.MULTILINE)
 _MIN_CHARACTERS = 1000
 _BAD_REPLY_SHOWN = 2000
 # A chat template may have opened the block. What follows its end tells that from a tag quoted in a string.
@@ -156,3 +164,88 @@ def split_thought(reply: str) -> tuple[str, str]:
 def _reply_in_history(decision: Decision) -> str:
     said = split_thought(decision.reply)[1]
     return (said if decision.actions else said[:_BAD_REPLY_SHOWN]) or "(nothing)"
+
+
+def quoted(text: str, most: int = 200) -> str:
+    """The start of an untrusted text, as a JSON string."""
+    return json.dumps(_escape_tags(text[:most]), ensure_ascii=False)
+
+
+def page_line(observation: Observation) -> str:
+    return f"Page: {quoted(observation.title)} at {quoted(observation.url, 300)}"
+
+
+def screens(view: View) -> list[Observation]:
+    """All of the episode's observations: number n is the one on which step n is decided."""
+    return [*(past.observation for past in view.history), view.observation]
+
+
+def page_as_text(view: View, step: int, characters: int) -> str:
+    """The controls on that step's screen, and a part of the page's text."""
+    observation = screens(view)[step]
+    marks = observation.marks or ()
+    lines = ["Controls on the screen:" if marks else "There are no controls on the screen."]
+    lines += [f"[{mark.number}] {_role(mark.role)} {quoted(mark.name, 120)}" for mark in marks[:MAX_MARKS]]
+    if len(marks) > MAX_MARKS:
+        lines.append(f"... and {len(marks) - MAX_MARKS} more")
+
+    part, parts = _current_part(view, step, characters), _part_count(observation, characters)
+    lines.append(
+        f"Text of the page, part {part + 1} of {parts} (scroll for others):" if parts > 1 else "Text of the page:"
+    )
+    text = _escape_tags(observation.text[part * characters : (part + 1) * characters])
+    return "\n".join([*lines, *(f"> {line}" for line in text.splitlines() if line.strip())])
+
+
+def older_steps(view: View, steps: int) -> list[str]:
+    """One line for each of the first `steps`."""
+    lines = []
+    for number, (past, after) in enumerate(zip(view.history[:steps], screens(view)[1:], strict=False), 1):
+        sentence = _SENTENCE.search(past.decision.reply)
+        action = sentence[1] if sentence else "".join(json.dumps(action_json(one)) for one in past.decision.actions[:1])
+        if past.error:
+            outcome = f"Error: {quoted(past.error)}"
+        elif after.tool_output is not None:
+            outcome = f"The tool gave {quoted(after.tool_output, 400)}"
+        else:
+            outcome = "The page changed." if past.observation.screenshot != after.screenshot else "Nothing changed."
+        title = quoted(past.observation.title, 80)
+        lines.append(f"{number}. On {title}: {_escape_tags(action[:200].strip()) or '-'} {outcome}")
+    return lines
+
+
+def error_lines(view: View, step: int) -> list[str]:
+    """What went wrong in the step before, if anything."""
+    if not step or not (past := view.history[step - 1]).error:
+        return []
+    what = "Your last action failed" if past.decision.actions else "Nothing was done, as your last reply was not valid"
+    return [f"{what}: {quoted(past.error, 600)}"]
+
+
+def tool_lines(observation: Observation) -> list[str]:
+    if observation.tool_output is None:
+        return []
+    return ["The tool gave:", *(f"> {line}" for line in _escape_tags(observation.tool_output).splitlines())]
+
+
+def _escape_tags(text: str) -> str:
+    """Escapes tags such as <|im_end|> and <tool_call>, which would become special tokens of the chat template."""
+    return re.sub(r"<(?=[^\s\d=])", "&lt;", text)
+
+
+def _role(role: str) -> str:
+    return role if re.fullmatch(r"[a-z]{1,20}", role) else "control"
+
+
+def _part_count(observation: Observation, characters: int) -> int:
+    return max(math.ceil(len(observation.text) / characters), 1)
+
+
+def _current_part(view: View, step: int, characters: int) -> int:
+    """Which part of a long text to show. Each scroll turns to the next or the one before, so that all can be read."""
+    part = 0
+    for past, after in zip(view.history[:step], screens(view)[1:], strict=False):
+        directions = [action.direction for action in past.decision.actions if isinstance(action, Scroll)]
+        part += directions.count("down") - directions.count("up")
+        part = min(max(part, 0), _part_count(after, characters) - 1) if after.url == past.observation.url else 0
+    return part

@@ -119,6 +119,6 @@ def load_policy(model: StrPath, *, temperature: float | None = None, **prompting
     Keywords are `[agent]` settings.
     """
     require("train", "A model without a server", *_TRAIN_MODULES)
-    from weblica.train.policies import local_policy
+    from weblica.train.agent import local_policy
 
     return local_policy(str(model), temperature, prompting)

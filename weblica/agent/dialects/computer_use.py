@@ -15,9 +15,8 @@ from weblica.agent.dialects.base import (
     required,
     size_of,
 )
-from weblica.agent.page_text import error_lines, page_line, screens
 from weblica.agent.policy import Decision, View
-from weblica.agent.prompt import Prompting
+from weblica.agent.prompt import Prompting, error_lines, page_line, screens
 from weblica.core.actions import Action, Stop, Wait
 from weblica.core.errors import ActionError, WeblicaError
 from weblica.llm import CallFailed, image_url

@@ -26,67 +26,6 @@ from weblica.core import actions
 from weblica.core.actions import Action, Target
 from weblica.core.errors import ActionError
 
-_OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?(?=\{)|<function=([^>\n]{0,100})>")
-_PARAMETER = re.compile(r"\s*<parameter=([^>\n]{0,100})>(?:\r?\n)?(.*?)(?:\r?\n)?</parameter>", re.DOTALL)
-_CLOSING = re.compile(r"\s*</function>")
-_ENCODED = ("coordinate", "start_coordinate", "keys")
-
-
-def read_call(reply: str) -> tuple[object, Fields]:
-    """The name and the arguments of a reply's one function call, written as JSON or as tags."""
-    if not (opening := _OPENING.search(reply)):
-        raise ActionError("it has no function call inside <tool_call></tool_call>")
-    if opening[1] is None:
-        name, arguments, end = _from_json(reply, opening.end())
-    else:
-        name, arguments, end = _from_tags(reply, opening)
-    if _OPENING.search(reply, end):
-        raise ActionError("it has several function calls; give exactly one")
-    return name, {field: _decoded(value) if field in _ENCODED else value for field, value in arguments.items()}
-
-
-def json_call(name: str, arguments: Fields) -> str:
-    return f"<tool_call>\n{as_json({'name': name, 'arguments': arguments})}\n</tool_call>"
-
-
-def tagged_call(name: str, arguments: Fields) -> str:
-    values = {field: value if isinstance(value, str) else as_json(value) for field, value in arguments.items()}
-    if any("</parameter>" in value for value in values.values()):
-        raise ActionError("this dialect cannot spell </parameter> in a text")
-    parameters = "".join(f"<parameter={field}>\n{value}\n</parameter>\n" for field, value in values.items())
-    return f"<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
-
-
-def _from_json(reply: str, start: int) -> tuple[object, Fields, int]:
-    try:
-        call, end = json.JSONDecoder(strict=False).raw_decode(reply, start)
-    except ValueError as error:
-        raise ActionError(f"its function call is not valid JSON ({str(error).partition(':')[0]})") from None
-    if not isinstance(arguments := _decoded(call.get("arguments")), dict):
-        raise ActionError('its function call needs "name", and "arguments" as an object')
-    return call.get("name"), arguments, end
-
-
-def _from_tags(reply: str, opening: re.Match[str]) -> tuple[object, Fields, int]:
-    arguments = {}
-    end = opening.end()
-    while parameter := _PARAMETER.match(reply, end):
-        arguments[parameter[1].strip()] = parameter[2]
-        end = parameter.end()
-    if not _CLOSING.match(reply, end):
-        raise ActionError("write each argument as <parameter=NAME>VALUE</parameter>, and then </function>")
-    return opening[1].strip(), arguments, end
-
-
-def _decoded(value: object) -> object:
-    """Parses a list or an object that a model wrote inside a string, even with single quotes."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
-        for spelling in (value, value.replace("'", '"')):
-            with suppress(ValueError):
-                return json.loads(spelling)
-    return value
-
-
 GRID = 1000
 
 _FUNCTIONS = ("computer_use", "web_interaction")  # by position, and by mark
@@ -101,6 +40,10 @@ _SYNONYMS = {"click": "left_click", "hover": "mouse_move"}
 _MODIFIER = re.compile(r"\W*(?:(?:ctrl|control|shift|alt|option|meta|cmd|command|super|win)\b\W*)+", re.IGNORECASE)
 _SCROLL_OVERLAP = 50
 _WAIT_SECONDS = 2
+_OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?(?=\{)|<function=([^>\n]{0,100})>")
+_PARAMETER = re.compile(r"\s*<parameter=([^>\n]{0,100})>(?:\r?\n)?(.*?)(?:\r?\n)?</parameter>", re.DOTALL)
+_CLOSING = re.compile(r"\s*</function>")
+_ENCODED = ("coordinate", "start_coordinate", "keys")
 
 
 def to_pixels(point: object, size: Size) -> Fields:
@@ -110,6 +53,18 @@ def to_pixels(point: object, size: Size) -> Fields:
     if not (0 <= x <= GRID and 0 <= y <= GRID):
         raise ActionError(f"[{x:g}, {y:g}] is off the screen, on which x and y go from 0 to {GRID}")
     return {"x": min(round(size[0] * x / GRID), size[0] - 1), "y": min(round(size[1] * y / GRID), size[1] - 1)}
+
+
+def json_call(name: str, arguments: Fields) -> str:
+    return f"<tool_call>\n{as_json({'name': name, 'arguments': arguments})}\n</tool_call>"
+
+
+def tagged_call(name: str, arguments: Fields) -> str:
+    values = {field: value if isinstance(value, str) else as_json(value) for field, value in arguments.items()}
+    if any("</parameter>" in value for value in values.values()):
+        raise ActionError("this dialect cannot spell </parameter> in a text")
+    parameters = "".join(f"<parameter={field}>\n{value}\n</parameter>\n" for field, value in values.items())
+    return f"<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
 
 
 class Qwen3VL(Dialect):
@@ -202,6 +157,49 @@ class Qwen35(Qwen3VL):
     """The dialect `qwen3.5`: the same function, with its calls written as tags."""
 
     _call = staticmethod(tagged_call)
+
+
+def read_call(reply: str) -> tuple[object, Fields]:
+    """The name and the arguments of a reply's one function call, written as JSON or as tags."""
+    if not (opening := _OPENING.search(reply)):
+        raise ActionError("it has no function call inside <tool_call></tool_call>")
+    if opening[1] is None:
+        name, arguments, end = _from_json(reply, opening.end())
+    else:
+        name, arguments, end = _from_tags(reply, opening)
+    if _OPENING.search(reply, end):
+        raise ActionError("it has several function calls; give exactly one")
+    return name, {field: _decoded(value) if field in _ENCODED else value for field, value in arguments.items()}
+
+
+def _from_json(reply: str, start: int) -> tuple[object, Fields, int]:
+    try:
+        call, end = json.JSONDecoder(strict=False).raw_decode(reply, start)
+    except ValueError as error:
+        raise ActionError(f"its function call is not valid JSON ({str(error).partition(':')[0]})") from None
+    if not isinstance(arguments := _decoded(call.get("arguments")), dict):
+        raise ActionError('its function call needs "name", and "arguments" as an object')
+    return call.get("name"), arguments, end
+
+
+def _from_tags(reply: str, opening: re.Match[str]) -> tuple[object, Fields, int]:
+    arguments = {}
+    end = opening.end()
+    while parameter := _PARAMETER.match(reply, end):
+        arguments[parameter[1].strip()] = parameter[2]
+        end = parameter.end()
+    if not _CLOSING.match(reply, end):
+        raise ActionError("write each argument as <parameter=NAME>VALUE</parameter>, and then </function>")
+    return opening[1].strip(), arguments, end
+
+
+def _decoded(value: object) -> object:
+    """Parses a list or an object that a model wrote inside a string, even with single quotes."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        for spelling in (value, value.replace("'", '"')):
+            with suppress(ValueError):
+                return json.loads(spelling)
+    return value
 
 
 def _cursor(view: View) -> Fields:
