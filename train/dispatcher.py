@@ -125,8 +125,9 @@ class Dispatcher:
         self._rejected_in_a_row += 1
         if self._rejected_in_a_row >= REJECTED_IN_A_ROW:
             self._failure = WeblicaError(
-                f"In {REJECTED_IN_A_ROW} groups in a row, no two episodes got different rewards, so there is nothing to "
-                "learn from. If all fail, set warm_start.episodes or give easier tasks. If all succeed, give harder ones."
+                f"In {REJECTED_IN_A_ROW} groups in a row, no two episodes got different rewards, so there is nothing "
+                "to learn from. If all fail, set warm_start.episodes or give easier tasks. "
+                "If all succeed, give harder ones."
             )
             return
         if self._rejected_in_a_row % _REPORT_EVERY == 0:

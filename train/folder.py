@@ -1,4 +1,7 @@
-"""What a run writes: its folder of settings, metrics, checkpoints and evaluations, and its trackers. No torch needed."""
+"""A training run's output: its folder of settings, metrics, checkpoints and evaluations, and its trackers.
+
+Importing it does not load torch.
+"""
 
 import hashlib
 import json

@@ -51,7 +51,7 @@ async def collect_episodes(curriculum: Curriculum, renderer: Renderer, progress:
 
 
 async def fine_tune(learner: Learner, episodes: list[list[Sample]], settings: Settings, progress: Progress) -> Metrics:
-    """Maximises the likelihood of the episodes' replies, and resets the learner for RL. Returns last epoch's metrics."""
+    """Maximises the likelihood of the replies, and resets the learner for RL. Returns the last epoch's metrics."""
     warm_start = settings.warm_start
     rng = random.Random(settings.seed)
     for epoch in range(warm_start.epochs):

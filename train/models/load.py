@@ -62,9 +62,8 @@ def find_model(name: str) -> ModelSpec:
 
 
 def _has_full_attention(config: Any) -> bool:
-    if layer_types := getattr(config, "layer_types", None):
-        return set(layer_types) == {"full_attention"}
-    return not getattr(config, "sliding_window", None)
+    layer_types = set(getattr(config, "layer_types", None) or ())
+    return layer_types == {"full_attention"} if layer_types else not getattr(config, "sliding_window", None)
 
 
 def load_encoder(spec: ModelSpec) -> Encoder:
@@ -89,7 +88,7 @@ def load_encoder(spec: ModelSpec) -> Encoder:
 def load_network(
     spec: ModelSpec, encoder: Encoder, device: torch.device, learner: LearnerSettings | Path | None
 ) -> Network:
-    """Loads the weights: to train under `learner`'s settings, with the adapter in the folder `learner`, or as they are."""
+    """Loads the weights. `learner` is the settings to train under, an adapter's folder, or None for the plain model."""
     full_fine_tuning = isinstance(learner, LearnerSettings) and not learner.lora_rank
     dtype = torch.float32 if full_fine_tuning else compute_dtype(device)  # small updates would round away in bf16
     with _explain_load_errors(spec.name):

@@ -113,7 +113,7 @@ class Network:
             self.model.save_pretrained(folder, save_embedding_layers=False)
 
     def inference_copy(self, device: torch.device, dtype: torch.dtype) -> "Network":
-        """A copy with its own trainable weights. On the same device, it shares the frozen ones and the image features."""
+        """A copy with its own trainable weights. On one device, it shares frozen weights and image features."""
         memo = {}
         for weight in self.model.parameters():
             moved = weight.detach().to(device, dtype, copy=weight.requires_grad)
@@ -125,7 +125,7 @@ class Network:
         return network
 
     def compile_layers(self, dynamic: bool, backend: str = "inductor") -> Layers:
-        """The decoder's layers under `torch.compile`. Each call applies the settings, since torch keeps them by thread."""
+        """The layers under `torch.compile`. Each call applies the settings, since torch keeps them by thread."""
         settings = {
             "recompile_limit": 64,  # the learner, the prefill and each graph share the layers' code
             "error_on_nested_fx_trace": False,  # it is another thread that is tracing
@@ -148,7 +148,7 @@ class Network:
     def hidden_states(
         self, rows: Sequence[Sequence[Token]], positions: Tensor, mask: Tensor | None = None, **cache: Any
     ) -> Tensor:
-        """The last hidden states of rows of equal length, [rows, tokens, hidden]. Positions are [axes, rows, tokens]."""
+        """The last hidden states of equally long rows, [rows, tokens, hidden]. Positions are [axes, rows, tokens]."""
         ids = torch.tensor([[token if isinstance(token, int) else -1 for token in row] for row in rows])
         embeddings = self.decoder.embed_tokens(ids.clamp(min=0).to(self.device))
         image_inputs = None
@@ -240,7 +240,7 @@ def attend(
 ) -> tuple[Tensor, None]:
     """Attention for training (no cache), for a prefill, or for decoding one token in each slot.
 
-    q, k and v are [rows, heads, tokens, head_dim]. The cache's keys and values are [slots, kv heads, context, head_dim].
+    q, k and v are [rows, heads, tokens, head_dim]. Cached keys and values are [slots, kv heads, context, head_dim].
     In decoding, `cache_index` is [rows]: where each slot's new token goes. It cannot be called `cache_position`,
     which the layers of some releases of transformers keep for themselves.
     """
@@ -263,7 +263,7 @@ def attend(
 def _prefill(
     q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, prefill: Prefill, scale: float | None
 ) -> Tensor:
-    """Writes each segment to the cache and attends. It goes in order, since a segment's prefix may be an earlier one."""
+    """Writes each segment to the cache and attends. In order, since a segment's prefix may be an earlier one."""
     outputs = []
     sizes = [segment.count for segment in prefill.segments]
     parts = zip(prefill.segments, *(torch.split(whole, sizes, -2) for whole in (q, k[0], v[0])), strict=True)

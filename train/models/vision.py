@@ -4,7 +4,6 @@ import io
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,16 +16,14 @@ from weblica.core.episode import screen_hash
 from weblica.train.samples import Ids, Image
 
 
-@dataclass(eq=False)
 class VisionAdapter(ABC):
     """One family's image placeholders, position ids and vision tower."""
 
-    config: Any
-    processor: Any
-    tokenizer: Any
-
-    def __post_init__(self) -> None:
-        self.image_token_id: int = self.config.image_token_id
+    def __init__(self, config: Any, processor: Any, tokenizer: Any) -> None:
+        self.config = config
+        self.processor = processor
+        self.tokenizer = tokenizer
+        self.image_token_id: int = config.image_token_id
         self._images: WeakValueDictionary[str, Image] = WeakValueDictionary()
         self._shapes: dict[tuple[int, int], tuple[int, tuple[int, ...]]] = {}
 
@@ -120,5 +117,5 @@ class FeatureCache:
 
     @cachedmethod(lambda self: self.tensors, key=lambda self, key, compute: key, condition=lambda self: self._computing)
     def get(self, key: str, compute: Callable[[], Tensor]) -> Tensor:
-        """The features of the image with this key. If learner and sampler both ask, one computes and the other waits."""
+        """The features of an image. If learner and sampler both ask, one computes and the other waits."""
         return compute()

@@ -87,7 +87,6 @@ class LocalSampler(Sampler):
     async def _close(self) -> None:
         self._serving.cancel()
         await asyncio.wait([self._serving])
-        self._running = {}
         await asyncio.to_thread(self._thread.shutdown)
 
     async def sample(self, request: SampleRequest) -> Sample:

@@ -15,7 +15,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import PIL.Image
-from pydantic import AliasPath, BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import AliasPath, BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from weblica.agent.prompt import Said
 from weblica.core.errors import InputError, WeblicaError
@@ -62,10 +62,6 @@ class ServedModel(BaseModel):
     max_model_len: int | None = None
 
 
-class _Listing(BaseModel):
-    data: list[ServedModel]
-
-
 class _Connection(Connection):
     def read(self, text: str) -> dict[str, Any]:
         return {} if text.startswith("Success: LoRA adapter") else super().read(text)
@@ -89,10 +85,12 @@ class VllmServer:
     async def models(self) -> list[ServedModel]:
         """The base models that it serves."""
         try:
-            listing = _Listing.model_validate((await self._control.request("/v1/models")).data)
+            models = TypeAdapter(list[ServedModel]).validate_python(
+                (await self._control.request("/v1/models")).data.get("data")
+            )
         except ValidationError:
             raise ModelUnusable(f"{self.shown} does not list its models. Check sampler.url.") from None
-        return [model for model in listing.data if not model.parent]
+        return [model for model in models if not model.parent]
 
     async def generate(self, model: str, prompt: Prompt, **sampling: Any) -> tuple[Ids, tuple[float, ...]]:
         """Returns the sampled tokens and their log-probabilities. Keywords are vLLM's `SamplingParams`."""
@@ -117,7 +115,7 @@ class VllmServer:
         return tuple(token.token_id for token in response.tokens), tuple(token.logprob for token in response.tokens)
 
     async def require_loading(self) -> None:
-        """Checks that adapters can be loaded: a server with the route rejects a nameless one, and any other gives 404."""
+        """Checks for the route that loads adapters: a server with it rejects a nameless one, and others give 404."""
         with suppress(RequestRejected):
             await self._control.request("/v1/load_lora_adapter", {"lora_name": "", "lora_path": ""})
 
@@ -139,7 +137,7 @@ class VllmServer:
         return _Connection(self._endpoint, Budget(None, None, None), at_once, seconds, retries)
 
     def _collapse_placeholders(self, prompt: Prompt) -> list[int]:
-        """The ids with one placeholder for each image, as the chat template wrote them. The server expands them again."""
+        """The ids with one placeholder for each image, as the chat template wrote them. The server expands those."""
         ids = list(prompt.ids)
         start = 0
         for image in prompt.images:
@@ -274,13 +272,11 @@ async def require_vllm(spec: ModelSpec, encoder: Encoder, settings: Settings) ->
 def serve_command(settings: Settings, encoder: Encoder) -> str:
     """The command that starts a server for this run."""
     rank = next(rank for rank in _LORA_RANKS if rank >= settings.learner.lora_rank)
-    no_tiles = (
-        """ --mm-processor-kwargs '{"do_image_splitting": false}'""" if isinstance(encoder.vision, SmolVision) else ""
-    )
+    no_tiles = """ --mm-processor-kwargs '{"do_image_splitting": false}'"""
     return (
         f"VLLM_ALLOW_RUNTIME_LORA_UPDATING=1 vllm serve {shlex.quote(settings.model)} --enable-scale-out "
         f"--logprobs-mode processed_logprobs --enable-lora --max-loras 2 --max-lora-rank {rank} "
-        f"--max-model-len {settings.agent.context}{no_tiles}"
+        f"--max-model-len {settings.agent.context}{no_tiles if isinstance(encoder.vision, SmolVision) else ''}"
     )
 
 

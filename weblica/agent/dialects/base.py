@@ -93,7 +93,7 @@ def element_target(value: object, observation: Observation) -> Fields:
 
 
 def key_press(keys: object) -> Action:
-    """Presses keys together. A page never gets the browser's shortcuts, so those for back and forward become actions."""
+    """Presses keys together. A page gets no browser shortcuts, so those for back and forward become actions."""
     names = [keys] if isinstance(keys, str) else keys
     if not isinstance(names, list) or not names or not all(name and isinstance(name, str) for name in names):
         raise ActionError(f'`keys` must be a list such as ["ctrl", "a"], not {keys!r:.40}')
