@@ -2,12 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from socket import AF_INET, AddressFamily
 from typing import Literal, Self
-from urllib.parse import quote, quote_plus
 
 import aiohttp
 from aiohttp.abc import ResolveResult
@@ -21,10 +19,11 @@ from weblica.core.exchange import Exchange, Request, without
 from weblica.core.traffic import Difference
 from weblica.core.urls import is_at_origin
 from weblica.env.session import SessionConfig
+from weblica.http.spellings import pick
 
 Finding = Literal["same", "differs", "unknown"]
 
-_SPELLINGS: list[Callable[[str], str]] = [str, quote_plus, *(partial(quote, safe=s) for s in ("", "()", "():,+/"))]
+_SPELLINGS = pick("plain", "form", "percent", "percent_but_brackets", "percent_but_punctuation")
 _LARGEST = 8 << 20
 _DEADLINE = aiohttp.ClientTimeout(total=10)
 

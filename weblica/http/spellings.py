@@ -1,4 +1,7 @@
-"""The ways in which one text is written in URLs, forms, JSON, HTML and base64."""
+"""The spellings of a text: the ways in which it is written in URLs, forms, JSON, HTML and base64.
+
+Code that looks for a value in a request or a response takes the spellings that it needs from here, with `pick`.
+"""
 
 import base64
 import html
@@ -7,6 +10,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
+
+Spelling = Callable[[str], str]
 
 _SEXTETS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
@@ -22,7 +27,7 @@ def to_text(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 
-def _percent(safe: str) -> Callable[[str], str]:
+def _percent(safe: str) -> Spelling:
     return lambda text: quote(to_bytes(text), safe)
 
 
@@ -30,53 +35,66 @@ def _json(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
-def _json_escaping(characters: str, digits: str) -> Callable[[str], str]:
+def _json_escaping(characters: str, digits: str) -> Spelling:
     return lambda text: "".join(f"\\u{ord(c):{digits}}" if c in characters else _json(c) for c in text)
 
 
-def _html(double: str, single: str, plus: str = "+") -> Callable[[str], str]:
+def _html(double: str, single: str, plus: str = "+") -> Spelling:
     return lambda text: html.escape(text, quote=False).translate({34: double, 39: single, 43: plus})
 
 
-_ESCAPES: tuple[Callable[[str], str], ...] = (
-    str,
-    _percent(""),
-    _percent("/"),
-    _percent("!*'()"),  # encodeURIComponent
-    _percent("!*'();/?:@&=+$,#"),  # encodeURI
-    _percent("!*();/?:@&=+$,[]{}|\\^`%"),  # a browser's address bar
-    lambda text: quote_plus(to_bytes(text)),
-    lambda text: quote_plus(to_bytes(text), "*").replace("~", "%7E"),  # a browser's form
-    lambda text: re.sub("%..", lambda escape: escape[0].lower(), quote(to_bytes(text), "")),
-    lambda text: to_text(text.encode("latin-1")) if max(text) <= "\xff" else text,
-    lambda text: quote_plus(text.encode("cp1252", "xmlcharrefreplace"), "*"),
-    _json,
-    lambda text: json.dumps(text)[1:-1],
-    lambda text: json.dumps(text)[1:-1].replace("/", "\\/"),
-    _json_escaping("<>&", "04x"),
-    _json_escaping("<>&'=", "04x"),
-    _json_escaping("<>&'\"+`", "04X"),
-    lambda text: _json(_json(text)),
-    lambda text: _percent("!*'()")(_json(text)),
-    lambda text: quote(quote(to_bytes(text), ""), ""),
-    lambda text: html.escape(_json(text)),
-    _html('"', "'"),
-    _html("&quot;", "'"),
-    _html("&quot;", "&#x27;"),
-    _html("&quot;", "&#x27;", "&#x2B;"),
-    _html("&quot;", "&#39;"),
-    _html("&quot;", "&#039;"),
-    _html("&#34;", "&#39;"),
-    _html("&#34;", "&#39;", "&#43;"),
-)
+SPELLINGS: dict[str, Spelling] = {
+    "plain": str,
+    # In URLs and forms
+    "percent": _percent(""),
+    "percent_path": _percent("/"),
+    "percent_but_brackets": _percent("()"),
+    "percent_but_punctuation": _percent("():,+/"),
+    "encodeURIComponent": _percent("!*'()"),
+    "encodeURI": _percent("!*'();/?:@&=+$,#"),
+    "address_bar": _percent("!*();/?:@&=+$,[]{}|\\^`%"),
+    "form": lambda text: quote_plus(to_bytes(text)),
+    "form_by_browser": lambda text: quote_plus(to_bytes(text), "*").replace("~", "%7E"),
+    "percent_lower_case": lambda text: re.sub("%..", lambda escape: escape[0].lower(), quote(to_bytes(text), "")),
+    # On pages that are not in UTF-8
+    "latin_1": lambda text: to_text(text.encode("latin-1")) if max(text) <= "\xff" else text,
+    "form_cp1252": lambda text: quote_plus(text.encode("cp1252", "xmlcharrefreplace"), "*"),
+    # In a JSON string
+    "json": _json,
+    "json_ascii": lambda text: json.dumps(text)[1:-1],
+    "json_php": lambda text: json.dumps(text)[1:-1].replace("/", "\\/"),
+    "json_go": _json_escaping("<>&", "04x"),
+    "json_gson": _json_escaping("<>&'=", "04x"),
+    "json_dotnet": _json_escaping("<>&'\"+`", "04X"),
+    # Escaped twice
+    "json_in_json": lambda text: _json(_json(text)),
+    "json_in_url": lambda text: _percent("!*'()")(_json(text)),
+    "url_in_url": lambda text: quote(quote(to_bytes(text), ""), ""),
+    "json_in_html": lambda text: html.escape(_json(text)),
+    # In HTML, where libraries disagree on how to write quotes
+    "html_text": _html('"', "'"),
+    "html_attribute": _html("&quot;", "'"),
+    "html": html.escape,
+    "html_dotnet": _html("&quot;", "&#x27;", "&#x2B;"),
+    "html_ruby": _html("&quot;", "&#39;"),
+    "html_php": _html("&quot;", "&#039;"),
+    "html_jinja": _html("&#34;", "&#39;"),
+    "html_go": _html("&#34;", "&#39;", "&#43;"),
+}
+_REDACTED = [spell for name, spell in SPELLINGS.items() if not name.startswith("percent_but_")]
+
+
+def pick(*names: str) -> list[Spelling]:
+    """The spellings of these names, in this order."""
+    return [SPELLINGS[name] for name in names]
 
 
 def spellings(old: str, new: str) -> dict[bytes, bytes]:
-    """Each spelling of `old`, with `new` spelled in the same way."""
+    """Maps each spelling of `old` that redaction looks for to `new` in the same spelling."""
     found: dict[bytes, bytes] = {}
-    for escape in _ESCAPES[:1] if re.fullmatch(r"[\w.-]+", old, re.ASCII) else _ESCAPES:
-        if (spelled := to_bytes(escape(old))) not in found:
-            found[spelled] = to_bytes(escape(new))
+    for spell in _REDACTED[:1] if re.fullmatch(r"[\w.-]+", old, re.ASCII) else _REDACTED:
+        if (spelled := to_bytes(spell(old))) not in found:
+            found[spelled] = to_bytes(spell(new))
     return found
 
 

@@ -5,15 +5,16 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from urllib.parse import quote
 
 from weblica.core.exchange import Headers, Request
 from weblica.core.traffic import Difference
 from weblica.http.rules import is_callback
+from weblica.http.spellings import pick, to_bytes
 from weblica.http.value_encodings import from_base64
 from weblica.http.value_parts import changes
 from weblica.http.values import SHORTEST_ID
 
+_SPELLINGS = pick("percent", "plain")
 _UNMISTAKABLE = 8
 """A value this long is swapped even inside a longer word."""
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -33,12 +34,12 @@ class Echo:
 
     def body(self, body: bytes) -> bytes:
         pairs = self._all()
-        rest = [d for d in self._differences if _bytes(d["recorded"] or "") not in pairs]
+        rest = [d for d in self._differences if to_bytes(d["recorded"] or "") not in pairs]
         return _swap(echo_in_protocol(body, rest), pairs)
 
     def _all(self) -> dict[bytes, bytes]:
         ids = {recorded: asked for recorded, asked in self._ids.items() if recorded != asked}
-        return ids | self._own | spellings(self._items)
+        return ids | self._own | spelled_pairs(self._items)
 
 
 def echo_anywhere(body: bytes, differences: list[Difference]) -> bytes:
@@ -52,7 +53,7 @@ def echo_in_protocol(body: bytes, differences: Iterable[Difference]) -> bytes:
         field, recorded, asked = difference["field"], difference["recorded"], difference["asked"]
         if not recorded or not asked:
             continue
-        old, new = re.escape(_bytes(recorded)), _bytes(asked)
+        old, new = re.escape(to_bytes(recorded)), to_bytes(asked)
         if field == "packet.id":
             if packet := re.match(rb"(\d\d(?:/[^,]*,)?)" + old + rb"(?=\[)", body):
                 body = packet[1] + new + body[packet.end() :]
@@ -64,10 +65,9 @@ def echo_in_protocol(body: bytes, differences: Iterable[Difference]) -> bytes:
     return _in_json(body, in_json) if in_json else body
 
 
-def spellings(pairs: Mapping[str, str]) -> dict[bytes, bytes]:
-    """The pairs as they stand in a URL, and as they stand elsewhere."""
-    quoted = {quote(_bytes(old), safe="").encode(): quote(_bytes(new), safe="").encode() for old, new in pairs.items()}
-    return quoted | {_bytes(old): _bytes(new) for old, new in pairs.items()}
+def spelled_pairs(pairs: Mapping[str, str]) -> dict[bytes, bytes]:
+    """The replacements as bytes, both percent-encoded and plain."""
+    return {to_bytes(spell(old)): to_bytes(spell(new)) for spell in _SPELLINGS for old, new in pairs.items()}
 
 
 def swap_request(request: Request, pairs: Mapping[bytes, bytes]) -> Request:
@@ -79,7 +79,7 @@ def swap_request(request: Request, pairs: Mapping[bytes, bytes]) -> Request:
 
 def _in_json(body: bytes, swaps: Mapping[tuple[str, str], str]) -> bytes:
     """In one object, or in each of a batch of JSON-RPC replies."""
-    if not any(_bytes(f'"{name}"') in body for name, _ in swaps):
+    if not any(to_bytes(f'"{name}"') in body for name, _ in swaps):
         return body
     try:
         content = json.loads(body)
@@ -106,7 +106,7 @@ def echo_pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
         for change in changes(recorded, asked) or ():
             if min(len(change.recorded), len(change.asked)) >= _UNMISTAKABLE:
                 pairs[change.recorded] = change.asked
-    return spellings(pairs)
+    return spelled_pairs(pairs)
 
 
 def _swap(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
@@ -156,7 +156,3 @@ def _swap_text(text: str, pairs: Mapping[bytes, bytes]) -> str:
 
 def _swap_headers(headers: Headers, pairs: Mapping[bytes, bytes]) -> Headers:
     return tuple((name, _swap_text(value, pairs)) for name, value in headers) if pairs else headers
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")

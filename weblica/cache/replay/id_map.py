@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from weblica.cache.replay.echo import spellings, swap_request
+from weblica.cache.replay.echo import spelled_pairs, swap_request
 from weblica.core.exchange import Request
 
 
@@ -34,9 +34,9 @@ class IdMap:
         found: dict[tuple[Request, frozenset[str]], set[int]] = defaultdict(set)
         text = request.url.encode() + b" " + request.body if self._asked else b""
         for visit, table in self._asked.items():
-            named = {a: r for r, a in table.items() if any(spelled in text for spelled in spellings({a: r}))}
+            named = {a: r for r, a in table.items() if any(spelled in text for spelled in spelled_pairs({a: r}))}
             if named:
-                found[swap_request(request, spellings(named)), frozenset(named.values())].add(visit)
+                found[swap_request(request, spelled_pairs(named)), frozenset(named.values())].add(visit)
         return [MappedRequest(said, frozenset(visits), ids) for (said, ids), visits in found.items()] or [
             MappedRequest(request)
         ]

@@ -1,7 +1,5 @@
 """Whether a recorded answer would show something that its visit had done and this episode has not."""
 
-import html
-import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -14,9 +12,11 @@ from weblica.core.exchange import Exchange, Request, cookies
 from weblica.http.intent import names_operation
 from weblica.http.roles import is_static
 from weblica.http.rules import endpoint
+from weblica.http.spellings import pick
 from weblica.http.values import LARGEST_SEARCHED
 from weblica.snapshots.format.entries import Entry
 
+_SPELLINGS = pick("plain", "html", "json_ascii")
 _CONTEXT_BYTES = 10
 _MOST_COMPARED = 300
 _LISTED = re.compile(r'[,|+"\[\] ]')
@@ -79,6 +79,6 @@ def _texts(shelf: SnapshotCache, request: Request) -> Iterator[str]:
 
 def _places(text: str, body: bytes) -> Iterator[bytes]:
     """Each occurrence, with the bytes around it."""
-    for spelled in {text, html.escape(text), json.dumps(text)[1:-1]}:
+    for spelled in {spell(text) for spell in _SPELLINGS}:
         for found in re.finditer(rb"(?<!\w)" + re.escape(spelled.encode("utf-8", "replace")) + rb"(?!\w)", body):
             yield body[max(0, found.start() - _CONTEXT_BYTES) : found.end() + _CONTEXT_BYTES]

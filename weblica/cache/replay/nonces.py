@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 
-from weblica.cache.replay.echo import echo_pairs, spellings, swap_request
+from weblica.cache.replay.echo import echo_pairs, spelled_pairs, swap_request
 from weblica.core.exchange import Request
 from weblica.core.traffic import Difference
 from weblica.http.rules import Signature
@@ -64,7 +64,7 @@ class NonceMap:
             if asked in fixed:
                 self._lasting.add(asked)
                 for visit, recorded in by_visit.items():
-                    tables[visit] |= spellings({to_text(asked): to_text(recorded)})
+                    tables[visit] |= spelled_pairs({to_text(asked): to_text(recorded)})
         return {visit: swap_request(request, table) for visit, table in sorted(tables.items())}
 
     def _forget(self, pairs: dict[int, dict[bytes, bytes]]) -> None:
