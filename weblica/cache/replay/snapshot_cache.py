@@ -1,7 +1,9 @@
 """An open snapshot, with what all of its episodes look up again and again."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from functools import lru_cache
+
+from cachetools import LRUCache
 
 from weblica.core.exchange import Body
 from weblica.snapshots.format.contents import read_body
@@ -10,7 +12,9 @@ from weblica.snapshots.format.reader import Snapshot
 
 CACHED_BYTES = 96 << 20
 
-_bodies: OrderedDict[Body, bytes] = OrderedDict()  # named by content, so all snapshots can share one budget
+# A body is named by its hash, so all snapshots share one budget. Each costs a kilobyte more than its length, which
+# bounds the number of small ones. One that exceeds the budget is kept alone.
+_bodies: LRUCache[Body, bytes] = LRUCache(CACHED_BYTES, lambda content: min(len(content) + 1024, CACHED_BYTES))
 
 
 class SnapshotCache:
@@ -43,10 +47,8 @@ class SnapshotCache:
         return self.began_at(entry) + entry.exchange.asked.ms / 1000
 
     def body(self, body: Body) -> bytes:
-        if body not in _bodies:
+        try:
+            return _bodies[body]
+        except KeyError:
             _bodies[body] = read_body(self.snapshot, body)
-            total = sum(cached.size for cached in _bodies)
-            while len(_bodies) > 1 and (total > CACHED_BYTES or len(_bodies) > 2048):
-                total -= _bodies.popitem(last=False)[0].size
-        _bodies.move_to_end(body)
-        return _bodies[body]
+            return _bodies[body]
