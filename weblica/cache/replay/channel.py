@@ -15,12 +15,11 @@ from weblica.cache.replay.fuzzy_matcher import FuzzyMatcher
 from weblica.cache.replay.leaks import shows_unmade_write
 from weblica.cache.replay.matcher import Matcher, NoMatch
 from weblica.cache.replay.misses import MISS_HEADER, describe, harmless_response, is_familiar, miss_response
-from weblica.cache.replay.pacer import Pacer
 from weblica.cache.replay.passwords import WRONG_PASSWORD
 from weblica.cache.replay.ranges import Span, answer_range
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
-from weblica.cache.replay.streams import Feed, Heartbeat, Poll, Progress, Socket, Stream, is_poll
+from weblica.cache.replay.streams import Feed, Heartbeat, Pacer, Poll, Progress, Socket, Stream, is_poll
 from weblica.cache.replay.variants import may_show_other_cookies
 from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type

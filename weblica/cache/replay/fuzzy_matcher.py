@@ -1,17 +1,21 @@
 """While rules are being learned, a near miss is answered as if it matched, so that the flow can go on."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from weblica.cache.proxy.protocol import Pairing
+from weblica.cache.replay.differences import differences
 from weblica.cache.replay.matcher import Match
-from weblica.cache.replay.nearest import counterpart
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.exchange import Request
 from weblica.core.traffic import Difference
+from weblica.core.urls import origin_of
 from weblica.http.rules import Signature
 from weblica.http.spellings import to_bytes, to_text
-from weblica.http.values import was_sent
+from weblica.http.value_encodings import is_binary
+from weblica.http.value_parts import WHOLE, PartChange, changes
+from weblica.http.values import as_time, could_be_random, was_sent
 from weblica.snapshots.format.entries import Entry
 
 
@@ -49,3 +53,38 @@ def _respelled(pairing: Pairing, spell: Callable[[str], str]) -> Pairing:
         for d in pairing.differences
     ]
     return replace(pairing, differences=differences, served=[spell(value) for value in pairing.served])
+
+
+def counterpart(
+    shelf: SnapshotCache, request: Request, signature: Signature, visit: int, step: int, used: set[int]
+) -> tuple[Entry, list[Difference]] | None:
+    """The request that this visit made at about this step, if only stamps and ids set the two apart."""
+    options = []
+    for entry in shelf.in_visit(visit):
+        recorded = entry.exchange.request
+        if recorded.method == request.method and origin_of(recorded.url) == origin_of(request.url):
+            found = differences(shelf.signature(recorded).fixed, signature.fixed)
+            if found and all(_could_vary(difference) for difference in found):
+                moved = any(difference["field"].startswith("path.") for difference in found)
+                away = abs(entry.exchange.asked.step - step)
+                if not moved or (away <= 1 and entry.id not in used):
+                    options.append(((moved, entry.id in used, away, len(found), entry.id), entry, found))
+    return min(options, key=lambda option: option[0])[1:] if options else None
+
+
+def _could_vary(difference: Difference) -> bool:
+    recorded, asked = difference["recorded"], difference["asked"]
+    found = changes(recorded, asked) if recorded and asked else None
+    return found is not None and all(map(_could_be_drawn, found))
+
+
+def _could_be_drawn(change: PartChange) -> bool:
+    part, recorded, asked = change
+    if as_time(recorded) is not None and as_time(asked) is not None:
+        return True
+    if all(re.fullmatch(r"-?[\d.:]+", value) for value in (recorded, asked)):
+        return True
+    if could_be_random(recorded) or could_be_random(asked) or is_binary(recorded + asked):
+        return True
+    is_in_text = part != WHOLE and "/" in part  # there, two words of one length are just other words
+    return len(recorded) == len(asked) and not is_in_text

@@ -6,16 +6,18 @@ from string import Template
 from urllib.parse import urlsplit
 
 from weblica.cache.proxy.protocol import OnMiss
+from weblica.cache.replay.differences import differences, for_showing, loose_differences
 from weblica.cache.replay.headers import cors_approval
 from weblica.cache.replay.matcher import NoMatch
-from weblica.cache.replay.nearest import differences, for_showing, loose_differences, nearest
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.variants import other_choices
 from weblica.core.exchange import Headers, Request
 from weblica.core.traffic import Miss
-from weblica.core.urls import same_site
+from weblica.core.urls import origin_of, same_site
 from weblica.http.rules import Role, Signature
+from weblica.snapshots.format.entries import Entry
 
+_NEIGHBOURS = 25
 MISS_HEADER = "X-Weblica"
 
 _PAGE = Template((files(__package__) / "not_recorded.html").read_text())
@@ -66,3 +68,15 @@ def harmless_response(request: Request) -> tuple[int, Headers, bytes]:
     return (
         (200, (*headers, ("Content-Type", "text/javascript")), b"") if request.method == "GET" else (204, headers, b"")
     )
+
+
+def nearest(shelf: SnapshotCache, request: Request, signature: Signature) -> Entry | None:
+    def gap(entry: Entry) -> tuple[int, int, int]:
+        recorded = entry.exchange.request
+        found = differences(shelf.signature(recorded).fixed, signature.fixed)
+        other_path = any(difference["field"].startswith("path.") for difference in found)
+        return other_path, recorded.method != request.method, len(found)
+
+    origin = origin_of(request.url)
+    around = shelf.index.around(request.url, _NEIGHBOURS)
+    return min((entry for entry in around if origin_of(entry.exchange.request.url) == origin), key=gap, default=None)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Self
 
 from weblica.cache.proxy.relay import Head
+from weblica.cache.replay.differences import for_showing, loose_differences, loose_pairs
 from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import for_browser, with_cookie_lifetimes
 from weblica.cache.replay.matcher import Match, Matcher
-from weblica.cache.replay.nearest import for_showing, loose_differences, loose_pairs
 from weblica.cache.replay.variants import other_choices
 from weblica.core.exchange import Headers, Request, without
 from weblica.core.traffic import Difference, Inexact

@@ -2,7 +2,7 @@
 
 import re
 
-from weblica.cache.replay.nearest import differences
+from weblica.cache.replay.differences import differences
 from weblica.core.exchange import Exchange, Request, cookies, header, media_type
 from weblica.core.traffic import Difference
 from weblica.http.roles import is_static
