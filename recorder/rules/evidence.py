@@ -30,7 +30,7 @@ from weblica.recorder.rules.probe import Finding, Prober
 from weblica.recorder.rules.trials import CLOCK_SHIFT_S
 
 _SLACK_S = 2
-_LOOSE_TOLERANCE_S = 30
+_WIDE_TOLERANCE_S = 30
 _CONTEXT_BYTES = 14
 _TOKEN_NAME = re.compile(
     r"tok|nonce|\bsig|signature|sess|sid$|csrf|verif|viewstate|validation|form_?(key|id)|build_id|visitor|guest|ticket|auth\b"
@@ -149,7 +149,7 @@ def _is_drawn(case: Case) -> bool:
 
     def is_wide(recorded: str, asked: str) -> bool:
         is_time = as_time(recorded) is not None and abs((as_time(recorded) or 0) - case.then) <= FAR_S
-        is_clock = holds_clock(recorded, case.then, _LOOSE_TOLERANCE_S)
+        is_clock = holds_clock(recorded, case.then, _WIDE_TOLERANCE_S)
         return far_apart(recorded, asked) or is_clock or is_binary(recorded + asked) or (is_time and is_wrapped)
 
     is_wrapped = bool(unwrap(case.values[0])) or is_binary(case.values[0])
@@ -186,13 +186,13 @@ def _follows_clock(case: Case, then: float, now: float) -> bool:
     if abs(then - case.then) > FAR_S:  # more likely an id, unless it moved exactly as the clock did
         return abs((now - case.pairing.now) - (then - case.then)) <= 1
     step = grain(then, now) or _SLACK_S
-    least, most = CLOCK_SHIFT_S - step - _SLACK_S, case.pairing.now - case.then + step + _LOOSE_TOLERANCE_S
+    least, most = CLOCK_SHIFT_S - step - _SLACK_S, case.pairing.now - case.then + step + _WIDE_TOLERANCE_S
     return max(0, least) < now - then <= most
 
 
 async def _judge_time(case: Case, then: float, now: float, prober: Prober | None) -> RuleDecision:
     drift = abs((now - case.pairing.now) - (then - case.then))
-    tolerance = max(grain(then, now), _SLACK_S if drift <= _SLACK_S else _LOOSE_TOLERANCE_S)
+    tolerance = max(grain(then, now), _SLACK_S if drift <= _SLACK_S else _WIDE_TOLERANCE_S)
     if not case.started - _SLACK_S <= then <= case.then + _SLACK_S:
         return RuleDecision("time", "a time that is worked out from the page's clock", tolerance)
     finding = await case.probe(prober, _much_earlier(case.values[0]), echoed=True)

@@ -66,15 +66,15 @@ class _Learner:
         """One for each field that changed and that, by the evidence, does not choose the answer."""
         rules = await _counter_rules(self._snapshot, prober) if prober else []
         for (name, field), seen in self.cases.items():
-            if not (verdict := await judge(seen[0], prober)):
+            if not (decision := await judge(seen[0], prober)):
                 continue
-            rule = Rule(endpoint=name, field=field, **vars(verdict))
-            if verdict.treat == "token":
+            rule = Rule(endpoint=name, field=field, **vars(decision))
+            if decision.treat == "token":
                 tokens = {value for case in seen for value in case.values}
                 rules += [rule, *_wherever_sent(self._snapshot, rule, tokens)]
-            elif verdict.treat == "random":
+            elif decision.treat == "random":
                 rules.append(_narrowed(rule, seen).model_copy(update={"keep": self._content_values(rule, seen)}))
-            elif verdict.treat == "clock":
+            elif decision.treat == "clock":
                 rules.append(rule.model_copy(update={"keep": self._content_values(rule, seen)}))
             else:
                 rules.append(rule)

@@ -28,16 +28,16 @@ _LARGEST = 8 << 20
 _DEADLINE = aiohttp.ClientTimeout(total=10)
 
 
-class _FencedResolver(aiohttp.ThreadedResolver):
+class _GuardedResolver(aiohttp.ThreadedResolver):
     """A name that an agent's episode could reach may lead elsewhere by now."""
 
-    def __init__(self, fence: PrivateAddressGuard) -> None:
+    def __init__(self, guard: PrivateAddressGuard) -> None:
         super().__init__()
-        self._fence = fence
+        self._guard = guard
 
     async def resolve(self, host: str, port: int = 0, family: AddressFamily = AF_INET) -> list[ResolveResult]:
         found = await super().resolve(host, port, family)
-        if not all(self._fence.admits(host, port, each["host"]) for each in found):
+        if not all(self._guard.admits(host, port, each["host"]) for each in found):
             raise OSError(PRIVATE)
         return found
 
@@ -46,8 +46,8 @@ class Prober:
     def __init__(self, live: SessionConfig) -> None:
         self._live, guards = live, live.line.guards
         self._cleared = ReadLog(live.line.spool).names() if live.line.spool else None
-        fenced = guards and not guards.allow_private and not live.upstream.proxy
-        resolver = _FencedResolver(PrivateAddressGuard(live.line.start_url)) if fenced else None
+        is_guarded = guards and not guards.allow_private and not live.upstream.proxy
+        resolver = _GuardedResolver(PrivateAddressGuard(live.line.start_url)) if is_guarded else None
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca), resolver=resolver),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -58,27 +58,27 @@ def test_no_spelling_changes_what_an_address_is(address):
 
 
 def test_only_the_task_s_own_host_and_port_may_be_private():
-    fence = PrivateAddressGuard("http://Wiki.corp.example:8080/start")
-    assert fence.admits("wiki.corp.example.", 8080, "10.0.0.5")
-    assert fence.admits("10.0.0.5", 8080, "10.0.0.5")
-    assert fence.admits("cdn.example", 443, PUBLIC)
-    assert not fence.admits("wiki.corp.example", 22, "10.0.0.5")
-    assert not fence.admits("other.example", 8080, "10.0.0.6")
+    guard = PrivateAddressGuard("http://Wiki.corp.example:8080/start")
+    assert guard.admits("wiki.corp.example.", 8080, "10.0.0.5")
+    assert guard.admits("10.0.0.5", 8080, "10.0.0.5")
+    assert guard.admits("cdn.example", 443, PUBLIC)
+    assert not guard.admits("wiki.corp.example", 22, "10.0.0.5")
+    assert not guard.admits("other.example", 8080, "10.0.0.6")
 
 
 def test_a_public_site_s_name_may_not_turn_private():
-    fence = PrivateAddressGuard("https://shop.example/")
-    assert fence.admits("shop.example", 443, PUBLIC)
-    assert not fence.admits("shop.example", 443, "192.168.0.1")
+    guard = PrivateAddressGuard("https://shop.example/")
+    assert guard.admits("shop.example", 443, PUBLIC)
+    assert not guard.admits("shop.example", 443, "192.168.0.1")
 
 
 def test_behind_a_proxy_names_are_judged_by_what_they_resolve_to_here():
     async def resolve(host):
         return {"inner.example": [PUBLIC, "10.0.0.6"], "cdn.example": [PUBLIC]}.get(host, [])
 
-    fence = PrivateAddressGuard("https://shop.example/", resolve)
+    guard = PrivateAddressGuard("https://shop.example/", resolve)
     hosts = {"inner.example": False, "0xa.6": False, "localhost": False, "cdn.example": True, "unknown.example": True}
-    assert {host: asyncio.run(fence.admits_name(host, 443)) for host in hosts} == hosts
+    assert {host: asyncio.run(guard.admits_name(host, 443)) for host in hosts} == hosts
 
 
 def test_episodes_share_each_host_s_turns_and_pay_for_their_requests():

@@ -1,4 +1,4 @@
-"""Random flows against a small stateful origin, through real proxy lines but with a plain HTTP client."""
+"""Random flows against a small stateful origin, through real proxy channels but with a plain HTTP client."""
 
 import asyncio
 import http.client
@@ -53,16 +53,16 @@ def fruit_shop():
 
 
 @contextmanager
-def opened(setup):
+def opened(config):
     async def start():
         async with Runtime.shared() as runtime:
-            return await (await runtime.cache(Upstream())).open(setup)
+            return await (await runtime.cache(Upstream())).open(config)
 
-    line = run_blocking(start())
+    channel = run_blocking(start())
     try:
-        yield line.port
+        yield channel.port
     finally:
-        run_blocking(line.close())
+        run_blocking(channel.close())
 
 
 def visit(port, url, flow, visitor):
@@ -126,7 +126,7 @@ def test_m2_the_origin_is_not_reached_when_a_hook_raises(serve, tmp_path, monkey
     replay, _ = record_flows(tmp_path, origin.url, [READS[:1]], itertools.count())
     before = origin.connections
 
-    def let_through_and_fail(line, flow):
+    def let_through_and_fail(channel, flow):
         flow.response = None
         raise RuntimeError("a fault in the hook")
 

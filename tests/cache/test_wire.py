@@ -35,13 +35,13 @@ class Site:
     def __init__(self, origin, folder):
         self.origin, self._folder = origin, folder
         manifest = Manifest(start_url=origin.url, started=STARTED, seed=1, visits=(Visit(),))
-        self.spool, self._setup = (
+        self.spool, self._config = (
             Spool.create(folder / "spool", manifest),
             ChannelConfig(origin.url, STARTED.timestamp()),
         )
 
     def record(self, client):
-        return self.through(replace(self._setup, spool=self.spool.folder), self._getting(client))
+        return self.through(replace(self._config, spool=self.spool.folder), self._getting(client))
 
     def replay(self, client):
         return self.through(self.packed(), self._getting(client))
@@ -49,14 +49,14 @@ class Site:
     def packed(self):
         write_snapshot(self._folder / "site.wacz", self.spool)
         with Snapshot(self._folder / "site.wacz") as snapshot:
-            return replace(self._setup, snapshot=snapshot.path, digest=snapshot.digest)
+            return replace(self._config, snapshot=snapshot.path, digest=snapshot.digest)
 
-    def through(self, setup, use_port):
+    def through(self, config, use_port):
         async def run():
             server = CacheServer(Upstream(), await Relay.start(), key_folder(), self._folder)
             await server.master.running()
             try:
-                return await asyncio.to_thread(use_port, await server._open(setup))
+                return await asyncio.to_thread(use_port, await server._open(config))
             finally:
                 await server.close_all()
                 await server.master.done()

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from weblica.cache.guards.writes import may_be_probed
 from weblica.cache.replay.echo import echo_anywhere
 from weblica.cache.replay.headers import with_cookie_lifetimes
-from weblica.cache.replay.ranges import answer_range
+from weblica.cache.replay.ranges import range_response
 from weblica.cache.replay.times import Period, time_gap
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request, header
@@ -193,7 +193,7 @@ def test_r5_a_range_is_answered_exactly_if_its_bytes_were_recorded(parts, asked)
         Exchange(wanting(a, b), 206, (("Content-Range", f"bytes {a}-{b}/40"),), Body(str(a), b - a + 1))
         for a, b in parts
     ]
-    wanted, found = list(range(asked[0], asked[1] + 1)), answer_range(wanting(*asked), pieces[0], pieces)
+    wanted, found = list(range(asked[0], asked[1] + 1)), range_response(wanting(*asked), pieces[0], pieces)
     assert (found is not None) == all(any(a <= place <= b for a, b in parts) for place in wanted)
     if found:
         assert header(found[1], "content-range") == f"bytes {asked[0]}-{asked[1]}/40"
@@ -203,7 +203,7 @@ def test_r5_a_range_is_answered_exactly_if_its_bytes_were_recorded(parts, asked)
 @pytest.mark.parametrize("headers", [(), (("Content-Length", "100"),)])
 def test_r7_a_body_that_was_cut_short_is_not_served_as_whole(headers):
     cut = Exchange(ask("/"), 200, headers, Body("a", 10), outcome="cut")
-    assert answer_range(ask("/"), cut, [cut]) is None
+    assert range_response(ask("/"), cut, [cut]) is None
 
 
 @pytest.mark.parametrize(

@@ -35,10 +35,10 @@ _GZIP = b"\x1f\x8b\x08"
 
 def unwrap(value: str) -> list[Member]:
     """What the outermost encoding holds. Nothing if there is none."""
-    openers = _BINARY_OPENERS if is_binary(value) else _TEXT_OPENERS
-    for opener in (_json, *openers):
+    decoders = _BINARY_DECODERS if is_binary(value) else _TEXT_DECODERS
+    for decoder in (_json, *decoders):
         try:
-            if members := opener(value):
+            if members := decoder(value):
                 return members
         except (ValueError, TypeError, RecursionError, zlib.error):
             continue
@@ -180,5 +180,5 @@ def _varint(data: bytes, start: int) -> tuple[int, int]:
     raise ValueError("cut short")
 
 
-_TEXT_OPENERS: tuple[Callable[[str], list[Member]], ...] = (_percent, _jwt, _hex, _base64)
-_BINARY_OPENERS: tuple[Callable[[str], list[Member]], ...] = (_gzip, _grpc_frames, _protobuf, _msgpack)
+_TEXT_DECODERS: tuple[Callable[[str], list[Member]], ...] = (_percent, _jwt, _hex, _base64)
+_BINARY_DECODERS: tuple[Callable[[str], list[Member]], ...] = (_gzip, _grpc_frames, _protobuf, _msgpack)

@@ -61,7 +61,7 @@ def shape(value: str, parts: Collection[str] = ()) -> Shape:
     masked = named or _drawn_by_look(leaves)
     shown = [(name, _mask(text) if name in masked else text, name in masked) for name, text in leaves]
     times = tuple(text for name, text in leaves if name in masked and as_time(text) is not None)
-    return Shape(_spelled(shown), times)
+    return Shape(_describe(shown), times)
 
 
 def changes(recorded: str, asked: str) -> list[PartChange] | None:
@@ -201,7 +201,7 @@ def _mask(text: str) -> str:
     return "UUID" if re.fullmatch(UUID, text) else "*"
 
 
-def _spelled(parts: list[tuple[str, str, bool]]) -> str:
+def _describe(parts: list[tuple[str, str, bool]]) -> str:
     """For a key, and for the report of a miss. Text stands in quotes, so that none can pass for a mask."""
     words = []
     for name, text, is_masked in parts:

@@ -92,7 +92,7 @@ def was_sent(value: str, exchanges: Iterable[Exchange], read: Callable[[Body], b
             continue
         if len(needle) >= SHORTEST_ID and whole.search(f"{request.url} {request.headers} ".encode() + request.body):
             return False
-        answer = repr(exchange.headers).encode() + read(exchange.body)
-        if needle in answer and whole.search(answer):
+        response = repr(exchange.headers).encode() + read(exchange.body)
+        if needle in response and whole.search(response):
             return True
     return False

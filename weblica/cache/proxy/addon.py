@@ -39,14 +39,14 @@ class RouterAddon:
 
     def __init__(self, relay: Relay, behind_proxy: bool = False) -> None:
         self._relay, self._behind_proxy = relay, behind_proxy
-        self.lines: dict[int, Channel] = {}
+        self.channels: dict[int, Channel] = {}
         self._by_client: dict[str, Channel] = {}
 
     def client_connected(self, client: connection.Client) -> None:
         """Anyone on the machine can connect to a loopback port, and a line acts with this user's secrets."""
         client.error = "the connection is not this user's"
-        if (line := self.lines.get(client.sockname[1])) and is_own_connection(client.peername, client.sockname):
-            self._by_client[client.id] = line
+        if (channel := self.channels.get(client.sockname[1])) and is_own_connection(client.peername, client.sockname):
+            self._by_client[client.id] = channel
             client.error = None
 
     def client_disconnected(self, client: connection.Client) -> None:
@@ -54,51 +54,53 @@ class RouterAddon:
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
         data.server.error = "replay is closed to the network"
-        line = self._by_client.get(data.client.id)
-        if line and (line.reaches_origin or data.server.address == self._relay.address):
+        channel = self._by_client.get(data.client.id)
+        if channel and (channel.reaches_origin or data.server.address == self._relay.address):
             host = data.server.address[0] if data.server.address else ""
-            connecting_for.set((line.fence, host) if line.fence and not self._behind_proxy else None)
+            connecting_for.set(
+                (channel.address_guard, host) if channel.address_guard and not self._behind_proxy else None
+            )
             data.server.error = None
 
     async def request(self, flow: http.HTTPFlow) -> None:
         flow.response = http.Response.make(
             502, b"Weblica could not answer this request.", {"Cache-Control": "no-store"}
         )
-        if line := self._line(flow):
-            line.watch(flow)
+        if channel := self._channel_of(flow):
+            channel.watch(flow)
             if (
                 self._behind_proxy
-                and line.fence
-                and not await line.fence.admits_name(flow.request.host, flow.request.port)
+                and channel.address_guard
+                and not await channel.address_guard.admits_name(flow.request.host, flow.request.port)
             ):
-                return line.note_private(read_request(flow))
-            line.request(flow)
+                return channel.note_private(read_request(flow))
+            channel.request(flow)
             if flow.response:
-                line.note_outcome(flow, held_back=True)
+                channel.note_outcome(flow, held_back=True)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        if line := self._line(flow):
-            line.response_head(flow)
-            line.note_outcome(flow)
+        if channel := self._channel_of(flow):
+            channel.response_head(flow)
+            channel.note_outcome(flow)
 
     def response(self, flow: http.HTTPFlow) -> None:
-        if (line := self._line(flow)) and not flow.websocket:
-            line.finished(flow)
+        if (channel := self._channel_of(flow)) and not flow.websocket:
+            channel.finished(flow)
 
     def error(self, flow: http.HTTPFlow) -> None:
-        if line := self._line(flow):
-            line.finished(flow)
-            line.note_outcome(flow)
+        if channel := self._channel_of(flow):
+            channel.finished(flow)
+            channel.note_outcome(flow)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         assert flow.websocket
-        if line := self._line(flow):
-            line.message(flow, flow.websocket.messages[-1])
+        if channel := self._channel_of(flow):
+            channel.message(flow, flow.websocket.messages[-1])
         del flow.websocket.messages[:-1]  # mitmproxy would keep them all
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         self.error(flow)
 
-    def _line(self, flow: http.HTTPFlow) -> Channel | None:
-        line = self._by_client.get(flow.client_conn.id)
-        return line if line and not line.closed else None
+    def _channel_of(self, flow: http.HTTPFlow) -> Channel | None:
+        channel = self._by_client.get(flow.client_conn.id)
+        return channel if channel and not channel.closed else None

@@ -27,17 +27,19 @@ _WATCHED = "weblica.watched"
 class Channel(ABC):
     reaches_origin = False
 
-    def __init__(self, setup: ChannelConfig) -> None:
-        self.setup, self.report, self.closed = setup, Report(), False
+    def __init__(self, config: ChannelConfig) -> None:
+        self.config, self.report, self.closed = config, Report(), False
         self.on_held: Callable[[str], None] = lambda url: None
         self.page = Tick()
-        self.fence = PrivateAddressGuard(setup.start_url) if setup.guards and not setup.guards.allow_private else None
+        self.address_guard = (
+            PrivateAddressGuard(config.start_url) if config.guards and not config.guards.allow_private else None
+        )
         self._opened = time.monotonic()
 
     @property
     def ms(self) -> int:
         """Page time. Only an exact browser has a clock of its own."""
-        return self.page.ms if self.setup.browser == "exact" else round(1000 * (time.monotonic() - self._opened))
+        return self.page.ms if self.config.browser == "exact" else round(1000 * (time.monotonic() - self._opened))
 
     async def tick(self, tick: Tick) -> Sent | None:
         self.page = tick
@@ -50,7 +52,7 @@ class Channel(ABC):
     def watch(self, flow: http.HTTPFlow) -> None:
         """Keeps a request for the site as the page made it, until `note_outcome` knows what became of it."""
         request = read_request(flow)
-        flow.metadata[_WATCHED] = request, guess_role(request, self.setup.start_url, acting=self.page.acting)
+        flow.metadata[_WATCHED] = request, guess_role(request, self.config.start_url, acting=self.page.acting)
 
     def note_outcome(self, flow: http.HTTPFlow, held_back: bool = False) -> None:
         if not (watched := flow.metadata.pop(_WATCHED, None)):
@@ -68,7 +70,7 @@ class Channel(ABC):
     def note_request(self, request: Request, role: Role, fate: Fate, status: int, *, is_familiar: bool = True) -> None:
         """Reports what rewards depend on."""
         fields: tuple[Field, ...] = ()
-        if request.method in self.setup.watched:
+        if request.method in self.config.watched:
             fields = tuple((name, value.encode(errors="replace").decode()) for name, value in request_fields(request))
         if role == "write" and fate != "answered" and not request.is_navigation and records_consent(request):
             role = "beacon"
@@ -91,8 +93,8 @@ class Channel(ABC):
             return "page"
         if fate in ("stale", "other cookies"):
             return "data"
-        recorded_source = bool(self.setup.snapshot) and is_familiar  # such as a search service on another domain
-        of_site = recorded_source or same_site(request.url, self.setup.start_url)
+        recorded_source = bool(self.config.snapshot) and is_familiar  # such as a search service on another domain
+        of_site = recorded_source or same_site(request.url, self.config.start_url)
         return "data" if of_site and _is_by_script(request) else "other"
 
     @abstractmethod

@@ -28,7 +28,7 @@ class CacheClient:
         self._process = process
         self._numbers = itertools.count(1)
         self._calls: dict[int, asyncio.Future[Any]] = {}
-        self._lines: dict[int, ChannelClient] = {}
+        self._channels: dict[int, ChannelClient] = {}
         self._reader = asyncio.create_task(self._read())
 
     @classmethod
@@ -47,10 +47,10 @@ class CacheClient:
     def alive(self) -> bool:
         return not self._reader.done()
 
-    async def open(self, setup: ChannelConfig) -> "ChannelClient":
-        line = ChannelClient(self, await self.call("open", 0, setup), setup.spool)
-        self._lines[line.port] = line
-        return line
+    async def open(self, config: ChannelConfig) -> "ChannelClient":
+        channel = ChannelClient(self, await self.call("open", 0, config), config.spool)
+        self._channels[channel.port] = channel
+        return channel
 
     async def call(self, name: str, port: int, argument: Any = None) -> Any:
         if not self.alive:
@@ -86,8 +86,8 @@ class CacheClient:
         async for text in self._process.stdout:
             kind, number, value = json.loads(text)
             if kind == "held":
-                if line := self._lines.get(number):
-                    line.on_held(value)
+                if channel := self._channels.get(number):
+                    channel.on_held(value)
             elif (call := self._calls.get(number)) and not call.done():
                 if kind == "done":
                     call.set_result(value)
@@ -120,6 +120,6 @@ class ChannelClient:
 
     async def close(self) -> None:
         """When this returns, everything that the line recorded is in its spool."""
-        if self._cache._lines.pop(self.port, None):
+        if self._cache._channels.pop(self.port, None):
             with suppress(EnvError):
                 await self._cache.call("close", self.port)

@@ -31,11 +31,11 @@ from weblica.core.errors import InputError
 from weblica.core.io.scratch import scratch_folder
 from weblica.snapshots.format.reader import Snapshot
 
-_SETUP, _TICK, _REPORT = TypeAdapter(ChannelConfig), TypeAdapter(Tick), TypeAdapter(Report)
+_CONFIG, _TICK, _REPORT = TypeAdapter(ChannelConfig), TypeAdapter(Tick), TypeAdapter(Report)
 
 
 @lru_cache(maxsize=32)
-def _shelf(path: Path, digest: str) -> SnapshotCache:
+def _open_snapshot(path: Path, digest: str) -> SnapshotCache:
     snapshot = Snapshot(path)
     if snapshot.digest != digest:
         raise InputError(f"{path} has changed since it was opened. Open it again.")
@@ -44,13 +44,13 @@ def _shelf(path: Path, digest: str) -> SnapshotCache:
 
 class CacheServer:
     def __init__(self, upstream: Upstream, relay: Relay, keys: Path, scratch: Path) -> None:
-        self._relay, self._switchboard = relay, RouterAddon(relay, bool(upstream.proxy))
+        self._relay, self._router = relay, RouterAddon(relay, bool(upstream.proxy))
         self._proxy = proxyserver.Proxyserver()  # type: ignore[no-untyped-call]
         self._listeners: dict[int, ServerInstance[Any]] = {}
         self._mode = "regular"
         self.master = master.Master(options.Options(confdir=str(keys)))
         stock = [core.Core(), disable_h2c.DisableH2C(), next_layer.NextLayer(), tlsconfig.TlsConfig()]
-        ours = [LongConnectionsAddon(self._proxy, relay), self._switchboard]
+        ours = [LongConnectionsAddon(self._proxy, relay), self._router]
         self.master.addons.add(*stock, upstream_auth.UpstreamAuth(), self._proxy, *ours)  # type: ignore[no-untyped-call]
         # Without the first two, mitmproxy would shake hands with the origin even to replay.
         settings: dict[str, Any] = {"connection_strategy": "lazy", "upstream_cert": False, "mode": [], "rawtcp": False}
@@ -66,14 +66,14 @@ class CacheServer:
         self.master.options.update(**settings)  # type: ignore[no-untyped-call]
         limit_requests()
 
-    async def answer(self, number: int, name: str, port: int, argument: Any) -> None:
+    async def handle(self, number: int, name: str, port: int, argument: Any) -> None:
         try:
-            _say("done", number, await self._do(name, port, argument))
+            _send_to_parent("done", number, await self._do(name, port, argument))
         except InputError as error:
-            _say("bad input", number, str(error))
+            _send_to_parent("bad input", number, str(error))
         except Exception as error:
             logging.getLogger(__name__).exception("The proxy failed in %s", name)
-            _say("failed", number, f"The proxy failed: {error!r}")
+            _send_to_parent("failed", number, f"The proxy failed: {error!r}")
 
     async def close_all(self) -> None:
         for port in list(self._listeners):
@@ -81,36 +81,36 @@ class CacheServer:
 
     async def _do(self, name: str, port: int, argument: Any) -> Any:
         if name == "open":
-            return await self._open(_SETUP.validate_python(argument))
-        line = self._switchboard.lines[port]
+            return await self._open(_CONFIG.validate_python(argument))
+        channel = self._router.channels[port]
         if name == "tick":
-            sent = await line.tick(_TICK.validate_python(argument))
+            sent = await channel.tick(_TICK.validate_python(argument))
             return sent and asdict(sent)
         if name == "report":
-            return _REPORT.dump_json(line.take_report(), exclude_defaults=True).decode()
-        self._switchboard.lines.pop(port).close()
+            return _REPORT.dump_json(channel.take_report(), exclude_defaults=True).decode()
+        self._router.channels.pop(port).close()
         await self._listeners.pop(port).stop()
         return None
 
-    async def _open(self, setup: ChannelConfig) -> int:
-        shelf = _shelf(setup.snapshot, setup.digest) if setup.snapshot else None
-        line = ReplayChannel(setup, shelf, self._relay) if shelf else RecordChannel(setup)
-        mode = "regular" if setup.snapshot else self._mode
-        listener: ServerInstance[Any] = ServerInstance.make(f"{mode}@127.0.0.1:{setup.port}", self._proxy)
+    async def _open(self, config: ChannelConfig) -> int:
+        cache = _open_snapshot(config.snapshot, config.digest) if config.snapshot else None
+        channel = ReplayChannel(config, cache, self._relay) if cache else RecordChannel(config)
+        mode = "regular" if config.snapshot else self._mode
+        listener: ServerInstance[Any] = ServerInstance.make(f"{mode}@127.0.0.1:{config.port}", self._proxy)
         try:
             await listener.start()
         except OSError:
-            line.close()
+            channel.close()
             raise InputError(
-                f"Cannot listen on port {setup.port}: it is taken or not allowed. Choose another."
+                f"Cannot listen on port {config.port}: it is taken or not allowed. Choose another."
             ) from None
         port = int(listener.listen_addrs[0][1])
-        line.on_held = lambda url: _say("held", port, url)
-        self._listeners[port], self._switchboard.lines[port] = listener, line
+        channel.on_held = lambda url: _send_to_parent("held", port, url)
+        self._listeners[port], self._router.channels[port] = listener, channel
         return port
 
 
-def _say(kind: str, number: int, value: Any) -> None:
+def _send_to_parent(kind: str, number: int, value: Any) -> None:
     with suppress(BrokenPipeError):  # the parent is gone, and standard input is about to say so
         print(json.dumps([kind, number, value]), flush=True)
 
@@ -126,7 +126,7 @@ async def main(keys: Path) -> None:
         await server.master.running()
         working: set[asyncio.Task[None]] = set()
         async for command in commands:
-            task = asyncio.create_task(server.answer(*json.loads(command)))
+            task = asyncio.create_task(server.handle(*json.loads(command)))
             working.add(task)
             task.add_done_callback(working.discard)
         await server.close_all()

@@ -32,7 +32,7 @@ _RESENT_ON = (408, 421)
 
 
 @dataclass
-class _Passing:
+class _PendingExchange:
     request: Request
     asked: Moment
     is_read: bool
@@ -49,16 +49,16 @@ class _Passing:
 class RecordChannel(Channel):
     reaches_origin = True
 
-    def __init__(self, setup: ChannelConfig) -> None:
-        super().__init__(setup)
-        self._spool = Spool(setup.spool) if setup.spool else None
+    def __init__(self, config: ChannelConfig) -> None:
+        super().__init__(config)
+        self._spool = Spool(config.spool) if config.spool else None
         self._orders = itertools.count()
-        self._passing: dict[str, _Passing] = {}
-        self.guard = WriteGuard(setup.start_url)
+        self._pending: dict[str, _PendingExchange] = {}
+        self.write_guard = WriteGuard(config.start_url)
         self._has_opened_page = False
 
     async def tick(self, tick: Tick) -> Sent | None:
-        self.guard.follow(tick.trigger)
+        self.write_guard.follow(tick.trigger)
         return await super().tick(tick)
 
     def request(self, flow: http.HTTPFlow) -> None:
@@ -66,13 +66,13 @@ class RecordChannel(Channel):
             for name in ("if-none-match", "if-modified-since", "if-range") if flow.request.method == "GET" else ():
                 flow.request.headers.pop(name, None)
         request = read_request(flow)
-        verdict = self.guard.judge(request)
+        verdict = self.write_guard.judge(request)
         if not self._admits(request, verdict):
             # A 204 leaves a page as it is, but a script would take it for done.
-            status = 204 if request.is_navigation or is_analytics(request, self.setup.start_url) else 403
+            status = 204 if request.is_navigation or is_analytics(request, self.config.start_url) else 403
             flow.response = make_response(status, (("Content-Length", "0"),), b"")
             return
-        if self.setup.guards:
+        if self.config.guards:
             host = host_of(request.url)
             self.report.sent[host] = self.report.sent.get(host, 0) + 1
         if "accept-encoding" in flow.request.headers:  # not the dictionary codings, which only the browser could undo
@@ -80,93 +80,93 @@ class RecordChannel(Channel):
         if request.is_navigation:
             self._has_opened_page = True
             self.report.repeatable[request.url] = request.method == "GET" and verdict == "read"
-        if is_at_origin(request.url, self.setup.start_url):
-            flow.request.headers.update(self.setup.headers)
-        self._passing[flow.id] = _Passing(request, self._moment(), verdict == "read")
+        if is_at_origin(request.url, self.config.start_url):
+            flow.request.headers.update(self.config.headers)
+        self._pending[flow.id] = _PendingExchange(request, self._moment(), verdict == "read")
         flow.response = None
 
     def response_head(self, flow: http.HTTPFlow) -> None:
-        passing, response = self._passing.get(flow.id), flow.response
-        if not passing or not response:
+        pending, response = self._pending.get(flow.id), flow.response
+        if not pending or not response:
             return
         if response.status_code == 407:  # it is not the site that answered
-            self.report.failures[passing.request.url] = problem = "the upstream proxy refused the request: 407"
+            self.report.failures[pending.request.url] = problem = "the upstream proxy refused the request: 407"
             response.status_code = 502
-            return self._store(self._passing.pop(flow.id), "failed", problem)
-        passing.answered, passing.status = self._moment(), response.status_code
-        passing.headers = without(read_headers(response.headers), "alt-svc")
+            return self._store(self._pending.pop(flow.id), "failed", problem)
+        pending.answered, pending.status = self._moment(), response.status_code
+        pending.headers = without(read_headers(response.headers), "alt-svc")
         if response.status_code == 101:
             return
-        if response.status_code in _RESENT_ON and not passing.is_read and self.setup.browser:
+        if response.status_code in _RESENT_ON and not pending.is_read and self.config.browser:
             response.status_code = 400
-        most = limits.most_bytes(passing.headers)
-        has_body = passing.request.method != "HEAD" and response.status_code not in (204, 304)
+        most = limits.most_bytes(pending.headers)
+        has_body = pending.request.method != "HEAD" and response.status_code not in (204, 304)
         if has_body and response.status_code != 206:
-            passing.decoder = ContentDecoder(header(passing.headers, "content-encoding"), limits.MAX_UNSIZED_BYTES)
-            if passing.decoder.understood and header(passing.headers, "content-encoding"):
-                passing.headers = without(passing.headers, "content-encoding", "content-length")
+            pending.decoder = ContentDecoder(header(pending.headers, "content-encoding"), limits.MAX_UNSIZED_BYTES)
+            if pending.decoder.understood and header(pending.headers, "content-encoding"):
+                pending.headers = without(pending.headers, "content-encoding", "content-length")
         headers = (
-            for_browser(passing.request, passing.status, passing.headers) if self.setup.browser else passing.headers
+            for_browser(pending.request, pending.status, pending.headers) if self.config.browser else pending.headers
         )
         if has_body and not header(headers, "content-length") and flow.request.http_version == "HTTP/1.1":
             headers += (("Transfer-Encoding", "chunked"),)
         if "close" in response.headers.get("connection", "").lower():
             headers += (("Connection", "close"),)  # or mitmproxy would send the next request on a dying connection
         response.headers = make_headers(headers)
-        response.stream = self._tap(flow, passing, most)
+        response.stream = self._tap(flow, pending, most)
 
     def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None:
-        if not (passing := self._passing.get(flow.id)):
+        if not (pending := self._pending.get(flow.id)):
             return
         if message.from_client:
             message.dropped = True  # first, since mitmproxy sends it on if this hook raises
-            sent = Request("SEND", passing.request.url, (), message.content)
-            verdict = self.guard.judge(sent)
+            sent = Request("SEND", pending.request.url, (), message.content)
+            verdict = self.write_guard.judge(sent)
             message.dropped = not self._admits(sent, verdict)
             if message.dropped and verdict == "write":
                 self.note_request(sent, "write", "held back", 0)
         if not message.dropped:
-            self._keep(passing, message.content, "text" if message.is_text else "binary", message.from_client)
+            self._keep(pending, message.content, "text" if message.is_text else "binary", message.from_client)
 
     def finished(self, flow: http.HTTPFlow) -> None:
-        if not (passing := self._passing.pop(flow.id, None)):
+        if not (pending := self._pending.pop(flow.id, None)):
             return
         if flow.websocket and flow.websocket.closed_by_client is False:
-            self._keep(passing, b"", "close")
+            self._keep(pending, b"", "close")
         problem = flow.error.msg if flow.error else ""
-        if passing.answered:
-            outcome: Outcome = "cut" if problem or passing.overflowed else "complete"
-            self._store(passing, outcome, passing.note or passing.decoder.problem)
+        if pending.answered:
+            outcome: Outcome = "cut" if problem or pending.overflowed else "complete"
+            self._store(pending, outcome, pending.note or pending.decoder.problem)
         elif PRIVATE in problem:
-            self.note_private(passing.request)
+            self.note_private(pending.request)
         elif re.search(
             "client disconnected|cancelled|stream reset by client|connection killed", problem, re.IGNORECASE
         ):
-            self._store(passing, "unanswered")
+            self._store(pending, "unanswered")
         else:
-            self.report.failures[passing.request.url] = problem
-            self._store(passing, "failed", problem)
+            self.report.failures[pending.request.url] = problem
+            self._store(pending, "failed", problem)
 
     def close(self) -> None:
-        for passing in self._passing.values():
-            self._store(passing, "cut" if passing.answered else "unanswered", passing.note)
-            passing.overflowed = True  # chunks may still come, but have nowhere to go
-        self._passing.clear()
+        for pending in self._pending.values():
+            self._store(pending, "cut" if pending.answered else "unanswered", pending.note)
+            pending.overflowed = True  # chunks may still come, but have nowhere to go
+        self._pending.clear()
         super().close()
 
     def _admits(self, request: Request, verdict: Verdict) -> bool:
         """Whether to send it. If not, that is reported."""
-        guards = self.setup.guards
+        guards = self.config.guards
         writes = "none" if guards and not guards.allow_writes else self.page.writes
         is_start = request.is_navigation and request.method == "GET" and not self._has_opened_page
         is_given = is_start and self.page.trigger.kind == "start"  # the user named this address
         if verdict != "read" and writes == "none" and not is_given:
             self._refuse(request, verdict)
             return False
-        if verdict == "write" and writes == "new" and self.guard.has_sent(request):
+        if verdict == "write" and writes == "new" and self.write_guard.has_sent(request):
             self._refuse(request, "repeat")
             return False
-        self.guard.note_sent(request, verdict)
+        self.write_guard.note_sent(request, verdict)
         return True
 
     def _refuse(self, request: Request, why: Literal["write", "beacon", "repeat"]) -> None:
@@ -175,70 +175,74 @@ class RecordChannel(Channel):
     def _moment(self) -> Moment:
         return Moment(next(self._orders), self.page.step, self.ms, self.page.acting)
 
-    def _tap(self, flow: http.HTTPFlow, passing: _Passing, most: float) -> Callable[[bytes], list[bytes]]:
+    def _tap(self, flow: http.HTTPFlow, pending: _PendingExchange, most: float) -> Callable[[bytes], list[bytes]]:
         received = passed = 0
 
         def tap(chunk: bytes) -> list[bytes]:
             nonlocal received, passed
-            if passing.note:  # it has been cut, and this was on its way
+            if pending.note:  # it has been cut, and this was on its way
                 return []
             try:
-                plain = passing.decoder.feed(chunk)
+                plain = pending.decoder.feed(chunk)
             except TooLarge:
-                self._cut(flow, passing, limits.MAX_UNSIZED_BYTES)
+                self._cut(flow, pending, limits.MAX_UNSIZED_BYTES)
                 return []
             received, passed = received + len(chunk), passed + len(plain)
             if max(received, passed) > most:
-                self._cut(flow, passing, most)
+                self._cut(flow, pending, most)
                 return []
             if plain:
-                self._keep(passing, plain, "chunk")
+                self._keep(pending, plain, "chunk")
             return [plain] if plain else []  # an empty chunk would end a chunked body
 
         return tap
 
-    def _cut(self, flow: http.HTTPFlow, passing: _Passing, most: float) -> None:
-        passing.overflowed, passing.note = True, f"its body goes on past {int(most) >> 20} MB, so it was cut short"
+    def _cut(self, flow: http.HTTPFlow, pending: _PendingExchange, most: float) -> None:
+        pending.overflowed, pending.note = True, f"its body goes on past {int(most) >> 20} MB, so it was cut short"
         limits.hang_up(flow)
 
     def _keep(
-        self, passing: _Passing, data: bytes, kind: Literal["chunk", "text", "binary", "close"], from_page: bool = False
+        self,
+        pending: _PendingExchange,
+        data: bytes,
+        kind: Literal["chunk", "text", "binary", "close"],
+        from_page: bool = False,
     ) -> None:
-        if not self._spool or passing.overflowed:
+        if not self._spool or pending.overflowed:
             return
-        endless = kind != "chunk" or media_type(passing.headers) == "text/event-stream"
-        if endless and passing.body and (passing.body.size > MAX_STREAM_BYTES or len(passing.pieces) >= MAX_PIECES):
-            passing.overflowed = True
+        endless = kind != "chunk" or media_type(pending.headers) == "text/event-stream"
+        if endless and pending.body and (pending.body.size > MAX_STREAM_BYTES or len(pending.pieces) >= MAX_PIECES):
+            pending.overflowed = True
             return
         with self._writing():
-            passing.body = passing.body or self._spool.new_body()
-            passing.body.write(data)
-        if endless or not header(passing.headers, "content-length"):
+            pending.body = pending.body or self._spool.new_body()
+            pending.body.write(data)
+        if endless or not header(pending.headers, "content-length"):
             size, moment = len(data), self._moment()
-            last = passing.pieces[-1] if passing.pieces else None
-            if last and not endless and (last.moment.ms == moment.ms or len(passing.pieces) >= MAX_PIECES):
-                size += passing.pieces.pop().size
-            passing.pieces.append(Piece(size, moment, kind, from_page))
+            last = pending.pieces[-1] if pending.pieces else None
+            if last and not endless and (last.moment.ms == moment.ms or len(pending.pieces) >= MAX_PIECES):
+                size += pending.pieces.pop().size
+            pending.pieces.append(Piece(size, moment, kind, from_page))
 
-    def _store(self, passing: _Passing, outcome: Outcome, note: str = "") -> None:
+    def _store(self, pending: _PendingExchange, outcome: Outcome, note: str = "") -> None:
         if not self._spool:
             return
-        request, asked, pieces = passing.request, passing.asked, tuple(passing.pieces)
-        answered = passing.answered or self._moment()
+        request, asked, pieces = pending.request, pending.asked, tuple(pending.pieces)
+        answered = pending.answered or self._moment()
         took = (pieces[-1].moment if pieces else answered).ms - asked.ms
-        streaming = passing.status == 101 or media_type(passing.headers) == "text/event-stream"
-        left_open = outcome == "cut" and self.ms > answered.ms and not header(passing.headers, "content-length")
-        if not streaming and not left_open and took <= (0 if self.setup.browser == "exact" else SLOW_MS):
+        streaming = pending.status == 101 or media_type(pending.headers) == "text/event-stream"
+        left_open = outcome == "cut" and self.ms > answered.ms and not header(pending.headers, "content-length")
+        if not streaming and not left_open and took <= (0 if self.config.browser == "exact" else SLOW_MS):
             answered, pieces = Moment(answered.order, asked.step, asked.ms, asked.acting), ()
-        visit, status, headers = self.setup.visit, passing.status, passing.headers
+        visit, status, headers = self.config.visit, pending.status, pending.headers
         with self._writing():
-            body = (passing.body or self._spool.new_body()).finish()
+            body = (pending.body or self._spool.new_body()).finish()
             exchange = Exchange(request, status, headers, body, visit, asked, answered, pieces, outcome, note)
-            if passing.is_read:
+            if pending.is_read:
                 ReadLog(self._spool.folder).add(exchange)
-            self._file(exchange)
+            self._add_to_spool(exchange)
 
-    def _file(self, exchange: Exchange) -> None:
+    def _add_to_spool(self, exchange: Exchange) -> None:
         assert self._spool
         self._spool.add(exchange)
 

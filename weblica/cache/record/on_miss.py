@@ -21,7 +21,7 @@ from weblica.http.roles import is_static
 from weblica.snapshots.format.manifest import Manifest
 from weblica.snapshots.redaction import mentions
 
-Reply = tuple[int, Headers, bytes]
+MissResponse = tuple[int, Headers, bytes]
 
 _EXAMINED_BYTES = 256 << 10
 _MOVED_FOR_NOW = (302, 303, 307)
@@ -40,18 +40,20 @@ class _Fetch:
 class FetchChannel(RecordChannel):
     """`miss` reports a request as missed, and gives what to answer it with."""
 
-    def __init__(self, setup: ChannelConfig, manifest: Manifest, miss: Callable[[Request, NoMatch], Reply]) -> None:
-        super().__init__(setup)
+    def __init__(
+        self, config: ChannelConfig, manifest: Manifest, miss: Callable[[Request, NoMatch], MissResponse]
+    ) -> None:
+        super().__init__(config)
         self._identity, self._miss = Identity(manifest), miss
-        self._lacking = sorted(set(manifest.given_headers) - {name.lower() for name, _ in setup.headers})
+        self._lacking = sorted(set(manifest.given_headers) - {name.lower() for name, _ in config.headers})
         self._fetches: dict[str, _Fetch] = {}
         self._unsent: dict[str, bytes] = {}
         """The bodies of misses that take the place of an answer which has begun."""
         self._false_pages: set[str] = set()
 
-    def overhear(self, request: Request, status: int, headers: Headers) -> None:
+    def observe(self, request: Request, status: int, headers: Headers) -> None:
         """Is told each answer that the snapshot gives."""
-        self._identity.overhear(request, status, headers, at_start=self.page.step == 0)
+        self._identity.observe(request, status, headers, at_start=self.page.step == 0)
 
     def fetch(self, flow: http.HTTPFlow, why: NoMatch, after_writes: bool) -> None:
         request = read_request(flow)
@@ -69,7 +71,7 @@ class FetchChannel(RecordChannel):
             flow.response = make_response(*self._as_miss(fetch, "the page that asks for it is a miss"))
         else:
             self.request(flow)
-            if flow.id in self._passing:
+            if flow.id in self._pending:
                 self._fetches[flow.id] = fetch
 
     def response_head(self, flow: http.HTTPFlow) -> None:
@@ -80,7 +82,7 @@ class FetchChannel(RecordChannel):
             if fetch.doubt:  # the site would give the stranger that it sees a session, in place of the episode's
                 response.headers.pop("set-cookie", None)
             return super().response_head(flow)
-        del self._fetches[flow.id], self._passing[flow.id]
+        del self._fetches[flow.id], self._pending[flow.id]
         response.status_code, headers, body = self._as_miss(fetch, fault)
         response.headers = make_headers(headers)
         if body:
@@ -94,7 +96,7 @@ class FetchChannel(RecordChannel):
             flow.response.raw_content = body
         super().finished(flow)
 
-    def _file(self, exchange: Exchange) -> None:
+    def _add_to_spool(self, exchange: Exchange) -> None:
         """The page has this answer by now. If its body shows it to be wrong, it still counts as a miss."""
         if fault := self._fault_of_body(exchange):
             self._miss(exchange.request, NoMatch(f"it was not recorded, and {fault}"))
@@ -102,13 +104,13 @@ class FetchChannel(RecordChannel):
             return
         if exchange.outcome == "failed":
             self._miss(exchange.request, NoMatch("it was not recorded, and the live site cannot be reached"))
-        super()._file(exchange)
+        super()._add_to_spool(exchange)
 
     def _gets_headers(self, request: Request) -> bool:
-        return is_at_origin(request.url, self.setup.start_url)
+        return is_at_origin(request.url, self.config.start_url)
 
     def _claim_of(self, request: Request) -> Claim:
-        return self._identity.claim_of(request, self.setup.headers if self._gets_headers(request) else ())
+        return self._identity.claim_of(request, self.config.headers if self._gets_headers(request) else ())
 
     def _fault_of_body(self, exchange: Exchange) -> str | None:
         assert self._spool
@@ -121,7 +123,7 @@ class FetchChannel(RecordChannel):
             return "the live site asks a signed-in visitor for a password"
         return None
 
-    def _as_miss(self, fetch: _Fetch, fault: str) -> Reply:
+    def _as_miss(self, fetch: _Fetch, fault: str) -> MissResponse:
         why = NoMatch(f"{fetch.why_missed.reason}, and {fault}", fetch.why_missed.nearest)
         status, headers, body = self._miss(fetch.request, why)
         if fetch.request.method == "HEAD" or status == 204:

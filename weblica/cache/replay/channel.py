@@ -16,7 +16,7 @@ from weblica.cache.replay.leaks import shows_unmade_write
 from weblica.cache.replay.matcher import Matcher, NoMatch
 from weblica.cache.replay.misses import MISS_HEADER, describe, harmless_response, is_familiar, miss_response
 from weblica.cache.replay.passwords import WRONG_PASSWORD
-from weblica.cache.replay.ranges import Span, answer_range
+from weblica.cache.replay.ranges import Span, range_response
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.streams import Feed, Heartbeat, Pacer, Poll, Progress, Socket, Stream, is_poll
@@ -32,34 +32,36 @@ LARGEST_IN_MEMORY = 16 << 20
 
 
 class ReplayChannel(Channel):
-    def __init__(self, setup: ChannelConfig, shelf: SnapshotCache, relay: Relay) -> None:
-        super().__init__(setup)
-        self._shelf, self._relay = shelf, relay
-        self._matcher = Matcher(shelf, setup.clock, setup.passwords, in_browser=bool(setup.browser))
+    def __init__(self, config: ChannelConfig, cache: SnapshotCache, relay: Relay) -> None:
+        super().__init__(config)
+        self._cache, self._relay = cache, relay
+        self._matcher = Matcher(cache, config.clock, config.passwords, in_browser=bool(config.browser))
         self._heartbeat = Heartbeat()
-        self._pacer = Pacer(None if setup.browser == "exact" else lambda: self.ms)
-        self._lenience = FuzzyMatcher(shelf, setup.lenient_visit) if setup.lenient_visit is not None else None
-        self._live = FetchChannel(setup, shelf.snapshot.manifest, self._miss) if setup.on_miss == "record" else None
-        self.reaches_origin = self._live is not None
+        self._pacer = Pacer(None if config.browser == "exact" else lambda: self.ms)
+        self._fuzzy_matcher = FuzzyMatcher(cache, config.lenient_visit) if config.lenient_visit is not None else None
+        self._fetcher = (
+            FetchChannel(config, cache.snapshot.manifest, self._miss) if config.on_miss == "record" else None
+        )
+        self.reaches_origin = self._fetcher is not None
         self._polled: dict[str, Progress] = defaultdict(Counter)
         self._relayed: dict[str, Pipe] = {}
         self._redirects: Counter[tuple[int, int]] = Counter()
 
     async def tick(self, tick: Tick) -> Sent | None:
         self.page = tick
-        if self._live:
-            await self._live.tick(replace(tick, acting=False))
+        if self._fetcher:
+            await self._fetcher.tick(replace(tick, acting=False))
         return await self._pacer.tick(tick)
 
     def take_report(self) -> Report:
-        if self._live:
-            self.report.write_error = self._live.take_report().write_error
+        if self._fetcher:
+            self.report.write_error = self._fetcher.take_report().write_error
         return super().take_report()
 
     def close(self) -> None:
         self._pacer.close()
-        if self._live:
-            self._live.close()
+        if self._fetcher:
+            self._fetcher.close()
         super().close()
 
     def watch(self, flow: http.HTTPFlow) -> None:
@@ -79,12 +81,12 @@ class ReplayChannel(Channel):
         try:
             self._serve(flow, self._find(request))
         except NoMatch as why:
-            if self._live and self._may_fetch(self._live, request):
+            if self._fetcher and self._may_fetch(self._fetcher, request):
                 super().watch(flow)
-                self._live.fetch(flow, why, after_writes=bool(self._matcher.state.writes))
+                self._fetcher.fetch(flow, why, after_writes=bool(self._matcher.state.writes))
             else:
                 held = NoMatch(f"{why.reason}, and it is not fetched, since it may write", why.nearest)
-                self._respond(flow, *self._miss(request, held if self._live else why))
+                self._respond(flow, *self._miss(request, held if self._fetcher else why))
         except InputError as error:
             self.report.damage = str(error)
 
@@ -95,118 +97,118 @@ class ReplayChannel(Channel):
                 chunked: Headers = () if framed else (("Transfer-Encoding", "chunked"),)
                 flow.response.status_code, flow.response.stream = pipe.head.status, True
                 flow.response.headers = make_headers(pipe.head.headers + chunked)
-        elif self._live:
-            self._live.response_head(flow)
+        elif self._fetcher:
+            self._fetcher.response_head(flow)
 
     def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None:
         """The relay hears these itself."""
 
     def finished(self, flow: http.HTTPFlow) -> None:
         self._relayed.pop(flow.id, None)
-        if self._live:
-            self._live.finished(flow)
+        if self._fetcher:
+            self._fetcher.finished(flow)
 
     def _find(self, request: Request) -> ReplayResponse:
         ms = self.ms
         paired: list[Difference] = []
         try:
-            reading, signature, match = self._matcher.find(request, ms)
+            mapped, signature, match = self._matcher.find(request, ms)
         except NoMatch:
-            if not self._lenience:
+            if not self._fuzzy_matcher:
                 raise
-            reading, signature = self._matcher.readings(request, self.setup.lenient_visit)[0]
-            if not (found := self._lenience.pair(reading.request, signature, self.page.step)):
+            mapped, signature = self._matcher.map_request(request, self.config.lenient_visit)[0]
+            if not (found := self._fuzzy_matcher.pair(mapped.request, signature, self.page.step)):
                 raise
             match, paired = found
-            self.report.pairings.append(self._lenience.evidence(match, paired, self.setup.clock + ms / 1000))
-        leaks = match.entry.role == "write" and shows_unmade_write(self._shelf, self._matcher.state, match.entry)
-        self._matcher.commit(reading, signature, match, ms)
-        answer = ReplayResponse(
-            request, signature, ms, match, self._matcher, in_browser=bool(self.setup.browser), paired=paired
+            self.report.pairings.append(self._fuzzy_matcher.evidence(match, paired, self.config.clock + ms / 1000))
+        leaks = match.entry.role == "write" and shows_unmade_write(self._cache, self._matcher.state, match.entry)
+        self._matcher.commit(mapped, signature, match, ms)
+        response = ReplayResponse(
+            request, signature, ms, match, self._matcher, in_browser=bool(self.config.browser), paired=paired
         )
-        answer.note_ids(learning=bool(self._lenience))
-        if leaks and not self._lenience:
+        response.remember_ids(learning=bool(self._fuzzy_matcher))
+        if leaks and not self._fuzzy_matcher:
             raise NoMatch("it counts as made, but its answer shows a write that this episode has not made", match.entry)
-        self._accept(answer)
-        return answer
+        self._accept(response)
+        return response
 
-    def _accept(self, answer: ReplayResponse) -> None:
-        entry, request = answer.match.entry, answer.request
-        if 300 <= entry.exchange.status < 400 and answer.match.caveat == "stale" and entry.role == "read":
-            self._redirects[entry.id, answer.ms] += 1  # answers from two states can point at each other
-            if self._redirects[entry.id, answer.ms] > 2:
+    def _accept(self, response: ReplayResponse) -> None:
+        entry, request = response.match.entry, response.request
+        if 300 <= entry.exchange.status < 400 and response.match.caveat == "stale" and entry.role == "read":
+            self._redirects[entry.id, response.ms] += 1  # answers from two states can point at each other
+            if self._redirects[entry.id, response.ms] > 2:
                 raise NoMatch("its redirect was recorded in an earlier state, and now leads in a circle", entry)
-        if self._lenience:
-            self._lenience.served(entry)
-        if self._live:
-            self._live.overhear(request, entry.exchange.status, entry.exchange.headers)
-        self.report.site_reads += entry.role == "read" and same_site(request.url, self.setup.start_url)
-        caveat = answer.caveat()
+        if self._fuzzy_matcher:
+            self._fuzzy_matcher.served(entry)
+        if self._fetcher:
+            self._fetcher.observe(request, entry.exchange.status, entry.exchange.headers)
+        self.report.site_reads += entry.role == "read" and same_site(request.url, self.config.start_url)
+        caveat = response.caveat()
         if caveat and len(self.report.inexact) < MAX_REPORTED:
             self.report.inexact.append(caveat)
-        self.note_request(request, entry.role, _fate(answer, caveat), entry.exchange.status)
+        self.note_request(request, entry.role, _fate(response, caveat), entry.exchange.status)
 
     def _role(self, request: Request) -> Role:
-        return self._shelf.rules.role(request) or guess_role(request, self.setup.start_url, acting=self.page.acting)
+        return self._cache.rules.role(request) or guess_role(request, self.config.start_url, acting=self.page.acting)
 
-    def _may_fetch(self, live: FetchChannel, request: Request) -> bool:
-        return self._role(request) == "read" and not live.guard.may_write(request)
+    def _may_fetch(self, fetcher: FetchChannel, request: Request) -> bool:
+        return self._role(request) == "read" and not fetcher.write_guard.may_write(request)
 
     def _miss(self, request: Request, why: NoMatch) -> tuple[int, Headers, bytes]:
         """Reports it, and returns what to answer it with."""
         if self._note_miss(request, why) == "beacon":
             return harmless_response(request)
-        return miss_response(request, self.setup.on_miss)
+        return miss_response(request, self.config.on_miss)
 
     def _note_miss(self, request: Request, why: NoMatch) -> Role:
         if (role := self._role(request)) == "beacon":
             self.report.analytics += not is_keepalive(request)
             self.note_request(request, role, "missed", 204)
         elif len(self.report.misses) < MAX_REPORTED:
-            _, signature = self._matcher.readings(request)[0]
-            self.report.misses.append(miss := describe(self._shelf, request, signature, role, why))
+            _, signature = self._matcher.map_request(request)[0]
+            self.report.misses.append(miss := describe(self._cache, request, signature, role, why))
             self.report.site_reads += role == "read" and miss["same_site"]
             fate: Fate = "wrong password" if why.reason == WRONG_PASSWORD else "missed"
-            status = miss_response(request, self.setup.on_miss)[0]
+            status = miss_response(request, self.config.on_miss)[0]
             is_get = request.method == "GET" and miss["same_site"]
             is_order = is_get and get_may_write(request.url, as_page=request.is_navigation)
             self.note_request(request, "write" if is_order else role, fate, status, is_familiar=is_familiar(miss))
         return role
 
-    def _serve(self, flow: http.HTTPFlow, answer: ReplayResponse) -> None:
-        entry, request, peers = answer.match.entry, answer.request, answer.match.peers
+    def _serve(self, flow: http.HTTPFlow, response: ReplayResponse) -> None:
+        entry, request, candidates = response.match.entry, response.request, response.match.candidates
         exchange = entry.exchange
         asset = is_static(request, exchange.status, exchange.headers)
         if not request.is_navigation and not asset and exchange.body.size <= 4 * LARGEST_IN_MEMORY:
-            if entry.role == "read" and is_poll(request, peers):
-                return self._hold(flow, Poll(answer, self._heartbeat, self._polled[entry.key]))
+            if entry.role == "read" and is_poll(request, candidates):
+                return self._hold(flow, Poll(response, self._heartbeat, self._polled[entry.key]))
             endless = exchange.outcome != "complete" and media_type(exchange.headers) == "text/event-stream"
-            late = entry.delay or not self._matcher.state.has(self._shelf.state_of(entry)) and entry.role == "read"
+            late = entry.delay or not self._matcher.state.has(self._cache.state_of(entry)) and entry.role == "read"
             if entry.deliveries or endless or late:
-                return self._hold(flow, Feed(answer, self._heartbeat))
+                return self._hold(flow, Feed(response, self._heartbeat))
         if exchange.outcome in ("failed", "unanswered"):
             self.report.failures[request.url] = f"it failed while recording too ({exchange.note or 'no answer came'})"
             return self._respond(flow, 502, (("Cache-Control", "no-store"),), b"")
-        if not (ranged := answer_range(request, exchange, [peer.exchange for peer in peers])):
+        if not (ranged := range_response(request, exchange, [candidate.exchange for candidate in candidates])):
             raise NoMatch("this part of the file was not recorded", entry)
         status, headers, spans = ranged
         size = sum(span.size for span in spans)
         if any(span.body.size > LARGEST_IN_MEMORY for span in spans):
             for span in spans:  # now, while damage can still be reported
-                self._shelf.snapshot.check_body(span.body)
+                self._cache.snapshot.check_body(span.body)
             pipe = Pipe()
             for item in (
-                Head(status, (*answer.fit(status, headers), ("Content-Length", str(size)))),
+                Head(status, (*response.fit(status, headers), ("Content-Length", str(size)))),
                 self._chunks(spans),
                 None,
             ):
                 pipe.send(item)
             return self._pass_to_relay(flow, pipe)
-        body = b"".join(self._shelf.body(span.body)[span.offset : span.offset + span.size] for span in spans)
-        self._heartbeat.overhear(body)
+        body = b"".join(self._cache.body(span.body)[span.offset : span.offset + span.size] for span in spans)
+        self._heartbeat.observe(body)
         # An asset may be held to a hash, so only a script that was asked for with new values is rewritten.
-        echoed = status != 206 and (not asset or (answer.differences and "script" in media_type(headers)))
-        self._respond(flow, status, answer.fit(status, headers), answer.echo.body(body) if echoed else body)
+        echoed = status != 206 and (not asset or (response.differences and "script" in media_type(headers)))
+        self._respond(flow, status, response.fit(status, headers), response.echo.body(body) if echoed else body)
 
     def _find_or_note(self, request: Request) -> ReplayResponse | None:
         try:
@@ -217,7 +219,7 @@ class ReplayChannel(Channel):
 
     def _chunks(self, spans: list[Span]) -> Iterator[bytes]:
         for span in spans:
-            with self._shelf.snapshot.open_body(span.body) as body:
+            with self._cache.snapshot.open_body(span.body) as body:
                 body.seek(span.offset)
                 for start in range(0, span.size, 1 << 18):
                     yield body.read(min(1 << 18, span.size - start))
@@ -245,14 +247,16 @@ class ReplayChannel(Channel):
         self._relayed[flow.id], flow.response = pipe, None
 
 
-def _fate(answer: ReplayResponse, caveat: Inexact | None) -> Fate:
-    exchange = answer.match.entry.exchange
+def _fate(response: ReplayResponse, caveat: Inexact | None) -> Fate:
+    exchange = response.match.entry.exchange
     if exchange.outcome == "failed":
         return "failed"
     if not caveat or caveat["why"] == "rule":
         return "answered"
-    if answer.request.is_socket or is_poll(answer.request, answer.match.peers):  # its news waits for its own state
+    if response.request.is_socket or is_poll(
+        response.request, response.match.candidates
+    ):  # its news waits for its own state
         return "answered"
     if caveat["why"] == "stale":
         return "stale"
-    return "other cookies" if may_show_other_cookies(answer.request, exchange) else "answered"
+    return "other cookies" if may_show_other_cookies(response.request, exchange) else "answered"

@@ -20,7 +20,7 @@ def differences(recorded: Iterable[tuple[str, str]], asked: Iterable[tuple[str, 
     ]
 
 
-def loose_pairs(recorded: Signature, asked: Signature) -> list[Difference]:
+def random_fields(recorded: Signature, asked: Signature) -> list[Difference]:
     """For two requests with one key: each value that the page made up, also if both drew the same."""
     pairs = zip(recorded.loose, asked.loose, strict=False)
     return [
@@ -30,11 +30,11 @@ def loose_pairs(recorded: Signature, asked: Signature) -> list[Difference]:
     ]
 
 
-def loose_differences(recorded: Signature, asked: Signature) -> list[Difference]:
+def volatile_differences(recorded: Signature, asked: Signature) -> list[Difference]:
     return differences((field[:2] for field in recorded.loose), (field[:2] for field in asked.loose))
 
 
-def for_showing(found: list[Difference]) -> list[Difference]:
+def for_report(found: list[Difference]) -> list[Difference]:
     """Short enough to read, and with nothing that may be a secret: reports end up in logs."""
 
     def shown(field: str, value: str | None) -> str | None:

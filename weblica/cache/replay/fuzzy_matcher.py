@@ -20,21 +20,21 @@ from weblica.snapshots.format.entries import Entry
 
 
 class FuzzyMatcher:
-    def __init__(self, shelf: SnapshotCache, visit: int) -> None:
-        self._shelf, self._visit = shelf, visit
+    def __init__(self, cache: SnapshotCache, visit: int) -> None:
+        self._cache, self._visit = cache, visit
         self._served: dict[int, Entry] = {}
 
     def served(self, entry: Entry) -> None:
         self._served[entry.id] = entry
 
     def pair(self, request: Request, signature: Signature, step: int) -> tuple[Match, list[Difference]] | None:
-        found = counterpart(self._shelf, request, signature, self._visit, step, set(self._served))
+        found = counterpart(self._cache, request, signature, self._visit, step, set(self._served))
         return found and (Match(found[0], [found[0]]), found[1])
 
     def evidence(self, match: Match, differences: list[Difference], now: float) -> Pairing:
         values = {value for d in differences for value in (d["recorded"], d["asked"]) if value}
         exchanges = [entry.exchange for entry in self._served.values()]
-        served = [value for value in values if was_sent(value, exchanges, self._shelf.body)]
+        served = [value for value in values if was_sent(value, exchanges, self._cache.body)]
         return _respelled(Pairing(match.entry.exchange, match.entry.role, differences, now, served), _as_latin_1)
 
 
@@ -56,14 +56,14 @@ def _respelled(pairing: Pairing, spell: Callable[[str], str]) -> Pairing:
 
 
 def counterpart(
-    shelf: SnapshotCache, request: Request, signature: Signature, visit: int, step: int, used: set[int]
+    cache: SnapshotCache, request: Request, signature: Signature, visit: int, step: int, used: set[int]
 ) -> tuple[Entry, list[Difference]] | None:
     """The request that this visit made at about this step, if only stamps and ids set the two apart."""
     options = []
-    for entry in shelf.in_visit(visit):
+    for entry in cache.in_visit(visit):
         recorded = entry.exchange.request
         if recorded.method == request.method and origin_of(recorded.url) == origin_of(request.url):
-            found = differences(shelf.signature(recorded).fixed, signature.fixed)
+            found = differences(cache.signature(recorded).fixed, signature.fixed)
             if found and all(_could_vary(difference) for difference in found):
                 moved = any(difference["field"].startswith("path.") for difference in found)
                 away = abs(entry.exchange.asked.step - step)

@@ -58,7 +58,7 @@ def _date(text: str) -> float | None:
         return None
 
 
-def cors_approval(request: Request) -> Headers:
+def cors_headers(request: Request) -> Headers:
     """Lets the page read an answer made here. A recorded answer keeps the origin's own say on that."""
     if not (origin := header(request.headers, "origin")):
         return ()

@@ -12,7 +12,7 @@ from weblica.http.value_encodings import unwrap
 from weblica.http.values import as_time
 
 SHORTEST_FOLLOWED = 8
-MOST_PASSING = 32
+MOST_TRANSIENT = 32
 """Most values in a script's reads only get past a cache, and each one that is kept is searched for in every answer.
 
 One that the page sends a second time is kept for good.
@@ -44,14 +44,14 @@ class IdMap:
         """From each recorded id to this episode's."""
         return self._asked.get(visit, {})
 
-    def readings(self, request: Request) -> list[MappedRequest]:
+    def map_request(self, request: Request) -> list[MappedRequest]:
         found: dict[tuple[Request, frozenset[str]], set[int]] = defaultdict(set)
         text = request.url.encode() + b" " + request.body if self._asked else b""
         for visit, table in self._asked.items():
             named = {a: r for r, a in table.items() if any(spelled in text for spelled in spelled_pairs({a: r}))}
             if named:
                 found[swap_request(request, spelled_pairs(named)), frozenset(named.values())].add(visit)
-        return [MappedRequest(said, frozenset(visits), ids) for (said, ids), visits in found.items()] or [
+        return [MappedRequest(mapped, frozenset(visits), ids) for (mapped, ids), visits in found.items()] or [
             MappedRequest(request)
         ]
 
@@ -63,7 +63,7 @@ class NonceMap:
         self._asked: dict[int, dict[bytes, bytes]] = defaultdict(dict)
         self._recorded: dict[bytes, dict[int, bytes]] = defaultdict(dict)
         self._lasting: set[bytes] = set()
-        self._passing: deque[dict[int, dict[bytes, bytes]]] = deque()
+        self._transient: deque[dict[int, dict[bytes, bytes]]] = deque()
 
     def learn(self, by_visit: dict[int, list[Difference]], *, lasting: bool, in_requests: bool) -> None:
         """Later answers get this episode's values. With `in_requests`, later requests may also bring them."""
@@ -80,9 +80,9 @@ class NonceMap:
                 if in_requests:
                     self._recorded[asked].setdefault(visit, recorded)
         if news and not lasting:
-            self._passing.append(pairs)
-            if len(self._passing) > MOST_PASSING:
-                self._forget(self._passing.popleft())
+            self._transient.append(pairs)
+            if len(self._transient) > MOST_TRANSIENT:
+                self._forget(self._transient.popleft())
 
     def in_visit(self, visit: int) -> dict[bytes, bytes]:
         """From each recorded value to this episode's."""

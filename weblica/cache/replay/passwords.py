@@ -29,27 +29,33 @@ class _PasswordPair(NamedTuple):
 class Passwords:
     """`accepted` sign in beside the stand-in. With None, any password does. An empty one never does."""
 
-    def __init__(self, shelf: SnapshotCache, accepted: Collection[str] | None) -> None:
-        self._shelf = shelf
+    def __init__(self, cache: SnapshotCache, accepted: Collection[str] | None) -> None:
+        self._cache = cache
         self._accepted = accepted
         self._bound: dict[str, str] = {}
         """By stand-in, the password that has signed in for it. In a task, no other does afterwards."""
 
-    def fitting(self, request: Request, signature: Signature, peers: list[Entry]) -> list[Entry]:
+    def fitting(self, request: Request, signature: Signature, candidates: list[Entry]) -> list[Entry]:
         """Of the recordings that match but for their passwords, those that the site would have given for these."""
         if not signature.loose and not _basic_login(request):
-            return peers
-        pairs = {peer.id: list(self._pairs(request, signature, peer)) for peer in peers}
+            return candidates
+        pairs = {candidate.id: list(self._pairs(request, signature, candidate)) for candidate in candidates}
         if not any(pairs.values()):
-            return peers
-        if same := [peer for peer in peers if all(pair.asked == pair.recorded for pair in pairs[peer.id])]:
+            return candidates
+        if same := [
+            candidate for candidate in candidates if all(pair.asked == pair.recorded for pair in pairs[candidate.id])
+        ]:
             return same
-        refusals = [peer for peer in peers if 400 <= peer.exchange.status < 500]
-        signed_in = [peer for peer in peers if peer not in refusals and self._sign_in(pairs[peer.id])]
+        refusals = [candidate for candidate in candidates if 400 <= candidate.exchange.status < 500]
+        signed_in = [
+            candidate for candidate in candidates if candidate not in refusals and self._sign_in(pairs[candidate.id])
+        ]
         if self._accepted is None and signed_in:
-            return [peer for peer in peers if peer in signed_in or peer in refusals]  # in their recorded order
-        for peer in signed_in if self._accepted is not None else ():
-            self._bound |= {pair.recorded: pair.asked for pair in pairs[peer.id] if pair.asked != pair.recorded}
+            return [
+                candidate for candidate in candidates if candidate in signed_in or candidate in refusals
+            ]  # in their recorded order
+        for candidate in signed_in if self._accepted is not None else ():
+            self._bound |= {pair.recorded: pair.asked for pair in pairs[candidate.id] if pair.asked != pair.recorded}
         return signed_in or refusals
 
     def _sign_in(self, pairs: list[_PasswordPair]) -> bool:
@@ -70,13 +76,13 @@ class Passwords:
             return False
         return any(asked in _forms(password) for password in self._accepted)
 
-    def _pairs(self, request: Request, signature: Signature, peer: Entry) -> Iterator[_PasswordPair]:
-        recorded = peer.exchange.request
+    def _pairs(self, request: Request, signature: Signature, candidate: Entry) -> Iterator[_PasswordPair]:
+        recorded = candidate.exchange.request
         if _basic_login(recorded):
             yield _PasswordPair(header(recorded.headers, "authorization"), header(request.headers, "authorization"))
-        reasons = {rule.field: rule.why for rule in self._shelf.rules.covering(recorded)}
+        reasons = {rule.field: rule.why for rule in self._cache.rules.covering(recorded)}
         asked = {field.name: field.value for field in signature.loose}
-        for field in self._shelf.signature(recorded).loose:
+        for field in self._cache.signature(recorded).loose:
             why = reasons.get(field.name) or reasons.get(general_name(field.name))
             if why == PASSWORD_WHY or (why == TOKEN_WHY and field.value in self._typed):
                 yield _PasswordPair(field.value, asked.get(field.name, ""))
@@ -84,7 +90,7 @@ class Passwords:
     @cached_property
     def _typed(self) -> set[str]:
         """A token that a flow typed, such as an invitation code, is a password by another name."""
-        flows = (visit.flow for visit in self._shelf.snapshot.manifest.visits if visit.flow)
+        flows = (visit.flow for visit in self._cache.snapshot.manifest.visits if visit.flow)
         actions = (step.action for flow in flows for step in flow.steps)
         return {action.text.strip() for action in actions if isinstance(action, Fill | Type)}
 

@@ -13,7 +13,9 @@ class Span:
     size: int
 
 
-def answer_range(request: Request, chosen: Exchange, others: list[Exchange]) -> tuple[int, Headers, list[Span]] | None:
+def range_response(
+    request: Request, chosen: Exchange, others: list[Exchange]
+) -> tuple[int, Headers, list[Span]] | None:
     """The status, headers and bytes to send, or None if the recording has a gap there."""
     if chosen.outcome == "cut" and chosen.note and not chosen.body.size:  # an archive that did not save the body
         return None

@@ -13,7 +13,7 @@ from itertools import pairwise
 from weblica.cache.proxy.protocol import Tick
 from weblica.cache.proxy.relay import Head, Pipe
 from weblica.cache.replay.echo import Echo
-from weblica.cache.replay.headers import cors_approval
+from weblica.cache.replay.headers import cors_headers
 from weblica.cache.replay.matcher import Matcher
 from weblica.cache.replay.response import ReplayResponse
 from weblica.core.exchange import Request, header
@@ -32,18 +32,18 @@ Progress = Counter[frozenset[tuple[str, int]]]
 
 
 @dataclass(frozen=True, slots=True)
-class _Waiting:
+class _QueuedDelivery:
     entry: Entry
     delivery: Delivery
     asked_ms: int
     echo: Echo
 
 
-def is_poll(request: Request, peers: list[Entry]) -> bool:
+def is_poll(request: Request, candidates: list[Entry]) -> bool:
     """Whether the page repeats this request for news: it asked again unprompted, and was still waiting in the end."""
     if request.method == "GET" and "EIO=" in request.url and "sid=" in request.url:
         return True
-    exchanges = [peer.exchange for peer in peers]
+    exchanges = [candidate.exchange for candidate in candidates]
     return all(exchange.outcome == "unanswered" for exchange in exchanges) or any(
         (after.visit, after.outcome) == (before.visit, "unanswered")
         and (after.asked.step == before.answered.step or before.answered.step > before.asked.step)
@@ -60,7 +60,7 @@ class Heartbeat:
         self.upgrading = False
         """The page moves from polling to a socket, which it does only once its poll has been answered."""
 
-    def overhear(self, body: bytes) -> None:
+    def observe(self, body: bytes) -> None:
         if found := re.match(rb'0\{.*?"pingInterval":\s*(\d{1,9})', body):
             self.interval_ms, self.upgrading = int(found[1]), False
         self.upgrading |= body == b"3probe"
@@ -72,7 +72,7 @@ class Stream(ABC):
     def __init__(self, request: Request, matcher: Matcher, heartbeat: Heartbeat, ms: int) -> None:
         self.request, self.url, self.socket = request, request.url, request.is_socket
         self.pipe, self.ended = Pipe(), False
-        self._matcher, self._shelf, self._heartbeat = matcher, matcher.shelf, heartbeat
+        self._matcher, self._cache, self._heartbeat = matcher, matcher.cache, heartbeat
         self._asked_ms = self._pinged_ms = ms
 
     @abstractmethod
@@ -82,15 +82,15 @@ class Stream(ABC):
     def _is_due(self, entry: Entry, first: int, state: int, delay: int, asked_ms: int, ms: int) -> bool:
         """It needs the writes that its visit made from number `first` up to `state`, and then its delay."""
         visit = entry.exchange.visit
-        whole, before = self._shelf.state(visit, state), self._shelf.state(visit, min(first, state))
+        whole, before = self._cache.state(visit, state), self._cache.state(visit, min(first, state))
         reached = self._matcher.state.reached_at(Counter({name: whole[name] for name in whole - before}))
         return reached is not None and ms >= max(reached, asked_ms) + delay
 
     def _label(self, entry: Entry, state: int) -> frozenset[tuple[str, int]]:
-        return frozenset(self._shelf.state(entry.exchange.visit, state).items())
+        return frozenset(self._cache.state(entry.exchange.visit, state).items())
 
     def _depth(self, entry: Entry) -> int:
-        return self._matcher.state.depth(self._shelf.writes(entry.exchange.visit))
+        return self._matcher.state.depth(self._cache.writes(entry.exchange.visit))
 
     def _wants_ping(self, ms: int) -> bool:
         if "EIO=4" not in self.url or ms - self._pinged_ms < self._heartbeat.interval_ms:
@@ -106,19 +106,19 @@ class Stream(ABC):
 class Poll(Stream):
     """A request that the page repeats for news. Each recorded answer is given once; after the last, none comes."""
 
-    def __init__(self, answer: ReplayResponse, heartbeat: Heartbeat, progress: Progress) -> None:
-        super().__init__(answer.request, answer.matcher, heartbeat, answer.ms)
-        self._answer, self._peers, self._progress = answer, answer.match.peers, progress
+    def __init__(self, response: ReplayResponse, heartbeat: Heartbeat, progress: Progress) -> None:
+        super().__init__(response.request, response.matcher, heartbeat, response.ms)
+        self._response, self._candidates, self._progress = response, response.match.candidates, progress
 
     def pump(self, ms: int) -> Sent | None:
         entry = next(self._unsent(), None)
         if entry and self._is_due(entry, 0, entry.state, entry.delay, self._asked_ms, ms):
             self._progress[self._label(entry, entry.state)] += 1
-            answer = self._answer.with_entry(entry)
-            head, body = answer.head(), answer.echo.body(self._shelf.body(entry.exchange.body))
+            response = self._response.with_entry(entry)
+            head, body = response.head(), response.echo.body(self._cache.body(entry.exchange.body))
         elif (noop := self._heartbeat.upgrading and "EIO=" in self.url) or self._wants_ping(ms):
             head, body = (
-                Head(200, (("Content-Type", "text/plain"), *cors_approval(self.request))),
+                Head(200, (("Content-Type", "text/plain"), *cors_headers(self.request))),
                 b"6" if noop else b"2",
             )
         else:
@@ -129,10 +129,10 @@ class Poll(Stream):
         return Sent(self.url, False, len(body), ended=True)
 
     def _unsent(self) -> Iterator[Entry]:
-        visits = {entry.exchange.visit: entry for entry in self._peers}
+        visits = {entry.exchange.visit: entry for entry in self._candidates}
         visit = max(visits, key=lambda visit: (self._depth(visits[visit]), -visit))
         passed = Progress()
-        for entry in self._peers:
+        for entry in self._candidates:
             if entry.exchange.visit == visit and entry.exchange.outcome == "complete":
                 passed[label := self._label(entry, entry.state)] += 1
                 if passed[label] > self._progress[label]:
@@ -142,18 +142,18 @@ class Poll(Stream):
 class Feed(Stream):
     """One recorded answer or socket, piece by piece. It follows whichever visit's writes the episode has come closest to."""
 
-    def __init__(self, answer: ReplayResponse, heartbeat: Heartbeat, pipe: Pipe | None = None) -> None:
-        super().__init__(answer.request, answer.matcher, heartbeat, answer.ms)
+    def __init__(self, response: ReplayResponse, heartbeat: Heartbeat, pipe: Pipe | None = None) -> None:
+        super().__init__(response.request, response.matcher, heartbeat, response.ms)
         self.pipe = pipe or self.pipe
-        self._answer, self._entry, self._peers = answer, answer.match.entry, answer.match.peers
+        self._response, self._entry, self._candidates = response, response.match.entry, response.match.candidates
         self._progress, self._followed = Progress(), self._matcher.state.writes.total()
-        self._own = _pieces(answer)
-        self._replies: list[list[_Waiting]] = []
+        self._own = _pieces(response)
+        self._replies: list[list[_QueuedDelivery]] = []
         self._extra: list[str] = []
 
-    def reply(self, answer: ReplayResponse) -> None:
+    def reply(self, response: ReplayResponse) -> None:
         """Queues the answer to a message that the page sent."""
-        self._replies.append(_pieces(answer))
+        self._replies.append(_pieces(response))
 
     def say(self, message: str) -> None:
         self._extra.append(message)
@@ -166,14 +166,14 @@ class Feed(Stream):
                 entry, first, entry.state, entry.delay, self._asked_ms, ms
             ):
                 return None
-            self.pipe.send(self._answer.head())
+            self.pipe.send(self._response.head())
             if self.socket:
                 return Sent(self.url, True)
         self._follow()
         amount = sum(self._send(waiting) for waiting in self._take_due(ms))
         if self.socket and not self.ended:
             for message in self._extra + ["2"] * self._wants_ping(ms):
-                self._heartbeat.overhear(message.encode())
+                self._heartbeat.observe(message.encode())
                 self.pipe.send(message)
                 amount += 1
             self._extra.clear()
@@ -185,16 +185,18 @@ class Feed(Stream):
         if self._followed == (made := self._matcher.state.writes.total()):
             return
         self._followed = made
-        opened_before = [peer for peer in self._peers if peer.deliveries and peer.state <= self._entry.state]
+        opened_before = [
+            candidate for candidate in self._candidates if candidate.deliveries and candidate.state <= self._entry.state
+        ]
         best = max([self._entry, *opened_before], key=self._depth)
         if best is not self._entry:
             self._entry, self._own, passed = best, [], Progress()
-            for waiting in _pieces(self._answer.with_entry(best)):
+            for waiting in _pieces(self._response.with_entry(best)):
                 passed[label := self._label(best, waiting.delivery.state)] += 1
                 if passed[label] > self._progress[label]:
                     self._own.append(waiting)
 
-    def _take_due(self, ms: int) -> list[_Waiting]:
+    def _take_due(self, ms: int) -> list[_QueuedDelivery]:
         due = []
         for queue in (self._own, *self._replies):
             while queue:
@@ -207,15 +209,15 @@ class Feed(Stream):
         self._replies = [queue for queue in self._replies if queue]
         return sorted(due, key=lambda waiting: (waiting.entry.exchange.visit, waiting.delivery.offset))
 
-    def _send(self, waiting: _Waiting) -> int:
+    def _send(self, waiting: _QueuedDelivery) -> int:
         delivery = waiting.delivery
         if delivery.kind == "close" and not self.ended:
             self._end()
         if self.ended:
             return 0
-        content = self._shelf.body(waiting.entry.exchange.body)[delivery.offset : delivery.offset + delivery.size]
+        content = self._cache.body(waiting.entry.exchange.body)[delivery.offset : delivery.offset + delivery.size]
         content = waiting.echo.body(content)
-        self._heartbeat.overhear(content)
+        self._heartbeat.observe(content)
         if content == b"2" and "EIO=4" in self.url and self.socket:
             return 0  # the heartbeat's own pings take its place
         self.pipe.send(content.decode("utf-8", "replace") if delivery.kind == "text" else content)
@@ -234,17 +236,17 @@ class Socket(Stream):
         if not self._feed:
             if self.pipe.head:
                 return None
-            if not (answer := self._find(self.request)) or answer.match.entry.exchange.status not in (0, 101):
+            if not (response := self._find(self.request)) or response.match.entry.exchange.status not in (0, 101):
                 return self._refuse()
-            self._feed = Feed(answer, self._heartbeat, self.pipe)
+            self._feed = Feed(response, self._heartbeat, self.pipe)
         sent = self._feed.pump(ms)
         self.ended = self._feed.ended
         return sent
 
     def hear(self, message: bytes) -> None:
-        answer = self._find(Request("SEND", self.url, (), message)) if self._feed else None
-        if self._feed and answer:
-            self._feed.reply(answer)
+        response = self._find(Request("SEND", self.url, (), message)) if self._feed else None
+        if self._feed and response:
+            self._feed.reply(response)
         elif self._feed and message in _PONGS:
             self._feed.say(_PONGS[message])
 
@@ -259,10 +261,10 @@ class Socket(Stream):
         return Sent(self.url, True, ended=self.ended)
 
 
-def _pieces(answer: ReplayResponse) -> list[_Waiting]:
-    entry = answer.match.entry
+def _pieces(response: ReplayResponse) -> list[_QueuedDelivery]:
+    entry = response.match.entry
     whole = [Delivery(0, entry.exchange.body.size, "chunk", entry.state, 0)] if entry.exchange.status != 101 else []
-    return [_Waiting(entry, delivery, answer.ms, answer.echo) for delivery in entry.deliveries or whole]
+    return [_QueuedDelivery(entry, delivery, response.ms, response.echo) for delivery in entry.deliveries or whole]
 
 
 class Pacer:

@@ -41,11 +41,11 @@ def distance(request: Request, exchange: Exchange) -> tuple[int, ...]:
     accept, language, authorization, origin, referer = (
         header(request.headers, name) != header(recorded.headers, name) for name in _SELECTING_HEADERS
     )
-    stated = accept, language + authorization + origin, len(other_choices(request, exchange))
+    stated = accept, language + authorization + origin, len(cookie_differences(request, exchange))
     return *stated, len(mine.keys() ^ theirs.keys()), exchange.visit, len(mine.items() ^ theirs.items()), referer
 
 
-def other_choices(request: Request, exchange: Exchange) -> list[Difference]:
+def cookie_differences(request: Request, exchange: Exchange) -> list[Difference]:
     """The cookies, such as a language or a theme, in which a request differs from a recorded one."""
     theirs, mine = (
         [(f"cookie.{name}", value) for name, value in cookies(side.headers).items() if not looks_random(value)]
@@ -57,7 +57,7 @@ def other_choices(request: Request, exchange: Exchange) -> list[Difference]:
 def may_show_other_cookies(request: Request, exchange: Exchange) -> bool:
     """Whether a cookie in which they differ could have changed the answer. One that the answer itself sets did not."""
     set_here = {value.partition(";")[0].strip() for name, value in exchange.headers if name.lower() == "set-cookie"}
-    for choice in other_choices(request, exchange):
+    for choice in cookie_differences(request, exchange):
         name = choice["field"].removeprefix("cookie.")
         if f"{name}={choice['asked']}" not in set_here and not _CONSENT_COOKIE.search(name):
             return True
