@@ -1,4 +1,4 @@
-"""Decides, for a field that changed while the user's intent did not, whether it can be ignored."""
+"""Decides whether a field that changed between two runs of one flow is volatile, or may choose the response."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -43,6 +43,8 @@ _DURATION_NAME = re.compile(r"elapsed|duration|dwell|uptime|time_?(on|spent|stam
 
 @dataclass(frozen=True)
 class RuleDecision:
+    """How a rule should treat a field, and the evidence for that in words."""
+
     treat: Treatment
     why: str
     tolerance: float = _SLACK_S
@@ -57,7 +59,7 @@ class Case:
     started: float
     """The page's clock at the start of the recorded visit."""
     earlier: Callable[[], Iterator[Exchange]]
-    """What the site had answered in that visit."""
+    """The exchanges of that visit which had been answered before this request."""
     read: Callable[[Body], bytes]
 
     def sent_then(self, value: str) -> bool:
@@ -70,20 +72,22 @@ class Case:
 
     @property
     def values(self) -> tuple[str, str]:
+        """The recorded value, and the trial's."""
         return self.change["recorded"] or "", self.change["asked"] or ""
 
     @property
     def then(self) -> float:
+        """The page's clock when the request was recorded."""
         return self.started + self.pairing.exchange.asked.ms / 1000
 
     @property
     def label(self) -> str:
-        """The field's name. A path segment goes by the one before it."""
+        """The field's name. A path segment is named by the segment before it."""
         place, _, name = self.change["field"].partition(".")
         return self.pairing.exchange.request.url.split("/")[1 + int(name)] if place == "path" else f"{place}.{name}"
 
     async def probe(self, prober: Prober | None, value: str, *, echoed: bool) -> Finding:
-        """What the origin makes of the recorded request with this value in the field."""
+        """Whether the site's response to the recorded request changes with this value in the field."""
         if not prober or self.pairing.role != "read" or is_binary(self.values[0] + value):
             return "unknown"
         change = Difference(field=self.change["field"], recorded=self.values[0], asked=value)
@@ -91,7 +95,7 @@ class Case:
 
 
 async def judge(case: Case, prober: Prober | None) -> RuleDecision | None:
-    """None if the field may choose content. Without a prober, the origin is gone and only clear cases are decided."""
+    """How to treat the field, or None if it may choose content. Without a prober, only clear cases are decided."""
     recorded, asked = case.values
     given_then, given_now = case.sent_then(recorded), asked in case.pairing.served
     then, now = as_time(recorded), as_time(asked)
@@ -99,7 +103,7 @@ async def judge(case: Case, prober: Prober | None) -> RuleDecision | None:
         return await _judge_time(case, then, now, prober)
     if min(len(recorded), len(asked)) >= SHORTEST_ID and (given_then or given_now):
         return await _judge_given(case, prober)
-    # The answer for a neighbouring number may well differ in that number alone, so only a wide draw counts as echoed.
+    # The response for the next number may differ in that number alone, so only a wide draw counts as echoed.
     drawn = _is_drawn(case)
     finding = await case.probe(prober, asked, echoed=drawn)
     if finding == "same" and not drawn:  # two products may both be "in stock"
@@ -117,11 +121,12 @@ async def judge(case: Case, prober: Prober | None) -> RuleDecision | None:
 
 
 async def _judge_given(case: Case, prober: Prober | None) -> RuleDecision | None:
-    """A value from the site names content, unless each visitor got one of their own to send back."""
+    """Judges a value that came from the site. It names content, unless each visitor got their own to send back."""
     recorded, asked = case.values
     if recorded in case.pairing.served or case.sent_then(asked) or not far_apart(recorded, asked):
         return None
-    field, unguessable = case.change["field"], looks_random(recorded) and looks_random(asked)
+    field = case.change["field"]
+    unguessable = looks_random(recorded) and looks_random(asked)
     aside = field.startswith("header.") or (case.pairing.role == "write" and not names_item(field) and unguessable)
     is_token = _TOKEN_NAME.search(case.label) or (
         aside and not _CONTENT_NAME.search(case.label) and not _was_one_of_several(case)
@@ -132,7 +137,7 @@ async def _judge_given(case: Case, prober: Prober | None) -> RuleDecision | None
 
 
 def _was_one_of_several(case: Case) -> bool:
-    """Whether a page offered others like it, as it does the options of a list. Then it says which was chosen."""
+    """Whether a page offered other values like it, as the options of a list. Then it says which was chosen."""
     value = to_bytes(case.values[0])
     for exchange in case.earlier():
         body = case.read(exchange.body) if exchange.body.size <= LARGEST_SEARCHED else b""
@@ -159,7 +164,10 @@ def _is_drawn(case: Case) -> bool:
 
 
 def _is_new_id(case: Case) -> bool:
-    """As a page's own id for its cart is. By the time of a probe the origin knows it, and so answers otherwise."""
+    """Whether the page made up this id for something new, such as its cart.
+
+    By the time of a probe the site knows the recorded id, and so responds otherwise to another.
+    """
     recorded = to_bytes(case.values[0])
     is_unguessable = all(_is_unguessable(change) for change in case.changes)
     requests = (exchange.request for exchange in case.earlier())
@@ -183,6 +191,7 @@ def _grew_with_the_pauses(case: Case) -> bool:
 
 
 def _follows_clock(case: Case, then: float, now: float) -> bool:
+    """Whether a time moved between the recording and the trial as the page's clock did."""
     if abs(then - case.then) > FAR_S:  # more likely an id, unless it moved exactly as the clock did
         return abs((now - case.pairing.now) - (then - case.then)) <= 1
     step = grain(then, now) or _SLACK_S
@@ -191,6 +200,7 @@ def _follows_clock(case: Case, then: float, now: float) -> bool:
 
 
 async def _judge_time(case: Case, then: float, now: float, prober: Prober | None) -> RuleDecision:
+    """Tells a plain reading of the clock (`clock`) from a time that chooses content (`time`)."""
     drift = abs((now - case.pairing.now) - (then - case.then))
     tolerance = max(grain(then, now), _SLACK_S if drift <= _SLACK_S else _WIDE_TOLERANCE_S)
     if not case.started - _SLACK_S <= then <= case.then + _SLACK_S:
@@ -203,7 +213,7 @@ async def _judge_time(case: Case, then: float, now: float, prober: Prober | None
 
 
 def _much_earlier(value: str) -> str:
-    """In the same notation."""
+    """A time at least a month before this one, in the same notation."""
     if value[4] == "-":
         return f"{datetime.fromisoformat(value[:10]) - timedelta(days=30):%Y-%m-%d}{value[10:]}"
     if not value[0].isdigit() or re.fullmatch(r"20\d{6}T?\d{6}(\d{3})?Z?", value):

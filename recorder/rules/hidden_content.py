@@ -18,16 +18,18 @@ from weblica.recorder.rules.evidence import Case
 from weblica.recorder.rules.trials import Digest, Outcome, ReplayTrial, typed_texts
 
 MOST_RETYPED = 8
-"""Of a flow's steps, those nearest to the requests in question."""
+"""How many of a flow's steps are replayed with other text: those nearest before the requests in question."""
 
 _TELLING_BYTES = 8
-"""Of a hash, which a page may cut short."""
+"""How much of a hash is looked for, since a page may cut it short."""
 _WORD = re.compile(r"[\w+/.~-]+")
 _NO_CONTENT = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[147][0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}|0\.\d+", re.IGNORECASE)
 """A UUID that is not a hash, or `Math.random()` itself."""
 
 
 class _Suspect(NamedTuple):
+    """A `random` rule, with a case whose value may hold content."""
+
     rule: Rule
     case: Case
     fixed: tuple[tuple[str, str], ...]
@@ -41,7 +43,7 @@ class _Suspect(NamedTuple):
 async def hiding_content(
     rules: list[Rule], cases: Mapping[tuple[str, str], list[Case]], outcomes: Mapping[ReplayTrial, Outcome]
 ) -> set[Rule]:
-    """Those of the rules that would let other content through. `cases` are the outcomes', by endpoint and field."""
+    """The rules that would let other content match. `cases` are those of the outcomes, by endpoint and field."""
     hiding: set[Rule] = set()
     opaque: dict[int, list[tuple[Rule, Case]]] = defaultdict(list)
     for rule in rules:
@@ -69,7 +71,7 @@ def _is_opaque(case: Case) -> bool:
 
 
 def _conceals(suspect: _Suspect, digest: Digest) -> bool:
-    """Whether the value came of this, and something went in that is neither random nor shown in the request."""
+    """Whether the value came from this digest, whose input had something neither random nor shown in the request."""
     if not any(_holds(part.asked, digest.output[:_TELLING_BYTES]) for part in suspect.case.changes):
         return False
     text = to_text(digest.input)
@@ -98,7 +100,7 @@ def _holds(value: str, data: bytes) -> bool:
 
 
 def _steps_to_retype(trial: ReplayTrial, suspects: list[_Suspect]) -> list[tuple[int, list[_Suspect]]]:
-    """Each with the suspects that come after it, and whose requests do not show its text."""
+    """The steps that type text, each with the later suspects whose requests do not show that text."""
     found = []
     for step, text in typed_texts(trial.flow).items():
         if later := [suspect for suspect in suspects if suspect.step >= step and not _shows(suspect, text)]:
@@ -112,10 +114,10 @@ def _shows(suspect: _Suspect, text: str) -> bool:
 
 
 def _has_changed(suspect: _Suspect, first: Outcome, second: Outcome) -> bool:
-    """Whether the value came out otherwise, from the same draws, in a request that would still match."""
+    """Whether other text gave another value, from the same random draws, in a request that would still match."""
     if not first.drew_alike(second, suspect.step):
         return False
-    case, rule = suspect.case, suspect.rule
+    rule, case, _ = suspect
     recorded, before = case.values
     values = []
     for pairing in second.pairings:

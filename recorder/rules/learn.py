@@ -47,6 +47,8 @@ async def learn_from(
 
 
 class _Learner:
+    """Groups the pairings of all trials by endpoint and field, and makes a rule for each volatile field."""
+
     def __init__(self, snapshot: Snapshot, pairings: Iterable[Pairing]) -> None:
         self._snapshot = snapshot
         self._in_visit = cache(lambda visit: [entry.exchange for entry in snapshot.index.in_visit(visit)])
@@ -63,7 +65,7 @@ class _Learner:
         self._varied = {value for seen in self.cases.values() for case in seen for value in case.values}
 
     async def rules(self, prober: Prober | None) -> list[Rule]:
-        """One for each field that changed and that, by the evidence, does not choose the answer."""
+        """A rule for each field that changed and that, by the evidence, does not choose the response."""
         rules = await _counter_rules(self._snapshot, prober) if prober else []
         for (name, field), seen in self.cases.items():
             if not (decision := await judge(seen[0], prober)):
@@ -84,7 +86,7 @@ class _Learner:
         return (other for other in self._in_visit(exchange.visit) if other.answered.order < exchange.asked.order)
 
     def _content_values(self, rule: Rule, seen: list[Case]) -> tuple[str, ...]:
-        """What else the field held: what the site gave, and what a random value of this kind cannot be."""
+        """The values for a rule's `keep`: those that the site gave or the user typed, and those too plain to be random."""
         shortest = min(len(value) for case in seen for value in case.values)
         visits = self._snapshot.manifest.visits
         typed = {text for visit in visits if visit.flow for text in typed_texts(visit.flow).values()}
@@ -100,20 +102,20 @@ class _Learner:
 
 
 def _narrowed(rule: Rule, seen: list[Case]) -> Rule:
-    """With the parts that varied, and the words at either end that did not."""
+    """The rule, limited to the parts that varied, and with the words at either end that did not as prefix and suffix."""
     alike = [case for case in seen if case.changes]
     parts = {change.part for case in alike for change in case.changes}
     if parts == {WHOLE} and all(shape(case.values[0]) == shape(case.values[1]) for case in alike):
         parts = set()  # a plain id, which its look tells
     # Two times, or two UUIDs that begin with one, have words in common too, but not for long.
-    plain = [case.values for case in alike if _has_loose_words(case)]
+    plain = [case.values for case in alike if _has_several_words(case)]
     ends = [(_TIMED.sub("a", recorded), _TIMED.sub("b", asked)) for recorded, asked in plain]
     prefix = min((_common_words(recorded, asked) for recorded, asked in ends), default=0)
     suffix = min((_common_words(recorded[::-1], asked[::-1]) for recorded, asked in ends), default=0)
     return rule.model_copy(update={"parts": tuple(sorted(parts)), "prefix": prefix, "suffix": suffix})
 
 
-def _has_loose_words(case: Case) -> bool:
+def _has_several_words(case: Case) -> bool:
     """Whether a part that varied has several words, as `report-7-x8Kq2` has."""
     recorded = case.values[0]
     if unwrap(recorded) or is_binary(recorded) or " " in recorded or as_number(recorded) is not None:
@@ -137,7 +139,10 @@ def _recorded_values(snapshot: Snapshot, rule: Rule) -> Iterator[tuple[Exchange,
 
 
 def _wherever_sent(snapshot: Snapshot, rule: Rule, tokens: set[str]) -> Iterator[Rule]:
-    """An episode may get its token from one visit's page and use it for what only another visit did."""
+    """The rule again for every field that held one of the tokens.
+
+    An episode may get its token from one visit's page, and use it in a request that only another visit made.
+    """
     for exchange in snapshot.exchanges():
         for name, value in request_fields(exchange.request):
             if value in tokens:
@@ -147,7 +152,7 @@ def _wherever_sent(snapshot: Snapshot, rule: Rule, tokens: set[str]) -> Iterator
 
 
 async def _counter_rules(snapshot: Snapshot, prober: Prober) -> list[Rule]:
-    """A page that numbers its requests does so alike in every replay of a flow, but not for an agent that strays."""
+    """Rules for the fields that number a page's requests. They agree in every trial, but not for an agent that strays."""
     counts: dict[tuple[int, str], list[tuple[Exchange, str]]] = defaultdict(list)
     for entry in snapshot.index.entries():
         for name, value in snapshot.rules.signature(entry.exchange.request).fixed if entry.role == "read" else ():

@@ -1,4 +1,4 @@
-"""Asks the origin whether a field of a read makes any difference to the answer."""
+"""Probing: repeats a read on the live site with one field changed, to see whether the response depends on it."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _DEADLINE = aiohttp.ClientTimeout(total=10)
 
 
 class _GuardedResolver(aiohttp.ThreadedResolver):
-    """A name that an agent's episode could reach may lead elsewhere by now."""
+    """Refuses private addresses, since a name that an agent's episode could reach may lead elsewhere by now."""
 
     def __init__(self, guard: PrivateAddressGuard) -> None:
         super().__init__()
@@ -43,11 +43,13 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
 
 
 class Prober:
+    """Sends probes straight to the site, with the headers, proxy and guards of the `live` session."""
+
     def __init__(self, live: SessionConfig) -> None:
-        self._live, guards = live, live.line.guards
-        self._cleared = ReadLog(live.line.spool).names() if live.line.spool else None
-        is_guarded = guards and not guards.allow_private and not live.upstream.proxy
-        resolver = _GuardedResolver(PrivateAddressGuard(live.line.start_url)) if is_guarded else None
+        self._config = live.line
+        self._reads = ReadLog(self._config.spool).names() if self._config.spool else None
+        is_guarded = self._config.guards and not self._config.guards.allow_private and not live.upstream.proxy
+        resolver = _GuardedResolver(PrivateAddressGuard(self._config.start_url)) if is_guarded else None
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca), resolver=resolver),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -62,9 +64,10 @@ class Prober:
         await self._client.close()
 
     async def compare(self, exchange: Exchange, change: Difference, *, echoed: bool) -> Finding:
-        """The changed request goes between two unchanged ones, which show what differs from call to call anyway.
+        """Whether the site gives the same response with this change.
 
-        With `echoed`, an answer may repeat the value anywhere and still be the same.
+        The changed request goes between two unchanged ones, which show what differs from call to call anyway. With
+        `echoed`, a response may repeat the value anywhere and still be the same.
         """
         request = exchange.request
         changed = _with_change(request, change)
@@ -74,7 +77,7 @@ class Prober:
             before, other, after = [await self._send(each) for each in (request, changed, request)]
         except (aiohttp.ClientError, TimeoutError, ValueError):
             return "unknown"
-        if not before[0] == after[0] == exchange.status:  # signed out, say, and now every answer is alike
+        if not before[0] == after[0] == exchange.status:  # signed out, say, and now every response is alike
             return "unknown"
         if other[0] != before[0]:
             return "differs"
@@ -82,30 +85,34 @@ class Prober:
         return _compare(*(_compact(body) for body in (echo(before[1]), other[1], echo(after[1]))))
 
     def _is_read(self, exchange: Exchange) -> bool:
-        """A recording's guard also saw what set the request off."""
-        was_cleared = self._cleared is None or ReadLog.name(exchange) in self._cleared
-        return was_cleared and may_be_probed(exchange.request, self._live.line.start_url)
+        """Whether it is safe to repeat: also by the verdict of the recording's guard, which saw what set it off."""
+        was_read = self._reads is None or ReadLog.name(exchange) in self._reads
+        return was_read and may_be_probed(exchange.request, self._config.start_url)
 
     async def _send(self, request: Request) -> tuple[int, bytes]:
+        """The status, and the body followed by the `Location` header."""
         headers = without(request.headers, "host", "content-length", "accept-encoding", "cookie")
         if cookie := "; ".join(value for name, value in request.headers if name.lower() == "cookie"):
             headers += (("Cookie", cookie),)
-        if is_at_origin(request.url, self._live.line.start_url):
-            headers += self._live.line.headers
-        url, body = URL(request.url, encoded=True), bytearray()
+        if is_at_origin(request.url, self._config.start_url):
+            headers += self._config.headers
+        body = bytearray()
         async with self._client.request(
-            request.method, url, headers=headers, data=request.body or None, allow_redirects=False
+            request.method,
+            URL(request.url, encoded=True),
+            headers=headers,
+            data=request.body or None,
+            allow_redirects=False,
         ) as response:
             async for chunk in response.content.iter_any():
                 body += chunk
                 if len(body) > _LARGEST:
                     break
-            return response.status, bytes(body[:_LARGEST]) + response.headers.get("location", "").encode(
-                errors="replace"
-            )
+        return response.status, bytes(body[:_LARGEST]) + response.headers.get("location", "").encode(errors="replace")
 
 
 def _with_change(request: Request, change: Difference) -> Request:
+    """The request with the recorded value of one field replaced by the asked one, in the same spelling."""
     old, new = change["recorded"] or "", change["asked"] or ""
     place, _, name = change["field"].partition(".")
 
@@ -126,7 +133,7 @@ def _with_change(request: Request, change: Difference) -> Request:
 
 
 def _compact(body: bytes) -> bytes:
-    """Echoing may change the spacing of JSON."""
+    """JSON in one layout, since echo may change its spacing. Any other body is unchanged."""
     try:
         return json.dumps(json.loads(body)).encode()
     except (ValueError, RecursionError):
@@ -134,6 +141,7 @@ def _compact(body: bytes) -> bytes:
 
 
 def _compare(before: bytes, other: bytes, after: bytes) -> Finding:
+    """Compares word by word, and ignores the words in which the two unchanged requests' responses differ."""
     first, middle, last = (re.findall(rb"[\w.:+/=-]+|[^\w.:+/=-]+", body) for body in (before, other, after))
     if len(first) != len(last):
         return "unknown"

@@ -1,1 +1,1 @@
-"""The HTTP cache: a mitmproxy process that records and replays, with one listener an episode."""
+"""The HTTP cache: a mitmproxy process that records and replays, with one channel (a port) for each episode."""

@@ -1,4 +1,4 @@
-"""Undoes `Content-Encoding` as the chunks come."""
+"""Decodes `Content-Encoding` chunk by chunk, within a bound on memory."""
 
 import math
 import zlib
@@ -10,7 +10,7 @@ import zstandard
 _ERRORS = (zlib.error, brotli.error, zstandard.ZstdError)
 
 _STEP_BYTES = {"br": 32, "zstd": 512}
-"""The libraries cannot all limit their output, so each is fed no more at once than unpacks to some megabytes."""
+"""Not every library can limit its output, so each is fed only as much at once as decodes to some megabytes."""
 _DEFLATE_STEP_BYTES = 1 << 14
 
 
@@ -19,10 +19,11 @@ class TooLarge(Exception):
 
 
 class _Members:
-    """gzip and zstd allow several compressed members in a row."""
+    """Decodes gzip or zstd, which allow several compressed members in a row."""
 
     def __init__(self, make: Callable[[], "zlib._Decompress | zstandard.ZstdDecompressionObj"]) -> None:
-        self._make, self._member = make, make()
+        self._make = make
+        self._member = make()
 
     @property
     def ended(self) -> bool:
@@ -39,7 +40,7 @@ class _Members:
 
 
 class _Deflate:
-    """With the zlib header that the standard asks for, or without."""
+    """Decodes deflate, with the zlib header that the standard asks for or without it."""
 
     def __init__(self) -> None:
         self._member: zlib._Decompress | None = None
@@ -75,7 +76,7 @@ _CODINGS: dict[str, Callable[[], _Members | _Deflate | _Brotli]] = {
 
 
 class ContentDecoder:
-    """A body that turns out not to be what its label says passes as it came, and `problem` says so."""
+    """Decodes one body. If it is not what its header says, it passes unchanged, and `problem` says so."""
 
     def __init__(self, encoding: str, most: float = math.inf) -> None:
         """With `most`, `feed` raises TooLarge for a chunk that unpacks to more bytes than that."""
@@ -84,8 +85,10 @@ class ContentDecoder:
         self.problem = "" if self.understood else f"its encoding {encoding} is unknown, so it is kept as it came"
         self._encoding = encoding
         self._stages = [_CODINGS[name]() for name in reversed(names)] if self.understood else []
-        self._steps, self._most = [_STEP_BYTES.get(name, _DEFLATE_STEP_BYTES) for name in reversed(names)], most
+        self._steps = [_STEP_BYTES.get(name, _DEFLATE_STEP_BYTES) for name in reversed(names)]
+        self._most = most
         self._unproven: bytearray | None = bytearray()
+        """The input so far, which is kept until some output shows that the header is right."""
 
     @property
     def ended(self) -> bool:
@@ -93,7 +96,7 @@ class ContentDecoder:
         return not self.problem and all(stage.ended for stage in self._stages)
 
     def feed(self, chunk: bytes) -> bytes:
-        """An empty chunk ends the body."""
+        """Decodes the next chunk. An empty one ends the body."""
         if not self._stages:
             return chunk
         if not chunk:  # a body too short to be refuted, such as `1`, has given nothing so far
@@ -119,5 +122,6 @@ class ContentDecoder:
         return bytes(plain)
 
     def _give_up(self, as_it_came: bytes | bytearray) -> bytes:
-        self._stages, self.problem = [], f"it is not valid {self._encoding}, so it is kept as it came"
+        self._stages = []
+        self.problem = f"it is not valid {self._encoding}, so it is kept as it came"
         return bytes(as_it_came)

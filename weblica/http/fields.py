@@ -20,9 +20,9 @@ Field = tuple[str, str]
 MAX_PARSED_BYTES = 8 << 20
 MAX_DEPTH = 64
 MAX_NAME = 1000
-"""Every leaf repeats the names above it. JSON with a longer one is matched as a whole."""
+"""The longest name of a field. Every leaf repeats the names above it, so JSON with a longer one is matched whole."""
 
-# The browser, not the page, chooses these. Those that can select an answer are weighed when several match.
+# The browser, not the page, chooses these. Those that can select a response only rank the matches.
 _BROWSER_HEADERS = re.compile(
     r"accept(-.+)?|authorization|cache-control|connection|content-(length|type|encoding)|cookie|dnt|expect|host"
     r"|if-.+|keep-alive|origin|ping-.+|pragma|priority|proxy-.+|purpose|range|referer|sec-.+|te|transfer-encoding"
@@ -48,6 +48,7 @@ class _Number(str):
 
 
 def request_fields(request: Request) -> list[Field]:
+    """The path segments, query, headers and body of a request as (name, value) pairs, sorted by name."""
     parts = urlsplit(request.url)
     fields = [(f"path.{place}", segment) for place, segment in enumerate(parts.path.split("/")[1:], 1)]
     fields += _pairs("query", parts.query)
@@ -58,11 +59,12 @@ def request_fields(request: Request) -> list[Field]:
 
 @lru_cache(maxsize=1024)
 def is_browser_header(name: str) -> bool:
+    """Whether the browser chooses this header, not the page. Such a header is no field."""
     return bool(_BROWSER_HEADERS.fullmatch(name.lower()))
 
 
 def general_name(name: str) -> str:
-    """The name that rules use: one for all the items of a list."""
+    """The name by which rules know a field, with `*` for each list index: `json.items.*.id`."""
     return name if name.startswith("path.") else re.sub(r"(?<=\.)\d+(?=\.|$)", "*", name)
 
 
@@ -77,6 +79,7 @@ def names_visitor(name: str) -> bool:
 
 
 def _pairs(prefix: str, text: str) -> Iterator[Field]:
+    """The fields of a query or a URL-encoded form."""
     for pair in filter(None, text.split("&")):
         name, equals, value = (unquote_plus(part, errors="surrogateescape") for part in pair.partition("="))
         yield from _nested(f"{prefix}.{name}", value) if equals else [(prefix, name)]
@@ -108,13 +111,14 @@ def _leaves(name: str, value: Any, depth: int) -> Iterator[Field]:
 
 
 def _body_fields(request: Request) -> list[Field]:
-    body, kind = request.body, media_type(request.headers)
-    if not body:
+    """The body as multipart, frames, JSON, a socket.io packet or a form, whichever fits first; or else whole."""
+    if not (body := request.body):
         return []
-    if len(body) > MAX_PARSED_BYTES and not kind.startswith("multipart/"):
-        return [("body", _text(body))]
+    kind = media_type(request.headers)
     if kind.startswith("multipart/") and (fields := list(_multipart(body, header(request.headers, "content-type")))):
         return fields
+    if len(body) > MAX_PARSED_BYTES and not kind.startswith("multipart/"):
+        return [("body", _text(body))]
     if request.method == "SEND" and (frames := _offset_frames(body)):
         return [field for place, frame in enumerate(frames) for field in _nested(f"frame{place}", _text(frame))]
     text = _text(body)
@@ -150,6 +154,7 @@ def _offset_frames(message: bytes) -> list[bytes]:
 
 
 def _text(content: bytes) -> str:
+    """The content as text, or its hash if it is too large to hold as a field."""
     if len(content) > MAX_PARSED_BYTES:
         return f"sha256:{hashlib.sha256(content).hexdigest()}"
     return content.decode("utf-8", "surrogateescape")

@@ -25,11 +25,12 @@ _STORED_QUERY_FIELD = re.compile(r"(.*?)\.(extensions\.(persistedQuery\.sha256Ha
 
 
 def is_asset(url: str) -> bool:
-    """By its address alone."""
+    """Whether the URL ends as that of a script, a style sheet, a picture or the like."""
     return bool(_ASSET_ENDING.search(urlsplit(url).path))
 
 
 def names_operation(field: str) -> bool:
+    """Whether this field says what to do, as `action` does."""
     top = _TOP_LEVEL.fullmatch(field)
     return field == "json.0" or bool(top and is_term(top[1], "operation_fields"))
 
@@ -45,20 +46,20 @@ def operations(request: Request) -> list[str]:
 
 
 def names(request: Request) -> list[str]:
-    """The last named part of the path, and then the operations."""
+    """The names of what the request does: the last segment of its path that is no id, and then its operations."""
     segments = [] if request.method == "SEND" else _segments(request.url)
     named = [_PROGRAM_ENDING.sub("", segment) for segment in segments if not _is_id(segment)]
     return [named[-1] if named else "", *operations(request)]
 
 
 def body_fields(request: Request) -> list[Field]:
-    """Each under its outermost name."""
+    """The fields of a form or a JSON body, each under its outermost name."""
     fields = request_fields(request)
     return [(name.split(".")[1].rstrip("="), value) for name, value in fields if name.startswith(("form.", "json."))]
 
 
 def names_change(request: Request) -> bool:
-    """`getOrder` does not, though `order` alone would."""
+    """Whether the path or an operation has a verb that writes. `getOrder` has none, though `order` alone would count."""
     named = names(request)
     words = words_of(named[-1])
     is_getter = len(words) > 1 and is_term(words[0], "gets", "searches") and not {"or", "and"} & set(words)
@@ -125,7 +126,7 @@ def has_unknown_operation(url: str) -> bool:
 
 
 def graphql_role(request: Request) -> Literal["read", "write"] | None:
-    """None for what is not GraphQL, or does not tell."""
+    """Whether a GraphQL request is a query or a mutation. None if it is not GraphQL, or does not tell."""
     fields = request_fields(request)
     chosen = {value for name, value in fields if name.endswith(".operationName")}
     documents = [value for name, value in fields if _GRAPHQL_FIELD.fullmatch(name)]
@@ -152,7 +153,7 @@ def _mutations(document: str) -> list[str]:
 
 
 def _names_stored_query(name: str) -> bool:
-    """A persisted operation is sent without its text, so only its name tells what it is."""
+    """Whether a persisted operation is named as a read. It is sent without its text, so nothing else can tell."""
     if words_of(name)[-1:] == ("query",):
         return not begins_with(name, *VERBS)  # `DeleteSavedQuery` is a mutation
     reads = begins_with(name, "gets", "searches") or ends_with(name, "shown", "searches")
@@ -182,13 +183,13 @@ def _path_gives_order(url: str, as_page: bool) -> bool:
 
 
 def _acts_on_file(url: str) -> bool:
-    """`/files/delete/report.pdf` does. The file's own name is no order, and `/api/remove/index.html` is a manual."""
+    """Whether it is like `/files/delete/report.pdf`. A file's own name is no order, nor is `/api/remove/index.html`."""
     *folders, file = _segments(url)
     return bool(folders) and is_term(folders[-1], "acts") and not file.endswith((".html", ".htm"))
 
 
 def _is_command(field: str, value: str) -> bool:
-    """A known verb is weighed by `gives_order`, which can tell when it only leads to a form."""
+    """Whether an operation's value is an unknown verb. `gives_order` weighs the known ones."""
     return bool(words_of(value)) and not is_term(field, "loose_operation_fields") and not mentions(value, *VERBS)
 
 

@@ -41,7 +41,7 @@ def overrides_method(request: Request) -> bool:
 
 
 def is_graphql_query(request: Request) -> bool:
-    """And nothing else, as a request that stores a query would be."""
+    """Whether it is a GraphQL query and nothing more, unlike a request that stores a query."""
     if graphql_role(request) != "read" or mentions(names(request)[0], *VERBS, "keeps"):
         return False
     if fields := [name for name, _ in body_fields(request) if not _is_plumbing(name)]:
@@ -50,36 +50,37 @@ def is_graphql_query(request: Request) -> bool:
 
 
 def is_token(field: str) -> bool:
+    """Whether this field is a CSRF token."""
     return bool(_FORGERY_TOKEN.fullmatch(field.partition(".")[2]))
 
 
 def has_token(url: str, *, as_page: bool) -> bool:
-    """A site guards a link against forgery only if following it changes something."""
+    """Whether the URL has a CSRF token, which a site adds only to links that change something."""
     given = [name for name, _ in parse_qsl(urlsplit(url).query)]
     return any(_FORGERY_TOKEN.fullmatch(name) or (as_page and _LINK_TOKEN.fullmatch(name)) for name in given)
 
 
 def has_secret(request: Request) -> bool:
-    """A password, a card or a file."""
+    """Whether it sends a password, a card's details or a file."""
     filled = [name for name, value in request_fields(request) if value and not name.startswith(("path.", "header."))]
     is_upload = media_type(request.headers).startswith("multipart/") and any(n.endswith(".filename") for n in filled)
     return is_upload or any(ends_with(name.partition(".")[2], "secret_fields") for name in filled if name[-1] != "=")
 
 
 def has_field(request: Request, *concepts: str) -> bool:
-    """Whether its body gives a value to a field that is named so."""
+    """Whether its body gives a value to a field whose name mentions one of these concepts."""
     return any(value and mentions(name, *concepts) for name, value in body_fields(request))
 
 
 def has_order_among_fields(request: Request) -> bool:
-    """As `save=1` is, or the name of the button with which a form was sent."""
+    """Whether a field's name is an order, as that of `save=1` is, or that of a form's submit button."""
     filled = [name for name, value in request_fields(request) if value not in ("", "0", "false")]
     outermost = {name.split(".")[1] for name in filled if name.startswith(("query.", "form.", "json."))}
     return any(says(name, "acts", "edits", "keeps", others=1) for name in outermost)
 
 
 def has_act_as_value(url: str) -> bool:
-    """As in `?a=delete&id=7`, where no name tells which field holds the operation."""
+    """Whether a value is an order, as in `?a=delete&id=7`, where no name marks the field as an operation."""
     pairs = parse_qsl(urlsplit(url).query)
     values = [value for name, value in pairs if not is_viewing_field(name) and value.islower()]
     return len(pairs) > 1 and any(is_term(value, "acts", "signs_out") for value in values)
@@ -105,24 +106,28 @@ def only_asks(request: Request) -> bool:
 
 
 def is_paging_postback(request: Request) -> bool:
-    """ASP.NET turns the pages of a grid, and sorts it, by sending the whole form."""
+    """Whether it turns the page of an ASP.NET grid or sorts it, which is done by posting the whole form."""
     return dict(request_fields(request)).get("form.__EVENTARGUMENT", "").startswith(("Page$", "Sort$"))
 
 
 def names_search(request: Request) -> bool:
-    """`/search` and `product-search` do. `/find-a-tutor` is as often a form that somebody will answer."""
+    """Whether it is named as a search, as `/search` and `product-search` are. `/find-a-tutor` is as often a contact
+    form.
+    """
     searches = any(ends_with(name, "searches") and not is_term(name, "also_written") for name in names(request))
     return searches and not names_more_than_search(request)
 
 
 def names_more_than_search(request: Request) -> bool:
-    """As `/search/save` does. In a search, `type=buy` only says what to look for."""
+    """Whether it also names a change, as `/search/save` does. `type=buy` only says what to look for."""
     kinds = {value for name, value in request_fields(request) if name.endswith(".type") and is_term(value, "changes")}
     return any(mentions(name, *VERBS, "keeps") for name in names(request) if name not in kinds)
 
 
 def names_getter(request: Request) -> bool:
-    """`listProducts` is a function's name, and tells. `/list-your-property` tells only if it is given nothing to keep."""
+    """Whether it is named as a read, as `listProducts` is. `/list-your-property` counts only if it sends no data to
+    keep.
+    """
     name = names(request)[-1]
     if not (begins_with(name, "gets", "searches") or ends_with(name, "gets")) or mentions(name, "keeps"):
         return False
@@ -152,15 +157,11 @@ def _only_chooses(request: Request, or_items: bool = False) -> bool:
 
 def _data(request: Request) -> list[str]:
     """The names in its body, but for those that any form may have."""
-    fields = [(_outermost(name), value) for name, value in body_fields(request) if not _is_plumbing(name)]
+    # A form's `columns[0][data]` counts as `columns`.
+    fields = [(name.partition("[")[0], value) for name, value in body_fields(request) if not _is_plumbing(name)]
     unparsed = [name for name, _ in request_fields(request) if name == "body"]
     searching = {name for name, value in fields if names_operation(f"form.{name}") and says(value, "searches", "gets")}
     return [name for name, _ in fields if name not in searching] + unparsed
-
-
-def _outermost(name: str) -> str:
-    """`columns` of a form's `columns[0][data]`."""
-    return name.partition("[")[0]
 
 
 def _is_plumbing(name: str) -> bool:

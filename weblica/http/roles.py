@@ -45,6 +45,7 @@ _KEEPALIVE = re.compile(
 
 
 def is_analytics(request: Request, start_url: str) -> bool:
+    """Whether the request only reports on the visit, judged by its host and path."""
     if request.is_navigation:
         return False
     parts = urlsplit(request.url)
@@ -64,12 +65,12 @@ def records_consent(request: Request) -> bool:
 
 
 def is_keepalive(request: Request) -> bool:
-    """A ping, pong or acknowledgement, on a socket or in the long-polling form of socket.io."""
+    """Whether it is a ping, a pong or an acknowledgement, on a socket or in socket.io's long polling."""
     return (request.method == "SEND" or "EIO=" in request.url) and bool(_KEEPALIVE.fullmatch(request.body))
 
 
 def is_static(request: Request, status: int, headers: Headers) -> bool:
-    """Whether this answer is a style sheet, script, picture, font or other asset."""
+    """Whether the response is a style sheet, script, picture, font or other asset."""
     kind = media_type(headers)
     asset = kind.startswith(("image/", "font/", "audio/", "video/")) or re.search("css|javascript|font|wasm", kind)
     by_script = header(request.headers, "sec-fetch-dest") == "empty" or header(request.headers, "x-requested-with")
@@ -78,12 +79,12 @@ def is_static(request: Request, status: int, headers: Headers) -> bool:
 
 
 def guess_role(request: Request, start_url: str, *, acting: bool = True, answer: Exchange | None = None) -> Role:
-    """The role of a request that no rule covers. Its recorded answer, if there is one, sharpens the guess."""
+    """The role of a request that no rule covers. Its recorded exchange, if there is one, sharpens the guess."""
     if is_analytics(request, start_url) or is_keepalive(request):
         return "beacon"
     if request.method in SAFE_METHODS:
         by_user = acting or (request.is_navigation and answer and answer.asked.step)
-        return "write" if by_user and answer and _link_acts(answer) and same_site(request.url, start_url) else "read"
+        return "write" if by_user and answer and _link_writes(answer) and same_site(request.url, start_url) else "read"
     if role := graphql_role(request):
         return role if acting else "read"
     if (acting or request.method == "POST") and names_change(request) and not read_signs.names_search(request):
@@ -98,7 +99,7 @@ def guess_role(request: Request, start_url: str, *, acting: bool = True, answer:
 
 
 def is_sent_blind(request: Request) -> bool:
-    """A POST whose answer the page cannot read, as `sendBeacon` makes."""
+    """Whether it is a POST whose response the page cannot read, as `sendBeacon` makes."""
     return request.method == "POST" and header(request.headers, "sec-fetch-mode") == "no-cors"
 
 
@@ -113,8 +114,8 @@ def _has_reporting_path(request: Request) -> bool:
     return bool(_REPORTING_POSTS.fullmatch(path))
 
 
-def _link_acts(exchange: Exchange) -> bool:
-    """A link such as `/cart/add?id=7` or `/logout`: it names a change, and its answer is more than a form."""
+def _link_writes(exchange: Exchange) -> bool:
+    """Whether a GET wrote, as `/cart/add?id=7` does: its URL names a change, and its response is more than a form."""
     request = exchange.request
     if request.method != "GET" or is_static(request, exchange.status, exchange.headers):
         return False

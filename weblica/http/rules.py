@@ -1,4 +1,7 @@
-"""Rules say which parts of a request do not choose its answer. They are data: no rule holds a pattern or code."""
+"""Rules say which fields of a request do not choose its response, and so turn a request into a lookup key.
+
+They are data: no rule holds a pattern or code.
+"""
 
 import hashlib
 import json
@@ -22,7 +25,7 @@ RULES_VERSION = 2
 WHOLE_QUERY = "query.**"
 """As a rule's field, every field of the query."""
 DURATION_WHY = "it measures how long the user took"
-"""Version 1 has no `elapsed`. Such a rule is `any` there, and is known by this reason."""
+"""The `why` that marks an `any` rule as a duration in version 1 of the format, which has no `elapsed`."""
 
 Role = Literal["read", "write", "beacon"]
 Treatment = Literal["random", "token", "clock", "time", "elapsed", "any", "ignore"]
@@ -40,7 +43,7 @@ _FUNCTION = re.compile(r"[A-Za-z_$][\w$.]*")
 class Rule(BaseModel):
     """For one endpoint, either how to treat a field or what role its requests have.
 
-    - `random`: a value that differs only in its random parts matches, and is echoed where the answer repeats it.
+    - `random`: a value that differs only in its random parts matches, and is echoed where the response repeats it.
     - `token`: any value matches, and is echoed, for a value that the site gives each visitor. It never names an item.
     - `clock`: any reading of the page's clock matches.
     - `time`: a time matches if it is as far from the page's clock, give or take `tolerance` seconds.
@@ -76,12 +79,13 @@ class Rule(BaseModel):
         return self
 
     def treatment_of(self, value: str) -> Treatment | None:
+        """How the rule treats this value. That is `treat`, except for a duration of version 1."""
         if self.treat == "any" and self.why == DURATION_WHY:
             return "random" if as_number(value) is None else "elapsed"
         return self.treat
 
     def shape_of(self, value: str) -> Shape:
-        """What must agree in a `random` value."""
+        """The value with its random parts masked, which is what must agree for a `random` rule to match."""
         found = shape(value, self.parts)
         if not (self.prefix or self.suffix) or re.search(r"\s", value):
             return found
@@ -90,18 +94,18 @@ class Rule(BaseModel):
 
 
 class VolatileField(NamedTuple):
-    """A field that a rule took out of the key."""
+    """A field that may change from visit to visit, and whose value a rule therefore took out of the key."""
 
     name: str
     value: str
     treat: Treatment
     tolerance: float
     times: tuple[str, ...] = ()
-    """Those among the random parts of the value."""
+    """The timestamps among the random parts of the value."""
 
     @property
     def is_item_id(self) -> bool:
-        """The page made this up to name something, and may name it again later."""
+        """Whether the page made this value up to name an item, which later requests may name again."""
         return self.treat in ("random", "clock") and len(self.value) >= SHORTEST_ID and names_item(self.name)
 
 
@@ -110,11 +114,15 @@ class Signature:
     """A request as the rules see it. Equal keys ask for the same thing, provided that their `time` fields agree."""
 
     key: str
+    """A hash of the method, the origin and `fixed`, by which the snapshot's index is searched."""
     fixed: tuple[tuple[str, str], ...]
+    """The fields that must agree. A volatile field stands here with its value masked."""
     loose: tuple[VolatileField, ...]
 
 
 class Rules:
+    """A snapshot's rules, indexed by endpoint. Of two for one field of an endpoint, the later wins."""
+
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         unique = {(rule.endpoint, rule.field or ""): rule for rule in rules}
         self.all = tuple(rule for _, rule in sorted(unique.items()))
@@ -139,13 +147,15 @@ class Rules:
         return starred + self._exact.get(name, [])
 
     def role(self, request: Request) -> Role | None:
+        """The role that a rule gives this request, if any."""
         return next((rule.role for rule in reversed(self.covering(request)) if rule.role), None)
 
     def signature(self, request: Request) -> Signature:
+        """Sorts the request's fields into fixed and volatile ones, and makes its key."""
         by_field = {rule.field: rule for rule in self.covering(request)}
         fields = request_fields(request)
         names = {name for name, _ in fields}
-        fixed, loose = [], []
+        fixed, volatile = [], []
         for name, value in fields:
             rule = _rule_for(name, by_field) if by_field else None
             treat = rule.treatment_of(value) if rule else _by_convention(name, value, names)
@@ -154,16 +164,21 @@ class Rules:
                 fixed.append((name, value))
             elif treat != "ignore":
                 masked = rule.shape_of(value) if rule and treat == "random" else Shape(treat)
-                loose.append(VolatileField(name, value, treat, rule.tolerance if rule else 0, masked.times))
+                volatile.append(VolatileField(name, value, treat, rule.tolerance if rule else 0, masked.times))
                 fixed.append((name, f"<{masked.text}>"))
         parts = urlsplit(request.url)
         text = json.dumps([request.method, parts.scheme, parts.netloc, fixed])
-        return Signature(hashlib.sha256(text.encode()).hexdigest()[:32], tuple(fixed), tuple(loose))
+        return Signature(hashlib.sha256(text.encode()).hexdigest()[:32], tuple(fixed), tuple(volatile))
 
     def to_json(self) -> dict[str, Any]:
-        """In the oldest version that can hold them, so that rules of version 1 keep their digest."""
+        """The rules in the oldest version of the format that can hold them, so that those of version 1 keep their
+        digest.
+        """
         needs_second = any(rule.parts or rule.suffix or rule.treat == "elapsed" for rule in self.all)
-        return {"version": 1 + needs_second, "rules": [rule.model_dump(exclude_defaults=True) for rule in self.all]}
+        return {
+            "version": 2 if needs_second else 1,
+            "rules": [rule.model_dump(exclude_defaults=True) for rule in self.all],
+        }
 
     @classmethod
     def from_json(cls, content: Any, source: str) -> Self:
@@ -171,7 +186,7 @@ class Rules:
 
 
 def listed_rules(content: Any, source: str) -> list[Rule]:
-    """Those of a rules file, in its order."""
+    """Validates the content of a rules file, and returns its rules in their order."""
     if not isinstance(content, dict) or not isinstance(content.get("rules"), list):
         raise InputError(f'{source} has no list of rules. It should look like {{"version": 1, "rules": [...]}}.')
     read_version(content.get("version"), RULES_VERSION, source)
@@ -189,7 +204,7 @@ def endpoint(request: Request) -> str:
 
 
 def is_callback(name: str, value: str) -> bool:
-    """Whether this field names the function that a JSONP answer calls. `cb` may also be a checkbox."""
+    """Whether this field names the function that a JSONP response calls. `cb` may also be a checkbox."""
     named = re.fullmatch(r"query\.(callback|jsonp|json_?callback|jsonp_?callback)", name, re.IGNORECASE)
     return bool(named or (name == "query.cb" and re.search(r"\d", value))) and bool(_FUNCTION.fullmatch(value))
 
@@ -200,7 +215,7 @@ def _rule_for(name: str, by_field: dict[str | None, Rule]) -> Rule | None:
 
 
 def fits(treat: Treatment, name: str, value: str, method: str) -> bool:
-    """Whether this treatment can loosen this value."""
+    """Whether a rule with this treatment applies to this value. If not, the value matches only itself."""
     if treat in ("clock", "time"):
         return as_time(value) is not None
     if treat == "elapsed":
@@ -213,7 +228,7 @@ def fits(treat: Treatment, name: str, value: str, method: str) -> bool:
 
 
 def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
-    """Fields whose part in a protocol is known, so that no evidence is needed."""
+    """The treatment of a field whose purpose a protocol fixes, and which therefore needs no rule."""
     engine_io = "query.EIO" in names
     if _NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t"):
         return "ignore"

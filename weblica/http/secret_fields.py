@@ -1,4 +1,4 @@
-"""The fields in which redaction put a stand-in for what a visitor sent, as a snapshot's rules name them."""
+"""How rules mark the fields in which redaction replaced a secret with a stand-in."""
 
 import hashlib
 
@@ -12,5 +12,5 @@ _HASHES = ("md5", "sha1", "sha256", "sha512")
 
 
 def password_hashes(password: str) -> list[str]:
-    """What some pages send in place of the password."""
+    """The hashes that some pages send in place of the password."""
     return [hashlib.new(kind, to_bytes(password)).hexdigest() for kind in _HASHES]

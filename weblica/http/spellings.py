@@ -17,6 +17,7 @@ _SEXTETS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 
 def to_bytes(text: str) -> bytes:
+    """Encodes as UTF-8 without ever failing, and restores the invalid bytes that `to_text` kept."""
     try:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:  # JSON can hold half a surrogate pair
@@ -24,6 +25,7 @@ def to_bytes(text: str) -> bytes:
 
 
 def to_text(data: bytes) -> str:
+    """Decodes UTF-8, and keeps invalid bytes as surrogates."""
     return data.decode("utf-8", "surrogateescape")
 
 
@@ -99,21 +101,27 @@ def spellings(old: str, new: str) -> dict[bytes, bytes]:
 
 
 class Edge(NamedTuple):
-    """The bits that a text owns of a base64 character which it shares with its neighbour."""
+    """The bits that a text contributes to the base64 character at one of its ends, which it shares with its neighbour."""
 
     mask: int
     bits: int
 
     def applied(self, character: bytes) -> bytes:
+        """The character with these bits set."""
         sextet = _SEXTETS.find(character.translate(bytes.maketrans(b"-_", b"+/"))) if character else -1
         changed = sextet & ~self.mask | self.bits
         return character if sextet < 0 or changed == sextet else _SEXTETS[changed : changed + 1]
 
 
 def base64_spellings(old: bytes, new: bytes) -> Iterator[tuple[bytes, bytes, Edge, Edge]]:
-    """For each alignment, the characters that `old` alone decides, those of `new`, and its edges. Both are as long."""
+    """The spellings of `old` and `new`, which are equally long, inside a longer base64 text.
+
+    For each of the three alignments and each alphabet, yields the characters that `old` alone decides, those of `new`,
+    and the edges of `new`.
+    """
     for shift in range(3):
-        first, (last, trailing) = -(-8 * shift // 6), divmod(8 * (shift + len(old)), 6)
+        first = (0, 2, 3)[shift]  # the characters that hold the bytes before the text
+        last, trailing = divmod(8 * (shift + len(old)), 6)
         before, after = (base64.b64encode(bytes(shift) + text + bytes(2)) for text in (old, new))
         lead = Edge((1 << -8 * shift % 6) - 1, _SEXTETS.index(after[first - 1]) if shift else 0)
         trail = Edge(63 & ~(63 >> trailing), _SEXTETS.index(after[last]))

@@ -1,4 +1,4 @@
-"""Opens the encodings in which pages wrap what they send, such as base64, a JWT or protobuf.
+"""Decodes the encodings in which pages wrap what they send, such as base64, a JWT or protobuf.
 
 A random id must not pass for one of them by chance, so each is taken only if it accounts for every byte.
 """
@@ -29,12 +29,12 @@ _BASE64 = re.compile(r"[\w+/-]{12,}={0,2}", re.ASCII)
 _HEX = re.compile(r"(?:0x)?((?:[0-9a-fA-F]{2}){10,})")
 _JWT = re.compile(r"eyJ[\w+/=-]+(\.[\w+/=-]*){1,2}", re.ASCII)
 _FIXED_SIZES = {1: 8, 5: 4}
-"""Of protobuf's wire types."""
+"""The size in bytes of each of protobuf's fixed-size wire types."""
 _GZIP = b"\x1f\x8b\x08"
 
 
 def unwrap(value: str) -> list[Member]:
-    """What the outermost encoding holds. Nothing if there is none."""
+    """The members of the value's outermost encoding. Empty if it has none."""
     decoders = _BINARY_DECODERS if is_binary(value) else _TEXT_DECODERS
     for decoder in (_json, *decoders):
         try:
@@ -50,7 +50,7 @@ def is_binary(value: str) -> bool:
 
 
 def from_base64(text: bytes) -> bytes:
-    """In either alphabet, padded or not. Raises ValueError."""
+    """Decodes base64 in either alphabet, padded or not. Raises ValueError."""
     return base64.urlsafe_b64decode(text + b"==")
 
 
@@ -86,7 +86,7 @@ def _percent(value: str) -> list[Member]:
 
 
 def _jwt(value: str) -> list[Member]:
-    """Also its relatives with no header or no signature."""
+    """The parts of a JWT, or of a similar token that lacks the header or the signature."""
     if not _JWT.fullmatch(value):
         return []
     pieces = value.split(".")
@@ -125,8 +125,9 @@ def _gzip(value: str) -> list[Member]:
 
 
 def _grpc_frames(value: str) -> list[Member]:
-    """Each has a byte of flags and four of length. Connect's streams have the same."""
-    data, place = to_bytes(value), 0
+    """The frames of gRPC-web or Connect, each of which starts with a byte of flags and four of length."""
+    data = to_bytes(value)
+    place = 0
     frames: list[Member] = []
     while place < len(data):
         start = place + 5
@@ -143,8 +144,9 @@ def _msgpack(value: str) -> list[Member]:
 
 
 def _protobuf(value: str) -> list[Member]:
-    """With no schema, a field goes by its number."""
-    members, seen = [], Counter[int]()
+    """The fields of a protobuf message. With no schema, each is named by its number."""
+    members = []
+    seen = Counter[int]()
     for number, content in _protobuf_fields(to_bytes(value)):
         members.append((f"{number}[{seen[number]}]" if seen[number] else str(number), content))
         seen[number] += 1

@@ -49,7 +49,7 @@ class Shape(NamedTuple):
 
 
 def shape(value: str, parts: Collection[str] = ()) -> Shape:
-    """The named `parts` are the random ones. If the value has none of them, it goes by their look."""
+    """The value with its random parts masked: those named in `parts`, or if it has none, those that look random."""
     if not _can_vary(value):
         return Shape(value)
     if WHOLE in parts and _is_one_piece(value) and not _members(value):
@@ -65,7 +65,7 @@ def shape(value: str, parts: Collection[str] = ()) -> Shape:
 
 
 def changes(recorded: str, asked: str) -> list[PartChange] | None:
-    """The smallest parts in which they differ, or None if they are not built alike."""
+    """The smallest parts in which two values differ, or None if their structure differs."""
     if not (_can_vary(recorded) and _can_vary(asked)):
         return None
     found = _changes("", recorded, asked, _MOST_LAYERS)
@@ -79,7 +79,7 @@ def _can_vary(value: str) -> bool:
 
 
 def _members(value: str) -> list[Member]:
-    """One level down. Nothing for a value that has no parts."""
+    """The value's parts, one level down. Empty if it has none."""
     if as_time(value) is not None:
         return []
     if members := unwrap(value):
@@ -96,7 +96,7 @@ def _joined(outer: str, inner: str) -> str:
 
 
 def _leaves(name: str, value: str, whole: Collection[str], layers: int) -> Iterator[Member]:
-    """The parts named in `whole` are not opened: random bytes may look like a message."""
+    """The innermost parts. Those named in `whole` are not opened, since random bytes may look like a message."""
     members = []
     if layers and name != _BETWEEN and name not in whole:
         members = (not name and _around_span(value, whole)) or _members(value)
@@ -109,7 +109,7 @@ def _leaves(name: str, value: str, whole: Collection[str], layers: int) -> Itera
 
 
 def _layers_left(value: str, members: list[Member], layers: int) -> int:
-    """How many more may be opened below these members. Negative if not even they may."""
+    """How many more layers may be opened below these members. Negative if not even they may be used."""
     is_inflated = len(members) == 1 and len(members[0][1]) > len(value)
     if not is_inflated:
         return layers - 1
@@ -130,15 +130,16 @@ def _changes(name: str, recorded: str, asked: str, layers: int) -> list[PartChan
         return []
     if name == _BETWEEN or not layers:
         return None
-    theirs, mine = _members(recorded), _members(asked)
-    left = min(_layers_left(recorded, theirs, layers), _layers_left(asked, mine, layers))
-    if theirs and left >= 0 and [inner for inner, _ in theirs] == [inner for inner, _ in mine]:
+    old_members, new_members = _members(recorded), _members(asked)
+    left = min(_layers_left(recorded, old_members, layers), _layers_left(asked, new_members, layers))
+    if old_members and left >= 0 and [inner for inner, _ in old_members] == [inner for inner, _ in new_members]:
         below = [
-            _changes(_joined(name, inner), old, new, left) for (inner, old), (_, new) in zip(theirs, mine, strict=True)
+            _changes(_joined(name, inner), old, new, left)
+            for (inner, old), (_, new) in zip(old_members, new_members, strict=True)
         ]
         if None not in below:
             return [change for found in below for change in found or ()]
-    if _is_one_piece(recorded) and _is_one_piece(asked) and not (theirs and mine):
+    if _is_one_piece(recorded) and _is_one_piece(asked) and not (old_members and new_members):
         return [PartChange(name or WHOLE, recorded, asked)]
     if name and is_binary(recorded + asked) and _are_drawn_bytes(to_bytes(recorded), to_bytes(asked)):
         return [PartChange(name, recorded, asked)]
@@ -167,7 +168,7 @@ def _are_drawn_bytes(one: bytes, other: bytes) -> bool:
 
 
 def _whole_shape(value: str) -> str:
-    """A small number beside an id, as in `10-k3j9x7`, is content."""
+    """The mask of a value that is one piece. A small number beside an id, as in `10-k3j9x7`, is content and stays."""
     if numbered := _NUMBER_BESIDE_ID.fullmatch(value):
         before, drawn, after = numbered.groups("")
         return f"{before}*{after if as_time(drawn) is None else ''}"  # what follows a time is the random part
@@ -175,7 +176,7 @@ def _whole_shape(value: str) -> str:
 
 
 def _drawn_by_look(leaves: list[Member]) -> set[str]:
-    """Only the parts that look most like it. Beside a UUID, an order's number is not the random part."""
+    """The names of the parts that look most random, and of the times. Beside a UUID, an order's number is content."""
     parts = [(name, text) for name, text in leaves if name != _BETWEEN]
     times = {name for name, text in parts if as_time(text) is not None or re.fullmatch(_TIME, text)}
     for looks_drawn in (_is_surely_drawn, _is_mixed, looks_random, _is_no_word):
@@ -202,7 +203,7 @@ def _mask(text: str) -> str:
 
 
 def _describe(parts: list[tuple[str, str, bool]]) -> str:
-    """For a key, and for the report of a miss. Text stands in quotes, so that none can pass for a mask."""
+    """The parts as one text, for a key and for a miss's report. Content is quoted, so that none can pass for a mask."""
     words = []
     for name, text, is_masked in parts:
         label = "" if name == _BETWEEN else f"{name}="

@@ -10,7 +10,7 @@ from weblica.core.exchange import Body, Exchange
 
 LARGEST_SEARCHED = 4 << 20
 SHORTEST_ID = 5
-"""A shorter value could stand anywhere by chance."""
+"""The least length of an id. A shorter value could occur anywhere by chance."""
 FAR_S = 400 * 86_400
 """A number this far from the page's clock is more likely an id than a time."""
 
@@ -40,7 +40,7 @@ def as_time(value: str) -> float | None:
 
 
 def looks_random(value: str) -> bool:
-    """Long enough, and mixed enough, not to be a word or a small number."""
+    """Whether the value is long and mixed enough not to be a word or a small number."""
     if len(value) > 4096 or re.search(r"\s", value):
         return False
     mixed = len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z]", value))
@@ -48,13 +48,13 @@ def looks_random(value: str) -> bool:
 
 
 def could_be_random(value: str) -> bool:
-    """Weaker than `looks_random`: anything but a word or a small number."""
+    """Whether it is anything but a word or a small number, which is weaker than `looks_random`."""
     gibberish = len(value) >= 6 and re.search(r"[b-df-hj-np-tv-xz]{4}|^[a-f]+$", value)
     return looks_random(value) or bool(gibberish) or (len(value) >= 4 and bool(re.search(r"\d", value)))
 
 
 def far_apart(one: str, other: str) -> bool:
-    """Two random draws differ in many places. Two numbers of neighbouring products, however long, do not."""
+    """Whether two values differ in many places, as random draws do and the numbers of neighbouring products do not."""
     start = len(commonprefix([one, other]))
     end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))
     cores = [value[start : len(value) - end] for value in (one, other)]
@@ -78,12 +78,12 @@ def grain(one: float, other: float) -> float:
 
 
 def words(token: str) -> list[str]:
-    """Each with the marks that follow it."""
+    """Splits a token into words, each with the punctuation that follows it."""
     return re.findall(r"[^\W_]+[\W_]*|[\W_]+", token)
 
 
 def was_sent(value: str, exchanges: Iterable[Exchange], read: Callable[[Body], bytes]) -> bool:
-    """Whether, in these exchanges, the site gave out this value before any request brought it."""
+    """Whether, in these exchanges, the site gave out this value before any request held it."""
     needle = value.encode("utf-8", "surrogateescape")
     whole = re.compile(rb"(?<![A-Za-z0-9])" + re.escape(needle) + rb"(?![A-Za-z0-9])")
     for exchange in exchanges:

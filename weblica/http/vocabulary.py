@@ -37,7 +37,7 @@ class _Concept:
 
 @lru_cache(maxsize=8192)
 def words_of(text: str) -> Words:
-    """In lower case, and without numbers. `/addToCart2` has the words add, to and cart."""
+    """The words of a text, in lower case and without numbers. `/addToCart2` has the words add, to and cart."""
     text = unicodedata.normalize("NFKC", unquote(text[:LONGEST_TEXT]))
     text = _CAMEL_HUMP.sub(" ", text).casefold()
     return tuple(_WORD.findall(_OPTIONAL_MARKS.sub("", text).translate(_ALIKE)))
@@ -78,7 +78,7 @@ def says(text: str, *concepts: str, others: int = 2) -> bool:
 
 
 def _words_beside_verb(words: Words, concept: _Concept) -> Iterator[float]:
-    """For each term that stands where a verb would, how much else there is."""
+    """For each term that stands where a verb would, the number of other words in the text."""
     for length in _lengths(words):
         rest = len(words) - length
         if words[:length] in concept.phrases:
@@ -93,7 +93,7 @@ def _words_beside_verb(words: Words, concept: _Concept) -> Iterator[float]:
 
 
 def _is_glued(word: str, concept: _Concept) -> bool:
-    """As `deleteitem` and `removeall` are, but not `deleted`."""
+    """Whether a word is a verb joined to its object, as `deleteitem` and `removeall` are, but not `deleted`."""
     for end in range(_SHORTEST_GLUED_VERB, len(word) - 2):
         if (word[:end],) in concept.english and (word[end:] == "all" or len(word) - end > 3):
             return not word.endswith(("able", "tion", "tions", "ment", "ments"))

@@ -1,4 +1,4 @@
-"""What a control's markup, form and label say of the requests that it sets off."""
+"""Evidence for the write guard from the control that the user acted on: its markup, its form and its label."""
 
 import re
 from urllib.parse import urlsplit
@@ -31,37 +31,37 @@ def is_search(trigger: Trigger) -> bool:
 
 
 def insists(trigger: Trigger) -> bool:
-    """Whether structure alone shows a write: a question from the page, or markup that sends or asks."""
+    """Whether the page's structure alone shows a write: a confirmation, or markup that sends or asks for one."""
     answers = is_term(trigger.label, "agrees") and mentions(trigger.question, "acts", "signs_out")
     return trigger.confirmed or trigger.marked or (answers and not mentions(trigger.question, "consent"))
 
 
 def hands_over(trigger: Trigger) -> bool:
-    """Whether it sends a form that is for a password, an address, a message or the like."""
+    """Whether the control submits a form for a password, an address, a message or the like."""
     if not trigger.submits or is_search(trigger):
         return False
     return any(_is_personal(field, trigger) or mentions(field.name, "given_fields") for field in trigger.fields)
 
 
 def sends_stored_text(trigger: Trigger) -> bool:
-    """Whether it sends a form that came filled in, as one does that edits something."""
+    """Whether the control submits a form that came filled in, as one for editing does."""
     return trigger.submits and any(field.value and not _is_search_field(field) for field in trigger.fields)
 
 
 def orders_write(trigger: Trigger, site: str, url: str | None = None) -> bool:
-    """Whether its label names a change.
+    """Whether the control's label names a change.
 
-    "Add a note" may only fetch a form. So for a GET of `url`, such a label counts only if that names what to change.
+    "Add a note" may only fetch a form. So for a GET of `url`, such a label counts only if the URL names what to change.
     """
-    label, address = trigger.label, trigger.link or url
+    address = trigger.link or url
     if is_sign_out(trigger):
         return True
     if trigger.link and _leads_to_reading(trigger, site):
         return False
     if trigger.only_shows:
-        return is_term(label, "acts")
+        return is_term(trigger.label, "acts")
     has_object = address is None or names_object(address) or bool(operations(Request("GET", address)))
-    if says_act(label, has_object=has_object) or (has_object and _is_act_icon(trigger)):
+    if says_act(trigger.label, has_object=has_object) or (has_object and _is_act_icon(trigger)):
         return True
     if mentions(trigger.question, "consent") or not _says_change(trigger):
         return False
@@ -74,23 +74,22 @@ def typed_texts(trigger: Trigger) -> list[str]:
 
 
 def personal_texts(trigger: Trigger) -> list[str]:
-    """What was entered as an address, a message or the like, in a form or not."""
+    """What the user entered as an address, a message or the like, in a form or not."""
     texts = [field.value for field in trigger.fields if _is_personal(field, trigger)]
     return [text for text in texts if len(text) >= _SHORTEST_SOUGHT]
 
 
 def _says_change(trigger: Trigger) -> bool:
-    label = trigger.label
-    if says(label, "changes"):
+    if says(trigger.label, "changes"):
         return True
     if trigger.link:  # "Save 20%" and "Create a website" are advertisements
-        return is_term(label, "edits", "sends") and not re.search(r"\d", label)
+        return is_term(trigger.label, "edits", "sends") and not re.search(r"\d", trigger.label)
     marked_as_search = trigger.in_search or any(field.kind == "search" for field in trigger.fields)
-    return says(label, "edits") or (says(label, "sends") and not marked_as_search)
+    return says(trigger.label, "edits") or (says(trigger.label, "sends") and not marked_as_search)
 
 
 def _leads_to_reading(trigger: Trigger, site: str) -> bool:
-    """The label of such a link is the title of what it leads to."""
+    """Whether a link's label is only the title of the page that it leads to."""
     slug = urlsplit(trigger.link).path.rstrip("/").rpartition("/")[2]
     repeats_address = len(words_of(slug)) > 2 and words_of(slug) == words_of(trigger.label)
     return repeats_address or is_title(trigger.link) or not same_site(trigger.link, site)

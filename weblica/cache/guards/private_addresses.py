@@ -1,4 +1,4 @@
-"""Keeps a line from private addresses, but for its own site's."""
+"""The private-address guard: keeps an agent on the live web from reaching the local network."""
 
 import asyncio
 import socket
@@ -19,7 +19,7 @@ _LOCAL_TRANSLATION = IPv6Network("64:ff9b:1::/48")
 
 
 def as_address(host: str) -> IPv4Address | IPv6Address | None:
-    """In any spelling that a resolver takes, such as `0x7f.1`. None for a name."""
+    """The host as an IP address, in any notation that a resolver takes, such as `0x7f.1`. None for a name."""
     bare = host.strip("[]").partition("%")[0].removesuffix(".")
     with suppress(ValueError):
         return ip_address(bare)
@@ -29,7 +29,7 @@ def as_address(host: str) -> IPv4Address | IPv6Address | None:
 
 
 def is_private(host: str) -> bool:
-    """Whether this is, on its face, anything but an address of the public internet."""
+    """Whether the host is localhost, or an IP address outside the public internet. No name is looked up."""
     if (address := as_address(host)) is None:
         return _plain(host).rpartition(".")[2] == "localhost"
     if isinstance(address, IPv6Address):
@@ -43,7 +43,7 @@ def is_private(host: str) -> bool:
 
 
 async def look_up(host: str) -> list[str]:
-    """Nothing for a name that this machine does not know."""
+    """The addresses of a name. Empty if this machine cannot resolve it."""
     with suppress(OSError, UnicodeError):
         async with asyncio.timeout(LOOK_UP_S):
             return [str(found[4][0]) for found in await asyncio.get_running_loop().getaddrinfo(host, None)]
@@ -51,11 +51,16 @@ async def look_up(host: str) -> list[str]:
 
 
 class PrivateAddressGuard:
+    """Refuses private addresses, except the host and port of the task's own start URL."""
+
     def __init__(self, start_url: str, resolve: Resolver = look_up) -> None:
         parts = urlsplit(start_url)
-        self._host, self._port = _plain(parts.hostname or ""), parts.port or (443 if parts.scheme == "https" else 80)
-        self._resolve, self._found = resolve, dict[str, list[str]]()
+        self._host = _plain(parts.hostname or "")
+        self._port = parts.port or (443 if parts.scheme == "https" else 80)
+        self._resolve = resolve
+        self._found: dict[str, list[str]] = {}
         self._own: set[str] = set()
+        """The private addresses to which the task's own host has led."""
         self._is_public = False
 
     def admits(self, host: str, port: int, address: str) -> bool:
@@ -72,26 +77,30 @@ class PrivateAddressGuard:
         return port == self._port and _plain(address) in self._own
 
     async def admits_name(self, host: str, port: int) -> bool:
-        """The best that can be told where an upstream proxy connects, and looks the name up for itself."""
+        """Judges a name by what it resolves to here. Behind an upstream proxy, which resolves it anew, that is all that
+        can be done.
+        """
         if host not in self._found:
             self._found[host] = [host] if as_address(host) or is_private(host) else list(await self._resolve(host))
         return all(self.admits(host, port, address) for address in self._found[host])
 
 
-connecting_for: ContextVar[tuple[PrivateAddressGuard, str] | None] = ContextVar("connecting_for", default=None)
-"""The fence of the connection that this task is about to make, and the host that was asked for."""
+connecting_for: ContextVar[tuple[PrivateAddressGuard | None, str]] = ContextVar("connecting_for", default=(None, ""))
+"""The guard for the connection that this asyncio task is about to make, and the host that was asked for."""
 
 
 class GuardedLoop(asyncio.SelectorEventLoop):
-    """Checks the very address that a socket is given, so that no second look-up can differ."""
+    """An event loop that checks the very address to which a socket connects, so that DNS rebinding cannot pass."""
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
-        if (asked := connecting_for.get()) and not asked[0].admits(asked[1], address[1], address[0]):
+        guard, host = connecting_for.get()
+        if guard and not guard.admits(host, port=address[1], address=address[0]):
             raise OSError(PRIVATE)
         await super().sock_connect(sock, address)
 
 
 def _plain(host: str) -> str:
+    """The host in one canonical form, for comparing."""
     if address := as_address(host):
         return str(address)
     with suppress(UnicodeError):

@@ -38,7 +38,7 @@ _NAVIGATION = (("Sec-Fetch-Mode", "navigate"),)
 
 
 class WriteGuard:
-    """Judges the requests of one visit, and learns from those that were sent."""
+    """Judges each request of one visit as a read, a write or a beacon, and learns from those that were sent."""
 
     def __init__(self, start_url: str) -> None:
         self._site = start_url
@@ -50,6 +50,7 @@ class WriteGuard:
         self._start_shapes: set[Hashable] = set()
 
     def follow(self, trigger: Trigger) -> None:
+        """Takes note of what set off the coming requests: the start page, or the control that the user acted on."""
         self._trigger = Trigger("input") if trigger.serial == self._spent and trigger.kind == "input" else trigger
 
     def judge(self, request: Request) -> Verdict:
@@ -70,6 +71,7 @@ class WriteGuard:
         return self.judge(request) != "read"
 
     def has_sent(self, write: Request) -> bool:
+        """Whether this same write was sent before."""
         return _identity(write) in self._writes
 
     def note_sent(self, request: Request, verdict: Verdict) -> None:
@@ -84,9 +86,8 @@ class WriteGuard:
             self._start_shapes.add(_shape(request))
 
     def _evidence(self, request: Request) -> _Evidence:
-        if request.method not in ("GET", "HEAD", "POST", "SEND") or read_signs.overrides_method(request):
-            return "write"
-        if graphql_role(request) == "write":
+        has_write_method = request.method not in ("GET", "HEAD", "POST", "SEND")
+        if has_write_method or read_signs.overrides_method(request) or graphql_role(request) == "write":
             return "write"
         if read_signs.is_graphql_query(request):
             return "write" if is_persisted(request) and control_signs.insists(self._trigger) else "read"
@@ -95,8 +96,10 @@ class WriteGuard:
         return self._body_evidence(request)
 
     def _get_writes(self, request: Request) -> bool:
-        """The method shows a read, unless the address or what set it off says otherwise."""
-        trigger, url, as_page = self._trigger, request.url, _wants_page(request)
+        """Whether a GET writes. It does only if its URL, or the control that set it off, says so."""
+        trigger = self._trigger
+        url = request.url
+        as_page = _wants_page(request)
         if self._is_subresource(request) or (is_analytics(request, self._site) and not same_site(url, self._site)):
             return False
         searches = read_signs.names_search(request) or self._is_the_search(request)
@@ -132,13 +135,13 @@ class WriteGuard:
         )
 
     def _is_subresource(self, request: Request) -> bool:
-        """An asset that the page loads to show itself. A link or a script may also name a file in order to delete it."""
+        """Whether it is an asset that the page loads. A link or a script may also name a file in order to delete it."""
         if not is_asset(request.url) or request.is_navigation or request.url == self._trigger.link.partition("#")[0]:
             return False
         return self._trigger.kind != "input" or not gives_order(request.url, as_page=False)
 
     def _body_evidence(self, request: Request) -> _Evidence:
-        """For a POST or a socket's message, which is no read until something shows it to be one."""
+        """What shows a POST or a socket's message to be a read or a write. With no evidence, it is no read."""
         trigger = self._trigger
         if read_signs.has_secret(request) or self._is_ordered(request):
             return "write"
@@ -166,49 +169,43 @@ class WriteGuard:
 
     def _is_ordered(self, request: Request) -> bool:
         """Whether the control that was used says that it writes."""
-        trigger = self._trigger
-        if control_signs.insists(trigger):
+        if control_signs.insists(self._trigger):
             return True
-        if says(trigger.label, "sends") and read_signs.names_search(request):  # the label that browsers give any form
+        is_plain_submit = says(self._trigger.label, "sends")  # the label that browsers give any form
+        if (is_plain_submit and read_signs.names_search(request)) or self._refreshes_search(request):
             return False
-        if self._refreshes_search(request):
-            return False
-        return control_signs.orders_write(
-            trigger, self._site, request.url if request.method in ("GET", "HEAD") else None
-        )
+        url = request.url if request.method in ("GET", "HEAD") else None
+        return control_signs.orders_write(self._trigger, self._site, url)
 
     def _refreshes_search(self, request: Request) -> bool:
-        """The "Update" button of a form that is sent to a search's address."""
-        trigger = self._trigger
-        is_plain_form = trigger.submits and not control_signs.personal_texts(trigger)
-        return is_plain_form and is_term(trigger.label, "refreshes") and read_signs.names_search(request)
+        """Whether it comes from the "Update" button of a form that is sent to a search's address."""
+        is_plain_form = self._trigger.submits and not control_signs.personal_texts(self._trigger)
+        return is_plain_form and is_term(self._trigger.label, "refreshes") and read_signs.names_search(request)
 
     def _is_start_data(self, request: Request) -> bool:
-        """Every visitor's browser sends it, and other pages may ask the same."""
+        """Whether the start page sends this call, or one of its shape, by itself, as it does for every visitor."""
         if self._trigger.kind != "start":
             return _shape(request) in self._start_shapes
         is_named_read = read_signs.names_getter(request) or read_signs.names_search(request)
         return is_named_read or not read_signs.has_field(request, "given_fields")
 
     def _is_the_search(self, request: Request) -> bool:
-        """A search was set off, and this is its own request, and not another of the same moment."""
-        trigger = self._trigger
-        if not control_signs.is_search(trigger):
+        """Whether the user set off a search and this is its request, not another of the same moment."""
+        if not control_signs.is_search(self._trigger):
             return False
-        return (trigger.submits and request.is_navigation) or read_signs.carries(
-            request, control_signs.typed_texts(trigger)
-        )
+        is_its_page = self._trigger.submits and request.is_navigation
+        return is_its_page or read_signs.carries(request, control_signs.typed_texts(self._trigger))
 
 
 def get_may_write(url: str, as_page: bool, trigger: Trigger | None = None) -> bool:
-    """What the guard would say to a first GET of this address, by way of that control."""
+    """Whether the guard would hold back a first GET of this URL, set off by `trigger`."""
     guard = WriteGuard(url)
     guard.follow(trigger or Trigger())
     return guard.may_write(Request("GET", url.partition("#")[0], _NAVIGATION if as_page else ()))
 
 
 def may_be_probed(request: Request, start_url: str) -> bool:
-    """A probe repeats a request with a changed field, so only a read by its very protocol will do."""
+    """Whether the request may be repeated with a changed field: only if its very protocol makes it a read."""
     if request.is_socket or WriteGuard(start_url).may_write(request):
         return False
     return read_signs.is_graphql_query(request) or (request.method in ("GET", "HEAD") and not names_change(request))
@@ -233,20 +230,20 @@ class ReadLog:
 
 
 def _wants_page(request: Request) -> bool:
-    """A single-page app fetches pages by script."""
+    """Whether it asks for a page, by navigating or, as a single-page app does, by script."""
     by_router = header(request.headers, "rsc") or header(request.headers, "x-inertia")
     return request.is_navigation or bool(by_router) or header(request.headers, "accept").startswith("text/html")
 
 
 def _identity(request: Request) -> Hashable:
-    """The same for two sendings of one request, which may differ in a clock's reading and a token."""
+    """A key that is the same for two sendings of one request, which may differ in a timestamp and a token."""
     fields = [(name, value) for name, value in request_fields(request) if not name.startswith("header.")]
     lasting = tuple((name, value) for name, value in fields if not as_time(value) and not read_signs.is_token(name))
     return hash((request.method, request.url.partition("?")[0], lasting))
 
 
 def _shape(request: Request) -> Hashable:
-    """The same for two calls of one function, which may differ in which item or which part they ask for."""
+    """A key that is the same for two calls of one function, which may ask for different items or parts."""
     fields = []
     for name, value in request_fields(request):
         if not name.startswith("header."):

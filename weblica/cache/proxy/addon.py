@@ -1,7 +1,8 @@
-"""The mitmproxy addons. `RouterAddon` hands each flow to the line on whose port it came in."""
+"""The mitmproxy addons. `RouterAddon` hands each flow to the channel on whose port it came in."""
 
 import asyncio
 from collections import defaultdict
+from dataclasses import dataclass, field
 
 from mitmproxy import connection, http
 from mitmproxy.addons.proxyserver import Proxyserver
@@ -17,6 +18,7 @@ _ORIGIN_CONNECTIONS = 6  # as many as Chromium makes
 _RELAY_CONNECTIONS = 10_000
 
 
+@dataclass(eq=False)
 class LongConnectionsAddon:
     """Lifts two limits that mitmproxy puts on each client's connection, and has no option for in all versions.
 
@@ -24,26 +26,32 @@ class LongConnectionsAddon:
     make only five connections to an address, where an HTTP/2 client needs one for each stream that it holds open.
     """
 
-    def __init__(self, proxy: Proxyserver, relay: Relay) -> None:
-        self._proxy, self._relay = proxy, relay
+    proxy: Proxyserver
+    relay: Relay
 
     def client_connected(self, client: connection.Client) -> None:
-        handler = self._proxy.connections[client.id]
+        handler = self.proxy.connections[client.id]
         handler.timeout_watchdog.timeout = _IDLE_S
         handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_ORIGIN_CONNECTIONS))
-        handler.max_conns[self._relay.address] = asyncio.Semaphore(_RELAY_CONNECTIONS)
+        handler.max_conns[self.relay.address] = asyncio.Semaphore(_RELAY_CONNECTIONS)
 
 
+@dataclass(eq=False)
 class RouterAddon:
-    """mitmproxy carries on to the origin when a hook raises. So the refusal is set first, and connections are barred."""
+    """Routes mitmproxy's hooks to channels, and fails closed.
 
-    def __init__(self, relay: Relay, behind_proxy: bool = False) -> None:
-        self._relay, self._behind_proxy = relay, behind_proxy
-        self.channels: dict[int, Channel] = {}
-        self._by_client: dict[str, Channel] = {}
+    When a hook raises, mitmproxy logs the error and carries on to the origin. So each hook sets its refusal first, and
+    lifts it only once the channel has done its part.
+    """
+
+    relay: Relay
+    behind_proxy: bool = False
+    channels: dict[int, Channel] = field(default_factory=dict)
+    """The open channels, by port."""
+    _by_client: dict[str, Channel] = field(default_factory=dict)
 
     def client_connected(self, client: connection.Client) -> None:
-        """Anyone on the machine can connect to a loopback port, and a line acts with this user's secrets."""
+        """Admits only this user: anyone on the machine can reach a loopback port, and a channel holds secrets."""
         client.error = "the connection is not this user's"
         if (channel := self.channels.get(client.sockname[1])) and is_own_connection(client.peername, client.sockname):
             self._by_client[client.id] = channel
@@ -53,30 +61,29 @@ class RouterAddon:
         self._by_client.pop(client.id, None)
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
+        """Bars every connection of a channel that only replays, except to the relay."""
         data.server.error = "replay is closed to the network"
         channel = self._by_client.get(data.client.id)
-        if channel and (channel.reaches_origin or data.server.address == self._relay.address):
+        if channel and (channel.reaches_origin or data.server.address == self.relay.address):
             host = data.server.address[0] if data.server.address else ""
-            connecting_for.set(
-                (channel.address_guard, host) if channel.address_guard and not self._behind_proxy else None
-            )
+            guard = None if self.behind_proxy else channel.address_guard
+            connecting_for.set((guard, host))
             data.server.error = None
 
     async def request(self, flow: http.HTTPFlow) -> None:
         flow.response = http.Response.make(
             502, b"Weblica could not answer this request.", {"Cache-Control": "no-store"}
         )
-        if channel := self._channel_of(flow):
-            channel.watch(flow)
-            if (
-                self._behind_proxy
-                and channel.address_guard
-                and not await channel.address_guard.admits_name(flow.request.host, flow.request.port)
-            ):
-                return channel.note_private(read_request(flow))
-            channel.request(flow)
-            if flow.response:
-                channel.note_outcome(flow, held_back=True)
+        if not (channel := self._channel_of(flow)):
+            return
+        channel.watch(flow)
+        # An upstream proxy resolves names itself, so no socket of ours would show the address.
+        guard = channel.address_guard if self.behind_proxy else None
+        if guard and not await guard.admits_name(flow.request.host, flow.request.port):
+            return channel.note_private(read_request(flow))
+        channel.request(flow)
+        if flow.response:
+            channel.note_outcome(flow, held_back=True)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if channel := self._channel_of(flow):

@@ -1,4 +1,4 @@
-"""The proxy's own key, which is made for each user and never travels in a snapshot."""
+"""The proxy's certificate authority, which is made for each user and never stored in a snapshot; and whom it trusts."""
 
 import base64
 import hashlib
@@ -26,15 +26,15 @@ def certificate_path() -> Path:
 
 
 def ensure_key(folder: Path | None = None) -> str:
-    """Makes the key if need be. Returns its hash in the form that lets Chromium trust it, and nothing else."""
-    pin = (folder := folder or key_folder()) / "spki"
-    if not pin.exists():
-        try:
-            _make_key(folder)
-        except OSError as error:
-            if not pin.exists():  # or else another process was quicker
-                remedy = "Set WEBLICA_HOME to a folder that you can write to"
-                raise InputError(f"Cannot make the proxy's key in {folder}: {error.strerror}. {remedy}.") from None
+    """Makes the key if need be. Returns its SPKI hash, by which Chromium is told to trust this key alone."""
+    pin = (folder or key_folder()) / "spki"
+    try:
+        if not pin.exists():
+            _make_key(pin.parent)
+    except OSError as error:
+        if not pin.exists():  # or else another process was quicker
+            remedy = "Set WEBLICA_HOME to a folder that you can write to"
+            raise InputError(f"Cannot make the proxy's key in {pin.parent}: {error.strerror}. {remedy}.") from None
     return pin.read_text()
 
 

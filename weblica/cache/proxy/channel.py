@@ -1,4 +1,4 @@
-"""What recording and replaying lines share: a clock, a report, and the translation from and to mitmproxy's types."""
+"""The base class of channels, and the conversions between mitmproxy's types and ours."""
 
 import time
 from abc import ABC, abstractmethod
@@ -25,23 +25,31 @@ _WATCHED = "weblica.watched"
 
 
 class Channel(ABC):
+    """One episode's port on the proxy, with its clock and its report.
+
+    `RouterAddon` calls `request`, `response_head`, `message` and `finished` from the mitmproxy hooks of that port.
+    """
+
     reaches_origin = False
 
     def __init__(self, config: ChannelConfig) -> None:
-        self.config, self.report, self.closed = config, Report(), False
+        self.config = config
+        self.report = Report()
+        self.closed = False
         self.on_held: Callable[[str], None] = lambda url: None
         self.page = Tick()
-        self.address_guard = (
-            PrivateAddressGuard(config.start_url) if config.guards and not config.guards.allow_private else None
-        )
+        """The page's state at the latest tick."""
+        is_guarded = config.guards and not config.guards.allow_private
+        self.address_guard = PrivateAddressGuard(config.start_url) if is_guarded else None
         self._opened = time.monotonic()
 
     @property
     def ms(self) -> int:
-        """Page time. Only an exact browser has a clock of its own."""
+        """Page time in milliseconds. Only an exact browser has a virtual clock; other clients run on real time."""
         return self.page.ms if self.config.browser == "exact" else round(1000 * (time.monotonic() - self._opened))
 
     async def tick(self, tick: Tick) -> Sent | None:
+        """Takes the page's new time and state. Returns what a stream sent in consequence, if any."""
         self.page = tick
         return None
 
@@ -50,11 +58,12 @@ class Channel(ABC):
         return report
 
     def watch(self, flow: http.HTTPFlow) -> None:
-        """Keeps a request for the site as the page made it, until `note_outcome` knows what became of it."""
+        """Remembers the request as the page made it, until `note_outcome` knows what became of it."""
         request = read_request(flow)
         flow.metadata[_WATCHED] = request, guess_role(request, self.config.start_url, acting=self.page.acting)
 
     def note_outcome(self, flow: http.HTTPFlow, held_back: bool = False) -> None:
+        """Reports a watched request as held back, answered or failed."""
         if not (watched := flow.metadata.pop(_WATCHED, None)):
             return
         request, role = watched
@@ -68,7 +77,7 @@ class Channel(ABC):
             self.note_request(request, role, "failed", status)
 
     def note_request(self, request: Request, role: Role, fate: Fate, status: int, *, is_familiar: bool = True) -> None:
-        """Reports what rewards depend on."""
+        """Adds a request to the report if a reward may depend on it: a page, the site's data or a write."""
         fields: tuple[Field, ...] = ()
         if request.method in self.config.watched:
             fields = tuple((name, value.encode(errors="replace").decode()) for name, value in request_fields(request))
@@ -99,16 +108,19 @@ class Channel(ABC):
 
     @abstractmethod
     def request(self, flow: http.HTTPFlow) -> None:
-        """Replaces the refusal in `flow.response` with an answer, or with None to let the request go on."""
+        """Replaces the refusal in `flow.response` with a response, or with None to let the request go on."""
 
     @abstractmethod
-    def response_head(self, flow: http.HTTPFlow) -> None: ...
+    def response_head(self, flow: http.HTTPFlow) -> None:
+        """Called when the status and headers have come from the origin or the relay, before the body."""
 
     @abstractmethod
-    def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None: ...
+    def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None:
+        """Called for each WebSocket message, in either direction."""
 
     @abstractmethod
-    def finished(self, flow: http.HTTPFlow) -> None: ...
+    def finished(self, flow: http.HTTPFlow) -> None:
+        """Called when the flow has ended, with or without an error."""
 
 
 def _is_prefetch(request: Request) -> bool:
@@ -117,16 +129,17 @@ def _is_prefetch(request: Request) -> bool:
 
 
 def _is_by_script(request: Request) -> bool:
-    """Plain HTTP carries no `Sec-Fetch-*`, so there only what is asked for can tell."""
+    """Whether a script sent it. Plain HTTP carries no `Sec-Fetch-*`, so there `Accept` and the URL must tell."""
     if destination := header(request.headers, "sec-fetch-dest"):
         return destination in ("empty", "websocket")
     return not header(request.headers, "accept").startswith(("image/", "text/css")) and not is_asset(request.url)
 
 
 def read_headers(headers: http.Headers) -> Headers:
-    """As a browser reads them. A length counts for nothing beside a transfer coding."""
+    """The end-to-end headers, repaired as a browser would. `Transfer-Encoding` overrides `Content-Length`."""
     pairs = (well_formed(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields)
-    return without(tuple(filter(None, pairs)), *HOP_BY_HOP, *["content-length"] * ("transfer-encoding" in headers))
+    dropped = (*HOP_BY_HOP, "content-length") if "transfer-encoding" in headers else HOP_BY_HOP
+    return without(tuple(filter(None, pairs)), *dropped)
 
 
 def make_headers(headers: Headers) -> http.Headers:
@@ -134,17 +147,21 @@ def make_headers(headers: Headers) -> http.Headers:
 
 
 def read_request(flow: http.HTTPFlow) -> Request:
+    """The flow's request, with an ASCII URL and a decoded body."""
     request = flow.request
     host = request.pretty_host.encode("idna").decode()
     authority = urls.hostport(request.scheme, f"[{host}]" if ":" in host else host, request.port)
     path = "".join(chr(byte) if 32 < byte < 127 else f"%{byte:02X}" for byte in request.data.path)
-    body, headers = request.get_content(strict=False) or b"", read_headers(request.headers)
+    headers = read_headers(request.headers)
+    body = request.get_content(strict=False) or b""
     if body != request.raw_content:
         headers = without(headers, "content-encoding", "content-length")
     return Request(request.method, f"{request.scheme}://{authority}{path}", headers, body)
 
 
 def make_response(status: int, headers: Headers, body: bytes) -> http.Response:
+    """A response with exactly these headers and bytes. `Response.make` would encode the body and set its length."""
     response = http.Response.make(status)
-    response.headers, response.raw_content = make_headers(headers), body
+    response.headers = make_headers(headers)
+    response.raw_content = body
     return response

@@ -1,4 +1,4 @@
-"""The parent's side of the cache process."""
+"""Starts the cache process, and calls it from the parent."""
 
 import asyncio
 import itertools
@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ _REPORT = TypeAdapter(Report)
 
 
 class CacheClient:
-    """One proxy process. It ends when its standard input closes, so it never outlives its parent."""
+    """The parent's handle on one proxy process, which ends when its standard input closes and so never outlives it."""
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
@@ -34,10 +35,13 @@ class CacheClient:
     @classmethod
     async def start(cls, upstream: Upstream, keys: Path) -> Self:
         command = [sys.executable, "-P", "-m", "weblica.cache.proxy.server", str(keys)]
-        pipe = asyncio.subprocess.PIPE
         # A session of its own keeps Ctrl-C from it, so that the parent can still save what was recorded.
         process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, limit=1 << 28, start_new_session=True
+            *command,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            limit=1 << 28,
+            start_new_session=True,
         )
         cache = cls(process)
         cache._send(upstream)
@@ -53,6 +57,7 @@ class CacheClient:
         return channel
 
     async def call(self, name: str, port: int, argument: Any = None) -> Any:
+        """Sends a command for the channel on `port`, and waits for its result. A process that hangs is killed."""
         if not self.alive:
             raise EnvError("The proxy process has ended. Reset to start another.")
         number = next(self._numbers)
@@ -98,28 +103,30 @@ class CacheClient:
                 call.set_exception(EnvError("The proxy process has ended. Reset to start another."))
 
 
+@dataclass(eq=False)
 class ChannelClient:
-    """One episode's listener, with the state that belongs to it."""
+    """The parent's handle on one channel."""
 
-    def __init__(self, cache: CacheClient, port: int, spool: Path | None) -> None:
-        self._cache, self.port, self._spool = cache, port, spool
-        self.on_held: Callable[[str], None] = lambda url: None
-        """Called with the URL of a request that will be answered later in page time."""
+    _cache: CacheClient
+    port: int
+    _spool: Path | None
+    on_held: Callable[[str], None] = lambda url: None
+    """Called with the URL of a request whose response is due later in page time."""
 
     async def tick(self, tick: Tick) -> Sent | None:
-        """Sets the line's clock, and lets it send what is due on one stream."""
+        """Sets the channel's clock, and lets it send what is due on one stream."""
         sent = await self._cache.call("tick", self.port, tick)
         return Sent(**sent) if sent else None
 
     async def report(self) -> Report:
-        """Raises the OSError with which the proxy failed to store an answer."""
+        """What happened since the last call. Raises the OSError with which the proxy failed to store a response."""
         report = _REPORT.validate_json(await self._cache.call("report", self.port))
         if report.write_error:
             raise OSError(report.write_error, os.strerror(report.write_error), str(self._spool))
         return report
 
     async def close(self) -> None:
-        """When this returns, everything that the line recorded is in its spool."""
+        """When this returns, everything that the channel recorded is in its spool."""
         if self._cache._channels.pop(self.port, None):
             with suppress(EnvError):
                 await self._cache.call("close", self.port)

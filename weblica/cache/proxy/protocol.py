@@ -1,4 +1,4 @@
-"""What the cache process and its parent say to each other, as lines of JSON."""
+"""The messages between the cache process and its parent, which travel as JSON Lines."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ from weblica.core.trigger import Trigger
 OnMiss = Literal["page", "stay", "record"]
 
 Writes = Literal["all", "new", "none"]
-"""Which requests that may write are sent to a live site: all, those that it has not been sent before, or none."""
+"""Which writes are sent to a live site: all, only those that it has not been sent before, or none."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ class Guards:
 
 @dataclass(frozen=True)
 class ChannelConfig:
-    """With a snapshot, a line replays; without, it reaches the live web. With a spool, it keeps what came live."""
+    """The settings of one channel.
+
+    With a `snapshot` it replays, and without one it reaches the live web. With a `spool` it records what comes live.
+    """
 
     start_url: str
     clock: float
@@ -44,21 +47,21 @@ class ChannelConfig:
     headers: Headers = ()
     on_miss: OnMiss = "page"
     lenient_visit: int | None = None
-    """While rules are being learned, a miss is paired with a like request of this visit."""
+    """Set while rules are being learned: `FuzzyMatcher` pairs each miss with a similar request of this visit."""
     browser: Literal["exact", "portable"] | None = None
-    """None for somebody else's client."""
+    """None for a client that Weblica does not drive."""
     port: int = 0
     watched: tuple[str, ...] = ()
-    """The methods whose requests are reported."""
+    """The methods whose requests are reported with their fields."""
     guards: Guards | None = None
     """None where a person, or their own script, is in charge."""
     passwords: tuple[str, ...] | None = None
-    """Those that sign in on replay, beside the stand-in. With None, any does that is not empty."""
+    """The passwords that sign in on replay, beside the stand-in. With None, any that is not empty does."""
 
 
 @dataclass(frozen=True)
 class Tick:
-    """Where the page stands."""
+    """The page's time and state, which the browser's clock sends to the channel before it releases requests."""
 
     ms: int = 0
     step: int = 0
@@ -75,19 +78,19 @@ class Tick:
 
 @dataclass(frozen=True)
 class Pairing:
-    """A miss that a lenient line answered with this exchange."""
+    """A miss that `FuzzyMatcher` served with this recorded exchange. It is the evidence from which rules are learned."""
 
     exchange: Exchange
     role: str
     differences: list[Difference]
     now: float
     served: list[str]
-    """Those of the differing values, of either side, that the site had sent in this episode."""
+    """The differing values, recorded or asked, that the site itself had sent in this episode."""
 
 
 @dataclass
 class Report:
-    """What happened on a line since it was last asked."""
+    """What happened on a channel since its report was last taken."""
 
     misses: list[Miss] = field(default_factory=list)
     inexact: list[Inexact] = field(default_factory=list)
@@ -99,9 +102,9 @@ class Report:
     repeatable: dict[str, bool] = field(default_factory=dict)
     """For each page that was asked of a live site, whether opening its address again would only read."""
     sent: dict[str, int] = field(default_factory=dict)
-    """How many requests a guarded line let through to each host."""
+    """How many requests a guarded channel let through to each host."""
     requests: list[SentRequest] = field(default_factory=list)
     pairings: list[Pairing] = field(default_factory=list)
     damage: str | None = None
     write_error: int = 0
-    """The errno with which the spool refused what came live. Nothing is stored after that."""
+    """The errno of a failed write to the spool. Nothing is stored after that."""

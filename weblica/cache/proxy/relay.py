@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from aiohttp import WSMsgType, web
@@ -13,32 +13,42 @@ from weblica.core.exchange import Headers, header
 
 @dataclass(frozen=True)
 class Head:
+    """The status and headers of a response."""
+
     status: int
     headers: Headers
 
 
+PipeItem = Head | bytes | str | Iterable[bytes] | None
+
+
+@dataclass(eq=False)
 class Pipe:
-    """One answer on its way: a Head, then chunks or messages, then None for a proper end."""
+    """One response on its way through the relay: a `Head`, then chunks or messages, then None for the end."""
 
-    def __init__(self) -> None:
-        self.queue: asyncio.Queue[Head | bytes | str | Iterable[bytes] | None] = asyncio.Queue()
-        self.on_message: Callable[[bytes], None] = lambda message: None
-        self.head: Head | None = None
-        self.gone = False
+    queue: asyncio.Queue[PipeItem] = field(default_factory=asyncio.Queue)
+    on_message: Callable[[bytes], None] = lambda message: None
+    head: Head | None = None
+    gone: bool = False
+    """Whether the relay has finished with it, as it does when the client leaves."""
 
-    def send(self, item: Head | bytes | str | Iterable[bytes] | None) -> None:
-        if isinstance(item, Head):
-            self.head = item
-        self.queue.put_nowait(item)
+    def send(self, *items: PipeItem) -> None:
+        for item in items:
+            if isinstance(item, Head):
+                self.head = item
+            self.queue.put_nowait(item)
 
 
+@dataclass(eq=False)
 class Relay:
-    """Recorded headers do not pass through here, where they would be re-encoded: the line sets them afterwards."""
+    """Serves each `Pipe` once, at a secret path, to which a channel redirects the flow.
 
-    address: tuple[str, int]
+    The recorded headers do not pass through here, since aiohttp would encode them anew. The channel sets them
+    afterwards.
+    """
 
-    def __init__(self) -> None:
-        self._pipes: dict[str, Pipe] = {}
+    address: tuple[str, int] = ("", 0)
+    _pipes: dict[str, Pipe] = field(default_factory=dict)
 
     @classmethod
     async def start(cls) -> Self:
@@ -79,16 +89,16 @@ class Relay:
         socket = web.WebSocketResponse(protocols=protocols, compress=False, max_msg_size=0)
         await socket.prepare(request)
 
-        async def speak() -> None:
+        async def forward() -> None:
             while isinstance(item := await pipe.queue.get(), str | bytes):
                 await (socket.send_str(item) if isinstance(item, str) else socket.send_bytes(item))
             await socket.close()
 
-        speaking = asyncio.create_task(speak())
+        forwarding = asyncio.create_task(forward())
         try:
             async for message in socket:
                 if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                     pipe.on_message(message.data.encode() if message.type == WSMsgType.TEXT else message.data)
         finally:
-            speaking.cancel()
+            forwarding.cancel()
         return socket

@@ -1,4 +1,4 @@
-"""The cache process: runs mitmproxy, and opens and closes lines as its parent asks."""
+"""The cache process: runs mitmproxy, and opens and closes channels as its parent asks."""
 
 import asyncio
 import json
@@ -43,8 +43,10 @@ def _open_snapshot(path: Path, digest: str) -> SnapshotCache:
 
 
 class CacheServer:
+    """A mitmproxy master with a listener for each channel, and the commands that the parent may send it."""
+
     def __init__(self, upstream: Upstream, relay: Relay, keys: Path, scratch: Path) -> None:
-        self._relay, self._router = relay, RouterAddon(relay, bool(upstream.proxy))
+        self._router = RouterAddon(relay, behind_proxy=bool(upstream.proxy))
         self._proxy = proxyserver.Proxyserver()  # type: ignore[no-untyped-call]
         self._listeners: dict[int, ServerInstance[Any]] = {}
         self._mode = "regular"
@@ -52,11 +54,17 @@ class CacheServer:
         stock = [core.Core(), disable_h2c.DisableH2C(), next_layer.NextLayer(), tlsconfig.TlsConfig()]
         ours = [LongConnectionsAddon(self._proxy, relay), self._router]
         self.master.addons.add(*stock, upstream_auth.UpstreamAuth(), self._proxy, *ours)  # type: ignore[no-untyped-call]
-        # Without the first two, mitmproxy would shake hands with the origin even to replay.
-        settings: dict[str, Any] = {"connection_strategy": "lazy", "upstream_cert": False, "mode": [], "rawtcp": False}
-        settings["validate_inbound_headers"] = False  # it refuses answers that browsers take; `read_headers` mends them
+        settings: dict[str, Any] = {
+            # Without these two, mitmproxy would shake hands with the origin even to replay.
+            "connection_strategy": "lazy",
+            "upstream_cert": False,
+            "mode": [],  # each channel starts a listener of its own
+            "rawtcp": False,
+            "validate_inbound_headers": False,  # it refuses responses that browsers take; `read_headers` repairs them
+        }
         if upstream.ca:
-            (bundle := scratch / "authorities.pem").write_text(f"{certifi.contents()}\n{read_authorities(upstream.ca)}")
+            bundle = scratch / "authorities.pem"
+            bundle.write_text(f"{certifi.contents()}\n{read_authorities(upstream.ca)}")
             settings["ssl_verify_upstream_trusted_ca"] = str(bundle)
         if upstream.proxy:
             parts = urlsplit(upstream.proxy)
@@ -67,8 +75,9 @@ class CacheServer:
         limit_requests()
 
     async def handle(self, number: int, name: str, port: int, argument: Any) -> None:
+        """Runs one command, and sends back its result or its error under the same number."""
         try:
-            _send_to_parent("done", number, await self._do(name, port, argument))
+            _send_to_parent("done", number, await self._run_command(name, port, argument))
         except InputError as error:
             _send_to_parent("bad input", number, str(error))
         except Exception as error:
@@ -77,15 +86,15 @@ class CacheServer:
 
     async def close_all(self) -> None:
         for port in list(self._listeners):
-            await self._do("close", port, None)
+            await self._run_command("close", port, None)
 
-    async def _do(self, name: str, port: int, argument: Any) -> Any:
+    async def _run_command(self, name: str, port: int, argument: Any) -> Any:
         if name == "open":
             return await self._open(_CONFIG.validate_python(argument))
         channel = self._router.channels[port]
         if name == "tick":
             sent = await channel.tick(_TICK.validate_python(argument))
-            return sent and asdict(sent)
+            return asdict(sent) if sent else None
         if name == "report":
             return _REPORT.dump_json(channel.take_report(), exclude_defaults=True).decode()
         self._router.channels.pop(port).close()
@@ -94,7 +103,7 @@ class CacheServer:
 
     async def _open(self, config: ChannelConfig) -> int:
         cache = _open_snapshot(config.snapshot, config.digest) if config.snapshot else None
-        channel = ReplayChannel(config, cache, self._relay) if cache else RecordChannel(config)
+        channel = ReplayChannel(config, cache, self._router.relay) if cache else RecordChannel(config)
         mode = "regular" if config.snapshot else self._mode
         listener: ServerInstance[Any] = ServerInstance.make(f"{mode}@127.0.0.1:{config.port}", self._proxy)
         try:
@@ -106,7 +115,8 @@ class CacheServer:
             ) from None
         port = int(listener.listen_addrs[0][1])
         channel.on_held = lambda url: _send_to_parent("held", port, url)
-        self._listeners[port], self._router.channels[port] = listener, channel
+        self._listeners[port] = listener
+        self._router.channels[port] = channel
         return port
 
 
@@ -119,16 +129,16 @@ async def main(keys: Path) -> None:
     logging.basicConfig(level=os.environ.get("WEBLICA_PROXY_LOG", "CRITICAL").upper())
     commands = asyncio.StreamReader(limit=1 << 24)
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(commands), sys.stdin)
-    if not (greeting := await commands.readline()):
+    if not (upstream := await commands.readline()):
         return
     with scratch_folder() as scratch:
-        server = CacheServer(TypeAdapter(Upstream).validate_json(greeting), await Relay.start(), keys, scratch)
+        server = CacheServer(TypeAdapter(Upstream).validate_json(upstream), await Relay.start(), keys, scratch)
         await server.master.running()
-        working: set[asyncio.Task[None]] = set()
+        running: set[asyncio.Task[None]] = set()
         async for command in commands:
             task = asyncio.create_task(server.handle(*json.loads(command)))
-            working.add(task)
-            task.add_done_callback(working.discard)
+            running.add(task)
+            task.add_done_callback(running.discard)
         await server.close_all()
     os._exit(0)  # open connections have nothing left to save, and would only delay the end
 

@@ -1,4 +1,4 @@
-"""Knows a bot wall: a test for humans that stands in the place of a page."""
+"""Detects a bot wall: a CAPTCHA or another challenge that a site shows in place of a page."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -57,7 +57,7 @@ class PageOutline:
 
 
 def is_bot_wall(status: int, headers: Headers, body: bytes) -> bool:
-    """By an answer as it was sent, where no browser shows it."""
+    """Whether a response is a bot wall, judged by its HTML as it was sent, without a browser."""
     outliner = _Outliner()
     if media_type(headers) == "text/html":
         outliner.feed(body.decode(errors="replace"))
@@ -66,6 +66,7 @@ def is_bot_wall(status: int, headers: Headers, body: bytes) -> bool:
 
 
 def is_wall(status: int, headers: Headers, page: PageOutline) -> bool:
+    """Whether a page is a bot wall: by a vendor's header, or by having a challenge and little else."""
     if any(header(headers, name).lower() in values for name, values in _VENDOR_HEADERS.items()):
         return True
     if len(page.text) > MOST_CHARACTERS or page.links > MOST_LINKS:
@@ -91,7 +92,8 @@ def _any_has(elements: list[str], marks: tuple[str, ...]) -> bool:
 class _Outliner(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.outline, self._is_shown = PageOutline(), True
+        self.outline = PageOutline()
+        self._is_shown = True
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.outline.add(tag, attrs)

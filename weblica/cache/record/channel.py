@@ -1,11 +1,11 @@
-"""A line to the live web. With a spool, it keeps every exchange as it passes."""
+"""The channel to the live web, which records every exchange as it passes."""
 
 import errno
 import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mitmproxy import http, websocket
@@ -26,13 +26,15 @@ from weblica.snapshots.format.spool import BodyWriter, Spool
 MAX_STREAM_BYTES = 64 << 20
 MAX_PIECES = 50_000
 SLOW_MS = 2000
-"""On a wall clock every answer takes a while. Only one slower than this is replayed with its delay."""
+"""On a real clock every response takes a while. Only one slower than this is replayed with its delay."""
 _RESENT_ON = (408, 421)
 """Chromium sends a request again, unasked, when it gets one of these statuses."""
 
 
 @dataclass
 class _PendingExchange:
+    """An exchange whose response has not yet ended."""
+
     request: Request
     asked: Moment
     is_read: bool
@@ -47,6 +49,8 @@ class _PendingExchange:
 
 
 class RecordChannel(Channel):
+    """Lets through the requests that the guards allow, and writes each exchange to the spool if it has one."""
+
     reaches_origin = True
 
     def __init__(self, config: ChannelConfig) -> None:
@@ -62,8 +66,8 @@ class RecordChannel(Channel):
         return await super().tick(tick)
 
     def request(self, flow: http.HTTPFlow) -> None:
-        if self._spool:  # an answer is stored whole, never as "you have it already"
-            for name in ("if-none-match", "if-modified-since", "if-range") if flow.request.method == "GET" else ():
+        if self._spool and flow.request.method == "GET":  # a response is stored whole, never as a 304
+            for name in ("if-none-match", "if-modified-since", "if-range"):
                 flow.request.headers.pop(name, None)
         request = read_request(flow)
         verdict = self.write_guard.judge(request)
@@ -86,20 +90,23 @@ class RecordChannel(Channel):
         flow.response = None
 
     def response_head(self, flow: http.HTTPFlow) -> None:
-        pending, response = self._pending.get(flow.id), flow.response
-        if not pending or not response:
+        """Notes the status and headers, and streams the body to the page through `_tap`."""
+        pending = self._pending.get(flow.id)
+        if not pending or not (response := flow.response):
             return
         if response.status_code == 407:  # it is not the site that answered
-            self.report.failures[pending.request.url] = problem = "the upstream proxy refused the request: 407"
+            problem = "the upstream proxy refused the request: 407"
+            self.report.failures[pending.request.url] = problem
             response.status_code = 502
             return self._store(self._pending.pop(flow.id), "failed", problem)
-        pending.answered, pending.status = self._moment(), response.status_code
+        pending.answered = self._moment()
+        pending.status = response.status_code
         pending.headers = without(read_headers(response.headers), "alt-svc")
         if response.status_code == 101:
             return
         if response.status_code in _RESENT_ON and not pending.is_read and self.config.browser:
             response.status_code = 400
-        most = limits.most_bytes(pending.headers)
+        limit = limits.most_bytes(pending.headers)
         has_body = pending.request.method != "HEAD" and response.status_code not in (204, 304)
         if has_body and response.status_code != 206:
             pending.decoder = ContentDecoder(header(pending.headers, "content-encoding"), limits.MAX_UNSIZED_BYTES)
@@ -113,7 +120,7 @@ class RecordChannel(Channel):
         if "close" in response.headers.get("connection", "").lower():
             headers += (("Connection", "close"),)  # or mitmproxy would send the next request on a dying connection
         response.headers = make_headers(headers)
-        response.stream = self._tap(flow, pending, most)
+        response.stream = self._tap(flow, pending, limit)
 
     def message(self, flow: http.HTTPFlow, message: websocket.WebSocketMessage) -> None:
         if not (pending := self._pending.get(flow.id)):
@@ -155,7 +162,7 @@ class RecordChannel(Channel):
         super().close()
 
     def _admits(self, request: Request, verdict: Verdict) -> bool:
-        """Whether to send it. If not, that is reported."""
+        """Whether the request may be sent. A refusal is reported."""
         guards = self.config.guards
         writes = "none" if guards and not guards.allow_writes else self.page.writes
         is_start = request.is_navigation and request.method == "GET" and not self._has_opened_page
@@ -175,7 +182,8 @@ class RecordChannel(Channel):
     def _moment(self) -> Moment:
         return Moment(next(self._orders), self.page.step, self.ms, self.page.acting)
 
-    def _tap(self, flow: http.HTTPFlow, pending: _PendingExchange, most: float) -> Callable[[bytes], list[bytes]]:
+    def _tap(self, flow: http.HTTPFlow, pending: _PendingExchange, limit: float) -> Callable[[bytes], list[bytes]]:
+        """A `response.stream` function that decodes each chunk, stores it and passes it on, up to `limit` bytes."""
         received = passed = 0
 
         def tap(chunk: bytes) -> list[bytes]:
@@ -187,9 +195,10 @@ class RecordChannel(Channel):
             except TooLarge:
                 self._cut(flow, pending, limits.MAX_UNSIZED_BYTES)
                 return []
-            received, passed = received + len(chunk), passed + len(plain)
-            if max(received, passed) > most:
-                self._cut(flow, pending, most)
+            received += len(chunk)
+            passed += len(plain)
+            if max(received, passed) > limit:
+                self._cut(flow, pending, limit)
                 return []
             if plain:
                 self._keep(pending, plain, "chunk")
@@ -197,8 +206,9 @@ class RecordChannel(Channel):
 
         return tap
 
-    def _cut(self, flow: http.HTTPFlow, pending: _PendingExchange, most: float) -> None:
-        pending.overflowed, pending.note = True, f"its body goes on past {int(most) >> 20} MB, so it was cut short"
+    def _cut(self, flow: http.HTTPFlow, pending: _PendingExchange, limit: float) -> None:
+        pending.overflowed = True
+        pending.note = f"its body goes on past {int(limit) >> 20} MB, so it was cut short"
         limits.hang_up(flow)
 
     def _keep(
@@ -208,6 +218,7 @@ class RecordChannel(Channel):
         kind: Literal["chunk", "text", "binary", "close"],
         from_page: bool = False,
     ) -> None:
+        """Appends a chunk or a message to the stored body, and notes when it came if the body has no fixed length."""
         if not self._spool or pending.overflowed:
             return
         endless = kind != "chunk" or media_type(pending.headers) == "text/event-stream"
@@ -218,38 +229,50 @@ class RecordChannel(Channel):
             pending.body = pending.body or self._spool.new_body()
             pending.body.write(data)
         if endless or not header(pending.headers, "content-length"):
-            size, moment = len(data), self._moment()
+            size = len(data)
+            moment = self._moment()
             last = pending.pieces[-1] if pending.pieces else None
             if last and not endless and (last.moment.ms == moment.ms or len(pending.pieces) >= MAX_PIECES):
                 size += pending.pieces.pop().size
             pending.pieces.append(Piece(size, moment, kind, from_page))
 
     def _store(self, pending: _PendingExchange, outcome: Outcome, note: str = "") -> None:
+        """Writes the exchange to the spool. A prompt response is stored as if it had come at once and whole."""
         if not self._spool:
             return
-        request, asked, pieces = pending.request, pending.asked, tuple(pending.pieces)
         answered = pending.answered or self._moment()
-        took = (pieces[-1].moment if pieces else answered).ms - asked.ms
+        pieces = tuple(pending.pieces)
+        took = (pieces[-1].moment if pieces else answered).ms - pending.asked.ms
         streaming = pending.status == 101 or media_type(pending.headers) == "text/event-stream"
         left_open = outcome == "cut" and self.ms > answered.ms and not header(pending.headers, "content-length")
         if not streaming and not left_open and took <= (0 if self.config.browser == "exact" else SLOW_MS):
-            answered, pieces = Moment(answered.order, asked.step, asked.ms, asked.acting), ()
-        visit, status, headers = self.config.visit, pending.status, pending.headers
+            answered = replace(pending.asked, order=answered.order)
+            pieces = ()
         with self._writing():
-            body = (pending.body or self._spool.new_body()).finish()
-            exchange = Exchange(request, status, headers, body, visit, asked, answered, pieces, outcome, note)
+            exchange = Exchange(
+                request=pending.request,
+                status=pending.status,
+                headers=pending.headers,
+                body=(pending.body or self._spool.new_body()).finish(),
+                visit=self.config.visit,
+                asked=pending.asked,
+                answered=answered,
+                pieces=pieces,
+                outcome=outcome,
+                note=note,
+            )
             if pending.is_read:
                 ReadLog(self._spool.folder).add(exchange)
-            self._add_to_spool(exchange)
+            self._add_to_spool(self._spool, exchange)
 
-    def _add_to_spool(self, exchange: Exchange) -> None:
-        assert self._spool
-        self._spool.add(exchange)
+    def _add_to_spool(self, spool: Spool, exchange: Exchange) -> None:
+        spool.add(exchange)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """mitmproxy would swallow the error, and the snapshot would lack an answer without anyone knowing."""
+        """Reports a failed write, and stops recording. mitmproxy would swallow the error and leave a silent gap."""
         try:
             yield
         except OSError as error:
-            self._spool, self.report.write_error = None, error.errno or errno.EIO
+            self._spool = None
+            self.report.write_error = error.errno or errno.EIO

@@ -1,4 +1,4 @@
-"""Who a replayed request would tell the live site that its visitor is."""
+"""Works out who a replayed request would tell the live site that its visitor is."""
 
 import re
 from collections.abc import Iterator
@@ -17,25 +17,25 @@ _AGAINST_FORGERY = re.compile(r"[cx]srf|forgery|authenticity", re.IGNORECASE)
 
 
 class Claim(IntEnum):
-    """What a request's cookies and tokens say. Of several, the highest counts."""
+    """Who a request's cookies and tokens say that the visitor is. Of several claims, the highest counts."""
 
     NOBODY = 0
     SESSION = 1
-    """One that the site gives to any visitor. It may no longer know it."""
+    """A session that the site gives to any visitor, and may have forgotten since."""
     ACCOUNT = 2
-    """By real credentials, though they may have expired."""
+    """An account, by real credentials, though they may have expired."""
     STAND_IN = 3
     """An account, by credentials that redaction made up."""
 
 
 class Identity:
-    """Follows where an episode's cookies come from, since their names and values cannot tell an account from a session."""
+    """Tracks where an episode's cookies came from, since names and values cannot tell an account from a session."""
 
     def __init__(self, manifest: Manifest) -> None:
         self._recorded_account = Claim.STAND_IN if manifest.redacted else Claim.ACCOUNT
         self._cookies: dict[str, Claim] = {}
         self._signed_in_at: set[str] = set()
-        """The domains of the accounts that every episode starts with. An answer for anyone else would be wrong there."""
+        """The domains of the accounts that every episode starts with. There, no other visitor's response will do."""
         storage = manifest.profile.storage
         for cookie in storage.cookies if storage else ():
             name = str(cookie.get("name"))
@@ -45,8 +45,8 @@ class Identity:
                 self._cookies[name] = self._recorded_account
                 self._signed_in_at.add(str(cookie.get("domain")))
 
-    def observe(self, request: Request, status: int, headers: Headers, at_start: bool) -> None:
-        """Notes the cookies that a recorded answer sets.
+    def overhear(self, request: Request, status: int, headers: Headers, at_start: bool) -> None:
+        """Notes the cookies that a recorded response sets.
 
         Those of the start page are any visitor's. A later one may sign the visitor in, as a link in a mail does, unless
         a plain page only renews it.
@@ -63,7 +63,7 @@ class Identity:
             )
 
     def claim_of(self, request: Request, given: Headers = ()) -> Claim:
-        """The headers that the user has `given` are real, and take the place of the page's."""
+        """The request's highest claim. The headers that the user has `given` are real, and replace the page's."""
         real = {name.lower() for name, _ in given}
         claims = [Claim.ACCOUNT for name in real if name == "cookie" or secrecy.names_token(name)]
         if "cookie" not in real:
@@ -74,7 +74,7 @@ class Identity:
         return max(claims, default=Claim.NOBODY)
 
     def _of_cookie(self, name: str, value: str) -> Claim:
-        """One that no answer has set comes from a script, which may have copied a token into it."""
+        """A cookie that no response has set comes from a script, which may have copied a token into it."""
         return self._cookies.get(name, Claim.STAND_IN if _holds_stand_in(value) else Claim.NOBODY)
 
     def _of_field(self, name: str, value: str) -> Claim:
@@ -92,7 +92,7 @@ def _fields(request: Request) -> Iterator[tuple[str, str]]:
 
 
 def _is_within(host: str, domain: str) -> bool:
-    """A cookie's domain covers subdomains if it starts with a dot."""
+    """Whether a cookie of this domain is sent to the host. A leading dot takes in the subdomains."""
     return f".{host}".endswith(domain) if domain.startswith(".") else host == domain
 
 
@@ -103,6 +103,6 @@ def _is_secret_cookie(name: str, value: str, hidden: bool) -> bool:
 
 
 def _holds_stand_in(value: str) -> bool:
-    """Also behind a scheme, or as the signature of a signed token."""
+    """Whether the value is a stand-in or holds one, as after `Bearer` or in the signature of a token."""
     parts = {value, *value.split(), *re.findall(r"[\w-]+", value)}
     return any(is_stand_in(part) for part in parts if secrecy.is_drawn(part))

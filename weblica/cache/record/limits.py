@@ -1,4 +1,4 @@
-"""How large a body that passes to or from a live site may be."""
+"""Limits the size of the bodies that pass to or from a live site."""
 
 import math
 
@@ -9,15 +9,16 @@ from mitmproxy.proxy.layers.http import HttpStream
 from weblica.core.exchange import Headers, header, media_type
 
 MAX_UNSIZED_BYTES = 128 << 20
-"""Of an answer that does not say how long it is."""
+"""The limit for a response without a `Content-Length`."""
 MAX_SIZED_BYTES = 8 << 30
 MAX_REQUEST_BYTES = 256 << 20
 _PACKING_RATIO = 10
 
 
 def most_bytes(headers: Headers) -> float:
-    """Where an answer is cut, once it is unpacked. An event stream goes on, and only its storing ends."""
-    length, is_packed = header(headers, "content-length"), bool(header(headers, "content-encoding"))
+    """The decoded size at which a response is cut. An event stream is never cut; only its recording ends."""
+    length = header(headers, "content-length")
+    is_packed = bool(header(headers, "content-encoding"))
     if media_type(headers) == "text/event-stream" and not is_packed:
         return math.inf
     if not length.isdecimal() or int(length[:20]) > MAX_SIZED_BYTES:
@@ -34,7 +35,7 @@ def hang_up(flow: http.HTTPFlow) -> None:
 
 
 def limit_requests() -> None:
-    """mitmproxy gathers a request's body in memory. Its own limit would also refuse downloads, which are streamed."""
+    """Limits request bodies, which mitmproxy holds in memory. Its own option would also refuse streamed downloads."""
     ctx.options.body_size_limit = str(MAX_REQUEST_BYTES)
     HttpStream.check_body_size = _check_requests_only  # type: ignore[method-assign]
 

@@ -1,6 +1,6 @@
-"""`on_miss="record"`: fetches a missed read from the live site, if the site can answer it for this episode.
+"""`on_miss="record"`: fetches a missed read from the live site, if the site's response can be right for this episode.
 
-The site has seen none of the episode's writes, and knows none of its stand-ins. An answer that may be wrong for either
+The site has seen none of the episode's writes, and knows none of its stand-ins. A response that may be wrong for either
 reason, or that turns the visitor away, is a miss, and is not stored.
 """
 
@@ -15,13 +15,13 @@ from weblica.cache.record.bot_walls import is_bot_wall
 from weblica.cache.record.channel import RecordChannel
 from weblica.cache.record.identity import Claim, Identity
 from weblica.cache.replay.matcher import NoMatch
+from weblica.cache.replay.misses import MissResponse
 from weblica.core.exchange import Exchange, Headers, Request, header, media_type
 from weblica.core.urls import is_at_origin
 from weblica.http.roles import is_static
 from weblica.snapshots.format.manifest import Manifest
+from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.redaction import mentions
-
-MissResponse = tuple[int, Headers, bytes]
 
 _EXAMINED_BYTES = 256 << 10
 _MOVED_FOR_NOW = (302, 303, 307)
@@ -34,35 +34,38 @@ class _Fetch:
     why_missed: NoMatch
     claim: Claim
     doubt: str | None
-    """Why only an answer that is the same for every visitor will do."""
+    """If set, the reason why only a response that is the same for every visitor will do."""
 
 
 class FetchChannel(RecordChannel):
-    """`miss` reports a request as missed, and gives what to answer it with."""
+    """Fetches and records the misses of a `ReplayChannel`. `miss` reports one, and returns the response for it."""
 
     def __init__(
         self, config: ChannelConfig, manifest: Manifest, miss: Callable[[Request, NoMatch], MissResponse]
     ) -> None:
         super().__init__(config)
-        self._identity, self._miss = Identity(manifest), miss
+        self._identity = Identity(manifest)
+        self._miss = miss
         self._lacking = sorted(set(manifest.given_headers) - {name.lower() for name, _ in config.headers})
         self._fetches: dict[str, _Fetch] = {}
         self._unsent: dict[str, bytes] = {}
-        """The bodies of misses that take the place of an answer which has begun."""
+        """The bodies of misses that take the place of a response which has begun."""
         self._false_pages: set[str] = set()
 
     def observe(self, request: Request, status: int, headers: Headers) -> None:
-        """Is told each answer that the snapshot gives."""
-        self._identity.observe(request, status, headers, at_start=self.page.step == 0)
+        """Takes note of a response that the snapshot gave, for the cookies that it sets."""
+        self._identity.overhear(request, status, headers, at_start=self.page.step == 0)
 
     def fetch(self, flow: http.HTTPFlow, why: NoMatch, after_writes: bool) -> None:
+        """Lets a missed request go on to the site, or makes it a miss at once if no response could be trusted."""
         request = read_request(flow)
-        claim, doubt = self._claim_of(request), None
+        claim = self._claim_of(request)
+        doubt = None
         if after_writes:
             doubt = "the live site has not seen this episode's writes"
         elif claim == Claim.STAND_IN:
             doubt = "the live site does not know the stand-ins that it would be sent"
-        elif self._lacking and self._gets_headers(request):
+        elif self._lacking and is_at_origin(request.url, self.config.start_url):
             doubt = f"the live site needs the header {self._lacking[0]}, as when it was recorded"
         fetch = _Fetch(request, why, claim, doubt)
         if doubt and not _may_be_asset(request):
@@ -75,8 +78,8 @@ class FetchChannel(RecordChannel):
                 self._fetches[flow.id] = fetch
 
     def response_head(self, flow: http.HTTPFlow) -> None:
-        fetch, response = self._fetches.get(flow.id), flow.response
-        if not fetch or not response:
+        fetch = self._fetches.get(flow.id)
+        if not fetch or not (response := flow.response):
             return
         if not (fault := _fault_of_head(fetch, response.status_code, read_headers(response.headers))):
             if fetch.doubt:  # the site would give the stranger that it sees a session, in place of the episode's
@@ -92,29 +95,26 @@ class FetchChannel(RecordChannel):
 
     def finished(self, flow: http.HTTPFlow) -> None:
         self._fetches.pop(flow.id, None)
-        if (body := self._unsent.pop(flow.id, None)) and flow.response:  # mitmproxy streams no answer that has no body
+        if (body := self._unsent.pop(flow.id, None)) and flow.response:  # mitmproxy does not stream an empty body
             flow.response.raw_content = body
         super().finished(flow)
 
-    def _add_to_spool(self, exchange: Exchange) -> None:
-        """The page has this answer by now. If its body shows it to be wrong, it still counts as a miss."""
-        if fault := self._fault_of_body(exchange):
+    def _add_to_spool(self, spool: Spool, exchange: Exchange) -> None:
+        """Stores the exchange, unless its body shows it to be wrong. The page has it by now, but it counts as a miss."""
+        if fault := self._fault_of_body(spool, exchange):
             self._miss(exchange.request, NoMatch(f"it was not recorded, and {fault}"))
             self._false_pages.add(exchange.request.url)
             return
         if exchange.outcome == "failed":
             self._miss(exchange.request, NoMatch("it was not recorded, and the live site cannot be reached"))
-        super()._add_to_spool(exchange)
-
-    def _gets_headers(self, request: Request) -> bool:
-        return is_at_origin(request.url, self.config.start_url)
+        super()._add_to_spool(spool, exchange)
 
     def _claim_of(self, request: Request) -> Claim:
-        return self._identity.claim_of(request, self.config.headers if self._gets_headers(request) else ())
+        given = self.config.headers if is_at_origin(request.url, self.config.start_url) else ()
+        return self._identity.claim_of(request, given)
 
-    def _fault_of_body(self, exchange: Exchange) -> str | None:
-        assert self._spool
-        with self._spool.open_body(exchange.body) as file:
+    def _fault_of_body(self, spool: Spool, exchange: Exchange) -> str | None:
+        with spool.open_body(exchange.body) as file:
             body = file.read(_EXAMINED_BYTES)
         if is_bot_wall(exchange.status, exchange.headers, body):
             return "the live site asks for proof that the visitor is human"
@@ -132,6 +132,7 @@ class FetchChannel(RecordChannel):
 
 
 def _fault_of_head(fetch: _Fetch, status: int, headers: Headers) -> str | None:
+    """Why a response with this status and these headers may not be served, or None if it may."""
     if fetch.doubt:
         return None if _is_for_everyone(fetch.request, status, headers) else fetch.doubt
     if status >= 400 and status not in _NOT_FOUND:

@@ -1,4 +1,4 @@
-"""Compares requests field by field: to explain a miss, and to pair one up while rules are being learned."""
+"""Compares two requests field by field."""
 
 import re
 from collections import Counter
@@ -12,21 +12,22 @@ _PRIVATE = re.compile(r"pass|pwd|secret|token|key|auth", re.IGNORECASE)
 
 
 def differences(recorded: Iterable[tuple[str, str]], asked: Iterable[tuple[str, str]]) -> list[Difference]:
-    theirs, mine = _numbered(recorded), _numbered(asked)
+    """The fields whose values differ. Repeats of a name are compared in order, and a missing field is None."""
+    old, new = _numbered(recorded), _numbered(asked)
     return [
-        Difference(field=place[0], recorded=theirs.get(place), asked=mine.get(place))
-        for place in sorted(theirs.keys() | mine.keys())
-        if theirs.get(place) != mine.get(place)
+        Difference(field=place[0], recorded=old.get(place), asked=new.get(place))
+        for place in sorted(old.keys() | new.keys())
+        if old.get(place) != new.get(place)
     ]
 
 
 def random_fields(recorded: Signature, asked: Signature) -> list[Difference]:
-    """For two requests with one key: each value that the page made up, also if both drew the same."""
+    """For two requests with one key: the fields that a `random` rule covers, even where the values are equal."""
     pairs = zip(recorded.loose, asked.loose, strict=False)
     return [
-        Difference(field=mine.name, recorded=theirs.value, asked=mine.value)
-        for theirs, mine in pairs
-        if mine.treat == "random" and mine.name == theirs.name
+        Difference(field=new.name, recorded=old.value, asked=new.value)
+        for old, new in pairs
+        if new.treat == "random" and new.name == old.name
     ]
 
 
@@ -35,21 +36,21 @@ def volatile_differences(recorded: Signature, asked: Signature) -> list[Differen
 
 
 def for_report(found: list[Difference]) -> list[Difference]:
-    """Short enough to read, and with nothing that may be a secret: reports end up in logs."""
-
-    def shown(field: str, value: str | None) -> str | None:
-        if value and _PRIVATE.search(field):
-            return "(hidden)"
-        return value and value[:_SHOWN_CHARACTERS].encode("utf-8", "replace").decode()
-
+    """The differences, shortened, and without anything that may be a secret: reports end up in logs."""
     return [
         Difference(
-            field=shown("", d["field"]) or "",
-            recorded=shown(d["field"], d["recorded"]),
-            asked=shown(d["field"], d["asked"]),
+            field=_shown("", each["field"]) or "",
+            recorded=_shown(each["field"], each["recorded"]),
+            asked=_shown(each["field"], each["asked"]),
         )
-        for d in found[:20]
+        for each in found[:20]
     ]
+
+
+def _shown(field: str, value: str | None) -> str | None:
+    if value and _PRIVATE.search(field):
+        return "(hidden)"
+    return value and value[:_SHOWN_CHARACTERS].encode("utf-8", "replace").decode()
 
 
 def _numbered(fields: Iterable[tuple[str, str]]) -> dict[tuple[str, int], str]:

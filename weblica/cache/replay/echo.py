@@ -1,4 +1,4 @@
-"""Gives back the page's own ids where a recorded answer repeats the ids of the recorded request."""
+"""Echo: where a recorded response repeats a value of the recorded request, puts in the value that the page sent now."""
 
 import base64
 import json
@@ -16,33 +16,42 @@ from weblica.http.values import SHORTEST_ID
 
 _SPELLINGS = pick("percent", "plain")
 _UNMISTAKABLE = 8
-"""A value this long is swapped even inside a longer word."""
+"""A value of this length is replaced even inside a longer word."""
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _BASE64_JSON = re.compile(rb"eyJ[\w+/-]{13,}={0,2}")
 _GRPC_TEXT = re.compile(rb"[A-Za-z0-9+/=]+")
 
 
 class Echo:
-    """Rewrites one answer. `ids` and `items` lead from what its visit made up to what this episode did."""
+    """Rewrites one response for the request that it now serves.
 
-    def __init__(self, differences: list[Difference], ids: Mapping[bytes, bytes], items: Mapping[str, str]) -> None:
-        self._differences, self._ids, self._items = differences, ids, items
+    `differences` are that request's own. `nonces` and `item_ids` map what the recorded visit made up to this episode's.
+    """
+
+    def __init__(
+        self, differences: list[Difference], nonces: Mapping[bytes, bytes], item_ids: Mapping[str, str]
+    ) -> None:
+        self._differences = differences
+        self._nonces = nonces
+        self._item_ids = item_ids
         self._own = echo_pairs(differences)
 
     def headers(self, headers: Headers) -> Headers:
-        return _swap_headers(headers, self._all())
+        return _swap_headers(headers, self._replacements())
 
     def body(self, body: bytes) -> bytes:
-        pairs = self._all()
+        pairs = self._replacements()
         rest = [d for d in self._differences if to_bytes(d["recorded"] or "") not in pairs]
         return _swap(echo_in_protocol(body, rest), pairs)
 
-    def _all(self) -> dict[bytes, bytes]:
-        ids = {recorded: asked for recorded, asked in self._ids.items() if recorded != asked}
-        return ids | self._own | spelled_pairs(self._items)
+    def _replacements(self) -> dict[bytes, bytes]:
+        """Built anew for each use, since the maps grow while a stream is open."""
+        nonces = {recorded: asked for recorded, asked in self._nonces.items() if recorded != asked}
+        return nonces | self._own | spelled_pairs(self._item_ids)
 
 
 def echo_anywhere(body: bytes, differences: list[Difference]) -> bytes:
+    """Echoes long values wherever they stand, and short ones as `echo_in_protocol` does."""
     return Echo(differences, {}, {}).body(body)
 
 
@@ -71,31 +80,36 @@ def spelled_pairs(pairs: Mapping[str, str]) -> dict[bytes, bytes]:
 
 
 def swap_request(request: Request, pairs: Mapping[bytes, bytes]) -> Request:
-    if not pairs:
-        return request
-    url, headers = _swap_text(request.url, pairs), _swap_headers(request.headers, pairs)
-    return replace(request, url=url, headers=headers, body=_swap(request.body, pairs))
+    return replace(
+        request,
+        url=_swap_text(request.url, pairs),
+        headers=_swap_headers(request.headers, pairs),
+        body=_swap(request.body, pairs),
+    )
 
 
 def _in_json(body: bytes, swaps: Mapping[tuple[str, str], str]) -> bytes:
-    """In one object, or in each of a batch of JSON-RPC replies."""
+    """Replaces top-level values, given by name and old value, in an object or in each of a JSON-RPC batch."""
     if not any(to_bytes(f'"{name}"') in body for name, _ in swaps):
         return body
     try:
         content = json.loads(body)
     except (ValueError, RecursionError):
         return body
-    replies = [r for r in content if isinstance(r, dict) and "jsonrpc" in r] if isinstance(content, list) else [content]
+    objects = [content] if isinstance(content, dict) else []
+    if isinstance(content, list):
+        objects = [item for item in content if isinstance(item, dict) and "jsonrpc" in item]
     changed = False
-    for reply in (reply for reply in replies if isinstance(reply, dict)):
-        for name, value in reply.items():
+    for members in objects:
+        for name, value in members.items():
             if isinstance(value, str | int) and (asked := swaps.get((name, str(value)))):
-                reply[name], changed = int(asked) if isinstance(value, int) and asked.isdecimal() else asked, True
+                members[name] = int(asked) if isinstance(value, int) and asked.isdecimal() else asked
+                changed = True
     return json.dumps(content).encode() if changed else body
 
 
 def echo_pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
-    """From recorded to asked: the values that are long enough to be replaced anywhere, and the ids inside them."""
+    """Maps recorded to asked, for the values that are long enough to replace anywhere and for the ids inside them."""
     pairs = {}
     for difference in differences:
         recorded, asked = difference["recorded"] or "", difference["asked"] or ""
@@ -110,7 +124,7 @@ def echo_pairs(differences: Iterable[Difference]) -> dict[bytes, bytes]:
 
 
 def _swap(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
-    """Also inside base64, as a nonce stands in a JWT."""
+    """Replaces each old value by its new one, also inside base64, as a nonce stands in a JWT."""
     if not pairs:
         return data
     data = _swap_plain(data, pairs)
@@ -133,6 +147,7 @@ def _swap_in_base64(text: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
 
 
 def _swap_plain(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
+    """Replaces values where they stand alone. In binary data, only those whose length stays the same."""
     found = [old for old in pairs if old in data]
     is_binary = bool(found and _BINARY.search(data))
     if is_binary:  # it holds lengths and offsets, which must stay true
@@ -150,6 +165,7 @@ def _swap_plain(data: bytes, pairs: Mapping[bytes, bytes]) -> bytes:
 
 
 def _swap_text(text: str, pairs: Mapping[bytes, bytes]) -> str:
+    """Replaces values in a URL or a header, where a control character may not be put."""
     safe = {old: new for old, new in pairs.items() if not re.search(rb"[\x00-\x1f\x7f]", new)}
     return _swap(text.encode("latin-1"), safe).decode("latin-1")
 

@@ -1,8 +1,8 @@
-"""While rules are being learned, a near miss is answered as if it matched, so that the flow can go on."""
+"""Serves near misses while rules are being learned, so that the flow can go on and show all that varies."""
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from weblica.cache.proxy.protocol import Pairing
 from weblica.cache.replay.differences import differences
@@ -19,57 +19,52 @@ from weblica.http.values import as_time, could_be_random, was_sent
 from weblica.snapshots.format.entries import Entry
 
 
+@dataclass
 class FuzzyMatcher:
-    def __init__(self, cache: SnapshotCache, visit: int) -> None:
-        self._cache, self._visit = cache, visit
-        self._served: dict[int, Entry] = {}
+    """Pairs a miss with the request of one visit that differs from it only in timestamps and ids."""
 
-    def served(self, entry: Entry) -> None:
-        self._served[entry.id] = entry
+    cache: SnapshotCache
+    visit: int
+    served: dict[int, Entry] = field(default_factory=dict)
+    """The recordings that this episode has been served, by id."""
 
     def pair(self, request: Request, signature: Signature, step: int) -> tuple[Match, list[Difference]] | None:
-        found = counterpart(self._cache, request, signature, self._visit, step, set(self._served))
-        return found and (Match(found[0], [found[0]]), found[1])
+        """The likeliest counterpart, preferably unserved and of about this step, and the fields that differ."""
+        options = []
+        for entry in self.cache.in_visit(self.visit):
+            recorded = entry.exchange.request
+            if recorded.method != request.method or origin_of(recorded.url) != origin_of(request.url):
+                continue
+            found = differences(self.cache.signature(recorded).fixed, signature.fixed)
+            if found and all(map(_could_vary, found)):
+                other_path = any(difference["field"].startswith("path.") for difference in found)
+                steps_away = abs(entry.exchange.asked.step - step)
+                was_served = entry.id in self.served
+                if not other_path or (steps_away <= 1 and not was_served):
+                    rank = other_path, was_served, steps_away, len(found), entry.id
+                    options.append((rank, Match(entry, [entry]), found))
+        return min(options, key=lambda option: option[0])[1:] if options else None
 
-    def evidence(self, match: Match, differences: list[Difference], now: float) -> Pairing:
-        values = {value for d in differences for value in (d["recorded"], d["asked"]) if value}
-        exchanges = [entry.exchange for entry in self._served.values()]
-        served = [value for value in values if was_sent(value, exchanges, self._cache.body)]
-        return _respelled(Pairing(match.entry.exchange, match.entry.role, differences, now, served), _as_latin_1)
+    def evidence(self, match: Match, found: list[Difference], now: float) -> Pairing:
+        """The pairing for the report. JSON cannot carry arbitrary bytes, so its values travel as Latin-1."""
+        values = {value for each in found for value in (each["recorded"], each["asked"]) if value}
+        exchanges = [entry.exchange for entry in self.served.values()]
+        served = [value for value in values if was_sent(value, exchanges, self.cache.body)]
+        pairing = Pairing(match.entry.exchange, match.entry.role, found, now, served)
+        return _recoded(pairing, lambda value: to_bytes(value).decode("latin-1"))
 
 
 def received(pairing: Pairing) -> Pairing:
-    """With its values as they were. JSON cannot carry bytes that are no text, so they travel as Latin-1."""
-    return _respelled(pairing, lambda value: to_text(value.encode("latin-1")))
+    """Restores the values of a pairing that came from the cache process as Latin-1."""
+    return _recoded(pairing, lambda value: to_text(value.encode("latin-1")))
 
 
-def _as_latin_1(value: str) -> str:
-    return to_bytes(value).decode("latin-1")
-
-
-def _respelled(pairing: Pairing, spell: Callable[[str], str]) -> Pairing:
+def _recoded(pairing: Pairing, recode: Callable[[str], str]) -> Pairing:
     differences = [
-        Difference(field=d["field"], recorded=spell(d["recorded"] or ""), asked=spell(d["asked"] or ""))
+        Difference(field=d["field"], recorded=recode(d["recorded"] or ""), asked=recode(d["asked"] or ""))
         for d in pairing.differences
     ]
-    return replace(pairing, differences=differences, served=[spell(value) for value in pairing.served])
-
-
-def counterpart(
-    cache: SnapshotCache, request: Request, signature: Signature, visit: int, step: int, used: set[int]
-) -> tuple[Entry, list[Difference]] | None:
-    """The request that this visit made at about this step, if only stamps and ids set the two apart."""
-    options = []
-    for entry in cache.in_visit(visit):
-        recorded = entry.exchange.request
-        if recorded.method == request.method and origin_of(recorded.url) == origin_of(request.url):
-            found = differences(cache.signature(recorded).fixed, signature.fixed)
-            if found and all(_could_vary(difference) for difference in found):
-                moved = any(difference["field"].startswith("path.") for difference in found)
-                away = abs(entry.exchange.asked.step - step)
-                if not moved or (away <= 1 and entry.id not in used):
-                    options.append(((moved, entry.id in used, away, len(found), entry.id), entry, found))
-    return min(options, key=lambda option: option[0])[1:] if options else None
+    return replace(pairing, differences=differences, served=[recode(value) for value in pairing.served])
 
 
 def _could_vary(difference: Difference) -> bool:
@@ -79,6 +74,7 @@ def _could_vary(difference: Difference) -> bool:
 
 
 def _could_be_drawn(change: PartChange) -> bool:
+    """Whether the two versions of a part could be two timestamps or two random draws."""
     part, recorded, asked = change
     if as_time(recorded) is not None and as_time(asked) is not None:
         return True

@@ -1,4 +1,4 @@
-"""Response headers that would otherwise tie an episode to the real clock."""
+"""Rewrites the response headers that would tie an episode to the real clock, and writes those for CORS."""
 
 import re
 from email.utils import parsedate_to_datetime
@@ -9,11 +9,11 @@ from weblica.http.roles import is_static
 
 _TEN_YEARS = 315_360_000
 _SHORTEST_COOKIE_S = 86_400
-"""The browser counts a cookie's life in real time, of which a slow agent may use any amount."""
+"""The browser counts a cookie's lifetime in real time, of which a slow agent may use any amount."""
 
 
 def for_browser(request: Request, status: int, headers: Headers) -> Headers:
-    """An asset that may be cached stays so for the episode, and everything else is asked for each time."""
+    """Sets `Cache-Control` so that a cacheable asset lasts the episode, and all else is requested each time."""
     control = header(headers, "cache-control").lower()
     cacheable = "max-age" in control or header(headers, "last-modified") or header(headers, "expires")
     if "no-store" in control:
@@ -28,12 +28,13 @@ def for_browser(request: Request, status: int, headers: Headers) -> Headers:
 
 
 def with_cookie_lifetimes(headers: Headers, recorded_at: float) -> Headers:
-    """Each cookie lives, or is deleted, as it did on the day of the recording."""
+    """Turns each cookie's expiry into a `Max-Age`, so that it lives or is deleted as on the day of the recording."""
     sent = _date(header(headers, "date")) or recorded_at  # the page's clock may have been far from the server's
     return tuple((name, _relative(value, sent) if name.lower() == "set-cookie" else value) for name, value in headers)
 
 
 def deleted_cookies(headers: Headers, recorded_at: float) -> set[str]:
+    """The names of the cookies that a response deletes."""
     lines = (value for name, value in with_cookie_lifetimes(headers, recorded_at) if name.lower() == "set-cookie")
     return {line.partition("=")[0].strip() for line in lines if line.endswith("Max-Age=0")}
 
@@ -48,7 +49,8 @@ def _relative(cookie: str, recorded_at: float) -> str:
     else:
         return cookie
     kept = [part for part in attributes if part.partition("=")[0].strip().lower() not in ("expires", "max-age")]
-    return ";".join([first, *kept, f" Max-Age={max(round(lifetime), _SHORTEST_COOKIE_S) if lifetime > 0 else 0}"])
+    max_age = max(round(lifetime), _SHORTEST_COOKIE_S) if lifetime > 0 else 0
+    return ";".join([first, *kept, f" Max-Age={max_age}"])
 
 
 def _date(text: str) -> float | None:
@@ -59,11 +61,11 @@ def _date(text: str) -> float | None:
 
 
 def cors_headers(request: Request) -> Headers:
-    """Lets the page read an answer made here. A recorded answer keeps the origin's own say on that."""
+    """Lets the page read a response that the cache made up. A recorded response keeps its own CORS headers."""
     if not (origin := header(request.headers, "origin")):
         return ()
     headers = [("Access-Control-Allow-Origin", origin), ("Access-Control-Allow-Credentials", "true")]
-    for asked in ("method", "headers"):
+    for asked, allowed in (("method", "Methods"), ("headers", "Headers")):
         if value := header(request.headers, f"access-control-request-{asked}"):
-            headers.append((f"Access-Control-Allow-{asked.removesuffix('s').title()}s", value))
+            headers.append((f"Access-Control-Allow-{allowed}", value))
     return tuple(headers)

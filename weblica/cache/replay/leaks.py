@@ -1,4 +1,4 @@
-"""Whether a recorded answer would show something that its visit had done and this episode has not."""
+"""Detects a recorded response that would show something which its visit had done and this episode has not."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ _SWITCHES = ("true", "false", "yes", "off", "all", "none", "null", "accept", "ac
 
 
 def shows_unmade_write(cache: SnapshotCache, state: State, entry: Entry) -> bool:
-    """True if the answer holds text from such a write, in a place where the site had not shown it before."""
+    """Whether the response holds text from a write that the episode skipped, in a place that did not show it before."""
     exchange = entry.exchange
     missing = cache.state_of(entry) - state.writes
     if not missing or exchange.request.method == "SEND" or not 0 < exchange.body.size <= LARGEST_SEARCHED:
@@ -35,7 +35,7 @@ def shows_unmade_write(cache: SnapshotCache, state: State, entry: Entry) -> bool
     for write in skipped:
         request = write.exchange.request
         if request.method not in ("POST", "GET") and endpoint(request) != endpoint(exchange.request):
-            continue  # a saved layout or draft is full of words that any answer may hold
+            continue  # a saved layout or draft is full of words that any response may hold
         before = [e for e in _exchanges(cache, entry) if e.answered.order < write.exchange.asked.order]
         if _is_news(cache, set(_texts(cache, request)) - own, exchange, before):
             return True
@@ -43,7 +43,7 @@ def shows_unmade_write(cache: SnapshotCache, state: State, entry: Entry) -> bool
 
 
 def shows_other_choice(cache: SnapshotCache, request: Request, entry: Entry) -> bool:
-    """True if the answer repeats a word from a cookie that this request lacks, as with a cart kept in a cookie."""
+    """Whether the response repeats a word from a cookie that this request lacks, as with a cart kept in a cookie."""
     exchange = entry.exchange
     if exchange.body.size > LARGEST_SEARCHED or request.is_socket or is_static(request, 200, exchange.headers):
         return False
@@ -58,7 +58,7 @@ def shows_other_choice(cache: SnapshotCache, request: Request, entry: Entry) -> 
 
 
 def _is_news(cache: SnapshotCache, texts: set[str], exchange: Exchange, others: Iterable[Exchange]) -> bool:
-    """Whether the answer holds one of these texts in a place where none of the others does."""
+    """Whether the response holds one of these texts in a context in which none of the other responses does."""
     places = {place for text in texts for place in _places(text, cache.body(exchange.body))}
     for other in islice(others, _MOST_COMPARED) if places else ():
         if other.body.size <= LARGEST_SEARCHED:
@@ -71,6 +71,7 @@ def _exchanges(cache: SnapshotCache, entry: Entry) -> Iterator[Exchange]:
 
 
 def _texts(cache: SnapshotCache, request: Request) -> Iterator[str]:
+    """The values of a request that a response could show back."""
     for name, value in cache.signature(request).fixed:
         says_what = name.startswith(("form.", "json.", "query.")) and not name.endswith("=")
         if says_what and not names_operation(name) and len(value) >= 2 and re.search(r"[^\W\d]", value):
@@ -78,7 +79,7 @@ def _texts(cache: SnapshotCache, request: Request) -> Iterator[str]:
 
 
 def _places(text: str, body: bytes) -> Iterator[bytes]:
-    """Each occurrence, with the bytes around it."""
+    """Each occurrence of the text in the body, with the bytes around it."""
     for spelled in {spell(text) for spell in _SPELLINGS}:
         for found in re.finditer(rb"(?<!\w)" + re.escape(spelled.encode("utf-8", "replace")) + rb"(?!\w)", body):
             yield body[max(0, found.start() - _CONTEXT_BYTES) : found.end() + _CONTEXT_BYTES]

@@ -1,4 +1,4 @@
-"""Chooses the recorded answer for a request in a state, or says why there is none."""
+"""Chooses the recorded response for a request in an episode's state, or says why there is none."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -21,32 +21,46 @@ from weblica.snapshots.format.entries import Entry
 
 @dataclass(frozen=True, slots=True)
 class Match:
+    """The recording that was chosen for a request."""
+
     entry: Entry
     candidates: list[Entry]
-    """Every recording of this request, in whatever state."""
+    """Every recording that fits this request, in whatever state."""
     caveat: Literal["stale", "approximate"] | None = None
+    """`stale`: it was recorded after other writes than the episode's. `approximate`: for a shifted time window."""
 
 
+@dataclass(eq=False)
 class NoMatch(Exception):
-    def __init__(self, reason: str, nearest: Entry | None = None) -> None:
-        self.reason, self.nearest = reason, nearest
+    """A miss: why no recording will do, and the one that came nearest."""
+
+    reason: str
+    nearest: Entry | None = None
 
 
 class Matcher:
-    """One episode's view of a snapshot."""
+    """Matches one episode's requests against a snapshot, and keeps that episode's state and id maps."""
 
     def __init__(
         self, cache: SnapshotCache, clock: float, passwords: Collection[str] | None = None, *, in_browser: bool = True
     ) -> None:
+        self.cache = cache
+        self.state = State()
+        self.item_ids = IdMap()
+        self.nonces = NonceMap()
+        self._clock = clock
         self._passwords = Passwords(cache, passwords)
-        self.cache, self.state, self.item_ids, self._clock = cache, State(), IdMap(), clock
-        self.nonces, self._in_browser = NonceMap(), in_browser
+        self.in_browser = in_browser
         self._instant, self._repeats = -1, Counter[str]()
+        """The page time of the latest read, and how often each key was read at that time."""
         self._revoked: set[str] = set()
         """The cookies that this episode's writes have deleted."""
 
     def find(self, request: Request, ms: int) -> tuple[MappedRequest, Signature, Match]:
-        """Raises NoMatch. A matching write changes the state only once it is passed to `commit`."""
+        """The best recording at page time `ms`, with the mapped request and the signature that led to it.
+
+        Raises NoMatch. A write changes the state only once the result is passed to `commit`.
+        """
         found, refusals = [], []
         for mapped, signature in self.map_request(request):
             try:
@@ -58,39 +72,40 @@ class Matcher:
         return min(found, key=lambda option: (option[2].caveat == "stale", -option[2].entry.state))
 
     def map_request(self, request: Request, first: int | None = None) -> list[tuple[MappedRequest, Signature]]:
-        """The request with the ids that each visit made up in place of this episode's, that of visit `first` first."""
+        """The forms that the request takes with each visit's ids in place of this episode's, and their signatures.
+
+        That of visit `first` comes first.
+        """
         found: dict[MappedRequest, Signature] = {}
         by_items = self.item_ids.map_request(request)
         for mapped in sorted(by_items, key=lambda mapped: first not in (mapped.visits or ())):
-            signature = self.cache.rules.signature(mapped.request)
+            signature = self.cache.snapshot.rules.signature(mapped.request)
             by_visit = self.nonces.as_recorded(mapped.request, signature)
             if not by_visit:
                 found[mapped] = signature
             for visit in sorted(by_visit, key=lambda visit: visit != first):
-                if (said := replace(mapped, request=by_visit[visit])) not in found:
-                    found[said] = self.cache.rules.signature(said.request)
+                remapped = replace(mapped, request=by_visit[visit])
+                if remapped not in found:
+                    found[remapped] = self.cache.snapshot.rules.signature(remapped.request)
         return list(found.items())
 
     def commit(self, mapped: MappedRequest, signature: Signature, match: Match, ms: int) -> None:
-        """Adds a write to the state, and notes what each visit calls the items that it made."""
+        """Adds a write to the state, and binds the ids of the items that it created. A read changes nothing."""
         if match.entry.role != "write":
             return
-        for candidate in match.candidates:
-            if (
-                candidate.role == "write"
-                and not self.repeat_gap(candidate)
-                and candidate.exchange.request.method != "SEND"
-            ):
-                theirs = self.cache.signature(candidate.exchange.request).loose
-                for mine, recorded in zip(signature.loose, theirs, strict=False):
-                    if mine.is_item_id and mine.value not in mapped.ids:
-                        self.item_ids.bind(candidate.exchange.visit, recorded.value, mine.value)
+        for entry in match.candidates:
+            if entry.role == "write" and not self.repeat_gap(entry) and entry.exchange.request.method != "SEND":
+                recorded_fields = self.cache.signature(entry.exchange.request).loose
+                for asked, recorded in zip(signature.loose, recorded_fields, strict=False):
+                    if asked.is_item_id and asked.value not in mapped.ids:
+                        self.item_ids.bind(entry.exchange.visit, recorded.value, asked.value)
         self._revoked |= deleted_cookies(match.entry.exchange.headers, self.cache.asked_at(match.entry))
         self.state.add(self.cache.name_of(match.entry), ms)
 
     def _match(self, mapped: MappedRequest, signature: Signature, ms: int) -> Match:
-        request, recorded = mapped.request, self.cache.with_key(signature.key)
-        if not recorded:
+        """Narrows the recordings of this key by item, time, headers and password, and then ranks the rest by state."""
+        request = mapped.request
+        if not (recorded := self.cache.with_key(signature.key)):
             raise NoMatch("it was never recorded")
         if not (candidates := [entry for entry in recorded if self._same_items(mapped, signature, entry)]):
             raise NoMatch("it was recorded for another item", recorded[0])
@@ -107,34 +122,35 @@ class Matcher:
             entry = self._choose_fitting(request, signature, candidates, ms)
         if not _is_asset(entry, signature) and entry.role != "beacon" and not self._is_current(entry):
             return Match(entry, candidates, "stale")
-        theirs = self.cache.signature(entry.exchange.request).loose if signature.loose else ()
-        shifted = any(field.treat == "time" and field not in theirs for field in signature.loose)
+        recorded_fields = self.cache.signature(entry.exchange.request).loose if signature.loose else ()
+        shifted = any(field.treat == "time" and field not in recorded_fields for field in signature.loose)
         return Match(entry, candidates, "approximate" if shifted else None)
 
     def _same_items(self, mapped: MappedRequest, signature: Signature, entry: Entry) -> bool:
-        """A rule lets any new id through, but the id of an item that exists already stands for that item alone."""
-        visit, request = entry.exchange.visit, entry.exchange.request
+        """Whether both requests are about the same items. A rule lets any new id match, but not one that is bound."""
+        visit = entry.exchange.visit
         if mapped.visits is not None and visit not in mapped.visits:
             return False
-        if request.method == "SEND" or not any(field.is_item_id for field in signature.loose):
+        if entry.exchange.request.method == "SEND" or not any(field.is_item_id for field in signature.loose):
             return True
         taken = self.item_ids.in_visit(visit) if entry.role == "write" and "#" in self.cache.name_of(entry) else {}
         return not any(
-            mine.value != theirs.value and (mine.value in mapped.ids or theirs.value in taken)
-            for mine, theirs in zip(signature.loose, self.cache.signature(request).loose, strict=True)
-            if mine.is_item_id
+            asked.value != recorded.value and (asked.value in mapped.ids or recorded.value in taken)
+            for asked, recorded in zip(signature.loose, self.cache.signature(entry.exchange.request).loose, strict=True)
+            if asked.is_item_id
         )
 
     def _nearest_in_time(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> list[Entry]:
+        """The candidates whose timestamps agree best with the request's. All of them, if it has none."""
         if not any(field.times or field.treat in ("time", "clock", "elapsed") for field in signature.loose):
             return candidates
-        is_plain_read = request.method == "GET" and all(candidate.role != "write" for candidate in candidates)
-        strict = self._in_browser and not is_plain_read
-        cache, episode = self.cache, Period(self._clock, self._clock + ms / 1000)
-        recorded = (
-            (cache.signature(e.exchange.request), Period(cache.began_at(e), cache.asked_at(e))) for e in candidates
-        )
-        gaps = [time_gap(signature, episode, *theirs, strict=strict) for theirs in recorded]
+        is_plain_read = request.method == "GET" and all(entry.role != "write" for entry in candidates)
+        strict = self.in_browser and not is_plain_read
+        episode = Period(self._clock, self._clock + ms / 1000)
+        gaps = []
+        for entry in candidates:
+            visit = Period(self.cache.began_at(entry), self.cache.asked_at(entry))
+            gaps.append(time_gap(signature, episode, self.cache.signature(entry.exchange.request), visit, strict))
         least = min((gap for gap in gaps if gap is not None), default=-1)
         return [entry for entry, gap in zip(candidates, gaps, strict=True) if gap == least]
 
@@ -144,21 +160,23 @@ class Matcher:
         return entry.state == len(order) and self.cache.writes(entry.exchange.visit)[: entry.state] == order
 
     def _is_refusal_here(self, entry: Entry) -> bool:
+        """Whether the site refused this request with a 4xx, in a state that the episode has reached."""
         return 400 <= entry.exchange.status < 500 and self.state.has(self.cache.state_of(entry))
 
     def repeat_gap(self, entry: Entry) -> int:
-        """0 if its visit had made this same write as often as the episode has."""
+        """By how much the recording's visit and the episode differ in how often they had made this same write."""
         name = self.cache.name_of(entry) if entry.role == "write" else entry.key
         return abs(self.cache.state_of(entry)[name] - self.state.writes[name])
 
     def _write_rank(self, request: Request, entry: Entry) -> tuple[int, ...]:
+        """A sort key for the recordings of a write: sound first, then nearest in state, then in headers."""
         needed, made = self.cache.state_of(entry), self.state.writes
         gaps = self.repeat_gap(entry), (needed - made).total(), (made - needed).total()
         nearness = entry.role != "write", not self._is_current(entry), *distance(request, entry.exchange)
         return fault(entry.exchange), *gaps, *nearness, entry.id
 
     def _choose_fitting(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> Entry:
-        """Passes over the recordings that owe their answer to a cookie which this request lacks."""
+        """Chooses a read, but no recording whose response depends on a cookie that this request lacks."""
         gone = self._revoked - cookies(request.headers).keys()
         left = [
             e
@@ -175,6 +193,7 @@ class Matcher:
         return entry
 
     def _choose_read(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> Entry:
+        """Chooses a sound recording of the latest state that the episode has reached, nearest in headers and time."""
         reachable = [entry for entry in candidates if self.state.has(self.cache.state_of(entry))]
         usable = reachable or [entry for entry in candidates if _is_asset(entry, signature) or _waits(entry)]
         if not usable:
@@ -187,7 +206,7 @@ class Matcher:
         best = [entry for entry, rank in zip(usable, ranks, strict=True) if rank == least]
         if best[0].state < self.state.writes.total():
             return best[-1]
-        # The answer of this moment, or the last before it. Several of one instant come in their recorded order.
+        # The response of this moment, or the last before it. Several of one instant come in their recorded order.
         since = max((entry.since for entry in best if entry.since <= ms - self.state.changed_ms), default=best[0].since)
         tied = [entry for entry in best if entry.since == since]
         if ms != self._instant:
@@ -197,14 +216,14 @@ class Matcher:
 
 
 def _is_asset(entry: Entry, signature: Signature) -> bool:
-    """A script that is asked for with a callback's name is data."""
+    """Whether the response is static, and so fits any state. A script that is asked for as JSONP is data."""
     exchange = entry.exchange
     jsonp = any(is_callback(field.name, field.value) for field in signature.loose)
     return is_static(exchange.request, exchange.status, exchange.headers) and not jsonp
 
 
 def _waits(entry: Entry) -> bool:
-    """Asking reveals nothing: a report's receipt, or a socket or long poll whose news will wait for its state."""
+    """Whether serving it early reveals nothing: a beacon, or a socket or long poll whose data will wait for its state."""
     exchange = entry.exchange
     return (
         entry.role == "beacon"

@@ -1,4 +1,4 @@
-"""Which passwords sign in on replay, where the snapshot has only a stand-in for the real one."""
+"""Decides which passwords sign in on replay, where the snapshot has only a stand-in for the real one."""
 
 import base64
 from collections.abc import Collection, Iterator
@@ -16,7 +16,7 @@ from weblica.http.spellings import to_bytes, to_text
 from weblica.snapshots.format.entries import Entry
 
 WRONG_PASSWORD = "its password is empty, or is not one that signs in"
-"""The reason of such a miss."""
+"""The reason that a miss gives for a failed sign-in."""
 
 
 class _PasswordPair(NamedTuple):
@@ -27,7 +27,10 @@ class _PasswordPair(NamedTuple):
 
 
 class Passwords:
-    """`accepted` sign in beside the stand-in. With None, any password does. An empty one never does."""
+    """One episode's password check.
+
+    The stand-in signs in, and so do the `accepted` passwords, or any if that is None. An empty one never does.
+    """
 
     def __init__(self, cache: SnapshotCache, accepted: Collection[str] | None) -> None:
         self._cache = cache
@@ -36,30 +39,26 @@ class Passwords:
         """By stand-in, the password that has signed in for it. In a task, no other does afterwards."""
 
     def fitting(self, request: Request, signature: Signature, candidates: list[Entry]) -> list[Entry]:
-        """Of the recordings that match but for their passwords, those that the site would have given for these."""
+        """Narrows the candidates, which match but for their passwords, to what the site would have sent for these."""
         if not signature.loose and not _basic_login(request):
             return candidates
-        pairs = {candidate.id: list(self._pairs(request, signature, candidate)) for candidate in candidates}
+        pairs = {entry.id: list(self._pairs(request, signature, entry)) for entry in candidates}
         if not any(pairs.values()):
             return candidates
-        if same := [
-            candidate for candidate in candidates if all(pair.asked == pair.recorded for pair in pairs[candidate.id])
-        ]:
+        if same := [entry for entry in candidates if all(pair.asked == pair.recorded for pair in pairs[entry.id])]:
             return same
-        refusals = [candidate for candidate in candidates if 400 <= candidate.exchange.status < 500]
-        signed_in = [
-            candidate for candidate in candidates if candidate not in refusals and self._sign_in(pairs[candidate.id])
-        ]
+        refusals = [entry for entry in candidates if 400 <= entry.exchange.status < 500]
+        signed_in = [entry for entry in candidates if entry not in refusals and self._sign_in(pairs[entry.id])]
         if self._accepted is None and signed_in:
-            return [
-                candidate for candidate in candidates if candidate in signed_in or candidate in refusals
-            ]  # in their recorded order
-        for candidate in signed_in if self._accepted is not None else ():
-            self._bound |= {pair.recorded: pair.asked for pair in pairs[candidate.id] if pair.asked != pair.recorded}
+            return [entry for entry in candidates if entry in signed_in or entry in refusals]  # in recorded order
+        for entry in signed_in:
+            self._bound |= {pair.recorded: pair.asked for pair in pairs[entry.id] if pair.asked != pair.recorded}
         return signed_in or refusals
 
     def _sign_in(self, pairs: list[_PasswordPair]) -> bool:
-        """Fields that were equal, as a password and its confirmation are, must be so again. So must those that differed."""
+        """Whether these sign in. Fields that were equal, as a password and its confirmation are, must be equal again,
+        and fields that differed must differ.
+        """
         is_alike = len(set(pairs)) == len({pair.recorded for pair in pairs}) == len({pair.asked for pair in pairs})
         return is_alike and all(self._accepts(pair) for pair in pairs)
 
@@ -76,11 +75,11 @@ class Passwords:
             return False
         return any(asked in _forms(password) for password in self._accepted)
 
-    def _pairs(self, request: Request, signature: Signature, candidate: Entry) -> Iterator[_PasswordPair]:
-        recorded = candidate.exchange.request
+    def _pairs(self, request: Request, signature: Signature, entry: Entry) -> Iterator[_PasswordPair]:
+        recorded = entry.exchange.request
         if _basic_login(recorded):
             yield _PasswordPair(header(recorded.headers, "authorization"), header(request.headers, "authorization"))
-        reasons = {rule.field: rule.why for rule in self._cache.rules.covering(recorded)}
+        reasons = {rule.field: rule.why for rule in self._cache.snapshot.rules.covering(recorded)}
         asked = {field.name: field.value for field in signature.loose}
         for field in self._cache.signature(recorded).loose:
             why = reasons.get(field.name) or reasons.get(general_name(field.name))
@@ -89,7 +88,7 @@ class Passwords:
 
     @cached_property
     def _typed(self) -> set[str]:
-        """A token that a flow typed, such as an invitation code, is a password by another name."""
+        """The texts that the flows typed. A token among them, such as an invitation code, counts as a password."""
         flows = (visit.flow for visit in self._cache.snapshot.manifest.visits if visit.flow)
         actions = (step.action for flow in flows for step in flow.steps)
         return {action.text.strip() for action in actions if isinstance(action, Fill | Type)}
@@ -108,12 +107,12 @@ def _unwrapped(value: str, like: str) -> tuple[str, str]:
 
 
 def _decoded(value: str) -> str:
-    """Empty unless it is text in base64."""
+    """The text that the value's last word holds in base64, or "" if there is none."""
     with suppress(ValueError):
         return base64.b64decode(value.rpartition(" ")[2], validate=True).decode()
     return ""
 
 
 def _forms(password: str) -> list[str]:
-    """The ways in which pages send it."""
+    """The forms in which pages send a password: plain, in base64 or hashed."""
     return [password, to_text(base64.b64encode(to_bytes(password))), *password_hashes(password)]

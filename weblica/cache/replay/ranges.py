@@ -1,4 +1,4 @@
-"""Answers a request for any part of a file from whichever parts were recorded."""
+"""Serves a `Range` request from whichever parts of the file were recorded."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from weblica.core.exchange import Body, Exchange, Headers, Request, header, with
 
 @dataclass(frozen=True, slots=True)
 class Span:
+    """A slice of a stored body."""
+
     body: Body
     offset: int
     size: int
@@ -28,7 +30,8 @@ def range_response(
         return as_recorded
     if not (place := _place(chosen)):
         return as_recorded if same_range and chosen.status == 206 else None
-    total, headers = place[1], without(chosen.headers, "content-range", "content-length")
+    _, total = place
+    headers = without(chosen.headers, "content-range", "content-length")
     first, end = 0, total
     if asked:
         first = int(asked[1]) if asked[1] else max(0, total - int(asked[2]))
@@ -47,13 +50,13 @@ def range_response(
 
 
 def _is_cut_short(exchange: Exchange) -> bool:
-    """A body that came in pieces over time has no end to fall short of."""
+    """Whether the body stopped before its end. A stream has no end to fall short of."""
     all_came = header(exchange.headers, "content-length") == str(exchange.body.size)
     return exchange.outcome == "cut" and not exchange.pieces and not all_came
 
 
 def _place(exchange: Exchange) -> tuple[int, int] | None:
-    """Where this answer's bytes start in the file, and the file's size."""
+    """Where this response's bytes start in the file, and the file's size."""
     if exchange.status == 200:
         length = header(exchange.headers, "content-length")
         if _is_cut_short(exchange):
@@ -64,6 +67,7 @@ def _place(exchange: Exchange) -> tuple[int, int] | None:
 
 
 def _cover(exchanges: list[Exchange], total: int, first: int, end: int) -> list[Span]:
+    """The recorded spans that run on from byte `first` without a gap, up to `end` at most."""
     parts = [(place[0], e.body) for e in exchanges if (place := _place(e)) and place[1] == total]
     spans = []
     for start, body in sorted(parts, key=lambda part: (part[0], -part[1].size)):

@@ -1,4 +1,4 @@
-"""A recorded answer, made fit for the request that it now answers."""
+"""Fits a recorded response to the request that it now serves."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,17 +21,19 @@ from weblica.snapshots.format.entries import Entry
 
 @dataclass(frozen=True)
 class ReplayResponse:
+    """A request with its match. Gives the headers to send, the echo for the body, and the caveat to report."""
+
     request: Request
     signature: Signature
     ms: int
     match: Match
     matcher: Matcher
-    in_browser: bool
     paired: list[Difference] = field(default_factory=list)
-    """What a lenient line overlooked."""
+    """The differences that `FuzzyMatcher` overlooked, if it made the match."""
 
     @cached_property
     def differences(self) -> list[Difference]:
+        """The fields in which the request differs from the recorded one."""
         if not self.signature.loose:
             return self.paired
         recorded = self.matcher.cache.signature(self.match.entry.exchange.request)
@@ -44,10 +46,10 @@ class ReplayResponse:
         return Echo(echoed, self.matcher.nonces.in_visit(visit), self.matcher.item_ids.in_visit(visit))
 
     def remember_ids(self, learning: bool = False) -> None:
-        """Remembers what this request made up, since later requests and answers speak of it too.
+        """Adds the random values of this request to the id maps, since later requests and responses repeat them.
 
-        While rules are being learned, most later requests are not mended by it. They then get rules of their own,
-        and match in an episode that never made this request.
+        While `learning` rules, most of them are not mapped back in later requests. Those then get rules of their own,
+        and so match in an episode that never made this request.
         """
         if not self.paired and not any(field.treat == "random" for field in self.signature.loose):
             return
@@ -67,17 +69,15 @@ class ReplayResponse:
         self.matcher.nonces.learn(made_up, lasting=lasting, in_requests=True)
 
     def _made_up(self) -> dict[int, list[Difference]]:
-        """For each visit that made this request, its values beside this episode's. Items are followed apart."""
-        entry, cache = self.match.entry, self.matcher.cache
+        """For each visit that made this request, its nonces beside this episode's. Item ids are left to `IdMap`."""
+        chosen = self.match.entry
         nearest: dict[int, Entry] = {}
-        for candidate in sorted(
-            self.match.candidates, key=lambda candidate: (candidate.id != entry.id, self.matcher.repeat_gap(candidate))
-        ):
-            nearest.setdefault(candidate.exchange.visit, candidate)
+        for entry in sorted(self.match.candidates, key=lambda e: (e.id != chosen.id, self.matcher.repeat_gap(e))):
+            nearest.setdefault(entry.exchange.visit, entry)
         found = {}
-        for visit, candidate in nearest.items():
-            pairs = random_fields(cache.signature(candidate.exchange.request), self.signature)
-            pairs += self.paired if candidate.id == entry.id else []
+        for visit, entry in nearest.items():
+            pairs = random_fields(self.matcher.cache.signature(entry.exchange.request), self.signature)
+            pairs += self.paired if entry.id == chosen.id else []
             found[visit] = [pair for pair in pairs if not self._names_item(pair)]
         return found
 
@@ -85,13 +85,15 @@ class ReplayResponse:
         return self.match.entry.role == "write" and self.request.method != "SEND" and names_item(difference["field"])
 
     def caveat(self) -> Inexact | None:
-        """How the answer falls short of a recording of these very bytes in this very state."""
-        request, exchange = self.request, self.match.entry.exchange
-        asset = is_static(request, exchange.status, exchange.headers)
-        choices = [] if asset else cookie_differences(request, exchange)
-        why = self.match.caveat or ("approximate" if choices else "rule" if self.differences else None)
-        shown = for_report(self.differences + choices)
-        return Inexact(method=request.method, url=request.url, why=why, differences=shown) if why else None
+        """The entry for `info["inexact"]`, or None if this very request was recorded in this very state."""
+        exchange = self.match.entry.exchange
+        is_asset = is_static(self.request, exchange.status, exchange.headers)
+        cookies = [] if is_asset else cookie_differences(self.request, exchange)
+        if not (self.match.caveat or cookies or self.differences):
+            return None
+        why = self.match.caveat or ("approximate" if cookies else "rule")
+        shown = for_report(self.differences + cookies)
+        return Inexact(method=self.request.method, url=self.request.url, why=why, differences=shown)
 
     def _treat(self, difference: Difference) -> Treatment | None:
         return next((field.treat for field in self.signature.loose if field.name == difference["field"]), None)
@@ -100,11 +102,12 @@ class ReplayResponse:
         return replace(self, match=replace(self.match, entry=entry))
 
     def head(self) -> Head:
+        """The status and headers with which a stream begins."""
         exchange = self.match.entry.exchange
         return Head(exchange.status or 502, self.fit(exchange.status, exchange.headers))
 
     def fit(self, status: int, headers: Headers) -> Headers:
-        """These headers without a length, which depends on the bytes that are sent in the end."""
+        """The recorded headers, with values echoed and dates adjusted. They have no length, since echo may change it."""
         headers = with_cookie_lifetimes(headers, self.matcher.cache.asked_at(self.match.entry))
         headers = self.echo.headers(headers if self.request.method == "HEAD" else without(headers, "content-length"))
-        return for_browser(self.request, status, headers) if self.in_browser else headers
+        return for_browser(self.request, status, headers) if self.matcher.in_browser else headers

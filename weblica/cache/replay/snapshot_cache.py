@@ -1,4 +1,4 @@
-"""An open snapshot, with what all of its episodes look up again and again."""
+"""The lookups in a snapshot that replay repeats, kept in memory."""
 
 from collections import Counter
 from functools import lru_cache
@@ -18,13 +18,15 @@ _bodies: LRUCache[Body, bytes] = LRUCache(CACHED_BYTES, lambda content: min(len(
 
 
 class SnapshotCache:
+    """An open snapshot with memoized lookups. All episodes of that snapshot share one, so it holds no episode's state."""
+
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot, self.rules, self.index = snapshot, snapshot.rules, snapshot.index
+        self.snapshot = snapshot
         self.started = snapshot.manifest.started.timestamp()
-        self.signature = lru_cache(maxsize=2048)(self.rules.signature)
-        self.with_key = lru_cache(maxsize=2048)(self.index.with_key)
-        self.in_visit = lru_cache(maxsize=4)(self.index.in_visit)
-        self.writes = lru_cache(maxsize=1024)(self.index.writes)
+        self.signature = lru_cache(maxsize=2048)(snapshot.rules.signature)
+        self.with_key = lru_cache(maxsize=2048)(snapshot.index.with_key)
+        self.in_visit = lru_cache(maxsize=4)(snapshot.index.in_visit)
+        self.writes = lru_cache(maxsize=1024)(snapshot.index.writes)
         self.state = lru_cache(maxsize=2048)(self._state)
 
     def _state(self, visit: int, count: int) -> Counter[str]:
@@ -32,18 +34,19 @@ class SnapshotCache:
         return Counter(self.writes(visit)[:count])
 
     def state_of(self, entry: Entry) -> Counter[str]:
+        """The writes that its visit had made before this recording."""
         return self.state(entry.exchange.visit, entry.state)
 
     def name_of(self, write: Entry) -> str:
-        """What a write adds to the state."""
+        """The name under which a recorded write is added to the state."""
         return self.writes(write.exchange.visit)[write.state]
 
     def began_at(self, entry: Entry) -> float:
-        """What the page's clock showed at the start of its visit."""
+        """The page's clock at the start of the recording's visit, in seconds since 1970."""
         return self.snapshot.manifest.setting_of(entry.exchange.visit).started.timestamp()
 
     def asked_at(self, entry: Entry) -> float:
-        """What the page's clock showed when the request was recorded."""
+        """The page's clock when the request was recorded, in seconds since 1970."""
         return self.began_at(entry) + entry.exchange.asked.ms / 1000
 
     def body(self, body: Body) -> bytes:

@@ -1,10 +1,12 @@
-"""An episode's state: the writes it has made, repeats counted, and when."""
+"""An episode's state, on which the choice of a recording depends."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 
 class State:
+    """The writes that an episode has made, by name, with their order and their page times. Repeats count."""
+
     def __init__(self) -> None:
         self.writes: Counter[str] = Counter()
         self.order: list[str] = []
@@ -18,6 +20,7 @@ class State:
         self.changed_ms = ms
 
     def has(self, needed: Counter[str]) -> bool:
+        """Whether the episode has made all of these writes, each at least as often."""
         return all(self.writes[write] >= count for write, count in needed.items())
 
     def reached_at(self, needed: Counter[str]) -> int | None:
@@ -27,7 +30,7 @@ class State:
         return max((self._times[write][count - 1] for write, count in needed.items()), default=0)
 
     def depth(self, writes: Sequence[str]) -> int:
-        """How far down this recorded sequence of writes the episode has come."""
+        """How many writes at the start of this recorded sequence the episode has made, in any order."""
         left = self.writes.copy()
         for place, write in enumerate(writes):
             left[write] -= 1

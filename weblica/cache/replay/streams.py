@@ -1,20 +1,23 @@
-"""Answers that come over page time: slow ones, long polls, event streams and WebSockets."""
+"""Replays the responses that come over page time: slow ones, long polls, event streams and WebSockets.
+
+Each is a `Stream`, which sends through the relay whatever is due when the `Pacer` pumps it.
+"""
 
 import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 from weblica.cache.proxy.protocol import Tick
 from weblica.cache.proxy.relay import Head, Pipe
 from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import cors_headers
-from weblica.cache.replay.matcher import Matcher
 from weblica.cache.replay.response import ReplayResponse
 from weblica.core.exchange import Request, header
 from weblica.core.traffic import GRACE_S, Sent
@@ -26,13 +29,14 @@ MOST_REFUSALS = 5
 _PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
 
 Find = Callable[[Request], ReplayResponse | None]
-"""Looks a request up, and notes it if it is a miss."""
+"""Looks a request up. If it is a miss, reports that and returns None."""
 Progress = Counter[frozenset[tuple[str, int]]]
-"""How many pieces were sent under each state, so that a change to another visit's recording repeats none."""
+"""How many pieces were sent in each state, so that a switch to another visit's recording repeats none."""
 
 
-@dataclass(frozen=True, slots=True)
-class _QueuedDelivery:
+class _QueuedDelivery(NamedTuple):
+    """A piece of a recorded body that is not yet due."""
+
     entry: Entry
     delivery: Delivery
     asked_ms: int
@@ -40,7 +44,7 @@ class _QueuedDelivery:
 
 
 def is_poll(request: Request, candidates: list[Entry]) -> bool:
-    """Whether the page repeats this request for news: it asked again unprompted, and was still waiting in the end."""
+    """Whether this is a long poll: the page asked again unprompted, and was still waiting when the visit ended."""
     if request.method == "GET" and "EIO=" in request.url and "sid=" in request.url:
         return True
     exchanges = [candidate.exchange for candidate in candidates]
@@ -51,184 +55,201 @@ def is_poll(request: Request, candidates: list[Entry]) -> bool:
     )
 
 
+@dataclass
 class Heartbeat:
-    """What keeps a line's connections calm. socket.io hangs up unless it is pinged, however long the episode lasts."""
+    """The keep-alive state that a channel's streams share. socket.io hangs up unless it is pinged."""
 
-    def __init__(self) -> None:
-        self.interval_ms = ENGINE_IO_PING_MS
-        self.refused_sockets = 0
-        self.upgrading = False
-        """The page moves from polling to a socket, which it does only once its poll has been answered."""
+    interval_ms: int = ENGINE_IO_PING_MS
+    refused_sockets: int = 0
+    upgrading: bool = False
+    """The page is moving from polling to a socket, which it completes only once its open poll has ended."""
 
     def observe(self, body: bytes) -> None:
-        if found := re.match(rb'0\{.*?"pingInterval":\s*(\d{1,9})', body):
-            self.interval_ms, self.upgrading = int(found[1]), False
+        """Follows the Engine.IO handshake and upgrade in what is sent to the page."""
+        if handshake := re.match(rb'0\{.*?"pingInterval":\s*(\d{1,9})', body):
+            self.interval_ms = int(handshake[1])
+            self.upgrading = False
         self.upgrading |= body == b"3probe"
 
 
 class Stream(ABC):
-    """One held request."""
+    """A request that is held open, and whose response is sent as it becomes due."""
 
-    def __init__(self, request: Request, matcher: Matcher, heartbeat: Heartbeat, ms: int) -> None:
-        self.request, self.url, self.socket = request, request.url, request.is_socket
-        self.pipe, self.ended = Pipe(), False
-        self._matcher, self._cache, self._heartbeat = matcher, matcher.cache, heartbeat
-        self._asked_ms = self._pinged_ms = ms
+    def __init__(self, request: Request, heartbeat: Heartbeat, pipe: Pipe) -> None:
+        self.request = request
+        self.is_socket = request.is_socket
+        self.pipe = pipe
+        self.ended = False
+        self._heartbeat = heartbeat
 
     @abstractmethod
     def pump(self, ms: int) -> Sent | None:
         """Sends what page time and the episode's writes have made due."""
-
-    def _is_due(self, entry: Entry, first: int, state: int, delay: int, asked_ms: int, ms: int) -> bool:
-        """It needs the writes that its visit made from number `first` up to `state`, and then its delay."""
-        visit = entry.exchange.visit
-        whole, before = self._cache.state(visit, state), self._cache.state(visit, min(first, state))
-        reached = self._matcher.state.reached_at(Counter({name: whole[name] for name in whole - before}))
-        return reached is not None and ms >= max(reached, asked_ms) + delay
-
-    def _label(self, entry: Entry, state: int) -> frozenset[tuple[str, int]]:
-        return frozenset(self._cache.state(entry.exchange.visit, state).items())
-
-    def _depth(self, entry: Entry) -> int:
-        return self._matcher.state.depth(self._cache.writes(entry.exchange.visit))
-
-    def _wants_ping(self, ms: int) -> bool:
-        if "EIO=4" not in self.url or ms - self._pinged_ms < self._heartbeat.interval_ms:
-            return False
-        self._pinged_ms = ms
-        return True
 
     def _end(self) -> None:
         self.ended = True
         self.pipe.send(None)
 
 
-class Poll(Stream):
-    """A request that the page repeats for news. Each recorded answer is given once; after the last, none comes."""
+class _MatchedStream(Stream):
+    """A stream whose request has a match, and which plays the recordings as the episode's state allows."""
 
-    def __init__(self, response: ReplayResponse, heartbeat: Heartbeat, progress: Progress) -> None:
-        super().__init__(response.request, response.matcher, heartbeat, response.ms)
-        self._response, self._candidates, self._progress = response, response.match.candidates, progress
+    def __init__(self, response: ReplayResponse, heartbeat: Heartbeat, pipe: Pipe, progress: Progress) -> None:
+        super().__init__(response.request, heartbeat, pipe)
+        self._response = response
+        self._matcher = response.matcher
+        self._progress = progress
+        self._pinged_ms = response.ms
+
+    def _is_due(self, entry: Entry, first: int, state: int, delay: int, asked_ms: int, ms: int) -> bool:
+        """Whether the episode has made the visit's writes from number `first` up to `state`, and `delay` has passed."""
+        whole = self._matcher.cache.state(entry.exchange.visit, state)
+        before = self._matcher.cache.state(entry.exchange.visit, min(first, state))
+        reached = self._matcher.state.reached_at(Counter({name: whole[name] for name in whole - before}))
+        return reached is not None and ms >= max(reached, asked_ms) + delay
+
+    def _label(self, entry: Entry, state: int) -> frozenset[tuple[str, int]]:
+        """A state in a form that is the same across visits, as a key of `Progress`."""
+        return frozenset(self._matcher.cache.state(entry.exchange.visit, state).items())
+
+    def _is_unsent(self, entry: Entry, state: int, seen: Progress) -> bool:
+        """Counts one more piece of this state in `seen`, and tells whether fewer than that have been sent."""
+        label = self._label(entry, state)
+        seen[label] += 1
+        return seen[label] > self._progress[label]
+
+    def _depth(self, entry: Entry) -> int:
+        return self._matcher.state.depth(self._matcher.cache.writes(entry.exchange.visit))
+
+    def _wants_ping(self, ms: int) -> bool:
+        if "EIO=4" not in self.request.url or ms - self._pinged_ms < self._heartbeat.interval_ms:
+            return False
+        self._pinged_ms = ms
+        return True
+
+
+class Poll(_MatchedStream):
+    """A long poll. Each recorded response is given once, and after the last the request stays open."""
 
     def pump(self, ms: int) -> Sent | None:
-        entry = next(self._unsent(), None)
-        if entry and self._is_due(entry, 0, entry.state, entry.delay, self._asked_ms, ms):
+        entry = self._next_unsent()
+        upgrading = self._heartbeat.upgrading and "EIO=" in self.request.url
+        if entry and self._is_due(entry, 0, entry.state, entry.delay, self._response.ms, ms):
             self._progress[self._label(entry, entry.state)] += 1
             response = self._response.with_entry(entry)
-            head, body = response.head(), response.echo.body(self._cache.body(entry.exchange.body))
-        elif (noop := self._heartbeat.upgrading and "EIO=" in self.url) or self._wants_ping(ms):
-            head, body = (
-                Head(200, (("Content-Type", "text/plain"), *cors_headers(self.request))),
-                b"6" if noop else b"2",
-            )
+            head = response.head()
+            body = response.echo.body(self._matcher.cache.body(entry.exchange.body))
+        elif upgrading or self._wants_ping(ms):
+            head = Head(200, (("Content-Type", "text/plain"), *cors_headers(self.request)))
+            body = b"6" if upgrading else b"2"  # Engine.IO's noop and ping
         else:
             return None
-        self.pipe.send(head)
-        self.pipe.send(body)
+        self.pipe.send(head, body)
         self._end()
-        return Sent(self.url, False, len(body), ended=True)
+        return Sent(self.request.url, False, len(body), ended=True)
 
-    def _unsent(self) -> Iterator[Entry]:
-        visits = {entry.exchange.visit: entry for entry in self._candidates}
+    def _next_unsent(self) -> Entry | None:
+        """The next response of the visit whose writes the episode has followed furthest."""
+        candidates = self._response.match.candidates
+        visits = {entry.exchange.visit: entry for entry in candidates}
         visit = max(visits, key=lambda visit: (self._depth(visits[visit]), -visit))
-        passed = Progress()
-        for entry in self._candidates:
-            if entry.exchange.visit == visit and entry.exchange.outcome == "complete":
-                passed[label := self._label(entry, entry.state)] += 1
-                if passed[label] > self._progress[label]:
-                    yield entry
+        complete = (e for e in candidates if e.exchange.visit == visit and e.exchange.outcome == "complete")
+        seen = Progress()
+        return next((entry for entry in complete if self._is_unsent(entry, entry.state, seen)), None)
 
 
-class Feed(Stream):
-    """One recorded answer or socket, piece by piece. It follows whichever visit's writes the episode has come closest to."""
+class Feed(_MatchedStream):
+    """One recorded response or socket, piece by piece. It follows the visit whose writes the episode is closest to."""
 
-    def __init__(self, response: ReplayResponse, heartbeat: Heartbeat, pipe: Pipe | None = None) -> None:
-        super().__init__(response.request, response.matcher, heartbeat, response.ms)
-        self.pipe = pipe or self.pipe
-        self._response, self._entry, self._candidates = response, response.match.entry, response.match.candidates
-        self._progress, self._followed = Progress(), self._matcher.state.writes.total()
+    def __init__(self, response: ReplayResponse, heartbeat: Heartbeat, pipe: Pipe) -> None:
+        super().__init__(response, heartbeat, pipe, Progress())
+        self._entry = response.match.entry
+        self._followed = self._matcher.state.writes.total()
+        """How many writes the episode had made when the visit to follow was last chosen."""
         self._own = _pieces(response)
-        self._replies: list[list[_QueuedDelivery]] = []
-        self._extra: list[str] = []
-
-    def reply(self, response: ReplayResponse) -> None:
-        """Queues the answer to a message that the page sent."""
-        self._replies.append(_pieces(response))
-
-    def say(self, message: str) -> None:
-        self._extra.append(message)
+        """What the server sent unprompted."""
+        self.replies: list[list[_QueuedDelivery]] = []
+        """For each message of the page, what the server sent in return."""
+        self.keepalives: list[str] = []
 
     def pump(self, ms: int) -> Sent | None:
-        entry, opened = self._entry, self.pipe.head is None
-        if opened:
-            first = entry.state if entry.role == "write" or self.socket else 0
+        entry = self._entry
+        is_opening = self.pipe.head is None
+        if is_opening:
+            first = entry.state if entry.role == "write" or self.is_socket else 0
             if entry.exchange.outcome == "unanswered" or not self._is_due(
-                entry, first, entry.state, entry.delay, self._asked_ms, ms
+                entry, first, entry.state, entry.delay, self._response.ms, ms
             ):
                 return None
             self.pipe.send(self._response.head())
-            if self.socket:
-                return Sent(self.url, True)
+            if self.is_socket:
+                return Sent(self.request.url, True)
         self._follow()
-        amount = sum(self._send(waiting) for waiting in self._take_due(ms))
-        if self.socket and not self.ended:
-            for message in self._extra + ["2"] * self._wants_ping(ms):
+        amount = sum(self._send(queued) for queued in self._take_due(ms))
+        if self.is_socket and not self.ended:
+            if self._wants_ping(ms):
+                self.keepalives.append("2")
+            for message in self.keepalives:
                 self._heartbeat.observe(message.encode())
                 self.pipe.send(message)
                 amount += 1
-            self._extra.clear()
-        elif not self.socket and not self._own and self._entry.exchange.outcome == "complete":
+            self.keepalives.clear()
+        elif not self.is_socket and not self._own and self._entry.exchange.outcome == "complete":
             self._end()
-        return Sent(self.url, self.socket, amount, self.ended) if opened or amount or self.ended else None
+        has_news = is_opening or amount or self.ended
+        return Sent(self.request.url, self.is_socket, amount, self.ended) if has_news else None
 
     def _follow(self) -> None:
-        if self._followed == (made := self._matcher.state.writes.total()):
+        """After a write, switches to the visit that fits best now, and skips as many pieces as were sent."""
+        made = self._matcher.state.writes.total()
+        if made == self._followed:
             return
         self._followed = made
-        opened_before = [
-            candidate for candidate in self._candidates if candidate.deliveries and candidate.state <= self._entry.state
-        ]
+        opened_before = [e for e in self._response.match.candidates if e.deliveries and e.state <= self._entry.state]
         best = max([self._entry, *opened_before], key=self._depth)
         if best is not self._entry:
-            self._entry, self._own, passed = best, [], Progress()
-            for waiting in _pieces(self._response.with_entry(best)):
-                passed[label := self._label(best, waiting.delivery.state)] += 1
-                if passed[label] > self._progress[label]:
-                    self._own.append(waiting)
+            self._entry = best
+            seen = Progress()
+            pieces = _pieces(self._response.with_entry(best))
+            self._own = [queued for queued in pieces if self._is_unsent(best, queued.delivery.state, seen)]
 
     def _take_due(self, ms: int) -> list[_QueuedDelivery]:
+        """Takes what is due from the front of each queue, and returns it in recorded order."""
         due = []
-        for queue in (self._own, *self._replies):
+        for queue in (self._own, *self.replies):
             while queue:
-                entry, delivery = queue[0].entry, queue[0].delivery
+                entry, delivery, asked_ms, _ = queue[0]
                 first = 0 if queue is self._own and entry.role != "write" else entry.state + (entry.role == "write")
-                if not self._is_due(entry, first, delivery.state, delivery.delay, queue[0].asked_ms, ms):
+                if not self._is_due(entry, first, delivery.state, delivery.delay, asked_ms, ms):
                     break
                 due.append(queue.pop(0))
-                self._progress[self._label(entry, delivery.state)] += queue is self._own
-        self._replies = [queue for queue in self._replies if queue]
-        return sorted(due, key=lambda waiting: (waiting.entry.exchange.visit, waiting.delivery.offset))
+                self._progress[self._label(entry, delivery.state)] += 1 if queue is self._own else 0
+        self.replies = [queue for queue in self.replies if queue]
+        return sorted(due, key=lambda queued: (queued.entry.exchange.visit, queued.delivery.offset))
 
-    def _send(self, waiting: _QueuedDelivery) -> int:
-        delivery = waiting.delivery
+    def _send(self, queued: _QueuedDelivery) -> int:
+        """Returns how much was sent: messages on a socket, and otherwise bytes."""
+        delivery = queued.delivery
         if delivery.kind == "close" and not self.ended:
             self._end()
         if self.ended:
             return 0
-        content = self._cache.body(waiting.entry.exchange.body)[delivery.offset : delivery.offset + delivery.size]
-        content = waiting.echo.body(content)
+        content = self._matcher.cache.body(queued.entry.exchange.body)[
+            delivery.offset : delivery.offset + delivery.size
+        ]
+        content = queued.echo.body(content)
         self._heartbeat.observe(content)
-        if content == b"2" and "EIO=4" in self.url and self.socket:
+        if content == b"2" and "EIO=4" in self.request.url and self.is_socket:
             return 0  # the heartbeat's own pings take its place
         self.pipe.send(content.decode("utf-8", "replace") if delivery.kind == "text" else content)
-        return 1 if self.socket else len(content)
+        return 1 if self.is_socket else len(content)
 
 
 class Socket(Stream):
-    """A WebSocket is no request that the browser can hold back. So it is looked up, or refused, only at a tick."""
+    """A WebSocket. The browser cannot hold one back as it does a request, so it is looked up only at a tick."""
 
-    def __init__(self, request: Request, matcher: Matcher, heartbeat: Heartbeat, find: Find) -> None:
-        super().__init__(request, matcher, heartbeat, 0)
+    def __init__(self, request: Request, heartbeat: Heartbeat, find: Find) -> None:
+        super().__init__(request, heartbeat, Pipe())
         self._find = find
         self._feed: Feed | None = None
 
@@ -236,19 +257,22 @@ class Socket(Stream):
         if not self._feed:
             if self.pipe.head:
                 return None
-            if not (response := self._find(self.request)) or response.match.entry.exchange.status not in (0, 101):
+            response = self._find(self.request)
+            if not response or response.match.entry.exchange.status not in (0, 101):
                 return self._refuse()
             self._feed = Feed(response, self._heartbeat, self.pipe)
         sent = self._feed.pump(ms)
         self.ended = self._feed.ended
         return sent
 
-    def hear(self, message: bytes) -> None:
-        response = self._find(Request("SEND", self.url, (), message)) if self._feed else None
-        if self._feed and response:
-            self._feed.reply(response)
-        elif self._feed and message in _PONGS:
-            self._feed.say(_PONGS[message])
+    def receive(self, message: bytes) -> None:
+        """Matches a message from the page as a request, and queues what the server sent in return."""
+        if not self._feed:
+            return
+        if response := self._find(Request("SEND", self.request.url, (), message)):
+            self._feed.replies.append(_pieces(response))
+        elif message in _PONGS:
+            self._feed.keepalives.append(_PONGS[message])
 
     def _refuse(self) -> Sent:
         """Chromium delays each handshake after failed ones, in real time. So a page that insists gets a silent socket."""
@@ -258,7 +282,7 @@ class Socket(Stream):
         else:
             protocol = header(self.request.headers, "sec-websocket-protocol").partition(",")[0]
             self.pipe.send(Head(101, (("Sec-WebSocket-Protocol", protocol),)))
-        return Sent(self.url, True, ended=self.ended)
+        return Sent(self.request.url, True, ended=self.ended)
 
 
 def _pieces(response: ReplayResponse) -> list[_QueuedDelivery]:
@@ -267,39 +291,41 @@ def _pieces(response: ReplayResponse) -> list[_QueuedDelivery]:
     return [_QueuedDelivery(entry, delivery, response.ms, response.echo) for delivery in entry.deliveries or whole]
 
 
+@dataclass
 class Pacer:
-    def __init__(self, wall_clock: Callable[[], int] | None) -> None:
-        self._wall_clock = wall_clock
-        self._streams: list[Stream] = []
-        self._inbox: deque[tuple[Socket, bytes]] = deque()
-        self._heard = 0
-        """How many of the page's messages have left the inbox."""
-        self._news = asyncio.Event()
-        self._ticker: asyncio.Task[None] | None = None
+    """Pumps a channel's streams: at each tick of the page, or by the `wall_clock` for a client that has no ticks."""
+
+    _wall_clock: Callable[[], int] | None
+    _streams: list[Stream] = field(default_factory=list)
+    _inbox: deque[tuple[Socket, bytes]] = field(default_factory=deque)
+    _received: int = 0
+    """How many of the page's messages have left the inbox."""
+    _activity: asyncio.Event = field(default_factory=asyncio.Event)
+    _ticker: asyncio.Task[None] | None = None
 
     def add(self, stream: Stream) -> None:
         self._streams.append(stream)
         if isinstance(stream, Socket):
-            stream.pipe.on_message = partial(self._receive, stream)
-        self._news.set()
+            stream.pipe.on_message = partial(self._on_message, stream)
+        self._activity.set()
         if self._wall_clock and (not self._ticker or self._ticker.done()):
             self._ticker = asyncio.create_task(self._run(self._wall_clock))
 
     async def tick(self, tick: Tick) -> Sent | None:
-        """Lets one stream speak, so that the page hears them in a fixed order."""
+        """Lets at most one stream send, so that the page gets their data in a fixed order."""
         if self._wall_clock or not (tick.streams or self._streams):
             return None
         self._streams = [stream for stream in self._streams if not stream.ended and not stream.pipe.gone]
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_S):
                 while self._is_behind(tick):
-                    self._news.clear()
-                    await self._news.wait()
-        for _ in range(min(len(self._inbox), tick.messages - self._heard)):
+                    self._activity.clear()
+                    await self._activity.wait()
+        for _ in range(min(len(self._inbox), tick.messages - self._received)):
             socket, message = self._inbox.popleft()
-            socket.hear(message)
-        self._heard = max(self._heard, tick.messages)
-        by_url = sorted(self._listed(Counter(tick.streams)), key=lambda stream: stream.url)
+            socket.receive(message)
+        self._received = max(self._received, tick.messages)
+        by_url = sorted(self._listed(Counter(tick.streams)), key=lambda stream: stream.request.url)
         return next(filter(None, (stream.pump(tick.ms) for stream in by_url)), None)
 
     def close(self) -> None:
@@ -307,25 +333,27 @@ class Pacer:
             stream.pipe.send(None)
         self._streams.clear()
 
-    def _receive(self, socket: Socket, message: bytes) -> None:
+    def _on_message(self, socket: Socket, message: bytes) -> None:
         if self._wall_clock:
-            socket.hear(message)
+            socket.receive(message)
         else:
             self._inbox.append((socket, message))
-            self._news.set()
+            self._activity.set()
 
     def _is_behind(self, tick: Tick) -> bool:
-        """The browser opens sockets one by one, so one handshake is all that can be waited for."""
-        shaking = any(stream.socket and not stream.pipe.head for stream in self._streams)
-        listening = any(stream.socket and stream.pipe.head for stream in self._streams)
-        return (tick.connecting > 0 and not shaking) or (listening and self._heard + len(self._inbox) < tick.messages)
+        """Whether a handshake or a message of the page has yet to arrive. The browser opens sockets one at a time."""
+        in_handshake = any(stream.is_socket and not stream.pipe.head for stream in self._streams)
+        has_open_socket = any(stream.is_socket and stream.pipe.head for stream in self._streams)
+        return (tick.connecting > 0 and not in_handshake) or (
+            has_open_socket and self._received + len(self._inbox) < tick.messages
+        )
 
     def _listed(self, still_open: Counter[str]) -> list[Stream]:
-        """The newest of each URL, as many as the page still has open. It may have dropped the others just now."""
+        """The newest streams of each URL, as many as the page still has open. It may have just dropped the others."""
         listed = []
         for stream in reversed(self._streams):
-            still_open[stream.url] -= 1
-            if stream.socket or still_open[stream.url] >= 0:
+            still_open[stream.request.url] -= 1
+            if stream.is_socket or still_open[stream.request.url] >= 0:
                 listed.append(stream)
         return listed[::-1]
 

@@ -1,8 +1,7 @@
-"""Compares the times in two requests by what they mean: how far they lie from each page's clock."""
+"""Compares the timestamps of two requests by what they mean: how far each lies from its page's clock."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from weblica.http.rules import Signature, VolatileField
@@ -10,11 +9,10 @@ from weblica.http.values import FAR_S, as_number, as_time, grain
 
 _STAMP_SLACK_S = 300
 _STRICT_SLACK_S = 20
-"""Too little for "in a minute". The cache may hear of page time this late, as it does for a worker's requests."""
+"""The cache may learn of page time this late, as for a worker's requests. It is too little for "in a minute"."""
 
 
-@dataclass(frozen=True, slots=True)
-class Period:
+class Period(NamedTuple):
     """What a page's clock showed at its start, and when it sent a request."""
 
     start: float
@@ -25,7 +23,7 @@ class Period:
 
 
 class _Pair(NamedTuple):
-    """A time in the episode's request, and the recorded one."""
+    """A time in the episode's request, and the recorded one. A stamp is a plain reading of the page's clock."""
 
     now: float
     then: float
@@ -34,14 +32,18 @@ class _Pair(NamedTuple):
 
 
 def time_gap(asked: Signature, episode: Period, recorded: Signature, visit: Period, strict: bool = False) -> int | None:
-    """For two requests with one key: None if their times mean different things, and otherwise lower is closer.
+    """For two requests with one key: 0, 1 or 2 by how closely their times agree, or None if they mean other times.
 
     With `strict`, the episode's clock is known to be the page's, and a stamp must keep close to it.
     """
     fields = list(zip(asked.loose, recorded.loose, strict=True))
-    if not all(_can_have_passed(mine, episode, theirs, visit) for mine, theirs in fields if mine.treat == "elapsed"):
+    if not all(
+        _can_have_passed(field, episode, recorded_field, visit)
+        for field, recorded_field in fields
+        if field.treat == "elapsed"
+    ):
         return None
-    pairs = [pair for mine, theirs in fields for pair in _times(mine, theirs, visit)]
+    pairs = [pair for field, recorded_field in fields for pair in _times(field, recorded_field, visit)]
     meant: list[tuple[float, float]] = []
     read_off: list[float] = []
     for now, then, is_stamp, tolerance in pairs:
@@ -60,18 +62,21 @@ def time_gap(asked: Signature, episode: Period, recorded: Signature, visit: Peri
     return 2 if each else None
 
 
-def _times(mine: VolatileField, theirs: VolatileField, visit: Period) -> Iterator[_Pair]:
-    """The field's value, or the times among its random parts."""
-    if mine.treat in ("clock", "time"):
-        yield _Pair(as_time(mine.value) or 0, as_time(theirs.value) or 0, mine.treat == "clock", mine.tolerance)
-    for asked, recorded in zip(mine.times, theirs.times, strict=False):
+def _times(field: VolatileField, recorded_field: VolatileField, visit: Period) -> Iterator[_Pair]:
+    """The times in a field: its whole value, or those among its random parts."""
+    if field.treat in ("clock", "time"):
+        yield _Pair(
+            as_time(field.value) or 0, as_time(recorded_field.value) or 0, field.treat == "clock", field.tolerance
+        )
+    for asked, recorded in zip(field.times, recorded_field.times, strict=False):
         now, then = as_time(asked) or 0, as_time(recorded) or 0
         is_a_draw = recorded.isdigit() and not (visit.holds(then, FAR_S) and visit.holds(now, FAR_S))
         if now != then and not is_a_draw:
-            yield _Pair(now, then, visit.holds(then, mine.tolerance), max(mine.tolerance, grain(now, then)))
+            yield _Pair(now, then, visit.holds(then, field.tolerance), max(field.tolerance, grain(now, then)))
 
 
 def _are_stamps(now: float, episode: Period, then: float, visit: Period, strict: bool) -> bool:
+    """Whether both times can be readings of their pages' clocks."""
     if not visit.holds(then, _STAMP_SLACK_S):
         return False
     if not strict:  # somebody else's client has today's date
@@ -82,8 +87,9 @@ def _are_stamps(now: float, episode: Period, then: float, visit: Period, strict:
     return Period(earliest, latest).holds(now, _STRICT_SLACK_S)
 
 
-def _can_have_passed(mine: VolatileField, episode: Period, theirs: VolatileField, visit: Period) -> bool:
-    asked, recorded = as_number(mine.value) or 0, as_number(theirs.value) or 0
-    in_seconds = recorded <= visit.now - visit.start + theirs.tolerance
-    limit = episode.now - episode.start + mine.tolerance
+def _can_have_passed(field: VolatileField, episode: Period, recorded_field: VolatileField, visit: Period) -> bool:
+    """Whether a duration is the recorded one, or fits in the episode so far, as seconds or milliseconds."""
+    asked, recorded = as_number(field.value) or 0, as_number(recorded_field.value) or 0
+    in_seconds = recorded <= visit.now - visit.start + recorded_field.tolerance
+    limit = episode.now - episode.start + field.tolerance
     return asked == recorded or asked <= (limit if in_seconds else 1000 * limit)

@@ -1,4 +1,4 @@
-"""Recordings of one request differ in their headers and cookies, and some of them broke. This says which fit best."""
+"""Content negotiation on replay: filters and ranks the recordings of one request by their headers and cookies."""
 
 import re
 
@@ -14,8 +14,11 @@ _CONSENT_COOKIE = re.compile(r"consent|gdpr|cookie|optanon", re.IGNORECASE)
 
 
 def acceptable(request: Request, entries: list[Entry]) -> list[Entry]:
-    """Where the very form that is asked for was recorded, no other will do, not even from a later state."""
-    fitting = [entry for entry in entries if _may_answer(request, entry.exchange)]
+    """The recordings that fit the request's `Accept`, `Accept-Language`, `Authorization` and `If-` headers.
+
+    If one was recorded with the very media type that is asked for, no other type will do, even from a later state.
+    """
+    fitting = [entry for entry in entries if _may_serve(request, entry.exchange)]
     exact = [e.exchange for e in fitting if _wanted(e.exchange.request) == _wanted(request) and e.exchange.status]
     kinds = {media_type(exchange.headers) for exchange in exact}
     return [
@@ -28,34 +31,37 @@ def acceptable(request: Request, entries: list[Entry]) -> list[Entry]:
 
 
 def fault(exchange: Exchange) -> int:
-    """A broken answer is served only if no better one was recorded."""
+    """0 for a sound response, 1 for a cut one, a 5xx or a 429, and 2 for none. The lowest is served."""
     if exchange.outcome in ("failed", "unanswered"):
         return 2
     return int((exchange.outcome == "cut" and not exchange.pieces) or exchange.status >= 500 or exchange.status == 429)
 
 
 def distance(request: Request, exchange: Exchange) -> tuple[int, ...]:
-    """Headers and cookies that state a choice count most, then the visit: the earliest is the least touched."""
+    """A sort key for how far a recorded request is from this one.
+
+    Headers and cookies that state a preference count most, and then the visit: the earliest has changed the site least.
+    """
     recorded = exchange.request
-    mine, theirs = cookies(request.headers), cookies(recorded.headers)
+    new, old = cookies(request.headers), cookies(recorded.headers)
     accept, language, authorization, origin, referer = (
         header(request.headers, name) != header(recorded.headers, name) for name in _SELECTING_HEADERS
     )
     stated = accept, language + authorization + origin, len(cookie_differences(request, exchange))
-    return *stated, len(mine.keys() ^ theirs.keys()), exchange.visit, len(mine.items() ^ theirs.items()), referer
+    return *stated, len(new.keys() ^ old.keys()), exchange.visit, len(new.items() ^ old.items()), referer
 
 
 def cookie_differences(request: Request, exchange: Exchange) -> list[Difference]:
-    """The cookies, such as a language or a theme, in which a request differs from a recorded one."""
-    theirs, mine = (
+    """The preference cookies, such as a language or a theme, in which a request differs from a recorded one."""
+    old, new = (
         [(f"cookie.{name}", value) for name, value in cookies(side.headers).items() if not looks_random(value)]
         for side in (exchange.request, request)
     )
-    return differences(theirs, mine)
+    return differences(old, new)
 
 
 def may_show_other_cookies(request: Request, exchange: Exchange) -> bool:
-    """Whether a cookie in which they differ could have changed the answer. One that the answer itself sets did not."""
+    """Whether a differing cookie could have changed the response. One that the response itself sets could not."""
     set_here = {value.partition(";")[0].strip() for name, value in exchange.headers if name.lower() == "set-cookie"}
     for choice in cookie_differences(request, exchange):
         name = choice["field"].removeprefix("cookie.")
@@ -64,17 +70,18 @@ def may_show_other_cookies(request: Request, exchange: Exchange) -> bool:
     return False
 
 
-def _may_answer(request: Request, exchange: Exchange) -> bool:
+def _may_serve(request: Request, exchange: Exchange) -> bool:
     recorded = exchange.request
     if header(recorded.headers, "authorization") and not header(request.headers, "authorization"):
         return False
     if exchange.status == 304:
         return _validators(request) == _validators(recorded) and any(_validators(request))
-    asked, had, kind = _wanted(request), _wanted(recorded), media_type(exchange.headers)
     if is_static(recorded, exchange.status, exchange.headers):
         return True
     if _asks_other_language(request, recorded):
         return False
+    asked, had = _wanted(request), _wanted(recorded)
+    kind = media_type(exchange.headers)
     negotiated = "accept" in header(exchange.headers, "vary").lower().replace(",", " ").split()
     return (
         asked in (had, kind) or not kind or (not negotiated and (300 <= exchange.status < 400 or "*/*" in (asked, had)))
@@ -82,9 +89,9 @@ def _may_answer(request: Request, exchange: Exchange) -> bool:
 
 
 def _asks_other_language(request: Request, recorded: Request) -> bool:
-    """A script names one language. A browser sends its own list, and another browser is no reason to miss."""
-    mine, theirs = (header(side.headers, "accept-language") for side in (request, recorded))
-    return not request.is_navigation and bool(mine and theirs) and mine != theirs and "," not in mine + theirs
+    """Whether a script asks for another single language. A browser's own list is no reason to miss."""
+    new, old = (header(side.headers, "accept-language") for side in (request, recorded))
+    return not request.is_navigation and bool(new and old) and new != old and "," not in new + old
 
 
 def _wanted(request: Request) -> str:
