@@ -16,8 +16,7 @@ from weblica.http.rules import Rule, Rules, endpoint
 from weblica.http.value_encodings import UUID, is_binary, unwrap
 from weblica.http.value_parts import WHOLE, shape
 from weblica.http.values import as_number, was_sent, words
-from weblica.recorder.rules.evidence import Case, judge
-from weblica.recorder.rules.hidden_content import hiding_content
+from weblica.recorder.rules.evidence import Case, hiding_content, judge
 from weblica.recorder.rules.probe import Prober
 from weblica.recorder.rules.trials import ReplayTrial, typed_texts
 from weblica.snapshots.format.contents import read_body

@@ -10,7 +10,7 @@ import zstandard
 from aiohttp import web
 
 from tests.cache.test_wire import site  # noqa: F401
-from weblica.cache.record import limits
+from weblica.cache.record import channel
 from weblica.http.content_encoding import ContentDecoder, TooLarge
 
 MB = 1 << 20
@@ -18,8 +18,8 @@ MB = 1 << 20
 
 @pytest.fixture(autouse=True)
 def small_bounds(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNSIZED_BYTES", MB)
-    monkeypatch.setattr(limits, "MAX_REQUEST_BYTES", MB)
+    monkeypatch.setattr(channel, "MAX_UNSIZED_BYTES", MB)
+    monkeypatch.setattr(channel, "MAX_REQUEST_BYTES", MB)
 
 
 async def endless(request):

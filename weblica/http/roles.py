@@ -8,16 +8,8 @@ from urllib.parse import urljoin, urlsplit
 
 from weblica.core.exchange import Exchange, Headers, Request, header, media_type
 from weblica.core.urls import same_site
-from weblica.http import read_signs
+from weblica.http import intent
 from weblica.http.fields import request_fields
-from weblica.http.intent import (
-    gives_order,
-    graphql_role,
-    names,
-    names_change,
-    says_act,
-    signs_out,
-)
 from weblica.http.rules import Role
 from weblica.http.vocabulary import says
 
@@ -55,13 +47,13 @@ def is_analytics(request: Request, start_url: str) -> bool:
         return True
     if request.method in ("PUT", "PATCH", "DELETE") or not _has_reporting_path(request):
         return False
-    return not read_signs.has_field(request, "contact_fields") and not read_signs.has_secret(request)
+    return not intent.has_field(request, "contact_fields") and not intent.has_secret(request)
 
 
 def records_consent(request: Request) -> bool:
     """Whether it tells the site of a choice in a cookie banner, which changes nothing that a task could be about."""
-    name = names(request)[-1]
-    return request.method != "GET" and says(name, "consent") and not read_signs.has_field(request, "given_fields")
+    name = intent.names(request)[-1]
+    return request.method != "GET" and says(name, "consent") and not intent.has_field(request, "given_fields")
 
 
 def is_keepalive(request: Request) -> bool:
@@ -85,16 +77,16 @@ def guess_role(request: Request, start_url: str, *, acting: bool = True, answer:
     if request.method in SAFE_METHODS:
         by_user = acting or (request.is_navigation and answer and answer.asked.step)
         return "write" if by_user and answer and _link_writes(answer) and same_site(request.url, start_url) else "read"
-    if role := graphql_role(request):
+    if role := intent.graphql_role(request):
         return role if acting else "read"
-    if (acting or request.method == "POST") and names_change(request) and not read_signs.names_search(request):
+    if (acting or request.method == "POST") and intent.names_change(request) and not intent.names_search(request):
         return "write"
     if is_sent_blind(request):
         return "beacon"
     if not acting:
         return "read"
     answered_in_place = answer is None or answer.status in (200, 101)
-    asks = request.method in ("POST", "SEND") and read_signs.only_asks(request)
+    asks = request.method in ("POST", "SEND") and intent.only_asks(request)
     return "read" if asks and answered_in_place else "write"
 
 
@@ -121,17 +113,17 @@ def _link_writes(exchange: Exchange) -> bool:
         return False
     if exchange.status in (200, 201, 204):
         if media_type(exchange.headers) != "text/html":
-            return gives_order(request.url, as_page=False)
+            return intent.gives_order(request.url, as_page=False)
         # A bare `/posts/7/delete` only asks whether to, unless it sets a cookie.
         last = request.url.rstrip("/").rpartition("/")[2]
-        if "?" not in request.url and not re.search(r"\d$", last) and (says_act(last) or says(last, "changes")):
-            return bool(header(exchange.headers, "set-cookie")) and gives_order(request.url, as_page=True)
-        return gives_order(request.url, as_page=True)
+        if "?" not in request.url and not re.search(r"\d$", last) and (intent.says_act(last) or says(last, "changes")):
+            return bool(header(exchange.headers, "set-cookie")) and intent.gives_order(request.url, as_page=True)
+        return intent.gives_order(request.url, as_page=True)
     if exchange.status not in (302, 303, 307):
         return False
-    if not names_change(request) and not gives_order(request.url, as_page=False):
+    if not intent.names_change(request) and not intent.gives_order(request.url, as_page=False):
         return False
     target = urljoin(request.url, header(exchange.headers, "location"))
     to_sign_in = re.search("log_?in|sign_?in", urlsplit(target).path)
     only_redirects = target.rstrip("/") == request.url.rstrip("/") or to_sign_in
-    return signs_out(request.url) or not only_redirects
+    return intent.signs_out(request.url) or not only_redirects

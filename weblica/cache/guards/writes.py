@@ -14,18 +14,8 @@ from weblica.cache.guards import control_signs
 from weblica.core.exchange import Exchange, Request, header
 from weblica.core.trigger import Trigger
 from weblica.core.urls import same_site
-from weblica.http import read_signs
+from weblica.http import intent
 from weblica.http.fields import request_fields
-from weblica.http.intent import (
-    gives_order,
-    graphql_role,
-    has_unknown_operation,
-    is_asset,
-    is_persisted,
-    is_viewing_field,
-    names_change,
-    names_operation,
-)
 from weblica.http.roles import is_analytics, is_keepalive, is_sent_blind
 from weblica.http.values import as_time, looks_random
 from weblica.http.vocabulary import is_term, says
@@ -87,10 +77,10 @@ class WriteGuard:
 
     def _evidence(self, request: Request) -> _Evidence:
         has_write_method = request.method not in ("GET", "HEAD", "POST", "SEND")
-        if has_write_method or read_signs.overrides_method(request) or graphql_role(request) == "write":
+        if has_write_method or intent.overrides_method(request) or intent.graphql_role(request) == "write":
             return "write"
-        if read_signs.is_graphql_query(request):
-            return "write" if is_persisted(request) and control_signs.insists(self._trigger) else "read"
+        if intent.is_graphql_query(request):
+            return "write" if intent.is_persisted(request) and control_signs.insists(self._trigger) else "read"
         if request.method in ("GET", "HEAD"):
             return "write" if self._get_writes(request) else "read"
         return self._body_evidence(request)
@@ -102,11 +92,11 @@ class WriteGuard:
         as_page = _wants_page(request)
         if self._is_subresource(request) or (is_analytics(request, self._site) and not same_site(url, self._site)):
             return False
-        searches = read_signs.names_search(request) or self._is_the_search(request)
+        searches = intent.names_search(request) or self._is_the_search(request)
         if searches:  # whose fields hold any word, as `type=buy` does
-            if gives_order(url.partition("?")[0], as_page=as_page) or read_signs.has_order_among_fields(request):
+            if intent.gives_order(url.partition("?")[0], as_page=as_page) or intent.has_order_among_fields(request):
                 return True
-        elif gives_order(url, as_page=as_page) or read_signs.has_act_as_value(url):
+        elif intent.gives_order(url, as_page=as_page) or intent.has_act_as_value(url):
             return True
         if trigger.kind == "start":
             return False
@@ -118,7 +108,7 @@ class WriteGuard:
             return True
         if searches or request.is_socket:
             return False
-        if has_unknown_operation(url) or read_signs.has_secret(request):
+        if intent.has_unknown_operation(url) or intent.has_secret(request):
             return True
         if says(trigger.label, "searches") and trigger.submits:  # even for an email address
             return False
@@ -127,52 +117,52 @@ class WriteGuard:
         if any(text in unquote_plus(url) for text in control_signs.personal_texts(trigger)):
             return True
         if as_page:
-            return read_signs.has_token(url, as_page=not is_asset(url))  # a download's token only lets it be read
-        return (
-            trigger.kind == "input"
-            and read_signs.has_token(url, as_page=False)
-            and not read_signs.names_getter(request)
-        )
+            return intent.has_token(url, as_page=not intent.is_asset(url))  # a download's token only lets it be read
+        return trigger.kind == "input" and intent.has_token(url, as_page=False) and not intent.names_getter(request)
 
     def _is_subresource(self, request: Request) -> bool:
         """Whether it is an asset that the page loads. A link or a script may also name a file in order to delete it."""
-        if not is_asset(request.url) or request.is_navigation or request.url == self._trigger.link.partition("#")[0]:
+        if (
+            not intent.is_asset(request.url)
+            or request.is_navigation
+            or request.url == self._trigger.link.partition("#")[0]
+        ):
             return False
-        return self._trigger.kind != "input" or not gives_order(request.url, as_page=False)
+        return self._trigger.kind != "input" or not intent.gives_order(request.url, as_page=False)
 
     def _body_evidence(self, request: Request) -> _Evidence:
         """What shows a POST or a socket's message to be a read or a write. With no evidence, it is no read."""
         trigger = self._trigger
-        if read_signs.has_secret(request) or self._is_ordered(request):
+        if intent.has_secret(request) or self._is_ordered(request):
             return "write"
-        if read_signs.names_channel(request) and not trigger.submits:
+        if intent.names_channel(request) and not trigger.submits:
             return "read"
         if self._refreshes_search(request) or (
-            read_signs.is_paging_postback(request) and not control_signs.personal_texts(trigger)
+            intent.is_paging_postback(request) and not control_signs.personal_texts(trigger)
         ):
             return "read"
         if self._is_the_search(request):
-            does_more = read_signs.names_more_than_search(request) or read_signs.has_order_among_fields(request)
+            does_more = intent.names_more_than_search(request) or intent.has_order_among_fields(request)
             return "write" if does_more else "read"
-        if (names_change(request) and not read_signs.names_search(request)) or read_signs.has_sql_write(request):
+        if (intent.names_change(request) and not intent.names_search(request)) or intent.has_sql_write(request):
             return "write"
         if not request.is_navigation and self._is_start_data(request):
             return "read"
-        if control_signs.hands_over(trigger) or read_signs.has_order_among_fields(request):
+        if control_signs.hands_over(trigger) or intent.has_order_among_fields(request):
             return "write"
-        if read_signs.has_field(request, "contact_fields", "given_fields"):
+        if intent.has_field(request, "contact_fields", "given_fields"):
             return "write"
-        if read_signs.names_search(request) or read_signs.has_only_query_fields(request):
+        if intent.names_search(request) or intent.has_only_query_fields(request):
             return "read"
         by_form = request.is_navigation or trigger.submits
-        return "read" if not by_form and read_signs.names_getter(request) else "none"
+        return "read" if not by_form and intent.names_getter(request) else "none"
 
     def _is_ordered(self, request: Request) -> bool:
         """Whether the control that was used says that it writes."""
         if control_signs.insists(self._trigger):
             return True
         is_plain_submit = says(self._trigger.label, "sends")  # the label that browsers give any form
-        if (is_plain_submit and read_signs.names_search(request)) or self._refreshes_search(request):
+        if (is_plain_submit and intent.names_search(request)) or self._refreshes_search(request):
             return False
         url = request.url if request.method in ("GET", "HEAD") else None
         return control_signs.orders_write(self._trigger, self._site, url)
@@ -180,21 +170,21 @@ class WriteGuard:
     def _refreshes_search(self, request: Request) -> bool:
         """Whether it comes from the "Update" button of a form that is sent to a search's address."""
         is_plain_form = self._trigger.submits and not control_signs.personal_texts(self._trigger)
-        return is_plain_form and is_term(self._trigger.label, "refreshes") and read_signs.names_search(request)
+        return is_plain_form and is_term(self._trigger.label, "refreshes") and intent.names_search(request)
 
     def _is_start_data(self, request: Request) -> bool:
         """Whether the start page sends this call, or one of its shape, by itself, as it does for every visitor."""
         if self._trigger.kind != "start":
             return _shape(request) in self._start_shapes
-        is_named_read = read_signs.names_getter(request) or read_signs.names_search(request)
-        return is_named_read or not read_signs.has_field(request, "given_fields")
+        is_named_read = intent.names_getter(request) or intent.names_search(request)
+        return is_named_read or not intent.has_field(request, "given_fields")
 
     def _is_the_search(self, request: Request) -> bool:
         """Whether the user set off a search and this is its request, not another of the same moment."""
         if not control_signs.is_search(self._trigger):
             return False
         is_its_page = self._trigger.submits and request.is_navigation
-        return is_its_page or read_signs.carries(request, control_signs.typed_texts(self._trigger))
+        return is_its_page or intent.carries(request, control_signs.typed_texts(self._trigger))
 
 
 def get_may_write(url: str, as_page: bool, trigger: Trigger | None = None) -> bool:
@@ -208,7 +198,7 @@ def may_be_probed(request: Request, start_url: str) -> bool:
     """Whether the request may be repeated with a changed field: only if its very protocol makes it a read."""
     if request.is_socket or WriteGuard(start_url).may_write(request):
         return False
-    return read_signs.is_graphql_query(request) or (request.method in ("GET", "HEAD") and not names_change(request))
+    return intent.is_graphql_query(request) or (request.method in ("GET", "HEAD") and not intent.names_change(request))
 
 
 class ReadLog:
@@ -238,7 +228,7 @@ def _wants_page(request: Request) -> bool:
 def _identity(request: Request) -> Hashable:
     """A key that is the same for two sendings of one request, which may differ in a timestamp and a token."""
     fields = [(name, value) for name, value in request_fields(request) if not name.startswith("header.")]
-    lasting = tuple((name, value) for name, value in fields if not as_time(value) and not read_signs.is_token(name))
+    lasting = tuple((name, value) for name, value in fields if not as_time(value) and not intent.is_token(name))
     return hash((request.method, request.url.partition("?")[0], lasting))
 
 
@@ -247,11 +237,11 @@ def _shape(request: Request) -> Hashable:
     fields = []
     for name, value in request_fields(request):
         if not name.startswith("header."):
-            is_fixed = name == "body" or names_operation(name) or _is_word(name, value)
+            is_fixed = name == "body" or intent.names_operation(name) or _is_word(name, value)
             fields.append((name, value if is_fixed else ""))
     return hash((request.method, request.url.partition("?")[0], tuple(fields)))
 
 
 def _is_word(name: str, value: str) -> bool:
     is_id = bool(re.fullmatch(r'"?[\d.-]+"?', value)) or looks_random(value)
-    return not is_id and not is_viewing_field(name.rpartition(".")[2].rstrip("="))
+    return not is_id and not intent.is_viewing_field(name.rpartition(".")[2].rstrip("="))

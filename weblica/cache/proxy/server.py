@@ -23,8 +23,7 @@ from weblica.cache.proxy.addon import LongConnectionsAddon, RouterAddon
 from weblica.cache.proxy.certificates import read_authorities
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream
 from weblica.cache.proxy.relay import Relay
-from weblica.cache.record.channel import RecordChannel
-from weblica.cache.record.limits import limit_requests
+from weblica.cache.record.channel import RecordChannel, limit_requests
 from weblica.cache.replay.channel import ReplayChannel
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.errors import InputError

@@ -2,19 +2,21 @@
 
 import errno
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from mitmproxy import http, websocket
+from mitmproxy import ctx, http, websocket
+from mitmproxy.proxy import layer
+from mitmproxy.proxy.layers.http import HttpStream
 
 from weblica.cache.guards.private_addresses import PRIVATE
 from weblica.cache.guards.writes import ReadLog, Verdict, WriteGuard
 from weblica.cache.proxy.channel import Channel, make_headers, make_response, read_headers, read_request
 from weblica.cache.proxy.protocol import ChannelConfig, Tick
-from weblica.cache.record import limits
 from weblica.cache.replay.headers import for_browser
 from weblica.core.exchange import Exchange, Headers, Moment, Outcome, Piece, Request, header, media_type, without
 from weblica.core.traffic import Refusal, Sent
@@ -23,6 +25,11 @@ from weblica.http.content_encoding import ContentDecoder, TooLarge
 from weblica.http.roles import is_analytics
 from weblica.snapshots.format.spool import BodyWriter, Spool
 
+MAX_UNSIZED_BYTES = 128 << 20
+"""The limit for a response without a `Content-Length`."""
+MAX_SIZED_BYTES = 8 << 30
+MAX_REQUEST_BYTES = 256 << 20
+_PACKING_RATIO = 10
 MAX_STREAM_BYTES = 64 << 20
 MAX_PIECES = 50_000
 SLOW_MS = 2000
@@ -106,10 +113,10 @@ class RecordChannel(Channel):
             return
         if response.status_code in _RESENT_ON and not pending.is_read and self.config.browser:
             response.status_code = 400
-        limit = limits.most_bytes(pending.headers)
+        limit = _most_bytes(pending.headers)
         has_body = pending.request.method != "HEAD" and response.status_code not in (204, 304)
         if has_body and response.status_code != 206:
-            pending.decoder = ContentDecoder(header(pending.headers, "content-encoding"), limits.MAX_UNSIZED_BYTES)
+            pending.decoder = ContentDecoder(header(pending.headers, "content-encoding"), MAX_UNSIZED_BYTES)
             if pending.decoder.understood and header(pending.headers, "content-encoding"):
                 pending.headers = without(pending.headers, "content-encoding", "content-length")
         headers = (
@@ -193,7 +200,7 @@ class RecordChannel(Channel):
             try:
                 plain = pending.decoder.feed(chunk)
             except TooLarge:
-                self._cut(flow, pending, limits.MAX_UNSIZED_BYTES)
+                self._cut(flow, pending, MAX_UNSIZED_BYTES)
                 return []
             received += len(chunk)
             passed += len(plain)
@@ -209,7 +216,7 @@ class RecordChannel(Channel):
     def _cut(self, flow: http.HTTPFlow, pending: _PendingExchange, limit: float) -> None:
         pending.overflowed = True
         pending.note = f"its body goes on past {int(limit) >> 20} MB, so it was cut short"
-        limits.hang_up(flow)
+        _hang_up(flow)
 
     def _keep(
         self,
@@ -276,3 +283,35 @@ class RecordChannel(Channel):
         except OSError as error:
             self._spool = None
             self.report.write_error = error.errno or errno.EIO
+
+
+def _most_bytes(headers: Headers) -> float:
+    """The decoded size at which a response is cut. An event stream is never cut; only its recording ends."""
+    length = header(headers, "content-length")
+    is_packed = bool(header(headers, "content-encoding"))
+    if media_type(headers) == "text/event-stream" and not is_packed:
+        return math.inf
+    if not length.isdecimal() or int(length[:20]) > MAX_SIZED_BYTES:
+        return MAX_UNSIZED_BYTES
+    promised = int(length) * (_PACKING_RATIO if is_packed else 1)
+    return min(max(promised, MAX_UNSIZED_BYTES), MAX_SIZED_BYTES)
+
+
+def _hang_up(flow: http.HTTPFlow) -> None:
+    """Closes the connection to the origin. mitmproxy heeds `flow.kill` only when a streamed body has ended."""
+    handler = ctx.master.addons.get("proxyserver").connections.get(flow.client_conn.id)  # type: ignore[no-untyped-call]
+    if handler and flow.server_conn in handler.transports:
+        handler.close_connection(flow.server_conn)
+
+
+def limit_requests() -> None:
+    """Limits request bodies, which mitmproxy holds in memory. Its own option would also refuse streamed downloads."""
+    ctx.options.body_size_limit = str(MAX_REQUEST_BYTES)
+    HttpStream.check_body_size = _check_requests_only  # type: ignore[method-assign]
+
+
+_check_body_size = HttpStream.check_body_size
+
+
+def _check_requests_only(self: HttpStream, request: bool) -> layer.CommandGenerator[bool]:
+    return request and (yield from _check_body_size(self, request))

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from weblica.cache.proxy.protocol import Pairing
-from weblica.cache.replay.differences import differences
 from weblica.cache.replay.matcher import Match
 from weblica.cache.replay.snapshot_cache import SnapshotCache
+from weblica.cache.replay.variants import differences
 from weblica.core.exchange import Request
 from weblica.core.traffic import Difference
 from weblica.core.urls import origin_of

@@ -5,11 +5,10 @@ from functools import cached_property
 from typing import Self
 
 from weblica.cache.proxy.relay import Head
-from weblica.cache.replay.differences import for_report, random_fields, volatile_differences
 from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import for_browser, with_cookie_lifetimes
 from weblica.cache.replay.matcher import Match, Matcher
-from weblica.cache.replay.variants import cookie_differences
+from weblica.cache.replay.variants import cookie_differences, for_report, random_fields, volatile_differences
 from weblica.core.exchange import Headers, Request, without
 from weblica.core.traffic import Difference, Inexact
 from weblica.http.fields import names_item, names_visitor

@@ -1,16 +1,21 @@
-"""Content negotiation on replay: filters and ranks the recordings of one request by their headers and cookies."""
+"""Compares a request with recorded ones: which fit its headers and cookies best, and in which fields they differ."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
-from weblica.cache.replay.differences import differences
 from weblica.core.exchange import Exchange, Request, cookies, header, media_type
 from weblica.core.traffic import Difference
 from weblica.http.roles import is_static
+from weblica.http.rules import Signature
 from weblica.http.values import looks_random
 from weblica.snapshots.format.entries import Entry
 
 _SELECTING_HEADERS = ("accept", "accept-language", "authorization", "origin", "referer")
 _CONSENT_COOKIE = re.compile(r"consent|gdpr|cookie|optanon", re.IGNORECASE)
+
+_SHOWN_CHARACTERS = 200
+_PRIVATE = re.compile(r"pass|pwd|secret|token|key|auth", re.IGNORECASE)
 
 
 def acceptable(request: Request, entries: list[Entry]) -> list[Entry]:
@@ -100,3 +105,54 @@ def _wanted(request: Request) -> str:
 
 def _validators(request: Request) -> tuple[str, str]:
     return header(request.headers, "if-none-match"), header(request.headers, "if-modified-since")
+
+
+def differences(recorded: Iterable[tuple[str, str]], asked: Iterable[tuple[str, str]]) -> list[Difference]:
+    """The fields whose values differ. Repeats of a name are compared in order, and a missing field is None."""
+    old, new = _numbered(recorded), _numbered(asked)
+    return [
+        Difference(field=place[0], recorded=old.get(place), asked=new.get(place))
+        for place in sorted(old.keys() | new.keys())
+        if old.get(place) != new.get(place)
+    ]
+
+
+def random_fields(recorded: Signature, asked: Signature) -> list[Difference]:
+    """For two requests with one key: the fields that a `random` rule covers, even where the values are equal."""
+    pairs = zip(recorded.loose, asked.loose, strict=False)
+    return [
+        Difference(field=new.name, recorded=old.value, asked=new.value)
+        for old, new in pairs
+        if new.treat == "random" and new.name == old.name
+    ]
+
+
+def volatile_differences(recorded: Signature, asked: Signature) -> list[Difference]:
+    return differences((field[:2] for field in recorded.loose), (field[:2] for field in asked.loose))
+
+
+def for_report(found: list[Difference]) -> list[Difference]:
+    """The differences, shortened, and without anything that may be a secret: reports end up in logs."""
+    return [
+        Difference(
+            field=_shown("", each["field"]) or "",
+            recorded=_shown(each["field"], each["recorded"]),
+            asked=_shown(each["field"], each["asked"]),
+        )
+        for each in found[:20]
+    ]
+
+
+def _shown(field: str, value: str | None) -> str | None:
+    if value and _PRIVATE.search(field):
+        return "(hidden)"
+    return value and value[:_SHOWN_CHARACTERS].encode("utf-8", "replace").decode()
+
+
+def _numbered(fields: Iterable[tuple[str, str]]) -> dict[tuple[str, int], str]:
+    seen: Counter[str] = Counter()
+    numbered = {}
+    for name, value in fields:
+        numbered[name, seen[name]] = value
+        seen[name] += 1
+    return numbered
