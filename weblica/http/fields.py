@@ -43,10 +43,6 @@ _NOT_AN_ITEM = re.compile(
 _VISITOR = re.compile(r"header\..*|.*\.[^.]*(sess|device|client|tab|window|visit|user)[^.]*", re.IGNORECASE)
 
 
-class _Number(str):
-    """A JSON number, kept as it was written."""
-
-
 def request_fields(request: Request) -> list[Field]:
     """The path segments, query, headers and body of a request as (name, value) pairs, sorted by name."""
     parts = urlsplit(request.url)
@@ -86,10 +82,10 @@ def _pairs(prefix: str, text: str) -> Iterator[Field]:
 
 
 def _nested(name: str, text: str, depth: int = 0) -> list[Field]:
-    """The leaves of `text` if it is a JSON object or list, or else the text itself."""
+    """The leaves of `text` if it is a JSON object or list, or else the text itself. Numbers stay as they were written."""
     if text.lstrip()[:1] in ("{", "[") and depth < MAX_DEPTH:
         try:
-            return list(_leaves(name, json.loads(text, parse_int=_Number, parse_float=_Number), depth))
+            return list(_leaves(name, json.loads(text, parse_int=str, parse_float=str), depth))
         except (ValueError, RecursionError):
             pass
     return [(name, text)]

@@ -112,9 +112,8 @@ class WriteGuard:
             return True
         if says(trigger.label, "searches") and trigger.submits:  # even for an email address
             return False
-        if control_signs.hands_over(trigger):
-            return True
-        if any(text in unquote_plus(url) for text in control_signs.personal_texts(trigger)):
+        holds_personal_text = any(text in unquote_plus(url) for text in control_signs.personal_texts(trigger))
+        if holds_personal_text or control_signs.hands_over(trigger):
             return True
         if as_page:
             return intent.has_token(url, as_page=not intent.is_asset(url))  # a download's token only lets it be read
@@ -148,9 +147,8 @@ class WriteGuard:
             return "write"
         if not request.is_navigation and self._is_start_data(request):
             return "read"
-        if control_signs.hands_over(trigger) or intent.has_order_among_fields(request):
-            return "write"
-        if intent.has_field(request, "contact_fields", "given_fields"):
+        hands_over = control_signs.hands_over(trigger) or intent.has_field(request, "contact_fields", "given_fields")
+        if hands_over or intent.has_order_among_fields(request):
             return "write"
         if intent.names_search(request) or intent.has_only_query_fields(request):
             return "read"

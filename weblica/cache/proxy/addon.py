@@ -40,8 +40,8 @@ class LongConnectionsAddon:
 class RouterAddon:
     """Routes mitmproxy's hooks to channels, and fails closed.
 
-    When a hook raises, mitmproxy logs the error and carries on to the origin. So each hook sets its refusal first, and
-    lifts it only once the channel has done its part.
+    When a hook raises, mitmproxy logs the error and carries on to the origin. So a hook that admits a connection or a
+    request sets its refusal first, and lifts it last.
     """
 
     relay: Relay
@@ -74,16 +74,15 @@ class RouterAddon:
         flow.response = http.Response.make(
             502, b"Weblica could not answer this request.", {"Cache-Control": "no-store"}
         )
-        if not (channel := self._channel_of(flow)):
-            return
-        channel.watch(flow)
-        # An upstream proxy resolves names itself, so no socket of ours would show the address.
-        guard = channel.address_guard if self.behind_proxy else None
-        if guard and not await guard.admits_name(flow.request.host, flow.request.port):
-            return channel.note_private(read_request(flow))
-        channel.request(flow)
-        if flow.response:
-            channel.note_outcome(flow, held_back=True)
+        if channel := self._channel_of(flow):
+            channel.watch(flow)
+            # An upstream proxy resolves names itself, so no socket of ours would show the address.
+            guard = channel.address_guard if self.behind_proxy else None
+            if guard and not await guard.admits_name(flow.request.host, flow.request.port):
+                return channel.note_private(read_request(flow))
+            channel.request(flow)
+            if flow.response:
+                channel.note_outcome(flow, held_back=True)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if channel := self._channel_of(flow):

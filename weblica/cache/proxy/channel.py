@@ -30,10 +30,9 @@ class Channel(ABC):
     `RouterAddon` calls `request`, `response_head`, `message` and `finished` from the mitmproxy hooks of that port.
     """
 
-    reaches_origin = False
-
     def __init__(self, config: ChannelConfig) -> None:
         self.config = config
+        self.reaches_origin = not config.snapshot or config.on_miss == "record"
         self.report = Report()
         self.closed = False
         self.on_held: Callable[[str], None] = lambda url: None

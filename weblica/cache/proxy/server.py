@@ -49,6 +49,7 @@ class CacheServer:
         self._proxy = proxyserver.Proxyserver()  # type: ignore[no-untyped-call]
         self._listeners: dict[int, ServerInstance[Any]] = {}
         self._mode = "regular"
+        """The mitmproxy mode of the channels that reach the live web."""
         self.master = master.Master(options.Options(confdir=str(keys)))
         stock = [core.Core(), disable_h2c.DisableH2C(), next_layer.NextLayer(), tlsconfig.TlsConfig()]
         ours = [LongConnectionsAddon(self._proxy, relay), self._router]

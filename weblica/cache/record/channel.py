@@ -1,4 +1,4 @@
-"""The channel to the live web, which records every exchange as it passes."""
+"""The channel to the live web, which records every exchange as it passes, within limits on the size of bodies."""
 
 import errno
 import itertools
@@ -57,8 +57,6 @@ class _PendingExchange:
 
 class RecordChannel(Channel):
     """Lets through the requests that the guards allow, and writes each exchange to the spool if it has one."""
-
-    reaches_origin = True
 
     def __init__(self, config: ChannelConfig) -> None:
         super().__init__(config)

@@ -44,17 +44,13 @@ class FetchChannel(RecordChannel):
         self, config: ChannelConfig, manifest: Manifest, miss: Callable[[Request, NoMatch], MissResponse]
     ) -> None:
         super().__init__(config)
-        self._identity = Identity(manifest)
+        self.identity = Identity(manifest)
         self._miss = miss
         self._lacking = sorted(set(manifest.given_headers) - {name.lower() for name, _ in config.headers})
         self._fetches: dict[str, _Fetch] = {}
         self._unsent: dict[str, bytes] = {}
         """The bodies of misses that take the place of a response which has begun."""
         self._false_pages: set[str] = set()
-
-    def observe(self, request: Request, status: int, headers: Headers) -> None:
-        """Takes note of a response that the snapshot gave, for the cookies that it sets."""
-        self._identity.overhear(request, status, headers, at_start=self.page.step == 0)
 
     def fetch(self, flow: http.HTTPFlow, why: NoMatch, after_writes: bool) -> None:
         """Lets a missed request go on to the site, or makes it a miss at once if no response could be trusted."""
@@ -111,7 +107,7 @@ class FetchChannel(RecordChannel):
 
     def _claim_of(self, request: Request) -> Claim:
         given = self.config.headers if is_at_origin(request.url, self.config.start_url) else ()
-        return self._identity.claim_of(request, given)
+        return self.identity.claim_of(request, given)
 
     def _fault_of_body(self, spool: Spool, exchange: Exchange) -> str | None:
         with spool.open_body(exchange.body) as file:

@@ -37,6 +37,7 @@ from weblica.http.rules import Role
 
 LARGEST_IN_MEMORY = 16 << 20
 """A larger body is streamed from the snapshot, through the relay."""
+_PIPE = "weblica.pipe"
 
 
 class ReplayChannel(Channel):
@@ -56,11 +57,8 @@ class ReplayChannel(Channel):
         self._fetcher = (
             FetchChannel(config, cache.snapshot.manifest, self._miss) if config.on_miss == "record" else None
         )
-        self.reaches_origin = self._fetcher is not None
         self._polled: dict[str, Progress] = defaultdict(Counter)
         """How far each long poll has come, by its key."""
-        self._relayed: dict[str, Pipe] = {}
-        """By flow id, the responses that come through the relay and have not yet begun."""
         self._redirects: Counter[tuple[int, int]] = Counter()
         """How often each stale redirect was served, by entry id and page time."""
 
@@ -104,14 +102,14 @@ class ReplayChannel(Channel):
                 super().watch(flow)
                 self._fetcher.fetch(flow, why, after_writes=bool(self._matcher.state.writes))
             else:
-                reason = f"{why.reason}, and it is not fetched, since it may write"
-                self._respond(flow, *self._miss(request, NoMatch(reason, why.nearest)))
+                unsent = NoMatch(f"{why.reason}, and it is not fetched, since it may write", why.nearest)
+                self._respond(flow, *self._miss(request, unsent))
         except InputError as error:
             self.report.damage = str(error)
 
     def response_head(self, flow: http.HTTPFlow) -> None:
         """Puts the recorded status and headers in place of the relay's."""
-        pipe = self._relayed.pop(flow.id, None)
+        pipe = flow.metadata.pop(_PIPE, None)
         if pipe and pipe.head and flow.response:
             if pipe.head.status != 101:
                 framed = header(pipe.head.headers, "content-length") or flow.client_conn.alpn == b"h2"
@@ -126,7 +124,6 @@ class ReplayChannel(Channel):
         """Does nothing: a socket's messages reach it through the relay."""
 
     def finished(self, flow: http.HTTPFlow) -> None:
-        self._relayed.pop(flow.id, None)
         if self._fetcher:
             self._fetcher.finished(flow)
 
@@ -163,7 +160,9 @@ class ReplayChannel(Channel):
         if self._fuzzy_matcher:
             self._fuzzy_matcher.served[entry.id] = entry
         if self._fetcher:
-            self._fetcher.observe(response.request, entry.exchange.status, entry.exchange.headers)
+            self._fetcher.identity.overhear(
+                response.request, entry.exchange.status, entry.exchange.headers, at_start=self.page.step == 0
+            )
         if entry.role == "read" and same_site(response.request.url, self.config.start_url):
             self.report.site_reads += 1
         caveat = response.caveat()
@@ -207,8 +206,7 @@ class ReplayChannel(Channel):
         if exchange.outcome in ("failed", "unanswered"):
             self.report.failures[request.url] = f"it failed while recording too ({exchange.note or 'no answer came'})"
             return self._respond(flow, 502, (("Cache-Control", "no-store"),), b"")
-        ranged = range_response(request, exchange, [entry.exchange for entry in response.match.candidates])
-        if not ranged:
+        if not (ranged := range_response(request, exchange, [entry.exchange for entry in response.match.candidates])):
             raise NoMatch("this part of the file was not recorded", response.match.entry)
         status, headers, spans = ranged
         if any(span.body.size > LARGEST_IN_MEMORY for span in spans):
@@ -231,9 +229,9 @@ class ReplayChannel(Channel):
     def _serve_large(self, flow: http.HTTPFlow, status: int, headers: Headers, spans: list[Span]) -> None:
         for span in spans:  # now, while damage can still be reported
             self._cache.snapshot.check_body(span.body)
-        size = sum(span.size for span in spans)
+        headers += (("Content-Length", str(sum(span.size for span in spans))),)
         pipe = Pipe()
-        pipe.send(Head(status, (*headers, ("Content-Length", str(size)))), self._chunks(spans), None)
+        pipe.send(Head(status, headers), self._chunks(spans), None)
         self._pass_to_relay(flow, pipe)
 
     def _find_or_report(self, request: Request) -> ReplayResponse | None:
@@ -273,7 +271,7 @@ class ReplayChannel(Channel):
         request.raw_content = b""
         request.method, request.scheme, request.path = "GET", "http", self._relay.path_to(pipe)
         request.host, request.port = self._relay.address
-        self._relayed[flow.id] = pipe
+        flow.metadata[_PIPE] = pipe
         flow.response = None
 
 

@@ -85,7 +85,7 @@ class NonceMap:
     def learn(self, by_visit: dict[int, list[Difference]], *, lasting: bool, in_requests: bool) -> None:
         """Notes the values of one request, so that later responses get this episode's in place of the recorded ones.
 
-        With `in_requests`, they are also mapped back in later requests. Unless `lasting`, they are forgotten in time.
+        With `in_requests`, they are also mapped back in later requests. Unless `lasting`, newer values push them out.
         """
         pairs = {visit: _followed(differences) for visit, differences in by_visit.items()}
         self._lasting |= {asked for table in pairs.values() for asked in table.values() if asked in self._recorded}

@@ -3,8 +3,8 @@
 import base64
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.actions import Fill, Type
@@ -19,45 +19,45 @@ WRONG_PASSWORD = "its password is empty, or is not one that signs in"
 """The reason that a miss gives for a failed sign-in."""
 
 
-class _PasswordPair(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _PasswordPair:
     """What one password field held in the recording, and what it holds now."""
 
     recorded: str
     asked: str
 
 
+@dataclass
 class Passwords:
     """One episode's password check.
 
     The stand-in signs in, and so do the `accepted` passwords, or any if that is None. An empty one never does.
     """
 
-    def __init__(self, cache: SnapshotCache, accepted: Collection[str] | None) -> None:
-        self._cache = cache
-        self._accepted = accepted
-        self._bound: dict[str, str] = {}
-        """By stand-in, the password that has signed in for it. In a task, no other does afterwards."""
+    cache: SnapshotCache
+    accepted: Collection[str] | None
+    _bound: dict[str, str] = field(default_factory=dict)
+    """By stand-in, the password that has signed in for it. In a task, no other does afterwards."""
 
     def fitting(self, request: Request, signature: Signature, candidates: list[Entry]) -> list[Entry]:
         """Narrows the candidates, which match but for their passwords, to what the site would have sent for these."""
         if not signature.loose and not _basic_login(request):
             return candidates
         pairs = {entry.id: list(self._pairs(request, signature, entry)) for entry in candidates}
-        if not any(pairs.values()):
-            return candidates
         if same := [entry for entry in candidates if all(pair.asked == pair.recorded for pair in pairs[entry.id])]:
             return same
         refusals = [entry for entry in candidates if 400 <= entry.exchange.status < 500]
         signed_in = [entry for entry in candidates if entry not in refusals and self._sign_in(pairs[entry.id])]
-        if self._accepted is None and signed_in:
+        if self.accepted is None and signed_in:
             return [entry for entry in candidates if entry in signed_in or entry in refusals]  # in recorded order
         for entry in signed_in:
             self._bound |= {pair.recorded: pair.asked for pair in pairs[entry.id] if pair.asked != pair.recorded}
         return signed_in or refusals
 
     def _sign_in(self, pairs: list[_PasswordPair]) -> bool:
-        """Whether these sign in. Fields that were equal, as a password and its confirmation are, must be equal again,
-        and fields that differed must differ.
+        """Whether these passwords sign in.
+
+        Fields that were equal, as a password and its confirmation are, must be equal again. Others must differ again.
         """
         is_alike = len(set(pairs)) == len({pair.recorded for pair in pairs}) == len({pair.asked for pair in pairs})
         return is_alike and all(self._accepts(pair) for pair in pairs)
@@ -69,27 +69,27 @@ class Passwords:
         recorded_user, recorded = _unwrapped(pair.recorded, like=pair.recorded)
         if user != recorded_user or not asked or asked in password_hashes(""):
             return False
-        if self._accepted is None or asked == recorded:
+        if self.accepted is None or asked == recorded:
             return True
         if self._bound.get(pair.recorded, pair.asked) != pair.asked:
             return False
-        return any(asked in _forms(password) for password in self._accepted)
+        return any(asked in _forms(password) for password in self.accepted)
 
     def _pairs(self, request: Request, signature: Signature, entry: Entry) -> Iterator[_PasswordPair]:
         recorded = entry.exchange.request
         if _basic_login(recorded):
             yield _PasswordPair(header(recorded.headers, "authorization"), header(request.headers, "authorization"))
-        reasons = {rule.field: rule.why for rule in self._cache.snapshot.rules.covering(recorded)}
-        asked = {field.name: field.value for field in signature.loose}
-        for field in self._cache.signature(recorded).loose:
-            why = reasons.get(field.name) or reasons.get(general_name(field.name))
-            if why == PASSWORD_WHY or (why == TOKEN_WHY and field.value in self._typed):
-                yield _PasswordPair(field.value, asked.get(field.name, ""))
+        reasons = {rule.field: rule.why for rule in self.cache.snapshot.rules.covering(recorded)}
+        asked = {volatile.name: volatile.value for volatile in signature.loose}
+        for volatile in self.cache.signature(recorded).loose:
+            why = reasons.get(volatile.name) or reasons.get(general_name(volatile.name))
+            if why == PASSWORD_WHY or (why == TOKEN_WHY and volatile.value in self._typed):
+                yield _PasswordPair(volatile.value, asked.get(volatile.name, ""))
 
     @cached_property
     def _typed(self) -> set[str]:
         """The texts that the flows typed. A token among them, such as an invitation code, counts as a password."""
-        flows = (visit.flow for visit in self._cache.snapshot.manifest.visits if visit.flow)
+        flows = (visit.flow for visit in self.cache.snapshot.manifest.visits if visit.flow)
         actions = (step.action for flow in flows for step in flow.steps)
         return {action.text.strip() for action in actions if isinstance(action, Fill | Type)}
 

@@ -30,7 +30,7 @@ def range_response(
         return as_recorded
     if not (place := _place(chosen)):
         return as_recorded if same_range and chosen.status == 206 else None
-    _, total = place
+    total = place[1]
     headers = without(chosen.headers, "content-range", "content-length")
     first, end = 0, total
     if asked:

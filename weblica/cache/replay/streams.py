@@ -173,9 +173,9 @@ class Feed(_MatchedStream):
         self.keepalives: list[str] = []
 
     def pump(self, ms: int) -> Sent | None:
-        entry = self._entry
         is_opening = self.pipe.head is None
         if is_opening:
+            entry = self._entry
             first = entry.state if entry.role == "write" or self.is_socket else 0
             if entry.exchange.outcome == "unanswered" or not self._is_due(
                 entry, first, entry.state, entry.delay, self._response.ms, ms
@@ -196,8 +196,9 @@ class Feed(_MatchedStream):
             self.keepalives.clear()
         elif not self.is_socket and not self._own and self._entry.exchange.outcome == "complete":
             self._end()
-        has_news = is_opening or amount or self.ended
-        return Sent(self.request.url, self.is_socket, amount, self.ended) if has_news else None
+        return (
+            Sent(self.request.url, self.is_socket, amount, self.ended) if is_opening or amount or self.ended else None
+        )
 
     def _follow(self) -> None:
         """After a write, switches to the visit that fits best now, and skips as many pieces as were sent."""
@@ -229,15 +230,13 @@ class Feed(_MatchedStream):
 
     def _send(self, queued: _QueuedDelivery) -> int:
         """Returns how much was sent: messages on a socket, and otherwise bytes."""
-        delivery = queued.delivery
+        entry, delivery, _, echo = queued
         if delivery.kind == "close" and not self.ended:
             self._end()
         if self.ended:
             return 0
-        content = self._matcher.cache.body(queued.entry.exchange.body)[
-            delivery.offset : delivery.offset + delivery.size
-        ]
-        content = queued.echo.body(content)
+        body = self._matcher.cache.body(entry.exchange.body)
+        content = echo.body(body[delivery.offset : delivery.offset + delivery.size])
         self._heartbeat.observe(content)
         if content == b"2" and "EIO=4" in self.request.url and self.is_socket:
             return 0  # the heartbeat's own pings take its place

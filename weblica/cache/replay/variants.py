@@ -47,10 +47,9 @@ def distance(request: Request, exchange: Exchange) -> tuple[int, ...]:
 
     Headers and cookies that state a preference count most, and then the visit: the earliest has changed the site least.
     """
-    recorded = exchange.request
-    new, old = cookies(request.headers), cookies(recorded.headers)
+    new, old = cookies(request.headers), cookies(exchange.request.headers)
     accept, language, authorization, origin, referer = (
-        header(request.headers, name) != header(recorded.headers, name) for name in _SELECTING_HEADERS
+        header(request.headers, name) != header(exchange.request.headers, name) for name in _SELECTING_HEADERS
     )
     stated = accept, language + authorization + origin, len(cookie_differences(request, exchange))
     return *stated, len(new.keys() ^ old.keys()), exchange.visit, len(new.items() ^ old.items()), referer
