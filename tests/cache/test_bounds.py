@@ -49,7 +49,7 @@ def test_an_endless_request_is_refused_and_never_reaches_the_site(site):  # noqa
         with pytest.raises(ConnectionError):
             http.client.HTTPConnection("127.0.0.1", port).request("POST", sink.origin.url, iter(lambda: bytes(MB), 0))
 
-    sink.through(sink._setup, upload)
+    sink.through(sink._config, upload)
     assert not sink.origin.requests
 
 
