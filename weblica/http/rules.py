@@ -118,6 +118,7 @@ class Signature:
     fixed: tuple[tuple[str, str], ...]
     """The fields that must agree. A volatile field stands here with its value masked."""
     loose: tuple[VolatileField, ...]
+    """The volatile fields, with their values."""
 
 
 class Rules:

@@ -32,8 +32,8 @@ def is_search(trigger: Trigger) -> bool:
 
 def insists(trigger: Trigger) -> bool:
     """Whether the page's structure alone shows a write: a confirmation, or markup that sends or asks for one."""
-    answers = is_term(trigger.label, "agrees") and mentions(trigger.question, "acts", "signs_out")
-    return trigger.confirmed or trigger.marked or (answers and not mentions(trigger.question, "consent"))
+    agrees = is_term(trigger.label, "agrees") and mentions(trigger.question, "acts", "signs_out")
+    return trigger.confirmed or trigger.marked or (agrees and not mentions(trigger.question, "consent"))
 
 
 def hands_over(trigger: Trigger) -> bool:

@@ -220,6 +220,7 @@ class Feed(_MatchedStream):
         for queue in (self._own, *self.replies):
             while queue:
                 entry, delivery, asked_ms, _ = queue[0]
+                # Unprompted data waits for all earlier writes, and a reply only for those made since its request.
                 first = 0 if queue is self._own and entry.role != "write" else entry.state + (entry.role == "write")
                 if not self._is_due(entry, first, delivery.state, delivery.delay, asked_ms, ms):
                     break
