@@ -83,7 +83,7 @@ class SiteProfile:
             "theme": "dark" if self.dark else "light",
             "names not to use": self.names,
         }
-        return filled(__package__, "site_profile.txt", data=json.dumps(data, ensure_ascii=False))
+        return filled(__package__, "prompts/site_profile.txt", data=json.dumps(data, ensure_ascii=False))
 
 
 class _Page(BaseModel):

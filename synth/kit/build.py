@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from weblica.synth.kit.catalogue import SiteModel
+from weblica.synth.kit.conventions import WIDGETS, choose_widgets
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.render import render_files
-from weblica.synth.kit.schema import Description
-from weblica.synth.kit.scheme import WIDGETS, choose_widgets
+from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.kit.tasks.derive import derive_drafts
 from weblica.synth.site import Site, SiteSpec
 

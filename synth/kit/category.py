@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from weblica.synth.kit.schema import Archetype
+from weblica.synth.kit.description import Archetype
 
 
 class Topic(BaseModel):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from weblica.synth.kit.conventions import WORDS, Scheme
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.records import SiteRecord
-from weblica.synth.kit.schema import Description
-from weblica.synth.kit.scheme import WORDS, Scheme
 
 Control = Literal[
     "text", "email", "tel", "textarea", "checkbox", "select", "radios", "buttons", "listbox", "date", "range", "suggest"

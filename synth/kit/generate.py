@@ -7,10 +7,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 
 from weblica.synth.kit.category import Category, Topic, categories
-from weblica.synth.kit.cleanup import is_distinctive
-from weblica.synth.kit.imitate import follow, nearest_style
-from weblica.synth.kit.phrases import Phrasing, Values, alternatives
-from weblica.synth.kit.schema import (
+from weblica.synth.kit.description import (
     Article,
     Attribute,
     Brand,
@@ -22,6 +19,9 @@ from weblica.synth.kit.schema import (
     Record,
     Section,
 )
+from weblica.synth.kit.match_profile import follow, nearest_style
+from weblica.synth.kit.normalize import is_distinctive
+from weblica.synth.kit.phrases import Phrasing, Values, alternatives
 from weblica.synth.site import SiteSpec, T
 from weblica.synth.site_profile import SiteProfile
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from weblica.synth.kit.schema import Kind
+from weblica.synth.kit.description import Kind
 from weblica.synth.site import TODAY
 
 _RANGE = re.compile(r"(~?)(\$|date )?(-?[\d.]+?)\.\.(-?\d+(?:\.(\d+))?)(?: by ([\d.]+))? ?(.*)")

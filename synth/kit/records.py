@@ -6,8 +6,8 @@ from datetime import date, timedelta
 from decimal import Decimal
 from random import Random
 
-from weblica.synth.kit import schema as given
-from weblica.synth.kit.scheme import Scheme, unique
+from weblica.synth.kit import description as given
+from weblica.synth.kit.conventions import Scheme, unique
 from weblica.synth.pack import slug
 from weblica.synth.site import TODAY
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.records import MONTHS
+from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.site import TODAY
 
 _SCRIPTS = ("base", "popups", "listing", "fields", "calendar", "suggest", "basket", "forms", "records", "account")

@@ -13,11 +13,11 @@ from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed, ModelUnusable
 from weblica.synth.kit.build import build
 from weblica.synth.kit.category import categories
-from weblica.synth.kit.cleanup import Untidy, tidy
+from weblica.synth.kit.description import Archetype
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look import MOTIFS
+from weblica.synth.kit.normalize import Untidy, tidy
 from weblica.synth.kit.phrases import Values
-from weblica.synth.kit.schema import Archetype
 from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove
 from weblica.synth.site import SiteSpec

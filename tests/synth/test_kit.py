@@ -13,10 +13,10 @@ import pytest
 from tests.support.kits import brief_for, shrunk
 from weblica.core.checks import AnswerCheck
 from weblica.synth.kit.build import KIT_SKILLS, build
+from weblica.synth.kit.conventions import WIDGETS
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.records import SiteAttribute, make_value
 from weblica.synth.kit.render import file_name
-from weblica.synth.kit.scheme import WIDGETS
 from weblica.synth.kit.tasks.english import noun, ordinal
 from weblica.synth.pack import is_file_name
 from weblica.synth.skills import known_skills

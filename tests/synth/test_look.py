@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from playwright.async_api import async_playwright
 
 from weblica.browser.process.find import find_browser
-from weblica.synth.kit.catalogue import SiteModel
+from weblica.synth.kit.conventions import choose_widgets
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look import MOTIFS, STYLES, choose_look
 from weblica.synth.kit.look.colours import contrast, make_tones, measure, oklch
-from weblica.synth.kit.look.data import read_styles, read_table
+from weblica.synth.kit.look.tables import read_styles, read_table
 from weblica.synth.kit.render import file_name, render_files
-from weblica.synth.kit.scheme import choose_widgets
+from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.site import SiteSpec
 
 BRIEF = SiteSpec(0, 0, ())

@@ -8,7 +8,7 @@ import pytest
 from tests.support.command import invoke, refusal
 from tests.support.scripted_judge import stored_run
 from tests.support.scripted_model import ScriptedModel, images_of, in_turn, prompt_of, refused
-from weblica.synth.skill_mining import mine
+from weblica.synth import skill_mining
 from weblica.synth.skills import known_skills
 
 MAP = {"name": "Map", "description": "Pan a map to a place."}
@@ -32,7 +32,7 @@ def merging(body):
 
 
 def test_known_skills_are_counted_and_new_ones_written_for_synth(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(mine, "_NAMES_AT_ONCE", 2)
+    monkeypatch.setattr(skill_mining, "_NAMES_AT_ONCE", 2)
     names = in_turn({"skills": ["Zoom a map", "drag a map", "type a query"]}, refused(), {"skills": ["zoom a map "]})
     with ScriptedModel(lambda body: names(body) if images_of(body) else merging(body)) as server:
         result = json.loads(invoke("tasks", "skills", run, *flags(server, tmp_path / "s.json"), "--json").stdout)

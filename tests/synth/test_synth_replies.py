@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from weblica.synth.site import TaskDraft, draw_brief
 from weblica.synth.skills import choose_skills, known_skills
-from weblica.synth.writers.code import site_files
+from weblica.synth.writers.code import source
 from weblica.synth.writers.code.prompts import prompt
 from weblica.synth.writers.code.replies import Block, read_blocks
-from weblica.synth.writers.code.site_files import Work
+from weblica.synth.writers.code.source import Work
 
 CODE = "if (a === b) {\n  end();\n}"
 
@@ -52,9 +52,9 @@ def test_a_repair_changes_only_what_it_names_and_a_bad_block_loses_no_other():
 
 def test_the_limits_hold():
     site = Work()
-    assert site.take([Block("FILE", "big", "x" * (site_files.MOST_BYTES + 1)), Block("TASK", "1", "x" * 7000)])[1]
+    assert site.take([Block("FILE", "big", "x" * (source.MOST_BYTES + 1)), Block("TASK", "1", "x" * 7000)])[1]
     assert len(site.take(Block(kind, str(name), "x") for kind in ("FILE", "TASK") for name in range(50))) == 30
-    assert (len(site.files), len(site.tasks)) == (site_files.MOST_FILES, site_files.MOST_TASKS)
+    assert (len(site.files), len(site.tasks)) == (source.MOST_FILES, source.MOST_TASKS)
 
 
 @pytest.mark.parametrize("text", ["", "[1]", '{"instruction": ', '{"a":' * 1100, '{"instruction": "\\ud800"}'])

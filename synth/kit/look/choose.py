@@ -9,10 +9,10 @@ from functools import cache
 from importlib.resources import files
 
 from weblica.synth.kit.category import categories
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.look.colours import Tone, draw_brand, make_tones
-from weblica.synth.kit.look.data import read_styles, read_table
 from weblica.synth.kit.look.pictures import Painter, choose_motif
-from weblica.synth.kit.schema import Description
+from weblica.synth.kit.look.tables import read_styles, read_table
 from weblica.synth.site import SiteSpec
 
 _TRAITS, _WORDS = read_styles(), read_table("words")

@@ -7,11 +7,11 @@ from random import Random
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.look.colours import measure, oklch
-from weblica.synth.kit.look.data import read_table
-from weblica.synth.kit.look.pen import Pen, mentions
+from weblica.synth.kit.look.svg_helpers import Pen, mentions
+from weblica.synth.kit.look.tables import read_table
 from weblica.synth.kit.records import SiteRecord
-from weblica.synth.kit.schema import Description
 from weblica.synth.site import SiteSpec
 
 _FOLDERS = {

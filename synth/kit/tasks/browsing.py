@@ -2,9 +2,9 @@
 
 from urllib.parse import urlencode
 
-from weblica.synth.kit.catalogue import Link
 from weblica.synth.kit.records import make_value
-from weblica.synth.kit.tasks import finders, routes
+from weblica.synth.kit.site_model import Link
+from weblica.synth.kit.tasks import finders, navigation
 from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import extreme, listed, noun, quoted
 from weblica.synth.kit.tasks.lists import Listing, expect_matches
@@ -30,7 +30,7 @@ def open_shortcut(trip: TaskBuilder) -> str:
     site = trip.site
     facet = trip.pick(site.facets[:1])
     value, token = trip.pick(facet.options.items())
-    routes.go(trip, f"{site.pages['all'].url}?{facet.key}={token}")
+    navigation.go(trip, f"{site.pages['all'].url}?{facet.key}={token}")
     expect_matches(trip, [record for record in site.records if record.values[facet.index].bare == value])
     trip.facts.append(f"It shows all with {facet.name} {value}, and no others")
     return trip.say("show", where=" " + trip.say("whose.is", noun=noun(facet), value=value))
@@ -40,7 +40,7 @@ def read_article(trip: TaskBuilder) -> str:
     article = trip.pick(trip.site.articles)
     fact = trip.pick(article.facts)
     require(sum(other.label == fact.label for other in article.facts) == 1)
-    routes.go(trip, article.url)
+    navigation.go(trip, article.url)
     trip.needs("nav")
     others = [other for one in trip.site.articles for other in one.facts if other.kind == fact.kind]
     trip.facts.append(f"It reads {article.title}")
@@ -54,7 +54,7 @@ def run_search(trip: TaskBuilder) -> str:
     record = trip.pick(site.records)
     query = trip.pick([record.name, *(word for word in record.name.split() if word.isalpha() and len(word) > 3)])
     section = record.section if site.widgets["search"] == "scope" and trip.maybe(0.7) else None
-    routes.send_query(trip, routes.type_query(trip, query, section))
+    navigation.send_query(trip, navigation.type_query(trip, query, section))
     asked = {names["query"]: query} | ({names["scope"]: section.key} if section else {})
     trip.expect_at(f"{site.pages['search'].url}?{urlencode(asked)}")
     trip.facts += [f"It ends on the results for {query}", *([f"They are from {section.name}"] if section else [])]
@@ -105,7 +105,7 @@ def show_page(trip: TaskBuilder) -> str:
     require(trip.site.widgets["paginate"] != "more")
     listing = Listing(trip)
     page = trip.pick(range(2, -(-len(listing.whole) // trip.site.page_size) + 1))
-    routes.turn_to(trip, page, len(listing.whole))
+    navigation.turn_to(trip, page, len(listing.whole))
     trip.expect_at(f"{listing.url}?{trip.site.scheme.parameters['page']}={page}")
     expect_matches(trip, listing.records)
     trip.facts.append(f"It ends on page {page}")
@@ -116,7 +116,7 @@ def read_best(trip: TaskBuilder) -> str:
     rivals, by, highest = finders.draw_rivals(trip)
     names, best = listed([quoted(record.name) for record in trip.some(rivals, len(rivals))]), rivals[-1]
     value, in_table = best.values[by.index], finders.compare(trip, rivals, by)
-    evidence = f'[data-compared="{best.id}-{by.index}"]' if in_table else routes.reveal(trip, best, value)
+    evidence = f'[data-compared="{best.id}-{by.index}"]' if in_table else navigation.reveal(trip, best, value)
     trip.expect_value(value, evidence, (record.values[by.index] for record in rivals))
     return trip.say("read.best", names=names, most=extreme(by, highest, len(rivals) == 2))
 
@@ -130,7 +130,7 @@ def show_comparison(trip: TaskBuilder) -> str:
 
 
 def read_cell(trip: TaskBuilder) -> str:
-    site, page = trip.site, routes.go_to_page(trip, "history")
+    site, page = trip.site, navigation.go_to_page(trip, "history")
     entry, column = trip.pick(site.history), trip.pick(("date", "handler", "points", "reference"))
     row = f'[data-entry="{entry.reference}"]'
     trip.needs("table")
@@ -147,7 +147,7 @@ def read_cell(trip: TaskBuilder) -> str:
 
 
 def name_rows(trip: TaskBuilder) -> str:
-    history, page = trip.site.history, routes.go_to_page(trip, "history")
+    history, page = trip.site.history, navigation.go_to_page(trip, "history")
     status = trip.pick(history).cells["status"].bare
     references = [entry.reference for entry in history if entry.cells["status"].bare == status]
     require(1 < len(references) <= 4)
@@ -159,7 +159,7 @@ def name_rows(trip: TaskBuilder) -> str:
 
 
 def read_comment(trip: TaskBuilder) -> str:
-    comment, page = finders.far_comment(trip), routes.go_to_page(trip, "comments")
+    comment, page = finders.far_comment(trip), navigation.go_to_page(trip, "comments")
     part, box = trip.pick(("day", "votes", "record")), f"[data-comment={comment.id}]"
     trip.mentions += [comment.record.name, comment.remark]
     if part == "record":
@@ -172,7 +172,7 @@ def read_comment(trip: TaskBuilder) -> str:
 
 def _end_at(trip: TaskBuilder, url: str, title: str) -> None:
     trip.is_shallow = trip.first_page.links_to(url) > 0
-    routes.go(trip, url)
+    navigation.go(trip, url)
     trip.needs("nav")
     trip.expect_at(url)
     trip.facts.append(f"It ends on the page {title}")

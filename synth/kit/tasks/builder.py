@@ -11,8 +11,8 @@ from pydantic import JsonValue
 
 from weblica.core.actions import Action, Click, Fill, Select
 from weblica.core.checks import AnswerCheck, AnswerType, Check, StorageCheck, UrlCheck
-from weblica.synth.kit.catalogue import SiteModel
 from weblica.synth.kit.records import Value
+from weblica.synth.kit.site_model import SiteModel
 from weblica.tasks.answers import amounts
 
 T = TypeVar("T")

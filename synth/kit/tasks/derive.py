@@ -7,8 +7,8 @@ from itertools import cycle
 from random import Random
 
 from weblica.core.checks import AnswerCheck, StorageCheck
-from weblica.synth.kit.catalogue import SiteModel
-from weblica.synth.kit.tasks import browsing, errands, finders, goals, routes
+from weblica.synth.kit.site_model import SiteModel
+from weblica.synth.kit.tasks import browsing, errands, finders, goals, navigation
 from weblica.synth.kit.tasks.builder import WORDINGS, FirstPage, TaskBuilder, Unfit, require
 from weblica.synth.kit.tasks.english import lowered
 from weblica.synth.kit.tasks.finders import Finder
@@ -156,7 +156,7 @@ def _about_record(finder: Finder | None = None, goal: Goal | None = None) -> Kin
         wording, gaps = act(trip, found.record)
         if is_first and act in _SAME_FOR_ANY_RECORD:
             astray = TaskBuilder(trip.site, trip.first_page, trip.chance)
-            routes.reach(astray, trip.pick(found.record.related))
+            navigation.reach(astray, trip.pick(found.record.related))
             trip.near_miss = astray.steps + trip.steps[arrived:]
         if found.named and trip.maybe(0.6):
             return trip.say(wording, item=found.phrase, **gaps)

@@ -1,6 +1,6 @@
 """Tasks that change what the site stores, away from any record's page. Each returns its instruction."""
 
-from weblica.synth.kit.tasks import baskets, finders, goals, routes
+from weblica.synth.kit.tasks import baskets, finders, goals, navigation
 from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import listed, quoted
 from weblica.synth.kit.tasks.forms import Filling
@@ -69,11 +69,11 @@ def cookies(trip: TaskBuilder) -> str:
 
 
 def settings(trip: TaskBuilder) -> str:
-    page, tabs = routes.go_to_page(trip, "settings"), list(trip.site.switches.values())
+    page, tabs = navigation.go_to_page(trip, "settings"), list(trip.site.switches.values())
     switched_on, wishes = trip.site.switched_on, []
     for place in sorted(trip.some(range(1, len(tabs)), trip.pick((1, 1, 2, 3)))):
         name, was_on = trip.pick(tabs[place].items())
-        routes.open_tab(trip, place)
+        navigation.open_tab(trip, place)
         trip.click(f'[data-switch][value="{name}"]')
         switched_on = [other for other in switched_on if other != name] + [name] * (not was_on)
         wishes.append(trip.say("switch.off" if was_on else "switch.on", name=name))
@@ -84,7 +84,7 @@ def settings(trip: TaskBuilder) -> str:
 
 
 def archive(trip: TaskBuilder) -> str:
-    site, page = trip.site, routes.go_to_page(trip, "history")
+    site, page = trip.site, navigation.go_to_page(trip, "history")
     entries, variant = trip.some(site.history, trip.pick((1, 1, 2))), site.widgets["table"]
     rows = listed([trip.say("row", reference=entry.reference, name=entry.record.name) for entry in entries])
     if trip.maybe(0.3):
@@ -108,7 +108,7 @@ def archive(trip: TaskBuilder) -> str:
 
 def edit_cell(trip: TaskBuilder) -> str:
     require(trip.site.widgets["table"] == "grid")
-    page, entry = routes.go_to_page(trip, "history"), trip.pick(trip.site.history)
+    page, entry = navigation.go_to_page(trip, "history"), trip.pick(trip.site.history)
     row, cell, value = f'[data-entry="{entry.reference}"]', entry.cells["points"], trip.chance.randrange(5, 100)
     trip.click(f"{row} [data-edit]")
     trip.fill(f"{row} input", str(value))
@@ -121,7 +121,7 @@ def edit_cell(trip: TaskBuilder) -> str:
 
 
 def vote(trip: TaskBuilder) -> str:
-    comment, page = finders.far_comment(trip), routes.go_to_page(trip, "comments")
+    comment, page = finders.far_comment(trip), navigation.go_to_page(trip, "comments")
     trip.click(f"[data-comment={comment.id}] [data-helpful]")
     trip.facts.append("It is marked, and no other is unless asked for")
     trip.expect_among("helpful", comment.id)
@@ -149,7 +149,7 @@ def change_line(trip: TaskBuilder) -> str:
 
 
 def _open_form(trip: TaskBuilder, name: str) -> Filling:
-    routes.go_to_page(trip, name)
+    navigation.go_to_page(trip, name)
     return Filling(trip, name)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from weblica.core.actions import Fill
+from weblica.synth.kit.initial_state import Comment
 from weblica.synth.kit.records import SiteAttribute, SiteRecord
-from weblica.synth.kit.tasks import routes
+from weblica.synth.kit.tasks import navigation
 from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import extreme, listed, noun, ordinal, quoted
 from weblica.synth.kit.tasks.lists import Listing
-from weblica.synth.kit.visitor import Comment
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ Finder = Callable[[TaskBuilder], Found]
 def by_name(trip: TaskBuilder) -> Found:
     """For tasks that are about what happens on the record's page."""
     record = trip.pick(trip.pick(trip.site.sections).records[: trip.site.page_size])
-    routes.reach(trip, record)
+    navigation.reach(trip, record)
     return _in_section(trip, record)
 
 
 def by_browsing(trip: TaskBuilder) -> Found:
     record = _unlinked(trip, trip.pick(trip.site.sections).records[: trip.site.page_size])
-    routes.reach(trip, record)
+    navigation.reach(trip, record)
     trip.needs("nav")
     return _in_section(trip, record, "lead.browse")
 
@@ -43,7 +43,7 @@ def by_browsing(trip: TaskBuilder) -> Found:
 def by_index(trip: TaskBuilder) -> Found:
     require("index" in trip.site.pages)
     record = _unlinked(trip, trip.site.records)
-    routes.go_to_page(trip, "index")
+    navigation.go_to_page(trip, "index")
     trip.follow(".w-letters", trip.site.letters[record.letter])
     trip.follow(".w-index", record.url)
     trip.needs("nav")
@@ -62,7 +62,7 @@ def by_relation(trip: TaskBuilder) -> Found:
 
 def by_search(trip: TaskBuilder) -> Found:
     record = _deep(trip)
-    routes.search_for(trip, record, record.name)
+    navigation.search_for(trip, record, record.name)
     trip.facts.append(f"It finds {record.name}")
     return Found(record, trip.say("named", name=record.name), "lead.search", named=True)
 
@@ -74,7 +74,7 @@ def by_code(trip: TaskBuilder) -> Found:
     others = (" ".join((other.name, *(value.bare for value in other.values))) for other in trip.site.records)
     require(0 < sum(any(word.startswith(starts) for word in _words(text)) for text in others) <= 4)
     require(sum(other.values[code.index].bare == query for other in trip.site.records) == 1)
-    routes.search_for(trip, record, query)
+    navigation.search_for(trip, record, query)
     trip.facts.append(f"It finds the one with {code.name} {query}")
     return Found(record, trip.say("coded", noun=noun(code), code=query), "lead.search")
 
@@ -84,7 +84,7 @@ def by_filters(trip: TaskBuilder) -> Found:
     record = trip.pick(listing.whole[trip.site.page_size :])
     listing.narrow(record, down_to=1)
     require(listing.records == [record])
-    routes.open_result(trip, record)
+    navigation.open_result(trip, record)
     return Found(record, trip.say("only", where=listing.where()))
 
 
@@ -95,7 +95,7 @@ def by_order(trip: TaskBuilder) -> Found:
     by, falling = listing.sort(place + 1)
     record, where = listing.records[place], listing.where()
     require(record not in listing.first_page)
-    routes.open_result(trip, record)
+    navigation.open_result(trip, record)
     most = f"{ordinal(place + 1)}-" * bool(place) + extreme(by, falling)
     return Found(record, trip.say("extreme.among" if where else "extreme", most=most, where=where))
 
@@ -105,8 +105,8 @@ def by_position(trip: TaskBuilder) -> Found:
     count = len(listing.whole)
     place = count - 1 if trip.maybe(0.15) else trip.pick(range(size, min(count, 7 * size)))
     record, page = listing.whole[place], place // size + 1
-    routes.turn_to(trip, page, count)
-    routes.open_result(trip, record)
+    navigation.turn_to(trip, page, count)
+    navigation.open_result(trip, record)
     trip.facts.append(f"It takes the {ordinal(place + 1)} of the list")
     if place == count - 1:
         return Found(record, trip.say("position.last", list=listing.name()))
@@ -127,7 +127,7 @@ def by_comparing(trip: TaskBuilder) -> Found:
 
 
 def by_entry(trip: TaskBuilder) -> Found:
-    entry, page = trip.pick(trip.site.history), routes.go_to_page(trip, "history")
+    entry, page = trip.pick(trip.site.history), navigation.go_to_page(trip, "history")
     trip.follow(f'[data-entry="{entry.reference}"]', entry.record.url)
     trip.needs("table")
     trip.facts.append(f"It reads the row {entry.reference}")
@@ -135,7 +135,7 @@ def by_entry(trip: TaskBuilder) -> Found:
 
 
 def by_comment(trip: TaskBuilder) -> Found:
-    comment, page = far_comment(trip), routes.go_to_page(trip, "comments")
+    comment, page = far_comment(trip), navigation.go_to_page(trip, "comments")
     trip.follow(f"[data-comment={comment.id}]", comment.record.url)
     return Found(comment.record, trip.say("commented", author=comment.author, page=page))
 
@@ -168,11 +168,11 @@ def compare(trip: TaskBuilder, rivals: list[SiteRecord], by: SiteAttribute | Non
         if variant == "pickers":
             trip.select(f'[data-column="{place}"]', record.id)
             continue
-        routes.reach(trip, record)
+        navigation.reach(trip, record)
         if variant == "tray":
             trip.click("[data-compare]")
         elif by and record is not rivals[-1]:
-            routes.reveal(trip, record, record.values[by.index])
+            navigation.reveal(trip, record, record.values[by.index])
     if variant == "tray":
         trip.follow(".w-tray", trip.site.pages["compare"].url)
     return variant != "pages"

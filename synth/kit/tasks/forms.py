@@ -4,9 +4,9 @@ from datetime import date, timedelta
 
 from pydantic import JsonValue
 
+from weblica.synth.kit.conventions import WORDS
 from weblica.synth.kit.forms import FormField
 from weblica.synth.kit.records import DATE_STYLES, MONTHS, show_date
-from weblica.synth.kit.scheme import WORDS
 from weblica.synth.kit.tasks.builder import TaskBuilder
 from weblica.synth.kit.tasks.english import listed, lowered, ordinal, quoted
 from weblica.synth.site import TODAY

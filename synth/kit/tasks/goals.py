@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pydantic import JsonValue
 
 from weblica.synth.kit.records import SiteRecord, Value
-from weblica.synth.kit.tasks import baskets, routes
+from weblica.synth.kit.tasks import baskets, navigation
 from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import noun
 from weblica.synth.kit.tasks.forms import Filling
@@ -92,7 +92,7 @@ def _read(trip: TaskBuilder, record: SiteRecord, values: list[Value]) -> Said:
         one for one in values if len({other.bare for other in _peers(trip, record, one)}) >= _LEAST_VALUES
     )
     trip.mentions += [record.name, record.section.name]
-    trip.expect_value(value, routes.reveal(trip, record, value), _peers(trip, record, value))
+    trip.expect_value(value, navigation.reveal(trip, record, value), _peers(trip, record, value))
     return "read", {"noun": noun(value)}
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from weblica.core.checks import TextCheck
 from weblica.synth.kit.records import SiteAttribute, SiteRecord, SiteSection, make_value
-from weblica.synth.kit.tasks import routes
+from weblica.synth.kit.tasks import navigation
 from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import listed, noun
 
@@ -32,12 +32,12 @@ class Listing:
         self._trip, site = trip, trip.site
         long = [section for section in site.sections if len(section.records) > site.page_size]
         self.section: SiteSection | None = trip.pick(long) if long and trip.maybe(0.65) else None
-        self.url, self.whole = routes.list_url(trip, self.section), site.listed(self.section)
+        self.url, self.whole = navigation.list_url(trip, self.section), site.listed(self.section)
         self.first_page = self.whole[: site.page_size]
         self.records = list(self.whole)
         """Those that are left, in the order that they now have."""
         self._conditions: list[Condition] = []
-        routes.go(trip, self.url)
+        navigation.go(trip, self.url)
         if self.section:
             trip.facts.append(f"It looks in the section {self.section.name}")
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from weblica.core import actions, checks
 from weblica.core.profile import Profile
 from weblica.synth import proof, site, walkthrough
-from weblica.synth.writers.code import site_files
+from weblica.synth.writers.code import source
 
 _OF_NO_USE = (actions.Goto, actions.Stop, checks.RequestCheck)  # proof refuses two, and no server takes the third
 _FIELDS_OF_NO_USE = ("x", "y", "element", "at")  # three are brittle, and proof refuses the last
@@ -52,7 +52,7 @@ def _templates() -> Environment:
     loader = PackageLoader("weblica.synth.writers.code", ".")
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     templates.globals |= {
-        "limits": site_files,
+        "limits": source,
         "site": site,
         "proof": proof,
         "walking": walkthrough,

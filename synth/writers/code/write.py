@@ -11,7 +11,7 @@ from weblica.synth.topics import draw_topic
 from weblica.synth.validator import SiteValidator
 from weblica.synth.writers.code.prompts import prompt
 from weblica.synth.writers.code.replies import read_blocks
-from weblica.synth.writers.code.site_files import START, Work
+from weblica.synth.writers.code.source import START, Work
 
 REPAIRS = 4
 REPLY_TOKENS = 32_000

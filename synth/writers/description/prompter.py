@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from weblica.core.prompts import filled
 from weblica.llm import CallFailed, Model
-from weblica.synth.kit.cleanup import Untidy
+from weblica.synth.kit.normalize import Untidy
 from weblica.synth.site import SiteSpec, T
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.writers.description.replies import Reply

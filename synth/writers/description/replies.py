@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
 
-from weblica.synth.kit.cleanup import LEAST_FACT, spaced
+from weblica.synth.kit.description import Archetype, Attribute
 from weblica.synth.kit.look import MOTIFS, STYLES
-from weblica.synth.kit.schema import Archetype, Attribute
+from weblica.synth.kit.normalize import LEAST_FACT, spaced
 
 _PROSE = 80
 """A text that may be this long is a sentence, and no name."""

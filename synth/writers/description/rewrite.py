@@ -7,9 +7,9 @@ The category, sections, attributes, values, forms, articles and all other record
 import asyncio
 import re
 
-from weblica.synth.kit import cleanup
+from weblica.synth.kit import normalize
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.generate import describe
-from weblica.synth.kit.schema import Description
 from weblica.synth.writers.description import replies
 from weblica.synth.writers.description.prompter import DescriptionPrompter
 
@@ -42,15 +42,15 @@ async def retell(interview: DescriptionPrompter) -> Description:
 
     renamed = 0
     for place, section in enumerate(draft.sections):
-        if renamed and place >= cleanup.LEAST_SECTIONS:
+        if renamed and place >= normalize.LEAST_SECTIONS:
             break
         records = [record for record in draft.records if record.section == section.name]
         reply = await interview.ask("names", replies.Names, lambda reply: reply, section=section.name)
         for record, item in zip(records, reply.items, strict=False):
             others = [new.name, *(each.name for each in draft.records)]
             proposed = record.model_copy(update={"name": item.name})
-            if cleanup.usable_records([proposed], [section], others) and not interview.is_borrowed(item.name):
+            if normalize.usable_records([proposed], [section], others) and not interview.is_borrowed(item.name):
                 record.name, record.summary, renamed = item.name, item.summary, renamed + 1
     if not renamed:
-        raise cleanup.Untidy(f"It names no {plural} of its own.")
-    return cleanup.tidy(draft)
+        raise normalize.Untidy(f"It names no {plural} of its own.")
+    return normalize.tidy(draft)

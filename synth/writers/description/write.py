@@ -7,10 +7,8 @@ invalid or all alike.
 import math
 
 from weblica.llm import CallFailed, Model
-from weblica.synth.kit import cleanup
-from weblica.synth.kit.cleanup import Untidy
-from weblica.synth.kit.imitate import nearest_style
-from weblica.synth.kit.schema import (
+from weblica.synth.kit import normalize
+from weblica.synth.kit.description import (
     Article,
     Attribute,
     Brand,
@@ -22,6 +20,8 @@ from weblica.synth.kit.schema import (
     Record,
     Section,
 )
+from weblica.synth.kit.match_profile import nearest_style
+from weblica.synth.kit.normalize import Untidy
 from weblica.synth.site import TODAY, SiteSpec
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.topics import draw_topic
@@ -41,7 +41,7 @@ THEMES = (
     "rules and limits",
     "privacy",
 )
-_PER_SECTION = cleanup.LEAST_RECORDS // cleanup.LEAST_SECTIONS
+_PER_SECTION = normalize.LEAST_RECORDS // cleanup.LEAST_SECTIONS
 
 
 async def write_description(
@@ -89,11 +89,11 @@ class _Author(DescriptionPrompter):
             style=nearest_style(like, outline.archetype, outline.picture, self.chance) if like else outline.style,
             colour=(like and like.colour) or outline.colour,
         )
-        return cleanup.tidy(description)
+        return normalize.tidy(description)
 
     def _outlined(self, outline: replies.Outline) -> tuple[replies.Outline, list[Section]]:
         self.refuse_names(outline.brand, outline.tagline, outline.singular, outline.plural)
-        return outline, cleanup.tidy_sections(Section(**part.model_dump()) for part in outline.sections)
+        return outline, normalize.tidy_sections(Section(**part.model_dump()) for part in outline.sections)
 
     async def _records(
         self, section: Section, count: int, entity: Entity, options: dict[str, list[str]], used: list[str]
@@ -114,7 +114,7 @@ class _Author(DescriptionPrompter):
                 taken=taken("names", names[-40:]),
             )
             fresh = [_record(item, section, entity) for item in items if not self.is_borrowed(item.name)]
-            kept = cleanup.usable_records([*kept, *fresh], [section], used)
+            kept = normalize.usable_records([*kept, *fresh], [section], used)
             if len(kept) >= _PER_SECTION:
                 break
         return kept
@@ -127,7 +127,7 @@ class _Author(DescriptionPrompter):
 
     def _worded(self, reply: replies.Wording) -> tuple[replies.Wording, list[Choice]]:
         self.refuse_names(reply.headline, reply.basket, reply.request)
-        return reply, cleanup.tidy_choices(Choice(**choice.model_dump()) for choice in reply.choices[:6])
+        return reply, normalize.tidy_choices(Choice(**choice.model_dump()) for choice in reply.choices[:6])
 
     async def _articles(self) -> list[Article]:
         """Goes on to further themes while too few are usable."""
@@ -137,7 +137,7 @@ class _Author(DescriptionPrompter):
             page = await self.ask("page", replies.Page, lambda page: page, theme=theme, taken=taken("labels", labels))
             facts = [Fact(**figure.model_dump()) for figure in page.facts[:3]]
             article = Article(title=page.title, paragraphs=page.paragraphs[:5], facts=facts)
-            if len(articles := cleanup.usable_articles([*articles, article])) == ARTICLES:
+            if len(articles := normalize.usable_articles([*articles, article])) == ARTICLES:
                 break
         return articles
 
@@ -145,13 +145,15 @@ class _Author(DescriptionPrompter):
 def _entity(outline: replies.Outline, reply: replies.Properties) -> tuple[Entity, dict[str, list[str]]]:
     """With the options of each choice."""
     measures = [Attribute(name=each.label, kind=each.kind, unit=each.unit) for each in reply.measures[:4]]
-    options = {each.label: found for each in reply.properties[:4] if (found := cleanup.tidy_options(each.options))[1:]}
+    options = {
+        each.label: found for each in reply.properties[:4] if (found := normalize.tidy_options(each.options))[1:]
+    }
     choices = [Attribute(name=label, kind="choice") for label in options]
     rest = [Attribute(name=reply.date_label, kind="date"), Attribute(name=reply.code_label, kind="code")]
     attributes = [*measures[:1], *choices[:1], *measures[1:2], *choices[1:], *measures[2:], *rest]
     singular, plural = outline.singular, outline.plural
     entity = Entity(singular=singular, plural=plural, attributes=attributes, picture=outline.picture)
-    return cleanup.tidy_entity(entity), options
+    return normalize.tidy_entity(entity), options
 
 
 def _record(item: replies.Item, section: Section, entity: Entity) -> Record:

@@ -110,7 +110,7 @@ async def _name(run: Run, episodes: list[Episode], model: Model, text: bool, pro
             seen = await asyncio.to_thread(run.stored_observations, episode)
             screens = shown(evenly(exhibits(episode, seen, places, text), _SCREENS))
         task = quoted(task=run.task_of(episode).instruction)
-        message = user(task, *screens, steps(episode, places), filled(__package__, "name.txt"))
+        message = user(task, *screens, steps(episode, places), filled(__package__, "prompts/name_skills.txt"))
         try:
             named.append(set((await model.ask_for(Names, [message], temperature=0, max_tokens=_REPLY_TOKENS)).skills))
         except CallFailed as error:
@@ -133,7 +133,7 @@ async def _merge(
         batch = dict(enumerate(fine[start : start + _NAMES_AT_ONCE], 1))
         asked = filled(
             __package__,
-            "merge.txt",
+            "prompts/merge_skills.txt",
             groups="\n".join(quoted(name=group.name, description=group.description) for group in groups.values()),
             skills="\n".join(quoted(number=number, skill=name) for number, name in batch.items()),
         )

@@ -8,7 +8,7 @@ from functools import cache
 from statistics import mean
 
 from weblica.synth.kit.category import Category, categories
-from weblica.synth.kit.look.data import read_styles
+from weblica.synth.kit.look.tables import read_styles
 from weblica.synth.kit.phrases import alternatives
 from weblica.synth.site_profile import SiteProfile, is_common, terms_of
 from weblica.tasks.answers import words

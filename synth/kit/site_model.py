@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from weblica.synth.kit import records, visitor
+from weblica.synth.kit import initial_state, records
+from weblica.synth.kit.conventions import Scheme, unique
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.forms import FormField, make_forms
 from weblica.synth.kit.look import choose_look
 from weblica.synth.kit.records import SiteRecord, SiteSection
-from weblica.synth.kit.schema import Description
-from weblica.synth.kit.scheme import Scheme, unique
 from weblica.synth.site import SiteSpec
 
 _NEEDED_BY = {
@@ -58,10 +58,10 @@ class SiteModel:
         self.featured = firsts[: max(4, min(8, len(self.records) // 4))]
 
         self.forms = make_forms(description, scheme, self.records)
-        self.history = visitor.make_history(scheme, self.records, dates)
-        self.comments = visitor.make_comments(scheme, self.records, dates)
-        self.switches = visitor.make_switches(scheme)
-        self.basket = visitor.make_basket(description, scheme, self.records)
+        self.history = initial_state.make_history(scheme, self.records, dates)
+        self.comments = initial_state.make_comments(scheme, self.records, dates)
+        self.switches = initial_state.make_switches(scheme)
+        self.basket = initial_state.make_basket(description, scheme, self.records)
 
         self.filters_beside = self.widgets["filter"] == "checkboxes"
         self.sections_in_menu = "menu" in asked or ("nav" not in asked and chance.random() < 0.3)

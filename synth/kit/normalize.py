@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from statistics import median
 
-from weblica.synth.kit.schema import Article, Attribute, Choice, Copy, Description, Entity, Fact, Record, Section
+from weblica.synth.kit.description import Article, Attribute, Choice, Copy, Description, Entity, Fact, Record, Section
 from weblica.synth.site import TODAY, T
 from weblica.tasks.answers import amounts, dates, words
 

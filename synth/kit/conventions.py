@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from weblica.synth.kit.schema import Description
+from weblica.synth.kit.description import Description
 from weblica.synth.pack import slug
 from weblica.synth.site import SiteSpec
 

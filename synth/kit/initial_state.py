@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from weblica.synth.kit.conventions import WORDS, Scheme
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.forms import FormField
 from weblica.synth.kit.records import SiteRecord, Value, make_value, past_day
-from weblica.synth.kit.schema import Description
-from weblica.synth.kit.scheme import WORDS, Scheme
 
 COMMENTS = 32
 
