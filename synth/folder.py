@@ -17,8 +17,8 @@ from weblica.core.io.files import fresh_path, read_json, write_whole
 from weblica.core.io.job_folder import JobFolder
 from weblica.core.io.versions import read_versioned
 from weblica.core.task import Task
-from weblica.synth.task_file import TaskListing
-from weblica.synth.writers.description.rewrite import is_small
+from weblica.synth.task_file import TaskFileUpdater
+from weblica.synth.writers.description.rewrite import is_small_model
 from weblica.tasks.files import FILE_NAME, task_from_json
 
 FOLDER_VERSION = 1
@@ -39,7 +39,7 @@ class SynthSettings(BaseModel):
 
     @property
     def method(self) -> str:
-        if self.writer == "description" and is_small(self.model or ""):
+        if self.writer == "description" and is_small_model(self.model or ""):
             return f"{self.model} is small, so it only rewrites names and some copy of the generator's sites"
         return {
             "code": f"{self.model} writes the sites' code",
@@ -98,7 +98,7 @@ class SiteFolder(JobFolder):
                 folder._refuse_other(settings)
             if not folder.is_begun or folder.settings != settings:
                 write_whole(folder.settings_file, settings.model_dump_json(indent=2).encode())
-            listing = TaskListing(folder.task_file, path / "sites" / "listed.json")
+            listing = TaskFileUpdater(folder.task_file, path / "sites" / "listed.json")
             listing.begin([note.tasks for note in folder._all_notes()], was_killed=folder.scratch.exists())
             folder.scratch.mkdir(parents=True, exist_ok=True)
             try:

@@ -19,7 +19,7 @@ from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.folder import Rejected, SiteFolder, SiteNote, SynthSettings, WriterName
 from weblica.synth.pack import slug
 from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_brief
-from weblica.synth.site_profile import SiteProfile, study
+from weblica.synth.site_profile import SiteProfile, profile_site
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.validator import Attempt, SiteValidator
 from weblica.synth.writers.choose import choose_writer, write
@@ -83,10 +83,10 @@ async def synthesize_async(
         finished = {note.number for note in notes if note.snapshot}
         restarts = Counter({note.number: note.restarts + 1 for note in notes if not note.snapshot})
         progress(f"{settings.method}, in {folder.path}." + f" Finished before: {len(finished)}." * bool(finished))
-        briefs = [draw_brief(seed, number, chosen) for number in range(sites) if number not in finished]
-        likeness, browsers = await study(original) if original and briefs else None, asyncio.Semaphore(envs)
-        run = _Run(folder, writer, model, likeness, browsers, restarts, progress, sites, sites - len(briefs))
-        await each(briefs, run.make, max(envs, model.concurrency if model else 0))
+        specs = [draw_brief(seed, number, chosen) for number in range(sites) if number not in finished]
+        like, browsers = await profile_site(original) if original and specs else None, asyncio.Semaphore(envs)
+        run = _Run(folder, writer, model, like, browsers, restarts, progress, sites, sites - len(specs))
+        await each(specs, run.make, max(envs, model.concurrency if model else 0))
         return _summary(folder, writer, len(finished), run.stopped, model)
 
 
@@ -95,7 +95,7 @@ class _Run:
     folder: SiteFolder
     writer: WriterName
     model: Model | None
-    likeness: SiteProfile | None
+    like: SiteProfile | None
     browsers: asyncio.Semaphore
     restarts: Counter[int]
     progress: Progress
@@ -103,44 +103,44 @@ class _Run:
     done: int
     stopped: str | None = None
 
-    async def make(self, brief: SiteSpec) -> None:
+    async def make(self, spec: SiteSpec) -> None:
         """Once the run is stopped, sites that have begun may still finish."""
         if self.stopped:
             return
-        bench, failure = SiteValidator(brief, self.folder.scratch, self.browsers, self.restarts[brief.number]), None
+        validator, failure = SiteValidator(spec, self.folder.scratch, self.browsers, self.restarts[spec.number]), None
         try:
-            await write(self.writer, brief, bench, self.model, self.likeness)
+            await write(self.writer, spec, validator, self.model, self.like)
         except (ModelUnusable, EnvError) as error:
             self.stopped = self.stopped or str(error)
-            if not (bench.best and bench.best.is_enough):
+            if not (validator.best and validator.best.is_enough):
                 return
         except CallFailed as error:
             failure = str(error)
-        note = self._keep(brief, bench, failure)  # not in a thread, which Ctrl-C would leave racing the clean-up
+        note = self._keep(spec, validator, failure)  # not in a thread, which Ctrl-C would leave racing the clean-up
         self.done += 1
         outcome = f"{len(note.tasks)} tasks" if note.snapshot else f"given up. {note.failure}"
         self.progress(f"{self.done} of {self.total}: {_title(note)}, {outcome}")
 
-    def _keep(self, brief: SiteSpec, bench: SiteValidator, failure: str | None) -> SiteNote:
-        skills = [skill.name for skill in brief.skills]
-        note = SiteNote(number=brief.number, skills=skills, tries=len(bench.attempts), restarts=bench.restarts)
-        if not (best := bench.best):
+    def _keep(self, spec: SiteSpec, validator: SiteValidator, failure: str | None) -> SiteNote:
+        skills = [skill.name for skill in spec.skills]
+        note = SiteNote(number=spec.number, skills=skills, tries=len(validator.attempts), restarts=validator.restarts)
+        if not (best := validator.best):
             note.failure = failure
             self.folder.keep(note)
             return note
-        site, trial = best.site, best.trial
-        note.name, note.category, note.style, note.faults = site.name, site.category, site.style, trial.faults
+        site, proof = best.site, best.proof
+        note.name, note.category, note.style, note.faults = site.name, site.category, site.style, proof.faults
         note.rejected = [
-            Rejected(instruction=r.instruction, reason=r.reason, detail=r.detail) for r in trial.rejections
+            Rejected(instruction=r.instruction, reason=r.reason, detail=r.detail) for r in proof.rejections
         ]
         if best.is_enough:
-            note.snapshot = self.folder.name_for(best.snapshot, f"{brief.number:04}-{slug(site.name) or 'site'}")
-            note.tasks = self._final_tasks(best, brief.number, self.folder.path / note.snapshot)
+            note.snapshot = self.folder.name_for(best.snapshot, f"{spec.number:04}-{slug(site.name) or 'site'}")
+            note.tasks = self._final_tasks(best, spec.number, self.folder.path / note.snapshot)
         else:
-            shortfall = f"{len(trial.tasks)} of its tasks passed proof, and a site needs {LEAST_TASKS}."
+            shortfall = f"{len(proof.tasks)} of its tasks passed proof, and a site needs {LEAST_TASKS}."
             note.failure = failure or shortfall
-        self.folder.keep(note, best.snapshot, trial.first_screen)
-        for attempt in bench.attempts:
+        self.folder.keep(note, best.snapshot, proof.first_screen)
+        for attempt in validator.attempts:
             attempt.snapshot.unlink(missing_ok=True)
         return note
 
@@ -149,7 +149,7 @@ class _Run:
             digest = snapshot.digest
         name = f"{slug(attempt.site.name) or 'site'}-{number}-{digest[:6]}"
         common = {"snapshot": SnapshotRef(path=path, digest=digest), "domain": attempt.site.category, "source": "synth"}
-        tasks = (task.model_copy(update=common | {"id": f"{name}-{task.id}"}) for task in attempt.trial.tasks)
+        tasks = (task.model_copy(update=common | {"id": f"{name}-{task.id}"}) for task in attempt.proof.tasks)
         return [task_json(task, self.folder.path) for task in tasks]
 
 

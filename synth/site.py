@@ -28,7 +28,7 @@ class SiteSpec:
     number: int
     skills: tuple[Skill, ...]
 
-    def chance(self, purpose: str) -> random.Random:
+    def rng(self, purpose: str) -> random.Random:
         return random.Random(f"{self.seed} {self.number} {purpose}")
 
     def deal(self, choices: Sequence[T], purpose: str) -> T:

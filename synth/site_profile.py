@@ -107,12 +107,12 @@ class _Page(BaseModel):
     radius: int
 
 
-async def study(snapshot_path: Path) -> SiteProfile:
+async def profile_site(snapshot_path: Path) -> SiteProfile:
     """Of the start page, and of a few other recorded pages, those that it links to first."""
     with Snapshot(snapshot_path) as snapshot:
-        plan, recorded = replay_plan(snapshot), recorded_pages(snapshot)
-    async with await Session.open(plan) as session:
-        first, seen = await _read(session, plan.line.start_url)
+        config, recorded = replay_plan(snapshot), recorded_pages(snapshot)
+    async with await Session.open(config) as session:
+        first, seen = await _read(session, config.line.start_url)
         pages, texts = [first] if first else [], [seen.text] if first else []
         for url in other_pages(seen.url, first.targets, recorded)[: MOST_PAGES - 1] if first else ():
             page, other = await _read(session, url)

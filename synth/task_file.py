@@ -17,7 +17,7 @@ _MAX_BYTES = 4 << 30
 _HASHES = TypeAdapter(dict[str, str])
 
 
-class TaskListing:
+class TaskFileUpdater:
     """Each task is put into the file once. `record` has the hash of each that was, by id.
 
     So a task that the user has removed stays out, and a line that they have changed or added is known as theirs.

@@ -6,9 +6,9 @@ from importlib.resources import files
 from weblica.synth.site import SiteSpec
 
 
-def draw_topic(brief: SiteSpec) -> tuple[str, str]:
+def draw_topic(spec: SiteSpec) -> tuple[str, str]:
     """A category, and the description of a visual style."""
-    return brief.deal(_listed("categories"), "topic"), brief.deal(_listed("styles"), "topic's style")
+    return spec.deal(_listed("categories"), "topic"), spec.deal(_listed("styles"), "topic's style")
 
 
 @cache

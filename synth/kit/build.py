@@ -12,9 +12,9 @@ from weblica.synth.site import Site, SiteSpec
 KIT_SKILLS = tuple(WIDGETS)
 
 
-def build(description: Description, brief: SiteSpec, widgets: Mapping[str, str] | None = None) -> Site:
+def build(description: Description, spec: SiteSpec, widgets: Mapping[str, str] | None = None) -> Site:
     """`widgets` fixes the variant of some skills. The others are dealt."""
-    site = SiteModel(description, brief, choose_widgets(brief) | dict(widgets or {}))
+    site = SiteModel(description, spec, choose_widgets(spec) | dict(widgets or {}))
     files = render_files(site)
-    drafts = derive_drafts(site, files["index.html"].decode(), brief.chance("tasks"))
+    drafts = derive_drafts(site, files["index.html"].decode(), spec.rng("tasks"))
     return Site(site.name, description.category, site.look.style, files, drafts)

@@ -33,26 +33,26 @@ _STRANGER_SHARE = 0.5
 """How likely a site is to have the pages of a skill that was not asked for."""
 
 
-def choose_widgets(brief: SiteSpec) -> dict[str, str]:
-    return {skill: brief.deal(variants, f"widget {skill}") for skill, variants in WIDGETS.items()}
+def choose_widgets(spec: SiteSpec) -> dict[str, str]:
+    return {skill: spec.deal(variants, f"widget {skill}") for skill, variants in WIDGETS.items()}
 
 
-class Scheme:
-    def __init__(self, description: Description, brief: SiteSpec, widgets: Mapping[str, str]) -> None:
-        self.chance = chance = brief.chance("scheme")
+class Conventions:
+    def __init__(self, description: Description, spec: SiteSpec, widgets: Mapping[str, str]) -> None:
+        self.rng = rng = spec.rng("scheme")
         self._nouns = {"{things}": description.entity.plural, "{thing}": description.entity.singular}
         self.widgets = dict(widgets)
-        self.asked = tuple(skill.name for skill in brief.skills)
-        self.present = [skill for skill in WIDGETS if chance.random() < _STRANGER_SHARE or skill in self.asked]
+        self.skills = tuple(skill.name for skill in spec.skills)
+        self.present_skills = [skill for skill in WIDGETS if rng.random() < _STRANGER_SHARE or skill in self.skills]
         self.labels, self.titles = self._pick("labels"), self._pick("pages")
         self.folders, self.parameters = self._pick("folders"), self._pick("parameters")
         basket = description.text.basket.lower()
-        self.keeping: dict[str, str] = chance.choice(
+        self.bookmark_words: dict[str, str] = rng.choice(
             [words for words in WORDS["keeping"] if words["verb"][:4].lower() not in basket] or WORDS["keeping"]
         )
         """How the site calls marking a record for later."""
-        self._suffix = chance.choice(("", "/", ".html"))
-        self._prefix = chance.choice(("", "app:", f"{slug(description.brand.name)[:12]}.", "v2_", "user-"))
+        self._suffix = rng.choice(("", "/", ".html"))
+        self._prefix = rng.choice(("", "app:", f"{slug(description.brand.name)[:12]}.", "v2_", "user-"))
         self._paths = {"", "index", "site"}
 
     def url(self, *parts: str) -> str:
@@ -64,7 +64,7 @@ class Scheme:
         return self._prefix + name
 
     def _pick(self, group: str) -> dict[str, str]:
-        picked = {name: self.chance.choice(choices) for name, choices in WORDS[group].items()}
+        picked = {name: self.rng.choice(choices) for name, choices in WORDS[group].items()}
         for gap, noun in self._nouns.items():
             picked = {name: text.replace(gap, noun) for name, text in picked.items()}
         return picked

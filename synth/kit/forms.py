@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from weblica.synth.kit.conventions import WORDS, Scheme
+from weblica.synth.kit.conventions import WORDS, Conventions
 from weblica.synth.kit.description import Description
 from weblica.synth.kit.records import SiteRecord
 
@@ -38,33 +38,33 @@ class Form:
         return next(field for field in self.fields if field.name == name)
 
 
-def make_forms(description: Description, scheme: Scheme, records: list[SiteRecord]) -> dict[str, Form]:
-    chance, labels, control = scheme.chance, scheme.labels, _CHOICE_CONTROLS[scheme.widgets["form"]]
+def make_forms(description: Description, conventions: Conventions, records: list[SiteRecord]) -> dict[str, Form]:
+    rng, labels, control = conventions.rng, conventions.labels, _CHOICE_CONTROLS[conventions.widgets["form"]]
     thing = description.entity.singular[:1].upper() + description.entity.singular[1:]
 
     def choice(name: str, label: str, words: str) -> FormField:
-        kept = chance.sample(WORDS[words], chance.randint(4, min(5, len(WORDS[words]))))
+        kept = rng.sample(WORDS[words], rng.randint(4, min(5, len(WORDS[words]))))
         return FormField(name, label, control, tuple(word for word in WORDS[words] if word in kept))
 
     def some(*fields: FormField) -> list[FormField]:
-        return [field for field in fields if chance.random() < 0.5]
+        return [field for field in fields if rng.random() < 0.5]
 
     name, email = FormField("name", labels["name"], "text"), FormField("email", labels["email"], "email")
     phone, agree = FormField("phone", labels["phone"], "tel"), FormField("agree", labels["agree"], "checkbox")
     by_name = sorted(records, key=lambda record: record.name)
     names, sections = tuple(r.name for r in by_name), tuple(r.section.name for r in by_name)
     cities = sorted((f"{city}, {land}", land) for land, within in WORDS["cities"].items() for city in within)
-    asking: Control = "buttons" if scheme.widgets["wizard"] == "progress" else control
+    asking: Control = "buttons" if conventions.widgets["wizard"] == "progress" else control
     choices = [
         FormField(f"choice{place}", one.label, asking, tuple(one.options))
-        for place, one in enumerate(description.text.choices[: chance.randint(2, 3)])
+        for place, one in enumerate(description.text.choices[: rng.randint(2, 3)])
     ]
     topic, message = choice("topic", "Topic", "topics"), FormField("message", labels["message"], "textarea")
     cookies = [FormField(f"allow{n}", kind, "checkbox", required=False) for n, kind in enumerate(WORDS["cookies"])]
     city = FormField("city", "City", "suggest", tuple(city for city, _ in cities), tuple(land for _, land in cities))
     sent = {
-        "contact": [*chance.sample([name, email], 2), *some(phone), topic, message, *some(agree)],
-        "request": [FormField("item", thing, "select", names), *choices, chance.choice((name, email)), *some(agree)],
+        "contact": [*rng.sample([name, email], 2), *some(phone), topic, message, *some(agree)],
+        "request": [FormField("item", thing, "select", names), *choices, rng.choice((name, email)), *some(agree)],
         "callback": [
             FormField("date", "Date of the call", "date"),
             *some(choice("time", "Time of day", "times"), phone),
@@ -78,13 +78,13 @@ def make_forms(description: Description, scheme: Scheme, records: list[SiteRecor
         "share": [FormField("email", "Recipient's email", "email"), *some(name)],
     }
     kept = {
-        "profile": [name, chance.choice((phone, email)), choice("language", "Language", "languages")],
+        "profile": [name, rng.choice((phone, email)), choice("language", "Language", "languages")],
         "pause": [FormField("dates", "First and last day", "range")],
         "location": [city],
         "cookies": cookies,
     }
     buttons = dict.fromkeys(kept, labels["store"]) | {"request": labels["confirm"], "alerts": "Create alert"}
     return {
-        name: Form(name, scheme.key(name), buttons.get(name, labels["send"]), tuple(fields), name in kept)
+        name: Form(name, conventions.key(name), buttons.get(name, labels["send"]), tuple(fields), name in kept)
         for name, fields in (sent | kept).items()
     }

@@ -21,7 +21,7 @@ from weblica.synth.kit.description import (
 )
 from weblica.synth.kit.match_profile import follow, nearest_style
 from weblica.synth.kit.normalize import is_distinctive
-from weblica.synth.kit.phrases import Phrasing, Values, alternatives
+from weblica.synth.kit.phrases import PhraseExpander, ValueSpec, alternatives
 from weblica.synth.site import SiteSpec, T
 from weblica.synth.site_profile import SiteProfile
 
@@ -29,21 +29,21 @@ _TRIES = 200
 _SIZES = {" +": (0.55, 1.0), " -": (0.0, 0.45)}
 
 
-def describe(brief: SiteSpec, like: SiteProfile | None = None) -> Description:
+def describe(spec: SiteSpec, like: SiteProfile | None = None) -> Description:
     """Tidy, and the same for the same arguments."""
-    chance = brief.chance("description")
+    rng = spec.rng("description")
     if not like:
-        return _Writer(brief.deal(categories(), "category"), chance, SiteProfile()).description()
-    category = follow(like, chance)
-    look = {"style": nearest_style(like, category.archetype, category.picture, chance), "colour": like.colour}
-    return _Writer(category, chance, like).description().model_copy(update=look)
+        return _Writer(spec.deal(categories(), "category"), rng, SiteProfile()).description()
+    category = follow(like, rng)
+    look = {"style": nearest_style(like, category.archetype, category.picture, rng), "colour": like.colour}
+    return _Writer(category, rng, like).description().model_copy(update=look)
 
 
 class _Writer:
-    def __init__(self, category: Category, chance: random.Random, like: SiteProfile) -> None:
-        self.category, self.chance = category, chance
-        self.wording = Phrasing(chance, category.words)
-        self.currency = chance.choice("$$$£€")
+    def __init__(self, category: Category, rng: random.Random, like: SiteProfile) -> None:
+        self.category, self.rng = category, rng
+        self.wording = PhraseExpander(rng, category.words)
+        self.currency = rng.choice("$$$£€")
         singular, plural = self.wording.say(category.thing).split("/")
         brands = (self.wording.say(category.brand) for _ in range(_TRIES))
         brand = next((name for name in brands if not like.is_named_in(name)), None) or self.wording.say("{Coined}")
@@ -51,8 +51,8 @@ class _Writer:
         self.attributes = self._attributes()
 
     def description(self) -> Description:
-        category, chance = self.category, self.chance
-        labels = _some(chance, list(category.sections), chance.randint(4, 7))
+        category, rng = self.category, self.rng
+        labels = _some(rng, list(category.sections), rng.randint(4, 7))
         sections = {label: self._section(label) for label in labels}
         attributes = [Attribute(name=name, kind=of.kind, unit=self._unit(of)) for name, of in self.attributes.items()]
         return Description(
@@ -69,7 +69,7 @@ class _Writer:
             text=Copy(
                 headline=self._say(category.headline),
                 pitch=self._say(category.pitch),
-                highlights=self.wording.several(category.highlights, chance.randint(3, 4), **self.given),
+                highlights=self.wording.several(category.highlights, rng.randint(3, 4), **self.given),
                 basket=self._say(category.basket),
                 request=self._say(category.request),
                 choices=self._choices(),
@@ -80,22 +80,22 @@ class _Writer:
     def _say(self, phrase: str, **more: str) -> str:
         return self.wording.say(phrase, **self.given, **more)
 
-    def _unit(self, values: Values) -> str:
+    def _unit(self, values: ValueSpec) -> str:
         return self.currency if values.kind == "money" else values.unit
 
-    def _attributes(self) -> dict[str, Values]:
+    def _attributes(self) -> dict[str, ValueSpec]:
         """The category's first, and some of the rest in any order."""
-        first, *rest = ((self._say(name), Values.parse(text)) for name, text in self.category.attributes.items())
-        self.chance.shuffle(rest)
+        first, *rest = ((self._say(name), ValueSpec.parse(text)) for name, text in self.category.attributes.items())
+        self.rng.shuffle(rest)
         choices = [each for each in rest if each[1].kind == "choice"]
         amounts = [each for each in rest if each[1].kind in ("number", "money")]
         needed = [*choices[:2], *amounts[: 1 if first[1].kind in ("number", "money") else 2]]
-        self.chance.shuffle(needed)
+        self.rng.shuffle(needed)
         spare = [each for each in rest if each not in needed]
-        chosen = dict([first, *needed, *spare[: max(2, len(spare) - self.chance.randint(0, 2))]])
+        chosen = dict([first, *needed, *spare[: max(2, len(spare) - self.rng.randint(0, 2))]])
         for name, values in chosen.items():
             if values.kind == "choice":
-                options = _some(self.chance, values.options, self.chance.randint(4, 6))
+                options = _some(self.rng, values.options, self.rng.randint(4, 6))
                 chosen[name] = replace(values, options=tuple(dict.fromkeys(map(self._say, options))))
         return chosen
 
@@ -104,10 +104,10 @@ class _Writer:
         return Section(name=name, blurb=self._say(self.category.blurb, section=name))
 
     def _records(self, sections: dict[str, Section]) -> list[Record]:
-        count, records = self.chance.randint(60, 90), list[Record]()
+        count, records = self.rng.randint(60, 90), list[Record]()
         even = list(islice(cycle(sections), count * 2 // 3))
-        labels = even + self.chance.choices(list(sections), k=count - len(even))
-        self.chance.shuffle(labels)
+        labels = even + self.rng.choices(list(sections), k=count - len(even))
+        self.rng.shuffle(labels)
         options = (option for of in self.attributes.values() if of.kind == "choice" for option in of.options)
         a_value = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, options))})(?!\w)", re.IGNORECASE)
         taken, openings = [self.given["brand"].casefold()], set[str]()
@@ -121,7 +121,7 @@ class _Writer:
                 if not (repeats or a_value.search(f"{name} {summary}") or any(_nested(folded, t) for t in taken)):
                     taken.append(folded)
                     openings.add(opening)
-                    size = self.chance.uniform(*_SIZES.get(label[-2:], (0.1, 0.9)))
+                    size = self.rng.uniform(*_SIZES.get(label[-2:], (0.1, 0.9)))
                     values = [self._value(place, size, records) for place in range(len(self.attributes))]
                     records.append(Record(name=name, section=sections[label].name, summary=summary, values=values))
                     break
@@ -131,42 +131,42 @@ class _Writer:
         """Codes never repeat, and numbers seldom, so that "the cheapest" is one thing."""
         values, seen = list(self.attributes.values())[place], {record.values[place] for record in earlier}
         for _ in range({"choice": 1, "code": _TRIES}.get(values.kind, 3)):
-            if (value := values.draw(self.chance, size)) not in seen:
+            if (value := values.draw(self.rng, size)) not in seen:
                 break
         return value
 
     def _choices(self) -> list[Choice]:
         labels = {name.casefold() for name in self.attributes}
         choices = [
-            Choice(label=self._say(label), options=_some(self.chance, alternatives(text), 5))
+            Choice(label=self._say(label), options=_some(self.rng, alternatives(text), 5))
             for label, text in self.category.choices.items()
         ]
         own, shared = choices[:2], choices[2:]
         shared = [choice for choice in shared if choice.label.casefold() not in labels]
-        return own + _some(self.chance, shared, self.chance.randint(2, 3))
+        return own + _some(self.rng, shared, self.rng.randint(2, 3))
 
     def _articles(self) -> list[Article]:
         own, *rest = self.category.articles
         seen: set[str] = set()
-        return [self._article(topic, seen) for topic in (own, *_some(self.chance, rest, self.chance.randint(3, 5)))]
+        return [self._article(topic, seen) for topic in (own, *_some(self.rng, rest, self.rng.randint(3, 5)))]
 
     def _article(self, topic: Topic, seen: set[str]) -> Article:
         facts = []
-        for label in _some(self.chance, list(topic.facts), self.chance.randint(2, 3)):
-            values = Values.parse(topic.facts[label])
-            drawn = (values.draw(self.chance) for _ in range(_TRIES))
+        for label in _some(self.rng, list(topic.facts), self.rng.randint(2, 3)):
+            values = ValueSpec.parse(topic.facts[label])
+            drawn = (values.draw(self.rng) for _ in range(_TRIES))
             value = next(value for value in drawn if value not in seen and is_distinctive(values.kind, value))
             seen.add(value)
             facts.append(Fact(label=self._say(label), kind=values.kind, value=value, unit=self._unit(values)))
         paragraphs = [self._say(each) for each in alternatives(topic.text)]
-        closing = self.wording.several(self.category.closing, self.chance.randint(1, 3), **self.given)
+        closing = self.wording.several(self.category.closing, self.rng.randint(1, 3), **self.given)
         return Article(title=self._say(topic.title), paragraphs=paragraphs + closing, facts=facts)
 
 
-def _some(chance: random.Random, among: Iterable[T], count: int) -> list[T]:
+def _some(rng: random.Random, among: Iterable[T], count: int) -> list[T]:
     """In their own order."""
     items = list(among)
-    return [items[place] for place in sorted(chance.sample(range(len(items)), min(count, len(items))))]
+    return [items[place] for place in sorted(rng.sample(range(len(items)), min(count, len(items))))]
 
 
 def _nested(one: str, other: str) -> bool:

@@ -22,8 +22,8 @@ _BESIDE, _IN_ROWS = ("sidebar", "rail", "column"), ("row", "line")
 _LABEL = re.compile(r"[^\W\d_][\w'’&,-]*( [\w'’&,-]*[\w&]){0,2}")  # it has no sign of the category files' language
 
 
-def follow(like: SiteProfile, chance: random.Random) -> Category:
-    category = nearest_category(like, chance)
+def follow(like: SiteProfile, rng: random.Random) -> Category:
+    category = nearest_category(like, rng)
     things = [each for each in alternatives(category.thing) if _stems(each) & _stems(" ".join(like.terms[:10]))]
     last_words = (found[0] for item in like.items if (found := re.search(r"(?<= )[A-Z][a-z]{3,11}$", item)))
     nouns = [category.words["noun"], *(word for word in last_words if not is_common(word))]
@@ -36,7 +36,7 @@ def follow(like: SiteProfile, chance: random.Random) -> Category:
     )
 
 
-def nearest_category(like: SiteProfile, chance: random.Random) -> Category:
+def nearest_category(like: SiteProfile, rng: random.Random) -> Category:
     """By shared words, of which the rare ones count most. With none, any that has a basket if the site has one."""
     said = Counter(dict.fromkeys(_stems(" ".join([*like.navigation, *like.headings, *like.links])), 0.5))
     for rank, term in enumerate(like.terms):
@@ -48,12 +48,12 @@ def nearest_category(like: SiteProfile, chance: random.Random) -> Category:
         + (category.archetype == "shop" and "cart" in like.widgets)
         for category, vocabulary in zip(categories(), vocabularies, strict=True)
     ]
-    return chance.choice(
+    return rng.choice(
         [each for each, score in zip(categories(), scores, strict=True) if score >= _NEARLY * max(scores)]
     )
 
 
-def nearest_style(like: SiteProfile, archetype: str, motif: str, chance: random.Random) -> str:
+def nearest_style(like: SiteProfile, archetype: str, motif: str, rng: random.Random) -> str:
     """One of the few whose traits are most likely to come out as the site's."""
     styles = read_styles()
     usual, subject = styles.pop("any"), {archetype, motif}
@@ -76,7 +76,7 @@ def nearest_style(like: SiteProfile, archetype: str, motif: str, chance: random.
             + 3 * bool(subject.intersection(traits.get("never", ())))
         )
 
-    return chance.choice(sorted(styles, key=distance)[:_NEAR_STYLES])
+    return rng.choice(sorted(styles, key=distance)[:_NEAR_STYLES])
 
 
 @cache

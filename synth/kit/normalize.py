@@ -20,14 +20,14 @@ LEAST_FACT = 11
 _CURRENCIES = {"usd": "$", "dollars": "$", "eur": "€", "euros": "€", "gbp": "£", "pounds": "£"}
 
 
-class Untidy(ValueError):
+class UnusableDescription(ValueError):
     """What only the writer can mend, in words for a model."""
 
 
-def tidy(description: Description) -> Description:
+def normalize_description(description: Description) -> Description:
     """Raises Untidy. A tidy description comes back as it is."""
-    chance, brand = random.Random(description.brand.name), description.brand
-    sections = tidy_sections(description.sections)
+    rng, brand = random.Random(description.brand.name), description.brand
+    sections = normalize_sections(description.sections)
     records = usable_records(description.records, sections, [brand.name])
     sizes = Counter(record.section for record in records)
     sections = [section for section in sections if sizes[section.name] >= LEAST_IN_SECTION]
@@ -38,9 +38,11 @@ def tidy(description: Description) -> Description:
     columns: dict[str, tuple[Attribute, list[str]]] = {}
     for place, attribute in enumerate(description.entity.attributes):
         given = [record.values[place] if place < len(record.values) else "" for record in records]
-        if column := _column(attribute, given, chance):
+        if column := _column(attribute, given, rng):
             columns.setdefault(spaced(attribute.name), (attribute, column))
-    entity = tidy_entity(description.entity.model_copy(update={"attributes": [each for each, _ in columns.values()]}))
+    entity = normalize_entity(
+        description.entity.model_copy(update={"attributes": [each for each, _ in columns.values()]})
+    )
     rows = zip(*(columns[attribute.name][1] for attribute in entity.attributes), strict=True)
     options = {value for each, column in columns.values() if each.kind == "choice" for value in column}
     records = [
@@ -49,18 +51,18 @@ def tidy(description: Description) -> Description:
     ]
     text, articles = description.text, usable_articles(description.text.articles)
     _need(3, articles, f"articles, each with two facts that no other has, of values from {LEAST_FACT} up")
-    text = text.model_copy(update={"choices": tidy_choices(text.choices), "articles": articles})
+    text = text.model_copy(update={"choices": normalize_choices(text.choices), "articles": articles})
     tidied = {"entity": entity, "sections": sections, "records": records, "text": _discreet(text)}
     colour = description.colour.lower() if re.fullmatch(r"#[0-9a-fA-F]{6}", description.colour) else ""
     return description.model_copy(update={**tidied, "colour": colour})
 
 
-def tidy_sections(sections: Iterable[Section]) -> list[Section]:
+def normalize_sections(sections: Iterable[Section]) -> list[Section]:
     kept = _distinct((Section(name=spaced(each.name), blurb=each.blurb) for each in sections), lambda each: each.name)
     return _need(LEAST_SECTIONS, kept, "sections with different names")[:MOST_SECTIONS]
 
 
-def tidy_entity(entity: Entity) -> Entity:
+def normalize_entity(entity: Entity) -> Entity:
     kept = [
         Attribute(name=spaced(each.name), kind=each.kind, unit=_unit(each))
         for each in _distinct(entity.attributes, lambda each: each.name)
@@ -83,12 +85,12 @@ def usable_records(records: Iterable[Record], sections: Sequence[Section], taken
     return kept
 
 
-def tidy_options(options: Iterable[str]) -> list[str]:
+def normalize_options(options: Iterable[str]) -> list[str]:
     return _distinct(map(spaced, options), str)[:MOST_OPTIONS]
 
 
-def tidy_choices(choices: Iterable[Choice]) -> list[Choice]:
-    mended = (Choice(label=spaced(each.label), options=tidy_options(each.options)) for each in choices)
+def normalize_choices(choices: Iterable[Choice]) -> list[Choice]:
+    mended = (Choice(label=spaced(each.label), options=normalize_options(each.options)) for each in choices)
     kept = _distinct((each for each in mended if len(each.options) > 1), lambda each: each.label)
     return _need(3, kept, "form choices, with different labels and each with different options")
 
@@ -133,7 +135,7 @@ def _discreet(text: Copy) -> Copy:
     return text.model_copy(update=changes)
 
 
-def _column(attribute: Attribute, given: list[str], chance: random.Random) -> list[str] | None:
+def _column(attribute: Attribute, given: list[str], rng: random.Random) -> list[str] | None:
     """Valid values that differ enough to ask about, or None. A gap gets another record's value."""
     read = {text: _value(attribute.kind, text) for text in set(given)}
     values = [read[text] for text in given]
@@ -141,22 +143,22 @@ def _column(attribute: Attribute, given: list[str], chance: random.Random) -> li
     if attribute.kind == "code":
         if len(set(valid)) == len(values):
             return values
-        prefix = "".join(chance.sample("ABCDEFGHKLMNPRSTVWX", 2))
-        return [f"{prefix}-{number}" for number in chance.sample(range(10_000, 100_000), len(values))]
+        prefix = "".join(rng.sample("ABCDEFGHKLMNPRSTVWX", 2))
+        return [f"{prefix}-{number}" for number in rng.sample(range(10_000, 100_000), len(values))]
     if not valid:
         return None
-    values = [value or chance.choice(valid) for value in values]
+    values = [value or rng.choice(valid) for value in values]
     if attribute.kind == "choice":
         keys = {value: words(value) for value in values}
         spellings = {key: value for value, key in reversed(keys.items())}
         return [spellings[keys[value]] for value in values] if 1 < len(spellings) <= MOST_OPTIONS else None
     if attribute.kind == "date":
-        days = chance.sample(range(1, 2 * len(values)), len(values))
+        days = rng.sample(range(1, 2 * len(values)), len(values))
         return values if len(set(values)) > 2 else [str(TODAY.date() + timedelta(days=day)) for day in days]
     numbers, decimals = list(map(float, values)), max(len(value.partition(".")[2]) for value in values)
     if len(set(numbers)) <= 2:
         middle = max(median(numbers), len(numbers) / 10**decimals)
-        numbers = [middle * chance.uniform(0.5, 1.5) for _ in numbers]
+        numbers = [middle * rng.uniform(0.5, 1.5) for _ in numbers]
     return [f"{number:.{decimals}f}" for number in numbers]
 
 
@@ -199,7 +201,7 @@ def _distinct(items: Iterable[T], name: Callable[[T], str]) -> list[T]:
 
 def _need(least: int, items: list[T], what: str) -> list[T]:
     if len(items) < least:
-        raise Untidy(f"It needs {least} {what}, and has {len(items)}.")
+        raise UnusableDescription(f"It needs {least} {what}, and has {len(items)}.")
     return items
 
 

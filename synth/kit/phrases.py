@@ -36,8 +36,8 @@ def lower(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Phrasing:
-    chance: random.Random
+class PhraseExpander:
+    rng: random.Random
     words: Mapping[str, str]
 
     def say(self, phrase: str, **given: str) -> str:
@@ -48,13 +48,13 @@ class Phrasing:
 
     def several(self, phrase: str, count: int, **given: str) -> list[str]:
         options = alternatives(phrase)
-        return [self.say(each, **given) for each in self.chance.sample(options, min(count, len(options)))]
+        return [self.say(each, **given) for each in self.rng.sample(options, min(count, len(options)))]
 
     def _expand(self, phrase: str) -> str:
         text, replaced = f"[{phrase}]", 1
         while replaced:
-            text, replaced = re.subn(r"\[([^][]*)\]", lambda group: self.chance.choice(group[1].split("|")), text)
-        text = re.sub(r"<(\d+)\.\.(\d+)>", lambda ends: str(self.chance.randint(int(ends[1]), int(ends[2]))), text)
+            text, replaced = re.subn(r"\[([^][]*)\]", lambda group: self.rng.choice(group[1].split("|")), text)
+        text = re.sub(r"<(\d+)\.\.(\d+)>", lambda ends: str(self.rng.randint(int(ends[1]), int(ends[2]))), text)
         return re.sub(r"\{(\w+)\}", self._draw, text)
 
     def _draw(self, name: re.Match[str]) -> str:
@@ -67,7 +67,7 @@ def _cased(name: str, text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Values:
+class ValueSpec:
     """What an attribute or a fact may be."""
 
     kind: Kind
@@ -91,14 +91,14 @@ class Values:
         decimals = len(fraction)
         return cls(kind, unit, (), float(least), float(most), float(step or 10**-decimals), decimals, bool(grows))
 
-    def draw(self, chance: random.Random, size: float = 0.5) -> str:
+    def draw(self, rng: random.Random, size: float = 0.5) -> str:
         """`size` is the record's, from 0 to 1, so that a large house is also a dear one."""
         if self.kind == "choice":
-            return chance.choice(self.options)
+            return rng.choice(self.options)
         if self.kind == "code":
             signs = {"#": "123456789", "@": "ABCDEFGHJKLMNPRSTVWXYZ"}
-            return "".join(chance.choice(signs.get(sign, sign)) for sign in self.options[0])
-        share = 0.75 * size + 0.25 * chance.random() if self.grows else chance.random()
+            return "".join(rng.choice(signs.get(sign, sign)) for sign in self.options[0])
+        share = 0.75 * size + 0.25 * rng.random() if self.grows else rng.random()
         if self.grows and self.least > 0:  # most things are cheap or small, and a few are not
             value = self.least * (self.most / self.least) ** share
         else:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from random import Random
 
 from weblica.synth.kit import description as given
-from weblica.synth.kit.conventions import Scheme, unique
+from weblica.synth.kit.conventions import Conventions, unique
 from weblica.synth.pack import slug
 from weblica.synth.site import TODAY
 
@@ -95,8 +95,8 @@ def show_date(day: date, style: str) -> str:
     return style.format(day=day.day, month=MONTHS[day.month - 1], year=day.year)
 
 
-def past_day(chance: Random, date_style: str, label: str) -> Value:
-    day = TODAY.date() - timedelta(days=chance.randrange(3, 400))
+def past_day(rng: Random, date_style: str, label: str) -> Value:
+    day = TODAY.date() - timedelta(days=rng.randrange(3, 400))
     return make_value(label, "date", day.isoformat(), "", date_style)
 
 
@@ -114,8 +114,8 @@ def make_value(label: str, kind: given.Kind, bare: str, unit: str = "", date_sty
     return Value(label, kind, bare, shown)
 
 
-def resolve_attributes(description: given.Description, scheme: Scheme) -> list[SiteAttribute]:
-    keys, attributes = set(scheme.parameters.values()), []
+def resolve_attributes(description: given.Description, conventions: Conventions) -> list[SiteAttribute]:
+    keys, attributes = set(conventions.parameters.values()), []
     for index, one in enumerate(description.entity.attributes):
         values = sorted({record.values[index] for record in description.records}) if one.kind == "choice" else []
         tokens: set[str] = set()
@@ -126,42 +126,45 @@ def resolve_attributes(description: given.Description, scheme: Scheme) -> list[S
 
 
 def resolve_records(
-    description: given.Description, scheme: Scheme, date_style: str
+    description: given.Description, conventions: Conventions, date_style: str
 ) -> tuple[list[SiteSection], list[SiteRecord]]:
     """The records come in the order of the site's unsorted lists."""
-    chance, keys, count = scheme.chance, set[str](), len(description.records)
+    rng, keys, count = conventions.rng, set[str](), len(description.records)
     sections = {
         one.name: SiteSection(
-            one.name, one.blurb, scheme.url(scheme.folders["section"], one.name), unique(slug(one.name) or "c", keys)
+            one.name,
+            one.blurb,
+            conventions.url(conventions.folders["section"], one.name),
+            unique(slug(one.name) or "c", keys),
         )
         for one in description.sections
     }
-    pattern, folder, records = chance.randrange(4), scheme.folders["record"], []
-    code_label = chance.choice(("Listing code", "Catalogue code", "Internal code"))
-    day_label = chance.choice(("Last review date", "Last edit date", "Page update date"))
-    numbers = chance.sample(range(1000, 10_000 + count), count)
-    for number, one in zip(map(str, numbers), chance.sample(description.records, count), strict=True):
+    pattern, folder, records = rng.randrange(4), conventions.folders["record"], []
+    code_label = rng.choice(("Listing code", "Catalogue code", "Internal code"))
+    day_label = rng.choice(("Last review date", "Last edit date", "Page update date"))
+    numbers = rng.sample(range(1000, 10_000 + count), count)
+    for number, one in zip(map(str, numbers), rng.sample(description.records, count), strict=True):
         paths = (folder, one.name), (folder, number), (one.section, one.name), (folder, number, one.name)
         values = [
             make_value(attribute.name, attribute.kind, bare, attribute.unit, date_style)
             for attribute, bare in zip(description.entity.attributes, one.values, strict=True)
         ]
-        code = f"{''.join(chance.sample('BCDFGHJKLMPRTVWXZ', 2))}-{chance.randrange(10_000, 100_000)}"
-        views = make_value("Page views", "number", str(chance.randrange(120, 9000)))
-        extras = [make_value(code_label, "code", code), past_day(chance, date_style, day_label), views]
+        code = f"{''.join(rng.sample('BCDFGHJKLMPRTVWXZ', 2))}-{rng.randrange(10_000, 100_000)}"
+        views = make_value("Page views", "number", str(rng.randrange(120, 9000)))
+        extras = [make_value(code_label, "code", code), past_day(rng, date_style, day_label), views]
         record = SiteRecord(
-            number, one.name, scheme.url(*paths[pattern]), one.summary, sections[one.section], values, extras
+            number, one.name, conventions.url(*paths[pattern]), one.summary, sections[one.section], values, extras
         )
         record.section.records.append(record)
         records.append(record)
     return list(sections.values()), records
 
 
-def resolve_articles(description: given.Description, scheme: Scheme, date_style: str) -> list[SiteArticle]:
+def resolve_articles(description: given.Description, conventions: Conventions, date_style: str) -> list[SiteArticle]:
     return [
         SiteArticle(
             one.title,
-            scheme.url(scheme.folders["article"], one.title),
+            conventions.url(conventions.folders["article"], one.title),
             one.paragraphs,
             [make_value(fact.label, fact.kind, fact.value, fact.unit, date_style) for fact in one.facts],
         )

@@ -55,9 +55,9 @@ def _script_data(site: SiteModel) -> dict[str, Any]:
     return {
         "widgets": site.widgets,
         "labels": site.labels,
-        "keeping": site.scheme.keeping,
-        "parameters": site.scheme.parameters,
-        "prefix": site.scheme.key(""),
+        "keeping": site.conventions.bookmark_words,
+        "parameters": site.conventions.parameters,
+        "prefix": site.conventions.key(""),
         "urls": {name: page.url for name, page in site.pages.items()},
         "today": TODAY.date().isoformat(),
         "months": MONTHS,

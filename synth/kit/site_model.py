@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from weblica.synth.kit import initial_state, records
-from weblica.synth.kit.conventions import Scheme, unique
+from weblica.synth.kit.conventions import Conventions, unique
 from weblica.synth.kit.description import Description
 from weblica.synth.kit.forms import FormField, make_forms
 from weblica.synth.kit.look import choose_look
@@ -36,46 +36,46 @@ class Link(NamedTuple):
 
 
 class SiteModel:
-    def __init__(self, description: Description, brief: SiteSpec, widgets: Mapping[str, str]) -> None:
-        self.scheme = scheme = Scheme(description, brief, widgets)
-        chance, asked = scheme.chance, scheme.asked
+    def __init__(self, description: Description, spec: SiteSpec, widgets: Mapping[str, str]) -> None:
+        self.conventions = conventions = Conventions(description, spec, widgets)
+        rng, asked = conventions.rng, conventions.skills
         self.description, self.brand, self.entity = description, description.brand, description.entity
         self.name, self.text = description.brand.name, description.text
-        self.look = choose_look(description, brief)
-        self.widgets, self.labels = scheme.widgets, scheme.labels
+        self.look = choose_look(description, spec)
+        self.widgets, self.labels = conventions.widgets, conventions.labels
 
-        self.date_style = dates = chance.choice(records.DATE_STYLES)
-        self.attributes = records.resolve_attributes(description, scheme)
-        self.sections, self.records = records.resolve_records(description, scheme, dates)
-        self.articles = records.resolve_articles(description, scheme, dates)
-        self.card_attributes = self.attributes[: min(chance.randint(2, 3), len(self.attributes) - 1)]
+        self.date_style = dates = rng.choice(records.DATE_STYLES)
+        self.attributes = records.resolve_attributes(description, conventions)
+        self.sections, self.records = records.resolve_records(description, conventions, dates)
+        self.articles = records.resolve_articles(description, conventions, dates)
+        self.card_attributes = self.attributes[: min(rng.randint(2, 3), len(self.attributes) - 1)]
         self.facets = [one for one in self.attributes if 1 < len(one.options) <= 12][:3]
         self.measures = [one for one in self.attributes if one.kind in ("number", "money", "date")][:4]
         self.limited = next(one for one in self.attributes if one.kind in ("number", "money"))
         """What the filters' range fields are for."""
-        self.page_size = max(4, min(chance.choice((6, 6, 8, 9)), len(self.records) // len(self.sections) * 2 // 3))
+        self.page_size = max(4, min(rng.choice((6, 6, 8, 9)), len(self.records) // len(self.sections) * 2 // 3))
         firsts = [section.records[place] for place in range(2) for section in self.sections]
         self.featured = firsts[: max(4, min(8, len(self.records) // 4))]
 
-        self.forms = make_forms(description, scheme, self.records)
-        self.history = initial_state.make_history(scheme, self.records, dates)
-        self.comments = initial_state.make_comments(scheme, self.records, dates)
-        self.switches = initial_state.make_switches(scheme)
-        self.basket = initial_state.make_basket(description, scheme, self.records)
+        self.forms = make_forms(description, conventions, self.records)
+        self.history = initial_state.make_history(conventions, self.records, dates)
+        self.comments = initial_state.make_comments(conventions, self.records, dates)
+        self.switches = initial_state.make_switches(conventions)
+        self.basket = initial_state.make_basket(description, conventions, self.records)
 
         self.filters_beside = self.widgets["filter"] == "checkboxes"
-        self.sections_in_menu = "menu" in asked or ("nav" not in asked and chance.random() < 0.3)
-        self.account_in_menu = chance.random() < 0.5
-        self.tabbed = "tabs" in scheme.present
-        self.consent_banner = chance.random() < (0.4 if "dialog" in asked else 0 if "nav" in asked else 0.1)
-        self.loose_search = chance.random() < 0.6
+        self.sections_in_menu = "menu" in asked or ("nav" not in asked and rng.random() < 0.3)
+        self.account_in_menu = rng.random() < 0.5
+        self.tabbed = "tabs" in conventions.present_skills
+        self.consent_banner = rng.random() < (0.4 if "dialog" in asked else 0 if "nav" in asked else 0.1)
+        self.loose_search = rng.random() < 0.6
         """Whether one word of a query is enough for a match."""
         self.pages = self._pages()
         self.personal = [self.pages[name] for name in _PERSONAL if name in self.pages]
         self.public = [self.pages[name] for name in _PUBLIC if name in self.pages]
         self.directories = [self.pages[name] for name in _DIRECTORIES if name in self.pages]
         self.letters = {
-            letter: scheme.url(scheme.titles["index"], letter)
+            letter: conventions.url(conventions.titles["index"], letter)
             for letter in sorted({record.letter for record in self.records if "index" in self.pages})
         }
 
@@ -134,7 +134,7 @@ class SiteModel:
 
     def panels(self, record: SiteRecord) -> dict[str, list[records.Value]]:
         """The tabs of a record's page. Its properties are spread over them only where tabs are the skill."""
-        split = len(self.card_attributes) if "tabs" in self.scheme.asked else len(record.values)
+        split = len(self.card_attributes) if "tabs" in self.conventions.skills else len(record.values)
         panels = {"overview": record.values[:split], "specifics": record.values[split:], "listing": record.extras}
         return {self.labels[name]: values for name, values in panels.items() if values}
 
@@ -142,10 +142,10 @@ class SiteModel:
         return section.records if section else self.records
 
     def _pages(self) -> dict[str, Link]:
-        scheme = self.scheme
-        titles = scheme.titles | {"saved": scheme.keeping["page"], "basket": self.basket.name}
-        absent = {name for name, skill in _NEEDED_BY.items() if skill not in scheme.present}
+        conventions = self.conventions
+        titles = conventions.titles | {"saved": conventions.bookmark_words["page"], "basket": self.basket.name}
+        absent = {name for name, skill in _NEEDED_BY.items() if skill not in conventions.present_skills}
         absent |= {"index"} if self.widgets["nav"] != "index" else set()
         absent |= {"compare"} if self.widgets["compare"] == "pages" else set()
         absent |= {"checkout"} if not self.basket.counted else set()
-        return {name: Link(title, scheme.url(title)) for name, title in titles.items() if name not in absent}
+        return {name: Link(title, conventions.url(title)) for name, title in titles.items() if name not in absent}

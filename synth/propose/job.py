@@ -50,11 +50,11 @@ async def propose_tasks(
         for digest, one in snapshots.items()
     ]
     private = await asyncio.to_thread(_keep_secrets, snapshots.values())
-    async with model, TaskJob.opened(file, policy, judge, None, envs, progress, private=private) as harvest:
+    async with model, TaskJob.opened(file, policy, judge, None, envs, progress, private=private) as job:
         progress(f"The tasks go to {file}. If it is stopped, the same command with -o {file} goes on.")
-        drafts = [draft for entry in await harvest.gather(writing, "snapshots") for draft in entry.drafts]
-        await harvest.gather([_trial(draft, snapshots, policy, judge) for draft in drafts], "tasks")
-        return harvest.result()
+        drafts = [draft for entry in await job.gather(writing, "snapshots") for draft in entry.drafts]
+        await job.gather([_trial(draft, snapshots, policy, judge) for draft in drafts], "tasks")
+        return job.result()
 
 
 def _snapshots(source: StrPath) -> dict[str | None, SnapshotRef]:

@@ -67,10 +67,10 @@ class Survey:
 async def survey(path: Path) -> Survey:
     """Of the start page and a few other recorded ones, those that it links to first, and of a few flows."""
     with Snapshot(path) as snapshot:
-        plan, recorded = replay_plan(snapshot), recorded_pages(snapshot)
+        config, recorded = replay_plan(snapshot), recorded_pages(snapshot)
         flows = [visit.flow for visit in snapshot.manifest.visits if visit.flow]
     acting, found = [flow for flow in flows if any(step.action.do != "scroll" for step in flow.steps)], Survey()
-    async with await Session.open(plan) as session:
+    async with await Session.open(config) as session:
 
         async def read(url: str) -> None:
             result = await session.do(Goto(url=url))
@@ -81,11 +81,11 @@ async def survey(path: Path) -> Survey:
             found.pages.append(SurveyedPage(seen.url, seen.title, " ".join(seen.text.split()), links))
             found.screenshot = found.screenshot or seen.screenshot
 
-        await read(plan.line.start_url)
+        await read(config.line.start_url)
         for first in found.pages[:1]:
             for url in other_pages(first.url, list(first.links), recorded)[: MOST_PAGES - 1]:
                 await read(url)
-    found.flows = [await walk(plan, flow) for flow in acting[:MOST_FLOWS] if found.pages]
+    found.flows = [await walk(config, flow) for flow in acting[:MOST_FLOWS] if found.pages]
     return found
 
 

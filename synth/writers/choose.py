@@ -25,13 +25,13 @@ def choose_writer(asked: WriterName | None, model: Model | None, skills: tuple[S
 
 
 async def write(
-    writer: WriterName, brief: SiteSpec, bench: SiteValidator, model: Model | None, like: SiteProfile | None
+    writer: WriterName, spec: SiteSpec, validator: SiteValidator, model: Model | None, like: SiteProfile | None
 ) -> None:
     if model and writer == "code":
-        await write_code(model, brief, bench, like)
+        await write_code(model, spec, validator, like)
         return
     if model:
-        description = await write_description(model, brief, like, bench.restarts)
+        description = await write_description(model, spec, like, validator.restarts)
     else:
-        description = await asyncio.to_thread(describe, brief, like)
-    await bench.try_out(await asyncio.to_thread(build, description, brief))
+        description = await asyncio.to_thread(describe, spec, like)
+    await validator.validate(await asyncio.to_thread(build, description, spec))

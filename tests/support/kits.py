@@ -4,7 +4,7 @@ from weblica.synth.site import SiteSpec
 from weblica.synth.skills import choose_skills, known_skills
 
 
-def brief_for(skills, number=0):
+def spec_for(skills, number=0):
     return SiteSpec(7, number, choose_skills(skills, known_skills()))
 
 

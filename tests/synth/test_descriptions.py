@@ -16,18 +16,18 @@ from weblica.synth.kit.category import categories
 from weblica.synth.kit.description import Archetype
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look import MOTIFS
-from weblica.synth.kit.normalize import Untidy, tidy
-from weblica.synth.kit.phrases import Values
+from weblica.synth.kit.normalize import UnusableDescription, normalize_description
+from weblica.synth.kit.phrases import ValueSpec
 from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove
 from weblica.synth.site import SiteSpec
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.topics import draw_topic
-from weblica.synth.writers.description.rewrite import is_small
+from weblica.synth.writers.description.rewrite import is_small_model
 from weblica.synth.writers.description.write import write_description
 
-BRIEF = SiteSpec(0, 0, choose_skills("nav,search", known_skills()))
+SPEC = SiteSpec(0, 0, choose_skills("nav,search", known_skills()))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_a_run_has_every_category_before_it_repeats_one(two_rounds):
 
 def test_generated_descriptions_are_tidy_and_finished(two_rounds):
     for each in two_rounds:
-        assert tidy(each) == each, each.category
+        assert normalize_description(each) == each, each.category
         assert 60 <= len(each.records) <= 90, each.category
         texts = re.findall(r'"((?:[^"\\]|\\.)*)"', each.model_dump_json())
         assert not [text for text in texts if re.search(r"[][{}|<>~]|\.\.", text)]
@@ -74,9 +74,9 @@ def test_the_generator_follows_its_seed():
     ],
 )
 def test_values(text, kind, unit, pattern):
-    values, chance = Values.parse(text), BRIEF.chance("test")
+    values, rng = ValueSpec.parse(text), SPEC.rng("test")
     assert (values.kind, values.unit) == (kind, unit)
-    assert all(re.fullmatch(pattern, values.draw(chance, size / 20)) for size in range(21))
+    assert all(re.fullmatch(pattern, values.draw(rng, size / 20)) for size in range(21))
 
 
 def test_a_models_topics_do_not_soon_repeat():
@@ -102,13 +102,13 @@ def test_tidy_mends_what_code_can():
     messy.text.highlights.append(f"Only {fact.value}!")
     messy.text.articles[1].facts[0].value = "2"
 
-    mended = tidy(messy)
+    mended = normalize_description(messy)
     assert mended.records[0].values[price] == "1250" and mended.records[0].summary == "Sleeps a family."
     assert [each.name for each in mended.records[:2]] == [first.name, fourth.name]
     assert mended.records[0].section == fourth.section and all(mended.records[1].values)
     assert len({each.values[length] for each in mended.records}) > 5
     assert mended.text.highlights == messy.text.highlights[:-1] and len(mended.text.articles) == 3
-    assert tidy(mended) == mended
+    assert normalize_description(mended) == mended
 
 
 @pytest.mark.parametrize(
@@ -123,19 +123,19 @@ def test_tidy_mends_what_code_can():
 )
 def test_tidy_names_what_it_cannot_mend(spoil, problem):
     spoil(description := written(Boatyard()))
-    with pytest.raises(Untidy, match=problem):
-        tidy(description)
+    with pytest.raises(UnusableDescription, match=problem):
+        normalize_description(description)
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.lists(st.text() | st.from_regex(r"-?[$\d.,e-]{1,12}( kg)?", fullmatch=True), min_size=1, max_size=9))
 def test_any_values_come_out_valid(junk):
-    description = describe(BRIEF)
+    description = describe(SPEC)
     for record, text in zip(description.records, junk, strict=False):
         record.values = [text] * len(record.values)
     try:
-        mended = tidy(description)
-    except Untidy:
+        mended = normalize_description(description)
+    except UnusableDescription:
         return
     place = place_of(mended, "number")
     assert all(re.fullmatch(r"\d+(\.\d\d?)?", record.values[place]) for record in mended.records)
@@ -235,7 +235,7 @@ class Boatyard:
 
 async def ask(model, like=None):
     async with model:
-        return await write_description(model, BRIEF, like)
+        return await write_description(model, SPEC, like)
 
 
 def written(script, like=None):
@@ -245,21 +245,21 @@ def written(script, like=None):
 
 
 def proven(description, tmp_path, most):
-    site = build(description, BRIEF)
+    site = build(description, SPEC)
     pack_site(site, tmp_path / "site.wacz")
-    return run_blocking(prove(tmp_path / "site.wacz", site.drafts[:most], BRIEF.skills))
+    return run_blocking(prove(tmp_path / "site.wacz", site.drafts[:most], SPEC.skills))
 
 
 def test_a_strong_model_writes_the_whole_site(tmp_path):
     description = written(script := Boatyard())
-    assert draw_topic(BRIEF)[0] in prompt_of(script.requests[0]) and len(script.requests) == 12
+    assert draw_topic(SPEC)[0] in prompt_of(script.requests[0]) and len(script.requests) == 12
     assert all(body["response_format"]["json_schema"]["strict"] for body in script.requests)
     assert (description.brand.name, description.colour, len(description.records)) == ("Windlass & Wake", "#0b4f6c", 60)
     *values, code = description.records[0].values
     assert values == ["890", "Saltmarsh Quay", "7.2", "Bareboat", "120", "2026-04-01"] and re.match(r"\w\w-\d", code)
     assert description.text.articles[0].facts[0].unit == "$"
-    trial = proven(description, tmp_path, 3)
-    assert (len(trial.tasks), trial.rejections, trial.faults) == (3, [], [])
+    proof = proven(description, tmp_path, 3)
+    assert (len(proof.tasks), proof.rejections, proof.faults) == (3, [], [])
 
 
 def test_a_model_is_told_what_to_mend_and_the_rest_is_cut_or_asked_again():
@@ -275,7 +275,7 @@ def test_a_model_is_told_what_to_mend_and_the_rest_is_cut_or_asked_again():
 def test_a_site_that_was_given_up_is_asked_for_afresh():
     async def again(model):
         async with model:
-            await write_description(model, BRIEF, restarts=1)
+            await write_description(model, SPEC, restarts=1)
 
     written(first := Boatyard())
     with ScriptedModel(Boatyard()) as server:
@@ -306,12 +306,12 @@ def test_a_bad_reply_loses_the_site_and_a_bad_key_the_job(slips, error):
 def test_small_models_are_known_by_their_names():
     small = ["SmolLM2-135M-Instruct", "qwen3:1.7b", "/models/Llama-3.2-3B-Q4_K_M.gguf"]
     others = ["gpt-5.4-mini", "Qwen3-30B-A3B", "Qwen2.5-7B-Instruct-1M", "long-1m", "big-4bit"]
-    assert [name for name in small + others if is_small(name)] == small
+    assert [name for name in small + others if is_small_model(name)] == small
 
 
 @pytest.mark.long
 def test_a_real_small_model_ends_in_proven_tasks(llama, tmp_path):
-    description, draft = run_blocking(ask(llama.model())), describe(BRIEF)
+    description, draft = run_blocking(ask(llama.model())), describe(SPEC)
     assert description.text.headline != draft.text.headline
     assert {each.name for each in description.records} - {each.name for each in draft.records}
     assert proven(description, tmp_path, 4).tasks

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.kits import brief_for, shrunk
+from tests.support.kits import shrunk, spec_for
 from weblica.core.checks import AnswerCheck
 from weblica.synth.kit.build import KIT_SKILLS, build
 from weblica.synth.kit.conventions import WIDGETS
@@ -26,10 +26,10 @@ DIGEST = """
 import hashlib, sys
 from weblica.synth.kit.build import build
 from weblica.synth.kit.generate import describe
-from weblica.synth.site import Brief
+from weblica.synth.site import SiteSpec
 from weblica.synth.skills import known_skills
-brief = Brief(int(sys.argv[1]), 0, tuple(known_skills().values()))
-print(hashlib.sha256(repr(build(describe(brief), brief)).encode()).hexdigest())
+spec = SiteSpec(int(sys.argv[1]), 0, tuple(known_skills().values()))
+print(hashlib.sha256(repr(build(describe(spec), spec)).encode()).hexdigest())
 """
 
 
@@ -70,8 +70,8 @@ def test_a_site_depends_on_its_seed_alone():
 
 @pytest.mark.parametrize("number", range(6))
 def test_every_link_resolves_and_every_page_can_be_reached(number):
-    brief = brief_for(KIT_SKILLS[number::6], number)
-    site = build(describe(brief), brief)
+    spec = spec_for(KIT_SKILLS[number::6], number)
+    site = build(describe(spec), spec)
     assert all(map(is_file_name, site.files))
     linked_by_script = ("basket", "checkout", "compare")
     addresses = {url for name, url in script_data(site)["urls"].items() if name in linked_by_script}
@@ -84,16 +84,16 @@ def test_every_link_resolves_and_every_page_can_be_reached(number):
 
 @pytest.mark.parametrize(("number", "skill"), list(enumerate(KIT_SKILLS)))
 def test_one_skill_and_sixteen_records_are_enough_for_twelve_drafts(number, skill):
-    brief = brief_for([skill], number)
-    drafts = build(shrunk(describe(brief)), brief).drafts
+    spec = spec_for([skill], number)
+    drafts = build(shrunk(describe(spec)), spec).drafts
     assert len({draft.instruction for draft in drafts}) == len(drafts) == 12
     assert all(draft.skills == (skill,) for draft in drafts)
     assert not any(re.search(r"[{}]|  |\.\.|\bmy my\b", draft.instruction, re.IGNORECASE) for draft in drafts)
 
 
 def test_the_default_tasks_are_mostly_checked_by_place_or_state():
-    briefs = [brief_for(["nav", "search"], number) for number in range(5)]
-    sites = [build(shrunk(describe(brief), 8), brief) for brief in briefs]
+    specs = [spec_for(["nav", "search"], number) for number in range(5)]
+    sites = [build(shrunk(describe(spec), 8), spec) for spec in specs]
     drafts = [draft for site in sites for draft in site.drafts]
     answered = [draft for draft in drafts if any(isinstance(check, AnswerCheck) for check in draft.checks)]
     assert 0.15 < len(answered) / len(drafts) < 0.5
@@ -102,11 +102,11 @@ def test_the_default_tasks_are_mostly_checked_by_place_or_state():
 
 
 def test_a_number_may_come_with_its_record_s_name_but_with_no_other():
-    brief = brief_for(["sort"])
-    description = describe(brief)
+    spec = spec_for(["sort"])
+    description = describe(spec)
     for number, record in enumerate(description.records):
         record.name = f"{record.name} {9100 + number}"
-    drafts = [draft for draft in build(description, brief).drafts if draft.answer and draft.checks[0].type == "number"]
+    drafts = [draft for draft in build(description, spec).drafts if draft.answer and draft.checks[0].type == "number"]
     assert drafts
     for draft in drafts:
         answers = [f"{record.name} has {draft.answer}" for record in description.records]

@@ -3,7 +3,7 @@
 import pytest
 
 import weblica
-from tests.support.kits import brief_for, shrunk
+from tests.support.kits import shrunk, spec_for
 from tests.support.steps import click, fill, take
 from weblica.env.blocking import run_blocking
 from weblica.synth.kit.build import build
@@ -18,11 +18,11 @@ HOSTILE = """'"></script><img src=x onerror=alert(1)>{{ 7*7 }}{x}`${y}\\"""
 KEYWORDS = ("kind", "archetype", "values", "value", "unit", "style", "colour", "picture")
 
 
-def proven(site, drafts, brief, folder):
+def proven(site, drafts, spec, folder):
     pack_site(site, folder / "site.wacz")
-    trial = run_blocking(prove(folder / "site.wacz", drafts, brief.skills))
-    assert [(one.reason, one.detail, one.instruction) for one in trial.rejections] + trial.faults == []
-    return trial.tasks
+    proof = run_blocking(prove(folder / "site.wacz", drafts, spec.skills))
+    assert [(one.reason, one.detail, one.instruction) for one in proof.rejections] + proof.faults == []
+    return proof.tasks
 
 
 def covering(drafts, skills):
@@ -47,24 +47,24 @@ def spoiled(value, key=""):
 @pytest.mark.parametrize("variant", [0, *(pytest.param(number, marks=pytest.mark.long) for number in (1, 2, 3))])
 def test_every_widget_of_every_skill_has_a_task_that_passes_proof(variant, half, tmp_path):
     widgets = {skill: some[variant] for skill, some in list(WIDGETS.items())[half::2] if variant < len(some)}
-    brief = brief_for(widgets, 2 * variant + half)
-    site = build(shrunk(describe(brief), 8), brief, widgets)
-    assert proven(site, covering(site.drafts, widgets), brief, tmp_path)
+    spec = spec_for(widgets, 2 * variant + half)
+    site = build(shrunk(describe(spec), 8), spec, widgets)
+    assert proven(site, covering(site.drafts, widgets), spec, tmp_path)
 
 
 def test_hostile_text_stays_text(tmp_path):
-    brief = brief_for(["search", "autocomplete", "cart"])
-    site = build(Description.model_validate(spoiled(shrunk(describe(brief)).model_dump())), brief)
+    spec = spec_for(["search", "autocomplete", "cart"])
+    site = build(Description.model_validate(spoiled(shrunk(describe(spec)).model_dump())), spec)
     assert not any(b"<img src=x" in content for name, content in site.files.items() if name != "site.js")
     assert b"{{ 7*7 }}" in site.files["index.html"]
-    assert proven(site, covering(site.drafts, ["search", "autocomplete", "cart"]), brief, tmp_path)
+    assert proven(site, covering(site.drafts, ["search", "autocomplete", "cart"]), spec, tmp_path)
 
 
 def test_back_undoes_a_filter_and_a_form_refuses_what_is_wrong(tmp_path):
-    brief = brief_for(["nav", "filter", "form"])
-    description, widgets = describe(brief), choose_widgets(brief) | {"filter": "chips", "nav": "hub"}
-    site = SiteModel(description, brief, widgets)
-    pack_site(build(description, brief, widgets), tmp_path / "site.wacz")
+    spec = spec_for(["nav", "filter", "form"])
+    description, widgets = describe(spec), choose_widgets(spec) | {"filter": "chips", "nav": "hub"}
+    site = SiteModel(description, spec, widgets)
+    pack_site(build(description, spec, widgets), tmp_path / "site.wacz")
     whole = f"{len(site.records)} {site.labels['results']}s"
     with weblica.make(tmp_path / "site.wacz") as env:
         env.reset()

@@ -20,7 +20,7 @@ from weblica.synth.kit.render import file_name, render_files
 from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.site import SiteSpec
 
-BRIEF = SiteSpec(0, 0, ())
+SPEC = SiteSpec(0, 0, ())
 KIT = files("weblica.synth.kit")
 COLOURS = st.binary(min_size=3, max_size=3).map(lambda parts: f"#{parts.hex()}")
 FLAWS = """() => {
@@ -39,16 +39,16 @@ def values_of(trait):
     return sorted({value for style in read_styles().values() for value in style.get(trait, "").split()})
 
 
-def small(brief=BRIEF, **changes):
+def small(spec=SPEC, **changes):
     """As few records as the kit accepts."""
-    description = describe(brief)
+    description = describe(spec)
     sections = description.sections[:4]
     records = [[one for one in description.records if one.section == section.name][:3] for section in sections]
     return description.model_copy(update={"sections": sections, "records": [*chain(*records)], **changes})
 
 
-def site_of(description, brief=BRIEF):
-    return SiteModel(description, brief, choose_widgets(brief))
+def site_of(description, spec=SPEC):
+    return SiteModel(description, spec, choose_widgets(spec))
 
 
 def showing(picture, singular="thing"):
@@ -66,7 +66,7 @@ def test_contrast_is_that_of_wcag():
 @given(COLOURS, st.sampled_from(values_of("scheme")))
 def test_text_is_readable_whatever_the_brand_colour(colour, scheme):
     assert oklch(*measure(colour)) == colour
-    for tone in make_tones(BRIEF.chance(colour), scheme, colour).values():
+    for tone in make_tones(SPEC.rng(colour), scheme, colour).values():
         pairs = [("on-primary", "primary"), ("on-accent", "accent")]
         for ink in ("text", "muted", "primary", "danger", "success"):
             pairs += [(ink, ground) for ground in ("bg", "surface", "surface-2")]
@@ -74,13 +74,13 @@ def test_text_is_readable_whatever_the_brand_colour(colour, scheme):
 
 
 def test_a_description_decides_style_and_colour():
-    look = choose_look(small(style=" Newspaper", colour="#0A7B3E"), BRIEF)
+    look = choose_look(small(style=" Newspaper", colour="#0A7B3E"), SPEC)
     assert (look.style, look.tones["brand"]["bg"]) == ("newspaper", "#0a7b3e")
-    assert choose_look(small(style="gothic", colour="red;}"), BRIEF).css == choose_look(small(), BRIEF).css
+    assert choose_look(small(style="gothic", colour="red;}"), SPEC).css == choose_look(small(), SPEC).css
 
 
 def test_neighbours_differ():
-    looks = [choose_look(describe(brief), brief) for brief in (SiteSpec(0, number, ()) for number in range(24))]
+    looks = [choose_look(describe(spec), spec) for spec in (SiteSpec(0, number, ()) for number in range(24))]
     assert len({look.style for look in looks}) >= 21
     assert len({look.traits["lead"] for look in looks}) >= 14
     assert len({look.tones["brand"]["bg"] for look in looks}) == 24
@@ -99,7 +99,7 @@ def test_styles_name_only_what_exists():
 
 
 def test_every_motif_draws_sound_pictures_that_differ():
-    paint = choose_look(small(), BRIEF).paint
+    paint = choose_look(small(), SPEC).paint
     for motif in MOTIFS:
         pictures = {paint.draw(motif, str(key)) for key in range(8)}
         assert len(pictures) >= 7, motif
@@ -112,7 +112,7 @@ def test_every_motif_draws_sound_pictures_that_differ():
     [("Shoe", "thing", "shoe"), ("photos of food", "thing", "plate"), ("../mark", "bicycle", "bike")],
 )
 def test_the_motif_follows_the_words(picture, singular, motif):
-    assert choose_look(showing(picture, singular), BRIEF).paint.motif == motif
+    assert choose_look(showing(picture, singular), SPEC).paint.motif == motif
 
 
 def test_a_thing_has_the_colour_that_its_record_states():
@@ -140,9 +140,9 @@ def test_every_lead_fits_the_screen_and_its_links_can_be_followed():
             browser = await playwright.chromium.launch(executable_path=find_browser())
             page = await browser.new_page(viewport={"width": 1280, "height": 720})
             for number, lead in enumerate(values_of("lead")):
-                brief = SiteSpec(0, number, ())
+                spec = SiteSpec(0, number, ())
                 style = next(name for name in STYLES if lead in read_styles()[name].get("lead", "").split())
-                site = site_of(small(brief, style=style), brief)
+                site = site_of(small(spec, style=style), spec)
                 site.look, site.consent_banner = replace(site.look, traits={**site.look.traits, "lead": lead}), False
                 made = render_files(site)
                 home = made["index.html"].decode()

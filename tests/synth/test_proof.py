@@ -76,7 +76,7 @@ DRAFTS = {
 
 
 @pytest.fixture(scope="module")
-def trial(tmp_path_factory):
+def proof(tmp_path_factory):
     drafts = [
         TaskDraft(**{"instruction": name, "skills": ["nav"], "facts": ["It is done"], **d})
         for name, d in DRAFTS.items()
@@ -86,20 +86,20 @@ def trial(tmp_path_factory):
     return run_blocking(prove(path, drafts, known_skills().values()))
 
 
-def test_each_draft_is_rejected_for_its_own_fault(trial):
-    verdicts = {task.instruction: "kept" for task in trial.tasks} | {r.instruction: r.reason for r in trial.rejections}
+def test_each_draft_is_rejected_for_its_own_fault(proof):
+    verdicts = {task.instruction: "kept" for task in proof.tasks} | {r.instruction: r.reason for r in proof.rejections}
     assert verdicts == {name: name.partition(":")[0] for name in DRAFTS}
 
 
-def test_errors_and_missing_files_are_reported(trial):
-    assert any("missing is not defined" in fault for fault in trial.faults)
-    assert "no file for GET https://teas.example/nowhere" in trial.faults
+def test_errors_and_missing_files_are_reported(proof):
+    assert any("missing is not defined" in fault for fault in proof.faults)
+    assert "no file for GET https://teas.example/nowhere" in proof.faults
 
 
-def test_a_kept_solution_scrolls_as_a_person_would_and_earns_one(trial):
-    assert [action.do for action in trial.tasks[0].solution] == ["scroll", "scroll", "scroll", "click", "stop"]
-    assert trial.tasks[1].solution[0].x is not None
-    for task in trial.tasks:
+def test_a_kept_solution_scrolls_as_a_person_would_and_earns_one(proof):
+    assert [action.do for action in proof.tasks[0].solution] == ["scroll", "scroll", "scroll", "click", "stop"]
+    assert proof.tasks[1].solution[0].x is not None
+    for task in proof.tasks:
         with weblica.make(task) as env:
             env.reset()
             if task.solution[:-1]:

@@ -9,7 +9,7 @@ from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.writers.code import source
 from weblica.synth.writers.code.prompts import prompt
 from weblica.synth.writers.code.replies import Block, read_blocks
-from weblica.synth.writers.code.source import Work
+from weblica.synth.writers.code.source import SiteSource
 
 CODE = "if (a === b) {\n  end();\n}"
 
@@ -38,11 +38,11 @@ def test_a_cut_reply_gives_only_whole_files(bodies, data):
 
 
 def test_a_repair_changes_only_what_it_names_and_a_bad_block_loses_no_other():
-    site = Work("Teas", {"a.js": "one two two", "old.js": ""}, {"1": "{}", "2": "{}"})
+    site = SiteSource("Teas", {"a.js": "one two two", "old.js": ""}, {"1": "{}", "2": "{}"})
     edits = "".join(f"=== EDIT a.js ===\n{old}\n=== WITH ===\n1\n=== END ===\n" for old in ("two", "six", "one"))
     others = "=== DELETE old.js ===\n=== DELETE TASK 1 ===\n=== FILE /../b.js ===\n=== FILE ./c.js ===\nc"
     refused = site.take(read_blocks(edits + others))
-    assert site == Work("Teas", {"a.js": "1 two two", "c.js": "c"}, {"2": "{}"})
+    assert site == SiteSource("Teas", {"a.js": "1 two two", "c.js": "c"}, {"2": "{}"})
     assert [why.rpartition(", ")[2] for why in refused] == [
         "and is there 2 times",
         "and is there 0 times",
@@ -51,7 +51,7 @@ def test_a_repair_changes_only_what_it_names_and_a_bad_block_loses_no_other():
 
 
 def test_the_limits_hold():
-    site = Work()
+    site = SiteSource()
     assert site.take([Block("FILE", "big", "x" * (source.MOST_BYTES + 1)), Block("TASK", "1", "x" * 7000)])[1]
     assert len(site.take(Block(kind, str(name), "x") for kind in ("FILE", "TASK") for name in range(50))) == 30
     assert (len(site.files), len(site.tasks)) == (source.MOST_FILES, source.MOST_TASKS)
@@ -59,14 +59,14 @@ def test_the_limits_hold():
 
 @pytest.mark.parametrize("text", ["", "[1]", '{"instruction": ', '{"a":' * 1100, '{"instruction": "\\ud800"}'])
 def test_a_malformed_task_is_a_rejection(text):
-    [(_, rejection)] = Work(tasks={"7": text}).drafts()
+    [(_, rejection)] = SiteSource(tasks={"7": text}).drafts()
     assert (rejection.reason, rejection.instruction) == ("malformed", "Task 7")
 
 
 def test_the_prompt_names_every_field_of_a_task_and_its_example_is_well_formed():
-    brief = draw_brief(0, 0, choose_skills("nav", known_skills()))
-    text = prompt("brief", brief=brief, like=None, category="tea", style="plain", initial="T")
+    spec = draw_brief(0, 0, choose_skills("nav", known_skills()))
+    text = prompt("brief", spec=spec, like=None, category="tea", style="plain", initial="T")
     assert all(f'"{name}"' in text.partition("# The proof")[0] for name in TaskDraft.model_fields)
     assert '"rivals"?: [string]' in text and "`rivals`: Other values" in text and '"goto"' not in text
-    example = Work()
+    example = SiteSource()
     assert not example.take(read_blocks(text)) and len(example.site("tea", "plain").drafts) == 2

@@ -62,39 +62,39 @@ class Look:
         return "\n".join((*fonts, *rules, *map(_sheet, _SHEETS)))
 
 
-def choose_look(description: Description, brief: SiteSpec) -> Look:
-    chance, archetype = brief.chance("look"), description.brand.archetype
-    style, lead = _deal(archetype, choose_motif(description), brief)
+def choose_look(description: Description, spec: SiteSpec) -> Look:
+    rng, archetype = spec.rng("look"), description.brand.archetype
+    style, lead = _deal(archetype, choose_motif(description), spec)
     if (asked := description.style.strip().lower()) in STYLES:
-        style, lead = asked, chance.choice(_options(asked)["lead"])
+        style, lead = asked, rng.choice(_options(asked)["lead"])
     options = _options(style)
-    traits = {name: chance.choice(values) for name, values in options.items()} | {"lead": lead}
+    traits = {name: rng.choice(values) for name, values in options.items()} | {"lead": lead}
     traits["heads"] = traits["font"] if traits["heads"] == "same" else traits["heads"]
 
-    brand = draw_brand(chance, traits["scheme"], traits["strength"], int(traits["hue"]) + chance.uniform(-8, 8))
+    brand = draw_brand(rng, traits["scheme"], traits["strength"], int(traits["hue"]) + rng.uniform(-8, 8))
     if re.fullmatch(r"#[0-9a-fA-F]{6}", description.colour):
         brand = description.colour.lower()
-    blocks = (traits["second"], *chance.sample(options["blocks"], min(len(options["blocks"]), chance.randint(3, 4))))
+    blocks = (traits["second"], *rng.sample(options["blocks"], min(len(options["blocks"]), rng.randint(3, 4))))
     phrases = _WORDS["any"] | _WORDS.get(archetype, {})
     words = {
-        name: chance.choice(text.split("|")).replace("{things}", description.entity.plural)
+        name: rng.choice(text.split("|")).replace("{things}", description.entity.plural)
         for name, text in phrases.items()
     }
-    tones = make_tones(chance, traits["scheme"], brand)
-    paint = Painter(description, brief, brand, traits["backdrop"])
+    tones = make_tones(rng, traits["scheme"], brand)
+    paint = Painter(description, spec, brand, traits["backdrop"])
     return Look(style, traits, tuple(dict.fromkeys(blocks)), words, tones, paint)
 
 
-def _deal(archetype: str, motif: str, brief: SiteSpec) -> tuple[str, str]:
+def _deal(archetype: str, motif: str, spec: SiteSpec) -> tuple[str, str]:
     """The style and the lead that fit the site and that its neighbours have had least, going by their categories."""
-    round_, place = divmod(brief.number, len(STYLES))
-    earlier = [replace(brief, number=number) for number in range(brief.number - place, brief.number)]
+    round_, place = divmod(spec.number, len(STYLES))
+    earlier = [replace(spec, number=number) for number in range(spec.number - place, spec.number)]
     subjects = [(one.archetype, one.picture) for one in (other.deal(categories(), "category") for other in earlier)]
-    chance, styles, leads = replace(brief, number=round_).chance("styles"), Counter[str](), Counter[str]()
+    rng, styles, leads = replace(spec, number=round_).rng("styles"), Counter[str](), Counter[str]()
     for subject in (*subjects, (archetype, motif)):
-        ranks = {name: (styles[name], -fit, chance.random()) for name in STYLES if (fit := _fit(name, *subject))}
+        ranks = {name: (styles[name], -fit, rng.random()) for name in STYLES if (fit := _fit(name, *subject))}
         style = min(ranks, key=ranks.__getitem__)
-        lead = min(_options(style)["lead"], key=lambda name: (leads[name], chance.random()))
+        lead = min(_options(style)["lead"], key=lambda name: (leads[name], rng.random()))
         styles[style] += 1
         leads[lead] += 1
     return style, lead

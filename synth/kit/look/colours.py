@@ -66,25 +66,25 @@ def contrast(one: str, other: str) -> float:
     return (lighter + 0.05) / (darker + 0.05)
 
 
-def draw_brand(chance: Random, scheme: str, strength: str, hue: float) -> str:
+def draw_brand(rng: Random, scheme: str, strength: str, hue: float) -> str:
     lightness, chroma = _STRENGTHS[strength]
     if _SCHEMES[scheme][0] < 0.5:
         lightness = 0.93 if strength == "ink" else 0.72
     elif strength == "vivid" and 60 < hue < 125:  # a dark yellow is mud
         lightness = 0.87
-    brand = oklch(lightness + chance.uniform(-0.03, 0.03), chroma, hue)
+    brand = oklch(lightness + rng.uniform(-0.03, 0.03), chroma, hue)
     return _readable(brand, [WHITE], -0.02) if lightness < 0.6 else brand
 
 
-def make_tones(chance: Random, scheme: str, brand: str) -> dict[str, Tone]:
+def make_tones(rng: Random, scheme: str, brand: str) -> dict[str, Tone]:
     """For the page, and for each kind of band."""
     *levels, tint, own_hue = _SCHEMES[scheme]
     lightness, chroma, hue = measure(brand)
     dark = levels[0] < 0.5
     page = [oklch(level, tint * (0.3 if level > 0.98 else 1), own_hue or hue) for level in levels]
-    accent = chance.choice((*_ACCENTS, "#b6ec5c" if dark else "#ffc9a3", "#7fe3d8" if hue > 280 else "#ffd84d"))
+    accent = rng.choice((*_ACCENTS, "#b6ec5c" if dark else "#ffc9a3", "#7fe3d8" if hue > 280 else "#ffd84d"))
     primary = oklch(0.24, 0.02, hue) if lightness > 0.75 and not dark else brand
-    night = oklch(0.13 if dark else 0.25, min(chroma, chance.choice((0.01, 0.045))), hue)
+    night = oklch(0.13 if dark else 0.25, min(chroma, rng.choice((0.01, 0.045))), hue)
     wash = oklch(levels[2] if dark else min(0.94, levels[0] - 0.025), min(chroma + 0.01, 0.04), hue)
     return {
         "page": _tone(page, primary, accent),

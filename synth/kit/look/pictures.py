@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from weblica.synth.kit.description import Description
 from weblica.synth.kit.look.colours import measure, oklch
-from weblica.synth.kit.look.svg_helpers import Pen, mentions
+from weblica.synth.kit.look.svg_helpers import SvgHelpers, mentions
 from weblica.synth.kit.look.tables import read_table
 from weblica.synth.kit.records import SiteRecord
 from weblica.synth.site import SiteSpec
@@ -40,17 +40,17 @@ def choose_motif(description: Description) -> str:
 
 
 class Painter:
-    def __init__(self, description: Description, brief: SiteSpec, brand: str, backdrop: str) -> None:
-        self._brief, self._brand, self._backdrop = brief, brand, backdrop
+    def __init__(self, description: Description, spec: SiteSpec, brand: str, backdrop: str) -> None:
+        self._spec, self._brand, self._backdrop = spec, brand, backdrop
         self.motif = choose_motif(description)
         self.of_things = _FOLDERS[self.motif] == "things"
         self.shape = _SHAPES.get(self.motif, "square" if self.of_things else "wide")
         settings = _SUBJECTS["settings"].get(self.motif, "" if self.of_things else self.motif)
-        self.setting: str = brief.chance("setting").choice(settings.split(" "))
+        self.setting: str = spec.rng("setting").choice(settings.split(" "))
         """The motif of its large pictures. Without one, they are still lifes."""
         self.record, self.draw = cache(self._record), cache(self._draw)  # most pictures are on several pages
         self.defs = Markup(_DRAWINGS.get_template("defs.svg").render())
-        self.mark = Markup(self._drawn("mark.svg", Pen(brief.chance("mark"), "", brand, True)))
+        self.mark = Markup(self._drawn("mark.svg", SvgHelpers(spec.rng("mark"), "", brand, True)))
 
     def view(self, record: SiteRecord, number: int) -> Markup:
         """A further picture for a record's page, of a few that all records share."""
@@ -74,46 +74,46 @@ class Painter:
         svg = self.draw(motif, record.name, words, colour, backdrop)
         if _FOLDERS[motif] != "prints":
             return svg
-        lettering = self._brief.chance(f"lettering {record.name}").randrange(4)
+        lettering = self._spec.rng(f"lettering {record.name}").randrange(4)
         cover = Markup('<span class="cover {} lettering-{}" data-title="{}">{}</span>')
         return cover.format(motif, lettering, record.name, svg)
 
     def _draw(
         self, motif: str, key: str, words: str = "", colour: str = "", backdrop: str = "", **fixed: int
     ) -> Markup:
-        chance, folder = self._brief.chance(f"picture {motif} {key}"), _FOLDERS[motif]
-        pen = Pen(chance, words, colour or self._any_colour(chance), motif in _IN_DAYLIGHT)
-        drawing = self._drawn(f"{folder}/{motif}.svg", pen, **fixed)
-        ground = f"linear-gradient({pen.light[0]},{pen.light[1]} 62%)"
+        rng, folder = self._spec.rng(f"picture {motif} {key}"), _FOLDERS[motif]
+        helpers = SvgHelpers(rng, words, colour or self._any_colour(rng), motif in _IN_DAYLIGHT)
+        drawing = self._drawn(f"{folder}/{motif}.svg", helpers, **fixed)
+        ground = f"linear-gradient({helpers.light[0]},{helpers.light[1]} 62%)"
         if folder == "things":
-            ground, floor = self._stage(chance, pen.colour, backdrop or self._backdrop)
+            ground, floor = self._stage(rng, helpers.colour, backdrop or self._backdrop)
             drawing = f'{floor}<ellipse cx="100" cy="172" rx="84" ry="8" fill="url(#cast)"/>{drawing}'
         fit = "xMidYMid meet" if folder == "things" else "xMidYMid slice"
         frame = f'viewBox="{_VIEWS.get(motif, _VIEWS[folder])}" preserveAspectRatio="{fit}" style="background:{ground}"'
         return Markup(f'<svg class="art {folder}" {frame} aria-hidden="true">{drawing}</svg>')
 
     def _mixed(self, key: str) -> str:
-        return str(self._brief.chance(f"motif {key}").choice(_SUBJECTS["mixes"].get(self.motif, self.motif).split()))
+        return str(self._spec.rng(f"motif {key}").choice(_SUBJECTS["mixes"].get(self.motif, self.motif).split()))
 
-    def _any_colour(self, chance: Random) -> str:
-        hue = chance.choice((measure(self._brand)[2], 25, 45, 75, 150, 195, 240, 265, 350)) + chance.uniform(-12, 12)
-        return oklch(chance.uniform(0.48, 0.7), chance.choice((0.02, 0.07, 0.11, 0.15)), hue)
+    def _any_colour(self, rng: Random) -> str:
+        hue = rng.choice((measure(self._brand)[2], 25, 45, 75, 150, 195, 240, 265, 350)) + rng.uniform(-12, 12)
+        return oklch(rng.uniform(0.48, 0.7), rng.choice((0.02, 0.07, 0.11, 0.15)), hue)
 
-    def _stage(self, chance: Random, colour: str, backdrop: str) -> tuple[str, str]:
+    def _stage(self, rng: Random, colour: str, backdrop: str) -> tuple[str, str]:
         """The background of a thing, and what is drawn on it."""
-        hue = measure(colour)[2] + chance.choice((0, 40, 180))
+        hue = measure(colour)[2] + rng.choice((0, 40, 180))
         floor = '<path d="M-900 150h2000v900H-900z" fill="#0000000f"/>'
         halo = '<circle cx="100" cy="100" r="84" fill="#ffffff55"/>'
         return {
             "none": ("none", ""),
             "white": ("#fff", ""),
             "studio": ("radial-gradient(#fafafa,#e6e6e8)", ""),
-            "warm": (oklch(chance.uniform(0.88, 0.94), 0.02, chance.uniform(50, 110)), floor),
-            "colour": (oklch(chance.uniform(0.82, 0.9), 0.06, hue), chance.choice((floor, halo))),
+            "warm": (oklch(rng.uniform(0.88, 0.94), 0.02, rng.uniform(50, 110)), floor),
+            "colour": (oklch(rng.uniform(0.82, 0.9), 0.06, hue), rng.choice((floor, halo))),
         }[backdrop]
 
-    def _drawn(self, name: str, pen: Pen, **fixed: int) -> str:
-        return _DRAWINGS.get_template(name).render(pen.names(), brand=self._brand, **fixed).replace("\n", "")
+    def _drawn(self, name: str, helpers: SvgHelpers, **fixed: int) -> str:
+        return _DRAWINGS.get_template(name).render(helpers.names(), brand=self._brand, **fixed).replace("\n", "")
 
 
 def _kin(motif: str) -> list[str]:

@@ -20,10 +20,10 @@ _TWILIGHT = (
 )
 
 
-class Pen:
-    def __init__(self, chance: Random, words: str, colour: str, daylight: bool) -> None:
-        self._chance, self._words, self.colour = chance, words, colour
-        self.light = chance.choice(_DAYLIGHT if daylight else _DAYLIGHT + _TWILIGHT)
+class SvgHelpers:
+    def __init__(self, rng: Random, words: str, colour: str, daylight: bool) -> None:
+        self._rng, self._words, self.colour = rng, words, colour
+        self.light = rng.choice(_DAYLIGHT if daylight else _DAYLIGHT + _TWILIGHT)
 
     def names(self) -> dict[str, Any]:
         """`a` is the main colour and `b` a second. `v` is 0, 1 or 2, for a drawing's variants."""
@@ -33,16 +33,16 @@ class Pen:
         return {
             **_PAINTS,
             **{tool.__name__: tool for tool in tools},
-            "n": self._chance.randint,
-            "pick": lambda *choices: self._chance.choice(choices),
-            "v": self._chance.randrange(3),
+            "n": self._rng.randint,
+            "pick": lambda *choices: self._rng.choice(choices),
+            "v": self._rng.randrange(3),
             "a": self.colour,
-            "b": oklch(0.76, 0.12, hue + self._chance.choice((60, 160, 200))),
+            "b": oklch(0.76, 0.12, hue + self._rng.choice((60, 160, 200))),
             "dark": shifted(self.colour, -0.12),
             "light": shifted(self.colour, 0.14),
             "deep": oklch(0.25, 0.05, hue),
             "wash": oklch(0.92, 0.035, hue),
-            "wood": self._chance.choice(("#b98a5a", "#7a5236", "#cfa877")),
+            "wood": self._rng.choice(("#b98a5a", "#7a5236", "#cfa877")),
             "sky": sky,
             "water": water,
             "depth": [oklch(0.7 - 0.105 * step, 0.065, far + turn * min(1, step / 2.5)) for step in range(5)],
@@ -53,17 +53,17 @@ class Pen:
         return mentions(self._words, words)
 
     def ridge(self, level: int, roughness: float) -> str:
-        heights = [level + self._chance.uniform(-0.6, 0.6) * roughness for _ in range(5)]
+        heights = [level + self._rng.uniform(-0.6, 0.6) * roughness for _ in range(5)]
         for _ in range(4):
             roughness *= 0.48
-            middles = [(a + b) / 2 + self._chance.uniform(-roughness, roughness) for a, b in pairwise(heights)]
+            middles = [(a + b) / 2 + self._rng.uniform(-roughness, roughness) for a, b in pairwise(heights)]
             heights = [*(one for pair in zip(heights, middles, strict=False) for one in pair), heights[-1]]
         return "M0 240" + "".join(f" {x * 6.25:.0f} {y:.1f}" for x, y in enumerate(heights)) + "V240z"
 
     def firs(self, left: int, right: int, ground: int, height: int) -> str:
         path = ""
         for x in range(left, right, height // 4 + 5):
-            size = self._chance.uniform(0.6, 1.3) * height / 3
+            size = self._rng.uniform(0.6, 1.3) * height / 3
             wide, back = f"{size / 2:.0f}", f"{size / 4:.0f}"
             up, down = f"l{wide}-{size:.0f}", f"l{wide} {size:.0f}"
             path += f"M{x - 8} {ground}{up}h-{back}{up}h-{back}{up}{down}h-{back}{down}h-{back}{down}z"
@@ -72,19 +72,19 @@ class Pen:
     def skyline(self, ground: int, height: int) -> dict[str, str]:
         walls, windows, x = "", "", -4
         while x < 400:
-            wide, high = self._chance.randint(18, 34), self._chance.randint(height // 3, height)
-            rise = self._chance.choice((0, 0, 0, 5, 14))
+            wide, high = self._rng.randint(18, 34), self._rng.randint(height // 3, height)
+            rise = self._rng.choice((0, 0, 0, 5, 14))
             walls += f"M{x} {ground}v-{high}l{wide / 2}-{rise}l{wide / 2} {rise}v{high}z"
             windows += "".join(f"M{x + at} {ground - high + 5}v{high - 9}" for at in range(5, wide - 3, 5))
-            x += wide + self._chance.randint(-2, 6)
+            x += wide + self._rng.randint(-2, 6)
         return {"walls": walls, "windows": windows}
 
     def scatter(self, count: int, left: int, right: int, top: int, bottom: int, shape: str) -> str:
-        between = self._chance.randint
+        between = self._rng.randint
         return "".join(f"M{between(left, right)} {between(top, bottom)}{shape}" for _ in range(count))
 
     def trend(self, left: int, right: int, start: int, end: int) -> str:
-        ys = (start + (end - start) * step // 17 + self._chance.randint(-14, 14) for step in range(18))
+        ys = (start + (end - start) * step // 17 + self._rng.randint(-14, 14) for step in range(18))
         return "M" + " ".join(f"{left + (right - left) * step // 17} {y}" for step, y in enumerate(ys))
 
 

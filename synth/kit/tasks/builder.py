@@ -21,13 +21,13 @@ WORDINGS: dict[str, list[str]] = json.loads((files(__package__) / "wordings.json
 _ANSWER_TYPES: dict[str, AnswerType] = {"number": "number", "money": "money", "date": "date"}
 
 
-class Unfit(Exception):
+class BadDraw(Exception):
     """This draw makes no sound task on this site. Another is drawn."""
 
 
 def require(condition: object) -> None:
     if not condition:
-        raise Unfit
+        raise BadDraw
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class FirstPage:
 
 
 class TaskBuilder:
-    def __init__(self, site: SiteModel, first_page: FirstPage, chance: Random) -> None:
-        self.site, self.first_page, self.chance = site, first_page, chance
+    def __init__(self, site: SiteModel, first_page: FirstPage, rng: Random) -> None:
+        self.site, self.first_page, self.rng = site, first_page, rng
         self.steps: list[Action] = []
         self.skills: list[str] = []
         self.facts: list[str] = []
@@ -54,15 +54,15 @@ class TaskBuilder:
         self.at_start = True
         self.is_shallow = False
         """Whether it only asks for a page that the first one links to, which chance alone may reach."""
-        self.in_the_way = "[data-consent=none]" if site.consent_banner else None
+        self.overlay_closer = "[data-consent=none]" if site.consent_banner else None
         """What must be clicked away before the next step."""
         self._claims: set[str] = set()
         self._lists: dict[str, list[str]] = {}
 
     def has(self, skill: str) -> bool:
-        return skill in self.site.scheme.asked
+        return skill in self.site.conventions.skills
 
-    def needs(self, skill: str) -> None:
+    def use_skill(self, skill: str) -> None:
         if self.has(skill) and skill not in self.skills:
             self.skills.append(skill)
 
@@ -77,15 +77,15 @@ class TaskBuilder:
     def some(self, choices: Iterable[T], count: int) -> list[T]:
         among = list(choices)
         require(len(among) >= count)
-        return self.chance.sample(among, count)
+        return self.rng.sample(among, count)
 
     def maybe(self, share: float = 0.5) -> bool:
-        return self.chance.random() < share
+        return self.rng.random() < share
 
     def do(self, action: Action) -> None:
-        if self.in_the_way:
-            self.steps.append(Click(selector=self.in_the_way))
-        self.in_the_way = None
+        if self.overlay_closer:
+            self.steps.append(Click(selector=self.overlay_closer))
+        self.overlay_closer = None
         self.steps.append(action)
 
     def click(self, selector: str) -> None:
@@ -108,11 +108,11 @@ class TaskBuilder:
 
     def expect_stored(self, name: str, value: JsonValue) -> None:
         self.claim(name)
-        self.checks.append(StorageCheck(key=self.site.scheme.key(name), value=value))
+        self.checks.append(StorageCheck(key=self.site.conventions.key(name), value=value))
 
     def expect_among(self, name: str, item: str) -> None:
         """In a stored list, to which other parts of the task may add."""
-        key = self.site.scheme.key(name)
+        key = self.site.conventions.key(name)
         items = self._lists.setdefault(key, [])
         require(item not in items)
         items.append(item)

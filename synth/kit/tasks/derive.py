@@ -9,7 +9,7 @@ from random import Random
 from weblica.core.checks import AnswerCheck, StorageCheck
 from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.kit.tasks import browsing, errands, finders, goals, navigation
-from weblica.synth.kit.tasks.builder import WORDINGS, FirstPage, TaskBuilder, Unfit, require
+from weblica.synth.kit.tasks.builder import WORDINGS, BadDraw, FirstPage, TaskBuilder, require
 from weblica.synth.kit.tasks.english import lowered
 from weblica.synth.kit.tasks.finders import Finder
 from weblica.synth.kit.tasks.goals import Goal
@@ -66,10 +66,10 @@ _OTHERS: dict[str, tuple[Kind, ...]] = {
 _SAME_FOR_ANY_RECORD = (goals.keep, goals.report, goals.share)
 
 
-def derive_drafts(site: SiteModel, first_page_html: str, chance: Random) -> list[TaskDraft]:
+def derive_drafts(site: SiteModel, first_page_html: str, rng: Random) -> list[TaskDraft]:
     """The skills take turns."""
-    deriver, skills = _Deriver(site, first_page_html, chance), site.scheme.asked
-    turns = cycle(chance.sample(skills, len(skills)))
+    deriver, skills = _Deriver(site, first_page_html, rng), site.conventions.skills
+    turns = cycle(rng.sample(skills, len(skills)))
     for _ in range(3 * DRAFTS):
         if len(deriver.drafts) < DRAFTS:
             skill = next(turns)
@@ -80,8 +80,8 @@ def derive_drafts(site: SiteModel, first_page_html: str, chance: Random) -> list
 
 
 class _Deriver:
-    def __init__(self, site: SiteModel, first_page_html: str, chance: Random) -> None:
-        self._site, self._chance = site, chance
+    def __init__(self, site: SiteModel, first_page_html: str, rng: Random) -> None:
+        self._site, self._rng = site, rng
         # A script adds the basket's count to the page.
         self._first_page = FirstPage(first_page_html, f"{_text_of(first_page_html)}\n{len(site.basket.lines)}")
         self._decks: dict[str, list[Kind]] = {}
@@ -91,16 +91,16 @@ class _Deriver:
     def add(self, skill: str, parts: int) -> bool:
         kind = self._next_kind(skill)
         for attempt in range(1, _TRIES + 1):
-            trip = TaskBuilder(self._site, self._first_page, self._chance)
+            task = TaskBuilder(self._site, self._first_page, self._rng)
             try:
-                sentences = [kind(trip)]
-                require(skill in trip.skills)
+                sentences = [kind(task)]
+                require(skill in task.skills)
                 for _ in range(parts - 1):
-                    require(all(isinstance(check, StorageCheck) for check in trip.checks))
-                    sentences.append(trip.pick(_kinds(trip.pick(self._site.scheme.asked)))(trip))
-                require(parts == 1 or trip.answer is None)  # the last step must be one that the checks need
-                self.drafts.append(self._finish(trip, _joined(trip, sentences)))
-            except Unfit:
+                    require(all(isinstance(check, StorageCheck) for check in task.checks))
+                    sentences.append(task.pick(_kinds(task.pick(self._site.conventions.skills)))(task))
+                require(parts == 1 or task.answer is None)  # the last step must be one that the checks need
+                self.drafts.append(self._finish(task, _joined(task, sentences)))
+            except BadDraw:
                 kind = self._next_kind(skill) if attempt % 4 == 0 else kind
             else:
                 return True
@@ -108,29 +108,29 @@ class _Deriver:
 
     def _next_kind(self, skill: str) -> Kind:
         if not self._decks.get(skill):
-            self._decks[skill] = self._chance.sample(kinds := _kinds(skill), len(kinds))
+            self._decks[skill] = self._rng.sample(kinds := _kinds(skill), len(kinds))
         return self._decks[skill].pop()
 
-    def _finish(self, trip: TaskBuilder, instruction: str) -> TaskDraft:
-        checks = tuple(trip.checks)
-        require(len(trip.steps) <= _MOST_STEPS and not expectation_problem(checks))
+    def _finish(self, task: TaskBuilder, instruction: str) -> TaskDraft:
+        checks = tuple(task.checks)
+        require(len(task.steps) <= _MOST_STEPS and not expectation_problem(checks))
         require(all(instruction != other.instruction and checks != other.checks for other in self.drafts))
-        require(not trip.is_shallow or self._shallow < _MOST_SHALLOW)
+        require(not task.is_shallow or self._shallow < _MOST_SHALLOW)
         for check in checks:
             if isinstance(check, AnswerCheck):
-                require(is_right(check, trip.answer, instruction) and is_shown(check, trip.answer or ""))
+                require(is_right(check, task.answer, instruction) and is_shown(check, task.answer or ""))
                 require(not any(is_right(check, wrong, instruction) for wrong in (*CLAIMS, *check.rivals)))
                 require(not is_shown(check, instruction) and not is_shown(check, self._first_page.text))
-        self._shallow += trip.is_shallow
+        self._shallow += task.is_shallow
         return TaskDraft(
             instruction=instruction,
-            skills=tuple(trip.skills),
-            facts=tuple(trip.facts),
+            skills=tuple(task.skills),
+            facts=tuple(task.facts),
             checks=checks,
-            steps=tuple(trip.steps),
-            answer=trip.answer,
-            evidence=trip.evidence,
-            near_miss=() if any(other.near_miss for other in self.drafts) else tuple(trip.near_miss),
+            steps=tuple(task.steps),
+            answer=task.answer,
+            evidence=task.evidence,
+            near_miss=() if any(other.near_miss for other in self.drafts) else tuple(task.near_miss),
         )
 
 
@@ -145,36 +145,36 @@ def _kinds(skill: str) -> list[Kind]:
 def _about_record(finder: Finder | None = None, goal: Goal | None = None) -> Kind:
     """The half that is not given is a plain one, or one of another of the site's skills."""
 
-    def kind(trip: TaskBuilder) -> str:
-        asked = trip.site.scheme.asked
-        other_finders = [trip.pick(_FINDERS[skill]) for skill in asked if skill in _FINDERS]
-        other_goals = [trip.pick(_GOALS[skill]) for skill in asked if skill in _GOALS]
-        find = finder or trip.pick(other_finders if other_finders and trip.maybe() else [finders.by_name])
-        act = goal or trip.pick(other_goals if other_goals and trip.maybe(0.2) else _PLAIN_GOALS)
-        is_first, found = not trip.steps, find(trip)
-        arrived = len(trip.steps)
-        wording, gaps = act(trip, found.record)
+    def kind(task: TaskBuilder) -> str:
+        asked = task.site.conventions.skills
+        other_finders = [task.pick(_FINDERS[skill]) for skill in asked if skill in _FINDERS]
+        other_goals = [task.pick(_GOALS[skill]) for skill in asked if skill in _GOALS]
+        find = finder or task.pick(other_finders if other_finders and task.maybe() else [finders.by_name])
+        act = goal or task.pick(other_goals if other_goals and task.maybe(0.2) else _PLAIN_GOALS)
+        is_first, found = not task.steps, find(task)
+        arrived = len(task.steps)
+        wording, gaps = act(task, found.record)
         if is_first and act in _SAME_FOR_ANY_RECORD:
-            astray = TaskBuilder(trip.site, trip.first_page, trip.chance)
-            navigation.reach(astray, trip.pick(found.record.related))
-            trip.near_miss = astray.steps + trip.steps[arrived:]
-        if found.named and trip.maybe(0.6):
-            return trip.say(wording, item=found.phrase, **gaps)
-        lead = trip.say(found.lead, item=found.phrase)
+            astray = TaskBuilder(task.site, task.first_page, task.rng)
+            navigation.reach(astray, task.pick(found.record.related))
+            task.near_miss = astray.steps + task.steps[arrived:]
+        if found.named and task.maybe(0.6):
+            return task.say(wording, item=found.phrase, **gaps)
+        lead = task.say(found.lead, item=found.phrase)
         then = f"{wording}.it" if f"{wording}.it" in WORDINGS else wording
-        return f"{lead} {_capital(trip.say(then, item=trip.say('it'), **gaps))}"
+        return f"{lead} {_capital(task.say(then, item=task.say('it'), **gaps))}"
 
     return kind
 
 
-def _joined(trip: TaskBuilder, sentences: list[str]) -> str:
+def _joined(task: TaskBuilder, sentences: list[str]) -> str:
     first, *later = sentences
     if later:
-        trip.near_miss = []
+        task.near_miss = []
     joined = [_capital(first)]
     for place, sentence in enumerate(later, 1):
         link = "last" if 1 < place == len(later) else "then"
-        joined += [trip.say(f"{link}.statement" if _STATEMENT.match(sentence) else link), lowered(sentence)]
+        joined += [task.say(f"{link}.statement" if _STATEMENT.match(sentence) else link), lowered(sentence)]
     return " ".join(joined)
 
 

@@ -3,158 +3,158 @@
 from weblica.synth.kit.tasks import baskets, finders, goals, navigation
 from weblica.synth.kit.tasks.builder import TaskBuilder, require
 from weblica.synth.kit.tasks.english import listed, quoted
-from weblica.synth.kit.tasks.forms import Filling
+from weblica.synth.kit.tasks.forms import FormFiller
 
 
-def contact(trip: TaskBuilder) -> str:
-    trip.needs("form")
-    return _send(trip, _open_form(trip, "contact"))
+def contact(task: TaskBuilder) -> str:
+    task.use_skill("form")
+    return _send(task, _open_form(task, "contact"))
 
 
-def profile(trip: TaskBuilder) -> str:
-    trip.needs("form")
-    return _send(trip, _open_form(trip, "profile"))
+def profile(task: TaskBuilder) -> str:
+    task.use_skill("form")
+    return _send(task, _open_form(task, "profile"))
 
 
-def callback(trip: TaskBuilder) -> str:
-    filling = _open_form(trip, "callback")
-    [day] = filling.pick_days(filling.form.field("date"))
-    return _send(trip, filling, day=day)
+def callback(task: TaskBuilder) -> str:
+    filler = _open_form(task, "callback")
+    [day] = filler.pick_days(filler.form.field("date"))
+    return _send(task, filler, day=day)
 
 
-def pause(trip: TaskBuilder) -> str:
-    filling = _open_form(trip, "pause")
-    first, last = filling.pick_days(filling.form.field("dates"))
-    return _send(trip, filling, first=first, last=last)
+def pause(task: TaskBuilder) -> str:
+    filler = _open_form(task, "pause")
+    first, last = filler.pick_days(filler.form.field("dates"))
+    return _send(task, filler, first=first, last=last)
 
 
-def alert(trip: TaskBuilder) -> str:
-    filling = _open_form(trip, "alerts")
-    field = filling.form.field("items")
-    names = trip.some(field.options, trip.pick((1, 2, 3)) if trip.site.widgets["autocomplete"] == "tags" else 1)
-    filling.suggest(field, names)
-    return _send(trip, filling, names=listed([quoted(name) for name in names]))
+def alert(task: TaskBuilder) -> str:
+    filler = _open_form(task, "alerts")
+    field = filler.form.field("items")
+    names = task.some(field.options, task.pick((1, 2, 3)) if task.site.widgets["autocomplete"] == "tags" else 1)
+    filler.suggest(field, names)
+    return _send(task, filler, names=listed([quoted(name) for name in names]))
 
 
-def location(trip: TaskBuilder) -> str:
-    filling = _open_form(trip, "location")
-    field = filling.form.field("city")
-    filling.suggest(field, [place := trip.pick(field.options)])
+def location(task: TaskBuilder) -> str:
+    filler = _open_form(task, "location")
+    field = filler.form.field("city")
+    filler.suggest(field, [place := task.pick(field.options)])
     city, land = place.split(", ")
-    return _send(trip, filling, city=city, land=f"the {land}" if land.startswith("United") else land)
+    return _send(task, filler, city=city, land=f"the {land}" if land.startswith("United") else land)
 
 
-def request(trip: TaskBuilder) -> str:
-    filling, record = _open_form(trip, "request"), trip.pick(trip.site.records)
-    filling.choose(filling.form.field("item"), record.name)
-    filling.press()
-    wording, gaps = goals.finish_request(trip, filling, record)
-    return trip.say(wording, item=trip.say("named", name=record.name), **gaps)
+def request(task: TaskBuilder) -> str:
+    filler, record = _open_form(task, "request"), task.pick(task.site.records)
+    filler.choose(filler.form.field("item"), record.name)
+    filler.press()
+    wording, gaps = goals.finish_request(task, filler, record)
+    return task.say(wording, item=task.say("named", name=record.name), **gaps)
 
 
-def cookies(trip: TaskBuilder) -> str:
-    on_banner = trip.site.consent_banner and not trip.steps
+def cookies(task: TaskBuilder) -> str:
+    on_banner = task.site.consent_banner and not task.steps
     if on_banner:
-        trip.in_the_way = None
-    trip.click(f"{'.w-consent' if on_banner else '.w-footer'} [data-open=cookies]")
-    filling = Filling(trip, "cookies")
-    allowed = trip.some(filling.form.fields, trip.pick((1, 2)))
-    filling.values = {field.name: False for field in filling.form.fields}
+        task.overlay_closer = None
+    task.click(f"{'.w-consent' if on_banner else '.w-footer'} [data-open=cookies]")
+    filler = FormFiller(task, "cookies")
+    allowed = task.some(filler.form.fields, task.pick((1, 2)))
+    filler.values = {field.name: False for field in filler.form.fields}
     for field in allowed:
-        filling.tick(field)
-        trip.facts.append(f"{field.label} cookies are allowed")
-    filling.send()
-    trip.needs("dialog")
-    return trip.say("cookies", kinds=listed([field.label.lower() for field in allowed]))
+        filler.tick(field)
+        task.facts.append(f"{field.label} cookies are allowed")
+    filler.send()
+    task.use_skill("dialog")
+    return task.say("cookies", kinds=listed([field.label.lower() for field in allowed]))
 
 
-def settings(trip: TaskBuilder) -> str:
-    page, tabs = navigation.go_to_page(trip, "settings"), list(trip.site.switches.values())
-    switched_on, wishes = trip.site.switched_on, []
-    for place in sorted(trip.some(range(1, len(tabs)), trip.pick((1, 1, 2, 3)))):
-        name, was_on = trip.pick(tabs[place].items())
-        navigation.open_tab(trip, place)
-        trip.click(f'[data-switch][value="{name}"]')
+def settings(task: TaskBuilder) -> str:
+    page, tabs = navigation.go_to_page(task, "settings"), list(task.site.switches.values())
+    switched_on, wishes = task.site.switched_on, []
+    for place in sorted(task.some(range(1, len(tabs)), task.pick((1, 1, 2, 3)))):
+        name, was_on = task.pick(tabs[place].items())
+        navigation.open_tab(task, place)
+        task.click(f'[data-switch][value="{name}"]')
         switched_on = [other for other in switched_on if other != name] + [name] * (not was_on)
-        wishes.append(trip.say("switch.off" if was_on else "switch.on", name=name))
-        trip.facts.append(f"{name} is {'off' if was_on else 'on'}")
+        wishes.append(task.say("switch.off" if was_on else "switch.on", name=name))
+        task.facts.append(f"{name} is {'off' if was_on else 'on'}")
     require(switched_on)  # an empty list would also fit storage that was never touched
-    trip.expect_stored("settings", list(switched_on))
-    return trip.say("settings", page=page, wishes=listed(wishes))
+    task.expect_stored("settings", list(switched_on))
+    return task.say("settings", page=page, wishes=listed(wishes))
 
 
-def archive(trip: TaskBuilder) -> str:
-    site, page = trip.site, navigation.go_to_page(trip, "history")
-    entries, variant = trip.some(site.history, trip.pick((1, 1, 2))), site.widgets["table"]
-    rows = listed([trip.say("row", reference=entry.reference, name=entry.record.name) for entry in entries])
-    if trip.maybe(0.3):
+def archive(task: TaskBuilder) -> str:
+    site, page = task.site, navigation.go_to_page(task, "history")
+    entries, variant = task.some(site.history, task.pick((1, 1, 2))), site.widgets["table"]
+    rows = listed([task.say("row", reference=entry.reference, name=entry.record.name) for entry in entries])
+    if task.maybe(0.3):
         status = entries[0].cells["status"].bare
         entries = [entry for entry in site.history if entry.cells["status"].bare == status]
-        rows = trip.say("rows.status", status=status)
+        rows = task.say("rows.status", status=status)
     require(len(entries) <= 4)
     entries.sort(key=site.history.index)
     for entry in entries:
         row = f'[data-entry="{entry.reference}"]'
         if opener := {"expanding": "[data-expand]", "actions": ".w-opener"}.get(variant):
-            trip.click(f"{row} {opener}")
-        trip.click(f"{row} {'input' if variant == 'bulk' else '[data-archive]'}")
-        trip.facts.append(f"{entry.reference} is {site.archived.lower()}")
+            task.click(f"{row} {opener}")
+        task.click(f"{row} {'input' if variant == 'bulk' else '[data-archive]'}")
+        task.facts.append(f"{entry.reference} is {site.archived.lower()}")
     if variant == "bulk":
-        trip.click("[data-bulk=on]")
-    trip.needs("table")
-    trip.expect_stored("archived", [entry.reference for entry in entries])
-    return trip.say("archive", verb=site.labels["archive"].lower(), rows=rows, page=page)
+        task.click("[data-bulk=on]")
+    task.use_skill("table")
+    task.expect_stored("archived", [entry.reference for entry in entries])
+    return task.say("archive", verb=site.labels["archive"].lower(), rows=rows, page=page)
 
 
-def edit_cell(trip: TaskBuilder) -> str:
-    require(trip.site.widgets["table"] == "grid")
-    page, entry = navigation.go_to_page(trip, "history"), trip.pick(trip.site.history)
-    row, cell, value = f'[data-entry="{entry.reference}"]', entry.cells["points"], trip.chance.randrange(5, 100)
-    trip.click(f"{row} [data-edit]")
-    trip.fill(f"{row} input", str(value))
-    trip.click(f"{row} .w-editor button")
-    trip.needs("table")
-    trip.facts += [f"Only the row {entry.reference} is changed", f"Its {cell.label} are {value}"]
-    trip.expect_stored("edits", [{"entry": entry.reference, "value": value}])
-    which = trip.say("row", reference=entry.reference, name=entry.record.name)
-    return trip.say("edit", page=page, row=which, column=cell.label.lower(), value=value)
+def edit_cell(task: TaskBuilder) -> str:
+    require(task.site.widgets["table"] == "grid")
+    page, entry = navigation.go_to_page(task, "history"), task.pick(task.site.history)
+    row, cell, value = f'[data-entry="{entry.reference}"]', entry.cells["points"], task.rng.randrange(5, 100)
+    task.click(f"{row} [data-edit]")
+    task.fill(f"{row} input", str(value))
+    task.click(f"{row} .w-editor button")
+    task.use_skill("table")
+    task.facts += [f"Only the row {entry.reference} is changed", f"Its {cell.label} are {value}"]
+    task.expect_stored("edits", [{"entry": entry.reference, "value": value}])
+    which = task.say("row", reference=entry.reference, name=entry.record.name)
+    return task.say("edit", page=page, row=which, column=cell.label.lower(), value=value)
 
 
-def vote(trip: TaskBuilder) -> str:
-    comment, page = finders.far_comment(trip), navigation.go_to_page(trip, "comments")
-    trip.click(f"[data-comment={comment.id}] [data-helpful]")
-    trip.facts.append("It is marked, and no other is unless asked for")
-    trip.expect_among("helpful", comment.id)
-    return trip.say("vote", page=page, author=comment.author, helpful=trip.site.labels["helpful"].lower())
+def vote(task: TaskBuilder) -> str:
+    comment, page = finders.far_comment(task), navigation.go_to_page(task, "comments")
+    task.click(f"[data-comment={comment.id}] [data-helpful]")
+    task.facts.append("It is marked, and no other is unless asked for")
+    task.expect_among("helpful", comment.id)
+    return task.say("vote", page=page, author=comment.author, helpful=task.site.labels["helpful"].lower())
 
 
-def remove_line(trip: TaskBuilder) -> str:
-    lines = baskets.held(trip)
-    record = baskets.remove(trip, lines)
-    trip.expect_stored("basket", list(lines))
-    return trip.say("remove", name=record.name, basket=trip.site.basket.noun)
+def remove_line(task: TaskBuilder) -> str:
+    lines = baskets.held(task)
+    record = baskets.remove(task, lines)
+    task.expect_stored("basket", list(lines))
+    return task.say("remove", name=record.name, basket=task.site.basket.noun)
 
 
-def change_line(trip: TaskBuilder) -> str:
-    basket, lines = trip.site.basket, baskets.held(trip)
-    line, quantity = trip.pick(lines), trip.pick((1, 2, 3, 4)) if basket.counted else 1
-    option = trip.pick(basket.option.options[1:]) if quantity == 1 else None
-    record = baskets.record_of(trip, line)
-    baskets.show(trip)
-    wishes = baskets.change(trip, record, option, quantity)
+def change_line(task: TaskBuilder) -> str:
+    basket, lines = task.site.basket, baskets.held(task)
+    line, quantity = task.pick(lines), task.pick((1, 2, 3, 4)) if basket.counted else 1
+    option = task.pick(basket.option.options[1:]) if quantity == 1 else None
+    record = baskets.record_of(task, line)
+    baskets.show(task)
+    wishes = baskets.change(task, record, option, quantity)
     line.update(quantity=quantity, option=option or line["option"])
-    trip.facts += [f"{record.name} has {wishes}", "The rest is unchanged"]
-    trip.expect_stored("basket", list(lines))
-    return trip.say("change", name=record.name, basket=basket.noun, wishes=wishes)
+    task.facts += [f"{record.name} has {wishes}", "The rest is unchanged"]
+    task.expect_stored("basket", list(lines))
+    return task.say("change", name=record.name, basket=basket.noun, wishes=wishes)
 
 
-def _open_form(trip: TaskBuilder, name: str) -> Filling:
-    navigation.go_to_page(trip, name)
-    return Filling(trip, name)
+def _open_form(task: TaskBuilder, name: str) -> FormFiller:
+    navigation.go_to_page(task, name)
+    return FormFiller(task, name)
 
 
-def _send(trip: TaskBuilder, filling: Filling, **gaps: str) -> str:
-    name = filling.form.name
-    filling.enter_rest()
-    filling.send()
-    return trip.say(name, page=trip.site.pages[name].title, **gaps) + filling.details
+def _send(task: TaskBuilder, filler: FormFiller, **gaps: str) -> str:
+    name = filler.form.name
+    filler.enter_rest()
+    filler.send()
+    return task.say(name, page=task.site.pages[name].title, **gaps) + filler.details

@@ -26,173 +26,173 @@ class Found:
 Finder = Callable[[TaskBuilder], Found]
 
 
-def by_name(trip: TaskBuilder) -> Found:
+def by_name(task: TaskBuilder) -> Found:
     """For tasks that are about what happens on the record's page."""
-    record = trip.pick(trip.pick(trip.site.sections).records[: trip.site.page_size])
-    navigation.reach(trip, record)
-    return _in_section(trip, record)
+    record = task.pick(task.pick(task.site.sections).records[: task.site.page_size])
+    navigation.reach(task, record)
+    return _in_section(task, record)
 
 
-def by_browsing(trip: TaskBuilder) -> Found:
-    record = _unlinked(trip, trip.pick(trip.site.sections).records[: trip.site.page_size])
-    navigation.reach(trip, record)
-    trip.needs("nav")
-    return _in_section(trip, record, "lead.browse")
+def by_browsing(task: TaskBuilder) -> Found:
+    record = _unlinked(task, task.pick(task.site.sections).records[: task.site.page_size])
+    navigation.reach(task, record)
+    task.use_skill("nav")
+    return _in_section(task, record, "lead.browse")
 
 
-def by_index(trip: TaskBuilder) -> Found:
-    require("index" in trip.site.pages)
-    record = _unlinked(trip, trip.site.records)
-    navigation.go_to_page(trip, "index")
-    trip.follow(".w-letters", trip.site.letters[record.letter])
-    trip.follow(".w-index", record.url)
-    trip.needs("nav")
-    trip.facts.append(f"It finds {record.name}")
-    return Found(record, trip.say("named", name=record.name), "lead.browse", named=True)
+def by_index(task: TaskBuilder) -> Found:
+    require("index" in task.site.pages)
+    record = _unlinked(task, task.site.records)
+    navigation.go_to_page(task, "index")
+    task.follow(".w-letters", task.site.letters[record.letter])
+    task.follow(".w-index", record.url)
+    task.use_skill("nav")
+    task.facts.append(f"It finds {record.name}")
+    return Found(record, task.say("named", name=record.name), "lead.browse", named=True)
 
 
-def by_relation(trip: TaskBuilder) -> Found:
-    first = by_browsing(trip)
-    place, record = trip.pick(enumerate(first.record.related, 1))
-    trip.follow(".w-related", record.url)
-    trip.facts.append(f"It takes the {ordinal(place)} related link")
-    heading = trip.site.labels["related"]
-    return Found(record, trip.say("related", nth=ordinal(place), heading=heading, other=first.phrase))
+def by_relation(task: TaskBuilder) -> Found:
+    first = by_browsing(task)
+    place, record = task.pick(enumerate(first.record.related, 1))
+    task.follow(".w-related", record.url)
+    task.facts.append(f"It takes the {ordinal(place)} related link")
+    heading = task.site.labels["related"]
+    return Found(record, task.say("related", nth=ordinal(place), heading=heading, other=first.phrase))
 
 
-def by_search(trip: TaskBuilder) -> Found:
-    record = _deep(trip)
-    navigation.search_for(trip, record, record.name)
-    trip.facts.append(f"It finds {record.name}")
-    return Found(record, trip.say("named", name=record.name), "lead.search", named=True)
+def by_search(task: TaskBuilder) -> Found:
+    record = _deep(task)
+    navigation.search_for(task, record, record.name)
+    task.facts.append(f"It finds {record.name}")
+    return Found(record, task.say("named", name=record.name), "lead.search", named=True)
 
 
-def by_code(trip: TaskBuilder) -> Found:
-    code, record = trip.pick(one for one in trip.site.attributes if one.kind == "code"), _deep(trip)
+def by_code(task: TaskBuilder) -> Found:
+    code, record = task.pick(one for one in task.site.attributes if one.kind == "code"), _deep(task)
     query = record.values[code.index].bare
     starts = tuple(_words(query))
-    others = (" ".join((other.name, *(value.bare for value in other.values))) for other in trip.site.records)
+    others = (" ".join((other.name, *(value.bare for value in other.values))) for other in task.site.records)
     require(0 < sum(any(word.startswith(starts) for word in _words(text)) for text in others) <= 4)
-    require(sum(other.values[code.index].bare == query for other in trip.site.records) == 1)
-    navigation.search_for(trip, record, query)
-    trip.facts.append(f"It finds the one with {code.name} {query}")
-    return Found(record, trip.say("coded", noun=noun(code), code=query), "lead.search")
+    require(sum(other.values[code.index].bare == query for other in task.site.records) == 1)
+    navigation.search_for(task, record, query)
+    task.facts.append(f"It finds the one with {code.name} {query}")
+    return Found(record, task.say("coded", noun=noun(code), code=query), "lead.search")
 
 
-def by_filters(trip: TaskBuilder) -> Found:
-    listing = Listing(trip)
-    record = trip.pick(listing.whole[trip.site.page_size :])
+def by_filters(task: TaskBuilder) -> Found:
+    listing = Listing(task)
+    record = task.pick(listing.whole[task.site.page_size :])
     listing.narrow(record, down_to=1)
     require(listing.records == [record])
-    navigation.open_result(trip, record)
-    return Found(record, trip.say("only", where=listing.where()))
+    navigation.open_result(task, record)
+    return Found(record, task.say("only", where=listing.where()))
 
 
-def by_order(trip: TaskBuilder) -> Found:
-    listing, place = Listing(trip), trip.pick((0, 0, 0, 1, 2))
-    if trip.has("filter") and trip.maybe():
-        listing.narrow(trip.pick(listing.whole), down_to=4, most_conditions=trip.pick((1, 2)))
+def by_order(task: TaskBuilder) -> Found:
+    listing, place = Listing(task), task.pick((0, 0, 0, 1, 2))
+    if task.has("filter") and task.maybe():
+        listing.narrow(task.pick(listing.whole), down_to=4, most_conditions=task.pick((1, 2)))
     by, falling = listing.sort(place + 1)
     record, where = listing.records[place], listing.where()
     require(record not in listing.first_page)
-    navigation.open_result(trip, record)
+    navigation.open_result(task, record)
     most = f"{ordinal(place + 1)}-" * bool(place) + extreme(by, falling)
-    return Found(record, trip.say("extreme.among" if where else "extreme", most=most, where=where))
+    return Found(record, task.say("extreme.among" if where else "extreme", most=most, where=where))
 
 
-def by_position(trip: TaskBuilder) -> Found:
-    listing, size = Listing(trip), trip.site.page_size
+def by_position(task: TaskBuilder) -> Found:
+    listing, size = Listing(task), task.site.page_size
     count = len(listing.whole)
-    place = count - 1 if trip.maybe(0.15) else trip.pick(range(size, min(count, 7 * size)))
+    place = count - 1 if task.maybe(0.15) else task.pick(range(size, min(count, 7 * size)))
     record, page = listing.whole[place], place // size + 1
-    navigation.turn_to(trip, page, count)
-    navigation.open_result(trip, record)
-    trip.facts.append(f"It takes the {ordinal(place + 1)} of the list")
+    navigation.turn_to(task, page, count)
+    navigation.open_result(task, record)
+    task.facts.append(f"It takes the {ordinal(place + 1)} of the list")
     if place == count - 1:
-        return Found(record, trip.say("position.last", list=listing.name()))
-    if trip.maybe(0.25):
-        return Found(record, trip.say("position.after", other=listing.whole[place - 1].name, list=listing.name()))
-    if trip.site.widgets["paginate"] == "more":
-        return Found(record, trip.say("position", nth=ordinal(place + 1), list=listing.name()))
-    return Found(record, trip.say("position.page", nth=ordinal(place % size + 1), page=page, list=listing.name()))
+        return Found(record, task.say("position.last", list=listing.name()))
+    if task.maybe(0.25):
+        return Found(record, task.say("position.after", other=listing.whole[place - 1].name, list=listing.name()))
+    if task.site.widgets["paginate"] == "more":
+        return Found(record, task.say("position", nth=ordinal(place + 1), list=listing.name()))
+    return Found(record, task.say("position.page", nth=ordinal(place % size + 1), page=page, list=listing.name()))
 
 
-def by_comparing(trip: TaskBuilder) -> Found:
-    rivals, by, highest = draw_rivals(trip)
-    names = listed([quoted(record.name) for record in trip.some(rivals, len(rivals))])
-    trip.mentions += [record.values[by.index].shown for record in rivals]
-    if compare(trip, rivals, by):
-        trip.follow(".w-compare", rivals[-1].url)
-    return Found(rivals[-1], trip.say("winner", names=names, most=extreme(by, highest, len(rivals) == 2)))
+def by_comparing(task: TaskBuilder) -> Found:
+    rivals, by, highest = draw_rivals(task)
+    names = listed([quoted(record.name) for record in task.some(rivals, len(rivals))])
+    task.mentions += [record.values[by.index].shown for record in rivals]
+    if compare(task, rivals, by):
+        task.follow(".w-compare", rivals[-1].url)
+    return Found(rivals[-1], task.say("winner", names=names, most=extreme(by, highest, len(rivals) == 2)))
 
 
-def by_entry(trip: TaskBuilder) -> Found:
-    entry, page = trip.pick(trip.site.history), navigation.go_to_page(trip, "history")
-    trip.follow(f'[data-entry="{entry.reference}"]', entry.record.url)
-    trip.needs("table")
-    trip.facts.append(f"It reads the row {entry.reference}")
-    return Found(entry.record, trip.say("entry", reference=entry.reference, page=page))
+def by_entry(task: TaskBuilder) -> Found:
+    entry, page = task.pick(task.site.history), navigation.go_to_page(task, "history")
+    task.follow(f'[data-entry="{entry.reference}"]', entry.record.url)
+    task.use_skill("table")
+    task.facts.append(f"It reads the row {entry.reference}")
+    return Found(entry.record, task.say("entry", reference=entry.reference, page=page))
 
 
-def by_comment(trip: TaskBuilder) -> Found:
-    comment, page = far_comment(trip), navigation.go_to_page(trip, "comments")
-    trip.follow(f"[data-comment={comment.id}]", comment.record.url)
-    return Found(comment.record, trip.say("commented", author=comment.author, page=page))
+def by_comment(task: TaskBuilder) -> Found:
+    comment, page = far_comment(task), navigation.go_to_page(task, "comments")
+    task.follow(f"[data-comment={comment.id}]", comment.record.url)
+    return Found(comment.record, task.say("commented", author=comment.author, page=page))
 
 
-def far_comment(trip: TaskBuilder) -> Comment:
-    comment = trip.pick(trip.site.comments[12:26])
-    trip.needs("scroll")
-    trip.facts.append(f"It finds the comment by {comment.author}")
+def far_comment(task: TaskBuilder) -> Comment:
+    comment = task.pick(task.site.comments[12:26])
+    task.use_skill("scroll")
+    task.facts.append(f"It finds the comment by {comment.author}")
     return comment
 
 
-def draw_rivals(trip: TaskBuilder) -> tuple[list[SiteRecord], SiteAttribute, bool]:
+def draw_rivals(task: TaskBuilder) -> tuple[list[SiteRecord], SiteAttribute, bool]:
     """A few records of one section, the clear winner last. Also by what it wins, and whether by being highest."""
-    by, highest = trip.pick(trip.site.measures), trip.maybe()
-    rivals = trip.some(trip.pick(trip.site.sections).records, trip.pick((2, 2, 3)))
+    by, highest = task.pick(task.site.measures), task.maybe()
+    rivals = task.some(task.pick(task.site.sections).records, task.pick((2, 2, 3)))
     rivals.sort(key=lambda record: record.values[by.index].rank, reverse=not highest)
     require(rivals[-1].values[by.index].rank != rivals[-2].values[by.index].rank)
     return rivals, by, highest
 
 
-def compare(trip: TaskBuilder, rivals: list[SiteRecord], by: SiteAttribute | None = None) -> bool:
+def compare(task: TaskBuilder, rivals: list[SiteRecord], by: SiteAttribute | None = None) -> bool:
     """Ends on the table of comparison. Where the site has none, ends on the last one's page and returns False."""
-    variant = trip.site.widgets["compare"]
-    trip.claim("comparison")
-    trip.needs("compare")
-    trip.facts += [f"It considers {record.name}" for record in rivals]
+    variant = task.site.widgets["compare"]
+    task.claim("comparison")
+    task.use_skill("compare")
+    task.facts += [f"It considers {record.name}" for record in rivals]
     if variant == "pickers":
-        trip.follow(".w-tools", trip.site.pages["compare"].url)
-    for place, record in enumerate(rivals if variant == "pages" else trip.some(rivals, len(rivals))):
+        task.follow(".w-tools", task.site.pages["compare"].url)
+    for place, record in enumerate(rivals if variant == "pages" else task.some(rivals, len(rivals))):
         if variant == "pickers":
-            trip.select(f'[data-column="{place}"]', record.id)
+            task.select(f'[data-column="{place}"]', record.id)
             continue
-        navigation.reach(trip, record)
+        navigation.reach(task, record)
         if variant == "tray":
-            trip.click("[data-compare]")
+            task.click("[data-compare]")
         elif by and record is not rivals[-1]:
-            navigation.reveal(trip, record, record.values[by.index])
+            navigation.reveal(task, record, record.values[by.index])
     if variant == "tray":
-        trip.follow(".w-tray", trip.site.pages["compare"].url)
+        task.follow(".w-tray", task.site.pages["compare"].url)
     return variant != "pages"
 
 
-def _in_section(trip: TaskBuilder, record: SiteRecord, lead: str = "lead") -> Found:
-    trip.facts.append(f"It finds {record.name}")
-    return Found(record, trip.say("named.section", name=record.name, section=record.section.name), lead, named=True)
+def _in_section(task: TaskBuilder, record: SiteRecord, lead: str = "lead") -> Found:
+    task.facts.append(f"It finds {record.name}")
+    return Found(record, task.say("named.section", name=record.name, section=record.section.name), lead, named=True)
 
 
-def _unlinked(trip: TaskBuilder, records: list[SiteRecord]) -> SiteRecord:
-    return trip.pick(record for record in records if not trip.first_page.links_to(record.url))
+def _unlinked(task: TaskBuilder, records: list[SiteRecord]) -> SiteRecord:
+    return task.pick(record for record in records if not task.first_page.links_to(record.url))
 
 
-def _deep(trip: TaskBuilder) -> SiteRecord:
+def _deep(task: TaskBuilder) -> SiteRecord:
     """One to search for: not on the first page of its section, if the site has enough such."""
-    require("search" in trip.skills or not any(isinstance(step, Fill) for step in trip.steps))  # proof reads the first
-    trip.needs("search")
-    deep = [record for section in trip.site.sections for record in section.records[trip.site.page_size :]]
-    return _unlinked(trip, deep if len(deep) >= 12 else trip.site.records)
+    require("search" in task.skills or not any(isinstance(step, Fill) for step in task.steps))  # proof reads the first
+    task.use_skill("search")
+    deep = [record for section in task.site.sections for record in section.records[task.site.page_size :]]
+    return _unlinked(task, deep if len(deep) >= 12 else task.site.records)
 
 
 def _words(text: str) -> list[str]:

@@ -55,7 +55,7 @@ def _templates() -> Environment:
         "limits": source,
         "site": site,
         "proof": proof,
-        "walking": walkthrough,
+        "walkthrough": walkthrough,
         "screen": Profile(),
     }
     for name, union in (("actions", actions.Action), ("checks", checks.Check)):

@@ -26,7 +26,7 @@ class _Refused(Exception):
 
 
 @dataclass
-class Work:
+class SiteSource:
     name: str = ""
     files: dict[str, str] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from weblica.synth.topics import draw_topic
 from weblica.synth.validator import SiteValidator
 from weblica.synth.writers.code.prompts import prompt
 from weblica.synth.writers.code.replies import read_blocks
-from weblica.synth.writers.code.source import START, Work
+from weblica.synth.writers.code.source import START, SiteSource
 
 REPAIRS = 4
 REPLY_TOKENS = 32_000
@@ -23,33 +23,33 @@ _Picture = tuple[str, bytes]
 """A caption and a screenshot."""
 
 
-async def write_code(model: Model, brief: SiteSpec, bench: SiteValidator, like: SiteProfile | None) -> None:
+async def write_code(model: Model, spec: SiteSpec, validator: SiteValidator, like: SiteProfile | None) -> None:
     """Each call has the brief, the site as it stands and the last trial, and no history, so it cannot grow for ever."""
-    category, style = (", ".join(like.terms[:3]), "Like a recorded site") if like else draw_topic(brief)
-    about = {"category": category, "style": style, "initial": brief.deal(_INITIALS, "initial")}
-    opening = prompt("brief", brief=brief, like=like and like.text(), **about)
+    category, style = (", ".join(like.terms[:3]), "Like a recorded site") if like else draw_topic(spec)
+    about = {"category": category, "style": style, "initial": spec.deal(_INITIALS, "initial")}
+    opening = prompt("brief", spec=spec, like=like and like.text(), **about)
     # The seed is part of the cache's key. A stopped site gets its replies again, and one that was given up new ones.
-    seeds, caller, work = brief.chance(f"code {bench.restarts}"), _Caller(model), Work()
+    seeds, caller, source = spec.rng(f"code {validator.restarts}"), _Caller(model), SiteSource()
     text, pictures = opening, [("The real site:", like.screenshot)] if like and like.screenshot else []
-    trial, cut = None, None
+    proof, cut = None, None
     for _ in range(1 + REPAIRS):
         reply, cut = await caller.ask(text, pictures, seeds.getrandbits(31))
-        site_before, tasks_before = work.site(category, style), dict(work.tasks)
-        refused = work.take(blocks := read_blocks(reply, is_cut=bool(cut)))
+        site_before, tasks_before = source.site(category, style), dict(source.tasks)
+        refused = source.take(blocks := read_blocks(reply, is_cut=bool(cut)))
         if cut and not blocks and text is not opening:
             raise cut
-        site, drafts = work.site(category, style), list(work.drafts())
-        if START in work.files and (site, work.tasks) != (site_before, tasks_before):
+        site, drafts = source.site(category, style), list(source.drafts())
+        if START in source.files and (site, source.tasks) != (site_before, tasks_before):
             malformed = [draft for _, draft in drafts if isinstance(draft, Rejection)]
-            trial = (await bench.try_out(site, malformed)).trial
-        used = {name for task in (trial.tasks if trial else ()) for name in task.skills}
-        unused = [skill.name for skill in brief.skills if skill.name not in used]
-        if trial and len(trial.tasks) >= LEAST_TASKS and not trial.faults and not unused:
+            proof = (await validator.validate(site, malformed)).proof
+        used = {name for task in (proof.tasks if proof else ()) for name in task.skills}
+        unused = [skill.name for skill in spec.skills if skill.name not in used]
+        if proof and len(proof.tasks) >= LEAST_TASKS and not proof.faults and not unused:
             return
         labels = {draft.instruction: f"Task {label}" for label, draft in drafts if isinstance(draft, TaskDraft)}
-        report = prompt("repair", work=work, is_cut=cut, refused=refused, trial=trial, labels=labels, unused=unused)
-        text, pictures = f"{opening}\n\n{report}", _pictures(trial, labels) if trial else []
-    if cut or not trial:
+        report = prompt("repair", source=source, is_cut=cut, refused=refused, proof=proof, labels=labels, unused=unused)
+        text, pictures = f"{opening}\n\n{report}", _pictures(proof, labels) if proof else []
+    if cut or not proof:
         raise cut or CallFailed(
             f"The model wrote no {START} in {1 + REPAIRS} replies. Try a stronger model.", "invalid"
         )
@@ -83,9 +83,9 @@ class _Caller:
         return await self.ask(text, pictures, seed)
 
 
-def _pictures(trial: ProofResult, labels: dict[str, str]) -> list[_Picture]:
+def _pictures(proof: ProofResult, labels: dict[str, str]) -> list[_Picture]:
     """The first screen, and a few different ones on which tasks failed."""
-    captions = {trial.first_screen: "The first screen:"}
-    for rejection in trial.rejections:
+    captions = {proof.first_screen: "The first screen:"}
+    for rejection in proof.rejections:
         captions.setdefault(rejection.screenshot, f"{labels.get(rejection.instruction)} failed on this screen:")
     return [(caption, screen) for screen, caption in captions.items() if screen][: 1 + _FAILURES_PICTURED]

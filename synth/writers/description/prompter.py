@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from weblica.core.prompts import filled
 from weblica.llm import CallFailed, Model
-from weblica.synth.kit.normalize import Untidy
+from weblica.synth.kit.normalize import UnusableDescription
 from weblica.synth.site import SiteSpec, T
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.writers.description.replies import Reply
@@ -19,10 +19,10 @@ ROUNDS = 3
 
 
 class DescriptionPrompter:
-    def __init__(self, model: Model, brief: SiteSpec, like: SiteProfile | None, restarts: int = 0) -> None:
-        self.model, self.brief, self.like = model, brief, like
+    def __init__(self, model: Model, spec: SiteSpec, like: SiteProfile | None, restarts: int = 0) -> None:
+        self.model, self.spec, self.like = model, spec, like
         # The calls' seeds are part of the cache's key, so a site that was given up gets new replies.
-        self.chance = brief.chance("interview" + " again" * restarts)
+        self.rng = spec.rng("interview" + " again" * restarts)
         self.known: dict[str, object] = {}
         """What every later prompt may use."""
 
@@ -34,7 +34,7 @@ class DescriptionPrompter:
 
         text, rounds = filled(__package__, f"prompts/{prompt}.txt", **self.known, **values).strip(), 0
         while True:
-            seed, rounds = self.chance.getrandbits(31), rounds + 1
+            seed, rounds = self.rng.getrandbits(31), rounds + 1
             try:
                 return use(await self.model.ask_for(schema, text, repairs=1, check=check, temperature=1, seed=seed))
             except CallFailed as error:
@@ -43,9 +43,9 @@ class DescriptionPrompter:
 
     def refuse_names(self, *names: str) -> None:
         if not all(map(words, names)):
-            raise Untidy("A name or a label is empty. Each must have a word.")
+            raise UnusableDescription("A name or a label is empty. Each must have a word.")
         if any(map(self.is_borrowed, names)):
-            raise Untidy("It uses a name from the real site. Invent another.")
+            raise UnusableDescription("It uses a name from the real site. Invent another.")
 
     def is_borrowed(self, name: str) -> bool:
         return bool(self.like and (self.like.is_named_in(name) or name in self.like.items))

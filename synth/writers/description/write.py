@@ -21,13 +21,13 @@ from weblica.synth.kit.description import (
     Section,
 )
 from weblica.synth.kit.match_profile import nearest_style
-from weblica.synth.kit.normalize import Untidy
+from weblica.synth.kit.normalize import UnusableDescription
 from weblica.synth.site import TODAY, SiteSpec
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.topics import draw_topic
 from weblica.synth.writers.description import replies
 from weblica.synth.writers.description.prompter import ROUNDS, DescriptionPrompter, taken
-from weblica.synth.writers.description.rewrite import is_small, retell
+from weblica.synth.writers.description.rewrite import is_small_model, rewrite_generated
 
 RECORDS = 60
 ARTICLES = 4
@@ -41,30 +41,30 @@ THEMES = (
     "rules and limits",
     "privacy",
 )
-_PER_SECTION = normalize.LEAST_RECORDS // cleanup.LEAST_SECTIONS
+_PER_SECTION = normalize.LEAST_RECORDS // normalize.LEAST_SECTIONS
 
 
 async def write_description(
-    model: Model, brief: SiteSpec, like: SiteProfile | None = None, restarts: int = 0
+    model: Model, spec: SiteSpec, like: SiteProfile | None = None, restarts: int = 0
 ) -> Description:
     """A tidy one. Raises CallFailed if this site is lost, and ModelUnusable if all would be."""
     try:
-        if is_small(model.name):
-            return await retell(DescriptionPrompter(model, brief, like, restarts))
-        return await _Author(model, brief, like, restarts).description()
-    except Untidy as problem:
+        if is_small_model(model.name):
+            return await rewrite_generated(DescriptionPrompter(model, spec, like, restarts))
+        return await _Author(model, spec, like, restarts).description()
+    except UnusableDescription as problem:
         raise CallFailed(f"The model's description is unusable. {problem} Try a stronger model.", "invalid") from None
 
 
 class _Author(DescriptionPrompter):
     async def description(self) -> Description:
-        like, (category, style) = self.like, draw_topic(self.brief)
+        like, (category, style) = self.like, draw_topic(self.spec)
         outline, sections = await self.ask(
             "outline",
-            replies.outline_of(parts := self.chance.randint(5, 7)),
+            replies.outline_of(parts := self.rng.randint(5, 7)),
             self._outlined,
             subject=like.text() if like else f"Subject: {category}\nLook: {style}",
-            initial=self.chance.choice("ABCDEFGHJKLMNOPRSTVW"),
+            initial=self.rng.choice("ABCDEFGHJKLMNOPRSTVW"),
             sections=parts,
         )
         names = ", ".join(section.name for section in sections)
@@ -86,14 +86,14 @@ class _Author(DescriptionPrompter):
             sections=sections,
             records=records,
             text=Copy(**wording.model_dump(exclude={"choices"}), choices=choices, articles=await self._articles()),
-            style=nearest_style(like, outline.archetype, outline.picture, self.chance) if like else outline.style,
+            style=nearest_style(like, outline.archetype, outline.picture, self.rng) if like else outline.style,
             colour=(like and like.colour) or outline.colour,
         )
-        return normalize.tidy(description)
+        return normalize.normalize_description(description)
 
     def _outlined(self, outline: replies.Outline) -> tuple[replies.Outline, list[Section]]:
         self.refuse_names(outline.brand, outline.tagline, outline.singular, outline.plural)
-        return outline, normalize.tidy_sections(Section(**part.model_dump()) for part in outline.sections)
+        return outline, normalize.normalize_sections(Section(**part.model_dump()) for part in outline.sections)
 
     async def _records(
         self, section: Section, count: int, entity: Entity, options: dict[str, list[str]], used: list[str]
@@ -123,16 +123,16 @@ class _Author(DescriptionPrompter):
         for place, attribute in enumerate(entity.attributes):
             if attribute.kind == "choice" and len({record.values[place] for record in records}) < 2:
                 for record in records:
-                    record.values[place] = self.chance.choice(options[attribute.name])
+                    record.values[place] = self.rng.choice(options[attribute.name])
 
     def _worded(self, reply: replies.Wording) -> tuple[replies.Wording, list[Choice]]:
         self.refuse_names(reply.headline, reply.basket, reply.request)
-        return reply, normalize.tidy_choices(Choice(**choice.model_dump()) for choice in reply.choices[:6])
+        return reply, normalize.normalize_choices(Choice(**choice.model_dump()) for choice in reply.choices[:6])
 
     async def _articles(self) -> list[Article]:
         """Goes on to further themes while too few are usable."""
         articles: list[Article] = []
-        for theme in self.chance.sample(THEMES, len(THEMES)):
+        for theme in self.rng.sample(THEMES, len(THEMES)):
             labels = [fact.label for article in articles for fact in article.facts]
             page = await self.ask("page", replies.Page, lambda page: page, theme=theme, taken=taken("labels", labels))
             facts = [Fact(**figure.model_dump()) for figure in page.facts[:3]]
@@ -146,14 +146,14 @@ def _entity(outline: replies.Outline, reply: replies.Properties) -> tuple[Entity
     """With the options of each choice."""
     measures = [Attribute(name=each.label, kind=each.kind, unit=each.unit) for each in reply.measures[:4]]
     options = {
-        each.label: found for each in reply.properties[:4] if (found := normalize.tidy_options(each.options))[1:]
+        each.label: found for each in reply.properties[:4] if (found := normalize.normalize_options(each.options))[1:]
     }
     choices = [Attribute(name=label, kind="choice") for label in options]
     rest = [Attribute(name=reply.date_label, kind="date"), Attribute(name=reply.code_label, kind="code")]
     attributes = [*measures[:1], *choices[:1], *measures[1:2], *choices[1:], *measures[2:], *rest]
     singular, plural = outline.singular, outline.plural
     entity = Entity(singular=singular, plural=plural, attributes=attributes, picture=outline.picture)
-    return normalize.tidy_entity(entity), options
+    return normalize.normalize_entity(entity), options
 
 
 def _record(item: replies.Item, section: Section, entity: Entity) -> Record:
