@@ -4,7 +4,6 @@ import hashlib
 import io
 import mimetypes
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -13,7 +12,7 @@ from weblica.core.exchange import Body, Exchange, Moment, Request
 from weblica.http.rules import WHOLE_QUERY, Rule, Rules
 from weblica.snapshots.format.manifest import Manifest, Visit
 from weblica.snapshots.format.writer import write_snapshot
-from weblica.synth.site import TODAY, Site
+from weblica.synth.site import TODAY, Site, slug
 
 _FILE_NAME = re.compile(r"([A-Za-z0-9_][A-Za-z0-9_.~-]{0,99}/){0,7}[A-Za-z0-9_][A-Za-z0-9_.~-]{0,99}")
 _TYPES = mimetypes.MimeTypes().types_map[True] | {  # Python's own table, which no machine's settings change
@@ -25,18 +24,8 @@ _TYPES = mimetypes.MimeTypes().types_map[True] | {  # Python's own table, which 
 }
 
 
-def slug(text: str) -> str:
-    """Fit for a host, a path and a file's name."""
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower().replace("'", "")
-    return "-".join(re.findall(r"[a-z0-9]+", plain))[:60].strip("-")
-
-
-def address(name: str) -> str:
-    """Under a top-level domain that is reserved, so that no real site is meant."""
-    return f"https://{slug(name) or 'site'}.example/"
-
-
 def is_file_name(name: str) -> bool:
+    """Whether this is a path that stays inside a site, such as `css/site.css`."""
     return bool(_FILE_NAME.fullmatch(name))
 
 
@@ -45,10 +34,13 @@ def pack_site(site: Site, path: Path) -> None:
 
 
 class _Contents:
+    """A site in the form that `write_snapshot` takes."""
+
     def __init__(self, site: Site) -> None:
         if wrong := [name for name in site.files if not is_file_name(name)]:
             raise ValueError(f"{wrong[0]!r} is not a path inside a site")
-        self._files, self._root = dict(sorted(site.files.items())), address(site.name)
+        self._files = dict(sorted(site.files.items()))
+        self._root = f"https://{slug(site.name) or 'site'}.example/"  # a reserved domain, so that no real site is meant
         self._bodies = {hashlib.sha256(content).hexdigest(): content for content in site.files.values()}
         seed = int(hashlib.sha256("".join(sorted(self._bodies)).encode()).hexdigest()[:12], 16)
         self.manifest = Manifest(
@@ -69,10 +61,11 @@ class _Contents:
             kind = _TYPES.get(PurePosixPath(name).suffix.lower(), "application/octet-stream")
             charset = "; charset=utf-8" if kind.startswith("text/") else ""
             headers = ("Content-Type", kind + charset), ("Cache-Control", "max-age=31536000")
-            asked = (("Sec-Fetch-Mode", "navigate"),) if kind == "text/html" else ()
-            body, moment = Body(hashlib.sha256(content).hexdigest(), len(content)), Moment(order)
+            request_headers = (("Sec-Fetch-Mode", "navigate"),) if kind == "text/html" else ()
+            body = Body(hashlib.sha256(content).hexdigest(), len(content))
             for path in dict.fromkeys((re.sub(r"(^|(?<=/))index\.html$", "", name), name)):
-                yield Exchange(Request("GET", self._root + path, asked), 200, headers, body, 0, moment, moment)
+                request = Request("GET", self._root + path, request_headers)
+                yield Exchange(request, 200, headers, body, 0, Moment(order), Moment(order))
 
     def open_body(self, body: Body) -> IO[bytes]:
         return io.BytesIO(self._bodies[body.digest])

@@ -17,8 +17,7 @@ from weblica.llm import CallFailed, Model, ModelUnusable, Usage
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.folder import Rejected, SiteFolder, SiteNote, SynthSettings, WriterName
-from weblica.synth.pack import slug
-from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_brief
+from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_brief, slug
 from weblica.synth.site_profile import SiteProfile, profile_site
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.validator import Attempt, SiteValidator

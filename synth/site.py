@@ -1,9 +1,12 @@
-"""What a writer is asked for, and what it hands in: a static site with drafts of tasks."""
+"""What a writer is asked for (`SiteSpec`), and what it hands in: a static `Site` with drafts of tasks."""
 
 import random
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from importlib.resources import files
 from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -22,18 +25,20 @@ MOST_SKILLS = 5
 
 @dataclass(frozen=True)
 class SiteSpec:
-    """The site of this `number` in the run with this `seed`."""
+    """Which site to make: the one of this `number` in the run with this `seed`. All its randomness comes from here."""
 
     seed: int
     number: int
     skills: tuple[Skill, ...]
 
     def rng(self, purpose: str) -> random.Random:
+        """A generator of its own for each purpose, so that more draws for one leave the others as they were."""
         return random.Random(f"{self.seed} {self.number} {purpose}")
 
     def deal(self, choices: Sequence[T], purpose: str) -> T:
-        """As from a shuffled deck, so that a run repeats no choice before it has had them all."""
-        deck, (round_, place) = list(choices), divmod(self.number, len(choices))
+        """Deals this site one choice from a deck that the run shares, so none repeats before all have been used."""
+        round_, place = divmod(self.number, len(choices))
+        deck = list(choices)
         random.Random(f"{self.seed} {purpose} {round_}").shuffle(deck)
         return deck[place]
 
@@ -47,6 +52,21 @@ def draw_brief(seed: int, number: int, skills: tuple[Skill, ...]) -> SiteSpec:
     return SiteSpec(seed, number, tuple(skill for skill in skills if skill in dealt))
 
 
+def draw_topic(spec: SiteSpec) -> tuple[str, str]:
+    """A category and a visual style for a model to write. Left to choose, it makes the same site every time."""
+    categories, styles = (
+        (files(__package__) / "subjects" / name).read_text(encoding="utf-8").splitlines()
+        for name in ("categories.txt", "styles.txt")
+    )
+    return spec.deal(categories, "topic"), spec.deal(styles, "topic's style")
+
+
+def slug(text: str) -> str:
+    """The text in lower-case ASCII with hyphens, fit for a host, a path or a file's name."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower().replace("'", "")
+    return "-".join(re.findall(r"[a-z0-9]+", plain))[:60].strip("-")
+
+
 class TaskDraft(BaseModel):
     """A task before its proof."""
 
@@ -58,7 +78,7 @@ class TaskDraft(BaseModel):
     """Its rubric: one for each thing that the instruction asks for. Their number is its difficulty."""
     checks: tuple[Check, ...] = Field(min_length=1)
     steps: tuple[StoredAction, ...] = Field((), max_length=60)
-    """Without the `stop`. The proof adds the scrolling that brings each selector's element onto the screen."""
+    """The solution, without its `stop`. The proof adds the scrolling that brings each element onto the screen."""
     answer: str | None = None
     evidence: str | None = None
     """A selector of what shows the answer after the last step."""
@@ -68,10 +88,12 @@ class TaskDraft(BaseModel):
 
 @dataclass(frozen=True)
 class Site:
+    """A static site with drafts of its tasks, before it is packed and proven."""
+
     name: str
     """The brand, as people would write it."""
     category: str
     style: str
     files: Mapping[str, bytes]
-    """By path, such as `index.html` or `css/site.css`. One with no suffix is HTML."""
+    """The content of each file by its path, such as `index.html` or `css/site.css`. One with no suffix is HTML."""
     drafts: Sequence[TaskDraft]

@@ -1,4 +1,4 @@
-"""Renders a description as a static site, and derives its tasks."""
+"""The kit's entry point: from a description to a `Site` with its files and its drafts of tasks."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ KIT_SKILLS = tuple(WIDGETS)
 
 
 def build(description: Description, spec: SiteSpec, widgets: Mapping[str, str] | None = None) -> Site:
-    """`widgets` fixes the variant of some skills. The others are dealt."""
+    """`widgets` fixes the widget of some skills. The others get the one that the spec deals."""
     site = SiteModel(description, spec, choose_widgets(spec) | dict(widgets or {}))
     files = render_files(site)
     drafts = derive_drafts(site, files["index.html"].decode(), spec.rng("tasks"))

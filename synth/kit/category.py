@@ -1,22 +1,20 @@
 """The generator's vocabulary: `categories/ARCHETYPE/NAME.toml`, on top of `ARCHETYPE.toml` and `common.toml`.
 
-Their texts are in the language of `phrases`. A later file replaces a text, and adds to a table or to the articles.
+Their texts are in the syntax of `phrases`. A later file replaces a text, and adds to a table or to the articles.
 A category with `atypical = true` does without its archetype's file.
 """
 
-import tomllib
 from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict
 
+from weblica.synth.kit import data
 from weblica.synth.kit.description import Archetype
 
 
 class Topic(BaseModel):
-    """What an article is made from."""
+    """The phrases from which an article is made."""
 
     title: str
     text: str
@@ -25,6 +23,8 @@ class Topic(BaseModel):
 
 
 class Category(BaseModel):
+    """The phrases from which the generator describes one kind of site, such as a bookshop."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     title: str
@@ -41,7 +41,7 @@ class Category(BaseModel):
     request: str
     blurb: str
     name: str
-    """Of a record. `{Kind}` is one of its section's."""
+    """A record's name. `{Kind}` stands for one of the kinds in its section."""
     summary: str
     remark: str
     """A second sentence for the summary."""
@@ -50,7 +50,7 @@ class Category(BaseModel):
     sections: dict[str, str]
     """The kinds of thing in each. A name that ends in " +" holds large or dear things, and one in " -" small ones."""
     attributes: dict[str, str]
-    """Every site has the first."""
+    """The values of each attribute, by its name. Every site has the first."""
     choices: dict[str, str]
     articles: list[Topic]
     words: dict[str, str]
@@ -58,23 +58,20 @@ class Category(BaseModel):
 
 @cache
 def categories() -> tuple[Category, ...]:
-    folder, found = files(__package__) / "categories", []
-    common = _read(folder / "common.toml")
+    found = []
+    common = data.read_table("categories/common.toml")
     for archetype in get_args(Archetype):
-        typical = _over(common, _read(folder / f"{archetype}.toml"))
-        for file in sorted((folder / archetype).iterdir(), key=lambda file: file.name):
-            if file.name.endswith(".toml"):
-                own = _read(file) | {"archetype": archetype}
-                found.append(Category.model_validate(_over(common if own.pop("atypical", False) else typical, own)))
+        typical = _merged(common, data.read_table(f"categories/{archetype}.toml"))
+        for name in sorted(file.name for file in (data.FOLDER / "categories" / archetype).iterdir()):
+            if name.endswith(".toml"):
+                own = data.read_table(f"categories/{archetype}/{name}") | {"archetype": archetype}
+                base = common if own.pop("atypical", False) else typical
+                found.append(Category.model_validate(_merged(base, own)))
     return tuple(found)
 
 
-def _read(file: Traversable) -> dict[str, Any]:
-    return tomllib.loads(file.read_text(encoding="utf-8"))
-
-
-def _over(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
-    """In tables and lists, the more particular entries come first."""
+def _merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """`above` laid over `below`. In tables and lists, the entries of `above` come first."""
     merged = dict(below)
     for key, value in above.items():
         if isinstance(value, dict):

@@ -1,13 +1,10 @@
-"""What differs from site to site in how it works: its widgets, its words, its addresses and its storage keys."""
+"""What differs from site to site in how it works: its widgets, its labels, its addresses and its storage keys."""
 
-import json
 from collections.abc import Mapping
-from importlib.resources import files
-from typing import Any
 
+from weblica.synth.kit import data
 from weblica.synth.kit.description import Description
-from weblica.synth.pack import slug
-from weblica.synth.site import SiteSpec
+from weblica.synth.site import SiteSpec, slug
 
 WIDGETS: dict[str, tuple[str, ...]] = {
     "nav": ("bar", "hub", "index"),
@@ -27,9 +24,10 @@ WIDGETS: dict[str, tuple[str, ...]] = {
     "cart": ("page", "drawer", "quick"),
     "scroll": ("long", "endless", "panel", "carousel"),
 }
-WORDS: dict[str, Any] = json.loads((files("weblica.synth.kit") / "words.json").read_text(encoding="utf-8"))
+"""The widgets that each skill can have. A site gets one of them."""
+WORDS = data.read_table("words.json")
 
-_STRANGER_SHARE = 0.5
+_DISTRACTOR_SHARE = 0.5
 """How likely a site is to have the pages of a skill that was not asked for."""
 
 
@@ -38,40 +36,43 @@ def choose_widgets(spec: SiteSpec) -> dict[str, str]:
 
 
 class Conventions:
+    """One site's choice of labels, page titles, addresses, query parameters and storage keys."""
+
     def __init__(self, description: Description, spec: SiteSpec, widgets: Mapping[str, str]) -> None:
-        self.rng = rng = spec.rng("scheme")
-        self._nouns = {"{things}": description.entity.plural, "{thing}": description.entity.singular}
+        self.rng = spec.rng("scheme")
         self.widgets = dict(widgets)
         self.skills = tuple(skill.name for skill in spec.skills)
-        self.present_skills = [skill for skill in WIDGETS if rng.random() < _STRANGER_SHARE or skill in self.skills]
-        self.labels, self.titles = self._pick("labels"), self._pick("pages")
-        self.folders, self.parameters = self._pick("folders"), self._pick("parameters")
-        basket = description.text.basket.lower()
-        self.bookmark_words: dict[str, str] = rng.choice(
-            [words for words in WORDS["keeping"] if words["verb"][:4].lower() not in basket] or WORDS["keeping"]
+        self.present_skills = [one for one in WIDGETS if self.rng.random() < _DISTRACTOR_SHARE or one in self.skills]
+        """The skills whose pages the site has: its own, and some others as distractors."""
+        self.labels, self.titles, self.folders, self.parameters = (
+            self._draw_words(group, description) for group in ("labels", "pages", "folders", "parameters")
         )
-        """How the site calls marking a record for later."""
-        self._suffix = rng.choice(("", "/", ".html"))
-        self._prefix = rng.choice(("", "app:", f"{slug(description.brand.name)[:12]}.", "v2_", "user-"))
+        unlike_basket = [
+            one for one in WORDS["keeping"] if one["verb"][:4].lower() not in description.text.basket.lower()
+        ]
+        self.bookmark_words: dict[str, str] = self.rng.choice(unlike_basket or WORDS["keeping"])
+        """What the site calls marking a record for later: the `verb`, the state when it is `done`, and the `page`."""
+        self._url_suffix = self.rng.choice(("", "/", ".html"))
+        self.storage_prefix = self.rng.choice(("", "app:", f"{slug(description.brand.name)[:12]}.", "v2_", "user-"))
+        """What every key in localStorage starts with."""
         self._paths = {"", "index", "site"}
 
     def url(self, *parts: str) -> str:
-        """One that no other page has."""
+        """A new address, made of these words, that no other page has."""
         path = unique("/".join(slug(part) or "page" for part in parts), self._paths)
-        return f"/{path}{'-list' if path.endswith('/index') else ''}{self._suffix}"
+        return f"/{path}{'-list' if path.endswith('/index') else ''}{self._url_suffix}"
 
-    def key(self, name: str) -> str:
-        return self._prefix + name
-
-    def _pick(self, group: str) -> dict[str, str]:
-        picked = {name: self.rng.choice(choices) for name, choices in WORDS[group].items()}
-        for gap, noun in self._nouns.items():
-            picked = {name: text.replace(gap, noun) for name, text in picked.items()}
-        return picked
+    def _draw_words(self, group: str, description: Description) -> dict[str, str]:
+        entity = description.entity
+        return {
+            name: self.rng.choice(choices).replace("{things}", entity.plural).replace("{thing}", entity.singular)
+            for name, choices in WORDS[group].items()
+        }
 
 
 def unique(name: str, taken: set[str]) -> str:
-    """The name, with a number after it if it is taken. It is then taken too."""
-    free = next(one for n in range(1, len(taken) + 2) if (one := name if n == 1 else f"{name}-{n}") not in taken)
+    """The name, with a number after it if it is taken. The result is added to `taken`."""
+    numbered = (f"{name}-{number}" for number in range(2, len(taken) + 2))
+    free = next(one for one in numbered if one not in taken) if name in taken else name
     taken.add(free)
     return free

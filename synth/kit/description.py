@@ -1,4 +1,4 @@
-"""What the kit renders. A model or the generator writes it; every word on a site and every answer comes from here."""
+"""The kit's input. A model or the generator writes it, and every word on a site and every answer comes from it."""
 
 from typing import Literal
 
@@ -10,44 +10,54 @@ Archetype = Literal["shop", "booking", "directory", "media", "learning", "app", 
 
 
 class Brand(BaseModel):
+    """Who runs the site, and what kind of site it is."""
+
     name: str
     tagline: str
     archetype: Archetype
 
 
 class Attribute(BaseModel):
+    """A property that every record has."""
+
     name: str
-    """As a label: "Battery life"."""
+    """Its label: "Battery life"."""
     kind: Kind
     unit: str = ""
-    """After a number, or before money."""
+    """What follows a number, or the currency sign before money."""
 
 
 class Entity(BaseModel):
-    """The things that the site lists."""
+    """The kind of thing that the site lists."""
 
     singular: str
     plural: str
     attributes: list[Attribute]
     """Cards show the first two or three. There are two choices and two numbers or prices at least."""
     picture: str = ""
-    """What its pictures are of."""
+    """What its pictures show: one of `look.pictures.MOTIFS`, or words that suggest one."""
 
 
 class Section(BaseModel):
+    """A group of records, with a page of its own."""
+
     name: str
     blurb: str
 
 
 class Record(BaseModel):
+    """One of the things that the site lists."""
+
     name: str
     section: str
     summary: str
     values: list[str]
-    """One for each attribute, bare: "12.5", "2026-04-01", "Walnut"."""
+    """One for each attribute, without a unit: "12.5", "2026-04-01", "Walnut"."""
 
 
 class Fact(BaseModel):
+    """A value that an article states, and that a task can ask for."""
+
     label: str
     """A noun phrase that fits "What is the ...?": "return window"."""
     kind: Kind
@@ -64,13 +74,15 @@ class Article(BaseModel):
 
 
 class Choice(BaseModel):
-    """Something that a visitor picks in a form: "Delivery speed", of "Standard" and "Express"."""
+    """Something that a visitor picks in a form: "Delivery speed", with the options "Standard" and "Express"."""
 
     label: str
     options: list[str]
 
 
 class Copy(BaseModel):
+    """The site's text, apart from its records."""
+
     headline: str
     pitch: str
     highlights: list[str]
@@ -78,12 +90,14 @@ class Copy(BaseModel):
     basket: str
     """Where visitors collect records: "Cart", "Reading list"."""
     request: str
-    """What they can ask for about a record, with its article: "a test drive", "a quote"."""
+    """What visitors can request for a record, with its article: "a test drive", "a quote"."""
     choices: list[Choice]
     articles: list[Article]
 
 
 class Description(BaseModel):
+    """All the content of one site."""
+
     category: str
     brand: Brand
     entity: Entity
@@ -93,4 +107,4 @@ class Description(BaseModel):
     style: str = ""
     """The name of one of the kit's visual styles, which decides layout and theme. Any other name leaves it to chance."""
     colour: str = ""
-    """The brand's, as #rrggbb. Without it, the style picks one."""
+    """The brand's colour, as #rrggbb. Without it, the style picks one."""

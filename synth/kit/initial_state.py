@@ -1,7 +1,8 @@
-"""What a site already holds about its visitor and other members when an episode starts."""
+"""What a site holds when an episode starts: the visitor's history, settings and basket, and others' comments."""
 
 import re
 from dataclasses import dataclass
+from random import Random
 
 from weblica.synth.kit.conventions import WORDS, Conventions
 from weblica.synth.kit.description import Description
@@ -19,9 +20,15 @@ class HistoryEntry:
     record: SiteRecord
     cells: dict[str, Value]
 
+    @property
+    def selector(self) -> str:
+        return f'[data-entry="{self.reference}"]'
+
 
 @dataclass(frozen=True, eq=False)
 class Comment:
+    """Another member's remark on a record."""
+
     id: str
     author: str
     record: SiteRecord
@@ -32,23 +39,27 @@ class Comment:
 
 @dataclass(frozen=True)
 class Basket:
+    """The cart, or what stands for it on a site that sells nothing, with the lines that it starts with."""
+
     name: str
     counted: bool
-    """Nobody wants three of one job, so a mere list has no quantities and no checkout."""
+    """Whether it has quantities and a checkout. Only a shop's has, since nobody wants three of one job."""
     option: FormField
     lines: list[dict[str, str | int]]
 
     @property
     def noun(self) -> str:
-        """What follows "my"."""
+        """Its name as it follows "my": "cart", "reading list"."""
         return re.sub(r"^(my|your|the) ", "", self.name.lower())
 
 
-def make_history(conventions: Conventions, records: list[SiteRecord], date_style: str) -> list[HistoryEntry]:
-    rng, prefix = conventions.rng, conventions.rng.choice(("RQ", "TX", "REF", "ID", "LG"))
-    count, statuses = min(len(records), rng.randint(10, 14)), rng.sample(WORDS["statuses"], 4)
-    handler, units = rng.choice(("Handler", "Agent", "Contact person")), rng.choice(("Points", "Credits"))
-    numbers, people = rng.sample(range(10_000, 100_000), count), rng.sample(WORDS["family_names"], count)
+def make_history(rng: Random, records: list[SiteRecord], date_style: str) -> list[HistoryEntry]:
+    prefix = rng.choice(("RQ", "TX", "REF", "ID", "LG"))
+    count = min(len(records), rng.randint(10, 14))
+    statuses = rng.sample(WORDS["statuses"], 4)
+    handler_label = rng.choice(("Handler", "Agent", "Contact person"))
+    points_label = rng.choice(("Points", "Credits"))
+    columns = [rng.sample(among, count) for among in (range(10_000, 100_000), WORDS["family_names"], records)]
     return [
         HistoryEntry(
             f"{prefix}-{number}",
@@ -56,16 +67,15 @@ def make_history(conventions: Conventions, records: list[SiteRecord], date_style
             {
                 "status": make_value("Status", "choice", rng.choice(statuses)),
                 "date": past_day(rng, date_style, "Date"),
-                "handler": make_value(handler, "code", person),
-                "points": make_value(units, "number", str(rng.randrange(101, 990))),
+                "handler": make_value(handler_label, "code", person),
+                "points": make_value(points_label, "number", str(rng.randrange(101, 990))),
             },
         )
-        for number, person, record in zip(numbers, people, rng.sample(records, count), strict=True)
+        for number, person, record in zip(*columns, strict=True)
     ]
 
 
-def make_comments(conventions: Conventions, records: list[SiteRecord], date_style: str) -> list[Comment]:
-    rng = conventions.rng
+def make_comments(rng: Random, records: list[SiteRecord], date_style: str) -> list[Comment]:
     return [
         Comment(
             f"c{place}",
@@ -79,9 +89,8 @@ def make_comments(conventions: Conventions, records: list[SiteRecord], date_styl
     ]
 
 
-def make_switches(conventions: Conventions) -> dict[str, dict[str, bool]]:
-    """The settings by tab, and whether each is on at first."""
-    rng = conventions.rng
+def make_switches(rng: Random) -> dict[str, dict[str, bool]]:
+    """The settings on each tab, and whether each is on at first."""
     return {
         tab: {name: rng.random() < 0.4 for name in rng.sample(WORDS["switches"][tab], 4)}
         for tab in rng.sample(list(WORDS["switches"]), 4)

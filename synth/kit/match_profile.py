@@ -1,4 +1,4 @@
-"""How the generator follows a recorded site: its nearest category, its labels and words where they fit, its style."""
+"""For `synth --like`: picks the category, the sections and the style that are nearest to a recorded site's profile."""
 
 import math
 import random
@@ -8,7 +8,7 @@ from functools import cache
 from statistics import mean
 
 from weblica.synth.kit.category import Category, categories
-from weblica.synth.kit.look.tables import read_styles
+from weblica.synth.kit.look.choose import STYLES, style_options
 from weblica.synth.kit.phrases import alternatives
 from weblica.synth.site_profile import SiteProfile, is_common, terms_of
 from weblica.tasks.answers import words
@@ -16,16 +16,15 @@ from weblica.tasks.answers import words
 _NEARLY = 0.9
 """A category that scores this share of the best is as good."""
 _NEAR_STYLES = 3
-_DARK, _PLAIN = ("dark", "black", "deep"), ("white", "grey")
 _SERIFS = ("gelasio", "cormorant-garamond", "libre-bodoni", "fraunces", "zilla-slab")
-_BESIDE, _IN_ROWS = ("sidebar", "rail", "column"), ("row", "line")
-_LABEL = re.compile(r"[^\W\d_][\w'’&,-]*( [\w'’&,-]*[\w&]){0,2}")  # it has no sign of the category files' language
+_LABEL = re.compile(r"[^\W\d_][\w'’&,-]*( [\w'’&,-]*[\w&]){0,2}")  # no character of the phrase syntax
 
 
-def follow(like: SiteProfile, rng: random.Random) -> Category:
+def adapt_category(like: SiteProfile, rng: random.Random) -> Category:
+    """The nearest category, with the site's own section labels and nouns where they fit."""
     category = nearest_category(like, rng)
     things = [each for each in alternatives(category.thing) if _stems(each) & _stems(" ".join(like.terms[:10]))]
-    last_words = (found[0] for item in like.items if (found := re.search(r"(?<= )[A-Z][a-z]{3,11}$", item)))
+    last_words = (word for item in like.items for word in re.findall(r"(?<= )[A-Z][a-z]{3,11}$", item))
     nouns = [category.words["noun"], *(word for word in last_words if not is_common(word))]
     return category.model_copy(
         update={
@@ -37,7 +36,10 @@ def follow(like: SiteProfile, rng: random.Random) -> Category:
 
 
 def nearest_category(like: SiteProfile, rng: random.Random) -> Category:
-    """By shared words, of which the rare ones count most. With none, any that has a basket if the site has one."""
+    """Scores each category by the words that it shares with the site, weighted by inverse document frequency.
+
+    A shop scores one more if the site has a cart, which decides when no word is shared.
+    """
     said = Counter(dict.fromkeys(_stems(" ".join([*like.navigation, *like.headings, *like.links])), 0.5))
     for rank, term in enumerate(like.terms):
         said.update(dict.fromkeys(_stems(term), 12 / (rank + 6)))
@@ -54,34 +56,32 @@ def nearest_category(like: SiteProfile, rng: random.Random) -> Category:
 
 
 def nearest_style(like: SiteProfile, archetype: str, motif: str, rng: random.Random) -> str:
-    """One of the few whose traits are most likely to come out as the site's."""
-    styles = read_styles()
-    usual, subject = styles.pop("any"), {archetype, motif}
+    """One of the few styles whose traits are most likely to be drawn as the site has them."""
 
-    def distance(name: str) -> float:
-        traits = {trait: values.split() for trait, values in (usual | styles[name]).items()}
+    def distance(style: str) -> float:
+        traits = style_options(style)
 
         def miss(trait: str, values: tuple[str, ...], wanted: bool) -> float:
             return mean((value in values) != wanted for value in traits[trait])
 
         return (
-            8 * miss("scheme", _DARK, like.dark)
-            + 2 * miss("scheme", _PLAIN, min(bytes.fromhex(like.background[1:])) > 240)
+            8 * miss("scheme", ("dark", "black", "deep"), like.dark)
+            + 2 * miss("scheme", ("white", "grey"), min(bytes.fromhex(like.background[1:])) > 240)
             + 2 * miss("font", _SERIFS, like.serif)
             + miss("heads", _SERIFS, like.serif)
-            + 3 * miss("shell", _BESIDE, like.placement == "side")
-            + bool(like.columns) * 2 * miss("card", _IN_ROWS, like.columns == 1)
+            + 3 * miss("shell", ("sidebar", "rail", "column"), like.placement == "side")
+            + (2 * miss("card", ("row", "line"), like.columns == 1) if like.columns else 0)
             + min(abs(mean(map(int, traits["radius"])) - like.radius) / 6, 2)
-            + 3 * subject.isdisjoint([*traits.get("suits", ()), *traits.get("made_for", ())])
-            + 3 * bool(subject.intersection(traits.get("never", ())))
+            + 3 * {archetype, motif}.isdisjoint([*traits.get("suits", ()), *traits.get("made_for", ())])
+            + 3 * bool({archetype, motif}.intersection(traits.get("never", ())))
         )
 
-    return rng.choice(sorted(styles, key=distance)[:_NEAR_STYLES])
+    return rng.choice(sorted(STYLES, key=distance)[:_NEAR_STYLES])
 
 
 @cache
 def _vocabularies() -> list[dict[str, int]]:
-    """What a category is about counts more than how it talks."""
+    """The weight of each stem, for each category. What a category is about weighs more than how it talks."""
     found = []
     for each in categories():
         weights = {
@@ -95,13 +95,14 @@ def _vocabularies() -> list[dict[str, int]]:
 
 
 def _sections(category: Category, like: SiteProfile) -> dict[str, str]:
-    """The site's labels, if some of them show that its navigation divides things as this category does."""
+    """Sections with the site's navigation labels, if two of those are among the category's. Else the category's."""
     labels = {words(label): label for label in like.navigation if _LABEL.fullmatch(label) and not is_common(label)}
     spaced = {stems: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label) for stems, label in labels.items() if stems}
     known = {name: kinds for label, kinds in category.sections.items() for name in _names(label)}
     if len(spaced.keys() & {*known, *_names("|".join(category.sections.values()))}) < 2:
         return category.sections
-    thing, sections = alternatives(category.thing)[0].split("/")[0], {}
+    thing = alternatives(category.thing)[0].split("/")[0]
+    sections = {}
     for stems, label in spaced.items():
         if stems in known:
             sections[label] = known[stems]

@@ -1,4 +1,4 @@
-"""Makes a description fit to build. Code drops what is unusable and mends values, but it never writes words."""
+"""Makes a description fit to build. It drops what is unusable and repairs values, but never writes words of its own."""
 
 import random
 import re
@@ -12,7 +12,8 @@ from weblica.synth.site import TODAY, T
 from weblica.tasks.answers import amounts, dates, words
 
 LEAST_SECTIONS, MOST_SECTIONS = 4, 7
-LEAST_RECORDS, LEAST_IN_SECTION = 16, 3
+LEAST_RECORDS = 16
+LEAST_IN_SECTION = 3
 MOST_OPTIONS = 8
 LEAST_FACT = 11
 """Smaller whole numbers stand on any page, so they cannot be answers."""
@@ -21,14 +22,14 @@ _CURRENCIES = {"usd": "$", "dollars": "$", "eur": "€", "euros": "€", "gbp": 
 
 
 class UnusableDescription(ValueError):
-    """What only the writer can mend, in words for a model."""
+    """A fault that only the description's writer can mend. The message is worded for a model."""
 
 
 def normalize_description(description: Description) -> Description:
-    """Raises Untidy. A tidy description comes back as it is."""
-    rng, brand = random.Random(description.brand.name), description.brand
+    """Raises UnusableDescription if too little is left. Normalizing a second time changes nothing."""
+    rng = random.Random(description.brand.name)
     sections = normalize_sections(description.sections)
-    records = usable_records(description.records, sections, [brand.name])
+    records = usable_records(description.records, sections, [description.brand.name])
     sizes = Counter(record.section for record in records)
     sections = [section for section in sections if sizes[section.name] >= LEAST_IN_SECTION]
     records = [record for record in records if sizes[record.section] >= LEAST_IN_SECTION]
@@ -49,12 +50,14 @@ def normalize_description(description: Description) -> Description:
         record.model_copy(update={"values": list(row), "summary": _without(record.summary, {*options, *row})})
         for record, row in zip(records, rows, strict=True)
     ]
-    text, articles = description.text, usable_articles(description.text.articles)
+    articles = usable_articles(description.text.articles)
     _need(3, articles, f"articles, each with two facts that no other has, of values from {LEAST_FACT} up")
-    text = text.model_copy(update={"choices": normalize_choices(text.choices), "articles": articles})
-    tidied = {"entity": entity, "sections": sections, "records": records, "text": _discreet(text)}
+    text = _hide_facts(description.text, articles)
+    text.choices = normalize_choices(text.choices)
     colour = description.colour.lower() if re.fullmatch(r"#[0-9a-fA-F]{6}", description.colour) else ""
-    return description.model_copy(update={**tidied, "colour": colour})
+    return description.model_copy(
+        update={"entity": entity, "sections": sections, "records": records, "text": text, "colour": colour}
+    )
 
 
 def normalize_sections(sections: Iterable[Section]) -> list[Section]:
@@ -73,16 +76,23 @@ def normalize_entity(entity: Entity) -> Entity:
 
 
 def usable_records(records: Iterable[Record], sections: Sequence[Section], taken: Iterable[str] = ()) -> list[Record]:
-    """Those of a known section whose names can be told apart. Of two such as "Oak" and "Oak Desk", the first stays."""
-    known, names, kept = {words(each.name): each.name for each in sections}, [name.casefold() for name in taken], []
+    """The records of known sections, less each whose name overlaps an earlier one's, as "Oak Desk" does "Oak"."""
+    section_names = {words(each.name): each.name for each in sections}
+    names = [name.casefold() for name in taken]
+    kept = []
     for record in records:
-        name, section = spaced(record.name), known.get(words(record.section))
-        folded = name.casefold()
+        name = spaced(record.name)
+        section = section_names.get(words(record.section))
         is_name = words(name) and not re.search(r"[{}]", name)  # a weak model's JSON leaks into its texts
-        if section and is_name and not any(folded in other or other in folded for other in names):
-            names.append(folded)
+        if section and is_name and not overlaps(name.casefold(), names):
+            names.append(name.casefold())
             kept.append(record.model_copy(update={"name": name, "section": section}))
     return kept
+
+
+def overlaps(name: str, others: Iterable[str]) -> bool:
+    """Whether the name holds one of the others, or is held in one."""
+    return any(name in other or other in name for other in others)
 
 
 def normalize_options(options: Iterable[str]) -> list[str]:
@@ -96,22 +106,24 @@ def normalize_choices(choices: Iterable[Choice]) -> list[Choice]:
 
 
 def usable_articles(articles: Iterable[Article]) -> list[Article]:
-    kept, labels, values = list[Article](), set[tuple[str, ...]](), set[str]()
+    """The articles that have two facts with labels of their own. A whole number that repeats another is raised."""
+    kept: list[Article] = []
+    values: set[str] = set()
     for article in _distinct(articles, lambda each: each.title):
-        facts = [fact for each in _distinct(article.facts, lambda each: each.label) if (fact := _fact(each))]
-        facts = [fact for fact in facts if words(fact.label) not in labels]
-        if len(facts) < 2:
-            continue
-        for fact in facts:
-            while fact.value in values and fact.value.isdigit():
-                fact.value = str(int(fact.value) + 1)
-            labels.add(words(fact.label))
-            values.add(fact.value)
-        kept.append(Article(title=spaced(article.title), paragraphs=article.paragraphs, facts=facts))
+        labels = {words(fact.label) for earlier in kept for fact in earlier.facts}
+        normalized = map(_fact, _distinct(article.facts, lambda each: each.label))
+        facts = [fact for fact in normalized if fact and words(fact.label) not in labels]
+        if len(facts) >= 2:
+            for fact in facts:
+                while fact.value in values and fact.value.isdigit():
+                    fact.value = str(int(fact.value) + 1)
+                values.add(fact.value)
+            kept.append(Article(title=spaced(article.title), paragraphs=article.paragraphs, facts=facts))
     return kept
 
 
 def is_distinctive(kind: str, value: str) -> bool:
+    """Whether the value can be an answer: it is not one of the small whole numbers that stand on any page."""
     return kind not in ("number", "money") or float(value) not in range(LEAST_FACT)
 
 
@@ -123,20 +135,20 @@ def _fact(fact: Fact) -> Fact | None:
     return Fact(label=label, kind=fact.kind, value=value, unit=_unit(fact))
 
 
-def _discreet(text: Copy) -> Copy:
-    """A fact's value stands only where the kit puts it."""
-    secrets = {fact.value for article in text.articles for fact in article.facts}
+def _hide_facts(text: Copy, articles: list[Article]) -> Copy:
+    """The text with these articles, less the sentences that give a fact's value away. The kit states each once."""
+    secrets = {fact.value for article in articles for fact in article.facts}
 
     def cleared(texts: list[str]) -> list[str]:
-        return [kept for each in texts if (kept := _without(each, secrets))]
+        return list(filter(None, (_without(each, secrets) for each in texts)))
 
-    articles = [each.model_copy(update={"paragraphs": cleared(each.paragraphs)}) for each in text.articles]
+    articles = [each.model_copy(update={"paragraphs": cleared(each.paragraphs)}) for each in articles]
     changes = {"pitch": _without(text.pitch, secrets), "highlights": cleared(text.highlights), "articles": articles}
     return text.model_copy(update=changes)
 
 
 def _column(attribute: Attribute, given: list[str], rng: random.Random) -> list[str] | None:
-    """Valid values that differ enough to ask about, or None. A gap gets another record's value."""
+    """One attribute's values, valid and varied enough to ask about, or None. A gap gets another record's value."""
     read = {text: _value(attribute.kind, text) for text in set(given)}
     values = [read[text] for text in given]
     valid = [value for value in values if value]
@@ -155,7 +167,8 @@ def _column(attribute: Attribute, given: list[str], rng: random.Random) -> list[
     if attribute.kind == "date":
         days = rng.sample(range(1, 2 * len(values)), len(values))
         return values if len(set(values)) > 2 else [str(TODAY.date() + timedelta(days=day)) for day in days]
-    numbers, decimals = list(map(float, values)), max(len(value.partition(".")[2]) for value in values)
+    numbers = list(map(float, values))
+    decimals = max(len(value.partition(".")[2]) for value in values)
     if len(set(numbers)) <= 2:
         middle = max(median(numbers), len(numbers) / 10**decimals)
         numbers = [middle * rng.uniform(0.5, 1.5) for _ in numbers]
@@ -163,7 +176,7 @@ def _column(attribute: Attribute, given: list[str], rng: random.Random) -> list[
 
 
 def _value(kind: str, text: str) -> str:
-    """Bare, or empty if it is not one value of its kind."""
+    """The value in the text, without a unit. Empty unless the text holds exactly one value of this kind."""
     text = spaced(text)
     if kind in ("number", "money"):
         found = amounts(text)
@@ -185,14 +198,14 @@ def _unit(of: Attribute | Fact) -> str:
 
 
 def _without(text: str, values: Iterable[str]) -> str:
-    """The sentences that give none of them away."""
+    """The text without the sentences that hold any of these values."""
     shown = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, values))})(?!\w|\.\d)", re.IGNORECASE)
     sentences = re.split(r"(?<=[.!?]) ", spaced(text))
     return " ".join(each for each in sentences if not shown.search(re.sub(r"(?<=\d),(?=\d{3})", "", each)))
 
 
 def _distinct(items: Iterable[T], name: Callable[[T], str]) -> list[T]:
-    """As answers are compared: "Chairs" and "the chair" are one name."""
+    """The first item of each name. Names are compared as answers are, so "Chairs" and "the chair" are one."""
     kept: dict[tuple[str, ...], T] = {}
     for item in items:
         kept.setdefault(words(name(item)), item)
@@ -206,4 +219,5 @@ def _need(least: int, items: list[T], what: str) -> list[T]:
 
 
 def spaced(text: str) -> str:
+    """The text on one line, with single spaces and no control characters."""
     return " ".join("".join(sign if sign.isprintable() else " " for sign in text).split())

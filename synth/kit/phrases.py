@@ -1,4 +1,4 @@
-"""The small language of the category files.
+"""The syntax of the category files: phrases, which expand to text, and specifications of values.
 
 In a phrase, `a|b` and `[a|b]` are alternatives, `<2..9>` is a number, `{Place}` draws from the words of that name, and
 `{place}` does so in lower case. A value is `a|b|c` (a choice), `40..220 cm`, `0.5..9.5 kg`, `$100..900 by 10`,
@@ -15,12 +15,15 @@ from weblica.synth.kit.description import Kind
 from weblica.synth.site import TODAY
 
 _RANGE = re.compile(r"(~?)(\$|date )?(-?[\d.]+?)\.\.(-?\d+(?:\.(\d+))?)(?: by ([\d.]+))? ?(.*)")
+_INNERMOST_GROUP = re.compile(r"\[([^][]*)\]")
+_KINDS: dict[str, Kind] = {"$": "money", "date ": "date", "": "number"}
 _A_BEFORE_VOWEL = re.compile(r"\b([Aa]) (?=[aeiouAEIOU])(?!(?i:uni|eu|one|us[eu]|uk|ut))")
 
 
 def alternatives(phrase: str) -> list[str]:
-    """The outermost ones."""
-    found, depth = [""], 0
+    """The phrase's outermost alternatives."""
+    found = [""]
+    depth = 0
     for part in re.split(r"([][|])", phrase):
         depth += (part == "[") - (part == "]")
         if part == "|" and not depth:
@@ -31,29 +34,32 @@ def alternatives(phrase: str) -> list[str]:
 
 
 def lower(text: str) -> str:
-    """Abbreviations keep their capitals."""
+    """The text in lower case, except that abbreviations keep their capitals."""
     return re.sub(r"\b[A-Z](?=[a-z])", lambda letter: letter[0].lower(), text)
 
 
 @dataclass(frozen=True)
 class PhraseExpander:
+    """Expands phrases at random, with a category's `words` for the names in braces."""
+
     rng: random.Random
     words: Mapping[str, str]
 
     def say(self, phrase: str, **given: str) -> str:
-        """What is `given` is plain text, in which no sign has a meaning."""
+        """One expansion of the phrase. The `given` values fill their names as plain text, and are not expanded."""
         text = self._expand(phrase)
         text = re.sub(r"\{(\w+)\}", lambda name: _cased(name[1], given[name[1].lower()]), text)
         return _A_BEFORE_VOWEL.sub(r"\1n ", text).strip()
 
     def several(self, phrase: str, count: int, **given: str) -> list[str]:
+        """Expansions of up to `count` different alternatives."""
         options = alternatives(phrase)
         return [self.say(each, **given) for each in self.rng.sample(options, min(count, len(options)))]
 
     def _expand(self, phrase: str) -> str:
-        text, replaced = f"[{phrase}]", 1
-        while replaced:
-            text, replaced = re.subn(r"\[([^][]*)\]", lambda group: self.rng.choice(group[1].split("|")), text)
+        text = f"[{phrase}]"
+        while _INNERMOST_GROUP.search(text):
+            text = _INNERMOST_GROUP.sub(lambda group: self.rng.choice(group[1].split("|")), text)
         text = re.sub(r"<(\d+)\.\.(\d+)>", lambda ends: str(self.rng.randint(int(ends[1]), int(ends[2]))), text)
         return re.sub(r"\{(\w+)\}", self._draw, text)
 
@@ -68,12 +74,12 @@ def _cased(name: str, text: str) -> str:
 
 @dataclass(frozen=True)
 class ValueSpec:
-    """What an attribute or a fact may be."""
+    """The values that an attribute or a fact can take."""
 
     kind: Kind
     unit: str = ""
     options: tuple[str, ...] = ()
-    """Those of a choice, or the one pattern of a code."""
+    """The options of a choice, or the one pattern of a code."""
     least: float = 0
     most: float = 0
     step: float = 1
@@ -81,18 +87,19 @@ class ValueSpec:
     grows: bool = False
 
     @classmethod
-    def parse(cls, text: str) -> "Values":
+    def parse(cls, text: str) -> "ValueSpec":
         if text.startswith("code "):
             return cls("code", options=(text.removeprefix("code "),))
         if not (found := _RANGE.fullmatch(text)):
             return cls("choice", options=tuple(alternatives(text)))
         grows, sign, least, most, fraction, step, unit = found.groups("")
-        kind: Kind = "money" if sign == "$" else "date" if sign else "number"
         decimals = len(fraction)
-        return cls(kind, unit, (), float(least), float(most), float(step or 10**-decimals), decimals, bool(grows))
+        return cls(
+            _KINDS[sign], unit, (), float(least), float(most), float(step or 10**-decimals), decimals, bool(grows)
+        )
 
     def draw(self, rng: random.Random, size: float = 0.5) -> str:
-        """`size` is the record's, from 0 to 1, so that a large house is also a dear one."""
+        """`size`, from 0 to 1, is shared by all values of one record, so that a large house is also a dear one."""
         if self.kind == "choice":
             return rng.choice(self.options)
         if self.kind == "code":

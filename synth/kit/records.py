@@ -6,10 +6,9 @@ from datetime import date, timedelta
 from decimal import Decimal
 from random import Random
 
-from weblica.synth.kit import description as given
 from weblica.synth.kit.conventions import Conventions, unique
-from weblica.synth.pack import slug
-from weblica.synth.site import TODAY
+from weblica.synth.kit.description import Description, Kind
+from weblica.synth.site import TODAY, slug
 
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 DATE_STYLES = ("{day} {month} {year}", "{month} {day}, {year}", "{day} {month:.3} {year}", "{month:.3} {day}, {year}")
@@ -20,35 +19,44 @@ class Value:
     """Something that a page states, and that a task can ask for."""
 
     label: str
-    kind: given.Kind
+    kind: Kind
     bare: str
+    """The value without a unit or formatting: "1250.5", "2026-04-01"."""
     shown: str
 
     @property
     def key(self) -> str:
-        """Tells it from the others on its page, and is safe in a selector."""
+        """An id that tells the value from the others on its page, and is safe in a selector."""
         return f"{zlib.crc32(self.label.encode()):x}"
-
-    @property
-    def rank(self) -> float:
-        """Of a number, a price or a date."""
-        return date.fromisoformat(self.bare).toordinal() if self.kind == "date" else float(self.bare)
 
 
 @dataclass(frozen=True)
 class SiteAttribute:
+    """An attribute, with its place among a record's values and its spelling in addresses."""
+
     index: int
     name: str
-    kind: given.Kind
+    kind: Kind
     unit: str
     key: str
     """Its name in a query string."""
     options: dict[str, str]
-    """Of a choice: each value, and how a query string spells it."""
+    """For a choice: each value, and how a query string spells it."""
+
+    def rank_of(self, record: "SiteRecord") -> float:
+        """The record's value as a number to sort by. The attribute must be a number, a price or a date."""
+        bare = record.values[self.index].bare
+        return date.fromisoformat(bare).toordinal() if self.kind == "date" else float(bare)
+
+    def sort_key(self, descending: bool) -> str:
+        """How a query string spells an order by this attribute."""
+        return f"{self.key}-{'desc' if descending else 'asc'}"
 
 
 @dataclass(frozen=True, eq=False)
 class SiteSection:
+    """A section, with its address and its records."""
+
     name: str
     blurb: str
     url: str
@@ -58,6 +66,8 @@ class SiteSection:
 
 @dataclass(frozen=True, eq=False)
 class SiteRecord:
+    """A record, with its address and its values as pages show them."""
+
     id: str
     name: str
     url: str
@@ -66,7 +76,7 @@ class SiteRecord:
     values: list[Value]
     """One for each attribute."""
     extras: list[Value]
-    """About the listing itself. Only the record's own page has them."""
+    """Values about the entry itself, such as its page views. Only the record's own page shows them."""
 
     @property
     def shown(self) -> list[str]:
@@ -74,6 +84,7 @@ class SiteRecord:
 
     @property
     def related(self) -> list["SiteRecord"]:
+        """The next few records of its section."""
         others = self.section.records
         return [others[(others.index(self) + step) % len(others)] for step in range(1, min(4, len(others)))]
 
@@ -85,6 +96,8 @@ class SiteRecord:
 
 @dataclass(frozen=True, eq=False)
 class SiteArticle:
+    """An article, with its address and its facts as its page shows them."""
+
     title: str
     url: str
     paragraphs: list[str]
@@ -100,22 +113,23 @@ def past_day(rng: Random, date_style: str, label: str) -> Value:
     return make_value(label, "date", day.isoformat(), "", date_style)
 
 
-def make_value(label: str, kind: given.Kind, bare: str, unit: str = "", date_style: str = DATE_STYLES[0]) -> Value:
+def make_value(label: str, kind: Kind, bare: str, unit: str = "", date_style: str = DATE_STYLES[0]) -> Value:
     if kind == "date":
         shown = show_date(date.fromisoformat(bare), date_style)
     elif kind == "money":
-        amount, sign = Decimal(bare), unit or "$"
-        shown = f"{sign}{' ' * sign[-1].isalpha()}{amount:,.{2 if '.' in bare else 0}f}"
+        sign = f"{unit} " if unit[-1:].isalpha() else unit or "$"
+        shown = f"{sign}{Decimal(bare):,.{2 if '.' in bare else 0}f}"
     elif kind == "number":
         digits = f"{Decimal(bare):,f}" if abs(Decimal(bare)) >= 10_000 else bare  # a year has no comma
-        shown = f"{digits}{' ' * (unit[:1] not in '%°/')}{unit}"
+        shown = digits + unit if unit[:1] in "%°/" else f"{digits} {unit}"
     else:
         shown = bare
     return Value(label, kind, bare, shown)
 
 
-def resolve_attributes(description: given.Description, conventions: Conventions) -> list[SiteAttribute]:
-    keys, attributes = set(conventions.parameters.values()), []
+def resolve_attributes(description: Description, conventions: Conventions) -> list[SiteAttribute]:
+    keys = set(conventions.parameters.values())
+    attributes = []
     for index, one in enumerate(description.entity.attributes):
         values = sorted({record.values[index] for record in description.records}) if one.kind == "choice" else []
         tokens: set[str] = set()
@@ -126,10 +140,11 @@ def resolve_attributes(description: given.Description, conventions: Conventions)
 
 
 def resolve_records(
-    description: given.Description, conventions: Conventions, date_style: str
+    description: Description, conventions: Conventions, date_style: str
 ) -> tuple[list[SiteSection], list[SiteRecord]]:
-    """The records come in the order of the site's unsorted lists."""
-    rng, keys, count = conventions.rng, set[str](), len(description.records)
+    """The sections, and the records in the order of the site's unsorted lists."""
+    rng = conventions.rng
+    keys: set[str] = set()
     sections = {
         one.name: SiteSection(
             one.name,
@@ -139,12 +154,15 @@ def resolve_records(
         )
         for one in description.sections
     }
-    pattern, folder, records = rng.randrange(4), conventions.folders["record"], []
+    folder = conventions.folders["record"]
+    url_pattern = rng.randrange(4)
     code_label = rng.choice(("Listing code", "Catalogue code", "Internal code"))
     day_label = rng.choice(("Last review date", "Last edit date", "Page update date"))
-    numbers = rng.sample(range(1000, 10_000 + count), count)
-    for number, one in zip(map(str, numbers), rng.sample(description.records, count), strict=True):
-        paths = (folder, one.name), (folder, number), (one.section, one.name), (folder, number, one.name)
+    count = len(description.records)
+    ids = map(str, rng.sample(range(1000, 10_000 + count), count))
+    records = []
+    for id_, one in zip(ids, rng.sample(description.records, count), strict=True):
+        paths = (folder, one.name), (folder, id_), (one.section, one.name), (folder, id_, one.name)
         values = [
             make_value(attribute.name, attribute.kind, bare, attribute.unit, date_style)
             for attribute, bare in zip(description.entity.attributes, one.values, strict=True)
@@ -152,15 +170,13 @@ def resolve_records(
         code = f"{''.join(rng.sample('BCDFGHJKLMPRTVWXZ', 2))}-{rng.randrange(10_000, 100_000)}"
         views = make_value("Page views", "number", str(rng.randrange(120, 9000)))
         extras = [make_value(code_label, "code", code), past_day(rng, date_style, day_label), views]
-        record = SiteRecord(
-            number, one.name, conventions.url(*paths[pattern]), one.summary, sections[one.section], values, extras
-        )
-        record.section.records.append(record)
-        records.append(record)
+        url = conventions.url(*paths[url_pattern])
+        records.append(SiteRecord(id_, one.name, url, one.summary, sections[one.section], values, extras))
+        sections[one.section].records.append(records[-1])
     return list(sections.values()), records
 
 
-def resolve_articles(description: given.Description, conventions: Conventions, date_style: str) -> list[SiteArticle]:
+def resolve_articles(description: Description, conventions: Conventions, date_style: str) -> list[SiteArticle]:
     return [
         SiteArticle(
             one.title,

@@ -3,33 +3,42 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from weblica.synth.kit.data import read_text
 from weblica.synth.kit.records import MONTHS
 from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.site import TODAY
 
 _SCRIPTS = ("base", "popups", "listing", "fields", "calendar", "suggest", "basket", "forms", "records", "account")
-"""In this order, since each may use what the earlier ones define."""
+"""The parts of site.js in order, since each may use what the earlier ones define."""
+_TEMPLATES = Environment(
+    loader=PackageLoader("weblica.synth.kit"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
 
 
 def render_files(site: SiteModel) -> dict[str, bytes]:
-    texts = {"site.css": f"{_source('styles/widgets.css')}\n{site.look.css}", "site.js": _script(site)}
+    texts = {"site.css": f"{read_text('styles/widgets.css')}\n{site.look.css}", "site.js": _script(site)}
     for url, template, variables in _pages(site):
         given = {"site": site, "look": site.look, "section": None, "record": None, "article": None} | variables
-        texts[file_name(url)] = _environment().get_template(template).render(given)
+        texts[file_name(url)] = _TEMPLATES.get_template(template).render(given)
     return {**site.look.files, **{name: text.encode(errors="replace") for name, text in texts.items()}}
 
 
 def file_name(url: str) -> str:
+    """The name of the file that serves this address."""
     return (f"{url}index.html" if url.endswith("/") else url).removeprefix("/")
 
 
 def _pages(site: SiteModel) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Each page's address, template and variables."""
     yield "/", "pages/home.html", {"title": site.name}
     for section in site.sections:
         yield section.url, "pages/listing.html", {"title": section.name, "section": section, "records": section.records}
@@ -46,7 +55,7 @@ def _pages(site: SiteModel) -> Iterator[tuple[str, str, dict[str, Any]]]:
 
 
 def _script(site: SiteModel) -> str:
-    code = "\n".join(_source(f"scripts/{name}.js") for name in _SCRIPTS)
+    code = "\n".join(read_text(f"scripts/{name}.js") for name in _SCRIPTS)
     data = json.dumps(json.dumps(_script_data(site), separators=(",", ":")))
     return f'addEventListener("DOMContentLoaded", () => {{\nconst SITE = JSON.parse({data});\n{code}}});\n'
 
@@ -57,7 +66,7 @@ def _script_data(site: SiteModel) -> dict[str, Any]:
         "labels": site.labels,
         "keeping": site.conventions.bookmark_words,
         "parameters": site.conventions.parameters,
-        "prefix": site.conventions.key(""),
+        "prefix": site.conventions.storage_prefix,
         "urls": {name: page.url for name, page in site.pages.items()},
         "today": TODAY.date().isoformat(),
         "months": MONTHS,
@@ -66,7 +75,7 @@ def _script_data(site: SiteModel) -> dict[str, Any]:
         "looseSearch": site.loose_search,
         "orders": site.orders,
         "attributes": [asdict(one) | {"options": list(one.options.items())} for one in site.attributes],
-        "limited": site.limited.index,
+        "limited": site.range_attribute.index,
         "forms": {name: asdict(form) for name, form in site.forms.items()},
         "basket": asdict(site.basket),
         "switches": site.switched_on,
@@ -83,21 +92,3 @@ def _script_data(site: SiteModel) -> dict[str, Any]:
             for one in site.records
         ],
     }
-
-
-@cache
-def _source(path: str) -> str:
-    return (files("weblica.synth.kit") / path).read_text(encoding="utf-8")
-
-
-@cache
-def _environment() -> Environment:
-    loader = PackageLoader("weblica.synth.kit")
-    return Environment(
-        loader=loader,
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )

@@ -1,14 +1,12 @@
-"""A description resolved into one site. Templates know it as `site`, and tasks are derived from it."""
+"""`SiteModel`: a description resolved into one site. Templates render it, as `site`, and tasks are derived from it."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from weblica.synth.kit import initial_state, records
+from weblica.synth.kit import forms, initial_state, records
 from weblica.synth.kit.conventions import Conventions, unique
 from weblica.synth.kit.description import Description
-from weblica.synth.kit.forms import FormField, make_forms
-from weblica.synth.kit.look import choose_look
-from weblica.synth.kit.records import SiteRecord, SiteSection
+from weblica.synth.kit.look.choose import choose_look
 from weblica.synth.site import SiteSpec
 
 _NEEDED_BY = {
@@ -23,6 +21,7 @@ _NEEDED_BY = {
     "basket": "cart",
     "checkout": "cart",
 }
+"""The pages that only some sites have, and the skill that each is for."""
 _PERSONAL = ("saved", "history", "alerts", "profile", "location", "pause", "callback", "request", "settings")
 _DIRECTORIES = ("account", "all", "index")
 _PUBLIC = ("help", "contact", "comments")
@@ -31,53 +30,62 @@ _DONE = {"Archive": "Archived", "Flag": "Flagged"}
 
 
 class Link(NamedTuple):
+    """A page's title and address."""
+
     title: str
     url: str
 
 
 class SiteModel:
-    def __init__(self, description: Description, spec: SiteSpec, widgets: Mapping[str, str]) -> None:
-        self.conventions = conventions = Conventions(description, spec, widgets)
-        rng, asked = conventions.rng, conventions.skills
-        self.description, self.brand, self.entity = description, description.brand, description.entity
-        self.name, self.text = description.brand.name, description.text
-        self.look = choose_look(description, spec)
-        self.widgets, self.labels = conventions.widgets, conventions.labels
+    """Everything about one site: its records, pages, forms, widgets and look."""
 
-        self.date_style = dates = rng.choice(records.DATE_STYLES)
+    def __init__(self, description: Description, spec: SiteSpec, widgets: Mapping[str, str]) -> None:
+        self.description = description
+        self.name = description.brand.name
+        self.look = choose_look(description, spec)
+        self.conventions = conventions = Conventions(description, spec, widgets)
+        self.widgets = conventions.widgets
+        self.labels = conventions.labels
+        rng = conventions.rng
+
+        self.date_style = rng.choice(records.DATE_STYLES)
         self.attributes = records.resolve_attributes(description, conventions)
-        self.sections, self.records = records.resolve_records(description, conventions, dates)
-        self.articles = records.resolve_articles(description, conventions, dates)
+        self.sections, self.records = records.resolve_records(description, conventions, self.date_style)
+        self.articles = records.resolve_articles(description, conventions, self.date_style)
         self.card_attributes = self.attributes[: min(rng.randint(2, 3), len(self.attributes) - 1)]
         self.facets = [one for one in self.attributes if 1 < len(one.options) <= 12][:3]
+        """The attributes to filter by."""
         self.measures = [one for one in self.attributes if one.kind in ("number", "money", "date")][:4]
-        self.limited = next(one for one in self.attributes if one.kind in ("number", "money"))
-        """What the filters' range fields are for."""
+        """The attributes to sort and compare by."""
+        self.range_attribute = next(one for one in self.attributes if one.kind in ("number", "money"))
+        """The attribute that the filters' range fields are for."""
         self.page_size = max(4, min(rng.choice((6, 6, 8, 9)), len(self.records) // len(self.sections) * 2 // 3))
         firsts = [section.records[place] for place in range(2) for section in self.sections]
         self.featured = firsts[: max(4, min(8, len(self.records) // 4))]
 
-        self.forms = make_forms(description, conventions, self.records)
-        self.history = initial_state.make_history(conventions, self.records, dates)
-        self.comments = initial_state.make_comments(conventions, self.records, dates)
-        self.switches = initial_state.make_switches(conventions)
+        self.forms = forms.make_forms(description, conventions, self.records)
+        self.history = initial_state.make_history(rng, self.records, self.date_style)
+        self.comments = initial_state.make_comments(rng, self.records, self.date_style)
+        self.switches = initial_state.make_switches(rng)
         self.basket = initial_state.make_basket(description, conventions, self.records)
 
-        self.filters_beside = self.widgets["filter"] == "checkboxes"
-        self.sections_in_menu = "menu" in asked or ("nav" not in asked and rng.random() < 0.3)
+        self.sections_in_menu = "menu" in conventions.skills or ("nav" not in conventions.skills and rng.random() < 0.3)
         self.account_in_menu = rng.random() < 0.5
         self.tabbed = "tabs" in conventions.present_skills
-        self.consent_banner = rng.random() < (0.4 if "dialog" in asked else 0 if "nav" in asked else 0.1)
+        banner_share = 0 if "nav" in conventions.skills else 0.1
+        self.consent_banner = rng.random() < (0.4 if "dialog" in conventions.skills else banner_share)
         self.loose_search = rng.random() < 0.6
         """Whether one word of a query is enough for a match."""
         self.pages = self._pages()
-        self.personal = [self.pages[name] for name in _PERSONAL if name in self.pages]
-        self.public = [self.pages[name] for name in _PUBLIC if name in self.pages]
-        self.directories = [self.pages[name] for name in _DIRECTORIES if name in self.pages]
+        """By name, the pages other than those of a section, a record or an article."""
+        self.personal, self.public, self.directories = (
+            [self.pages[name] for name in names if name in self.pages] for names in (_PERSONAL, _PUBLIC, _DIRECTORIES)
+        )
         self.letters = {
             letter: conventions.url(conventions.titles["index"], letter)
             for letter in sorted({record.letter for record in self.records if "index" in self.pages})
         }
+        """The address of each letter of the A to Z index."""
 
     @property
     def bar(self) -> list[Link]:
@@ -91,12 +99,13 @@ class SiteModel:
 
     @property
     def menus(self) -> dict[str, list[Link]]:
-        everything, facet = self.pages["all"], self.facets[:1]
+        """The main menu's links, by the heading of their group."""
+        everything = self.pages["all"]
         by_facet = {
-            self.labels["by"].replace("{}", one.name): [
-                Link(value, f"{everything.url}?{one.key}={token}") for value, token in one.options.items()
+            self.labels["by"].replace("{}", facet.name): [
+                Link(value, f"{everything.url}?{facet.key}={token}") for value, token in facet.options.items()
             ]
-            for one in facet
+            for facet in self.facets[:1]
         }
         return by_facet | {
             self.pages["sections"].title: [*(Link(one.name, one.url) for one in self.sections), everything],
@@ -105,18 +114,18 @@ class SiteModel:
 
     @property
     def orders(self) -> dict[str, str]:
-        """The ways to sort, by how a query string spells them."""
+        """The label of each sort order, by how a query string spells it."""
         rising = self.labels["rising"]
-        ways = {"date": ("earliest first", "latest first"), "amount": (rising, _FALLING[rising])}
+        words = {"date": ("earliest first", "latest first"), "amount": (rising, _FALLING[rising])}
         return {"": self.labels["unsorted"]} | {
-            f"{one.key}-{way}": f"{one.name}: {words}"
+            one.sort_key(descending): f"{one.name}: {words.get(one.kind, words['amount'])[descending]}"
             for one in self.measures
-            for way, words in zip(("asc", "desc"), ways.get(one.kind, ways["amount"]), strict=True)
+            for descending in (False, True)
         }
 
     @property
-    def stages(self) -> dict[str, list[FormField]]:
-        """The steps of the wizard. The last is the review."""
+    def stages(self) -> dict[str, list[forms.FormField]]:
+        """The fields of each step of the wizard, by its title. The last step is the review."""
         item, *rest = self.forms["request"].fields
         choices = [one for one in rest if one.options]
         taken = {item.label, "About you", "Check and send"}
@@ -130,22 +139,28 @@ class SiteModel:
 
     @property
     def archived(self) -> str:
+        """What the table calls a row that has been archived."""
         return _DONE[self.labels["archive"]]
 
-    def panels(self, record: SiteRecord) -> dict[str, list[records.Value]]:
+    def panels(self, record: records.SiteRecord) -> dict[str, list[records.Value]]:
         """The tabs of a record's page. Its properties are spread over them only where tabs are the skill."""
         split = len(self.card_attributes) if "tabs" in self.conventions.skills else len(record.values)
         panels = {"overview": record.values[:split], "specifics": record.values[split:], "listing": record.extras}
         return {self.labels[name]: values for name, values in panels.items() if values}
 
-    def listed(self, section: SiteSection | None) -> list[SiteRecord]:
-        return section.records if section else self.records
-
     def _pages(self) -> dict[str, Link]:
-        conventions = self.conventions
-        titles = conventions.titles | {"saved": conventions.bookmark_words["page"], "basket": self.basket.name}
-        absent = {name for name, skill in _NEEDED_BY.items() if skill not in conventions.present_skills}
-        absent |= {"index"} if self.widgets["nav"] != "index" else set()
-        absent |= {"compare"} if self.widgets["compare"] == "pages" else set()
-        absent |= {"checkout"} if not self.basket.counted else set()
-        return {name: Link(title, conventions.url(title)) for name, title in titles.items() if name not in absent}
+        titles = self.conventions.titles | {
+            "saved": self.conventions.bookmark_words["page"],
+            "basket": self.basket.name,
+        }
+        absent = {name for name, skill in _NEEDED_BY.items() if skill not in self.conventions.present_skills}
+        wanted = {
+            "index": self.widgets["nav"] == "index",
+            "compare": self.widgets["compare"] != "pages",
+            "checkout": self.basket.counted,
+        }
+        return {
+            name: Link(title, self.conventions.url(title))
+            for name, title in titles.items()
+            if name not in absent and wanted.get(name, True)
+        }

@@ -15,15 +15,14 @@ from weblica.synth.kit.build import build
 from weblica.synth.kit.category import categories
 from weblica.synth.kit.description import Archetype
 from weblica.synth.kit.generate import describe
-from weblica.synth.kit.look import MOTIFS
+from weblica.synth.kit.look.pictures import MOTIFS
 from weblica.synth.kit.normalize import UnusableDescription, normalize_description
 from weblica.synth.kit.phrases import ValueSpec
 from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove
-from weblica.synth.site import SiteSpec
+from weblica.synth.site import SiteSpec, draw_topic
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.skills import choose_skills, known_skills
-from weblica.synth.topics import draw_topic
 from weblica.synth.writers.description.rewrite import is_small_model
 from weblica.synth.writers.description.write import write_description
 

@@ -12,10 +12,11 @@ from playwright.async_api import async_playwright
 
 from weblica.browser.process.find import find_browser
 from weblica.synth.kit.conventions import choose_widgets
+from weblica.synth.kit.data import read_table
 from weblica.synth.kit.generate import describe
-from weblica.synth.kit.look import MOTIFS, STYLES, choose_look
+from weblica.synth.kit.look.choose import STYLE_TRAITS, STYLES, choose_look
 from weblica.synth.kit.look.colours import contrast, make_tones, measure, oklch
-from weblica.synth.kit.look.tables import read_styles, read_table
+from weblica.synth.kit.look.pictures import MOTIFS
 from weblica.synth.kit.render import file_name, render_files
 from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.site import SiteSpec
@@ -36,7 +37,7 @@ FLAWS = """() => {
 
 
 def values_of(trait):
-    return sorted({value for style in read_styles().values() for value in style.get(trait, "").split()})
+    return sorted({value for style in STYLE_TRAITS.values() for value in style.get(trait, "").split()})
 
 
 def small(spec=SPEC, **changes):
@@ -87,8 +88,8 @@ def test_neighbours_differ():
 
 
 def test_styles_name_only_what_exists():
-    assert {trait for style in read_styles().values() for trait in style} == {
-        *read_styles()["any"],
+    assert {trait for style in STYLE_TRAITS.values() for trait in style} == {
+        *STYLE_TRAITS["any"],
         *("suits", "made_for", "never"),
     }
     assert set(values_of("made_for")) <= set(MOTIFS)
@@ -119,7 +120,7 @@ def test_a_thing_has_the_colour_that_its_record_states():
     site = site_of(showing("tent"))
     record = site.records[0]
     navy = replace(record, values=[replace(record.values[0], kind="choice", bare="Navy")])
-    assert read_table("subjects")["paints"]["navy"] in site.look.paint.record(navy)
+    assert read_table("look/subjects.toml")["paints"]["navy"] in site.look.paint.record(navy)
 
 
 def test_text_stays_text():
@@ -141,7 +142,7 @@ def test_every_lead_fits_the_screen_and_its_links_can_be_followed():
             page = await browser.new_page(viewport={"width": 1280, "height": 720})
             for number, lead in enumerate(values_of("lead")):
                 spec = SiteSpec(0, number, ())
-                style = next(name for name in STYLES if lead in read_styles()[name].get("lead", "").split())
+                style = next(name for name in STYLES if lead in STYLE_TRAITS[name].get("lead", "").split())
                 site = site_of(small(spec, style=style), spec)
                 site.look, site.consent_banner = replace(site.look, traits={**site.look.traits, "lead": lead}), False
                 made = render_files(site)

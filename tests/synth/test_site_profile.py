@@ -8,7 +8,7 @@ from tests.support.command import invoke
 from weblica.core.errors import InputError
 from weblica.env.blocking import run_blocking
 from weblica.synth.kit.generate import describe
-from weblica.synth.kit.look import choose_look
+from weblica.synth.kit.look.choose import choose_look
 from weblica.synth.kit.normalize import normalize_description
 from weblica.synth.site import SiteSpec
 from weblica.synth.site_profile import SiteProfile, profile_site

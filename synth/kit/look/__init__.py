@@ -1,6 +1,1 @@
-"""How a site looks: its style, layout, palette, type and pictures."""
-
-from weblica.synth.kit.look.choose import STYLES, Look, choose_look
-from weblica.synth.kit.look.pictures import MOTIFS
-
-__all__ = ["MOTIFS", "STYLES", "Look", "choose_look"]
+"""How a site looks. `choose` draws its style, layout and type, with a palette from `colours` and its `pictures`."""

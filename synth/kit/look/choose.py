@@ -1,48 +1,52 @@
-"""A style is a bias over independent traits. A site's look is one draw from it."""
+"""Chooses a site's look. A style lists the values that each trait may take, and a look is one draw of every trait."""
 
 import re
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.resources import files
 
+from weblica.synth.kit import data
 from weblica.synth.kit.category import categories
 from weblica.synth.kit.description import Description
 from weblica.synth.kit.look.colours import Tone, draw_brand, make_tones
 from weblica.synth.kit.look.pictures import Painter, choose_motif
-from weblica.synth.kit.look.tables import read_styles, read_table
 from weblica.synth.site import SiteSpec
 
-_TRAITS, _WORDS = read_styles(), read_table("words")
-_DEFAULTS = _TRAITS.pop("any")
-STYLES = tuple(_TRAITS)
+STYLE_TRAITS: dict[str, dict[str, str]] = {
+    name: traits
+    for file in ("any", "shop", "directory", "booking", "media", "institution", "app")
+    for name, traits in data.read_table(f"look/styles/{file}.toml").items()
+}
+"""Each style's traits, and under "any" the defaults. The order of the files decides which style a seed draws."""
+STYLES = tuple(name for name in STYLE_TRAITS if name != "any")
 
-_KIT = files("weblica.synth.kit")
+_WORDS = data.read_table("look/words.toml")
 _SHEETS = ("base", "shells", "cards", "leads", "blocks", "pages")
 _DENSITIES = {"dense": (13, 10, 10, 30), "snug": (14, 16, 14, 36), "easy": (15, 20, 18, 40), "airy": (16, 28, 22, 44)}
 
 
 @dataclass(frozen=True)
 class Look:
+    """One site's layout, palette, type and pictures."""
+
     style: str
     traits: Mapping[str, str]
     """One value of each trait in styles/any.toml."""
     blocks: tuple[str, ...]
-    """What follows the lead on the first page."""
+    """The blocks that follow the lead, which is the large opening block of the start page."""
     words: Mapping[str, str]
     tones: Mapping[str, Tone]
     paint: Painter
 
     @property
     def files(self) -> dict[str, bytes]:
-        """The fonts' licence asks to travel with them."""
-        return {"fonts/OFL.txt": (_KIT / "fonts" / "OFL.txt").read_bytes()}
+        """The files that go with the style sheet. The fonts' licence must travel with them."""
+        return {"fonts/OFL.txt": (data.FOLDER / "fonts" / "OFL.txt").read_bytes()}
 
     @property
     def css(self) -> str:
-        """With its fonts inside, which saves their requests."""
+        """The style sheet, with its fonts inlined to save their requests."""
         traits = self.traits
         size, gap, pad, control = _DENSITIES[traits["density"]]
         radius = int(traits["radius"])
@@ -58,16 +62,20 @@ class Look:
         rules = [_rule(":root", tokens | self.tones["page"])]
         rules += [_rule(f".tone-{name}", tone) for name, tone in self.tones.items()]
         rules += [_rule(".w-pop,dialog", self.tones["surface"] | {"control-height": f"{control}px"})]
+        sheets = (data.read_text(f"styles/{name}.css") for name in _SHEETS)
         fonts = (face for family in dict.fromkeys((traits["font"], traits["heads"])) for face in _faces(family))
-        return "\n".join((*fonts, *rules, *map(_sheet, _SHEETS)))
+        return "\n".join((*fonts, *rules, *sheets))
 
 
 def choose_look(description: Description, spec: SiteSpec) -> Look:
-    rng, archetype = spec.rng("look"), description.brand.archetype
-    style, lead = _deal(archetype, choose_motif(description), spec)
-    if (asked := description.style.strip().lower()) in STYLES:
-        style, lead = asked, rng.choice(_options(asked)["lead"])
-    options = _options(style)
+    """The description's own style and colour are used if they are valid."""
+    rng = spec.rng("look")
+    style = description.style.strip().lower()
+    if style in STYLES:
+        lead = rng.choice(style_options(style)["lead"])
+    else:
+        style, lead = _deal(description.brand.archetype, choose_motif(description), spec)
+    options = style_options(style)
     traits = {name: rng.choice(values) for name, values in options.items()} | {"lead": lead}
     traits["heads"] = traits["font"] if traits["heads"] == "same" else traits["heads"]
 
@@ -75,7 +83,7 @@ def choose_look(description: Description, spec: SiteSpec) -> Look:
     if re.fullmatch(r"#[0-9a-fA-F]{6}", description.colour):
         brand = description.colour.lower()
     blocks = (traits["second"], *rng.sample(options["blocks"], min(len(options["blocks"]), rng.randint(3, 4))))
-    phrases = _WORDS["any"] | _WORDS.get(archetype, {})
+    phrases = _WORDS["any"] | _WORDS.get(description.brand.archetype, {})
     words = {
         name: rng.choice(text.split("|")).replace("{things}", description.entity.plural)
         for name, text in phrases.items()
@@ -86,26 +94,34 @@ def choose_look(description: Description, spec: SiteSpec) -> Look:
 
 
 def _deal(archetype: str, motif: str, spec: SiteSpec) -> tuple[str, str]:
-    """The style and the lead that fit the site and that its neighbours have had least, going by their categories."""
+    """The fitting style and lead that the run's earlier sites have used least.
+
+    Sites are made independently, so the earlier ones' choices are worked out again from their categories.
+    """
     round_, place = divmod(spec.number, len(STYLES))
-    earlier = [replace(spec, number=number) for number in range(spec.number - place, spec.number)]
-    subjects = [(one.archetype, one.picture) for one in (other.deal(categories(), "category") for other in earlier)]
-    rng, styles, leads = replace(spec, number=round_).rng("styles"), Counter[str](), Counter[str]()
+    earlier = [
+        replace(spec, number=number).deal(categories(), "category")
+        for number in range(spec.number - place, spec.number)
+    ]
+    subjects = [(one.archetype, one.picture) for one in earlier]
+    rng = replace(spec, number=round_).rng("styles")
+    uses = Counter[tuple[str, str]]()
     for subject in (*subjects, (archetype, motif)):
-        ranks = {name: (styles[name], -fit, rng.random()) for name in STYLES if (fit := _fit(name, *subject))}
-        style = min(ranks, key=ranks.__getitem__)
-        lead = min(_options(style)["lead"], key=lambda name: (leads[name], rng.random()))
-        styles[style] += 1
-        leads[lead] += 1
+        fits = {name: _fit(name, *subject) for name in STYLES}
+        style = min(filter(fits.get, STYLES), key=lambda name: (uses["style", name], -fits[name], rng.random()))
+        lead = min(style_options(style)["lead"], key=lambda name: (uses["lead", name], rng.random()))
+        uses.update([("style", style), ("lead", lead)])
     return style, lead
 
 
-def _options(style: str) -> dict[str, list[str]]:
-    return {name: text.split() for name, text in (_DEFAULTS | _TRAITS[style]).items()}
+def style_options(style: str) -> dict[str, list[str]]:
+    """The values that each trait may take in this style."""
+    return {name: text.split() for name, text in (STYLE_TRAITS["any"] | STYLE_TRAITS[style]).items()}
 
 
 def _fit(style: str, archetype: str, motif: str) -> int:
-    suits, made_for, never = (_TRAITS[style].get(name, "").split() for name in ("suits", "made_for", "never"))
+    """2 if the style is made for the motif, 1 if it suits the archetype, and otherwise 0."""
+    suits, made_for, never = (STYLE_TRAITS[style].get(name, "").split() for name in ("suits", "made_for", "never"))
     if archetype in never or motif in never:
         return 0
     return 2 if motif in made_for else int(archetype in suits)
@@ -116,13 +132,9 @@ def _rule(selector: str, tokens: Mapping[str, str]) -> str:
 
 
 def _faces(family: str) -> Iterator[str]:
-    """A family has a bold, a regular or both. Each stands for all weights near it, so that none is faked."""
-    found = [file for weight in (400, 600, 700) if (file := _KIT / "fonts" / f"{family}-{weight}.woff2").is_file()]
+    """A family's @font-face rules. Its regular and bold each stand for the weights near them, so none is faked."""
+    candidates = (data.FOLDER / "fonts" / f"{family}-{weight}.woff2" for weight in (400, 600, 700))
+    found = [file for file in candidates if file.is_file()]
     for file, weights in zip(found, ("100 500", "501 900") if len(found) > 1 else ("100 900",), strict=True):
         source = f"url(data:font/woff2;base64,{b64encode(file.read_bytes()).decode()})"
         yield f'@font-face{{font-family:"{family}";font-weight:{weights};src:{source}}}'
-
-
-@cache
-def _sheet(name: str) -> str:
-    return (_KIT / "styles" / f"{name}.css").read_text(encoding="utf-8")

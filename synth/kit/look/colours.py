@@ -26,7 +26,7 @@ _STRENGTHS = {"vivid": (0.54, 0.2), "solid": (0.47, 0.13), "sober": (0.36, 0.085
 
 
 def oklch(lightness: float, chroma: float, hue: float) -> str:
-    """As #rrggbb. A colour that no screen has loses chroma until one does."""
+    """The colour as #rrggbb. One that is outside sRGB loses chroma until it is inside."""
     lightness = min(1, max(0, lightness))
     while True:
         a, b = chroma * math.cos(math.radians(hue)), chroma * math.sin(math.radians(hue))
@@ -45,7 +45,7 @@ def oklch(lightness: float, chroma: float, hue: float) -> str:
 
 
 def measure(colour: str) -> tuple[float, float, float]:
-    """Its lightness, chroma and hue."""
+    """The OKLCH lightness, chroma and hue of a #rrggbb colour."""
     red, green, blue = _linear(colour)
     long = math.cbrt(0.4122214708 * red + 0.5363325363 * green + 0.0514459929 * blue)
     medium = math.cbrt(0.2119034982 * red + 0.6806995451 * green + 0.1073969566 * blue)
@@ -57,11 +57,13 @@ def measure(colour: str) -> tuple[float, float, float]:
 
 
 def shifted(colour: str, by: float) -> str:
+    """The colour, made lighter by this much."""
     lightness, chroma, hue = measure(colour)
     return oklch(lightness + by, chroma, hue)
 
 
 def contrast(one: str, other: str) -> float:
+    """The contrast ratio, as WCAG defines it."""
     darker, lighter = sorted(0.2126 * r + 0.7152 * g + 0.0722 * b for r, g, b in map(_linear, (one, other)))
     return (lighter + 0.05) / (darker + 0.05)
 
@@ -77,7 +79,7 @@ def draw_brand(rng: Random, scheme: str, strength: str, hue: float) -> str:
 
 
 def make_tones(rng: Random, scheme: str, brand: str) -> dict[str, Tone]:
-    """For the page, and for each kind of band."""
+    """The colour tokens for the page, and for each kind of band across it."""
     *levels, tint, own_hue = _SCHEMES[scheme]
     lightness, chroma, hue = measure(brand)
     dark = levels[0] < 0.5
@@ -104,8 +106,10 @@ def _band(colour: str, accent: str) -> Tone:
 
 
 def _tone(grounds: list[str], primary: str, accent: str) -> Tone:
+    """The tokens for three background colours, with text that is readable on each."""
     lightness, chroma, hue = measure(grounds[0])
-    dark, chroma = _ink(grounds[0]) == WHITE, min(chroma, 0.025)
+    chroma = min(chroma, 0.025)
+    dark = _ink(grounds[0]) == WHITE
     inks = {
         "text": oklch(0.97 if dark else 0.22, chroma / 2, hue),
         "muted": oklch(0.74 if dark else 0.5, chroma, hue),
@@ -125,14 +129,16 @@ def _tone(grounds: list[str], primary: str, accent: str) -> Tone:
 
 
 def _readable(colour: str, grounds: list[str], step: float) -> str:
+    """The colour, with its lightness moved by `step` until it is readable on every background."""
     lightness, chroma, hue = measure(colour)
     while min(contrast(colour, ground) for ground in grounds) < READABLE and colour != (WHITE if step > 0 else BLACK):
         lightness += step
-        colour = oklch(lightness, chroma * (0 < lightness < 1), hue)
+        colour = oklch(lightness, chroma if 0 < lightness < 1 else 0, hue)
     return colour
 
 
 def _ink(ground: str) -> str:
+    """White or black, whichever is readable on this background."""
     return WHITE if contrast(WHITE, ground) >= READABLE else BLACK
 
 

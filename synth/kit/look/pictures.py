@@ -1,27 +1,27 @@
 """Pictures, drawn from the templates in pictures/ as inline SVG. No text of a description gets into one."""
 
 from functools import cache
-from importlib.resources import files
 from random import Random
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from weblica.synth.kit import data
 from weblica.synth.kit.description import Description
 from weblica.synth.kit.look.colours import measure, oklch
 from weblica.synth.kit.look.svg_helpers import SvgHelpers, mentions
-from weblica.synth.kit.look.tables import read_table
 from weblica.synth.kit.records import SiteRecord
 from weblica.synth.site import SiteSpec
 
 _FOLDERS = {
     file.name.removesuffix(".svg"): folder
     for folder in ("things", "scenes", "prints")
-    for file in (files("weblica.synth.kit") / "pictures" / folder).iterdir()
+    for file in (data.FOLDER / "pictures" / folder).iterdir()
 }
 MOTIFS = tuple(sorted(_FOLDERS))
+"""What a picture can show. Each motif is one template."""
 
-_SUBJECTS = read_table("subjects")
+_SUBJECTS = data.read_table("look/subjects.toml")
 _DRAWINGS = Environment(
     loader=PackageLoader("weblica.synth.kit", "pictures"), undefined=StrictUndefined, auto_reload=False
 )
@@ -31,7 +31,7 @@ _IN_DAYLIGHT = ("house", "building", "street", "room", "plane")
 
 
 def choose_motif(description: Description) -> str:
-    """The one that it names, else one that its words suggest, else its archetype's."""
+    """The motif that the description names, else one that its words suggest, else that of its archetype."""
     named = description.entity.picture.strip().lower()
     guesses = (_motif_in(text, MOTIFS) for text in (named, description.entity.singular, description.category))
     return (
@@ -40,8 +40,12 @@ def choose_motif(description: Description) -> str:
 
 
 class Painter:
+    """Draws one site's pictures. Templates know it as `look.paint`."""
+
     def __init__(self, description: Description, spec: SiteSpec, brand: str, backdrop: str) -> None:
-        self._spec, self._brand, self._backdrop = spec, brand, backdrop
+        self._spec = spec
+        self._brand = brand
+        self._backdrop = backdrop
         self.motif = choose_motif(description)
         self.of_things = _FOLDERS[self.motif] == "things"
         self.shape = _SHAPES.get(self.motif, "square" if self.of_things else "wide")
@@ -58,7 +62,7 @@ class Painter:
         return self.draw(self._mixed(key), key)
 
     def scene(self, key: str) -> Markup:
-        """For a banner or an article."""
+        """A large picture, for a banner or an article."""
         return self.draw(
             self.setting or self.motif, key, colour=self._brand if key == "lead" else "", backdrop="colour"
         )
@@ -67,11 +71,11 @@ class Painter:
         return self.draw("chart", str(variant), colour=self._brand, v=variant)
 
     def _record(self, record: SiteRecord, backdrop: str = "") -> Markup:
-        words, kin = f"{record.name} {record.section.name}", _kin(self.motif)
+        kin = next((group.split() for group in _SUBJECTS["kin"] if mentions(self.motif, group)), [])
         motif = _motif_in(record.name, kin) or _motif_in(record.section.name, kin) or self._mixed(record.name)
         stated = " ".join(value.bare for value in record.values if value.kind == "choice")
         colour = next((paint for names, paint in _SUBJECTS["paints"].items() if mentions(stated, names)), "")
-        svg = self.draw(motif, record.name, words, colour, backdrop)
+        svg = self.draw(motif, record.name, f"{record.name} {record.section.name}", colour, backdrop)
         if _FOLDERS[motif] != "prints":
             return svg
         lettering = self._spec.rng(f"lettering {record.name}").randrange(4)
@@ -81,7 +85,8 @@ class Painter:
     def _draw(
         self, motif: str, key: str, words: str = "", colour: str = "", backdrop: str = "", **fixed: int
     ) -> Markup:
-        rng, folder = self._spec.rng(f"picture {motif} {key}"), _FOLDERS[motif]
+        rng = self._spec.rng(f"picture {motif} {key}")
+        folder = _FOLDERS[motif]
         helpers = SvgHelpers(rng, words, colour or self._any_colour(rng), motif in _IN_DAYLIGHT)
         drawing = self._drawn(f"{folder}/{motif}.svg", helpers, **fixed)
         ground = f"linear-gradient({helpers.light[0]},{helpers.light[1]} 62%)"
@@ -100,7 +105,7 @@ class Painter:
         return oklch(rng.uniform(0.48, 0.7), rng.choice((0.02, 0.07, 0.11, 0.15)), hue)
 
     def _stage(self, rng: Random, colour: str, backdrop: str) -> tuple[str, str]:
-        """The background of a thing, and what is drawn on it."""
+        """The CSS background of a picture of a thing, and the floor or halo that is drawn behind the thing."""
         hue = measure(colour)[2] + rng.choice((0, 40, 180))
         floor = '<path d="M-900 150h2000v900H-900z" fill="#0000000f"/>'
         halo = '<circle cx="100" cy="100" r="84" fill="#ffffff55"/>'
@@ -113,11 +118,7 @@ class Painter:
         }[backdrop]
 
     def _drawn(self, name: str, helpers: SvgHelpers, **fixed: int) -> str:
-        return _DRAWINGS.get_template(name).render(helpers.names(), brand=self._brand, **fixed).replace("\n", "")
-
-
-def _kin(motif: str) -> list[str]:
-    return next((group.split() for group in _SUBJECTS["kin"] if mentions(motif, group)), [])
+        return _DRAWINGS.get_template(name).render(helpers.variables(), brand=self._brand, **fixed).replace("\n", "")
 
 
 def _motif_in(text: str, among: tuple[str, ...] | list[str]) -> str | None:

@@ -1,6 +1,7 @@
-"""What the drawings in pictures/ draw with. Each picture has a pen of its own, and so its own chance."""
+"""The colours, shapes and random numbers that the SVG templates in `kit/pictures` draw with."""
 
 import re
+from dataclasses import dataclass
 from itertools import pairwise
 from random import Random
 from typing import Any
@@ -20,29 +21,38 @@ _TWILIGHT = (
 )
 
 
+@dataclass
 class SvgHelpers:
-    def __init__(self, rng: Random, words: str, colour: str, daylight: bool) -> None:
-        self._rng, self._words, self.colour = rng, words, colour
-        self.light = rng.choice(_DAYLIGHT if daylight else _DAYLIGHT + _TWILIGHT)
+    """The helpers for one picture, with a random generator of its own."""
 
-    def names(self) -> dict[str, Any]:
-        """`a` is the main colour and `b` a second. `v` is 0, 1 or 2, for a drawing's variants."""
-        hue, (*sky, water, far, near) = measure(self.colour)[2], self.light
+    rng: Random
+    subject: str
+    """The name of what is drawn."""
+    colour: str
+    daylight: bool
+
+    def __post_init__(self) -> None:
+        self.light = self.rng.choice(_DAYLIGHT if self.daylight else _DAYLIGHT + _TWILIGHT)
+
+    def variables(self) -> dict[str, Any]:
+        """A template's variables. `a` is the main colour, `b` a second, and `v` the variant: 0, 1 or 2."""
+        hue = measure(self.colour)[2]
+        *sky, water, far, near = self.light
         turn = (near - far + 180) % 360 - 180
         tools = (self.ridge, self.firs, self.skyline, self.scatter, self.trend, self.says, solid, box, disc, line)
         return {
             **_PAINTS,
             **{tool.__name__: tool for tool in tools},
-            "n": self._rng.randint,
-            "pick": lambda *choices: self._rng.choice(choices),
-            "v": self._rng.randrange(3),
+            "n": self.rng.randint,
+            "pick": lambda *choices: self.rng.choice(choices),
+            "v": self.rng.randrange(3),
             "a": self.colour,
-            "b": oklch(0.76, 0.12, hue + self._rng.choice((60, 160, 200))),
+            "b": oklch(0.76, 0.12, hue + self.rng.choice((60, 160, 200))),
             "dark": shifted(self.colour, -0.12),
             "light": shifted(self.colour, 0.14),
             "deep": oklch(0.25, 0.05, hue),
             "wash": oklch(0.92, 0.035, hue),
-            "wood": self._rng.choice(("#b98a5a", "#7a5236", "#cfa877")),
+            "wood": self.rng.choice(("#b98a5a", "#7a5236", "#cfa877")),
             "sky": sky,
             "water": water,
             "depth": [oklch(0.7 - 0.105 * step, 0.065, far + turn * min(1, step / 2.5)) for step in range(5)],
@@ -50,45 +60,48 @@ class SvgHelpers:
 
     def says(self, words: str) -> bool:
         """Whether the thing that is drawn is called by one of these words."""
-        return mentions(self._words, words)
+        return mentions(self.subject, words)
 
     def ridge(self, level: int, roughness: float) -> str:
-        heights = [level + self._rng.uniform(-0.6, 0.6) * roughness for _ in range(5)]
+        """The path of a line of hills, by midpoint displacement."""
+        heights = [level + self.rng.uniform(-0.6, 0.6) * roughness for _ in range(5)]
         for _ in range(4):
             roughness *= 0.48
-            middles = [(a + b) / 2 + self._rng.uniform(-roughness, roughness) for a, b in pairwise(heights)]
+            middles = [(a + b) / 2 + self.rng.uniform(-roughness, roughness) for a, b in pairwise(heights)]
             heights = [*(one for pair in zip(heights, middles, strict=False) for one in pair), heights[-1]]
         return "M0 240" + "".join(f" {x * 6.25:.0f} {y:.1f}" for x, y in enumerate(heights)) + "V240z"
 
     def firs(self, left: int, right: int, ground: int, height: int) -> str:
         path = ""
         for x in range(left, right, height // 4 + 5):
-            size = self._rng.uniform(0.6, 1.3) * height / 3
+            size = self.rng.uniform(0.6, 1.3) * height / 3
             wide, back = f"{size / 2:.0f}", f"{size / 4:.0f}"
             up, down = f"l{wide}-{size:.0f}", f"l{wide} {size:.0f}"
             path += f"M{x - 8} {ground}{up}h-{back}{up}h-{back}{up}{down}h-{back}{down}h-{back}{down}z"
         return path
 
     def skyline(self, ground: int, height: int) -> dict[str, str]:
-        walls, windows, x = "", "", -4
+        walls = windows = ""
+        x = -4
         while x < 400:
-            wide, high = self._rng.randint(18, 34), self._rng.randint(height // 3, height)
-            rise = self._rng.choice((0, 0, 0, 5, 14))
+            wide, high = self.rng.randint(18, 34), self.rng.randint(height // 3, height)
+            rise = self.rng.choice((0, 0, 0, 5, 14))
             walls += f"M{x} {ground}v-{high}l{wide / 2}-{rise}l{wide / 2} {rise}v{high}z"
             windows += "".join(f"M{x + at} {ground - high + 5}v{high - 9}" for at in range(5, wide - 3, 5))
-            x += wide + self._rng.randint(-2, 6)
+            x += wide + self.rng.randint(-2, 6)
         return {"walls": walls, "windows": windows}
 
     def scatter(self, count: int, left: int, right: int, top: int, bottom: int, shape: str) -> str:
-        between = self._rng.randint
+        between = self.rng.randint
         return "".join(f"M{between(left, right)} {between(top, bottom)}{shape}" for _ in range(count))
 
     def trend(self, left: int, right: int, start: int, end: int) -> str:
-        ys = (start + (end - start) * step // 17 + self._rng.randint(-14, 14) for step in range(18))
+        ys = (start + (end - start) * step // 17 + self.rng.randint(-14, 14) for step in range(18))
         return "M" + " ".join(f"{left + (right - left) * step // 17} {y}" for step, y in enumerate(ys))
 
 
 def mentions(text: str, words: str) -> bool:
+    """Whether the text has one of these space-separated words, or its plural."""
     known = words.split()
     return any(word in known or word.removesuffix("s") in known for word in re.findall(r"\w+", text.lower()))
 

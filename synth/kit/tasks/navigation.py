@@ -1,14 +1,12 @@
-"""How to get about a site, whichever widgets it has. Each route starts from the header or footer, so from any page."""
+"""Steps that move about a site, whichever widgets it has. Most start from the header or footer, so on any page."""
 
 from weblica.core.actions import Hover, Press
 from weblica.synth.kit.records import SiteRecord, SiteSection, Value
-from weblica.synth.kit.tasks.builder import TaskBuilder, require
-
-_MOST_TURNS = 4
+from weblica.synth.kit.tasks import TaskBuilder, require
 
 
 def go(task: TaskBuilder, url: str) -> None:
-    """To a section, an article or one of the site's other pages."""
+    """Goes to a section, an article or one of the site's other pages, by the links that this site has for it."""
     site = task.site
     groups = [place for place, links in enumerate(site.menus.values()) if url in (link.url for link in links)]
     in_account = url in (link.url for link in site.personal + site.public)
@@ -31,13 +29,9 @@ def go(task: TaskBuilder, url: str) -> None:
 
 
 def go_to_page(task: TaskBuilder, name: str) -> str:
-    """Returns its title."""
+    """Goes to the page of this name in `site.pages`, and returns its title."""
     go(task, task.site.pages[name].url)
     return task.site.pages[name].title
-
-
-def list_url(task: TaskBuilder, section: SiteSection | None) -> str:
-    return section.url if section else task.site.pages["all"].url
 
 
 def open_result(task: TaskBuilder, record: SiteRecord) -> None:
@@ -45,8 +39,9 @@ def open_result(task: TaskBuilder, record: SiteRecord) -> None:
 
 
 def type_query(task: TaskBuilder, query: str, section: SiteSection | None = None) -> str:
-    """Returns the selector of the form."""
-    variant, form = task.site.widgets["search"], ".w-search"
+    """Opens the search box and types into it. Returns the selector of its form."""
+    variant = task.site.widgets["search"]
+    form = ".w-search"
     if variant == "palette":
         task.click("[data-open=search]")
         form = ".w-live"
@@ -76,28 +71,13 @@ def search_for(task: TaskBuilder, record: SiteRecord, query: str) -> None:
         open_result(task, record)
 
 
-def reach(task: TaskBuilder, record: SiteRecord) -> None:
-    """By a short way, where the way is not what the task is about."""
+def open_record(task: TaskBuilder, record: SiteRecord) -> None:
+    """Goes to a record's page by a short way, for tasks that are not about the way."""
     if record in record.section.records[: task.site.page_size]:
         go(task, record.section.url)
         open_result(task, record)
     else:
         search_for(task, record, record.name)
-
-
-def turn_to(task: TaskBuilder, page: int, count: int) -> None:
-    """From the first page of a list of `count` records."""
-    variant, last = task.site.widgets["paginate"], -(-count // task.site.page_size)
-    turns: list[int | str] = ["next"] * (page - 1)
-    if variant == "numbers":
-        turns = [page] if page == last else [*range(3, page, 2), page]
-    elif variant == "field" and page > 2:
-        task.fill(".w-pager input", str(page))
-        turns = ["typed"]
-    require(len(turns) <= _MOST_TURNS)
-    for turn in turns:
-        task.click(f'[data-go="{turn}"]')
-    task.use_skill("paginate")
 
 
 def open_tab(task: TaskBuilder, place: int) -> None:
@@ -108,7 +88,7 @@ def open_tab(task: TaskBuilder, place: int) -> None:
 
 
 def reveal(task: TaskBuilder, record: SiteRecord, value: Value) -> str:
-    """On the record's page. Returns the selector of what then shows the value."""
+    """Opens the tab of the record's page that has the value. Returns the selector of the element that shows it."""
     require(sum(other.label.lower() == value.label.lower() for other in record.values + record.extras) == 1)
     place = next(place for place, values in enumerate(task.site.panels(record).values()) if value in values)
     if place and task.site.tabbed:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from weblica.llm import CallFailed, CannotSee, Model, user
 from weblica.synth.proof import ProofResult, Rejection
-from weblica.synth.site import LEAST_TASKS, SiteSpec, TaskDraft
+from weblica.synth.site import LEAST_TASKS, SiteSpec, TaskDraft, draw_topic
 from weblica.synth.site_profile import SiteProfile
-from weblica.synth.topics import draw_topic
 from weblica.synth.validator import SiteValidator
 from weblica.synth.writers.code.prompts import prompt
 from weblica.synth.writers.code.replies import read_blocks

@@ -12,7 +12,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
 
 from weblica.synth.kit.description import Archetype, Attribute
-from weblica.synth.kit.look import MOTIFS, STYLES
+from weblica.synth.kit.look.choose import STYLES
+from weblica.synth.kit.look.pictures import MOTIFS
 from weblica.synth.kit.normalize import LEAST_FACT, spaced
 
 _PROSE = 80

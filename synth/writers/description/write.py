@@ -22,9 +22,8 @@ from weblica.synth.kit.description import (
 )
 from weblica.synth.kit.match_profile import nearest_style
 from weblica.synth.kit.normalize import UnusableDescription
-from weblica.synth.site import TODAY, SiteSpec
+from weblica.synth.site import TODAY, SiteSpec, draw_topic
 from weblica.synth.site_profile import SiteProfile
-from weblica.synth.topics import draw_topic
 from weblica.synth.writers.description import replies
 from weblica.synth.writers.description.prompter import ROUNDS, DescriptionPrompter, taken
 from weblica.synth.writers.description.rewrite import is_small_model, rewrite_generated
