@@ -1,1 +1,1 @@
-"""What a model or a generator writes: sites, tasks and rubrics."""
+"""Synthesizes sites and tasks. `run` is the job: one of the `writers` makes each site, and `proof` tests its tasks."""

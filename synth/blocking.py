@@ -1,4 +1,4 @@
-"""`weblica.synthesize`."""
+"""`weblica.synthesize`, the blocking form of `synthesize_async`."""
 
 from weblica.env.blocking import blocking
 from weblica.synth.run import synthesize_async

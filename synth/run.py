@@ -17,11 +17,14 @@ from weblica.llm import CallFailed, Model, ModelUnusable, Usage
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.folder import Rejected, SiteFolder, SiteNote, SynthSettings, WriterName
+from weblica.synth.kit.build import KIT_SKILLS, build
+from weblica.synth.kit.generate import describe
 from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_brief, slug
 from weblica.synth.site_profile import SiteProfile, profile_site
-from weblica.synth.skills import choose_skills, known_skills
+from weblica.synth.skills import Skill, choose_skills, known_skills
 from weblica.synth.validator import Attempt, SiteValidator
-from weblica.synth.writers.choose import choose_writer, write
+from weblica.synth.writers.code.write import write_code
+from weblica.synth.writers.description.write import write_description
 from weblica.tasks.files import task_json
 
 SITES = 3
@@ -29,6 +32,8 @@ SITES = 3
 
 @dataclass
 class Synthesized:
+    """What `synthesize` made."""
+
     ok: bool
     """There is a site, and nothing stopped the run early."""
     folder: str
@@ -36,12 +41,12 @@ class Synthesized:
     writer: WriterName
     sites: int
     resumed: int
-    """How many of them an earlier run had finished."""
+    """How many of the sites an earlier run had finished."""
     tasks: int
     rejected: int
     rejections: dict[str, int]
     pass_rate: float
-    """Of the drafts of all sites, kept or not."""
+    """The share of drafts that became tasks, over all sites, kept or not."""
     given_up: list[str]
     stopped: str | None
     usage: Usage | None
@@ -64,8 +69,10 @@ async def synthesize_async(
     if sites < 1 or (envs is not None and envs < 1):
         raise InputError("The numbers of sites and of environments must be at least 1.")
     chosen = choose_skills(skills, known_skills(skill_files))
-    writer, envs = choose_writer(writer, model, chosen), envs or cores() + 1
-    model, original = None if writer == "generator" else model, None if like is None else find_snapshot(like)
+    writer = _choose_writer(writer, model, chosen)
+    envs = envs or cores() + 1
+    model = None if writer == "generator" else model
+    original = None if like is None else find_snapshot(like)
     async with AsyncExitStack() as stack:
         if model:
             await stack.enter_async_context(model)
@@ -81,12 +88,15 @@ async def synthesize_async(
         notes = folder.notes()
         finished = {note.number for note in notes if note.snapshot}
         restarts = Counter({note.number: note.restarts + 1 for note in notes if not note.snapshot})
-        progress(f"{settings.method}, in {folder.path}." + f" Finished before: {len(finished)}." * bool(finished))
+        resumed = f" Finished before: {len(finished)}." if finished else ""
+        progress(f"{settings.method}, in {folder.path}.{resumed}")
         specs = [draw_brief(seed, number, chosen) for number in range(sites) if number not in finished]
-        like, browsers = await profile_site(original) if original and specs else None, asyncio.Semaphore(envs)
-        run = _Run(folder, writer, model, like, browsers, restarts, progress, sites, sites - len(specs))
+        profile = await profile_site(original) if original and specs else None
+        run = _Run(
+            folder, writer, model, profile, asyncio.Semaphore(envs), restarts, progress, sites, sites - len(specs)
+        )
         await each(specs, run.make, max(envs, model.concurrency if model else 0))
-        return _summary(folder, writer, len(finished), run.stopped, model)
+        return run.summary(resumed=len(finished))
 
 
 @dataclass
@@ -103,12 +113,13 @@ class _Run:
     stopped: str | None = None
 
     async def make(self, spec: SiteSpec) -> None:
-        """Once the run is stopped, sites that have begun may still finish."""
+        """Writes, proves and stores one site. Once the run is stopped, only sites that have begun may still finish."""
         if self.stopped:
             return
-        validator, failure = SiteValidator(spec, self.folder.scratch, self.browsers, self.restarts[spec.number]), None
+        validator = SiteValidator(spec, self.folder.scratch, self.browsers, self.restarts[spec.number])
+        failure = None
         try:
-            await write(self.writer, spec, validator, self.model, self.like)
+            await self._write(spec, validator)
         except (ModelUnusable, EnvError) as error:
             self.stopped = self.stopped or str(error)
             if not (validator.best and validator.best.is_enough):
@@ -120,30 +131,62 @@ class _Run:
         outcome = f"{len(note.tasks)} tasks" if note.snapshot else f"given up. {note.failure}"
         self.progress(f"{self.done} of {self.total}: {_title(note)}, {outcome}")
 
+    def summary(self, resumed: int) -> Synthesized:
+        notes = self.folder.notes()
+        reasons = Counter(rejected.reason for note in notes for rejected in note.rejected)
+        sites = sum(bool(note.snapshot) for note in notes)
+        tasks = sum(len(note.tasks) for note in notes)
+        return Synthesized(
+            ok=sites > 0 and not self.stopped,
+            folder=str(self.folder.path),
+            task_file=str(self.folder.task_file),
+            writer=self.writer,
+            sites=sites,
+            resumed=resumed,
+            tasks=tasks,
+            rejected=reasons.total(),
+            rejections=dict(reasons.most_common()),
+            pass_rate=tasks / max(1, tasks + reasons.total()),
+            given_up=[f"{_title(note)}: {note.failure}" for note in notes if not note.snapshot],
+            stopped=self.stopped,
+            usage=self.model.usage if self.model else None,
+        )
+
+    async def _write(self, spec: SiteSpec, validator: SiteValidator) -> None:
+        """Runs the chosen writer, which leaves its attempts with the validator."""
+        if self.model and self.writer == "code":
+            return await write_code(self.model, spec, validator, self.like)
+        if self.model:
+            description = await write_description(self.model, spec, self.like, validator.restarts)
+        else:
+            description = await asyncio.to_thread(describe, spec, self.like)
+        await validator.validate(await asyncio.to_thread(build, description, spec))
+
     def _keep(self, spec: SiteSpec, validator: SiteValidator, failure: str | None) -> SiteNote:
+        """Stores the best attempt, or a note of why the site is given up."""
         skills = [skill.name for skill in spec.skills]
         note = SiteNote(number=spec.number, skills=skills, tries=len(validator.attempts), restarts=validator.restarts)
         if not (best := validator.best):
             note.failure = failure
             self.folder.keep(note)
             return note
-        site, proof = best.site, best.proof
-        note.name, note.category, note.style, note.faults = site.name, site.category, site.style, proof.faults
-        note.rejected = [
-            Rejected(instruction=r.instruction, reason=r.reason, detail=r.detail) for r in proof.rejections
-        ]
+        note.name, note.category, note.style = best.site.name, best.site.category, best.site.style
+        note.faults = best.proof.faults
+        note.rejected = [Rejected.model_validate(one, from_attributes=True) for one in best.proof.rejections]
         if best.is_enough:
-            note.snapshot = self.folder.name_for(best.snapshot, f"{spec.number:04}-{slug(site.name) or 'site'}")
+            note.snapshot = self.folder.name_for(best.snapshot, f"{spec.number:04}-{slug(best.site.name) or 'site'}")
             note.tasks = self._final_tasks(best, spec.number, self.folder.path / note.snapshot)
         else:
-            shortfall = f"{len(proof.tasks)} of its tasks passed proof, and a site needs {LEAST_TASKS}."
-            note.failure = failure or shortfall
-        self.folder.keep(note, best.snapshot, proof.first_screen)
+            note.failure = (
+                failure or f"{len(best.proof.tasks)} of its tasks passed proof, and a site needs {LEAST_TASKS}."
+            )
+        self.folder.keep(note, best.snapshot, best.proof.first_screen)
         for attempt in validator.attempts:
             attempt.snapshot.unlink(missing_ok=True)
         return note
 
     def _final_tasks(self, attempt: Attempt, number: int, path: Path) -> list[dict[str, object]]:
+        """The attempt's tasks as JSON, with ids that no other site's have, and bound to the snapshot at `path`."""
         with Snapshot(attempt.snapshot) as snapshot:
             digest = snapshot.digest
         name = f"{slug(attempt.site.name) or 'site'}-{number}-{digest[:6]}"
@@ -156,24 +199,11 @@ def _title(note: SiteNote) -> str:
     return f"{note.name} ({note.category})" if note.name else f"site {note.number}"
 
 
-def _summary(
-    folder: SiteFolder, writer: WriterName, resumed: int, stopped: str | None, model: Model | None
-) -> Synthesized:
-    notes = folder.notes()
-    reasons = Counter(rejected.reason for note in notes for rejected in note.rejected)
-    sites, tasks = sum(bool(note.snapshot) for note in notes), sum(len(note.tasks) for note in notes)
-    return Synthesized(
-        ok=sites > 0 and not stopped,
-        folder=str(folder.path),
-        task_file=str(folder.task_file),
-        writer=writer,
-        sites=sites,
-        resumed=resumed,
-        tasks=tasks,
-        rejected=reasons.total(),
-        rejections=dict(reasons.most_common()),
-        pass_rate=tasks / max(1, tasks + reasons.total()),
-        given_up=[f"{_title(note)}: {note.failure}" for note in notes if not note.snapshot],
-        stopped=stopped,
-        usage=model.usage if model else None,
-    )
+def _choose_writer(asked: WriterName | None, model: Model | None, skills: tuple[Skill, ...]) -> WriterName:
+    writer = asked or ("code" if model else "generator")
+    if writer != "generator" and not model:
+        raise InputError(f"A model must write the {writer}. Give --model and --base-url, or set OPENAI_API_KEY.")
+    foreign = [skill.name for skill in skills if skill.name not in KIT_SKILLS]
+    if writer != "code" and foreign:
+        raise InputError(f"The kit has no widget for the skill {foreign[0]}. Give a model, and let it write the code.")
+    return writer

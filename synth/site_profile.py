@@ -1,4 +1,4 @@
-"""What a recorded site is like, found by replaying a few of its pages offline."""
+"""Profiles a recorded site for `synth --like`, by replaying a few of its pages offline."""
 
 import json
 import re
@@ -35,14 +35,14 @@ _FILLERS = frozenset((files(__package__) / "subjects" / "fillers.txt").read_text
 
 @dataclass(frozen=True)
 class SiteProfile:
-    """Its texts are a stranger's, so they are only ever data."""
+    """A recorded site's structure, vocabulary and look. Its texts are untrusted, and only ever used as data."""
 
     names: tuple[str, ...] = ()
-    """What the site calls itself, which no site made like it may."""
+    """What the site calls itself. No site that is made like it may use these."""
     navigation: tuple[str, ...] = ()
     placement: Placement = "none"
     widgets: tuple[str, ...] = ()
-    """By the names of their skills."""
+    """The skills whose widgets it has."""
     items: tuple[str, ...] = ()
     page_length: int = 0
     """How many items its longest listing shows at once."""
@@ -50,11 +50,11 @@ class SiteProfile:
     headings: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
     terms: tuple[str, ...] = ()
-    """The most frequent first."""
+    """Its characteristic words, the most frequent first."""
     background: str = "#ffffff"
     ink: str = "#000000"
     colour: str = ""
-    """The brand's. A site in black and white has none."""
+    """The brand's colour. A site in black and white has none."""
     serif: bool = False
     radius: int = 0
     screenshot: bytes = field(default=b"", repr=False)
@@ -69,7 +69,7 @@ class SiteProfile:
         return any(f" {name} " in said for name in map(_plain, self.names) if name)
 
     def text(self, most: int = 16) -> str:
-        """For a prompt, with at most so many entries in each list."""
+        """The profile as part of a prompt, with at most so many entries in each list."""
         data = {
             "navigation": {"placement": self.placement, "labels": self.navigation[:most]},
             "widgets": self.widgets,
@@ -87,7 +87,7 @@ class SiteProfile:
 
 
 class _Page(BaseModel):
-    """What `likeness.js` returns. The page's own scripts could have tampered with it."""
+    """What `site_profile.js` returns. The page's own scripts could have tampered with it."""
 
     host: str = Field(max_length=255)
     title: str = Field(max_length=120)
@@ -108,35 +108,34 @@ class _Page(BaseModel):
 
 
 async def profile_site(snapshot_path: Path) -> SiteProfile:
-    """Of the start page, and of a few other recorded pages, those that it links to first."""
+    """Reads the start page and a few other recorded pages, first those that it links to."""
     with Snapshot(snapshot_path) as snapshot:
-        config, recorded = replay_plan(snapshot), recorded_pages(snapshot)
+        config = replay_plan(snapshot)
+        recorded = recorded_pages(snapshot)
     async with await Session.open(config) as session:
-        first, seen = await _read(session, config.line.start_url)
-        pages, texts = [first] if first else [], [seen.text] if first else []
-        for url in other_pages(seen.url, first.targets, recorded)[: MOST_PAGES - 1] if first else ():
-            page, other = await _read(session, url)
-            if page:
-                pages.append(page)
-                texts.append(other.text)
-    if not first or len(_WORD.findall(" ".join(texts))) < LEAST_WORDS:
+        first, start = await _read(session, config.line.start_url)
+        others = other_pages(start.url, first.targets, recorded)[: MOST_PAGES - 1] if first else []
+        visits = [(first, start), *[await _read(session, url) for url in others]]
+    texts = [seen.text for page, seen in visits if page]
+    if len(_WORD.findall(" ".join(texts))) < LEAST_WORDS:
         remedy = "See what it shows with `weblica replay`, or give a fuller recording."
         raise InputError(f"The start page of {snapshot_path} shows too little to make sites like it. {remedy}")
-    return _joined(pages, texts, seen.screenshot)
+    return _summarize([page for page, _ in visits if page], texts, start.screenshot)
 
 
 def terms_of(text: str) -> list[str]:
-    """Its words in lower case, without those that any site has."""
+    """The text's words in lower case, without those that any site has."""
     return [word for word in _WORD.findall(text.lower()) if word not in _FILLERS]
 
 
 def is_common(label: str) -> bool:
-    """Whether any site could have it, whatever its subject: "About us", "Sign in"."""
+    """Whether any site could have this label, whatever its subject: "About us", "Sign in"."""
     found = [word for word in _WORD.findall(label.lower()) if word != "and"]
     return not found or found[0] in _FILLERS
 
 
 def recorded_pages(snapshot: Snapshot) -> dict[str, None]:
+    """The addresses of the snapshot's HTML pages, as an ordered set."""
     return {
         urldefrag(exchange.request.url).url: None
         for exchange in snapshot.exchanges()
@@ -146,7 +145,10 @@ def recorded_pages(snapshot: Snapshot) -> dict[str, None]:
 
 
 def other_pages(start: str, targets: list[str], recorded: dict[str, None]) -> list[str]:
-    """Those of its own site. A start page that is alone there may be a door to the sites that it links to."""
+    """The other recorded pages of the start page's site, first the `targets` that it links to.
+
+    A start page that is alone on its site may be a portal, so then they are the pages of the sites that it links to.
+    """
     linked = [target.partition("#")[0] for target in targets]
     pages = [url for url in dict.fromkeys([*linked, *recorded]) if url in recorded and url != start.partition("#")[0]]
     own = [url for url in pages if origin_of(url) == origin_of(start)]
@@ -165,10 +167,10 @@ async def _read(session: Session, url: str) -> tuple[_Page | None, Observation]:
         return None, seen
 
 
-def _joined(pages: list[_Page], texts: list[str], screenshot: bytes) -> SiteProfile:
+def _summarize(pages: list[_Page], texts: list[str], screenshot: bytes) -> SiteProfile:
     first = pages[0]
-    menu, listing = max(pages, key=lambda page: len(page.navigation)), max(pages, key=lambda page: len(page.items))
-    menu = first if len(first.navigation) >= 4 else menu
+    menu = first if len(first.navigation) >= 4 else max(pages, key=lambda page: len(page.navigation))
+    listing = max(pages, key=lambda page: len(page.items))
     sites = [[page for page in pages if page.host == host] for host in dict.fromkeys(page.host for page in pages)]
     named = SiteProfile(names=tuple(name for site in sites for name in _names(site)))
 
@@ -201,7 +203,7 @@ def _joined(pages: list[_Page], texts: list[str], screenshot: bytes) -> SiteProf
 
 
 def _names(pages: list[_Page]) -> tuple[str, ...]:
-    """From its logo, its host, and the part of its titles that stays the same or repeats the host."""
+    """A site's names: from its logo, its host, and the part of its titles that stays the same or repeats the host."""
     owner = [label for label in pages[0].host.split(".")[:-1] if terms_of(label)][-1:]
     titles = [re.split(r"\s+[-|–—·»]\s+|:\s+", title) for title in dict.fromkeys(page.title for page in pages)]
     parts = [part for part in titles[0] if len(titles) > 1 and all(part in title for title in titles)]

@@ -1,8 +1,11 @@
-"""First fine names for each episode, then groups for the names, starting from the known skills."""
+"""`tasks skills`: a model names the skills that a run's episodes used, to grow the synthesizer's list.
+
+It first gives each episode fine-grained names. It then merges the names into groups, starting from the known skills.
+"""
 
 import asyncio
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +34,9 @@ _REPLY_TOKENS = 4096
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=80)]
 
 
+# The model's replies. They have no docstrings, which would enter the JSON schema in the prompt.
+
+
 class Names(BaseModel):
     skills: list[_Words] = Field(max_length=5)
 
@@ -52,15 +58,17 @@ class Merged(BaseModel):
 
 @dataclass
 class NamedSkills:
+    """What `tasks skills` found."""
+
     episodes: int
     unnamed: int
     """Episodes for which the model gave no usable reply."""
     names: int
     unmerged: int
-    """Fine names for which it gave no group."""
+    """Fine-grained names for which the model gave no group."""
     known: dict[str, int]
     new: dict[str, int]
-    """Each skill's number of episodes."""
+    """Like `known`, the number of episodes that used each skill."""
     output: str
     usage: Usage
 
@@ -75,16 +83,18 @@ async def name_skills_async(
     progress: Progress = quiet,
 ) -> NamedSkills:
     """Writes the new skills as a skills file. With `text`, the model sees the steps and no screenshots."""
-    known, target = known_skills(skill_files), new_file(output or fresh_path("skills", ".json"))
+    known = known_skills(skill_files)
+    target = new_file(output or fresh_path("skills", ".json"))
     with Run(path) as run:
-        if not (episodes := [episode for episode in run.episodes() if episode.turns]):
+        episodes = [episode for episode in run.episodes() if episode.turns]
+        if not episodes:
             raise InputError(f"{path} has no episode with a step in it. Give a run in which an agent acted.")
         async with model:
             named = await _name(run, episodes, model, text, progress)
             uses = Counter(name for names in named for name in names)
             fine = sorted(uses, key=lambda name: (-uses[name], name))
             groups, group_of = await _merge(fine, known, model, progress)
-    counts = Counter(group for names in named for group in {group_of[name] for name in names & group_of.keys()})
+    counts = Counter(group for names in named for group in {group_of[name] for name in names if name in group_of})
     ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
     new = {name: number for name, number in ranked if name not in known}
     _save(target, [groups[name] for name in new], group_of)
@@ -101,11 +111,13 @@ async def name_skills_async(
 
 
 async def _name(run: Run, episodes: list[Episode], model: Model, text: bool, progress: Progress) -> list[set[str]]:
+    """The fine-grained names of each episode for which the model gave a usable reply."""
     named: list[set[str]] = []
     failures: list[CallFailed] = []
 
     async def one(episode: Episode) -> None:
-        places, screens = site_places(episode), []
+        places = site_places(episode)
+        screens = []
         if not text:
             seen = await asyncio.to_thread(run.stored_observations, episode)
             screens = shown(evenly(exhibits(episode, seen, places, text), _SCREENS))
@@ -126,8 +138,10 @@ async def _name(run: Run, episodes: list[Episode], model: Model, text: bool, pro
 async def _merge(
     fine: list[str], known: dict[str, Skill], model: Model, progress: Progress
 ) -> tuple[dict[str, Skill], dict[str, str]]:
-    """All groups, and each fine name's. The batches go in turn, so that each sees the groups of those before."""
-    groups, group_of, failure = dict(known), dict[str, str](), None
+    """All groups, and each name's group. The batches go in turn, so that each sees the groups of those before."""
+    groups = dict(known)
+    group_of: dict[str, str] = {}
+    failure = None
     for start in range(0, len(fine), _NAMES_AT_ONCE):
         progress(f"Merging: {start} of {len(fine)} names, {len(groups) - len(known)} new groups")
         batch = dict(enumerate(fine[start : start + _NAMES_AT_ONCE], 1))
@@ -163,10 +177,8 @@ def _problem(batch: dict[int, str], groups: dict[str, Skill], merged: Merged) ->
 
 
 def _save(path: Path, skills: list[Skill], group_of: dict[str, str]) -> None:
-    """A group's commonest fine names are the ways in which sites ask for it."""
-    ways = defaultdict(list)
-    for name, group in group_of.items():
-        ways[group].append(name)
-    listed = [skill.model_dump(exclude_defaults=True) | {"widgets": ways[skill.name][:_WIDGETS]} for skill in skills]
+    """Writes a skills file. A group's commonest fine-grained names become its `widgets`."""
+    widgets = {skill.name: [name for name, group in group_of.items() if group == skill.name] for skill in skills}
+    listed = [skill.model_dump(exclude_defaults=True) | {"widgets": widgets[skill.name][:_WIDGETS]} for skill in skills]
     with creating(path) as temporary:
         temporary.write_text(json.dumps({"version": SKILLS_VERSION, "skills": listed}, indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""Skills are data: the built-in ones, and those of a user's own files."""
+"""The skills that sites can be made for: those of `skills.json`, and those of a user's own files."""
 
 import difflib
 import json
@@ -19,12 +19,14 @@ SKILLS_VERSION = 1
 
 
 class Skill(BaseModel):
+    """Something that an agent must be able to do on a site, and what the proof demands of its tasks."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
     name: str = Field(pattern=r"^[A-Za-z][\w-]{0,39}$")
     description: str = Field(min_length=1)
     widgets: tuple[str, ...] = ()
-    """Ways in which sites ask for it."""
+    """The kinds of widget by which sites ask for it."""
     actions: tuple[str, ...] = ()
     """A task of this skill has one of these actions in its solution."""
     out_of_reach: bool = False
@@ -34,7 +36,7 @@ class Skill(BaseModel):
 
 
 def known_skills(extra_files: Iterable[StrPath] = ()) -> dict[str, Skill]:
-    """A later skill takes the place of an earlier one of its name."""
+    """The built-in skills and those of the files, by name. A later one replaces an earlier one of its name."""
     skills = _parse(json.loads((files("weblica.synth") / "skills.json").read_text(encoding="utf-8")), "Weblica")
     for path in extra_files:
         skills |= _parse(read_json(path, "skills file"), f"The skills file {path}")
@@ -42,10 +44,10 @@ def known_skills(extra_files: Iterable[StrPath] = ()) -> dict[str, Skill]:
 
 
 def choose_skills(names: str | Iterable[str], known: dict[str, Skill]) -> tuple[Skill, ...]:
-    """From a list, or from a text such as "nav, search". "all" stands for every one."""
+    """The skills of these names, given as a list or as a text such as "nav, search". "all" stands for every one."""
     text = names if isinstance(names, str) else ",".join(names)
     wanted = [name for word in re.findall(r"[^,;\s]+", text.lower()) for name in (known if word == "all" else [word])]
-    if unknown := [name for name in wanted if name not in known] if wanted else [""]:
+    if unknown := [name for name in wanted or [""] if name not in known]:
         guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(unknown[0], known, 1))
         raise InputError(f"There is no skill {unknown[0]!r}.{guess} The skills are {', '.join(known)}.")
     return tuple(skill for name, skill in known.items() if name in wanted)

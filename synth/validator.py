@@ -1,8 +1,8 @@
-"""Where a writer tries its site out."""
+"""Packs and proves each version of a site that a writer hands in."""
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from weblica.synth.pack import pack_site
@@ -12,6 +12,8 @@ from weblica.synth.site import LEAST_TASKS, Site, SiteSpec
 
 @dataclass(frozen=True)
 class Attempt:
+    """One version of a site, its snapshot, and the result of its proof."""
+
     site: Site
     snapshot: Path
     proof: ProofResult
@@ -21,14 +23,16 @@ class Attempt:
         return len(self.proof.tasks) >= LEAST_TASKS
 
 
+@dataclass
 class SiteValidator:
-    """It keeps every attempt, so the best survives whatever goes wrong in a later one."""
+    """Proves a writer's attempts at one site. It keeps them all, so the best survives a later one's failure."""
 
-    def __init__(self, spec: SiteSpec, folder: Path, browsers: asyncio.Semaphore, restarts: int = 0) -> None:
-        self._spec, self._folder, self._browsers = spec, folder, browsers
-        self.restarts = restarts
-        """How many earlier runs gave this site up."""
-        self.attempts: list[Attempt] = []
+    spec: SiteSpec
+    folder: Path
+    browsers: asyncio.Semaphore
+    restarts: int = 0
+    """How many earlier runs gave this site up."""
+    attempts: list[Attempt] = field(default_factory=list)
 
     @property
     def best(self) -> Attempt | None:
@@ -39,12 +43,12 @@ class SiteValidator:
 
         return max(reversed(self.attempts), key=merit, default=None)
 
-    async def validate(self, site: Site, malformed: Iterable[Rejection] = ()) -> Attempt:
+    async def validate(self, site: Site, malformed: Iterable[Rejection] = ()) -> ProofResult:
         """`malformed` are the tasks that could not even be read as drafts."""
-        snapshot = self._folder / f"{self._spec.number}-{len(self.attempts)}.wacz"
+        snapshot = self.folder / f"{self.spec.number}-{len(self.attempts)}.wacz"
         await asyncio.to_thread(pack_site, site, snapshot)
-        async with self._browsers:
-            proof = await prove(snapshot, site.drafts, self._spec.skills)
+        async with self.browsers:
+            proof = await prove(snapshot, site.drafts, self.spec.skills)
         proof.rejections += malformed
-        self.attempts.append(attempt := Attempt(site, snapshot, proof))
-        return attempt
+        self.attempts.append(Attempt(site, snapshot, proof))
+        return proof

@@ -54,7 +54,7 @@ class _Writer:
 
     def description(self) -> Description:
         category = self.category
-        labels = self._some(category.sections, 4, 7)
+        labels = self._some(category.sections, self.rng.randint(4, 7))
         sections = {label: self._section(label) for label in labels}
         attributes = [Attribute(name=name, kind=of.kind, unit=self._unit(of)) for name, of in self.attributes.items()]
         return Description(
@@ -82,8 +82,10 @@ class _Writer:
     def _say(self, phrase: str, **more: str) -> str:
         return self.wording.say(phrase, **self.given, **more)
 
-    def _some(self, among: Iterable[T], least: int, most: int) -> list[T]:
-        return _sample_in_order(self.rng, among, self.rng.randint(least, most))
+    def _some(self, among: Iterable[T], count: int) -> list[T]:
+        """A random sample that keeps the items' order."""
+        items = list(among)
+        return [items[place] for place in sorted(self.rng.sample(range(len(items)), min(count, len(items))))]
 
     def _unit(self, values: ValueSpec) -> str:
         return self.currency if values.kind == "money" else values.unit
@@ -100,7 +102,7 @@ class _Writer:
         chosen = dict([first, *needed, *spare[: max(2, len(spare) - self.rng.randint(0, 2))]])
         for name, values in chosen.items():
             if values.kind == "choice":
-                options = self._some(values.options, 4, 6)
+                options = self._some(values.options, self.rng.randint(4, 6))
                 chosen[name] = replace(values, options=tuple(dict.fromkeys(map(self._say, options))))
         return chosen
 
@@ -148,20 +150,20 @@ class _Writer:
     def _choices(self) -> list[Choice]:
         labels = {name.casefold() for name in self.attributes}
         choices = [
-            Choice(label=self._say(label), options=_sample_in_order(self.rng, alternatives(text), 5))
+            Choice(label=self._say(label), options=self._some(alternatives(text), 5))
             for label, text in self.category.choices.items()
         ]
         shared = [choice for choice in choices[2:] if choice.label.casefold() not in labels]
-        return choices[:2] + self._some(shared, 2, 3)
+        return choices[:2] + self._some(shared, self.rng.randint(2, 3))
 
     def _articles(self) -> list[Article]:
         own, *rest = self.category.articles
         seen: set[str] = set()
-        return [self._article(topic, seen) for topic in (own, *self._some(rest, 3, 5))]
+        return [self._article(topic, seen) for topic in (own, *self._some(rest, self.rng.randint(3, 5)))]
 
     def _article(self, topic: Topic, seen: set[str]) -> Article:
         facts = []
-        for label in self._some(topic.facts, 2, 3):
+        for label in self._some(topic.facts, self.rng.randint(2, 3)):
             values = ValueSpec.parse(topic.facts[label])
             drawn = (values.draw(self.rng) for _ in range(_TRIES))
             value = next(value for value in drawn if value not in seen and is_distinctive(values.kind, value))
@@ -170,8 +172,3 @@ class _Writer:
         paragraphs = [self._say(each) for each in alternatives(topic.text)]
         closing = self.wording.several(self.category.closing, self.rng.randint(1, 3), **self.given)
         return Article(title=self._say(topic.title), paragraphs=paragraphs + closing, facts=facts)
-
-
-def _sample_in_order(rng: random.Random, among: Iterable[T], count: int) -> list[T]:
-    items = list(among)
-    return [items[place] for place in sorted(rng.sample(range(len(items)), min(count, len(items))))]

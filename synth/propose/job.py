@@ -1,32 +1,64 @@
-"""A proposed task is kept only if the agent completes it within the snapshot, and doing nothing does not."""
+"""The job of `tasks propose`: a model drafts tasks for a snapshot, and an agent tries them.
+
+A task is kept only if the agent completes it within the snapshot, and doing nothing does not.
+"""
 
 import asyncio
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from weblica.agent.policy import Policy
 from weblica.core.actions import Goto, Stop, Wait
-from weblica.core.checks import AnswerCheck
-from weblica.core.errors import ActionError, InputError
+from weblica.core.checks import AnswerCheck, Check, TextCheck, UrlCheck
+from weblica.core.errors import ActionError, InputError, first_problem
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
-from weblica.core.task import SnapshotRef, Task
+from weblica.core.prompts import filled
+from weblica.core.task import FactGroup, SnapshotRef, Task
 from weblica.env.make import task_plan
 from weblica.env.session import Session
 from weblica.judge import Judge
-from weblica.llm import Model
-from weblica.rollout.task_jobs.job import Dropped, TaskJob, TaskJobResult, WorkItem
-from weblica.rollout.task_jobs.progress_store import ProgressEntry, stamp_of
+from weblica.llm import CallFailed, Model, user
+from weblica.rollout.task_jobs.job import NO_REPLY, Dropped, TaskJob, TaskJobResult, WorkItem
+from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, stamp_of
 from weblica.rollout.task_jobs.solve import attempt, attempt_actions, solved
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.proof import CLAIMS, IDLE_SECONDS, Rejection, refuse_idleness
-from weblica.synth.propose.drafts import draft_tasks, label
+from weblica.synth.propose.survey import Survey, survey
 from weblica.synth.walkthrough import Walk
-from weblica.tasks.answers import is_shown
+from weblica.tasks.answers import expectation_problem, is_shown
 
-DEFAULT_COUNT, MOST_COUNT = 5, 50
+DEFAULT_COUNT = 5
+MOST_COUNT = 50
+
+
+FEWEST_CHARACTERS, MOST_CHARACTERS = 1000, 18_000
+_TOKENS_A_TASK = 250
+_TOKENS_TO_THINK = 3000
+
+_Words = Annotated[str, StringConstraints(strip_whitespace=True)]
+
+
+# The model's reply. It has no docstrings, which would enter the JSON schema in the prompt.
+
+
+class Proposal(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    instruction: _Words
+    facts: list[_Words]
+    answer: _Words | None = None
+    answer_type: Literal["text", "number", "money", "date"] | None = None
+    final_url: _Words | None = None
+    final_text: _Words | None = None
+
+
+class Proposals(BaseModel):
+    tasks: list[Proposal] = Field(min_length=1)
 
 
 async def propose_tasks(
@@ -44,46 +76,102 @@ async def propose_tasks(
     """`model` writes `count` tasks for a snapshot, or for each one in a folder, and `policy` tries them."""
     if not 1 <= count <= MOST_COUNT:
         raise InputError(f"Ask for 1 to {MOST_COUNT} tasks a snapshot.")
-    snapshots, file = await asyncio.to_thread(_snapshots, source), Path(output or fresh_path("proposed", ".jsonl"))
+    snapshots, private = await asyncio.to_thread(_find_snapshots, source)
+    file = Path(output or fresh_path("proposed", ".jsonl"))
     writing = [
-        WorkItem(f"snapshot {digest}", one.path.name, stamp_of(count), partial(draft_tasks, one, model, count, text))
+        WorkItem(f"snapshot {digest}", one.path.name, stamp_of(count), partial(_draft_tasks, one, model, count, text))
         for digest, one in snapshots.items()
     ]
-    private = await asyncio.to_thread(_keep_secrets, snapshots.values())
     async with model, TaskJob.opened(file, policy, judge, None, envs, progress, private=private) as job:
         progress(f"The tasks go to {file}. If it is stopped, the same command with -o {file} goes on.")
         drafts = [draft for entry in await job.gather(writing, "snapshots") for draft in entry.drafts]
-        await job.gather([_trial(draft, snapshots, policy, judge) for draft in drafts], "tasks")
+        await job.gather([_proof_item(draft, snapshots, policy, judge) for draft in drafts], "tasks")
         return job.result()
 
 
-def _snapshots(source: StrPath) -> dict[str | None, SnapshotRef]:
-    """Each once, by digest."""
-    paths = sorted(p for p in Path(source).iterdir() if p.suffix.lower() == ".wacz") if Path(source).is_dir() else None
-    if paths == []:
+def _find_snapshots(source: StrPath) -> tuple[dict[str | None, SnapshotRef], bool]:
+    """The snapshots by digest, and whether any was recorded with its secrets, which a task may then quote."""
+    if not Path(source).is_dir():
+        paths = [find_snapshot(source)]
+    elif not (paths := sorted(path for path in Path(source).iterdir() if path.suffix.lower() == ".wacz")):
         raise InputError(f"{source} has no snapshots. Record some with `weblica record --urls FILE -o {source}`.")
     found: dict[str | None, SnapshotRef] = {}
-    for path in paths or [find_snapshot(source)]:
+    has_secrets = False
+    for path in paths:
         with Snapshot(path) as snapshot:
-            found.setdefault(snapshot.digest, SnapshotRef(path=path.resolve(), digest=snapshot.digest))
-    return found
+            if snapshot.digest not in found:
+                found[snapshot.digest] = SnapshotRef(path=path.resolve(), digest=snapshot.digest)
+                has_secrets |= not snapshot.manifest.redacted
+    return found, has_secrets
 
 
-def _keep_secrets(snapshots: Iterable[SnapshotRef]) -> bool:
-    """Whether any was recorded with its secrets, which a task may then quote."""
-    for one in snapshots:
-        with Snapshot(one.path) as snapshot:
-            if not snapshot.manifest.redacted:
-                return True
-    return False
+async def _draft_tasks(snapshot: SnapshotRef, model: Model, count: int, text: bool) -> ProgressEntry:
+    """Surveys the snapshot and asks for `count` tasks on it. With `text`, the model gets no screenshot."""
+    found = await survey(snapshot.path)
+    if not found.pages:
+        raise Dropped("nothing to see", "Its start page does not replay.")
+    drafts: list[Task] = []
+    drops: list[Drop] = []
+    for proposal in (await _ask(model, found, count, text))[:count]:
+        try:
+            drafts.append(_as_task(proposal, snapshot, found.pages[0].url, drafts))
+        except Dropped as why:
+            drops.append(Drop(_label(snapshot.path, proposal.instruction), why.reason, why.detail))
+    return ProgressEntry(drafts=tuple(drafts), drops=tuple(drops))
 
 
-def _trial(draft: Task, snapshots: dict[str | None, SnapshotRef], policy: Policy, judge: Judge) -> WorkItem:
-    """The snapshot may have moved since the draft was written."""
+def _label(snapshot: Path, instruction: str) -> str:
+    return f"{snapshot.name}: {instruction[:200]}"
+
+
+async def _ask(model: Model, found: Survey, count: int, text: bool) -> list[Proposal]:
+    """Asks for the tasks, and shows half as much of the site each time that the prompt is too long for the model."""
+    characters = MOST_CHARACTERS
+    while True:
+        prompt = filled(__package__, "propose.txt", count=count, site=found.quoted(characters))
+        message = user(prompt) if text else user(prompt, found.screenshot)
+        try:
+            reply = await model.ask_for(Proposals, [message], max_tokens=_TOKENS_TO_THINK + _TOKENS_A_TASK * count)
+            return reply.tasks
+        except CallFailed as failed:
+            characters //= 2
+            if failed.reason != "too_long" or characters < FEWEST_CHARACTERS:
+                raise Dropped(NO_REPLY, str(failed), final=False) from None
+
+
+def _as_task(proposal: Proposal, snapshot: SnapshotRef, first_page: str, earlier: list[Task]) -> Task:
+    checks: list[Check] = []
+    if proposal.answer:
+        checks.append(AnswerCheck(expected=proposal.answer, type=proposal.answer_type or "text"))
+    elif proposal.final_url:  # where a right answer was found does not matter
+        checks.append(UrlCheck(url=proposal.final_url))
+    if proposal.final_text:
+        checks.append(TextCheck(text=proposal.final_text))
+    if problem := expectation_problem(tuple(checks)):
+        raise Dropped("malformed", problem)
+    try:
+        task = Task(
+            id=f"{snapshot.path.stem}-{stamp_of(snapshot.digest, proposal.instruction.casefold())[:8]}",
+            instruction=proposal.instruction,
+            url=first_page,
+            snapshot=snapshot,
+            rubric=(FactGroup(id="1", facts=tuple(proposal.facts)),),
+            checks=tuple(checks),
+            source="proposed",
+        )
+    except ValidationError as error:
+        raise Dropped("malformed", first_problem(error)) from None
+    if any(task.id == other.id or (checks and task.checks == other.checks) for other in earlier):
+        raise Dropped("duplicate", "Another task has this instruction or these checks.")
+    return task
+
+
+def _proof_item(draft: Task, snapshots: dict[str | None, SnapshotRef], policy: Policy, judge: Judge) -> WorkItem:
+    """The work of proving a draft. Its snapshot is found by digest, since the file may have moved."""
     assert draft.snapshot
     snapshot = snapshots[draft.snapshot.digest]
     work = partial(_prove, draft.model_copy(update={"snapshot": snapshot}), policy, judge)
-    return WorkItem(f"task {draft.id}", label(snapshot.path, draft.instruction), "", work)
+    return WorkItem(f"task {draft.id}", _label(snapshot.path, draft.instruction), "", work)
 
 
 async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
@@ -91,7 +179,8 @@ async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
     if given := [check for check in answers if is_shown(check, task.instruction)]:
         raise Dropped("answer in the instruction", f"It holds {given[0].expected!r}.")
     await (_refuse_idle_checks(task) if task.checks else _refuse_idle_verdicts(task, judge))
-    kept = solved(played := await attempt(task, policy, judge))
+    played = await attempt(task, policy, judge)
+    kept = solved(played)
     for check in answers:
         if not any(is_shown(check, f"{seen.title}\n{seen.text}") for seen in played.seen):
             raise Dropped("answer not shown", f"No page that the agent saw has {check.expected!r}.")

@@ -1,4 +1,4 @@
-"""What a snapshot holds, as a model is shown it."""
+"""Surveys a snapshot's pages and flows, to show a model what it holds."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,30 +13,36 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.synth.propose.flows import Walked, walk
 from weblica.synth.site_profile import other_pages, recorded_pages
 
-MOST_PAGES, MOST_FLOWS = 12, 4
+MOST_PAGES = 12
+MOST_FLOWS = 4
 
 _LINKS = "[...document.links].slice(0, 2000).map(link => [link.href, link.innerText])"
-_LONGEST_LABEL, _LONGEST_LINE = 80, 200
+_LONGEST_LABEL = 80
+_LONGEST_LINE = 200
 
 
 @dataclass(frozen=True)
 class SurveyedPage:
+    """A recorded page's text and links."""
+
     url: str
     title: str
     text: str
     links: dict[str, str]
-    """The label of each that leads to a recorded page."""
+    """The label of each link that leads to a recorded page, by its address."""
 
 
 @dataclass
 class Survey:
+    """What a model is shown of a snapshot."""
+
     flows: list[list[Walked]] = field(default_factory=list)
     pages: list[SurveyedPage] = field(default_factory=list)
-    """The start page first. None at all if that does not load."""
+    """The start page first. Empty if that does not load."""
     screenshot: bytes = b""
 
     def quoted(self, characters: int) -> str:
-        """As JSON, with at most so many characters of the site's text, and less of all else as that gets less."""
+        """The survey as JSON, with at most so many characters of the site's text. Fewer also means fewer pages."""
         pages = self.pages[: max(characters // 1500, 2)]
         shown = {page.url for page in pages}
         told = {"", *(page.text for page in pages)}
@@ -65,21 +71,22 @@ class Survey:
 
 
 async def survey(path: Path) -> Survey:
-    """Of the start page and a few other recorded ones, those that it links to first, and of a few flows."""
+    """Reads the start page and a few other recorded ones, first those that it links to, and plays a few flows."""
     with Snapshot(path) as snapshot:
-        config, recorded = replay_plan(snapshot), recorded_pages(snapshot)
+        config = replay_plan(snapshot)
+        recorded = recorded_pages(snapshot)
         flows = [visit.flow for visit in snapshot.manifest.visits if visit.flow]
-    acting, found = [flow for flow in flows if any(step.action.do != "scroll" for step in flow.steps)], Survey()
+    acting = [flow for flow in flows if any(step.action.do != "scroll" for step in flow.steps)]
+    found = Survey()
     async with await Session.open(config) as session:
 
         async def read(url: str) -> None:
             result = await session.do(Goto(url=url))
             seen = result.observation
-            if result.error or is_missed_page(seen.url, result.report.misses):
-                return
-            links = _links(await BrowserPageState(session, seen).evaluate(_LINKS), recorded)
-            found.pages.append(SurveyedPage(seen.url, seen.title, " ".join(seen.text.split()), links))
-            found.screenshot = found.screenshot or seen.screenshot
+            if not result.error and not is_missed_page(seen.url, result.report.misses):
+                links = _links(await BrowserPageState(session, seen).evaluate(_LINKS), recorded)
+                found.pages.append(SurveyedPage(seen.url, seen.title, " ".join(seen.text.split()), links))
+                found.screenshot = found.screenshot or seen.screenshot
 
         await read(config.line.start_url)
         for first in found.pages[:1]:
@@ -90,7 +97,7 @@ async def survey(path: Path) -> Survey:
 
 
 def _links(pairs: object, recorded: dict[str, None]) -> dict[str, str]:
-    """The page's own scripts could have tampered with what it returned."""
+    """The links to recorded pages. `pairs` is checked, since the page's own scripts could have tampered with it."""
     links: dict[str, str] = {}
     for pair in pairs if isinstance(pairs, list) else ():
         match pair:

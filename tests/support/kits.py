@@ -1,4 +1,4 @@
-"""Briefs and descriptions for the kit's tests."""
+"""Specs and descriptions for the kit's tests."""
 
 from weblica.synth.site import SiteSpec
 from weblica.synth.skills import choose_skills, known_skills

@@ -23,8 +23,7 @@ from weblica.synth.proof import prove
 from weblica.synth.site import SiteSpec, draw_topic
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.skills import choose_skills, known_skills
-from weblica.synth.writers.description.rewrite import is_small_model
-from weblica.synth.writers.description.write import write_description
+from weblica.synth.writers.description.write import is_small_model, write_description
 
 SPEC = SiteSpec(0, 0, choose_skills("nav,search", known_skills()))
 

@@ -8,8 +8,7 @@ from weblica.synth.site import TaskDraft, draw_brief
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.writers.code import source
 from weblica.synth.writers.code.prompts import prompt
-from weblica.synth.writers.code.replies import Block, read_blocks
-from weblica.synth.writers.code.source import SiteSource
+from weblica.synth.writers.code.source import Block, SiteSource, read_blocks
 
 CODE = "if (a === b) {\n  end();\n}"
 

@@ -1,1 +1,1 @@
-"""The jobs on whole task sets, which need snapshots or a model beside the task file."""
+"""Jobs on whole task sets: import, statistics, splits and rubrics. They may need snapshots or a model."""

@@ -1,24 +1,33 @@
-"""Makes one task file of other people's sets."""
+"""`tasks import`: makes one task file from other people's task sets, and finds the archives that WARC-Bench's name."""
 
+import zipfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cache
 from pathlib import Path
+from urllib.parse import unquote, urldefrag
+
+from warcio.archiveiterator import ArchiveIterator
 
 from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress, quiet
+from weblica.core.task import SnapshotRef, Task
 from weblica.rollout.redaction.snapshot_passwords import hold_passwords
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.files import FILE_NAME, new_file, save_tasks
 from weblica.tasks.formats.reader import Reader
 from weblica.tasks.merge import merge
 from weblica.tasks.placeholders import unresolved_sites
-from weblica.tasksets.archives import bind
 
 
 @dataclass(frozen=True)
 class ImportedTasks:
-    """Each task that was read is written, a duplicate or unsupported."""
+    """What `import_tasks` did. Each task that was read is either written, a duplicate or unsupported."""
 
     path: str
     read: int
@@ -30,7 +39,7 @@ class ImportedTasks:
     checked: int
     judged: int
     unresolved_sites: dict[str, int]
-    """How many tasks wait for the address of each."""
+    """For each site that has no address yet, how many tasks wait for it."""
     without_archive: int
     warnings: list[str]
 
@@ -54,14 +63,17 @@ def import_tasks(
     if archives and not Path(archives).is_dir():
         raise InputError(f"There is no folder {archives}. Give the one that holds the .wacz files.")
     paths = [Path(file, FILE_NAME) if Path(file).is_dir() else Path(file) for file in files]
-    reader, folder = Reader(paths, sites or {}, encoding, progress), Path(archives) if archives else None
-    sets = [bind(list(reader.tasks(path)), path, folder, reader.warnings.append) for path in paths]
-    if not (tasks := merge(sets, reader.warnings.append)):
+    reader = Reader(paths, sites or {}, encoding, progress)
+    folder = Path(archives) if archives else None
+    sets = [_bind_archives(list(reader.tasks(path)), path, folder, reader.warnings.append) for path in paths]
+    tasks = merge(sets, reader.warnings.append)
+    if not tasks:
         reason, places = next(iter(reader.unsupported.items()))
         raise InputError(f"No task could be read. {places[0]}: {reason}. Check that it is the right file.")
     save_tasks(new_file(output), tasks, private=hold_passwords(tasks))
 
-    usable, unsupported = sum(map(len, sets)), sum(map(len, reader.unsupported.values()))
+    usable = sum(map(len, sets))
+    unsupported = sum(map(len, reader.unsupported.values()))
     checked = sum(bool(task.checks) for task in tasks)
     archived = [task.snapshot for task in tasks if task.snapshot and task.source == "warc-bench"]
     return ImportedTasks(
@@ -77,3 +89,77 @@ def import_tasks(
         without_archive=sum(not snapshot.digest for snapshot in archived),
         warnings=reader.warnings + [f"No task has a placeholder for the site {name}." for name in reader.sites.unused],
     )
+
+
+def _bind_archives(tasks: Sequence[Task], file: Path, folder: Path | None, warn: Callable[[str], None]) -> list[Task]:
+    """Binds each WARC-Bench task that has no digest yet to its archive. `file` is where the tasks were read from."""
+    starts: dict[Path, list[str]] = {}
+    for task in tasks:
+        if task.snapshot and not task.snapshot.digest and task.source == "warc-bench":
+            starts.setdefault(task.snapshot.path, []).append(task.url or "")
+    home = file.absolute().parent
+    addresses = cache(_addresses)
+    bound: dict[Path, SnapshotRef] = {}
+    for named, urls in starts.items():
+        bound[named] = SnapshotRef(path=(home / named).resolve())
+        waiting = f"{file}: {len(urls):,} of its tasks cannot run yet"
+        found = _find_archive(named, {_page(url) for url in urls}, home, folder, addresses)
+        if not found:
+            warn(f"{waiting}: their archive {named.name} is not at hand. Import again with --archives DIR.")
+            continue
+        try:
+            with Snapshot(find_snapshot(found)) as snapshot:
+                bound[named] = SnapshotRef(path=found.resolve(), digest=snapshot.digest)
+        except InputError as error:
+            warn(f"{waiting}. {error}")
+            continue
+        if found.name != named.name:
+            warn(f"{file}: {found} stands in for {named.name}, since it holds the start pages.")
+    return [
+        task.model_copy(update={"snapshot": bound[task.snapshot.path]})
+        if task.snapshot and not task.snapshot.digest and task.snapshot.path in bound
+        else task
+        for task in tasks
+    ]
+
+
+def _find_archive(
+    named: Path, pages: set[str], home: Path, folder: Path | None, addresses: Callable[[Path], set[str]]
+) -> Path | None:
+    """The archive at the path that the tasks name, or else the one nearby that best holds their start `pages`."""
+    given = [folder] if folder else []
+    for base in (*given, home, home.parent):  # WARC-Bench's paths start at the folder above its task files
+        with suppress(OSError, ValueError):
+            if (base / named).is_file():
+                return base / named
+    places = [*given, home / "archives", home.parent / "archives"]
+    archives = [path for place in places for path in sorted(place.rglob("*.wacz"))] + sorted(home.glob("*.wacz"))
+    archives = sorted(
+        filter(Path.is_file, archives), key=lambda path: -SequenceMatcher(None, path.name, named.name).ratio()
+    )
+    whole = next((path for path in archives if pages <= addresses(path)), None)
+    namesake = next((path for path in archives if path.name == named.name), None)
+    if namesake and (pages & addresses(namesake) or not whole):
+        return namesake
+    return whole or max(
+        (path for path in archives if pages & addresses(path)),
+        key=lambda path: len(pages & addresses(path)),
+        default=None,
+    )
+
+
+def _addresses(path: Path) -> set[str]:
+    """The addresses in an archive, read without importing it into the library. A damaged file gives what it can."""
+    found = set()
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if name.startswith("archive/") and name.endswith((".warc", ".warc.gz")):
+                with archive.open(name) as member:
+                    for record in ArchiveIterator(member, no_record_parse=True):
+                        if record.rec_type in ("response", "revisit", "resource"):
+                            found.add(_page(record.rec_headers.get_header("WARC-Target-URI", "")))
+    return found
+
+
+def _page(url: str) -> str:
+    return unquote(urldefrag(url).url).rstrip("/")

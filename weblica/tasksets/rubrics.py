@@ -1,7 +1,7 @@
 """A model writes rubrics for a task set, and the instructions of its tasks' children."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -26,6 +26,9 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Done = dict[int, Task]
 
 
+# The model's replies. They have no docstrings, which would enter the JSON schema in the prompt.
+
+
 class Group(BaseModel):
     description: str
     facts: list[_Text] = Field(min_length=1, max_length=20)
@@ -43,31 +46,33 @@ class Child(BaseModel):
 
 @dataclass
 class Written:
+    """What `write_rubrics` or `decompose_tasks` did."""
+
     path: str
     usage: Usage
     tasks: int = 0
-    """All that the new file has."""
+    """How many tasks the new file has."""
     written: int = 0
-    """The rubrics or children that are new."""
+    """How many rubrics or children are new."""
     failed: int = 0
     failures: dict[str, str] = field(default_factory=dict)
-    """Why, by id."""
+    """Why the model failed, by the task's id."""
     too_large: int = 0
-    """The tasks that were left whole, since they would have too many children."""
+    """How many tasks were left whole, since they would have too many children."""
 
 
 async def write_rubrics(file: StrPath, output: StrPath, model: Model, progress: Progress = quiet) -> Written:
-    """For the tasks that have none. A task on which the model fails stays as it is."""
+    """Writes a rubric for each task that has none. A task on which the model fails stays as it is."""
     tasks = load_tasks(file)
     bare = [task for task in tasks if not task.rubric]
 
     async def write(task: Task) -> Task:
-        said = await _ask(model, Rubric, "rubric", {"instruction": task.instruction, "site": task.site})
+        reply = await _ask(model, Rubric, "rubric", {"instruction": task.instruction, "site": task.site})
         rubric = tuple(
             FactGroup(id=str(number), description=group.description, facts=tuple(dict.fromkeys(group.facts)))
-            for number, group in enumerate(said.groups, 1)
+            for number, group in enumerate(reply.groups, 1)
         )
-        topic = {} if task.domain else {"domain": said.domain, "subdomain": said.subdomain.strip() or None}
+        topic = {} if task.domain else {"domain": reply.domain, "subdomain": reply.subdomain.strip() or None}
         return task.model_copy(update={"rubric": rubric, "difficulty": sum(len(g.facts) for g in rubric), **topic})
 
     def assemble(done: _Done) -> list[Task]:
@@ -91,12 +96,12 @@ async def decompose_tasks(file: StrPath, output: StrPath, model: Model, progress
             for name, groups in (("keep", child.rubric), ("drop", [g for g in every if g not in child.rubric]))
         }
 
-        def unchanged(said: Child) -> str | None:
-            is_same = said.instruction.casefold().split() == child.instruction.casefold().split()
+        def unchanged(reply: Child) -> str | None:
+            is_same = reply.instruction.casefold().split() == child.instruction.casefold().split()
             return "That is the harder task again. Leave out the parts to drop." if is_same else None
 
-        said = await _ask(model, Child, "child", {"instruction": child.instruction, **parts}, check=unchanged)
-        return child.model_copy(update={"instruction": said.instruction})
+        reply = await _ask(model, Child, "child", {"instruction": child.instruction, **parts}, check=unchanged)
+        return child.model_copy(update={"instruction": reply.instruction})
 
     def assemble(done: _Done) -> list[Task]:
         every = [*tasks, *(done[place] for place in sorted(done))]
@@ -120,8 +125,12 @@ async def _work(
     model: Model,
     progress: Progress,
 ) -> Written:
-    """If it is stopped, what is done goes to a file beside `output`, so that it is kept even without the cache."""
-    result, done = Written(str(output), model.usage), _Done()
+    """Calls `write` for each task, and saves the list that `assemble` makes of the results.
+
+    If the job is stopped, what is done goes to a file beside `output`, so that it is kept even without the reply cache.
+    """
+    result = Written(str(output), model.usage)
+    done = _Done()
 
     async def one(place: int) -> None:
         try:
@@ -144,8 +153,7 @@ async def _work(
             save_tasks(part, assemble(done), private=hold_passwords(tasks))
             progress(f"Stopped at {len(done):,} of {len(tasks):,}. To go on, give {part} as the task file.")
         raise
-    result.tasks, result.written = len(every), len(done)
-    return result
+    return replace(result, tasks=len(every), written=len(done))
 
 
 async def _ask(model: Model, schema: type[T], name: str, task: dict[str, Any], **options: Any) -> T:

@@ -1,4 +1,4 @@
-"""Describes a task set, and splits it. Both go by the site that each task is on."""
+"""`tasks stats` and `tasks split`: describes a task set, and splits it by the site that each task is on."""
 
 import re
 from collections import Counter
@@ -23,6 +23,8 @@ Counts = dict[str, int]
 
 @dataclass(frozen=True)
 class Stats:
+    """A task set's totals, and its tasks counted by difficulty, skill and so on."""
+
     tasks: int
     sites: int
     on_snapshots: int
@@ -38,6 +40,8 @@ class Stats:
 
 @dataclass(frozen=True)
 class Split:
+    """The sizes and files of the two halves that `split_tasks` wrote."""
+
     train: int
     test: int
     train_sites: int
@@ -47,7 +51,8 @@ class Split:
 
 
 def describe(tasks: Sequence[Task]) -> Stats:
-    sites, bands = _counted(sites_of(tasks)), _counted(task.band or "unknown" for task in tasks)
+    sites = _counted(sites_of(tasks))
+    bands = _counted(task.band or "unknown" for task in tasks)
     return Stats(
         tasks=len(tasks),
         sites=len(sites),
@@ -68,10 +73,8 @@ def split_tasks(file: StrPath, folder: StrPath, size: float = 0.1, seed: int = 0
     tasks = load_tasks(file)
     sites = sites_of(tasks, must_know=True)
     held = held_out(tasks, sites, size, seed)
-    train, test = (
-        [task for task, site in zip(tasks, sites, strict=True) if (site in held) == is_test]
-        for is_test in (False, True)
-    )
+    train = [task for task, site in zip(tasks, sites, strict=True) if site not in held]
+    test = [task for task, site in zip(tasks, sites, strict=True) if site in held]
     train_path, test_path = new_file(Path(folder, "train.jsonl")), new_file(Path(folder, "test.jsonl"))
     save_tasks(test_path, test, private=hold_passwords(test))
     try:
@@ -83,7 +86,7 @@ def split_tasks(file: StrPath, folder: StrPath, size: float = 0.1, seed: int = 0
 
 
 def sites_of(tasks: Sequence[Task], must_know: bool = False) -> list[str]:
-    """The host of each task's start page. For a snapshot that is not at hand, its name, unless one `must_know`."""
+    """The host of each task's start page. A missing snapshot counts by its name, or raises if one `must_know`."""
 
     @cache
     def recorded(reference: SnapshotRef) -> str:
@@ -111,7 +114,8 @@ def _scoring(task: Task) -> str:
 
 def _counted(names: Iterable[str]) -> Counts:
     """Names that differ only in case or spacing count as one, under their commonest spelling."""
-    spellings, counts = dict[str, str](), Counter[str]()
+    spellings: dict[str, str] = {}
+    counts = Counter[str]()
     for name, number in Counter(names).most_common():
         counts[spellings.setdefault(folded(name), name)] += number
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

@@ -50,8 +50,15 @@ class Look:
         traits = self.traits
         size, gap, pad, control = _DENSITIES[traits["density"]]
         radius = int(traits["radius"])
-        lengths = {"size": size, "gap": gap, "pad": pad, "control-height": control, "width": int(traits["width"])}
-        lengths |= {"radius": radius, "radius-small": min(radius, 8)}
+        lengths = {
+            "size": size,
+            "gap": gap,
+            "pad": pad,
+            "control-height": control,
+            "width": int(traits["width"]),
+            "radius": radius,
+            "radius-small": min(radius, 8),
+        }
         tokens = {name: f"{length}px" for name, length in lengths.items()} | {
             "font": f'"{traits["font"]}",sans-serif',
             "font-head": f'"{traits["heads"]}",sans-serif',
@@ -59,9 +66,11 @@ class Look:
             **{f"page-{name}": colour for name, colour in self.tones["surface"].items()},
             "brand": self.tones["brand"]["bg"],
         }
-        rules = [_rule(":root", tokens | self.tones["page"])]
-        rules += [_rule(f".tone-{name}", tone) for name, tone in self.tones.items()]
-        rules += [_rule(".w-pop,dialog", self.tones["surface"] | {"control-height": f"{control}px"})]
+        rules = [
+            _rule(":root", tokens | self.tones["page"]),
+            *(_rule(f".tone-{name}", tone) for name, tone in self.tones.items()),
+            _rule(".w-pop,dialog", self.tones["surface"] | {"control-height": f"{control}px"}),
+        ]
         sheets = (data.read_text(f"styles/{name}.css") for name in _SHEETS)
         fonts = (face for family in dict.fromkeys((traits["font"], traits["heads"])) for face in _faces(family))
         return "\n".join((*fonts, *rules, *sheets))

@@ -52,7 +52,8 @@ class Painter:
         settings = _SUBJECTS["settings"].get(self.motif, "" if self.of_things else self.motif)
         self.setting: str = spec.rng("setting").choice(settings.split(" "))
         """The motif of its large pictures. Without one, they are still lifes."""
-        self.record, self.draw = cache(self._record), cache(self._draw)  # most pictures are on several pages
+        self.record = cache(self._record)  # most pictures are on several pages
+        self.draw = cache(self._draw)
         self.defs = Markup(_DRAWINGS.get_template("defs.svg").render())
         self.mark = Markup(self._drawn("mark.svg", SvgHelpers(spec.rng("mark"), "", brand, True)))
 
@@ -71,7 +72,7 @@ class Painter:
         return self.draw("chart", str(variant), colour=self._brand, v=variant)
 
     def _record(self, record: SiteRecord, backdrop: str = "") -> Markup:
-        kin = next((group.split() for group in _SUBJECTS["kin"] if mentions(self.motif, group)), [])
+        kin: list[str] = next((group.split() for group in _SUBJECTS["kin"] if mentions(self.motif, group)), [])
         motif = _motif_in(record.name, kin) or _motif_in(record.section.name, kin) or self._mixed(record.name)
         stated = " ".join(value.bare for value in record.values if value.kind == "choice")
         colour = next((paint for names, paint in _SUBJECTS["paints"].items() if mentions(stated, names)), "")

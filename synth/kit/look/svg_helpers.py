@@ -1,7 +1,6 @@
 """The colours, shapes and random numbers that the SVG templates in `kit/pictures` draw with."""
 
 import re
-from dataclasses import dataclass
 from itertools import pairwise
 from random import Random
 from typing import Any
@@ -21,18 +20,15 @@ _TWILIGHT = (
 )
 
 
-@dataclass
 class SvgHelpers:
     """The helpers for one picture, with a random generator of its own."""
 
-    rng: Random
-    subject: str
-    """The name of what is drawn."""
-    colour: str
-    daylight: bool
-
-    def __post_init__(self) -> None:
-        self.light = self.rng.choice(_DAYLIGHT if self.daylight else _DAYLIGHT + _TWILIGHT)
+    def __init__(self, rng: Random, subject: str, colour: str, daylight: bool) -> None:
+        self.rng = rng
+        self.subject = subject
+        """The name of what is drawn."""
+        self.colour = colour
+        self.light = rng.choice(_DAYLIGHT if daylight else _DAYLIGHT + _TWILIGHT)
 
     def variables(self) -> dict[str, Any]:
         """A template's variables. `a` is the main colour, `b` a second, and `v` the variant: 0, 1 or 2."""

@@ -27,14 +27,13 @@ def bookmark(task: TaskBuilder, record: SiteRecord) -> Wording:
     return "keep", {"verb": words["verb"].lower(), "page": words["page"].lower()}
 
 
-def read(task: TaskBuilder, record: SiteRecord) -> Wording:
-    return read_one_of(task, record, record.values)
-
-
-def read_one_of(task: TaskBuilder, record: SiteRecord, values: list[Value]) -> Wording:
-    """Asks for one of these values of the record, among those that are hard to guess."""
-    varied = [one for one in values if len({other.bare for other in _peers(task, record, one)}) >= _LEAST_VALUES]
-    value = task.pick(varied)
+def read(task: TaskBuilder, record: SiteRecord, among: list[Value] | None = None) -> Wording:
+    """Asks for one of the record's values that is hard to guess."""
+    value = task.pick(
+        one
+        for one in among or record.values
+        if len({other.bare for other in _peers(task, record, one)}) >= _LEAST_VALUES
+    )
     task.mentions += [record.name, record.section.name]
     task.expect_value(value, navigation.reveal(task, record, value), _peers(task, record, value))
     return "read", {"noun": english.noun(value)}

@@ -6,7 +6,7 @@ from weblica.synth.kit.tasks import TaskBuilder, Wording, english, navigation, r
 
 
 def read_tab(task: TaskBuilder, record: SiteRecord) -> Wording:
-    return common.read_one_of(task, record, task.pick(list(task.site.panels(record).values())[1:]))
+    return common.read(task, record, task.pick(list(task.site.panels(record).values())[1:]))
 
 
 def change_settings(task: TaskBuilder) -> str:

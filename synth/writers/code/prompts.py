@@ -1,4 +1,4 @@
-"""What the model is told. The words on actions and checks come from their definitions."""
+"""The code writer's prompts. What they say of actions and checks is taken from those classes' definitions."""
 
 import inspect
 import json
@@ -14,8 +14,10 @@ from weblica.core.profile import Profile
 from weblica.synth import proof, site, walkthrough
 from weblica.synth.writers.code import source
 
-_OF_NO_USE = (actions.Goto, actions.Stop, checks.RequestCheck)  # proof refuses two, and no server takes the third
-_FIELDS_OF_NO_USE = ("x", "y", "element", "at")  # three are brittle, and proof refuses the last
+_OF_NO_USE = (actions.Goto, actions.Stop, checks.RequestCheck)
+"""The proof refuses `goto` and `stop` as steps, and a static site has no server to send a request to."""
+_FIELDS_OF_NO_USE = ("x", "y", "element", "at")
+"""Coordinates and element numbers are brittle, and the proof refuses a check `at` another page."""
 
 
 def prompt(name: str, **values: Any) -> str:
@@ -23,15 +25,15 @@ def prompt(name: str, **values: Any) -> str:
 
 
 def outline(kind: type[BaseModel]) -> str:
-    """Its JSON form, and then the docstrings of the class and of its fields."""
+    """One line on an action or a check: its JSON form, and then the docstrings of the class and of its fields."""
     schema = kind.model_json_schema()
     shapes = {name: node for name, node in schema["properties"].items() if name not in _FIELDS_OF_NO_USE}
     tag = next(name for name, node in shapes.items() if "const" in node)
-    needed = (tag, *schema.get("required", ()))
-    fields = (f'"{name}"{"?" * (name not in needed)}: {_shape(shapes[name])}' for name in dict.fromkeys([tag, *shapes]))
+    marks = {name: "" if name in (tag, *schema.get("required", ())) else "?" for name in (tag, *shapes)}
+    fields = (f'"{name}"{mark}: {_shape(shapes[name])}' for name, mark in marks.items())
     notes = re.findall(r'^    (\w+):.*\n    """(.*)"""', inspect.getsource(kind), re.MULTILINE)
-    notes = [(name, note) for name, note in notes if name in shapes]
-    said = " ".join([*schema.get("description", "").split(), *(f"`{name}`: {note}" for name, note in notes)])
+    notes = [f"`{name}`: {note}" for name, note in notes if name in shapes]
+    said = " ".join([*schema.get("description", "").split(), *notes])
     return f"{{{', '.join(fields)}}} {said}".strip()
 
 
@@ -49,8 +51,12 @@ def _shape(node: dict[str, Any]) -> str:
 
 @cache
 def _templates() -> Environment:
-    loader = PackageLoader("weblica.synth.writers.code", ".")
-    templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    templates = Environment(
+        loader=PackageLoader("weblica.synth.writers.code", "."),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
     templates.globals |= {
         "limits": source,
         "site": site,

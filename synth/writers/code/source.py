@@ -1,8 +1,12 @@
-"""A site as the model has written it so far. It lives in memory: a file's name is never a path on this machine."""
+"""A site as the model has written it so far, and the blocks of a reply that add to it or change it.
+
+Code stands in a block as it is, since escaping it as JSON is where models slip. The site lives in memory, so a file's
+name is never a path on this machine.
+"""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -11,7 +15,6 @@ from weblica.core.errors import first_problem
 from weblica.synth.pack import is_file_name
 from weblica.synth.proof import Rejection
 from weblica.synth.site import Site, TaskDraft
-from weblica.synth.writers.code.replies import Block
 
 START = "index.html"
 MOST_FILES = 40
@@ -21,19 +24,58 @@ MOST_TASK_BYTES = 6000
 LONGEST_NAME = 60
 
 
+_MARKER = re.compile(
+    r"^[ \t#*`]*={3,}[ \t]*(NAME|FILE|EDIT|WITH|DELETE|TASK|END)\b[: \t]?([^=\n]*)(?:=+[ \t*`]*)?$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_FENCED = re.compile(r"\s*```[^\n]*\n(.*?)^```.*", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Block:
+    """One marked part of a reply, such as `=== FILE app.js ===` with the code that follows."""
+
+    kind: str
+    name: str
+    body: str = ""
+    replacement: str | None = None
+    """What an EDIT puts in the place of its body."""
+
+
+def read_blocks(reply: str, *, is_cut: bool = False) -> list[Block]:
+    """The next marker closes a block as well as END does. The block that a cut reply ends in is left out."""
+    _, *parts = _MARKER.split(reply.removeprefix("\ufeff").replace("\r\n", "\n"))
+    blocks: list[Block] = []
+    kind = "END"
+    for word, name, rest in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        previous, kind = kind, word.upper()
+        if (previous, kind) == ("EDIT", "WITH"):
+            blocks[-1] = Block("EDIT", blocks[-1].name, blocks[-1].body, _body(rest))
+        elif kind not in ("WITH", "END"):
+            blocks.append(Block(kind, name.strip(" \t`'\""), "" if kind in ("NAME", "DELETE") else _body(rest)))
+    return blocks[:-1] if is_cut and kind != "END" else blocks
+
+
+def _body(text: str) -> str:
+    fenced = _FENCED.fullmatch(text)
+    return (fenced[1] if fenced else text).strip("\n")
+
+
 class _Refused(Exception):
     """Why a block was not taken, worded for the model."""
 
 
 @dataclass
 class SiteSource:
+    """A site's name, files and tasks as text, which each reply's blocks add to or change."""
+
     name: str = ""
     files: dict[str, str] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
-    """By label, as they were written."""
+    """Each task's JSON as the model wrote it, by its label."""
 
     def take(self, blocks: Iterable[Block]) -> list[str]:
-        """Returns what was refused, and why. One bad block does not lose the others."""
+        """Applies the blocks, and returns why any was refused. One bad block does not lose the others."""
         refused = []
         for block in blocks:
             try:
@@ -47,9 +89,8 @@ class SiteSource:
         drafts = [draft for _, draft in self.drafts() if isinstance(draft, TaskDraft)]
         return Site(self.name or "Untitled", category, style, files, drafts)
 
-    def drafts(self) -> Iterator[tuple[str, TaskDraft | Rejection]]:
-        for label, text in self.tasks.items():
-            yield label, _draft(label, text)
+    def drafts(self) -> list[tuple[str, TaskDraft | Rejection]]:
+        return [(label, _draft(label, text)) for label, text in self.tasks.items()]
 
     def _take(self, block: Block) -> None:
         name = block.name.removeprefix("./").removeprefix("/")
@@ -64,7 +105,8 @@ class SiteSource:
                 self._put_task(block.name[:LONGEST_NAME] or str(len(self.tasks) + 1), block.body)
             case "DELETE":
                 task = re.fullmatch(r"task\s+(.+)", name, re.IGNORECASE)
-                if (self.tasks.pop(task[1], None) if task else self.files.pop(name, None)) is None:
+                deleted = self.tasks.pop(task[1], None) if task else self.files.pop(name, None)
+                if deleted is None:
                     raise _Refused("there is no such file or task")
 
     def _put_file(self, name: str, text: str) -> None:

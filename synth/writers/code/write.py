@@ -9,8 +9,7 @@ from weblica.synth.site import LEAST_TASKS, SiteSpec, TaskDraft, draw_topic
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.validator import SiteValidator
 from weblica.synth.writers.code.prompts import prompt
-from weblica.synth.writers.code.replies import read_blocks
-from weblica.synth.writers.code.source import START, SiteSource
+from weblica.synth.writers.code.source import START, SiteSource, read_blocks
 
 REPAIRS = 4
 REPLY_TOKENS = 32_000
@@ -23,32 +22,40 @@ _Picture = tuple[str, bytes]
 
 
 async def write_code(model: Model, spec: SiteSpec, validator: SiteValidator, like: SiteProfile | None) -> None:
-    """Each call has the brief, the site as it stands and the last trial, and no history, so it cannot grow for ever."""
+    """Each prompt has the brief, the site so far and the last proof's result. With no history, it stays bounded."""
     category, style = (", ".join(like.terms[:3]), "Like a recorded site") if like else draw_topic(spec)
-    about = {"category": category, "style": style, "initial": spec.deal(_INITIALS, "initial")}
-    opening = prompt("brief", spec=spec, like=like and like.text(), **about)
-    # The seed is part of the cache's key. A stopped site gets its replies again, and one that was given up new ones.
-    seeds, caller, source = spec.rng(f"code {validator.restarts}"), _Caller(model), SiteSource()
-    text, pictures = opening, [("The real site:", like.screenshot)] if like and like.screenshot else []
-    proof, cut = None, None
+    initial = spec.deal(_INITIALS, "initial")
+    text = brief = prompt(
+        "brief", spec=spec, like=like and like.text(), category=category, style=style, initial=initial
+    )
+    pictures = [("The real site:", like.screenshot)] if like and like.screenshot else []
+    # Seeds are part of the cache's key. A stopped site gets its replies again, and one that was given up gets new ones.
+    seeds = spec.rng(f"code {validator.restarts}")
+    caller = _Caller(model)
+    source = SiteSource()
+    result = cut = None
     for _ in range(1 + REPAIRS):
         reply, cut = await caller.ask(text, pictures, seeds.getrandbits(31))
-        site_before, tasks_before = source.site(category, style), dict(source.tasks)
-        refused = source.take(blocks := read_blocks(reply, is_cut=bool(cut)))
-        if cut and not blocks and text is not opening:
+        blocks = read_blocks(reply, is_cut=bool(cut))
+        if cut and not blocks and text is not brief:
             raise cut
-        site, drafts = source.site(category, style), list(source.drafts())
-        if START in source.files and (site, source.tasks) != (site_before, tasks_before):
-            malformed = [draft for _, draft in drafts if isinstance(draft, Rejection)]
-            proof = (await validator.validate(site, malformed)).proof
-        used = {name for task in (proof.tasks if proof else ()) for name in task.skills}
+        before = source.site(category, style), dict(source.tasks)
+        refused = source.take(blocks)
+        site = source.site(category, style)
+        drafts = source.drafts()
+        if START in source.files and (site, source.tasks) != before:
+            result = await validator.validate(site, [draft for _, draft in drafts if isinstance(draft, Rejection)])
+        used = {name for task in (result.tasks if result else ()) for name in task.skills}
         unused = [skill.name for skill in spec.skills if skill.name not in used]
-        if proof and len(proof.tasks) >= LEAST_TASKS and not proof.faults and not unused:
+        if result and len(result.tasks) >= LEAST_TASKS and not result.faults and not unused:
             return
         labels = {draft.instruction: f"Task {label}" for label, draft in drafts if isinstance(draft, TaskDraft)}
-        report = prompt("repair", source=source, is_cut=cut, refused=refused, proof=proof, labels=labels, unused=unused)
-        text, pictures = f"{opening}\n\n{report}", _pictures(proof, labels) if proof else []
-    if cut or not proof:
+        report = prompt(
+            "repair", source=source, is_cut=cut, refused=refused, result=result, labels=labels, unused=unused
+        )
+        text = f"{brief}\n\n{report}"
+        pictures = _pictures(result, labels) if result else []
+    if cut or not result:
         raise cut or CallFailed(
             f"The model wrote no {START} in {1 + REPAIRS} replies. Try a stronger model.", "invalid"
         )
@@ -56,10 +63,11 @@ async def write_code(model: Model, spec: SiteSpec, validator: SiteValidator, lik
 
 @dataclass
 class _Caller:
+    """Calls the model, and does without pictures or a token limit from the moment that the server objects to them."""
+
     model: Model
     sees: bool = True
     most_tokens: int | None = REPLY_TOKENS
-    """These two are given up when the server objects."""
 
     async def ask(self, text: str, pictures: Sequence[_Picture], seed: int) -> tuple[str, CallFailed | None]:
         """The reply, and the failure if it was cut off."""
