@@ -34,23 +34,25 @@ _REPLY_TOKENS = 4096
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=80)]
 
 
-# The model's replies. They have no docstrings, which would enter the JSON schema in the prompt.
-
-
+# The model's names for the skills of one episode.
+# These classes have no docstrings, which would enter their schema, and so change the prompt and its cache key.
 class Names(BaseModel):
     skills: list[_Words] = Field(max_length=5)
 
 
+# A skill that the model adds to the known ones.
 class NewGroup(BaseModel):
     name: _Words
     description: str = Field(max_length=300)
 
 
+# The group that the model gives to the name of this number.
 class Placed(BaseModel):
     number: int
     group: _Words
 
 
+# The model's reply to one batch of names.
 class Merged(BaseModel):
     new_groups: list[NewGroup] = Field([], max_length=_NAMES_AT_ONCE)
     placed: list[Placed] = Field(max_length=_NAMES_AT_ONCE)

@@ -34,8 +34,6 @@ from weblica.tasks.answers import expectation_problem, is_shown
 
 DEFAULT_COUNT = 5
 MOST_COUNT = 50
-
-
 FEWEST_CHARACTERS, MOST_CHARACTERS = 1000, 18_000
 _TOKENS_A_TASK = 250
 _TOKENS_TO_THINK = 3000
@@ -43,9 +41,8 @@ _TOKENS_TO_THINK = 3000
 _Words = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
-# The model's reply. It has no docstrings, which would enter the JSON schema in the prompt.
-
-
+# One task as the model proposes it.
+# These classes have no docstrings, which would enter their schema, and so change the prompt and its cache key.
 class Proposal(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -57,6 +54,7 @@ class Proposal(BaseModel):
     final_text: _Words | None = None
 
 
+# The model's reply.
 class Proposals(BaseModel):
     tasks: list[Proposal] = Field(min_length=1)
 

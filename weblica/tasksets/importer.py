@@ -1,4 +1,4 @@
-"""`tasks import`: makes one task file from other people's task sets, and finds the archives that WARC-Bench's name."""
+"""`tasks import`: makes one task file from other people's task sets, and finds the archives of WARC-Bench's tasks."""
 
 import zipfile
 from collections import Counter

@@ -26,20 +26,21 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Done = dict[int, Task]
 
 
-# The model's replies. They have no docstrings, which would enter the JSON schema in the prompt.
-
-
+# One group of facts in the model's rubric.
+# These classes have no docstrings, which would enter their schema, and so change the prompt and its cache key.
 class Group(BaseModel):
     description: str
     facts: list[_Text] = Field(min_length=1, max_length=20)
 
 
+# The model's rubric for one task.
 class Rubric(BaseModel):
     groups: list[Group] = Field(min_length=1, max_length=20)
     domain: _Text
     subdomain: str = ""
 
 
+# The model's instruction for an easier version of a task.
 class Child(BaseModel):
     instruction: _Text
 

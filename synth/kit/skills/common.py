@@ -14,6 +14,7 @@ def find_by_name(task: TaskBuilder) -> Found:
 
 
 def stay(task: TaskBuilder, record: SiteRecord) -> Wording:
+    """The goal of ending on the record's page."""
     task.expect_at(record.url)
     task.facts.append("It ends on that page")
     return "stay", {}

@@ -24,6 +24,7 @@ class BadDraw(Exception):
 
 
 def require(condition: object) -> None:
+    """Raises BadDraw unless the condition holds."""
     if not condition:
         raise BadDraw
 

@@ -23,7 +23,6 @@ MOST_TASKS = 30
 MOST_TASK_BYTES = 6000
 LONGEST_NAME = 60
 
-
 _MARKER = re.compile(
     r"^[ \t#*`]*={3,}[ \t]*(NAME|FILE|EDIT|WITH|DELETE|TASK|END)\b[: \t]?([^=\n]*)(?:=+[ \t*`]*)?$",
     re.IGNORECASE | re.MULTILINE,
@@ -43,7 +42,7 @@ class Block:
 
 
 def read_blocks(reply: str, *, is_cut: bool = False) -> list[Block]:
-    """The next marker closes a block as well as END does. The block that a cut reply ends in is left out."""
+    """The reply's blocks. Any marker closes a block, as END does. The block that a cut reply ends in is left out."""
     _, *parts = _MARKER.split(reply.removeprefix("\ufeff").replace("\r\n", "\n"))
     blocks: list[Block] = []
     kind = "END"
