@@ -29,6 +29,8 @@ CHOICES = ("left", "right")
 
 
 class Waiting(weblica.TextEnv):
+    """A game of chance in which every turn sleeps."""
+
     max_turns = TURNS
 
     def begin(self) -> tuple[str, dict[str, Any]]:
@@ -38,7 +40,8 @@ class Waiting(weblica.TextEnv):
     def respond(self, reply: str) -> TextTransition:
         time.sleep(WAIT_S)
         self.turns += 1
-        is_right, is_over = reply == self.chance.choice(CHOICES), self.turns == TURNS
+        is_right = reply == self.chance.choice(CHOICES)
+        is_over = self.turns == TURNS
         info = {"success": is_right} if is_over else {"choices": CHOICES}
         return "Left or right?", float(is_right), is_over, False, info
 
@@ -67,7 +70,8 @@ def main() -> None:
         epochs = max(round(TRIAL_EPOCHS * len(trial) * BATCH_S / updating_seconds(trial)), 1)
         in_turn, overlapped = (timed(Path(scratch, f"run-{bound}"), model, bound, steps, epochs) for bound in (0, 2))
     playing, updating = steps * BATCH_S, min(map(updating_seconds, (in_turn, overlapped)))
-    longer, whole = max(playing, updating), overlapped[-1]["seconds"]
+    longer = max(playing, updating)
+    whole = overlapped[-1]["seconds"]
     floor = 1 + min(playing, updating) / steps / longer  # nothing overlaps the first batch, or the last update
     give(
         "The asynchronous training loop",

@@ -38,6 +38,8 @@ Interval = tuple[int, int]
 
 @dataclass
 class Episode:
+    """One game."""
+
     intervals: list[Interval] = field(default_factory=lambda: [(1, NUMBERS)])
     """Before each turn, and after the last."""
     guesses: list[int] = field(default_factory=list)
@@ -46,9 +48,12 @@ class Episode:
 
 
 class Player:
+    """The tabular policy and critic, with the game that they play."""
+
     def __init__(self, seed: int) -> None:
         self.scores, self.values = torch.zeros(PARTS + 2, requires_grad=True), torch.zeros(NUMBERS, requires_grad=True)
-        self.rng, self.env = random.Random(seed), make_text(GAME)
+        self.rng = random.Random(seed)
+        self.env = make_text(GAME)
 
     def logprobs(self, intervals: list[Interval]) -> torch.Tensor:
         """[intervals, guesses]"""
@@ -62,14 +67,15 @@ class Player:
     @torch.no_grad()
     def play(self, seeds: list[int]) -> list[Episode]:
         intervals = [(low, high) for high in range(1, NUMBERS + 1) for low in range(1, high + 1)]
-        edges = dict(zip(intervals, self.logprobs(intervals).exp().cumsum(-1).tolist(), strict=True))
-        return [self._episode(seed, edges) for seed in seeds]
+        cdfs = dict(zip(intervals, self.logprobs(intervals).exp().cumsum(-1).tolist(), strict=True))
+        return [self._episode(seed, cdfs) for seed in seeds]
 
-    def _episode(self, seed: int, edges: dict[Interval, list[float]]) -> Episode:
-        episode, info = Episode(), self.env.reset(seed=seed)[1]
+    def _episode(self, seed: int, cdfs: dict[Interval, list[float]]) -> Episode:
+        episode = Episode()
+        _, info = self.env.reset(seed=seed)
         while "success" not in info:
             low, high = episode.intervals[-1]
-            [guess] = self.rng.choices(range(1, NUMBERS + 1), cum_weights=edges[low, high])
+            [guess] = self.rng.choices(range(1, NUMBERS + 1), cum_weights=cdfs[low, high])
             hint, reward, _, _, info = self.env.step(boxed(guess))
             if said := re.search("higher|lower", hint):
                 low, high = (max(low, guess + 1), high) if said[0] == "higher" else (low, min(high, guess - 1))
@@ -80,9 +86,12 @@ class Player:
         return episode
 
 
-def weighed(player: Player, episodes: list[Episode], method: str, gamma: float) -> tuple[list[float], list[float]]:
+def estimate_advantages(
+    player: Player, episodes: list[Episode], method: str, gamma: float
+) -> tuple[list[float], list[float]]:
     """Each turn's advantage, and for PPO the critic's target."""
-    rewards, targets = [episode.rewards for episode in episodes], []
+    rewards = [episode.rewards for episode in episodes]
+    targets = []
     if method == "grpo":
         found = [one for start in range(0, EPISODES, GROUP) for one in advantages.grpo(rewards[start : start + GROUP])]
     elif method == "ppo":
@@ -99,20 +108,21 @@ def weighed(player: Player, episodes: list[Episode], method: str, gamma: float) 
 
 def train(player: Player, method: str, gamma: float, steps: int = STEPS) -> list[tuple[float, float]]:
     """The mean turns and the share of wins at each step."""
-    optimiser, history = torch.optim.Adam([player.scores, player.values], RATE), []
+    optimiser = torch.optim.Adam([player.scores, player.values], RATE)
+    history = []
     for _ in range(steps):
         group = GROUP if method == "grpo" else 1
         seeds = [player.rng.getrandbits(31) for _ in range(EPISODES // group)]
         episodes = player.play([seed for seed in seeds for _ in range(group)])
         history.append(measured(episodes))
-        weights, targets = map(torch.tensor, weighed(player, episodes, method, gamma))
+        weights, targets = map(torch.tensor, estimate_advantages(player, episodes, method, gamma))
         if not weights.any():  # as the trainer drops groups whose rewards are equal
             continue
         seen = [interval for episode in episodes for interval in episode.intervals[:-1]]
         taken = torch.tensor([[guess - 1] for episode in episodes for guess in episode.guesses])
-        drawn_at = player.logprobs(seen).gather(1, taken)[:, 0].detach()
+        old_logprobs = player.logprobs(seen).gather(1, taken)[:, 0].detach()
         for _ in range(EPOCHS):
-            loss = clipped_loss(player.logprobs(seen).gather(1, taken)[:, 0], drawn_at, drawn_at, weights).sum()
+            loss = clipped_loss(player.logprobs(seen).gather(1, taken)[:, 0], old_logprobs, old_logprobs, weights).sum()
             if method == "ppo":
                 loss = loss + (player.value(seen) - targets).square().sum() / 2
             optimiser.zero_grad()
@@ -126,7 +136,7 @@ def measured(episodes: list[Episode]) -> tuple[float, float]:
 
 
 def examined(player: Player) -> tuple[float, float]:
-    """On every target equally often, as bisection's figure is. It still samples."""
+    """The mean turns and the share of wins over all targets equally, as in bisection's figure. It still samples."""
     seeds: dict[int, int] = {}
     for seed in range(20 * NUMBERS):
         player.env.reset(seed=seed)
@@ -148,7 +158,8 @@ def lines(name: str, seeds: list[list[float]]) -> list[Series]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parents[1] / "docs/images/discount.svg")
-    output, turns, wins, finals = parser.parse_args().output, [], [], {}
+    output = parser.parse_args().output
+    turns, wins, finals = [], [], {}
     torch.set_num_threads(1)
     print("Untrained: {:.2f} turns, {:.1%} won".format(*examined(Player(0))), f"\nBisection: {BISECTION} turns")
     for name, (method, gamma) in METHODS.items():

@@ -45,6 +45,8 @@ TINY_VISION |= {"deepstack_visual_indexes": [0, 1, 2]}
 
 @dataclass(frozen=True)
 class Workload:
+    """The sizes of a step, in tokens and pixels, and of the learner's and the sampler's batches."""
+
     shared: int = 400
     text: int = 600
     reply: int = 128
@@ -53,10 +55,13 @@ class Workload:
     batch: int = 64
 
 
-class Bench:
+class LearnerBench:
+    """A model with random weights, random prompts for it, and a clock that waits for the device."""
+
     def __init__(self, tiny: bool) -> None:
         self.work = work = Workload(8, 20, 4, (96, 64), 4, 4) if tiny else Workload()
-        self.device, self._rng = find_device("cpu" if tiny else "cuda"), random.Random(0)
+        self.device = find_device("cpu" if tiny else "cuda")
+        self._rng = random.Random(0)
         context = max(work.text + work.screen[0] * work.screen[1] // 32**2 + work.reply, 64)
         flat = {"agent.context": context, "agent.max_tokens": work.reply, "sampler.batch": work.batch}
         self.settings = checked(flat | {"model": "random", "learner.learning_rate": 0})
@@ -73,10 +78,8 @@ class Bench:
             torch.nn.init.normal_(weight, std=0.005)  # at peft's 0, a broken adapter would not show
         sizes = {"shortest_edge": 32**2, "longest_edge": 2**24}
         self._processor = transformers.Qwen2VLImageProcessorPil(patch_size=16, size=sizes)
-        self._vision, self._vocabulary = (
-            QwenVision(config, self._processor, None),
-            range(FIRST_WORD, text["vocab_size"]),
-        )
+        self._vision = QwenVision(config, self._processor, None)
+        self._vocabulary = range(FIRST_WORD, text["vocab_size"])
         self.network = Network(model, self._vision, [IMAGE], self.settings.learner.image_cache_mb << 20)
         self._shared = self.words(work.shared)
 
@@ -90,7 +93,7 @@ class Bench:
         return Prompt((*self._shared, own[0], *self._vision.placeholder_ids(image), *own[1:]), (image,))
 
     def inputs(self, samples: list[Sample]) -> dict[str, torch.Tensor]:
-        """As transformers takes them."""
+        """The samples as the inputs of a transformers model."""
         ids = torch.tensor([sample.prompt.ids + sample.reply for sample in samples], device=self.device)
         screens = [PIL.Image.open(io.BytesIO(sample.prompt.images[0].png)) for sample in samples]
         pixels = self._processor(images=screens, return_tensors="pt").to(self.device, self.network.dtype)
@@ -122,10 +125,11 @@ class Bench:
         torch.cuda.empty_cache()
 
 
-def usual_learner(bench: Bench, samples: list[Sample]) -> tuple[float, list[float]]:
+def usual_learner(bench: LearnerBench, samples: list[Sample]) -> tuple[float, list[float]]:
     """Checkpointing, all logits, fp32 adapters, and the vision tower in every pass. Also its log-probabilities."""
     passes = [bench.inputs(samples[start : start + USUAL_PASS]) for start in range(0, len(samples), USUAL_PASS)]
-    optimiser, found = torch.optim.AdamW(bench.network.trainable_parameters.values(), lr=0, fused=True), []
+    optimiser = torch.optim.AdamW(bench.network.trainable_parameters.values(), lr=0, fused=True)
+    found = []
 
     def step() -> None:
         optimiser.zero_grad()
@@ -146,7 +150,7 @@ def usual_learner(bench: Bench, samples: list[Sample]) -> tuple[float, list[floa
     return len(samples) / seconds, torch.cat(found).tolist()
 
 
-def usual_sampler(bench: Bench) -> float:
+def usual_sampler(bench: LearnerBench) -> float:
     inputs = bench.inputs([Sample(bench.prompt(), ()) for _ in range(bench.work.batch)])
     inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
     options = {"do_sample": True, "top_k": 0, "max_new_tokens": bench.work.reply, "suppress_tokens": [IMAGE]}
@@ -154,8 +158,9 @@ def usual_sampler(bench: Bench) -> float:
         return bench.work.batch / bench.seconds(lambda: model.generate(**inputs, **options, eos_token_id=None))
 
 
-async def our_sampler(bench: Bench) -> tuple[float, list[Sample]]:
-    settings, times = bench.settings, []
+async def our_sampler(bench: LearnerBench) -> tuple[float, list[Sample]]:
+    settings = bench.settings
+    times = []
     sampler_network = bench.network.inference_copy(bench.device, compute_dtype(bench.device))
     async with LocalSampler(
         sampler_network, (), settings.sampler, settings.agent.context, settings.learner.compile
@@ -171,12 +176,12 @@ async def our_sampler(bench: Bench) -> tuple[float, list[Sample]]:
 
 def main(arguments: list[str] | None = None) -> dict[str, float]:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tiny", action="store_true", help="a toy model on the CPU, where both gaps should be 0")
+    parser.add_argument("--tiny", action="store_true", help="a toy model on the CPU, where both mismatches should be 0")
     if not (tiny := parser.parse_args(arguments).tiny) and not torch.cuda.is_available():
         parser.error("there is no CUDA card here. Give --tiny to run the same code on the CPU.")
     transformers.logging.set_verbosity_error()
     device = "A toy model on the CPU" if tiny else f"The Qwen3-VL-8B shape on {torch.cuda.get_device_name()}"
-    bench = Bench(tiny)
+    bench = LearnerBench(tiny)
     usual_steps = usual_sampler(bench)
     steps, samples = asyncio.run(our_sampler(bench))
     method = f"{device}, {bench.work.batch} at once. Median of {RUNS}"
@@ -188,14 +193,16 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
         method=method,
     )
     gc.collect()
-    usual_rate, usual_logprobs = usual_learner(bench, samples := samples[: bench.work.examples])
-    learner, examples = Learner(bench.network, bench.settings), [TrainingExample(sample) for sample in samples]
+    samples = samples[: bench.work.examples]
+    usual_rate, usual_logprobs = usual_learner(bench, samples)
+    learner = Learner(bench.network, bench.settings)
+    examples = [TrainingExample(sample) for sample in samples]
     rate = len(examples) / bench.seconds(lambda: learner.update(examples, 1 / len(examples), 0))
     ours = [logprob for output in learner.forward(samples) for logprob in output.logprobs]
     others = {"the sampler": [one for sample in samples for one in sample.logprobs], "plain peft": usual_logprobs}
-    gaps = {name: fmean(abs(a - b) for a, b in zip(ours, theirs, strict=True)) for name, theirs in others.items()}
-    apart = ", ".join(f"{name} {gap:.4f}" for name, gap in gaps.items())
-    method = f"{device}, {len(examples)} samples. Mean gap to its log-probabilities: {apart}"
+    mismatches = {name: fmean(abs(a - b) for a, b in zip(ours, theirs, strict=True)) for name, theirs in others.items()}
+    apart = ", ".join(f"{name} {mismatch:.4f}" for name, mismatch in mismatches.items())
+    method = f"{device}, {len(examples)} samples. Mean log-probability mismatch with it: {apart}"
     give(
         "The learner",
         f"{rate:.2f} samples/s",
@@ -203,7 +210,7 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
         f"{rate / usual_rate:.2f}",
         method=method,
     )
-    return gaps
+    return mismatches
 
 
 if __name__ == "__main__":

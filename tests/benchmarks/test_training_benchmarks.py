@@ -23,6 +23,6 @@ def test_rebn_with_a_discount_learns_to_bisect(benchmark):
 
 
 def test_the_learner_and_the_sampler_compute_what_the_usual_recipe_does(benchmark, capsys):
-    gaps = benchmark("learner").main(["--tiny"])
-    assert len(gaps) == 2 and max(gaps.values()) < 1e-4
+    mismatches = benchmark("learner").main(["--tiny"])
+    assert len(mismatches) == 2 and max(mismatches.values()) < 1e-4
     assert "samples/s; plain peft" in capsys.readouterr().out

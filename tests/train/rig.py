@@ -147,7 +147,7 @@ def distance(one, other):
 
 
 def parallel_calls(rig):
-    """The last has fewer lessons than there are processes."""
+    """The last has fewer examples than there are processes."""
     examples = rig.examples(0, 5)
     return [examples, [replace(examples[0], value_target=None)]]
 

@@ -1,4 +1,4 @@
-"""What the trainer decides without a model: advantages, lessons, staleness, and the drawing of tasks."""
+"""What the trainer decides without a model: advantages, batches, staleness, and the drawing of tasks."""
 
 import asyncio
 import random
