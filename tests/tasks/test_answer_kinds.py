@@ -15,7 +15,7 @@ from weblica.core.vocabulary import concepts
 from weblica.env.text.math_answers import is_equivalent
 from weblica.env.text.short_answers import is_match
 from weblica.tasks.answers import expectation_problem, is_right, is_shown, why_wrong
-from weblica.tasks.answers.lexicon import LANGUAGES
+from weblica.tasks.answers.parse.lexicon import LANGUAGES
 
 quick = settings(derandomize=True, max_examples=200, deadline=None)
 

@@ -4,13 +4,13 @@ import json
 import re
 
 from weblica.core.checks import AnswerCheck, Check, singles
-from weblica.tasks.answers.bounds import own_bound
-from weblica.tasks.answers.names import is_named, why_not_contained, why_not_names
-from weblica.tasks.answers.parse import all_amounts, amounts, dates, read, read_text
-from weblica.tasks.answers.quantities import why_not_amount, why_not_day
-from weblica.tasks.answers.questions import Instruction, question
-from weblica.tasks.answers.search import answer_tokens
-from weblica.tasks.answers.tokens import words
+from weblica.tasks.answers.claims.bounds import own_bound
+from weblica.tasks.answers.claims.instruction import Instruction, question
+from weblica.tasks.answers.compare_names import is_named, why_not_contained, why_not_names
+from weblica.tasks.answers.compare_quantities import why_not_amount, why_not_day
+from weblica.tasks.answers.find_names import answer_tokens
+from weblica.tasks.answers.parse.text import all_amounts, amounts, dates, read, read_text
+from weblica.tasks.answers.parse.tokens import words
 
 LONGEST_ANSWER = 10_000
 

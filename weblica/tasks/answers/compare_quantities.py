@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from weblica.tasks.answers.bounds import bound_on
-from weblica.tasks.answers.claims import why_doubted, why_not_asserted, why_one_of_several
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.assertions import why_doubted, why_not_asserted, why_one_of_several
+from weblica.tasks.answers.claims.bounds import bound_on
+from weblica.tasks.answers.claims.clauses import (
     beside,
     is_content,
 )
-from weblica.tasks.answers.days import Day
-from weblica.tasks.answers.denials import denial_of
-from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.parse import Name
-from weblica.tasks.answers.questions import Instruction
-from weblica.tasks.answers.tokens import Token, at
-from weblica.tasks.answers.units import dimensions
+from weblica.tasks.answers.claims.denials import denial_of
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.parse.amounts import Amount
+from weblica.tasks.answers.parse.dates import Day
+from weblica.tasks.answers.parse.text import Name
+from weblica.tasks.answers.parse.tokens import Token, at
+from weblica.tasks.answers.parse.units import dimensions
 
 
 def why_not_amount(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.clauses import (
     DECORATION,
     REACH,
     beside,
@@ -12,10 +12,10 @@ from weblica.tasks.answers.clauses import (
     is_value,
     span,
 )
-from weblica.tasks.answers.days import Day
-from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.parse import ParsedText, Quantity
-from weblica.tasks.answers.tokens import Token, at
+from weblica.tasks.answers.parse.amounts import Amount
+from weblica.tasks.answers.parse.dates import Day
+from weblica.tasks.answers.parse.text import ParsedText, Quantity
+from weblica.tasks.answers.parse.tokens import Token, at
 
 _BOUNDS = {name: name for name in ("at_least", "more_than", "at_most", "less_than", "about")}
 _TIME_BOUNDS = {"onward": "at_least", "after": "more_than", "by": "at_most", "before": "less_than"}

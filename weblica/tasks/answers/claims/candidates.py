@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import regex
 
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.clauses import (
     is_content,
     is_numeric,
 )
-from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.parse import Name, Quantity
-from weblica.tasks.answers.questions import Instruction
-from weblica.tasks.answers.tokens import Token, at, written
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.parse.amounts import Amount
+from weblica.tasks.answers.parse.text import Name, Quantity
+from weblica.tasks.answers.parse.tokens import Token, at, written
 
 SPARE_WORDS = 12
 """How many words an answer may have that are not the expected ones, the instruction's or those of any sentence."""

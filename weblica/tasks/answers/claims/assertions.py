@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from weblica.tasks.answers.bounds import bound_on
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.bounds import bound_on
+from weblica.tasks.answers.claims.clauses import (
     beside,
     clause,
     is_content,
@@ -11,12 +11,12 @@ from weblica.tasks.answers.clauses import (
     joins_range,
     span,
 )
-from weblica.tasks.answers.days import Day
-from weblica.tasks.answers.denials import denial_of, takes_back
-from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.parse import Name, read_text
-from weblica.tasks.answers.questions import Instruction
-from weblica.tasks.answers.tokens import Token, at
+from weblica.tasks.answers.claims.denials import denial_of, takes_back
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.parse.amounts import Amount
+from weblica.tasks.answers.parse.dates import Day
+from weblica.tasks.answers.parse.text import Name, read_text
+from weblica.tasks.answers.parse.tokens import Token, at
 
 
 def why_not_asserted(said: Sequence[Token], place: int, asked: Instruction, own: str | None = None) -> str | None:

@@ -6,10 +6,10 @@ from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
-from weblica.tasks.answers.days import Day, with_days
-from weblica.tasks.answers.lexicon import with_senses
-from weblica.tasks.answers.numbers import Amount, with_amounts
-from weblica.tasks.answers.tokens import Token, fold, split
+from weblica.tasks.answers.parse.amounts import Amount, with_amounts
+from weblica.tasks.answers.parse.dates import Day, with_days
+from weblica.tasks.answers.parse.lexicon import with_senses
+from weblica.tasks.answers.parse.tokens import Token, fold, split
 
 Quantity = Amount | Day
 

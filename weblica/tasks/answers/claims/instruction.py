@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from weblica.tasks.answers.bounds import bound_on, is_time
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.bounds import bound_on, is_time
+from weblica.tasks.answers.claims.clauses import (
     is_content,
 )
-from weblica.tasks.answers.parse import Quantity, is_same, read_text
-from weblica.tasks.answers.tokens import Token, at, written
+from weblica.tasks.answers.parse.text import Quantity, is_same, read_text
+from weblica.tasks.answers.parse.tokens import Token, at, written
 
 _ASKED_BOUNDS = {"asks_least": "at_least", "asks_most": "at_most"}
 _ASKED_TIMES = {"asks_onward": "at_least", "asks_by": "at_most"}

@@ -8,9 +8,9 @@ from itertools import takewhile
 
 import regex
 
-from weblica.tasks.answers.lexicon import has_decimal_comma
-from weblica.tasks.answers.tokens import Token, at, written
-from weblica.tasks.answers.units import UNITS, converted, dimensions
+from weblica.tasks.answers.parse.lexicon import has_decimal_comma
+from weblica.tasks.answers.parse.tokens import Token, at, written
+from weblica.tasks.answers.parse.units import UNITS, converted, dimensions
 
 _LONGEST_NUMBER = 40
 _BEST_MARKS = ("5", "10", "100")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from weblica.tasks.answers.parse import Name, Quantity, read_text
-from weblica.tasks.answers.tokens import MINUS, NOTHING, Token, at, written
+from weblica.tasks.answers.parse.text import Name, Quantity, read_text
+from weblica.tasks.answers.parse.tokens import MINUS, NOTHING, Token, at, written
 
 DECORATION = frozenset("*_'\"“”„«»「」『』#")
 REACH = 8

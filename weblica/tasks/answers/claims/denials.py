@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.clauses import (
     REACH,
     beside,
     clause,
@@ -10,8 +10,8 @@ from weblica.tasks.answers.clauses import (
     is_content,
     is_value,
 )
-from weblica.tasks.answers.questions import Instruction
-from weblica.tasks.answers.tokens import Token, at
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.parse.tokens import Token, at
 
 
 def denial_of(said: Sequence[Token], place: int, asked: Instruction) -> Token | None:

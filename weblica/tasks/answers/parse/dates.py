@@ -7,7 +7,7 @@ from datetime import date
 
 import regex
 
-from weblica.tasks.answers.tokens import Token, at, written
+from weblica.tasks.answers.parse.tokens import Token, at, written
 
 _DOTTED = regex.compile(r"(\d{1,4})\.(\d\d?)\.(\d{1,4})")
 _MOST_FILLERS = 2

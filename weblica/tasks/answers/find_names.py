@@ -5,12 +5,12 @@ from itertools import takewhile
 
 import regex
 
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.clauses import (
     is_content,
 )
-from weblica.tasks.answers.parse import Name
-from weblica.tasks.answers.questions import Instruction
-from weblica.tasks.answers.tokens import LETTER, Token, at, fold, is_significant, name_tokens, split, written
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.parse.text import Name
+from weblica.tasks.answers.parse.tokens import LETTER, Token, at, fold, is_significant, name_tokens, split, written
 
 _MENTION = "\ufffc"
 _WORD_EDGE = regex.compile(rf"(?<!\d[.,](?=\d)|\d(?=[.,]\d)|(?:{LETTER}|\d)(?={LETTER}|\d))")

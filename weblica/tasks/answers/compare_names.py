@@ -8,23 +8,23 @@ from typing import NamedTuple
 
 from weblica.core.checks import AnswerCheck
 from weblica.core.vocabulary import concepts, terms
-from weblica.tasks.answers.bounds import bound_on, own_bound
-from weblica.tasks.answers.candidates import why_more_than_asked
-from weblica.tasks.answers.claims import why_doubted, why_not_asserted, why_one_of_several
-from weblica.tasks.answers.clauses import (
+from weblica.tasks.answers.claims.assertions import why_doubted, why_not_asserted, why_one_of_several
+from weblica.tasks.answers.claims.bounds import bound_on, own_bound
+from weblica.tasks.answers.claims.candidates import why_more_than_asked
+from weblica.tasks.answers.claims.clauses import (
     beside,
     is_content,
     is_numeric,
     joins_range,
 )
-from weblica.tasks.answers.days import Day
-from weblica.tasks.answers.denials import denial_of
-from weblica.tasks.answers.numbers import Amount
-from weblica.tasks.answers.parse import Name, Quantity, is_same, read, read_text
-from weblica.tasks.answers.quantities import contradiction, without_conversions
-from weblica.tasks.answers.questions import Instruction
-from weblica.tasks.answers.search import longer_word, spans, with_names
-from weblica.tasks.answers.tokens import Token, at, fold, is_significant, name_tokens, split, words
+from weblica.tasks.answers.claims.denials import denial_of
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.compare_quantities import contradiction, without_conversions
+from weblica.tasks.answers.find_names import longer_word, spans, with_names
+from weblica.tasks.answers.parse.amounts import Amount
+from weblica.tasks.answers.parse.dates import Day
+from weblica.tasks.answers.parse.text import Name, Quantity, is_same, read, read_text
+from weblica.tasks.answers.parse.tokens import Token, at, fold, is_significant, name_tokens, split, words
 
 _LONGEST_OPTION = 3
 
