@@ -31,9 +31,9 @@ from weblica.snapshots.redaction import Given, Mask
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
 
-DEADLINE_S, DEADLINE_A_PAGE_S = 300, 5
+DEADLINE_S, DEADLINE_PER_PAGE_S = 300, 5
 MOST_JOBS = 4
-UNFINISHED, UNFIT = ".unfinished", "does-not-replay"
+UNFINISHED, NOT_REPLAYING = ".unfinished", "does-not-replay"
 
 
 @dataclass
@@ -77,15 +77,15 @@ async def record_many(
     options, sites = checked_options(options, LiveOptions), read_list(urls, warnings.append)
     check_exploring(explore, rate, False)
     live_plan("http://localhost/", options)  # a bad option is the user's to mend, and no site's failure
-    seconds = DEADLINE_S + DEADLINE_A_PAGE_S * explore if deadline is None else deadline
+    seconds = DEADLINE_S + DEADLINE_PER_PAGE_S * explore if deadline is None else deadline
     if not seconds > 0:
         raise InputError("--deadline is in seconds, and must be above 0.")
     place = Path(folder or fresh_path("sites"))
 
     async def record(url: str, draft: Path) -> Recorded:
         """It is filed in the library only once it is known to replay."""
-        itinerary = RecordingPlan(url, scroll_page=True, explore=explore, rate=rate)
-        return await record_new(itinerary, draft, options, keep_secrets, library=False)
+        plan = RecordingPlan(url, scroll_page=True, explore=explore, rate=rate)
+        return await record_new(plan, draft, options, keep_secrets, library=False)
 
     with claimed(place):
         for url, site in sites.items():
@@ -94,16 +94,16 @@ async def record_many(
         resumed = sum(site.outcome == "recorded" for site in sites.values() if site)
         waiting = [url for url, site in sites.items() if not site]
         progress(f"Recording {len(waiting)} of {len(sites)} sites into {place}")
-        turns, hosts = asyncio.Semaphore(envs or min(MOST_JOBS, os.cpu_count() or 1)), dict[str, asyncio.Lock]()
+        slots, hosts = asyncio.Semaphore(envs or min(MOST_JOBS, os.cpu_count() or 1)), dict[str, asyncio.Lock]()
 
-        async def take(url: str) -> None:
-            async with hosts.setdefault(urlsplit(url).netloc, asyncio.Lock()), turns:  # one at a time keeps the pace
+        async def record_in_turn(url: str) -> None:
+            async with hosts.setdefault(urlsplit(url).netloc, asyncio.Lock()), slots:  # one at a time keeps the pace
                 sites[url] = site = await _record_site(url, place, record, seconds)
             progress(f"{sum(map(bool, sites.values()))} of {len(sites)}: {_masked(url)}: {site.outcome}")
 
         async with Runtime.shared(), asyncio.TaskGroup() as group:
             for url in waiting:
-                group.create_task(take(url))
+                group.create_task(record_in_turn(url))
     given = Given.of(options)
     done = [_without_secrets(site, given) for site in sites.values() if site]
     warnings = Mask(Given(addresses=tuple(sites))).json(warnings)
@@ -176,7 +176,7 @@ async def _record_site(
             recorded = await record(url, draft)
             if (task := asyncio.current_task()) and task.cancelling():  # a recording saves what it has, and returns
                 raise asyncio.CancelledError
-        return _file_away(url, recorded, draft, folder)
+        return _finish_site(url, recorded, draft, folder)
     except TimeoutError:
         return SiteOutcome(url, "timed out", f"It took more than {seconds:g} seconds. Allow more with --deadline.")
     except Blocked as error:
@@ -193,20 +193,20 @@ async def _record_site(
         draft.unlink(missing_ok=True)
 
 
-def _file_away(url: str, recorded: Recorded, draft: Path, folder: Path) -> SiteOutcome:
-    unfit = folder / UNFIT / draft.name
+def _finish_site(url: str, recorded: Recorded, draft: Path, folder: Path) -> SiteOutcome:
+    unfit = folder / NOT_REPLAYING / draft.name
     if (recorded.start_status or 0) >= 400:
         return SiteOutcome(url, "unreachable", f"It answers with status {recorded.start_status}.")
     if not recorded.check or not recorded.check.ok:
         unfit.parent.mkdir(exist_ok=True)
-        reason = f"{_first_fault(recorded.check)} See `weblica check {unfit}`."
+        reason = f"{_first_problem(recorded.check)} See `weblica check {unfit}`."
         return SiteOutcome(url, "does not replay", reason, str(draft.replace(unfit)))
     unfit.unlink(missing_ok=True)
     remember(path := draft.replace(folder / draft.name))
     return SiteOutcome(url, "recorded", path=str(path))
 
 
-def _first_fault(check: Check | None) -> str:
+def _first_problem(check: Check | None) -> str:
     for flow in check.flows if check else ():
         if flow.error:
             return flow.error.partition("\n")[0]

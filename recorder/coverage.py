@@ -70,10 +70,10 @@ class Coverage:
                     continue
                 link = _document(control.url)
                 in_page = link == page and "#" in control.url
-                recorded = in_page or (followed and link == next_page) or self._leads_somewhere(link, made)
+                recorded = in_page or (followed and link == next_page) or self._is_recorded(link, made)
                 links[link] = links.get(link, True) and recorded
 
-    def _leads_somewhere(self, url: str, made: Counter[str]) -> bool:
+    def _is_recorded(self, url: str, made: Counter[str]) -> bool:
         snapshot = self._snapshot
         for _ in range(_MOST_REDIRECTS):
             key = snapshot.rules.signature(Request("GET", _document(url))).key

@@ -29,7 +29,7 @@ class Destination:
         file = self.path.resolve() if self.path.is_symlink() else self.path
         return fresh_path(str(file.with_suffix("")), file.suffix)
 
-    def take(self, packed: Path) -> tuple[Path, list[str]]:
+    def move_into_place(self, packed: Path) -> tuple[Path, list[str]]:
         """Moves a file from its free name to `path`. Returns where it is, and a warning if it had to stay."""
         if packed == self.path:
             return packed, []

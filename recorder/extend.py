@@ -15,7 +15,7 @@ from weblica.recorder.plan import EXPLORING, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 
 
-def plan_from(base: Snapshot, url: str | None, options: LiveOptions) -> SessionConfig:
+def live_config_for(base: Snapshot, url: str | None, options: LiveOptions) -> SessionConfig:
     manifest = base.manifest
     if fixed := sorted(options.keys() & {"viewport", "locale", "timezone"}):
         raise InputError(f"A snapshot keeps the {fixed[0]} it was recorded with. Leave out --{fixed[0]}.")
@@ -35,7 +35,7 @@ def plan_from(base: Snapshot, url: str | None, options: LiveOptions) -> SessionC
     return live_plan(manifest.start_url, options)
 
 
-def going_on_from(base: Snapshot, itinerary: RecordingPlan, misses: list[LoggedMiss]) -> RecordingPlan:
+def extension_plan(base: Snapshot, plan: RecordingPlan, misses: list[LoggedMiss]) -> RecordingPlan:
     explored = {number for number, visit in enumerate(base.manifest.visits) if visit.title == EXPLORING}
     pages = frozenset(
         exchange.request.url
@@ -45,14 +45,14 @@ def going_on_from(base: Snapshot, itinerary: RecordingPlan, misses: list[LoggedM
     safe = [miss for miss in misses if is_safe(miss)]
     late = {miss for miss in safe if needs_writes(base, miss)}
     return replace(
-        itinerary,
+        plan,
         recorded=pages,
         misses=[miss for miss in safe if miss not in late],
         misses_after_writes=[miss for miss in safe if miss in late],
     )
 
 
-def left_out(job: RecordingJob, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
+def warn_unrecorded(job: RecordingJob, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
     """A warning about the logged misses that the visits from `first_visit` on did not record."""
     rules = job.spool.rules
     made = [exchange.request for exchange in job.spool.exchanges() if exchange.visit >= first_visit and exchange.status]
@@ -66,14 +66,14 @@ def left_out(job: RecordingJob, first_visit: int, misses: list[LoggedMiss]) -> l
     return [f"{len(left)} of the logged requests were not recorded, such as {min(left)}: {why}."] if left else []
 
 
-def still_behind_writes(grown: Snapshot, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
+def warn_still_missing(extended: Snapshot, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
     """A warning about the logged misses that were recorded anew, but after no fewer writes than before."""
 
     def is_no_gain(miss: LoggedMiss) -> bool:
         old, new = list[Counter[str]](), list[Counter[str]]()
-        for entry in grown.index.with_key(grown.rules.signature(Request(miss.method, miss.url)).key):
+        for entry in extended.index.with_key(extended.rules.signature(Request(miss.method, miss.url)).key):
             visit = entry.exchange.visit
-            (old if visit < first_visit else new).append(Counter(grown.index.writes(visit)[: entry.state]))
+            (old if visit < first_visit else new).append(Counter(extended.index.writes(visit)[: entry.state]))
         return bool(new) and all(old) and all(any(before <= writes for before in old) for writes in new)
 
     left = {f"{miss.method} {miss.url}" for miss in misses if is_no_gain(miss)}

@@ -28,7 +28,7 @@ from weblica.recorder.destination import Destination
 from weblica.recorder.drivers.flow import StepFailed, start_of
 from weblica.recorder.drivers.headed import drive_headed
 from weblica.recorder.drivers.proxy import drive_listening
-from weblica.recorder.extend import going_on_from, left_out, plan_from, still_behind_writes
+from weblica.recorder.extend import extension_plan, live_config_for, warn_still_missing, warn_unrecorded
 from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
@@ -42,7 +42,7 @@ from weblica.snapshots.redaction.sightings import typed_passwords
 Driver = Callable[[RecordingJob], Awaitable[None]]
 """Adds visits to a job."""
 
-_DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 @dataclass
@@ -84,61 +84,63 @@ async def record_async(
     and the reads in the miss log `misses` too. The result and its parent are filed in the library.
     """
     options, loaded = checked_options(options, LiveOptions), [load_flow(flow) for flow in flows]
-    by_itself = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
-    by_hand = _by_hand(headed, listen, [name for name, given in by_itself.items() if given])
+    automatic = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
+    manual_driver = _manual_driver(headed, listen, [name for name, given in automatic.items() if given])
     check_exploring(explore, rate, allow_writes)
-    itinerary = RecordingPlan(web_url(url) if url else "", loaded, not loaded, explore, rate, allow_writes)
+    plan = RecordingPlan(web_url(url) if url else "", loaded, not loaded, explore, rate, allow_writes)
     if into is None:
         if misses is not None:
             raise InputError("--misses adds to a snapshot. Name that with --into X.wacz.")
         if not url:
             raise InputError("Give the address to record, or --into X.wacz, or --urls FILE.")
         return await record_new(
-            itinerary, output, options, keep_secrets, force=force, by_hand=by_hand, progress=progress
+            plan, output, options, keep_secrets, force=force, manual_driver=manual_driver, progress=progress
         )
 
     with Snapshot(find_snapshot(into)) as base:
-        if not (url or by_hand or any(by_itself.values())):
+        if not (url or manual_driver or any(automatic.values())):
             raise InputError("Say what to add: an address, --flow, --explore, --misses, --headed or --listen.")
-        live, logged = plan_from(base, url, options), [] if misses is None else read_misses(misses)
-        itinerary = replace(itinerary, page=itinerary.page or live.line.start_url, scroll_page=bool(url) and not loaded)
-        drive = by_hand or going_on_from(base, itinerary, logged).drive
-        destination = _destination_of_child(base, str(into), output, force)
+        live, logged = live_config_for(base, url, options), [] if misses is None else read_misses(misses)
+        plan = replace(plan, page=plan.page or live.line.start_url, scroll_page=bool(url) and not loaded)
+        drive = manual_driver or extension_plan(base, plan, logged).drive
+        destination = child_destination(base, str(into), output, force)
         job, first_visit = RecordingJob.begin(destination.path, live, progress, base), len(base.manifest.visits)
         remember(base.path)
 
     async def extend(job: RecordingJob) -> None:
         await drive(job)
-        job.remarks += left_out(job, first_visit, logged)
+        job.remarks += warn_unrecorded(job, first_visit, logged)
 
     recorded = await _run_job(job, extend, destination, keep_secrets)
-    with Snapshot(Path(recorded.path)) as grown:
-        return replace(recorded, warnings=recorded.warnings + still_behind_writes(grown, first_visit, logged))
+    with Snapshot(Path(recorded.path)) as extended:
+        return replace(recorded, warnings=recorded.warnings + warn_still_missing(extended, first_visit, logged))
 
 
 async def record_new(
-    itinerary: RecordingPlan,
+    plan: RecordingPlan,
     output: StrPath | None,
     options: LiveOptions,
     keep_secrets: bool,
     *,
     force: bool = False,
-    by_hand: Driver | None = None,
+    manual_driver: Driver | None = None,
     progress: Progress = quiet,
     library: bool = True,
 ) -> Recorded:
     """A snapshot with no parent, from arguments that have been checked."""
-    page, flows = itinerary.page, itinerary.flows
+    page, flows = plan.page, plan.flows
     start = start_of(flows[0], page) if flows else page  # where episodes will begin
     if start != page:
         whole = [flow.model_copy(update={"start": start_of(flow, page)}) for flow in flows]
-        itinerary = replace(itinerary, flows=whole)
+        plan = replace(plan, flows=whole)
     live, path = live_plan(start, options), output_path(output, page, force)
     job = RecordingJob.begin(path, live, progress)
-    return await _run_job(job, by_hand or itinerary.drive, Destination(path, force, is_draft=not library), keep_secrets)
+    return await _run_job(
+        job, manual_driver or plan.drive, Destination(path, force, is_draft=not library), keep_secrets
+    )
 
 
-def _destination_of_child(base: Snapshot, called: str, output: StrPath | None, force: bool) -> Destination:
+def child_destination(base: Snapshot, called: str, output: StrPath | None, force: bool) -> Destination:
     """The library's own file is never replaced: a new one is made, which takes over its name there."""
     if output is None and in_library(base.path):
         name = name_of(base.path, called)
@@ -157,7 +159,7 @@ def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
         raise InputError("--allow-writes is about exploring. Give --explore N too.")
 
 
-def _by_hand(headed: bool, listen: int | None, others: list[str]) -> Driver | None:
+def _manual_driver(headed: bool, listen: int | None, others: list[str]) -> Driver | None:
     """The driver of a recording that a person or another client makes."""
     given = ["--headed"] * headed + ["--listen"] * (listen is not None)
     if given and len(given := given + others) > 1:
@@ -172,10 +174,10 @@ async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, k
     job.progress = lambda line: say(mask.text(line))
     async with Runtime.shared():
         with lock_folder(job.spool.folder):  # which keeps `recover` out
-            finished = await _fill(job, drive, destination, keep_secrets)
+            finished = await _drive_and_learn(job, drive, destination, keep_secrets)
             saved = await pack_job(job, destination.free_name(), keep_secrets)
         if finished:
-            saved, remarks = destination.take(saved)
+            saved, remarks = destination.move_into_place(saved)
             job.remarks += remarks
         if not destination.is_draft:
             remember(saved, destination.name if finished else None)
@@ -193,7 +195,7 @@ async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, k
         return replace(recorded, warnings=warnings, explored=job.explored, blocked=mask.json(job.blocked))
 
 
-async def _fill(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> bool:
+async def _drive_and_learn(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> bool:
     """Whether it came to its end. If it raises, the spool is gone, unless the disk is to blame."""
     first_visit = len(job.spool.manifest.visits)
     try:
@@ -208,7 +210,7 @@ async def _fill(job: RecordingJob, drive: Driver, destination: Destination, keep
         if isinstance(error, asyncio.CancelledError) and visits:
             job.warn("The recording was interrupted, so it may lack content and rules.")
             return False
-        if isinstance(error, OSError) and error.errno in _DISK_TROUBLE and visits:
+        if isinstance(error, OSError) and error.errno in _DISK_ERRORS and visits:
             raise DiskFailed(f"Cannot write in {job.spool.folder}: {error.strerror}", job.spool) from None
         if isinstance(error, WeblicaError):  # a failing step quotes the page and its address
             error.args = Mask(job.given, Given(passwords=typed_passwords(job.spool))).json(error.args)
@@ -253,7 +255,7 @@ def recover(
         spool.save_manifest(manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings))}))
         destination = Destination(path, force, manifest.parents)
         pack(spool, (packed := destination.free_name()).resolve(), keep_secrets)
-    saved, remarks = destination.take(packed)
+    saved, remarks = destination.move_into_place(packed)
     remember(saved)
     recorded = summarize(saved, None)
     return replace(recorded, warnings=recorded.warnings + remarks)

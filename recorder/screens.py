@@ -28,8 +28,8 @@ def changed_share(recorded: bytes, replayed: bytes, redrawn: Iterable[bytes] = (
     changed = _tiles(ImageChops.difference(first, second))
     drawn = changed.union(*(_tiles(ImageChops.difference(p, ImageChops.offset(p, 1, 1))) for p in (first, second)))
     for other in map(_picture, redrawn):
-        by_chance = _tiles(ImageChops.difference(second, other))
-        around = {tile + offset for tile in by_chance for offset in range(-_WIDER_TILES, _WIDER_TILES + 1)}
+        random_tiles = _tiles(ImageChops.difference(second, other))
+        around = {tile + offset for tile in random_tiles for offset in range(-_WIDER_TILES, _WIDER_TILES + 1)}
         changed, drawn = changed - around, drawn - around
     return len(changed) / len(drawn) if len(changed) > _FEW_TILES else 0
 

@@ -77,8 +77,8 @@ def _passwords_in(task: Task) -> list[str]:
 
 def _password_mask(task: Task, passwords: list[str]) -> Mask:
     """Its stand-ins repeat, so that a second push finds its file in the store."""
-    chance = Random(0)
-    stand_ins = {password: password_stand_in(password, chance) for password in dict.fromkeys(passwords)}
+    rng = Random(0)
+    stand_ins = {password: password_stand_in(password, rng) for password in dict.fromkeys(passwords)}
     logins = [urlsplit(address).netloc for address in given_in(task).addresses if "@" in address]
     return Mask(Given(addresses=tuple(logins), passwords=tuple(passwords)), stand_ins=stand_ins)
 

@@ -25,14 +25,14 @@ _WORD = re.compile(r"[^\W\d_][\w'&.()!-]*")
 _REST_OF_ADDRESS = re.compile(r"\w[/=]\w|\.(html?|php|aspx?|pdf)$")
 
 
-class Listed(NamedTuple):
+class ListedUrl(NamedTuple):
     """An address, or else the line as it stands and its `problem`."""
 
     url: str
     problem: str = ""
 
 
-def read_urls(path: StrPath, warn: Callable[[str], None]) -> list[Listed]:
+def read_urls(path: StrPath, warn: Callable[[str], None]) -> list[ListedUrl]:
     """In order. What was taken for a heading or for another column goes to `warn`."""
     lines = dict(_filled_lines(path))
     headings = _headings(lines)
@@ -42,15 +42,15 @@ def read_urls(path: StrPath, warn: Callable[[str], None]) -> list[Listed]:
     lines = {number: line for number, line in lines.items() if number not in headings}
     delimiter, width = _table_layout(list(lines.values()), heading, path)
 
-    listed: list[Listed] = []
+    listed: list[ListedUrl] = []
     cut: list[str] = []
     whole: list[str] = []
     for number, line in lines.items():
         try:
-            address = _only(_in_row(line, delimiter, width) or _in_line(line), line)
-            listed.append(Listed(web_url(address)))
+            address = _single_address(_addresses_in_row(line, delimiter, width) or _addresses_in_line(line), line)
+            listed.append(ListedUrl(web_url(address)))
         except InputError as error:
-            listed.append(Listed(line, f"Line {number}: {error}"))
+            listed.append(ListedUrl(line, f"Line {number}: {error}"))
             continue
         if re.search(r"\w", line.replace(address, "")):
             cut.append(f"line {number} as {address}")
@@ -133,7 +133,7 @@ def _shows_columns(line: str, delimiter: str) -> bool:
     if not is_address(first):
         return any(map(is_address, [second, *others]))
     is_set_apart = not second or not line.startswith(f"{first}{delimiter}{second}")  # by quotes or spaces
-    return is_set_apart or _is_whole(first) or _is_name(second, first)
+    return is_set_apart or _is_complete(first) or _is_name(second, first)
 
 
 def _may_be_column(address: str, last: str) -> bool:
@@ -141,7 +141,7 @@ def _may_be_column(address: str, last: str) -> bool:
     return _is_word(last) or (last.isdigit() and address[-1:].isalpha())
 
 
-def _is_whole(address: str) -> bool:
+def _is_complete(address: str) -> bool:
     """No address goes on with a delimiter after its host, or after a slash."""
     rest = address.partition("://")[2] or address
     return rest.endswith("/") or not re.search("[/?#]", rest)
@@ -153,7 +153,7 @@ def _is_word(cell: str) -> bool:
     return bool(_WORD.fullmatch(first)) and not _REST_OF_ADDRESS.search(first)
 
 
-def _stands_out(cell: str, address: str) -> bool:
+def _is_capitalized_word(cell: str, address: str) -> bool:
     """It has a capital, and the item before it has none. Those of a list in an address are alike: `/Paris,France`."""
     last_item = re.split("[/=,;|]", address[-_LONGEST_NAME:])[-1]
     follows_capital = _is_word(last_item) and not last_item[0].islower()
@@ -162,12 +162,12 @@ def _stands_out(cell: str, address: str) -> bool:
 
 def _is_name(cell: str, address: str) -> bool:
     """A single word is no sure name in a query, as in `?sort=price,DESC`, or if it is a slug."""
-    if not _stands_out(cell, address):
+    if not _is_capitalized_word(cell, address):
         return False
     return " " in cell or not ("?" in address or re.search("[-_]", cell))
 
 
-def _in_row(line: str, delimiter: str, width: int) -> list[str]:
+def _addresses_in_row(line: str, delimiter: str, width: int) -> list[str]:
     """The addresses among its cells. Outside a table, only a line with a tab has cells: no address has one in it."""
     if not delimiter:
         cells = _cells(line, "\t")
@@ -180,7 +180,7 @@ def _in_row(line: str, delimiter: str, width: int) -> list[str]:
     return list(filter(is_address, cells)) or list(filter(has_address_shape, cells))
 
 
-def _in_line(line: str) -> list[str]:
+def _addresses_in_line(line: str) -> list[str]:
     enclosed = [text for found in _ENCLOSED.finditer(line) if is_address(text := found[found.lastindex or 0].strip())]
     if any(_SCHEME.match(text) for text in enclosed):
         return [_unquoted(text) for text in enclosed]
@@ -208,12 +208,12 @@ def _address_at_start(text: str) -> str:
     for found in _DELIMITER.finditer(word):
         before = word[: found.start()]
         cell = _CELL_END.split(text[found.end() : found.end() + _LONGEST_NAME], maxsplit=1)[0]
-        if _is_whole(before) or cell.startswith('"') or _is_name(cell, before):
+        if _is_complete(before) or cell.startswith('"') or _is_name(cell, before):
             return before
-        if (runs_on and _has_words(cell)) or (_stands_out(cell, before) and not cell.isupper()):
-            raise _in_doubt(found[0])
-    if runs_on and not _is_whole(word) and _may_go_on(word, rest.strip()):
-        raise _in_doubt(" ")
+        if (runs_on and _has_words(cell)) or (_is_capitalized_word(cell, before) and not cell.isupper()):
+            raise _ambiguous(found[0])
+    if runs_on and not _is_complete(word) and _may_go_on(word, rest.strip()):
+        raise _ambiguous(" ")
     return word
 
 
@@ -228,12 +228,12 @@ def _may_go_on(address: str, rest: str) -> bool:
     return bool(_REST_OF_ADDRESS.search(rest)) or ("?" in address and not is_name_after_id)
 
 
-def _in_doubt(delimiter: str) -> InputError:
+def _ambiguous(delimiter: str) -> InputError:
     remedy = "Put the address in quotes, and write a space in it as %20"
     return InputError(f"its {delimiter!r} may begin a name or belong to the address. {remedy}.")
 
 
-def _only(addresses: list[str], line: str) -> str:
+def _single_address(addresses: list[str], line: str) -> str:
     """Beside a full URL, a bare host is a name, such as Booking.com. With no address, the line is all there is."""
     chosen = [address for address in addresses if _SCHEME.match(address)] or addresses
     places = {(host_of(url), url.split("/", 3)[3]) for url in map(web_url, chosen)}

@@ -21,15 +21,15 @@ def subsets(sizes: Sequence[int]) -> list[tuple[int, ...]]:
     if not 0 < child_count(sizes) <= MOST_CHILDREN:
         return []
     every = (subset for length in range(1, len(sizes)) for subset in combinations(range(len(sizes)), length))
-    return [subset for subset in every if any(sizes[place] >= LARGE_GROUP for place in subset)]
+    return [subset for subset in every if any(sizes[index] >= LARGE_GROUP for index in subset)]
 
 
 def children(task: Task) -> list[Task]:
     """They still have their parent's instruction."""
     found = []
     for subset in subsets([len(group.facts) for group in task.rubric]):
-        rubric = tuple(task.rubric[place] for place in subset)
-        own = {"id": f"{task.id}-{'+'.join(str(place + 1) for place in subset)}", "parent": task.id, "rubric": rubric}
+        rubric = tuple(task.rubric[index] for index in subset)
+        own = {"id": f"{task.id}-{'+'.join(str(index + 1) for index in subset)}", "parent": task.id, "rubric": rubric}
         dropped = {"reference": None, "checks": (), "solution": None}
         found.append(task.model_copy(update=own | dropped | {"difficulty": sum(len(each.facts) for each in rubric)}))
     return found

@@ -86,23 +86,23 @@ def task_json(task: Task, folder: Path) -> dict[str, Any]:
     return content
 
 
-def task_from_json(content: Any, place: str, folder: Path) -> Task:
+def task_from_json(content: Any, where: str, folder: Path) -> Task:
     """`place` says where it stands, for errors."""
     if isinstance(content, dict) and "instruction" not in content:
         misspelt = [name for name in content if nearest_name(name, ["instruction"])]
-        require_keys(misspelt, ["instruction"], place)
+        require_keys(misspelt, ["instruction"], where)
     if not isinstance(content, dict) or "instruction" not in content:
         raise InputError(
-            f"{place} is not a task: it has no instruction. Other formats need `weblica tasks import`. "
+            f"{where} is not a task: it has no instruction. Other formats need `weblica tasks import`. "
             "A file of questions needs math:, qa:, code: or terminal: before its name."
         )
-    read_version(content.get("version"), TASKS_VERSION, place)
+    read_version(content.get("version"), TASKS_VERSION, where)
     try:
         task = Task.model_validate({name: value for name, value in content.items() if name != "version"})
     except ValidationError as error:
-        raise InputError(f"{place}: {first_problem(error, Task)}. Mend it there.") from None
+        raise InputError(f"{where}: {first_problem(error, Task)}. Mend it there.") from None
     if problem := expectation_problem(task.checks):
-        raise InputError(f"{place}: {problem}. Mend it there.")
+        raise InputError(f"{where}: {problem}. Mend it there.")
     if not task.snapshot:
         return task
     absolute = Path(os.path.normpath(folder.resolve() / task.snapshot.path))

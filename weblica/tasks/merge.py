@@ -8,7 +8,17 @@ from itertools import count, islice
 
 from weblica.core.task import Task
 
-_ADDITIONS = ("checks", "solution", "rubric", "reference", "difficulty", "skills", "domain", "subdomain", "timezone")
+_INHERITED_FIELDS = (
+    "checks",
+    "solution",
+    "rubric",
+    "reference",
+    "difficulty",
+    "skills",
+    "domain",
+    "subdomain",
+    "timezone",
+)
 """What a task takes over from its duplicate, if it has none itself."""
 _MOST_NAMED = 10
 
@@ -20,36 +30,36 @@ def merge(sets: Iterable[Sequence[Task]], warn: Callable[[str], None]) -> list[T
     """
     kept: list[Task] = []
     firsts: dict[bytes, int] = {}
-    rivals: dict[tuple[bytes, str], int] = {}
+    conflicts: dict[tuple[bytes, str], int] = {}
     """Those that ask what an earlier task asks, and are scored differently."""
     parents: dict[int, int] = {}
     for tasks in sets:
-        places, children = dict[str, int](), dict[int, str]()
+        indices, children = dict[str, int](), dict[int, str]()
         for task in tasks:
-            essence = _essence(task)
-            place = firsts.setdefault(essence, len(kept))
-            if place < len(kept) and not _agree(kept[place], task):
-                place = rivals.setdefault((essence, ascii(_scoring(task))), len(kept))
-            places.setdefault(task.id, place)
-            stays = place == len(kept) or _detail(task) > _detail(kept[place])
-            if place == len(kept):
+            identity = _identity(task)
+            index = firsts.setdefault(identity, len(kept))
+            if index < len(kept) and not _agree(kept[index], task):
+                index = conflicts.setdefault((identity, ascii(_scoring(task))), len(kept))
+            indices.setdefault(task.id, index)
+            is_preferred = index == len(kept) or _detail(task) > _detail(kept[index])
+            if index == len(kept):
                 kept.append(task)
             else:
-                kept[place] = _joined(task, kept[place]) if stays else _joined(kept[place], task)
-            if task.parent and stays:
-                children[place] = task.parent
-        parents |= {place: places[parent] for place, parent in children.items() if parent in places}
+                kept[index] = _joined(task, kept[index]) if is_preferred else _joined(kept[index], task)
+            if task.parent and is_preferred:
+                children[index] = task.parent
+        parents |= {index: indices[parent] for index, parent in children.items() if parent in indices}
 
     ids = list(unique_ids([task.id for task in kept]))
-    for place, task in enumerate(kept):
-        parent = ids[parents[place]] if place in parents else task.parent
-        if (ids[place], parent) != (task.id, task.parent):
-            kept[place] = task.model_copy(update={"id": ids[place], "parent": parent})
-    if rivals:
-        named = ", ".join(ids[place] for place in islice(rivals.values(), _MOST_NAMED))
+    for index, task in enumerate(kept):
+        parent = ids[parents[index]] if index in parents else task.parent
+        if (ids[index], parent) != (task.id, task.parent):
+            kept[index] = task.model_copy(update={"id": ids[index], "parent": parent})
+    if conflicts:
+        named = ", ".join(ids[index] for index in islice(conflicts.values(), _MOST_NAMED))
         warn(
             f"Some tasks ask what an earlier one asks, but have another answer, rubric or checks. "
-            f"All {len(rivals):,} were kept: {named}{', ...' if len(rivals) > _MOST_NAMED else '.'}"
+            f"All {len(conflicts):,} were kept: {named}{', ...' if len(conflicts) > _MOST_NAMED else '.'}"
         )
     return kept
 
@@ -72,11 +82,11 @@ def folded(words: str) -> str:
     return " ".join(unicodedata.normalize("NFC", words).casefold().split())
 
 
-def _essence(task: Task) -> bytes:
+def _identity(task: Task) -> bytes:
     asked = folded(task.instruction)
     page = re.sub(r"^https?://[^/]*|/$", "", task.url or "")
-    place = task.snapshot and (task.snapshot.digest or task.snapshot.path)
-    parts = asked, task.site if task.url and task.url[0] != "/" else "", page, place, task.clock, task.env
+    index = task.snapshot and (task.snapshot.digest or task.snapshot.path)
+    parts = asked, task.site if task.url and task.url[0] != "/" else "", page, index, task.clock, task.env
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
 
 
@@ -90,7 +100,7 @@ def _agree(one: Task, other: Task) -> bool:
 
 
 def _joined(task: Task, duplicate: Task) -> Task:
-    lacking = [name for name in _ADDITIONS if not getattr(task, name)]
+    lacking = [name for name in _INHERITED_FIELDS if not getattr(task, name)]
     return task.model_copy(update={name: getattr(duplicate, name) for name in lacking})
 
 

@@ -32,9 +32,11 @@ def accepted_passwords(task: Task) -> tuple[str, ...]:
 
 def in_instruction(text: str) -> Iterator[str]:
     """Its ordinary words are none, or an agent could sign in with any word of the sentence."""
-    words = [word for mention in _word_for_password().finditer(text) for word in _named(text[mention.end() :])]
-    if not any(map(_stands_out, words)):
-        words += [*filter(_stands_out, _WORD.findall(text)), *_LOGIN.findall(text)]
+    words = [
+        word for mention in _word_for_password().finditer(text) for word in _candidates_after(text[mention.end() :])
+    ]
+    if not any(map(_looks_like_password, words)):
+        words += [*filter(_looks_like_password, _WORD.findall(text)), *_LOGIN.findall(text)]
     for word in words:
         if re.fullmatch(_QUOTED, word):
             yield word[1:-1].strip()
@@ -52,19 +54,19 @@ def stated_in(instruction: str) -> Iterator[str]:
         after_copula = [word for before, word in pairwise(words) if before.rstrip(":") in terms("answers", "copula")]
         for word in [*words[:1], *after_copula] if not rest.startswith(tuple(".,;\"'”")) else ():
             password = word[1:-1] if re.fullmatch(_QUOTED, word) else word.rstrip(".,;:)")
-            if " " not in password and _stands_out(password):
+            if " " not in password and _looks_like_password(password):
                 yield password
                 break
 
 
-def _named(rest: str) -> list[str]:
+def _candidates_after(rest: str) -> list[str]:
     """The words that the text after "password" may give as one."""
     if rest.startswith((".", ",", ";")):
         return []
     words = [word[0] for word in islice(_WORD.finditer(rest.lstrip(" :=")), _REACH)]
     is_linked = bool(words) and len(words[0].rstrip(":")) <= _LONGEST_LINK
-    if striking := next(filter(_stands_out, words), None):
-        return [striking] if is_linked else [words[0], striking]
+    if likely := next(filter(_looks_like_password, words), None):
+        return [likely] if is_linked else [words[0], likely]
     return words[:2] if is_linked else words[:1]
 
 
@@ -73,12 +75,12 @@ def _in_solution(solution: tuple[Action, ...]) -> Iterator[str]:
     for action, following in zip_longest(solution, solution[1:]):
         if isinstance(action, Fill | Type):
             text = action.text.rstrip("\r\n\t")
-            aimed = _word_for_password().search(action.selector or "")
-            if aimed or _stands_out(text) or not isinstance(following, Fill | Type):
+            is_password_field = _word_for_password().search(action.selector or "")
+            if is_password_field or _looks_like_password(text) or not isinstance(following, Fill | Type):
                 yield text
 
 
-def _stands_out(word: str) -> bool:
+def _looks_like_password(word: str) -> bool:
     """It is quoted, or is no word of a language, no small number and no mail address."""
     bare = word.strip(_PUNCTUATION)
     is_plain = re.sub("['’-]", "", bare).isalpha() or len(bare) < 4 or _MAIL_ADDRESS.fullmatch(bare)

@@ -43,15 +43,15 @@ def is_json(text: Text) -> bool:
 
 def json_rows(text: Text, longest: int = MAX_ROW_CHARACTERS) -> Iterator[tuple[int, Any]]:
     """Of objects on one line or on several, in arrays or not. Only one row is in memory at a time."""
-    window, in_array = _Window(text, longest), False
-    while character := window.next_character():
+    buffer, in_array = _JsonBuffer(text, longest), False
+    while character := buffer.next_character():
         if character == ("]" if in_array else "["):
             in_array = not in_array
-            window.advance(1)
+            buffer.advance(1)
         else:
-            yield window.line, window.row()
+            yield buffer.line, buffer.row()
     if in_array:
-        raise InputError(f"{text.name} is cut off at line {window.line}: its array never ends. Get the whole file.")
+        raise InputError(f"{text.name} is cut off at line {buffer.line}: its array never ends. Get the whole file.")
 
 
 def lowered_keys(row: Mapping[Any, Any]) -> dict[str, Any]:
@@ -65,31 +65,31 @@ def lowered_keys(row: Mapping[Any, Any]) -> dict[str, Any]:
     return lowered
 
 
-class _Window:
+class _JsonBuffer:
     """The part of a text that is being parsed, and the line and column that it has come to."""
 
     def __init__(self, text: Text, longest: int) -> None:
         self.line, self._column = 1, 1
         self._name, self._pieces, self._longest = text.name, text.pieces(), longest
-        self._held, self._place = "", 0
+        self._text, self._offset = "", 0
 
     def next_character(self) -> str:
         """After blanks and commas. Empty at the end."""
-        while not (found := _FILLED.search(self._held, self._place)):
-            self.advance(len(self._held) - self._place)
+        while not (found := _FILLED.search(self._text, self._offset)):
+            self.advance(len(self._text) - self._offset)
             if not self._read_more():
                 return ""
-        self.advance(found.start() - self._place)
+        self.advance(found.start() - self._offset)
         return found[0]
 
     def advance(self, count: int) -> None:
-        self.line, self._column = self._position(self._place + count)
-        self._place += count
+        self.line, self._column = self._position(self._offset + count)
+        self._offset += count
 
     def row(self) -> Any:
         while True:
             try:
-                row, end = _DECODER.raw_decode(self._held, self._place)
+                row, end = _DECODER.raw_decode(self._text, self._offset)
             except json.JSONDecodeError as error:
                 may_go_on = error.msg.startswith("Unterminated string") or self._is_near_end(error.pos)
                 if not (may_go_on and self._read_more()):
@@ -101,16 +101,16 @@ class _Window:
                 raise InputError(f"{self._name}, line {self.line} {fault}. Mend it.") from None
             else:
                 if not (self._is_near_end(end) and self._read_more()):
-                    self.advance(end - self._place)
+                    self.advance(end - self._offset)
                     return row
 
-    def _is_near_end(self, place: int) -> bool:
-        return len(self._held) - place < _LONGEST_TOKEN
+    def _is_near_end(self, offset: int) -> bool:
+        return len(self._text) - offset < _LONGEST_TOKEN
 
     def _read_more(self) -> bool:
         """As much again as is held, so that a long row is parsed only a few times. False at the end."""
-        held = len(self._held) - self._place
-        is_wrapper = _WRAPPER.search(self._held, self._place, self._place + (1 << 16))
+        held = len(self._text) - self._offset
+        is_wrapper = _WRAPPER.search(self._text, self._offset, self._offset + (1 << 16))
         if held >= self._longest and not is_wrapper:
             raise InputError(
                 f"{self._name}, line {self.line} has a row of more than {self._longest >> 20} MB. "
@@ -124,20 +124,20 @@ class _Window:
             if count > wanted:
                 break
         if count:
-            self._held, self._place = "".join([self._held[self._place :], *pieces]), 0
+            self._text, self._offset = "".join([self._text[self._offset :], *pieces]), 0
         return count > 0
 
-    def _position(self, place: int) -> tuple[int, int]:
-        breaks = self._held.count("\n", self._place, place)
+    def _position(self, offset: int) -> tuple[int, int]:
+        breaks = self._text.count("\n", self._offset, offset)
         if not breaks:
-            return self.line, self._column + place - self._place
-        return self.line + breaks, place - self._held.rindex("\n", self._place, place)
+            return self.line, self._column + offset - self._offset
+        return self.line + breaks, offset - self._text.rindex("\n", self._offset, offset)
 
     def _invalid(self, error: json.JSONDecodeError) -> InputError:
         # A row that was left open is only noticed further down.
         line, column = self._position(error.pos)
         where = f"column {column}" if line == self.line else f"line {line}, column {column}"
         message = f"{self._name}, line {self.line} is not valid JSON ({error.msg}: {where}). Mend it there."
-        if self.line == 1 and self._held[self._place] != "{":
+        if self.line == 1 and self._text[self._offset] != "{":
             message += " A table of web tasks needs `weblica tasks import`."
         return InputError(message)

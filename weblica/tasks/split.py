@@ -13,35 +13,35 @@ def held_out(tasks: Sequence[Task], sites: Sequence[str], size: float, seed: int
 
     Sites are drawn by a hash of seed and name, so the order of the tasks does not matter.
     """
-    leaders = _leaders(tasks, sites)
-    sizes = Counter(leaders.values())
+    groups = _site_groups(tasks, sites)
+    sizes = Counter(groups.values())
     if len(sizes) < 2:
         raise InputError("These tasks are on fewer than two sites, so none can be held out. Add tasks on other sites.")
-    if not (0 < size < 1 or (1 <= size < len(leaders) and size == int(size))):
+    if not (0 < size < 1 or (1 <= size < len(groups) and size == int(size))):
         raise InputError(
-            f"Cannot hold out {size:g} of {len(leaders):,} sites. Give a share below 1, or a smaller count."
+            f"Cannot hold out {size:g} of {len(groups):,} sites. Give a share below 1, or a smaller count."
         )
-    missing, drawn = size if size >= 1 else max(1, round(size * len(leaders))), set()
+    missing, drawn = size if size >= 1 else max(1, round(size * len(groups))), set()
     order = sorted(sizes, key=lambda site: hashlib.sha256(f"{seed} {site}".encode(errors="replace")).digest())
-    for leader in order[:-1]:
+    for root in order[:-1]:
         if missing > 0:
-            drawn.add(leader)
-            missing -= sizes[leader]
-    return {site for site, leader in leaders.items() if leader in drawn}
+            drawn.add(root)
+            missing -= sizes[root]
+    return {site for site, root in groups.items() if root in drawn}
 
 
-def _leaders(tasks: Sequence[Task], sites: Sequence[str]) -> dict[str, str]:
+def _site_groups(tasks: Sequence[Task], sites: Sequence[str]) -> dict[str, str]:
     """For each site, the first by name of those that a parent and its children tie it to."""
-    above = {site: site for site in sites}
+    links = {site: site for site in sites}
 
-    def leader(site: str) -> str:
-        while above[site] != site:
-            above[site] = site = above[above[site]]
+    def root(site: str) -> str:
+        while links[site] != site:
+            links[site] = site = links[links[site]]
         return site
 
     family_site = {task.id: site for task, site in zip(tasks, sites, strict=True)}
     for task, site in zip(tasks, sites, strict=True):
         if task.parent:
-            first, second = sorted((leader(site), leader(family_site.setdefault(task.parent, site))))
-            above[second] = first
-    return {site: leader(site) for site in above}
+            first, second = sorted((root(site), root(family_site.setdefault(task.parent, site))))
+            links[second] = first
+    return {site: root(site) for site in links}

@@ -24,8 +24,8 @@ class TableRow(NamedTuple):
     line: int
     cells: list[str]
 
-    def cell(self, place: int) -> str:
-        return self.cells[place] if place < len(self.cells) else ""
+    def cell(self, index: int) -> str:
+        return self.cells[index] if index < len(self.cells) else ""
 
 
 def table_rows(text: Text, fit: Callable[[list[TableRow]], tuple[int, ...]]) -> Iterator[TableRow]:

@@ -4,12 +4,12 @@ import json
 import re
 
 from weblica.core.checks import AnswerCheck, Check, singles
-from weblica.tasks.answers.claims.bounds import own_bound
-from weblica.tasks.answers.claims.instruction import Instruction, question
+from weblica.tasks.answers.claims.bounds import bound_of_expected
+from weblica.tasks.answers.claims.instruction import Instruction, parse_instruction
 from weblica.tasks.answers.compare_names import is_named, why_not_contained, why_not_names
-from weblica.tasks.answers.compare_quantities import why_not_amount, why_not_day
+from weblica.tasks.answers.compare_quantities import why_not_amount, why_not_date
 from weblica.tasks.answers.find_names import answer_tokens
-from weblica.tasks.answers.parse.text import all_amounts, amounts, dates, read, read_text
+from weblica.tasks.answers.parse.text import all_amounts, amounts, dates, parse_text, parse_tokens
 from weblica.tasks.answers.parse.tokens import words
 
 LONGEST_ANSWER = 10_000
@@ -33,14 +33,14 @@ def why_wrong(check: AnswerCheck, answer: str | None, instruction: str = "") -> 
                 return "it is not JSON"
             return None if given == _as_json(expected) else "it is another JSON value"
         case "contains":
-            return why_not_contained(check, answer, answer_tokens(answer, ()), question(instruction))
+            return why_not_contained(check, answer, answer_tokens(answer, ()), parse_instruction(instruction))
         case "text" | "list":
             # A mention that is a part of a value stays, or else "navy" would make "navy blue" into "blue".
             names = "\n".join((*check.values, *check.rivals))
             mentions = [mention for mention in check.mentions if not is_named(names, mention)]
-            return why_not_names(check, answer_tokens(answer, mentions), question(instruction))
+            return why_not_names(check, answer_tokens(answer, mentions), parse_instruction(instruction))
         case "number" | "money" | "date":
-            return _why_not_quantity(check, answer, question(instruction))
+            return _why_not_quantity(check, answer, parse_instruction(instruction))
 
 
 def is_right(check: AnswerCheck, answer: str | None, instruction: str = "") -> bool:
@@ -75,15 +75,15 @@ def expectation_problem(checks: tuple[Check, ...]) -> str | None:
     return None
 
 
-def _why_not_quantity(check: AnswerCheck, answer: str, asked: Instruction) -> str | None:
-    said, _ = read(answer_tokens(answer, check.mentions), asked.language)
-    expected = read_text(check.values[0])
+def _why_not_quantity(check: AnswerCheck, answer: str, instruction: Instruction) -> str | None:
+    tokens, _ = parse_tokens(answer_tokens(answer, check.mentions), instruction.language)
+    expected = parse_text(check.values[0])
     if check.type == "date":
         day = expected.days[0]
-        return why_not_day(said, day, own_bound(expected, day), asked)
+        return why_not_date(tokens, day, bound_of_expected(expected, day), instruction)
     amount = amounts(check.values[0])[0]
-    own = next((own_bound(expected, token) for token in expected.amounts if token.equals(amount)), None)
-    return why_not_amount(said, amount, own, asked, check.type == "money")
+    own = next((bound_of_expected(expected, token) for token in expected.amounts if token.equals(amount)), None)
+    return why_not_amount(tokens, amount, own, instruction, check.type == "money")
 
 
 def _unquoted(text: str) -> str:

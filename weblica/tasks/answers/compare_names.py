@@ -9,127 +9,136 @@ from typing import NamedTuple
 from weblica.core.checks import AnswerCheck
 from weblica.core.vocabulary import concepts, terms
 from weblica.tasks.answers.claims.assertions import why_doubted, why_not_asserted, why_one_of_several
-from weblica.tasks.answers.claims.bounds import bound_on, own_bound
+from weblica.tasks.answers.claims.bounds import bound_of_expected, bound_on
 from weblica.tasks.answers.claims.candidates import why_more_than_asked
 from weblica.tasks.answers.claims.clauses import (
-    beside,
     is_content,
     is_numeric,
     joins_range,
+    next_index,
 )
 from weblica.tasks.answers.claims.denials import denial_of
 from weblica.tasks.answers.claims.instruction import Instruction
 from weblica.tasks.answers.compare_quantities import contradiction, without_conversions
-from weblica.tasks.answers.find_names import longer_word, spans, with_names
+from weblica.tasks.answers.find_names import enclosing_word, find_spans, merge_names
 from weblica.tasks.answers.parse.amounts import Amount
-from weblica.tasks.answers.parse.dates import Day
-from weblica.tasks.answers.parse.text import Name, Quantity, is_same, read, read_text
-from weblica.tasks.answers.parse.tokens import Token, at, fold, is_significant, name_tokens, split, words
+from weblica.tasks.answers.parse.dates import Date
+from weblica.tasks.answers.parse.text import Name, Quantity, is_same, parse_text, parse_tokens
+from weblica.tasks.answers.parse.tokens import Token, at, is_significant, name_tokens, normalize, tokenize, words
 
 _LONGEST_OPTION = 3
 
 
-class Wanted(NamedTuple):
+class _ExpectedQuantity(NamedTuple):
     """An expected text that is nothing but a number or a date, and so may be written in other ways."""
 
     quantity: Quantity
     bound: str | None
 
 
-def why_not_names(check: AnswerCheck, tokens: list[Token], asked: Instruction) -> str | None:
+def why_not_names(check: AnswerCheck, raw: list[Token], instruction: Instruction) -> str | None:
     """For the types `text` and `list`."""
-    said, found = _located(check, tokens, asked)
-    for value, places in found.items():
-        places[:] = _without_echo(said, places, value, check.values, asked)
-        if not places:
-            return _why_missing(said, value, asked)
-    places = sorted(place for places in found.values() for place in places)
-    values = {said[place] for place in places}
+    tokens, found = _locate_values(check, raw, instruction)
+    for value, indices in found.items():
+        indices[:] = _without_echo(tokens, indices, value, check.values, instruction)
+        if not indices:
+            return _why_missing(tokens, value, instruction)
+    indices = sorted(index for indices in found.values() for index in indices)
+    values = {tokens[index] for index in indices}
     for value in found:
-        for place in found[value]:
-            if problem := _why_not_given(said, place, value, asked, values):
+        for index in found[value]:
+            if problem := _why_not_given(tokens, index, value, instruction, values):
                 return problem
     if check.ordered and sorted(found, key=lambda value: found[value][0]) != list(found):
         return "its items are in another order"
-    for place, token in enumerate(said):
-        if not isinstance(token, Name) or not token.is_rival or is_named(asked.instruction, token.value):
+    for index, token in enumerate(tokens):
+        if not isinstance(token, Name) or not token.is_rival or is_named(instruction.text, token.value):
             continue
-        if not denial_of(said, place, asked):
+        if not denial_of(tokens, index, instruction):
             return f'it also names "{token.value}"'
-    return why_doubted(said, places, asked) or why_more_than_asked(said, places, asked, len(found))
+    return why_doubted(tokens, indices, instruction) or why_more_than_asked(tokens, indices, instruction, len(found))
 
 
-def why_not_contained(check: AnswerCheck, answer: str, tokens: list[Token], asked: Instruction) -> str | None:
+def why_not_contained(check: AnswerCheck, answer: str, raw: list[Token], instruction: Instruction) -> str | None:
     """Each value must be given once. What else is said does not matter."""
     for value in check.values:
         if not name_tokens(value):
             if not is_named(answer, value):
                 return f'it lacks "{value}"'
             continue
-        said, found = _located(check.model_copy(update={"expected": value, "rivals": ()}), tokens, asked)
-        values = {token for token in said if any(_gives(token, other, asked) for other in check.values)}
-        problems = [_why_not_held(said, place, value, asked, values) for place in found[value]]
+        tokens, found = _locate_values(check.model_copy(update={"expected": value, "rivals": ()}), raw, instruction)
+        values = {token for token in tokens if any(_gives_value(token, other, instruction) for other in check.values)}
+        problems = [_why_not_contained_at(tokens, index, value, instruction, values) for index in found[value]]
         if problems and all(problems):
             return problems[0]
-        if not problems and not _is_in_code(said, value):
-            return _why_missing(said, value, asked)
+        if not problems and not _is_in_code(tokens, value):
+            return _why_missing(tokens, value, instruction)
     return None
 
 
 def is_named(text: str, value: str) -> bool:
     """Whether the value stands in the text at all."""
     wanted = name_tokens(value)
-    return any(spans(_tokens(text), wanted)) if wanted else value.casefold() in text.casefold()
+    return any(find_spans(_cached_tokens(text), wanted)) if wanted else value.casefold() in text.casefold()
 
 
 @lru_cache(maxsize=16)
-def _tokens(text: str) -> list[Token]:
-    return split(fold(text))
+def _cached_tokens(text: str) -> list[Token]:
+    return tokenize(normalize(text))
 
 
 @lru_cache(maxsize=1024)
-def _as_quantity(value: str, language: str) -> Wanted | None:
-    expected = read_text(value)
+def _as_quantity(value: str, language: str) -> _ExpectedQuantity | None:
+    expected = parse_text(value)
     quantities = [token for token in expected.tokens if isinstance(token, Quantity)]
     if len(quantities) != 1:
         return None
-    [quantity], bound = quantities, own_bound(expected, quantities[0])
+    [quantity], bound = quantities, bound_of_expected(expected, quantities[0])
     rest = [token for token in expected.tokens if token is not quantity and is_significant(token)]
     if len(rest) > bool(bound) or any(map(is_content, rest)):
         return None
-    if isinstance(quantity, Day):
-        return Wanted(quantity, bound) if len(quantity.readings) == 1 else None
+    if isinstance(quantity, Date):
+        return _ExpectedQuantity(quantity, bound) if len(quantity.readings) == 1 else None
     is_name = quantity.is_spelled and (expected.language != language or quantity.is_ordinal)  # as "Quattro" is
     is_version = not quantity.units and "." in quantity.digits and quantity.digits.endswith("0")  # 3.10 is not 3.1
     is_grouped = not quantity.units and quantity.digits.count(" ") > 1  # as a telephone number is
-    return None if is_name or is_version or is_grouped or quantity.value.is_nan() else Wanted(quantity, bound)
+    return (
+        None if is_name or is_version or is_grouped or quantity.value.is_nan() else _ExpectedQuantity(quantity, bound)
+    )
 
 
-def _located(check: AnswerCheck, tokens: list[Token], asked: Instruction) -> tuple[list[Token], dict[str, list[int]]]:
+def _locate_values(
+    check: AnswerCheck, raw: list[Token], instruction: Instruction
+) -> tuple[list[Token], dict[str, list[int]]]:
     """The answer as read, and the places at which it gives each value. Quantities are found by value, not by words."""
     values = list({words(value): value for value in check.values}.values())
     rivals = (*check.rivals, *_opposites(values[0])) if check.type == "text" else check.rivals
     quantities = {
-        text: wanted.quantity for text in (*values, *rivals) if (wanted := _as_quantity(text, asked.language))
+        text: wanted.quantity for text in (*values, *rivals) if (wanted := _as_quantity(text, instruction.language))
     }
     worded = ([text for text in texts if text not in quantities] for texts in (values, rivals))
-    said, _ = read(with_names(tokens, *worded), asked.language)
+    tokens, _ = parse_tokens(merge_names(raw, *worded), instruction.language)
     if _opposites(values[0]):
-        said = _as_yes_or_no(said, asked)
+        tokens = _as_yes_or_no(tokens, instruction)
     for value in values:
         if isinstance(wanted_amount := quantities.get(value), Amount):
-            said = without_conversions(said, wanted_amount)
+            tokens = without_conversions(tokens, wanted_amount)
     found: dict[str, list[int]] = {value: [] for value in values}
-    for place, token in enumerate(said):
-        if isinstance(token, Name) and token.value and not token.is_rival and not longer_word(said, place, asked):
-            found[token.value].append(place)
+    for index, token in enumerate(tokens):
+        if (
+            isinstance(token, Name)
+            and token.value
+            and not token.is_rival
+            and not enclosing_word(tokens, index, instruction)
+        ):
+            found[token.value].append(index)
         elif isinstance(token, Quantity):
-            given = [text for text in quantities if _gives(token, text, asked)]
+            given = [text for text in quantities if _gives_value(token, text, instruction)]
             for value in found.keys() & given:
-                found[value].append(place)
+                found[value].append(index)
             if given and given[0] not in found:
-                said[place] = Name("phrase", token.text, token.gap, value=given[0], is_rival=True)
-    return said, found
+                tokens[index] = Name("phrase", token.text, token.gap, value=given[0], is_rival=True)
+    return tokens, found
 
 
 @lru_cache(maxsize=1024)
@@ -140,31 +149,34 @@ def _opposites(value: str) -> list[str]:
     return [other for own, others in pairs if words(value) in map(words, own) for other in others]
 
 
-def _as_yes_or_no(said: Sequence[Token], asked: Instruction) -> list[Token]:
+def _as_yes_or_no(tokens: Sequence[Token], instruction: Instruction) -> list[Token]:
     """A dash ends such an answer as a comma would. The "no" of "no idea" is no answer at all."""
-    result = list(said)
-    for place, token in enumerate(said):
+    result = list(tokens)
+    for index, token in enumerate(tokens):
         if not isinstance(token, Name):
             continue
-        after = beside(said, place, 1)
-        following = at(said, after)
+        after = next_index(tokens, index, 1)
+        following = at(tokens, after)
         if following.text == "-" and following.gap:
             result[after] = Token("mark", ",", "")
         elif (
-            token.text == "no" and asked.language == "en" and after == place + 1 and _is_denied_thing(following, asked)
+            token.text == "no"
+            and instruction.language == "en"
+            and after == index + 1
+            and _is_denied_thing(following, instruction)
         ):
-            result[place] = replace(read_text(token.text).tokens[0], gap=token.gap)
+            result[index] = replace(parse_text(token.text).tokens[0], gap=token.gap)
     return result
 
 
-def _is_denied_thing(token: Token, asked: Instruction) -> bool:
+def _is_denied_thing(token: Token, instruction: Instruction) -> bool:
     """Something other than what was asked about, and not the start of a sentence, as in "No it is not"."""
     is_word = is_content(token) or token.has("common")
-    return is_word and not asked.has_text(token.text) and token.text not in terms("answers", "subject")
+    return is_word and not instruction.has_text(token.text) and token.text not in terms("answers", "subject")
 
 
-def _gives(token: Token, value: str, asked: Instruction) -> bool:
-    wanted = _as_quantity(value, asked.language)
+def _gives_value(token: Token, value: str, instruction: Instruction) -> bool:
+    wanted = _as_quantity(value, instruction.language)
     if wanted is None or not is_same(token, wanted.quantity):
         return False
     if not isinstance(token, Amount) or not isinstance(wanted.quantity, Amount):
@@ -175,75 +187,85 @@ def _gives(token: Token, value: str, asked: Instruction) -> bool:
     return bool(token.units) or not has_unit_word
 
 
-def _why_not_given(said: Sequence[Token], place: int, value: str, asked: Instruction, values: set[Token]) -> str | None:
-    if problem := _why_qualified(said, place, value, asked) or contradiction(said, place):
+def _why_not_given(
+    tokens: Sequence[Token], index: int, value: str, instruction: Instruction, values: set[Token]
+) -> str | None:
+    if problem := _why_qualified(tokens, index, value, instruction) or contradiction(tokens, index):
         return problem
-    return why_one_of_several(said, place, asked, values) if is_numeric(said[place]) else None
+    return why_one_of_several(tokens, index, instruction, values) if is_numeric(tokens[index]) else None
 
 
-def _why_not_held(said: Sequence[Token], place: int, value: str, asked: Instruction, values: set[Token]) -> str | None:
+def _why_not_contained_at(
+    tokens: Sequence[Token], index: int, value: str, instruction: Instruction, values: set[Token]
+) -> str | None:
     """Less strict: other checks may want the numbers beside this one, and a distance is often given as "about"."""
-    asks_range = any(token.has("asks_range") for token in asked.tokens)
-    bound = bound_on(said, place)
-    if bound and (asks_range or bound.kind == "about") and not denial_of(said, place, asked):
+    asks_range = any(token.has("asks_range") for token in instruction.tokens)
+    bound = bound_on(tokens, index)
+    if bound and (asks_range or bound.kind == "about") and not denial_of(tokens, index, instruction):
         return None
-    if problem := _why_qualified(said, place, value, asked):
+    if problem := _why_qualified(tokens, index, value, instruction):
         return problem
-    neighbours = at(said, place - 1), at(said, place + 1)
+    neighbours = at(tokens, index - 1), at(tokens, index + 1)
     is_ranged = not asks_range and any(joins_range(token) or token.text == "-" for token in neighbours)
-    in_row = any(all(is_numeric(at(said, start + step)) for step in range(3)) for start in range(place - 2, place + 1))
-    return why_one_of_several(said, place, asked, values) if is_numeric(said[place]) and (is_ranged or in_row) else None
+    in_row = any(
+        all(is_numeric(at(tokens, start + step)) for step in range(3)) for start in range(index - 2, index + 1)
+    )
+    return (
+        why_one_of_several(tokens, index, instruction, values)
+        if is_numeric(tokens[index]) and (is_ranged or in_row)
+        else None
+    )
 
 
-def _why_qualified(said: Sequence[Token], place: int, value: str, asked: Instruction) -> str | None:
-    wanted = _as_quantity(value, asked.language)
+def _why_qualified(tokens: Sequence[Token], index: int, value: str, instruction: Instruction) -> str | None:
+    wanted = _as_quantity(value, instruction.language)
     own = wanted.bound if wanted else None
-    if own and not bound_on(said, place):
+    if own and not bound_on(tokens, index):
         return f'it lacks the bound of "{value}"'
-    return why_not_asserted(said, place, asked, own)
+    return why_not_asserted(tokens, index, instruction, own)
 
 
-def _why_missing(said: Sequence[Token], value: str, asked: Instruction) -> str:
-    for place, token in enumerate(said):
+def _why_missing(tokens: Sequence[Token], value: str, instruction: Instruction) -> str:
+    for index, token in enumerate(tokens):
         if isinstance(token, Name) and token.value == value:
-            longer = longer_word(said, place, asked)
+            longer = enclosing_word(tokens, index, instruction)
             return f'it has "{value}" only within "{longer}"' if longer else "it only repeats the instruction"
     return f'it lacks "{value}"'
 
 
-def _is_in_code(said: Sequence[Token], value: str) -> bool:
+def _is_in_code(tokens: Sequence[Token], value: str) -> bool:
     """Digits count as a word in a date and in a reference such as "ORD-170"."""
-    parts = (token.text for token in said if isinstance(token, Day) or token.kind == "number")
+    parts = (token.text for token in tokens if isinstance(token, Date) or token.kind == "number")
     return value.isdigit() and any(is_named(part, value) for part in parts)
 
 
 def _without_echo(
-    said: Sequence[Token], places: list[int], value: str, expected: Sequence[str], asked: Instruction
+    tokens: Sequence[Token], indices: list[int], value: str, expected: Sequence[str], instruction: Instruction
 ) -> list[int]:
     """An instruction may list the value among options. To repeat it beside a wrong one is not to choose."""
-    own, right = _tokens(asked.instruction), {word for text in expected for word in words(text)}
+    own, right = _cached_tokens(instruction.text), {word for text in expected for word in words(text)}
     options: set[str] = set()
-    for start, end in spans(own, name_tokens(value)):
+    for start, end in find_spans(own, name_tokens(value)):
         options.update(_option_beside(own, start, -1), _option_beside(own, end - 1, 1))
-    for step in (-1, 1) if places else ():
-        neighbour = at(said, _past_joiners(said, places[0], step))
+    for step in (-1, 1) if indices else ():
+        neighbour = at(tokens, _past_joiners(tokens, indices[0], step))
         if not neighbour.has("common", "copula", "denial", "unlike") and set(words(neighbour.text)) & (options - right):
-            return places[1:]
-    return places
+            return indices[1:]
+    return indices
 
 
-def _option_beside(tokens: Sequence[Token], place: int, step: int) -> Iterator[str]:
+def _option_beside(tokens: Sequence[Token], index: int, step: int) -> Iterator[str]:
     """The nearest words of the neighbouring member, if this place is in a list."""
-    if _is_joiner(at(tokens, beside(tokens, place, step))):
-        start = _past_joiners(tokens, place, step)
+    if _is_joiner(at(tokens, next_index(tokens, index, step))):
+        start = _past_joiners(tokens, index, step)
         member = (at(tokens, start + step * count) for count in range(_LONGEST_OPTION))
         yield from (token.key for token in takewhile(is_significant, member))
 
 
-def _past_joiners(tokens: Sequence[Token], place: int, step: int) -> int:
-    near = beside(tokens, place, step)
+def _past_joiners(tokens: Sequence[Token], index: int, step: int) -> int:
+    near = next_index(tokens, index, step)
     while _is_joiner(at(tokens, near)) or at(tokens, near).text in terms("answers", "article"):
-        near = beside(tokens, near, step)
+        near = next_index(tokens, near, step)
     return near
 
 

@@ -10,7 +10,16 @@ from weblica.tasks.answers.claims.clauses import (
 )
 from weblica.tasks.answers.claims.instruction import Instruction
 from weblica.tasks.answers.parse.text import Name
-from weblica.tasks.answers.parse.tokens import LETTER, Token, at, fold, is_significant, name_tokens, split, written
+from weblica.tasks.answers.parse.tokens import (
+    LETTER,
+    Token,
+    at,
+    is_significant,
+    name_tokens,
+    normalize,
+    text_of,
+    tokenize,
+)
 
 _MENTION = "\ufffc"
 _WORD_EDGE = regex.compile(rf"(?<!\d[.,](?=\d)|\d(?=[.,]\d)|(?:{LETTER}|\d)(?={LETTER}|\d))")
@@ -27,17 +36,17 @@ _UNMISTAKABLE = regex.compile(r"\p{Han}{4,}")
 
 def answer_tokens(answer: str, mentions: Iterable[str]) -> list[Token]:
     """Without markup and the numbers of a numbered list, and with each mention as one token."""
-    text = fold(_without_markup(answer)).replace(_MENTION, " ")
+    text = normalize(_without_markup(answer)).replace(_MENTION, " ")
     numbers = _NUMBERING.findall(text)
     if len(numbers) > 1 and numbers == [str(number + 1) for number in range(len(numbers))]:
         text = _NUMBERING.sub("", text)
-    for mention in sorted((" ".join(fold(mention).split()) for mention in mentions), key=len, reverse=True):
+    for mention in sorted((" ".join(normalize(mention).split()) for mention in mentions), key=len, reverse=True):
         if mention and mention.split()[0] in text:
-            text = _without(mention, text)
-    return [Name("phrase", "…", token.gap) if token.text == _MENTION else token for token in split(text)]
+            text = _mask_mention(mention, text)
+    return [Name("phrase", "…", token.gap) if token.text == _MENTION else token for token in tokenize(text)]
 
 
-def with_names(tokens: Sequence[Token], values: Iterable[str], rivals: Iterable[str]) -> list[Token]:
+def merge_names(tokens: Sequence[Token], values: Iterable[str], rivals: Iterable[str]) -> list[Token]:
     """Each name as one token. The longest wins, so that "navy blue" is not "blue"."""
     names = [(rival, True) for rival in rivals] + [(value, False) for value in values]
     names.sort(key=lambda name: (len(name_tokens(name[0])), not name[1]), reverse=True)
@@ -46,44 +55,52 @@ def with_names(tokens: Sequence[Token], values: Iterable[str], rivals: Iterable[
     for name, is_rival in names:
         wanted = name_tokens(name)
         if wanted and (wanted[0].key in keys or not wanted[0].text.isascii()):
-            for start, end in reversed(list(spans(result, wanted))):
-                text = written(result[start:end])
+            for start, end in reversed(list(find_spans(result, wanted))):
+                text = text_of(result[start:end])
                 result[start:end] = [Name("phrase", text, result[start].gap, value=name, is_rival=is_rival)]
     return result
 
 
-def spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tuple[int, int]]:
+def find_spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tuple[int, int]]:
     """Where these words stand in a row, whatever the punctuation between them."""
-    places = [place for place, token in enumerate(tokens) if is_significant(token)]
+    indices = [index for index, token in enumerate(tokens) if is_significant(token)]
     start = 0
-    while wanted and start + len(wanted) <= len(places):
-        if all(_is_same_word(tokens[places[start + offset]], word) for offset, word in enumerate(wanted)):
-            yield places[start], places[start + len(wanted) - 1] + 1
+    while wanted and start + len(wanted) <= len(indices):
+        if all(_is_same_word(tokens[indices[start + offset]], word) for offset, word in enumerate(wanted)):
+            yield indices[start], indices[start + len(wanted) - 1] + 1
             start += len(wanted)
         else:
             start += 1
 
 
-def longer_word(said: Sequence[Token], place: int, asked: Instruction) -> str | None:
+def enclosing_word(tokens: Sequence[Token], index: int, instruction: Instruction) -> str | None:
     """What the name at this place is only a part of: 東京都 for 京都, "A-4" for "A", "minus 3 points" for "3 points"."""
-    name, before, after = said[place], at(said, place - 1), at(said, place + 1)
+    name, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
     if name.text[0].isdigit() and "minus" in before.sense.before:
-        return written([before, name])
+        return text_of([before, name])
     if name.text[-1].isdigit() and (after.has("scale") or "minus" in after.sense.after):
-        return written([name, after])
-    code = at(said, place + 2) if after.text == "-" and not after.gap else after
+        return text_of([name, after])
+    code = at(tokens, index + 2) if after.text == "-" and not after.gap else after
     if name.text[-1].isascii() and name.text[-1].isalpha() and code.text[:1].isdigit() and not code.gap:
-        return written([name, after] if code is after else [name, after, code])
+        return text_of([name, after] if code is after else [name, after, code])
     if name.text == "a" and is_content(after) and not before.has("article"):
-        return written([name, after])  # the article, and no grade
+        return text_of([name, after])  # the article, and no grade
     if _UNMISTAKABLE.fullmatch(name.text):
         return None
-    if not name.gap and _continues(name.text[0], before) and not asked.has_text(_run(said, place, -1)):
+    if (
+        not name.gap
+        and _continues(name.text[0], before)
+        and not instruction.has_text(_adjacent_letters(tokens, index, -1))
+    ):
         return before.text + name.text
-    unknown = sum(1 for _ in takewhile(is_content, said[place + 1 : place + 5]))
+    unknown = sum(1 for _ in takewhile(is_content, tokens[index + 1 : index + 5]))
     if before.has("coverb") and unknown in (2, 3):
         return None
-    if not after.gap and _continues(name.text[-1], after) and not asked.has_text(_run(said, place, 1)):
+    if (
+        not after.gap
+        and _continues(name.text[-1], after)
+        and not instruction.has_text(_adjacent_letters(tokens, index, 1))
+    ):
         return name.text + after.text
     return None
 
@@ -95,7 +112,7 @@ def _without_markup(answer: str) -> str:
     return _ARROW.sub(": ", text)
 
 
-def _without(mention: str, text: str) -> str:
+def _mask_mention(mention: str, text: str) -> str:
     def replacement(found: "regex.Match[str]") -> str:
         is_whole = all(_WORD_EDGE.match(text, edge) for edge in found.span())
         return _MENTION if is_whole else found[0]
@@ -118,8 +135,8 @@ def _continues(edge: str, neighbour: Token) -> bool:
     return not is_known and any(script.match(edge) and script.match(neighbour.text) for script in _SCRIPTS)
 
 
-def _run(said: Sequence[Token], place: int, step: int) -> str:
+def _adjacent_letters(tokens: Sequence[Token], index: int, step: int) -> str:
     """The unknown letters on that side, up to the two that make most Chinese words."""
-    near, far = at(said, place + step), at(said, place + 2 * step)
+    near, far = at(tokens, index + step), at(tokens, index + 2 * step)
     pair = [near, far] if is_content(far) else [near]
-    return written(pair[::step])
+    return text_of(pair[::step])

@@ -21,10 +21,10 @@ from weblica.tasks.formats.webarena import webarena_task
 from weblica.tasks.placeholders import HostedSites
 from weblica.tasks.rows import is_json, json_rows, lowered_keys, open_rows
 
-_MARKS = {"task_name": "webgym", "ques": "webvoyager", "confirmed_task": "mind2web", "intent": "webarena"}
+_FORMAT_KEYS = {"task_name": "webgym", "ques": "webvoyager", "confirmed_task": "mind2web", "intent": "webarena"}
 _OWN_FIELDS = {"version", "snapshot", "checks", "rubric", "solution", "parent"}
 _LARGEST_ANSWERS = 16 << 20
-_ROWS_A_MESSAGE = 20_000
+_PROGRESS_ROWS = 20_000
 
 
 class Reader:
@@ -50,20 +50,20 @@ class Reader:
         self._unread.clear()
         read, ungraded = 0, []
         for read, (line, row) in enumerate(rows, 1):
-            if read % _ROWS_A_MESSAGE == 0:
+            if read % _PROGRESS_ROWS == 0:
                 self._progress(f"{file.name}: read {read:,} tasks")
-            place = f"{file}, line {line}"
+            where = f"{file}, line {line}"
             if as_json and _is_own(row):
-                yield task_from_json(row, place, file.absolute().parent)
+                yield task_from_json(row, where, file.absolute().parent)
                 continue
             try:
                 task = self._task(row, file) if as_json else sheet_task(row)
             except ValidationError as error:
-                self.unsupported.setdefault(first_problem(error), []).append(place)
+                self.unsupported.setdefault(first_problem(error), []).append(where)
             except ValueError as error:
-                self.unsupported.setdefault(str(error), []).append(place)
+                self.unsupported.setdefault(str(error), []).append(where)
             except (AttributeError, LookupError, TypeError, RecursionError):
-                self.unsupported.setdefault("its fields are not laid out as its format has them", []).append(place)
+                self.unsupported.setdefault("its fields are not laid out as its format has them", []).append(where)
             else:
                 if task.difficulty is None and (row.get("difficulty") or row.get("level")):
                     ungraded.append(line)
@@ -81,7 +81,7 @@ class Reader:
         row = lowered_keys(given) if isinstance(given, dict) else {}
         if "goal" in row and "env" in row:
             return warcbench_task(row)
-        match next((name for mark, name in _MARKS.items() if mark in row), None):
+        match next((name for mark, name in _FORMAT_KEYS.items() if mark in row), None):
             case "webgym":
                 return judged.webgym_task(row)
             case "webvoyager":
@@ -93,7 +93,7 @@ class Reader:
         if columns := named_fields(row):
             self._unread |= dict.fromkeys(unread_headings(row, columns))
             values = list(row.values())
-            return sheet_task({name: values[place] for name, place in columns.items()})
+            return sheet_task({name: values[where] for name, where in columns.items()})
         raise ValueError("it is in no known format, and has no instruction and url")
 
     def _golden_for(self, file: Path) -> dict[str, str]:

@@ -63,7 +63,7 @@ def sheet_rows(table: Text, warn: Warn) -> Iterator[tuple[int, Row]]:
             note_unread(unread_headings(row.cells, columns), table.name, warn)
             continue
         doubtful = is_guessed and has_address_shape(url) and not is_address(url)
-        fields: Row = {name: row.cell(place) for name, place in columns.items()}
+        fields: Row = {name: row.cell(index) for name, index in columns.items()}
         yield row.line, fields | {_OVERFLOW: len(row.cells) > width, _DOUBTFUL: doubtful}
 
 
@@ -94,7 +94,7 @@ def named_fields(names: Iterable[str]) -> Columns:
 
 
 def unread_headings(names: Iterable[str], columns: Columns) -> list[str]:
-    return [name for place, name in enumerate(names) if name and place not in columns.values()]
+    return [name for index, name in enumerate(names) if name and index not in columns.values()]
 
 
 def note_unread(names: Iterable[str], file: str, warn: Warn) -> None:
@@ -111,9 +111,9 @@ def _named(names: Iterable[str]) -> Columns:
     plain = [re.sub(r"\(.*\)|[\W_]", "", name[:100].lower()).removesuffix("s") for name in names]
     columns: Columns = {}
     for field, headings in HEADINGS.items():
-        places = (plain.index(name) for each in headings.split() if (name := each.removesuffix("s")) in plain)
-        if (place := next((place for place in places if place not in columns.values()), None)) is not None:
-            columns[field] = place
+        indices = (plain.index(name) for each in headings.split() if (name := each.removesuffix("s")) in plain)
+        if (index := next((index for index in indices if index not in columns.values()), None)) is not None:
+            columns[field] = index
     return columns
 
 
@@ -138,22 +138,22 @@ def _guessed_columns(sample: list[TableRow], file: str, warn: Warn) -> tuple[Tab
 
     The headings, if there are any, may still name the other fields.
     """
-    addresses = Counter(place for row in sample for place, cell in enumerate(row.cells) if is_address(cell))
+    addresses = Counter(index for row in sample for index, cell in enumerate(row.cells) if is_address(cell))
     url = max(addresses, key=addresses.__getitem__, default=None)
     letters = Counter[int]()
     for row in sample:
         if url is not None and is_address(row.cell(url)):
-            letters.update({place: len(cell) for place, cell in enumerate(row.cells) if cell and not is_address(cell)})
+            letters.update({index: len(cell) for index, cell in enumerate(row.cells) if cell and not is_address(cell)})
     above = list(takewhile(lambda row: not any(map(is_address, row.cells)), sample))
     heading = max(above, key=lambda row: (len(row.cells), len(_named(row.cells))), default=None)
     if heading and len(heading.cells) < 2:
         heading = None
     named = _named(heading.cells) if heading else {}
-    for field, place in named.items():
+    for field, index in named.items():
         if field != "instruction":
-            del letters[place]
-        elif place in letters:
-            letters = Counter({place: letters[place]})
+            del letters[index]
+        elif index in letters:
+            letters = Counter({index: letters[index]})
     if heading and len(heading.cells) > 2 and len(letters) != 1:
         raise InputError(
             f"{file}, line {heading.line}: the headings {', '.join(heading.cells):.200} do not name both an instruction "
@@ -169,7 +169,7 @@ def _guessed_columns(sample: list[TableRow], file: str, warn: Warn) -> tuple[Tab
         warn(
             f"{file} has no known headings. Column {instruction + 1} was read as the instruction, {url + 1} as the URL."
         )
-    others = {field: place for field, place in named.items() if place not in (instruction, url)}
+    others = {field: index for field, index in named.items() if index not in (instruction, url)}
     if heading and len(heading.cells) <= max(instruction, url):  # a title, and too narrow for headings
         heading, others = None, {}
     return heading, others | {"instruction": instruction, "url": url}

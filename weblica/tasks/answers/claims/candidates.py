@@ -12,7 +12,7 @@ from weblica.tasks.answers.claims.clauses import (
 from weblica.tasks.answers.claims.instruction import Instruction
 from weblica.tasks.answers.parse.amounts import Amount
 from weblica.tasks.answers.parse.text import Name, Quantity
-from weblica.tasks.answers.parse.tokens import Token, at, written
+from weblica.tasks.answers.parse.tokens import Token, at, text_of
 
 SPARE_WORDS = 12
 """How many words an answer may have that are not the expected ones, the instruction's or those of any sentence."""
@@ -51,106 +51,112 @@ class _Segment:
         return any(token.has(*roles) for token in self.tokens)
 
 
-def why_more_than_asked(said: Sequence[Token], places: Sequence[int], asked: Instruction, items: int) -> str | None:
+def why_more_than_asked(
+    tokens: Sequence[Token], indices: Sequence[int], instruction: Instruction, items: int
+) -> str | None:
     """The values stand at these places. `items` is how many are expected."""
-    answer = _Answer({said[place] for place in places}, asked, is_list=items > 1)
-    spare = sum(0.5 if token.kind == "letter" else 1 for token in said if answer.is_spare(token))
-    if spare > SPARE_WORDS + (SPARE_WORDS_AN_ITEM * items if answer.is_list else 0):
+    finder = _CandidateFinder({tokens[index] for index in indices}, instruction, is_list=items > 1)
+    spare = sum(0.5 if token.kind == "letter" else 1 for token in tokens if finder.is_spare(token))
+    if spare > SPARE_WORDS + (SPARE_WORDS_AN_ITEM * items if finder.is_list else 0):
         return "it has too many other words to tell what it claims"
 
-    said, remarks = answer.without_remarks(said)
+    tokens, remarks = finder.without_remarks(tokens)
     for remark in remarks:
-        members = [part for part in answer.parts(remark) if part.is_bare]
+        members = [segment for segment in finder.segments(remark) if segment.is_bare]
         if at(remark, 0).has("and", "or") or len(members) > 2:
-            return f'it adds "{written(remark)}" in brackets'
-    for token in said:
-        if _is_or(token) and not asked.has(token) and token.kind != "letter":
+            return f'it adds "{text_of(remark)}" in brackets'
+    for token in tokens:
+        if _is_or(token) and not instruction.has(token) and token.kind != "letter":
             return f'it offers a choice, with "{token.text}"'
-    parts = list(answer.parts(said))
-    if other := answer.other_candidate(parts):
-        return f'it also lists "{written(other.tokens)}"'
-    for part in parts:
-        if answer.is_heap(part):
-            return f'it puts other words beside the value, "{written(part.tokens)}"'
+    segments = list(finder.segments(tokens))
+    if other := finder.other_candidate(segments):
+        return f'it also lists "{text_of(other.tokens)}"'
+    for segment in segments:
+        if finder.is_word_pile(segment):
+            return f'it puts other words beside the value, "{text_of(segment.tokens)}"'
     return None
 
 
-class _Answer:
+class _CandidateFinder:
     """The shape of an answer around the tokens that give its values."""
 
-    def __init__(self, values: set[Token], asked: Instruction, is_list: bool) -> None:
-        self._values, self._asked, self.is_list = values, asked, is_list
+    def __init__(self, values: set[Token], instruction: Instruction, is_list: bool) -> None:
+        self._values, self._asked, self.is_list = values, instruction, is_list
         self._has_numbers = any(map(is_numeric, values))
         self._has_names = any(isinstance(value, Name) for value in values)
-        self._is_choice = any(isinstance(value, Name) and asked.has_text(value.text) for value in values)
+        self._is_choice = any(isinstance(value, Name) and instruction.has_text(value.text) for value in values)
 
     def is_spare(self, token: Token) -> bool:
         is_word = is_content(token) or isinstance(token, Quantity)
         return is_word and token not in self._values and not self._asked.has(token)
 
-    def without_remarks(self, said: Sequence[Token]) -> tuple[list[Token], list[Sequence[Token]]]:
+    def without_remarks(self, tokens: Sequence[Token]) -> tuple[list[Token], list[Sequence[Token]]]:
         """The answer without what it has in brackets, and that. Brackets around a value are no remark."""
-        kept, remarks, place = [], [], 0
-        while place < len(said):
-            ahead = said[place + 1 : place + _LONGEST_REMARK] if said[place].text in ("(", "[") else ()
+        kept, remarks, index = [], [], 0
+        while index < len(tokens):
+            ahead = tokens[index + 1 : index + _LONGEST_REMARK] if tokens[index].text in ("(", "[") else ()
             length = next((count for count, token in enumerate(ahead) if token.text in (")", "]")), None)
             if length is None or self._values.intersection(ahead[:length]):
-                kept.append(said[place])
-                place += 1
+                kept.append(tokens[index])
+                index += 1
             else:
                 remarks.append(ahead[:length])
-                place += length + 2
+                index += length + 2
         return kept, remarks
 
-    def parts(self, said: Sequence[Token]) -> Iterator[_Segment]:
-        part = _Segment()
-        for token in said:
+    def segments(self, tokens: Sequence[Token]) -> Iterator[_Segment]:
+        segment = _Segment()
+        for token in tokens:
             is_separator = token.text in _SEPARATORS or token.has("and") or _is_or(token)
-            if part.tokens and (is_separator or _is_spaced_off(part.tokens[-1], token)):
-                yield part
-                part = _Segment(token.text if is_separator else " ")
+            if segment.tokens and (is_separator or _is_spaced_off(segment.tokens[-1], token)):
+                yield segment
+                segment = _Segment(token.text if is_separator else " ")
             if not is_separator and token.kind != "mark":
-                part.tokens.append(token)
-                part.has_value |= token in self._values
-            part.has_dash |= token.text == "-"
-        if part.tokens:
-            yield part
+                segment.tokens.append(token)
+                segment.has_value |= token in self._values
+            segment.has_dash |= token.text == "-"
+        if segment.tokens:
+            yield segment
 
-    def other_candidate(self, parts: list[_Segment]) -> _Segment | None:
+    def other_candidate(self, segments: list[_Segment]) -> _Segment | None:
         """A part without a value that names something, and stands as one more member would."""
-        parts = [_Segment(), *parts, _Segment()]
-        with_value = [place for place, part in enumerate(parts) if part.has_value]
-        frames = {self._frame(parts[place]) for place in with_value} - {()}
-        has_labels = any(parts[place + 1].lead == ":" for place in with_value)  # as in "Oak: $12"
+        segments = [_Segment(), *segments, _Segment()]
+        with_value = [index for index, segment in enumerate(segments) if segment.has_value]
+        frames = {self._frame(segments[index]) for index in with_value} - {()}
+        has_labels = any(segments[index + 1].lead == ":" for index in with_value)  # as in "Oak: $12"
         asides = 0
-        for place, part in enumerate(parts):
-            if part.has_value or part.has("denial", "unlike") or not any(map(self._may_be_candidate, part.tokens)):
+        for index, segment in enumerate(segments):
+            if (
+                segment.has_value
+                or segment.has("denial", "unlike")
+                or not any(map(self._may_be_candidate, segment.tokens))
+            ):
                 continue
-            last, following = parts[place - 1], parts[place + 1]
-            if following.lead == ":" and not has_labels and not (place > with_value[0] and part.lead == ","):
+            last, following = segments[index - 1], segments[index + 1]
+            if following.lead == ":" and not has_labels and not (index > with_value[0] and segment.lead == ","):
                 continue  # a heading
-            if self._frame(part) in frames and part.lead != ":":
-                return part  # "It is Oak. It is Elm."
-            if place < with_value[0]:
-                if (has_labels and part.is_bare and following.lead == ":") or self._leads_list(part, following):
-                    return part
-            elif self._continues_list(last, part):
-                return part
-            elif part.is_listed and any(map(self.is_spare, part.tokens)):
+            if self._frame(segment) in frames and segment.lead != ":":
+                return segment  # "It is Oak. It is Elm."
+            if index < with_value[0]:
+                if (has_labels and segment.is_bare and following.lead == ":") or self._leads_list(segment, following):
+                    return segment
+            elif self._continues_list(last, segment):
+                return segment
+            elif segment.is_listed and any(map(self.is_spare, segment.tokens)):
                 asides += 1
                 if self.is_list or asides > 1:
-                    return part
+                    return segment
         return None
 
-    def is_heap(self, part: _Segment) -> bool:
+    def is_word_pile(self, segment: _Segment) -> bool:
         """As in "red green blue black". A name may have a word or two beside it, as in "blue paint"."""
         # Only English has enough of its common words listed for a part without any to be surely no sentence.
-        is_no_sentence = part.is_bare and self._asked.language == "en" and written(part.tokens).isascii()
+        is_no_sentence = segment.is_bare and self._asked.language == "en" and text_of(segment.tokens).isascii()
         most = 1 if is_no_sentence else _LONGEST_RUN
-        if self.is_list and part.has_dash:  # as in "Oak - sold by the plank"
+        if self.is_list and segment.has_dash:  # as in "Oak - sold by the plank"
             most = SPARE_WORDS_AN_ITEM
         run, has_name = 0, False
-        for token in part.tokens:
+        for token in segment.tokens:
             if token in self._values:
                 has_name = isinstance(token, Name)
             elif token.kind == "word" and self.is_spare(token):
@@ -161,25 +167,25 @@ class _Answer:
                 return True
         return False
 
-    def _leads_list(self, part: _Segment, following: _Segment) -> bool:
+    def _leads_list(self, segment: _Segment, following: _Segment) -> bool:
         """As "Elm" does in "Elm. Oak.", "It is Elm, Oak" and "Elm and Oak are the woods"."""
         if not following.has_value:
             return False
-        if part.is_bare and following.is_bare:
+        if segment.is_bare and following.is_bare:
             return True
-        if not following.is_listed or not self._may_be_candidate(part.tokens[-1]):
+        if not following.is_listed or not self._may_be_candidate(segment.tokens[-1]):
             return False
-        return following.is_bare or (part.is_bare and following.tokens[0] in self._values)
+        return following.is_bare or (segment.is_bare and following.tokens[0] in self._values)
 
-    def _continues_list(self, last: _Segment, part: _Segment) -> bool:
+    def _continues_list(self, last: _Segment, segment: _Segment) -> bool:
         """As "Elm" does in "It is Oak, Elm" and "Oak and Elm are the woods", but not in "cheaper than Ash and Elm"."""
-        if part.lead == ":" or last.has("unlike"):
+        if segment.lead == ":" or last.has("unlike"):
             return False
-        is_apposition = part.lead == "," and part.tokens[0].has("article") and not last.is_bare
+        is_apposition = segment.lead == "," and segment.tokens[0].has("article") and not last.is_bare
         if is_apposition and last.has_value and not at(last.tokens, len(last.tokens) - 2).has("article"):
             return False  # "It is by Ann Lee, an editor"
-        is_joined = part.is_listed and part.lead not in (",", "\n") and last.has_value and last.is_bare
-        return part.is_bare or (is_joined and self._may_be_candidate(part.tokens[0]))
+        is_joined = segment.is_listed and segment.lead not in (",", "\n") and last.has_value and last.is_bare
+        return segment.is_bare or (is_joined and self._may_be_candidate(segment.tokens[0]))
 
     def _may_be_candidate(self, token: Token) -> bool:
         """The instruction's words may, where it offers the value among others. A price is no candidate for a name."""
@@ -190,9 +196,9 @@ class _Answer:
             return token.is_rival
         return self._has_names and is_content(token) and (self._is_choice or not self._asked.has(token))
 
-    def _frame(self, part: _Segment) -> tuple[str, ...]:
+    def _frame(self, segment: _Segment) -> tuple[str, ...]:
         """Its words but for those that name something."""
-        kept = (token for token in part.tokens if token not in self._values and not self._may_be_candidate(token))
+        kept = (token for token in segment.tokens if token not in self._values and not self._may_be_candidate(token))
         return tuple(token.key for token in kept)
 
 

@@ -9,11 +9,11 @@ from itertools import takewhile
 import regex
 
 from weblica.tasks.answers.parse.lexicon import has_decimal_comma
-from weblica.tasks.answers.parse.tokens import Token, at, written
+from weblica.tasks.answers.parse.tokens import Token, at, text_of
 from weblica.tasks.answers.parse.units import UNITS, converted, dimensions
 
 _LONGEST_NUMBER = 40
-_BEST_MARKS = ("5", "10", "100")
+_RATING_SCALES = ("5", "10", "100")
 _CONVERSION_ERROR = Decimal("0.025")
 """Enough for a kilobyte of 1,024 bytes."""
 _GROUP = regex.compile(r"\d{3}([.,]\d+)?")
@@ -49,7 +49,7 @@ class Amount(Token):
             return other.value in converted(self.value, self.units, other.units)
         return self.value == other.value or (bool(self.digits) and self.digits == other.digits)
 
-    def rounds(self, other: "Amount") -> bool:
+    def is_conversion_of(self, other: "Amount") -> bool:
         """Whether it is `other` in another unit, as nearly as its digits allow."""
         if self.units & other.units or self.value.is_nan():
             return False
@@ -60,15 +60,15 @@ class Amount(Token):
         )
 
 
-def with_amounts(tokens: Sequence[Token], language: str) -> list[Token]:
+def merge_amounts(tokens: Sequence[Token], language: str) -> list[Token]:
     """Each amount as one token."""
     result: list[Token] = []
-    place = 0
-    while place < len(tokens):
-        found = None if _is_in_code(result, tokens[place]) else _amount_at(tokens, place, language)
-        token, place = found or (tokens[place], place + 1)
+    index = 0
+    while index < len(tokens):
+        found = None if _is_in_code(result, tokens[index]) else _amount_at(tokens, index, language)
+        token, index = found or (tokens[index], index + 1)
         if isinstance(token, Amount):
-            _add_larger_part(token, result)
+            _absorb_larger_unit(token, result)
         result.append(token)
     return result
 
@@ -85,48 +85,48 @@ def _is_in_code(earlier: list[Token], token: Token) -> bool:
 
 def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amount, int] | None:
     """The amount, and where it ends."""
-    place, units = start, frozenset[str]()
+    index, units = start, frozenset[str]()
     is_negative = is_ordinal = False
-    while place < start + 3:
-        token = at(tokens, place)
+    while index < start + 3:
+        token = at(tokens, index)
         if "minus" in token.sense.before:
             is_negative = True
         elif "ordinal" in token.sense.before:
             is_ordinal = True
-        elif not units and "money" in dimensions(token.sense.units) and at(tokens, place + 1).kind != "word":
+        elif not units and "money" in dimensions(token.sense.units) and at(tokens, index + 1).kind != "word":
             units = token.sense.units - UNITS.keys()
         else:
             break
-        place += 1
+        index += 1
 
-    first = at(tokens, place)
-    digits, digits_end = _digits_at(tokens, place)
+    first = at(tokens, index)
+    digits, digits_end = _digits_at(tokens, index)
     if digits:
         marked = units or at(tokens, digits_end).sense.units
-        value, place = _scaled(_number(digits, _is_comma_decimal(digits, marked, language)), tokens, digits_end)
+        value, index = _read_scaled(_number(digits, _is_comma_decimal(digits, marked, language)), tokens, digits_end)
     elif first.sense.month and first.text[0].isdigit():  # 12月
-        return Amount("phrase", first.text, first.gap, sense=first.sense, value=Decimal(first.sense.month)), place + 1
-    elif _is_number_word(tokens, place):
-        value, place = _with_decimals(*_scaled(None, tokens, place), tokens)
+        return Amount("phrase", first.text, first.gap, sense=first.sense, value=Decimal(first.sense.month)), index + 1
+    elif _is_number_word(tokens, index):
+        value, index = _with_decimals(*_read_scaled(None, tokens, index), tokens)
     else:
         return None
-    if place != digits_end:
+    if index != digits_end:
         digits = ""
 
-    if "ordinal" in at(tokens, place).sense.after and not at(tokens, place).gap:
-        is_ordinal, place = True, place + 1
-    if not at(tokens, place).has("half"):
-        units, place = _units_at(tokens, place, units)
-    if at(tokens, place).has("half"):  # before the unit or after it
+    if "ordinal" in at(tokens, index).sense.after and not at(tokens, index).gap:
+        is_ordinal, index = True, index + 1
+    if not at(tokens, index).has("half"):
+        units, index = _units_at(tokens, index, units)
+    if at(tokens, index).has("half"):  # before the unit or after it
         value, digits = value + Decimal("0.5"), ""
-        units, place = _units_at(tokens, place + 1, units)
-    if at(tokens, place).has("out_of") and at(tokens, place + 1).text in _BEST_MARKS:
-        place += 2
-    if "minus" in at(tokens, place).sense.after:
-        is_negative, place = True, place + 1
+        units, index = _units_at(tokens, index + 1, units)
+    if at(tokens, index).has("out_of") and at(tokens, index + 1).text in _RATING_SCALES:
+        index += 2
+    if "minus" in at(tokens, index).sense.after:
+        is_negative, index = True, index + 1
     amount = Amount(
         "phrase",
-        written(tokens[start:place]),
+        text_of(tokens[start:index]),
         tokens[start].gap,
         value=value.copy_negate() if is_negative else value,
         units=units,
@@ -134,15 +134,15 @@ def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amou
         is_spelled=first.kind != "number",
         is_ordinal=is_ordinal or first.has("nth"),
     )
-    return amount, place
+    return amount, index
 
 
-def _digits_at(tokens: Sequence[Token], place: int) -> tuple[str, int]:
+def _digits_at(tokens: Sequence[Token], index: int) -> tuple[str, int]:
     """With the groups that follow a space, as in "1 299". A time of day is no number."""
-    token = at(tokens, place)
+    token = at(tokens, index)
     if token.kind != "number" or ":" in token.text:
-        return "", place
-    groups, end = [token.text], place + 1
+        return "", index
+    groups, end = [token.text], index + 1
     is_first_group = len(token.text) <= 3 and not token.text.startswith("0")
     while is_first_group and groups[-1].isdigit() and at(tokens, end).gap == " " and _GROUP.fullmatch(tokens[end].text):
         groups.append(tokens[end].text)
@@ -165,8 +165,8 @@ def _number(digits: str, is_comma_decimal: bool) -> Decimal:
     return Decimal("NaN")
 
 
-def _is_number_word(tokens: Sequence[Token], place: int) -> bool:
-    token = at(tokens, place)
+def _is_number_word(tokens: Sequence[Token], index: int) -> bool:
+    token = at(tokens, index)
     if not token.has("cardinal", "nth", "scale") or token.has("common", "copula") or token.text == "k":
         return False
     if token.has("denial"):  # "không" is both "zero" and "not"
@@ -174,21 +174,21 @@ def _is_number_word(tokens: Sequence[Token], place: int) -> bool:
     if not _HANGUL.match(token.text):
         return True
     # Korean numerals are also syllables of many words, so they must stand alone or before something known.
-    after = at(tokens, place + 1)
-    return (place == 0 or bool(token.gap)) and (after.kind != "letter" or bool(after.gap) or any(after.sense))
+    after = at(tokens, index + 1)
+    return (index == 0 or bool(token.gap)) and (after.kind != "letter" or bool(after.gap) or any(after.sense))
 
 
-def _scaled(digits: Decimal | None, tokens: Sequence[Token], start: int) -> tuple[Decimal, int]:
+def _read_scaled(digits: Decimal | None, tokens: Sequence[Token], start: int) -> tuple[Decimal, int]:
     """Reads on while the words make one number, as in "1.2 million", "two hundred and five" and "1万2000"."""
     if digits is not None and (digits.is_nan() or not at(tokens, start).has("scale")):
         return digits, start
     parts = [] if digits is None else [digits]
     room = math.inf if digits is None else 0  # what is added next must be less than this
-    for place in range(start, start + _LONGEST_NUMBER):
-        token, last = at(tokens, place), at(tokens, place - 1)
+    for index in range(start, start + _LONGEST_NUMBER):
+        token, last = at(tokens, index), at(tokens, index - 1)
         number = token.sense.number
         if token.has("scale"):
-            parts, room = _times(parts, number, last.has("scale")), number
+            parts, room = _apply_scale(parts, number, last.has("scale")), number
         elif token.has("cardinal", "nth") and number < room and not token.has("common"):
             is_placeholder = number == 0 and bool(parts)  # the 零 of 一百零五
             room = room if is_placeholder else _room_after(number)
@@ -196,21 +196,21 @@ def _scaled(digits: Decimal | None, tokens: Sequence[Token], start: int) -> tupl
         elif last.kind == "letter" and token.text.isdigit() and Decimal(token.text) < room:
             parts.append(Decimal(token.text))
             room = 0
-        elif not (token.has("and") and room >= 100 and at(tokens, place + 1).has("cardinal")):
+        elif not (token.has("and") and room >= 100 and at(tokens, index + 1).has("cardinal")):
             break
-    return sum(parts, Decimal(0)), place
+    return sum(parts, Decimal(0)), index
 
 
-def _with_decimals(whole: Decimal, place: int, tokens: Sequence[Token]) -> tuple[Decimal, int]:
+def _with_decimals(whole: Decimal, index: int, tokens: Sequence[Token]) -> tuple[Decimal, int]:
     """As in "four point five"."""
-    following = tokens[place + 1 : place + _LONGEST_NUMBER] if at(tokens, place).has("point") else ()
+    following = tokens[index + 1 : index + _LONGEST_NUMBER] if at(tokens, index).has("point") else ()
     digits = list(takewhile(lambda token: token.has("cardinal") and token.sense.number < 10, following))
     if not digits:
-        return whole, place
-    return whole + Decimal("." + "".join(str(digit.sense.number) for digit in digits)), place + 1 + len(digits)
+        return whole, index
+    return whole + Decimal("." + "".join(str(digit.sense.number) for digit in digits)), index + 1 + len(digits)
 
 
-def _times(parts: list[Decimal], scale: int, follows_scale: bool) -> list[Decimal]:
+def _apply_scale(parts: list[Decimal], scale: int, follows_scale: bool) -> list[Decimal]:
     """A scale multiplies the parts that are smaller than it: "one million two hundred" takes "thousand" so."""
     if smaller := [part for part in parts if part < scale]:
         return [part for part in parts if part >= scale] + [sum(smaller, Decimal(0)) * scale]
@@ -226,19 +226,19 @@ def _room_after(number: int) -> int:
     return 10 if number >= 20 and number % 10 == 0 else 0
 
 
-def _units_at(tokens: Sequence[Token], place: int, before: frozenset[str]) -> tuple[frozenset[str], int]:
+def _units_at(tokens: Sequence[Token], index: int, before: frozenset[str]) -> tuple[frozenset[str], int]:
     """A currency that stood `before` the number may be named again, as in "$5 USD"."""
-    has_hyphen = at(tokens, place).text == "-" and not at(tokens, place).gap
-    unit, following = at(tokens, place + has_hyphen), at(tokens, place + has_hyphen + 1)
+    has_hyphen = at(tokens, index).text == "-" and not at(tokens, index).gap
+    unit, following = at(tokens, index + has_hyphen), at(tokens, index + has_hyphen + 1)
     units = unit.sense.units & before if before else unit.sense.units
     is_prefix = "money" in dimensions(units) and following.kind == "number" and not following.gap
     begins_next = is_prefix and (unit.gap or has_hyphen)  # the $ of "300 $5" and of "$5-$6"
     if not units or begins_next:
-        return before, place
-    return units, place + has_hyphen + 1
+        return before, index
+    return units, index + has_hyphen + 1
 
 
-def _add_larger_part(amount: Amount, earlier: list[Token]) -> None:
+def _absorb_larger_unit(amount: Amount, earlier: list[Token]) -> None:
     """Takes "1 h" out of the `earlier` tokens and into "30 min"."""
     start = len(earlier) - 1 - at(earlier, len(earlier) - 1).has("and")
     larger = at(earlier, start)
@@ -247,6 +247,6 @@ def _add_larger_part(amount: Amount, earlier: list[Token]) -> None:
     for size in converted(Decimal(1), larger.units, amount.units):
         if size > 1 and size == size.to_integral_value() and 0 <= amount.value < size:
             amount.value += larger.value * size
-            amount.text, amount.gap, amount.digits = written([*earlier[start:], amount]), larger.gap, ""
+            amount.text, amount.gap, amount.digits = text_of([*earlier[start:], amount]), larger.gap, ""
             del earlier[start:]
             return

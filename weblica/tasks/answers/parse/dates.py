@@ -7,7 +7,7 @@ from datetime import date
 
 import regex
 
-from weblica.tasks.answers.parse.tokens import Token, at, written
+from weblica.tasks.answers.parse.tokens import Token, at, text_of
 
 _DOTTED = regex.compile(r"(\d{1,4})\.(\d\d?)\.(\d{1,4})")
 _MOST_FILLERS = 2
@@ -17,26 +17,26 @@ _Reading = tuple[int, int, int]
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class Day(Token):
+class Date(Token):
     """A date."""
 
     readings: frozenset[date]
     """03/04/2027 has two."""
 
 
-def with_days(tokens: Sequence[Token], language: str) -> list[Token]:
+def merge_dates(tokens: Sequence[Token], language: str) -> list[Token]:
     """Each date as one token."""
     result: list[Token] = []
-    place = 0
-    while place < len(tokens):
-        token = tokens[place]
-        readings, end = _date_at(tokens, place, language) if _is_part(token) else (frozenset(), place)
+    index = 0
+    while index < len(tokens):
+        token = tokens[index]
+        readings, end = _date_at(tokens, index, language) if _is_date_part(token) else (frozenset(), index)
         if readings:
-            start = place - _weekday_length(result)
-            del result[len(result) - (place - start) :]
-            token = Day("phrase", written(tokens[start:end]), tokens[start].gap, readings=readings)
+            start = index - _weekday_length(result)
+            del result[len(result) - (index - start) :]
+            token = Date("phrase", text_of(tokens[start:end]), tokens[start].gap, readings=readings)
         result.append(token)
-        place = end if readings else place + 1
+        index = end if readings else index + 1
     return result
 
 
@@ -51,39 +51,39 @@ def _weekday_length(earlier: Sequence[Token]) -> int:
     return 0
 
 
-def _is_part(token: Token) -> bool:
+def _is_date_part(token: Token) -> bool:
     return token.kind == "number" or token.has("month", "cardinal", "nth")
 
 
 def _date_at(tokens: Sequence[Token], start: int, language: str) -> tuple[frozenset[date], int]:
     if dotted := _DOTTED.fullmatch(tokens[start].text):
-        return _numeric(dotted[1], dotted[2], dotted[3], is_day_first=True), start + 1
-    places = [start]
-    while len(places) < 3 and (place := _next_part(tokens, places[-1])):
-        places.append(place)
-    if len(places) < 3:
+        return _numeric_dates(dotted[1], dotted[2], dotted[3], is_day_first=True), start + 1
+    indices = [start]
+    while len(indices) < 3 and (index := _next_part(tokens, indices[-1])):
+        indices.append(index)
+    if len(indices) < 3:
         return frozenset(), start
-    first, second, third = (tokens[place] for place in places)
-    end = places[-1] + 1
+    first, second, third = (tokens[index] for index in indices)
+    end = indices[-1] + 1
     if _is_year(first.text) and _is_suffix(at(tokens, end)):
         end += 1
-    between = {token.text for token in tokens[start + 1 : places[-1]] if token is not second}
+    between = {token.text for token in tokens[start + 1 : indices[-1]] if token is not second}
     if all(token.text.isdigit() for token in (first, second, third)):
-        is_one_date = len(between) == 1 and between < {"-", "/", "."} and places[-1] == start + 4
+        is_one_date = len(between) == 1 and between < {"-", "/", "."} and indices[-1] == start + 4
         is_day_first = between == {"."} or language != "en"
-        return _numeric(first.text, second.text, third.text, is_day_first) if is_one_date else frozenset(), end
+        return _numeric_dates(first.text, second.text, third.text, is_day_first) if is_one_date else frozenset(), end
     for year, month, day in ((third, second, first), (third, first, second), (first, second, third)):
         if _is_year(year.text) and month.sense.month:
-            return frozenset(_valid((int(year.text), month.sense.month, _day_number(day)))), end
+            return frozenset(_valid_dates((int(year.text), month.sense.month, _day_number(day)))), end
     return frozenset(), start
 
 
-def _next_part(tokens: Sequence[Token], place: int) -> int | None:
-    for later in range(place + 1, place + 2 + _MOST_FILLERS):
+def _next_part(tokens: Sequence[Token], index: int) -> int | None:
+    for later in range(index + 1, index + 2 + _MOST_FILLERS):
         token = at(tokens, later)
         if token.has("date_part", "ordinal"):
             continue
-        return later if _is_part(token) else None
+        return later if _is_date_part(token) else None
     return None
 
 
@@ -100,18 +100,18 @@ def _day_number(token: Token) -> int:
     return int(token.text) if token.text.isdigit() and len(token.text) <= 2 else token.sense.number
 
 
-def _numeric(first: str, second: str, third: str, is_day_first: bool) -> frozenset[date]:
+def _numeric_dates(first: str, second: str, third: str, is_day_first: bool) -> frozenset[date]:
     if len(first + second + third) > len("20270305"):
         return frozenset()
     if _is_year(first):
-        return frozenset(_valid((int(first), int(second), int(third))))
+        return frozenset(_valid_dates((int(first), int(second), int(third))))
     if not _is_year(third):
         return frozenset()
-    readings = list(_valid((int(third), int(second), int(first)), (int(third), int(first), int(second))))
+    readings = list(_valid_dates((int(third), int(second), int(first)), (int(third), int(first), int(second))))
     return frozenset(readings[:1] if is_day_first else readings)
 
 
-def _valid(*readings: _Reading) -> Iterator[date]:
+def _valid_dates(*readings: _Reading) -> Iterator[date]:
     for reading in readings:
         with suppress(ValueError, OverflowError):
             yield date(*reading)

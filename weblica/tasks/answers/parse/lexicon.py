@@ -16,7 +16,7 @@ from babel import Locale, localedata
 from unicode_rbnf import FormatPurpose, RbnfEngine
 
 from weblica.core.vocabulary import concepts
-from weblica.tasks.answers.parse.tokens import Sense, Token, fold, unpointed, written
+from weblica.tasks.answers.parse.tokens import Sense, Token, normalize, text_of, unpointed
 from weblica.tasks.answers.parse.units import UNITS
 
 LATIN = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "cs", "sv", "tr", "id", "vi")
@@ -44,23 +44,23 @@ _Senses = dict[str, Sense]
 """Of one phrase, by language."""
 
 
-def with_senses(tokens: Sequence[Token], usual: str) -> tuple[list[Token], str]:
+def merge_phrases(tokens: Sequence[Token], default_language: str) -> tuple[list[Token], str]:
     """Each known phrase as one token with its sense, and the text's language, which is `usual` if nothing tells."""
     is_latin = not _OTHER_SCRIPT.search("".join(token.text for token in tokens))
     lexicon = _lexicon(LATIN if is_latin else LANGUAGES)  # the other languages take as long again to load
-    known = [lexicon.phrases_at(tokens, place) for place in range(len(tokens))]
-    language = _language(known, usual)
+    known = [lexicon.phrases_at(tokens, index) for index in range(len(tokens))]
+    language = _detect_language(known, default_language)
     result: list[Token] = []
-    place = 0
-    while place < len(tokens):
-        token, length = tokens[place], 1
-        for size, senses in known[place]:
-            text = written(tokens[place : place + size])
-            if sense := _sense(text, senses, (language, usual, "en")):
+    index = 0
+    while index < len(tokens):
+        token, length = tokens[index], 1
+        for size, senses in known[index]:
+            text = text_of(tokens[index : index + size])
+            if sense := _choose_sense(text, senses, (language, default_language, "en")):
                 token, length = Token(token.kind if size == 1 else "phrase", text, token.gap, token.points, sense), size
                 break
         result.append(token)
-        place += length
+        index += length
     return result, language
 
 
@@ -80,8 +80,8 @@ class _Lexicon:
     def phrases_at(self, tokens: Sequence[Token], start: int) -> list[tuple[int, _Senses]]:
         """With their lengths in tokens, the longest first."""
         found, phrase = [], ""
-        for place in range(start, len(tokens)):
-            token = tokens[place]
+        for index in range(start, len(tokens)):
+            token = tokens[index]
             if type(token) is not Token:
                 break
             text = token.text.removeprefix("0") or "0"  # for 03月
@@ -89,28 +89,28 @@ class _Lexicon:
             if not self._begins_one(phrase):
                 break
             if phrase in self._senses:
-                found.append((place - start + 1, self._senses[phrase]))
+                found.append((index - start + 1, self._senses[phrase]))
         return found[::-1]
 
     def _begins_one(self, start: str) -> bool:
-        place = bisect_left(self._sorted, start)
-        return place < len(self._sorted) and self._sorted[place].startswith(start)
+        index = bisect_left(self._sorted, start)
+        return index < len(self._sorted) and self._sorted[index].startswith(start)
 
 
 _lexicon = cache(_Lexicon)
 
 
-def _language(known: list[list[tuple[int, _Senses]]], usual: str) -> str:
+def _detect_language(known: list[list[tuple[int, _Senses]]], default_language: str) -> str:
     """The one that knows the most phrases. Units, which all languages abbreviate alike, have no say."""
     votes: Counter[str] = Counter()
     for phrases in filter(None, known):
         _, senses = phrases[0]
         if "any" not in senses:
             votes.update(language for language, sense in senses.items() if sense.roles)
-    return max((usual, *LANGUAGES), key=votes.__getitem__)
+    return max((default_language, *LANGUAGES), key=votes.__getitem__)
 
 
-def _sense(phrase: str, senses: _Senses, preferred: tuple[str, ...]) -> Sense | None:
+def _choose_sense(phrase: str, senses: _Senses, preferred: tuple[str, ...]) -> Sense | None:
     """A phrase of a language that the text is not in still counts, if it is too long to be a coincidence."""
     found = [senses[language] for language in preferred if language in senses][:1]
     if not found and len(phrase) >= (2 if _OTHER_SCRIPT.match(phrase) else 5):
@@ -119,10 +119,10 @@ def _sense(phrase: str, senses: _Senses, preferred: tuple[str, ...]) -> Sense | 
         found = [sense for sense in senses.values() if sense.units and not sense.roles and not phrase.isascii()]
     if "any" in senses:
         found.append(senses["any"])
-    return reduce(_both, found) if found else None
+    return reduce(_union, found) if found else None
 
 
-def _both(one: Sense, other: Sense) -> Sense:
+def _union(one: Sense, other: Sense) -> Sense:
     return Sense(
         one.roles | other.roles,
         one.before | other.before,
@@ -138,7 +138,7 @@ def _phrases(language: str) -> dict[str, Sense]:
     entries = [*_vocabulary(language), *_unit_words(language)]
     if language != "any":
         entries += [*_months(language), *_weekdays(language), *_unit_names(language), *_number_words(language)]
-    folded = unpointed(fold("\n".join(phrase for phrase, _ in entries))).split("\n")
+    folded = unpointed(normalize("\n".join(phrase for phrase, _ in entries))).split("\n")
     phrases: dict[str, Sense] = {}
     for phrase, (_, sense) in zip(folded, entries, strict=True):
         phrase = " ".join(phrase.split())
@@ -146,7 +146,7 @@ def _phrases(language: str) -> dict[str, Sense]:
         if earlier is None:
             phrases[phrase] = sense
         elif not (sense.units and earlier.roles & {"common", "article"}):  # "10 in stock" has no inches
-            phrases[phrase] = _both(earlier, sense)
+            phrases[phrase] = _union(earlier, sense)
     return phrases
 
 

@@ -6,12 +6,12 @@ from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
-from weblica.tasks.answers.parse.amounts import Amount, with_amounts
-from weblica.tasks.answers.parse.dates import Day, with_days
-from weblica.tasks.answers.parse.lexicon import with_senses
-from weblica.tasks.answers.parse.tokens import Token, fold, split
+from weblica.tasks.answers.parse.amounts import Amount, merge_amounts
+from weblica.tasks.answers.parse.dates import Date, merge_dates
+from weblica.tasks.answers.parse.lexicon import merge_phrases
+from weblica.tasks.answers.parse.tokens import Token, normalize, tokenize
 
-Quantity = Amount | Day
+Quantity = Amount | Date
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -34,19 +34,19 @@ class ParsedText(NamedTuple):
         return [token for token in self.tokens if isinstance(token, Amount)]
 
     @property
-    def days(self) -> list[Day]:
-        return [token for token in self.tokens if isinstance(token, Day)]
+    def days(self) -> list[Date]:
+        return [token for token in self.tokens if isinstance(token, Date)]
 
 
-def read(tokens: Sequence[Token], usual: str = "en") -> ParsedText:
+def parse_tokens(tokens: Sequence[Token], default_language: str = "en") -> ParsedText:
     """`usual` is the language to assume if the words do not tell."""
-    known, language = with_senses(tokens, usual)
-    return ParsedText(with_amounts(with_days(known, language), language), language)
+    known, language = merge_phrases(tokens, default_language)
+    return ParsedText(merge_amounts(merge_dates(known, language), language), language)
 
 
 @lru_cache(maxsize=256)
-def read_text(text: str) -> ParsedText:
-    return read(split(fold(text)))
+def parse_text(text: str) -> ParsedText:
+    return parse_tokens(tokenize(normalize(text)))
 
 
 def amounts(text: str) -> tuple[Amount, ...]:
@@ -57,18 +57,18 @@ def amounts(text: str) -> tuple[Amount, ...]:
 
 @lru_cache(maxsize=64)
 def all_amounts(text: str) -> tuple[Amount, ...]:
-    found = with_amounts(*with_senses(split(fold(text)), "en"))
+    found = merge_amounts(*merge_phrases(tokenize(normalize(text)), "en"))
     return tuple(token for token in found if isinstance(token, Amount) and not token.value.is_nan())
 
 
 @lru_cache(maxsize=64)
 def dates(text: str) -> tuple[frozenset[date], ...]:
     """Each date's readings: 03/04/2027 has two."""
-    found = with_days(*with_senses(split(fold(text)), "en"))
-    return tuple(token.readings for token in found if isinstance(token, Day))
+    found = merge_dates(*merge_phrases(tokenize(normalize(text)), "en"))
+    return tuple(token.readings for token in found if isinstance(token, Date))
 
 
 def is_same(given: Token, wanted: Quantity) -> bool:
-    if isinstance(wanted, Day):
-        return isinstance(given, Day) and wanted.readings <= given.readings
+    if isinstance(wanted, Date):
+        return isinstance(given, Date) and wanted.readings <= given.readings
     return isinstance(given, Amount) and given.equals(wanted)

@@ -113,10 +113,10 @@ class Token:
         return not self.sense.roles.isdisjoint(roles)
 
 
-NOTHING = Token("mark", "", "\n")
+NO_TOKEN = Token("mark", "", "\n")
 
 
-def fold(text: str) -> str:
+def normalize(text: str) -> str:
     """In lower case and ASCII digits, with one kind of dash and one minus."""
     before, after = _rewrites()
     for pattern, replacement in before:
@@ -127,7 +127,7 @@ def fold(text: str) -> str:
     return text
 
 
-def split(folded: str) -> list[Token]:
+def tokenize(folded: str) -> list[Token]:
     tokens, end = [], 0
     for match in _TOKEN.finditer(folded):
         token = Token(cast(_Kind, match.lastgroup), match[0], folded[end : match.start()])
@@ -146,7 +146,7 @@ def words(text: str) -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def name_tokens(text: str) -> tuple[Token, ...]:
     """Those by which a name is known."""
-    found = [token for token in split(fold(text)) if is_significant(token)]
+    found = [token for token in tokenize(normalize(text)) if is_significant(token)]
     has_article = len(found) > 1 and found[0].text in _ARTICLES
     return tuple(found[has_article:])
 
@@ -159,13 +159,13 @@ def unpointed(text: str) -> str:
     return unicodedata.normalize("NFC", _VOWEL_POINT.sub("", unicodedata.normalize("NFD", text)))
 
 
-def written(tokens: Iterable[Token]) -> str:
+def text_of(tokens: Iterable[Token]) -> str:
     return "".join((" " if token.gap else "") + token.text for token in tokens).strip(" ")
 
 
-def at(tokens: Sequence[Token], place: int) -> Token:
+def at(tokens: Sequence[Token], index: int) -> Token:
     """`NOTHING` beyond either end."""
-    return tokens[place] if 0 <= place < len(tokens) else NOTHING
+    return tokens[index] if 0 <= index < len(tokens) else NO_TOKEN
 
 
 @cache
