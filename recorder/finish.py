@@ -1,11 +1,15 @@
 """Turns a spool into a snapshot: learns the rules, takes out the secrets, and packs it."""
 
 import asyncio
+import re
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from weblica.core.errors import WeblicaError
+from weblica.core.errors import InputError, WeblicaError
 from weblica.core.flow import Flow
+from weblica.core.io.files import StrPath, changing, fresh_path
 from weblica.core.progress import Progress
 from weblica.env.session import SessionConfig
 from weblica.http.rules import Rules
@@ -15,6 +19,8 @@ from weblica.recorder.rules.probe import Prober
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.format.writer import write_snapshot
+from weblica.snapshots.library.library import in_library, name_of
+from weblica.snapshots.library.revise import succeed
 from weblica.snapshots.redaction import Mask, redacted
 
 LEARNING_ROUNDS = 3
@@ -84,3 +90,69 @@ def pack(spool: Spool, output: Path, keep_secrets: bool) -> Mask | None:
         raise DiskFailed(f"Cannot write {output}: {error.strerror}", spool) from None
     spool.remove()
     return mask
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A file at `path` is replaced only if it is one of the recording's `parents`, which is then kept, or by `force`."""
+
+    path: Path
+    force: bool = False
+    parents: tuple[str, ...] = ()
+    name: str | None = None
+    """In the library, if not the file's stem."""
+    is_draft: bool = False
+    """Whether it is left to the caller to file the recording or to remove it."""
+
+    def free_name(self) -> Path:
+        """`path` if nothing is there, and else a fresh name beside its file."""
+        if not self.path.exists():
+            return self.path
+        file = self.path.resolve() if self.path.is_symlink() else self.path
+        return fresh_path(str(file.with_suffix("")), file.suffix)
+
+    def move_into_place(self, packed: Path) -> tuple[Path, list[str]]:
+        """Moves a file from its free name to `path`. Returns where it is, and a warning if it had to stay."""
+        if packed == self.path:
+            return packed, []
+        try:
+            with changing(self.path):
+                if self._holds_parent():
+                    with Snapshot(self.path) as parent:
+                        succeed(parent, packed)
+                elif self.force:
+                    packed.replace(self.path.resolve())
+                else:
+                    return packed, [f"{self.path} changed meanwhile, so it is left as it is."]
+        except WeblicaError as error:
+            return packed, [str(error)]
+        except OSError as error:
+            return packed, [f"{self.path} cannot be replaced: {error.strerror}."]
+        return self.path, []
+
+    def _holds_parent(self) -> bool:
+        with suppress(InputError), Snapshot(self.path) as present:
+            return present.digest in self.parents
+        return False
+
+
+def output_path(output: StrPath | None, url: str, force: bool) -> Path:
+    if output is None:
+        return fresh_path(re.sub(r"[^\w.-]+", "-", (urlsplit(url).hostname or "site").removeprefix("www.")), ".wacz")
+    if (path := Path(output)).is_dir():
+        raise InputError(f"{path} is a folder. Give -o a file's name, such as {path / 'site.wacz'}.")
+    if in_library(path):
+        raise InputError(f"{path} is in the library, whose files never change. Choose another place with -o.")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
+    return path
+
+
+def child_destination(base: Snapshot, called: str, output: StrPath | None, force: bool) -> Destination:
+    """The library's own file is never replaced: a new one is made, which takes over its name there."""
+    if output is None and in_library(base.path):
+        name = name_of(base.path, called)
+        return Destination(fresh_path(name, ".wacz"), name=name)
+    if output is None or (Path(output).resolve() == base.path.resolve() and not in_library(base.path)):
+        return Destination(base.path, parents=(base.digest,))
+    return Destination(output_path(output, "", force), force)

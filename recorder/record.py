@@ -2,14 +2,12 @@
 
 import asyncio
 import errno
-import re
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
-from urllib.parse import urlsplit
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
 from weblica.core.exchange import Exchange, header
@@ -24,18 +22,17 @@ from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import read_misses
 from weblica.env.web.record_on_miss import Fetched, add_fetched
 from weblica.recorder.check import Check, FlowSource, check_async
-from weblica.recorder.destination import Destination
 from weblica.recorder.drivers.flow import StepFailed, start_of
 from weblica.recorder.drivers.headed import drive_headed
 from weblica.recorder.drivers.proxy import drive_listening
 from weblica.recorder.extend import extension_plan, live_config_for, warn_still_missing, warn_unrecorded
-from weblica.recorder.finish import DiskFailed, learn_rules, pack, pack_job
+from weblica.recorder.finish import Destination, DiskFailed, child_destination, learn_rules, output_path, pack, pack_job
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import in_library, name_of, remember
+from weblica.snapshots.library.library import remember
 from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.sightings import typed_passwords
 
@@ -138,16 +135,6 @@ async def record_new(
     return await _run_job(
         job, manual_driver or plan.drive, Destination(path, force, is_draft=not library), keep_secrets
     )
-
-
-def child_destination(base: Snapshot, called: str, output: StrPath | None, force: bool) -> Destination:
-    """The library's own file is never replaced: a new one is made, which takes over its name there."""
-    if output is None and in_library(base.path):
-        name = name_of(base.path, called)
-        return Destination(fresh_path(name, ".wacz"), name=name)
-    if output is None or (Path(output).resolve() == base.path.resolve() and not in_library(base.path)):
-        return Destination(base.path, parents=(base.digest,))
-    return Destination(output_path(output, "", force), force)
 
 
 def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
@@ -266,18 +253,6 @@ def _recover_fetched(fetched: Fetched, output: StrPath | None, force: bool) -> P
         return add_fetched(fetched.snapshot, [fetched.spool])
     fetched.save_as(path := output_path(output, "", force))
     remember(path)
-    return path
-
-
-def output_path(output: StrPath | None, url: str, force: bool) -> Path:
-    if output is None:
-        return fresh_path(re.sub(r"[^\w.-]+", "-", (urlsplit(url).hostname or "site").removeprefix("www.")), ".wacz")
-    if (path := Path(output)).is_dir():
-        raise InputError(f"{path} is a folder. Give -o a file's name, such as {path / 'site.wacz'}.")
-    if in_library(path):
-        raise InputError(f"{path} is in the library, whose files never change. Choose another place with -o.")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
     return path
 
 
