@@ -1,11 +1,14 @@
-"""`record --urls`: many sites, side by side. A site's file appears only once it replays, which is what resuming goes by."""
+"""`record --urls`: records many sites side by side.
+
+A site's file appears only once it has passed its check, so a later run resumes by skipping the files that exist.
+"""
 
 import asyncio
 import hashlib
 import os
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -31,13 +34,17 @@ from weblica.snapshots.redaction import Given, Mask
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
 
-DEADLINE_S, DEADLINE_PER_PAGE_S = 300, 5
+DEADLINE_S = 300
+DEADLINE_PER_PAGE_S = 5
 MOST_JOBS = 4
-UNFINISHED, NOT_REPLAYING = ".unfinished", "does-not-replay"
+UNFINISHED = ".unfinished"
+NOT_REPLAYING = "does-not-replay"
 
 
 @dataclass
 class SiteOutcome:
+    """What became of one address of the list."""
+
     url: str
     outcome: Outcome
     reason: str = ""
@@ -46,6 +53,8 @@ class SiteOutcome:
 
 @dataclass
 class Batch:
+    """The result of `record --urls`: each site's outcome, and the totals."""
+
     ok: bool
     """Whether any site was recorded."""
     folder: str
@@ -56,7 +65,7 @@ class Batch:
     failures: dict[str, int]
     sites: list[SiteOutcome]
     warnings: list[str]
-    """What in the list was taken for a heading, or for another column."""
+    """About the parts of the list that were skipped as a heading or as another column."""
 
 
 async def record_many(
@@ -72,33 +81,35 @@ async def record_many(
     progress: Progress = quiet,
     **options: Unpack[LiveOptions],
 ) -> Batch:
-    """Records the addresses in the file `urls`, except, without `force`, those that `folder` has already."""
+    """Records each address in the file `urls` into `folder`. Without `force`, recorded sites are skipped."""
     warnings: list[str] = []
-    options, sites = checked_options(options, LiveOptions), read_list(urls, warnings.append)
-    check_exploring(explore, rate, False)
-    live_plan("http://localhost/", options)  # a bad option is the user's to mend, and no site's failure
+    options = checked_options(options, LiveOptions)
+    sites = read_list(urls, warnings.append)
+    check_exploring(explore, rate, allow_writes=False)
+    live_plan("http://localhost/", options)  # refuses a bad option here, before it fails every site
     seconds = DEADLINE_S + DEADLINE_PER_PAGE_S * explore if deadline is None else deadline
     if not seconds > 0:
         raise InputError("--deadline is in seconds, and must be above 0.")
-    place = Path(folder or fresh_path("sites"))
+    out_folder = Path(folder or fresh_path("sites"))
 
     async def record(url: str, draft: Path) -> Recorded:
-        """It is filed in the library only once it is known to replay."""
+        """Records a draft, which enters the library only once it is known to replay."""
         plan = RecordingPlan(url, scroll_page=True, explore=explore, rate=rate)
         return await record_new(plan, draft, options, keep_secrets, library=False)
 
-    with claimed(place):
+    with claimed(out_folder):
         for url, site in sites.items():
-            if not site and not force and (path := place / file_name(url)).exists():
-                sites[url] = SiteOutcome(url, "recorded", path=str(path))
+            if not site and not force and (out_folder / file_name(url)).exists():
+                sites[url] = SiteOutcome(url, "recorded", path=str(out_folder / file_name(url)))
         resumed = sum(site.outcome == "recorded" for site in sites.values() if site)
         waiting = [url for url, site in sites.items() if not site]
-        progress(f"Recording {len(waiting)} of {len(sites)} sites into {place}")
-        slots, hosts = asyncio.Semaphore(envs or min(MOST_JOBS, os.cpu_count() or 1)), dict[str, asyncio.Lock]()
+        progress(f"Recording {len(waiting)} of {len(sites)} sites into {out_folder}")
+        slots = asyncio.Semaphore(envs or min(MOST_JOBS, os.cpu_count() or 1))
+        host_locks = defaultdict[str, asyncio.Lock](asyncio.Lock)  # one recording a host, or `rate` would not hold
 
         async def record_in_turn(url: str) -> None:
-            async with hosts.setdefault(urlsplit(url).netloc, asyncio.Lock()), slots:  # one at a time keeps the pace
-                sites[url] = site = await _record_site(url, place, record, seconds)
+            async with host_locks[urlsplit(url).netloc], slots:
+                sites[url] = site = await _record_site(url, out_folder, record, seconds)
             progress(f"{sum(map(bool, sites.values()))} of {len(sites)}: {_masked(url)}: {site.outcome}")
 
         async with Runtime.shared(), asyncio.TaskGroup() as group:
@@ -109,11 +120,20 @@ async def record_many(
     warnings = Mask(Given(addresses=tuple(sites))).json(warnings)
     failures = Counter[str](site.outcome for site in done if site.outcome != "recorded")
     recorded = len(done) - failures.total()
-    return Batch(recorded > 0, str(place), recorded, resumed, recorded / len(done), dict(failures), done, warnings)
+    return Batch(
+        ok=recorded > 0,
+        folder=str(out_folder),
+        recorded=recorded,
+        resumed=resumed,
+        yield_rate=recorded / len(done),
+        failures=dict(failures),
+        sites=done,
+        warnings=warnings,
+    )
 
 
 def read_list(path: StrPath, warn: Progress = quiet) -> dict[str, SiteOutcome | None]:
-    """Each address once, in order. One that is no address has its outcome already."""
+    """The list's addresses, each once and in order. A bad line maps to its outcome, and the others to None."""
     sites: dict[str, SiteOutcome | None] = {}
     first_with_name: dict[str, str] = {}
     for listed, problem in read_urls(path, warn):
@@ -142,7 +162,10 @@ def _without_secrets(site: SiteOutcome, given: Given) -> SiteOutcome:
 
 
 def file_name(url: str) -> str:
-    """It depends on the address alone, so the list may change between runs, and not on the secrets in that."""
+    """The name of a site's snapshot. It depends only on the address, so the list may change between runs.
+
+    The address is masked first, so that the name gives no secret away.
+    """
     url = _masked(url)
     parts = urlsplit(url)
     if url == f"https://{parts.hostname}/" and re.fullmatch(r"[a-z\d][a-z\d.-]{,100}", parts.netloc):
@@ -153,7 +176,7 @@ def file_name(url: str) -> str:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Keeps a second run out, and clears away what is unfinished, before and after."""
+    """Locks the folder against a second run, and removes unfinished recordings before and after."""
     scratch = folder / UNFINISHED
     with lock_folder(scratch, private=True, output=folder):
         for leftover in scratch.iterdir():
@@ -174,7 +197,8 @@ async def _record_site(
     try:
         async with asyncio.timeout(seconds):
             recorded = await record(url, draft)
-            if (task := asyncio.current_task()) and task.cancelling():  # a recording saves what it has, and returns
+            task = asyncio.current_task()
+            if task and task.cancelling():  # a cancelled recording saves what it has, and returns as usual
                 raise asyncio.CancelledError
         return _finish_site(url, recorded, draft, folder)
     except TimeoutError:
@@ -187,22 +211,25 @@ async def _record_site(
         return SiteOutcome(url, "failed", error.without_spool)
     except WeblicaError as error:
         return SiteOutcome(url, "failed", str(error))
-    except Exception as error:  # noqa: BLE001 - whatever one site sets off must not cost the others
+    except Exception as error:  # noqa: BLE001 - one site's failure must not end the others
         return SiteOutcome(url, "failed", repr(error))
     finally:
         draft.unlink(missing_ok=True)
 
 
 def _finish_site(url: str, recorded: Recorded, draft: Path, folder: Path) -> SiteOutcome:
-    unfit = folder / NOT_REPLAYING / draft.name
+    """Moves a draft that replays into `folder` and the library. One that does not is set aside for the user to see."""
     if (recorded.start_status or 0) >= 400:
         return SiteOutcome(url, "unreachable", f"It answers with status {recorded.start_status}.")
+    aside = folder / NOT_REPLAYING / draft.name
     if not recorded.check or not recorded.check.ok:
-        unfit.parent.mkdir(exist_ok=True)
-        reason = f"{_first_problem(recorded.check)} See `weblica check {unfit}`."
-        return SiteOutcome(url, "does not replay", reason, str(draft.replace(unfit)))
-    unfit.unlink(missing_ok=True)
-    remember(path := draft.replace(folder / draft.name))
+        aside.parent.mkdir(exist_ok=True)
+        draft.replace(aside)
+        reason = f"{_first_problem(recorded.check)} See `weblica check {aside}`."
+        return SiteOutcome(url, "does not replay", reason, str(aside))
+    aside.unlink(missing_ok=True)
+    path = draft.replace(folder / draft.name)
+    remember(path)
     return SiteOutcome(url, "recorded", path=str(path))
 
 
@@ -212,8 +239,6 @@ def _first_problem(check: Check | None) -> str:
             return flow.error.partition("\n")[0]
         if miss := next((miss for miss in flow.misses if miss["same_site"]), None):
             return f"It misses {miss['method']} {miss['url']}."
-    return (
-        "Its screens differ from run to run."
-        if check and not check.identical
-        else "Its screens are not the recorded ones."
-    )
+    if check and not check.identical:
+        return "Its screens differ from run to run."
+    return "Its screens are not the recorded ones."

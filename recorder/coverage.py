@@ -1,4 +1,4 @@
-"""How much of what the replayed screens offer was recorded. Links are looked up; nothing is clicked."""
+"""Measures how many of the links on replayed screens lead to recorded pages. Links are looked up, never clicked."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -16,20 +16,25 @@ _MOST_REDIRECTS = 20
 
 @dataclass
 class PageCoverage:
+    """What one page offers, and which of that the snapshot lacks."""
+
     url: str
     links: int
-    """Different web addresses that its screens link to."""
+    """The number of distinct URLs that the page links to."""
     missing_links: list[str]
     missing_requests: list[str]
-    """What the page itself asked for in vain."""
+    """The page's own requests that missed."""
     other_controls: int
-    """Buttons and fields. What they would ask for cannot be told without using them."""
+    """The number of buttons and fields, whose requests cannot be known without using them."""
 
 
 class Coverage:
+    """Collects the links and misses of each page that a check replays."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._links: dict[str, dict[str, bool]] = {}
+        """For each page and each of its links, whether the link was recorded every time that it was seen."""
         self._others: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._missed: dict[str, set[str]] = defaultdict(set)
 
@@ -48,11 +53,12 @@ class Coverage:
 
     @property
     def share(self) -> float:
+        """The share of all links that lead to a recorded page, or 1 if there are none."""
         verdicts = [recorded for links in self._links.values() for recorded in links.values()]
         return sum(verdicts) / len(verdicts) if verdicts else 1.0
 
     def add(self, visit: int | None, results: Sequence[StepResult], marks: Sequence[Sequence[Mark]]) -> None:
-        """One run of a flow. Unless it is that of a stored `visit`, its screens are judged as if it made no writes."""
+        """Adds the screens of one run of a flow. A flow that is not a stored `visit` is taken to make no writes."""
         index = self._snapshot.index
         entries = index.in_visit(visit) if visit is not None and marks else []
         write_steps = [entry.exchange.asked.step for entry in entries if entry.role == "write"]
@@ -74,18 +80,19 @@ class Coverage:
                 links[link] = links.get(link, True) and recorded
 
     def _is_recorded(self, url: str, made: Counter[str]) -> bool:
-        snapshot = self._snapshot
+        """Whether a click on this link, and its redirects, would get a response after the writes `made`."""
         for _ in range(_MOST_REDIRECTS):
-            key = snapshot.rules.signature(Request("GET", _document(url))).key
-            if not (usable := [entry for entry in snapshot.index.with_key(key) if self._serves(entry, made)]):
+            key = self._snapshot.rules.signature(Request("GET", _document(url))).key
+            usable = [entry for entry in self._snapshot.index.with_key(key) if self._serves(entry, made)]
+            if not usable:
                 return False
             entry = max(usable, key=lambda entry: entry.state)
             location = header(entry.exchange.headers, "location")
             if entry.exchange.status // 100 != 3 or not location or entry.role == "write":
                 return True
-            if (target := urljoin(url, location)) == url:
+            if urljoin(url, location) == url:
                 return any(entry.exchange.status // 100 != 3 for entry in usable)
-            url = target
+            url = urljoin(url, location)
         return False
 
     def _serves(self, entry: Entry, made: Counter[str]) -> bool:

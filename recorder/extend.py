@@ -1,4 +1,4 @@
-"""`record --into`: how a recording goes on from a snapshot."""
+"""`record --into`: plans the visits that extend a snapshot, and warns of the logged misses that remain."""
 
 from collections import Counter
 from dataclasses import replace
@@ -9,6 +9,7 @@ from weblica.core.urls import origin_of, web_url
 from weblica.env.make import LiveOptions, live_plan
 from weblica.env.session import SessionConfig
 from weblica.env.web.miss_log import LoggedMiss
+from weblica.http.rules import Rules
 from weblica.recorder.explore.misses import is_safe, needs_writes
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.plan import EXPLORING, RecordingPlan
@@ -16,6 +17,7 @@ from weblica.snapshots.format.reader import Snapshot
 
 
 def live_config_for(base: Snapshot, url: str | None, options: LiveOptions) -> SessionConfig:
+    """The settings for visiting the site of `base` again. Options that contradict the snapshot are refused."""
     manifest = base.manifest
     if fixed := sorted(options.keys() & {"viewport", "locale", "timezone"}):
         raise InputError(f"A snapshot keeps the {fixed[0]} it was recorded with. Leave out --{fixed[0]}.")
@@ -36,6 +38,7 @@ def live_config_for(base: Snapshot, url: str | None, options: LiveOptions) -> Se
 
 
 def extension_plan(base: Snapshot, plan: RecordingPlan, misses: list[LoggedMiss]) -> RecordingPlan:
+    """`plan`, with the pages that `base` has explored already and the logged misses that are safe to fetch."""
     explored = {number for number, visit in enumerate(base.manifest.visits) if visit.title == EXPLORING}
     pages = frozenset(
         exchange.request.url
@@ -53,27 +56,29 @@ def extension_plan(base: Snapshot, plan: RecordingPlan, misses: list[LoggedMiss]
 
 
 def warn_unrecorded(job: RecordingJob, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
-    """A warning about the logged misses that the visits from `first_visit` on did not record."""
+    """A warning, if the visits from `first_visit` on did not record some of the logged misses."""
     rules = job.spool.rules
-    made = [exchange.request for exchange in job.spool.exchanges() if exchange.visit >= first_visit and exchange.status]
-    keys = {rules.signature(Request(request.method, request.url)).key for request in made}
-    left = {
-        f"{miss.method} {miss.url}"
-        for miss in misses
-        if rules.signature(Request(miss.method, miss.url)).key not in keys
-    }
+    new = [exchange for exchange in job.spool.exchanges() if exchange.visit >= first_visit and exchange.status]
+    keys = {_key(rules, exchange.request) for exchange in new}
+    left = {f"{miss.method} {miss.url}" for miss in misses if _key(rules, miss) not in keys}
     why = "writes, other sites, what robots.txt forbids and what needs a flow's writes first are left out"
     return [f"{len(left)} of the logged requests were not recorded, such as {min(left)}: {why}."] if left else []
 
 
+def _key(rules: Rules, request: Request | LoggedMiss) -> str:
+    return rules.signature(Request(request.method, request.url)).key
+
+
 def warn_still_missing(extended: Snapshot, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
-    """A warning about the logged misses that were recorded anew, but after no fewer writes than before."""
+    """A warning, if some logged misses were recorded again, but after no fewer writes than before."""
 
     def is_no_gain(miss: LoggedMiss) -> bool:
-        old, new = list[Counter[str]](), list[Counter[str]]()
-        for entry in extended.index.with_key(extended.rules.signature(Request(miss.method, miss.url)).key):
+        old: list[Counter[str]] = []
+        new: list[Counter[str]] = []
+        for entry in extended.index.with_key(_key(extended.rules, miss)):
             visit = entry.exchange.visit
-            (old if visit < first_visit else new).append(Counter(extended.index.writes(visit)[: entry.state]))
+            states = old if visit < first_visit else new
+            states.append(Counter(extended.index.writes(visit)[: entry.state]))
         return bool(new) and all(old) and all(any(before <= writes for before in old) for writes in new)
 
     left = {f"{miss.method} {miss.url}" for miss in misses if is_no_gain(miss)}

@@ -1,7 +1,8 @@
-"""Turns a spool into a snapshot: learns the rules, takes out the secrets, and packs it."""
+"""Turns a spool into a snapshot: learns the rules, redacts, packs, and moves the file into place."""
 
 import asyncio
 import re
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,10 @@ LEARNING_ROUNDS = 3
 
 
 class DiskFailed(WeblicaError):
-    """The spool is left for `weblica recover`. A job that removes its spools says `without_spool` instead."""
+    """A recording could not be written, and its spool is left for `weblica recover`.
+
+    A job that removes its spools shows the message `without_spool` instead.
+    """
 
     def __init__(self, problem: str, spool: Spool) -> None:
         super().__init__(f"{problem}. Mend that, then save what was recorded with `weblica recover {spool.folder}`.")
@@ -36,7 +40,10 @@ class DiskFailed(WeblicaError):
 
 
 async def learn_rules(spool: Spool, flows: dict[int, Flow], live: SessionConfig | None, progress: Progress) -> None:
-    """From the `flows` of these visits. `live` says how to reach the origin, if it is still there."""
+    """Learns the spool's rules by replaying `flows`, which are keyed by visit.
+
+    `live` says how to reach the site for probes, or is None if the site is gone.
+    """
     if not flows:
         return
     draft = spool.folder / "draft.wacz"
@@ -47,13 +54,14 @@ async def learn_rules(spool: Spool, flows: dict[int, Flow], live: SessionConfig 
             with Snapshot(draft) as snapshot:
                 rules, unfinished = await learn_from(snapshot, flows, attempt, prober, progress)
             spool.save_rules(Rules([*rules, *spool.rules.all]))
-            if not rules or not (flows := unfinished):
+            if not rules or not unfinished:
                 break
+            flows = unfinished
     draft.unlink()
 
 
-async def pack_job(job: RecordingJob, output: Path, keep_secrets: bool) -> Path:
-    """Returns where it went."""
+async def pack_job(job: RecordingJob, output: Path, keep_secrets: bool) -> None:
+    """Packs the job's spool. After a failure, the spool is kept only if it holds a response."""
     job.progress("Packing")
     if keep_secrets:
         job.update(redacted=False)
@@ -62,12 +70,11 @@ async def pack_job(job: RecordingJob, output: Path, keep_secrets: bool) -> Path:
     finally:
         if job.spool.folder.exists() and not job.spool.has_answers():
             job.spool.remove()
-    return output
 
 
 async def pack_aside(spool: Spool, output: Path, keep_secrets: bool) -> Mask | None:
-    """As `pack`. It runs to its end even if cancelled, and leaves the event loop to other recordings."""
-    packing = asyncio.ensure_future(asyncio.to_thread(pack, spool, output.resolve(), keep_secrets))
+    """Runs `pack` in a thread, so that other recordings go on. It runs to its end even if it is cancelled."""
+    packing = asyncio.ensure_future(asyncio.to_thread(pack, spool, output, keep_secrets))
     while not packing.done():
         with suppress(asyncio.CancelledError):
             await asyncio.wait([packing])
@@ -75,9 +82,10 @@ async def pack_aside(spool: Spool, output: Path, keep_secrets: bool) -> Mask | N
 
 
 def pack(spool: Spool, output: Path, keep_secrets: bool) -> Mask | None:
-    """Writes the snapshot and removes the spool. Returns the mask with the snapshot's stand-ins, if it has any."""
+    """Writes the snapshot and removes the spool. Returns the mask from secrets to stand-ins, if it redacted."""
     if not spool.has_answers():
         raise WeblicaError("Nothing was recorded: no request got an answer. Check the address and the proxy settings.")
+    output = output.resolve()
     mask = None
     try:
         if keep_secrets:
@@ -94,27 +102,30 @@ def pack(spool: Spool, output: Path, keep_secrets: bool) -> Mask | None:
 
 @dataclass(frozen=True)
 class Destination:
-    """A file at `path` is replaced only if it is one of the recording's `parents`, which is then kept, or by `force`."""
+    """Where a recording goes. It is packed under a free name first, so a failure to move it never loses it.
+
+    A file at `path` is replaced only with `force`, or if it is one of `parents`, which the library then keeps.
+    """
 
     path: Path
     force: bool = False
     parents: tuple[str, ...] = ()
     name: str | None = None
-    """In the library, if not the file's stem."""
+    """The snapshot's name in the library, if that is not the file's stem."""
     is_draft: bool = False
-    """Whether it is left to the caller to file the recording or to remove it."""
+    """A draft is not filed in the library: the caller files it or removes it."""
 
     def free_name(self) -> Path:
-        """`path` if nothing is there, and else a fresh name beside its file."""
+        """`path` if no file is there, and otherwise an unused name beside that file."""
         if not self.path.exists():
             return self.path
         file = self.path.resolve() if self.path.is_symlink() else self.path
         return fresh_path(str(file.with_suffix("")), file.suffix)
 
-    def move_into_place(self, packed: Path) -> tuple[Path, list[str]]:
-        """Moves a file from its free name to `path`. Returns where it is, and a warning if it had to stay."""
+    def move_into_place(self, packed: Path, warn: Callable[[str], None]) -> Path:
+        """Moves the packed file to `path`, or warns that it has to stay. Returns where it is."""
         if packed == self.path:
-            return packed, []
+            return packed
         try:
             with changing(self.path):
                 if self._holds_parent():
@@ -123,12 +134,14 @@ class Destination:
                 elif self.force:
                     packed.replace(self.path.resolve())
                 else:
-                    return packed, [f"{self.path} changed meanwhile, so it is left as it is."]
+                    warn(f"{self.path} changed meanwhile, so it is left as it is.")
+                    return packed
+            return self.path
         except WeblicaError as error:
-            return packed, [str(error)]
+            warn(str(error))
         except OSError as error:
-            return packed, [f"{self.path} cannot be replaced: {error.strerror}."]
-        return self.path, []
+            warn(f"{self.path} cannot be replaced: {error.strerror}.")
+        return packed
 
     def _holds_parent(self) -> bool:
         with suppress(InputError), Snapshot(self.path) as present:
@@ -137,9 +150,11 @@ class Destination:
 
 
 def output_path(output: StrPath | None, url: str, force: bool) -> Path:
+    """The file that `-o` names, if it may be written. Without `-o`, an unused name after the host of `url`."""
     if output is None:
         return fresh_path(re.sub(r"[^\w.-]+", "-", (urlsplit(url).hostname or "site").removeprefix("www.")), ".wacz")
-    if (path := Path(output)).is_dir():
+    path = Path(output)
+    if path.is_dir():
         raise InputError(f"{path} is a folder. Give -o a file's name, such as {path / 'site.wacz'}.")
     if in_library(path):
         raise InputError(f"{path} is in the library, whose files never change. Choose another place with -o.")
@@ -149,7 +164,11 @@ def output_path(output: StrPath | None, url: str, force: bool) -> Path:
 
 
 def child_destination(base: Snapshot, called: str, output: StrPath | None, force: bool) -> Destination:
-    """The library's own file is never replaced: a new one is made, which takes over its name there."""
+    """Where an extension of `base` goes: over the base's file, unless `output` names another.
+
+    A file in the library never changes. Its extension is a new file, which takes over its name there. `called` is the
+    base as the user named it.
+    """
     if output is None and in_library(base.path):
         name = name_of(base.path, called)
         return Destination(fresh_path(name, ".wacz"), name=name)

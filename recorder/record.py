@@ -1,4 +1,9 @@
-"""`record`: from a live site to a checked snapshot."""
+"""`record`: from a live site to a checked snapshot.
+
+Every recording takes the same steps, which `_run_job` lists: drive the site while the cache writes a spool, learn the
+rules, redact and pack, move the file into place, and check that it replays. `recover` packs the spool of a recording
+that was killed.
+"""
 
 import asyncio
 import errno
@@ -37,13 +42,15 @@ from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.sightings import typed_passwords
 
 Driver = Callable[[RecordingJob], Awaitable[None]]
-"""Adds visits to a job."""
+"""Browses the site, adding visits to the job: a recording plan, a person in a window, or another client."""
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 @dataclass
 class Recorded:
+    """The result of `record`: the snapshot's file, its size in responses and rules, and its check."""
+
     path: str
     digest: str
     responses: int
@@ -52,10 +59,10 @@ class Recorded:
     check: Check | None
     """None if the recording was cut short."""
     start_status: int | None = None
-    """Of the first page, after its redirects."""
+    """The HTTP status of the first page, after its redirects."""
     explored: int = 0
     blocked: list[str] = field(default_factory=list)
-    """The pages at which the site turned the explorer away."""
+    """The pages on which the site blocked the explorer."""
 
 
 async def record_async(
@@ -75,16 +82,18 @@ async def record_async(
     progress: Progress = quiet,
     **options: Unpack[LiveOptions],
 ) -> Recorded:
-    """Records each of `flows` as a fresh visitor, or with none, the page at `url` from top to bottom.
+    """Records each of `flows` as a fresh visitor. Without flows, it scrolls through the page at `url`.
 
-    Also goes through up to `explore` pages, at most `rate` a second. With `into`, it adds all this to that snapshot,
-    and the reads in the miss log `misses` too. The result and its parent are filed in the library.
+    It also explores up to `explore` pages, with at most `rate` actions a second. With `into`, the visits are added to
+    that snapshot, as are the reads in the miss log `misses`. The result and its parent are filed in the library.
     """
-    options, loaded = checked_options(options, LiveOptions), [load_flow(flow) for flow in flows]
+    options = checked_options(options, LiveOptions)
+    loaded = [load_flow(flow) for flow in flows]
     automatic = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
     manual_driver = _manual_driver(headed, listen, [name for name, given in automatic.items() if given])
     check_exploring(explore, rate, allow_writes)
-    plan = RecordingPlan(web_url(url) if url else "", loaded, not loaded, explore, rate, allow_writes)
+    page = web_url(url) if url else ""
+    plan = RecordingPlan(page, loaded, scroll_page=not loaded, explore=explore, rate=rate, allow_writes=allow_writes)
     if into is None:
         if misses is not None:
             raise InputError("--misses adds to a snapshot. Name that with --into X.wacz.")
@@ -97,11 +106,13 @@ async def record_async(
     with Snapshot(find_snapshot(into)) as base:
         if not (url or manual_driver or any(automatic.values())):
             raise InputError("Say what to add: an address, --flow, --explore, --misses, --headed or --listen.")
-        live, logged = live_config_for(base, url, options), [] if misses is None else read_misses(misses)
+        live = live_config_for(base, url, options)
+        logged = [] if misses is None else read_misses(misses)
         plan = replace(plan, page=plan.page or live.line.start_url, scroll_page=bool(url) and not loaded)
         drive = manual_driver or extension_plan(base, plan, logged).drive
         destination = child_destination(base, str(into), output, force)
-        job, first_visit = RecordingJob.begin(destination.path, live, progress, base), len(base.manifest.visits)
+        first_visit = len(base.manifest.visits)
+        job = RecordingJob.begin(destination.path, live, progress, base)
         remember(base.path)
 
     async def extend(job: RecordingJob) -> None:
@@ -110,7 +121,8 @@ async def record_async(
 
     recorded = await _run_job(job, extend, destination, keep_secrets)
     with Snapshot(Path(recorded.path)) as extended:
-        return replace(recorded, warnings=recorded.warnings + warn_still_missing(extended, first_visit, logged))
+        recorded.warnings += warn_still_missing(extended, first_visit, logged)
+    return recorded
 
 
 async def record_new(
@@ -124,17 +136,15 @@ async def record_new(
     progress: Progress = quiet,
     library: bool = True,
 ) -> Recorded:
-    """A snapshot with no parent, from arguments that have been checked."""
-    page, flows = plan.page, plan.flows
-    start = start_of(flows[0], page) if flows else page  # where episodes will begin
-    if start != page:
-        whole = [flow.model_copy(update={"start": start_of(flow, page)}) for flow in flows]
-        plan = replace(plan, flows=whole)
-    live, path = live_plan(start, options), output_path(output, page, force)
-    job = RecordingJob.begin(path, live, progress)
-    return await _run_job(
-        job, manual_driver or plan.drive, Destination(path, force, is_draft=not library), keep_secrets
-    )
+    """Records a snapshot that has no parent. The caller has checked the arguments."""
+    start_url = start_of(plan.flows[0], plan.page) if plan.flows else plan.page  # where episodes will begin
+    if start_url != plan.page:
+        flows = [flow.model_copy(update={"start": start_of(flow, plan.page)}) for flow in plan.flows]
+        plan = replace(plan, flows=flows)
+    live = live_plan(start_url, options)
+    destination = Destination(output_path(output, plan.page, force), force, is_draft=not library)
+    job = RecordingJob.begin(destination.path, live, progress)
+    return await _run_job(job, manual_driver or plan.drive, destination, keep_secrets)
 
 
 def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
@@ -146,44 +156,56 @@ def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
         raise InputError("--allow-writes is about exploring. Give --explore N too.")
 
 
-def _manual_driver(headed: bool, listen: int | None, others: list[str]) -> Driver | None:
-    """The driver of a recording that a person or another client makes."""
-    given = ["--headed"] * headed + ["--listen"] * (listen is not None)
-    if given and len(given := given + others) > 1:
-        remedy = "Record with one, then add the other with --into"
-        raise InputError(f"{given[0]} and {given[1]} cannot be combined. {remedy}.")
-    return partial(drive_listening, port=listen) if listen is not None else drive_headed if headed else None
+def _manual_driver(headed: bool, listen: int | None, other_flags: list[str]) -> Driver | None:
+    """The driver for `--headed` or `--listen`, if either was given. Neither goes with another way to drive."""
+    if not headed and listen is None:
+        return None
+    manual = {"--headed": headed, "--listen": listen is not None}
+    flags = [flag for flag, is_given in manual.items() if is_given] + other_flags
+    if len(flags) > 1:
+        raise InputError(
+            f"{flags[0]} and {flags[1]} cannot be combined. Record with one, then add the other with --into."
+        )
+    return drive_headed if listen is None else partial(drive_listening, port=listen)
 
 
 async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> Recorded:
-    """If it is cancelled, what was recorded is still saved, though never in place of an existing file."""
-    mask, say = Mask(job.given), job.progress
-    job.progress = lambda line: say(mask.text(line))
+    """Drives, learns, packs and checks. A cancelled job is still saved, but never replaces an existing file."""
+    mask = Mask(job.given)
+    progress = job.progress
+    job.progress = lambda line: progress(mask.text(line))
     async with Runtime.shared():
-        with lock_folder(job.spool.folder):  # which keeps `recover` out
+        with lock_folder(job.spool.folder):  # keeps `recover` out
             finished = await _drive_and_learn(job, drive, destination, keep_secrets)
-            saved = await pack_job(job, destination.free_name(), keep_secrets)
+            saved = destination.free_name()
+            await pack_job(job, saved, keep_secrets)
         if finished:
-            saved, remarks = destination.move_into_place(saved)
-            job.remarks += remarks
+            saved = destination.move_into_place(saved, job.remarks.append)
         if not destination.is_draft:
             remember(saved, destination.name if finished else None)
-        check = None
-        if finished:
-            try:
-                with suppress(asyncio.CancelledError):
-                    check = await check_async(saved, progress=job.progress)
-            except EnvError as error:
-                if destination.is_draft:
-                    raise
-                job.remarks.append(f"Its check could not be run. {error}")
-        recorded = summarize(saved, check)
-        warnings = recorded.warnings + mask.json(job.remarks)
-        return replace(recorded, warnings=warnings, explored=job.explored, blocked=mask.json(job.blocked))
+        check = await _check(job, saved, destination.is_draft) if finished else None
+        recorded = _summarize(saved, check, mask.json(job.remarks))
+        return replace(recorded, explored=job.explored, blocked=mask.json(job.blocked))
+
+
+async def _check(job: RecordingJob, path: Path, is_draft: bool) -> Check | None:
+    """Checks the saved snapshot. A check that is cancelled or cannot run costs no recording, except a draft."""
+    try:
+        with suppress(asyncio.CancelledError):
+            return await check_async(path, progress=job.progress)
+    except EnvError as error:
+        if is_draft:
+            raise
+        job.remarks.append(f"Its check could not be run. {error}")
+    return None
 
 
 async def _drive_and_learn(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> bool:
-    """Whether it came to its end. If it raises, the spool is gone, unless the disk is to blame."""
+    """Fills the spool and learns its rules. Returns False if it was cancelled with something worth saving.
+
+    After an error, the earlier visits are saved under another name, so that the same command can be run again. The
+    spool is removed, unless the disk failed: then it is left for `recover`.
+    """
     first_visit = len(job.spool.manifest.visits)
     try:
         try:
@@ -202,23 +224,19 @@ async def _drive_and_learn(job: RecordingJob, drive: Driver, destination: Destin
         if isinstance(error, WeblicaError):  # a failing step quotes the page and its address
             error.args = Mask(job.given, Given(passwords=typed_passwords(job.spool))).json(error.args)
         if new and isinstance(error, StepFailed | Blocked | InputError):
-            visits.discard(new[-1].visit)  # the one that failed is not worth a file by itself
+            visits.discard(new[-1].visit)  # the visit that failed is not worth a file by itself
         if visits and not destination.is_draft:
-            saved = await _save_unfinished(job, destination.path, keep_secrets)
-            _tell(error, f"What had been recorded is in {saved}.")
+            job.warn("The recording failed before its end, so it may lack content and rules.")
+            saved = fresh_path(f"{destination.path.with_suffix('')}-unfinished", ".wacz")
+            await pack_job(job, saved, keep_secrets)
+            _add_note(error, f"What had been recorded is in {saved}.")
         job.spool.remove()
         raise
     return True
 
 
-async def _save_unfinished(job: RecordingJob, path: Path, keep_secrets: bool) -> Path:
-    """Under a name of its own, so that the same command can be run again."""
-    job.warn("The recording failed before its end, so it may lack content and rules.")
-    return await pack_job(job, fresh_path(f"{path.with_suffix('')}-unfinished", ".wacz"), keep_secrets)
-
-
-def _tell(error: BaseException, note: str) -> None:
-    """The command prints only the message of an expected error, and a traceback has the notes of any other."""
+def _add_note(error: BaseException, note: str) -> None:
+    """Adds a note where the user will see it: the command prints only the message of a `WeblicaError`."""
     if isinstance(error, WeblicaError):
         error.args = (f"{error} {note}",)
     else:
@@ -234,45 +252,58 @@ def recover(
         raise InputError(f"{folder} is not an unfinished recording. Look for a folder whose name ends in .partial.")
     if fetched := Fetched.left_in(spool.folder):
         with fetched:
-            return summarize(_recover_fetched(fetched, output, force), None)
+            return _summarize(_recover_fetched(fetched, output, force))
     path = output_path(output or str(spool.folder.absolute()).removesuffix(".partial"), "", force)
     with lock_folder(spool.folder):
         manifest = spool.manifest
         warnings = (*manifest.warnings, "The recording was cut short, so it may lack content and rules.")
         spool.save_manifest(manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings))}))
         destination = Destination(path, force, manifest.parents)
-        pack(spool, (packed := destination.free_name()).resolve(), keep_secrets)
-    saved, remarks = destination.move_into_place(packed)
+        packed = destination.free_name()
+        pack(spool, packed, keep_secrets)
+    remarks: list[str] = []
+    saved = destination.move_into_place(packed, remarks.append)
     remember(saved)
-    recorded = summarize(saved, None)
-    return replace(recorded, warnings=recorded.warnings + remarks)
+    return _summarize(saved, remarks=remarks)
 
 
 def _recover_fetched(fetched: Fetched, output: StrPath | None, force: bool) -> Path:
     if output is None or Path(output).resolve() == fetched.snapshot.resolve():
         return add_fetched(fetched.snapshot, [fetched.spool])
-    fetched.save_as(path := output_path(output, "", force))
+    path = output_path(output, "", force)
+    fetched.save_as(path)
     remember(path)
     return path
 
 
-def summarize(path: Path, check: Check | None) -> Recorded:
+def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = ()) -> Recorded:
+    """Describes the snapshot at `path`. `remarks` are warnings about this run, which the snapshot does not keep."""
     with Snapshot(path) as snapshot:
-        manifest, exchanges = snapshot.manifest, list(snapshot.exchanges())
+        exchanges = list(snapshot.exchanges())
         answered = [exchange for exchange in exchanges if exchange.status]
-        warnings = [*manifest.warnings]
+        warnings = list(snapshot.manifest.warnings)
         warnings += [f"{e.request.url}: {e.note}." for e in exchanges if e.note and e.outcome != "failed"]
-        limited = {e.request.url for e in answered if e.status == 429 and same_site(e.request.url, manifest.start_url)}
-        if limited := limited - {e.request.url for e in answered if e.status != 429}:
+        served = {e.request.url for e in answered if e.status != 429}
+        never_served = {e.request.url for e in answered} - served
+        limited = [url for url in never_served if same_site(url, snapshot.manifest.start_url)]
+        if limited:
             warnings.append(f"A rate limit (429) blocked {len(limited)} of the requests, such as {min(limited)}.")
-        if (first := _first_page(answered)) and first.status >= 400:
+        first = _first_page(answered)
+        if first and first.status >= 400:
             warnings.append(f"The first page, {first.request.url}, answered with status {first.status}.")
-        counts = len(answered), len(snapshot.rules.all)
-        return Recorded(str(path), snapshot.digest, *counts, warnings, check, first.status if first else None)
+        return Recorded(
+            path=str(path),
+            digest=snapshot.digest,
+            responses=len(answered),
+            rules=len(snapshot.rules.all),
+            warnings=[*warnings, *remarks],
+            check=check,
+            start_status=first.status if first else None,
+        )
 
 
 def _first_page(answered: list[Exchange]) -> Exchange | None:
-    """A browser sends the login of an address only after a 401, so the answer to that counts."""
+    """The first page's response. A browser sends a URL's login only after a 401, so then the next one counts."""
     pages = [e for e in answered if e.request.is_navigation and e.status != 429 and e.status // 100 != 3]
     if len(pages) > 1 and pages[0].status == 401 and header(pages[1].request.headers, "authorization"):
         return pages[1]

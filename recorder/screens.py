@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from functools import reduce
 
 from PIL import Image, ImageChops
 
@@ -11,26 +12,28 @@ _FAINT = 24
 _FEW_TILES = 8
 """Room for a caret, a spinner, or the dots of a password's stand-in."""
 _WIDER_TILES = 3
-"""How much more room on its line another random value may take."""
+"""How many tiles wider, to either side, another random value may be drawn."""
 MOST_CHANGED = 0.1
+"""The largest `changed_share` at which a screen still counts as the recorded one."""
 
 
 def changed_share(recorded: bytes, replayed: bytes, redrawn: Iterable[bytes] = ()) -> float:
-    """Of the 16-pixel tiles that show anything in either screen, the share that differ. So blank space never helps.
+    """The share of 16-pixel tiles that differ. Tiles that are blank in both screens do not count.
 
-    `redrawn` are replayed screens with other random values. The tiles that differ among them are left out.
+    `redrawn` are replays of the screen with other random values. The tiles that differ among them are left out.
     """
     if recorded == replayed:
         return 0
     first, second = _picture(recorded), _picture(replayed)
     if first.size != second.size:
         return 1
-    changed = _tiles(ImageChops.difference(first, second))
-    drawn = changed.union(*(_tiles(ImageChops.difference(p, ImageChops.offset(p, 1, 1))) for p in (first, second)))
+    changed = _differing_tiles(first, second)
+    drawn = changed | _drawn_tiles(first) | _drawn_tiles(second)
     for other in map(_picture, redrawn):
-        random_tiles = _tiles(ImageChops.difference(second, other))
+        random_tiles = _differing_tiles(second, other)
         around = {tile + offset for tile in random_tiles for offset in range(-_WIDER_TILES, _WIDER_TILES + 1)}
-        changed, drawn = changed - around, drawn - around
+        changed -= around
+        drawn -= around
     return len(changed) / len(drawn) if len(changed) > _FEW_TILES else 0
 
 
@@ -38,7 +41,12 @@ def _picture(png: bytes) -> Image.Image:
     return Image.open(io.BytesIO(png)).convert("RGB")
 
 
-def _tiles(difference: Image.Image) -> set[int]:
-    red, green, blue = difference.split()
-    strong = ImageChops.lighter(ImageChops.lighter(red, green), blue).point(lambda level: 255 * (level >= _FAINT))
-    return {place for place, level in enumerate(strong.reduce(_TILE).tobytes()) if level}
+def _drawn_tiles(picture: Image.Image) -> set[int]:
+    """The tiles that are not blank: they change when the picture is shifted by a pixel."""
+    return _differing_tiles(picture, ImageChops.offset(picture, 1, 1))
+
+
+def _differing_tiles(one: Image.Image, other: Image.Image) -> set[int]:
+    largest_change = reduce(ImageChops.lighter, ImageChops.difference(one, other).split())
+    strong = largest_change.point(lambda level: 255 if level >= _FAINT else 0)
+    return {tile for tile, level in enumerate(strong.reduce(_TILE).tobytes()) if level}

@@ -22,13 +22,14 @@ from weblica.tasks.passwords import in_instruction
 
 
 def given_in(task: Task) -> Given:
-    """Its addresses, and the passwords that it shows to be such."""
+    """The parts of a task that may be secret: its addresses, and the texts that are known to be passwords."""
     actions = task.solution or ()
     addresses = [task.url, *(action.url for action in actions if isinstance(action, Goto))]
     return Given(addresses=tuple(filter(None, addresses)), passwords=tuple(known_passwords(task)))
 
 
 def masked_task(task: Task, mask: Mask) -> Task:
+    """The task with each secret that `mask` knows replaced by its stand-in."""
     fields = task.model_dump(mode="json", exclude={"snapshot"})
     masked = mask.json(fields)
     masked["instruction"] = _without_word_passwords(masked["instruction"], mask)
@@ -36,8 +37,13 @@ def masked_task(task: Task, mask: Mask) -> Task:
 
 
 def shareable(tasks: Iterable[Task]) -> list[Task]:
-    """Passwords get stand-ins where the snapshot lets those sign in. A task with any other secret is refused."""
-    has_stand_in, mask, shared = cache(_has_stand_in), Mask(), []
+    """The tasks as they may be pushed to a store.
+
+    A password is replaced by a stand-in if its snapshot accepts one. A task with any other secret is refused.
+    """
+    has_stand_in = cache(_has_stand_in)
+    mask = Mask()
+    shared = []
     for task in tasks:
         passwords = _passwords_in(task)
         can_replace = bool(passwords and task.snapshot and has_stand_in(task.snapshot))
@@ -53,7 +59,7 @@ def shareable(tasks: Iterable[Task]) -> list[Task]:
 
 
 def _without_word_passwords(instruction: str, mask: Mask) -> str:
-    """A word is replaced only where the instruction gives it as the password. A user's name may be the same word."""
+    """Replaces a password that is a plain word only where it is given as one: a user may have that name."""
     for password in set(in_instruction(instruction)):
         stand_in = mask.text(password, "password")
         for place in re.finditer(rf"(?<![A-Za-z0-9]){re.escape(password)}(?![A-Za-z0-9])", instruction):
@@ -70,13 +76,13 @@ def _login_passwords(task: Task) -> list[str]:
 
 
 def _passwords_in(task: Task) -> list[str]:
-    """A word such as `guest` that a task gives its agent is part of the task."""
+    """The task's secret passwords. A plain word such as `guest` is no secret, but a part of the task."""
     typed = [text for text in given_in(task).passwords if not is_word(text)]
     return _login_passwords(task) + typed
 
 
 def _password_mask(task: Task, passwords: list[str]) -> Mask:
-    """Its stand-ins repeat, so that a second push finds its file in the store."""
+    """A mask whose stand-ins are the same each time, so that a second push finds its file in the store."""
     rng = Random(0)
     stand_ins = {password: password_stand_in(password, rng) for password in dict.fromkeys(passwords)}
     logins = [urlsplit(address).netloc for address in given_in(task).addresses if "@" in address]

@@ -1,12 +1,13 @@
-"""A list of addresses as people type or save it: one on each line, alone or beside other columns.
+"""Reads the list for `record --urls`: one address a line, alone or beside other columns.
 
-A comma, a semicolon or a space may begin another column, or belong to the address. The whole list decides where it
-is a table, and otherwise the line does. A line that can be read both ways is refused.
+A comma, a semicolon or a space may begin another column, or belong to the address. If the list as a whole is a table,
+its layout decides. Otherwise each line is read alone, and a line that can be read both ways is refused.
 """
 
 import csv
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from weblica.core.errors import InputError
@@ -14,26 +15,27 @@ from weblica.core.io.addresses import has_address_shape, is_address
 from weblica.core.io.files import StrPath, open_text
 from weblica.core.urls import host_of, web_url
 
-_LONGEST_LINE, _LONGEST_NAME = 1 << 16, 200
+_LONGEST_LINE = 1 << 16
+_LONGEST_NAME = 200
 _DELIMITERS = ";,|"
 _DELIMITER = re.compile(f"[{_DELIMITERS}，；]")
 _CELL_END = re.compile(f"{_DELIMITER.pattern}|\t|  ")
 _ENCLOSED = re.compile(r"""(?:^|(?<=[\s,;|\[\]:]))(?:"([^"]*)"|'([^']*)'|“([^“”]*)”|<([^<>]*)>|\((https?://\S*)\))""")
-"""In quotes, in angle brackets, or as the target of a Markdown link."""
+"""Text in quotes, in angle brackets, or as the target of a Markdown link."""
 _SCHEME = re.compile(r"(?:^|(?<=[\s,;|]))https?://", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_][\w'&.()!-]*")
 _REST_OF_ADDRESS = re.compile(r"\w[/=]\w|\.(html?|php|aspx?|pdf)$")
 
 
 class ListedUrl(NamedTuple):
-    """An address, or else the line as it stands and its `problem`."""
+    """One line of the list: its address, or else the whole line and the `problem` with it."""
 
     url: str
     problem: str = ""
 
 
 def read_urls(path: StrPath, warn: Callable[[str], None]) -> list[ListedUrl]:
-    """In order. What was taken for a heading or for another column goes to `warn`."""
+    """The list's lines in order. `warn` is told what was skipped as a heading or as another column."""
     lines = dict(_filled_lines(path))
     headings = _headings(lines)
     if headings:
@@ -64,7 +66,7 @@ def read_urls(path: StrPath, warn: Callable[[str], None]) -> list[ListedUrl]:
 
 
 def _filled_lines(path: StrPath) -> Iterator[tuple[int, str]]:
-    """Without comments, and without Excel's `sep=` line."""
+    """The numbered lines that have content, without comments and without Excel's `sep=` line."""
     for number, whole in enumerate(open_text(path, "list of addresses").lines(), 1):
         if len(whole) > _LONGEST_LINE:
             raise InputError(f"{path}, line {number} is too long for an address. Put one on each line.")
@@ -81,7 +83,7 @@ def _has_address(line: str) -> bool:
 
 
 def _headings(lines: dict[int, str]) -> list[int]:
-    """The lines above the first address, unless they look like a misspelt one."""
+    """The numbers of the lines above the first address. A line that looks like a misspelt address ends them."""
     above: list[int] = []
     for number, line in lines.items():
         if _has_address(line) or re.fullmatch(r"\S*[./:]\S+", line):
@@ -91,7 +93,7 @@ def _headings(lines: dict[int, str]) -> list[int]:
 
 
 def _table_layout(lines: list[str], heading: str, path: StrPath) -> tuple[str, int]:
-    """The delimiter and the number of columns, where something shows the list to be a table."""
+    """The table's delimiter and number of columns, or `("", 0)` if nothing shows the list to be a table."""
     filled = [line for line in lines if _has_address(line)]
     for delimiter in _DELIMITERS:
         width = len(_cells(heading, delimiter))
@@ -119,7 +121,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _are_alike(rows: list[list[str]]) -> bool:
-    """They have one width, and the second cells are all words or all something else, as a column's would be."""
+    """Whether the rows look like a table's: one width, and second cells that are all words or all not."""
     widths = {len(cells) for cells in rows}
     if len(widths) > 1 or widths == {1}:
         return False
@@ -129,6 +131,7 @@ def _are_alike(rows: list[list[str]]) -> bool:
 
 
 def _shows_columns(line: str, delimiter: str) -> bool:
+    """Whether this line alone proves that the delimiter separates columns."""
     first, second, *others = _cells(line, delimiter)
     if not is_address(first):
         return any(map(is_address, [second, *others]))
@@ -137,38 +140,38 @@ def _shows_columns(line: str, delimiter: str) -> bool:
 
 
 def _may_be_column(address: str, last: str) -> bool:
-    """A word may be a name, and a number after a word a rank."""
+    """Whether the last cell may be a column: a word may be a name, and a number after a letter a rank."""
     return _is_word(last) or (last.isdigit() and address[-1:].isalpha())
 
 
 def _is_complete(address: str) -> bool:
-    """No address goes on with a delimiter after its host, or after a slash."""
+    """Whether the address ends with its host or a slash, where no address goes on with a delimiter."""
     rest = address.partition("://")[2] or address
     return rest.endswith("/") or not re.search("[/?#]", rest)
 
 
 def _is_word(cell: str) -> bool:
-    """It begins with one."""
+    """Whether the cell begins with a word, and not with the rest of an address."""
     first = cell.partition(" ")[0]
     return bool(_WORD.fullmatch(first)) and not _REST_OF_ADDRESS.search(first)
 
 
 def _is_capitalized_word(cell: str, address: str) -> bool:
-    """It has a capital, and the item before it has none. Those of a list in an address are alike: `/Paris,France`."""
+    """Whether the cell is capitalized and the address's last item is not, unlike in `/Paris,France`."""
     last_item = re.split("[/=,;|]", address[-_LONGEST_NAME:])[-1]
     follows_capital = _is_word(last_item) and not last_item[0].islower()
     return _is_word(cell) and not cell[0].islower() and not follows_capital
 
 
 def _is_name(cell: str, address: str) -> bool:
-    """A single word is no sure name in a query, as in `?sort=price,DESC`, or if it is a slug."""
+    """Whether the cell is surely a name. One word is not if it is a slug, or in a query: `?sort=price,DESC`."""
     if not _is_capitalized_word(cell, address):
         return False
     return " " in cell or not ("?" in address or re.search("[-_]", cell))
 
 
 def _addresses_in_row(line: str, delimiter: str, width: int) -> list[str]:
-    """The addresses among its cells. Outside a table, only a line with a tab has cells: no address has one in it."""
+    """The addresses among a line's cells. Outside a table only tabs separate cells, as no address has one."""
     if not delimiter:
         cells = _cells(line, "\t")
         if len(cells) < 2:
@@ -181,7 +184,9 @@ def _addresses_in_row(line: str, delimiter: str, width: int) -> list[str]:
 
 
 def _addresses_in_line(line: str) -> list[str]:
-    enclosed = [text for found in _ENCLOSED.finditer(line) if is_address(text := found[found.lastindex or 0].strip())]
+    """The addresses in a line that has no cells. Those in quotes or brackets come before any others."""
+    texts = [found[found.lastindex or 0].strip() for found in _ENCLOSED.finditer(line)]
+    enclosed = list(filter(is_address, texts))
     if any(_SCHEME.match(text) for text in enclosed):
         return [_unquoted(text) for text in enclosed]
     starts = [found.start() for found in _SCHEME.finditer(line)]
@@ -190,17 +195,16 @@ def _addresses_in_line(line: str) -> list[str]:
     if not starts:
         words = re.finditer(r"[^\s,;|]+", line)
         starts = [word.start() for word in words if is_address(word[0])]
-    ends = [*starts[1:], len(line)]
-    return [_address_at_start(line[start:end]) for start, end in zip(starts, ends, strict=False)]
+    return [_address_at_start(line[start:end]) for start, end in pairwise([*starts, len(line)])]
 
 
 def _unquoted(text: str) -> str:
-    """A spreadsheet that holds a whole row in one cell puts quotes around it all."""
+    """The address in a quoted text, which may be a whole row that a spreadsheet held in one cell."""
     return _address_at_start(text) if re.search(r"\t|[,;|].* ", text) else text
 
 
 def _address_at_start(text: str) -> str:
-    """It ends at a space, or at a delimiter that clearly begins a column."""
+    """The address that begins the text. It ends at a space, or at a delimiter that clearly begins a column."""
     word = text.split()[0]
     rest = text[len(word) :]
     runs_on = bool(re.match(r" \w", rest)) and not _DELIMITER.match(word[-1])
@@ -229,12 +233,17 @@ def _may_go_on(address: str, rest: str) -> bool:
 
 
 def _ambiguous(delimiter: str) -> InputError:
-    remedy = "Put the address in quotes, and write a space in it as %20"
-    return InputError(f"its {delimiter!r} may begin a name or belong to the address. {remedy}.")
+    return InputError(
+        f"its {delimiter!r} may begin a name or belong to the address. "
+        "Put the address in quotes, and write a space in it as %20."
+    )
 
 
 def _single_address(addresses: list[str], line: str) -> str:
-    """Beside a full URL, a bare host is a name, such as Booking.com. With no address, the line is all there is."""
+    """The line's one address, or the line itself if it has none.
+
+    Beside a full URL, a bare host such as Booking.com is taken for a name.
+    """
     chosen = [address for address in addresses if _SCHEME.match(address)] or addresses
     places = {(host_of(url), url.split("/", 3)[3]) for url in map(web_url, chosen)}
     if len(places) > 1:

@@ -1,7 +1,7 @@
 """Chooses the seed and clock of a visit that may write.
 
-Two visits with one seed and one clock make up the same ids, and on the live site the second would overwrite the first's
-items. But an episode has the snapshot's seed and clock, so a visit keeps those for as long as that is harmless.
+Two visits with the same seed and clock generate the same ids, so on the live site the second would overwrite the
+first's items. Episodes replay with the snapshot's seed and clock, though, so a visit keeps those while that is harmless.
 """
 
 import math
@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import lru_cache, partial
 
 from weblica.cache.guards.writes import may_be_probed
-from weblica.core.exchange import Exchange
+from weblica.core.exchange import Exchange, Request
 from weblica.core.flow import Flow
 from weblica.http.roles import is_analytics
 from weblica.recorder.rules.generated_values import carries_made_up
@@ -30,7 +30,7 @@ def new_seed() -> int:
 
 
 def new_start(earliest: float) -> datetime:
-    """A whole second at which no other recording of this process starts, since many may run at once."""
+    """A start time, in whole seconds, that no other recording in this process has. Many may run at once."""
     second = int(earliest)
     while second in _starts_given:
         second += 1
@@ -39,11 +39,16 @@ def new_start(earliest: float) -> datetime:
 
 
 def own_setting(spool: Spool, extending: bool) -> Setting | None:
-    """None if the snapshot's will do. What other copies of an extended snapshot have sent is not known."""
-    manifest, visits = spool.manifest, defaultdict[int, list[Exchange]](list)
-    for exchange in spool.exchanges():
+    """A new seed and clock for the next visit, or None if it can use the snapshot's.
+
+    An extension always gets its own, since the ids that other copies of the snapshot have sent are not known.
+    """
+    manifest = spool.manifest
+    visits = defaultdict[int, list[Exchange]](list)
+    exchanges = list(spool.exchanges())
+    for exchange in exchanges:
         visits[exchange.visit].append(exchange)
-    writes = [exchange for visit in visits.values() for exchange in visit if _may_have_written(exchange, manifest)]
+    writes = [exchange for exchange in exchanges if _may_write(exchange.request, manifest.start_url)]
     read = lru_cache(maxsize=64)(partial(read_body, spool))
     flows = {number: visit.flow for number, visit in enumerate(manifest.visits) if visit.flow}
 
@@ -58,12 +63,11 @@ def own_setting(spool: Spool, extending: bool) -> Setting | None:
     return manifest.setting_of(None).model_copy(update={"started": started, "seed": new_seed()})
 
 
-def _may_have_written(exchange: Exchange, manifest: Manifest) -> bool:
-    request, start_url = exchange.request, manifest.start_url
+def _may_write(request: Request, start_url: str) -> bool:
     return not may_be_probed(request, start_url) and not is_analytics(request, start_url)
 
 
 def _ended_at(exchange: Exchange, manifest: Manifest) -> float:
-    """What the page's clock showed when it last sent anything in this exchange."""
+    """The page's time when it last sent anything in this exchange, as a timestamp."""
     ms = max([exchange.asked.ms, *(piece.moment.ms for piece in exchange.pieces if piece.from_page)])
     return manifest.setting_of(exchange.visit).started.timestamp() + ms / 1000

@@ -1,1 +1,1 @@
-"""Task files, and telling whether a task's checks are met."""
+"""Tasks as data: their file (`files`), their grading (`grading`, `answers`), and other people's sets (`formats`)."""

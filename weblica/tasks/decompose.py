@@ -1,4 +1,4 @@
-"""WebGym's rule for making easier tasks of a hard one."""
+"""WebGym's decomposition: makes easier tasks from subsets of the fact groups in a hard task's rubric."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -6,18 +6,19 @@ from itertools import combinations
 from weblica.core.task import Task
 
 LARGE_GROUP = 3
+"""A child task needs at least one group with this many facts."""
 MOST_CHILDREN = 254
-"""Eight large groups have so many. A task that would have more is left whole."""
+"""The number that eight large groups give. A task that would have more children is left whole."""
 
 
 def child_count(sizes: Sequence[int]) -> int:
-    """`sizes` has the number of facts of each group."""
+    """How many children a task has whose groups have these numbers of facts."""
     small = sum(size < LARGE_GROUP for size in sizes)
     return max(0, (1 << len(sizes)) - (1 << small) - 1)
 
 
 def subsets(sizes: Sequence[int]) -> list[tuple[int, ...]]:
-    """Each proper subset of the groups that holds a large one, by their places, the smallest first."""
+    """The indices of each proper subset of the groups that includes a large group, smallest subsets first."""
     if not 0 < child_count(sizes) <= MOST_CHILDREN:
         return []
     every = (subset for length in range(1, len(sizes)) for subset in combinations(range(len(sizes)), length))
@@ -25,11 +26,19 @@ def subsets(sizes: Sequence[int]) -> list[tuple[int, ...]]:
 
 
 def children(task: Task) -> list[Task]:
-    """They still have their parent's instruction."""
-    found = []
-    for subset in subsets([len(group.facts) for group in task.rubric]):
-        rubric = tuple(task.rubric[index] for index in subset)
-        own = {"id": f"{task.id}-{'+'.join(str(index + 1) for index in subset)}", "parent": task.id, "rubric": rubric}
-        dropped = {"reference": None, "checks": (), "solution": None}
-        found.append(task.model_copy(update=own | dropped | {"difficulty": sum(len(each.facts) for each in rubric)}))
-    return found
+    """One task for each subset of the rubric. They keep the parent's instruction, for the caller to rewrite."""
+    return [_child(task, subset) for subset in subsets([len(group.facts) for group in task.rubric])]
+
+
+def _child(task: Task, subset: tuple[int, ...]) -> Task:
+    rubric = tuple(task.rubric[index] for index in subset)
+    changes = {
+        "id": f"{task.id}-{'+'.join(str(index + 1) for index in subset)}",
+        "parent": task.id,
+        "rubric": rubric,
+        "difficulty": sum(len(group.facts) for group in rubric),
+        "reference": None,
+        "checks": (),
+        "solution": None,
+    }
+    return task.model_copy(update=changes)

@@ -24,31 +24,28 @@ FILE_NAME = "tasks.jsonl"
 
 def load_tasks(path: StrPath) -> list[Task]:
     """The tasks of a file, or of a folder's `tasks.jsonl`. Their snapshots' paths are made absolute."""
-    tasks = read_tasks(path)
+    file = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+    tasks = _tasks_in(json_rows(open_rows(file, "task file")), file)
     for ref in filter(None, (task.env for task in tasks)):
         require_harmless(ref)
     return tasks
 
 
 def require_harmless(ref: EnvRef) -> None:
-    """A file may be a stranger's, and some of gem-llm's scorers evaluate a reply in this process."""
+    """Refuses the gem-llm environments whose scorers may evaluate a reply here: a file may be a stranger's."""
     if ref.id.lower().startswith("gem:") and not ref.id.lower().startswith("gem:game:"):
         raise InputError(f"{ref.id} may run a reply as code, so no file may ask for it. Give the id to `weblica eval`.")
 
 
-def read_tasks(path: StrPath) -> list[Task]:
-    """As `load_tasks`, for whoever only looks at them."""
-    file = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
-    return _tasks_in(json_rows(open_rows(file, "task file")), file)
-
-
 def read_stored_tasks(file: Path) -> list[Task]:
-    """Of a file that a run keeps, which may have any size."""
+    """The tasks that a run has stored. Unlike a user's file, this one has no limit on its size."""
     return _tasks_in(json_rows(open_text(file, "task file", sys.maxsize), sys.maxsize), file)
 
 
 def _tasks_in(rows: Iterable[tuple[int, Any]], file: Path) -> list[Task]:
-    tasks, lines, folder = [], dict[str, int](), file.absolute().parent
+    tasks = []
+    lines: dict[str, int] = {}
+    folder = file.absolute().parent
     for number, content in rows:
         task = task_from_json(content, f"{file}, line {number}", folder)
         if task.id in lines:
@@ -59,9 +56,9 @@ def _tasks_in(rows: Iterable[tuple[int, Any]], file: Path) -> list[Task]:
 
 
 def save_tasks(path: StrPath, tasks: Iterable[Task], *, private: bool = False) -> None:
-    """The file appears whole or not at all. If it is `private`, only its owner can read it."""
-    file, folder = Path(path), Path(path).absolute().parent
-    with replacing(file) as temporary, temporary.open("w", encoding="utf-8", errors="backslashreplace") as lines:
+    """Writes a task file, which appears whole or not at all. Only its owner can read a `private` one."""
+    folder = Path(path).absolute().parent
+    with replacing(Path(path)) as temporary, temporary.open("w", encoding="utf-8", errors="backslashreplace") as lines:
         if private:
             temporary.chmod(0o600)
         for task in tasks:
@@ -69,7 +66,7 @@ def save_tasks(path: StrPath, tasks: Iterable[Task], *, private: bool = False) -
 
 
 def new_file(path: StrPath) -> Path:
-    """Refuses a name that is taken, and makes its folder."""
+    """Makes the folder for a new file, and refuses a name that is taken."""
     if os.path.lexists(path):
         raise InputError(f"{path} exists already. Remove it, or choose another name with -o.")
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -77,7 +74,7 @@ def new_file(path: StrPath) -> Path:
 
 
 def task_json(task: Task, folder: Path) -> dict[str, Any]:
-    """As a file in this folder holds it."""
+    """The task as a line of a file in `folder`, to which its snapshot's path is made relative."""
     content = {"version": TASKS_VERSION, **task.model_dump(mode="json", exclude_defaults=True)}
     if task.checks:
         content["checks"] = [_check_json(check) for check in task.checks]
@@ -87,7 +84,7 @@ def task_json(task: Task, folder: Path) -> dict[str, Any]:
 
 
 def task_from_json(content: Any, where: str, folder: Path) -> Task:
-    """`place` says where it stands, for errors."""
+    """Validates one line of a task file in `folder`. `where` names the file and line in errors."""
     if isinstance(content, dict) and "instruction" not in content:
         misspelt = [name for name in content if nearest_name(name, ["instruction"])]
         require_keys(misspelt, ["instruction"], where)

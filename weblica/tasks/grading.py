@@ -1,4 +1,8 @@
-"""Tells whether a task's checks hold at the end of an episode, and why not."""
+"""Grades an episode by its task's checks. Each `why_...` function returns why a check fails, or None if it holds.
+
+A check on the page fails while the cache has doubts about that page, so that no miss is rewarded. Answers are compared
+in `weblica.tasks.answers`.
+"""
 
 import json
 from collections.abc import Sequence
@@ -14,26 +18,26 @@ from weblica.tasks.answers import why_wrong
 
 
 class PageState(Protocol):
-    """The browser, as an episode left it."""
+    """What the checks can see of the browser at the end of an episode."""
 
     start_url: str
     url: str
     text: str
     requests: Sequence[SentRequest]
     status: int
-    """That of the page on the screen, or 0 if it is not known."""
+    """The HTTP status of the page on the screen, or 0 if it is not known."""
     doubts: Doubts
 
     async def evaluate(self, expression: str) -> Any:
-        """Its value as JSON, or None if it fails."""
+        """The value of a JavaScript expression as JSON, or None if it fails."""
 
     async def is_truthy(self, expression: str) -> bool: ...
 
     async def stored(self, area: str, key: str) -> str | None:
-        """Raises LookupError if the start site's storage is out of reach."""
+        """An item of the start site's web storage. Raises LookupError if no tab is on that site."""
 
     async def open(self, url: str) -> bool:
-        """False if the snapshot lacks that page, or the guards hold it back."""
+        """Goes to a page. Returns False if the snapshot lacks it, or a guard refuses it."""
 
 
 async def why_unmet(task: Task, page: PageState, answer: str | None) -> str | None:
@@ -41,12 +45,12 @@ async def why_unmet(task: Task, page: PageState, answer: str | None) -> str | No
 
     Checks that open another page come last, so that the others see the final one.
     """
-    numbered = sorted(enumerate(task.checks, 1), key=lambda pair: any(map(_opens_page, checks.singles((pair[1],)))))
-    for number, check in numbered:
+    for number, check in sorted(enumerate(task.checks, 1), key=lambda numbered: _opens_page(numbered[1])):
         reasons = []
         for single in checks.singles((check,)):
-            if not (reason := await _why_check_fails(single, task, page, answer)):
-                break
+            reason = await _why_check_fails(single, task, page, answer)
+            if not reason:
+                break  # one alternative of an `any` check is enough
             reasons.append(f"{single.kind}: {reason}" if isinstance(check, checks.AnyCheck) else reason)
         else:
             return f"Check {number} ({check.kind}) does not hold: {'; '.join(reasons)}."
@@ -54,23 +58,30 @@ async def why_unmet(task: Task, page: PageState, answer: str | None) -> str | No
 
 
 def is_at(url: str, check: checks.UrlCheck, start_url: str) -> bool:
+    """Whether `url` is the address that the check asks for. Query fields that the check does not name are ignored."""
     goal = urljoin(start_url, check.url)
     if check.match == "exact":
         return without_login(url) == without_login(goal)
-    given, wanted = urlsplit(url), urlsplit(goal)
-    path, goal_path = (unquote(parts.path).removesuffix("index.html").rstrip("/") for parts in (given, wanted))
-    values = [(name, _normalized(value)) for name, value in parse_qsl(given.query, keep_blank_values=True)]
-    asked = [(name, _normalized(value)) for name, value in parse_qsl(wanted.query, keep_blank_values=True)]
+    path, query, fragment = _url_parts(url)
+    goal_path, goal_query, goal_fragment = _url_parts(goal)
     return (
         host_of(url) == host_of(goal)
         and (path == goal_path or (check.match == "within" and path.startswith(goal_path + "/")))
-        and {pair for pair in values if pair[0] in dict(asked)} == set(asked)
-        and unquote(wanted.fragment) in ("", unquote(given.fragment))
+        and {(name, value) for name, value in query if name in dict(goal_query)} == goal_query
+        and goal_fragment in ("", fragment)
     )
 
 
+def _url_parts(url: str) -> tuple[str, set[tuple[str, str]], str]:
+    """The path, the query's fields and the fragment, in the form in which they are compared."""
+    parts = urlsplit(url)
+    path = unquote(parts.path).removesuffix("index.html").rstrip("/")
+    query = {(name, _normalized(value)) for name, value in parse_qsl(parts.query, keep_blank_values=True)}
+    return path, query, unquote(parts.fragment)
+
+
 def fits(value: Any, pattern: Any) -> bool:
-    """Whether stored JSON is what a `StorageCheck` asks for."""
+    """Whether stored JSON matches a `StorageCheck`'s value: objects by the pattern's keys, lists in any order."""
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(fits(value.get(key), item) for key, item in pattern.items())
     if isinstance(pattern, list):
@@ -84,7 +95,7 @@ def fits(value: Any, pattern: Any) -> bool:
 
 
 def _has_perfect_matching(items: list[Any], patterns: list[Any]) -> bool:
-    """Gives each pattern an item of its own, by augmenting paths."""
+    """Whether each pattern fits an item of its own: bipartite matching, by augmenting paths."""
     fitting = [[index for index, item in enumerate(items) if fits(item, pattern)] for pattern in patterns]
     taken: dict[int, int] = {}
 
@@ -113,12 +124,12 @@ async def _why_check_fails(check: checks.SingleCheck, task: Task, page: PageStat
         case checks.RequestCheck():
             return _why_not_sent(check, page)
         case checks.ScriptCheck():
-            is_truthy = await page.is_truthy(check.expression)  # first, since a broken one is no failure
+            is_truthy = await page.is_truthy(check.expression)  # before the doubts, so that a broken script raises
             return page.doubts.whole or (None if is_truthy else "its expression is not truthy")
 
 
 def _error_page(page: PageState) -> str | None:
-    """Any address can be opened, and nothing is on a page that does not exist."""
+    """Why an error page does not count. An agent can open any address, also one that the site lacks."""
     return f"the page answered with status {page.status}" if page.status >= 400 else None
 
 
@@ -130,27 +141,26 @@ async def _why_not_shown(check: checks.TextCheck, page: PageState) -> str | None
     if check.at and not await page.open(urljoin(page.start_url, check.at)):
         return f"{check.at} cannot be opened"
     wants_presence = check.match == "contains" and not check.expression
-    if doubt := page.doubts.shown if wants_presence else page.doubts.whole:
+    doubt = page.doubts.shown if wants_presence else page.doubts.whole
+    if doubt:
         return doubt
-    # An error page lacks every text, but for that of its own address. Only the task may ask for one.
+    # An error page lacks nearly every text, and may repeat its own address. It counts only if the check opened it.
     proves_nothing = check.match == "absent" or shows(unquote_plus(page.url), check.text)
-    if proves_nothing and not check.at and (error := _error_page(page)):
-        return error
+    if proves_nothing and not check.at and _error_page(page):
+        return _error_page(page)
     value = await page.evaluate(check.expression) if check.expression else page.text
     if value is None:
         return "its expression has no value"
     text = value if isinstance(value, str) else json.dumps(value)
     if check.match == "exact":
         return None if _normalized(text) == _normalized(check.text) else f"the text is {text!r:.200}"
-    if shows(text, check.text):
-        return _only_as_fallback(text, check.text, page.doubts) if check.match == "contains" else "the text is there"
-    return None if check.match == "absent" else "the text is not there"
-
-
-def _only_as_fallback(text: str, wanted: str, doubts: Doubts) -> str | None:
-    """A page whose data is missed may say so in words of its own, such as "No results"."""
-    sure = "\n".join(line for line in text.splitlines() if line not in doubts.fallback)
-    return None if shows(sure, wanted) else doubts.whole
+    if check.match == "absent":
+        return "the text is there" if shows(text, check.text) else None
+    if not shows(text, check.text):
+        return "the text is not there"
+    # A page whose data was missed may show a text of its own instead, such as "No results". That one proves nothing.
+    trusted = "\n".join(line for line in text.splitlines() if line not in page.doubts.fallback)
+    return None if shows(trusted, check.text) else page.doubts.whole
 
 
 async def _why_not_stored(check: checks.StorageCheck, page: PageState) -> str | None:
@@ -164,25 +174,20 @@ async def _why_not_stored(check: checks.StorageCheck, page: PageState) -> str | 
 
 
 def _why_not_sent(check: checks.RequestCheck, page: PageState) -> str | None:
-    """A request counts only if the site took it."""
-    sent = [request for request in page.requests if _is_request(request, check, page.start_url)]
+    """A request counts only if the site accepted it, or a recording made in this very state did."""
+    similar = [request for request in page.requests if _is_to_endpoint(request, check, page.start_url)]
+    sent = [request for request in similar if not _unmet_fields(request, check)]
     if any(request.fate == "answered" and request.status < 400 for request in sent):
         return None
     if sent:
         return sent[-1].describe()
-    any_fields = check.model_copy(update={"fields": {}})
-    similar = [request for request in page.requests if _is_request(request, any_fields, page.start_url)]
     if not similar:
         return "no such request was sent"
     return f"it was sent, but not with the expected {', '.join(_unmet_fields(similar[-1], check))}"
 
 
-def _is_request(sent: SentRequest, check: checks.RequestCheck, start_url: str) -> bool:
-    return (
-        sent.method == check.method.upper()
-        and is_at(sent.url, checks.UrlCheck(url=check.url), start_url)
-        and not _unmet_fields(sent, check)
-    )
+def _is_to_endpoint(sent: SentRequest, check: checks.RequestCheck, start_url: str) -> bool:
+    return sent.method == check.method.upper() and is_at(sent.url, checks.UrlCheck(url=check.url), start_url)
 
 
 def _unmet_fields(sent: SentRequest, check: checks.RequestCheck) -> list[str]:
@@ -190,8 +195,8 @@ def _unmet_fields(sent: SentRequest, check: checks.RequestCheck) -> list[str]:
     return [name for name, value in check.fields.items() if (name, _normalized(value)) not in fields]
 
 
-def _opens_page(check: checks.SingleCheck) -> bool:
-    return isinstance(check, checks.TextCheck) and check.at is not None
+def _opens_page(check: checks.Check) -> bool:
+    return any(isinstance(single, checks.TextCheck) and single.at is not None for single in checks.singles((check,)))
 
 
 def _normalized(text: str) -> str:

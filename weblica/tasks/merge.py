@@ -1,4 +1,4 @@
-"""Makes one set of several. Two tasks are the same if they ask the same in the same place, whatever their ids."""
+"""Merges task sets. Two tasks are duplicates if they have the same instruction and start, whatever their ids."""
 
 import hashlib
 import re
@@ -24,17 +24,19 @@ _MOST_NAMED = 10
 
 
 def merge(sets: Iterable[Sequence[Task]], warn: Callable[[str], None]) -> list[Task]:
-    """Of duplicates, the first stays, unless a later one says better how it is scored. Children follow their parents.
+    """The tasks of all sets, without duplicates and with unique ids. `parent` follows a parent's new id.
 
-    Tasks that are scored differently are no duplicates: there the same words stand for different things.
+    Of two duplicates the first is kept, unless the later has more to be scored by. Tasks whose scoring conflicts are
+    not duplicates, since the same words must mean different things in them.
     """
     kept: list[Task] = []
     firsts: dict[bytes, int] = {}
     conflicts: dict[tuple[bytes, str], int] = {}
-    """Those that ask what an earlier task asks, and are scored differently."""
+    """The tasks that repeat an earlier instruction with other scoring."""
     parents: dict[int, int] = {}
     for tasks in sets:
-        indices, children = dict[str, int](), dict[int, str]()
+        indices: dict[str, int] = {}
+        children: dict[int, str] = {}
         for task in tasks:
             identity = _identity(task)
             index = firsts.setdefault(identity, len(kept))
@@ -44,8 +46,10 @@ def merge(sets: Iterable[Sequence[Task]], warn: Callable[[str], None]) -> list[T
             is_preferred = index == len(kept) or _detail(task) > _detail(kept[index])
             if index == len(kept):
                 kept.append(task)
+            elif is_preferred:
+                kept[index] = _joined(task, kept[index])
             else:
-                kept[index] = _joined(task, kept[index]) if is_preferred else _joined(kept[index], task)
+                kept[index] = _joined(kept[index], task)
             if task.parent and is_preferred:
                 children[index] = task.parent
         parents |= {index: indices[parent] for index, parent in children.items() if parent in indices}
@@ -65,28 +69,30 @@ def merge(sets: Iterable[Sequence[Task]], warn: Callable[[str], None]) -> list[T
 
 
 def unique_ids(ids: Sequence[str]) -> Iterator[str]:
-    """The first with an id keeps it. Later ones get `-2`, `-3` and so on."""
-    taken, numbers = set(ids), dict[str, int]()
+    """The ids without repeats: the first use of an id keeps it, and later ones get `-2`, `-3` and so on."""
+    taken = set(ids)
+    numbers: dict[str, int] = {}
     for name in ids:
-        if name not in numbers:
+        if name in numbers:
+            numbers[name] = next(number for number in count(numbers[name] + 1) if f"{name}-{number}" not in taken)
+            name = f"{name}-{numbers[name]}"
+            taken.add(name)
+        else:
             numbers[name] = 1
-            yield name
-            continue
-        numbers[name] = next(number for number in count(numbers[name] + 1) if f"{name}-{number}" not in taken)
-        taken.add(fresh := f"{name}-{numbers[name]}")
-        yield fresh
+        yield name
 
 
 def folded(words: str) -> str:
-    """Without the differences of case, spacing and composition."""
+    """The text without differences of case, spacing and Unicode composition."""
     return " ".join(unicodedata.normalize("NFC", words).casefold().split())
 
 
 def _identity(task: Task) -> bytes:
-    asked = folded(task.instruction)
+    """A hash of what the task asks and where it starts."""
+    site = task.site if task.url and task.url[0] != "/" else ""
     page = re.sub(r"^https?://[^/]*|/$", "", task.url or "")
-    index = task.snapshot and (task.snapshot.digest or task.snapshot.path)
-    parts = asked, task.site if task.url and task.url[0] != "/" else "", page, index, task.clock, task.env
+    snapshot = (task.snapshot.digest or task.snapshot.path) if task.snapshot else None
+    parts = folded(task.instruction), site, page, snapshot, task.clock, task.env
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
 
 
@@ -95,6 +101,7 @@ def _scoring(task: Task) -> tuple[object, ...]:
 
 
 def _agree(one: Task, other: Task) -> bool:
+    """Whether the two are scored alike in every respect that both of them state."""
     pairs = zip(_scoring(one), _scoring(other), strict=True)
     return all(not ours or not theirs or ours == theirs for ours, theirs in pairs)
 
@@ -105,4 +112,5 @@ def _joined(task: Task, duplicate: Task) -> Task:
 
 
 def _detail(task: Task) -> tuple[bool, ...]:
+    """How exactly a task can be scored, as a key to compare by."""
     return bool(task.checks), bool(task.solution), bool(task.rubric), bool(task.reference)

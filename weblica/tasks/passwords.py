@@ -1,4 +1,4 @@
-"""The passwords that a task gives its agent. Only these sign in on replay, beside the snapshot's stand-in."""
+"""Finds the passwords that a task gives its agent. On replay, only these and the snapshot's stand-in sign in."""
 
 import os
 import re
@@ -18,12 +18,13 @@ _LOGIN = re.compile(r"(?<![^\s(])[\w.@+-]+(?: ?/ ?|:)([^\s/]+)(?!\S)")
 _MAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[a-z.]+")
 _PUNCTUATION = ".,;:!?()"
 _REACH = 4
-"""How many words after the word for a password it may stand, as in "the password for ada is hunter2"."""
+"""How many words after "password" the password may stand, as in "the password for ada is hunter2"."""
 _LONGEST_LINK = 3
-"""A word as short as `is` may only lead up to the password."""
+"""A word of at most this many letters, such as "is", may be a mere link to the password."""
 
 
 def accepted_passwords(task: Task) -> tuple[str, ...]:
+    """Every password of the task: from the environment variable, its URL, its instruction and its solution."""
     found = [os.environ.get(PASSWORD_VARIABLE, ""), password_in(task.url or "")]
     found += in_instruction(task.instruction)
     found += _in_solution(task.solution or ())
@@ -31,7 +32,7 @@ def accepted_passwords(task: Task) -> tuple[str, ...]:
 
 
 def in_instruction(text: str) -> Iterator[str]:
-    """Its ordinary words are none, or an agent could sign in with any word of the sentence."""
+    """The words that an instruction may mean as a password. Never all, or an agent could sign in with any."""
     words = [
         word for mention in _word_for_password().finditer(text) for word in _candidates_after(text[mention.end() :])
     ]
@@ -47,23 +48,25 @@ def in_instruction(text: str) -> Iterator[str]:
 
 
 def stated_in(instruction: str) -> Iterator[str]:
-    """Only those that are surely passwords, as in "password: x1y2z3" and "the password for ada is x1y2z3"."""
+    """The words that an instruction surely gives as a password, as in "the password for ada is x1y2z3"."""
     for mention in _word_for_password().finditer(instruction):
         rest = instruction[mention.end() :]
-        words = [word[0] for word in islice(_WORD.finditer(rest.lstrip(" :=")), _REACH)]
+        words = [] if rest.startswith(tuple(".,;\"'”")) else _first_words(rest)
         after_copula = [word for before, word in pairwise(words) if before.rstrip(":") in terms("answers", "copula")]
-        for word in [*words[:1], *after_copula] if not rest.startswith(tuple(".,;\"'”")) else ():
+        for word in [*words[:1], *after_copula]:
             password = word[1:-1] if re.fullmatch(_QUOTED, word) else word.rstrip(".,;:)")
             if " " not in password and _looks_like_password(password):
                 yield password
                 break
 
 
+def _first_words(rest: str) -> list[str]:
+    return [word[0] for word in islice(_WORD.finditer(rest.lstrip(" :=")), _REACH)]
+
+
 def _candidates_after(rest: str) -> list[str]:
-    """The words that the text after "password" may give as one."""
-    if rest.startswith((".", ",", ";")):
-        return []
-    words = [word[0] for word in islice(_WORD.finditer(rest.lstrip(" :=")), _REACH)]
+    """The words that may be the password, in the text that follows the word "password"."""
+    words = [] if rest.startswith((".", ",", ";")) else _first_words(rest)
     is_linked = bool(words) and len(words[0].rstrip(":")) <= _LONGEST_LINK
     if likely := next(filter(_looks_like_password, words), None):
         return [likely] if is_linked else [words[0], likely]
@@ -71,7 +74,7 @@ def _candidates_after(rest: str) -> list[str]:
 
 
 def _in_solution(solution: tuple[Action, ...]) -> Iterator[str]:
-    """Plain text that is followed by more typing is taken for the user's name."""
+    """The typed texts that may be passwords. A plain word followed by more typing is taken for a user's name."""
     for action, following in zip_longest(solution, solution[1:]):
         if isinstance(action, Fill | Type):
             text = action.text.rstrip("\r\n\t")
@@ -81,7 +84,7 @@ def _in_solution(solution: tuple[Action, ...]) -> Iterator[str]:
 
 
 def _looks_like_password(word: str) -> bool:
-    """It is quoted, or is no word of a language, no small number and no mail address."""
+    """Whether the word is quoted, or is neither a plain word, a short number nor a mail address."""
     bare = word.strip(_PUNCTUATION)
     is_plain = re.sub("['’-]", "", bare).isalpha() or len(bare) < 4 or _MAIL_ADDRESS.fullmatch(bare)
     return bool(re.fullmatch(_QUOTED, word)) or not is_plain

@@ -1,4 +1,4 @@
-"""Sites that their users host, which WebArena's files know only by names such as `__SHOPPING__`."""
+"""Fills in the addresses of self-hosted sites, which WebArena's files write as placeholders such as `__SHOPPING__`."""
 
 import os
 import re
@@ -14,7 +14,10 @@ _STAND_IN = re.compile(r"http://([a-z-]+)\.webarena\.invalid")
 
 
 class HostedSites:
-    """An address comes from `given` or from the site's variable. Without one, the site gets a host that cannot exist."""
+    """The address of each placeholder: from `given`, or else from the site's environment variable.
+
+    A site with neither gets a host under `.invalid`, by which `unresolved_sites` finds it later.
+    """
 
     def __init__(self, given: Mapping[str, str]) -> None:
         self._given = {name.strip("_ ").upper().replace("-", "_"): web_url(url) for name, url in given.items()}
@@ -29,13 +32,14 @@ class HostedSites:
 
     def address(self, name: str) -> str:
         self._seen.add(name)
-        # A file chooses the name, and must not get to read any variable that it likes.
+        # The name comes from a file, which must not be able to read arbitrary variables.
         variables = (f"WA_{name}", name) if name in _WEBARENA_SITES else ()
-        url = self._given.get(name) or next(filter(None, (_from_variable(each) for each in variables)), None)
+        url = self._given.get(name) or next(filter(None, map(_from_variable, variables)), None)
         return url.rstrip("/") if url else f"http://{name.lower().replace('_', '-')}.webarena.invalid"
 
 
 def unresolved_sites(task: Task) -> list[str]:
+    """The placeholders in this task that had no address when it was imported."""
     named = _STAND_IN.findall(task.model_dump_json()) if task.source == "webarena" else []
     return sorted({name.upper().replace("-", "_") for name in named})
 
@@ -50,7 +54,7 @@ def require_sites(task: Task) -> None:
 
 
 def _from_variable(name: str) -> str | None:
-    """Any variable may be called MAP, and WebArena's users set those that they lack to some word."""
+    """The URL in this variable, if it holds one. MAP may mean anything, and unused sites are set to some word."""
     try:
         return web_url(os.environ.get(name, ""))
     except InputError:

@@ -1,8 +1,9 @@
-"""From JSON Lines or a JSON array, as somebody saved it, to its rows, each with the line that it starts on."""
+"""Streams the rows of JSON Lines or a JSON array, each with its line number. It forgives how people save files."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +22,16 @@ _JSON_START = re.compile(r"((```|//|#).*\n\s*)*(\{|\[\s*([\[\]{\"]|$))")
 _WRAPPER = re.compile(r'"(tasks|data)"\s*:\s*\[\s*\{')
 """An object around a whole set, which is larger than any row."""
 _LONGEST_TOKEN = 16
-"""Apart from strings. A fault nearer than this to the end of what was read may be only that end."""
+"""The longest JSON token that is no string. An error this near the buffer's end may only mean that more is to come."""
 
 
 def open_rows(path: Path, what: str, encoding: str | None = None, option: str = "") -> Text:
-    """A file of rows. `encoding` is for tables: JSON is Unicode, also when it is given together with one."""
+    """Opens a file of JSON rows or a table. `encoding` applies only to tables, since JSON is always Unicode."""
     suffix = path.suffix.lower()
     if suffix == ".wacz":
         raise InputError(
-            f"{path} is a snapshot, and this needs a task file. Write one that names it, or use `weblica tasks propose`."
+            f"{path} is a snapshot, and this needs a task file. "
+            "Write one that names it, or use `weblica tasks propose`."
         )
     if suffix in (".json", ".jsonl"):
         return open_text(path, what, MAX_FILE_BYTES)
@@ -37,13 +39,14 @@ def open_rows(path: Path, what: str, encoding: str | None = None, option: str = 
 
 
 def is_json(text: Text) -> bool:
-    """Also under a comment or a code fence, so that the error is about those."""
+    """Whether the text begins as JSON. A comment or code fence above it is passed, so that the error names those."""
     return bool(_JSON_START.match(text.start.lstrip(_BLANK)[:4096]))
 
 
 def json_rows(text: Text, longest: int = MAX_ROW_CHARACTERS) -> Iterator[tuple[int, Any]]:
-    """Of objects on one line or on several, in arrays or not. Only one row is in memory at a time."""
-    buffer, in_array = _JsonBuffer(text, longest), False
+    """Each row and its first line. Rows may span lines and stand in arrays. Only one is in memory at a time."""
+    buffer = _JsonBuffer(text.name, text.pieces(), longest)
+    in_array = False
     while character := buffer.next_character():
         if character == ("]" if in_array else "["):
             in_array = not in_array
@@ -55,7 +58,7 @@ def json_rows(text: Text, longest: int = MAX_ROW_CHARACTERS) -> Iterator[tuple[i
 
 
 def lowered_keys(row: Mapping[Any, Any]) -> dict[str, Any]:
-    """Keys are matched in any letter case, so two that differ only in that must not differ in their values."""
+    """The row with its keys in lower case. Two keys that differ only in case must have the same value."""
     lowered: dict[str, Any] = {}
     for key, value in row.items():
         name = str(key).strip().lower()
@@ -65,16 +68,20 @@ def lowered_keys(row: Mapping[Any, Any]) -> dict[str, Any]:
     return lowered
 
 
+@dataclass
 class _JsonBuffer:
-    """The part of a text that is being parsed, and the line and column that it has come to."""
+    """The part of a text that is being parsed, with the line and column that the parser has reached."""
 
-    def __init__(self, text: Text, longest: int) -> None:
-        self.line, self._column = 1, 1
-        self._name, self._pieces, self._longest = text.name, text.pieces(), longest
-        self._text, self._offset = "", 0
+    name: str
+    pieces: Iterator[str]
+    longest: int
+    line: int = 1
+    _column: int = 1
+    _text: str = ""
+    _offset: int = 0
 
     def next_character(self) -> str:
-        """After blanks and commas. Empty at the end."""
+        """Skips blanks and commas, and returns the next character without taking it. Empty at the end."""
         while not (found := _FILLED.search(self._text, self._offset)):
             self.advance(len(self._text) - self._offset)
             if not self._read_more():
@@ -95,10 +102,11 @@ class _JsonBuffer:
                 if not (may_go_on and self._read_more()):
                     raise self._invalid(error) from None
             except RepeatedKey as error:
-                raise InputError(f"{self._name}, line {self.line} {error}") from None
+                raise InputError(f"{self.name}, line {self.line} {error}") from None
             except (RecursionError, ValueError):
-                fault = "is nested too deeply, or has an endless number"
-                raise InputError(f"{self._name}, line {self.line} {fault}. Mend it.") from None
+                raise InputError(
+                    f"{self.name}, line {self.line} is nested too deeply, or has an endless number. Mend it."
+                ) from None
             else:
                 if not (self._is_near_end(end) and self._read_more()):
                     self.advance(end - self._offset)
@@ -108,23 +116,25 @@ class _JsonBuffer:
         return len(self._text) - offset < _LONGEST_TOKEN
 
     def _read_more(self) -> bool:
-        """As much again as is held, so that a long row is parsed only a few times. False at the end."""
+        """Doubles the unparsed text, so that a long row is parsed only a few times. False at the end of the file."""
         held = len(self._text) - self._offset
         is_wrapper = _WRAPPER.search(self._text, self._offset, self._offset + (1 << 16))
-        if held >= self._longest and not is_wrapper:
+        if held >= self.longest and not is_wrapper:
             raise InputError(
-                f"{self._name}, line {self.line} has a row of more than {self._longest >> 20} MB. "
+                f"{self.name}, line {self.line} has a row of more than {self.longest >> 20} MB. "
                 "Check that it is the right file."
             )
-        wanted = held if is_wrapper else min(held, self._longest - held)
-        pieces, count = [], 0
-        for piece in self._pieces:
+        wanted = held if is_wrapper else min(held, self.longest - held)
+        pieces = []
+        count = 0
+        for piece in self.pieces:
             pieces.append(piece)
             count += len(piece)
             if count > wanted:
                 break
         if count:
-            self._text, self._offset = "".join([self._text[self._offset :], *pieces]), 0
+            self._text = "".join([self._text[self._offset :], *pieces])
+            self._offset = 0
         return count > 0
 
     def _position(self, offset: int) -> tuple[int, int]:
@@ -137,7 +147,7 @@ class _JsonBuffer:
         # A row that was left open is only noticed further down.
         line, column = self._position(error.pos)
         where = f"column {column}" if line == self.line else f"line {line}, column {column}"
-        message = f"{self._name}, line {self.line} is not valid JSON ({error.msg}: {where}). Mend it there."
+        message = f"{self.name}, line {self.line} is not valid JSON ({error.msg}: {where}). Mend it there."
         if self.line == 1 and self._text[self._offset] != "{":
             message += " A table of web tasks needs `weblica tasks import`."
         return InputError(message)

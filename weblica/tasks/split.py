@@ -9,9 +9,10 @@ from weblica.core.task import Task
 
 
 def held_out(tasks: Sequence[Task], sites: Sequence[str], size: float, seed: int) -> set[str]:
-    """The test sites. `sites` has one for each task. A `size` below 1 is a share of them, and otherwise their number.
+    """The sites to hold out for testing. `sites` has the site of each task.
 
-    Sites are drawn by a hash of seed and name, so the order of the tasks does not matter.
+    A `size` below 1 is a share of the sites, and any other their number. Sites are drawn by a hash of seed and name, so
+    the order of the tasks does not matter.
     """
     groups = _site_groups(tasks, sites)
     sizes = Counter(groups.values())
@@ -21,9 +22,10 @@ def held_out(tasks: Sequence[Task], sites: Sequence[str], size: float, seed: int
         raise InputError(
             f"Cannot hold out {size:g} of {len(groups):,} sites. Give a share below 1, or a smaller count."
         )
-    missing, drawn = size if size >= 1 else max(1, round(size * len(groups))), set()
+    missing = size if size >= 1 else max(1, round(size * len(groups)))
+    drawn = set()
     order = sorted(sizes, key=lambda site: hashlib.sha256(f"{seed} {site}".encode(errors="replace")).digest())
-    for root in order[:-1]:
+    for root in order[:-1]:  # one group always stays for training
         if missing > 0:
             drawn.add(root)
             missing -= sizes[root]
@@ -31,12 +33,16 @@ def held_out(tasks: Sequence[Task], sites: Sequence[str], size: float, seed: int
 
 
 def _site_groups(tasks: Sequence[Task], sites: Sequence[str]) -> dict[str, str]:
-    """For each site, the first by name of those that a parent and its children tie it to."""
+    """Groups the sites that a parent and its children tie together, by union-find.
+
+    Each site maps to its group's root, which is the first by name.
+    """
     links = {site: site for site in sites}
 
     def root(site: str) -> str:
         while links[site] != site:
-            links[site] = site = links[links[site]]
+            links[site] = links[links[site]]
+            site = links[site]
         return site
 
     family_site = {task.id: site for task, site in zip(tasks, sites, strict=True)}

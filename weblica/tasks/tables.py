@@ -1,4 +1,4 @@
-"""From a table, as people type it and spreadsheets save it, to its rows of cells."""
+"""Streams the rows of a CSV-like table, as people type it and spreadsheets save it."""
 
 import csv
 import re
@@ -29,7 +29,10 @@ class TableRow(NamedTuple):
 
 
 def table_rows(text: Text, fit: Callable[[list[TableRow]], tuple[int, ...]]) -> Iterator[TableRow]:
-    """Those that are not empty. Unless a `sep=` line names the delimiter, it is the one whose first rows `fit` best."""
+    """The rows that are not empty.
+
+    A `sep=` line may name the delimiter. Otherwise it is the one with which `fit` scores the first rows highest.
+    """
     lines = text.lines()
     if declaration := _DECLARATION.match(text.start):
         skipped = declaration[0].count("\n")
@@ -39,6 +42,7 @@ def table_rows(text: Text, fit: Callable[[list[TableRow]], tuple[int, ...]]) -> 
 
 
 def _sample(text: Text, delimiter: str) -> list[TableRow]:
+    """The first rows as this delimiter splits them, up to any error."""
     sample: list[TableRow] = []
     lines = (line + "\n" for line in text.start.split("\n"))
     with suppress(InputError):
@@ -68,7 +72,7 @@ def _rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[TableRow]
                 f"{name}, line {number}: a cell has more than {csv.field_size_limit():,} characters, or its quote "
                 "is never closed. Close it, or save the table as JSON Lines."
             ) from None
-        remedy = 'Put the whole cell in quotes, and double those inside it: "Find ""Dune"""'
         raise InputError(
-            f"{name}, line {number}: a quote is not closed where its cell ends ({error}). {remedy}."
+            f"{name}, line {number}: a quote is not closed where its cell ends ({error}). "
+            'Put the whole cell in quotes, and double those inside it: "Find ""Dune""".'
         ) from None

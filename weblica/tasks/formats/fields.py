@@ -1,4 +1,4 @@
-"""The values that every format has, read as leniently as their meaning allows."""
+"""Reads the values that all formats share, as leniently as their meaning allows."""
 
 import hashlib
 import math
@@ -15,7 +15,7 @@ _LEAST_OF_BAND = {"easy": 1, "medium": 4, "hard": 7}
 
 
 def text(value: Any) -> str | None:
-    """None for what is blank. pandas writes a missing value as NaN."""
+    """The value as stripped text, or None if it is blank or NaN, which pandas writes for a missing value."""
     if isinstance(value, dict | list):
         raise ValueError("a list or an object stands where text belongs")  # noqa: TRY004 - bad data, not a bad call
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -24,27 +24,32 @@ def text(value: Any) -> str | None:
 
 
 def difficulty(value: Any) -> int | None:
-    """A number, or the name of a band."""
-    said = (text(value) or "").lower().rstrip(".")
+    """A whole number from 1, or the lowest number of the band easy, medium or hard. None for anything else."""
+    given = (text(value) or "").lower().rstrip(".")
     with suppress(ValueError):
-        if (number := float(said.replace(",", "."))).is_integer() and 1 <= number < 1e6:
+        number = float(given.replace(",", "."))
+        if number.is_integer() and 1 <= number < 1e6:
             return int(number)
-    return _LEAST_OF_BAND.get(said)
-
-
-def address(value: Any) -> str:
-    if not (url := text(value)):
-        raise ValueError("it has no start URL")
-    try:
-        return web_url(url)
-    except InputError:
-        raise ValueError("its start URL is not a web address") from None
+    return _LEAST_OF_BAND.get(given)
 
 
 def live_task(name: Any, instruction: Any, url: Any, **fields: Any) -> Task:
-    """Without a `name`, the id follows from the content, and so stays the same when rows move."""
-    if not (asked := text(instruction)):
+    """A task from a row's values. Without a `name` its id is a hash of its content, which stays when rows move."""
+    instruction = text(instruction)
+    if not instruction:
         raise ValueError("it has no instruction")
-    start = address(url)
-    known = text(name) or hashlib.sha256(f"{asked}\n{start}".encode(errors="replace")).hexdigest()[:10]
-    return Task(id=known, instruction=asked, url=start, **fields)
+    url = text(url)
+    if not url:
+        raise ValueError("it has no start URL")
+    try:
+        url = web_url(url)
+    except InputError:
+        raise ValueError("its start URL is not a web address") from None
+    name = text(name) or hashlib.sha256(f"{instruction}\n{url}".encode(errors="replace")).hexdigest()[:10]
+    return Task(id=name, instruction=instruction, url=url, **fields)
+
+
+def texts(value: Any) -> list[str]:
+    """The texts that are not blank, of a list or of a single value."""
+    items = value if isinstance(value, list) else [value]
+    return list(filter(None, map(text, items)))

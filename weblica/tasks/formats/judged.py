@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from weblica.core.task import Task
-from weblica.tasks.formats.fields import Row, difficulty, live_task, text
+from weblica.tasks.formats.fields import Row, difficulty, live_task, text, texts
 
 
 def webgym_task(row: Row) -> Task:
@@ -35,14 +35,14 @@ def is_webvoyager_answers(row: Any) -> bool:
 
 
 def golden_answers(row: Row) -> dict[str, str]:
-    """By task id. The others are only possible answers, to which a judge must not hold an agent."""
-    return {
-        f"{name}--{answer.get('id')}": golden
-        for name, site in row.items()
-        for answer in site["answers"]
-        if isinstance(answer, dict) and str(answer.get("type")).strip().lower() == "golden"
-        if (golden := text(answer.get("ans")))
-    }
+    """WebVoyager's "golden" answers by task id. Its others are only possible, so a judge must not insist on them."""
+    golden = {}
+    for name, site in row.items():
+        for answer in site["answers"]:
+            is_golden = isinstance(answer, dict) and str(answer.get("type")).strip().lower() == "golden"
+            if is_golden and (reference := text(answer.get("ans"))):
+                golden[f"{name}--{answer.get('id')}"] = reference
+    return golden
 
 
 def mind2web_task(row: Row) -> Task:
@@ -56,15 +56,15 @@ def mind2web_task(row: Row) -> Task:
 
 
 def _rubric(given: Any) -> list[dict[str, Any]]:
-    """In older rows each item is one fact. Rows that went through a table hold the list as JSON text."""
+    """WebGym's fact groups. In older rows each item is one fact, and a row from a table has them as JSON text."""
     if isinstance(given, str) and given.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
             given = json.loads(given)
     groups = []
     for number, item in enumerate(given if isinstance(given, list) else [given], 1):
         group = item if isinstance(item, dict) else {"description": item}
-        description, listed = text(group.get("description")), group.get("facts")
-        facts = [fact for each in (listed if isinstance(listed, list) else [listed]) if (fact := text(each))]
+        description = text(group.get("description"))
+        facts = texts(group.get("facts"))
         if facts:
             groups.append({"id": text(group.get("id")) or number, "description": description or "", "facts": facts})
         elif description:

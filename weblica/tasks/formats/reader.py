@@ -1,4 +1,4 @@
-"""Reads files of any of the formats. Each row is recognised by its content, and is accounted for."""
+"""Reads task files of any known format. A row's keys tell its format, and every row gives a task or a reason."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,21 +21,25 @@ from weblica.tasks.formats.webarena import webarena_task
 from weblica.tasks.placeholders import HostedSites
 from weblica.tasks.rows import is_json, json_rows, lowered_keys, open_rows
 
-_FORMAT_KEYS = {"task_name": "webgym", "ques": "webvoyager", "confirmed_task": "mind2web", "intent": "webarena"}
 _OWN_FIELDS = {"version", "snapshot", "checks", "rubric", "solution", "parent"}
 _LARGEST_ANSWERS = 16 << 20
 _PROGRESS_ROWS = 20_000
 
 
 class Reader:
-    """`unsupported` has, for each reason, the places of the rows that gave no task."""
+    """Reads the files of one import, and collects its warnings and the rows that gave no task."""
 
     def __init__(
         self, files: Sequence[Path], sites: Mapping[str, str], encoding: str | None, progress: Progress
     ) -> None:
-        self.sites, self.unsupported, self.warnings = HostedSites(sites), dict[str, list[str]](), list[str]()
-        self._encoding, self._progress = encoding, progress
+        self.sites = HostedSites(sites)
+        self.unsupported: dict[str, list[str]] = {}
+        """For each reason, the file and line of the rows that gave no task."""
+        self.warnings: list[str] = []
+        self._encoding = encoding
+        self._progress = progress
         self._unread: dict[str, None] = {}
+        """The keys in the present file that no field was read from, in order."""
         self._answers = {file: answers for file in files if (answers := _answers_in(file)) is not None}
         self._golden: dict[Path, dict[str, str]] = {}
         if len(self._answers) == len(set(files)):
@@ -48,7 +52,8 @@ class Reader:
         as_json = is_json(text)
         rows = _unwrapped(json_rows(text)) if as_json else sheet_rows(text, self.warnings.append)
         self._unread.clear()
-        read, ungraded = 0, []
+        read = 0
+        ungraded = []
         for read, (line, row) in enumerate(rows, 1):
             if read % _PROGRESS_ROWS == 0:
                 self._progress(f"{file.name}: read {read:,} tasks")
@@ -81,15 +86,14 @@ class Reader:
         row = lowered_keys(given) if isinstance(given, dict) else {}
         if "goal" in row and "env" in row:
             return warcbench_task(row)
-        match next((name for mark, name in _FORMAT_KEYS.items() if mark in row), None):
-            case "webgym":
-                return judged.webgym_task(row)
-            case "webvoyager":
-                return judged.webvoyager_task(row, self._golden_for(file))
-            case "mind2web":
-                return judged.mind2web_task(row)
-            case "webarena" if "eval" in row:
-                return webarena_task(row, self.sites)
+        if "task_name" in row:
+            return judged.webgym_task(row)
+        if "ques" in row:
+            return judged.webvoyager_task(row, self._golden_for(file))
+        if "confirmed_task" in row:
+            return judged.mind2web_task(row)
+        if "intent" in row and "eval" in row:
+            return webarena_task(row, self.sites)
         if columns := named_fields(row):
             self._unread |= dict.fromkeys(unread_headings(row, columns))
             values = list(row.values())
@@ -97,7 +101,7 @@ class Reader:
         raise ValueError("it is in no known format, and has no instruction and url")
 
     def _golden_for(self, file: Path) -> dict[str, str]:
-        """From the answers that were given, or else from those beside the file."""
+        """WebVoyager's answers for this task file: from the files that were given, or else from those beside it."""
         if file not in self._golden:
             beside = (_answers_in(other) for other in sorted(file.parent.glob("*[Aa]nswer*.json")))
             found = list(self._answers.values()) or [answers for answers in beside if answers is not None]
@@ -108,6 +112,7 @@ class Reader:
 
 
 def _is_own(row: Any) -> bool:
+    """Whether the row is in Weblica's own format."""
     if not isinstance(row, dict) or "instruction" not in row:
         return False
     if row.keys() & _OWN_FIELDS:
@@ -123,14 +128,14 @@ def _is_misspelt_own_field(name: str) -> bool:
 
 
 def _unwrapped(rows: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    """A set may be wrapped, as in `{"tasks": [...]}`."""
+    """The rows, with any wrapper such as `{"tasks": [...]}` replaced by the rows in it."""
     for line, row in rows:
         inner = row.get("tasks") if isinstance(row, dict) else None
         yield from ((line, each) for each in (inner if isinstance(inner, list) else [row]))
 
 
 def _answers_in(file: Path) -> dict[str, str] | None:
-    """None unless the file is WebVoyager's answers."""
+    """The golden answers in this file, or None if it is not WebVoyager's file of answers."""
     if file.is_file() and file.stat().st_size < _LARGEST_ANSWERS:
         with suppress(ValueError):
             _, first = next(json_rows(open_rows(file, "task file")), (0, None))

@@ -1,4 +1,4 @@
-"""A table of instructions and URLs: which column holds what, and the task of each row."""
+"""Reads tasks from a table of instructions and URLs: finds which column holds what, and makes a task of each row."""
 
 import re
 from collections import Counter
@@ -23,26 +23,28 @@ HEADINGS = {
     "skills": "skill",
     "domain": "domain category topic",
 }
-"""For each field, the likeliest first. They are compared without case, punctuation and plural."""
+"""The headings that name each field, likeliest first. They are compared without case, punctuation and plural."""
 
 _OPTIONAL_HEADINGS = ("reference", "answer", "difficulty", "skills", "domain", "category")
 _CELL_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!")
-_OVERFLOW, _DOUBTFUL = "overflow", "doubtful"
+_OVERFLOW = "overflow"
+_DOUBTFUL = "doubtful"
 
 Columns = dict[str, int]
-"""Where each field of `HEADINGS` stands."""
+"""The index of the column of each field in `HEADINGS`."""
 Warn = Callable[[str], None]
 
 
 def sheet_rows(table: Text, warn: Warn) -> Iterator[tuple[int, Row]]:
-    """With their line numbers, and the fields of `HEADINGS` as keys."""
+    """The table's rows with their line numbers, each as a dict whose keys are the fields of `HEADINGS`."""
     rows = table_rows(table, _fit)
     sample = list(islice(rows, SAMPLE_ROWS))
     heading = _known_heading(sample)
     is_guessed = heading is None
     if heading:
         columns = named_fields(heading.cells)
-        first, width = heading.line + 1, len(heading.cells)
+        first = heading.line + 1
+        width = len(heading.cells)
         _note_skipped_rows([row for row in sample if row.line < heading.line], table.name, warn)
     else:
         heading, columns = _guessed_columns(sample, table.name, warn)
@@ -58,8 +60,10 @@ def sheet_rows(table: Text, warn: Warn) -> Iterator[tuple[int, Row]]:
         if row.line < first or (heading and row.cells == heading.cells):
             continue
         url = row.cell(columns["url"])
-        if not has_address_shape(url) and (renamed := named_fields(row.cells)):  # another table was joined on
-            columns, width, is_guessed = renamed, len(row.cells), False
+        if not has_address_shape(url) and named_fields(row.cells):  # the headings of a second table
+            columns = named_fields(row.cells)
+            width = len(row.cells)
+            is_guessed = False
             note_unread(unread_headings(row.cells, columns), table.name, warn)
             continue
         doubtful = is_guessed and has_address_shape(url) and not is_address(url)
@@ -88,7 +92,7 @@ def sheet_task(row: Row) -> Task:
 
 
 def named_fields(names: Iterable[str]) -> Columns:
-    """Where each field is among these headings. Empty unless the instruction and the URL are."""
+    """The columns that these headings name. Empty unless they name both the instruction and the URL."""
     columns = _named(names)
     return columns if {"instruction", "url"} <= columns.keys() else {}
 
@@ -98,7 +102,7 @@ def unread_headings(names: Iterable[str], columns: Columns) -> list[str]:
 
 
 def note_unread(names: Iterable[str], file: str, warn: Warn) -> None:
-    """A table may have columns of its own, so one that is unknown is no fault. It may be a misspelt one, though."""
+    """Warns of the columns that were not read. A table may have its own, but one may be misspelt."""
     shown = []
     for name in names:
         near = None if _named([name]) else nearest_name(name, _OPTIONAL_HEADINGS)
@@ -111,14 +115,16 @@ def _named(names: Iterable[str]) -> Columns:
     plain = [re.sub(r"\(.*\)|[\W_]", "", name[:100].lower()).removesuffix("s") for name in names]
     columns: Columns = {}
     for field, headings in HEADINGS.items():
-        indices = (plain.index(name) for each in headings.split() if (name := each.removesuffix("s")) in plain)
-        if (index := next((index for index in indices if index not in columns.values()), None)) is not None:
-            columns[field] = index
+        for heading in headings.split():
+            name = heading.removesuffix("s")
+            if name in plain and plain.index(name) not in columns.values():
+                columns[field] = plain.index(name)
+                break
     return columns
 
 
 def _fit(sample: list[TableRow]) -> tuple[int, ...]:
-    """How well a delimiter suits: if it shows a heading, in how many rows it sets a URL apart, and the first's width."""
+    """Scores a delimiter by whether it gives known headings, how many URLs it splits off, and the first row's width."""
     split = [row.cells for row in sample if len(row.cells) > 1]
     apart = sum(any(is_address(cell) and " " not in cell for cell in cells) for cells in split)
     return bool(_known_heading(sample)), apart, len(sample[0].cells) if sample else 0
@@ -134,9 +140,10 @@ def _note_skipped_rows(above: list[TableRow], file: str, warn: Warn) -> None:
 
 
 def _guessed_columns(sample: list[TableRow], file: str, warn: Warn) -> tuple[TableRow | None, Columns]:
-    """The column with the most addresses, and the wordiest of those that no heading gives another meaning.
+    """The heading row, if any, and the columns of a table whose headings are missing or unknown.
 
-    The headings, if there are any, may still name the other fields.
+    The URL is in the column with the most addresses. The instruction is in the wordiest column that no heading gives
+    another meaning. Headings may still name the other fields.
     """
     addresses = Counter(index for row in sample for index, cell in enumerate(row.cells) if is_address(cell))
     url = max(addresses, key=addresses.__getitem__, default=None)
@@ -156,8 +163,9 @@ def _guessed_columns(sample: list[TableRow], file: str, warn: Warn) -> tuple[Tab
             letters = Counter({index: letters[index]})
     if heading and len(heading.cells) > 2 and len(letters) != 1:
         raise InputError(
-            f"{file}, line {heading.line}: the headings {', '.join(heading.cells):.200} do not name both an instruction "
-            "and a URL. Head two columns instruction and url, or leave the file out if it has no tasks."
+            f"{file}, line {heading.line}: the headings {', '.join(heading.cells):.200} "
+            "do not name both an instruction and a URL. "
+            "Head two columns instruction and url, or leave the file out if it has no tasks."
         )
     if url is None or not letters:
         where = f"{file}, line {sample[0].line}" if sample else f"{file} is empty"
@@ -169,7 +177,7 @@ def _guessed_columns(sample: list[TableRow], file: str, warn: Warn) -> tuple[Tab
         warn(
             f"{file} has no known headings. Column {instruction + 1} was read as the instruction, {url + 1} as the URL."
         )
+    if heading and len(heading.cells) <= max(instruction, url):  # a title, too narrow to be the headings
+        return None, {"instruction": instruction, "url": url}
     others = {field: index for field, index in named.items() if index not in (instruction, url)}
-    if heading and len(heading.cells) <= max(instruction, url):  # a title, and too narrow for headings
-        heading, others = None, {}
     return heading, others | {"instruction": instruction, "url": url}

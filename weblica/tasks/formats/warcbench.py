@@ -7,7 +7,7 @@ from typing import Any
 from weblica.core.checks import AnswerCheck, Check, ScriptCheck, UrlCheck
 from weblica.core.task import Task
 from weblica.tasks.answers import expectation_problem
-from weblica.tasks.formats.fields import Row, live_task, text
+from weblica.tasks.formats.fields import Row, live_task, text, texts
 
 _PRINTED_ZONE = re.compile(r"GMT[+-]\d{4} \((.+?)(?: Standard| Daylight| Summer)? Time\)")
 _ZONES = {
@@ -26,21 +26,23 @@ _ZONES = {
 
 
 def warcbench_task(row: Row) -> Task:
-    """Its snapshot is the path as the row has it."""
-    place, evaluation = row["env"], row.get("eval") or {}
-    if not (archive := text(place.get("data_path"))):
+    """The task of one row. Its snapshot is the archive's path as the row has it, for the caller to resolve."""
+    env = row["env"]
+    evaluation = row.get("eval") or {}
+    archive = text(env.get("data_path"))
+    if not archive:
         raise ValueError("it names no archive")
-    scripts = [script for each in evaluation.get("evaluate_scripts") or () if (script := text(each["script"]))]
-    checks = tuple(check for script in scripts if (check := _check(evaluation.get("eval_type"), script)))
+    scripts = texts([each["script"] for each in evaluation.get("evaluate_scripts") or ()])
+    checks = tuple(filter(None, (_check(evaluation.get("eval_type"), script) for script in scripts)))
     # A check that compares a date as the browser prints it holds only in its author's time zone.
     zones = {_ZONES.get(name) for script in scripts for name in _PRINTED_ZONE.findall(script)}
     can_hold = None not in zones and len(zones) < 2 and not expectation_problem(checks)
     return live_task(
         row.get("task_id"),
         row.get("goal"),
-        place.get("start_url"),
+        env.get("start_url"),
         snapshot=archive.replace("\\", "/"),
-        clock=_clock(place.get("timestamp")),
+        clock=_clock(env.get("timestamp")),
         timezone=zones.pop() if len(zones) == 1 else None,
         checks=checks if can_hold else (),
         source="warc-bench",

@@ -1,29 +1,30 @@
-"""WebArena. A task keeps its checks only if all of them can be kept. Otherwise the judge is told what they ask for."""
+"""Reads WebArena's tasks. A task gets checks only if all of its evaluation can be checked, and a rubric otherwise."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from weblica.core.checks import AnswerCheck, AnyCheck, Check, SingleCheck, TextCheck, UrlCheck
 from weblica.core.task import FactGroup, Task
-from weblica.tasks.formats.fields import Row, live_task, text
+from weblica.tasks.formats.fields import Row, live_task, text, texts
 from weblica.tasks.placeholders import HostedSites
 
-_OR, _AND = " |OR| ", " |AND| "
+_OR = " |OR| "
+_AND = " |AND| "
 _WHOLE_PAGE = "document.documentElement.outerHTML + document.documentElement.textContent"
 """WebArena searches the page's source with its entities undone."""
 
 
 def webarena_task(given: Row, sites: HostedSites) -> Task:
-
     row = given | {name: _filled(given.get(name), sites) for name in ("intent", "start_url", "eval")}
     start, *tabs = (text(row["start_url"]) or "").split(_AND)
-    if not (intent := text(row["intent"])):
+    intent = text(row["intent"])
+    if not intent:
         raise ValueError("it has no instruction")
 
     # An episode starts on one tab, and has no home page that lists the sites.
     more = [f"The open tabs are: {' , '.join([start, *tabs])}"] if tabs else []
-    if len(names := row.get("sites") or ()) > 1:
-        more += [f"The {name} site is at {sites.address(name.upper())}" for name in names]
+    if len(row.get("sites") or ()) > 1:
+        more += [f"The {name} site is at {sites.address(name.upper())}" for name in row["sites"]]
     scoring = _scoring(intent, row["eval"] or {})
     return live_task(row.get("task_id"), "\n".join([intent, *more]), start, source="webarena", **scoring)
 
@@ -37,6 +38,7 @@ def _filled(value: Any, sites: HostedSites) -> Any:
 
 
 def _scoring(intent: str, evaluation: Row) -> Row:
+    """The task's fields for WebArena's `eval`: checks, or else a rubric and a reference for the judge."""
     kinds = set(evaluation.get("eval_types") or ())
     answers = (evaluation.get("reference_answers") or {}) if "string_match" in kinds else {}
     urls = _options(evaluation.get("reference_url")) if "url_match" in kinds else []
@@ -60,9 +62,9 @@ def _scoring(intent: str, evaluation: Row) -> Row:
 
 
 def _answer_checks(answers: Row) -> Iterator[Check]:
-    for exact in _listed(answers.get("exact_match")):
+    for exact in texts(answers.get("exact_match")):
         yield _either([AnswerCheck(type="caseless", expected=option) for option in _options(exact)])
-    for item in _listed(answers.get("must_include")):
+    for item in texts(answers.get("must_include")):
         yield _either([AnswerCheck(type="contains", expected=option) for option in _options(item)])
 
 
@@ -71,19 +73,19 @@ def _page_checks(pages: list[Row]) -> Iterator[Check]:
     for page in pages:
         at = at if page["url"] == "last" else page["url"]  # "last" is wherever the check before it went
         where = {"at": at, "expression": text(page.get("locator")) or _WHOLE_PAGE}
-        for exact in _listed(page["required_contents"].get("exact_match")):
+        for exact in texts(page["required_contents"].get("exact_match")):
             yield TextCheck(text=exact, match="exact", **where)
-        for item in _listed(page["required_contents"].get("must_include")):
+        for item in texts(page["required_contents"].get("must_include")):
             yield _either([TextCheck(text=option, **where) for option in _options(item)])
 
 
 def _is_literal(wanted: Row) -> bool:
     used = {name for name, value in wanted.items() if value is not None}
-    return used <= {"exact_match", "must_include"} and all(_listed(wanted[name]) for name in used)
+    return used <= {"exact_match", "must_include"} and all(texts(wanted[name]) for name in used)
 
 
 def _only_reads(page: Row) -> bool:
-    """`func:` is a call into WebArena's Python, and `prep_actions` click on a live page."""
+    """Whether a page check only reads. `func:` calls WebArena's Python, and `prep_actions` click on the page."""
     acts = _is_call(page["url"]) or _is_call(page.get("locator")) or page.get("prep_actions")
     return not acts and bool(_required(page)) and _is_literal(page["required_contents"])
 
@@ -97,15 +99,11 @@ def _required(page: Row) -> list[str]:
 
 
 def _items(wanted: Row) -> list[str]:
-    return [item for value in wanted.values() for item in _listed(value)]
-
-
-def _listed(value: Any) -> list[str]:
-    return [item for each in (value if isinstance(value, list) else [value]) if (item := text(each))]
+    return [item for value in wanted.values() for item in texts(value)]
 
 
 def _options(value: Any) -> list[str]:
-    return _listed((text(value) or "").split(_OR))
+    return texts((text(value) or "").split(_OR))
 
 
 def _quoted(item: str) -> str:
