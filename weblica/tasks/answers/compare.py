@@ -4,11 +4,10 @@ import json
 import re
 
 from weblica.core.checks import AnswerCheck, Check, singles
-from weblica.tasks.answers.claims.bounds import bound_of_expected
 from weblica.tasks.answers.claims.instruction import Instruction, parse_instruction
-from weblica.tasks.answers.compare_names import is_named, why_not_contained, why_not_names
+from weblica.tasks.answers.claims.qualifiers import bound_of_expected
+from weblica.tasks.answers.compare_names import answer_tokens, is_named, why_not_contained, why_not_names
 from weblica.tasks.answers.compare_quantities import why_not_amount, why_not_date
-from weblica.tasks.answers.find_names import answer_tokens
 from weblica.tasks.answers.parse.text import all_amounts, amounts, dates, parse_text, parse_tokens
 from weblica.tasks.answers.parse.tokens import words
 

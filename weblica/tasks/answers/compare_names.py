@@ -1,32 +1,57 @@
 """Grades an answer that should give a text, all the items of a list, or some words among others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
+import regex
+
 from weblica.core.checks import AnswerCheck
 from weblica.core.vocabulary import concepts, terms
 from weblica.tasks.answers.claims.assertions import why_doubted, why_not_asserted, why_one_of_several
-from weblica.tasks.answers.claims.bounds import bound_of_expected, bound_on
 from weblica.tasks.answers.claims.candidates import why_more_than_asked
-from weblica.tasks.answers.claims.clauses import (
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.claims.qualifiers import (
+    bound_of_expected,
+    bound_on,
+    denial_of,
     is_content,
     is_numeric,
     joins_range,
     next_index,
 )
-from weblica.tasks.answers.claims.denials import denial_of
-from weblica.tasks.answers.claims.instruction import Instruction
 from weblica.tasks.answers.compare_quantities import contradiction, without_conversions
-from weblica.tasks.answers.find_names import enclosing_word, find_spans, merge_names
-from weblica.tasks.answers.parse.amounts import Amount
-from weblica.tasks.answers.parse.dates import Date
-from weblica.tasks.answers.parse.text import Name, Quantity, is_same, parse_text, parse_tokens
-from weblica.tasks.answers.parse.tokens import Token, at, is_significant, name_tokens, normalize, tokenize, words
+from weblica.tasks.answers.parse.text import is_same, parse_text, parse_tokens
+from weblica.tasks.answers.parse.tokens import (
+    LETTER,
+    Amount,
+    Date,
+    Name,
+    Quantity,
+    Token,
+    at,
+    is_significant,
+    name_tokens,
+    normalize,
+    text_of,
+    tokenize,
+    words,
+)
 
 _LONGEST_OPTION = 3
+_MENTION = "\ufffc"
+_WORD_EDGE = regex.compile(rf"(?<!\d[.,](?=\d)|\d(?=[.,]\d)|(?:{LETTER}|\d)(?={LETTER}|\d))")
+_NUMBERING = regex.compile(r"(?m)^[ \t]*(\d{1,3})[.)] (?=\S)")
+_TAGGED = regex.compile(r"<([a-z_]{1,20})>([^<]*+)</\1>", regex.IGNORECASE)
+_MARKDOWN_LINK = regex.compile(r"\[([^\[\]]++)\]\((?:https?://|/)[^\s()]*+\)")
+_ARROW = regex.compile(r"(?<=[^\d\s]) (?:->|=>|→) ")
+_ARABIC_PREFIX = regex.compile(r"^(?:و(?=...)|و?[بكف](?=ال))")
+_SCRIPTS = [
+    regex.compile(script) for script in (r"[\p{Han}\p{Katakana}ー]", r"\p{Hiragana}", r"\p{Hangul}", r"\p{Thai}")
+]
+_UNMISTAKABLE = regex.compile(r"\p{Han}{4,}")
 
 
 class _ExpectedQuantity(NamedTuple):
@@ -54,7 +79,7 @@ def why_not_names(check: AnswerCheck, raw: list[Token], instruction: Instruction
     for index, token in enumerate(tokens):
         if not isinstance(token, Name) or not token.is_rival or is_named(instruction.text, token.value):
             continue
-        if not denial_of(tokens, index, instruction):
+        if not denial_of(tokens, index, instruction.denies):
             return f'it also names "{token.value}"'
     return why_doubted(tokens, indices, instruction) or why_more_than_asked(tokens, indices, instruction, len(found))
 
@@ -79,7 +104,7 @@ def why_not_contained(check: AnswerCheck, answer: str, raw: list[Token], instruc
 def is_named(text: str, value: str) -> bool:
     """Whether the value stands in the text at all."""
     wanted = name_tokens(value)
-    return any(find_spans(_cached_tokens(text), wanted)) if wanted else value.casefold() in text.casefold()
+    return any(_find_spans(_cached_tokens(text), wanted)) if wanted else value.casefold() in text.casefold()
 
 
 @lru_cache(maxsize=16)
@@ -117,7 +142,7 @@ def _locate_values(
         text: wanted.quantity for text in (*values, *rivals) if (wanted := _as_quantity(text, instruction.language))
     }
     worded = ([text for text in texts if text not in quantities] for texts in (values, rivals))
-    tokens, _ = parse_tokens(merge_names(raw, *worded), instruction.language)
+    tokens, _ = parse_tokens(_merge_names(raw, *worded), instruction.language)
     if _opposites(values[0]):
         tokens = _as_yes_or_no(tokens, instruction)
     for value in values:
@@ -129,7 +154,7 @@ def _locate_values(
             isinstance(token, Name)
             and token.value
             and not token.is_rival
-            and not enclosing_word(tokens, index, instruction)
+            and not _enclosing_word(tokens, index, instruction)
         ):
             found[token.value].append(index)
         elif isinstance(token, Quantity):
@@ -201,7 +226,7 @@ def _why_not_contained_at(
     """Less strict: other checks may want the numbers beside this one, and a distance is often given as "about"."""
     asks_range = any(token.has("asks_range") for token in instruction.tokens)
     bound = bound_on(tokens, index)
-    if bound and (asks_range or bound.kind == "about") and not denial_of(tokens, index, instruction):
+    if bound and (asks_range or bound.kind == "about") and not denial_of(tokens, index, instruction.denies):
         return None
     if problem := _why_qualified(tokens, index, value, instruction):
         return problem
@@ -228,7 +253,7 @@ def _why_qualified(tokens: Sequence[Token], index: int, value: str, instruction:
 def _why_missing(tokens: Sequence[Token], value: str, instruction: Instruction) -> str:
     for index, token in enumerate(tokens):
         if isinstance(token, Name) and token.value == value:
-            longer = enclosing_word(tokens, index, instruction)
+            longer = _enclosing_word(tokens, index, instruction)
             return f'it has "{value}" only within "{longer}"' if longer else "it only repeats the instruction"
     return f'it lacks "{value}"'
 
@@ -245,7 +270,7 @@ def _without_echo(
     """An instruction may list the value among options. To repeat it beside a wrong one is not to choose."""
     own, right = _cached_tokens(instruction.text), {word for text in expected for word in words(text)}
     options: set[str] = set()
-    for start, end in find_spans(own, name_tokens(value)):
+    for start, end in _find_spans(own, name_tokens(value)):
         options.update(_option_beside(own, start, -1), _option_beside(own, end - 1, 1))
     for step in (-1, 1) if indices else ():
         neighbour = at(tokens, _past_joiners(tokens, indices[0], step))
@@ -272,3 +297,111 @@ def _past_joiners(tokens: Sequence[Token], index: int, step: int) -> int:
 def _is_joiner(token: Token) -> bool:
     """By its spelling, since the instruction's tokens have no senses here."""
     return token.text in (",", "、") or any(token.text in terms("answers", concept) for concept in ("and", "or"))
+
+
+def answer_tokens(answer: str, mentions: Iterable[str]) -> list[Token]:
+    """Without markup and the numbers of a numbered list, and with each mention as one token."""
+    text = normalize(_without_markup(answer)).replace(_MENTION, " ")
+    numbers = _NUMBERING.findall(text)
+    if len(numbers) > 1 and numbers == [str(number + 1) for number in range(len(numbers))]:
+        text = _NUMBERING.sub("", text)
+    for mention in sorted((" ".join(normalize(mention).split()) for mention in mentions), key=len, reverse=True):
+        if mention and mention.split()[0] in text:
+            text = _mask_mention(mention, text)
+    return [Name("phrase", "…", token.gap) if token.text == _MENTION else token for token in tokenize(text)]
+
+
+def _merge_names(tokens: Sequence[Token], values: Iterable[str], rivals: Iterable[str]) -> list[Token]:
+    """Each name as one token. The longest wins, so that "navy blue" is not "blue"."""
+    names = [(rival, True) for rival in rivals] + [(value, False) for value in values]
+    names.sort(key=lambda name: (len(name_tokens(name[0])), not name[1]), reverse=True)
+    result = list(tokens)
+    keys = {token.key for token in tokens}
+    for name, is_rival in names:
+        wanted = name_tokens(name)
+        if wanted and (wanted[0].key in keys or not wanted[0].text.isascii()):
+            for start, end in reversed(list(_find_spans(result, wanted))):
+                text = text_of(result[start:end])
+                result[start:end] = [Name("phrase", text, result[start].gap, value=name, is_rival=is_rival)]
+    return result
+
+
+def _find_spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tuple[int, int]]:
+    """Where these words stand in a row, whatever the punctuation between them."""
+    indices = [index for index, token in enumerate(tokens) if is_significant(token)]
+    start = 0
+    while wanted and start + len(wanted) <= len(indices):
+        if all(_is_same_word(tokens[indices[start + offset]], word) for offset, word in enumerate(wanted)):
+            yield indices[start], indices[start + len(wanted) - 1] + 1
+            start += len(wanted)
+        else:
+            start += 1
+
+
+def _enclosing_word(tokens: Sequence[Token], index: int, instruction: Instruction) -> str | None:
+    """What the name at this place is only a part of: 東京都 for 京都, "A-4" for "A", "minus 3 points" for "3 points"."""
+    name, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
+    if name.text[0].isdigit() and "minus" in before.sense.before:
+        return text_of([before, name])
+    if name.text[-1].isdigit() and (after.has("scale") or "minus" in after.sense.after):
+        return text_of([name, after])
+    code = at(tokens, index + 2) if after.text == "-" and not after.gap else after
+    if name.text[-1].isascii() and name.text[-1].isalpha() and code.text[:1].isdigit() and not code.gap:
+        return text_of([name, after] if code is after else [name, after, code])
+    if name.text == "a" and is_content(after) and not before.has("article"):
+        return text_of([name, after])  # the article, and no grade
+    if _UNMISTAKABLE.fullmatch(name.text):
+        return None
+    if (
+        not name.gap
+        and _continues(name.text[0], before)
+        and not instruction.has_text(_adjacent_letters(tokens, index, -1))
+    ):
+        return before.text + name.text
+    unknown = sum(1 for _ in takewhile(is_content, tokens[index + 1 : index + 5]))
+    if before.has("coverb") and unknown in (2, 3):
+        return None
+    if (
+        not after.gap
+        and _continues(name.text[-1], after)
+        and not instruction.has_text(_adjacent_letters(tokens, index, 1))
+    ):
+        return name.text + after.text
+    return None
+
+
+def _without_markup(answer: str) -> str:
+    """The `>` of a tag or an arrow would be read as a bound."""
+    text = _TAGGED.sub(r" \2 ", answer)
+    text = _MARKDOWN_LINK.sub(r"\1", text)
+    return _ARROW.sub(": ", text)
+
+
+def _mask_mention(mention: str, text: str) -> str:
+    def replacement(found: "regex.Match[str]") -> str:
+        is_whole = all(_WORD_EDGE.match(text, edge) for edge in found.span())
+        return _MENTION if is_whole else found[0]
+
+    return regex.sub(r"\s+".join(map(regex.escape, mention.split())), replacement, text)
+
+
+def _is_same_word(given: Token, wanted: Token) -> bool:
+    """Vowel points may be left out, but not exchanged. Arabic joins "and" and "in" to the next word."""
+    if type(given) is not Token:
+        return False
+    if given.key == wanted.key:
+        return given.points <= wanted.points or wanted.points <= given.points
+    return not given.text.isascii() and not given.points and _ARABIC_PREFIX.sub("", given.text) == wanted.text
+
+
+def _continues(edge: str, neighbour: Token) -> bool:
+    """Without spaces, a word is taken to end only where the script changes or a known word begins."""
+    is_known = isinstance(neighbour, Name) or (type(neighbour) is Token and not is_content(neighbour))
+    return not is_known and any(script.match(edge) and script.match(neighbour.text) for script in _SCRIPTS)
+
+
+def _adjacent_letters(tokens: Sequence[Token], index: int, step: int) -> str:
+    """The unknown letters on that side, up to the two that make most Chinese words."""
+    near, far = at(tokens, index + step), at(tokens, index + 2 * step)
+    pair = [near, far] if is_content(far) else [near]
+    return text_of(pair[::step])

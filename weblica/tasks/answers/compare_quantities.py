@@ -4,17 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from weblica.tasks.answers.claims.assertions import why_doubted, why_not_asserted, why_one_of_several
-from weblica.tasks.answers.claims.bounds import bound_on
-from weblica.tasks.answers.claims.clauses import (
-    is_content,
-    next_index,
-)
-from weblica.tasks.answers.claims.denials import denial_of
 from weblica.tasks.answers.claims.instruction import Instruction
-from weblica.tasks.answers.parse.amounts import Amount
-from weblica.tasks.answers.parse.dates import Date
-from weblica.tasks.answers.parse.text import Name
-from weblica.tasks.answers.parse.tokens import Token, at
+from weblica.tasks.answers.claims.qualifiers import bound_on, denial_of, is_content, next_index
+from weblica.tasks.answers.parse.tokens import Amount, Date, Name, Token, at
 from weblica.tasks.answers.parse.units import dimensions
 
 
@@ -43,7 +35,7 @@ def why_not_date(tokens: list[Token], wanted: Date, own: str | None, instruction
         for index, day in days.items()
         if not wanted.readings <= day.readings and not instruction.has(day)
     }
-    wrong = [text for index, text in others.items() if not denial_of(tokens, index, instruction)]
+    wrong = [text for index, text in others.items() if not denial_of(tokens, index, instruction.denies)]
     if not right:
         return f'it gives "{wrong[0]}"' if wrong else "it gives no date of its own with a day, a month and a year"
     for index, token in enumerate(tokens):
@@ -129,7 +121,7 @@ def _is_claimed(tokens: Sequence[Token], index: int, amount: Amount, wanted: Amo
     if instruction.has(amount) and not is_other_unit:
         return False
     bound = bound_on(tokens, index)
-    return not denial_of(tokens, index, instruction) and not (bound and bound.kind in ("more_than", "less_than"))
+    return not denial_of(tokens, index, instruction.denies) and not (bound and bound.kind in ("more_than", "less_than"))
 
 
 def _is_echo(tokens: Sequence[Token], index: int, amount: Amount, instruction: Instruction) -> bool:

@@ -2,28 +2,27 @@
 
 from collections.abc import Sequence
 
-from weblica.tasks.answers.claims.bounds import bound_on
-from weblica.tasks.answers.claims.clauses import (
+from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.claims.qualifiers import (
+    bound_on,
+    denial_of,
     is_content,
     is_numeric,
+    is_value,
     joins_range,
     next_index,
     rest_of_clause,
     text_between,
 )
-from weblica.tasks.answers.claims.denials import denial_of, takes_back
-from weblica.tasks.answers.claims.instruction import Instruction
-from weblica.tasks.answers.parse.amounts import Amount
-from weblica.tasks.answers.parse.dates import Date
-from weblica.tasks.answers.parse.text import Name, parse_text
-from weblica.tasks.answers.parse.tokens import Token, at
+from weblica.tasks.answers.parse.text import parse_text
+from weblica.tasks.answers.parse.tokens import Amount, Date, Name, Token, at
 
 
 def why_not_asserted(
     tokens: Sequence[Token], index: int, instruction: Instruction, expected_bound: str | None = None
 ) -> str | None:
     """About the value at this place. `own` is the kind of bound that the expected value has."""
-    if denial := denial_of(tokens, index, instruction):
+    if denial := denial_of(tokens, index, instruction.denies):
         return f'it denies the value, with "{denial.text}"'
     if not (is_numeric(tokens[index]) and (bound := bound_on(tokens, index))):
         return None
@@ -41,7 +40,7 @@ def why_doubted(tokens: Sequence[Token], indices: Sequence[int], instruction: In
     for index, token in enumerate(tokens):
         if token.has("guess") and not instruction.has(token):
             return f'it is a guess, with "{token.text}"'
-        if token.has("denial") and not is_no and takes_back(tokens, index, instruction, is_late=index > indices[0]):
+        if token.has("denial") and not is_no and _takes_back(tokens, index, instruction, is_late=index > indices[0]):
             return f'it takes the value back, with "{token.text}"'
     for index in indices:
         value = tokens[index]
@@ -78,6 +77,22 @@ def why_one_of_several(tokens: Sequence[Token], index: int, instruction: Instruc
         if other not in values or (joiner.has("or") and other.text != tokens[index].text):
             return f'it gives more than one value, "{text_between(tokens, index, far)}"'
     return None
+
+
+def _takes_back(tokens: Sequence[Token], index: int, instruction: Instruction, is_late: bool) -> bool:
+    """A denial with nothing to deny but the answer itself: "10. Actually, no", or "Not these: Oak, Elm"."""
+    earlier, later = rest_of_clause(tokens, index, -1), rest_of_clause(tokens, index, 1)
+    if not is_late and at(tokens, index + len(later) + 1).text != ":":
+        return False
+    if is_content(at(tokens, index + 1)) or (
+        is_content(at(tokens, index - 1)) and "denial" in tokens[index].sense.after
+    ):
+        return False
+    named = [token for token in (*earlier, *later) if is_content(token) or is_value(token)]
+    is_the_question = (
+        is_late and not instruction.denies and all(is_content(token) and instruction.has(token) for token in named)
+    )
+    return not named or is_the_question  # "Oak, which is not the wood"
 
 
 def _is_alike(value: Token, other: Token, step: int) -> bool:

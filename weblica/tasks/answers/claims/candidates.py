@@ -5,14 +5,9 @@ from dataclasses import dataclass, field
 
 import regex
 
-from weblica.tasks.answers.claims.clauses import (
-    is_content,
-    is_numeric,
-)
 from weblica.tasks.answers.claims.instruction import Instruction
-from weblica.tasks.answers.parse.amounts import Amount
-from weblica.tasks.answers.parse.text import Name, Quantity
-from weblica.tasks.answers.parse.tokens import Token, at, text_of
+from weblica.tasks.answers.claims.qualifiers import is_content, is_numeric
+from weblica.tasks.answers.parse.tokens import Amount, Name, Quantity, Token, at, text_of
 
 SPARE_WORDS = 12
 """How many words an answer may have that are not the expected ones, the instruction's or those of any sentence."""

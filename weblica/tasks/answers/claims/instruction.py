@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from weblica.tasks.answers.claims.bounds import bound_on, is_time
-from weblica.tasks.answers.claims.clauses import (
-    is_content,
-)
-from weblica.tasks.answers.parse.text import Quantity, is_same, parse_text
-from weblica.tasks.answers.parse.tokens import Token, at, text_of
+from weblica.tasks.answers.claims.qualifiers import bound_on, is_content, is_time
+from weblica.tasks.answers.parse.text import is_same, parse_text
+from weblica.tasks.answers.parse.tokens import Quantity, Token, at, text_of
 
 _ASKED_BOUNDS = {"asks_least": "at_least", "asks_most": "at_most"}
 _ASKED_TIMES = {"asks_onward": "at_least", "asks_by": "at_most"}

@@ -2,62 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from itertools import takewhile
 
 import regex
 
 from weblica.tasks.answers.parse.lexicon import has_decimal_comma
-from weblica.tasks.answers.parse.tokens import Token, at, text_of
+from weblica.tasks.answers.parse.tokens import Amount, Token, at, text_of
 from weblica.tasks.answers.parse.units import UNITS, converted, dimensions
 
 _LONGEST_NUMBER = 40
 _RATING_SCALES = ("5", "10", "100")
-_CONVERSION_ERROR = Decimal("0.025")
-"""Enough for a kilobyte of 1,024 bytes."""
 _GROUP = regex.compile(r"\d{3}([.,]\d+)?")
 _HANGUL = regex.compile(r"\p{Hangul}")
 _WITH_POINT = regex.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?")
 _WITH_COMMA = regex.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
-
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class Amount(Token):
-    """A number and what it counts."""
-
-    value: Decimal
-    """NaN for digits that make no one number, such as 6,7,8."""
-    units: frozenset[str] = frozenset()
-    digits: str = ""
-    """As written, if nothing scales them. The same digits are the same number, whichever mark is their decimal one."""
-    is_spelled: bool = False
-    is_ordinal: bool = False
-
-    @property
-    def is_money(self) -> bool:
-        return "money" in dimensions(self.units)
-
-    @property
-    def is_vague(self) -> bool:
-        """Words such as "one" and "second" stand in many sentences that give no number."""
-        return self.is_spelled and (self.value == 1 or self.is_ordinal)
-
-    def equals(self, other: "Amount") -> bool:
-        """A number without a unit may be in any."""
-        if self.units and other.units and not self.units & other.units:
-            return other.value in converted(self.value, self.units, other.units)
-        return self.value == other.value or (bool(self.digits) and self.digits == other.digits)
-
-    def is_conversion_of(self, other: "Amount") -> bool:
-        """Whether it is `other` in another unit, as nearly as its digits allow."""
-        if self.units & other.units or self.value.is_nan():
-            return False
-        last_digit = Decimal(1).scaleb(int(self.value.as_tuple().exponent))
-        return any(
-            abs(self.value - exact) <= max(last_digit / 2, abs(exact) * _CONVERSION_ERROR)
-            for exact in converted(other.value, other.units, self.units)
-        )
 
 
 def merge_amounts(tokens: Sequence[Token], language: str) -> list[Token]:

@@ -2,26 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
 
 import regex
 
-from weblica.tasks.answers.parse.tokens import Token, at, text_of
+from weblica.tasks.answers.parse.tokens import Date, Token, at, text_of
 
 _DOTTED = regex.compile(r"(\d{1,4})\.(\d\d?)\.(\d{1,4})")
 _MOST_FILLERS = 2
 
 _Reading = tuple[int, int, int]
 """Year, month and day."""
-
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class Date(Token):
-    """A date."""
-
-    readings: frozenset[date]
-    """03/04/2027 has two."""
 
 
 def merge_dates(tokens: Sequence[Token], language: str) -> list[Token]:

@@ -1,26 +1,14 @@
 """Reads a text into tokens in which each known phrase, date and amount is one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
-from weblica.tasks.answers.parse.amounts import Amount, merge_amounts
-from weblica.tasks.answers.parse.dates import Date, merge_dates
+from weblica.tasks.answers.parse.amounts import merge_amounts
+from weblica.tasks.answers.parse.dates import merge_dates
 from weblica.tasks.answers.parse.lexicon import merge_phrases
-from weblica.tasks.answers.parse.tokens import Token, normalize, tokenize
-
-Quantity = Amount | Date
-
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class Name(Token):
-    """Words that the check knows: an expected value, a rival or a mention. They mean nothing else."""
-
-    value: str = ""
-    """As the check spells it. Empty for a mention."""
-    is_rival: bool = False
+from weblica.tasks.answers.parse.tokens import Amount, Date, Quantity, Token, normalize, tokenize
 
 
 class ParsedText(NamedTuple):

@@ -3,12 +3,15 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple, cast
 
 import regex
 
 from weblica.core.vocabulary import terms
+from weblica.tasks.answers.parse.units import converted, dimensions
 
 MINUS = "−"
 """After `fold`, this is a number's sign, and "-" is any other dash."""
@@ -71,6 +74,8 @@ _SPELLINGS = [
     )
 ]
 _ARTICLES = ("a", "an", "the")
+_CONVERSION_ERROR = Decimal("0.025")
+"""The relative error that a conversion may have: enough for a kilobyte of 1,024 bytes."""
 
 _Kind = Literal["number", "word", "letter", "mark", "phrase"]
 
@@ -113,6 +118,62 @@ class Token:
         return not self.sense.roles.isdisjoint(roles)
 
 
+@dataclass(slots=True, eq=False, kw_only=True)
+class Amount(Token):
+    """A number and what it counts."""
+
+    value: Decimal
+    """NaN for digits that make no one number, such as 6,7,8."""
+    units: frozenset[str] = frozenset()
+    digits: str = ""
+    """As written, if nothing scales them. The same digits are the same number, whichever mark is their decimal one."""
+    is_spelled: bool = False
+    is_ordinal: bool = False
+
+    @property
+    def is_money(self) -> bool:
+        return "money" in dimensions(self.units)
+
+    @property
+    def is_vague(self) -> bool:
+        """Words such as "one" and "second" stand in many sentences that give no number."""
+        return self.is_spelled and (self.value == 1 or self.is_ordinal)
+
+    def equals(self, other: "Amount") -> bool:
+        """A number without a unit may be in any."""
+        if self.units and other.units and not self.units & other.units:
+            return other.value in converted(self.value, self.units, other.units)
+        return self.value == other.value or (bool(self.digits) and self.digits == other.digits)
+
+    def is_conversion_of(self, other: "Amount") -> bool:
+        """Whether it is `other` in another unit, as nearly as its digits allow."""
+        if self.units & other.units or self.value.is_nan():
+            return False
+        last_digit = Decimal(1).scaleb(int(self.value.as_tuple().exponent))
+        return any(
+            abs(self.value - exact) <= max(last_digit / 2, abs(exact) * _CONVERSION_ERROR)
+            for exact in converted(other.value, other.units, self.units)
+        )
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Date(Token):
+    """A date."""
+
+    readings: frozenset[date]
+    """03/04/2027 has two."""
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Name(Token):
+    """Words that the check knows: an expected value, a rival or a mention. They mean nothing else."""
+
+    value: str = ""
+    """As the check spells it. Empty for a mention."""
+    is_rival: bool = False
+
+
+Quantity = Amount | Date
 NO_TOKEN = Token("mark", "", "\n")
 
 
