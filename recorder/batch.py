@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -92,11 +92,6 @@ async def record_many(
         raise InputError("--deadline is in seconds, and must be above 0.")
     out_folder = Path(folder or fresh_path("sites"))
 
-    async def record(url: str, draft: Path) -> Recorded:
-        """Records a draft, which enters the library only once it is known to replay."""
-        plan = RecordingPlan(url, scroll_page=True, explore=explore, rate=rate)
-        return await record_new(plan, draft, options, keep_secrets, library=False)
-
     with claimed(out_folder):
         for url, site in sites.items():
             if not site and not force and (out_folder / file_name(url)).exists():
@@ -109,7 +104,8 @@ async def record_many(
 
         async def record_in_turn(url: str) -> None:
             async with host_locks[urlsplit(url).netloc], slots:
-                sites[url] = site = await _record_site(url, out_folder, record, seconds)
+                plan = RecordingPlan(url, scroll_page=True, explore=explore, rate=rate)
+                sites[url] = site = await _record_site(plan, out_folder, options, keep_secrets, seconds)
             progress(f"{sum(map(bool, sites.values()))} of {len(sites)}: {_masked(url)}: {site.outcome}")
 
         async with Runtime.shared(), asyncio.TaskGroup() as group:
@@ -191,12 +187,14 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 async def _record_site(
-    url: str, folder: Path, record: Callable[[str, Path], Awaitable[Recorded]], seconds: float
+    plan: RecordingPlan, folder: Path, options: LiveOptions, keep_secrets: bool, seconds: float
 ) -> SiteOutcome:
+    """Records one site as a draft, which enters the library only once it is known to replay."""
+    url = plan.page
     draft = folder / UNFINISHED / file_name(url)
     try:
         async with asyncio.timeout(seconds):
-            recorded = await record(url, draft)
+            recorded = await record_new(plan, draft, options, keep_secrets, library=False)
             task = asyncio.current_task()
             if task and task.cancelling():  # a cancelled recording saves what it has, and returns as usual
                 raise asyncio.CancelledError

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -47,8 +47,7 @@ async def learn_rules(spool: Spool, flows: dict[int, Flow], live: SessionConfig 
     if not flows:
         return
     draft = spool.folder / "draft.wacz"
-    async with AsyncExitStack() as stack:
-        prober = await stack.enter_async_context(Prober(live)) if live else None
+    async with Prober(live) if live else nullcontext() as prober:
         for attempt in range(LEARNING_ROUNDS):
             await asyncio.to_thread(write_snapshot, draft, spool)
             with Snapshot(draft) as snapshot:

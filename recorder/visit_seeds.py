@@ -1,7 +1,7 @@
 """Chooses the seed and clock of a visit that may write.
 
 Two visits with the same seed and clock generate the same ids, so on the live site the second would overwrite the
-first's items. Episodes replay with the snapshot's seed and clock, though, so a visit keeps those while that is harmless.
+first's items. Episodes replay with the snapshot's seed and clock, so a visit keeps those while that is harmless.
 """
 
 import math

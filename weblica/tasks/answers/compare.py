@@ -8,14 +8,17 @@ from weblica.tasks.answers.claims.instruction import Instruction, parse_instruct
 from weblica.tasks.answers.claims.qualifiers import bound_of_expected
 from weblica.tasks.answers.compare_names import answer_tokens, is_named, why_not_contained, why_not_names
 from weblica.tasks.answers.compare_quantities import why_not_amount, why_not_date
-from weblica.tasks.answers.parse.text import all_amounts, amounts, dates, parse_text, parse_tokens
-from weblica.tasks.answers.parse.tokens import words
+from weblica.tasks.answers.parse.text import all_amounts, amounts, dates, is_same, parse_text, parse_tokens
+from weblica.tasks.answers.parse.tokens import Date, words
 
 LONGEST_ANSWER = 10_000
 
 
 def why_wrong(check: AnswerCheck, answer: str | None, instruction: str = "") -> str | None:
-    """A short clause for people, or None if the answer is right. What it repeats of the `instruction` is no fault."""
+    """Why the answer is wrong, as a short clause for people, or None if it is right.
+
+    Words and numbers that the answer repeats from the task's `instruction` do not count against it.
+    """
     if not answer or not answer.strip():
         return "no answer was given"
     if len(answer) > LONGEST_ANSWER:
@@ -28,13 +31,14 @@ def why_wrong(check: AnswerCheck, answer: str | None, instruction: str = "") -> 
             is_same = _unquoted(answer).casefold() == _unquoted(expected).casefold()
             return None if is_same else "it is not the expected text, in any case"
         case "json":
-            if (given := _as_json(answer)) is NotImplemented:
+            given = _as_json(answer)
+            if given is NotImplemented:
                 return "it is not JSON"
             return None if given == _as_json(expected) else "it is another JSON value"
         case "contains":
             return why_not_contained(check, answer, answer_tokens(answer, ()), parse_instruction(instruction))
         case "text" | "list":
-            # A mention that is a part of a value stays, or else "navy" would make "navy blue" into "blue".
+            # A mention that is part of a value is not masked, or "navy" would turn "navy blue" into "blue".
             names = "\n".join((*check.values, *check.rivals))
             mentions = [mention for mention in check.mentions if not is_named(names, mention)]
             return why_not_names(check, answer_tokens(answer, mentions), parse_instruction(instruction))
@@ -47,7 +51,7 @@ def is_right(check: AnswerCheck, answer: str | None, instruction: str = "") -> b
 
 
 def is_shown(check: AnswerCheck, text: str) -> bool:
-    """Whether the expected value stands anywhere in this text, among whatever else."""
+    """Whether the expected value stands anywhere in a text, such as a page's, whatever else that holds."""
     expected = check.values[0]
     if check.type in ("number", "money"):
         # On a page, "2 150" may be one number or two.
@@ -60,7 +64,7 @@ def is_shown(check: AnswerCheck, text: str) -> bool:
 
 
 def expectation_problem(checks: tuple[Check, ...]) -> str | None:
-    """Why no answer could be compared with one of these checks."""
+    """Why the expected value of one of these checks is unusable, or None if all can be compared with."""
     for check in (check for check in singles(checks) if isinstance(check, AnswerCheck)):
         expected = check.values[0]
         if check.type in ("number", "money") and len(amounts(expected)) != 1:
@@ -75,14 +79,14 @@ def expectation_problem(checks: tuple[Check, ...]) -> str | None:
 
 
 def _why_not_quantity(check: AnswerCheck, answer: str, instruction: Instruction) -> str | None:
-    tokens, _ = parse_tokens(answer_tokens(answer, check.mentions), instruction.language)
-    expected = parse_text(check.values[0])
+    tokens = parse_tokens(answer_tokens(answer, check.mentions), instruction.language).tokens
+    expected = parse_text(check.values[0]).tokens
     if check.type == "date":
-        day = expected.days[0]
-        return why_not_date(tokens, day, bound_of_expected(expected, day), instruction)
+        date = next(token for token in expected if isinstance(token, Date))
+        return why_not_date(tokens, date, bound_of_expected(expected, date), instruction)
     amount = amounts(check.values[0])[0]
-    own = next((bound_of_expected(expected, token) for token in expected.amounts if token.equals(amount)), None)
-    return why_not_amount(tokens, amount, own, instruction, check.type == "money")
+    bounds = (bound_of_expected(expected, token) for token in expected if is_same(token, amount))
+    return why_not_amount(tokens, amount, next(bounds, None), instruction, check.type == "money")
 
 
 def _unquoted(text: str) -> str:
@@ -90,6 +94,7 @@ def _unquoted(text: str) -> str:
 
 
 def _as_json(text: str) -> object:
+    """The value of JSON text, which may be in a code fence. `NotImplemented` if it is not JSON, as None is `null`."""
     try:
         return json.loads(re.sub(r"^```\w*|```$", "", text.strip()))
     except (ValueError, RecursionError):

@@ -1,9 +1,12 @@
-"""Grades an answer that should give a text, all the items of a list, or some words among others."""
+"""Grades an answer that should name things: one text, all the items of a list, or some words among others.
+
+Names are found as whole words, in any spelling. One that is only a number or a date is found by its value instead.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import takewhile
+from itertools import permutations, takewhile
 from typing import NamedTuple
 
 import regex
@@ -44,9 +47,12 @@ _LONGEST_OPTION = 3
 _MENTION = "\ufffc"
 _WORD_EDGE = regex.compile(rf"(?<!\d[.,](?=\d)|\d(?=[.,]\d)|(?:{LETTER}|\d)(?={LETTER}|\d))")
 _NUMBERING = regex.compile(r"(?m)^[ \t]*(\d{1,3})[.)] (?=\S)")
-_TAGGED = regex.compile(r"<([a-z_]{1,20})>([^<]*+)</\1>", regex.IGNORECASE)
-_MARKDOWN_LINK = regex.compile(r"\[([^\[\]]++)\]\((?:https?://|/)[^\s()]*+\)")
-_ARROW = regex.compile(r"(?<=[^\d\s]) (?:->|=>|→) ")
+_MARKUP = (
+    (regex.compile(r"<([a-z_]{1,20})>([^<]*+)</\1>", regex.IGNORECASE), r" \2 "),
+    (regex.compile(r"\[([^\[\]]++)\]\((?:https?://|/)[^\s()]*+\)"), r"\1"),
+    (regex.compile(r"(?<=[^\d\s]) (?:->|=>|→) "), ": "),
+)
+"""Tags, Markdown links and arrows, each with its replacement. Their `>` would be read as a bound."""
 _ARABIC_PREFIX = regex.compile(r"^(?:و(?=...)|و?[بكف](?=ال))")
 _SCRIPTS = [
     regex.compile(script) for script in (r"[\p{Han}\p{Katakana}ー]", r"\p{Hiragana}", r"\p{Hangul}", r"\p{Thai}")
@@ -62,7 +68,7 @@ class _ExpectedQuantity(NamedTuple):
 
 
 def why_not_names(check: AnswerCheck, raw: list[Token], instruction: Instruction) -> str | None:
-    """For the types `text` and `list`."""
+    """For the types `text` and `list`. Each value must be claimed wherever it stands, and no rival may be."""
     tokens, found = _locate_values(check, raw, instruction)
     for value, indices in found.items():
         indices[:] = _without_echo(tokens, indices, value, check.values, instruction)
@@ -85,7 +91,7 @@ def why_not_names(check: AnswerCheck, raw: list[Token], instruction: Instruction
 
 
 def why_not_contained(check: AnswerCheck, answer: str, raw: list[Token], instruction: Instruction) -> str | None:
-    """Each value must be given once. What else is said does not matter."""
+    """For the type `contains`. Each value must be claimed once, and the rest of the answer does not matter."""
     for value in check.values:
         if not name_tokens(value):
             if not is_named(answer, value):
@@ -114,40 +120,43 @@ def _cached_tokens(text: str) -> list[Token]:
 
 @lru_cache(maxsize=1024)
 def _as_quantity(value: str, language: str) -> _ExpectedQuantity | None:
+    """The expected text as a number or date, if that is all that it is."""
     expected = parse_text(value)
     quantities = [token for token in expected.tokens if isinstance(token, Quantity)]
     if len(quantities) != 1:
         return None
-    [quantity], bound = quantities, bound_of_expected(expected, quantities[0])
+    quantity = quantities[0]
+    bound = bound_of_expected(expected.tokens, quantity)
     rest = [token for token in expected.tokens if token is not quantity and is_significant(token)]
-    if len(rest) > bool(bound) or any(map(is_content, rest)):
+    if len(rest) > (1 if bound else 0) or any(map(is_content, rest)):
         return None
     if isinstance(quantity, Date):
         return _ExpectedQuantity(quantity, bound) if len(quantity.readings) == 1 else None
     is_name = quantity.is_spelled and (expected.language != language or quantity.is_ordinal)  # as "Quattro" is
     is_version = not quantity.units and "." in quantity.digits and quantity.digits.endswith("0")  # 3.10 is not 3.1
     is_grouped = not quantity.units and quantity.digits.count(" ") > 1  # as a telephone number is
-    return (
-        None if is_name or is_version or is_grouped or quantity.value.is_nan() else _ExpectedQuantity(quantity, bound)
-    )
+    if is_name or is_version or is_grouped or quantity.value.is_nan():
+        return None
+    return _ExpectedQuantity(quantity, bound)
 
 
 def _locate_values(
     check: AnswerCheck, raw: list[Token], instruction: Instruction
 ) -> tuple[list[Token], dict[str, list[int]]]:
-    """The answer as read, and the places at which it gives each value. Quantities are found by value, not by words."""
+    """The parsed answer, and the indices at which it gives each expected value."""
     values = list({words(value): value for value in check.values}.values())
     rivals = (*check.rivals, *_opposites(values[0])) if check.type == "text" else check.rivals
     quantities = {
         text: wanted.quantity for text in (*values, *rivals) if (wanted := _as_quantity(text, instruction.language))
     }
-    worded = ([text for text in texts if text not in quantities] for texts in (values, rivals))
-    tokens, _ = parse_tokens(_merge_names(raw, *worded), instruction.language)
+    names = [(rival, True) for rival in rivals] + [(value, False) for value in values]
+    named = _merge_names(raw, [(text, is_rival) for text, is_rival in names if text not in quantities])
+    tokens = parse_tokens(named, instruction.language).tokens
     if _opposites(values[0]):
         tokens = _as_yes_or_no(tokens, instruction)
     for value in values:
-        if isinstance(wanted_amount := quantities.get(value), Amount):
-            tokens = without_conversions(tokens, wanted_amount)
+        if isinstance(amount := quantities.get(value), Amount):
+            tokens = without_conversions(tokens, amount)
     found: dict[str, list[int]] = {value: [] for value in values}
     for index, token in enumerate(tokens):
         if (
@@ -168,14 +177,17 @@ def _locate_values(
 
 @lru_cache(maxsize=1024)
 def _opposites(value: str) -> list[str]:
-    """Of "yes" and "no", in the value's language."""
-    yes, no = concepts("answers")["yes"], concepts("answers")["no"]
-    pairs = [pair for language in yes for pair in ((yes[language], no[language]), (no[language], yes[language]))]
-    return [other for own, others in pairs if words(value) in map(words, own) for other in others]
+    """If the value is a "yes" or a "no", the words for the other one in its language."""
+    opposites: list[str] = []
+    for language, yes in concepts("answers")["yes"].items():
+        for own, others in permutations((yes, concepts("answers")["no"][language])):
+            if words(value) in map(words, own):
+                opposites += others
+    return opposites
 
 
 def _as_yes_or_no(tokens: Sequence[Token], instruction: Instruction) -> list[Token]:
-    """A dash ends such an answer as a comma would. The "no" of "no idea" is no answer at all."""
+    """Adjusts the tokens of a yes-or-no answer: a dash after it is a comma, and "no idea" holds no "no"."""
     result = list(tokens)
     for index, token in enumerate(tokens):
         if not isinstance(token, Name):
@@ -195,12 +207,13 @@ def _as_yes_or_no(tokens: Sequence[Token], instruction: Instruction) -> list[Tok
 
 
 def _is_denied_thing(token: Token, instruction: Instruction) -> bool:
-    """Something other than what was asked about, and not the start of a sentence, as in "No it is not"."""
+    """Whether a "no" before this word only negates it. Not in "No it is not", or for a word that was asked."""
     is_word = is_content(token) or token.has("common")
     return is_word and not instruction.has_text(token.text) and token.text not in terms("answers", "subject")
 
 
 def _gives_value(token: Token, value: str, instruction: Instruction) -> bool:
+    """Whether the token is the number or date that the expected `value` stands for."""
     wanted = _as_quantity(value, instruction.language)
     if wanted is None or not is_same(token, wanted.quantity):
         return False
@@ -223,7 +236,7 @@ def _why_not_given(
 def _why_not_contained_at(
     tokens: Sequence[Token], index: int, value: str, instruction: Instruction, values: set[Token]
 ) -> str | None:
-    """Less strict: other checks may want the numbers beside this one, and a distance is often given as "about"."""
+    """Laxer than `_why_not_given`: other checks may want the numbers nearby, and "about" is allowed."""
     asks_range = any(token.has("asks_range") for token in instruction.tokens)
     bound = bound_on(tokens, index)
     if bound and (asks_range or bound.kind == "about") and not denial_of(tokens, index, instruction.denies):
@@ -244,10 +257,10 @@ def _why_not_contained_at(
 
 def _why_qualified(tokens: Sequence[Token], index: int, value: str, instruction: Instruction) -> str | None:
     wanted = _as_quantity(value, instruction.language)
-    own = wanted.bound if wanted else None
-    if own and not bound_on(tokens, index):
+    expected_bound = wanted.bound if wanted else None
+    if expected_bound and not bound_on(tokens, index):
         return f'it lacks the bound of "{value}"'
-    return why_not_asserted(tokens, index, instruction, own)
+    return why_not_asserted(tokens, index, instruction, expected_bound)
 
 
 def _why_missing(tokens: Sequence[Token], value: str, instruction: Instruction) -> str:
@@ -267,11 +280,12 @@ def _is_in_code(tokens: Sequence[Token], value: str) -> bool:
 def _without_echo(
     tokens: Sequence[Token], indices: list[int], value: str, expected: Sequence[str], instruction: Instruction
 ) -> list[int]:
-    """An instruction may list the value among options. To repeat it beside a wrong one is not to choose."""
-    own, right = _cached_tokens(instruction.text), {word for text in expected for word in words(text)}
+    """The value's indices, without the first if that only repeats the options that the instruction lists."""
+    asked = _cached_tokens(instruction.text)
+    right = {word for text in expected for word in words(text)}
     options: set[str] = set()
-    for start, end in _find_spans(own, name_tokens(value)):
-        options.update(_option_beside(own, start, -1), _option_beside(own, end - 1, 1))
+    for start, end in _find_spans(asked, name_tokens(value)):
+        options.update(_option_beside(asked, start, -1), _option_beside(asked, end - 1, 1))
     for step in (-1, 1) if indices else ():
         neighbour = at(tokens, _past_joiners(tokens, indices[0], step))
         if not neighbour.has("common", "copula", "denial", "unlike") and set(words(neighbour.text)) & (options - right):
@@ -280,7 +294,7 @@ def _without_echo(
 
 
 def _option_beside(tokens: Sequence[Token], index: int, step: int) -> Iterator[str]:
-    """The nearest words of the neighbouring member, if this place is in a list."""
+    """If `index` is in a list, the nearest words of the next option in that direction."""
     if _is_joiner(at(tokens, next_index(tokens, index, step))):
         start = _past_joiners(tokens, index, step)
         member = (at(tokens, start + step * count) for count in range(_LONGEST_OPTION))
@@ -295,13 +309,15 @@ def _past_joiners(tokens: Sequence[Token], index: int, step: int) -> int:
 
 
 def _is_joiner(token: Token) -> bool:
-    """By its spelling, since the instruction's tokens have no senses here."""
+    """Whether it is a comma, "and" or "or". This goes by spelling, since the tokens may have no senses."""
     return token.text in (",", "、") or any(token.text in terms("answers", concept) for concept in ("and", "or"))
 
 
 def answer_tokens(answer: str, mentions: Iterable[str]) -> list[Token]:
-    """Without markup and the numbers of a numbered list, and with each mention as one token."""
-    text = normalize(_without_markup(answer)).replace(_MENTION, " ")
+    """The answer's tokens, without markup or a list's numbering. Each mention is masked as one token."""
+    for pattern, replacement in _MARKUP:
+        answer = pattern.sub(replacement, answer)
+    text = normalize(answer).replace(_MENTION, " ")
     numbers = _NUMBERING.findall(text)
     if len(numbers) > 1 and numbers == [str(number + 1) for number in range(len(numbers))]:
         text = _NUMBERING.sub("", text)
@@ -311,13 +327,11 @@ def answer_tokens(answer: str, mentions: Iterable[str]) -> list[Token]:
     return [Name("phrase", "…", token.gap) if token.text == _MENTION else token for token in tokenize(text)]
 
 
-def _merge_names(tokens: Sequence[Token], values: Iterable[str], rivals: Iterable[str]) -> list[Token]:
-    """Each name as one token. The longest wins, so that "navy blue" is not "blue"."""
-    names = [(rival, True) for rival in rivals] + [(value, False) for value in values]
-    names.sort(key=lambda name: (len(name_tokens(name[0])), not name[1]), reverse=True)
+def _merge_names(tokens: Sequence[Token], names: list[tuple[str, bool]]) -> list[Token]:
+    """Merges each name, given with whether it is a rival, into one token. The longest wins: "navy blue", not "blue"."""
     result = list(tokens)
     keys = {token.key for token in tokens}
-    for name, is_rival in names:
+    for name, is_rival in sorted(names, key=lambda pair: (-len(name_tokens(pair[0])), pair[1])):
         wanted = name_tokens(name)
         if wanted and (wanted[0].key in keys or not wanted[0].text.isascii()):
             for start, end in reversed(list(_find_spans(result, wanted))):
@@ -327,7 +341,7 @@ def _merge_names(tokens: Sequence[Token], values: Iterable[str], rivals: Iterabl
 
 
 def _find_spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tuple[int, int]]:
-    """Where these words stand in a row, whatever the punctuation between them."""
+    """The start and end of each place where the wanted words stand in a row, ignoring punctuation."""
     indices = [index for index, token in enumerate(tokens) if is_significant(token)]
     start = 0
     while wanted and start + len(wanted) <= len(indices):
@@ -339,7 +353,10 @@ def _find_spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tu
 
 
 def _enclosing_word(tokens: Sequence[Token], index: int, instruction: Instruction) -> str | None:
-    """What the name at this place is only a part of: 東京都 for 京都, "A-4" for "A", "minus 3 points" for "3 points"."""
+    """The longer word that the name at `index` is only a part of, if there is one.
+
+    For example, 東京都 for 京都, "A-4" for "A", and "minus 3 points" for "3 points".
+    """
     name, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
     if name.text[0].isdigit() and "minus" in before.sense.before:
         return text_of([before, name])
@@ -349,7 +366,7 @@ def _enclosing_word(tokens: Sequence[Token], index: int, instruction: Instructio
     if name.text[-1].isascii() and name.text[-1].isalpha() and code.text[:1].isdigit() and not code.gap:
         return text_of([name, after] if code is after else [name, after, code])
     if name.text == "a" and is_content(after) and not before.has("article"):
-        return text_of([name, after])  # the article, and no grade
+        return text_of([name, after])  # the article, not the grade A
     if _UNMISTAKABLE.fullmatch(name.text):
         return None
     if (
@@ -370,13 +387,6 @@ def _enclosing_word(tokens: Sequence[Token], index: int, instruction: Instructio
     return None
 
 
-def _without_markup(answer: str) -> str:
-    """The `>` of a tag or an arrow would be read as a bound."""
-    text = _TAGGED.sub(r" \2 ", answer)
-    text = _MARKDOWN_LINK.sub(r"\1", text)
-    return _ARROW.sub(": ", text)
-
-
 def _mask_mention(mention: str, text: str) -> str:
     def replacement(found: "regex.Match[str]") -> str:
         is_whole = all(_WORD_EDGE.match(text, edge) for edge in found.span())
@@ -386,7 +396,7 @@ def _mask_mention(mention: str, text: str) -> str:
 
 
 def _is_same_word(given: Token, wanted: Token) -> bool:
-    """Vowel points may be left out, but not exchanged. Arabic joins "and" and "in" to the next word."""
+    """Compares two words. Vowel points may be left out but not changed, and Arabic prefixes "and" and "in"."""
     if type(given) is not Token:
         return False
     if given.key == wanted.key:
@@ -395,13 +405,13 @@ def _is_same_word(given: Token, wanted: Token) -> bool:
 
 
 def _continues(edge: str, neighbour: Token) -> bool:
-    """Without spaces, a word is taken to end only where the script changes or a known word begins."""
+    """Whether the neighbour continues a word, which without spaces ends at a new script or a known word."""
     is_known = isinstance(neighbour, Name) or (type(neighbour) is Token and not is_content(neighbour))
     return not is_known and any(script.match(edge) and script.match(neighbour.text) for script in _SCRIPTS)
 
 
 def _adjacent_letters(tokens: Sequence[Token], index: int, step: int) -> str:
-    """The unknown letters on that side, up to the two that make most Chinese words."""
+    """The next one or two unknown letters in that direction. Most Chinese words have two."""
     near, far = at(tokens, index + step), at(tokens, index + 2 * step)
     pair = [near, far] if is_content(far) else [near]
     return text_of(pair[::step])

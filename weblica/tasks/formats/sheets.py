@@ -27,8 +27,7 @@ HEADINGS = {
 
 _OPTIONAL_HEADINGS = ("reference", "answer", "difficulty", "skills", "domain", "category")
 _CELL_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!")
-_OVERFLOW = "overflow"
-_DOUBTFUL = "doubtful"
+
 
 Columns = dict[str, int]
 """The index of the column of each field in `HEADINGS`."""
@@ -45,7 +44,11 @@ def sheet_rows(table: Text, warn: Warn) -> Iterator[tuple[int, Row]]:
         columns = named_fields(heading.cells)
         first = heading.line + 1
         width = len(heading.cells)
-        _note_skipped_rows([row for row in sample if row.line < heading.line], table.name, warn)
+        if skipped := [str(row.line) for row in sample if row.line < heading.line and any(map(is_address, row.cells))]:
+            warn(
+                f"{table.name}: these lines have a URL but stand above the headings, "
+                f"and were not read: {', '.join(skipped)}."
+            )
     else:
         heading, columns = _guessed_columns(sample, table.name, warn)
         filled = [row for row in sample if is_address(row.cell(columns["url"]))]
@@ -68,13 +71,13 @@ def sheet_rows(table: Text, warn: Warn) -> Iterator[tuple[int, Row]]:
             continue
         doubtful = is_guessed and has_address_shape(url) and not is_address(url)
         fields: Row = {name: row.cell(index) for name, index in columns.items()}
-        yield row.line, fields | {_OVERFLOW: len(row.cells) > width, _DOUBTFUL: doubtful}
+        yield row.line, fields | {"overflow": len(row.cells) > width, "doubtful": doubtful}
 
 
 def sheet_task(row: Row) -> Task:
-    if row.get(_OVERFLOW):
+    if row.get("overflow"):
         raise ValueError("it has more cells than the table has columns (put text with a separator in quotes)")
-    if row.get(_DOUBTFUL):
+    if row.get("doubtful"):
         raise ValueError("its start URL looks like a file's name (if it is none, put https:// before it)")
     if row.get("instruction") in _CELL_ERRORS or row.get("reference") in _CELL_ERRORS:
         raise ValueError("its instruction or answer is a spreadsheet's error, such as #NAME?")
@@ -132,11 +135,6 @@ def _fit(sample: list[TableRow]) -> tuple[int, ...]:
 
 def _known_heading(sample: list[TableRow]) -> TableRow | None:
     return next((row for row in sample if named_fields(row.cells)), None)
-
-
-def _note_skipped_rows(above: list[TableRow], file: str, warn: Warn) -> None:
-    if lines := [str(row.line) for row in above if any(map(is_address, row.cells))]:
-        warn(f"{file}: these lines have a URL but stand above the headings, and were not read: {', '.join(lines)}.")
 
 
 def _guessed_columns(sample: list[TableRow], file: str, warn: Warn) -> tuple[TableRow | None, Columns]:

@@ -21,21 +21,20 @@ from weblica.tasks.answers.parse.tokens import Amount, Date, Name, Token, at
 def why_not_asserted(
     tokens: Sequence[Token], index: int, instruction: Instruction, expected_bound: str | None = None
 ) -> str | None:
-    """About the value at this place. `own` is the kind of bound that the expected value has."""
+    """Why the value at `index` is denied or only a bound. The expected value's own bound is allowed."""
     if denial := denial_of(tokens, index, instruction.denies):
         return f'it denies the value, with "{denial.text}"'
-    if not (is_numeric(tokens[index]) and (bound := bound_on(tokens, index))):
+    bound = bound_on(tokens, index) if is_numeric(tokens[index]) else None
+    if not bound or bound.kind == expected_bound:
         return None
-    if bound.kind == expected_bound or (
-        expected_bound is None and bound.kind in instruction.allowed_bounds(tokens[index], at(tokens, index + 1))
-    ):
+    if expected_bound is None and bound.kind in instruction.allowed_bounds(tokens[index], at(tokens, index + 1)):
         return None
     what = "an estimate" if bound.kind == "about" else "a bound"
     return f'it gives {what}, "{bound.phrase}", not a value'
 
 
 def why_doubted(tokens: Sequence[Token], indices: Sequence[int], instruction: Instruction) -> str | None:
-    """About the answer as a whole, whose values stand at these places."""
+    """Why the answer as a whole guesses, asks, retracts or offers a choice. Its values are at `indices`."""
     is_no = any(token.has("no") for token in parse_text(tokens[indices[0]].text).tokens)  # "No, it is not."
     for index, token in enumerate(tokens):
         if token.has("guess") and not instruction.has(token):
@@ -59,7 +58,7 @@ def why_doubted(tokens: Sequence[Token], indices: Sequence[int], instruction: In
 
 
 def why_one_of_several(tokens: Sequence[Token], index: int, instruction: Instruction, values: set[Token]) -> str | None:
-    """Whether a number or date stands in a range or a row of its like, as in "8 9 10" and "10 to 12"."""
+    """Why the number or date at `index` is only one of a range or a row, as in "10 to 12" and "8 9 10"."""
     for step in (-1, 1):
         near = next_index(tokens, index, step)
         if step == 1 and is_content(at(tokens, near)) and at(tokens, near + 1).has("or", "to"):
@@ -80,7 +79,10 @@ def why_one_of_several(tokens: Sequence[Token], index: int, instruction: Instruc
 
 
 def _takes_back(tokens: Sequence[Token], index: int, instruction: Instruction, is_late: bool) -> bool:
-    """A denial with nothing to deny but the answer itself: "10. Actually, no", or "Not these: Oak, Elm"."""
+    """Whether the denial at `index` can only deny the answer: "10. Actually, no", or "Not these: Oak, Elm".
+
+    `is_late` says that it comes after the first value.
+    """
     earlier, later = rest_of_clause(tokens, index, -1), rest_of_clause(tokens, index, 1)
     if not is_late and at(tokens, index + len(later) + 1).text != ":":
         return False
@@ -96,7 +98,7 @@ def _takes_back(tokens: Sequence[Token], index: int, instruction: Instruction, i
 
 
 def _is_alike(value: Token, other: Token, step: int) -> bool:
-    """Whether `other`, which stands on that side, could be given for the same question."""
+    """Whether `other`, which stands in that direction from `value`, could answer the same question."""
     if isinstance(value, Date):
         if not isinstance(other, Amount):
             return isinstance(other, Date)

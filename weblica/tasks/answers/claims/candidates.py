@@ -1,4 +1,4 @@
-"""Tells an answer that gives its value in a sentence from one that lists candidates in the hope of it."""
+"""Catches an answer that lists several candidates in the hope that one is right, but allows a value in a sentence."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +10,9 @@ from weblica.tasks.answers.claims.qualifiers import is_content, is_numeric
 from weblica.tasks.answers.parse.tokens import Amount, Name, Quantity, Token, at, text_of
 
 SPARE_WORDS = 12
-"""How many words an answer may have that are not the expected ones, the instruction's or those of any sentence."""
+"""How many content words an answer may have that are neither expected nor in the instruction."""
 SPARE_WORDS_AN_ITEM = 4
-"""As many more for each item of a list, which may have a remark."""
+"""How many more it may have for each item of a list, since an item may come with a remark."""
 _LONGEST_REMARK = 24
 _LONGEST_RUN = 3
 
@@ -24,7 +24,7 @@ _NEEDS_NO_SPACE = regex.compile(r"[\p{Han}\p{Katakana}]")
 
 @dataclass
 class _Segment:
-    """What stands between two separators."""
+    """The tokens between two separators."""
 
     lead: str = "."
     """The separator before it."""
@@ -39,7 +39,7 @@ class _Segment:
 
     @property
     def is_bare(self) -> bool:
-        """With nothing of a sentence about it."""
+        """Whether it has none of the function words that would make it a sentence, articles aside."""
         return all(token.has("article") or not token.has(*_SENTENCE_ROLES) for token in self.tokens)
 
     def has(self, *roles: str) -> bool:
@@ -49,7 +49,7 @@ class _Segment:
 def why_more_than_asked(
     tokens: Sequence[Token], indices: Sequence[int], instruction: Instruction, items: int
 ) -> str | None:
-    """The values stand at these places. `items` is how many are expected."""
+    """Why the answer says too much besides its values, which are at `indices`. It should give `items` values."""
     finder = _CandidateFinder({tokens[index] for index in indices}, instruction, is_list=items > 1)
     spare = sum(0.5 if token.kind == "letter" else 1 for token in tokens if finder.is_spare(token))
     if spare > SPARE_WORDS + (SPARE_WORDS_AN_ITEM * items if finder.is_list else 0):
@@ -73,21 +73,25 @@ def why_more_than_asked(
 
 
 class _CandidateFinder:
-    """The shape of an answer around the tokens that give its values."""
+    """Looks for other candidates in an answer, given the tokens that are its expected values."""
 
     def __init__(self, values: set[Token], instruction: Instruction, is_list: bool) -> None:
-        self._values, self._asked, self.is_list = values, instruction, is_list
+        self._values = values
+        self._instruction = instruction
+        self.is_list = is_list
         self._has_numbers = any(map(is_numeric, values))
         self._has_names = any(isinstance(value, Name) for value in values)
         self._is_choice = any(isinstance(value, Name) and instruction.has_text(value.text) for value in values)
 
     def is_spare(self, token: Token) -> bool:
         is_word = is_content(token) or isinstance(token, Quantity)
-        return is_word and token not in self._values and not self._asked.has(token)
+        return is_word and token not in self._values and not self._instruction.has(token)
 
     def without_remarks(self, tokens: Sequence[Token]) -> tuple[list[Token], list[Sequence[Token]]]:
-        """The answer without what it has in brackets, and that. Brackets around a value are no remark."""
-        kept, remarks, index = [], [], 0
+        """The tokens outside brackets, and the remarks inside them. Brackets around a value are no remark."""
+        kept = []
+        remarks = []
+        index = 0
         while index < len(tokens):
             ahead = tokens[index + 1 : index + _LONGEST_REMARK] if tokens[index].text in ("(", "[") else ()
             length = next((count for count, token in enumerate(ahead) if token.text in (")", "]")), None)
@@ -114,7 +118,7 @@ class _CandidateFinder:
             yield segment
 
     def other_candidate(self, segments: list[_Segment]) -> _Segment | None:
-        """A part without a value that names something, and stands as one more member would."""
+        """A segment that has no expected value, but names something and stands where a list's member would."""
         segments = [_Segment(), *segments, _Segment()]
         with_value = [index for index, segment in enumerate(segments) if segment.has_value]
         frames = {self._frame(segments[index]) for index in with_value} - {()}
@@ -144,26 +148,28 @@ class _CandidateFinder:
         return None
 
     def is_word_pile(self, segment: _Segment) -> bool:
-        """As in "red green blue black". A name may have a word or two beside it, as in "blue paint"."""
-        # Only English has enough of its common words listed for a part without any to be surely no sentence.
-        is_no_sentence = segment.is_bare and self._asked.language == "en" and text_of(segment.tokens).isascii()
+        """Whether a name is among unconnected words, as in "red green blue". "Blue paint" is fine."""
+        # Only for English does the vocabulary have enough function words to be sure that this is no sentence.
+        is_no_sentence = segment.is_bare and self._instruction.language == "en" and text_of(segment.tokens).isascii()
         most = 1 if is_no_sentence else _LONGEST_RUN
         if self.is_list and segment.has_dash:  # as in "Oak - sold by the plank"
             most = SPARE_WORDS_AN_ITEM
-        run, has_name = 0, False
+        run = 0
+        has_name = False
         for token in segment.tokens:
             if token in self._values:
                 has_name = isinstance(token, Name)
             elif token.kind == "word" and self.is_spare(token):
                 run += 1
             else:
-                run, has_name = 0, False
+                run = 0
+                has_name = False
             if has_name and run > most:
                 return True
         return False
 
     def _leads_list(self, segment: _Segment, following: _Segment) -> bool:
-        """As "Elm" does in "Elm. Oak.", "It is Elm, Oak" and "Elm and Oak are the woods"."""
+        """Whether it begins a list, as "Elm" does in "Elm. Oak.", "It is Elm, Oak" and "Elm and Oak are woods"."""
         if not following.has_value:
             return False
         if segment.is_bare and following.is_bare:
@@ -173,7 +179,7 @@ class _CandidateFinder:
         return following.is_bare or (segment.is_bare and following.tokens[0] in self._values)
 
     def _continues_list(self, last: _Segment, segment: _Segment) -> bool:
-        """As "Elm" does in "It is Oak, Elm" and "Oak and Elm are the woods", but not in "cheaper than Ash and Elm"."""
+        """Whether it continues a list, as "Elm" does in "It is Oak, Elm", but not in "cheaper than Ash and Elm"."""
         if segment.lead == ":" or last.has("unlike"):
             return False
         is_apposition = segment.lead == "," and segment.tokens[0].has("article") and not last.is_bare
@@ -183,16 +189,19 @@ class _CandidateFinder:
         return segment.is_bare or (is_joined and self._may_be_candidate(segment.tokens[0]))
 
     def _may_be_candidate(self, token: Token) -> bool:
-        """The instruction's words may, where it offers the value among others. A price is no candidate for a name."""
+        """Whether the token could be another answer. A price could not, if a name was asked for.
+
+        A word of the instruction could only if the instruction offers the expected value among options.
+        """
         if isinstance(token, Quantity):
             is_detail = not isinstance(token, Amount) or bool(token.units)
-            return not self._asked.has(token) and (self._has_numbers or not is_detail)
+            return not self._instruction.has(token) and (self._has_numbers or not is_detail)
         if isinstance(token, Name):
             return token.is_rival
-        return self._has_names and is_content(token) and (self._is_choice or not self._asked.has(token))
+        return self._has_names and is_content(token) and (self._is_choice or not self._instruction.has(token))
 
     def _frame(self, segment: _Segment) -> tuple[str, ...]:
-        """Its words but for those that name something."""
+        """The segment's words without those that name something: "it is" for "it is Oak"."""
         kept = (token for token in segment.tokens if token not in self._values and not self._may_be_candidate(token))
         return tuple(token.key for token in kept)
 
@@ -202,5 +211,5 @@ def _is_or(token: Token) -> bool:
 
 
 def _is_spaced_off(last: Token, token: Token) -> bool:
-    """A space parts the members of a list where words need none."""
+    """Whether a space lies between two letters that need none. It then separates the members of a list."""
     return bool(token.gap and _NEEDS_NO_SPACE.match(last.text[-1]) and _NEEDS_NO_SPACE.match(token.text))

@@ -1,20 +1,25 @@
-"""Finds the words that make a value a limit or an estimate, such as "at least 10" and "10ページ以下"."""
+"""Finds the words beside a value that qualify it: bounds ("at least 10", "10ページ以下") and denials ("not Oak").
+
+A `step` is a direction through the tokens: -1 for backwards and 1 for forwards.
+"""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from weblica.tasks.answers.parse.text import ParsedText, parse_text
+from weblica.tasks.answers.parse.text import parse_text
 from weblica.tasks.answers.parse.tokens import MINUS, NO_TOKEN, Amount, Date, Name, Quantity, Token, at, text_of
 
 _BOUNDS = {name: name for name in ("at_least", "more_than", "at_most", "less_than", "about")}
 _TIME_BOUNDS = {"onward": "at_least", "after": "more_than", "by": "at_most", "before": "less_than"}
 DECORATION = frozenset("*_'\"“”„«»「」『』#")
 REACH = 8
-"""How many tokens from a value a word may stand and still speak of it."""
+"""A word qualifies a value only if it is fewer than this many tokens away."""
 _CLAUSE_ENDS = frozenset(".,;:!?。、\n()[]") | {""}
-_NAME_ROLES = frozenset({"month", "weekday", "cardinal", "nth", "scale"})
-_NAME_ROLES |= {"asks_least", "asks_most", "asks_onward", "asks_by", "asks_range"}
-"""The roles of words that may all the same be a name."""
+_NAME_ROLES = frozenset(
+    {"month", "weekday", "cardinal", "nth", "scale", "asks_least", "asks_most", "asks_onward", "asks_by", "asks_range"}
+)
+"""A word with only these roles may still be a name, as "May" is."""
 
 
 class Bound(NamedTuple):
@@ -22,21 +27,23 @@ class Bound(NamedTuple):
 
     kind: str
     phrase: str
-    """With the value."""
+    """The bound's words together with the value."""
 
 
 def bound_on(tokens: Sequence[Token], index: int) -> Bound | None:
+    """The bound on the value at `index`. Words such as "before" and "after" bound only a time."""
     kinds = _BOUNDS | _TIME_BOUNDS if is_time(tokens[index]) else _BOUNDS
     return _bound_before(tokens, index, kinds) or _bound_after(tokens, index, kinds)
 
 
-def bound_of_expected(expected: ParsedText, value: Token) -> str | None:
-    """The kind of bound that an expected value such as "at least 10" has."""
-    bound = bound_on(expected.tokens, expected.tokens.index(value)) if value in expected.tokens else None
+def bound_of_expected(expected: Sequence[Token], value: Token) -> str | None:
+    """The kind of bound that an expected value such as "at least 10" has. `value` is one of the `expected` tokens."""
+    bound = bound_on(expected, expected.index(value))
     return bound.kind if bound else None
 
 
 def is_time(token: Token) -> bool:
+    """Whether the token is a date, a time of day, or a number that may be a year."""
     if isinstance(token, Amount):
         return not token.units - {"year"} and token.digits.isdigit() and 1500 <= token.value <= 2200
     return isinstance(token, Date) or ":" in token.text or is_date_name(token)
@@ -44,7 +51,8 @@ def is_time(token: Token) -> bool:
 
 def _bound_before(tokens: Sequence[Token], index: int, kinds: dict[str, str]) -> Bound | None:
     """A phrase such as "at least" reaches past common words. A single word such as "over" does not."""
-    estimate, passed = None, 0
+    estimate = None
+    passed = 0
     for near in range(index - 1, index - REACH, -1):
         token = at(tokens, near)
         roles = sorted(token.sense.before & kinds.keys())
@@ -71,7 +79,7 @@ def _bound_after(tokens: Sequence[Token], index: int, kinds: dict[str, str]) -> 
         token, following = at(tokens, near), at(tokens, next_index(tokens, near, 1))
         if roles := sorted(token.sense.after & kinds.keys()):
             if isinstance(following, Quantity) and token.sense.before:
-                return None  # it speaks of the next value
+                return None  # it bounds the next value
             is_attached = near == index + 1 and not token.gap
             if token.kind == "phrase" or is_attached or ends_clause(following) or following.has("common"):
                 is_loose = token.kind != "phrase" and passed > 1
@@ -85,7 +93,11 @@ def _bound_after(tokens: Sequence[Token], index: int, kinds: dict[str, str]) -> 
 
 
 def denial_of(tokens: Sequence[Token], index: int, asks_negative: bool) -> Token | None:
-    """The word that denies the value at this place."""
+    """The word that denies the value at `index`: in "not Oak" and "東京ではなく", but not in "Oak, not Elm".
+
+    `asks_negative` says that the instruction has a denial, which the answer may repeat. A denial then counts only right
+    beside the value.
+    """
     return _denial_before(tokens, index, asks_negative) or _denial_after(tokens, index, asks_negative)
 
 
@@ -106,7 +118,7 @@ def _denial_before(tokens: Sequence[Token], index: int, asks_negative: bool) -> 
 
 
 def _denial_after(tokens: Sequence[Token], index: int, asks_negative: bool) -> Token | None:
-    """In "10ではない" and "10 is not right", but not in "10 items are not in stock"."""
+    """Finds one in "10ではない" and "10 is not right", but not in "10 items are not in stock"."""
     passed = 0.0
     for near in range(index + 1, index + REACH):
         token = at(tokens, near)
@@ -120,31 +132,32 @@ def _denial_after(tokens: Sequence[Token], index: int, asks_negative: bool) -> T
             return token if is_about_value or is_bare else None
         if ends_clause(token) or is_value(token):
             break
-        passed += is_content(token) * (0.25 if token.kind == "letter" else 1)
+        if is_content(token):
+            passed += 0.25 if token.kind == "letter" else 1
     return None
 
 
 def is_value(token: Token) -> bool:
-    """A name, an amount or a date."""
+    """Whether the token is a name, an amount or a date."""
     return type(token) is not Token
 
 
 def is_numeric(token: Token) -> bool:
-    """Names such as "10 pages" and "March 5" are, too."""
+    """Whether the token is a number or a date. So are names such as "10 pages" and "March 5"."""
     return isinstance(token, Quantity) or token.text.lstrip(MINUS)[:1].isdigit() or is_date_name(token)
 
 
 def is_date_name(token: Token) -> bool:
-    """A weekday, or a month with a day or a year."""
+    """Whether the token is a name that is a weekday, or a month with a day or a year."""
     if not isinstance(token, Name) or not token.value:
         return False
-    name = parse_text(token.text)
-    is_weekday = all(word.has("weekday") for word in name.tokens)
-    return is_weekday or (bool(name.amounts) and any(word.sense.month for word in name.tokens))
+    parts = parse_text(token.text).tokens
+    has_number = any(isinstance(part, Amount) for part in parts)
+    return all(part.has("weekday") for part in parts) or (has_number and any(part.sense.month for part in parts))
 
 
 def is_content(token: Token) -> bool:
-    """A word that no vocabulary has, and so may be the name of something."""
+    """Whether the token is a content word: one that the vocabulary lacks, and that so may name something."""
     is_word = type(token) is Token and token.kind != "mark"
     return is_word and not token.sense.roles - _NAME_ROLES
 
@@ -158,7 +171,7 @@ def ends_clause(token: Token) -> bool:
 
 
 def next_index(tokens: Sequence[Token], index: int, step: int, also: str = "") -> int:
-    """The next place in that direction, past quotation marks, emphasis, articles, and the marks in `also`."""
+    """The next index in that direction, skipping quotation marks, emphasis, articles and the marks in `also`."""
     for near in range(index + step, index + step * REACH, step):
         token = at(tokens, near)
         is_article = token.has("article") and not token.has("or", "to")
@@ -168,15 +181,11 @@ def next_index(tokens: Sequence[Token], index: int, step: int, also: str = "") -
 
 
 def rest_of_clause(tokens: Sequence[Token], index: int, step: int) -> list[Token]:
-    """The rest of it in that direction, within reach."""
-    found = []
-    for near in range(index + step, index + step * REACH, step):
-        if ends_clause(at(tokens, near)):
-            break
-        found.append(tokens[near])
-    return found
+    """The tokens from beside `index` to that end of its clause, within `REACH`."""
+    nearby = (at(tokens, index + step * distance) for distance in range(1, REACH))
+    return list(takewhile(lambda token: not ends_clause(token), nearby))
 
 
 def text_between(tokens: Sequence[Token], one: int, other: int) -> str:
-    """The text between two places, with both."""
+    """The text from one index to the other, including both."""
     return " ".join(text_of(tokens[max(0, min(one, other)) : max(one, other) + 1]).split())

@@ -1,1 +1,5 @@
-"""Turns a text into tokens, in which each known phrase, date and amount is one token."""
+"""Turns a text into tokens, in which each known phrase, date and amount is one token.
+
+`text` runs the passes in order: `tokens` normalizes and splits, `lexicon` gives words their senses, and `dates` and
+`amounts` merge the tokens that make one value.
+"""

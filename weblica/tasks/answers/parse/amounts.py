@@ -20,7 +20,7 @@ _WITH_COMMA = regex.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
 
 
 def merge_amounts(tokens: Sequence[Token], language: str) -> list[Token]:
-    """Each amount as one token."""
+    """Merges the tokens of each amount into one `Amount`."""
     result: list[Token] = []
     index = 0
     while index < len(tokens):
@@ -33,7 +33,7 @@ def merge_amounts(tokens: Sequence[Token], language: str) -> list[Token]:
 
 
 def _is_in_code(earlier: list[Token], token: Token) -> bool:
-    """As the digits of "X7" and "A-4" are."""
+    """Whether these digits are part of a code such as "X7" or "A-4"."""
     if token.kind != "number" or token.gap:
         return False
     last = at(earlier, len(earlier) - 1)
@@ -43,8 +43,9 @@ def _is_in_code(earlier: list[Token], token: Token) -> bool:
 
 
 def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amount, int] | None:
-    """The amount, and where it ends."""
-    index, units = start, frozenset[str]()
+    """The amount that begins at `start`, and its end. It reads the signs before the number, it, and its unit."""
+    index = start
+    units = frozenset[str]()
     is_negative = is_ordinal = False
     while index < start + 3:
         token = at(tokens, index)
@@ -73,16 +74,19 @@ def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amou
         digits = ""
 
     if "ordinal" in at(tokens, index).sense.after and not at(tokens, index).gap:
-        is_ordinal, index = True, index + 1
+        is_ordinal = True
+        index += 1
     if not at(tokens, index).has("half"):
         units, index = _units_at(tokens, index, units)
     if at(tokens, index).has("half"):  # before the unit or after it
-        value, digits = value + Decimal("0.5"), ""
+        value += Decimal("0.5")
+        digits = ""
         units, index = _units_at(tokens, index + 1, units)
     if at(tokens, index).has("out_of") and at(tokens, index + 1).text in _RATING_SCALES:
         index += 2
     if "minus" in at(tokens, index).sense.after:
-        is_negative, index = True, index + 1
+        is_negative = True
+        index += 1
     amount = Amount(
         "phrase",
         text_of(tokens[start:index]),
@@ -97,20 +101,27 @@ def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amou
 
 
 def _digits_at(tokens: Sequence[Token], index: int) -> tuple[str, int]:
-    """With the groups that follow a space, as in "1 299". A time of day is no number."""
+    """The digits at `index` and their end, including groups after a space: "1 299". A time of day has none."""
     token = at(tokens, index)
     if token.kind != "number" or ":" in token.text:
         return "", index
-    groups, end = [token.text], index + 1
+    end = index + 1
     is_first_group = len(token.text) <= 3 and not token.text.startswith("0")
-    while is_first_group and groups[-1].isdigit() and at(tokens, end).gap == " " and _GROUP.fullmatch(tokens[end].text):
-        groups.append(tokens[end].text)
+    while (
+        is_first_group
+        and tokens[end - 1].text.isdigit()
+        and at(tokens, end).gap == " "
+        and _GROUP.fullmatch(tokens[end].text)
+    ):
         end += 1
-    return " ".join(groups), end
+    return text_of(tokens[index:end]), end
 
 
 def _is_comma_decimal(digits: str, units: frozenset[str], language: str) -> bool:
-    """This decides only "1.299" and "1,299". Prices have no three decimals, but for some in dollars."""
+    """Whether to take the comma for the decimal mark. That matters only for "1.299" and "1,299".
+
+    A price has no three decimals, except for some in US dollars.
+    """
     if units and dimensions(units) == {"money"} and "USD" not in units:
         return "." in digits
     return has_decimal_comma(language)
@@ -147,7 +158,8 @@ def _read_scaled(digits: Decimal | None, tokens: Sequence[Token], start: int) ->
         token, last = at(tokens, index), at(tokens, index - 1)
         number = token.sense.number
         if token.has("scale"):
-            parts, room = _apply_scale(parts, number, last.has("scale")), number
+            parts = _apply_scale(parts, number, last.has("scale"))
+            room = number
         elif token.has("cardinal", "nth") and number < room and not token.has("common"):
             is_placeholder = number == 0 and bool(parts)  # the 零 of 一百零五
             room = room if is_placeholder else _room_after(number)
@@ -161,7 +173,7 @@ def _read_scaled(digits: Decimal | None, tokens: Sequence[Token], start: int) ->
 
 
 def _with_decimals(whole: Decimal, index: int, tokens: Sequence[Token]) -> tuple[Decimal, int]:
-    """As in "four point five"."""
+    """Adds decimals that are spelled out, as in "four point five"."""
     following = tokens[index + 1 : index + _LONGEST_NUMBER] if at(tokens, index).has("point") else ()
     digits = list(takewhile(lambda token: token.has("cardinal") and token.sense.number < 10, following))
     if not digits:
@@ -170,7 +182,7 @@ def _with_decimals(whole: Decimal, index: int, tokens: Sequence[Token]) -> tuple
 
 
 def _apply_scale(parts: list[Decimal], scale: int, follows_scale: bool) -> list[Decimal]:
-    """A scale multiplies the parts that are smaller than it: "one million two hundred" takes "thousand" so."""
+    """Multiplies the parts that are smaller than the scale: the 200 of "one million two hundred thousand"."""
     if smaller := [part for part in parts if part < scale]:
         return [part for part in parts if part >= scale] + [sum(smaller, Decimal(0)) * scale]
     if follows_scale or not parts:
@@ -179,33 +191,35 @@ def _apply_scale(parts: list[Decimal], scale: int, follows_scale: bool) -> list[
 
 
 def _room_after(number: int) -> int:
-    """There is room for "one" after "twenty", and for "ten" after "two hundred"."""
+    """What may be added after this number word is less than this: 10 after "twenty", 100 after "two hundred"."""
     if number and number % 100 == 0:
         return 100
     return 10 if number >= 20 and number % 10 == 0 else 0
 
 
 def _units_at(tokens: Sequence[Token], index: int, before: frozenset[str]) -> tuple[frozenset[str], int]:
-    """A currency that stood `before` the number may be named again, as in "$5 USD"."""
+    """The units at `index` and their end. A currency that stood `before` the number may come again: "$5 USD"."""
     has_hyphen = at(tokens, index).text == "-" and not at(tokens, index).gap
-    unit, following = at(tokens, index + has_hyphen), at(tokens, index + has_hyphen + 1)
+    end = index + 2 if has_hyphen else index + 1
+    unit, following = at(tokens, end - 1), at(tokens, end)
     units = unit.sense.units & before if before else unit.sense.units
     is_prefix = "money" in dimensions(units) and following.kind == "number" and not following.gap
-    begins_next = is_prefix and (unit.gap or has_hyphen)  # the $ of "300 $5" and of "$5-$6"
-    if not units or begins_next:
+    if not units or (is_prefix and (unit.gap or has_hyphen)):  # the next amount's, as in "300 $5" and "$5-$6"
         return before, index
-    return units, index + has_hyphen + 1
+    return units, end
 
 
 def _absorb_larger_unit(amount: Amount, earlier: list[Token]) -> None:
-    """Takes "1 h" out of the `earlier` tokens and into "30 min"."""
-    start = len(earlier) - 1 - at(earlier, len(earlier) - 1).has("and")
+    """Joins "1 h 30 min" into one amount: takes the "1 h" out of `earlier` and adds it to `amount`."""
+    start = len(earlier) - (2 if at(earlier, len(earlier) - 1).has("and") else 1)
     larger = at(earlier, start)
     if not isinstance(larger, Amount) or amount.value.is_nan() or "temperature" in dimensions(amount.units):
         return
     for size in converted(Decimal(1), larger.units, amount.units):
         if size > 1 and size == size.to_integral_value() and 0 <= amount.value < size:
             amount.value += larger.value * size
-            amount.text, amount.gap, amount.digits = text_of([*earlier[start:], amount]), larger.gap, ""
+            amount.text = text_of([*earlier[start:], amount])
+            amount.gap = larger.gap
+            amount.digits = ""
             del earlier[start:]
             return

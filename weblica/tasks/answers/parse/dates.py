@@ -11,23 +11,22 @@ from weblica.tasks.answers.parse.tokens import Date, Token, at, text_of
 _DOTTED = regex.compile(r"(\d{1,4})\.(\d\d?)\.(\d{1,4})")
 _MOST_FILLERS = 2
 
-_Reading = tuple[int, int, int]
-"""Year, month and day."""
-
 
 def merge_dates(tokens: Sequence[Token], language: str) -> list[Token]:
-    """Each date as one token."""
+    """Merges the tokens of each date, and a weekday before it, into one `Date`."""
     result: list[Token] = []
     index = 0
     while index < len(tokens):
-        token = tokens[index]
-        readings, end = _date_at(tokens, index, language) if _is_date_part(token) else (frozenset(), index)
+        readings, end = _date_at(tokens, index, language) if _is_date_part(tokens[index]) else (frozenset(), index)
         if readings:
-            start = index - _weekday_length(result)
-            del result[len(result) - (index - start) :]
-            token = Date("phrase", text_of(tokens[start:end]), tokens[start].gap, readings=readings)
-        result.append(token)
-        index = end if readings else index + 1
+            weekday = _weekday_length(result)
+            del result[len(result) - weekday :]
+            parts = tokens[index - weekday : end]
+            result.append(Date("phrase", text_of(parts), parts[0].gap, readings=readings))
+            index = end
+        else:
+            result.append(tokens[index])
+            index += 1
     return result
 
 
@@ -47,6 +46,7 @@ def _is_date_part(token: Token) -> bool:
 
 
 def _date_at(tokens: Sequence[Token], start: int, language: str) -> tuple[frozenset[date], int]:
+    """The readings of the date that begins at `start`, and its end. There are none if no date begins there."""
     if dotted := _DOTTED.fullmatch(tokens[start].text):
         return _numeric_dates(dotted[1], dotted[2], dotted[3], is_day_first=True), start + 1
     indices = [start]
@@ -70,11 +70,10 @@ def _date_at(tokens: Sequence[Token], start: int, language: str) -> tuple[frozen
 
 
 def _next_part(tokens: Sequence[Token], index: int) -> int | None:
+    """The index of the date's next part, after any fillers such as "th of"."""
     for later in range(index + 1, index + 2 + _MOST_FILLERS):
-        token = at(tokens, later)
-        if token.has("date_part", "ordinal"):
-            continue
-        return later if _is_date_part(token) else None
+        if not at(tokens, later).has("date_part", "ordinal"):
+            return later if _is_date_part(at(tokens, later)) else None
     return None
 
 
@@ -83,7 +82,7 @@ def _is_year(text: str) -> bool:
 
 
 def _is_suffix(token: Token) -> bool:
-    """Such as the 日 of 10日."""
+    """Whether it is attached to the day's number, as the 日 of 10日 is."""
     return token.has("date_part", "ordinal") and token.kind != "mark" and not token.gap
 
 
@@ -102,7 +101,8 @@ def _numeric_dates(first: str, second: str, third: str, is_day_first: bool) -> f
     return frozenset(readings[:1] if is_day_first else readings)
 
 
-def _valid_dates(*readings: _Reading) -> Iterator[date]:
+def _valid_dates(*readings: tuple[int, int, int]) -> Iterator[date]:
+    """The dates that exist, of these readings of year, month and day."""
     for reading in readings:
         with suppress(ValueError, OverflowError):
             yield date(*reading)

@@ -1,7 +1,7 @@
-"""Knows what words mean, language by language: from the vocabulary, and from CLDR for months, units and numbers.
+"""Gives words their senses: from Weblica's vocabulary, and from CLDR for months, units and number words.
 
-The language matters because short words collide. "No" denies in English and not in Portuguese, and "due" is a number
-only in Italian.
+A sense depends on the language, because short words collide. "No" denies in English but not in Portuguese, and "due"
+is a number only in Italian.
 """
 
 from bisect import bisect_left
@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, reduce
+from itertools import product
 from typing import Any
 
 import regex
@@ -41,23 +42,25 @@ _SPELLED = {
 }
 
 _Senses = dict[str, Sense]
-"""Of one phrase, by language."""
+"""The senses of one phrase, by language."""
 
 
 def merge_phrases(tokens: Sequence[Token], default_language: str) -> tuple[list[Token], str]:
-    """Each known phrase as one token with its sense, and the text's language, which is `usual` if nothing tells."""
+    """Merges each known phrase into one token that has its sense. Also returns the text's language."""
     is_latin = not _OTHER_SCRIPT.search("".join(token.text for token in tokens))
-    lexicon = _lexicon(LATIN if is_latin else LANGUAGES)  # the other languages take as long again to load
+    lexicon = _lexicon(LATIN if is_latin else LANGUAGES)  # loading the other scripts doubles the time
     known = [lexicon.phrases_at(tokens, index) for index in range(len(tokens))]
     language = _detect_language(known, default_language)
     result: list[Token] = []
     index = 0
     while index < len(tokens):
-        token, length = tokens[index], 1
+        token = tokens[index]
+        length = 1
         for size, senses in known[index]:
             text = text_of(tokens[index : index + size])
             if sense := _choose_sense(text, senses, (language, default_language, "en")):
-                token, length = Token(token.kind if size == 1 else "phrase", text, token.gap, token.points, sense), size
+                token = Token(token.kind if size == 1 else "phrase", text, token.gap, token.points, sense)
+                length = size
                 break
         result.append(token)
         index += length
@@ -70,6 +73,8 @@ def has_decimal_comma(language: str) -> bool:
 
 
 class _Lexicon:
+    """The known phrases of some languages, sorted so that they can be searched by prefix."""
+
     def __init__(self, languages: tuple[str, ...]) -> None:
         self._senses: dict[str, _Senses] = {}
         for language in ("any", *languages):
@@ -78,30 +83,28 @@ class _Lexicon:
         self._sorted = sorted(self._senses)
 
     def phrases_at(self, tokens: Sequence[Token], start: int) -> list[tuple[int, _Senses]]:
-        """With their lengths in tokens, the longest first."""
-        found, phrase = [], ""
+        """The known phrases that begin at `start`, with their lengths in tokens, longest first."""
+        found = []
+        phrase = ""
         for index in range(start, len(tokens)):
             token = tokens[index]
             if type(token) is not Token:
                 break
             text = token.text.removeprefix("0") or "0"  # for 03月
             phrase = f"{phrase} {text}" if phrase and token.gap else phrase + text
-            if not self._begins_one(phrase):
-                break
+            position = bisect_left(self._sorted, phrase)
+            if position == len(self._sorted) or not self._sorted[position].startswith(phrase):
+                break  # no known phrase begins so
             if phrase in self._senses:
                 found.append((index - start + 1, self._senses[phrase]))
         return found[::-1]
-
-    def _begins_one(self, start: str) -> bool:
-        index = bisect_left(self._sorted, start)
-        return index < len(self._sorted) and self._sorted[index].startswith(start)
 
 
 _lexicon = cache(_Lexicon)
 
 
 def _detect_language(known: list[list[tuple[int, _Senses]]], default_language: str) -> str:
-    """The one that knows the most phrases. Units, which all languages abbreviate alike, have no say."""
+    """The language that has the most of these phrases. Units have no vote, as all abbreviate them alike."""
     votes: Counter[str] = Counter()
     for phrases in filter(None, known):
         _, senses = phrases[0]
@@ -111,7 +114,7 @@ def _detect_language(known: list[list[tuple[int, _Senses]]], default_language: s
 
 
 def _choose_sense(phrase: str, senses: _Senses, preferred: tuple[str, ...]) -> Sense | None:
-    """A phrase of a language that the text is not in still counts, if it is too long to be a coincidence."""
+    """The sense in the first preferred language. Another language's counts if the phrase is too long for chance."""
     found = [senses[language] for language in preferred if language in senses][:1]
     if not found and len(phrase) >= (2 if _OTHER_SCRIPT.match(phrase) else 5):
         found = list(senses.values())
@@ -152,11 +155,12 @@ def _phrases(language: str) -> dict[str, Sense]:
 
 def _vocabulary(language: str) -> Iterator[tuple[str, Sense]]:
     for concept, terms in concepts("answers").items():
-        roles, none = frozenset({"scale" if concept in _SCALES else concept}), frozenset[str]()
+        roles = frozenset({"scale" if concept in _SCALES else concept})
         for term in terms.get(language, ()):
-            before = none if term.startswith("…") else roles
-            after = none if term.endswith("…") else roles
-            phrase, sense = term.strip("… "), Sense(roles, before, after, number=_SCALES.get(concept, 0))
+            before = frozenset() if term.startswith("…") else roles  # "…" stands for the value
+            after = frozenset() if term.endswith("…") else roles
+            sense = Sense(roles, before, after, number=_SCALES.get(concept, 0))
+            phrase = term.strip("… ")
             spaces = (" ", "-", "") if " " in phrase else (" ",)
             yield from ((phrase.replace(" ", space), sense) for space in spaces)
 
@@ -170,30 +174,29 @@ def _unit_words(language: str) -> Iterator[tuple[str, Sense]]:
 
 
 def _months(language: str) -> Iterator[tuple[str, Sense]]:
-    months, roles = Locale(language).months, frozenset({"month"})
-    for context in ("format", "stand-alone"):
-        for width in ("wide", "abbreviated"):
-            for month, name in months[context][width].items():
-                yield name.rstrip("."), Sense(roles, month=month)
+    roles = frozenset({"month"})
+    for context, width in product(("format", "stand-alone"), ("wide", "abbreviated")):
+        for month, name in Locale(language).months[context][width].items():
+            yield name.rstrip("."), Sense(roles, month=month)
     if language == "en":
         yield "sept", Sense(roles, month=9)
 
 
 def _weekdays(language: str) -> Iterator[tuple[str, Sense]]:
-    names, sense = Locale(language).days["format"], Sense(frozenset({"weekday"}))
     for width in ("wide", "abbreviated") if language == "en" else ("wide",):
-        yield from ((name, sense) for name in names[width].values())
+        for name in Locale(language).days["format"][width].values():
+            yield name, Sense(frozenset({"weekday"}))
 
 
 def _unit_names(language: str) -> Iterator[tuple[str, Sense]]:
     data: dict[Any, Any] = localedata.load(language)
     all_patterns = localedata.LocaleDataDict(data)["unit_patterns"]
     for name, unit in UNITS.items():
-        sense, lengths = Sense(units=frozenset({name})), all_patterns[f"{unit.dimension}-{name}"]
+        lengths = all_patterns[f"{unit.dimension}-{name}"]
         patterns = {pattern for length in ("long", "short") for pattern in lengths[length].values()}
         for pattern in sorted(patterns):
             if pattern.startswith("{0}") and not pattern.startswith("{0}/"):
-                yield pattern.removeprefix("{0}").rstrip("."), sense
+                yield pattern.removeprefix("{0}").rstrip("."), Sense(units=frozenset({name}))
 
 
 def _number_words(language: str) -> Iterator[tuple[str, Sense]]:

@@ -1,4 +1,4 @@
-"""Reads a text into tokens in which each known phrase, date and amount is one."""
+"""Runs the passes that parse a text, and lists a text's amounts and dates."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -17,17 +17,9 @@ class ParsedText(NamedTuple):
     tokens: list[Token]
     language: str
 
-    @property
-    def amounts(self) -> list[Amount]:
-        return [token for token in self.tokens if isinstance(token, Amount)]
-
-    @property
-    def days(self) -> list[Date]:
-        return [token for token in self.tokens if isinstance(token, Date)]
-
 
 def parse_tokens(tokens: Sequence[Token], default_language: str = "en") -> ParsedText:
-    """`usual` is the language to assume if the words do not tell."""
+    """Merges phrases, dates and amounts. `default_language` is assumed if the words show no other."""
     known, language = merge_phrases(tokens, default_language)
     return ParsedText(merge_amounts(merge_dates(known, language), language), language)
 
@@ -38,7 +30,7 @@ def parse_text(text: str) -> ParsedText:
 
 
 def amounts(text: str) -> tuple[Amount, ...]:
-    """Those in digits, a date's among them; or, if there are none, those in words."""
+    """The text's amounts that are in digits, including a date's numbers. If it has none, those in words."""
     found = all_amounts(text)
     return tuple(amount for amount in found if not amount.is_spelled) or found
 
@@ -51,12 +43,13 @@ def all_amounts(text: str) -> tuple[Amount, ...]:
 
 @lru_cache(maxsize=64)
 def dates(text: str) -> tuple[frozenset[date], ...]:
-    """Each date's readings: 03/04/2027 has two."""
+    """The readings of each date in the text: 03/04/2027 has two."""
     found = merge_dates(*merge_phrases(tokenize(normalize(text)), "en"))
     return tuple(token.readings for token in found if isinstance(token, Date))
 
 
 def is_same(given: Token, wanted: Quantity) -> bool:
+    """Whether the token has the wanted value. An ambiguous date has it if one of its readings does."""
     if isinstance(wanted, Date):
         return isinstance(given, Date) and wanted.readings <= given.readings
     return isinstance(given, Amount) and given.equals(wanted)

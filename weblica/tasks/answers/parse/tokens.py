@@ -1,4 +1,4 @@
-"""Cuts a text of any script into tokens, without the differences of form that change no value."""
+"""The kinds of token, and the first pass: normalizes a text of any script and splits it into plain tokens."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +14,7 @@ from weblica.core.vocabulary import terms
 from weblica.tasks.answers.parse.units import converted, dimensions
 
 MINUS = "−"
-"""After `fold`, this is a number's sign, and "-" is any other dash."""
+"""After `normalize`, this is a number's sign, and "-" is any other dash."""
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 """Scripts that join words, or a word and its particles, without a space."""
@@ -22,23 +22,36 @@ LETTER = rf"[^\P{{L}}{_UNSPACED}]"
 _DASH = r"[\p{Pd}⁃˗➖]"
 _GRADE = r"(?:a{1,3}|b{1,3}|c{1,3}|[defo]|ab|rh)"
 _VOWEL_POINT = regex.compile(r"[\u0591-\u05c7\u064b-\u065f\u0670&&\p{M}]", regex.V1)
-"""Of Hebrew and Arabic, whose writers mostly leave them out."""
+"""The vowel marks of Hebrew and Arabic, which writers mostly leave out."""
 
-_SAME_AS = {"'": "’‘`ʼ", ".": "٫।", ",": "٬،", ";": "؛", "?": "؟", "~": "〜〰", "#": "♯", "b": "♭", "+": "➕"}
-_SAME_AS |= {"i": "ı", "е": "ё", "ی": "يى", "ک": "ك", "": "ـ\ufe0f"}
+_SAME_AS = {
+    "'": "’‘`ʼ",
+    ".": "٫।",
+    ",": "٬،",
+    ";": "؛",
+    "?": "؟",
+    "~": "〜〰",
+    "#": "♯",
+    "b": "♭",
+    "+": "➕",
+    "i": "ı",
+    "е": "ё",
+    "ی": "يى",
+    "ک": "ك",
+    "": "ـ\ufe0f",
+}
 _PLAINER = str.maketrans({variant: plain for plain, variants in _SAME_AS.items() for variant in variants})
 _DECIMALS = {"¼": ".25", "½": ".5", "¾": ".75"}
 _GRADE_SIGNS = {"minus_grade": "-", "plus_grade": "+", "sharp_grade": "#"}
 
 _Replacement = str | Callable[["regex.Match[str]"], str]
-_Rule = tuple[str, _Replacement]
-_BEFORE_NFKC: tuple[_Rule, ...] = (
+_BEFORE_NFKC: tuple[tuple[str, _Replacement], ...] = (
     # NFKC would turn 1½ into 11⁄2, 10² into 102, the list 3，5 into the number 3,5, and Oak™ into OakTM.
     (r"(?:(?<=\d) )?([¼½¾])", lambda fraction: _DECIMALS[fraction[1]]),
     (r"(?<=\d)(?=[⁰¹²³⁴-⁹])", "^"),
     (r"(?<=，)(?!\d{3}(?!\d))|[™®]", " "),
 )
-_AFTER_NFKC: tuple[_Rule, ...] = (
+_AFTER_NFKC: tuple[tuple[str, _Replacement], ...] = (
     (r"\p{Cf}|(?<=i)\u0307|'(?=s\b)", ""),
     (r"(?![0-9])\d", lambda digit: str(unicodedata.decimal(digit[0], 0))),
     (r"n't\b", " not"),
@@ -81,17 +94,18 @@ _Kind = Literal["number", "word", "letter", "mark", "phrase"]
 
 
 class Sense(NamedTuple):
-    """What a word or phrase means in one language. The roles are the concepts of the vocabulary."""
+    """What a word or phrase means in one language. Its roles are concepts of the vocabulary, such as "denial"."""
 
     roles: frozenset[str] = frozenset()
     before: frozenset[str] = frozenset()
-    """The roles that it has for a value that follows it."""
+    """The roles that it has when it stands before a value."""
     after: frozenset[str] = frozenset()
+    """The roles that it has when it stands after a value."""
     number: int = 0
-    """Of a number word."""
+    """The value of a number word."""
     month: int = 0
     units: frozenset[str] = frozenset()
-    """All that it may name: a pound is money or a weight."""
+    """Every unit that it may name: a pound is money or a weight."""
 
 
 _UNKNOWN = Sense()
@@ -111,22 +125,23 @@ class Token:
 
     @property
     def key(self) -> str:
-        """The same for all spellings of a word."""
+        """The form in which words are compared, which is the same for all spellings of a word."""
         return _key(self.text)
 
     def has(self, *roles: str) -> bool:
+        """Whether it has any of these roles."""
         return not self.sense.roles.isdisjoint(roles)
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Amount(Token):
-    """A number and what it counts."""
+    """A number with its sign, scale and unit, such as "-1.2 million dollars"."""
 
     value: Decimal
     """NaN for digits that make no one number, such as 6,7,8."""
     units: frozenset[str] = frozenset()
     digits: str = ""
-    """As written, if nothing scales them. The same digits are the same number, whichever mark is their decimal one."""
+    """The digits as written, unless they are scaled. Equal digits are equal numbers, whatever the decimal mark."""
     is_spelled: bool = False
     is_ordinal: bool = False
 
@@ -136,11 +151,11 @@ class Amount(Token):
 
     @property
     def is_vague(self) -> bool:
-        """Words such as "one" and "second" stand in many sentences that give no number."""
+        """Whether it is a word such as "one" or "second", which many sentences have without giving a number."""
         return self.is_spelled and (self.value == 1 or self.is_ordinal)
 
     def equals(self, other: "Amount") -> bool:
-        """A number without a unit may be in any."""
+        """Whether the values are equal, after converting units. A number without a unit may be in any."""
         if self.units and other.units and not self.units & other.units:
             return other.value in converted(self.value, self.units, other.units)
         return self.value == other.value or (bool(self.digits) and self.digits == other.digits)
@@ -158,18 +173,18 @@ class Amount(Token):
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Date(Token):
-    """A date."""
+    """A date with a day, a month and a year."""
 
     readings: frozenset[date]
-    """03/04/2027 has two."""
+    """The dates that it may mean: 03/04/2027 has two."""
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Name(Token):
-    """Words that the check knows: an expected value, a rival or a mention. They mean nothing else."""
+    """Words that the check lists: an expected value, a rival or a mention. They have no other sense in the answer."""
 
     value: str = ""
-    """As the check spells it. Empty for a mention."""
+    """The name as the check spells it. Empty for a mention."""
     is_rival: bool = False
 
 
@@ -178,7 +193,7 @@ NO_TOKEN = Token("mark", "", "\n")
 
 
 def normalize(text: str) -> str:
-    """In lower case and ASCII digits, with one kind of dash and one minus."""
+    """The text in lower case, with ASCII digits, one kind of dash and one minus sign."""
     before, after = _rewrites()
     for pattern, replacement in before:
         text = pattern.sub(replacement, text)
@@ -188,28 +203,34 @@ def normalize(text: str) -> str:
     return text
 
 
-def tokenize(folded: str) -> list[Token]:
-    tokens, end = [], 0
-    for match in _TOKEN.finditer(folded):
-        token = Token(cast(_Kind, match.lastgroup), match[0], folded[end : match.start()])
+def tokenize(normalized: str) -> list[Token]:
+    """Splits a normalized text into numbers, words, marks, and single letters of scripts without spaces."""
+    tokens = []
+    end = 0
+    for match in _TOKEN.finditer(normalized):
+        token = Token(cast(_Kind, match.lastgroup), match[0], normalized[end : match.start()])
         if not token.text.isascii():
-            token.text, token.points = unpointed(token.text), _points(token.text)
+            token.points = _points(token.text)
+            token.text = unpointed(token.text)
         tokens.append(token)
         end = match.end()
     return tokens
 
 
 def words(text: str) -> tuple[str, ...]:
-    """Without case, Latin accents, punctuation, a leading article, plurals, leading zeros and British spellings."""
+    """A name's words, for comparing.
+
+    They are without case, Latin accents, punctuation, a leading article, plurals, leading zeros and British spellings.
+    """
     return tuple(token.key for token in name_tokens(text))
 
 
 @lru_cache(maxsize=4096)
 def name_tokens(text: str) -> tuple[Token, ...]:
-    """Those by which a name is known."""
+    """The tokens by which a name is recognized: all but punctuation and a leading article."""
     found = [token for token in tokenize(normalize(text)) if is_significant(token)]
     has_article = len(found) > 1 and found[0].text in _ARTICLES
-    return tuple(found[has_article:])
+    return tuple(found[1:] if has_article else found)
 
 
 def is_significant(token: Token) -> bool:
@@ -217,6 +238,7 @@ def is_significant(token: Token) -> bool:
 
 
 def unpointed(text: str) -> str:
+    """The text without Hebrew and Arabic vowel points."""
     return unicodedata.normalize("NFC", _VOWEL_POINT.sub("", unicodedata.normalize("NFD", text)))
 
 
@@ -225,7 +247,7 @@ def text_of(tokens: Iterable[Token]) -> str:
 
 
 def at(tokens: Sequence[Token], index: int) -> Token:
-    """`NOTHING` beyond either end."""
+    """The token at `index`, or `NO_TOKEN` beyond either end."""
     return tokens[index] if 0 <= index < len(tokens) else NO_TOKEN
 
 

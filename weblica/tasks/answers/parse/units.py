@@ -29,7 +29,7 @@ _SIZES = {
     "concentr": {"percent": "1"},
 }
 UNITS = {name: Unit(dimension, Decimal(size)) for dimension, sizes in _SIZES.items() for name, size in sizes.items()}
-"""By their names in CLDR. Any other name is a currency's."""
+"""The units by their names in CLDR. Any other unit's name is taken for a currency's."""
 UNITS["fahrenheit"] = Unit("temperature", Decimal(1))
 UNITS["celsius"] = Unit("temperature", Decimal("1.8"), Decimal(32))
 
@@ -39,7 +39,7 @@ def dimensions(units: frozenset[str]) -> set[str]:
 
 
 def converted(value: Decimal, source: frozenset[str], target: frozenset[str]) -> list[Decimal]:
-    """One result for each pair of units that measure the same thing."""
+    """The value in the target units: one result for each pair of units that measure the same dimension."""
     pairs = [(UNITS[one], UNITS[other]) for one in source & UNITS.keys() for other in target & UNITS.keys()]
     return [
         (value * one.size + one.zero - other.zero) / other.size
