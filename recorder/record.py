@@ -7,6 +7,7 @@ that was killed.
 
 import asyncio
 import errno
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,25 +16,27 @@ from pathlib import Path
 from typing import Unpack
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
-from weblica.core.exchange import Exchange, header
+from weblica.core.exchange import Exchange, Request, header
 from weblica.core.flow import load_flow
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
-from weblica.core.urls import same_site, web_url
+from weblica.core.urls import origin_of, same_site, web_url
 from weblica.env.make import LiveOptions, checked_options, live_plan
 from weblica.env.runtime import Runtime
+from weblica.env.session import SessionConfig
 from weblica.env.web.blocked import Blocked
-from weblica.env.web.miss_log import read_misses
+from weblica.env.web.miss_log import LoggedMiss, read_misses
 from weblica.env.web.record_on_miss import Fetched, add_fetched
+from weblica.http.rules import Rules
 from weblica.recorder.check import Check, FlowSource, check_async
 from weblica.recorder.drivers.flow import StepFailed, start_of
 from weblica.recorder.drivers.headed import drive_headed
 from weblica.recorder.drivers.proxy import drive_listening
-from weblica.recorder.extend import extension_plan, live_config_for, warn_still_missing, warn_unrecorded
+from weblica.recorder.explore.misses import is_safe, needs_writes
 from weblica.recorder.finish import Destination, DiskFailed, child_destination, learn_rules, output_path, pack, pack_job
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
+from weblica.recorder.plan import DEFAULT_RATE, EXPLORING, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
@@ -106,10 +109,10 @@ async def record_async(
     with Snapshot(find_snapshot(into)) as base:
         if not (url or manual_driver or any(automatic.values())):
             raise InputError("Say what to add: an address, --flow, --explore, --misses, --headed or --listen.")
-        live = live_config_for(base, url, options)
+        live = _live_config_for(base, url, options)
         logged = [] if misses is None else read_misses(misses)
         plan = replace(plan, page=plan.page or live.line.start_url, scroll_page=bool(url) and not loaded)
-        drive = manual_driver or extension_plan(base, plan, logged).drive
+        drive = manual_driver or _extension_plan(base, plan, logged).drive
         destination = child_destination(base, str(into), output, force)
         first_visit = len(base.manifest.visits)
         job = RecordingJob.begin(destination.path, live, progress, base)
@@ -117,11 +120,11 @@ async def record_async(
 
     async def extend(job: RecordingJob) -> None:
         await drive(job)
-        job.remarks += warn_unrecorded(job, first_visit, logged)
+        job.remarks += _warn_unrecorded(job, first_visit, logged)
 
     recorded = await _run_job(job, extend, destination, keep_secrets)
     with Snapshot(Path(recorded.path)) as extended:
-        recorded.warnings += warn_still_missing(extended, first_visit, logged)
+        recorded.warnings += _warn_still_missing(extended, first_visit, logged)
     return recorded
 
 
@@ -308,3 +311,73 @@ def _first_page(answered: list[Exchange]) -> Exchange | None:
     if len(pages) > 1 and pages[0].status == 401 and header(pages[1].request.headers, "authorization"):
         return pages[1]
     return pages[0] if pages else None
+
+
+def _live_config_for(base: Snapshot, url: str | None, options: LiveOptions) -> SessionConfig:
+    """The settings for visiting the site of `base` again. Options that contradict the snapshot are refused."""
+    manifest = base.manifest
+    if fixed := sorted(options.keys() & {"viewport", "locale", "timezone"}):
+        raise InputError(f"A snapshot keeps the {fixed[0]} it was recorded with. Leave out --{fixed[0]}.")
+    if url and origin_of(web_url(url)) != origin_of(manifest.start_url):
+        raise InputError(f"{base.path} is a recording of {manifest.start_url}. Give an address there, or none.")
+    storage = manifest.profile.storage
+    signed_in = bool(storage and (storage.cookies or storage.origins))
+    if signed_in and manifest.redacted and "storage_state" not in options:
+        raise InputError(
+            f"{base.path} starts from a storage state whose secrets are stand-ins, which the live site would refuse. "
+            "Give the real one with --storage-state."
+        )
+    if not signed_in and "storage_state" in options:
+        raise InputError(
+            f"{base.path} starts signed out, and would show signed-in pages to everyone. Sign in with a --flow instead."
+        )
+    return live_plan(manifest.start_url, options)
+
+
+def _extension_plan(base: Snapshot, plan: RecordingPlan, misses: list[LoggedMiss]) -> RecordingPlan:
+    """`plan`, with the pages that `base` has explored already and the logged misses that are safe to fetch."""
+    explored = {number for number, visit in enumerate(base.manifest.visits) if visit.title == EXPLORING}
+    pages = frozenset(
+        exchange.request.url
+        for exchange in base.exchanges()
+        if exchange.visit in explored and exchange.request.is_navigation and 200 <= exchange.status < 400
+    )
+    safe = [miss for miss in misses if is_safe(miss)]
+    late = {miss for miss in safe if needs_writes(base, miss)}
+    return replace(
+        plan,
+        recorded=pages,
+        misses=[miss for miss in safe if miss not in late],
+        misses_after_writes=[miss for miss in safe if miss in late],
+    )
+
+
+def _warn_unrecorded(job: RecordingJob, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
+    """A warning, if the visits from `first_visit` on did not record some of the logged misses."""
+    rules = job.spool.rules
+    new = [exchange for exchange in job.spool.exchanges() if exchange.visit >= first_visit and exchange.status]
+    keys = {_key(rules, exchange.request) for exchange in new}
+    left = {f"{miss.method} {miss.url}" for miss in misses if _key(rules, miss) not in keys}
+    why = "writes, other sites, what robots.txt forbids and what needs a flow's writes first are left out"
+    return [f"{len(left)} of the logged requests were not recorded, such as {min(left)}: {why}."] if left else []
+
+
+def _key(rules: Rules, request: Request | LoggedMiss) -> str:
+    return rules.signature(Request(request.method, request.url)).key
+
+
+def _warn_still_missing(extended: Snapshot, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
+    """A warning, if some logged misses were recorded again, but after no fewer writes than before."""
+
+    def is_no_gain(miss: LoggedMiss) -> bool:
+        old: list[Counter[str]] = []
+        new: list[Counter[str]] = []
+        for entry in extended.index.with_key(_key(extended.rules, miss)):
+            visit = entry.exchange.visit
+            states = old if visit < first_visit else new
+            states.append(Counter(extended.index.writes(visit)[: entry.state]))
+        return bool(new) and all(old) and all(any(before <= writes for before in old) for writes in new)
+
+    left = {f"{miss.method} {miss.url}" for miss in misses if is_no_gain(miss)}
+    remedy = "Give a flow that makes only the writes that the agent had made, such as signing in."
+    return [f"{len(left)} of the logged requests will miss again, such as {min(left)}. {remedy}"] if left else []

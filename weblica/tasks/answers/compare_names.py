@@ -13,8 +13,12 @@ import regex
 
 from weblica.core.checks import AnswerCheck
 from weblica.core.vocabulary import concepts, terms
-from weblica.tasks.answers.claims.assertions import why_doubted, why_not_asserted, why_one_of_several
-from weblica.tasks.answers.claims.candidates import why_more_than_asked
+from weblica.tasks.answers.claims.assertions import (
+    why_doubted,
+    why_more_than_asked,
+    why_not_asserted,
+    why_one_of_several,
+)
 from weblica.tasks.answers.claims.instruction import Instruction
 from weblica.tasks.answers.claims.qualifiers import (
     bound_of_expected,

@@ -14,10 +14,8 @@ from weblica.core.errors import InputError, first_problem
 from weblica.core.progress import Progress
 from weblica.core.task import Task
 from weblica.tasks.files import task_from_json
-from weblica.tasks.formats import judged
+from weblica.tasks.formats import benchmarks
 from weblica.tasks.formats.sheets import named_fields, note_unread, sheet_rows, sheet_task, unread_headings
-from weblica.tasks.formats.warcbench import warcbench_task
-from weblica.tasks.formats.webarena import webarena_task
 from weblica.tasks.placeholders import HostedSites
 from weblica.tasks.rows import is_json, json_rows, lowered_keys, open_rows
 
@@ -85,15 +83,15 @@ class Reader:
     def _task(self, given: Any, file: Path) -> Task:
         row = lowered_keys(given) if isinstance(given, dict) else {}
         if "goal" in row and "env" in row:
-            return warcbench_task(row)
+            return benchmarks.warcbench_task(row)
         if "task_name" in row:
-            return judged.webgym_task(row)
+            return benchmarks.webgym_task(row)
         if "ques" in row:
-            return judged.webvoyager_task(row, self._golden_for(file))
+            return benchmarks.webvoyager_task(row, self._golden_for(file))
         if "confirmed_task" in row:
-            return judged.mind2web_task(row)
+            return benchmarks.mind2web_task(row)
         if "intent" in row and "eval" in row:
-            return webarena_task(row, self.sites)
+            return benchmarks.webarena_task(row, self.sites)
         if columns := named_fields(row):
             self._unread |= dict.fromkeys(unread_headings(row, columns))
             values = list(row.values())
@@ -139,5 +137,5 @@ def _answers_in(file: Path) -> dict[str, str] | None:
     if file.is_file() and file.stat().st_size < _LARGEST_ANSWERS:
         with suppress(ValueError):
             _, first = next(json_rows(open_rows(file, "task file")), (0, None))
-            return judged.golden_answers(first) if first and judged.is_webvoyager_answers(first) else None
+            return benchmarks.golden_answers(first) if first and benchmarks.is_webvoyager_answers(first) else None
     return None

@@ -5,9 +5,8 @@ from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
-from weblica.tasks.answers.parse.amounts import merge_amounts
-from weblica.tasks.answers.parse.dates import merge_dates
 from weblica.tasks.answers.parse.lexicon import merge_phrases
+from weblica.tasks.answers.parse.quantities import merge_amounts, merge_dates
 from weblica.tasks.answers.parse.tokens import Amount, Date, Quantity, Token, normalize, tokenize
 
 
