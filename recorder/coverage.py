@@ -96,10 +96,14 @@ class Coverage:
         return False
 
     def _serves(self, entry: Entry, made: Counter[str]) -> bool:
-        exchange = entry.exchange
-        if not 0 < exchange.status < 500 or exchange.status == 429:
+        if not 0 < entry.exchange.status < 500 or entry.exchange.status == 429:
             return False
-        return entry.role == "write" or Counter(self._snapshot.index.writes(exchange.visit)[: entry.state]) <= made
+        return entry.role == "write" or writes_before(self._snapshot, entry) <= made
+
+
+def writes_before(snapshot: Snapshot, entry: Entry) -> Counter[str]:
+    """The writes that the entry's visit had made when the entry was recorded."""
+    return Counter(snapshot.index.writes(entry.exchange.visit)[: entry.state])
 
 
 def _document(url: str) -> str:

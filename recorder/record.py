@@ -7,7 +7,6 @@ that was killed.
 
 import asyncio
 import errno
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -30,6 +29,7 @@ from weblica.env.web.miss_log import LoggedMiss, read_misses
 from weblica.env.web.record_on_miss import Fetched, add_fetched
 from weblica.http.rules import Rules
 from weblica.recorder.check import Check, FlowSource, check_async
+from weblica.recorder.coverage import writes_before
 from weblica.recorder.drivers.flow import StepFailed, start_of
 from weblica.recorder.drivers.headed import drive_headed
 from weblica.recorder.drivers.proxy import drive_listening
@@ -286,10 +286,9 @@ def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = 
         answered = [exchange for exchange in exchanges if exchange.status]
         warnings = list(snapshot.manifest.warnings)
         warnings += [f"{e.request.url}: {e.note}." for e in exchanges if e.note and e.outcome != "failed"]
-        served = {e.request.url for e in answered if e.status != 429}
-        never_served = {e.request.url for e in answered} - served
-        limited = [url for url in never_served if same_site(url, snapshot.manifest.start_url)]
-        if limited:
+        refused = {e.request.url for e in answered if e.status == 429}
+        refused -= {e.request.url for e in answered if e.status != 429}
+        if limited := [url for url in refused if same_site(url, snapshot.manifest.start_url)]:
             warnings.append(f"A rate limit (429) blocked {len(limited)} of the requests, such as {min(limited)}.")
         first = _first_page(answered)
         if first and first.status >= 400:
@@ -370,12 +369,9 @@ def _warn_still_missing(extended: Snapshot, first_visit: int, misses: list[Logge
     """A warning, if some logged misses were recorded again, but after no fewer writes than before."""
 
     def is_no_gain(miss: LoggedMiss) -> bool:
-        old: list[Counter[str]] = []
-        new: list[Counter[str]] = []
-        for entry in extended.index.with_key(_key(extended.rules, miss)):
-            visit = entry.exchange.visit
-            states = old if visit < first_visit else new
-            states.append(Counter(extended.index.writes(visit)[: entry.state]))
+        entries = extended.index.with_key(_key(extended.rules, miss))
+        old = [writes_before(extended, entry) for entry in entries if entry.exchange.visit < first_visit]
+        new = [writes_before(extended, entry) for entry in entries if entry.exchange.visit >= first_visit]
         return bool(new) and all(old) and all(any(before <= writes for before in old) for writes in new)
 
     left = {f"{miss.method} {miss.url}" for miss in misses if is_no_gain(miss)}

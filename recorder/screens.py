@@ -27,13 +27,10 @@ def changed_share(recorded: bytes, replayed: bytes, redrawn: Iterable[bytes] = (
     first, second = _picture(recorded), _picture(replayed)
     if first.size != second.size:
         return 1
-    changed = _differing_tiles(first, second)
-    drawn = changed | _drawn_tiles(first) | _drawn_tiles(second)
-    for other in map(_picture, redrawn):
-        random_tiles = _differing_tiles(second, other)
-        around = {tile + offset for tile in random_tiles for offset in range(-_WIDER_TILES, _WIDER_TILES + 1)}
-        changed -= around
-        drawn -= around
+    random_tiles = {tile for other in redrawn for tile in _differing_tiles(second, _picture(other))}
+    ignored = {tile + offset for tile in random_tiles for offset in range(-_WIDER_TILES, _WIDER_TILES + 1)}
+    changed = _differing_tiles(first, second) - ignored
+    drawn = (changed | _drawn_tiles(first) | _drawn_tiles(second)) - ignored
     return len(changed) / len(drawn) if len(changed) > _FEW_TILES else 0
 
 

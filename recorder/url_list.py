@@ -172,14 +172,11 @@ def _is_name(cell: str, address: str) -> bool:
 
 def _addresses_in_row(line: str, delimiter: str, width: int) -> list[str]:
     """The addresses among a line's cells. Outside a table only tabs separate cells, as no address has one."""
-    if not delimiter:
-        cells = _cells(line, "\t")
-        if len(cells) < 2:
-            return []
-    else:
-        cells = _cells(line, delimiter)
-        if any(cells[width:]):
-            raise InputError("it has more cells than the table has columns. Put the address in quotes.")
+    cells = _cells(line, delimiter or "\t")
+    if not delimiter and len(cells) < 2:
+        return []
+    if delimiter and any(cells[width:]):
+        raise InputError("it has more cells than the table has columns. Put the address in quotes.")
     return list(filter(is_address, cells)) or list(filter(has_address_shape, cells))
 
 

@@ -6,7 +6,6 @@ first's items. Episodes replay with the snapshot's seed and clock, so a visit ke
 
 import math
 import secrets
-from collections import defaultdict
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 
@@ -44,17 +43,15 @@ def own_setting(spool: Spool, extending: bool) -> Setting | None:
     An extension always gets its own, since the ids that other copies of the snapshot have sent are not known.
     """
     manifest = spool.manifest
-    visits = defaultdict[int, list[Exchange]](list)
     exchanges = list(spool.exchanges())
-    for exchange in exchanges:
-        visits[exchange.visit].append(exchange)
     writes = [exchange for exchange in exchanges if _may_write(exchange.request, manifest.start_url)]
     read = lru_cache(maxsize=64)(partial(read_body, spool))
     flows = {number: visit.flow for number, visit in enumerate(manifest.visits) if visit.flow}
 
     def sent_an_id(write: Exchange) -> bool:
         typed = typed_texts(flows.get(write.visit, Flow(steps=()))).values()
-        return carries_made_up(write, visits[write.visit], set(typed), read)
+        visit = [exchange for exchange in exchanges if exchange.visit == write.visit]
+        return carries_made_up(write, visit, set(typed), read)
 
     if not extending and not any(map(sent_an_id, writes)):
         return None

@@ -33,12 +33,11 @@ def table_rows(text: Text, fit: Callable[[list[TableRow]], tuple[int, ...]]) -> 
 
     A `sep=` line may name the delimiter. Otherwise it is the one with which `fit` scores the first rows highest.
     """
-    lines = text.lines()
     if declaration := _DECLARATION.match(text.start):
         skipped = declaration[0].count("\n")
-        return _rows(chain(["\n"] * skipped, islice(lines, skipped, None)), declaration[1], text.name)
+        return _rows(chain(["\n"] * skipped, islice(text.lines(), skipped, None)), declaration[1], text.name)
     delimiter = max(DELIMITERS, key=lambda each: fit(_sample(text, each)))
-    return _rows(lines, delimiter, text.name)
+    return _rows(text.lines(), delimiter, text.name)
 
 
 def _sample(text: Text, delimiter: str) -> list[TableRow]:

@@ -28,8 +28,7 @@ def why_wrong(check: AnswerCheck, answer: str | None, instruction: str = "") -> 
         case "exact":
             return None if answer.strip() == expected.strip() else "it is not exactly the expected text"
         case "caseless":
-            is_same = _unquoted(answer).casefold() == _unquoted(expected).casefold()
-            return None if is_same else "it is not the expected text, in any case"
+            return None if _caseless(answer) == _caseless(expected) else "it is not the expected text, in any case"
         case "json":
             given = _as_json(answer)
             if given is NotImplemented:
@@ -89,8 +88,9 @@ def _why_not_quantity(check: AnswerCheck, answer: str, instruction: Instruction)
     return why_not_amount(tokens, amount, next(bounds, None), instruction, check.type == "money")
 
 
-def _unquoted(text: str) -> str:
-    return re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", text.strip())
+def _caseless(text: str) -> str:
+    """The text without case, and without quotes around it."""
+    return re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", text.strip()).casefold()
 
 
 def _as_json(text: str) -> object:

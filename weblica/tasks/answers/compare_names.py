@@ -97,7 +97,7 @@ def why_not_names(check: AnswerCheck, raw: list[Token], instruction: Instruction
 def why_not_contained(check: AnswerCheck, answer: str, raw: list[Token], instruction: Instruction) -> str | None:
     """For the type `contains`. Each value must be claimed once, and the rest of the answer does not matter."""
     for value in check.values:
-        if not name_tokens(value):
+        if not name_tokens(value):  # it has no word, as "$" has none
             if not is_named(answer, value):
                 return f'it lacks "{value}"'
             continue

@@ -191,8 +191,8 @@ def _webarena_scoring(intent: str, evaluation: Row) -> Row:
 
     facts = [f"The agent ends on this page, or on one below it: {' or '.join(urls)}"] if urls else []
     # What a `func:` locator gives is on no screen, and the instruction says it too.
-    shown = [page for page in pages if not _is_call(page.get("locator"))]
-    facts += [f"What the agent made or changed has {_quoted(item)}" for page in shown for item in _required(page)]
+    shown = [page["required_contents"] for page in pages if not _is_call(page.get("locator"))]
+    facts += [f"What the agent made or changed has {_quoted(item)}" for contents in shown for item in _items(contents)]
     rubric = [FactGroup(facts=tuple(dict.fromkeys([intent, *facts])))] if urls or pages else []
     return {"rubric": rubric, "reference": "; ".join(item.replace(_OR, " or ") for item in _items(answers)) or None}
 
@@ -223,15 +223,11 @@ def _is_literal(wanted: Row) -> bool:
 def _only_reads(page: Row) -> bool:
     """Whether a page check only reads. `func:` calls WebArena's Python, and `prep_actions` click on the page."""
     acts = _is_call(page["url"]) or _is_call(page.get("locator")) or page.get("prep_actions")
-    return not acts and bool(_required(page)) and _is_literal(page["required_contents"])
+    return not acts and bool(_items(page["required_contents"])) and _is_literal(page["required_contents"])
 
 
 def _is_call(value: Any) -> bool:
     return (text(value) or "").startswith("func:")
-
-
-def _required(page: Row) -> list[str]:
-    return _items(page["required_contents"])
 
 
 def _items(wanted: Row) -> list[str]:

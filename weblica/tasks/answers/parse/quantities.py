@@ -1,7 +1,7 @@
 """Finds amounts, in digits or words and with their signs, scales and units, and dates with a day, month and year."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -17,8 +17,11 @@ _LONGEST_NUMBER = 40
 _RATING_SCALES = ("5", "10", "100")
 _GROUP = regex.compile(r"\d{3}([.,]\d+)?")
 _HANGUL = regex.compile(r"\p{Hangul}")
-_WITH_POINT = regex.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?")
-_WITH_COMMA = regex.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
+_NUMBER_FORMS = {
+    ".": regex.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?"),
+    ",": regex.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
+}
+"""How a number is written, by its decimal mark."""
 
 _DOTTED = regex.compile(r"(\d{1,4})\.(\d\d?)\.(\d{1,4})")
 _MOST_FILLERS = 2
@@ -48,7 +51,7 @@ def _is_in_code(earlier: list[Token], token: Token) -> bool:
 
 
 def _amount_at(tokens: Sequence[Token], start: int, language: str) -> tuple[Amount, int] | None:
-    """The amount that begins at `start`, and its end. It reads the signs before the number, it, and its unit."""
+    """The amount that begins at `start`, and its end. It has the number's signs, scale and unit."""
     index = start
     units = frozenset[str]()
     is_negative = is_ordinal = False
@@ -133,9 +136,8 @@ def _is_comma_decimal(digits: str, units: frozenset[str], language: str) -> bool
 
 
 def _number(digits: str, is_comma_decimal: bool) -> Decimal:
-    forms = [(_WITH_POINT, "."), (_WITH_COMMA, ",")]
-    for form, mark in reversed(forms) if is_comma_decimal else forms:
-        if len(digits) <= _LONGEST_NUMBER and form.fullmatch(digits):
+    for mark in ",." if is_comma_decimal else ".,":
+        if len(digits) <= _LONGEST_NUMBER and _NUMBER_FORMS[mark].fullmatch(digits):
             return Decimal("".join(c for c in digits if c.isdigit() or c == mark).replace(",", "."))
     return Decimal("NaN")
 
@@ -274,8 +276,9 @@ def _date_at(tokens: Sequence[Token], start: int, language: str) -> tuple[frozen
         return frozenset(), start
     first, second, third = (tokens[index] for index in indices)
     end = indices[-1] + 1
-    if _is_year(first.text) and _is_suffix(at(tokens, end)):
-        end += 1
+    suffix = at(tokens, end)
+    if _is_year(first.text) and suffix.has("date_part", "ordinal") and suffix.kind != "mark" and not suffix.gap:
+        end += 1  # the 日 of 10日
     between = {token.text for token in tokens[start + 1 : indices[-1]] if token is not second}
     if all(token.text.isdigit() for token in (first, second, third)):
         is_one_date = len(between) == 1 and between < {"-", "/", "."} and indices[-1] == start + 4
@@ -283,7 +286,7 @@ def _date_at(tokens: Sequence[Token], start: int, language: str) -> tuple[frozen
         return _numeric_dates(first.text, second.text, third.text, is_day_first) if is_one_date else frozenset(), end
     for year, month, day in ((third, second, first), (third, first, second), (first, second, third)):
         if _is_year(year.text) and month.sense.month:
-            return frozenset(_valid_dates((int(year.text), month.sense.month, _day_number(day)))), end
+            return frozenset(_date(int(year.text), month.sense.month, _day_number(day))), end
     return frozenset(), start
 
 
@@ -299,11 +302,6 @@ def _is_year(text: str) -> bool:
     return len(text) == 4 and text.isdigit()
 
 
-def _is_suffix(token: Token) -> bool:
-    """Whether it is attached to the day's number, as the 日 of 10日 is."""
-    return token.has("date_part", "ordinal") and token.kind != "mark" and not token.gap
-
-
 def _day_number(token: Token) -> int:
     return int(token.text) if token.text.isdigit() and len(token.text) <= 2 else token.sense.number
 
@@ -312,15 +310,15 @@ def _numeric_dates(first: str, second: str, third: str, is_day_first: bool) -> f
     if len(first + second + third) > len("20270305"):
         return frozenset()
     if _is_year(first):
-        return frozenset(_valid_dates((int(first), int(second), int(third))))
+        return frozenset(_date(int(first), int(second), int(third)))
     if not _is_year(third):
         return frozenset()
-    readings = list(_valid_dates((int(third), int(second), int(first)), (int(third), int(first), int(second))))
+    readings = _date(int(third), int(second), int(first)) + _date(int(third), int(first), int(second))
     return frozenset(readings[:1] if is_day_first else readings)
 
 
-def _valid_dates(*readings: tuple[int, int, int]) -> Iterator[date]:
-    """The dates that exist, of these readings of year, month and day."""
-    for reading in readings:
-        with suppress(ValueError, OverflowError):
-            yield date(*reading)
+def _date(year: int, month: int, day: int) -> list[date]:
+    """That date, or none if it does not exist."""
+    with suppress(ValueError, OverflowError):
+        return [date(year, month, day)]
+    return []
