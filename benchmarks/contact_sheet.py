@@ -14,11 +14,11 @@ from PIL import Image
 from playwright.sync_api import Route, sync_playwright
 
 from weblica.browser.process.find import find_browser
-from weblica.synth.kit.catalogue import SiteModel
+from weblica.synth.kit.conventions import choose_widgets
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.render import file_name, render_files
-from weblica.synth.kit.scheme import choose_widgets
-from weblica.synth.site import draw_brief
+from weblica.synth.kit.site_model import SiteModel
+from weblica.synth.site import draw_spec
 from weblica.synth.skills import known_skills
 
 SCREEN = {"width": 1280, "height": 720}
@@ -44,7 +44,7 @@ def render(seed: int, numbers: range, kind: str) -> Iterator[Image.Image]:
         page = playwright.chromium.launch(executable_path=find_browser()).new_page(viewport=SCREEN)
         page.route("**", serve)
         for number in numbers:
-            brief = draw_brief(seed, number, tuple(known_skills().values()))
+            brief = draw_spec(seed, number, tuple(known_skills().values()))
             site = SiteModel(describe(brief), brief, choose_widgets(brief))
             files = render_files(site)
             print(number, site.look.style, site.description.category, sep="\t")

@@ -18,7 +18,7 @@ import torch
 from weblica.core.io.files import write_whole
 from weblica.env.registry import make_text
 from weblica.env.text.replies import boxed
-from weblica.report.charts import Chart, Series, drawn
+from weblica.report.charts import Chart, Series, draw_charts
 from weblica.train.algorithms import advantages
 from weblica.train.algorithms.losses import clipped_loss
 
@@ -175,7 +175,7 @@ def main() -> None:
         Chart(f"The same, from step {STEPS // 4}", late, levels={"bisection": BISECTION}, span=(4,)),
         Chart("Games won", wins, percent=True, span=(1,)),
     ]
-    write_whole(output, drawn(charts, 320, 280) + "\n")
+    write_whole(output, draw_charts(charts, 320, 280) + "\n")
     gap = max(finals["ReBN, gamma 0.9"]) - BISECTION
     print(f"ReBN at 0.9 is within {gap:.2f} turns of bisection (target: 1). {time.process_time():.0f} s of CPU.")
     print(f"Wrote {output}")

@@ -22,7 +22,7 @@ import torch
 import transformers
 from support.figures import give
 
-from weblica.train.config import checked
+from weblica.train.config import validate_settings
 from weblica.train.learner.gradients import TrainingExample
 from weblica.train.learner.learner import Learner
 from weblica.train.models.load import compute_dtype, find_device, make_trainable, patch_and_verify
@@ -64,7 +64,7 @@ class LearnerBench:
         self._rng = random.Random(0)
         context = max(work.text + work.screen[0] * work.screen[1] // 32**2 + work.reply, 64)
         flat = {"agent.context": context, "agent.max_tokens": work.reply, "sampler.batch": work.batch}
-        self.settings = checked(flat | {"model": "random", "learner.learning_rate": 0})
+        self.settings = validate_settings(flat | {"model": "random", "learner.learning_rate": 0})
         text, vision = (TINY_TEXT, TINY_VISION) if tiny else (TEXT, VISION)
         config = transformers.Qwen3VLConfig(
             text_config=text, vision_config=vision, image_token_id=IMAGE, tie_word_embeddings=False

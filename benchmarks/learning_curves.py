@@ -8,7 +8,7 @@ from pathlib import Path
 
 from weblica.core.errors import InputError
 from weblica.core.io.files import write_whole
-from weblica.report.charts import Chart, Series, drawn
+from weblica.report.charts import Chart, Series, draw_charts
 from weblica.report.training import curve
 from weblica.train.folder import TrainingFolder
 
@@ -44,7 +44,7 @@ def main() -> None:
         return Chart(title, lines, given.across, percent=True, levels=levels, span=(0, 1))
 
     charts = [chart("Held-out success", "evaluation", dict(given.baseline)), chart("Training success", "step", {})]
-    write_whole(given.output, drawn(charts, height=280) + "\n")
+    write_whole(given.output, draw_charts(charts, height=280) + "\n")
     print(f"Wrote {given.output}")
 
 

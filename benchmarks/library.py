@@ -15,13 +15,13 @@ from support.figures import give, ms, run
 
 from weblica.snapshots.library.catalogue import Catalogue
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import library_folder, library_path, listings, remember
+from weblica.snapshots.library.library import add_to_library, library_folder, library_path, listings
 
 
 def fill(folder: Path, count: int) -> str:
     """One real snapshot, whose digest is returned. The rest are rows and empty files, since nothing here opens them."""
     build(path := folder / "shop.wacz", 10)
-    remember(path)
+    add_to_library(path)
     [real], rows = listings(), []
     for number in range(count - 1):
         digest, site = hashlib.sha256(b"%d" % number).hexdigest(), f"site-{number}.test"

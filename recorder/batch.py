@@ -20,16 +20,16 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.io.job_folder import LOCK, lock_folder
 from weblica.core.progress import Progress, quiet
-from weblica.env.make import LiveOptions, checked_options, live_plan
+from weblica.env.make import LiveOptions, checked_options, live_config
 from weblica.env.runtime import Runtime
 from weblica.env.web.blocked import Blocked
 from weblica.recorder.check import Check
 from weblica.recorder.drivers.flow import StartFailed
 from weblica.recorder.finish import DiskFailed
 from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
-from weblica.recorder.record import Recorded, check_exploring, record_new
+from weblica.recorder.record import RecordResult, check_exploring, record_new
 from weblica.recorder.url_list import read_urls
-from weblica.snapshots.library.library import remember
+from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import Given, Mask
 
 Outcome = Literal["recorded", "blocked", "unreachable", "does not replay", "timed out", "bad address", "failed"]
@@ -52,7 +52,7 @@ class SiteOutcome:
 
 
 @dataclass
-class Batch:
+class BatchResult:
     """The result of `record --urls`: each site's outcome, and the totals."""
 
     ok: bool
@@ -80,19 +80,19 @@ async def record_many(
     force: bool = False,
     progress: Progress = quiet,
     **options: Unpack[LiveOptions],
-) -> Batch:
+) -> BatchResult:
     """Records each address in the file `urls` into `folder`. Without `force`, recorded sites are skipped."""
     warnings: list[str] = []
     options = checked_options(options, LiveOptions)
     sites = read_list(urls, warnings.append)
     check_exploring(explore, rate, allow_writes=False)
-    live_plan("http://localhost/", options)  # refuses a bad option here, before it fails every site
+    live_config("http://localhost/", options)  # refuses a bad option here, before it fails every site
     seconds = DEADLINE_S + DEADLINE_PER_PAGE_S * explore if deadline is None else deadline
     if not seconds > 0:
         raise InputError("--deadline is in seconds, and must be above 0.")
     out_folder = Path(folder or fresh_path("sites"))
 
-    with claimed(out_folder):
+    with claim_folder(out_folder):
         for url, site in sites.items():
             if not site and not force and (out_folder / file_name(url)).exists():
                 sites[url] = SiteOutcome(url, "recorded", path=str(out_folder / file_name(url)))
@@ -116,7 +116,7 @@ async def record_many(
     warnings = Mask(Given(addresses=tuple(sites))).json(warnings)
     failures = Counter[str](site.outcome for site in done if site.outcome != "recorded")
     recorded = len(done) - failures.total()
-    return Batch(
+    return BatchResult(
         ok=recorded > 0,
         folder=str(out_folder),
         recorded=recorded,
@@ -171,7 +171,7 @@ def file_name(url: str) -> str:
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def claim_folder(folder: Path) -> Iterator[None]:
     """Locks the folder against a second run, and removes unfinished recordings before and after."""
     scratch = folder / UNFINISHED
     with lock_folder(scratch, private=True, output=folder):
@@ -215,7 +215,7 @@ async def _record_site(
         draft.unlink(missing_ok=True)
 
 
-def _finish_site(url: str, recorded: Recorded, draft: Path, folder: Path) -> SiteOutcome:
+def _finish_site(url: str, recorded: RecordResult, draft: Path, folder: Path) -> SiteOutcome:
     """Moves a draft that replays into `folder` and the library. One that does not is set aside for the user to see."""
     if (recorded.start_status or 0) >= 400:
         return SiteOutcome(url, "unreachable", f"It answers with status {recorded.start_status}.")
@@ -227,7 +227,7 @@ def _finish_site(url: str, recorded: Recorded, draft: Path, folder: Path) -> Sit
         return SiteOutcome(url, "does not replay", reason, str(aside))
     aside.unlink(missing_ok=True)
     path = draft.replace(folder / draft.name)
-    remember(path)
+    add_to_library(path)
     return SiteOutcome(url, "recorded", path=str(path))
 
 

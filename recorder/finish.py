@@ -21,7 +21,7 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.library import in_library, name_of
-from weblica.snapshots.library.revise import succeed
+from weblica.snapshots.library.revise import replace_parent
 from weblica.snapshots.redaction import Mask, redacted
 
 LEARNING_ROUNDS = 3
@@ -65,13 +65,13 @@ async def pack_job(job: RecordingJob, output: Path, keep_secrets: bool) -> None:
     if keep_secrets:
         job.update(redacted=False)
     try:
-        await pack_aside(job.spool, output, keep_secrets)
+        await pack_in_thread(job.spool, output, keep_secrets)
     finally:
-        if job.spool.folder.exists() and not job.spool.has_answers():
+        if job.spool.folder.exists() and not job.spool.has_responses():
             job.spool.remove()
 
 
-async def pack_aside(spool: Spool, output: Path, keep_secrets: bool) -> Mask | None:
+async def pack_in_thread(spool: Spool, output: Path, keep_secrets: bool) -> Mask | None:
     """Runs `pack` in a thread, so that other recordings go on. It runs to its end even if it is cancelled."""
     packing = asyncio.ensure_future(asyncio.to_thread(pack, spool, output, keep_secrets))
     while not packing.done():
@@ -82,7 +82,7 @@ async def pack_aside(spool: Spool, output: Path, keep_secrets: bool) -> Mask | N
 
 def pack(spool: Spool, output: Path, keep_secrets: bool) -> Mask | None:
     """Writes the snapshot and removes the spool. Returns the mask from secrets to stand-ins, if it redacted."""
-    if not spool.has_answers():
+    if not spool.has_responses():
         raise WeblicaError("Nothing was recorded: no request got an answer. Check the address and the proxy settings.")
     output = output.resolve()
     mask = None
@@ -129,7 +129,7 @@ class Destination:
             with changing(self.path):
                 if self._holds_parent():
                     with Snapshot(self.path) as parent:
-                        succeed(parent, packed)
+                        replace_parent(parent, packed)
                 elif self.force:
                     packed.replace(self.path.resolve())
                 else:

@@ -15,7 +15,7 @@ from weblica.core.progress import Progress
 from weblica.core.task import PASSWORD_VARIABLE
 from weblica.env.runtime import Mode
 from weblica.env.session import Session, SessionConfig, StepResult
-from weblica.recorder.visit_seeds import new_seed, new_start, own_setting
+from weblica.recorder.visit_seeds import new_seed, new_start, setting_for_next_visit
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import visit_entries
 from weblica.snapshots.format.manifest import Manifest, Visit, screen_name
@@ -39,13 +39,13 @@ class RecordingJob:
         profile = manifest.profile.model_copy(update={"storage": live.profile.storage or manifest.profile.storage})
         self.live = replace(live, profile=profile, seed=manifest.seed)
         self.given = Given(
-            headers=live.line.headers,
-            addresses=(live.line.start_url, live.upstream.proxy or ""),
+            headers=live.channel.headers,
+            addresses=(live.channel.start_url, live.upstream.proxy or ""),
             storage=profile.storage,
             passwords=(os.environ.get(PASSWORD_VARIABLE, ""),),
         )
         save_given(spool, self.given)  # so that `recover` knows them too
-        names = {*manifest.given_headers, *(name.lower() for name, _ in live.line.headers)}
+        names = {*manifest.given_headers, *(name.lower() for name, _ in live.channel.headers)}
         self.update(given_headers=tuple(sorted(names)))
         self.remarks: list[str] = []
         """Warnings about this run, which the snapshot does not keep."""
@@ -59,7 +59,7 @@ class RecordingJob:
     def begin(cls, output: Path, live: SessionConfig, progress: Progress, base: Snapshot | None = None) -> Self:
         """Creates the spool beside `output`. With `base`, the recording goes on from that snapshot."""
         fresh = Manifest(
-            start_url=live.line.start_url, started=new_start(time.time()), seed=new_seed(), profile=live.profile
+            start_url=live.channel.start_url, started=new_start(time.time()), seed=new_seed(), profile=live.profile
         )
         folder = output.with_name(f"{output.name}.partial")
         try:
@@ -103,7 +103,7 @@ class RecordingJob:
         exchanges = [exchange for exchange in self.spool.exchanges() if exchange.visit == visit]
         started = self.spool.manifest.setting_of(visit).started.timestamp()
         read = partial(read_body, self.spool)
-        return bool(visit_entries(exchanges, self.spool.rules, self.live.line.start_url, started, read)[1])
+        return bool(visit_entries(exchanges, self.spool.rules, self.live.channel.start_url, started, read)[1])
 
     def add_visit(self, title: str) -> int:
         visits = self.spool.manifest.visits
@@ -132,7 +132,7 @@ class RecordingJob:
 
     async def open(self, visit: int, mode: Mode | None = None, *, reads_only: bool = False) -> Session:
         """Opens a session on a blank page that records into this visit."""
-        if not reads_only and (own := own_setting(self.spool, extending=bool(self.spool.manifest.parents))):
+        if not reads_only and (own := setting_for_next_visit(self.spool, extending=bool(self.spool.manifest.parents))):
             self._update_visit(visit, setting=own)
         setting = self.spool.manifest.setting_of(visit)
         config = self.live.with_channel(visit=visit, clock=setting.started.timestamp())

@@ -87,7 +87,7 @@ class _PlanRunner:
 
     async def _scroll_through_page(self) -> None:
         """Scrolls to the bottom, so that lazy content loads, and stores that as a flow."""
-        start = None if self._plan.page == self._job.live.line.start_url else self._plan.page
+        start = None if self._plan.page == self._job.live.channel.start_url else self._plan.page
         flow = Flow(name=start or "start page", start=start, steps=())
         async with self._job.visit("start page", reads_only=True) as (visit, session):
             await self._record_flow(visit, session, flow)

@@ -21,12 +21,12 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import origin_of, same_site, web_url
-from weblica.env.make import LiveOptions, checked_options, live_plan
+from weblica.env.make import LiveOptions, checked_options, live_config
 from weblica.env.runtime import Runtime
 from weblica.env.session import SessionConfig
 from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import LoggedMiss, read_misses
-from weblica.env.web.record_on_miss import Fetched, add_fetched
+from weblica.env.web.record_on_miss import FetchedSpool, add_fetched
 from weblica.http.rules import Rules
 from weblica.recorder.check import Check, FlowSource, check_async
 from weblica.recorder.coverage import writes_before
@@ -40,7 +40,7 @@ from weblica.recorder.plan import DEFAULT_RATE, EXPLORING, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import remember
+from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.sightings import typed_passwords
 
@@ -51,7 +51,7 @@ _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 @dataclass
-class Recorded:
+class RecordResult:
     """The result of `record`: the snapshot's file, its size in responses and rules, and its check."""
 
     path: str
@@ -84,7 +84,7 @@ async def record_async(
     force: bool = False,
     progress: Progress = quiet,
     **options: Unpack[LiveOptions],
-) -> Recorded:
+) -> RecordResult:
     """Records each of `flows` as a fresh visitor. Without flows, it scrolls through the page at `url`.
 
     It also explores up to `explore` pages, with at most `rate` actions a second. With `into`, the visits are added to
@@ -111,12 +111,12 @@ async def record_async(
             raise InputError("Say what to add: an address, --flow, --explore, --misses, --headed or --listen.")
         live = _live_config_for(base, url, options)
         logged = [] if misses is None else read_misses(misses)
-        plan = replace(plan, page=plan.page or live.line.start_url, scroll_page=bool(url) and not loaded)
+        plan = replace(plan, page=plan.page or live.channel.start_url, scroll_page=bool(url) and not loaded)
         drive = manual_driver or _extension_plan(base, plan, logged).drive
         destination = child_destination(base, str(into), output, force)
         first_visit = len(base.manifest.visits)
         job = RecordingJob.begin(destination.path, live, progress, base)
-        remember(base.path)
+        add_to_library(base.path)
 
     async def extend(job: RecordingJob) -> None:
         await drive(job)
@@ -138,13 +138,13 @@ async def record_new(
     manual_driver: Driver | None = None,
     progress: Progress = quiet,
     library: bool = True,
-) -> Recorded:
+) -> RecordResult:
     """Records a snapshot that has no parent. The caller has checked the arguments."""
     start_url = start_of(plan.flows[0], plan.page) if plan.flows else plan.page  # where episodes will begin
     if start_url != plan.page:
         flows = [flow.model_copy(update={"start": start_of(flow, plan.page)}) for flow in plan.flows]
         plan = replace(plan, flows=flows)
-    live = live_plan(start_url, options)
+    live = live_config(start_url, options)
     destination = Destination(output_path(output, plan.page, force), force, is_draft=not library)
     job = RecordingJob.begin(destination.path, live, progress)
     return await _run_job(job, manual_driver or plan.drive, destination, keep_secrets)
@@ -172,7 +172,7 @@ def _manual_driver(headed: bool, listen: int | None, other_flags: list[str]) -> 
     return drive_headed if listen is None else partial(drive_listening, port=listen)
 
 
-async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> Recorded:
+async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> RecordResult:
     """Drives, learns, packs and checks. A cancelled job is still saved, but never replaces an existing file."""
     mask = Mask(job.given)
     progress = job.progress
@@ -185,7 +185,7 @@ async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, k
         if finished:
             saved = destination.move_into_place(saved, job.remarks.append)
         if not destination.is_draft:
-            remember(saved, destination.name if finished else None)
+            add_to_library(saved, destination.name if finished else None)
         check = await _check(job, saved, destination.is_draft) if finished else None
         recorded = _summarize(saved, check, mask.json(job.remarks))
         return replace(recorded, explored=job.explored, blocked=mask.json(job.blocked))
@@ -248,12 +248,12 @@ def _add_note(error: BaseException, note: str) -> None:
 
 def recover(
     folder: StrPath, output: StrPath | None = None, *, keep_secrets: bool = False, force: bool = False
-) -> Recorded:
+) -> RecordResult:
     """Saves what a recording had finished when it was killed, or adds what `on_miss="record"` had fetched."""
     spool = Spool(Path(folder))
     if not spool.exists():
         raise InputError(f"{folder} is not an unfinished recording. Look for a folder whose name ends in .partial.")
-    if fetched := Fetched.left_in(spool.folder):
+    if fetched := FetchedSpool.left_in(spool.folder):
         with fetched:
             return _summarize(_recover_fetched(fetched, output, force))
     path = output_path(output or str(spool.folder.absolute()).removesuffix(".partial"), "", force)
@@ -266,20 +266,20 @@ def recover(
         pack(spool, packed, keep_secrets)
     remarks: list[str] = []
     saved = destination.move_into_place(packed, remarks.append)
-    remember(saved)
+    add_to_library(saved)
     return _summarize(saved, remarks=remarks)
 
 
-def _recover_fetched(fetched: Fetched, output: StrPath | None, force: bool) -> Path:
+def _recover_fetched(fetched: FetchedSpool, output: StrPath | None, force: bool) -> Path:
     if output is None or Path(output).resolve() == fetched.snapshot.resolve():
         return add_fetched(fetched.snapshot, [fetched.spool])
     path = output_path(output, "", force)
     fetched.save_as(path)
-    remember(path)
+    add_to_library(path)
     return path
 
 
-def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = ()) -> Recorded:
+def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = ()) -> RecordResult:
     """Describes the snapshot at `path`. `remarks` are warnings about this run, which the snapshot does not keep."""
     with Snapshot(path) as snapshot:
         exchanges = list(snapshot.exchanges())
@@ -293,7 +293,7 @@ def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = 
         first = _first_page(answered)
         if first and first.status >= 400:
             warnings.append(f"The first page, {first.request.url}, answered with status {first.status}.")
-        return Recorded(
+        return RecordResult(
             path=str(path),
             digest=snapshot.digest,
             responses=len(answered),
@@ -330,7 +330,7 @@ def _live_config_for(base: Snapshot, url: str | None, options: LiveOptions) -> S
         raise InputError(
             f"{base.path} starts signed out, and would show signed-in pages to everyone. Sign in with a --flow instead."
         )
-    return live_plan(manifest.start_url, options)
+    return live_config(manifest.start_url, options)
 
 
 def _extension_plan(base: Snapshot, plan: RecordingPlan, misses: list[LoggedMiss]) -> RecordingPlan:

@@ -18,7 +18,7 @@ from weblica.snapshots.library.find import find_referred
 from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.secrecy import is_word
 from weblica.snapshots.redaction.standins import is_password_stand_in, password_stand_in
-from weblica.tasks.passwords import in_instruction
+from weblica.tasks.passwords import possible_passwords
 
 
 def given_in(task: Task) -> Given:
@@ -60,11 +60,11 @@ def shareable(tasks: Iterable[Task]) -> list[Task]:
 
 def _without_word_passwords(instruction: str, mask: Mask) -> str:
     """Replaces a password that is a plain word only where it is given as one: a user may have that name."""
-    for password in set(in_instruction(instruction)):
+    for password in set(possible_passwords(instruction)):
         stand_in = mask.text(password, "password")
         for place in re.finditer(rf"(?<![A-Za-z0-9]){re.escape(password)}(?![A-Za-z0-9])", instruction):
             changed = instruction[: place.start()] + stand_in + instruction[place.end() :]
-            if password not in in_instruction(changed):
+            if password not in possible_passwords(changed):
                 instruction = changed
                 break
     return instruction

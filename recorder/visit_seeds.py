@@ -37,7 +37,7 @@ def new_start(earliest: float) -> datetime:
     return datetime.fromtimestamp(second, UTC)
 
 
-def own_setting(spool: Spool, extending: bool) -> Setting | None:
+def setting_for_next_visit(spool: Spool, extending: bool) -> Setting | None:
     """A new seed and clock for the next visit, or None if it can use the snapshot's.
 
     An extension always gets its own, since the ids that other copies of the snapshot have sent are not known.

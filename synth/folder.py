@@ -98,7 +98,7 @@ class SiteFolder(JobFolder):
 
     @classmethod
     @contextmanager
-    def working(cls, path: Path, settings: SynthSettings) -> Iterator[Self]:
+    def claimed_for_run(cls, path: Path, settings: SynthSettings) -> Iterator[Self]:
         """Claims the folder for a run. However the block ends, the task file gets every finished site's tasks."""
         folder = cls(path)
         with folder.claim():
@@ -137,7 +137,7 @@ class SiteFolder(JobFolder):
             return wanted.name
         return fresh_path(str(self.path / stem), ".wacz").name
 
-    def keep(self, note: SiteNote, snapshot: Path | None = None, screen: bytes | None = None) -> None:
+    def store(self, note: SiteNote, snapshot: Path | None = None, screen: bytes | None = None) -> None:
         """Stores a site. Its note is written last, since that marks the site as finished."""
         if screen:
             picture = io.BytesIO()

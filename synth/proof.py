@@ -14,13 +14,13 @@ from weblica.core.checks import AnswerCheck, TextCheck, singles
 from weblica.core.errors import ActionError, BrokenCheck, EnvError
 from weblica.core.observation import Observation
 from weblica.core.task import FactGroup, SnapshotRef, Task
-from weblica.env.make import task_plan
+from weblica.env.make import task_config
 from weblica.env.session import Session, StepResult
 from weblica.env.web.page_state import BrowserPageState
 from weblica.snapshots.format.reader import Snapshot
 from weblica.synth.site import TaskDraft
 from weblica.synth.skills import Skill
-from weblica.synth.walkthrough import Walk
+from weblica.synth.walkthrough import Walkthrough
 from weblica.tasks.answers import expectation_problem, is_shown
 from weblica.tasks.grading import why_unmet
 
@@ -162,7 +162,7 @@ class _Proof:
             self._refuse_shortcuts(draft, walk)
             return (*walk.taken, actions.Stop(answer=draft.answer))
 
-    def _refuse_shortcuts(self, draft: TaskDraft, walk: Walk) -> None:
+    def _refuse_shortcuts(self, draft: TaskDraft, walk: Walkthrough) -> None:
         for skill in (self._skills[name] for name in draft.skills):
             if skill.actions and not any(action.do in skill.actions for action in walk.taken):
                 raise Rejection(
@@ -181,13 +181,13 @@ class _Proof:
                 raise Rejection("near miss passes", "the steps for another item earn the reward")
 
     @asynccontextmanager
-    async def _episode(self, task: Task) -> AsyncIterator[Walk]:
+    async def _episode(self, task: Task) -> AsyncIterator[Walkthrough]:
         """Yields a walk on the start page. What goes wrong in it is a rejection, unless the browser cannot start."""
-        config = replace(task_plan(task, {}), screenshots=task is self._blank)
+        config = replace(task_config(task, {}), screenshots=task is self._blank)
         walk = None
         async with await Session.open(config) as session:
             try:
-                walk = Walk(session, await session.do(actions.Goto(url=config.line.start_url)))
+                walk = Walkthrough(session, await session.do(actions.Goto(url=config.channel.start_url)))
                 yield walk
             except (ActionError, EnvError, Rejection) as error:
                 stuck = f"after {len(walk.taken) if walk else 0} actions, {error}"
@@ -215,7 +215,7 @@ class _Proof:
             self._result.rejections.append(rejection)
 
 
-async def refuse_idleness(task: Task, walk: Walk) -> None:
+async def refuse_idleness(task: Task, walk: Walkthrough) -> None:
     """Raises Rejection if doing nothing, or only claiming success, earns the reward."""
     if await _earns(task, walk, None):
         raise Rejection("idle passes", "its checks hold before anything is done")
@@ -224,11 +224,11 @@ async def refuse_idleness(task: Task, walk: Walk) -> None:
             raise Rejection("claim passes", f"the answer {claim!r} earns the reward at the start")
 
 
-async def _earns(task: Task, walk: Walk, answer: str | None) -> bool:
+async def _earns(task: Task, walk: Walkthrough, answer: str | None) -> bool:
     return not await why_unmet(task, BrowserPageState(walk.session, walk.seen), answer)
 
 
-async def _why_not(task: Task, walk: Walk, answer: str | None) -> str:
+async def _why_not(task: Task, walk: Walkthrough, answer: str | None) -> str:
     for check in task.checks:
         state = BrowserPageState(walk.session, walk.seen)
         if await why_unmet(task.model_copy(update={"checks": (check,)}), state, answer):
@@ -244,7 +244,7 @@ def _answer_checks(draft: TaskDraft) -> list[AnswerCheck]:
     return [check for check in singles(draft.checks) if isinstance(check, AnswerCheck)]
 
 
-def _first_opened_after_typing(walk: Walk) -> str | None:
+def _first_opened_after_typing(walk: Walkthrough) -> str | None:
     """The first page that a click opens once a query is typed, other than the results, whose address repeats it."""
     typed = None
     for action, (before, after) in zip(walk.taken, pairwise(r.observation.url for r in walk.results), strict=True):

@@ -19,7 +19,7 @@ from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.folder import Rejected, SiteFolder, SiteNote, SynthSettings, WriterName
 from weblica.synth.kit.build import KIT_SKILLS, build
 from weblica.synth.kit.generate import describe
-from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_brief, slug
+from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_spec, slug
 from weblica.synth.site_profile import SiteProfile, profile_site
 from weblica.synth.skills import Skill, choose_skills, known_skills
 from weblica.synth.validator import Attempt, SiteValidator
@@ -83,14 +83,14 @@ async def synthesize_async(
             model=model and model.name,
             like=original and stack.enter_context(Snapshot(original)).digest,
         )
-        folder = stack.enter_context(SiteFolder.working(Path(output or fresh_path("sites")), settings))
+        folder = stack.enter_context(SiteFolder.claimed_for_run(Path(output or fresh_path("sites")), settings))
         await stack.enter_async_context(Runtime.shared())
         notes = folder.notes()
         finished = {note.number for note in notes if note.snapshot}
         restarts = Counter({note.number: note.restarts + 1 for note in notes if not note.snapshot})
         resumed = f" Finished before: {len(finished)}." if finished else ""
         progress(f"{settings.method}, in {folder.path}.{resumed}")
-        specs = [draw_brief(seed, number, chosen) for number in range(sites) if number not in finished]
+        specs = [draw_spec(seed, number, chosen) for number in range(sites) if number not in finished]
         profile = await profile_site(original) if original and specs else None
         run = _Run(
             folder, writer, model, profile, asyncio.Semaphore(envs), restarts, progress, sites, sites - len(specs)
@@ -168,7 +168,7 @@ class _Run:
         note = SiteNote(number=spec.number, skills=skills, tries=len(validator.attempts), restarts=validator.restarts)
         if not (best := validator.best):
             note.failure = failure
-            self.folder.keep(note)
+            self.folder.store(note)
             return note
         note.name, note.category, note.style = best.site.name, best.site.category, best.site.style
         note.faults = best.proof.faults
@@ -180,7 +180,7 @@ class _Run:
             note.failure = (
                 failure or f"{len(best.proof.tasks)} of its tasks passed proof, and a site needs {LEAST_TASKS}."
             )
-        self.folder.keep(note, best.snapshot, best.proof.first_screen)
+        self.folder.store(note, best.snapshot, best.proof.first_screen)
         for attempt in validator.attempts:
             attempt.snapshot.unlink(missing_ok=True)
         return note

@@ -43,7 +43,7 @@ class SiteSpec:
         return deck[place]
 
 
-def draw_brief(seed: int, number: int, skills: tuple[Skill, ...]) -> SiteSpec:
+def draw_spec(seed: int, number: int, skills: tuple[Skill, ...]) -> SiteSpec:
     """A site has all of a few skills, or its share of many. A run gives each skill about as many sites."""
     if len(skills) <= MOST_SKILLS:
         return SiteSpec(seed, number, skills)

@@ -18,7 +18,7 @@ from weblica.core.errors import InputError
 from weblica.core.observation import Observation
 from weblica.core.prompts import filled
 from weblica.core.urls import origin_of
-from weblica.env.make import replay_plan
+from weblica.env.make import replay_config
 from weblica.env.session import Session
 from weblica.env.web.page_state import BrowserPageState
 from weblica.snapshots.format.reader import Snapshot
@@ -110,10 +110,10 @@ class _Page(BaseModel):
 async def profile_site(snapshot_path: Path) -> SiteProfile:
     """Reads the start page and a few other recorded pages, first those that it links to."""
     with Snapshot(snapshot_path) as snapshot:
-        config = replay_plan(snapshot)
+        config = replay_config(snapshot)
         recorded = recorded_pages(snapshot)
     async with await Session.open(config) as session:
-        first, start = await _read(session, config.line.start_url)
+        first, start = await _read(session, config.channel.start_url)
         others = other_pages(start.url, first.targets, recorded)[: MOST_PAGES - 1] if first else []
         visits = [(first, start), *[await _read(session, url) for url in others]]
     texts = [seen.text for page, seen in visits if page]

@@ -20,7 +20,14 @@ from weblica.core.io.files import StrPath, creating, fresh_path
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.prompts import filled
-from weblica.judge.evidence import evenly, exhibits, quoted, shown, site_places, steps
+from weblica.judge.evidence import (
+    distinct_screens,
+    evenly_spaced,
+    quoted,
+    screen_parts,
+    site_screen_indices,
+    step_lines,
+)
 from weblica.llm import CallFailed, Model, Usage, user
 from weblica.rollout.runs.store import Run
 from weblica.synth.skills import SKILLS_VERSION, Skill, known_skills
@@ -118,13 +125,13 @@ async def _name(run: Run, episodes: list[Episode], model: Model, text: bool, pro
     failures: list[CallFailed] = []
 
     async def one(episode: Episode) -> None:
-        places = site_places(episode)
+        places = site_screen_indices(episode)
         screens = []
         if not text:
             seen = await asyncio.to_thread(run.stored_observations, episode)
-            screens = shown(evenly(exhibits(episode, seen, places, text), _SCREENS))
+            screens = screen_parts(evenly_spaced(distinct_screens(episode, seen, places, text), _SCREENS))
         task = quoted(task=run.task_of(episode).instruction)
-        message = user(task, *screens, steps(episode, places), filled(__package__, "prompts/name_skills.txt"))
+        message = user(task, *screens, step_lines(episode, places), filled(__package__, "prompts/name_skills.txt"))
         try:
             named.append(set((await model.ask_for(Names, [message], temperature=0, max_tokens=_REPLY_TOKENS)).skills))
         except CallFailed as error:

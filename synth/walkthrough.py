@@ -12,7 +12,7 @@ from weblica.env.session import Session, StepResult
 MOST_SCROLLS = 15
 
 
-class Walk:
+class Walkthrough:
     """Takes steps in a session, and raises ActionError where it is stuck. `taken` is every action, scrolls included."""
 
     def __init__(self, session: Session, first: StepResult) -> None:

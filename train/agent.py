@@ -11,7 +11,7 @@ from weblica.agent.prompt import Prompting
 from weblica.core.errors import InputError
 from weblica.llm import CallFailed
 from weblica.train.checkpoints import CARD, CheckpointCard, read_card
-from weblica.train.config import AgentSettings, Settings, checked, read_preset
+from weblica.train.config import AgentSettings, Settings, read_preset, validate_settings
 from weblica.train.folder import TrainingFolder
 from weblica.train.models.chat_template import Encoder
 from weblica.train.models.load import (
@@ -153,4 +153,4 @@ def _inference_settings(spec: ModelSpec, card: CheckpointCard | None, prompting:
     flat |= {f"agent.{name}": value for name, value in prompting.items()}
     if not spec.has_vision:
         flat["agent.text"] = True
-    return checked(flat | {"model": spec.name})
+    return validate_settings(flat | {"model": spec.name})

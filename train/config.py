@@ -311,7 +311,7 @@ def require_known(flat: Flat) -> None:
             raise InputError(f"There is no setting {name}. {hint}")
 
 
-def checked(flat: Flat) -> Settings:
+def validate_settings(flat: Flat) -> Settings:
     """Validates the settings, and names the first mistake."""
     require_known(flat)
     tables = dict[str, Any]()

@@ -10,7 +10,7 @@ from weblica.core.errors import InputError, WeblicaError
 from weblica.core.task import STEP_CAPS, Task
 from weblica.env.registry import is_env_id
 from weblica.rollout.runs.benchmarks import load_benchmarks
-from weblica.tasks.split import held_out
+from weblica.tasks.split import held_out_sites
 from weblica.train.config import Settings
 
 TEXT_PROBLEMS = 10_000
@@ -121,7 +121,7 @@ def _split_off_held_out(tasks: list[Task], limit: int) -> list[Task]:
         ids = {task.id for task in tasks[: int(share * len(tasks))]}
     else:
         sites = [task.site for task in tasks]
-        test_sites = held_out(tasks, sites, share, 0) if len(set(sites)) > 1 else ()
+        test_sites = held_out_sites(tasks, sites, share, 0) if len(set(sites)) > 1 else ()
         ids = {task.id for task in tasks if task.site in test_sites}
     removed = [task for task in tasks if task.id in ids]
     tasks[:] = [task for task in tasks if task.id not in ids]

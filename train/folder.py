@@ -19,7 +19,7 @@ from weblica.core.errors import InputError
 from weblica.core.extras import require
 from weblica.core.io.files import read_text, write_whole, writing
 from weblica.core.io.job_folder import JobFolder
-from weblica.train.config import Flat, Settings, as_toml, checked, flattened, read_config, without_secrets
+from weblica.train.config import Flat, Settings, as_toml, flattened, read_config, validate_settings, without_secrets
 
 Row = dict[str, Any]
 """A line of metrics.jsonl. It has a `kind` (warm_start, step or evaluation) and a `step`."""
@@ -50,7 +50,7 @@ class TrainingFolder(JobFolder):
         self.require_ours()
         if not self.checkpoints():
             return
-        original = flattened(checked(self.stored()).model_dump())
+        original = flattened(validate_settings(self.stored()).model_dump())
         for name, value in flattened(settings.model_dump()).items():
             if original[name] != value and not _FREE_TO_CHANGE.fullmatch(name):
                 self.refuse_change(f"with {name} = {json.dumps(original[name])}")

@@ -40,7 +40,7 @@ class Rollouts:
     async def play_group(self, number: int) -> Group:
         """Plays the group that has this number. An episode without a verdict is left out, and never gets a reward."""
         settings = self.curriculum.settings
-        task = self.curriculum.draw(number, Blocklist().rests)
+        task = self.curriculum.draw(number, Blocklist().is_listed)
         first = settings.seed * _ATTEMPTS_PER_SEED + number * settings.algorithm.group_size
         options = self.options if task.is_live else for_snapshots(self.options)
         played = await self.collector.group(
@@ -50,9 +50,9 @@ class Rollouts:
             ]
         )
         if group := list(filter(None, map(self._trajectory, played))):
-            self._breaker.end()
+            self._breaker.reset()
         else:
-            self._breaker.add(number, played[-1].episode.verdict.reason)
+            self._breaker.add_error(number, played[-1].episode.verdict.reason)
         return group
 
     def _trajectory(self, played: Played) -> Trajectory | None:

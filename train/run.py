@@ -14,7 +14,7 @@ from weblica.agent.policy import Policy
 from weblica.core.progress import Progress
 from weblica.env.make import Options
 from weblica.judge import Judge
-from weblica.rollout.collector import Collector, Guest
+from weblica.rollout.collector import Collector, GuestCollector
 from weblica.rollout.runs.evaluate import Evaluated, evaluate_with
 from weblica.train import sft
 from weblica.train.agent import Renderer, SampledAgent
@@ -166,7 +166,7 @@ class Training:
         has_web_tasks = any(not task.env for task in curriculum.held_out)
         # On Ray, the actors of the training's own collector may hold every CPU.
         return await evaluate_with(
-            partial(Collector, workers=self.workers) if self.ray is None else partial(Guest, collector),
+            partial(Collector, workers=self.workers) if self.ray is None else partial(GuestCollector, collector),
             curriculum.held_out,
             agent,
             output,

@@ -16,12 +16,12 @@ from weblica.core.flow import Flow, Step
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import SnapshotRef, Task
-from weblica.env.make import Options, options_for_tasks, task_plan
+from weblica.env.make import Options, options_for_tasks, task_config
 from weblica.env.session import Session, StepResult
 from weblica.env.web.env import AsyncWebEnv
 from weblica.judge import Blocklist, Judge
-from weblica.recorder.batch import UNFINISHED, claimed
-from weblica.recorder.finish import DiskFailed, learn_rules, pack_aside
+from weblica.recorder.batch import UNFINISHED, claim_folder
+from weblica.recorder.finish import DiskFailed, learn_rules, pack_in_thread
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.task_secrets import given_in, masked_task
 from weblica.rollout.episode import Job, play_in
@@ -29,7 +29,7 @@ from weblica.rollout.task_jobs.job import Dropped, TaskJob, TaskJobResult, WorkI
 from weblica.rollout.task_jobs.progress_store import ProgressEntry, stamp_of
 from weblica.rollout.task_jobs.solve import attempt, attempt_actions, is_solved, solved, why_failed, with_verdict
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.library.library import remember
+from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import Given, Mask
 from weblica.snapshots.redaction.given import read_given, save_given
 from weblica.snapshots.redaction.sightings import typed_passwords
@@ -67,7 +67,7 @@ async def record_tasks(
     async with TaskJob.opened(
         place / FILE_NAME, agent, judge, settings, envs, progress, private=keep_secrets
     ) as task_job:
-        with claimed(place):
+        with claim_folder(place):
             progress(f"Recording into {place}. If it is stopped, the same command with -o {place} goes on.")
             await task_job.gather(items, "tasks", again=force)
         return task_job.result()
@@ -93,7 +93,7 @@ class _Recorder:
 
     async def _record(self, task: Task) -> ProgressEntry:
         url = task.url or ""
-        if (blocklist := Blocklist()).rests(url):
+        if (blocklist := Blocklist()).is_listed(url):
             raise Dropped("on the blocklist", blocklist.explain(url), final=False)
         name = re.sub(r"[^a-z\d]+", "-", task.id.lower())[:60].strip("-") or "task"
         # Only the id is hashed, since a hash of the whole task would confirm a guess at its secrets.
@@ -102,7 +102,7 @@ class _Recorder:
             episode, mask = await self._record_live(task, draft)
             kept = await self._complete_offline(task, draft, episode, mask)
             path = draft.replace(self.folder / draft.name)
-            remember(path)
+            add_to_library(path)
         finally:
             draft.unlink(missing_ok=True)
         assert kept.snapshot
@@ -111,7 +111,7 @@ class _Recorder:
         )
 
     async def _record_live(self, task: Task, draft: Path) -> tuple[Episode, Mask | None]:
-        config = replace(task_plan(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
+        config = replace(task_config(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
         job = RecordingJob.begin(draft, config, quiet)
         try:
             save_given(job.spool, Given.joined([read_given(job.spool), given_in(task)]))
@@ -124,7 +124,7 @@ class _Recorder:
                 typed = Mask(Given(passwords=typed_passwords(job.spool)))
                 raise Dropped("failed live", typed.text(why_failed(episode)))
             await learn_rules(job.spool, job.to_learn, job.live, quiet)
-            mask = await pack_aside(job.spool, draft, self.keep_secrets)
+            mask = await pack_in_thread(job.spool, draft, self.keep_secrets)
             if (running := asyncio.current_task()) and running.cancelling():  # packing sits out a cancellation
                 raise asyncio.CancelledError
             return episode, mask

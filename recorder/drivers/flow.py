@@ -36,7 +36,7 @@ def start_of(flow: Flow, start_url: str) -> str:
 
 async def play(session: Session, flow: Flow, *, waits: bool = False) -> AsyncIterator[StepResult]:
     """Yields what the start and then each step came to. `waits` puts uneven pauses between the steps."""
-    start = Step(action=Goto(url=start_of(flow, session.config.line.start_url)))
+    start = Step(action=Goto(url=start_of(flow, session.config.channel.start_url)))
     for number, step in enumerate((start, *flow.steps)):
         earlier = [await session.do(Wait(seconds=_PAUSES_S[number % len(_PAUSES_S)]))] if waits and number else []
         result, problem = await _play_step(session, step, number, earlier)

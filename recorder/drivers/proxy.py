@@ -10,7 +10,7 @@ from weblica.recorder.job import RecordingJob
 
 async def drive_listening(job: RecordingJob, port: int) -> None:
     """Records until it is cancelled, which is its normal end. Port 0 takes any free one."""
-    channel = replace(job.live.line, visit=job.add_visit("another client"), browser=None, port=port)
+    channel = replace(job.live.channel, visit=job.add_visit("another client"), browser=None, port=port)
     job.update(exact=False)
 
     def on_open(port: int) -> None:

@@ -21,7 +21,7 @@ class CrawlPolicy:
     def __init__(self, job: RecordingJob, rate: float) -> None:
         self._job = job
         self._gap_s = 1 / rate
-        self._hosts = {host_of(job.live.line.start_url)}
+        self._hosts = {host_of(job.live.channel.start_url)}
         self._robots: dict[str, Protego] = {}
         self._last = 0.0
 

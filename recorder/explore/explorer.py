@@ -169,7 +169,7 @@ class Explorer:
         return (
             control.posts
             or control_signs.insists(trigger)
-            or control_signs.orders_write(trigger, self._job.live.line.start_url)
+            or control_signs.orders_write(trigger, self._job.live.channel.start_url)
         )
 
     async def _scroll(self, visitor: Visitor, entry: FrontierEntry) -> None:

@@ -33,7 +33,7 @@ async def remake(job: RecordingJob, visitor: Visitor, policy: CrawlPolicy, misse
         if miss.kind == "page" and miss.method == "GET":
             routes[miss.url, ()].append(miss)
         else:
-            routes[miss.page or job.live.line.start_url, miss.actions].append(miss)
+            routes[miss.page or job.live.channel.start_url, miss.actions].append(miss)
     for number, ((page, actions), wanted) in enumerate(routes.items(), 1):
         wanted = [miss for miss in wanted if miss.method != "GET" or not _is_made(miss, visitor)]
         if not wanted or visitor.unwelcome or get_may_write(page, as_page=True) or not await policy.allows(page):

@@ -92,7 +92,7 @@ class Visitor:
             self._note_refusals(result)
         self._since_trail = [Goto(url=url)]
         self._policy.asked_at(time.monotonic())
-        self._note_exchanges(self._tail.news())
+        self._note_exchanges(self._tail.read_new())
         return self.url
 
     async def open(self, url: str) -> bool:
@@ -132,7 +132,7 @@ class Visitor:
             self._policy.asked_at(began)
         if not result.error and not self.left_for:
             self._since_trail.append(action)
-        self._note_exchanges(self._tail.news())
+        self._note_exchanges(self._tail.read_new())
         return result
 
     async def try_out(self, action: Action) -> StepResult:

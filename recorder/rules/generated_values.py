@@ -72,7 +72,7 @@ class GeneratedValueWatcher:
 
     def _stamped_fields(self, exchange: Exchange) -> list[str]:
         request = exchange.request
-        if is_analytics(request, self._session.config.line.start_url) or exchange.status >= 400:
+        if is_analytics(request, self._session.config.channel.start_url) or exchange.status >= 400:
             return []
         is_linked = request.is_navigation or is_static(request, exchange.status, exchange.headers)
         may_be_stamp = self._is_stamp_in_link if is_linked else self._is_stamp_in_call
@@ -94,7 +94,7 @@ class GeneratedValueWatcher:
         return bool(drawn) and not self._was_given(value)
 
     def _is_near_clock(self, value: str, seconds: float) -> bool:
-        return abs((as_time(value) or 0) - self._session.config.line.clock) < seconds
+        return abs((as_time(value) or 0) - self._session.config.channel.clock) < seconds
 
     def _was_given(self, value: str) -> bool:
         if value not in self._given:

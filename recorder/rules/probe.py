@@ -46,7 +46,7 @@ class Prober:
     """Sends probes straight to the site, with the headers, proxy and guards of the `live` session."""
 
     def __init__(self, live: SessionConfig) -> None:
-        self._config = live.line
+        self._config = live.channel
         self._reads = ReadLog(self._config.spool).names() if self._config.spool else None
         is_guarded = self._config.guards and not self._config.guards.allow_private and not live.upstream.proxy
         resolver = _GuardedResolver(PrivateAddressGuard(self._config.start_url)) if is_guarded else None

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from playwright.async_api import Error as PlaywrightError
 
 from weblica.cache.proxy.protocol import Pairing
-from weblica.cache.replay.fuzzy_matcher import received
+from weblica.cache.replay.fuzzy_matcher import decode_pairing
 from weblica.core.actions import Action, Fill, Select, Type
 from weblica.core.errors import EnvError
 from weblica.core.flow import Flow, Step
 from weblica.core.observation import Mark
 from weblica.core.urls import origin_of
-from weblica.env.make import replay_plan
+from weblica.env.make import replay_config
 from weblica.env.session import Session, SessionConfig
 from weblica.env.web.env import episode_seed
 from weblica.recorder.drivers.flow import StepFailed, play
@@ -33,9 +33,9 @@ _NEXT = str.maketrans(
 
 def visit_config(snapshot: Snapshot, visit: int | None, seed: int) -> SessionConfig:
     """A session that replays one visit, which may have a site, clock and seed of its own."""
-    config = replay_plan(snapshot)
+    config = replay_config(snapshot)
     setting = snapshot.manifest.setting_of(visit)
-    start = config.line.start_url if origin_of(config.line.start_url) == setting.site else f"{setting.site}/"
+    start = config.channel.start_url if origin_of(config.channel.start_url) == setting.site else f"{setting.site}/"
     return replace(config, seed=episode_seed(setting.seed, seed)).with_channel(
         start_url=start, clock=setting.started.timestamp()
     )
@@ -114,19 +114,19 @@ class ReplayTrial:
 
     async def _run(self, steps: Sequence[Step], marks: bool = False) -> Outcome:
         config = visit_config(self.snapshot, self.visit, -1 - self.attempt)
-        config = config.with_channel(clock=config.line.clock + CLOCK_SHIFT_S, lenient_visit=self.visit)
+        config = config.with_channel(clock=config.channel.clock + CLOCK_SHIFT_S, fuzzy_visit=self.visit)
         outcome = Outcome()
         with suppress(EnvError, PlaywrightError):
             async with await Session.open(replace(config, marks=marks)) as session:
                 await session.page.watch_digests(outcome.note_digest)
                 try:
                     async for result in play(session, self.flow.model_copy(update={"steps": tuple(steps)}), waits=True):
-                        outcome.pairings += map(received, result.report.pairings)
+                        outcome.pairings += map(decode_pairing, result.report.pairings)
                         outcome.marks = result.observation.marks or ()
                         outcome.draws.append(await session.page.evaluate("[Date.now(), Math.random()]"))
                     outcome.finished = True
                 except StepFailed as failure:
-                    outcome.pairings += map(received, failure.result.report.pairings)
+                    outcome.pairings += map(decode_pairing, failure.result.report.pairings)
         return outcome
 
 

@@ -23,7 +23,7 @@ from weblica.snapshots.format.manifest import Manifest, Visit, screen_name
 from weblica.snapshots.format.reader import MANIFEST, Snapshot
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import SHORT, name_of, remember
+from weblica.snapshots.library.library import SHORT, add_to_library, name_of
 from weblica.snapshots.verify import require_sound
 
 
@@ -62,7 +62,7 @@ def merge(sources: Iterable[StrPath], output: StrPath | None = None, *, progress
             with Snapshot(temporary) as written:
                 _ = written.rules  # together they may be over a limit
                 responses = sum(bool(exchange.status) for exchange in written.exchanges())
-    remember(path)
+    add_to_library(path)
     flows = sum(bool(visit.flow) for visit in joined.manifest.visits)
     return MergedSnapshot(str(path), written.digest, list(parts), flows, responses, joined.warnings)
 

@@ -149,5 +149,5 @@ def _tokens(exchange: Exchange, rules: Rules) -> list[str]:
     given = [
         line.partition(";")[0].partition("=")[2] for name, line in exchange.headers if name.lower() == "set-cookie"
     ]
-    made = [field.value for field in rules.signature(exchange.request).loose]
+    made = [field.value for field in rules.signature(exchange.request).volatile]
     return [value for value in given + made if looks_random(value)]

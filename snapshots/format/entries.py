@@ -61,7 +61,7 @@ class _Sent:
 
 def write_name(signature: Signature, now: float) -> str:
     """What a write adds to the state. Two that differ only in a meaningful time are different writes."""
-    times = [(as_time(field.value) or 0) - now for field in signature.loose if field.treat == "time"]
+    times = [(as_time(field.value) or 0) - now for field in signature.volatile if field.treat == "time"]
     return signature.key + "".join(f"@{round(offset / 60)}" for offset in times)
 
 
@@ -107,7 +107,7 @@ def _write_names(writes: list[_Sent], started: float) -> list[str]:
         name = write_name(sent.signature, started + sent.exchange.asked.ms / 1000)
         if request.method != "SEND":
             name += "".join(f"#{creators[value]}" for _, value in request_fields(request) if value in creators)
-            for value in (loose.value for loose in sent.signature.loose if loose.is_item_id):
+            for value in (loose.value for loose in sent.signature.volatile if loose.is_item_id):
                 creators.setdefault(value, f"{name[:12]}.{names.count(name)}")
         names.append(name)
     return names
@@ -122,7 +122,9 @@ def _assign_roles(all_sent: list[_Sent], rules: Rules, start_url: str) -> None:
     for sent in all_sent:
         exchange = sent.exchange
         request = exchange.request
-        sent.role = rules.role(request) or guess_role(request, start_url, acting=exchange.asked.acting, answer=exchange)
+        sent.role = rules.role(request) or guess_role(
+            request, start_url, acting=exchange.asked.acting, exchange=exchange
+        )
     # What the page also sends unprompted is a poll, even when it happens to follow a click.
     unprompted = Counter(sent.signature.key for sent in all_sent if not sent.exchange.asked.acting)
     for sent in all_sent:

@@ -109,7 +109,7 @@ class Spool:
     def exists(self) -> bool:
         return self._log.is_file()
 
-    def has_answers(self) -> bool:
+    def has_responses(self) -> bool:
         return any(exchange.status for exchange in self.exchanges())
 
     def add_all(self, contents: Contents) -> None:
@@ -163,7 +163,7 @@ class Tail:
         self._path = spool.folder / _LOG
         self._offset = self._path.stat().st_size
 
-    def news(self) -> list[Exchange]:
+    def read_new(self) -> list[Exchange]:
         """The exchanges that have ended since the last call."""
         with self._path.open("rb") as log:
             log.seek(self._offset)

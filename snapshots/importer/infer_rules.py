@@ -65,7 +65,7 @@ def _is_foreign_write(exchange: Exchange, start_url: str) -> bool:
     request = exchange.request
     if request.method in SAFE_METHODS or is_first_party(request, start_url):
         return False
-    return guess_role(request, start_url, acting=False, answer=exchange) == "write"
+    return guess_role(request, start_url, acting=False, exchange=exchange) == "write"
 
 
 class _FieldClassifier:

@@ -23,7 +23,7 @@ from weblica.snapshots.importer.draft import SnapshotDraft
 from weblica.snapshots.importer.files import ZIP_DAMAGE, read_file
 from weblica.snapshots.importer.limits import Allowance
 from weblica.snapshots.importer.warc import resolve_revisits
-from weblica.snapshots.library.library import remember
+from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import redacted
 from weblica.snapshots.verify import require_sound
 
@@ -68,7 +68,7 @@ def import_archives(
         raise InputError(f"{output} would be a snapshot under another format's name. End it with .wacz.")
     stem = re.sub(r"(\.\w+)?(\.gz)?$", "", files[0].name) or "imported"
     imported = _write(files, Path(output or fresh_path(stem, ".wacz")), start, keep_secrets, progress)
-    remember(imported.path)
+    add_to_library(imported.path)
     return imported
 
 

@@ -81,7 +81,7 @@ def stamp(path: Path) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def remember(path: StrPath, name: str | None = None) -> Path | None:
+def add_to_library(path: StrPath, name: str | None = None) -> Path | None:
     """Files a copy under `name`, or else the file's stem, and returns it. If that fails, it only logs a warning."""
     try:
         if name is None and in_library(Path(path)):

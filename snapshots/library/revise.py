@@ -16,11 +16,11 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import (
+    add_to_library,
     in_library,
     kept_beside,
     latest_descendant,
     library_folder,
-    remember,
     scratch,
     take_child,
 )
@@ -36,7 +36,7 @@ class Revision:
 
 
 @contextmanager
-def as_it_is_now(path: Path) -> Iterator[Snapshot]:
+def open_latest(path: Path) -> Iterator[Snapshot]:
     """Opens the snapshot with what other processes have added to it, and locks them out until the block ends."""
     with _locked(path), Snapshot(latest_descendant(path.resolve().stem) if in_library(path) else path) as snapshot:
         yield snapshot
@@ -51,15 +51,15 @@ def write_child(parent: Snapshot, contents: Contents, rules: Rules | None = None
             return take_child(folder / "child.wacz", parent.path)
     with scratch_folder(parent.path.resolve().parent) as folder:
         write_snapshot(folder / "child.wacz", child)
-        succeed(parent, folder / "child.wacz")
-    remember(parent.path)
+        replace_parent(parent, folder / "child.wacz")
+    add_to_library(parent.path)
     return parent.path
 
 
-def succeed(parent: Snapshot, child: Path) -> None:
+def replace_parent(parent: Snapshot, child: Path) -> None:
     """Replaces the parent's file with `child`, once the parent is safe elsewhere. The caller holds `changing`."""
     file = parent.path.resolve()
-    kept = remember(parent.path) or _keep_beside(parent)
+    kept = add_to_library(parent.path) or _keep_beside(parent)
     child.chmod(child.stat().st_mode & (file.stat().st_mode | 0o600))  # a private file stays private
     for path in (kept, child):
         with path.open("rb") as written:

@@ -33,7 +33,7 @@ _TOLD_EVERY_S = 1
 
 
 class Store:
-    """An open store: `put` and `give_name` push to it, `find` and `get` pull from it."""
+    """An open store: `put` and `set_name` push to it, `find` and `get` pull from it."""
 
     def __init__(self, remote: Remote, progress: Progress) -> None:
         self._remote, self._progress = remote, progress
@@ -80,7 +80,7 @@ class Store:
         self._write_card("cards", card.digest, card)
         return True
 
-    def give_name(self, card: Card) -> str | None:
+    def set_name(self, card: Card) -> str | None:
         """Points the card's name at its digest. Returns the digest that the name stood for before, if another."""
         before = self._card("names", card.name)
         if before and before.digest == card.digest:

@@ -18,7 +18,7 @@ _LONGEST_FIELD = 200
 
 
 @dataclass(frozen=True)
-class Walked:
+class DescribedStep:
     """One step of a flow, described for a model."""
 
     step: dict[str, str]
@@ -27,11 +27,11 @@ class Walked:
     """The text that was not on the page before."""
 
 
-async def walk(config: SessionConfig, flow: Flow) -> list[Walked]:
+async def describe_flow(config: SessionConfig, flow: Flow) -> list[DescribedStep]:
     """Describes the flow's steps from its start, as far as it replays."""
     walked = []
     before = Observation(b"", "", "", "")
-    start = Step(action=Goto(url=urljoin(config.line.start_url, flow.start or "")))
+    start = Step(action=Goto(url=urljoin(config.channel.start_url, flow.start or "")))
     with suppress(EnvError):
         async with await Session.open(replace(config, marks=True)) as session:
             for number, step in enumerate((start, *flow.steps[:MOST_STEPS])):
@@ -43,7 +43,9 @@ async def walk(config: SessionConfig, flow: Flow) -> list[Walked]:
                 fields = _in_words(step.action, before) | ({"leads_to": after.url} if after.url != before.url else {})
                 appears = " ".join(" ".join(line for line in after.text.splitlines() if line not in known).split())
                 if appears or step.action.do not in ("scroll", "wait"):
-                    walked.append(Walked({name: value[:_LONGEST_FIELD] for name, value in fields.items()}, appears))
+                    walked.append(
+                        DescribedStep({name: value[:_LONGEST_FIELD] for name, value in fields.items()}, appears)
+                    )
                 before = after
     return walked
 

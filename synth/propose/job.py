@@ -18,7 +18,7 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
 from weblica.core.prompts import filled
 from weblica.core.task import FactGroup, SnapshotRef, Task
-from weblica.env.make import task_plan
+from weblica.env.make import task_config
 from weblica.env.session import Session
 from weblica.judge import Judge
 from weblica.llm import CallFailed, Model, user
@@ -29,7 +29,7 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.proof import CLAIMS, IDLE_SECONDS, Rejection, refuse_idleness
 from weblica.synth.propose.survey import Survey, survey
-from weblica.synth.walkthrough import Walk
+from weblica.synth.walkthrough import Walkthrough
 from weblica.tasks.answers import expectation_problem, is_shown
 
 DEFAULT_COUNT = 5
@@ -126,7 +126,7 @@ async def _ask(model: Model, found: Survey, count: int, text: bool) -> list[Prop
     """Asks for the tasks, and shows half as much of the site each time that the prompt is too long for the model."""
     characters = MOST_CHARACTERS
     while True:
-        prompt = filled(__package__, "propose.txt", count=count, site=found.quoted(characters))
+        prompt = filled(__package__, "propose.txt", count=count, site=found.to_prompt(characters))
         message = user(prompt) if text else user(prompt, found.screenshot)
         try:
             reply = await model.ask_for(Proposals, [message], max_tokens=_TOKENS_TO_THINK + _TOKENS_A_TASK * count)
@@ -188,8 +188,8 @@ async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
 
 
 async def _refuse_idle_checks(task: Task) -> None:
-    async with await Session.open(task_plan(task, {})) as session:
-        walk = Walk(session, await session.do(Goto(url=task.url)))
+    async with await Session.open(task_config(task, {})) as session:
+        walk = Walkthrough(session, await session.do(Goto(url=task.url)))
         try:
             await refuse_idleness(task, walk)
             await walk.take(Wait(seconds=IDLE_SECONDS))

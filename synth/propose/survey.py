@@ -6,11 +6,11 @@ from pathlib import Path
 from weblica.core.actions import Goto
 from weblica.core.prompts import inert_json
 from weblica.core.traffic import is_missed_page
-from weblica.env.make import replay_plan
+from weblica.env.make import replay_config
 from weblica.env.session import Session
 from weblica.env.web.page_state import BrowserPageState
 from weblica.snapshots.format.reader import Snapshot
-from weblica.synth.propose.flows import Walked, walk
+from weblica.synth.propose.flows import DescribedStep, describe_flow
 from weblica.synth.site_profile import other_pages, recorded_pages
 
 MOST_PAGES = 12
@@ -36,12 +36,12 @@ class SurveyedPage:
 class Survey:
     """What a model is shown of a snapshot."""
 
-    flows: list[list[Walked]] = field(default_factory=list)
+    flows: list[list[DescribedStep]] = field(default_factory=list)
     pages: list[SurveyedPage] = field(default_factory=list)
     """The start page first. Empty if that does not load."""
     screenshot: bytes = b""
 
-    def quoted(self, characters: int) -> str:
+    def to_prompt(self, characters: int) -> str:
         """The survey as JSON, with at most so many characters of the site's text. Fewer also means fewer pages."""
         pages = self.pages[: max(characters // 1500, 2)]
         shown = {page.url for page in pages}
@@ -73,7 +73,7 @@ class Survey:
 async def survey(path: Path) -> Survey:
     """Reads the start page and a few other recorded ones, first those that it links to, and plays a few flows."""
     with Snapshot(path) as snapshot:
-        config = replay_plan(snapshot)
+        config = replay_config(snapshot)
         recorded = recorded_pages(snapshot)
         flows = [visit.flow for visit in snapshot.manifest.visits if visit.flow]
     acting = [flow for flow in flows if any(step.action.do != "scroll" for step in flow.steps)]
@@ -88,11 +88,11 @@ async def survey(path: Path) -> Survey:
                 found.pages.append(SurveyedPage(seen.url, seen.title, " ".join(seen.text.split()), links))
                 found.screenshot = found.screenshot or seen.screenshot
 
-        await read(config.line.start_url)
+        await read(config.channel.start_url)
         for first in found.pages[:1]:
             for url in other_pages(first.url, list(first.links), recorded)[: MOST_PAGES - 1]:
                 await read(url)
-    found.flows = [await walk(config, flow) for flow in acting[:MOST_FLOWS] if found.pages]
+    found.flows = [await describe_flow(config, flow) for flow in acting[:MOST_FLOWS] if found.pages]
     return found
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import weblica
 from tests.support.origin import Origin
-from weblica.agent.demonstrations import written
+from weblica.agent.demonstrations import reply_for
 from weblica.agent.dialects import computer_use
 from weblica.agent.dialects.qwen import json_call, tagged_call
 from weblica.agent.policy import Past, View
@@ -227,10 +227,10 @@ def test_writing_and_then_reading_gives_the_action_back(text, x, y):
     ours = [{"do": "fill", **point, "text": text}, {"do": "select", "value": text}, {"do": "upload", "name": "a"}]
     for dialect in CHAT_DIALECTS:
         for action in map(parse_action, everywhere + ours * (dialect == "weblica")):
-            [read] = done(decided(dialect, written(Prompting(dialect), action, SEEN)))
+            [read] = done(decided(dialect, reply_for(Prompting(dialect), action, SEEN)))
             on_grid = {"x": pytest.approx(x, abs=1)} if dialect in QWENS and "x" in read else {}
             assert read == action_json(action) | on_grid
-        reply = written(Prompting(dialect, text=True), parse_action({"do": "click", "x": 110, "y": 205}), SEEN)
+        reply = reply_for(Prompting(dialect, text=True), parse_action({"do": "click", "x": 110, "y": 205}), SEEN)
         assert reply.startswith('Action: Click "Search".\n')
         assert done(decided(dialect, reply, text=True)) == [{"do": "click", "element": 2}]
 

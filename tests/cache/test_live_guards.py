@@ -14,7 +14,7 @@ from weblica.cache.guards.private_addresses import PrivateAddressGuard, is_priva
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request
 from weblica.core.task import Task
-from weblica.env.make import task_plan
+from weblica.env.make import task_config
 from weblica.env.web import env as web_env
 from weblica.env.web.rate_limit import RateLimiter
 from weblica.judge import Blocklist
@@ -166,7 +166,7 @@ def test_another_private_address_is_reached_by_no_road_unless_allowed(serve, liv
 
 def test_the_reads_that_are_repeated_to_learn_rules_keep_off_private_addresses_too(serve):
     site, other = serve({"*": "Same"}), serve({"*": "Same"})
-    plan = task_plan(Task(id="t", instruction="Look.", url=f"http://localhost:{site.port}"), {})
+    plan = task_config(Task(id="t", instruction="Look.", url=f"http://localhost:{site.port}"), {})
 
     async def probe(origin):
         exchange = Exchange(Request("GET", f"http://localhost:{origin.port}/?n=1", (), b""), 200, (), Body("", 0))
@@ -191,7 +191,7 @@ def test_a_bot_wall_at_the_start_is_an_environment_error_without_a_judge(serve, 
     task = Task(id="t", instruction="Look.", url=wall.url, checks=[{"kind": "answer", "expected": "7"}])
     result = weblica.evaluate([task], "idle", tmp_path / "run")
     assert (result.env_error, result.failure) == (1, 0) and "is blocked" in result.notes[0]
-    assert Blocklist().rests(wall.url)
+    assert Blocklist().is_listed(wall.url)
 
 
 def test_the_options_are_checked_and_are_for_tasks():

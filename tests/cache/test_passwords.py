@@ -8,7 +8,7 @@ from tests.support.origin import Origin
 from tests.support.steps import BACK, click, fill
 from weblica import Task
 from weblica.snapshots.format.reader import Snapshot
-from weblica.tasks.passwords import accepted_passwords, stated_in
+from weblica.tasks.passwords import accepted_passwords, stated_passwords
 
 REAL = "Tr0ub4dor-xk29"
 SCRIPTED = """<input id=p type=password><input id=again type=password><p id=out></p>
@@ -152,4 +152,4 @@ def test_those_of_the_address_and_the_solution():
     ],
 )
 def test_only_what_an_instruction_gives_as_a_password_is_hidden_as_one(instruction, stated):
-    assert list(stated_in(instruction)) == stated
+    assert list(stated_passwords(instruction)) == stated

@@ -16,7 +16,7 @@ from weblica.core.io.job_folder import lock_folder
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import kept_beside, library_folder, library_path, remember
+from weblica.snapshots.library.library import add_to_library, kept_beside, library_folder, library_path
 from weblica.synth.folder import SiteFolder, SiteNote, SynthSettings
 
 RULES = {"rules": [{"endpoint": "GET http://shop.test/", "role": "read"}]}
@@ -50,7 +50,7 @@ def cut_copy(digest):
 def test_a_replaced_snapshot_is_still_found_whatever_ails_the_library(harm):
     parent = made(path := Path("shop.wacz"))
     path.chmod(0o600)
-    remember(path)
+    add_to_library(path)
     harm(parent)
     assert invoke("rules", path, "--set", "rules.json").exit_code == 0
     assert digest_of(path) != parent and digest_of(find_snapshot(path, parent)) == parent
@@ -123,11 +123,11 @@ def task(id, instruction="Look."):
 
 def synthesize(*numbers):
     """A run that makes these sites, with two tasks each."""
-    with SiteFolder.working(Path("made"), SETTINGS) as folder:
+    with SiteFolder.claimed_for_run(Path("made"), SETTINGS) as folder:
         for number in numbers:
             (draft := folder.scratch / "draft.wacz").write_text(f"site {number}")
             name, tasks = folder.name_for(draft, f"{number:04}"), [task(f"{number}a"), task(f"{number}b")]
-            folder.keep(SiteNote(number=number, skills=[], snapshot=name, tasks=tasks), draft)
+            folder.store(SiteNote(number=number, skills=[], snapshot=name, tasks=tasks), draft)
     return [(task.id, task.instruction) for task in weblica.load_tasks("made")]
 
 

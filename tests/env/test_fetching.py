@@ -85,7 +85,7 @@ def test_real_credentials_claim_an_account():
 def test_where_a_cookie_came_from_tells_a_session_from_an_account(answers, claim):
     visitor = identity()
     for path, status, at_start in answers:
-        visitor.overhear(asking(path), status, (("Set-Cookie", f"sid={STAND_IN}; HttpOnly"),), at_start)
+        visitor.observe(asking(path), status, (("Set-Cookie", f"sid={STAND_IN}; HttpOnly"),), at_start)
     assert visitor.claim_of(asking(Cookie=f"sid={STAND_IN}")) == claim
 
 

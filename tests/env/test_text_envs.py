@@ -22,7 +22,7 @@ from weblica.env.text.questions import MathEnv, QaEnv
 from weblica.env.text.replies import boxed, last_boxed, last_tagged
 from weblica.env.text.short_answers import is_match
 from weblica.env.text.sudoku import solutions
-from weblica.env.text.tasks import env_of, env_tasks
+from weblica.env.text.tasks import env_tasks, make_task_env
 from weblica.env.text.wordle import mark_guess
 from weblica.env.text.wrappers import Chat, Concat, Summarized
 
@@ -337,7 +337,7 @@ def test_faults_in_a_data_file(tmp_path, content, options, message):
 @pytest.mark.long
 def test_reasoning_gym_scores_an_answer_without_running_it_here(tmp_path):
     [task] = env_tasks("rg:chain_sum,min_terms=5,max_terms=5", 1, 0)
-    assert len(re.findall(r"\d+", env_of(task.env).reset(seed=task.env.seed)[0])) == 5
+    assert len(re.findall(r"\d+", make_task_env(task.env).reset(seed=task.env.seed)[0])) == 5
     env = weblica.make("rg:spiral_matrix")
     assert env.reset(seed=1) == env.reset(seed=1) != env.reset(seed=2)
     numbers = last_tagged(env.solve()).split()

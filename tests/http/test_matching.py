@@ -160,7 +160,7 @@ def test_a_window_is_compared_by_where_it_lies(window, late, gap):
 )
 def test_roles(request_, status, kind, role):
     answer = Exchange(request_, status, (("Content-Type", kind), ("Location", "/cart")), Body("", 0))
-    assert guess_role(request_, SITE, answer=answer) == role
+    assert guess_role(request_, SITE, exchange=answer) == role
     assert role == "read" or not may_be_probed(request_, SITE)
 
 

@@ -157,9 +157,9 @@ def test_an_unusable_model_passes_through_even_from_a_keypoint():
 def test_a_block_is_an_environment_error_and_rests_only_a_live_host():
     verdict, _ = judged(judging(blocked=True), digest="0" * 64)
     assert (verdict.outcome, verdict.blocked, verdict.reward) == ("env_error", True, None)
-    assert not Blocklist().rests("teas.example")
+    assert not Blocklist().is_listed("teas.example")
     verdict, requests = judged(judging(blocked=True))
-    assert verdict.blocked and len(requests) == 1 and Blocklist().rests("teas.example")
+    assert verdict.blocked and len(requests) == 1 and Blocklist().is_listed("teas.example")
 
 
 @pytest.mark.parametrize("text", [False, True])
@@ -190,9 +190,11 @@ def test_page_text_is_bounded_and_short_pages_are_whole():
 
 def test_a_host_rests_for_twelve_hours(tmp_path):
     Blocklist().add("https://me@WWW.Teas.example:443/cart?x", now=100)
-    assert Blocklist().rests("http://teas.example/other", 99 + 12 * HOUR) and Blocklist().rests("www.teas.example", 100)
-    assert not any(Blocklist().rests(url, 100) for url in ("shop.teas.example", "teas.example:8080"))
-    assert not Blocklist().rests("teas.example", 100 + 12 * HOUR)
+    assert Blocklist().is_listed("http://teas.example/other", 99 + 12 * HOUR) and Blocklist().is_listed(
+        "www.teas.example", 100
+    )
+    assert not any(Blocklist().is_listed(url, 100) for url in ("shop.teas.example", "teas.example:8080"))
+    assert not Blocklist().is_listed("teas.example", 100 + 12 * HOUR)
     Blocklist().add("other.example", now=13 * HOUR)
     assert list(json.loads((tmp_path / "blocklist.json").read_text())["hosts"]) == ["other.example"]
 
@@ -201,12 +203,12 @@ def test_writers_that_share_only_the_file_lose_no_host():
     hosts = [f"{number}.example" for number in range(100)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda host: Blocklist().add(host, 0), hosts))
-    assert all(Blocklist().rests(host, 0) for host in hosts)
+    assert all(Blocklist().is_listed(host, 0) for host in hosts)
 
 
 def test_a_stored_blocklist_opens_and_others_are_refused_untouched(tmp_path):
     path = shutil.copy(STORED / "blocklist-1.json", tmp_path / "b.json")
-    assert Blocklist(path).rests("teas.example", 1_800_000_001)
+    assert Blocklist(path).is_listed("teas.example", 1_800_000_001)
     for content, remedy in (('{"version": 2}', "Upgrade"), ("[]", "Delete it")):
         path.write_text(content)
         with pytest.raises(InputError, match=remedy):

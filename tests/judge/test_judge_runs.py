@@ -61,10 +61,10 @@ def test_a_block_is_told_and_its_rest_ends_when_the_judge_takes_it_back(tmp_path
         assert error.startswith("Environment error (1)") and "12 hours" in rest and str(Blocklist().path) in rest
         server.script = judging(blocked=Status(400))
         judged(run, server, "--judge-no-cache")
-        assert Blocklist().rests("teas.example")
+        assert Blocklist().is_listed("teas.example")
         server.script = judging()
         assert judged(run, server, "--judge-no-cache")["notes"][0].startswith("Taken off the blocklist")
-    assert not Blocklist().rests("teas.example")
+    assert not Blocklist().is_listed("teas.example")
 
 
 def test_judging_again_asks_only_what_failed(tmp_path):
@@ -199,7 +199,7 @@ def test_a_live_challenge_is_an_environment_error_and_its_host_rests(tmp_path, s
         server.script = judging(blocked=Status(401))
         cut_off = weblica.evaluate(tasks[1:], "solution", tmp_path / "cut", judge=Judge(server.model()))
         assert (cut_off.ok, cut_off.failure, cut_off.unjudged) == (False, 0, 1)
-    assert Blocklist().rests(walled.url) and not Blocklist().rests(open_.url)
+    assert Blocklist().is_listed(walled.url) and not Blocklist().is_listed(open_.url)
 
 
 def test_a_real_server_gives_a_verdict_from_text(tmp_path, llama):

@@ -69,7 +69,7 @@ def test_drops_are_counted_and_a_sign_in_is_kept_without_its_password_once_write
     first = recorded(tmp_path, [sign_in, *others])
     assert first.dropped == {"write refused": 1, "failed live": 1, "blocked": 1, "environment error": 1}
     assert (first.ok, first.to_retry) == (False, 2) and "POST /login" not in site.requests
-    assert Blocklist().rests(wall.url) and not list((tmp_path / "out").rglob("*.wacz*"))
+    assert Blocklist().is_listed(wall.url) and not list((tmp_path / "out").rglob("*.wacz*"))
 
     knocks = len(wall.requests)
     second = recorded(tmp_path, [sign_in, others[1]], allow_writes=True)

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from tests.report.test_view import MARKUP, in_browser
 from tests.support.command import invoke, refusal
 from tests.support.paths import ROOT, STORED
-from weblica.report.charts import MOST_POINTS, Chart, Series, drawn, ticks
-from weblica.train.config import checked
+from weblica.report.charts import MAX_POINTS, Chart, Series, draw_charts, ticks
+from weblica.train.config import validate_settings
 from weblica.train.folder import TrainingFolder
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -26,7 +26,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 def run(tmp_path):
     folder = TrainingFolder(tmp_path / "run #1")
     folder.path.mkdir()
-    folder.store(checked({"model": MARKUP, "steps": 5, "sampler.url": "http://me:hunter22@localhost:8000"}))
+    folder.store(validate_settings({"model": MARKUP, "steps": 5, "sampler.url": "http://me:hunter22@localhost:8000"}))
     for step, untrained, rate in ((0, True, 0.05), (0, False, 0.25), (2, False, 0.75)):
         folder.add({"kind": "evaluation", "step": step, "untrained": untrained, "success_rate": rate})
     folder.add({"kind": "step", "step": 1, "seconds": 30, "episodes": 10, "success_rate": 0.3, "gap": math.nan})
@@ -80,8 +80,8 @@ def test_runs_and_a_baseline_are_drawn_into_one_image(run, tmp_path, monkeypatch
 
 
 def test_a_long_line_is_thinned():
-    image = ElementTree.fromstring(drawn([Chart("long", [Series("", [(x, x % 7) for x in range(20_000)])])]))
-    assert MOST_POINTS / 2 < len(next(image.iter(f"{SVG}polyline")).get("points").split()) <= MOST_POINTS
+    image = ElementTree.fromstring(draw_charts([Chart("long", [Series("", [(x, x % 7) for x in range(20_000)])])]))
+    assert MAX_POINTS / 2 < len(next(image.iter(f"{SVG}polyline")).get("points").split()) <= MAX_POINTS
 
 
 @settings(derandomize=True, max_examples=50, database=None)
@@ -93,5 +93,5 @@ def test_ticks_are_few_and_span_the_data(start, length, power):
 
 
 def test_the_legend_names_only_the_lines_that_are_drawn():
-    image = drawn([Chart("Success", [Series("training", [(1, 0.5)]), Series("held out", [])])])
+    image = draw_charts([Chart("Success", [Series("training", [(1, 0.5)]), Series("held out", [])])])
     assert "training" in image and "held out" not in image

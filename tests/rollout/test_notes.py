@@ -3,7 +3,7 @@
 from weblica.core.actions import Click
 from weblica.core.episode import Episode, Screen, Turn, Verdict
 from weblica.rollout.runs.scores import format_errors, score
-from weblica.synth.propose.flows import Walked
+from weblica.synth.propose.flows import DescribedStep
 from weblica.synth.propose.survey import Survey, SurveyedPage
 
 SCREEN = Screen(hash="0" * 32, url="https://teas.example/")
@@ -28,6 +28,6 @@ def test_the_commonest_format_error_is_named():
 
 
 def test_pages_and_the_screens_of_flows_share_one_limit():
-    flow = [Walked({"do": "click", "on": "button Send"}, "Z" * 9000)] * 3
-    shown = Survey([flow], [SurveyedPage("https://teas.example/", "Teas", "Q" * 9000, {})]).quoted(3000)
+    flow = [DescribedStep({"do": "click", "on": "button Send"}, "Z" * 9000)] * 3
+    shown = Survey([flow], [SurveyedPage("https://teas.example/", "Teas", "Q" * 9000, {})]).to_prompt(3000)
     assert (shown.count("Q"), shown.count("Z")) == (2000, 999) and '"on": "button Send"' in shown

@@ -21,7 +21,7 @@ from weblica.core.actions import parse_action
 from weblica.env.web.env import take_typing
 from weblica.rollout.redaction.text import StandIns, TextRedactor, in_reply, retyped
 from weblica.snapshots.redaction import Mask
-from weblica.train.config import checked
+from weblica.train.config import validate_settings
 from weblica.train.folder import TrainingFolder
 
 PASSWORD = "Tr0ub4&dor x/29"
@@ -222,7 +222,7 @@ def test_the_miss_log_has_no_secret_and_is_private(serve, record, make, tmp_path
 
 def test_a_training_folder_has_no_login_of_its_sampler(tmp_path):
     folder = TrainingFolder(tmp_path)
-    folder.store(checked({"model": "any", "sampler.url": "http://me:s3cr3t-word@localhost:8000"}))
+    folder.store(validate_settings({"model": "any", "sampler.url": "http://me:s3cr3t-word@localhost:8000"}))
     assert folder.stored()["sampler.url"] == "http://localhost:8000"
 
 

@@ -25,7 +25,7 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import library_folder, library_path, list_library, remember
+from weblica.snapshots.library.library import add_to_library, library_folder, library_path, list_library
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,7 @@ def own_library(tmp_path, monkeypatch):
 
 def filed(name, body=b"hello", **options):
     digest = made(path := Path(f"{name}.wacz"), body, **options)
-    remember(path)
+    add_to_library(path)
     return digest
 
 
@@ -91,9 +91,9 @@ def test_a_task_finds_its_digest_wherever_the_file_went():
 def test_filing_again_mends_a_damaged_copy_and_never_harms_a_sound_one():
     kept, sound = library_path(filed("shop")), Path("shop.wacz").read_bytes()
     Path("bad.wacz").write_bytes(damaged := sound[:200] + bytes([sound[200] ^ 1]) + sound[201:])
-    assert remember("bad.wacz").read_bytes() == sound
+    assert add_to_library("bad.wacz").read_bytes() == sound
     kept.unlink(), kept.write_bytes(damaged)
-    assert remember("shop.wacz").read_bytes() == sound
+    assert add_to_library("shop.wacz").read_bytes() == sound
 
 
 def test_rm_removes_nothing_if_one_name_is_unknown():

@@ -9,7 +9,7 @@ from tests.support.forging import members, pack, resealed
 from tests.support.made import made
 from weblica.snapshots.library import find
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import library_path, remember
+from weblica.snapshots.library.library import add_to_library, library_path
 
 
 @pytest.fixture
@@ -27,11 +27,11 @@ def test_a_file_that_only_claims_the_digest_is_not_played(digest):
     task = weblica.Task(id="t", instruction="Look", snapshot={"path": "forged.wacz", "digest": digest})
     with pytest.raises(weblica.InputError, match="forged.wacz claims that digest but is not sound"):
         weblica.make(task)
-    remember("forged.wacz")
+    add_to_library("forged.wacz")
     for source, pinned in (("absent.wacz", digest), (digest, None)):
         with pytest.raises(weblica.InputError, match="claims that digest"):
             find_snapshot(source, pinned)
-    remember("good.wacz")
+    add_to_library("good.wacz")
     assert find_snapshot("forged.wacz", digest) == find_snapshot(digest) == library_path(digest)
 
 

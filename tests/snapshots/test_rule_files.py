@@ -92,7 +92,7 @@ def test_what_was_printed_is_taken_back_with_sound_rules_added(site):
     assert set_rules(site, {"version": "1", "rules": printed["rules"] + added}).exit_code == 0
     with Snapshot(site) as snapshot:
         assert len(snapshot.rules.all) == 8 and IDLE in snapshot.rules.all
-        assert "header.x-trace" in [field.name for field in snapshot.rules.signature(REQUESTS[0]).loose]
+        assert "header.x-trace" in [field.name for field in snapshot.rules.signature(REQUESTS[0]).volatile]
 
 
 def test_version_2_is_read_and_is_written_only_where_it_is_needed():

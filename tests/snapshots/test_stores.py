@@ -24,7 +24,7 @@ from tests.support.steps import click
 from weblica.core.task import SnapshotRef, Task
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
-from weblica.snapshots.library.library import library_path, list_library, remember
+from weblica.snapshots.library.library import add_to_library, library_path, list_library
 from weblica.snapshots.stores import list_store
 from weblica.snapshots.verify import verify
 from weblica.tasks.files import load_tasks, save_tasks
@@ -114,7 +114,7 @@ def test_a_kill_at_any_moment_leaves_the_old_state_or_the_new(job, tmp_path, mov
     new = made(Path("shop.wacz"), random.Random(0).randbytes(1 << 20))
     push("old/shop.wacz" if job == "push" else "shop.wacz", "before/store")
     move_to("before/home")
-    remember("old/shop.wacz")
+    add_to_library("old/shop.wacz")
     kills = int(subprocess.check_output([sys.executable, Path(__file__).with_name("killing.py"), job, tmp_path]))
     states = []
     for folder in (tmp_path / str(number) for number in range(kills + 1)):
@@ -247,7 +247,7 @@ def test_secrets_in_clear_are_pushed_only_on_purpose():
 
 def test_a_task_file_travels_with_its_snapshots(move_to):
     one, two = made(Path("a/shop.wacz"), b"first"), made(Path("b/shop.wacz"), b"second")
-    remember("b/shop.wacz"), Path("b/shop.wacz").unlink()
+    add_to_library("b/shop.wacz"), Path("b/shop.wacz").unlink()
     refs = [SnapshotRef(path="a/shop.wacz"), *[SnapshotRef(path="b/shop.wacz", digest=two)] * 2]
     tasks = [Task(id=str(n), instruction="Look", snapshot=ref) for n, ref in enumerate(refs)]
     save_tasks("quiz.jsonl", [*tasks, Task(id="live", instruction="Look", url="https://example.com")])

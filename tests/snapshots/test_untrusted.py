@@ -106,7 +106,7 @@ def test_long_names_and_lists_do_not_hang_the_matcher():
     keep = tuple(map(str, range(1_000_000)))
     rules = Rules([Rule(endpoint=f"POST {SITE}/", field="json.*", treat="random", keep=keep)])
     assert (
-        len(rules.signature(Request("POST", f"{SITE}/", (), json.dumps(["k3j9x7q1"] * 20_000).encode())).loose)
+        len(rules.signature(Request("POST", f"{SITE}/", (), json.dumps(["k3j9x7q1"] * 20_000).encode())).volatile)
         == 20_000
     )
     wide = json.dumps({"a" * 1_000_000: [1] * 1000}).encode()

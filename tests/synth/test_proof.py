@@ -7,7 +7,7 @@ from tests.support.steps import click, fill, goto, take
 from weblica.env.blocking import run_blocking
 from weblica.synth.pack import is_file_name, pack_site
 from weblica.synth.proof import prove
-from weblica.synth.site import Site, TaskDraft, draw_brief
+from weblica.synth.site import Site, TaskDraft, draw_spec
 from weblica.synth.skills import choose_skills, known_skills
 
 FILES = {
@@ -120,5 +120,5 @@ def test_an_unknown_skill_lists_the_known_ones():
 
 def test_a_run_shares_out_the_skills_evenly():
     skills = choose_skills("all", known_skills())
-    drawn = [skill.name for number in range(32) for skill in draw_brief(3, number, skills).skills]
+    drawn = [skill.name for number in range(32) for skill in draw_spec(3, number, skills).skills]
     assert len(skills) == 16 and all(8 <= drawn.count(skill.name) <= 10 for skill in skills)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weblica.synth.site import TaskDraft, draw_brief
+from weblica.synth.site import TaskDraft, draw_spec
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.writers.code import source
 from weblica.synth.writers.code.prompts import prompt
@@ -63,7 +63,7 @@ def test_a_malformed_task_is_a_rejection(text):
 
 
 def test_the_prompt_names_every_field_of_a_task_and_its_example_is_well_formed():
-    spec = draw_brief(0, 0, choose_skills("nav", known_skills()))
+    spec = draw_spec(0, 0, choose_skills("nav", known_skills()))
     text = prompt("brief", spec=spec, like=None, category="tea", style="plain", initial="T")
     assert all(f'"{name}"' in text.partition("# The proof")[0] for name in TaskDraft.model_fields)
     assert '"rivals"?: [string]' in text and "`rivals`: Other values" in text and '"goto"' not in text

@@ -11,7 +11,7 @@ from tests.support.origin import Origin
 from tests.support.paths import STORED
 from tests.support.steps import WAIT, click, fill, goto, take
 from weblica import Task
-from weblica.snapshots.library.library import remember
+from weblica.snapshots.library.library import add_to_library
 
 SHOP = {
     "/": """<a href="/item?id=7">Kettle</a><form method=post action=/order><input name=who><button>Order</button></form>""",
@@ -192,7 +192,7 @@ def test_a_broken_task_is_no_failure_of_the_agent(shop):
 
 
 def test_a_task_may_name_a_snapshot_in_the_library_and_its_file_can_be_viewed(shop, tmp_path):
-    remember(shop, "kettles")
+    add_to_library(shop, "kettles")
     (tmp_path / "t.jsonl").write_text('{"id": "a", "instruction": "Admire the kettle", "snapshot": "kettles"}')
     with weblica.make(weblica.load_tasks(tmp_path / "t.jsonl")[0]) as env:
         assert "Kettle" in env.reset()[0].text

@@ -10,9 +10,9 @@ from dataclasses import replace
 import PIL.Image
 import torch
 
-from weblica.agent.prompt import Said
+from weblica.agent.prompt import ChatMessage
 from weblica.train.algorithms.batch import TrainingExample
-from weblica.train.config import checked, flattened
+from weblica.train.config import flattened, validate_settings
 from weblica.train.learner.gradients import Gradients
 from weblica.train.models.load import find_model, load_encoder, load_network
 from weblica.train.samples import Sample, SampleRequest
@@ -34,7 +34,7 @@ PICTURES = [picture(0), picture(1), picture(2, (16, 56))]
 class Rig:
     def __init__(self, folder, **tables):
         usual = {"model": str(folder), "sampler.batch": 4, "agent.context": 400, "agent.max_tokens": 12}
-        self.settings, self.spec = checked(usual | flattened(tables)), find_model(str(folder))
+        self.settings, self.spec = validate_settings(usual | flattened(tables)), find_model(str(folder))
         self.encoder = load_encoder(self.spec)
         self.network = load_network(self.spec, self.encoder, CPU, self.settings.learner)
         self.shake(0)
@@ -46,7 +46,7 @@ class Rig:
             weight.data.normal_(0, 0.1, generator=rng)
 
     def changed(self, **tables):
-        return checked(flattened(self.settings.model_dump()) | flattened(tables))
+        return validate_settings(flattened(self.settings.model_dump()) | flattened(tables))
 
     def gradients(self, **tables):
         return Gradients(self.network, self.changed(**tables))
@@ -71,7 +71,7 @@ class Rig:
     def prompt(self, *parts):
         """A number stands for a picture."""
         shown = [PICTURES[part] if isinstance(part, int) and self.spec.has_vision else str(part) for part in parts]
-        return self.encoder.encode_prompt([Said("user", tuple(shown))])
+        return self.encoder.encode_prompt([ChatMessage("user", tuple(shown))])
 
     def requests(self, seed, count=6, temperature=1.0):
         """Free and chosen, long and short, with beginnings in common, and with pictures that differ behind equal ids."""

@@ -16,7 +16,7 @@ from weblica.env.blocking import run_blocking
 from weblica.judge import Blocklist
 from weblica.train.algorithms import advantages
 from weblica.train.algorithms.batch import BatchBuilder, ForwardOutput, Trajectory
-from weblica.train.config import GROUP_METHODS, AlgorithmSettings, checked
+from weblica.train.config import GROUP_METHODS, AlgorithmSettings, validate_settings
 from weblica.train.curriculum import load_curriculum
 from weblica.train.dispatcher import REJECTED_IN_A_ROW, Dispatcher, DispatcherState, capacity
 from weblica.train.samples import Prompt, Sample
@@ -191,7 +191,7 @@ def source(path, *difficulties, checked=True):
 
 def curriculum(*sources, has_judge=False, **changes):
     return load_curriculum(
-        checked({"model": "m", "tasks.sources": sources, "evaluation.every": 0} | changes), has_judge
+        validate_settings({"model": "m", "tasks.sources": sources, "evaluation.every": 0} | changes), has_judge
     )
 
 
@@ -221,7 +221,7 @@ def test_tasks_are_drawn_and_capped_by_difficulty(tmp_path):
 def test_a_host_on_the_blocklist_is_not_drawn(tmp_path):
     tasks, blocklist = curriculum(source(tmp_path / "a.jsonl", 1, 1)), Blocklist(tmp_path / "blocklist.json")
     blocklist.add("http://a0.test/anywhere")
-    assert {tasks.draw(number, blocklist.rests).site for number in range(30)} == {"a1.test"}
+    assert {tasks.draw(number, blocklist.is_listed).site for number in range(30)} == {"a1.test"}
     with pytest.raises(WeblicaError, match="has blocked the agent"):
         tasks.draw(0, lambda url: True)
 

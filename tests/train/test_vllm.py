@@ -12,11 +12,11 @@ import pytest
 from tests.support import tiny_models
 from tests.support.command import invoke, refusal
 from tests.train.served_vllm import ServedVllm, error
-from weblica.agent.prompt import Said
+from weblica.agent.prompt import ChatMessage
 from weblica.core.errors import WeblicaError
 from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed
-from weblica.train.config import checked
+from weblica.train.config import validate_settings
 from weblica.train.folder import TrainingFolder
 from weblica.train.samples import SampleRequest
 
@@ -52,7 +52,9 @@ def parts(tmp_path):
         from weblica.train.models.load import find_device, find_model, load_encoder, load_network
         from weblica.train.sampling.vllm import VllmSampler
 
-        settings = checked({"model": server.name, "sampler.url": f"{server.url}/v1/", "sampler.temperature": 0.7})
+        settings = validate_settings(
+            {"model": server.name, "sampler.url": f"{server.url}/v1/", "sampler.temperature": 0.7}
+        )
         encoder = load_encoder(spec := find_model(server.name))
         network = load_network(spec, encoder, find_device("cpu"), settings.learner)
         shown = (picture(64, 32), "or", picture(20, 50), picture(64, 32)) if spec.has_vision else ()
@@ -61,7 +63,7 @@ def parts(tmp_path):
             network=network,
             learner=Learner(network, settings),
             sampler=VllmSampler(network, encoder, settings.sampler, tmp_path / "adapters"),
-            request=SampleRequest(encoder.encode_prompt([Said("user", (*shown, "Find the page."))]), 1, 0.7, 5),
+            request=SampleRequest(encoder.encode_prompt([ChatMessage("user", (*shown, "Find the page."))]), 1, 0.7, 5),
         )
 
     return build
@@ -204,7 +206,7 @@ def test_a_server_that_was_started_wrongly_is_refused_with_the_right_command(vll
     from weblica.train.sampling.vllm import require_vllm
 
     server = vllm("qwen3_vl")
-    settings = checked({"model": server.name, "sampler.url": server.url, "agent.context": 1024})
+    settings = validate_settings({"model": server.name, "sampler.url": server.url, "agent.context": 1024})
     encoder = load_encoder(spec := find_model(server.name))
     run_blocking(require_vllm(spec, encoder, settings))
     spoil(server)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from weblica.agent.prompt import Said
+from weblica.agent.prompt import ChatMessage
 from weblica.train.models.vision import VisionAdapter
 from weblica.train.samples import Ids, Prompt
 
@@ -26,7 +26,7 @@ class Encoder:
         """The ids that a reply may not hold: special tokens other than an end, and ids beyond the tokenizer's."""
         return sorted((self._special_ids - set(self.eos_token_ids)) | set(range(len(self.tokenizer), vocab_size)))
 
-    def encode_prompt(self, conversation: Sequence[Said]) -> Prompt:
+    def encode_prompt(self, conversation: Sequence[ChatMessage]) -> Prompt:
         """Applies the chat template. If the last message is the assistant's, the reply continues it."""
         messages = list(conversation)
         reply_start = self._escape(str(messages.pop().parts[0])) if messages[-1].role == "assistant" else ""

@@ -17,7 +17,7 @@ from typing import Any
 import PIL.Image
 from pydantic import AliasPath, BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
-from weblica.agent.prompt import Said
+from weblica.agent.prompt import ChatMessage
 from weblica.core.errors import InputError, WeblicaError
 from weblica.llm import CallFailed, ModelUnusable, image_url
 from weblica.llm.budget import Budget
@@ -310,7 +310,9 @@ async def _probe(server: VllmServer, encoder: Encoder, settings: Settings) -> No
     if (length := same[0].max_model_len) and length < settings.agent.context:
         raise ModelUnusable(f"{server.shown} takes {length:,} tokens, which is less than agent.context.")
     await server.require_loading()
-    prompt = encoder.encode_prompt([Said("user", ("Go on.",) if settings.agent.text else (_blank_screen(), "Go on."))])
+    prompt = encoder.encode_prompt(
+        [ChatMessage("user", ("Go on.",) if settings.agent.text else (_blank_screen(), "Go on."))]
+    )
     _, logprobs = await server.generate(same[0].id, prompt, max_tokens=1, allowed_token_ids=prompt.ids[:1])
     if abs(logprobs[0]) > 1e-3:  # the only token that is allowed is certain
         raise ModelUnusable(f"{server.shown} gives log-probabilities from before its bans and its temperature.")

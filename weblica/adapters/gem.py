@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from weblica.adapters.catalog import EnvCatalog, MultiTaskEnv
 from weblica.adapters.dialogue import apply_decision, first_view, latest_message
-from weblica.agent.dialects.base import size_of
+from weblica.agent.dialects.base import screenshot_size
 from weblica.agent.policy import View
 from weblica.agent.prompt import Prompting
 from weblica.core.actions import Action, Click, Scroll
@@ -66,7 +66,7 @@ class GemEnv(Env):  # type: ignore[misc]
         if seen.is_text:
             return self._rng.choice(seen.choices or [""])
         actions: list[Action] = [Scroll(), *(Click(element=mark.number) for mark in seen.marks or ())]
-        return self._prompting.speech.write(self._rng.choice(actions), size_of(seen))
+        return self._prompting.chat_dialect.write(self._rng.choice(actions), screenshot_size(seen))
 
     def spawn(self, same_state: bool = False) -> Self:
         """With `same_state`, an exact fork. Otherwise a copy with a seed of its own, yet to be reset."""

@@ -14,7 +14,7 @@ from weblica.core.actions import Action, Click, Say, Scroll, Stop
 from weblica.core.errors import InputError
 from weblica.core.task import EnvRef, Task
 from weblica.env.text.replies import boxed
-from weblica.env.text.tasks import solution_of
+from weblica.env.text.tasks import scripted_replies
 
 _SCROLL_SHARE = 0.15
 
@@ -72,7 +72,7 @@ class _TextSolver(Policy):
     replies: Sequence[str] = ()
 
     async def act(self, view: View) -> Decision:
-        self.replies = self.replies or await asyncio.to_thread(solution_of, self.problem)
+        self.replies = self.replies or await asyncio.to_thread(scripted_replies, self.problem)
         turn = len(view.history)
         return Decision((Say(text=self.replies[turn]) if turn < len(self.replies) else Stop(),))
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, count, islice, pairwise
 
 from weblica.agent.policy import Decision, Past, View
-from weblica.agent.prompt import Prompting, Said, screens
+from weblica.agent.prompt import ChatMessage, Prompting, screens
 from weblica.core.actions import Action, Back, Click, Fill, Press, Say, Scroll, Select, Stop
 from weblica.core.errors import ActionError
 from weblica.core.observation import Mark, Observation
@@ -44,14 +44,14 @@ class ConstrainedPrompting:
     """If false, the model also sees the current screenshot."""
     window: int = 30
 
-    def conversation(self, view: View) -> list[Said]:
+    def conversation(self, view: View) -> list[ChatMessage]:
         """On the web, the last message is the assistant's log of steps, which the reply continues."""
         if view.observation.is_text:
             return Prompting(turns=self.window).conversation(view)
         steps = list(zip(view.history, screens(view)[1:], strict=True))[max(len(view.history) - self.window, 0) :]
         log = "Start" + "".join(f" {past.decision.reply}\n{_outcome(past, after)}" for past, after in steps)
         shown = (view.instruction,) if self.text else (view.instruction, view.observation.screenshot)
-        return [Said("user", shown), Said("assistant", (log,))]
+        return [ChatMessage("user", shown), ChatMessage("assistant", (log,))]
 
     def replies(self, view: View) -> dict[str, Decision]:
         """The decision that each option stands for, by the text that the model would write."""

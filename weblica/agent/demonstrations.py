@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import dataclass, field, replace
 
-from weblica.agent.dialects.base import size_of
+from weblica.agent.dialects.base import screenshot_size
 from weblica.agent.policy import Past, View
 from weblica.agent.prompt import Prompting
 from weblica.browser.locate import Spot
@@ -19,10 +19,10 @@ MAX_SCROLLS = 40
 _NO_TARGET = dict.fromkeys(Target.model_fields)
 
 
-def written(prompting: Prompting, action: Action, seen: Observation) -> str:
+def reply_for(prompting: Prompting, action: Action, seen: Observation) -> str:
     """The reply, without notes, that takes an action. Raises ActionError for a selector, or what the dialect lacks."""
     shown = _retargeted(action, seen, prompting.text)
-    return f"Action: {_sentence(action, seen)}\n{prompting.speech.write(shown, size_of(seen))}"
+    return f"Action: {_sentence(action, seen)}\n{prompting.chat_dialect.write(shown, screenshot_size(seen))}"
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Demonstration:
             action = action.model_copy(update={"to": Target(x=end.x, y=end.y)})
         if isinstance(action, Select) and spot:  # a model sees labels, not values
             action = action.model_copy(update={"value": spot.labels.get(action.value, action.value)})
-        if self.prompting.speech.compound or not isinstance(action, Fill | Type | Press | Select):
+        if self.prompting.chat_dialect.compound or not isinstance(action, Fill | Type | Press | Select):
             await self._step(action)
         else:
             await self._in_simple_steps(action, empty=bool(spot and spot.empty))
@@ -84,7 +84,7 @@ class Demonstration:
 
     async def _step(self, action: Action) -> None:
         view = self.view
-        decision = self.prompting.decision(written(self.prompting, action, view.observation), view)
+        decision = self.prompting.decision(reply_for(self.prompting, action, view.observation), view)
         if decision.error:
             raise ActionError(decision.error)
         [parsed] = decision.actions

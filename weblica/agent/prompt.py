@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from weblica.agent.dialects.base import Dialect, prompt, size_of
+from weblica.agent.dialects.base import Dialect, prompt, screenshot_size
 from weblica.agent.dialects.native import Native
 from weblica.agent.dialects.qwen import Qwen3VL, Qwen35
 from weblica.agent.policy import Decision, View
 from weblica.core.actions import Say, Scroll, action_json, parse_reply
 from weblica.core.errors import ActionError, InputError
 from weblica.core.observation import Observation
-from weblica.env.tools.calls import first_call, offered
+from weblica.env.tools.calls import first_call, offered_tags
 from weblica.llm import Message, assistant, system, user
 
 OPENAI = "openai"
@@ -35,7 +35,7 @@ _THINK_BLOCK = re.compile(
 )
 
 
-class Said(NamedTuple):
+class ChatMessage(NamedTuple):
     """A chat message, with its images still as PNG bytes."""
 
     role: Literal["system", "user", "assistant"]
@@ -67,45 +67,47 @@ class Prompting:
             raise InputError("The window must be 0 steps or more, and the page's text 1 character or more.")
 
     @cached_property
-    def speech(self) -> Dialect:
+    def chat_dialect(self) -> Dialect:
         if self.dialect == OPENAI:
             raise InputError(f"The dialect {OPENAI} has no chat form. Choose one of {', '.join(CHAT_DIALECTS)}.")
         return CHAT_DIALECTS[self.dialect](self.text)
 
-    def conversation(self, view: View) -> list[Said]:
+    def conversation(self, view: View) -> list[ChatMessage]:
         """The system prompt, then each recent screen with its reply, and last the current screen."""
         if view.observation.is_text:
             return self._text_conversation(view)
         rules = prompt(
             "system.txt",
             sight="its numbered controls and its text" if self.text else "a screenshot",
-            manual=self.speech.manual(size_of(view.observation)),
+            manual=self.chat_dialect.manual(screenshot_size(view.observation)),
             memory=prompt("memory.txt") + "\n" if self.memory else "",
         )
         if tools := view.observation.tools:
             rules += "\n\n" + prompt("tools.txt", tools=tools)
-        messages = [Said("system", (rules,))]
+        messages = [ChatMessage("system", (rules,))]
         first = self.first_shown(view)
         for step, observation in enumerate(screens(view)[first:], first):
             lines = [self.opening(view), ""] if step == first else []
             lines += [*error_lines(view, step), *tool_lines(observation), f"Step {step + 1}. {page_line(observation)}"]
             if self.text:
-                messages.append(Said("user", ("\n".join([*lines, page_as_text(view, step, self.page_characters)]),)))
+                messages.append(
+                    ChatMessage("user", ("\n".join([*lines, page_as_text(view, step, self.page_characters)]),))
+                )
             else:
-                messages.append(Said("user", ("\n".join(lines), observation.screenshot)))
+                messages.append(ChatMessage("user", ("\n".join(lines), observation.screenshot)))
             if step < len(view.history):
-                messages.append(Said("assistant", (_reply_in_history(view.history[step].decision),)))
+                messages.append(ChatMessage("assistant", (_reply_in_history(view.history[step].decision),)))
         return messages
 
-    def _text_conversation(self, view: View) -> list[Said]:
+    def _text_conversation(self, view: View) -> list[ChatMessage]:
         """For a text environment: only observations and replies, since the first observation has the rules."""
         first, *later = screens(view)
         turns = list(zip(view.history, later, strict=True))
-        messages = [Said("user", (first.text,))]
+        messages = [ChatMessage("user", (first.text,))]
         for past, after in turns[len(turns) - self._turns_shown(view) :]:
             said = [action.text for action in past.decision.actions if isinstance(action, Say)]
-            messages.append(Said("assistant", ("\n".join(said) or _reply_in_history(past.decision),)))
-            messages.append(Said("user", (after.text if said else past.error or after.text,)))
+            messages.append(ChatMessage("assistant", ("\n".join(said) or _reply_in_history(past.decision),)))
+            messages.append(ChatMessage("user", (after.text if said else past.error or after.text,)))
         return messages
 
     def _turns_shown(self, view: View) -> int:
@@ -123,10 +125,10 @@ class Prompting:
         reasoning, said = split_thought(reply)
         if view.observation.is_text:
             return Decision((parse_reply(said),), said, reasoning)
-        if call := first_call(said, offered(view.observation.tools)):
+        if call := first_call(said, offered_tags(view.observation.tools)):
             return Decision((parse_reply(said[call.start : call.end]),), said[: call.end], reasoning)
         try:
-            return Decision(self.speech.parse(said, view), said, reasoning)
+            return Decision(self.chat_dialect.parse(said, view), said, reasoning)
         except ActionError as error:
             return Decision((), said, reasoning, str(error))
         except RecursionError:

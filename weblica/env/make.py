@@ -27,8 +27,8 @@ from weblica.env.registry import is_env_id, make_text
 from weblica.env.runtime import Mode
 from weblica.env.session import SessionConfig
 from weblica.env.text.base import AsyncTextEnv, TextEnv
-from weblica.env.text.tasks import TextTaskEnv, env_of
-from weblica.env.tools.toolbox import ToolOptions, toolbox_from
+from weblica.env.text.tasks import TextTaskEnv, make_task_env
+from weblica.env.tools.toolbox import ToolOptions, make_toolbox
 from weblica.env.tools.wrappers import ToolWebEnv, with_tools
 from weblica.env.web.env import AsyncWebEnv
 from weblica.snapshots.format.reader import Snapshot
@@ -103,7 +103,7 @@ def make_async(source: Any, /, **options: Any) -> Any:
         return AsyncTextEnv(_text_env(source, options))
     if isinstance(source, Task) and source.env:
         checked = checked_options(cast(Options, options))  # a job gives those for pages to each of its tasks
-        return TextTaskEnv(source, with_tools(env_of(source.env), checked))
+        return TextTaskEnv(source, with_tools(make_task_env(source.env), checked))
     return _web_env(source, cast(Options, options))
 
 
@@ -117,18 +117,18 @@ def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
         raise InputError(f"Give a task, a snapshot's path or an http(s) URL, not {source!r}.")
     options = checked_options(options)
     task = source if isinstance(source, Task) else None
-    config = task_plan(source, options) if isinstance(source, Task) else _site_config(source, options)
+    config = task_config(source, options) if isinstance(source, Task) else _site_config(source, options)
     shown: dict[str, Any] = {
         name: value for name, value in options.items() if name in ("tree", "marks", "screenshots", "mode", "timeout")
     }
     miss_log = Path(options["miss_log"]) if "miss_log" in options else None
     max_steps = options.get("max_steps", task.step_cap if task else None)
     arguments = replace(config, **shown).with_channel(on_miss=options.get("on_miss", "page")), miss_log, task, max_steps
-    toolbox = toolbox_from(options)
+    toolbox = make_toolbox(options)
     return ToolWebEnv(toolbox, *arguments) if toolbox else AsyncWebEnv(*arguments)
 
 
-def task_plan(task: Task, options: Options) -> SessionConfig:
+def task_config(task: Task, options: Options) -> SessionConfig:
     """The session that a task's episodes start from."""
     require_sites(task)
     if problem := expectation_problem(task.checks):
@@ -137,24 +137,24 @@ def task_plan(task: Task, options: Options) -> SessionConfig:
         config = _stored_config(find_referred(task.snapshot), options).with_channel(passwords=accepted_passwords(task))
     else:
         guards = Guards(options.get("allow_writes", False), options.get("allow_private", False))
-        config = replace(live_plan(task.url or "", options), rate=options.get("rate", AGENT_RATE)).with_channel(
+        config = replace(live_config(task.url or "", options), rate=options.get("rate", AGENT_RATE)).with_channel(
             guards=guards
         )
     watched = tuple({check.method.upper() for check in singles(task.checks) if isinstance(check, RequestCheck)})
-    config = config.with_channel(watched=watched, clock=task.clock.timestamp() if task.clock else config.line.clock)
+    config = config.with_channel(watched=watched, clock=task.clock.timestamp() if task.clock else config.channel.clock)
     return replace(
         config, profile=config.profile.model_copy(update={"timezone": task.timezone or config.profile.timezone})
     )
 
 
-def replay_plan(snapshot: Snapshot, mode: Mode = "auto") -> SessionConfig:
+def replay_config(snapshot: Snapshot, mode: Mode = "auto") -> SessionConfig:
     """A session on a snapshot, with the recording's clock, seed and profile."""
     manifest = snapshot.manifest
     channel = ChannelConfig(manifest.start_url, manifest.started.timestamp(), snapshot.path.absolute(), snapshot.digest)
     return SessionConfig(channel, manifest.profile, manifest.seed, mode)
 
 
-def live_plan(url: str, options: LiveOptions) -> SessionConfig:
+def live_config(url: str, options: LiveOptions) -> SessionConfig:
     """A session on a live site. It has no seed, and the caller sets its clock."""
     channel = ChannelConfig(web_url(url), 0, headers=_headers(options.get("headers", {})))
     return SessionConfig(channel, _profile(options), None, upstream=_upstream(options))
@@ -164,7 +164,7 @@ def _site_config(source: StrPath, options: Options) -> SessionConfig:
     if given := sorted(options.keys() & GuardOptions.__annotations__.keys()):
         raise InputError(f"The option {given[0]} is for tasks, since only those are guarded. Leave it out.")
     if isinstance(source, str) and re.match(r"\s*[a-z][a-z0-9+.-]*://", source, re.IGNORECASE):
-        return live_plan(source, options)
+        return live_config(source, options)
     if Path(source).suffix.lower() == ".jsonl":
         raise InputError(f"{source} is a task file. Give one of its tasks, from weblica.load_tasks().")
     return _stored_config(find_snapshot(source), options)
@@ -182,7 +182,7 @@ def _stored_config(path: Path, options: Options) -> SessionConfig:
 @lru_cache(maxsize=4096)
 def _config_in(path: Path, _: Stamp) -> SessionConfig:
     with Snapshot(path) as snapshot:
-        return replay_plan(snapshot)
+        return replay_config(snapshot)
 
 
 def checked_options(given: LiveOptions, kind: type = Options) -> Options:
@@ -201,7 +201,7 @@ def checked_options(given: LiveOptions, kind: type = Options) -> Options:
 def options_for_tasks(given: Options | None) -> Options:
     """Checks the options before a job begins, so that a bad option is the user's to mend, and no task's failure."""
     options = checked_options(given or Options())
-    live_plan("http://localhost/", options)
+    live_config("http://localhost/", options)
     return options
 
 

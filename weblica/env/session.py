@@ -41,7 +41,7 @@ _NOT_INPUT = (actions.Goto, actions.Back, actions.Forward, actions.Wait, actions
 class SessionConfig:
     """Everything that an episode's start depends on."""
 
-    line: ChannelConfig
+    channel: ChannelConfig
     profile: Profile
     seed: int | None
     """Seeds the page's random numbers. None leaves them really random."""
@@ -58,7 +58,7 @@ class SessionConfig:
 
     def with_channel(self, **changes: Any) -> Self:
         """A copy with these fields of the channel's configuration replaced."""
-        return replace(self, line=replace(self.line, **changes))
+        return replace(self, channel=replace(self.channel, **changes))
 
 
 @dataclass(frozen=True)
@@ -128,12 +128,12 @@ class Session(AbstractAsyncContextManager["Session"]):
     @property
     def live(self) -> bool:
         """Whether there is no snapshot, so that every response comes from the site."""
-        return not self.config.line.snapshot
+        return not self.config.channel.snapshot
 
     @property
     def online(self) -> bool:
         """Whether any request can reach the site."""
-        return self.live or self.config.line.on_miss == "record"
+        return self.live or self.config.channel.on_miss == "record"
 
     @property
     def outruns_site(self) -> bool:
@@ -218,7 +218,7 @@ class Session(AbstractAsyncContextManager["Session"]):
         self._window.context.on("dialog", lambda dialog: None)  # with no listener, Playwright dismisses it at once
         self._window.tab.cdp.send("Emulation.setScrollbarsHidden", hidden=True)  # so the page is as wide as an agent's
         try:
-            result = await self.do(actions.Goto(url=self.config.line.start_url))
+            result = await self.do(actions.Goto(url=self.config.channel.start_url))
         except EnvError:
             if self.has_open_tab:
                 raise
@@ -250,19 +250,25 @@ class Session(AbstractAsyncContextManager["Session"]):
         self.user_agent = chromium.user_agent  # the browser's own, which the profile may override
         self.why_not_exact = runtime.why_not_exact
         exact = chromium.kind == "exact"
-        self._channel = await self._cache.open(replace(config.line, browser="exact" if exact else "portable"))
+        self._channel = await self._cache.open(replace(config.channel, browser="exact" if exact else "portable"))
         self._cleanup.push_async_callback(self._channel.close)
         self._window = await Window.open(
-            chromium, config.profile, self._channel.port, config.line.clock, config.seed, self.live, config.crypto_salt
+            chromium,
+            config.profile,
+            self._channel.port,
+            config.channel.clock,
+            config.seed,
+            self.live,
+            config.crypto_salt,
         )
         self._cleanup.push_async_callback(self._window.close)
         self._channel.on_held = self._window.network.hold
         self._clock: Clock = (ExactClock if exact else RealClock)(self._window, self._send_tick)
-        self._executor = ActionExecutor(self._window, self._clock, config.line.start_url)
+        self._executor = ActionExecutor(self._window, self._clock, config.channel.start_url)
         self.page: PageInspector = PageInspector(self._window)
-        if config.line.guards or config.line.spool:
+        if config.channel.guards or config.channel.spool:
             self.watch_triggers()
-        await self._clock.start(config.line.clock)
+        await self._clock.start(config.channel.clock)
 
     async def _act(self, action: actions.Action) -> ActionError | None:
         """Tells the cache what is coming and carries out the action. Returns the error if it cannot be done."""
@@ -271,7 +277,7 @@ class Session(AbstractAsyncContextManager["Session"]):
             self._in_history = isinstance(action, actions.Back | actions.Forward)
             self._set_trigger(Trigger("start" if self._opens_start(action) else "input"))
             self._has_begun = True
-        if not self.exact or self.config.line.guards or self._writes != "all":  # a worker's requests pass no gate
+        if not self.exact or self.config.channel.guards or self._writes != "all":  # a worker's requests pass no gate
             await self.sync_cache()
         elif self._window.network.streams:  # a socket's messages pass no gate, yet belong to this step
             await self._window.before_requests()
@@ -285,7 +291,7 @@ class Session(AbstractAsyncContextManager["Session"]):
         """Whether this is the first page, or an explorer's return to it as a visitor who has done nothing."""
         if not isinstance(action, actions.Goto):
             return False
-        return not self._has_begun or (self._writes == "none" and action.url == self.config.line.start_url)
+        return not self._has_begun or (self._writes == "none" and action.url == self.config.channel.start_url)
 
     def _set_trigger(self, trigger: Trigger) -> None:
         self.trigger = self._window.trigger = replace(trigger, serial=next(self._serials))
@@ -297,7 +303,7 @@ class Session(AbstractAsyncContextManager["Session"]):
             step=self._step,
             acting=self._window.acting,
             # An agent that may write has not asked to write again by going back to a page.
-            writes="new" if self._in_history and self.config.line.guards else self._writes,
+            writes="new" if self._in_history and self.config.channel.guards else self._writes,
             streams=tuple(stream.url for stream in streams),
             connecting=sum(stream.kind == "WebSocket" and not stream.responded for stream in streams),
             messages=self.socket_message_count,
@@ -340,7 +346,7 @@ class Session(AbstractAsyncContextManager["Session"]):
         if url.partition("#")[0] in report.failures:
             return explain_failure(url, report.failures[url.partition("#")[0]])
         # What the start page tries by itself is not the agent's doing.
-        return explain_refusal(report.refused) if self._step and self.config.line.guards else None
+        return explain_refusal(report.refused) if self._step and self.config.channel.guards else None
 
     @asynccontextmanager
     async def _deadline(self, extra_s: float = 0) -> AsyncIterator[None]:

@@ -70,13 +70,15 @@ def is_static(request: Request, status: int, headers: Headers) -> bool:
     return request.method == "GET" and status in (200, 206) and bool(asset) and not data
 
 
-def guess_role(request: Request, start_url: str, *, acting: bool = True, answer: Exchange | None = None) -> Role:
+def guess_role(request: Request, start_url: str, *, acting: bool = True, exchange: Exchange | None = None) -> Role:
     """The role of a request that no rule covers. Its recorded exchange, if there is one, sharpens the guess."""
     if is_analytics(request, start_url) or is_keepalive(request):
         return "beacon"
     if request.method in SAFE_METHODS:
-        by_user = acting or (request.is_navigation and answer and answer.asked.step)
-        return "write" if by_user and answer and _link_writes(answer) and same_site(request.url, start_url) else "read"
+        by_user = acting or (request.is_navigation and exchange and exchange.asked.step)
+        return (
+            "write" if by_user and exchange and _link_writes(exchange) and same_site(request.url, start_url) else "read"
+        )
     if role := intent.graphql_role(request):
         return role if acting else "read"
     if (acting or request.method == "POST") and intent.names_change(request) and not intent.names_search(request):
@@ -85,7 +87,7 @@ def guess_role(request: Request, start_url: str, *, acting: bool = True, answer:
         return "beacon"
     if not acting:
         return "read"
-    answered_in_place = answer is None or answer.status in (200, 101)
+    answered_in_place = exchange is None or exchange.status in (200, 101)
     asks = request.method in ("POST", "SEND") and intent.only_asks(request)
     return "read" if asks and answered_in_place else "write"
 

@@ -117,7 +117,7 @@ class Signature:
     """A hash of the method, the origin and `fixed`, by which the snapshot's index is searched."""
     fixed: tuple[tuple[str, str], ...]
     """The fields that must agree. A volatile field stands here with its value masked."""
-    loose: tuple[VolatileField, ...]
+    volatile: tuple[VolatileField, ...]
     """The volatile fields, with their values."""
 
 

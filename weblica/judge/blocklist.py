@@ -13,7 +13,7 @@ from weblica.core.io.versions import read_versioned
 from weblica.core.urls import web_url
 
 BLOCKLIST_VERSION = 1
-REST_SECONDS = 12 * 3600
+LISTED_SECONDS = 12 * 3600
 
 
 class _BlocklistFile(BaseModel):
@@ -34,20 +34,20 @@ class Blocklist:
         with self._changed(now) as hosts:
             hosts[host] = max(now, hosts.get(host, now))
 
-    def lift(self, urls: Iterable[str], but: Iterable[str] = ()) -> list[str]:
+    def remove(self, urls: Iterable[str], but: Iterable[str] = ()) -> list[str]:
         """Takes the hosts of `urls` off the list, except for the hosts of `but`. Returns those that were on it."""
         if not (named := set(map(_host, urls)) - set(map(_host, but))):
             return []
         with self._changed(time.time()) as hosts:
             return [host for host in sorted(named) if hosts.pop(host, None) is not None]
 
-    def rests(self, url: str, now: float | None = None) -> bool:
+    def is_listed(self, url: str, now: float | None = None) -> bool:
         """Whether the URL's host is on the list."""
         return _host(url) in self._listed(time.time() if now is None else now)
 
     def explain(self, url: str) -> str:
         return (
-            f"{_host(url)} blocked an agent, so `record --tasks` leaves it alone for {REST_SECONDS // 3600} hours "
+            f"{_host(url)} blocked an agent, so `record --tasks` leaves it alone for {LISTED_SECONDS // 3600} hours "
             f"from then. To end that, take it out of {self.path}."
         )
 
@@ -64,7 +64,7 @@ class Blocklist:
         if not self.path.exists():
             return {}
         hosts = read_versioned(self.path, _BlocklistFile, BLOCKLIST_VERSION, "blocklist", "Delete it.").hosts
-        return {host: since for host, since in hosts.items() if now < since + REST_SECONDS}
+        return {host: since for host, since in hosts.items() if now < since + LISTED_SECONDS}
 
 
 def _host(url: str) -> str:

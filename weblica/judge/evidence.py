@@ -37,7 +37,7 @@ def quoted(**fields: Any) -> str:
     return f"<evidence>{inert_json(fields)}</evidence>"
 
 
-def site_places(episode: Episode) -> list[int]:
+def site_screen_indices(episode: Episode) -> list[int]:
     """The indices of the screens that came from the site, and are not Weblica's page for a miss."""
     screens = enumerate(episode.screens)
     return [index for index, screen in screens if not (episode.digest and screen.title == _NOT_RECORDED)]
@@ -46,16 +46,18 @@ def site_places(episode: Episode) -> list[int]:
 def true_screen_indices(episode: Episode) -> list[int]:
     """The indices of the screens that the live site would have shown at that point."""
     screens = episode.screens
-    return [index for index in site_places(episode) if not screens[index].is_false]
+    return [index for index in site_screen_indices(episode) if not screens[index].is_false]
 
 
-def steps(episode: Episode, indices: Iterable[int]) -> str:
+def step_lines(episode: Episode, indices: Iterable[int]) -> str:
     """One line for each of these screens, with the actions that led to it. The agent's own words are left out."""
     screens = episode.screens
     return "\n".join(_step(index, screens[index], episode.turns[index - 1] if index else None) for index in indices)
 
 
-def exhibits(episode: Episode, seen: Sequence[Observation], indices: Iterable[int], text: bool) -> list[Evidence]:
+def distinct_screens(
+    episode: Episode, seen: Sequence[Observation], indices: Iterable[int], text: bool
+) -> list[Evidence]:
     """The distinct screens among these, in the order in which each was last seen.
 
     They are compared and shown as screenshots, or as text if `text` is set or the screenshot is withheld.
@@ -68,7 +70,7 @@ def exhibits(episode: Episode, seen: Sequence[Observation], indices: Iterable[in
     return sorted(distinct, key=lambda screen: screen.indices[-1])
 
 
-def shown(screens: Sequence[Evidence]) -> list[str | bytes]:
+def screen_parts(screens: Sequence[Evidence]) -> list[str | bytes]:
     """The screens as the parts of a message: for each a label, then its screenshot or its share of text."""
     parts: list[str | bytes] = []
     lengths = [len(screen.seen.text) for screen in screens if screen.as_text]
@@ -81,7 +83,7 @@ def shown(screens: Sequence[Evidence]) -> list[str | bytes]:
     return parts
 
 
-def evenly(items: Sequence[T], most: int) -> list[T]:
+def evenly_spaced(items: Sequence[T], most: int) -> list[T]:
     """At most `most` items, evenly spaced. They include the last, and the first if there is room for two."""
     if len(items) <= most:
         return list(items)

@@ -17,7 +17,16 @@ from weblica.core.parallel import each
 from weblica.core.prompts import filled
 from weblica.core.task import FactGroup, Task
 from weblica.judge.blocklist import Blocklist
-from weblica.judge.evidence import Evidence, evenly, exhibits, quoted, shown, site_places, steps, true_screen_indices
+from weblica.judge.evidence import (
+    Evidence,
+    distinct_screens,
+    evenly_spaced,
+    quoted,
+    screen_parts,
+    site_screen_indices,
+    step_lines,
+    true_screen_indices,
+)
 from weblica.llm import CallFailed, Model, system, user
 
 MOST_KEYPOINTS = 48
@@ -95,9 +104,9 @@ class Judge:
             reason = f"{FALSE_END} {episode.doubt or ''}".strip()
             return self._verdict("failure", reason, findings + _unasked(questions))
 
-        keypoints = await self._keypoints(task, exhibits(episode, seen, true_screens, self.reads_text))
+        keypoints = await self._keypoints(task, distinct_screens(episode, seen, true_screens, self.reads_text))
         for asked, question in enumerate(questions, 1):
-            finding = await self._find(question, task, steps(episode, range(len(seen))), keypoints)
+            finding = await self._find(question, task, step_lines(episode, range(len(seen))), keypoints)
             findings.append(finding)
             if finding.holds is None:
                 return self._verdict("unjudged", finding.reasoning, findings + _unasked(questions[asked:]), keypoints)
@@ -107,10 +116,10 @@ class Judge:
 
     async def _find_block(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Finding:
         """Asks whether the site blocked the agent. Weblica's page for a miss is left out, as it could pass for that."""
-        if not (indices := site_places(episode)):
+        if not (indices := site_screen_indices(episode)):
             return about_block().answered(False, "No page was recorded.")
-        sample = evenly(exhibits(episode, seen, indices, self.reads_text), SCREENS_FOR_BLOCK)
-        finding = await self._find(about_block(), task, steps(episode, indices), sample)
+        sample = evenly_spaced(distinct_screens(episode, seen, indices, self.reads_text), SCREENS_FOR_BLOCK)
+        finding = await self._find(about_block(), task, step_lines(episode, indices), sample)
         if finding.holds and not episode.digest and task.url and not episode.verdict.blocked:
             await asyncio.to_thread(Blocklist().add, task.url)
         return finding
@@ -121,7 +130,7 @@ class Judge:
 
         async def weigh(screen: Evidence) -> None:
             with suppress(CallFailed):
-                ruling = await ask(self.model, task, shown([screen]), prompt("keypoint", rubric=_rubric(task)))
+                ruling = await ask(self.model, task, screen_parts([screen]), prompt("keypoint", rubric=_rubric(task)))
                 if ruling.verdict == "no":
                     dropped.add(screen.indices)
 
@@ -130,14 +139,14 @@ class Judge:
 
     async def _find(self, question: Question, task: Task, step_list: str, screens: Sequence[Evidence]) -> Finding:
         """Asks one question. If the call fails, the finding's `holds` is None."""
-        evidence = shown(screens) if question.sees_screens else []
+        evidence = screen_parts(screens) if question.sees_screens else []
         if question.sees_steps:
             evidence.append(prompt("steps", steps=step_list))
         try:
             ruling = await ask(self.model, task, evidence, question.prompt)
         except CallFailed as error:
             if error.reason == "too_long" and question.takes_a_sample and len(screens) > 1:
-                return await self._find(question, task, step_list, evenly(screens, len(screens) // 2))
+                return await self._find(question, task, step_list, evenly_spaced(screens, len(screens) // 2))
             return question.answered(None, f"The judge gave no verdict. {error}")
         return question.answered(ruling.verdict == question.holds_if, ruling.reasoning)
 

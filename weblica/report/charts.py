@@ -14,7 +14,7 @@ Point = tuple[float, float]
 
 COLOURS = ("#5b74ec", "#e08a1e", "#2fa671", "#e2596a", "#a86ad8", "#3aa7c9", "#a3845a", "#d873b8")
 """Colours that can be read on white and on black."""
-MOST_POINTS = 300
+MAX_POINTS = 300
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 18, 36, 40
 _LETTER_WIDTH, _ROW_HEIGHT, _KEY_WIDTH = 7, 20, 44
@@ -45,7 +45,7 @@ class Chart:
     """Values that the y axis includes, besides the data's."""
 
 
-def drawn(charts: Sequence[Chart], width: int = 420, height: int = 240) -> Markup:
+def draw_charts(charts: Sequence[Chart], width: int = 420, height: int = 240) -> Markup:
     """One SVG of the charts side by side, each `width` by `height`, above one legend."""
     names = dict.fromkeys(line.name for chart in charts for line in chart.lines)
     colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(names)}
@@ -109,7 +109,7 @@ def _panel(chart: Chart, width: int, height: int) -> dict[str, Any]:
 def _downsample(points: Sequence[Point]) -> list[Point]:
     """The finite points of a line, with neighbours averaged if there are too many."""
     finite = [point for point in points if all(map(math.isfinite, point))]
-    size = math.ceil(len(finite) / MOST_POINTS) or 1
+    size = math.ceil(len(finite) / MAX_POINTS) or 1
     runs = (finite[start : start + size] for start in range(0, len(finite), size))
     return [(fmean(x for x, _ in run), fmean(y for _, y in run)) for run in runs]
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from weblica.report.charts import Chart, Point, Series, drawn
+from weblica.report.charts import Chart, Point, Series, draw_charts
 from weblica.report.pages import write_page
 
 Row = Mapping[str, Any]
@@ -30,7 +30,7 @@ def write_training_page(
         last=steps[-1] if steps else {},
         evaluations=evaluations,
         reports=reports,
-        charts=[drawn([chart]) for chart in _charts(rows) if any(line.points for line in chart.lines)],
+        charts=[draw_charts([chart]) for chart in _charts(rows) if any(line.points for line in chart.lines)],
     )
 
 

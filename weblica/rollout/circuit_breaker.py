@@ -21,11 +21,11 @@ class CircuitBreaker:
         self._what = what
         self._sources: set[Hashable] = set()
 
-    def end(self) -> None:
+    def reset(self) -> None:
         """Notes a success, which resets the count."""
         self._sources.clear()
 
-    def add(self, source: Hashable, reason: str) -> None:
+    def add_error(self, source: Hashable, reason: str) -> None:
         """Notes an error."""
         self._sources.add(source)
         if len(self._sources) >= ERRORS_IN_A_ROW:

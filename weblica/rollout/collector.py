@@ -203,7 +203,7 @@ class Collector:
             )
 
 
-class Guest(Collector):
+class GuestCollector(Collector):
     """A collector that starts no workers, and shares the environments of `host`, an open collector."""
 
     def __init__(self, host: Collector, policy: Policy, judge: Judge | None) -> None:

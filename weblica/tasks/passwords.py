@@ -26,12 +26,12 @@ _LONGEST_LINK = 3
 def accepted_passwords(task: Task) -> tuple[str, ...]:
     """Every password of the task: from the environment variable, its URL, its instruction and its solution."""
     found = [os.environ.get(PASSWORD_VARIABLE, ""), password_in(task.url or "")]
-    found += in_instruction(task.instruction)
+    found += possible_passwords(task.instruction)
     found += _in_solution(task.solution or ())
     return tuple(dict.fromkeys(filter(None, found)))
 
 
-def in_instruction(text: str) -> Iterator[str]:
+def possible_passwords(text: str) -> Iterator[str]:
     """The words that an instruction may mean as a password. Never all, or an agent could sign in with any."""
     words = [
         word for mention in _word_for_password().finditer(text) for word in _candidates_after(text[mention.end() :])
@@ -47,7 +47,7 @@ def in_instruction(text: str) -> Iterator[str]:
         yield word.strip(_PUNCTUATION)
 
 
-def stated_in(instruction: str) -> Iterator[str]:
+def stated_passwords(instruction: str) -> Iterator[str]:
     """The words that an instruction surely gives as a password, as in "the password for ada is x1y2z3"."""
     for mention in _word_for_password().finditer(instruction):
         rest = instruction[mention.end() :]

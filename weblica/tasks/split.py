@@ -8,7 +8,7 @@ from weblica.core.errors import InputError
 from weblica.core.task import Task
 
 
-def held_out(tasks: Sequence[Task], sites: Sequence[str], size: float, seed: int) -> set[str]:
+def held_out_sites(tasks: Sequence[Task], sites: Sequence[str], size: float, seed: int) -> set[str]:
     """The sites to hold out for testing. `sites` has the site of each task.
 
     A `size` below 1 is a share of the sites, and any other their number. Sites are drawn by a hash of seed and name, so

@@ -20,7 +20,7 @@ from weblica.rollout.redaction.snapshot_passwords import hold_passwords
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.files import FILE_NAME, new_file, save_tasks
-from weblica.tasks.formats.reader import Reader
+from weblica.tasks.formats.reader import TaskSetReader
 from weblica.tasks.merge import merge
 from weblica.tasks.placeholders import unresolved_sites
 
@@ -63,7 +63,7 @@ def import_tasks(
     if archives and not Path(archives).is_dir():
         raise InputError(f"There is no folder {archives}. Give the one that holds the .wacz files.")
     paths = [Path(file, FILE_NAME) if Path(file).is_dir() else Path(file) for file in files]
-    reader = Reader(paths, sites or {}, encoding, progress)
+    reader = TaskSetReader(paths, sites or {}, encoding, progress)
     folder = Path(archives) if archives else None
     sets = [_bind_archives(list(reader.tasks(path)), path, folder, reader.warnings.append) for path in paths]
     tasks = merge(sets, reader.warnings.append)

@@ -46,7 +46,7 @@ class Child(BaseModel):
 
 
 @dataclass
-class Written:
+class RubricJobResult:
     """What `write_rubrics` or `decompose_tasks` did."""
 
     path: str
@@ -62,7 +62,7 @@ class Written:
     """How many tasks were left whole, since they would have too many children."""
 
 
-async def write_rubrics(file: StrPath, output: StrPath, model: Model, progress: Progress = quiet) -> Written:
+async def write_rubrics(file: StrPath, output: StrPath, model: Model, progress: Progress = quiet) -> RubricJobResult:
     """Writes a rubric for each task that has none. A task on which the model fails stays as it is."""
     tasks = load_tasks(file)
     bare = [task for task in tasks if not task.rubric]
@@ -83,7 +83,7 @@ async def write_rubrics(file: StrPath, output: StrPath, model: Model, progress: 
     return await _work(bare, write, assemble, new_file(output), model, progress)
 
 
-async def decompose_tasks(file: StrPath, output: StrPath, model: Model, progress: Progress = quiet) -> Written:
+async def decompose_tasks(file: StrPath, output: StrPath, model: Model, progress: Progress = quiet) -> RubricJobResult:
     """The new file has the tasks, and after them their children. Children are not divided again, nor made twice."""
     tasks = load_tasks(file)
     parents = {task.id: task for task in tasks if not task.parent}
@@ -125,12 +125,12 @@ async def _work(
     output: Path,
     model: Model,
     progress: Progress,
-) -> Written:
+) -> RubricJobResult:
     """Calls `write` for each task, and saves the list that `assemble` makes of the results.
 
     If the job is stopped, what is done goes to a file beside `output`, so that it is kept even without the reply cache.
     """
-    result = Written(str(output), model.usage)
+    result = RubricJobResult(str(output), model.usage)
     done = _Done()
 
     async def one(place: int) -> None:

@@ -16,13 +16,13 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_referred
 from weblica.tasks.files import load_tasks, new_file, save_tasks
 from weblica.tasks.merge import folded
-from weblica.tasks.split import held_out
+from weblica.tasks.split import held_out_sites
 
 Counts = dict[str, int]
 
 
 @dataclass(frozen=True)
-class Stats:
+class TaskSetStats:
     """A task set's totals, and its tasks counted by difficulty, skill and so on."""
 
     tasks: int
@@ -39,7 +39,7 @@ class Stats:
 
 
 @dataclass(frozen=True)
-class Split:
+class TaskSetSplit:
     """The sizes and files of the two halves that `split_tasks` wrote."""
 
     train: int
@@ -50,10 +50,10 @@ class Split:
     test_path: str
 
 
-def describe(tasks: Sequence[Task]) -> Stats:
+def describe(tasks: Sequence[Task]) -> TaskSetStats:
     sites = _counted(sites_of(tasks))
     bands = _counted(task.band or "unknown" for task in tasks)
-    return Stats(
+    return TaskSetStats(
         tasks=len(tasks),
         sites=len(sites),
         on_snapshots=sum(bool(task.snapshot) for task in tasks),
@@ -68,11 +68,11 @@ def describe(tasks: Sequence[Task]) -> Stats:
     )
 
 
-def split_tasks(file: StrPath, folder: StrPath, size: float = 0.1, seed: int = 0) -> Split:
+def split_tasks(file: StrPath, folder: StrPath, size: float = 0.1, seed: int = 0) -> TaskSetSplit:
     """Writes `train.jsonl` and `test.jsonl`. A `size` below 1 is the test's share of the sites, or else their number."""
     tasks = load_tasks(file)
     sites = sites_of(tasks, must_know=True)
-    held = held_out(tasks, sites, size, seed)
+    held = held_out_sites(tasks, sites, size, seed)
     train = [task for task, site in zip(tasks, sites, strict=True) if site not in held]
     test = [task for task, site in zip(tasks, sites, strict=True) if site in held]
     train_path, test_path = new_file(Path(folder, "train.jsonl")), new_file(Path(folder, "test.jsonl"))
@@ -82,7 +82,7 @@ def split_tasks(file: StrPath, folder: StrPath, size: float = 0.1, seed: int = 0
     except BaseException:
         test_path.unlink()
         raise
-    return Split(len(train), len(test), len(set(sites) - held), len(held), str(train_path), str(test_path))
+    return TaskSetSplit(len(train), len(test), len(set(sites) - held), len(held), str(train_path), str(test_path))
 
 
 def sites_of(tasks: Sequence[Task], must_know: bool = False) -> list[str]:

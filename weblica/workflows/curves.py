@@ -12,13 +12,13 @@ from weblica.report.pages import page_path
 from weblica.report.run import write_report
 from weblica.report.training import evaluation_name, write_training_page
 from weblica.rollout.runs.store import is_run
-from weblica.train.config import checked, flattened
+from weblica.train.config import flattened, validate_settings
 from weblica.train.folder import TrainingFolder
 
 
 def view_training(folder: TrainingFolder, output: StrPath | None, progress: Progress) -> tuple[str, str | None]:
     """Writes the page of a run, which may still be going. Returns its path, and a sentence on how to move it."""
-    settings = flattened(checked(folder.stored()).model_dump())
+    settings = flattened(validate_settings(folder.stored()).model_dump())
     rows = folder.rows()
     if url := settings["sampler.url"]:
         with suppress(InputError):

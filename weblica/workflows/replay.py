@@ -11,7 +11,7 @@ from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress
 from weblica.core.traffic import Miss
 from weblica.env.external_clients import POLL_S, proxy_directions, require_display, serve_channel, until_cancelled
-from weblica.env.make import replay_plan
+from weblica.env.make import replay_config
 from weblica.env.session import Session
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
@@ -28,7 +28,7 @@ class Replayed:
 async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callable[[Miss], None]) -> Replayed:
     """Serves the snapshot on `port` until cancelled. Without a port, shows it in a window until that is closed."""
     with Snapshot(find_snapshot(path)) as snapshot:
-        config = replay_plan(snapshot, "headed")
+        config = replay_config(snapshot, "headed")
     replayed = Replayed()
 
     def on_report(report: Report) -> None:
@@ -41,10 +41,10 @@ async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callab
                 on_miss(miss)
 
     def on_open(port: int) -> None:
-        say(f"Replaying. {proxy_directions(port, config.line.start_url)}\nPress Ctrl-C to stop.")
+        say(f"Replaying. {proxy_directions(port, config.channel.start_url)}\nPress Ctrl-C to stop.")
 
     if port is not None:  # another client's clock cannot be set back to the day of the recording
-        await serve_channel(replace(config.line, clock=time.time(), port=port), config.upstream, on_open, on_report)
+        await serve_channel(replace(config.channel, clock=time.time(), port=port), config.upstream, on_open, on_report)
         return replayed
     require_display("serve it to a client of your own with --port")
     async with await Session.open(config) as session:

@@ -16,12 +16,12 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_referred, find_snapshot
 from weblica.snapshots.library.library import (
     SHORT,
+    add_to_library,
     as_name,
     copy_file,
     in_library,
     library_path,
     name_of,
-    remember,
     scratch,
     take,
 )
@@ -131,7 +131,7 @@ def _snapshot_card(path: Path, keep_secrets: bool, called: str) -> Card:
 def _send(address: str, files: dict[Card, Path], named: Card, progress: Progress) -> Transfer:
     store = Store.open(address, progress, to_write=True)
     sent = [store.put(path, card, always_verify=card == named) for card, path in files.items()]
-    replaced = store.give_name(named)
+    replaced = store.set_name(named)
     return Transfer(store.shown, named.kind, named.name, named.digest, sum(sent), sent.count(False), None, replaced)
 
 
@@ -151,7 +151,7 @@ def _file_for(card: Card, output: Path) -> Path:
 def _fetch(store: Store, card: Card, local_copy: Path | None = None) -> bool:
     """Gives the library an undamaged copy of a snapshot. Returns whether that had to come from the store."""
     if (kept := library_path(card.digest)).is_file() and not card.fault_of(kept):
-        remember(kept, card.name)
+        add_to_library(kept, card.name)
         return False
     with scratch() as folder:
         if local_copy:

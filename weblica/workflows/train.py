@@ -13,10 +13,18 @@ from weblica.core.progress import Progress, quiet
 from weblica.env.blocking import blocking
 from weblica.env.make import Options, options_for_tasks
 from weblica.env.registry import is_env_id
-from weblica.env.tools.toolbox import try_tools
+from weblica.env.tools.toolbox import check_tools
 from weblica.judge import Judge
 from weblica.tasks.files import FILE_NAME
-from weblica.train.config import Settings, checked, flattened, read_config, read_preset, require_known, resolve_paths
+from weblica.train.config import (
+    Settings,
+    flattened,
+    read_config,
+    read_preset,
+    require_known,
+    resolve_paths,
+    validate_settings,
+)
 from weblica.train.curriculum import load_curriculum
 from weblica.train.folder import Row, TrainingFolder
 
@@ -42,7 +50,7 @@ def choose_settings(
     given = (read_config(config) if config else {}) | resolve_paths(given, ".")
     preset = given.pop("preset", None)
     if not preset and output and (folder := TrainingFolder(output)).is_begun:
-        return checked(folder.stored() | given), f"the settings in {output}"
+        return validate_settings(folder.stored() | given), f"the settings in {output}"
     if not preset:
         require_known(given)  # before torch loads
         require("train", "Training", *_TRAIN_MODULES)
@@ -51,7 +59,7 @@ def choose_settings(
         is_text = bool(given.get("tasks.sources")) and all(map(is_env_id, given["tasks.sources"]))
         preset, changes = suitable_preset(is_text, given.get("learner.device"))
         given = changes | given
-    return checked(read_preset(preset) | given), f"the preset {preset}"
+    return validate_settings(read_preset(preset) | given), f"the preset {preset}"
 
 
 async def train_async(
@@ -83,7 +91,7 @@ async def train_async(
     chosen, origin = choose_settings(tasks, output, config, settings)
     folder = TrainingFolder(output or fresh_path("training"))
     options = options_for_tasks(options)
-    await asyncio.to_thread(try_tools, options)
+    await asyncio.to_thread(check_tools, options)
     curriculum = await asyncio.to_thread(load_curriculum, chosen, bool(judge)) if chosen.tasks.sources else None
     task_names = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
     world_size = int(os.environ.get("WORLD_SIZE", "1"))

@@ -45,7 +45,7 @@ def prompt(name: str, **values: object) -> str:
     return filled("weblica.agent", f"prompts/{name}", **values).strip()
 
 
-def size_of(observation: Observation) -> Size:
+def screenshot_size(observation: Observation) -> Size:
     """The screenshot's width and height, from its PNG header."""
     return struct.unpack(">II", observation.screenshot[16:24])
 

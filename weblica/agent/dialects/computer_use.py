@@ -13,7 +13,7 @@ from weblica.agent.dialects.base import (
     point_target,
     prompt,
     required,
-    size_of,
+    screenshot_size,
 )
 from weblica.agent.policy import Decision, View
 from weblica.agent.prompt import Prompting, error_lines, page_line, screens
@@ -47,7 +47,7 @@ def request(prompting: Prompting, view: View, model: str) -> Fields:
         items += map(_user, error_lines(view, step))
     fields = {"input": items, "instructions": prompt("openai.txt"), "tools": [{"type": "computer"}]}
     if "computer-use-preview" in model:
-        width, height = size_of(view.observation)
+        width, height = screenshot_size(view.observation)
         tool = {"display_width": width, "display_height": height, "environment": "browser"}
         return fields | {"tools": [{"type": "computer_use_preview", **tool}], "truncation": "auto"}
     return fields
@@ -76,7 +76,7 @@ def decision(output: list[Any], view: View) -> Decision:
     try:
         if not 0 < len(wanted) <= MAX_ACTIONS:
             raise ActionError(f"give 1 to {MAX_ACTIONS} actions at once, not {len(wanted)}")
-        actions = tuple(action for fields in wanted for action in _actions(fields, size_of(view.observation)))
+        actions = tuple(action for fields in wanted for action in _actions(fields, screenshot_size(view.observation)))
     except ActionError as error:
         return Decision((), reply, reasoning, str(error), state=output)
     return Decision(actions or (Wait(seconds=0),), reply, reasoning, state=output)

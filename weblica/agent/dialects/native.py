@@ -8,7 +8,16 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from weblica.agent.dialects.base import Dialect, Fields, Size, as_json, element_target, point_target, prompt, size_of
+from weblica.agent.dialects.base import (
+    Dialect,
+    Fields,
+    Size,
+    as_json,
+    element_target,
+    point_target,
+    prompt,
+    screenshot_size,
+)
 from weblica.agent.policy import View
 from weblica.core.actions import ACTIONS, Action, Aimed, Target, action_json, parse_action
 from weblica.core.errors import ActionError
@@ -52,7 +61,7 @@ class Native(Dialect):
         if given and self.text:
             element_target(target["element"], view.observation)
         elif given:
-            point_target(target, size_of(view.observation))
+            point_target(target, screenshot_size(view.observation))
 
 
 def _signature(name: str, kind: type[BaseModel]) -> str:

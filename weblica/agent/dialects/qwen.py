@@ -19,7 +19,7 @@ from weblica.agent.dialects.base import (
     number,
     prompt,
     required,
-    size_of,
+    screenshot_size,
 )
 from weblica.agent.policy import View
 from weblica.core import actions
@@ -131,7 +131,7 @@ class Qwen3VL(Dialect):
         target = self._target(fields, view)
         if fields.get("direction") is not None:
             direction = str(fields["direction"]).strip().lower()
-            screen = size_of(view.observation)[direction in ("up", "down")] - _SCROLL_OVERLAP
+            screen = screenshot_size(view.observation)[direction in ("up", "down")] - _SCROLL_OVERLAP
             amount = abs(number(fields.get("pixels", screen), "pixels"))
             return do("scroll", **target, direction=direction, amount=amount)
         if not (pixels := number(required(fields, "pixels"), "pixels")):
@@ -150,7 +150,7 @@ class Qwen3VL(Dialect):
             return {}
         if self.text:
             return element_target(required(fields, f"{prefix}element_id"), view.observation)
-        return to_pixels(required(fields, f"{prefix}coordinate"), size_of(view.observation))
+        return to_pixels(required(fields, f"{prefix}coordinate"), screenshot_size(view.observation))
 
 
 class Qwen35(Qwen3VL):

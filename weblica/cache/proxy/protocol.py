@@ -46,7 +46,7 @@ class ChannelConfig:
     visit: int = 0
     headers: Headers = ()
     on_miss: OnMiss = "page"
-    lenient_visit: int | None = None
+    fuzzy_visit: int | None = None
     """Set while rules are being learned: `FuzzyMatcher` pairs each miss with a similar request of this visit."""
     browser: Literal["exact", "portable"] | None = None
     """None for a client that Weblica does not drive."""

@@ -45,7 +45,7 @@ class Identity:
                 self._cookies[name] = self._recorded_account
                 self._signed_in_at.add(str(cookie.get("domain")))
 
-    def overhear(self, request: Request, status: int, headers: Headers, at_start: bool) -> None:
+    def observe(self, request: Request, status: int, headers: Headers, at_start: bool) -> None:
         """Notes the cookies that a recorded response sets.
 
         Those of the start page are any visitor's. A later one may sign the visitor in, as a link in a mail does, unless

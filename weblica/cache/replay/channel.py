@@ -53,7 +53,7 @@ class ReplayChannel(Channel):
         self._matcher = Matcher(cache, config.clock, config.passwords, in_browser=bool(config.browser))
         self._heartbeat = Heartbeat()
         self._pacer = Pacer(None if config.browser == "exact" else lambda: self.ms)
-        self._fuzzy_matcher = FuzzyMatcher(cache, config.lenient_visit) if config.lenient_visit is not None else None
+        self._fuzzy_matcher = FuzzyMatcher(cache, config.fuzzy_visit) if config.fuzzy_visit is not None else None
         self._fetcher = (
             FetchChannel(config, cache.snapshot.manifest, self._miss) if config.on_miss == "record" else None
         )
@@ -136,7 +136,7 @@ class ReplayChannel(Channel):
         except NoMatch:
             if not self._fuzzy_matcher:
                 raise
-            mapped, signature = self._matcher.map_request(request, self.config.lenient_visit)[0]
+            mapped, signature = self._matcher.map_request(request, self.config.fuzzy_visit)[0]
             if not (found := self._fuzzy_matcher.pair(mapped.request, signature, self.page.step)):
                 raise
             match, paired = found
@@ -160,7 +160,7 @@ class ReplayChannel(Channel):
         if self._fuzzy_matcher:
             self._fuzzy_matcher.served[entry.id] = entry
         if self._fetcher:
-            self._fetcher.identity.overhear(
+            self._fetcher.identity.observe(
                 response.request, entry.exchange.status, entry.exchange.headers, at_start=self.page.step == 0
             )
         if entry.role == "read" and same_site(response.request.url, self.config.start_url):

@@ -54,7 +54,7 @@ class FuzzyMatcher:
         return _recoded(pairing, lambda value: to_bytes(value).decode("latin-1"))
 
 
-def received(pairing: Pairing) -> Pairing:
+def decode_pairing(pairing: Pairing) -> Pairing:
     """Restores the values of a pairing that came from the cache process as Latin-1."""
     return _recoded(pairing, lambda value: to_text(value.encode("latin-1")))
 

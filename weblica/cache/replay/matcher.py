@@ -95,8 +95,8 @@ class Matcher:
             return
         for entry in match.candidates:
             if entry.role == "write" and not self.repeat_gap(entry) and entry.exchange.request.method != "SEND":
-                recorded_fields = self.cache.signature(entry.exchange.request).loose
-                for asked, recorded in zip(signature.loose, recorded_fields, strict=False):
+                recorded_fields = self.cache.signature(entry.exchange.request).volatile
+                for asked, recorded in zip(signature.volatile, recorded_fields, strict=False):
                     if asked.is_item_id and asked.value not in mapped.ids:
                         self.item_ids.bind(entry.exchange.visit, recorded.value, asked.value)
         self._revoked |= deleted_cookies(match.entry.exchange.headers, self.cache.asked_at(match.entry))
@@ -122,8 +122,8 @@ class Matcher:
             entry = self._choose_fitting(request, signature, candidates, ms)
         if not _is_asset(entry, signature) and entry.role != "beacon" and not self._is_current(entry):
             return Match(entry, candidates, "stale")
-        recorded_fields = self.cache.signature(entry.exchange.request).loose if signature.loose else ()
-        shifted = any(field.treat == "time" and field not in recorded_fields for field in signature.loose)
+        recorded_fields = self.cache.signature(entry.exchange.request).volatile if signature.volatile else ()
+        shifted = any(field.treat == "time" and field not in recorded_fields for field in signature.volatile)
         return Match(entry, candidates, "approximate" if shifted else None)
 
     def _same_items(self, mapped: MappedRequest, signature: Signature, entry: Entry) -> bool:
@@ -131,18 +131,20 @@ class Matcher:
         visit = entry.exchange.visit
         if mapped.visits is not None and visit not in mapped.visits:
             return False
-        if entry.exchange.request.method == "SEND" or not any(field.is_item_id for field in signature.loose):
+        if entry.exchange.request.method == "SEND" or not any(field.is_item_id for field in signature.volatile):
             return True
         taken = self.item_ids.in_visit(visit) if entry.role == "write" and "#" in self.cache.name_of(entry) else {}
         return not any(
             asked.value != recorded.value and (asked.value in mapped.ids or recorded.value in taken)
-            for asked, recorded in zip(signature.loose, self.cache.signature(entry.exchange.request).loose, strict=True)
+            for asked, recorded in zip(
+                signature.volatile, self.cache.signature(entry.exchange.request).volatile, strict=True
+            )
             if asked.is_item_id
         )
 
     def _nearest_in_time(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> list[Entry]:
         """The candidates whose timestamps agree best with the request's. All of them, if it has none."""
-        if not any(field.times or field.treat in ("time", "clock", "elapsed") for field in signature.loose):
+        if not any(field.times or field.treat in ("time", "clock", "elapsed") for field in signature.volatile):
             return candidates
         is_plain_read = request.method == "GET" and all(entry.role != "write" for entry in candidates)
         strict = self.in_browser and not is_plain_read
@@ -218,7 +220,7 @@ class Matcher:
 def _is_asset(entry: Entry, signature: Signature) -> bool:
     """Whether the response is static, and so fits any state. A script that is asked for as JSONP is data."""
     exchange = entry.exchange
-    jsonp = any(is_callback(field.name, field.value) for field in signature.loose)
+    jsonp = any(is_callback(field.name, field.value) for field in signature.volatile)
     return is_static(exchange.request, exchange.status, exchange.headers) and not jsonp
 
 

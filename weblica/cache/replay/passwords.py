@@ -41,7 +41,7 @@ class Passwords:
 
     def fitting(self, request: Request, signature: Signature, candidates: list[Entry]) -> list[Entry]:
         """Narrows the candidates, which match but for their passwords, to what the site would have sent for these."""
-        if not signature.loose and not _basic_login(request):
+        if not signature.volatile and not _basic_login(request):
             return candidates
         pairs = {entry.id: list(self._pairs(request, signature, entry)) for entry in candidates}
         if same := [entry for entry in candidates if all(pair.asked == pair.recorded for pair in pairs[entry.id])]:
@@ -80,8 +80,8 @@ class Passwords:
         if _basic_login(recorded):
             yield _PasswordPair(header(recorded.headers, "authorization"), header(request.headers, "authorization"))
         reasons = {rule.field: rule.why for rule in self.cache.snapshot.rules.covering(recorded)}
-        asked = {volatile.name: volatile.value for volatile in signature.loose}
-        for volatile in self.cache.signature(recorded).loose:
+        asked = {volatile.name: volatile.value for volatile in signature.volatile}
+        for volatile in self.cache.signature(recorded).volatile:
             why = reasons.get(volatile.name) or reasons.get(general_name(volatile.name))
             if why == PASSWORD_WHY or (why == TOKEN_WHY and volatile.value in self._typed):
                 yield _PasswordPair(volatile.value, asked.get(volatile.name, ""))

@@ -33,7 +33,7 @@ class ReplayResponse:
     @cached_property
     def differences(self) -> list[Difference]:
         """The fields in which the request differs from the recorded one."""
-        if not self.signature.loose:
+        if not self.signature.volatile:
             return self.paired
         recorded = self.matcher.cache.signature(self.match.entry.exchange.request)
         return self.paired + volatile_differences(recorded, self.signature)
@@ -50,7 +50,7 @@ class ReplayResponse:
         While `learning` rules, most of them are not mapped back in later requests. Those then get rules of their own,
         and so match in an episode that never made this request.
         """
-        if not self.paired and not any(field.treat == "random" for field in self.signature.loose):
+        if not self.paired and not any(field.treat == "random" for field in self.signature.volatile):
             return
         entry = self.match.entry
         for difference in filter(self._names_item, self.paired):  # the matcher binds those that a rule covers
@@ -95,7 +95,7 @@ class ReplayResponse:
         return Inexact(method=self.request.method, url=self.request.url, why=why, differences=shown)
 
     def _treat(self, difference: Difference) -> Treatment | None:
-        return next((field.treat for field in self.signature.loose if field.name == difference["field"]), None)
+        return next((field.treat for field in self.signature.volatile if field.name == difference["field"]), None)
 
     def with_entry(self, entry: Entry) -> Self:
         return replace(self, match=replace(self.match, entry=entry))

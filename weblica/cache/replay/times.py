@@ -36,7 +36,7 @@ def time_gap(asked: Signature, episode: Period, recorded: Signature, visit: Peri
 
     With `strict`, the episode's clock is known to be the page's, and a stamp must keep close to it.
     """
-    fields = list(zip(asked.loose, recorded.loose, strict=True))
+    fields = list(zip(asked.volatile, recorded.volatile, strict=True))
     if not all(
         _can_have_passed(field, episode, recorded_field, visit)
         for field, recorded_field in fields

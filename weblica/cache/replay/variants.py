@@ -118,7 +118,7 @@ def differences(recorded: Iterable[tuple[str, str]], asked: Iterable[tuple[str, 
 
 def random_fields(recorded: Signature, asked: Signature) -> list[Difference]:
     """For two requests with one key: the fields that a `random` rule covers, even where the values are equal."""
-    pairs = zip(recorded.loose, asked.loose, strict=False)
+    pairs = zip(recorded.volatile, asked.volatile, strict=False)
     return [
         Difference(field=new.name, recorded=old.value, asked=new.value)
         for old, new in pairs
@@ -127,7 +127,7 @@ def random_fields(recorded: Signature, asked: Signature) -> list[Difference]:
 
 
 def volatile_differences(recorded: Signature, asked: Signature) -> list[Difference]:
-    return differences((field[:2] for field in recorded.loose), (field[:2] for field in asked.loose))
+    return differences((field[:2] for field in recorded.volatile), (field[:2] for field in asked.volatile))
 
 
 def for_report(found: list[Difference]) -> list[Difference]:

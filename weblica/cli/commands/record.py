@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,10 +13,6 @@ from weblica.cli.options.agent import AgentFlags, agent_options
 from weblica.cli.options.episodes import allow_private, storage_state
 from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.output import count, progress, report, reports, run
-
-if TYPE_CHECKING:
-    from weblica.recorder.batch import Batch
-    from weblica.recorder.record import Recorded
 
 _FOR_ONE_SITE = ("url", "flows", "headed", "listen", "into", "misses", "allow_writes")
 _NOT_FOR_TASKS = ("url", "urls", "flows", "headed", "listen", "explore", "into", "misses", "deadline")
@@ -165,14 +161,14 @@ def recover(folder: str, output: str | None, keep_secrets: bool, force: bool) ->
     report(result, _recorded_lines(result))
 
 
-def _recorded_lines(result: "Recorded") -> Iterator[str]:
+def _recorded_lines(result: "RecordResult") -> Iterator[str]:
     explored = f", {count(result.explored, 'page')} explored" if result.explored else ""
     yield f"Saved {result.path}: {count(result.responses, 'response')}, {count(result.rules, 'rule')}{explored}."
     yield from (f"Warning: {warning}" for warning in result.warnings)
     yield from check_lines(result.check) if result.check else [f"It is unchecked. Run `weblica check {result.path}`."]
 
 
-def _batch_lines(batch: "Batch") -> Iterator[str]:
+def _batch_lines(batch: "BatchResult") -> Iterator[str]:
     yield from (f"Note: {warning}" for warning in batch.warnings)
     for site in batch.sites:
         if site.outcome != "recorded":

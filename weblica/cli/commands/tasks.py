@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from weblica.rollout.task_jobs.job import TaskJobResult
     from weblica.synth.skill_mining import NamedSkills
     from weblica.tasksets.importer import ImportedTasks
-    from weblica.tasksets.rubrics import Written
-    from weblica.tasksets.stats import Stats
 
 _MOST_SHOWN = 10
 
@@ -153,7 +151,7 @@ def _import_lines(done: "ImportedTasks") -> Iterator[str]:
     yield f"Saved {done.path}: {count(done.written, 'task')}, {done.checked:,} with checks, {done.judged:,} for the judge."
 
 
-def _stats_lines(stats: "Stats") -> Iterator[str]:
+def _stats_lines(stats: "TaskSetStats") -> Iterator[str]:
     yield (
         f"{count(stats.tasks, 'task')} on {count(stats.sites, 'site')}: {stats.on_snapshots:,} on snapshots, "
         f"{stats.with_solution:,} with a solution, {stats.children:,} made by decomposing."
@@ -166,7 +164,7 @@ def _stats_lines(stats: "Stats") -> Iterator[str]:
             yield from rest_line(counts, _MOST_SHOWN, " " * 17)
 
 
-def _report_written(done: "Written", thing: str, why_none: str) -> None:
+def _report_written(done: "RubricJobResult", thing: str, why_none: str) -> None:
     lines = [f"Failed on {name}: {why}" for name, why in islice(done.failures.items(), _MOST_SHOWN)]
     if done.too_large:
         lines.append(f"Left {count(done.too_large, 'task')} whole, which would have too many children.")

@@ -46,12 +46,12 @@ def env_tasks(id: str, limit: int | None, seed: int) -> list[Task]:
         return [task(drawn, env.reset(seed=drawn)[0], seed=drawn) for drawn in seeds]
 
 
-def env_of(ref: EnvRef) -> TextEnv:
+def make_task_env(ref: EnvRef) -> TextEnv:
     """The environment of a task. `reset(seed=ref.seed)` gives the task's problem."""
-    return find_entry(ref.id).make(**checked_ref(ref))
+    return find_entry(ref.id).make(**task_env_options(ref))
 
 
-def checked_ref(ref: EnvRef) -> dict[str, Any]:
+def task_env_options(ref: EnvRef) -> dict[str, Any]:
     """The options with which to make a task's environment.
 
     A task may come from a stranger, so it picks among registered ids, sets only sizes, and brings its problem along.
@@ -67,10 +67,10 @@ def checked_ref(ref: EnvRef) -> dict[str, Any]:
     return dict(ref.options)
 
 
-def solution_of(ref: EnvRef) -> list[str]:
+def scripted_replies(ref: EnvRef) -> list[str]:
     """The replies of the environment's scripted solver."""
     replies: list[str] = []
-    with env_of(ref) as env:
+    with make_task_env(ref) as env:
         env.reset(seed=ref.seed)
         for _ in range(env.max_turns):
             replies.append(env.solve())

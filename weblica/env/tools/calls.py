@@ -55,7 +55,7 @@ class Tool(ABC):
         """Ends an episode. Another may begin."""
 
 
-def offered(manual: str) -> tuple[str, ...]:
+def offered_tags(manual: str) -> tuple[str, ...]:
     """The tags of the tools that a manual describes."""
     return tuple(re.findall(r"^<(\w+)>", manual, re.MULTILINE))
 

@@ -83,7 +83,7 @@ class Toolbox:
                 stack.callback(tool.close)
 
 
-def toolbox_from(options: ToolOptions) -> Toolbox | None:
+def make_toolbox(options: ToolOptions) -> Toolbox | None:
     """The toolbox that `make`'s options ask for, or None if they name no tool."""
     given: dict[str, Any] = {name: value for name, value in options.items() if name in ToolOptions.__annotations__}
     if not given.get("tools") and (idle := sorted(given.keys() - {"tools"})):
@@ -91,9 +91,9 @@ def toolbox_from(options: ToolOptions) -> Toolbox | None:
     return Toolbox(**given) if given.get("tools") else None
 
 
-def try_tools(options: ToolOptions) -> None:
+def check_tools(options: ToolOptions) -> None:
     """Starts each tool once, so that one that cannot work stops a job before it begins."""
-    if toolbox := toolbox_from(options):
+    if toolbox := make_toolbox(options):
         with closing(toolbox):
             toolbox.begin()
 

@@ -12,7 +12,7 @@ from weblica.core.observation import Observation
 from weblica.core.step_info import StepInfo, Transition
 from weblica.env.session import StepResult
 from weblica.env.text.base import TextEnv, TextTransition, Wrapper
-from weblica.env.tools.toolbox import Toolbox, ToolOptions, toolbox_from
+from weblica.env.tools.toolbox import Toolbox, ToolOptions, make_toolbox
 from weblica.env.web.env import AsyncWebEnv
 
 
@@ -44,7 +44,7 @@ class ToolEnv(Wrapper):
 
 
 def with_tools(env: TextEnv, options: ToolOptions) -> TextEnv:
-    return ToolEnv(env, toolbox) if (toolbox := toolbox_from(options)) else env
+    return ToolEnv(env, toolbox) if (toolbox := make_toolbox(options)) else env
 
 
 class ToolWebEnv(AsyncWebEnv):

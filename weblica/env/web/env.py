@@ -71,7 +71,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
     @property
     def digest(self) -> str | None:
         """The snapshot's digest, or None on a live site."""
-        return self._config.line.digest or None
+        return self._config.channel.digest or None
 
     @property
     def screen_size(self) -> tuple[int, int]:
@@ -98,16 +98,18 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
             self._miss_tracker = MissTracker(session, self._miss_log) if self._miss_log else None
             if self._config.mode == "auto" and session.why_not_exact:
                 warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
-            start = urljoin(self._config.line.start_url, self.task.url) if self.task else self._config.line.start_url
+            start = (
+                urljoin(self._config.channel.start_url, self.task.url) if self.task else self._config.channel.start_url
+            )
             result = await self._do(session, Goto(url=start), 0)
             url = result.observation.url
             if result.error:
                 raise EnvError(result.error)
             if self.task and is_missed_page(url, result.report.misses):
                 raise EnvError(f"The snapshot lacks the start page {url}. Mend the task's url.")
-            if self._config.line.guards and (why := await why_blocked(session, result.observation)):
+            if self._config.channel.guards and (why := await why_blocked(session, result.observation)):
                 raise BlockedAtStart(f"{url} is blocked: {why}.")
-            if self._config.line.guards and session.page.response and session.page.response.status >= 500:
+            if self._config.channel.guards and session.page.response and session.page.response.status >= 500:
                 raise EnvError(f"{url} answers {session.page.response.status}. Try again when the site is up.")
             self._last = result.observation
             self._ended = False
@@ -152,7 +154,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
 
     async def fork(self) -> "AsyncWebEnv":
         """An independent environment in the same state, reached by playing this episode's actions again."""
-        if not self._config.line.snapshot:
+        if not self._config.channel.snapshot:
             raise WeblicaError("A live site cannot be forked, since its writes would be made twice. Record it first.")
         async with self._lock:
             if not self._session or not self._last:
@@ -195,7 +197,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
 
     async def _do(self, session: Session, action: Action, step: int) -> StepResult:
         if rate := self._config.rate:
-            await PACE.wait_turn(host_for(action, self._config.line.start_url, self._last), rate)
+            await PACE.wait_turn(host_for(action, self._config.channel.start_url, self._last), rate)
         result = await (self._password_tracker or session).do(action, step)
         if self._miss_tracker and self._password_tracker:
             self._miss_tracker.note(action, result.observation.url, self._password_tracker.latest.entries)
@@ -220,7 +222,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
             try:
                 return await Session.open(self._episode_config())
             except InputError:
-                channel = self._config.line
+                channel = self._config.channel
                 if not channel.snapshot:
                     raise
                 if self.task:
@@ -241,8 +243,8 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         if config.seed is None:  # a live site
             return config.with_channel(clock=int(time.time()))
         config = replace(config, seed=episode_seed(config.seed, self._seed))
-        if config.line.snapshot and config.line.on_miss == "record":
-            self._record_on_miss = self._record_on_miss or RecordOnMiss(config.line.snapshot)
+        if config.channel.snapshot and config.channel.on_miss == "record":
+            self._record_on_miss = self._record_on_miss or RecordOnMiss(config.channel.snapshot)
             return self._record_on_miss.next_episode(config)
         return config
 
@@ -295,13 +297,13 @@ def take_typing(env: AsyncWebEnv) -> Typing:
 
 def signs_in(env: AsyncWebEnv, password: str) -> bool:
     """Whether replay takes this for the site's password. A snapshot's own stand-ins do not count."""
-    accepted = env._config.line.passwords
+    accepted = env._config.channel.passwords
     return bool(password) and (accepted is None or password in accepted)
 
 
 def accept_passwords(env: AsyncWebEnv, passwords: Iterable[str] | None) -> None:
     """From the next reset on, these passwords sign in too. With None, any password does."""
-    known = env._config.line.passwords
+    known = env._config.channel.passwords
     accepted = None if passwords is None or known is None else (*known, *passwords)
     env._config = env._config.with_channel(passwords=accepted)
 

@@ -122,7 +122,9 @@ class MissTracker:
         if not misses:
             return
         given = Given(
-            headers=self._session.config.line.headers, addresses=tuple(self._logins), passwords=tuple(self._passwords)
+            headers=self._session.config.channel.headers,
+            addresses=tuple(self._logins),
+            passwords=tuple(self._passwords),
         )
         mask = Mask(given)
         typed = Rewriter({password: MASK for password in self._passwords if len(password) >= _SHORTEST_SOUGHT})

@@ -19,7 +19,7 @@ class BrowserPageState:
 
     def __init__(self, session: Session, seen: Observation) -> None:
         self._session = session
-        self.start_url = session.config.line.start_url
+        self.start_url = session.config.channel.start_url
         self.requests: Sequence[SentRequest] = session.fidelity.watched
         self._show(seen)
 

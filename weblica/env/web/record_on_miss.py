@@ -25,7 +25,7 @@ from weblica.snapshots.format.spool import Spool, Tail
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import in_library
-from weblica.snapshots.library.revise import Revision, as_it_is_now, write_child
+from weblica.snapshots.library.revise import Revision, open_latest, write_child
 from weblica.snapshots.redaction import redacted
 from weblica.snapshots.redaction.given import Given, read_given, save_given
 
@@ -39,7 +39,7 @@ class _Target(BaseModel):
     digest: str
 
 
-class Fetched(AbstractContextManager["Fetched"]):
+class FetchedSpool(AbstractContextManager["FetchedSpool"]):
     """A spool of fetched reads. It is locked until it is closed, so that no other process adds or removes it."""
 
     def __init__(self, spool: Spool, lock: IO[bytes], target: _Target) -> None:
@@ -98,21 +98,21 @@ class RecordOnMiss:
 
     def __init__(self, path: Path) -> None:
         with Snapshot(path.resolve()) as snapshot:
-            self._fetched = Fetched.begin(snapshot)
+            self._fetched = FetchedSpool.begin(snapshot)
         self._tail = Tail(self._fetched.spool)
         self._episodes = 0
 
     def next_episode(self, config: SessionConfig) -> SessionConfig:
         """Has an episode store what it fetches in the spool, as a new visit."""
         if not self._episodes:
-            save_given(self._fetched.spool, Given(headers=config.line.headers))
-        self._tail.news()
+            save_given(self._fetched.spool, Given(headers=config.channel.headers))
+        self._tail.read_new()
         self._episodes += 1
         return config.with_channel(spool=self._fetched.spool.folder, visit=self._episodes)
 
     def fetched(self) -> list[dict[str, object]]:
         """What has been fetched since the last call. The status is 0 if the site gave no response."""
-        news = sorted(self._tail.news(), key=lambda exchange: exchange.request.url)
+        news = sorted(self._tail.read_new(), key=lambda exchange: exchange.request.url)
         return [{"method": e.request.method, "url": e.request.url, "status": e.status} for e in news]
 
     def merge(self) -> None:
@@ -139,7 +139,7 @@ class RecordOnMiss:
 def add_fetched(path: Path, spools: Sequence[Spool]) -> Path:
     """Adds the spools to the snapshot's latest version and removes them. Returns the path of the result."""
     if any(_is_whole(exchange) for spool in spools for exchange in spool.exchanges()):
-        with as_it_is_now(path) as snapshot, ExitStack() as stack:
+        with open_latest(path) as snapshot, ExitStack() as stack:
             if not all(_is_same_recording(snapshot.manifest, spool.manifest) for spool in spools):
                 raise WeblicaError(f"{path} is now another recording, so the result needs a name of its own, with -o.")
             grown = _grown(snapshot, spools, stack)
@@ -154,7 +154,7 @@ def _abandoned(path: Path, manifest: Manifest, stack: ExitStack) -> Iterator[Spo
     name = "*" if in_library(path) else glob.escape(path.name)  # there, each ancestor has a file of its own
     for folder in sorted(path.parent.glob(f"{name}.*.partial")):
         with suppress(InputError, OSError):  # it is in use, or just gone
-            if folder.stat().st_uid == os.geteuid() and (left := Fetched.left_in(folder)):
+            if folder.stat().st_uid == os.geteuid() and (left := FetchedSpool.left_in(folder)):
                 stack.enter_context(left)
                 if _is_same_recording(left.spool.manifest, manifest):
                     yield left.spool

@@ -24,7 +24,7 @@ from weblica.snapshots.redaction import Mask
 from weblica.snapshots.redaction.rewrite import Rewriter
 from weblica.snapshots.redaction.secrecy import is_word
 from weblica.snapshots.redaction.standins import is_password_stand_in
-from weblica.tasks.passwords import stated_in
+from weblica.tasks.passwords import stated_passwords
 
 _LARGEST_SCRIPT = 8 << 20
 _SHORTEST_RESTORED = 4
@@ -33,7 +33,7 @@ _SHORTEST_RESTORED = 4
 
 def known_passwords(task: Task) -> list[str]:
     """The passwords that can be read from a task before it is played. Its snapshot's stand-ins are left out."""
-    found = [password_in(task.url or ""), *stated_in(task.instruction)]
+    found = [password_in(task.url or ""), *stated_passwords(task.instruction)]
     for action in task.solution or ():
         found += [entry.text for entry in aimed_entries(action)]
         if isinstance(action, Fill | Type) and task.snapshot and action.selector in _password_selectors(task.snapshot):

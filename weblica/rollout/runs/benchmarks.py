@@ -10,7 +10,7 @@ from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath
 from weblica.core.task import SnapshotRef, Task
 from weblica.env.registry import is_env_id
-from weblica.env.text.tasks import checked_ref, env_tasks
+from weblica.env.text.tasks import env_tasks, task_env_options
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_referred
 from weblica.tasks.files import FILE_NAME, load_tasks
@@ -46,7 +46,7 @@ def load_benchmarks(given: StrPath | Iterable[StrPath] | Iterable[Task], limit: 
     def ready(task: Task) -> Task:
         require_sites(task)
         if task.env:
-            checked_ref(task.env)
+            task_env_options(task.env)
         return task.model_copy(update={"snapshot": task.snapshot and pin(task.snapshot)})
 
     return {name: [ready(task) for task in _sample(tasks, limit, seed)] for name, tasks in benchmarks.items()}

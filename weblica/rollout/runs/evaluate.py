@@ -25,7 +25,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.core.task import STEP_CAPS, Task
 from weblica.env.make import Options, for_snapshots, options_for_tasks
 from weblica.env.runtime import Runtime
-from weblica.env.tools.toolbox import tool_names, try_tools
+from weblica.env.tools.toolbox import check_tools, tool_names
 from weblica.judge import Judge
 from weblica.llm import ModelUnusable
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
@@ -134,7 +134,7 @@ async def evaluate_with(
     caps = _step_caps(max_steps)
     options = options_for_tasks(options)
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
-    await asyncio.to_thread(try_tools, options)
+    await asyncio.to_thread(check_tools, options)
     by_key = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
     for task in by_key.values():
         policy_for(agent, task)  # raises now if the policy cannot play it
@@ -255,11 +255,11 @@ class _Evaluation:
         unscored = self.counts["env_error"] + self.counts["unjudged"]
         self.progress(f"{len(self.outcomes)} of {self.planned} episodes: {scored}{without_verdict(unscored)}")
         if episode.ending == "crash":
-            self.breaker.add(played.task.site, episode.verdict.reason)
+            self.breaker.add_error(played.task.site, episode.verdict.reason)
         elif episode.ending == "no_reply" or (episode.verdict.outcome == "unjudged" and self.judge):
-            self.breaker.add(episode.key, episode.verdict.reason)
+            self.breaker.add_error(episode.key, episode.verdict.reason)
         else:
-            self.breaker.end()
+            self.breaker.reset()
 
     def _count(self, episode: Episode) -> None:
         if before := self.outcomes.get(episode.key):

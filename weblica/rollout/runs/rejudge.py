@@ -169,9 +169,9 @@ async def _verdicts(
         found[episode.key] = verdict = journal.get(episode) or await ask_judge(episode)
         if verdict.outcome == "unjudged":
             unjudged += 1
-            breaker.add(episode.key, verdict.reason)
+            breaker.add_error(episode.key, verdict.reason)
         else:
-            breaker.end()
+            breaker.reset()
         progress(f"{len(found)} of {len(episodes)} episodes{without_verdict(unjudged)}")
 
     progress(f"{judge.name} judges {run.path}. If it is stopped, the same command goes on.")
@@ -211,7 +211,7 @@ def _revised(episodes: list[Episode], verdicts: list[Verdict]) -> tuple[list[Epi
 def _unlist_hosts(run: Run, before: list[Episode], after: list[Episode], every: list[Episode]) -> list[str]:
     """Takes a host off the blocklist if the judge has taken back all its blocks in this run. Returns a note on that."""
     cleared = [old for old, new in zip(before, after, strict=True) if _found_no_block(new)]
-    lifted = Blocklist().lift(blocking_origins(run, cleared), but=blocking_origins(run, every))
+    lifted = Blocklist().remove(blocking_origins(run, cleared), but=blocking_origins(run, every))
     return [f"Taken off the blocklist, as the judge finds no block now: {', '.join(lifted)}."] if lifted else []
 
 

@@ -159,7 +159,7 @@ def format_errors(episodes: Sequence[Episode]) -> list[str]:
 
 def blocklisted_hosts(run: Run, episodes: Sequence[Episode]) -> list[str]:
     blocklist = Blocklist()
-    listed = [origin for origin in blocking_origins(run, episodes) if blocklist.rests(origin)]
+    listed = [origin for origin in blocking_origins(run, episodes) if blocklist.is_listed(origin)]
     notes = [blocklist.explain(origin) for origin in listed[:_HOSTS_NAMED]]
     if len(listed) > _HOSTS_NAMED:
         notes.append(f"The same holds for {len(listed) - _HOSTS_NAMED:,} more.")

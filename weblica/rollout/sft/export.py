@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from weblica.agent.policy import Past, View
-from weblica.agent.prompt import CHAT_DIALECTS, Prompting, Said
+from weblica.agent.prompt import CHAT_DIALECTS, ChatMessage, Prompting
 from weblica.core.episode import Episode, screen_hash
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.io.files import StrPath, fresh_path
@@ -30,7 +30,7 @@ from weblica.tasks.files import new_file
 _SETTINGS: tuple[str, ...] = ("dialect", "text", "window", "memory")
 _ALL_WITHHELD = "each of their screens showed a secret"
 Row = dict[str, Any]
-Form = Callable[[Sequence[Said], bool], Row]
+Form = Callable[[Sequence[ChatMessage], bool], Row]
 
 
 @dataclass
@@ -169,7 +169,7 @@ class _Export:
 
     def _row(self, episode: Episode, steps: Sequence[Past], step: int) -> Row:
         view = View(self.run.task_of(episode).instruction, steps[step].observation, steps[:step], NO_LIMIT, 0)
-        said = [*self.prompting.conversation(view), Said("assistant", (steps[step].decision.reply,))]
+        said = [*self.prompting.conversation(view), ChatMessage("assistant", (steps[step].decision.reply,))]
         images = [self._stored(part) for _, parts in said for part in parts if isinstance(part, bytes)]
         row = self.form(said, bool(images)) | ({"images": images} if images else {})
         return row | key_fields(episode) | {"step": step}
@@ -182,7 +182,7 @@ class _Export:
         return f"{self.images.name}/{path.name}"
 
 
-def llama_factory(said: Sequence[Said], pictures: bool) -> Row:
+def llama_factory(said: Sequence[ChatMessage], pictures: bool) -> Row:
     """A row for LLaMA-Factory. Each image is an <image> tag; the loader counts those, so the text's own are escaped."""
 
     def text(part: str | bytes) -> str:
@@ -191,7 +191,7 @@ def llama_factory(said: Sequence[Said], pictures: bool) -> Row:
     return {"messages": [{"role": role, "content": "".join(map(text, parts))} for role, parts in said]}
 
 
-def trl(said: Sequence[Said], pictures: bool) -> Row:
+def trl(said: Sequence[ChatMessage], pictures: bool) -> Row:
     """A row for TRL, which trains on the completion. A column has one type, so with images every content is a list."""
 
     def content(parts: Sequence[str | bytes]) -> object:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from weblica.agent.demonstrations import Demonstration, written
+from weblica.agent.demonstrations import Demonstration, reply_for
 from weblica.agent.policy import Decision, Past, View
 from weblica.agent.prompt import Prompting
 from weblica.core.actions import Action, Say
@@ -78,7 +78,7 @@ def _redacted(steps: Sequence[Past], restored: RestoredEpisode, prompting: Promp
     hidden = []
     for past, action in zip(steps, actions, strict=True):
         seen = restored.hide_in(past.observation)
-        reply = past.decision.reply if (action,) == past.decision.actions else written(prompting, action, seen)
+        reply = past.decision.reply if (action,) == past.decision.actions else reply_for(prompting, action, seen)
         hidden.append(Past(seen, Decision((action,), restored.hide(reply)), None))
     return hidden
 
@@ -90,4 +90,4 @@ def _decision(turn: Turn, before: Observation, anew: Prompting | None) -> Decisi
         return Decision(turn.actions, turn.reply)
     if len(turn.actions) > 1:
         raise ActionError("a step on a live site has several actions, and a reply holds one")
-    return Decision(turn.actions, written(anew, turn.actions[0], before) if turn.actions else "")
+    return Decision(turn.actions, reply_for(anew, turn.actions[0], before) if turn.actions else "")

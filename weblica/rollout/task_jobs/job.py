@@ -116,15 +116,15 @@ class TaskJob:
 
         async def do(item: WorkItem) -> None:
             if item.name in done:  # a success too, or on resuming the earlier failures would all come in a row
-                return breaker.end()
+                return breaker.reset()
             done[item.name] = entry = await self._do(item)
             tally.update(_tally(entry))
             counts = ", ".join(f"{number} {word}" for word, number in tally.items() if number)
             self._progress(f"{len(done)} of {len(items)} {what}: {counts or 'nothing yet'}")
             if entry.drops and entry.drops[-1].reason == NO_REPLY:
-                breaker.add(item.name, entry.drops[-1].detail)
+                breaker.add_error(item.name, entry.drops[-1].detail)
             else:
-                breaker.end()
+                breaker.reset()
 
         if not self._stopped:
             try:

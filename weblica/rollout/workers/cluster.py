@@ -18,7 +18,7 @@ from ray.exceptions import RayActorError, RayError
 from weblica.core.errors import EnvError, InputError
 from weblica.core.io.files import read_bytes, read_json, user_folder, write_whole
 from weblica.core.task import SnapshotRef, Task
-from weblica.env.make import Options, task_plan
+from weblica.env.make import Options, task_config
 from weblica.rollout.workers.worker import ENDING_S, Worker, WorkerLink, WorkerLost
 from weblica.snapshots.library import library
 
@@ -101,7 +101,7 @@ class Actor(WorkerLink):
             raise InputError(
                 "miss_log and on_miss='record' would write on the nodes. Leave them out, or leave out Ray."
             )
-        channel = task_plan(task, options).line
+        channel = task_config(task, options).channel
         options = options.copy()
         if channel.snapshot:
             await self._send(channel.snapshot, channel.digest)

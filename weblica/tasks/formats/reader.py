@@ -24,7 +24,7 @@ _LARGEST_ANSWERS = 16 << 20
 _PROGRESS_ROWS = 20_000
 
 
-class Reader:
+class TaskSetReader:
     """Reads the files of one import, and collects its warnings and the rows that gave no task."""
 
     def __init__(
