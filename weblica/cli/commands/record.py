@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,10 @@ from weblica.cli.options.agent import AgentFlags, agent_options
 from weblica.cli.options.episodes import allow_private, storage_state
 from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.output import count, progress, report, reports, run
+
+if TYPE_CHECKING:
+    from weblica.recorder.batch import BatchResult
+    from weblica.recorder.record import RecordResult
 
 _FOR_ONE_SITE = ("url", "flows", "headed", "listen", "into", "misses", "allow_writes")
 _NOT_FOR_TASKS = ("url", "urls", "flows", "headed", "listen", "explore", "into", "misses", "deadline")

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from weblica.rollout.task_jobs.job import TaskJobResult
     from weblica.synth.skill_mining import NamedSkills
     from weblica.tasksets.importer import ImportedTasks
+    from weblica.tasksets.rubrics import RubricJobResult
+    from weblica.tasksets.stats import TaskSetStats
 
 _MOST_SHOWN = 10
 
