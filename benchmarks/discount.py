@@ -17,7 +17,7 @@ import torch
 
 from weblica.core.io.files import write_whole
 from weblica.env.registry import make_text
-from weblica.env.text.replies import boxed
+from weblica.env.text.answers import boxed
 from weblica.report.charts import Chart, Series, draw_charts
 from weblica.train.algorithms import advantages
 from weblica.train.algorithms.losses import clipped_loss

@@ -31,7 +31,7 @@ from support.usage import Meter, parts
 import weblica
 from weblica.browser.process.find import find_browser
 from weblica.core.flow import shows
-from weblica.recorder.screens import MOST_CHANGED, changed_share
+from weblica.recorder.check import MOST_CHANGED, changed_share
 from weblica.snapshots.format.reader import Snapshot
 
 T = TypeVar("T")

@@ -1,10 +1,13 @@
-"""Replays a snapshot's flows offline, and says how well that goes."""
+"""`weblica check`: replays a snapshot's flows offline, and compares the screens with the recorded ones."""
 
 import hashlib
+import io
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
+
+from PIL import Image, ImageChops
 
 from weblica.core.errors import EnvError, InputError
 from weblica.core.flow import Flow, load_flow
@@ -13,21 +16,63 @@ from weblica.core.observation import Mark
 from weblica.core.profile import Fingerprint
 from weblica.core.progress import Progress, quiet
 from weblica.core.traffic import Miss
+from weblica.env.blocking import blocking
 from weblica.env.runtime import Runtime
 from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.recorder.coverage import Coverage, PageCoverage
 from weblica.recorder.drivers.flow import StepFailed, play
 from weblica.recorder.rules.trials import visit_config
-from weblica.recorder.screens import MOST_CHANGED, changed_share
 from weblica.snapshots.format.manifest import Manifest, screen_name
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
+
+_TILE = 16
+_FAINT = 24
+"""A change of a colour by less than this, out of 255, is not counted."""
+_FEW_TILES = 8
+"""Room for a caret, a spinner, or the dots of a password's stand-in."""
+_WIDER_TILES = 3
+"""How many tiles wider, to either side, another random value may be drawn."""
+MOST_CHANGED = 0.1
+"""The largest `changed_share` at which a screen still counts as the recorded one."""
 
 FlowSource = Flow | Mapping[str, Any] | StrPath
 Watcher = Callable[[int, Session, StepResult], Awaitable[None]]
 """Is shown each screen of a flow's first run, with the flow's place in `Check.flows`."""
 
 _MOST_REDRAWS = 4
+
+
+def changed_share(recorded: bytes, replayed: bytes, redrawn: Iterable[bytes] = ()) -> float:
+    """The share of 16-pixel tiles that differ. Tiles that are blank in both screens do not count.
+
+    `redrawn` are replays of the screen with other random values. The tiles that differ among them are left out.
+    """
+    if recorded == replayed:
+        return 0
+    first, second = _picture(recorded), _picture(replayed)
+    if first.size != second.size:
+        return 1
+    random_tiles = {tile for other in redrawn for tile in _differing_tiles(second, _picture(other))}
+    ignored = {tile + offset for tile in random_tiles for offset in range(-_WIDER_TILES, _WIDER_TILES + 1)}
+    changed = _differing_tiles(first, second) - ignored
+    drawn = (changed | _drawn_tiles(first) | _drawn_tiles(second)) - ignored
+    return len(changed) / len(drawn) if len(changed) > _FEW_TILES else 0
+
+
+def _picture(png: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(png)).convert("RGB")
+
+
+def _drawn_tiles(picture: Image.Image) -> set[int]:
+    """The tiles that are not blank: they change when the picture is shifted by a pixel."""
+    return _differing_tiles(picture, ImageChops.offset(picture, 1, 1))
+
+
+def _differing_tiles(one: Image.Image, other: Image.Image) -> set[int]:
+    largest_change = reduce(ImageChops.lighter, ImageChops.difference(one, other).split())
+    strong = largest_change.point(lambda level: 255 if level >= _FAINT else 0)
+    return {tile for tile, level in enumerate(strong.reduce(_TILE).tobytes()) if level}
 
 
 @dataclass
@@ -221,3 +266,6 @@ def _verdict(
     broken = any(checked.error for checked in checks) or any(miss["same_site"] for miss in misses)
     ok = not broken and (identical or not last.exact) and not (unlike and comparable)
     return Check(ok, identical, len(misses), runs, last.exact, checks, notes, coverage.share, coverage.pages)
+
+
+check = blocking(check_async)

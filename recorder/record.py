@@ -21,6 +21,7 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import origin_of, same_site, web_url
+from weblica.env.blocking import blocking
 from weblica.env.make import LiveOptions, checked_options, live_config
 from weblica.env.runtime import Runtime
 from weblica.env.session import SessionConfig
@@ -377,3 +378,6 @@ def _warn_still_missing(extended: Snapshot, first_visit: int, misses: list[Logge
     left = {f"{miss.method} {miss.url}" for miss in misses if is_no_gain(miss)}
     remedy = "Give a flow that makes only the writes that the agent had made, such as signing in."
     return [f"{len(left)} of the logged requests will miss again, such as {min(left)}. {remedy}"] if left else []
+
+
+record = blocking(record_async)

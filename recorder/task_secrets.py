@@ -11,7 +11,7 @@ from weblica.core.actions import Goto
 from weblica.core.errors import InputError
 from weblica.core.task import SnapshotRef, Task
 from weblica.core.urls import password_in
-from weblica.http.secret_fields import PASSWORD_WHY
+from weblica.http.rules import PASSWORD_WHY
 from weblica.rollout.redaction.snapshot_passwords import known_passwords
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_referred

@@ -12,6 +12,7 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import SnapshotRef
+from weblica.env.blocking import blocking
 from weblica.env.runtime import Runtime, cores
 from weblica.llm import CallFailed, Model, ModelUnusable, Usage
 from weblica.snapshots.format.reader import Snapshot
@@ -207,3 +208,6 @@ def _choose_writer(asked: WriterName | None, model: Model | None, skills: tuple[
     if writer != "code" and foreign:
         raise InputError(f"The kit has no widget for the skill {foreign[0]}. Give a model, and let it write the code.")
     return writer
+
+
+synthesize = blocking(synthesize_async)

@@ -30,18 +30,18 @@ if TYPE_CHECKING:
     from weblica.env.web.env import AsyncWebEnv as AsyncWebEnv
     from weblica.judge import Judge as Judge
     from weblica.llm import Model as Model
-    from weblica.recorder.blocking import check as check
-    from weblica.recorder.blocking import record as record
-    from weblica.rollout.blocking import evaluate as evaluate
+    from weblica.recorder.check import check as check
+    from weblica.recorder.record import record as record
     from weblica.rollout.collector import Collector as Collector
     from weblica.rollout.episode import Job as Job
+    from weblica.rollout.runs.evaluate import evaluate as evaluate
     from weblica.rollout.runs.store import Run as Run
     from weblica.snapshots.compare.diff import diff as diff
     from weblica.snapshots.compare.merge import merge as merge
     from weblica.snapshots.exporter import export as export
     from weblica.snapshots.importer import import_archives as import_archives
     from weblica.snapshots.verify import verify as verify
-    from weblica.synth.blocking import synthesize as synthesize
+    from weblica.synth.run import synthesize as synthesize
     from weblica.tasks.files import load_tasks as load_tasks
     from weblica.tasks.files import save_tasks as save_tasks
     from weblica.workflows.share import pull as pull
@@ -70,9 +70,9 @@ _HOMES = {
     "View": "agent.policy",
     "WebEnv": "env.blocking",
     "WeblicaError": "core.errors",
-    "check": "recorder.blocking",
+    "check": "recorder.check",
     "diff": "snapshots.compare.diff",
-    "evaluate": "rollout.blocking",
+    "evaluate": "rollout.runs.evaluate",
     "export": "snapshots.exporter",
     "import_archives": "snapshots.importer",
     "load_policy": "workflows.train",
@@ -84,10 +84,10 @@ _HOMES = {
     "merge": "snapshots.compare.merge",
     "pull": "workflows.share",
     "push": "workflows.share",
-    "record": "recorder.blocking",
+    "record": "recorder.record",
     "register": "env.registry",
     "save_tasks": "tasks.files",
-    "synthesize": "synth.blocking",
+    "synthesize": "synth.run",
     "train_policy": "workflows.train",
     "verify": "snapshots.verify",
 }

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from weblica.core.errors import WeblicaError
-from weblica.http.secret_fields import password_hashes
+from weblica.http.rules import password_hashes
 from weblica.http.spellings import to_bytes
 from weblica.snapshots.redaction.given import Given, add_environment
 from weblica.snapshots.redaction.rewrite import Rewriter

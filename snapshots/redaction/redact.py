@@ -15,8 +15,7 @@ from weblica.core.exchange import Body, Exchange, Headers, Request, header, with
 from weblica.core.io.scratch import scratch_folder
 from weblica.core.profile import StorageState
 from weblica.http.fields import request_fields
-from weblica.http.rules import Rule, Rules, Treatment, endpoint
-from weblica.http.secret_fields import PASSWORD_WHY, TOKEN_WHY
+from weblica.http.rules import PASSWORD_WHY, TOKEN_WHY, Rule, Rules, Treatment, endpoint
 from weblica.http.spellings import to_bytes, to_text
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.manifest import Manifest, Visit, screen_name

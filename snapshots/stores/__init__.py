@@ -1,6 +1,5 @@
 """Where teams keep snapshots for each other: a folder, a web server or a bucket."""
 
-from weblica.snapshots.stores.card import Card
-from weblica.snapshots.stores.store import Store, list_store
+from weblica.snapshots.stores.store import Card, Store, list_store
 
 __all__ = ["Card", "Store", "list_store"]

@@ -14,7 +14,7 @@ from tests.support.command import invoke, refusal
 from tests.support.made import digest_of, made
 from tests.support.origin import page
 from tests.support.steps import click, goto, take
-from weblica.cache.record.identity import Claim, Identity
+from weblica.cache.record.on_miss import Claim, Identity
 from weblica.core.exchange import Request
 from weblica.core.profile import Profile, StorageState
 from weblica.snapshots.format.manifest import Manifest

@@ -17,10 +17,9 @@ from tests.support.command import invoke, refusal
 from weblica import InputError, WeblicaError
 from weblica.env import registry
 from weblica.env.text import math_answers
+from weblica.env.text.answers import boxed, is_match, last_boxed, last_tagged
 from weblica.env.text.guess_the_number import GuessTheNumber
 from weblica.env.text.questions import MathEnv, QaEnv
-from weblica.env.text.replies import boxed, last_boxed, last_tagged
-from weblica.env.text.short_answers import is_match
 from weblica.env.text.sudoku import solutions
 from weblica.env.text.tasks import env_tasks, make_task_env
 from weblica.env.text.wordle import mark_guess

@@ -12,7 +12,7 @@ from PIL import Image
 import weblica
 from tests.support.panel import panel, press, presses, shown
 from tests.support.steps import click, goto, take
-from weblica.recorder.screens import MOST_CHANGED, changed_share
+from weblica.recorder.check import MOST_CHANGED, changed_share
 from weblica.snapshots.format.reader import Snapshot
 
 DRAW = "[Math.random(), crypto.randomUUID(), crypto.getRandomValues(new Uint32Array(2)).join('-'), Math.random()].join(' ')"

@@ -15,7 +15,7 @@ from tests.support.origin import page
 from tests.support.paths import STORED
 from tests.support.steps import click
 from tests.support.tiny_site import tiny_tasks
-from weblica.cli.score_table import score_lines
+from weblica.cli.commands.eval import score_lines
 from weblica.core.actions import Click
 from weblica.core.episode import Episode, Verdict, screen_hash
 from weblica.core.progress import Thinned

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from weblica.synth.site import TaskDraft, draw_spec
 from weblica.synth.skills import choose_skills, known_skills
 from weblica.synth.writers.code import source
-from weblica.synth.writers.code.prompts import prompt
 from weblica.synth.writers.code.source import Block, SiteSource, read_blocks
+from weblica.synth.writers.code.write import prompt
 
 CODE = "if (a === b) {\n  end();\n}"
 

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from weblica.core.checks import AnswerCheck
 from weblica.core.vocabulary import concepts
-from weblica.env.text.math_answers import is_equivalent
-from weblica.env.text.short_answers import is_match
+from weblica.env.text.answers import is_equivalent, is_match
 from weblica.tasks.answers import expectation_problem, is_right, is_shown, why_wrong
 from weblica.tasks.answers.parse.lexicon import LANGUAGES
 

@@ -13,7 +13,7 @@ from weblica.agent.policy import Act, Decision, FunctionPolicy, Policy, View
 from weblica.core.actions import Action, Click, Say, Scroll, Stop
 from weblica.core.errors import InputError
 from weblica.core.task import EnvRef, Task
-from weblica.env.text.replies import boxed
+from weblica.env.text.answers import boxed
 from weblica.env.text.tasks import scripted_replies
 
 _SCROLL_SHARE = 0.15

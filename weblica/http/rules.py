@@ -18,6 +18,7 @@ from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Request
 from weblica.core.io.versions import read_version
 from weblica.http.fields import general_name, names_item, request_fields
+from weblica.http.spellings import to_bytes
 from weblica.http.value_parts import Shape, shape
 from weblica.http.values import SHORTEST_ID, as_number, as_time, could_be_random, words
 
@@ -38,6 +39,12 @@ _NEVER_MATTERS = re.compile(
 )
 
 _FUNCTION = re.compile(r"[A-Za-z_$][\w$.]*")
+
+# A stored rule is known for one of these by its `why`, so the two texts are part of the format.
+PASSWORD_WHY = "It held a password, which is not stored, so any will do."
+TOKEN_WHY = "It held a token that the site did not give out, and that is not stored."
+
+_HASHES = ("md5", "sha1", "sha256", "sha512")
 
 
 class Rule(BaseModel):
@@ -236,3 +243,8 @@ def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
     json_rpc = re.fullmatch(r"json(\.\d+)?\.id", name) and f"{name[:-2]}jsonrpc" in names
     call_id = (name == "packet.id" and value) or json_rpc
     return "any" if is_callback(name, value) or call_id or (engine_io and name == "query.sid") else None
+
+
+def password_hashes(password: str) -> list[str]:
+    """The hashes that some pages send in place of the password."""
+    return [hashlib.new(kind, to_bytes(password)).hexdigest() for kind in _HASHES]

@@ -20,10 +20,8 @@ from weblica.core.task import Task
 from weblica.report.annex import Annex
 from weblica.report.film import drawings
 from weblica.report.pages import fragment, page_path, write_page
-from weblica.rollout.runs.agreement import agreement
-from weblica.rollout.runs.privacy import keep_private
-from weblica.rollout.runs.scores import Breakdown, Score, break_down, score
-from weblica.rollout.runs.store import DamagedEpisode, Run, is_private
+from weblica.rollout.runs.scores import Breakdown, Score, agreement, break_down, score
+from weblica.rollout.runs.store import DamagedEpisode, Run, is_private, keep_private
 
 Key = tuple[str, str]
 """A benchmark and a task's id."""

@@ -26,7 +26,7 @@ from weblica.snapshots.library.library import (
     take,
 )
 from weblica.snapshots.stores import Card, Store
-from weblica.snapshots.stores.card import task_file_name
+from weblica.snapshots.stores.store import task_file_name
 from weblica.tasks.files import FILE_NAME, load_tasks, new_file, save_tasks
 
 

@@ -1,9 +1,11 @@
-"""`weblica view`: gathers what a page shows, and has it written."""
+"""`weblica view`: gathers what the page of a snapshot, a task file or a training run shows, and has it written."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from weblica.core.actions import Target
 from weblica.core.errors import EnvError, InputError
@@ -11,19 +13,24 @@ from weblica.core.flow import Flow
 from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress, quiet
 from weblica.env.session import Session, StepResult
+from weblica.llm.endpoint import Endpoint
 from weblica.recorder.check import Check, FlowCheck, check_snapshot
+from weblica.report.annex import Annex
 from weblica.report.film import Box, Frame, Strip
+from weblica.report.gallery import GallerySite, write_gallery
 from weblica.report.pages import page_path
 from weblica.report.run import write_report
 from weblica.report.snapshot import write_snapshot_page
+from weblica.report.training import evaluation_name, write_training_page
+from weblica.rollout.runs.store import is_run
 from weblica.snapshots.format.manifest import screen_name
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_listing, find_snapshot
 from weblica.snapshots.library.library import name_of
 from weblica.synth.folder import SiteFolder
+from weblica.tasks.files import load_tasks
+from weblica.train.config import flattened, validate_settings
 from weblica.train.folder import TrainingFolder
-from weblica.workflows.curves import view_training
-from weblica.workflows.gallery import view_sites, view_tasks
 
 
 @dataclass
@@ -108,3 +115,67 @@ def _strip(snapshot: Snapshot, visit: int | None, flow: Flow, seen: list[_Seen],
             target = None
         frames.append(Frame(stored or observation.screenshot, action, target, observation.url, flags))
     return Strip(checked.name if checked else flow.name or "flow", frames, checked.error if checked else None)
+
+
+def view_training(folder: TrainingFolder, output: StrPath | None, progress: Progress) -> tuple[str, str | None]:
+    """Writes the page of a run, which may still be going. Returns its path, and a sentence on how to move it."""
+    settings = flattened(validate_settings(folder.stored()).model_dump())
+    rows = folder.rows()
+    if url := settings["sampler.url"]:
+        with suppress(InputError):
+            settings["sampler.url"] = Endpoint(url, "", "").shown  # without its password
+    page = page_path(folder.path / "report.html" if output is None else output, "")
+    names = [evaluation_name(row) for row in rows if row["kind"] == "evaluation"]
+    reports = {}
+    note = None
+    for name in names:
+        if is_run(folder.evaluation(name)):
+            progress(f"Writing the report of {name}")
+            annex = Annex(page).path
+            report, _ = write_report([folder.evaluation(name)], annex / f"{name}.html")
+            reports[name] = quote(f"{annex.name}/{report.name}")
+            note = f"To move it, take {annex} along."
+    write_training_page(page, folder.path.resolve().name, settings, rows, reports)
+    return str(page), note
+
+
+def view_sites(folder: SiteFolder, output: StrPath | None) -> Path:
+    name = folder.path.resolve().name
+    page = page_path(output, name)
+    sites = [
+        GallerySite(
+            name=note.name or f"Site {note.number}",
+            category=note.category,
+            style=note.style,
+            skills=note.skills,
+            picture=folder.picture_of(note),
+            snapshot=note.snapshot,
+            failure=note.failure,
+            tasks=folder.tasks_of(note),
+            rejected=[(each.instruction, each.reason, each.detail) for each in note.rejected],
+            faults=note.faults,
+        )
+        for note in folder.notes()
+    ]
+    write_gallery(page, name, f"{folder.settings.method}. The seed is {folder.settings.seed}.", sites)
+    return page
+
+
+def view_tasks(source: Path, output: StrPath | None) -> Path:
+    by_site = defaultdict(list)
+    for task in load_tasks(source):
+        by_site[task.snapshot.path.name if task.snapshot else None, task.site].append(task)
+    sites = [
+        GallerySite(
+            name=site,
+            category=tasks[0].domain or "",
+            skills=sorted({skill for task in tasks for skill in task.skills}),
+            snapshot=snapshot,
+            tasks=tasks,
+        )
+        for (snapshot, site), tasks in by_site.items()
+    ]
+    name = source.resolve().stem
+    page = page_path(output, name)
+    write_gallery(page, name, f"The tasks of {source.name}, by site.", sites)
+    return page

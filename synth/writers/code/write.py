@@ -1,15 +1,34 @@
-"""Asks for a site, runs it, and sends back what went wrong, a bounded number of times."""
+"""The code writer: asks a model for a site, runs it, and sends back what went wrong, a bounded number of times.
 
+What its prompts say of actions and checks is taken from those classes' definitions.
+"""
+
+import inspect
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any, get_args
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import BaseModel
+
+from weblica.core import actions, checks
+from weblica.core.profile import Profile
 from weblica.llm import CallFailed, CannotSee, Model, user
+from weblica.synth import proof, site, walkthrough
 from weblica.synth.proof import ProofResult, Rejection
 from weblica.synth.site import LEAST_TASKS, SiteSpec, TaskDraft, draw_topic
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.validator import SiteValidator
-from weblica.synth.writers.code.prompts import prompt
+from weblica.synth.writers.code import source
 from weblica.synth.writers.code.source import START, SiteSource, read_blocks
+
+_OF_NO_USE = (actions.Goto, actions.Stop, checks.RequestCheck)
+"""The proof refuses `goto` and `stop` as steps, and a static site has no server to send a request to."""
+_FIELDS_OF_NO_USE = ("x", "y", "element", "at")
+"""Coordinates and element numbers are brittle, and the proof refuses a check `at` another page."""
 
 REPAIRS = 4
 REPLY_TOKENS = 32_000
@@ -19,6 +38,56 @@ _INITIALS = "ABCDEFGHIJKLMNOPRSTUVW"  # left to itself, a model gives every site
 
 _Picture = tuple[str, bytes]
 """A caption and a screenshot."""
+
+
+def prompt(name: str, **values: Any) -> str:
+    return _templates().get_template(f"{name}.txt").render(values).strip()
+
+
+def outline(kind: type[BaseModel]) -> str:
+    """One line on an action or a check: its JSON form, and then the docstrings of the class and of its fields."""
+    schema = kind.model_json_schema()
+    shapes = {name: node for name, node in schema["properties"].items() if name not in _FIELDS_OF_NO_USE}
+    tag = next(name for name, node in shapes.items() if "const" in node)
+    marks = {name: "" if name in (tag, *schema.get("required", ())) else "?" for name in (tag, *shapes)}
+    fields = (f'"{name}"{mark}: {_shape(shapes[name])}' for name, mark in marks.items())
+    notes = re.findall(r'^    (\w+):.*\n    """(.*)"""', inspect.getsource(kind), re.MULTILINE)
+    notes = [f"`{name}`: {note}" for name, note in notes if name in shapes]
+    said = " ".join([*schema.get("description", "").split(), *notes])
+    return f"{{{', '.join(fields)}}} {said}".strip()
+
+
+def _shape(node: dict[str, Any]) -> str:
+    if "const" in node or "enum" in node:
+        return "|".join(map(json.dumps, node.get("enum") or [node["const"]]))
+    if "anyOf" in node:
+        return "|".join(_shape(each) for each in node["anyOf"] if each.get("type") != "null")
+    if "items" in node:
+        return f"[{_shape(node['items'])}]"
+    if "oneOf" in node:
+        return "check"
+    return '{"selector": string}' if node.get("$ref", "").endswith("Target") else str(node.get("type", "any JSON"))
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("weblica.synth.writers.code", "."),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {
+        "limits": source,
+        "site": site,
+        "proof": proof,
+        "walkthrough": walkthrough,
+        "screen": Profile(),
+    }
+    for name, union in (("actions", actions.Action), ("checks", checks.Check)):
+        templates.globals[name] = [outline(kind) for kind in get_args(get_args(union)[0]) if kind not in _OF_NO_USE]
+    templates.filters["quoted"] = lambda text, most: json.dumps(text[:most], ensure_ascii=False)
+    return templates
 
 
 async def write_code(model: Model, spec: SiteSpec, validator: SiteValidator, like: SiteProfile | None) -> None:

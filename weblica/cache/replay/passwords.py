@@ -10,8 +10,7 @@ from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.actions import Fill, Type
 from weblica.core.exchange import Request, header
 from weblica.http.fields import general_name
-from weblica.http.rules import Signature
-from weblica.http.secret_fields import PASSWORD_WHY, TOKEN_WHY, password_hashes
+from weblica.http.rules import PASSWORD_WHY, TOKEN_WHY, Signature, password_hashes
 from weblica.http.spellings import to_bytes, to_text
 from weblica.snapshots.format.entries import Entry
 

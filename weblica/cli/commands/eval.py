@@ -11,7 +11,6 @@ from weblica.cli.options.agent import AgentFlags, agent_options
 from weblica.cli.options.episodes import guard_options, tool_options, worker_options
 from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.output import count, percent, progress, report, reports, rest_line, run, usage_line
-from weblica.cli.score_table import score_lines
 
 if TYPE_CHECKING:
     from weblica.llm import Usage
@@ -19,7 +18,14 @@ if TYPE_CHECKING:
     from weblica.rollout.runs.rejudge import Rejudged
     from weblica.rollout.runs.rerun import Rerun
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from weblica.rollout.runs.scores import Breakdown, Score
+
 _DIFFERENCES_SHOWN = 10
+
+_MOST_ROWS = 16
 
 
 def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
@@ -175,3 +181,41 @@ def envs(family: str | None) -> None:
     lines = [f"{env['id']:{width}}  {env['about']}".rstrip() for env in listed]
     hint = "`weblica eval` and `weblica train` take an id in place of a task file. Options follow it, as in ID,max_turns=9."
     report({"envs": listed}, [*lines, hint])
+
+
+def score_lines(total: "Score", by: "Breakdown") -> Iterator[str]:
+    """The table and its footnotes. A grouping with one member is left out, since it would repeat the total."""
+    groups = {name: scores for name, scores in vars(by).items() if len(scores) > 1}
+    if by.site.keys() == by.benchmark.keys():  # as with text environments, whose ids are both
+        groups.pop("site", None)
+    shown = {name: scores for name, scores in groups.items() if len(scores) <= _MOST_ROWS or name != "site"}
+    width = max((min(40, len(label)) + 2 for scores in shown.values() for label in scores), default=3)
+    yield f"{'':{width}}  success  95% interval  episodes  env errors  unjudged  steps"
+    yield _row("All", total, width)
+    for name, scores in shown.items():
+        yield f"By {name}"
+        yield from (_row(f"  {label[:40]}", score, width) for label, score in scores.items())
+    if "site" in groups.keys() - shown.keys():
+        yield f"--json and the report have each of the {len(by.site):,} sites."
+    if len(total.pass_at) > 1:
+        yield ", ".join(f"pass@{k} {rate:.1%}" for k, rate in total.pass_at.items())
+    if total.left_snapshot:
+        yield f"{count(total.left_snapshot, 'episode')} left the snapshot. {_others(total.success_rate_inside)}"
+    if total.write_refused:
+        yield (
+            f"The guards refused a write in {count(total.write_refused, 'episode')}, scored like any other. "
+            f"{_others(total.success_rate_unrefused)} "
+            "If the site is yours to change, begin a new run with --allow-writes."
+        )
+    if total.tokens_in or total.tokens_out:
+        yield f"{total.tokens_in:,} tokens in and {total.tokens_out:,} out."
+
+
+def _others(rate: float | None) -> str:
+    return "No other was scored." if rate is None else f"The others' success is {percent(rate)}."
+
+
+def _row(label: str, score: "Score", width: int) -> str:
+    interval = f"{100 * score.interval[0]:.1f}-{score.interval[1]:.1%}" if score.interval else "-"
+    counts = f"{score.episodes:8,}  {score.env_error:10,}  {score.unjudged:8,}"
+    return f"{label:{width}}  {percent(score.success_rate):>7}  {interval:>12}  {counts}  {score.mean_steps:5.1f}"

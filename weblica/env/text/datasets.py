@@ -17,8 +17,7 @@ from weblica.core.extras import require
 from weblica.core.io.files import StrPath
 from weblica.core.io.text import Text
 from weblica.env.text.base import TextEnv
-from weblica.tasks.rows import is_json, json_rows, lowered_keys, open_rows
-from weblica.tasks.tables import SAMPLE_ROWS, TableRow, table_rows
+from weblica.tasks.rows import SAMPLE_ROWS, TableRow, is_json, json_rows, lowered_keys, open_rows, table_rows
 
 SAMPLE = "sample"
 

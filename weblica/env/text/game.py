@@ -5,8 +5,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from weblica.env.text.answers import boxed, last_boxed, strip_latex
 from weblica.env.text.base import MAX_TURNS, TextEnv, TextTransition, checked_int, format_error
-from weblica.env.text.replies import boxed, last_boxed, strip_latex
 
 
 class MoveResult(NamedTuple):

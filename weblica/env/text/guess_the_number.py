@@ -1,8 +1,8 @@
 """`game:GuessTheNumber`, whose best policy is known: bisection."""
 
+from weblica.env.text.answers import boxed
 from weblica.env.text.base import checked_int
 from weblica.env.text.game import Game, MoveResult
-from weblica.env.text.replies import boxed
 
 _LARGEST = 10**12
 _MAX_CHOICES = 1000

@@ -2,9 +2,9 @@
 
 from itertools import product
 
+from weblica.env.text.answers import boxed
 from weblica.env.text.base import checked_int
 from weblica.env.text.game import Game, MoveResult, draw_board
-from weblica.env.text.replies import boxed
 
 _MAX_DRAWS = 200
 """How often mines are drawn in search of a board that needs no guess. If none is found, the last is kept."""

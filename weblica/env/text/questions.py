@@ -9,11 +9,9 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
 from weblica.core.extras import require
+from weblica.env.text.answers import ANSWER_FORM, boxed, is_equivalent, is_match, last_boxed, last_tagged, strip_latex
 from weblica.env.text.base import TextTransition, format_error
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
-from weblica.env.text.math_answers import is_equivalent
-from weblica.env.text.replies import ANSWER_FORM, boxed, last_boxed, last_tagged, strip_latex
-from weblica.env.text.short_answers import is_match
 
 _DATA = Path(__file__).parent / "data"
 _IN_VERL = AliasPath("reward_model", "ground_truth")

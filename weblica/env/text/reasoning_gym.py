@@ -10,8 +10,8 @@ from typing import Any
 
 from weblica.core.errors import EnvError, InputError
 from weblica.core.extras import require
+from weblica.env.text.answers import ANSWER_FORM, last_boxed, last_tagged
 from weblica.env.text.base import TextEnv, TextTransition, format_error
-from weblica.env.text.replies import ANSWER_FORM, last_boxed, last_tagged
 from weblica.env.tools.sandbox import Limits, Sandbox
 
 _SCRIPT = Path(__file__).parent / "scripts" / "score_reasoning.py"

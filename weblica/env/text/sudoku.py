@@ -6,9 +6,9 @@ from functools import cache
 from itertools import islice
 
 from weblica.core.errors import InputError
+from weblica.env.text.answers import boxed
 from weblica.env.text.base import checked_int
 from weblica.env.text.game import Game, MoveResult, draw_board
-from weblica.env.text.replies import boxed
 
 _FEWEST_CLUES = {4: 4, 9: 25}
 

@@ -14,9 +14,9 @@ from weblica.core.observation import Observation
 from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import EnvRef, Task
 from weblica.env.registry import find_entry, split_options
+from weblica.env.text.answers import last_boxed, last_tagged
 from weblica.env.text.base import AsyncTextEnv, TextEnv
 from weblica.env.text.datasets import DatasetEnv
-from weblica.env.text.replies import last_boxed, last_tagged
 
 DEFAULT_PROBLEMS = 100
 """How many problems are drawn from an environment that generates them."""

@@ -3,9 +3,9 @@
 from functools import cache
 from pathlib import Path
 
+from weblica.env.text.answers import boxed
 from weblica.env.text.base import checked_int
 from weblica.env.text.game import Game, MoveResult
-from weblica.env.text.replies import boxed
 
 
 class Wordle(Game):

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import Field
 
 from weblica.core.errors import BrokenCheck
+from weblica.env.text.answers import last_tagged
 from weblica.env.text.base import MAX_TURNS, TextTransition, checked_int, format_error
 from weblica.env.text.datasets import DatasetEnv, Problem, Source
-from weblica.env.text.replies import last_tagged
 from weblica.env.tools.calls import clip_output, code_blocks, first_call, prompt
 from weblica.env.tools.running import describe_result, summarize_result
 from weblica.env.tools.sandbox import Sandbox, require_sandbox

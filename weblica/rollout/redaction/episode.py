@@ -26,7 +26,7 @@ from weblica.rollout.redaction.text import (
     map_observation_texts,
     with_typed,
 )
-from weblica.rollout.runs.privacy import keeps_secrets
+from weblica.rollout.runs.store import keeps_secrets
 from weblica.snapshots.redaction.secrecy import names_password
 
 _SHORTEST_SOUGHT = 3

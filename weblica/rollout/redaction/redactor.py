@@ -28,8 +28,7 @@ from weblica.rollout.redaction.text import (
     retyped,
     speaks_of_password,
 )
-from weblica.rollout.runs.privacy import keeps_secrets
-from weblica.rollout.runs.store import DamagedEpisode, WritableRun, map_texts, texts_in
+from weblica.rollout.runs.store import DamagedEpisode, WritableRun, keeps_secrets, map_texts, texts_in
 from weblica.snapshots.redaction import MASK, Given, Mask
 from weblica.snapshots.redaction.rewrite import Rewriter
 from weblica.snapshots.redaction.standins import is_password_stand_in

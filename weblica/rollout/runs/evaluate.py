@@ -23,6 +23,7 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import STEP_CAPS, Task
+from weblica.env.blocking import blocking
 from weblica.env.make import Options, for_snapshots, options_for_tasks
 from weblica.env.runtime import Runtime
 from weblica.env.tools.toolbox import check_tools, tool_names
@@ -368,3 +369,6 @@ def _flag(name: str, value: object) -> str:
     if value is None or value is False:
         return f"without {flag}"
     return f"with {flag}" if value is True else f"with {flag} {value}"
+
+
+evaluate = blocking(evaluate_async)

@@ -21,11 +21,12 @@ from weblica.env.runtime import Runtime, cores
 from weblica.judge import Blocklist, Judge
 from weblica.llm import ModelUnusable, Usage
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
-from weblica.rollout.runs.agreement import Agreement, agreement
 from weblica.rollout.runs.rerun import observations
 from weblica.rollout.runs.scores import (
+    Agreement,
     Breakdown,
     Score,
+    agreement,
     blocking_origins,
     blocklisted_hosts,
     break_down,

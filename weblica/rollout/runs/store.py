@@ -9,8 +9,8 @@ import sqlite3
 import threading
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,9 +24,10 @@ from weblica.core.io.files import StrPath, write_whole
 from weblica.core.io.job_folder import LOCK, JobFolder
 from weblica.core.io.versions import read_versioned
 from weblica.core.observation import Observation
-from weblica.core.task import Task
+from weblica.core.task import SnapshotRef, Task
 from weblica.judge.evidence import fair_share
-from weblica.rollout.runs.privacy import holds_private, keep_private
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_referred
 from weblica.tasks.files import read_stored_tasks, save_tasks
 
 RUN_VERSION = 2
@@ -380,3 +381,27 @@ def _cut_texts(content: Any, longest: int, room: int) -> Any:
         return text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters were not kept]"
 
     return map_texts(content, cut)
+
+
+def holds_private(tasks: Collection[Task]) -> bool:
+    """Whether a run may see a signed-in page or an unnamed secret: a task is live, or its snapshot is not redacted."""
+    if any(task.is_live for task in tasks):
+        return True
+    for reference in {task.snapshot for task in tasks if task.snapshot}:
+        with suppress(InputError):  # a run can be looked at without its snapshots
+            if keeps_secrets(reference):
+                return True
+    return False
+
+
+def keeps_secrets(reference: SnapshotRef) -> bool:
+    with Snapshot(find_referred(reference)) as snapshot:
+        return not snapshot.manifest.redacted
+
+
+def keep_private(folder: Path) -> None:
+    """Makes a folder and everything in it accessible to its owner alone."""
+    for path in (folder, *folder.rglob("*")):
+        with suppress(FileNotFoundError):  # a temporary file
+            if not path.is_symlink() and (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)

@@ -22,8 +22,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.env.runtime import Runtime, cores
 from weblica.llm.messages import encodable
 from weblica.rollout.episode import NO_LIMIT
-from weblica.rollout.runs.privacy import keep_private
-from weblica.rollout.runs.store import DamagedEpisode, Run, is_private, key_fields
+from weblica.rollout.runs.store import DamagedEpisode, Run, is_private, keep_private, key_fields
 from weblica.rollout.sft.steps import has_usable_replies, steps_of
 from weblica.tasks.files import new_file
 

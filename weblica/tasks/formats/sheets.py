@@ -10,7 +10,7 @@ from weblica.core.io.addresses import has_address_shape, is_address
 from weblica.core.io.text import Text
 from weblica.core.task import Task
 from weblica.tasks.formats.fields import Row, difficulty, live_task, text
-from weblica.tasks.tables import SAMPLE_ROWS, TableRow, table_rows
+from weblica.tasks.rows import SAMPLE_ROWS, TableRow, table_rows
 
 HEADINGS = {
     "instruction": "instruction task intent goal prompt question ques confirmedtask taskname taskdescription "
