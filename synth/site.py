@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from weblica.core.checks import Check
 from weblica.core.task import StoredAction
@@ -67,10 +67,8 @@ def slug(text: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", plain))[:60].strip("-")
 
 
-class TaskDraft(BaseModel):
+class TaskDraft(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     """A task before its proof."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     instruction: str = Field(min_length=1)
     skills: tuple[str, ...] = Field(min_length=1)

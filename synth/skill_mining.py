@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import Field, StringConstraints
 
 from weblica.core.episode import Episode
 from weblica.core.errors import InputError, WeblicaError
@@ -28,7 +28,7 @@ from weblica.judge.evidence import (
     site_screen_indices,
     step_lines,
 )
-from weblica.llm import CallFailed, Model, Usage, user
+from weblica.llm import CallFailed, Model, ReplySchema, Usage, user
 from weblica.rollout.runs.store import Run
 from weblica.synth.skills import SKILLS_VERSION, Skill, known_skills
 from weblica.tasks.files import new_file
@@ -41,26 +41,29 @@ _REPLY_TOKENS = 4096
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=80)]
 
 
-# The model's names for the skills of one episode.
-# These classes have no docstrings, which would enter their schema, and so change the prompt and its cache key.
-class Names(BaseModel):
+class Names(ReplySchema):
+    """The model's names for the skills of one episode."""
+
     skills: list[_Words] = Field(max_length=5)
 
 
-# A skill that the model adds to the known ones.
-class NewGroup(BaseModel):
+class NewGroup(ReplySchema):
+    """A skill that the model adds to the known ones."""
+
     name: _Words
     description: str = Field(max_length=300)
 
 
-# The group that the model gives to the name of this number.
-class Placed(BaseModel):
+class Placed(ReplySchema):
+    """The group that the model gives to the name of this number."""
+
     number: int
     group: _Words
 
 
-# The model's reply to one batch of names.
-class Merged(BaseModel):
+class Merged(ReplySchema):
+    """The model's reply to one batch of names."""
+
     new_groups: list[NewGroup] = Field([], max_length=_NAMES_AT_ONCE)
     placed: list[Placed] = Field(max_length=_NAMES_AT_ONCE)
 

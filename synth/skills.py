@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from weblica.core.actions import ACTIONS
 from weblica.core.errors import InputError, first_problem
@@ -18,10 +18,8 @@ from weblica.core.io.versions import read_version
 SKILLS_VERSION = 1
 
 
-class Skill(BaseModel):
+class Skill(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     """Something that an agent must be able to do on a site, and what the proof demands of its tasks."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
     name: str = Field(pattern=r"^[A-Za-z][\w-]{0,39}$")
     description: str = Field(min_length=1)

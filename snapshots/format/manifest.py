@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from weblica.core.exchange import Exchange
 from weblica.core.flow import Flow
@@ -31,20 +31,16 @@ _Address = Annotated[str, AfterValidator(_on_the_web)]
 _Clock = Annotated[datetime, AfterValidator(_in_range)]
 
 
-class Setting(BaseModel):
+class Setting(BaseModel, frozen=True):
     """The site, clock and seed with which a visit was recorded."""
-
-    model_config = ConfigDict(frozen=True)
 
     site: _Address
     started: _Clock
     seed: int
 
 
-class Visit(BaseModel):
+class Visit(BaseModel, frozen=True):
     """One fresh visitor. Exchanges name their visit by its place in the manifest."""
-
-    model_config = ConfigDict(frozen=True)
 
     flow: Flow | None = None
     """What `check` replays. Traffic from exploring or from another client has none."""
@@ -53,10 +49,8 @@ class Visit(BaseModel):
     """Set only if it differs from the manifest's: after a merge, or so that the page makes up other ids."""
 
 
-class Manifest(BaseModel):
+class Manifest(BaseModel, frozen=True):
     """A snapshot's `manifest.json`: how episodes start, how it was recorded, and its visits."""
-
-    model_config = ConfigDict(frozen=True)
 
     format: int = FORMAT_VERSION
     start_url: _Address

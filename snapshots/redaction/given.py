@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from weblica.core.exchange import Headers
 from weblica.core.io.files import read_json
@@ -35,10 +35,8 @@ _PUBLIC_HEADER = re.compile(
 _SPOOL_FILE = "given.json"
 
 
-class Given(BaseModel):
+class Given(BaseModel, frozen=True):
     """What the user gave that may hold secrets. The environment's variables always count too."""
-
-    model_config = ConfigDict(frozen=True)
 
     headers: Headers = ()
     addresses: tuple[str, ...] = ()

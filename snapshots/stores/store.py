@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.versions import read_version
@@ -39,10 +39,8 @@ def task_file_name(stem: str) -> str:
     return as_name(stem.encode()[:100].decode(errors="ignore")) + ".jsonl"
 
 
-class Card(BaseModel):
+class Card(BaseModel, frozen=True):
     """What a store records of a snapshot or a task file. A task file's digest is the SHA-256 of its bytes."""
-
-    model_config = ConfigDict(frozen=True)
 
     kind: Literal["snapshot", "tasks"]
     digest: str = Field(pattern=f"^{DIGEST.pattern}$")

@@ -7,7 +7,7 @@ A category with `atypical = true` does without its archetype's file.
 from functools import cache
 from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from weblica.synth.kit import data
 from weblica.synth.kit.description import Archetype
@@ -22,10 +22,8 @@ class Topic(BaseModel):
     facts: dict[str, str]
 
 
-class Category(BaseModel):
+class Category(BaseModel, frozen=True, extra="forbid"):
     """The phrases from which the generator describes one kind of site, such as a bookshop."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     title: str
     archetype: Archetype

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import Field, StringConstraints, ValidationError
 
 from weblica.agent.policy import Policy
 from weblica.core.actions import Goto, Stop, Wait
@@ -21,7 +21,7 @@ from weblica.core.task import FactGroup, SnapshotRef, Task
 from weblica.env.make import task_config
 from weblica.env.session import Session
 from weblica.judge import Judge
-from weblica.llm import CallFailed, Model, user
+from weblica.llm import CallFailed, Model, ReplySchema, user
 from weblica.rollout.task_jobs.job import NO_REPLY, Dropped, TaskJob, TaskJobResult, WorkItem
 from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, stamp_of
 from weblica.rollout.task_jobs.solve import attempt, attempt_actions, solved
@@ -41,10 +41,8 @@ _TOKENS_TO_THINK = 3000
 _Words = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
-# One task as the model proposes it.
-# These classes have no docstrings, which would enter their schema, and so change the prompt and its cache key.
-class Proposal(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+class Proposal(ReplySchema, coerce_numbers_to_str=True):
+    """One task as the model proposes it."""
 
     instruction: _Words
     facts: list[_Words]
@@ -54,8 +52,9 @@ class Proposal(BaseModel):
     final_text: _Words | None = None
 
 
-# The model's reply.
-class Proposals(BaseModel):
+class Proposals(ReplySchema):
+    """The model's reply."""
+
     tasks: list[Proposal] = Field(min_length=1)
 
 

@@ -89,6 +89,11 @@ def test_a_wall_is_known_by_its_structure_or_by_its_words(status, header, body, 
     assert is_bot_wall(status, headers, body.encode()) == is_wall
 
 
+def test_a_wall_is_read_in_its_own_charset():
+    headers = (("Content-Type", "text/html; charset=windows-1251"),)
+    assert is_bot_wall(200, headers, "Подтвердите, что вы не робот.".encode("cp1251"))
+
+
 def test_pauses_follow_retry_after_and_grow():
     assert [pause_before_retry("", attempt) for attempt in range(4)] == [1, 2, 4, None]
     assert [pause_before_retry(asked, 0) for asked in ("30", "soon", "1.2.3", "9999")] == [30, 1, 1, None]

@@ -12,7 +12,8 @@ from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.env.make import make, make_async
 from weblica.env.registry import is_env_id
-from weblica.env.sources import Seeds, Source, Sources, expanded, is_file, listed
+from weblica.env.seeds import Seeds
+from weblica.env.sources import Source, Sources, expanded, is_file, listed
 from weblica.env.text.tasks import as_observation
 
 

@@ -34,7 +34,8 @@ from weblica.core.step_info import StepInfo
 from weblica.core.task import Task
 from weblica.env.make import make_async
 from weblica.env.runtime import Runtime
-from weblica.env.sources import Seeds, Sources
+from weblica.env.seeds import Seeds
+from weblica.env.sources import Sources
 from weblica.env.text.tasks import as_observation
 
 TOKEN = "WEBLICA_TOKEN"

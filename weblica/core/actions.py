@@ -57,6 +57,8 @@ class Target(_Value):
 
 
 class Aimed(Target):
+    """A target that must be given."""
+
     @model_validator(mode="after")
     def _needs_target(self) -> Self:
         if not self.has_target:
@@ -65,16 +67,22 @@ class Aimed(Target):
 
 
 class Click(Aimed):
+    """Clicks the target, `count` times."""
+
     do: Literal["click"] = "click"
     button: Literal["left", "middle", "right"] = "left"
     count: int = Field(1, ge=1, le=3)
 
 
 class Hover(Aimed):
+    """Moves the pointer onto the target."""
+
     do: Literal["hover"] = "hover"
 
 
 class Drag(Aimed):
+    """Drags from the target to `to`."""
+
     do: Literal["drag"] = "drag"
     to: Target
 
@@ -100,6 +108,8 @@ class Type(Target):
 
 
 class Press(Target):
+    """Presses a key or a combination, such as `Control+a`, in the target or in the focused element."""
+
     do: Literal["press"] = "press"
     key: str = Field(min_length=1)
 
@@ -124,10 +134,12 @@ class Upload(Target):
 
     do: Literal["upload"] = "upload"
     name: str = Field(min_length=1)
-    text: str = Field("", max_length=64 << 20)  # a limit also refuses half a character, which no file can hold
+    text: str = Field("", max_length=64 << 20)  # a limit also makes pydantic refuse lone surrogates
 
 
 class Goto(_Value):
+    """Opens a URL, or a path on the start site."""
+
     do: Literal["goto"] = "goto"
     url: str | None = None
     path: str | None = None
@@ -140,25 +152,33 @@ class Goto(_Value):
 
 
 class Back(_Value):
+    """Goes back in the tab's history."""
+
     do: Literal["back"] = "back"
 
 
 class Forward(_Value):
+    """Goes forward in the tab's history."""
+
     do: Literal["forward"] = "forward"
 
 
 class Wait(_Value):
+    """Lets page time pass."""
+
     do: Literal["wait"] = "wait"
     seconds: float = Field(1, ge=0, le=300)
 
 
 class Stop(_Value):
+    """Ends the episode, with the agent's answer if the task asks for one."""
+
     do: Literal["stop"] = "stop"
     answer: str | None = None
 
 
 class Say(_Value):
-    """A whole reply, which is what a text environment takes. It is none of `ACTIONS`, which are a page's."""
+    """A whole reply, which is the one action of a text environment. `ACTIONS` has only those of a page."""
 
     do: Literal["say"] = "say"
     text: str
@@ -169,9 +189,12 @@ Action = Annotated[_Any | Say, Field(discriminator="do")]
 
 ACTIONS: dict[str, type[_Any]] = {kind.model_fields["do"].default: kind for kind in get_args(_Any)}
 
+SELF_EVIDENT = (Click, Hover, Drag, Press, Goto, Back, Forward, Wait, Stop)
+"""Prompts give only the name and fields of these. They quote the docstring of any other action, so change it with care."""
+
 
 def parse_action(value: object) -> Action:
-    """An action from itself or from its JSON form."""
+    """Takes an action or its JSON form, and raises `ActionError` for anything else."""
     if isinstance(value, _Any):
         return value
     if not isinstance(value, Mapping):
@@ -187,11 +210,11 @@ def parse_action(value: object) -> Action:
 
 
 def parse_reply(value: object) -> Action:
-    """As `parse_action`, and a text or the JSON form of `Say` is a reply."""
+    """Like `parse_action`, but also takes a text or the JSON form of `Say`, which both become a `Say`."""
     if isinstance(value, Mapping) and value.get("do") == "say" and isinstance(value.get("text"), str):
         value = value["text"]
     if isinstance(value, str):
-        return Say(text=value.encode(errors="replace").decode())  # half a character could not be stored
+        return Say(text=value.encode(errors="replace").decode())  # a lone surrogate could not be stored
     return value if isinstance(value, Say) else parse_action(value)
 
 

@@ -75,7 +75,7 @@ class TextCheck(_Check):
     expression: str | None = None
     """JavaScript whose value is read instead of the whole page."""
     at: _Address | None = None
-    """An address to open first."""
+    """An address to open before the page is read."""
 
 
 class StorageCheck(_Check):
@@ -110,6 +110,8 @@ SingleCheck = AnswerCheck | UrlCheck | TextCheck | StorageCheck | RequestCheck |
 
 
 class AnyCheck(_Check):
+    """Holds if at least one of its checks does."""
+
     kind: Literal["any"] = "any"
     of: tuple[Annotated[SingleCheck, Field(discriminator="kind")], ...] = Field(min_length=1)
 
@@ -118,4 +120,5 @@ Check = Annotated[SingleCheck | AnyCheck, Field(discriminator="kind")]
 
 
 def singles(checks: tuple[Check, ...]) -> list[SingleCheck]:
+    """The checks, with each `any` replaced by its alternatives."""
     return [single for check in checks for single in (check.of if isinstance(check, AnyCheck) else (check,))]

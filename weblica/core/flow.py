@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_serializer, model_validator
 
 from weblica.core.actions import ACTIONS, Action, action_json, parse_action
 from weblica.core.errors import ActionError, InputError, first_problem, nearest_name, no_such_field
@@ -20,10 +20,8 @@ _STEP_FIELDS = {"expect", *(name for action in ACTIONS.values() for name in acti
 _MEANT_AS_START = ("url", "path", "page", "address")
 
 
-class Step(BaseModel):
+class Step(BaseModel, frozen=True, coerce_numbers_to_str=True):
     """An action, and the text that the page should show after it. In JSON, `expect` stands among the action's fields."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     action: Action
     expect: str | None = None
@@ -50,10 +48,8 @@ class Step(BaseModel):
         return action_json(self.action) | ({"expect": self.expect} if self.expect else {})
 
 
-class Flow(BaseModel):
+class Flow(BaseModel, frozen=True, coerce_numbers_to_str=True):
     """One visitor's steps. `start` is a path on the site or a URL, and is the recording's address by default."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     version: int = Field(FLOW_VERSION, ge=1)
     name: str = ""

@@ -2,22 +2,18 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 
-class StorageState(BaseModel):
+class StorageState(BaseModel, frozen=True):
     """Cookies and web storage, in the form that Playwright saves."""
-
-    model_config = ConfigDict(frozen=True)
 
     cookies: list[dict[str, Any]] = []
     origins: list[dict[str, Any]] = []
 
 
-class Profile(BaseModel):
+class Profile(BaseModel, frozen=True):
     """The visitor's viewport, locale, time zone, user agent and stored sign-in."""
-
-    model_config = ConfigDict(frozen=True)
 
     width: int = Field(1280, ge=100, le=8192)
     height: int = Field(720, ge=100, le=8192)
@@ -27,10 +23,8 @@ class Profile(BaseModel):
     storage: StorageState | None = None
 
 
-class Fingerprint(BaseModel):
+class Fingerprint(BaseModel, frozen=True):
     """The browser build and the installed fonts. Screenshots repeat to the pixel only where both are the same."""
-
-    model_config = ConfigDict(frozen=True)
 
     browser: str
     fonts: str

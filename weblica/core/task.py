@@ -69,10 +69,8 @@ class SnapshotRef(_TaskModel):
         return {"path": value} if isinstance(value, str | os.PathLike) else value
 
 
-class EnvRef(_TaskModel):
+class EnvRef(_TaskModel, str_strip_whitespace=False):
     """One problem of a text environment."""
-
-    model_config = ConfigDict(str_strip_whitespace=False)
 
     id: str = Field(min_length=1)
     options: dict[str, int] = {}

@@ -1,9 +1,7 @@
-"""What vectors and adapters are given to play: tasks, task files, snapshots or registered ids, and seeds."""
+"""What vectors and adapters are given to play: tasks, task files, snapshots and registered ids."""
 
-import hashlib
 import os
 from collections.abc import Iterable
-from numbers import Integral
 from pathlib import Path
 
 from weblica.core.errors import InputError
@@ -34,25 +32,3 @@ def expanded(source: Source) -> list[Source]:
 def is_file(source: object) -> bool:
     """Whether the source is a path, and not a task, a URL or an id such as `math:sums.jsonl`."""
     return not (is_env_id(source) or "://" in source) if isinstance(source, str) else isinstance(source, os.PathLike)
-
-
-class Seeds:
-    """A series of seeds that starts with `first`. The rest are hashed from it, so series n and n + 1 do not overlap."""
-
-    def __init__(self, first: int = 0) -> None:
-        self._first, self._drawn = whole_seed(first), 0
-
-    def draw(self, first: int | None = None) -> int:
-        """The next seed. With `first`, the series begins again from there."""
-        if first is not None:
-            self._first, self._drawn = whole_seed(first), 0
-        digest = hashlib.sha256(f"{self._first} {self._drawn}".encode()).digest()
-        self._drawn += 1
-        return self._first if self._drawn == 1 else int.from_bytes(digest[:4]) >> 1
-
-
-def whole_seed(seed: object) -> int:
-    """The seed as an `int`. NumPy's integers are accepted."""
-    if not isinstance(seed, Integral):
-        raise InputError(f"The seed must be a whole number, not {seed!r:.40}.")
-    return int(seed)

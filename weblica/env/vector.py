@@ -10,7 +10,8 @@ from weblica.core.step_info import StepInfo
 from weblica.core.task import Task
 from weblica.env.blocking import UNCLOSED, run_blocking
 from weblica.env.make import make_async
-from weblica.env.sources import Seeds, Sources, expanded, listed, whole_seed
+from weblica.env.seeds import Seeds, whole_seed
+from weblica.env.sources import Sources, expanded, listed
 
 T = TypeVar("T")
 

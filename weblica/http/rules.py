@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Request
@@ -47,7 +47,7 @@ TOKEN_WHY = "It held a token that the site did not give out, and that is not sto
 _HASHES = ("md5", "sha1", "sha256", "sha512")
 
 
-class Rule(BaseModel):
+class Rule(BaseModel, frozen=True, extra="forbid"):
     """For one endpoint, either how to treat a field or what role its requests have.
 
     - `random`: a value that differs only in its random parts matches, and is echoed where the response repeats it.
@@ -58,8 +58,6 @@ class Rule(BaseModel):
     - `any`: any value matches, and is echoed.
     - `ignore`: the same, but the field may be absent too and is not echoed.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     endpoint: str
     """A method and a URL without its query. `*` stands for one whole path segment."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from weblica.core.episode import Episode, Finding, Outcome, Verdict
 from weblica.core.observation import Observation
@@ -27,7 +27,7 @@ from weblica.judge.evidence import (
     step_lines,
     true_screen_indices,
 )
-from weblica.llm import CallFailed, Model, system, user
+from weblica.llm import CallFailed, Model, ReplySchema, system, user
 
 MOST_KEYPOINTS = 48
 SCREENS_FOR_BLOCK = 20
@@ -38,8 +38,9 @@ FALSE_END = "It stopped on a screen that the site would not have shown."
 _REPLY_TOKENS = 4096  # room for a model that thinks first
 
 
-# The model's reply to one question. A docstring would enter its schema, and so change the prompt and its cache key.
-class Ruling(BaseModel):
+class Ruling(ReplySchema):
+    """The model's reply to one question."""
+
     reasoning: str = Field("", json_schema_extra={"maxLength": 600})  # asked for; a longer one is no error
     verdict: Literal["yes", "no"]
 

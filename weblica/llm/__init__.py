@@ -5,6 +5,7 @@ from weblica.llm.config import configured_model
 from weblica.llm.errors import CallFailed, CannotSee, CapReached, ModelUnusable
 from weblica.llm.messages import Completion, Message, assistant, image_url, system, user
 from weblica.llm.model import Model
+from weblica.llm.structure import ReplySchema
 
 __all__ = [
     "CallFailed",
@@ -15,6 +16,7 @@ __all__ = [
     "Model",
     "ModelUnusable",
     "Prices",
+    "ReplySchema",
     "Usage",
     "assistant",
     "configured_model",

@@ -18,6 +18,10 @@ _OPENING = re.compile(r'\{\s*["}]')
 _BRACE_OR_STRING = re.compile(r'[{}]|"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 
+class ReplySchema(BaseModel, json_schema_extra=lambda schema: schema.pop("description", None)):
+    """The shape of a reply that we ask a model for. Its docstring is for readers, and stays out of the prompt."""
+
+
 def response_format(schema: type[BaseModel]) -> dict[str, Any]:
     """The request's `response_format`, in keywords that OpenAI and llama-server know. `parse` checks the others."""
     plain = _plain(schema.model_json_schema())

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from dataclasses import fields
 from itertools import count
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from weblica.core.episode import Episode
@@ -20,7 +19,7 @@ from weblica.core.task import Task
 from weblica.report.annex import Annex
 from weblica.report.film import drawings
 from weblica.report.pages import fragment, page_path, write_page
-from weblica.rollout.runs.scores import Breakdown, Score, agreement, break_down, score
+from weblica.rollout.runs.scores import Breakdown, Score, agreement, break_down, score, success_rate
 from weblica.rollout.runs.store import DamagedEpisode, Run, is_private, keep_private
 
 Key = tuple[str, str]
@@ -147,17 +146,12 @@ def _reads_alike(ours: str, theirs: str, stand_ins: Collection[str]) -> bool:
 
 def _compare_attempts(ours: Sequence[Episode], theirs: Sequence[Episode]) -> str:
     """Whether we won a task, by the share of scored attempts that succeeded. An error is no loss."""
-    our_rate, their_rate = _rate(ours), _rate(theirs)
+    our_rate, their_rate = success_rate(ours), success_rate(theirs)
     if our_rate is None or their_rate is None:
         return "no verdict"
     if our_rate == their_rate:
         return "tied" if our_rate else "both failed"
     return "won" if our_rate > their_rate else "lost"
-
-
-def _rate(episodes: Sequence[Episode]) -> float | None:
-    rewards = [episode.verdict.reward for episode in episodes if episode.verdict.reward is not None]
-    return fmean(rewards) if rewards else None
 
 
 def _unequal_caps(sides: Sequence[_Side]) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.prompts import filled, inert_json
 from weblica.core.task import FactGroup, Task
-from weblica.llm import CallFailed, Model, Usage
+from weblica.llm import CallFailed, Model, ReplySchema, Usage
 from weblica.rollout.redaction.snapshot_passwords import hold_passwords
 from weblica.tasks.decompose import MOST_CHILDREN, child_count, children
 from weblica.tasks.files import load_tasks, new_file, save_tasks
@@ -26,22 +26,24 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Done = dict[int, Task]
 
 
-# One group of facts in the model's rubric.
-# These classes have no docstrings, which would enter their schema, and so change the prompt and its cache key.
-class Group(BaseModel):
+class Group(ReplySchema):
+    """One group of facts in the model's rubric."""
+
     description: str
     facts: list[_Text] = Field(min_length=1, max_length=20)
 
 
-# The model's rubric for one task.
-class Rubric(BaseModel):
+class Rubric(ReplySchema):
+    """The model's rubric for one task."""
+
     groups: list[Group] = Field(min_length=1, max_length=20)
     domain: _Text
     subdomain: str = ""
 
 
-# The model's instruction for an easier version of a task.
-class Child(BaseModel):
+class Child(ReplySchema):
+    """The model's instruction for an easier version of a task."""
+
     instruction: _Text
 
 

@@ -53,7 +53,8 @@ def outline(kind: type[BaseModel]) -> str:
     fields = (f'"{name}"{mark}: {_shape(shapes[name])}' for name, mark in marks.items())
     notes = re.findall(r'^    (\w+):.*\n    """(.*)"""', inspect.getsource(kind), re.MULTILINE)
     notes = [f"`{name}`: {note}" for name, note in notes if name in shapes]
-    said = " ".join([*schema.get("description", "").split(), *notes])
+    description = "" if kind in (*actions.SELF_EVIDENT, checks.AnyCheck) else schema["description"]
+    said = " ".join([*description.split(), *notes])
     return f"{{{', '.join(fields)}}} {said}".strip()
 
 

@@ -19,7 +19,7 @@ from weblica.agent.dialects.base import (
     screenshot_size,
 )
 from weblica.agent.policy import View
-from weblica.core.actions import ACTIONS, Action, Aimed, Target, action_json, parse_action
+from weblica.core.actions import ACTIONS, SELF_EVIDENT, Action, Aimed, Target, action_json, parse_action
 from weblica.core.errors import ActionError
 
 _OBJECT = re.compile(r'\{\s*"')
@@ -75,7 +75,7 @@ def _signature(name: str, kind: type[BaseModel]) -> str:
             shape = "{TARGET}" if info.annotation is Target else choices
             label = field if info.is_required() else f"{field}?"
             fields.append(f"{label}: {shape}" if shape else label)
-    return f"- {name}({', '.join(fields)}) {getdoc(kind) if kind.__doc__ else ''}".rstrip()
+    return f"- {name}({', '.join(fields)}) {'' if kind in SELF_EVIDENT else getdoc(kind)}".rstrip()
 
 
 def _action_objects(text: str) -> Iterator[Fields]:

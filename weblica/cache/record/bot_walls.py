@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
 from weblica.core.exchange import Headers, header, media_type
+from weblica.http.charset import body_text
 from weblica.http.vocabulary import mentions
 
 # A page with more than this has content of its own, whatever it says about robots.
@@ -60,7 +61,7 @@ def is_bot_wall(status: int, headers: Headers, body: bytes) -> bool:
     """Whether a response is a bot wall, judged by its HTML as it was sent, without a browser."""
     outliner = _Outliner()
     if media_type(headers) == "text/html":
-        outliner.feed(body.decode(errors="replace"))
+        outliner.feed(body_text(body, headers))
         outliner.close()
     return is_wall(status, headers, outliner.outline)
 

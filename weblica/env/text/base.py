@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.parallel import off_the_loop
-from weblica.env.sources import whole_seed
+from weblica.env.seeds import whole_seed
 
 TextTransition = tuple[str, float, bool, bool, dict[str, Any]]
 

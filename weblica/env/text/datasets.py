@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator
 
 from weblica.core.errors import InputError, first_problem
 from weblica.core.extras import require
@@ -29,10 +29,8 @@ Source = StrPath | Iterable[Mapping[str, Any] | BaseModel]
 """`sample`, a file of JSON or CSV, a data set's name on Hugging Face, or the rows themselves."""
 
 
-class Problem(BaseModel):
+class Problem(BaseModel, frozen=True, coerce_numbers_to_str=True):
     """One row of a data set. Columns are matched to fields in any letter case, and other columns are dropped."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     question: str = Field(pattern=r"\S", validation_alias=AliasChoices(*_QUESTION))
 

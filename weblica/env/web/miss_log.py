@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from weblica.browser.window import PageResponse
 from weblica.cache.guards.writes import get_may_write
@@ -35,10 +35,8 @@ _SHORTEST_SOUGHT = 4
 """A shorter password is sought only as a whole value of a query."""
 
 
-class LoggedMiss(BaseModel):
+class LoggedMiss(BaseModel, frozen=True):
     """What `record --into` reads from a line of the log. The line also has the other fields of a miss in `info`."""
-
-    model_config = ConfigDict(frozen=True)
 
     version: int = MISS_LOG_VERSION
     method: str

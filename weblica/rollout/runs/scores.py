@@ -146,13 +146,13 @@ def score(episodes: Sequence[Episode]) -> Score:
         failure=outcomes["failure"],
         env_error=outcomes["env_error"],
         unjudged=outcomes["unjudged"],
-        success_rate=_rate(episodes),
+        success_rate=success_rate(episodes),
         interval=interval(tasks) if tasks else None,
         pass_at={k: fmean(pass_at_k(tried, won, k) for tried, won in tasks if tried >= k) for k in ks},
         left_snapshot=sum(episode.left_snapshot for episode in episodes),
-        success_rate_inside=_rate(episode for episode in episodes if not episode.left_snapshot),
+        success_rate_inside=success_rate(episode for episode in episodes if not episode.left_snapshot),
         write_refused=sum(episode.write_refused for episode in episodes),
-        success_rate_unrefused=_rate(episode for episode in episodes if not episode.write_refused),
+        success_rate_unrefused=success_rate(episode for episode in episodes if not episode.write_refused),
         mean_steps=len(turns) / max(1, len(episodes)),
         format_errors=sum(episode.format_errors for episode in episodes),
         tokens_in=sum(turn.tokens_in for turn in turns),
@@ -160,7 +160,7 @@ def score(episodes: Sequence[Episode]) -> Score:
     )
 
 
-def _rate(episodes: Iterable[Episode]) -> float | None:
+def success_rate(episodes: Iterable[Episode]) -> float | None:
     rewards = [episode.verdict.reward for episode in episodes if episode.verdict.reward is not None]
     return fmean(rewards) if rewards else None
 
