@@ -16,7 +16,7 @@ import weblica
 from tests.support.command import invoke, refusal
 from weblica import InputError, WeblicaError
 from weblica.env import registry
-from weblica.env.text import math_answers
+from weblica.env.text import answers
 from weblica.env.text.answers import boxed, is_match, last_boxed, last_tagged
 from weblica.env.text.guess_the_number import GuessTheNumber
 from weblica.env.text.questions import MathEnv, QaEnv
@@ -249,9 +249,9 @@ def test_maths_is_judged_by_equivalence_outside_the_main_thread():
 @pytest.mark.long
 def test_an_endless_answer_is_wrong_and_the_next_is_judged(monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(math_answers, "SECONDS", 1)
-        assert not math_answers.is_equivalent("9^{9^{9^{9}}}", "1.5")
-    assert math_answers.is_equivalent("3/2", "1.5")
+        patched.setattr(answers, "SECONDS", 1)
+        assert not answers.is_equivalent("9^{9^{9^{9}}}", "1.5")
+    assert answers.is_equivalent("3/2", "1.5")
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from weblica.cache.guards.writes import may_be_probed
 from weblica.cache.replay.echo import echo_anywhere
+from weblica.cache.replay.headers import with_cookie_lifetimes
 from weblica.cache.replay.ranges import range_response
-from weblica.cache.replay.response import with_cookie_lifetimes
 from weblica.cache.replay.times import Period, time_gap
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange, Request, header

@@ -133,8 +133,8 @@ def test_a_snapshot_that_is_given_by_its_path_does_not_load_sqlite_utils():
 
 def test_many_processes_file_at_once(tmp_path, monkeypatch):
     digests = [made(tmp_path / f"{number}.wacz", b"%d" % number) for number in range(5)]
-    script = "import sys; from weblica.snapshots.library.library import remember\n"
-    script += "for n in range(5): assert remember(f'{n}.wacz', f'{sys.argv[1]}{n}')"
+    script = "import sys; from weblica.snapshots.library.library import add_to_library\n"
+    script += "for n in range(5): assert add_to_library(f'{n}.wacz', f'{sys.argv[1]}{n}')"
     monkeypatch.setenv("WEBLICA_HOME", str(tmp_path / "home"))
     processes = [subprocess.Popen([sys.executable, "-c", script, who]) for who in "xyz"]
     assert [process.wait(120) for process in processes] == [0, 0, 0]

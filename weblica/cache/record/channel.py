@@ -17,7 +17,7 @@ from weblica.cache.guards.private_addresses import PRIVATE
 from weblica.cache.guards.writes import ReadLog, Verdict, WriteGuard
 from weblica.cache.proxy.channel import Channel, make_headers, make_response, read_headers, read_request
 from weblica.cache.proxy.protocol import ChannelConfig, Tick
-from weblica.cache.replay.response import for_browser
+from weblica.cache.replay.headers import for_browser
 from weblica.core.exchange import Exchange, Headers, Moment, Outcome, Piece, Request, header, media_type, without
 from weblica.core.traffic import Refusal, Sent
 from weblica.core.urls import host_of, is_at_origin

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from weblica.cache.replay.headers import deleted_cookies
 from weblica.cache.replay.id_map import IdMap, MappedRequest, NonceMap
 from weblica.cache.replay.leaks import shows_other_choice
 from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
-from weblica.cache.replay.response import deleted_cookies
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.state import State
 from weblica.cache.replay.times import Period, time_gap

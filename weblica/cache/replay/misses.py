@@ -7,8 +7,8 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from weblica.cache.proxy.protocol import OnMiss
+from weblica.cache.replay.headers import cors_headers
 from weblica.cache.replay.matcher import NoMatch
-from weblica.cache.replay.response import cors_headers
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.variants import cookie_differences, differences, for_report, volatile_differences
 from weblica.core.exchange import Headers, Request

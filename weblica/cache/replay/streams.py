@@ -17,7 +17,8 @@ from typing import NamedTuple
 from weblica.cache.proxy.protocol import Tick
 from weblica.cache.proxy.relay import Head, Pipe
 from weblica.cache.replay.echo import Echo
-from weblica.cache.replay.response import ReplayResponse, cors_headers
+from weblica.cache.replay.headers import cors_headers
+from weblica.cache.replay.response import ReplayResponse
 from weblica.core.exchange import Request, header
 from weblica.core.traffic import GRACE_S, Sent
 from weblica.snapshots.format.entries import Delivery, Entry

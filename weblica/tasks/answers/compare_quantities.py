@@ -6,9 +6,9 @@ from dataclasses import replace
 from weblica.tasks.answers.claims.assertions import why_doubted, why_not_asserted, why_one_of_several
 from weblica.tasks.answers.claims.instruction import Instruction
 from weblica.tasks.answers.claims.qualifiers import bound_on, denial_of, is_content, next_index
-from weblica.tasks.answers.parse.quantities import dimensions
 from weblica.tasks.answers.parse.text import is_same
 from weblica.tasks.answers.parse.tokens import Amount, Date, Name, Token, at
+from weblica.tasks.answers.parse.units import dimensions
 
 
 def why_not_amount(

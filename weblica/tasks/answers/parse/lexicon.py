@@ -17,8 +17,8 @@ from babel import Locale, localedata
 from unicode_rbnf import FormatPurpose, RbnfEngine
 
 from weblica.core.vocabulary import concepts
-from weblica.tasks.answers.parse.quantities import UNITS
 from weblica.tasks.answers.parse.tokens import Sense, Token, normalize, text_of, unpointed
+from weblica.tasks.answers.parse.units import UNITS
 
 LATIN = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "cs", "sv", "tr", "id", "vi")
 LANGUAGES = (*LATIN, "ru", "uk", "ja", "zh", "ko", "ar", "fa", "hi", "th")

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, cast
 import regex
 
 from weblica.core.vocabulary import terms
-from weblica.tasks.answers.parse.quantities import converted, dimensions
+from weblica.tasks.answers.parse.units import converted, dimensions
 
 MINUS = "−"
 """After `normalize`, this is a number's sign, and "-" is any other dash."""
