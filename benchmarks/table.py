@@ -37,6 +37,7 @@ class Part(NamedTuple):
     """About how long it takes on two cores."""
 
 
+MOST_BUSY_PERCENT = 10
 PARTS = {
     "light": Part("step.py --on light --episodes 10 --browsergym-episodes 1 --browsergym={browsergym}", 55),
     "heavy": Part("step.py --on gitea jupyterlab mui --episodes 3", 190),
@@ -124,13 +125,17 @@ def main() -> None:
     parser.add_argument("--browsergym", default="", metavar="PYTHON", help="of an environment with browsergym-core")
     options = parser.parse_args()
     around_table(PAGE)  # before the work, not after it
-    setting, busy, began, figures = machine(), psutil.cpu_percent(1), time.monotonic(), []
+    if not options.only and (busy := psutil.cpu_percent(3)) > MOST_BUSY_PERCENT:
+        sys.exit(f"The machine is {busy:.0f}% busy, which would distort the table. Stop its other work, and run again.")
+    setting = machine()
+    began = time.monotonic()
+    figures = []
     try:
         measure_parts(options.only or list(PARTS), options.browsergym, figures)
     except KeyboardInterrupt:
         sys.exit(f"\n{markdown(figures)}\n\nInterrupted, so {PAGE.name} is as it was.")
     when = f"One run of {(time.monotonic() - began) / 60:.0f} minutes on {datetime.now(UTC):%Y-%m-%d}"
-    print("\n" + (table := f"{when}, begun with the machine {busy:.0f}% busy.\n{setting}\n\n{markdown(figures)}"))
+    print("\n" + (table := f"{when}.\n{setting}\n\n{markdown(figures)}"))
     if not options.only:
         write_table(PAGE, table)
         print(f"\nWrote {os.path.relpath(PAGE)}.")
