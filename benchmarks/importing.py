@@ -149,7 +149,7 @@ def speed(folder, megabytes):
 
 def pages(folder, archives, screens):
     import weblica
-    from weblica.snapshots.importer import import_archives
+    from weblica.snapshots.importer.job import import_archives
 
     with (archives / "SOURCES.tsv").open() as table:
         rows = [row for row in csv.DictReader(table, delimiter="\t") if row["visible_text"]]

@@ -22,8 +22,8 @@ import torch
 import transformers
 from support.figures import give
 
+from weblica.train.algorithms.batch import TrainingExample
 from weblica.train.config import validate_settings
-from weblica.train.learner.gradients import TrainingExample
 from weblica.train.learner.learner import Learner
 from weblica.train.models.load import compute_dtype, find_device, make_trainable, patch_and_verify
 from weblica.train.models.network import Network

@@ -136,7 +136,7 @@ class LearnerSettings(_Section):
     """The `[learner]` table: which weights are trained, the optimiser, and memory."""
 
     device: str = ""
-    """Such as "cpu". By default it is a CUDA card, if there is one."""
+    """Such as "cpu". By default it is a CUDA GPU, if there is one."""
     lora_rank: NonNegativeInt = 16
     """0 trains all of the language model's weights. A vision tower stays frozen."""
     lora_targets: tuple[str, ...] = ()

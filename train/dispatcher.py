@@ -50,7 +50,9 @@ class Dispatcher:
     """The groups that were dropped, as "rejected" or "stale"."""
 
     def __post_init__(self) -> None:
-        self._version, self._drawn, self._pending = self.initial.version, self.initial.drawn, [*self.initial.pending]
+        self._version = self.initial.version
+        self._drawn = self.initial.drawn
+        self._pending = list(self.initial.pending)
         self._accepted = self._version * self.settings.groups
         self._rejected_in_a_row = 0
         self._running: dict[asyncio.Future[Group], int] = {}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from weblica.core.errors import InputError, WeblicaError
+from weblica.core.errors import WeblicaError
 from weblica.core.progress import Progress
 from weblica.rollout.runs.evaluate import Evaluated
 from weblica.train import checkpoints, sft
@@ -138,7 +138,7 @@ class TrainingLoop:
     async def _resume(self, checkpoint: Path) -> None:
         self.state = checkpoints.restore(checkpoint, self.learner, self.renderer.encoder)
         if self.state.tasks != self.curriculum.digest:
-            raise InputError(f"{self.folder.path} was begun with other tasks. Give the same, or choose another folder.")
+            self.folder.refuse_change("with other tasks")
         self._batch_builder.replay.extend(self.state.replay)
         self.folder.rewind(self.step)
         self.progress(f"Going on after step {self.step}.")

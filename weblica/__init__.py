@@ -7,26 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from weblica.agent import ModelAgent as ModelAgent
-    from weblica.agent.policy import Decision as Decision
-    from weblica.agent.policy import Policy as Policy
-    from weblica.agent.policy import View as View
+    from weblica.agent.model_agent import ModelAgent as ModelAgent
+    from weblica.agent.policy import Decision as Decision, Policy as Policy, View as View
     from weblica.core import actions as actions
-    from weblica.core.errors import EnvError as EnvError
-    from weblica.core.errors import InputError as InputError
-    from weblica.core.errors import WeblicaError as WeblicaError
-    from weblica.core.observation import Mark as Mark
-    from weblica.core.observation import Observation as Observation
+    from weblica.core.errors import EnvError as EnvError, InputError as InputError, WeblicaError as WeblicaError
+    from weblica.core.observation import Mark as Mark, Observation as Observation
     from weblica.core.task import Task as Task
     from weblica.env.blocking import WebEnv as WebEnv
-    from weblica.env.make import make as make
-    from weblica.env.make import make_async as make_async
+    from weblica.env.make import make as make, make_async as make_async
     from weblica.env.registry import register as register
     from weblica.env.text.base import TextEnv as TextEnv
-    from weblica.env.vector import AsyncVecEnv as AsyncVecEnv
-    from weblica.env.vector import VecEnv as VecEnv
-    from weblica.env.vector import make_vec as make_vec
-    from weblica.env.vector import make_vec_async as make_vec_async
+    from weblica.env.vector import (
+        AsyncVecEnv as AsyncVecEnv,
+        VecEnv as VecEnv,
+        make_vec as make_vec,
+        make_vec_async as make_vec_async,
+    )
     from weblica.env.web.env import AsyncWebEnv as AsyncWebEnv
     from weblica.judge import Judge as Judge
     from weblica.llm import Model as Model
@@ -38,16 +34,13 @@ if TYPE_CHECKING:
     from weblica.rollout.runs.store import Run as Run
     from weblica.snapshots.compare.diff import diff as diff
     from weblica.snapshots.compare.merge import merge as merge
-    from weblica.snapshots.exporter import export as export
-    from weblica.snapshots.importer import import_archives as import_archives
+    from weblica.snapshots.exporter.job import export as export
+    from weblica.snapshots.importer.job import import_archives as import_archives
     from weblica.snapshots.verify import verify as verify
     from weblica.synth.run import synthesize as synthesize
-    from weblica.tasks.files import load_tasks as load_tasks
-    from weblica.tasks.files import save_tasks as save_tasks
-    from weblica.workflows.share import pull as pull
-    from weblica.workflows.share import push as push
-    from weblica.workflows.train import load_policy as load_policy
-    from weblica.workflows.train import train_policy as train_policy
+    from weblica.tasks.files import load_tasks as load_tasks, save_tasks as save_tasks
+    from weblica.workflows.share import pull as pull, push as push
+    from weblica.workflows.train import load_policy as load_policy, train_policy as train_policy
 
 _HOMES = {
     "AsyncVecEnv": "env.vector",
@@ -60,7 +53,7 @@ _HOMES = {
     "Judge": "judge",
     "Mark": "core.observation",
     "Model": "llm",
-    "ModelAgent": "agent",
+    "ModelAgent": "agent.model_agent",
     "Observation": "core.observation",
     "Policy": "agent.policy",
     "Run": "rollout.runs.store",
@@ -73,8 +66,8 @@ _HOMES = {
     "check": "recorder.check",
     "diff": "snapshots.compare.diff",
     "evaluate": "rollout.runs.evaluate",
-    "export": "snapshots.exporter",
-    "import_archives": "snapshots.importer",
+    "export": "snapshots.exporter.job",
+    "import_archives": "snapshots.importer.job",
     "load_policy": "workflows.train",
     "load_tasks": "tasks.files",
     "make": "env.make",

@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import Frame
+from playwright.async_api import Error as PlaywrightError, Frame
 from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts

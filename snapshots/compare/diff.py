@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from os.path import commonprefix
+from typing import Any
 
+from weblica.core.io.documents import map_texts
 from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import origin_of
@@ -14,9 +16,11 @@ from weblica.http.fields import general_name, request_fields
 from weblica.http.rules import Rule, Rules, Treatment, endpoint
 from weblica.http.values import as_time
 from weblica.snapshots.compare.responses import ComparedResponse, first_difference, moved, responses_of
+from weblica.snapshots.format.manifest import Manifest
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.redaction.secrecy import is_sent_token
+from weblica.snapshots.redaction.standins import is_password_stand_in
 
 MOST_LINES = 12
 _MOST_COMPARED_LINES = 400
@@ -68,7 +72,7 @@ def diff(old: StrPath, new: StrPath, *, progress: Progress = quiet) -> Diff:
         changed = []
         for number, place in enumerate(shared):
             if number % 2000 == 0:
-                progress(f"Comparing answer {number + 1:,} of {len(shared):,}")
+                progress(f"Comparing response {number + 1:,} of {len(shared):,}")
             if texts := first_difference(before[place], after[place]):
                 changed.append(_change(after[place][0], _lines(*texts)))
         added = [_change(responses[0], []) for place, responses in after.items() if place not in before]
@@ -161,6 +165,11 @@ def _notes(first: Snapshot, second: Snapshot) -> Iterator[str]:
             yield f"The browser's {name} was {mine} for the first and {theirs} for the second."
     if bool(one.profile.storage) != bool(other.profile.storage):
         yield "Only one of them starts with cookies or storage."
-    flows = [[visit.flow.steps for visit in side.visits if visit.flow] for side in (one, other)]
-    if flows[0] != flows[1]:
+    if _flows(one) != _flows(other):
         yield "Their flows differ, so what is added or removed may only have been visited in one of them."
+
+
+def _flows(manifest: Manifest) -> Any:
+    """The steps of each flow as JSON, without the stand-ins of passwords, which each recording draws anew."""
+    flows = [visit.flow.model_dump()["steps"] for visit in manifest.visits if visit.flow]
+    return map_texts(flows, lambda text: "" if is_password_stand_in(text) else text)

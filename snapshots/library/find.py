@@ -147,7 +147,7 @@ def as_snapshot(path: Path) -> Path:
     with suppress(OSError, ValueError):
         if (kept := library_path(note.read_text())).is_file():
             return kept
-    from weblica.snapshots.importer import import_archives  # slow to load, and seldom needed
+    from weblica.snapshots.importer.job import import_archives  # slow to load, and seldom needed
 
     with scratch() as folder:
         imported = import_archives([path], folder / f"{as_name(path.stem)}.wacz")

@@ -12,7 +12,7 @@ from tests.support.command import invoke, refusal
 from tests.support.scripted_judge import judging
 from tests.support.scripted_model import Say, ScriptedModel, Status, cut, images_of, in_turn, prompt_of, refused
 from tests.support.tiny_site import tiny_tasks
-from weblica.agent import ModelAgent
+from weblica.agent.model_agent import ModelAgent
 from weblica.agent.prompt import Prompting
 from weblica.llm import CallFailed, ModelUnusable
 

@@ -5,8 +5,7 @@ import struct
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import weblica
 from tests.support.origin import Origin

@@ -4,8 +4,7 @@ import asyncio
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from weblica.agent.baselines import Overlap
 from weblica.agent.constrained import MAX_ANSWERS, MAX_MARKS, ConstrainedPrompting, as_choice, options, phrases

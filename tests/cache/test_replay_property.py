@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pytest
 from aiohttp import web
-from hypothesis import HealthCheck, given, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, seed, settings, strategies as st
 
 from weblica.cache.proxy.certificates import ensure_key, key_folder
 from weblica.cache.proxy.protocol import ChannelConfig, Upstream

@@ -5,8 +5,7 @@ from urllib.parse import quote
 
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.cache.test_live_guards import live  # noqa: F401
 from tests.support.origin import page

@@ -20,7 +20,7 @@ def test_the_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name} == {"weblica"}
-        assert {"weblica/py.typed", "weblica/recorder/drivers/watch.js", "weblica/synth/kit/fonts/OFL.txt"} <= set(
+        assert {"weblica/py.typed", "weblica/browser/scripts/watch.js", "weblica/synth/kit/fonts/OFL.txt"} <= set(
             archive.namelist()
         )
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import certifi
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import weblica
 from tests.support.command import invoke, refusal

@@ -98,7 +98,7 @@ def test_the_public_interface_is_the_listed_one():
 
 
 def test_type_checkers_see_the_same_names():
-    assert sorted(re.findall(r" as (\w+)$", inspect.getsource(weblica), re.MULTILINE)) == sorted(weblica.__all__)
+    assert sorted(re.findall(r"\b(\w+) as \1\b", inspect.getsource(weblica))) == sorted(weblica.__all__)
 
 
 def test_every_flag_has_help_and_names_its_value():

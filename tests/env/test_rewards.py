@@ -201,3 +201,21 @@ def test_a_page_that_does_not_exist_proves_nothing(serve):
     for check in ({"kind": "url", "url": "/done"}, text("done"), text("Home", match="absent")):
         assert "status 404" in played(check, [goto("/done")], site, rate=1000)[0]
     assert played(text("There is no", at="/done"), [], site, rate=1000)[0] is None
+
+
+@pytest.mark.parametrize(("typed", "is_paid"), [("мир", True), ("дом", False)])
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"kind": "url", "url": "/find?q=мир"},
+        {"kind": "url", "url": "/find?q=%EC%E8%F0"},
+        {"kind": "request", "method": "GET", "url": "/find", "fields": {"query.q": "мир"}},
+    ],
+)
+def test_a_form_in_a_legacy_charset_is_paid_for_the_right_word_alone(serve, check, typed, is_paid):
+    def form(request):
+        html = "<form action=/find role=search><input name=q><button>Поиск</button></form>"
+        return web.Response(body=html.encode("cp1251"), content_type="text/html", charset="windows-1251")
+
+    reason, _ = played(check, [fill("input", typed), click("button")], serve({"/": form, "/find": form}))
+    assert (reason is None) == is_paid

@@ -10,8 +10,7 @@ import msgpack
 import psutil
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import weblica
 from tests.support.command import invoke, refusal, until

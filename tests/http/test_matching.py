@@ -7,8 +7,7 @@ import zlib
 import brotli
 import pytest
 import zstandard
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from weblica.cache.guards.writes import may_be_probed
 from weblica.cache.replay.echo import echo_anywhere

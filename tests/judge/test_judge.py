@@ -6,8 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.support.paths import STORED
 from tests.support.scripted_judge import episode_on, judging, kind_of, live_task, ruling, screen

@@ -4,8 +4,7 @@ import asyncio
 from typing import Any, Literal
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from pydantic import BaseModel, Field, create_model
 
 from tests.support.scripted_model import ScriptedModel, Status, cut, in_turn, prompt_of, refused

@@ -12,8 +12,8 @@ from aiohttp import web
 
 from tests.support.command import refusal, running, until
 from tests.support.origin import page
+from weblica.browser.person import Transcript
 from weblica.core.actions import Back, action_json
-from weblica.recorder.drivers.headed import Transcript
 from weblica.snapshots.format.reader import Snapshot
 
 # Tells the test where the page lies on the screen, once the pointer is over it, and when it is ready for the next move.

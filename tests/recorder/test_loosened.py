@@ -10,8 +10,7 @@ from urllib.parse import quote
 import msgpack
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.support.panel import missed, panel, presses, recording, shown
 from tests.support.steps import fill, take

@@ -12,8 +12,8 @@ from tests.support.origin import page
 from tests.support.paths import STORED
 from tests.support.scripted_model import ScriptedModel, Status, images_of, prompt_of
 from tests.support.steps import click, fill
-from weblica.agent import ModelAgent
 from weblica.agent.baselines import Script, as_policy
+from weblica.agent.model_agent import ModelAgent
 from weblica.core.errors import InputError
 from weblica.core.task import Task
 from weblica.env.blocking import run_blocking

@@ -10,8 +10,7 @@ import psutil
 import pytest
 
 import weblica
-from tests.docs.examples import example
-from tests.docs.examples import run as run_example
+from tests.docs.examples import example, run as run_example
 from tests.support.command import running, until
 from tests.support.tiny_site import tiny_tasks
 from weblica.agent.baselines import Idle, Random, Script

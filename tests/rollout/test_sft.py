@@ -8,7 +8,7 @@ import weblica
 from tests.support.command import invoke, refusal
 from tests.support.scripted_model import ScriptedModel, in_turn
 from tests.support.tiny_site import tiny_tasks
-from weblica.agent import ModelAgent
+from weblica.agent.model_agent import ModelAgent
 from weblica.llm import image_url
 from weblica.rollout.sft.export import kept_steps
 from weblica.synth.pack import pack_site

@@ -76,6 +76,8 @@ def test_diff_finds_the_one_change_among_tokens_stamps_and_stand_ins(recordings)
     assert change["url"].endswith("/about") and change["page"] and found["unchanged"] == 4
     assert change["lines"] == ["- <p>Open at 9</p>", "+ <p>Open at 10</p>"]
     assert diff(apple, apple).identical
+    assert found["notes"] == [], "one flow, whatever its stand-ins"
+    assert "Their flows differ" in diff(*recordings[:2]).notes[0]
 
 
 def test_diff_pairs_answers_by_state(recordings):

@@ -13,8 +13,7 @@ import brotli
 import pytest
 import zstandard
 from aiohttp import web
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from playwright.sync_api import sync_playwright
 from warcio.archiveiterator import ArchiveIterator
 
@@ -23,10 +22,10 @@ from tests.support.forging import SITE, STORED, build, data, page
 from tests.support.steps import click
 from weblica.browser.process.find import find_browser
 from weblica.core.io.files import creating
-from weblica.snapshots.exporter import export
+from weblica.snapshots.exporter.job import export
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.importer import import_archives
+from weblica.snapshots.importer.job import import_archives
 from weblica.snapshots.verify import verify
 
 BYTES = bytes(range(256))

@@ -14,8 +14,7 @@ import zlib
 import brotli
 import pytest
 import zstandard
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.support.command import WEBLICA, invoke, refusal
 from tests.support.foreign import (
@@ -36,9 +35,9 @@ from tests.support.foreign import (
 )
 from weblica.core.errors import InputError
 from weblica.core.exchange import header
-from weblica.snapshots.exporter import export
+from weblica.snapshots.exporter.job import export
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.importer import import_archives, json_stream
+from weblica.snapshots.importer.job import import_archives, json_stream
 from weblica.snapshots.summary import summary
 
 PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstandard.compress}

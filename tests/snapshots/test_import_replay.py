@@ -12,7 +12,7 @@ from mitmproxy.websocket import WebSocketMessage
 from tests.support.foreign import JSON, SITE, THEN, entry, har, imported, request, response, zipped
 from tests.support.steps import WAIT, click, take
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.importer import import_archives
+from weblica.snapshots.importer.job import import_archives
 
 MS = int(THEN * 1000)
 TEXT = {"Content-Type": "text/plain"}

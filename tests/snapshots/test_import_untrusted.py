@@ -32,7 +32,7 @@ from tests.support.foreign import (
     zipped,
 )
 from weblica.core.errors import InputError
-from weblica.snapshots.importer import import_archives, json_stream, limits, unpack
+from weblica.snapshots.importer.job import import_archives, json_stream, limits, unpack
 from weblica.snapshots.verify import require_sound
 
 MUTATIONS = int(os.environ.get("WEBLICA_MUTATIONS", "40"))

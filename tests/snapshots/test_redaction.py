@@ -13,8 +13,7 @@ from urllib.parse import quote, quote_plus, unquote_plus
 
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import weblica
 from tests.support.origin import page

@@ -25,7 +25,7 @@ from weblica.core.task import SnapshotRef, Task
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import add_to_library, library_path, list_library
-from weblica.snapshots.stores import list_store
+from weblica.snapshots.stores.store import list_store
 from weblica.snapshots.verify import verify
 from weblica.tasks.files import load_tasks, save_tasks
 from weblica.workflows.share import pull, push

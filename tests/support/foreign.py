@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.importer import import_archives
+from weblica.snapshots.importer.job import import_archives
 
 SITE = "https://shop.example"
 THEN = datetime(2021, 3, 4, 5, 6, 7, tzinfo=UTC).timestamp()

@@ -5,8 +5,7 @@ import re
 from typing import get_args
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.support.scripted_model import ScriptedModel, Status, prompt_of
 from weblica.env.blocking import run_blocking

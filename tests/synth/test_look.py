@@ -6,8 +6,7 @@ from itertools import chain
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from playwright.async_api import async_playwright
 
 from weblica.browser.process.find import find_browser

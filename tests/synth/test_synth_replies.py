@@ -1,8 +1,7 @@
 """The form of a reply with code, and the prompt that explains it."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from weblica.synth.site import TaskDraft, draw_spec
 from weblica.synth.skills import choose_skills, known_skills

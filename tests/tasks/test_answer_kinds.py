@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from babel.dates import format_date
 from babel.numbers import format_decimal
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from weblica.core.checks import AnswerCheck
 from weblica.core.vocabulary import concepts

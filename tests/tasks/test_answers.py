@@ -3,8 +3,7 @@
 from datetime import date
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from weblica.core.checks import AnswerCheck, UrlCheck
 from weblica.tasks.answers import expectation_problem, is_right, is_shown

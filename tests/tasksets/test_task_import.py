@@ -5,8 +5,7 @@ import io
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import weblica
 from tests.support.command import invoke, refusal

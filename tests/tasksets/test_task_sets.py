@@ -4,8 +4,7 @@ import asyncio
 import json
 import signal
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import weblica
 from tests.support.command import invoke, refusal, running

@@ -9,8 +9,7 @@ from functools import cache
 from importlib import import_module
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from pytest import approx
 
 from tests.support import tiny_models

@@ -78,7 +78,10 @@ class BatchBuilder:
             buffer = [sample for step in self.replay for sample in step]
             drawn = advantages.sample_by_recency(buffer, settings.replay_turns, rng)
             return [TrainingExample(sample, imitate=True) for sample in drawn], 1 / max(len(drawn), 1)
-        estimates, targets = self._gae(episodes) if settings.name == "ppo" else (self._advantages(groups), None)
+        if settings.name == "ppo":
+            estimates, targets = self._gae(episodes)
+        else:
+            estimates, targets = self._advantages(groups), None
         examples = [
             TrainingExample(
                 sample,

@@ -148,7 +148,7 @@ def find_device(name: str) -> torch.device:
     if device.type == "cpu":
         return torch.device("cpu")
     if device.type != "cuda" or (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"There is no device {name!r} here. Give cpu, or a card that is present, such as cuda:0.")
+        raise InputError(f"There is no device {name!r} here. Give cpu, or a GPU that is present, such as cuda:0.")
     return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
 
 

@@ -113,9 +113,13 @@ class FeatureCache:
 
     def __init__(self, max_bytes: float) -> None:
         self.tensors = LRUCache[str, Tensor](max_bytes, getsizeof=lambda features: features.nbytes)
-        self._computing = threading.Condition()
+        self._lock = threading.Lock()
 
-    @cachedmethod(lambda self: self.tensors, key=lambda self, key, compute: key, condition=lambda self: self._computing)
     def get(self, key: str, compute: Callable[[], Tensor]) -> Tensor:
-        """The features of an image. If learner and sampler both ask, one computes and the other waits."""
+        """The features of an image. Learner and sampler take turns, so the vision tower's memory is needed once."""
+        with self._lock:
+            return self._cached(key, compute)
+
+    @cachedmethod(lambda self: self.tensors, key=lambda self, key, compute: key)
+    def _cached(self, key: str, compute: Callable[[], Tensor]) -> Tensor:
         return compute()

@@ -281,7 +281,8 @@ class TokenDecoder:
             self._set_inputs({})
             self._step(self.settings.batch, width)  # to compile and warm up
             self._set_inputs({})
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), pool=pool, capture_error_mode="thread_local"):
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"):
                 self._step(self.settings.batch, width)
             self._graphs[width] = graph.replay
             width //= 2

@@ -104,14 +104,16 @@ class ExactClock(Clock):
             if self._network.request_count != request_count:
                 request_count = self._network.request_count
                 quiet_us = self._us + 1000 * QUIET_MS
+            delivered = await self._deliver()
             # How far a new page has come by the first pass is a matter of real time, and must not decide on a frame.
-            busy = await self._deliver() or first_pass
+            busy = delivered or first_pass
             first_pass = False
             await self._drain_tasks(has_work=busy)
             if busy or self._network.pending:
                 idle_slices = 0
             end_us = max(earliest_us, min(quiet_us, earliest_us + 1000 * POLLING_MS))
-            loading = self._network.pending or quiet_us - self._us > 1000 * QUIET_MS - 2 * _SLICES_US[0]
+            since_request_us = self._us - (quiet_us - 1000 * QUIET_MS)
+            loading = self._network.pending or since_request_us < 2 * _SLICES_US[0]
             if self._us >= (earliest_us + 1000 * LOADING_MS if loading else end_us):
                 if (image := await self._draw(screenshot)) is not None:
                     return image
@@ -120,7 +122,8 @@ class ExactClock(Clock):
             elif self._us - self._drawn_us > (_BUSY_FRAME_US if busy else _SLICES_US[0] // 2):
                 await self._draw()
             left_us = max(end_us - self._us // 100 * 100 + _PAST_ROUND_US, _SLICES_US[0])
-            await self._slice(min(_SLICES_US[min(idle_slices, len(_SLICES_US) - 1)], left_us))  # longer while idle
+            slice_us = _SLICES_US[min(idle_slices, len(_SLICES_US) - 1)]  # longer while idle
+            await self._slice(min(slice_us, left_us))
             idle_slices += 1
 
     async def _deliver(self) -> bool:

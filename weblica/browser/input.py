@@ -13,8 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urljoin
 
-from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import FilePayload, Locator
+from playwright.async_api import Error as PlaywrightError, FilePayload, Locator
 from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts

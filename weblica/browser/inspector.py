@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import Frame
+from playwright.async_api import Error as PlaywrightError, Frame
 
 from weblica.browser import scripts
 from weblica.browser.locate import Box, Spot, box_of, locate, point_of

@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import Locator
+from playwright.async_api import Error as PlaywrightError, Locator
 
 from weblica.browser import scripts
 from weblica.browser.observe import read_marks

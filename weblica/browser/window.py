@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar, cast
 
-from playwright.async_api import BrowserContext, Dialog, Download, FileChooser, Page
-from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import BrowserContext, Dialog, Download, Error as PlaywrightError, FileChooser, Page
 
 from weblica.browser.network import PAGE_PATIENCE_S, NetworkTracker, TrackedRequest
 from weblica.browser.process.chromium import Chromium
@@ -115,6 +114,10 @@ class Window:
         chromium.owners[window._id] = window._adopt
         window._adopt(chromium.unclaimed.pop(target["targetId"]), target).page = page
         return window
+
+    @property
+    def has_open_tab(self) -> bool:
+        return any(not tab.cdp.closed for tab in self.tabs)
 
     @property
     def tab(self) -> Tab:

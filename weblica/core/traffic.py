@@ -78,7 +78,7 @@ class SentRequest:
     fate: Fate
     status: int
     fields: tuple[tuple[str, str], ...] = ()
-    """The request's fields, kept only where a check asks about requests with this method."""
+    """The request's fields, percent-encoded to keep every byte. They are kept only where a check asks about requests with this method."""
     is_familiar: bool = True
     """False for a miss if nothing like it was recorded, so that it cannot have been meant to replace what is shown."""
 

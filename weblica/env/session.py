@@ -9,16 +9,15 @@ from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, Self
 
-from playwright.async_api import Download
-from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import Download, Error as PlaywrightError
 
 from weblica.browser.clock import Clock, ExactClock, RealClock
 from weblica.browser.input import ActionExecutor
 from weblica.browser.inspector import PageInspector
 from weblica.browser.locate import NotYet, Point
 from weblica.browser.observe import read_text, read_tree
+from weblica.browser.person import PersonWatcher
 from weblica.browser.process.devtools import CommandError
-from weblica.browser.tab import Tab
 from weblica.browser.window import Notices, Window, first_line
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream, Writes
 from weblica.core import actions
@@ -195,7 +194,7 @@ class Session(AbstractAsyncContextManager["Session"]):
         """Tells the cache what sets off the requests that follow."""
         self._set_trigger(trigger)
         if self.online:
-            await (self._window.before_requests() if self.exact else self.sync_cache())
+            await (self._window.before_requests() if self.exact else self._sync_cache())
 
     def may_reopen(self, url: str) -> bool:
         """Whether the latest request for this live page was a read that opening its address would repeat."""
@@ -203,15 +202,20 @@ class Session(AbstractAsyncContextManager["Session"]):
 
     # For a headed window, in which a person acts in place of `do`
 
-    @property
-    def tabs(self) -> tuple[Tab, ...]:
-        """Every tab so far, oldest first, including those that are closed."""
-        return tuple(self._window.tabs)
+    def watch_person(self) -> PersonWatcher:
+        """From now on, the person's actions count as the session's steps."""
+
+        async def tell_cache() -> None:
+            self._step = watcher.step
+            await self._sync_cache()
+
+        watcher = PersonWatcher(self._window, self.config.profile.height, tell_cache)
+        return watcher
 
     @property
     def has_open_tab(self) -> bool:
         """False once the person has closed the window."""
-        return any(not tab.cdp.closed for tab in self._window.tabs)
+        return self._window.has_open_tab
 
     async def show_start(self) -> Report:
         """Opens the start page for a person, who may close the window before it has loaded."""
@@ -227,12 +231,12 @@ class Session(AbstractAsyncContextManager["Session"]):
             raise EnvError(result.error)
         return result.report
 
-    def note_person(self, step: int, *, acting: bool) -> None:
-        """Notes that a person has taken a step: on the page if `acting`, or else with the browser's own controls."""
-        self._step = step
-        self._window.acting = acting
+    async def hand_over(self) -> None:
+        """Lets a person browse unwatched. Every request from now on counts as their own doing."""
+        self._window.acting = True
+        await self._sync_cache()
 
-    async def sync_cache(self) -> None:
+    async def _sync_cache(self) -> None:
         """Tells the cache the present page time, step and trigger."""
         await self._send_tick(self.page_ms)
 
@@ -278,7 +282,7 @@ class Session(AbstractAsyncContextManager["Session"]):
             self._set_trigger(Trigger("start" if self._opens_start(action) else "input"))
             self._has_begun = True
         if not self.exact or self.config.channel.guards or self._writes != "all":  # a worker's requests pass no gate
-            await self.sync_cache()
+            await self._sync_cache()
         elif self._window.network.streams:  # a socket's messages pass no gate, yet belong to this step
             await self._window.before_requests()
         try:

@@ -71,7 +71,9 @@ class ReplyCache:
             database = Database(connection, execute_plugins=False, recursive_triggers=False)
             [version] = database.execute("pragma user_version").fetchone()
             if version:
-                read_version(version, VERSION, f"The reply cache {self.path}, which --no-cache leaves out,")
+                read_version(
+                    version, VERSION, f"The reply cache {self.path}", remedy="Upgrade Weblica, or use --no-cache."
+                )
             else:
                 database.executescript(f"begin immediate; {_TABLE}; pragma user_version = {VERSION}; commit")
             yield database

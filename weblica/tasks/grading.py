@@ -7,13 +7,15 @@ in `weblica.tasks.answers`.
 import json
 from collections.abc import Sequence
 from typing import Any, Protocol
-from urllib.parse import parse_qsl, unquote, unquote_plus, urljoin, urlsplit
+from urllib.parse import parse_qsl, unquote_plus, unquote_to_bytes, urljoin, urlsplit
 
 from weblica.core import checks
 from weblica.core.flow import shows
 from weblica.core.task import Task
 from weblica.core.traffic import Doubts, SentRequest
 from weblica.core.urls import host_of, without_login
+from weblica.http.charset import form_text
+from weblica.http.spellings import to_bytes
 from weblica.tasks.answers import why_wrong
 
 
@@ -57,13 +59,13 @@ async def why_unmet(task: Task, page: PageState, answer: str | None) -> str | No
     return None
 
 
-def is_at(url: str, check: checks.UrlCheck, start_url: str) -> bool:
+def is_at(url: str, check: checks.UrlCheck, start_url: str, charset: str = "utf-8") -> bool:
     """Whether `url` is the address that the check asks for. Query fields that the check does not name are ignored."""
     goal = urljoin(start_url, check.url)
     if check.match == "exact":
         return without_login(url) == without_login(goal)
-    path, query, fragment = _url_parts(url)
-    goal_path, goal_query, goal_fragment = _url_parts(goal)
+    path, query, fragment = _url_parts(url, charset)
+    goal_path, goal_query, goal_fragment = _url_parts(goal, charset)
     return (
         host_of(url) == host_of(goal)
         and (path == goal_path or (check.match == "within" and path.startswith(goal_path + "/")))
@@ -72,12 +74,19 @@ def is_at(url: str, check: checks.UrlCheck, start_url: str) -> bool:
     )
 
 
-def _url_parts(url: str) -> tuple[str, set[tuple[str, str]], str]:
+def _url_parts(url: str, charset: str) -> tuple[str, set[tuple[str, str]], str]:
     """The path, the query's fields and the fragment, in the form in which they are compared."""
     parts = urlsplit(url)
-    path = unquote(parts.path).removesuffix("index.html").rstrip("/")
-    query = {(name, _normalized(value)) for name, value in parse_qsl(parts.query, keep_blank_values=True)}
-    return path, query, unquote(parts.fragment)
+    path = _unquoted(parts.path, charset).removesuffix("index.html").rstrip("/")
+    pairs = parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
+    query = {
+        (form_text(to_bytes(name), charset), _normalized(form_text(to_bytes(value), charset))) for name, value in pairs
+    }
+    return path, query, _unquoted(parts.fragment, charset)
+
+
+def _unquoted(text: str, charset: str) -> str:
+    return form_text(unquote_to_bytes(to_bytes(text)), charset)
 
 
 def fits(value: Any, pattern: Any) -> bool:
@@ -116,16 +125,20 @@ async def _why_check_fails(check: checks.SingleCheck, task: Task, page: PageStat
         case checks.AnswerCheck():
             return why_wrong(check, answer, task.instruction)
         case checks.UrlCheck():
-            return page.doubts.page or _error_page(page) or _why_not_at(check, page)
+            return page.doubts.page or _error_page(page) or _why_not_at(check, page, await _charset(page))
         case checks.TextCheck():
             return await _why_not_shown(check, page)
         case checks.StorageCheck():
             return page.doubts.page or await _why_not_stored(check, page)
         case checks.RequestCheck():
-            return _why_not_sent(check, page)
+            return _why_not_sent(check, page, await _charset(page))
         case checks.ScriptCheck():
             is_truthy = await page.is_truthy(check.expression)  # before the doubts, so that a broken script raises
             return page.doubts.whole or (None if is_truthy else "its expression is not truthy")
+
+
+async def _charset(page: PageState) -> str:
+    return str(await page.evaluate("document.characterSet"))
 
 
 def _error_page(page: PageState) -> str | None:
@@ -133,8 +146,8 @@ def _error_page(page: PageState) -> str | None:
     return f"the page answered with status {page.status}" if page.status >= 400 else None
 
 
-def _why_not_at(check: checks.UrlCheck, page: PageState) -> str | None:
-    return None if is_at(page.url, check, page.start_url) else f"the address is {page.url:.200}"
+def _why_not_at(check: checks.UrlCheck, page: PageState, charset: str) -> str | None:
+    return None if is_at(page.url, check, page.start_url, charset) else f"the address is {page.url:.200}"
 
 
 async def _why_not_shown(check: checks.TextCheck, page: PageState) -> str | None:
@@ -173,25 +186,25 @@ async def _why_not_stored(check: checks.StorageCheck, page: PageState) -> str | 
     return "nothing is stored under that key" if text is None else "another value is stored under that key"
 
 
-def _why_not_sent(check: checks.RequestCheck, page: PageState) -> str | None:
+def _why_not_sent(check: checks.RequestCheck, page: PageState, charset: str) -> str | None:
     """A request counts only if the site accepted it, or a recording made in this very state did."""
-    similar = [request for request in page.requests if _is_to_endpoint(request, check, page.start_url)]
-    sent = [request for request in similar if not _unmet_fields(request, check)]
+    similar = [request for request in page.requests if _is_to_endpoint(request, check, page.start_url, charset)]
+    sent = [request for request in similar if not _unmet_fields(request, check, charset)]
     if any(request.fate == "answered" and request.status < 400 for request in sent):
         return None
     if sent:
         return sent[-1].describe()
     if not similar:
         return "no such request was sent"
-    return f"it was sent, but not with the expected {', '.join(_unmet_fields(similar[-1], check))}"
+    return f"it was sent, but not with the expected {', '.join(_unmet_fields(similar[-1], check, charset))}"
 
 
-def _is_to_endpoint(sent: SentRequest, check: checks.RequestCheck, start_url: str) -> bool:
-    return sent.method == check.method.upper() and is_at(sent.url, checks.UrlCheck(url=check.url), start_url)
+def _is_to_endpoint(sent: SentRequest, check: checks.RequestCheck, start_url: str, charset: str) -> bool:
+    return sent.method == check.method.upper() and is_at(sent.url, checks.UrlCheck(url=check.url), start_url, charset)
 
 
-def _unmet_fields(sent: SentRequest, check: checks.RequestCheck) -> list[str]:
-    fields = {(name, _normalized(value)) for name, value in sent.fields}
+def _unmet_fields(sent: SentRequest, check: checks.RequestCheck, charset: str) -> list[str]:
+    fields = {(_unquoted(name, charset), _normalized(_unquoted(value, charset))) for name, value in sent.fields}
     return [name for name, value in check.fields.items() if (name, _normalized(value)) not in fields]
 
 

@@ -50,8 +50,7 @@ async def replay(path: StrPath, port: int | None, say: Progress, on_miss: Callab
     async with await Session.open(config) as session:
         with until_cancelled():
             on_report(await session.show_start())
-            session.note_person(0, acting=True)
-            await session.sync_cache()
+            await session.hand_over()
             say("Replaying. Close the window, or press Ctrl-C here, to stop.")
             while session.has_open_tab:
                 await asyncio.sleep(POLL_S)

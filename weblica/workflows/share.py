@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,8 +26,7 @@ from weblica.snapshots.library.library import (
     scratch,
     take,
 )
-from weblica.snapshots.stores import Card, Store
-from weblica.snapshots.stores.store import task_file_name
+from weblica.snapshots.stores.store import Card, Store, task_file_name
 from weblica.tasks.files import FILE_NAME, load_tasks, new_file, save_tasks
 
 
@@ -200,7 +200,7 @@ def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
         places[place], refs[ref] = ref.digest, SnapshotRef(path=place, digest=ref.digest)
     tasks = list(_with_refs(tasks, refs))
     present = path.exists()
-    if present and load_tasks(path) != tasks:
+    if present and not _holds(path, tasks):
         raise InputError(f"{path} exists, and has other tasks. Choose another place with -o.")
     absent = {place: digest for place, digest in places.items() if not place.exists()}
     copied = [_fetch(store, wanted) for wanted in cards.values()]
@@ -212,3 +212,9 @@ def _pull_tasks(store: Store, card: Card, path: Path) -> list[bool]:
         if any(map(_keeps_secrets, cards)):
             path.chmod(0o600)
     return [*copied, not present]
+
+
+def _holds(path: Path, tasks: list[Task]) -> bool:
+    with suppress(InputError):  # it is no task file
+        return load_tasks(path) == tasks
+    return False

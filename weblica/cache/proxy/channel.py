@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Literal
+from urllib.parse import quote
 
 from mitmproxy import http, websocket
 from mitmproxy.net.http import url as urls
@@ -17,6 +18,7 @@ from weblica.http.fields import Field, request_fields
 from weblica.http.intent import is_asset
 from weblica.http.roles import guess_role, records_consent
 from weblica.http.rules import Role
+from weblica.http.spellings import to_bytes
 
 HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding")
 MAX_REPORTED = 10_000
@@ -79,7 +81,7 @@ class Channel(ABC):
         """Adds a request to the report if a reward may depend on it: a page, the site's data or a write."""
         fields: tuple[Field, ...] = ()
         if request.method in self.config.watched:
-            fields = tuple((name, value.encode(errors="replace").decode()) for name, value in request_fields(request))
+            fields = tuple((quote(to_bytes(name)), quote(to_bytes(value))) for name, value in request_fields(request))
         if role == "write" and fate != "answered" and not request.is_navigation and records_consent(request):
             role = "beacon"
         kind = self._kind(request, role, fate, is_familiar)

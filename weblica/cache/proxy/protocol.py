@@ -44,7 +44,7 @@ class ChannelConfig:
     digest: str = ""
     spool: Path | None = None
     visit: int = 0
-    headers: Headers = ()
+    headers: Headers = field(default=(), repr=False)
     on_miss: OnMiss = "page"
     fuzzy_visit: int | None = None
     """Set while rules are being learned: `FuzzyMatcher` pairs each miss with a similar request of this visit."""
@@ -55,7 +55,7 @@ class ChannelConfig:
     """The methods whose requests are reported with their fields."""
     guards: Guards | None = None
     """None where a person, or their own script, is in charge."""
-    passwords: tuple[str, ...] | None = None
+    passwords: tuple[str, ...] | None = field(default=None, repr=False)
     """The passwords that sign in on replay, beside the stand-in. With None, any that is not empty does."""
 
 

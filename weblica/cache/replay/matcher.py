@@ -189,10 +189,12 @@ class Matcher:
             raise NoMatch(
                 "it was recorded only with a cookie that this episode has given up, as by signing out", candidates[0]
             )
-        while shows_other_choice(self.cache, request, entry := self._choose_read(request, signature, left, ms)):
-            if not (left := [other for other in left if other.exchange.body != entry.exchange.body]):
-                raise NoMatch("it was recorded only with a cookie that its answer shows", entry)
-        return entry
+        while left:
+            entry = self._choose_read(request, signature, left, ms)
+            if not shows_other_choice(self.cache, request, entry):
+                return entry
+            left = [other for other in left if other.exchange.body != entry.exchange.body]
+        raise NoMatch("it was recorded only with a cookie that its answer shows", entry)
 
     def _choose_read(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> Entry:
         """Chooses a sound recording of the latest state that the episode has reached, nearest in headers and time."""

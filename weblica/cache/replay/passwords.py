@@ -26,7 +26,7 @@ class _PasswordPair:
     asked: str
 
 
-@dataclass
+@dataclass(repr=False)
 class Passwords:
     """One episode's password check.
 

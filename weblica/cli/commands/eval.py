@@ -17,14 +17,9 @@ if TYPE_CHECKING:
     from weblica.rollout.runs.evaluate import Evaluated
     from weblica.rollout.runs.rejudge import Rejudged
     from weblica.rollout.runs.rerun import Rerun
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
     from weblica.rollout.runs.scores import Breakdown, Score
 
 _DIFFERENCES_SHOWN = 10
-
 _MOST_ROWS = 16
 
 

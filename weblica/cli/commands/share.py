@@ -26,7 +26,7 @@ def ls(word: str, store: str | None) -> None:
 
         rows = list_library(word)
     else:
-        from weblica.snapshots.stores import list_store
+        from weblica.snapshots.stores.store import list_store
 
         rows = list_store(store, word)
     place = "The library" if store is None else "The store"

@@ -11,7 +11,7 @@ from weblica.cli.output import count, progress, report, reports, rest_line
 
 if TYPE_CHECKING:
     from weblica.snapshots.compare.diff import Change, Diff
-    from weblica.snapshots.importer import Imported
+    from weblica.snapshots.importer.job import Imported
     from weblica.snapshots.verify import Verified
 
 _CHANGES_SHOWN = 40
@@ -101,7 +101,7 @@ def _summary_lines(found: dict[str, Any]) -> Iterator[str]:
 @reports
 def import_(files: tuple[str, ...], output: str | None, start: str | None, keep_secrets: bool) -> None:
     """Make a snapshot from WARC, WACZ, HAR or mitmproxy files."""
-    from weblica.snapshots.importer import import_archives
+    from weblica.snapshots.importer.job import import_archives
 
     with progress() as say:
         imported = import_archives(files, output, start=start, keep_secrets=keep_secrets, progress=say)
@@ -123,10 +123,10 @@ def _import_lines(imported: "Imported") -> Iterator[str]:
 @reports
 def export(snapshot: str, output: str | None) -> None:
     """Write a snapshot as a WARC, or as a HAR that Playwright replays."""
-    from weblica.snapshots import exporter
+    from weblica.snapshots.exporter import job
 
     with progress() as say:
-        exported = exporter.export(snapshot, output, progress=say)
+        exported = job.export(snapshot, output, progress=say)
     warnings = [f"Warning: {warning}" for warning in exported.warnings]
     report(exported, [f"Saved {exported.path} with {count(exported.responses, 'response')}.", *warnings])
 

@@ -15,7 +15,7 @@ from weblica.cli.options.model import ModelFlags, model_options
 from weblica.cli.output import count, progress, report, reports, rest_line, run, usage_line
 
 if TYPE_CHECKING:
-    from weblica.agent import ModelAgent
+    from weblica.agent.model_agent import ModelAgent
     from weblica.judge import Judge
     from weblica.rollout.task_jobs.job import TaskJobResult
     from weblica.synth.skill_mining import NamedSkills

@@ -12,7 +12,7 @@ from weblica.cli.options.model import ModelFlags, model_options
 from weblica.core.progress import Progress
 
 if TYPE_CHECKING:
-    from weblica.agent import ModelAgent
+    from weblica.agent.model_agent import ModelAgent
     from weblica.agent.policy import Policy
 
 CHAT_DIALECTS = ("weblica", "qwen3-vl", "qwen3.5")
@@ -62,7 +62,7 @@ class AgentFlags:
 
     def required(self) -> "ModelAgent":
         """The agent on a served model, to be entered with `async with`."""
-        from weblica.agent import ModelAgent
+        from weblica.agent.model_agent import ModelAgent
         from weblica.core.errors import InputError
 
         if self.is_local:

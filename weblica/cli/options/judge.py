@@ -10,7 +10,7 @@ from weblica.cli.options import Command
 from weblica.cli.options.model import ModelFlags, model_options
 
 if TYPE_CHECKING:
-    from weblica.agent import ModelAgent
+    from weblica.agent.model_agent import ModelAgent
     from weblica.judge import Judge
 
 

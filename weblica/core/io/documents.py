@@ -1,8 +1,8 @@
-"""What the JSON formats that people write have in common: how they are parsed, and their keys."""
+"""JSON documents: parsing those that people write, checking their keys, and walking their texts."""
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from weblica.core.errors import InputError, no_such_field
@@ -34,6 +34,23 @@ def require_keys(given: Iterable[object], known: Collection[str], label: str) ->
     for key in map(str, given):
         if key not in known:
             raise InputError(f"{label}: {key:.80}: {no_such_field(key, known)}. Mend it there.")
+
+
+def map_texts(content: Any, change: Callable[[str], str]) -> Any:
+    """A copy of JSON data, with `change` applied to each text but the keys."""
+    if isinstance(content, dict):
+        return {key: map_texts(value, change) for key, value in content.items()}
+    if isinstance(content, list):
+        return [map_texts(value, change) for value in content]
+    return change(content) if isinstance(content, str) else content
+
+
+def texts_in(content: Any) -> Iterator[str]:
+    if isinstance(content, str):
+        yield content
+    elif isinstance(content, dict | list):
+        for value in content.values() if isinstance(content, dict) else content:
+            yield from texts_in(value)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -12,7 +12,9 @@ from weblica.core.io.files import read_json
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
-def read_version(given: object, newest: int, label: str, field: str = "version") -> int:
+def read_version(
+    given: object, newest: int, label: str, field: str = "version", remedy: str = "Upgrade Weblica."
+) -> int:
     """Returns the version that 1, 1.0, "1" or "v1" means, and 1 for None. A version above `newest` is refused."""
     if given is None:
         return 1
@@ -21,7 +23,7 @@ def read_version(given: object, newest: int, label: str, field: str = "version")
         raise InputError(f"{label} has the {field} {given!r:.20}, which is no whole number from 1. Write {newest}.")
     version = int(found[1])
     if version > newest:
-        raise InputError(f"{label} has {field} {version}, and this Weblica reads up to {newest}. Upgrade Weblica.")
+        raise InputError(f"{label} has {field} {version}, and this Weblica reads up to {newest}. {remedy}")
     return version
 
 

@@ -41,6 +41,7 @@ class Toolbox:
             raise InputError(f"The tool {twice[0]} is given twice. Give it once.")
         self.max_uses = max_tool_uses
         self._reward, self._success_reward = tool_reward, tool_success_reward
+        self._uses = self._successes = 0
 
     @property
     def counts(self) -> StepInfo:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import zip_longest
 
 from weblica.core.episode import Episode, StandIn
+from weblica.core.io.documents import map_texts, texts_in
 from weblica.core.task import PASSWORD_VARIABLE, Task
 from weblica.core.urls import password_in
 from weblica.env.make import Options
@@ -28,7 +29,7 @@ from weblica.rollout.redaction.text import (
     retyped,
     speaks_of_password,
 )
-from weblica.rollout.runs.store import DamagedEpisode, WritableRun, keeps_secrets, map_texts, texts_in
+from weblica.rollout.runs.store import DamagedEpisode, WritableRun, keeps_secrets
 from weblica.snapshots.redaction import MASK, Given, Mask
 from weblica.snapshots.redaction.rewrite import Rewriter
 from weblica.snapshots.redaction.standins import is_password_stand_in

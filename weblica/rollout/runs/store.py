@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import warnings
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field, JsonValue, TypeAdapter
 
 from weblica.core.episode import Episode, Screen
 from weblica.core.errors import InputError, WeblicaError
+from weblica.core.io.documents import map_texts, texts_in
 from weblica.core.io.files import StrPath, write_whole
 from weblica.core.io.job_folder import LOCK, JobFolder
 from weblica.core.io.versions import read_versioned
@@ -344,23 +345,6 @@ def bounded_episode(episode: Episode) -> dict[str, Any]:
 def bounded_texts(content: Any) -> Any:
     """A copy of JSON data, with its longest texts cut."""
     return _cut_texts(content, LONGEST_TEXT, ALL_TEXTS)
-
-
-def map_texts(content: Any, change: Callable[[str], str]) -> Any:
-    """A copy of JSON data, with `change` applied to each text but the keys."""
-    if isinstance(content, dict):
-        return {key: map_texts(value, change) for key, value in content.items()}
-    if isinstance(content, list):
-        return [map_texts(value, change) for value in content]
-    return change(content) if isinstance(content, str) else content
-
-
-def texts_in(content: Any) -> Iterator[str]:
-    if isinstance(content, str):
-        yield content
-    elif isinstance(content, dict | list):
-        for value in content.values() if isinstance(content, dict) else content:
-            yield from texts_in(value)
 
 
 def _shorten(screen: Screen) -> Screen:

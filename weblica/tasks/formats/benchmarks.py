@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from weblica.core.checks import AnswerCheck, AnyCheck, Check, ScriptCheck, SingleCheck, TextCheck, UrlCheck
+from weblica.core.io.documents import map_texts
 from weblica.core.task import FactGroup, Task
 from weblica.tasks.answers import expectation_problem
 from weblica.tasks.formats.fields import Row, difficulty, live_task, text, texts
@@ -151,7 +152,7 @@ def _warcbench_clock(stamp: Any) -> datetime | None:
 
 
 def webarena_task(given: Row, sites: HostedSites) -> Task:
-    row = given | {name: _filled(given.get(name), sites) for name in ("intent", "start_url", "eval")}
+    row = given | {name: map_texts(given.get(name), sites.fill) for name in ("intent", "start_url", "eval")}
     start, *tabs = (text(row["start_url"]) or "").split(_AND)
     intent = text(row["intent"])
     if not intent:
@@ -163,14 +164,6 @@ def webarena_task(given: Row, sites: HostedSites) -> Task:
         more += [f"The {name} site is at {sites.address(name.upper())}" for name in row["sites"]]
     scoring = _webarena_scoring(intent, row["eval"] or {})
     return live_task(row.get("task_id"), "\n".join([intent, *more]), start, source="webarena", **scoring)
-
-
-def _filled(value: Any, sites: HostedSites) -> Any:
-    if isinstance(value, dict):
-        return {name: _filled(item, sites) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_filled(item, sites) for item in value]
-    return sites.fill(value) if isinstance(value, str) else value
 
 
 def _webarena_scoring(intent: str, evaluation: Row) -> Row:
