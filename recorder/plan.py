@@ -12,9 +12,8 @@ from weblica.env.session import Session
 from weblica.env.web.miss_log import LoggedMiss
 from weblica.recorder.drivers.flow import play
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
-from weblica.recorder.explore.explorer import Explorer
+from weblica.recorder.explore.explorer import Explorer, remake
 from weblica.recorder.explore.frontier import FrontierEntry, page_address
-from weblica.recorder.explore.misses import remake
 from weblica.recorder.explore.visitor import Visitor
 from weblica.recorder.job import RecordingJob
 

@@ -29,12 +29,10 @@ from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import LoggedMiss, read_misses
 from weblica.env.web.record_on_miss import FetchedSpool, add_fetched
 from weblica.http.rules import Rules
-from weblica.recorder.check import Check, FlowSource, check_async
-from weblica.recorder.coverage import writes_before
+from weblica.recorder.check import Check, FlowSource, check_async, writes_before
+from weblica.recorder.drivers.external import drive_headed, drive_listening
 from weblica.recorder.drivers.flow import StepFailed, start_of
-from weblica.recorder.drivers.headed import drive_headed
-from weblica.recorder.drivers.proxy import drive_listening
-from weblica.recorder.explore.misses import is_safe, needs_writes
+from weblica.recorder.explore.explorer import is_safe, needs_writes
 from weblica.recorder.finish import Destination, DiskFailed, child_destination, learn_rules, output_path, pack, pack_job
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.plan import DEFAULT_RATE, EXPLORING, RecordingPlan

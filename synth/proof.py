@@ -1,5 +1,9 @@
-"""A task is kept only if, in the real environment, its solution earns 1, and doing less or something else earns 0."""
+"""Proves a site's tasks: one is kept only if its solution earns 1, and doing less or something else earns 0.
 
+Each version of a site that a writer hands in is packed, and played in the real environment.
+"""
+
+import asyncio
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -18,7 +22,8 @@ from weblica.env.make import task_config
 from weblica.env.session import Session, StepResult
 from weblica.env.web.page_state import BrowserPageState
 from weblica.snapshots.format.reader import Snapshot
-from weblica.synth.site import TaskDraft
+from weblica.synth.pack import pack_site
+from weblica.synth.site import LEAST_TASKS, Site, SiteSpec, TaskDraft
 from weblica.synth.skills import Skill
 from weblica.synth.walkthrough import Walkthrough
 from weblica.tasks.answers import expectation_problem, is_shown
@@ -264,3 +269,47 @@ def _spoiled(draft: TaskDraft) -> str | None:
     expected = ", ".join(checks[0].values)
     changed = re.sub(r"\d", lambda digit: str((int(digit[0]) + 1) % 10), expected, count=1)
     return changed if changed != expected else expected.rpartition(" ")[0]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One version of a site, its snapshot, and the result of its proof."""
+
+    site: Site
+    snapshot: Path
+    proof: ProofResult
+
+    @property
+    def is_enough(self) -> bool:
+        return len(self.proof.tasks) >= LEAST_TASKS
+
+
+@dataclass
+class SiteValidator:
+    """Proves a writer's attempts at one site. It keeps them all, so the best survives a later one's failure."""
+
+    spec: SiteSpec
+    folder: Path
+    browsers: asyncio.Semaphore
+    restarts: int = 0
+    """How many earlier runs gave this site up."""
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def best(self) -> Attempt | None:
+        def merit(attempt: Attempt) -> tuple[bool, bool, int, int]:
+            tasks = attempt.proof.tasks
+            skills = {name for task in tasks for name in task.skills}
+            return attempt.is_enough, attempt.is_enough and not attempt.proof.faults, len(skills), len(tasks)
+
+        return max(reversed(self.attempts), key=merit, default=None)
+
+    async def validate(self, site: Site, malformed: Iterable[Rejection] = ()) -> ProofResult:
+        """`malformed` are the tasks that could not even be read as drafts."""
+        snapshot = self.folder / f"{self.spec.number}-{len(self.attempts)}.wacz"
+        await asyncio.to_thread(pack_site, site, snapshot)
+        async with self.browsers:
+            proof = await prove(snapshot, site.drafts, self.spec.skills)
+        proof.rejections += malformed
+        self.attempts.append(Attempt(site, snapshot, proof))
+        return proof

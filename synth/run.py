@@ -18,12 +18,12 @@ from weblica.llm import CallFailed, Model, ModelUnusable, Usage
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.folder import Rejected, SiteFolder, SiteNote, SynthSettings, WriterName
-from weblica.synth.kit.build import KIT_SKILLS, build
 from weblica.synth.kit.generate import describe
+from weblica.synth.kit.render import KIT_SKILLS, build
+from weblica.synth.proof import Attempt, SiteValidator
 from weblica.synth.site import LEAST_TASKS, SiteSpec, draw_spec, slug
 from weblica.synth.site_profile import SiteProfile, profile_site
 from weblica.synth.skills import Skill, choose_skills, known_skills
-from weblica.synth.validator import Attempt, SiteValidator
 from weblica.synth.writers.code.write import write_code
 from weblica.synth.writers.description.write import write_description
 from weblica.tasks.files import task_json

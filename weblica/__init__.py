@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from weblica.rollout.runs.store import Run as Run
     from weblica.snapshots.compare.diff import diff as diff
     from weblica.snapshots.compare.merge import merge as merge
-    from weblica.snapshots.exporter.job import export as export
+    from weblica.snapshots.exporter import export as export
     from weblica.snapshots.importer.job import import_archives as import_archives
     from weblica.snapshots.verify import verify as verify
     from weblica.synth.run import synthesize as synthesize
@@ -66,7 +66,7 @@ _HOMES = {
     "check": "recorder.check",
     "diff": "snapshots.compare.diff",
     "evaluate": "rollout.runs.evaluate",
-    "export": "snapshots.exporter.job",
+    "export": "snapshots.exporter",
     "import_archives": "snapshots.importer.job",
     "load_policy": "workflows.train",
     "load_tasks": "tasks.files",

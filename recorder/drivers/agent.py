@@ -25,9 +25,19 @@ from weblica.recorder.finish import DiskFailed, learn_rules, pack_in_thread
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.task_secrets import given_in, masked_task
 from weblica.rollout.episode import Job, play_in
-from weblica.rollout.task_jobs.job import Dropped, TaskJob, TaskJobResult, WorkItem
+from weblica.rollout.task_jobs.job import (
+    Dropped,
+    TaskJob,
+    TaskJobResult,
+    WorkItem,
+    attempt,
+    attempt_actions,
+    is_solved,
+    solved,
+    why_failed,
+    with_verdict,
+)
 from weblica.rollout.task_jobs.progress_store import ProgressEntry, stamp_of
-from weblica.rollout.task_jobs.solve import attempt, attempt_actions, is_solved, solved, why_failed, with_verdict
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import Given, Mask

@@ -2,10 +2,11 @@
 
 import json
 import re
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
 from socket import AF_INET, AddressFamily
-from typing import Literal, Self
+from typing import Literal
 
 import aiohttp
 from aiohttp.abc import ResolveResult
@@ -42,7 +43,7 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
         return found
 
 
-class Prober:
+class Prober(AbstractAsyncContextManager["Prober"]):
     """Sends probes straight to the site, with the headers, proxy and guards of the `live` session."""
 
     def __init__(self, live: SessionConfig) -> None:
@@ -56,9 +57,6 @@ class Prober:
             timeout=_DEADLINE,
             proxy=live.upstream.proxy,
         )
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()

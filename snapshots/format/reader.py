@@ -3,10 +3,11 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from weblica.core.errors import InputError
 from weblica.core.exchange import Body, Exchange
@@ -34,7 +35,7 @@ def by_visit(exchanges: Iterable[Exchange]) -> Iterator[list[Exchange]]:
     return (list(visit) for _, visit in groupby(exchanges, lambda exchange: exchange.visit))
 
 
-class Snapshot:
+class Snapshot(AbstractContextManager["Snapshot"]):
     """A recorded site. Each part is checked against its hash as it is read. Only `verify` checks `digest`."""
 
     def __init__(self, path: StrPath) -> None:
@@ -50,9 +51,6 @@ class Snapshot:
         except BaseException:
             self.container.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

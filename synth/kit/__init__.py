@@ -4,6 +4,6 @@
 - `site_model` resolves it into one site, with `conventions` (widgets, labels, addresses) and a `look`.
 - `render` makes the files, and `tasks.derive` draws the tasks, which each skill's module in `skills` defines.
 
-`build` runs the last two steps. Every random choice follows from the site's `SiteSpec`, so changing the order of the
-draws changes the site that a seed gives.
+`render.build` runs the last two steps. Every random choice follows from the site's `SiteSpec`, so changing the order
+of the draws changes the site that a seed gives.
 """

@@ -1,16 +1,19 @@
-"""Renders a site's files: its pages, its one style sheet and its one script."""
+"""Builds a `Site` from a description, and renders its files: its pages, its one style sheet and its one script."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from weblica.synth.kit.conventions import WIDGETS, choose_widgets
 from weblica.synth.kit.data import read_text
+from weblica.synth.kit.description import Description
 from weblica.synth.kit.records import MONTHS
 from weblica.synth.kit.site_model import SiteModel
-from weblica.synth.site import TODAY
+from weblica.synth.kit.tasks.derive import derive_drafts
+from weblica.synth.site import TODAY, Site, SiteSpec
 
 _SCRIPTS = ("base", "popups", "listing", "fields", "calendar", "suggest", "basket", "forms", "records", "account")
 """The parts of site.js in order, since each may use what the earlier ones define."""
@@ -22,6 +25,8 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+
+KIT_SKILLS = tuple(WIDGETS)
 
 
 def render_files(site: SiteModel) -> dict[str, bytes]:
@@ -92,3 +97,11 @@ def _script_data(site: SiteModel) -> dict[str, Any]:
             for one in site.records
         ],
     }
+
+
+def build(description: Description, spec: SiteSpec, widgets: Mapping[str, str] | None = None) -> Site:
+    """`widgets` fixes the widget of some skills. The others get the one that the spec deals."""
+    site = SiteModel(description, spec, choose_widgets(spec) | dict(widgets or {}))
+    files = render_files(site)
+    drafts = derive_drafts(site, files["index.html"].decode(), spec.rng("tasks"))
+    return Site(site.name, description.category, site.look.style, files, drafts)

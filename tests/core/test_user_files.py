@@ -20,7 +20,7 @@ from weblica.core.io.files import read_bytes
 from weblica.core.io.storage_state import load_storage_state
 from weblica.core.io.text import Text
 from weblica.env.text.datasets import load_problems
-from weblica.env.tools.passages import passages
+from weblica.env.tools.search import passages
 from weblica.env.tools.terminal import TerminalProblem
 from weblica.recorder.batch import read_list
 from weblica.synth.skills import known_skills

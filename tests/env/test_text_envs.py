@@ -17,11 +17,9 @@ from weblica import InputError, WeblicaError
 from weblica.env import registry
 from weblica.env.text import answers
 from weblica.env.text.answers import boxed, is_match, last_boxed, last_tagged
-from weblica.env.text.guess_the_number import GuessTheNumber
+from weblica.env.text.games import GuessTheNumber, mark_guess, solutions
 from weblica.env.text.questions import MathEnv, QaEnv
-from weblica.env.text.sudoku import solutions
 from weblica.env.text.tasks import env_tasks, make_task_env
-from weblica.env.text.wordle import mark_guess
 from weblica.env.text.wrappers import Chat, Concat, Summarized
 
 GAMES = [
@@ -59,7 +57,7 @@ def asked(family, answer):
 
 def test_ids_are_registered_once_and_options_override():
     weblica.register("mine:Guess", GuessTheNumber, max_number=5, max_turns=2)
-    weblica.register("mine:Named", "weblica.env.text.guess_the_number:GuessTheNumber")
+    weblica.register("mine:Named", "weblica.env.text.games:GuessTheNumber")
     weblica.register("mine:to-*", lambda source: GuessTheNumber(1, int(source)))
     env = weblica.make("MINE:guess,max_turns=3,min_number=2", min_number=4)
     assert (env.min_number, env.max_number, env.max_turns) == (4, 5, 3)

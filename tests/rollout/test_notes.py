@@ -3,7 +3,7 @@
 from weblica.core.actions import Click
 from weblica.core.episode import Episode, Screen, Turn, Verdict
 from weblica.rollout.runs.scores import format_errors, score
-from weblica.synth.propose.survey import DescribedStep, Survey, SurveyedPage
+from weblica.synth.propose.job import DescribedStep, Survey, SurveyedPage
 
 SCREEN = Screen(hash="0" * 32, url="https://teas.example/")
 

@@ -15,7 +15,7 @@ from tests.support.paths import STORED
 from tests.support.scripted_model import ScriptedModel, cut, prompt_of
 from weblica.agent.policy import Past, View
 from weblica.agent.prompt import Prompting
-from weblica.env.text.guess_the_number import GuessTheNumber
+from weblica.env.text.games import GuessTheNumber
 from weblica.rollout.runs.benchmarks import load_benchmarks
 
 EASY = "game:GuessTheNumber-v0-easy"
@@ -157,7 +157,7 @@ def test_a_chat_that_is_too_long_keeps_the_rules_and_its_last_turns():
         ({"id": "qa:own.jsonl"}, "must have its `problem`"),
         ({"id": "qa:sample", "options": {"source": "own.jsonl"}}, "env.options.source"),
         ({"id": EASY, "options": {"verbose": 1}}, "only sizes"),
-        ({"id": "weblica.env.text.guess_the_number:GuessTheNumber"}, "no environment"),
+        ({"id": "weblica.env.text.games:GuessTheNumber"}, "no environment"),
         ({"id": "GEM:rg:countdown"}, "may run a reply as code"),
     ],
 )

@@ -21,7 +21,7 @@ from weblica.core.profile import Fingerprint, Profile, StorageState
 from weblica.http.rules import Rule
 from weblica.snapshots.compare.diff import diff
 from weblica.snapshots.compare.merge import merge
-from weblica.snapshots.compare.noise import NoisyText, mask_noise
+from weblica.snapshots.compare.responses import NoisyText, mask_noise
 from weblica.snapshots.format.manifest import Visit
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.verify import verify

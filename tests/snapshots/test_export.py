@@ -22,7 +22,7 @@ from tests.support.forging import SITE, STORED, build, data, page
 from tests.support.steps import click
 from weblica.browser.process.find import find_browser
 from weblica.core.io.files import creating
-from weblica.snapshots.exporter.job import export
+from weblica.snapshots.exporter import export
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.importer.job import import_archives

@@ -35,9 +35,10 @@ from tests.support.foreign import (
 )
 from weblica.core.errors import InputError
 from weblica.core.exchange import header
-from weblica.snapshots.exporter.job import export
+from weblica.snapshots.exporter import export
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.importer.job import import_archives, json_stream
+from weblica.snapshots.importer import har as har_reader
+from weblica.snapshots.importer.job import import_archives
 from weblica.snapshots.summary import summary
 
 PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstandard.compress}
@@ -260,8 +261,8 @@ JSON_VALUES = st.recursive(
 @given(st.lists(JSON_VALUES, max_size=4), st.integers(1, 9), st.sampled_from(["utf-8", "utf-16"]), st.booleans())
 def test_json_does_not_depend_on_where_a_read_ends(values, size, encoding, escaped):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_stream, "CHUNK_BYTES", size)
-        stream = json_stream.JsonStream(io.BytesIO(json.dumps(values, ensure_ascii=escaped).encode(encoding)))
+        patch.setattr(har_reader, "CHUNK_BYTES", size)
+        stream = har_reader.JsonStream(io.BytesIO(json.dumps(values, ensure_ascii=escaped).encode(encoding)))
         assert list(stream.values()) == values
 
 

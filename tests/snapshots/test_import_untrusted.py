@@ -32,7 +32,8 @@ from tests.support.foreign import (
     zipped,
 )
 from weblica.core.errors import InputError
-from weblica.snapshots.importer.job import import_archives, json_stream, limits, unpack
+from weblica.snapshots.importer import har as har_reader, limits, unpack
+from weblica.snapshots.importer.job import import_archives
 from weblica.snapshots.verify import require_sound
 
 MUTATIONS = int(os.environ.get("WEBLICA_MUTATIONS", "40"))
@@ -181,7 +182,7 @@ def test_bombs_and_floods_are_refused(tmp_path, monkeypatch):
             imported(tmp_path, bomb)
     with pytest.raises(InputError, match="more than 30 records"):
         imported(tmp_path, response("/") * 31)
-    monkeypatch.setattr(json_stream, "MAX_JSON_TOKENS", 1000)
+    monkeypatch.setattr(har_reader, "MAX_JSON_TOKENS", 1000)
     assert imported(tmp_path, har(entry("/", '["\\",' * 5000))).stored == 1
     with pytest.raises(InputError, match="more than 1,000 parts"):
         imported(tmp_path, har(entry("/", comment=[[]] * 1000)))

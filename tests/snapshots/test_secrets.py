@@ -18,7 +18,7 @@ from weblica.core.exchange import Exchange, Moment, Request
 from weblica.core.task import Task
 from weblica.recorder.record import recover
 from weblica.recorder.task_secrets import masked_task, shareable
-from weblica.snapshots.exporter.job import export
+from weblica.snapshots.exporter import export
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.manifest import Manifest
 from weblica.snapshots.format.reader import Snapshot

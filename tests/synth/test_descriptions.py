@@ -10,13 +10,13 @@ from hypothesis import given, settings, strategies as st
 from tests.support.scripted_model import ScriptedModel, Status, prompt_of
 from weblica.env.blocking import run_blocking
 from weblica.llm import CallFailed, ModelUnusable
-from weblica.synth.kit.build import build
 from weblica.synth.kit.category import categories
 from weblica.synth.kit.description import Archetype
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.look.pictures import MOTIFS
 from weblica.synth.kit.normalize import UnusableDescription, normalize_description
 from weblica.synth.kit.phrases import ValueSpec
+from weblica.synth.kit.render import build
 from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove
 from weblica.synth.site import SiteSpec, draw_topic

@@ -12,11 +12,10 @@ import pytest
 
 from tests.support.kits import shrunk, spec_for
 from weblica.core.checks import AnswerCheck
-from weblica.synth.kit.build import KIT_SKILLS, build
 from weblica.synth.kit.conventions import WIDGETS
 from weblica.synth.kit.generate import describe
 from weblica.synth.kit.records import SiteAttribute, make_value
-from weblica.synth.kit.render import file_name
+from weblica.synth.kit.render import KIT_SKILLS, build, file_name
 from weblica.synth.kit.tasks.english import noun, ordinal
 from weblica.synth.pack import is_file_name
 from weblica.synth.skills import known_skills
@@ -24,7 +23,7 @@ from weblica.tasks.answers import is_right
 
 DIGEST = """
 import hashlib, sys
-from weblica.synth.kit.build import build
+from weblica.synth.kit.render import build
 from weblica.synth.kit.generate import describe
 from weblica.synth.site import SiteSpec
 from weblica.synth.skills import known_skills

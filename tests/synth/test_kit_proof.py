@@ -6,10 +6,10 @@ import weblica
 from tests.support.kits import shrunk, spec_for
 from tests.support.steps import click, fill, take
 from weblica.env.blocking import run_blocking
-from weblica.synth.kit.build import build
 from weblica.synth.kit.conventions import WIDGETS, choose_widgets
 from weblica.synth.kit.description import Description
 from weblica.synth.kit.generate import describe
+from weblica.synth.kit.render import build
 from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.pack import pack_site
 from weblica.synth.proof import prove

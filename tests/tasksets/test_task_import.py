@@ -12,7 +12,7 @@ from tests.support.command import invoke, refusal
 from weblica.core.checks import singles
 from weblica.core.io.text import Text
 from weblica.tasks.answers import is_right
-from weblica.tasks.formats.sheets import sheet_rows
+from weblica.tasks.formats.reader import sheet_rows
 from weblica.tasks.merge import unique_ids
 
 SITES = ("SHOPPING", "SHOPPING_ADMIN", "REDDIT", "GITLAB", "MAP", "WIKIPEDIA")

@@ -8,7 +8,7 @@ import weblica
 from tests.support.scripted_judge import judging
 from tests.support.scripted_model import ScriptedModel, refused
 from tests.train.test_runs import SHORT, SMALL, game, game_tasks, model, rows, train  # noqa: F401 - and fixtures
-from weblica.env.text.guess_the_number import GuessTheNumber
+from weblica.env.text.games import GuessTheNumber
 
 
 class Generous(GuessTheNumber):

@@ -24,7 +24,7 @@ from tests.support.steps import click
 from tests.support.tiny_site import tiny_tasks
 from weblica.agent.policy import View
 from weblica.core.errors import EnvError, InputError, WeblicaError
-from weblica.env.text.guess_the_number import GuessTheNumber
+from weblica.env.text.games import GuessTheNumber
 from weblica.env.text.tasks import env_tasks
 from weblica.rollout.runs.store import Run
 from weblica.train.config import flattened

@@ -18,10 +18,9 @@ from weblica.core import actions, checks
 from weblica.core.profile import Profile
 from weblica.llm import CallFailed, CannotSee, Model, user
 from weblica.synth import proof, site, walkthrough
-from weblica.synth.proof import ProofResult, Rejection
+from weblica.synth.proof import ProofResult, Rejection, SiteValidator
 from weblica.synth.site import LEAST_TASKS, SiteSpec, TaskDraft, draw_topic
 from weblica.synth.site_profile import SiteProfile
-from weblica.synth.validator import SiteValidator
 from weblica.synth.writers.code import source
 from weblica.synth.writers.code.source import START, SiteSource, read_blocks
 

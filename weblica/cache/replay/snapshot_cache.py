@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import lru_cache
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from weblica.core.exchange import Body
 from weblica.snapshots.format.contents import read_body
@@ -49,9 +49,6 @@ class SnapshotCache:
         """The page's clock when the request was recorded, in seconds since 1970."""
         return self.began_at(entry) + entry.exchange.asked.ms / 1000
 
+    @cached(_bodies, key=lambda self, body: body)
     def body(self, body: Body) -> bytes:
-        try:
-            return _bodies[body]
-        except KeyError:
-            _bodies[body] = read_body(self.snapshot, body)
-            return _bodies[body]
+        return read_body(self.snapshot, body)

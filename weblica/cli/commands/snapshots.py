@@ -123,10 +123,10 @@ def _import_lines(imported: "Imported") -> Iterator[str]:
 @reports
 def export(snapshot: str, output: str | None) -> None:
     """Write a snapshot as a WARC, or as a HAR that Playwright replays."""
-    from weblica.snapshots.exporter import job
+    from weblica.snapshots import exporter
 
     with progress() as say:
-        exported = job.export(snapshot, output, progress=say)
+        exported = exporter.export(snapshot, output, progress=say)
     warnings = [f"Warning: {warning}" for warning in exported.warnings]
     report(exported, [f"Saved {exported.path} with {count(exported.responses, 'response')}.", *warnings])
 

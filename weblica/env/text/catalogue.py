@@ -3,19 +3,19 @@
 from typing import Any
 
 _IDS_BY_ENTRY_POINT: dict[str, dict[str, dict[str, Any]]] = {
-    "weblica.env.text.guess_the_number:GuessTheNumber": {
+    "weblica.env.text.games:GuessTheNumber": {
         "game:GuessTheNumber-v0-easy": {"min_number": 1, "max_number": 10, "max_turns": 4},
         "game:GuessTheNumber-v0-hard": {"min_number": 1, "max_number": 50, "max_turns": 7},
     },
-    "weblica.env.text.wordle:Wordle": {
+    "weblica.env.text.games:Wordle": {
         "game:Wordle-v0-easy": {"word_length": 3, "max_turns": 15},
         "game:Wordle-v0-hard": {"word_length": 5, "max_turns": 25},
     },
-    "weblica.env.text.sudoku:Sudoku": {
+    "weblica.env.text.games:Sudoku": {
         "game:Sudoku-v0-easy": {"scale": 4, "clues": 10, "max_turns": 15},
         "game:Sudoku-v0-hard": {"scale": 9, "clues": 50, "max_turns": 50},
     },
-    "weblica.env.text.minesweeper:Minesweeper": {
+    "weblica.env.text.games:Minesweeper": {
         "game:Minesweeper-v0-easy": {"rows": 5, "cols": 5, "num_mines": 5, "max_turns": 25},
         "game:Minesweeper-v0-hard": {"rows": 8, "cols": 8, "num_mines": 12, "max_turns": 64},
     },

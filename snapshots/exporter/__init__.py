@@ -1,1 +1,0 @@
-"""Writes a snapshot in a format that other tools read."""
