@@ -13,7 +13,7 @@ from typing import IO, Any
 from zlib_ng import zlib_ng
 
 from weblica.core.exchange import Headers, Request, header, without
-from weblica.http.content_encoding import ContentDecoder
+from weblica.http.content_encoding import DEFLATE_STEP_BYTES, STEP_BYTES, ContentDecoder
 from weblica.snapshots.format.bodies import CHUNK_BYTES, chunks_of
 from weblica.snapshots.importer.captures import Capture, Source
 from weblica.snapshots.importer.limits import MAX_ENTRY_BYTES, MAX_REQUEST_BYTES, Allowance, Unreadable, Unusable
@@ -22,8 +22,6 @@ _COMPRESSED_STARTS = (b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd")
 _MOST_CODINGS = 4
 GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_SIZE = re.compile(rb"\s*([0-9a-fA-F]{1,15})[ \t]*(;.*)?\r?\n")
-_STEP_BYTES = {"br": 32, "zstd": 512}
-"""The decoders give all that their input holds at once, and 13 bytes of Brotli can hold 16 MB."""
 
 
 def store_body(source: Source, capture: Capture, raw: IO[bytes]) -> None:
@@ -191,7 +189,7 @@ def _gzip_body(chunks: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]
 
 
 def _stepwise(chunks: Iterable[bytes], coding: str) -> Iterator[bytes]:
-    decoder, step = ContentDecoder(coding), _STEP_BYTES.get(coding, 1 << 14)
+    decoder, step = ContentDecoder(coding), STEP_BYTES.get(coding, DEFLATE_STEP_BYTES)
     for chunk in chunks:
         parts, held = [], 0
         for start in range(0, len(chunk), step):

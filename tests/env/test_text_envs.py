@@ -342,9 +342,29 @@ def test_reasoning_gym_scores_an_answer_without_running_it_here(tmp_path):
     planted = tmp_path / "planted"
     planted.touch()
     # This scorer evaluates the answer, and pays a little for the right numbers as a list.
-    assert env.step(f"<answer>[] if __import__('os').path.exists('{planted}') else {numbers}</answer>")[1] == 0.1
+    assert env.step(f"<answer>{numbers}</answer>")[1] == 0.1
+    env.reset(seed=2)
+    assert env.step(f"<answer>{numbers} if open('{planted}') else []</answer>")[1] == 0
     with pytest.raises(InputError, match="Did you mean rg:leg_counting"):
         weblica.make("rg:legcounting")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("generator", ["spiral_matrix", "countdown", "simple_integration", "polynomial_multiplication"])
+def test_a_reasoning_gym_answer_cannot_print_its_own_score(generator):
+    env = weblica.make(f"rg:{generator}")
+    forged = "print(chr(10) + '1.0', flush=True) or __import__('os')._exit(0)"
+    for answer in (forged, f"sin({forged!r})"):
+        env.reset(seed=1)
+        assert env.step(f"<answer>{answer}</answer>")[1] <= 0.01
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("generator", ["countdown", "simple_integration", "intermediate_integration"])
+def test_a_reasoning_gym_formula_is_paid_in_another_spelling(generator):
+    env = weblica.make(f"rg:{generator}")
+    env.reset(seed=1)
+    assert env.step(f"<answer>({last_tagged(env.solve())})</answer>")[1] == 1
 
 
 def shown_after(wrap, *guesses):

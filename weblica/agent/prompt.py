@@ -106,8 +106,10 @@ class Prompting:
         messages = [ChatMessage("user", (first.text,))]
         for past, after in turns[len(turns) - self._turns_shown(view) :]:
             said = [action.text for action in past.decision.actions if isinstance(action, Say)]
-            messages.append(ChatMessage("assistant", ("\n".join(said) or _reply_in_history(past.decision),)))
-            messages.append(ChatMessage("user", (after.text if said else past.error or after.text,)))
+            messages += [
+                ChatMessage("assistant", ("\n".join(said) or _reply_in_history(past.decision),)),
+                ChatMessage("user", (after.text if said else past.error or after.text,)),
+            ]
         return messages
 
     def _turns_shown(self, view: View) -> int:

@@ -9,9 +9,9 @@ import zstandard
 
 _ERRORS = (zlib.error, brotli.error, zstandard.ZstdError)
 
-_STEP_BYTES = {"br": 32, "zstd": 512}
-"""Not every library can limit its output, so each is fed only as much at once as decodes to some megabytes."""
-_DEFLATE_STEP_BYTES = 1 << 14
+STEP_BYTES = {"br": 32, "zstd": 512}
+"""How much a decoder is fed at once. Not every one can limit its output, and 13 bytes of Brotli can hold 16 MB."""
+DEFLATE_STEP_BYTES = 1 << 14
 
 
 class TooLarge(Exception):
@@ -85,7 +85,7 @@ class ContentDecoder:
         self.problem = "" if self.understood else f"its encoding {encoding} is unknown, so it is kept as it came"
         self._encoding = encoding
         self._stages = [_CODINGS[name]() for name in reversed(names)] if self.understood else []
-        self._steps = [_STEP_BYTES.get(name, _DEFLATE_STEP_BYTES) for name in reversed(names)]
+        self._steps = [STEP_BYTES.get(name, DEFLATE_STEP_BYTES) for name in reversed(names)]
         self._most = most
         self._unproven: bytearray | None = bytearray()
         """The input so far, which is kept until some output shows that the header is right."""

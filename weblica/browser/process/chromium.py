@@ -10,8 +10,7 @@ from typing import Literal, Self
 
 from playwright.async_api import Browser, Playwright
 
-from weblica.browser.process.bridge import Bridge
-from weblica.browser.process.devtools import CdpSession, DevTools, Params
+from weblica.browser.process.devtools import Bridge, CdpSession, DevTools, Params
 from weblica.browser.process.find import find_browser, font_digest
 from weblica.core.errors import EnvError
 from weblica.core.io.scratch import scratch_folder

@@ -246,9 +246,11 @@ def match_stand_ins(stored: Task, given: Task, stand_ins: Collection[str]) -> di
             if choices and text == ours["typed"]:  # a password that was corrected as it was typed is in no one piece
                 continue
             return None
-        for stand_in, password in zip(parts[1::2], match.groups(), strict=True):
-            if stand_in in stand_ins and len(password) == len(stand_in) and password != stand_in:
-                found[password] = stand_in
+        found |= {
+            password: stand_in
+            for stand_in, password in zip(parts[1::2], match.groups(), strict=True)
+            if stand_in in stand_ins and len(password) == len(stand_in) and password != stand_in
+        }
     return found
 
 
