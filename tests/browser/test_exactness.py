@@ -204,13 +204,9 @@ def test_b9_a_shared_worker_runs_on_page_time_and_ends_with_its_page(serve, reco
     assert [env.first[0].text, take(env, WAIT)[0].text, take(env, goto("/"), WAIT)[0].text] == ["", "page1", "page1"]
 
 
+# Current Chromium does not fire `unload`.
 @pytest.mark.parametrize(
-    "event",
-    [
-        "beforeunload",
-        "pagehide",
-        *(pytest.param(name, marks=pytest.mark.long) for name in ("visibilitychange", "unload")),
-    ],
+    "event", ["beforeunload", "pagehide", pytest.param("visibilitychange", marks=pytest.mark.long)]
 )
 def test_what_a_page_sends_as_it_is_left_gets_out_every_time_or_never(serve, record, event):
     parting = """const request = new XMLHttpRequest; request.open('POST', '/draft'); request.send('a');
@@ -221,6 +217,24 @@ def test_what_a_page_sends_as_it_is_left_gets_out_every_time_or_never(serve, rec
     sent = ["/draft", "/lock", "/position"] if event == "beforeunload" else ["/position"]
     assert [line[5:] for line in site.requests if line.startswith("POST")] == sent * 6
     assert checked.ok and not checked.misses
+
+
+def test_page_time_does_not_depend_on_how_late_a_document_ends(serve, make):
+    async def document(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/html; charset=utf-8"})
+        await response.prepare(request)
+        await response.write(b"<button onclick='this.textContent = Math.round(performance.now())'>When</button>")
+        await asyncio.sleep(int(request.query["ms"]) / 1000)
+        return response
+
+    delays = (0, 100, 150, 200)
+    env = make(serve({"/": "".join(f"<a id=d{ms} href=/page?ms={ms}>On</a>" for ms in delays), "/page": document}).url)
+    ages = set()
+    for ms in delays:
+        env.reset()
+        env.step(click(f"#d{ms}"))
+        ages.add(int(env.step(click("button"))[0].text))
+    assert len(ages) == 1
 
 
 def test_a_click_counts_however_far_page_time_has_run_ahead(serve, make):

@@ -166,8 +166,10 @@ class ExactClock(Clock):
         network = self._network
         began = time.monotonic()
         while has_work or network.is_arriving() or self._has_pending_tasks() or self._window.is_navigating():
+            # A load that ends after this budget has run out moves the clock only with the next one.
+            was_loading = network.is_arriving() or self._window.is_navigating()
             await self._run(1)
-            has_work = self._has_pending_tasks()
+            has_work = was_loading or self._has_pending_tasks()
             await self._release_pending_tasks(give_up=time.monotonic() - began > GRACE_S)
             await network.until(lambda: not network.is_arriving(), 0.002 + (time.monotonic() - began) / 4)
             network.give_up_on_silent()
