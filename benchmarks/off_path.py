@@ -1,0 +1,157 @@
+"""Plays tasks that leave the recorded flow, on a real application and on its snapshot, and compares the two.
+
+Reach is the share of tasks that finish on the snapshot with no same-site miss. Truth is the share in which every screen
+before the first such miss has the application's address, title and text, apart from times and the history of reading.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+import time
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from pathlib import Path
+from urllib.parse import urljoin, urlsplit
+
+from support.apps import INSTALLED, RECIPES, running
+from support.figures import fail, give, reporting_failure, run, skip
+
+import weblica
+from weblica.core.flow import shows
+
+TASK_FOLDERS = (RECIPES / "off-path", Path(__file__).parent / "off_path_tasks")
+TRIES = 10
+"""How often a step looks for its target, and then for its text, with a wait in between."""
+
+# The measure has masks of its own, so that a fault in the product's cannot hide a false screen.
+TIME = re.compile(
+    r"\d{4}[-/]\d\d[-/]\d\d|\b\d\d?:\d\d(:\d\d)?(?!\d)( ?[ap]\.?m\b\.?)?"
+    r"|\b\d+ (second|minute|hour|day)s? ago|\b(just )?now\b|\b\d+(\.\d+)? ?ms\b",
+    re.IGNORECASE,
+)
+HISTORY = re.compile(r"^Trace:.*\n?|^Products you recently viewed\n(?s:.*)", re.MULTILINE)
+"""DokuWiki's trail of pages, and the list that ends Oscar's page of a product."""
+
+
+@dataclass
+class Episode:
+    """The screens of a task up to its first miss or failed step, which `stopped` names."""
+
+    screens: list[str] = field(default_factory=list)
+    stopped: str = ""
+
+
+def masked(url: str, title: str, text: str) -> str:
+    return TIME.sub("<time>", f"{url}\n{title}\n{HISTORY.sub('', text)}")
+
+
+def first_miss(infos: list[dict]) -> str:
+    misses = (miss for info in infos for miss in info["misses"] if miss["same_site"])
+    return next((f"{miss['method']} {miss['url']} missed" for miss in misses), "")
+
+
+def take_step(env, step: dict):
+    """Returns the step's last observation, the `info` of each action that it took, and what went wrong."""
+    action = {name: value for name, value in step.items() if name != "expect"}
+    infos = []
+
+    def act(action: dict):
+        observation, *_, info = env.step(action)
+        if info["env_error"]:
+            raise RuntimeError(info["env_error"])
+        infos.append(info)
+        return observation
+
+    observation = act(action)
+    while infos[-1]["error"] and len(infos) < TRIES:
+        observation = act(action)
+    if error := infos[-1]["error"]:
+        return observation, infos, error
+    for _ in range(TRIES):
+        if shows(observation.text, step.get("expect", "")):
+            return observation, infos, ""
+        observation = act({"do": "wait"})
+    return observation, infos, f"{step['expect']!r} did not appear"
+
+
+def play(source: str | Path, steps: list[dict]) -> Episode:
+    episode = Episode()
+    with weblica.make(source) as env:
+        observation, info = env.reset(seed=0)
+        infos, problem = [info], ""
+        for number, step in enumerate([None, *steps]):
+            if step:
+                observation, infos, problem = take_step(env, step)
+            miss = first_miss(infos)
+            if not miss:  # a step that fails with no miss has a screen to compare
+                episode.screens.append(masked(observation.url, observation.title, observation.text))
+            if miss or problem:
+                episode.stopped = f"step {number}: {miss or problem}"
+                break
+    return episode
+
+
+def false_screen(live: Episode, replayed: Episode) -> str:
+    """Describes the first difference between the two, if there is one."""
+    for number, screens in enumerate(zip(live.screens, replayed.screens, strict=False)):
+        real, shown = (screen.split() for screen in screens)
+        for change, *bounds in SequenceMatcher(None, real, shown, autojunk=False).get_opcodes():
+            if change != "equal":
+                expected, got = " ".join(real[slice(*bounds[:2])]), " ".join(shown[slice(*bounds[2:])])
+                return f"step {number}: the application shows {expected[:100]!r}, and replay {got[:100]!r}"
+    return ""
+
+
+def measure(path: Path, options: argparse.Namespace, folder: Path) -> None:
+    """The application is started anew for the recording and for each task, and is stopped during replay."""
+    name, tasks = path.stem, json.loads(path.read_text())
+    flow, snapshot = RECIPES / f"{name}.json", folder / f"{name}.wacz"
+    with running(name, options.apps / name) as url:
+        began = time.monotonic()
+        weblica.record(url, snapshot, flows=[flow], explore=options.explore, force=True)
+        took = time.monotonic() - began
+    start = urljoin(url, json.loads(flow.read_text())["start"])
+    reached = true = 0
+    for task in tasks:
+        with running(name, options.apps / name, [urlsplit(url).port]):
+            live = play(start, task["steps"])
+        if live.stopped:
+            fail(f"Off the recorded path: {name}", f"{task['name']} fails on the application, at {live.stopped}")
+            continue
+        replayed = play(snapshot, task["steps"])
+        false = false_screen(live, replayed)
+        reached += not replayed.stopped
+        true += not false
+        if options.explain:
+            print(f"{task['name']}: {replayed.stopped or 'finished'}" + f"\n    FALSE at {false}" * bool(false))
+    give(
+        f"Off the recorded path: {name}",
+        f"reach {reached}/{len(tasks)}, truth {true}/{len(tasks)}",
+        method=f"`--explore {options.explore}` took {took:.0f} s and made {snapshot.stat().st_size / 1e6:.1f} MB",
+    )
+
+
+def main() -> None:
+    lists = {path.stem: path for folder in TASK_FOLDERS for path in sorted(folder.glob("*.json"))}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(lists))
+    parser.add_argument("--apps", type=Path, default=INSTALLED, help="where the applications are installed")
+    parser.add_argument("--explore", type=int, default=200)
+    parser.add_argument("--explain", action="store_true", help="print each task's first miss and false screen")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the snapshots")
+    options = parser.parse_args()
+    if not RECIPES.is_dir():
+        return skip(
+            "Off the recorded path", "The applications' recipes are not part of this repository, and are absent"
+        )
+    if unknown := set(options.names) - set(lists):
+        parser.error(f"There is no list of tasks for {', '.join(unknown)}. Choose from {', '.join(lists)}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.names:
+            with reporting_failure(f"Off the recorded path: {name}"):
+                measure(lists[name], options, options.keep or Path(scratch))
+
+
+if __name__ == "__main__":
+    run(main)
