@@ -1,4 +1,4 @@
-"""Records eight real applications, stops each, and replays its flow with Weblica and with two peers."""
+"""Records ten real applications, stops each, and replays its flow with Weblica and with two peers."""
 
 import argparse
 import json
