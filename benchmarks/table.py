@@ -85,7 +85,7 @@ def machine() -> str:
     libraries = ", ".join(f"{name} {version(name)}" for name in ("weblica", "playwright", "mitmproxy", "torch"))
     return (
         f"{cores()} cores ({processor}) and {psutil.virtual_memory().total / 1e9:.0f} GB, under {system}.\n"
-        f"{' '.join(browser.split()[:2])}, Python {platform.python_version()}, {libraries}."
+        f"{browser.partition(' built on ')[0].strip()}, Python {platform.python_version()}, {libraries}."
     )
 
 
