@@ -185,7 +185,7 @@ def compare(page: Page, snapshot: Path, episodes: int, screens: Path | None) -> 
 
 
 def beside_browsergym(python: str, url: str, episodes: int, ours: Times) -> None:
-    script = Path(__file__).with_name("browsergym_step.py")
+    script = Path(__file__).parent / "support" / "browsergym_step.py"
     command = [python, script, url, find_browser(headed=True), str(episodes), json.dumps(CLICKS)]
     times = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
     step, reset = fmean(times["step"]), median(times["reset"])
