@@ -22,7 +22,7 @@ from weblica.core.flow import shows
 
 TASK_FOLDERS = (RECIPES / "off-path", Path(__file__).parent / "off_path_tasks")
 TRIES = 10
-"""How often a step looks for its target, and then for its text, with a wait in between."""
+"""How often a step tries its action, and then how often it waits for its text."""
 
 # The measure has masks of its own, so that a fault in the product's cannot hide a false screen.
 TIME = re.compile(
