@@ -52,7 +52,7 @@ async def learn_rules(spool: Spool, flows: dict[int, Flow], live: SessionConfig 
             await asyncio.to_thread(write_snapshot, draft, spool)
             with Snapshot(draft) as snapshot:
                 rules, unfinished = await learn_from(snapshot, flows, attempt, prober, progress)
-            spool.save_rules(Rules([*rules, *spool.rules.all]))
+            spool.save_rules(Rules([*rules, *spool.rules.all], spool.rules.findings))
             if not rules or not unfinished:
                 break
             flows = unfinished

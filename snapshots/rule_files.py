@@ -11,7 +11,7 @@ from weblica.core.exchange import Request
 from weblica.core.io.documents import require_keys
 from weblica.core.io.files import StrPath, read_json
 from weblica.http.fields import general_name, is_browser_header, request_fields
-from weblica.http.rules import WHOLE_QUERY, Rule, Rules, endpoint, fits, listed_rules
+from weblica.http.rules import WHOLE_QUERY, Rule, Rules, endpoint, fits, listed_findings, listed_rules
 from weblica.snapshots.format.reader import Snapshot
 
 _FIELD = re.compile(r"path\.[1-9]\d{0,5}|header\..+|(query|form|json|frame\d+)(\..*)?|packet(\.id)?|body", re.DOTALL)
@@ -20,11 +20,14 @@ _WANTED = {"clock": "a time", "time": "a time", "elapsed": "a number"}
 
 
 def read_rules(path: StrPath, snapshot: Snapshot) -> Rules:
-    """Reads and checks a rules file. Rules that the snapshot already has are accepted unchecked."""
+    """Reads and checks a rules file. Rules that the snapshot already has are accepted unchecked.
+
+    A file without `findings` keeps the snapshot's.
+    """
     content = read_json(path, "rules file")
     label = str(path)
     if isinstance(content, dict):
-        require_keys(content, ("version", "rules"), label)
+        require_keys(content, ("version", "rules", "findings"), label)
     present = set(snapshot.rules.all)
     rules = [rule if rule in present else _in_lower_case(rule) for rule in listed_rules(content, label)]
     _refuse_repeats(rules, label)
@@ -32,7 +35,7 @@ def read_rules(path: StrPath, snapshot: Snapshot) -> Rules:
     for number, rule in enumerate(rules, 1):
         if rule not in present and (problem := checker.why_unmatched(rule)):
             raise InputError(f"{label}, rule {number} can never match: {problem}")
-    return Rules(rules)
+    return Rules(rules, listed_findings(content, label) if "findings" in content else snapshot.rules.findings)
 
 
 def _in_lower_case(rule: Rule) -> Rule:

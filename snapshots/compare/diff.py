@@ -13,6 +13,7 @@ from weblica.core.io.files import StrPath
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import origin_of
 from weblica.http.fields import general_name, request_fields
+from weblica.http.findings import Findings
 from weblica.http.rules import Rule, Rules, Treatment, endpoint
 from weblica.http.values import as_time
 from weblica.snapshots.compare.responses import ComparedResponse, first_difference, moved, responses_of
@@ -66,7 +67,8 @@ def diff(old: StrPath, new: StrPath, *, progress: Progress = quiet) -> Diff:
         site = origin_of(first.manifest.start_url)
         progress("Pairing the requests")
         guessed = [rule for snapshot in (first, second) for rule in _moved(snapshot, _guessed_rules(snapshot), site)]
-        rules = Rules([*guessed, *_moved(second, second.rules.all, site), *first.rules.all])
+        findings = Findings(operations=first.rules.findings.operations + second.rules.findings.operations)
+        rules = Rules([*guessed, *_moved(second, second.rules.all, site), *first.rules.all], findings)
         before, after = responses_of(first, rules), responses_of(second, rules, site)
         shared = [place for place in before if place in after]
         changed = []

@@ -16,6 +16,7 @@ from weblica.core.io.files import StrPath, creating, fresh_path
 from weblica.core.profile import Profile, StorageState
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import origin_of, same_site
+from weblica.http.findings import Findings
 from weblica.http.rules import Rule, Rules
 from weblica.snapshots.compare.responses import ComparedResponse, Place, first_difference, responses_of
 from weblica.snapshots.format.container import reading
@@ -86,7 +87,9 @@ class _MergeSource:
         if flow and self.manifest.start_url != lead.start_url:
             with reading(self.snapshot.path, MANIFEST):
                 flow = anchored(flow, self.manifest.start_url)
-        return visit.model_copy(update={"flow": flow, "setting": None if setting == lead.setting_of(None) else setting})
+        own = None if setting == lead.setting_of(None) else setting
+        after = visit.after and (self.visits[visit.after[0]], visit.after[1])
+        return visit.model_copy(update={"flow": flow, "setting": own, "after": after})
 
 
 class _MergedContents:
@@ -176,7 +179,8 @@ class _MergedContents:
                     "tolerance": max(kept.tolerance, rule.tolerance),
                 }
                 joined[rule.endpoint, rule.field] = kept.model_copy(update=combined)
-        return Rules(joined.values())
+        findings = (part.snapshot.rules.findings.renumbered(part.visits) for part in self._parts)
+        return Rules(joined.values(), sum(findings, Findings()))
 
     def _warn_of_conflicts(self) -> None:
         earlier: dict[Place, list[ComparedResponse]] = {}

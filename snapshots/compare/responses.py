@@ -25,7 +25,8 @@ from weblica.http.rules import Rules
 from weblica.http.spellings import to_text
 from weblica.http.values import as_time, looks_random
 from weblica.snapshots.format.contents import read_body
-from weblica.snapshots.format.entries import Entry, visit_entries
+from weblica.snapshots.format.entries import START, Entry
+from weblica.snapshots.format.index import VisitIndexer
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.redaction.secrecy import is_drawn
 
@@ -48,8 +49,8 @@ _RANDOM = re.compile(r"[0-9a-f]{16,}|Stand-in-\d[a-z]{6}|(?=[A-Za-z0-9]{16,64}$)
 LARGEST_TEXT = 4 << 20
 _MOST_COMPARED = 5
 
-Place = tuple[str, int, int]
-"""A request's key, how many writes came before it, and a hash of those that does not depend on their order."""
+Place = tuple[str, str]
+"""A request's key, and the name of its state."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,22 +176,25 @@ def responses_of(snapshot: Snapshot, rules: Rules, site: str | None = None) -> d
     own = origin_of(snapshot.manifest.start_url)
     found: dict[Place, list[ComparedResponse]] = defaultdict(list)
     read = lru_cache(maxsize=2)(partial(read_body, snapshot))  # all the messages of a socket lie in one body
+    indexer = VisitIndexer(snapshot.manifest, rules, read)
+    writes_of: dict[int, list[str]] = {}
     for visit in snapshot.visits():
         setting = snapshot.manifest.setting_of(visit[0].visit)
         visit = [replace(e, request=replace(e.request, url=moved(e.request.url, own, site or own))) for e in visit]
         start_url = moved(f"{setting.site}/", own, site or own)
-        entries, names = visit_entries(visit, rules, start_url, setting.started.timestamp(), read)
-        states = [0]
-        for name in names:
-            states.append(states[-1] + int(hashlib.sha256(name.encode()).hexdigest()[:32], 16))
-        writes = [f"{e.exchange.request.method} {e.exchange.request.url}" for e in entries if e.role == "write"]
+        entries, changes = indexer.index(visit[0].visit, visit, start_url)
+        states = [START, *(change.state for change in changes)]
+        own_writes = [f"{e.exchange.request.method} {e.exchange.request.url}" for e in entries if e.changes_state]
+        visitor = snapshot.manifest.visitor_of(visit[0].visit)
+        writes = writes_of.get(visitor, [])[: len(changes) - len(own_writes)] + own_writes
+        writes_of[visit[0].visit] = writes
         tokens = {token for entry in entries for token in _tokens(entry.exchange, rules)}
         for entry in entries:
             exchange = entry.exchange
             if entry.role != "beacon" and exchange.status:
                 state = 0 if is_static(exchange.request, exchange.status, exchange.headers) else entry.state
                 response = ComparedResponse(snapshot, read, replace(entry, state=state), site or own, writes, tokens)
-                found[entry.key, state, states[state]].append(response)
+                found[entry.key, states[state]].append(response)
     return found
 
 

@@ -1,19 +1,24 @@
 """Turns one visit's exchanges into index entries: requests that can be looked up, each with its state."""
 
 import bisect
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from weblica.core.exchange import Body, Exchange, Moment, Piece, Request
+from weblica.core.exchange import Body, Exchange, Moment, Piece, Request, cookies, set_cookies
 from weblica.http.fields import request_fields
+from weblica.http.findings import Operation
+from weblica.http.kinds import kind_of, operation_of
 from weblica.http.roles import SAFE_METHODS, guess_role, is_keepalive
 from weblica.http.rules import Role, Rules, Signature
 from weblica.http.values import as_time, looks_random
 from weblica.snapshots.format import limits
 
+START = ""
+"""The name of the state before any write."""
 REPLY_WINDOW_MS = 1000
 """A server's message this soon after the page's is taken for its reply."""
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -41,12 +46,29 @@ class Entry:
     key: str
     role: Role
     state: int
-    """How many of its visit's writes came before its response."""
+    """How many changes of state came before its response, with those that its visit began after."""
     since: int
     """Page time from the last of those writes, or from the start, to the request."""
     delay: int = 0
     deliveries: tuple[Delivery, ...] = ()
     id: int = 0
+    shows_message: bool = False
+    """Whether this read used up a message that a write had left."""
+
+    @property
+    def changes_state(self) -> bool:
+        return self.role == "write" or self.shows_message
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A write, or a read that used up a message."""
+
+    state: str
+    """The name of the state that it led to, which is a hash of all the changes so far."""
+    step: int
+    message: Operation | None = None
+    """The finding for a message that is still to be shown."""
 
 
 @dataclass
@@ -60,19 +82,26 @@ class _Sent:
 
 
 def write_name(signature: Signature, now: float) -> str:
-    """What a write adds to the state. Two that differ only in a meaningful time are different writes."""
+    """What tells a write from others. Two that differ only in a meaningful time are different writes."""
     times = [(as_time(field.value) or 0) - now for field in signature.volatile if field.treat == "time"]
     return signature.key + "".join(f"@{round(offset / 60)}" for offset in times)
 
 
 def visit_entries(
-    exchanges: Sequence[Exchange], rules: Rules, start_url: str, started: float, read: Callable[[Body], bytes]
-) -> tuple[list[Entry], list[str]]:
-    """The entries of one visit, and the names of its writes in order."""
+    exchanges: Sequence[Exchange],
+    rules: Rules,
+    start_url: str,
+    started: float,
+    read: Callable[[Body], bytes],
+    earlier: Sequence[Change] = (),
+) -> tuple[list[Entry], list[Change]]:
+    """The entries of one visit, and its changes of state in order. It begins after the `earlier` ones."""
     all_sent = [sent for exchange in exchanges for sent in _sent_on(exchange, rules, read)]
     all_sent.sort(key=lambda sent: sent.exchange.asked.order)
     _assign_roles(all_sent, rules, start_url)
-    writes = [sent for sent in all_sent if sent.role == "write"]
+    changes = list(_changes(all_sent, rules, started, earlier[-1] if earlier else Change(START, 0)))
+    writes = [sent for sent, _ in changes]
+    shows_message = {id(sent) for sent in writes if sent.role != "write"}
     orders = [sent.exchange.asked.order for sent in writes]
 
     def state_at(moment: Moment, by_http: bool = False) -> tuple[int, int]:
@@ -80,7 +109,7 @@ def visit_entries(
         count = bisect.bisect_left(orders, moment.order)
         while by_http and count and _races(writes[count - 1].exchange, moment):
             count -= 1
-        return count, writes[count - 1].exchange.asked.ms if count else 0
+        return len(earlier) + count, writes[count - 1].exchange.asked.ms if count else 0
 
     entries = []
     for sent in all_sent:
@@ -90,27 +119,60 @@ def visit_entries(
             state, began = state_at(piece.moment)
             deliveries.append(Delivery(offset, piece.size, piece.kind, state, piece.moment.ms - max(began, asked.ms)))
         request = sent.exchange.request
-        by_http = sent.role != "write" and request.method != "SEND"
-        state, began = state_at(asked if sent.role == "write" or request.is_socket else sent.exchange.answered, by_http)
+        is_change = sent.role == "write" or id(sent) in shows_message
+        by_http = not is_change and request.method != "SEND"
+        state, began = state_at(asked if is_change or request.is_socket else sent.exchange.answered, by_http)
         delay = max(0, sent.exchange.answered.ms - max(began, asked.ms))
         since = max(0, asked.ms - began)
-        entries.append(Entry(sent.exchange, sent.signature.key, sent.role, state, since, delay, tuple(deliveries)))
-    return entries, _write_names(writes, started)
+        timing = since, delay, tuple(deliveries)
+        shows = id(sent) in shows_message
+        entries.append(Entry(sent.exchange, sent.signature.key, sent.role, state, *timing, shows_message=shows))
+    return entries, [*earlier, *(change for _, change in changes)]
 
 
-def _write_names(writes: list[_Sent], started: float) -> list[str]:
-    """A write that uses an id which the page made up also names, after `#`, the write that created the item."""
-    names: list[str] = []
+def _changes(all_sent: list[_Sent], rules: Rules, started: float, last: Change) -> Iterator[tuple[_Sent, Change]]:
+    """The writes, and the reads that use up their messages.
+
+    The state after a write that uses an id which the page made up ends in `#`.
+    """
+    messages = {found.name: found for found in rules.findings.operations if found.does == "message"}
     creators: dict[str, str] = {}
-    for sent in writes:
-        request = sent.exchange.request
-        name = write_name(sent.signature, started + sent.exchange.asked.ms / 1000)
-        if request.method != "SEND":
-            name += "".join(f"#{creators[value]}" for _, value in request_fields(request) if value in creators)
+    written: set[str] = set()
+    for sent in all_sent:
+        exchange, request = sent.exchange, sent.exchange.request
+        if sent.role == "write":
+            name = write_name(sent.signature, started + exchange.asked.ms / 1000)
+            if request.method != "SEND":
+                name += "".join(f"#{creators[value]}" for _, value in request_fields(request) if value in creators)
+            state = _hash(last.state, name) + "#" * ("#" in name)
             for value in (loose.value for loose in sent.signature.volatile if loose.is_item_id):
-                creators.setdefault(value, f"{name[:12]}.{names.count(name)}")
-        names.append(name)
-    return names
+                creators.setdefault(value, state)
+            written |= set_cookies(exchange.headers).keys()
+            message = messages.get(operation_of(request)) if messages else None
+            last = Change(state, exchange.asked.step, message or last.message)
+            yield sent, last
+        elif sent.role == "read" and (_shows(exchange, last.message) or _takes_back(exchange, written)):
+            last = Change(_hash(last.state, "shown"), exchange.asked.step)
+            yield sent, last
+
+
+def _hash(state: str, change: str) -> str:
+    return hashlib.sha256(f"{state} {change}".encode()).hexdigest()[:32]
+
+
+def _shows(exchange: Exchange, message: Operation | None) -> bool:
+    if not message or exchange.status != 200:
+        return False
+    return kind_of(exchange.request) in message.shown_by if message.shown_by else exchange.request.is_navigation
+
+
+def _takes_back(exchange: Exchange, written: set[str]) -> bool:
+    """Whether a page empties a cookie that a write had set. So a message shows even where nothing was tested."""
+    if not written or not exchange.request.is_navigation or exchange.status != 200:
+        return False
+    sent = cookies(exchange.request.headers)
+    emptied = (name for name, value in set_cookies(exchange.headers).items() if value in ("", '""', "deleted"))
+    return any(name in written and sent.get(name) for name in emptied)
 
 
 def _races(write: Exchange, moment: Moment) -> bool:

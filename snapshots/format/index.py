@@ -2,27 +2,28 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from weblica.core.exchange import Exchange
+from weblica.core.exchange import Body, Exchange
 from weblica.http.rules import Rules
 from weblica.snapshots.format import limits
 from weblica.snapshots.format.container import over_limit, reading
 from weblica.snapshots.format.contents import Contents, read_body
-from weblica.snapshots.format.entries import Entry, is_plausible, visit_entries
+from weblica.snapshots.format.entries import Change, Entry, is_plausible, visit_entries
+from weblica.snapshots.format.manifest import Manifest
 
 INDEX = "weblica/index.sqlite"
 EXCHANGE_JSON = TypeAdapter(Exchange)
 _ENTRY_JSON = TypeAdapter(Entry)
 
-MATCHING_VERSION = 2
+MATCHING_VERSION = 3
 """Raise it when keys, roles or states would come out otherwise, or `verify` takes older snapshots for forged.
 
 An index with another is rebuilt when it is opened.
@@ -62,16 +63,47 @@ def derived_rows(
     contents: Contents, rules: Rules, visits: Iterable[list[Exchange]]
 ) -> Iterator[tuple[Iterator[Row], list[Row]]]:
     """For each visit, the rows of `entries` and of `writes` that follow from its exchanges and the rules."""
-    manifest = contents.manifest
+    indexer = VisitIndexer(contents.manifest, rules, partial(read_body, contents))
     first_id = 1
-    for exchanges in filter(None, visits):
-        visit = exchanges[0].visit
-        setting = manifest.setting_of(visit)
-        read = partial(read_body, contents)
-        entries, names = visit_entries(exchanges, rules, setting.site, setting.started.timestamp(), read)
-        writes = [(visit, place, name) for place, name in enumerate(names)]
+    for visit, exchanges in _numbered(visits, len(contents.manifest.visits)):
+        entries, changes = indexer.index(visit, exchanges)
+        writes = [(visit, place, change.state) for place, change in enumerate(changes)]
         yield (_row(number, entry) for number, entry in enumerate(entries, first_id)), writes
         first_id += len(entries)
+
+
+def _numbered(visits: Iterable[list[Exchange]], count: int) -> Iterator[tuple[int, list[Exchange]]]:
+    """Each visit with its number. One without exchanges is among them, since an effect may name its state."""
+    following = 0
+    for exchanges in filter(None, visits):
+        yield from ((empty, []) for empty in range(following, min(exchanges[0].visit, count)))
+        yield exchanges[0].visit, exchanges
+        following = exchanges[0].visit + 1
+    yield from ((empty, []) for empty in range(following, count))
+
+
+@dataclass
+class VisitIndexer:
+    """Makes the entries of a snapshot's visits, which must come in order, since one may begin after another."""
+
+    manifest: Manifest
+    rules: Rules
+    read: Callable[[Body], bytes]
+    _changes: dict[int, list[Change]] = field(default_factory=dict)
+
+    def index(self, visit: int, exchanges: list[Exchange], site: str | None = None) -> tuple[list[Entry], list[Change]]:
+        setting = self.manifest.setting_of(visit)
+        earlier = []
+        if visit < len(self.manifest.visits) and (after := self.manifest.visits[visit].after):
+            earlier = [change for change in self._changes.get(after[0], ()) if change.step <= after[1]]
+            earlier = [replace(change, step=-1) for change in earlier]
+        started = setting.started.timestamp()
+        entries, changes = visit_entries(exchanges, self.rules, site or setting.site, started, self.read, earlier)
+        for join in self.rules.findings.joins:
+            if join.visit == visit and changes[len(earlier) :] and (theirs := self._changes.get(join.same_as)):
+                changes[-1] = replace(changes[-1], state=theirs[-1].state)
+        self._changes[visit] = changes
+        return entries, changes
 
 
 def _row(number: int, entry: Entry) -> Row:
@@ -116,6 +148,7 @@ class Index:
         return self._entries("order by id")
 
     def writes(self, visit: int) -> list[str]:
+        """The names of the states that the visit's writes led to."""
         return [str(name) for (name,) in self._query("select name from writes where visit = ? order by place", visit)]
 
     def offsets(self) -> dict[str, int]:
@@ -154,7 +187,8 @@ class Index:
         with reading(self._owner, INDEX):
             for number, text in self._query(f"select id, entry from entries {clause}", *values):
                 entry = replace(_ENTRY_JSON.validate_json(text), id=number)
-                nameless = entry.role == "write" and entry.state >= self._writes_in(entry.exchange.visit)
+                states = [entry.state + entry.changes_state, *(delivery.state for delivery in entry.deliveries)]
+                nameless = not 0 <= min(states) <= max(states) <= self._writes_in(entry.exchange.visit)
                 if nameless or not is_plausible(entry):
                     raise ValueError("an impossible entry")
                 yield entry

@@ -1,17 +1,17 @@
 """What a snapshot says about itself."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, field_serializer, model_validator
 
 from weblica.core.exchange import Exchange
 from weblica.core.flow import Flow
 from weblica.core.profile import Fingerprint, Profile
 from weblica.core.urls import origin_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _on_the_web(url: str) -> str:
@@ -40,19 +40,22 @@ class Setting(BaseModel, frozen=True):
 
 
 class Visit(BaseModel, frozen=True):
-    """One fresh visitor. Exchanges name their visit by its place in the manifest."""
+    """One visitor. Exchanges name their visit by its place in the manifest."""
 
     flow: Flow | None = None
     """What `check` replays. Traffic from exploring or from another client has none."""
     title: str = ""
     setting: Setting | None = Field(None, exclude_if=lambda setting: setting is None)
     """Set only if it differs from the manifest's: after a merge, or so that the page makes up other ids."""
+    after: tuple[int, int] | None = Field(None, exclude_if=lambda after: after is None)
+    """The earlier visit and the step at whose end this one begins, if it does not begin afresh."""
 
 
 class Manifest(BaseModel, frozen=True):
     """A snapshot's `manifest.json`: how episodes start, how it was recorded, and its visits."""
 
-    format: int = FORMAT_VERSION
+    format: int = 1
+    """2 if a visit begins after another."""
     start_url: _Address
     started: _Clock
     """The page's clock at the start of every episode, in whole seconds."""
@@ -68,6 +71,25 @@ class Manifest(BaseModel, frozen=True):
     """The digests of the snapshots that it was extended or merged from."""
     given_headers: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
     """The names of the headers that the site was sent with every request. Their values are never stored."""
+
+    @model_validator(mode="after")
+    def _visits_begin_after_earlier_ones(self) -> Self:
+        if any(visit.after and not 0 <= visit.after[0] < number for number, visit in enumerate(self.visits)):
+            raise ValueError("a visit begins after a later one")
+        return self
+
+    @field_serializer("format")
+    def _oldest_format(self, _stored: int) -> int:
+        return 2 if any(visit.after for visit in self.visits) else 1
+
+    def has_flow(self, visit: int) -> bool:
+        return visit < len(self.visits) and self.visits[visit].flow is not None
+
+    def visitor_of(self, visit: int) -> int:
+        """The visit that began afresh, and from which this one goes on."""
+        while visit < len(self.visits) and (after := self.visits[visit].after):
+            visit = after[0]
+        return visit
 
     def setting_of(self, visit: int | None) -> Setting:
         """The setting of a visit or, for None, of an episode."""

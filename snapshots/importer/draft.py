@@ -48,7 +48,7 @@ class SnapshotDraft:
         self._base = snapshots[0] if snapshots else None
         self._exchanges: list[Exchange] = []
         self._visits: list[Visit] = []
-        self.rules = Rules(rule for snapshot in snapshots for rule in snapshot.rules.all)
+        self.rules = Rules()
         for snapshot in snapshots:
             self._add_snapshot(snapshot)
         state.responses += sum(bool(exchange.status) for exchange in self._exchanges)
@@ -78,6 +78,9 @@ class SnapshotDraft:
 
     def _add_snapshot(self, snapshot: Snapshot) -> None:
         first = len(self._visits)
+        numbers = {number: first + number for number in range(len(snapshot.manifest.visits))}
+        findings = self.rules.findings + snapshot.rules.findings.renumbered(numbers)
+        self.rules = Rules([*self.rules.all, *snapshot.rules.all], findings)
         copied = set()
         for exchange in snapshot.exchanges():
             if exchange.body not in copied:
@@ -88,7 +91,9 @@ class SnapshotDraft:
             if snapshot is not self._base:
                 with reading(snapshot.path, MANIFEST):
                     flow = visit.flow and anchored(visit.flow, snapshot.manifest.start_url)
-                visit = visit.model_copy(update={"flow": flow, "setting": snapshot.manifest.setting_of(number)})
+                after = visit.after and (numbers[visit.after[0]], visit.after[1])
+                changes = {"flow": flow, "setting": snapshot.manifest.setting_of(number), "after": after}
+                visit = visit.model_copy(update=changes)
             self._visits.append(visit)
 
     def _inherited(self, manifest: Manifest, sessions: list[list[Capture]], start: str | None) -> Manifest:
@@ -106,7 +111,7 @@ class SnapshotDraft:
             self._exchanges += visit_exchanges(session, len(self._visits), *start)
             self._visits.append(Visit())
             session.clear()
-        self.rules = Rules([*infer_rules(self._exchanges[first:], *start), *self.rules.all])
+        self.rules = Rules([*infer_rules(self._exchanges[first:], *start), *self.rules.all], self.rules.findings)
 
 
 def _in_order(session: list[Capture]) -> list[Capture]:

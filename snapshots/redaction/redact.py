@@ -88,7 +88,8 @@ class Redacted:
         passwords = self._passwords.keys() | hashes.keys()
         unserved = self._tokens.keys() - self._served
         needed = secret_rules(sent_requests(source, exchanges), self._known_rules, found, passwords, unserved)
-        self.rules = Rules(map(self._rule, [*self._known_rules.all, *self._added_rules, *needed]))
+        findings = self._known_rules.findings.rewritten(self._rewriter.text)
+        self.rules = Rules(map(self._rule, [*self._known_rules.all, *self._added_rules, *needed]), findings)
 
     def mask(self) -> Mask:
         """A mask that puts the same stand-ins into other texts, such as a task on this recording."""

@@ -38,7 +38,7 @@ class Screen(_EpisodeModel):
     missed: int = 0
     """The number of those requests in all."""
     stale: tuple[str, ...] = ()
-    """The first few requests on the way here that were answered with a recording of another state."""
+    """In runs that earlier releases stored, the requests that were answered with a recording of another state."""
     is_false: bool = False
     """The site would not have shown this screen: it is the "Not recorded" page, or belongs to another state."""
     withheld: bool = False

@@ -39,6 +39,12 @@ def cookies(headers: Headers) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
+def set_cookies(headers: Headers) -> dict[str, str]:
+    """The cookies that a response sets."""
+    pairs = (value.partition(";")[0].partition("=") for key, value in headers if key.lower() == "set-cookie")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(frozen=True, slots=True)
 class Request:

@@ -1,7 +1,7 @@
 """What the cache reports about a page's requests: misses, refusals and inexact responses."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict  # the one that pydantic reads on Python 3.11
 
@@ -49,15 +49,17 @@ class Inexact(TypedDict):
 
     method: str
     url: str
-    why: Literal["stale", "approximate", "rule"]
+    why: Literal["inferred", "approximate", "rule"]
     differences: list[Difference]
+    evidence: NotRequired[str]
+    """For an inferred response, what the experiment showed."""
 
 
-Fate = Literal["answered", "stale", "other cookies", "missed", "wrong password", "held back", "failed"]
-"""What became of a request. It is `answered` by the site itself, or by a recording made in this very state."""
+Fate = Literal["answered", "after a miss", "other cookies", "missed", "wrong password", "held back", "failed"]
+"""What became of a request. It is `answered` by the site itself, or as the site would in this state."""
 
 _FATES: dict[Fate, str] = {
-    "stale": "was recorded only in another state",
+    "after a miss": "came after a write that is not in the snapshot",
     "other cookies": "was recorded only with other cookies",
     "missed": "is not in the snapshot",
     "wrong password": "had a password that is empty, or is not one that the task gives for it",
@@ -92,8 +94,8 @@ class SentRequest:
         return self.fate == "answered" and self.status < 500
 
     @property
-    def is_from_other_state(self) -> bool:
-        return self.fate in ("stale", "other cookies")
+    def had_other_cookies(self) -> bool:
+        return self.fate == "other cookies"
 
     def describe(self) -> str:
         """What became of it, as a clause."""

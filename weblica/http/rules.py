@@ -7,7 +7,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -18,11 +18,13 @@ from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Request
 from weblica.core.io.versions import read_version
 from weblica.http.fields import general_name, names_item, request_fields
+from weblica.http.findings import Findings
+from weblica.http.kinds import operation_of
 from weblica.http.spellings import to_bytes
 from weblica.http.value_parts import Shape, shape
 from weblica.http.values import SHORTEST_ID, as_number, as_time, could_be_random, words
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 WHOLE_QUERY = "query.**"
 """As a rule's field, every field of the query."""
 DURATION_WHY = "it measures how long the user took"
@@ -44,6 +46,7 @@ _FUNCTION = re.compile(r"[A-Za-z_$][\w$.]*")
 PASSWORD_WHY = "It held a password, which is not stored, so any will do."
 TOKEN_WHY = "It held a token that the site did not give out, and that is not stored."
 
+_SHORTEST_BUSTER = 10
 _HASHES = ("md5", "sha1", "sha256", "sha512")
 
 
@@ -127,9 +130,11 @@ class Signature:
 
 
 class Rules:
-    """A snapshot's rules, indexed by endpoint. Of two for one field of an endpoint, the later wins."""
+    """A snapshot's rules, indexed by endpoint, and its findings. Of two for one field of an endpoint, the later wins."""
 
-    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+    def __init__(self, rules: Iterable[Rule] = (), findings: Findings | None = None) -> None:
+        self.findings = findings or Findings()
+        self._roles = {found.name: found.does for found in self.findings.operations if found.does != "message"}
         unique = {(rule.endpoint, rule.field or ""): rule for rule in rules}
         self.all = tuple(rule for _, rule in sorted(unique.items()))
         self._exact: dict[str, list[Rule]] = defaultdict(list)
@@ -153,13 +158,16 @@ class Rules:
         return starred + self._exact.get(name, [])
 
     def role(self, request: Request) -> Role | None:
-        """The role that a rule gives this request, if any."""
-        return next((rule.role for rule in reversed(self.covering(request)) if rule.role), None)
+        """The role that a rule gives this request, or else an experiment, if any."""
+        by_rule = next((rule.role for rule in reversed(self.covering(request)) if rule.role), None)
+        return by_rule or (self._roles.get(operation_of(request)) if self._roles else None)
 
-    def signature(self, request: Request) -> Signature:
-        """Sorts the request's fields into fixed and volatile ones, and makes its key."""
+    def signature(self, request: Request, values: Mapping[tuple[str, str], str] | None = None) -> Signature:
+        """Sorts the request's fields into fixed and volatile ones, and makes its key. `values` replace some fields'."""
         by_field = {rule.field: rule for rule in self.covering(request)}
         fields = request_fields(request)
+        if values:
+            fields = [(name, values.get((name, value), value)) for name, value in fields]
         names = {name for name, _ in fields}
         fixed, volatile = [], []
         for name, value in fields:
@@ -181,14 +189,15 @@ class Rules:
         digest.
         """
         needs_second = any(rule.parts or rule.suffix or rule.treat == "elapsed" for rule in self.all)
+        findings = self.findings.model_dump(mode="json", exclude_defaults=True)
         return {
-            "version": 2 if needs_second else 1,
+            "version": 3 if findings else 2 if needs_second else 1,
             "rules": [rule.model_dump(exclude_defaults=True) for rule in self.all],
-        }
+        } | ({"findings": findings} if findings else {})
 
     @classmethod
     def from_json(cls, content: Any, source: str) -> Self:
-        return cls(listed_rules(content, source))
+        return cls(listed_rules(content, source), listed_findings(content, source))
 
 
 def listed_rules(content: Any, source: str) -> list[Rule]:
@@ -203,6 +212,13 @@ def listed_rules(content: Any, source: str) -> list[Rule]:
     except ValidationError as error:
         raise InputError(f"{source}, rule {len(rules) + 1}: {first_problem(error, Rule)}.") from None
     return rules
+
+
+def listed_findings(content: dict[str, Any], source: str) -> Findings:
+    try:
+        return Findings.model_validate(content.get("findings", {}))
+    except ValidationError as error:
+        raise InputError(f"{source}, findings: {first_problem(error)}.") from None
 
 
 def endpoint(request: Request) -> str:
@@ -236,10 +252,13 @@ def fits(treat: Treatment, name: str, value: str, method: str) -> bool:
 def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
     """The treatment of a field whose purpose a protocol fixes, and which therefore needs no rule."""
     engine_io = "query.EIO" in names
-    if _NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t"):
+    hashes_headers = name == "query._rsc" and "header.rsc" in names  # Next.js adds it for caches that ignore `Vary`
+    if _NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t") or hashes_headers:
         return "ignore"
     json_rpc = re.fullmatch(r"json(\.\d+)?\.id", name) and f"{name[:-2]}jsonrpc" in names
-    call_id = (name == "packet.id" and value) or json_rpc
+    # A function's name and a cache buster go by this name alike, and each may begin with a digit or have none.
+    is_drawn = name == "query.cb" and len(value) >= _SHORTEST_BUSTER and value.isalnum() and not value.isdigit()
+    call_id = is_drawn or (name == "packet.id" and value) or json_rpc
     return "any" if is_callback(name, value) or call_id or (engine_io and name == "query.sid") else None
 
 

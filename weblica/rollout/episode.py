@@ -230,8 +230,6 @@ class _EpisodeLog:
 
 def _screen(observation: Observation, infos: list[StepInfo], before: Screen | None) -> Screen:
     """Keeps every text whole, since redaction could not find half a secret. The run store cuts them afterwards."""
-    inexact = [match for info in infos for match in info.get("inexact", ())]
-    stale = [match for match in inexact if match["why"] == "stale"]
     misses = sorted((miss for info in infos for miss in info["misses"]), key=lambda miss: miss["kind"] == "read")
     return Screen(
         hash=observation_hash(observation),
@@ -239,6 +237,5 @@ def _screen(observation: Observation, infos: list[StepInfo], before: Screen | No
         title=observation.title,
         misses=tuple(f"{miss['method']} {miss['url']}" for miss in misses[:MISSES_KEPT]),
         missed=len(misses),
-        stale=tuple(f"{match['method']} {match['url']}" for match in stale[:MISSES_KEPT]),
         is_false=bool(infos[-1].get("false_page") if infos else before and before.is_false),
     )

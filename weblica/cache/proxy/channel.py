@@ -101,7 +101,7 @@ class Channel(ABC):
             return "other"
         if request.is_navigation:
             return "page"
-        if fate in ("stale", "other cookies"):
+        if fate == "other cookies":
             return "data"
         recorded_source = bool(self.config.snapshot) and is_familiar  # such as a search service on another domain
         of_site = recorded_source or same_site(request.url, self.config.start_url)

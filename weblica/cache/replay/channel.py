@@ -11,9 +11,9 @@ from weblica.cache.proxy.channel import MAX_REPORTED, Channel, make_headers, mak
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick
 from weblica.cache.proxy.relay import Head, Pipe, Relay
 from weblica.cache.record.on_miss import FetchChannel
+from weblica.cache.replay.cookies import may_matter
 from weblica.cache.replay.fuzzy_matcher import FuzzyMatcher
-from weblica.cache.replay.leaks import shows_unmade_write
-from weblica.cache.replay.matcher import Matcher, NoMatch
+from weblica.cache.replay.matcher import Match, Matcher, NoMatch
 from weblica.cache.replay.misses import (
     MISS_HEADER,
     MissResponse,
@@ -27,13 +27,13 @@ from weblica.cache.replay.ranges import Span, range_response
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.streams import Feed, Heartbeat, Pacer, Poll, Progress, Socket, Stream, is_poll
-from weblica.cache.replay.variants import may_show_other_cookies
 from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
-from weblica.core.traffic import Difference, Fate, Inexact, Sent
+from weblica.core.traffic import Difference, Fate, Sent
 from weblica.core.urls import same_site
 from weblica.http.roles import guess_role, is_keepalive, is_static
 from weblica.http.rules import Role
+from weblica.snapshots.format.entries import START
 
 LARGEST_IN_MEMORY = 16 << 20
 """A larger body is streamed from the snapshot, through the relay."""
@@ -59,8 +59,6 @@ class ReplayChannel(Channel):
         )
         self._polled: dict[str, Progress] = defaultdict(Counter)
         """How far each long poll has come, by its key."""
-        self._redirects: Counter[tuple[int, int]] = Counter()
-        """How often each stale redirect was served, by entry id and page time."""
 
     async def tick(self, tick: Tick) -> Sent | None:
         self.page = tick
@@ -100,7 +98,7 @@ class ReplayChannel(Channel):
                 self._respond(flow, *self._miss(request, why))
             elif self._role(request) == "read" and not self._fetcher.write_guard.may_write(request):
                 super().watch(flow)
-                self._fetcher.fetch(flow, why, after_writes=bool(self._matcher.state.writes))
+                self._fetcher.fetch(flow, why, after_writes=self._matcher.state.name != START)
             else:
                 unsent = NoMatch(f"{why.reason}, and it is not fetched, since it may write", why.nearest)
                 self._respond(flow, *self._miss(request, unsent))
@@ -132,31 +130,25 @@ class ReplayChannel(Channel):
         ms = self.ms
         paired: list[Difference] = []
         try:
-            mapped, signature, match = self._matcher.find(request, ms)
+            matches = self._matcher.find(request, ms)
         except NoMatch:
             if not self._fuzzy_matcher:
                 raise
             mapped, signature = self._matcher.map_request(request, self.config.fuzzy_visit)[0]
             if not (found := self._fuzzy_matcher.pair(mapped.request, signature, self.page.step)):
                 raise
-            match, paired = found
-            self.report.pairings.append(self._fuzzy_matcher.evidence(match, paired, self.config.clock + ms / 1000))
-        leaks = match.entry.role == "write" and shows_unmade_write(self._cache, self._matcher.state, match.entry)
-        self._matcher.commit(mapped, signature, match, ms)
-        response = ReplayResponse(request, signature, ms, match, self._matcher, paired)
+            entry, paired = found
+            matches = [Match(mapped, signature, entry, [entry], self._matcher.state)]
+            self.report.pairings.append(self._fuzzy_matcher.evidence(matches[0], paired, self.config.clock + ms / 1000))
+        self._matcher.commit(matches, ms)
+        response = ReplayResponse(request, ms, matches[0], self._matcher, paired)
         response.remember_ids(learning=bool(self._fuzzy_matcher))
-        if leaks and not self._fuzzy_matcher:
-            raise NoMatch("it counts as made, but its answer shows a write that this episode has not made", match.entry)
         self._accept(response)
         return response
 
     def _accept(self, response: ReplayResponse) -> None:
-        """Reports a match. Raises NoMatch for a stale redirect that keeps coming back."""
+        """Reports a match."""
         entry = response.match.entry
-        if 300 <= entry.exchange.status < 400 and response.match.caveat == "stale" and entry.role == "read":
-            self._redirects[entry.id, response.ms] += 1  # responses from two states can point at each other
-            if self._redirects[entry.id, response.ms] > 2:
-                raise NoMatch("its redirect was recorded in an earlier state, and now leads in a circle", entry)
         if self._fuzzy_matcher:
             self._fuzzy_matcher.served[entry.id] = entry
         if self._fetcher:
@@ -168,7 +160,7 @@ class ReplayChannel(Channel):
         caveat = response.caveat()
         if caveat and len(self.report.inexact) < MAX_REPORTED:
             self.report.inexact.append(caveat)
-        self.note_request(response.request, entry.role, _fate(response, caveat), entry.exchange.status)
+        self.note_request(response.request, entry.role, _fate(response), entry.exchange.status)
 
     def _role(self, request: Request) -> Role:
         return self._cache.snapshot.rules.role(request) or guess_role(
@@ -215,7 +207,7 @@ class ReplayChannel(Channel):
         self._heartbeat.observe(body)
         # An asset may have an integrity hash, so only a script that was asked for with new values is rewritten.
         echoed = status != 206 and (not is_asset or (response.differences and "script" in media_type(headers)))
-        self._respond(flow, status, response.fit(status, headers), response.echo.body(body) if echoed else body)
+        self._respond(flow, status, response.fit(status, headers), response.fit_body(body) if echoed else body)
 
     def _as_stream(self, response: ReplayResponse) -> Stream | None:
         """The stream for a long poll, or for a response that came late or in pieces. None for any other."""
@@ -223,7 +215,7 @@ class ReplayChannel(Channel):
         if entry.role == "read" and is_poll(response.request, response.match.candidates):
             return Poll(response, self._heartbeat, Pipe(), self._polled[entry.key])
         endless = entry.exchange.outcome != "complete" and media_type(entry.exchange.headers) == "text/event-stream"
-        late = entry.delay or (entry.role == "read" and not self._matcher.state.has(self._cache.state_of(entry)))
+        late = entry.delay or (entry.role == "read" and self._cache.state_of(entry) not in self._matcher.state.reached)
         return Feed(response, self._heartbeat, Pipe()) if entry.deliveries or endless or late else None
 
     def _serve_large(self, flow: http.HTTPFlow, status: int, headers: Headers, spans: list[Span]) -> None:
@@ -275,16 +267,10 @@ class ReplayChannel(Channel):
         flow.response = None
 
 
-def _fate(response: ReplayResponse, caveat: Inexact | None) -> Fate:
+def _fate(response: ReplayResponse) -> Fate:
     """What became of a matched request, as rewards see it."""
-    exchange = response.match.entry.exchange
-    if exchange.outcome == "failed":
+    match = response.match
+    if match.entry.exchange.outcome == "failed":
         return "failed"
-    if not caveat or caveat["why"] == "rule":
-        return "answered"
-    # The data of a socket or a long poll waits for its own state.
-    if response.request.is_socket or is_poll(response.request, response.match.candidates):
-        return "answered"
-    if caveat["why"] == "stale":
-        return "stale"
-    return "other cookies" if may_show_other_cookies(response.request, exchange) else "answered"
+    is_stream = response.request.is_socket or is_poll(response.request, match.candidates)
+    return "other cookies" if not is_stream and may_matter(match.entry.exchange, match.cookies) else "answered"

@@ -28,7 +28,7 @@ class FuzzyMatcher:
     served: dict[int, Entry] = field(default_factory=dict)
     """The recordings that this episode has been served, by id."""
 
-    def pair(self, request: Request, signature: Signature, step: int) -> tuple[Match, list[Difference]] | None:
+    def pair(self, request: Request, signature: Signature, step: int) -> tuple[Entry, list[Difference]] | None:
         """The likeliest counterpart, preferably unserved and of about this step, and the fields that differ."""
         options = []
         for entry in self.cache.in_visit(self.visit):
@@ -36,13 +36,13 @@ class FuzzyMatcher:
             if recorded.method != request.method or origin_of(recorded.url) != origin_of(request.url):
                 continue
             found = differences(self.cache.signature(recorded).fixed, signature.fixed)
-            if found and all(map(_could_vary, found)):
+            if all(map(_could_vary, found)):
                 other_path = any(difference["field"].startswith("path.") for difference in found)
                 steps_away = abs(entry.exchange.asked.step - step)
                 was_served = entry.id in self.served
                 if not other_path or (steps_away <= 1 and not was_served):
                     rank = other_path, was_served, steps_away, len(found), entry.id
-                    options.append((rank, Match(entry, [entry]), found))
+                    options.append((rank, entry, found))
         return min(options, key=lambda option: option[0])[1:] if options else None
 
     def evidence(self, match: Match, found: list[Difference], now: float) -> Pairing:

@@ -33,12 +33,6 @@ def with_cookie_lifetimes(headers: Headers, recorded_at: float) -> Headers:
     return tuple((name, _relative(value, sent) if name.lower() == "set-cookie" else value) for name, value in headers)
 
 
-def deleted_cookies(headers: Headers, recorded_at: float) -> set[str]:
-    """The names of the cookies that a response deletes."""
-    lines = (value for name, value in with_cookie_lifetimes(headers, recorded_at) if name.lower() == "set-cookie")
-    return {line.partition("=")[0].strip() for line in lines if line.endswith("Max-Age=0")}
-
-
 def _relative(cookie: str, recorded_at: float) -> str:
     first, *attributes = cookie.split(";")
     found = {name.strip().lower(): value.strip() for name, _, value in (part.partition("=") for part in attributes)}

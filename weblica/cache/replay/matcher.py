@@ -1,19 +1,26 @@
-"""Chooses the recorded response for a request in an episode's state, or says why there is none."""
+"""Chooses the recorded response for a request in an episode's state, or says why there is none.
+
+There is one rule. A response serves the state in which it was recorded. It serves a later one only where an experiment
+has shown that the writes between them leave it the same, or change it by one known edit.
+"""
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from urllib.parse import urldefrag, urljoin
 
-from weblica.cache.replay.headers import deleted_cookies
+from weblica.cache.replay.cookies import untested_cookies
 from weblica.cache.replay.id_map import IdMap, MappedRequest, NonceMap
-from weblica.cache.replay.leaks import shows_other_choice
+from weblica.cache.replay.own_words import AS_SENT, OwnWords, Wording
 from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.state import State
 from weblica.cache.replay.times import Period, time_gap
 from weblica.cache.replay.variants import acceptable, distance, fault
-from weblica.core.exchange import Request, cookies
+from weblica.core.exchange import Request, header, media_type, set_cookies
+from weblica.core.traffic import Difference
+from weblica.http.findings import Effect, edited
+from weblica.http.kinds import kind_of
 from weblica.http.roles import is_static
 from weblica.http.rules import Signature, is_callback
 from weblica.snapshots.format.entries import Entry
@@ -21,13 +28,19 @@ from weblica.snapshots.format.entries import Entry
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """The recording that was chosen for a request."""
+    """The recording that was chosen for a request, and how the request was read to find it."""
 
+    mapped: MappedRequest
+    signature: Signature
     entry: Entry
     candidates: list[Entry]
     """Every recording that fits this request, in whatever state."""
-    caveat: Literal["stale", "approximate"] | None = None
-    """`stale`: it was recorded after other writes than the episode's. `approximate`: for a shifted time window."""
+    state: State
+    wording: Wording = AS_SENT
+    effect: Effect | None = None
+    """The evidence, if it was recorded in an earlier state."""
+    cookies: list[Difference] = field(default_factory=list)
+    """The differing cookies that no experiment has tested."""
 
 
 @dataclass(eq=False)
@@ -45,31 +58,38 @@ class Matcher:
         self, cache: SnapshotCache, clock: float, passwords: Collection[str] | None = None, *, in_browser: bool = True
     ) -> None:
         self.cache = cache
-        self.state = State()
+        self._states = [State()]
+        """More than one after a write that was recorded both with its very text and with a marker."""
         self.item_ids = IdMap()
         self.nonces = NonceMap()
+        self._own_words = OwnWords(cache.snapshot.rules.findings)
         self._clock = clock
         self._passwords = Passwords(cache, passwords)
         self.in_browser = in_browser
         self._instant, self._repeats = -1, Counter[str]()
         """The page time of the latest read, and how often each key was read at that time."""
-        self._revoked: set[str] = set()
-        """The cookies that this episode's writes have deleted."""
+        self._written_cookies: set[str] = set()
 
-    def find(self, request: Request, ms: int) -> tuple[MappedRequest, Signature, Match]:
-        """The best recording at page time `ms`, with the mapped request and the signature that led to it.
+    @property
+    def state(self) -> State:
+        return self._states[0]
 
-        Raises NoMatch. A write changes the state only once the result is passed to `commit`.
+    def find(self, request: Request, ms: int) -> list[Match]:
+        """The recordings that are true at page time `ms`. The first is served, and all are passed to `commit`.
+
+        Raises NoMatch.
         """
         found, refusals = [], []
-        for mapped, signature in self.map_request(request):
+        for state, wording, mapped, signature in self._readings(request):
             try:
-                found.append((mapped, signature, self._match(mapped, signature, ms)))
+                found.append(replace(self._match(mapped, signature, state, ms), wording=wording))
             except NoMatch as why:
                 refusals.append(why)
+            if found and not found[0].entry.changes_state:
+                break
         if not found:
-            raise refusals[0]
-        return min(found, key=lambda option: (option[2].caveat == "stale", -option[2].entry.state))
+            raise next((why for why in refusals if why.nearest), refusals[0])
+        return found
 
     def map_request(self, request: Request, first: int | None = None) -> list[tuple[MappedRequest, Signature]]:
         """The forms that the request takes with each visit's ids in place of this episode's, and their signatures.
@@ -89,21 +109,45 @@ class Matcher:
                     found[remapped] = self.cache.snapshot.rules.signature(remapped.request)
         return list(found.items())
 
-    def commit(self, mapped: MappedRequest, signature: Signature, match: Match, ms: int) -> None:
-        """Adds a write to the state, and binds the ids of the items that it created. A read changes nothing."""
-        if match.entry.role != "write":
+    def commit(self, matches: list[Match], ms: int) -> None:
+        """Moves on to the state after a write, and binds the ids of the items that it created."""
+        if not matches[0].entry.changes_state:
             return
-        for entry in match.candidates:
-            if entry.role == "write" and not self.repeat_gap(entry) and entry.exchange.request.method != "SEND":
-                recorded_fields = self.cache.signature(entry.exchange.request).volatile
-                for asked, recorded in zip(signature.volatile, recorded_fields, strict=False):
-                    if asked.is_item_id and asked.value not in mapped.ids:
-                        self.item_ids.bind(entry.exchange.visit, recorded.value, asked.value)
-        self._revoked |= deleted_cookies(match.entry.exchange.headers, self.cache.asked_at(match.entry))
-        self.state.add(self.cache.name_of(match.entry), ms)
+        states: dict[str, State] = {}
+        for match in (match for match in matches if match.entry.changes_state):
+            name = self.cache.state_after(match.entry)
+            states.setdefault(name, match.state.after(name, ms, match.wording.texts))
+            self._bind_ids(match)
+        self._states = list(states.values())
+        if matches[0].entry.role == "write":
+            self._written_cookies |= set_cookies(matches[0].entry.exchange.headers).keys()
 
-    def _match(self, mapped: MappedRequest, signature: Signature, ms: int) -> Match:
-        """Narrows the recordings of this key by item, time, headers and password, and then ranks the rest by state."""
+    def _readings(self, request: Request) -> Iterator[tuple[State, Wording, MappedRequest, Signature]]:
+        forms = self.map_request(request)
+        for state in self._states:
+            for mapped, signature in forms:
+                for wording in self._own_words.wordings(mapped.request, state.texts):
+                    if wording.values:
+                        yield (
+                            state,
+                            wording,
+                            mapped,
+                            self.cache.snapshot.rules.signature(mapped.request, wording.values),
+                        )
+                    else:
+                        yield state, wording, mapped, signature
+
+    def _bind_ids(self, match: Match) -> None:
+        for entry in match.candidates:
+            is_here = self.cache.state_of(entry) == self.cache.state_of(match.entry)
+            if is_here and entry.role == "write" and entry.exchange.request.method != "SEND":
+                recorded_fields = self.cache.signature(entry.exchange.request).volatile
+                for asked, recorded in zip(match.signature.volatile, recorded_fields, strict=False):
+                    if asked.is_item_id and asked.value not in match.mapped.ids:
+                        self.item_ids.bind(self.cache.visitor_of(entry), recorded.value, asked.value)
+
+    def _match(self, mapped: MappedRequest, signature: Signature, state: State, ms: int) -> Match:
+        """Narrows the recordings of this key by item, time, headers, password, state and cookies."""
         request = mapped.request
         if not (recorded := self.cache.with_key(signature.key)):
             raise NoMatch("it was never recorded")
@@ -115,25 +159,62 @@ class Matcher:
             raise NoMatch("it was recorded only with other Accept, Authorization or If- headers", recorded[0])
         if not (candidates := self._passwords.fitting(request, signature, candidates)):
             raise NoMatch(WRONG_PASSWORD, recorded[0])
-        if any(entry.role == "write" for entry in candidates):
-            tries = [entry for entry in candidates if entry.role == "write" or self._is_refusal_here(entry)]
-            entry = min(tries, key=lambda entry: self._write_rank(request, entry))
-        else:
-            entry = self._choose_fitting(request, signature, candidates, ms)
-        if not _is_asset(entry, signature) and entry.role != "beacon" and not self._is_current(entry):
-            return Match(entry, candidates, "stale")
-        recorded_fields = self.cache.signature(entry.exchange.request).volatile if signature.volatile else ()
-        shifted = any(field.treat == "time" and field not in recorded_fields for field in signature.volatile)
-        return Match(entry, candidates, "approximate" if shifted else None)
+        if _is_asset(candidates[0], signature) or candidates[0].role == "beacon":
+            here = [
+                entry for entry in candidates if self.cache.state_of(entry) == state.name and not fault(entry.exchange)
+            ]
+            return Match(mapped, signature, self._nearest(request, here or candidates, state, ms), candidates, state)
+        usable, effect = self.in_state(candidates, state)
+        if not (fitting := [entry for entry in usable if not _leads_back_elsewhere(request, entry)]):
+            raise NoMatch("it was recorded only from another page, to which it leads back", usable[0])
+        cookies = {e.id: untested_cookies(self.cache, request, e.exchange, self._written_cookies) for e in fitting}
+        if not (fitting := [entry for entry in fitting if cookies[entry.id] is not None]):
+            raise NoMatch("it was recorded only with other cookies, which change it", usable[0])
+        entry = self._nearest(request, fitting, state, ms)
+        if effect and edited(self.cache.body(entry.exchange.body), effect.edit) is None:
+            raise NoMatch("this episode's writes change it in a way that was not recorded", entry)
+        return Match(mapped, signature, entry, candidates, state, effect=effect, cookies=cookies[entry.id] or [])
+
+    def in_state(self, candidates: list[Entry], state: State) -> tuple[list[Entry], Effect | None]:
+        """The recordings that are true in this state, with the evidence if they were made in an earlier one."""
+        by_state: dict[str, list[Entry]] = {}
+        for entry in candidates:
+            by_state.setdefault(self.cache.state_of(entry), []).append(entry)
+        if state.name in by_state:
+            return by_state[state.name], None
+        if waiting := [entry for entry in candidates if self._can_wait(entry, state)]:
+            return waiting, None
+        for earlier in reversed([*state.reached]):
+            if reads := [entry for entry in by_state.get(earlier, ()) if not entry.changes_state]:
+                request = reads[0].exchange.request
+                effect = self.cache.effects.get((state.name, earlier, kind_of(request)))
+                if effect and not any(entry.exchange.request.url in effect.but for entry in reads):
+                    return reads, effect
+                break
+        if by_state.keys() & state.reached.keys():
+            raise NoMatch("it was recorded only before writes of this episode, which may change it", candidates[0])
+        raise NoMatch("it was recorded only after writes that this episode has not made", candidates[0])
+
+    def _can_wait(self, entry: Entry, state: State) -> bool:
+        """Whether it is a stream or long poll whose data will wait for its state, on a path that the episode is on."""
+        exchange = entry.exchange
+        is_slow = exchange.answered.ms > exchange.asked.ms and exchange.answered.step > exchange.asked.step
+        is_stream = exchange.request.is_socket or media_type(exchange.headers) == "text/event-stream"
+        if entry.role != "read" or exchange.request.is_navigation or not (is_stream or is_slow):
+            return False
+        if not entry.deliveries and not exchange.body.size:
+            return True
+        return state.name in self.cache.states(exchange.visit)[: None if is_stream else entry.state + 1]
 
     def _same_items(self, mapped: MappedRequest, signature: Signature, entry: Entry) -> bool:
         """Whether both requests are about the same items. A rule lets any new id match, but not one that is bound."""
-        visit = entry.exchange.visit
-        if mapped.visits is not None and visit not in mapped.visits:
+        visitor = self.cache.visitor_of(entry)
+        if mapped.visits is not None and visitor not in mapped.visits:
             return False
         if entry.exchange.request.method == "SEND" or not any(field.is_item_id for field in signature.volatile):
             return True
-        taken = self.item_ids.in_visit(visit) if entry.role == "write" and "#" in self.cache.name_of(entry) else {}
+        names_made_item = entry.role == "write" and "#" in self.cache.state_after(entry)
+        taken = self.item_ids.in_visit(visitor) if names_made_item else {}
         return not any(
             asked.value != recorded.value and (asked.value in mapped.ids or recorded.value in taken)
             for asked, recorded in zip(
@@ -143,98 +224,51 @@ class Matcher:
         )
 
     def _nearest_in_time(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> list[Entry]:
-        """The candidates whose timestamps agree best with the request's. All of them, if it has none."""
+        """The candidates whose timestamps agree best with the request's, in each state. All, if it has none."""
         if not any(field.times or field.treat in ("time", "clock", "elapsed") for field in signature.volatile):
             return candidates
         is_plain_read = request.method == "GET" and all(entry.role != "write" for entry in candidates)
         strict = self.in_browser and not is_plain_read
         episode = Period(self._clock, self._clock + ms / 1000)
-        gaps = []
+        gaps: dict[int, int] = {}
+        least: dict[str, int] = {}
         for entry in candidates:
             visit = Period(self.cache.began_at(entry), self.cache.asked_at(entry))
-            gaps.append(time_gap(signature, episode, self.cache.signature(entry.exchange.request), visit, strict))
-        least = min((gap for gap in gaps if gap is not None), default=-1)
-        return [entry for entry, gap in zip(candidates, gaps, strict=True) if gap == least]
+            gap = time_gap(signature, episode, self.cache.signature(entry.exchange.request), visit, strict)
+            if gap is not None:
+                gaps[entry.id] = gap
+                least[self.cache.state_of(entry)] = min(gap, least.get(self.cache.state_of(entry), gap))
+        return [e for e in candidates if e.id in gaps and gaps[e.id] == least[self.cache.state_of(e)]]
 
-    def _is_current(self, entry: Entry) -> bool:
-        """Whether it was recorded after exactly this episode's writes, in their order."""
-        order = self.state.order
-        return entry.state == len(order) and self.cache.writes(entry.exchange.visit)[: entry.state] == order
-
-    def _is_refusal_here(self, entry: Entry) -> bool:
-        """Whether the site refused this request with a 4xx, in a state that the episode has reached."""
-        return 400 <= entry.exchange.status < 500 and self.state.has(self.cache.state_of(entry))
-
-    def repeat_gap(self, entry: Entry) -> int:
-        """By how much the recording's visit and the episode differ in how often they had made this same write."""
-        name = self.cache.name_of(entry) if entry.role == "write" else entry.key
-        return abs(self.cache.state_of(entry)[name] - self.state.writes[name])
-
-    def _write_rank(self, request: Request, entry: Entry) -> tuple[int, ...]:
-        """A sort key for the recordings of a write: sound first, then nearest in state, then in headers."""
-        needed, made = self.cache.state_of(entry), self.state.writes
-        gaps = self.repeat_gap(entry), (needed - made).total(), (made - needed).total()
-        nearness = entry.role != "write", not self._is_current(entry), *distance(request, entry.exchange)
-        return fault(entry.exchange), *gaps, *nearness, entry.id
-
-    def _choose_fitting(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> Entry:
-        """Chooses a read, but no recording whose response depends on a cookie that this request lacks."""
-        gone = self._revoked - cookies(request.headers).keys()
-        left = [
-            e
-            for e in candidates
-            if not gone or _is_asset(e, signature) or not gone & cookies(e.exchange.request.headers).keys()
-        ]
-        if not left:
-            raise NoMatch(
-                "it was recorded only with a cookie that this episode has given up, as by signing out", candidates[0]
-            )
-        while left:
-            entry = self._choose_read(request, signature, left, ms)
-            if not shows_other_choice(self.cache, request, entry):
-                return entry
-            left = [other for other in left if other.exchange.body != entry.exchange.body]
-        raise NoMatch("it was recorded only with a cookie that its answer shows", entry)
-
-    def _choose_read(self, request: Request, signature: Signature, candidates: list[Entry], ms: int) -> Entry:
-        """Chooses a sound recording of the latest state that the episode has reached, nearest in headers and time."""
-        reachable = [entry for entry in candidates if self.state.has(self.cache.state_of(entry))]
-        usable = reachable or [entry for entry in candidates if _is_asset(entry, signature) or _waits(entry)]
-        if not usable:
-            raise NoMatch("it was recorded only after writes that this episode has not made", candidates[0])
-        ranks = [
-            (fault(e.exchange), -e.state if reachable else 0, not self._is_current(e), *distance(request, e.exchange))
-            for e in usable
-        ]
+    def _nearest(self, request: Request, entries: list[Entry], state: State, ms: int) -> Entry:
+        """Of recordings that are all true, a sound one that is nearest in headers and then in time."""
+        if len(entries) == 1:
+            return entries[0]
+        ranks = [(fault(e.exchange), e.role != "write", *distance(request, e.exchange)) for e in entries]
         least = min(ranks)
-        best = [entry for entry, rank in zip(usable, ranks, strict=True) if rank == least]
-        if best[0].state < self.state.writes.total():
-            return best[-1]
+        best = [entry for entry, rank in zip(entries, ranks, strict=True) if rank == least]
+        if self.cache.state_of(best[0]) != state.name:
+            return best[-1] if self.cache.state_of(best[0]) in state.reached else best[0]
         # The response of this moment, or the last before it. Several of one instant come in their recorded order.
-        since = max((entry.since for entry in best if entry.since <= ms - self.state.changed_ms), default=best[0].since)
+        since = max((entry.since for entry in best if entry.since <= ms - state.changed_ms), default=best[0].since)
         tied = [entry for entry in best if entry.since == since]
         if ms != self._instant:
             self._instant, self._repeats = ms, Counter()
-        self._repeats[signature.key] += 1
-        return tied[min(self._repeats[signature.key], len(tied)) - 1]
+        self._repeats[best[0].key] += 1
+        return tied[min(self._repeats[best[0].key], len(tied)) - 1]
 
 
 def _is_asset(entry: Entry, signature: Signature) -> bool:
     """Whether the response is static, and so fits any state. A script that is asked for as JSONP is data."""
     exchange = entry.exchange
     jsonp = any(is_callback(field.name, field.value) for field in signature.volatile)
-    return is_static(exchange.request, exchange.status, exchange.headers) and not jsonp
+    return is_static(exchange.request, exchange.status, exchange.headers) and not jsonp and entry.role != "write"
 
 
-def _waits(entry: Entry) -> bool:
-    """Whether serving it early reveals nothing: a beacon, or a socket or long poll whose data will wait for its state."""
+def _leads_back_elsewhere(request: Request, entry: Entry) -> bool:
+    """Whether the site redirected to the page that the request came from, and this one comes from another."""
     exchange = entry.exchange
-    return (
-        entry.role == "beacon"
-        or exchange.request.is_socket
-        or (
-            exchange.answered.ms > exchange.asked.ms
-            and exchange.answered.step > exchange.asked.step
-            and not exchange.request.is_navigation
-        )
-    )
+    if exchange.status // 100 != 3 or not (came_from := header(exchange.request.headers, "referer")):
+        return False
+    target = urldefrag(urljoin(exchange.request.url, header(exchange.headers, "location"))).url
+    return target == came_from != header(request.headers, "referer")

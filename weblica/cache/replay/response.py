@@ -8,12 +8,13 @@ from weblica.cache.proxy.relay import Head
 from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import for_browser, with_cookie_lifetimes
 from weblica.cache.replay.matcher import Match, Matcher
-from weblica.cache.replay.variants import cookie_differences, for_report, random_fields, volatile_differences
+from weblica.cache.replay.variants import for_report, random_fields, volatile_differences
 from weblica.core.exchange import Headers, Request, without
 from weblica.core.traffic import Difference, Inexact
 from weblica.http.fields import names_item, names_visitor
-from weblica.http.roles import is_static
+from weblica.http.findings import edited, with_least_history
 from weblica.http.rules import Signature, Treatment
+from weblica.http.texts import show
 from weblica.http.values import SHORTEST_ID
 from weblica.snapshots.format.entries import Entry
 
@@ -23,12 +24,15 @@ class ReplayResponse:
     """A request with its match. Gives the headers to send, the echo for the body, and the caveat to report."""
 
     request: Request
-    signature: Signature
     ms: int
     match: Match
     matcher: Matcher
     paired: list[Difference] = field(default_factory=list)
     """The differences that `FuzzyMatcher` overlooked, if it made the match."""
+
+    @property
+    def signature(self) -> Signature:
+        return self.match.signature
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -40,7 +44,7 @@ class ReplayResponse:
 
     @cached_property
     def echo(self) -> Echo:
-        visit = self.match.entry.exchange.visit
+        visit = self.matcher.cache.visitor_of(self.match.entry)
         echoed = [difference for difference in self.differences if self._treat(difference) not in ("time", "elapsed")]
         return Echo(echoed, self.matcher.nonces.in_visit(visit), self.matcher.item_ids.in_visit(visit))
 
@@ -55,7 +59,7 @@ class ReplayResponse:
         entry = self.match.entry
         for difference in filter(self._names_item, self.paired):  # the matcher binds those that a rule covers
             if len(asked := difference["asked"] or "") >= SHORTEST_ID:
-                self.matcher.item_ids.bind(entry.exchange.visit, difference["recorded"] or "", asked)
+                self.matcher.item_ids.bind(self.matcher.cache.visitor_of(entry), difference["recorded"] or "", asked)
         is_plain_read = self.request.method == "GET" and not self.request.is_socket and entry.role != "write"
         lasting = not is_plain_read or self.request.is_navigation
         made_up = self._made_up()
@@ -71,8 +75,10 @@ class ReplayResponse:
         """For each visit that made this request, its nonces beside this episode's. Item ids are left to `IdMap`."""
         chosen = self.match.entry
         nearest: dict[int, Entry] = {}
-        for entry in sorted(self.match.candidates, key=lambda e: (e.id != chosen.id, self.matcher.repeat_gap(e))):
-            nearest.setdefault(entry.exchange.visit, entry)
+        cache = self.matcher.cache
+        here = cache.state_of(chosen)
+        for entry in sorted(self.match.candidates, key=lambda e: (e.id != chosen.id, cache.state_of(e) != here)):
+            nearest.setdefault(cache.visitor_of(entry), entry)
         found = {}
         for visit, entry in nearest.items():
             pairs = random_fields(self.matcher.cache.signature(entry.exchange.request), self.signature)
@@ -85,14 +91,32 @@ class ReplayResponse:
 
     def caveat(self) -> Inexact | None:
         """The entry for `info["inexact"]`, or None if this very request was recorded in this very state."""
-        exchange = self.match.entry.exchange
-        is_asset = is_static(self.request, exchange.status, exchange.headers)
-        cookies = [] if is_asset else cookie_differences(self.request, exchange)
-        if not (self.match.caveat or cookies or self.differences):
+        match = self.match
+        evidence = [match.effect.why] if match.effect else []
+        if match.wording.why or match.state.texts:
+            evidence.append(match.wording.why or "it was recorded with markers in place of this episode's text")
+        if not (evidence or match.cookies or self.differences):
             return None
-        why = self.match.caveat or ("approximate" if cookies else "rule")
-        shown = for_report(self.differences + cookies)
-        return Inexact(method=self.request.method, url=self.request.url, why=why, differences=shown)
+        shown = for_report(self.differences + match.cookies)
+        caveat = Inexact(method=self.request.method, url=self.request.url, why="rule", differences=shown)
+        if evidence:
+            caveat["why"], caveat["evidence"] = "inferred", "; ".join(evidence)
+        if match.cookies or any(self._treat(difference) == "time" for difference in self.differences):
+            caveat["why"] = "approximate"
+        return caveat
+
+    def fit_body(self, body: bytes) -> bytes:
+        """The recorded body, or a piece of it, with its edit made and with the episode's own values and words."""
+        snapshot, visit = self.matcher.cache.snapshot, self.match.entry.exchange.visit
+        if self.match.effect:
+            body = edited(body, self.match.effect.edit) or body
+        if (histories := snapshot.rules.findings.histories) and not snapshot.manifest.has_flow(visit):
+            body = with_least_history(body, histories)
+        return show(self.echo.body(body), self._texts)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return {**self.match.state.texts, **self.match.wording.texts, **self.match.wording.queries}
 
     def _treat(self, difference: Difference) -> Treatment | None:
         return next((field.treat for field in self.signature.volatile if field.name == difference["field"]), None)
@@ -109,4 +133,8 @@ class ReplayResponse:
         """The recorded headers, with values echoed and dates adjusted. They have no length, since echo may change it."""
         headers = with_cookie_lifetimes(headers, self.matcher.cache.asked_at(self.match.entry))
         headers = self.echo.headers(headers if self.request.method == "HEAD" else without(headers, "content-length"))
+        if self._texts:
+            headers = tuple(
+                (name, show(value.encode("latin-1"), self._texts).decode("latin-1")) for name, value in headers
+            )
         return for_browser(self.request, status, headers) if self.matcher.in_browser else headers

@@ -1,13 +1,13 @@
 """The lookups in a snapshot that replay repeats, kept in memory."""
 
-from collections import Counter
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from cachetools import LRUCache, cached
 
 from weblica.core.exchange import Body
+from weblica.http.findings import Effect
 from weblica.snapshots.format.contents import read_body
-from weblica.snapshots.format.entries import Entry
+from weblica.snapshots.format.entries import START, Entry
 from weblica.snapshots.format.reader import Snapshot
 
 CACHED_BYTES = 96 << 20
@@ -26,20 +26,30 @@ class SnapshotCache:
         self.signature = lru_cache(maxsize=2048)(snapshot.rules.signature)
         self.with_key = lru_cache(maxsize=2048)(snapshot.index.with_key)
         self.in_visit = lru_cache(maxsize=4)(snapshot.index.in_visit)
-        self.writes = lru_cache(maxsize=1024)(snapshot.index.writes)
-        self.state = lru_cache(maxsize=2048)(self._state)
+        self.states = lru_cache(maxsize=4096)(lambda visit: (START, *snapshot.index.writes(visit)))
+        """The names of the states that a visit went through."""
+        self.cookies = {cookie.name: cookie for cookie in snapshot.rules.findings.cookies}
 
-    def _state(self, visit: int, count: int) -> Counter[str]:
-        """The first `count` writes of a visit."""
-        return Counter(self.writes(visit)[:count])
+    @cached_property
+    def effects(self) -> dict[tuple[str, str, str], Effect]:
+        """By the state that it is about, the earlier state that it compares with, and the kind of read."""
+        found: dict[tuple[str, str, str], Effect] = {}
+        for effect in self.snapshot.rules.findings.effects:
+            since = START if effect.since is None else self.states(effect.since)[-1]
+            for kind in effect.kinds:
+                found.setdefault((self.states(effect.visit)[-1], since, kind), effect)
+        return found
 
-    def state_of(self, entry: Entry) -> Counter[str]:
-        """The writes that its visit had made before this recording."""
-        return self.state(entry.exchange.visit, entry.state)
+    def state_of(self, entry: Entry) -> str:
+        """The state in which it was recorded."""
+        return self.states(entry.exchange.visit)[entry.state]
 
-    def name_of(self, write: Entry) -> str:
-        """The name under which a recorded write is added to the state."""
-        return self.writes(write.exchange.visit)[write.state]
+    def state_after(self, write: Entry) -> str:
+        return self.states(write.exchange.visit)[write.state + 1]
+
+    def visitor_of(self, entry: Entry) -> int:
+        """The visit whose made-up ids the recording has."""
+        return self.snapshot.manifest.visitor_of(entry.exchange.visit)
 
     def began_at(self, entry: Entry) -> float:
         """The page's clock at the start of the recording's visit, in seconds since 1970."""

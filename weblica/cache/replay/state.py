@@ -1,39 +1,32 @@
 """An episode's state, on which the choice of a recording depends."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from weblica.snapshots.format.entries import START
 
 
+@dataclass(frozen=True)
 class State:
-    """The writes that an episode has made, by name, with their order and their page times. Repeats count."""
+    """Where an episode stands among the recorded states. A state's name stands for all the writes that led to it."""
 
-    def __init__(self) -> None:
-        self.writes: Counter[str] = Counter()
-        self.order: list[str] = []
-        self.changed_ms = 0
-        self._times: dict[str, list[int]] = defaultdict(list)
+    reached: Mapping[str, int] = field(default_factory=lambda: {START: 0})
+    """The states that the episode has been in, in order, with the page time at which it came to each."""
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """By marker, the free text that the episode's writes sent."""
 
-    def add(self, write: str, ms: int) -> None:
-        self.writes[write] += 1
-        self.order.append(write)
-        self._times[write].append(ms)
-        self.changed_ms = ms
+    @property
+    def name(self) -> str:
+        return next(reversed([*self.reached]))
 
-    def has(self, needed: Counter[str]) -> bool:
-        """Whether the episode has made all of these writes, each at least as often."""
-        return all(self.writes[write] >= count for write, count in needed.items())
+    @property
+    def changed_ms(self) -> int:
+        return self.reached[self.name]
 
-    def reached_at(self, needed: Counter[str]) -> int | None:
-        """The page time at which the last of these writes was made, or None if one is still missing."""
-        if not self.has(needed):
-            return None
-        return max((self._times[write][count - 1] for write, count in needed.items()), default=0)
+    def after(self, name: str, ms: int, texts: Mapping[str, str]) -> Self:
+        return replace(self, reached={**self.reached, name: ms}, texts={**self.texts, **texts})
 
-    def depth(self, writes: Sequence[str]) -> int:
-        """How many writes at the start of this recorded sequence the episode has made, in any order."""
-        left = self.writes.copy()
-        for place, write in enumerate(writes):
-            left[write] -= 1
-            if left[write] < 0:
-                return place
-        return len(writes)
+    def depth(self, states: Sequence[str]) -> int:
+        """How far the episode has followed a visit that went through these states."""
+        return max((place for place, name in enumerate(states, 1) if name in self.reached), default=0)

@@ -16,12 +16,11 @@ from typing import NamedTuple
 
 from weblica.cache.proxy.protocol import Tick
 from weblica.cache.proxy.relay import Head, Pipe
-from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import cors_headers
 from weblica.cache.replay.response import ReplayResponse
 from weblica.core.exchange import Request, header
 from weblica.core.traffic import GRACE_S, Sent
-from weblica.snapshots.format.entries import Delivery, Entry
+from weblica.snapshots.format.entries import START, Delivery, Entry
 
 WALL_TICK_S = 0.01
 ENGINE_IO_PING_MS = 25_000
@@ -30,7 +29,7 @@ _PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
 
 Find = Callable[[Request], ReplayResponse | None]
 """Looks a request up. If it is a miss, reports that and returns None."""
-Progress = Counter[frozenset[tuple[str, int]]]
+Progress = Counter[str]
 """How many pieces were sent in each state, so that a switch to another visit's recording repeats none."""
 
 
@@ -40,7 +39,7 @@ class _QueuedDelivery(NamedTuple):
     entry: Entry
     delivery: Delivery
     asked_ms: int
-    echo: Echo
+    fit: Callable[[bytes], bytes]
 
 
 def is_poll(request: Request, candidates: list[Entry]) -> bool:
@@ -103,14 +102,13 @@ class _MatchedStream(Stream):
 
     def _is_due(self, entry: Entry, first: int, state: int, delay: int, asked_ms: int, ms: int) -> bool:
         """Whether the episode has made the visit's writes from number `first` up to `state`, and `delay` has passed."""
-        whole = self._matcher.cache.state(entry.exchange.visit, state)
-        before = self._matcher.cache.state(entry.exchange.visit, min(first, state))
-        reached = self._matcher.state.reached_at(Counter({name: whole[name] for name in whole - before}))
+        awaited = self._label(entry, state) if state > first else START
+        reached = self._matcher.state.reached.get(awaited)
         return reached is not None and ms >= max(reached, asked_ms) + delay
 
-    def _label(self, entry: Entry, state: int) -> frozenset[tuple[str, int]]:
-        """A state in a form that is the same across visits, as a key of `Progress`."""
-        return frozenset(self._matcher.cache.state(entry.exchange.visit, state).items())
+    def _label(self, entry: Entry, state: int) -> str:
+        """The name of the state after so many writes of the entry's visit."""
+        return self._matcher.cache.states(entry.exchange.visit)[state]
 
     def _is_unsent(self, entry: Entry, state: int, seen: Progress) -> bool:
         """Counts one more piece of this state in `seen`, and tells whether fewer than that have been sent."""
@@ -119,7 +117,7 @@ class _MatchedStream(Stream):
         return seen[label] > self._progress[label]
 
     def _depth(self, entry: Entry) -> int:
-        return self._matcher.state.depth(self._matcher.cache.writes(entry.exchange.visit))
+        return self._matcher.state.depth(self._matcher.cache.states(entry.exchange.visit))
 
     def _wants_ping(self, ms: int) -> bool:
         if "EIO=4" not in self.request.url or ms - self._pinged_ms < self._heartbeat.interval_ms:
@@ -138,7 +136,7 @@ class Poll(_MatchedStream):
             self._progress[self._label(entry, entry.state)] += 1
             response = self._response.with_entry(entry)
             head = response.head()
-            body = response.echo.body(self._matcher.cache.body(entry.exchange.body))
+            body = response.fit_body(self._matcher.cache.body(entry.exchange.body))
         elif upgrading or self._wants_ping(ms):
             head = Head(200, (("Content-Type", "text/plain"), *cors_headers(self.request)))
             body = b"6" if upgrading else b"2"  # Engine.IO's noop and ping
@@ -164,8 +162,8 @@ class Feed(_MatchedStream):
     def __init__(self, response: ReplayResponse, heartbeat: Heartbeat, pipe: Pipe) -> None:
         super().__init__(response, heartbeat, pipe, Progress())
         self._entry = response.match.entry
-        self._followed = self._matcher.state.writes.total()
-        """How many writes the episode had made when the visit to follow was last chosen."""
+        self._followed = self._matcher.state.name
+        """The episode's state when the visit to follow was last chosen."""
         self._own = _pieces(response)
         """What the server sent unprompted."""
         self.replies: list[list[_QueuedDelivery]] = []
@@ -202,10 +200,9 @@ class Feed(_MatchedStream):
 
     def _follow(self) -> None:
         """After a write, switches to the visit that fits best now, and skips as many pieces as were sent."""
-        made = self._matcher.state.writes.total()
-        if made == self._followed:
+        if self._matcher.state.name == self._followed:
             return
-        self._followed = made
+        self._followed = self._matcher.state.name
         opened_before = [e for e in self._response.match.candidates if e.deliveries and e.state <= self._entry.state]
         best = max([self._entry, *opened_before], key=self._depth)
         if best is not self._entry:
@@ -231,13 +228,13 @@ class Feed(_MatchedStream):
 
     def _send(self, queued: _QueuedDelivery) -> int:
         """Returns how much was sent: messages on a socket, and otherwise bytes."""
-        entry, delivery, _, echo = queued
+        entry, delivery, _, fit = queued
         if delivery.kind == "close" and not self.ended:
             self._end()
         if self.ended:
             return 0
         body = self._matcher.cache.body(entry.exchange.body)
-        content = echo.body(body[delivery.offset : delivery.offset + delivery.size])
+        content = fit(body[delivery.offset : delivery.offset + delivery.size])
         self._heartbeat.observe(content)
         if content == b"2" and "EIO=4" in self.request.url and self.is_socket:
             return 0  # the heartbeat's own pings take its place
@@ -288,7 +285,7 @@ class Socket(Stream):
 def _pieces(response: ReplayResponse) -> list[_QueuedDelivery]:
     entry = response.match.entry
     whole = [Delivery(0, entry.exchange.body.size, "chunk", entry.state, 0)] if entry.exchange.status != 101 else []
-    return [_QueuedDelivery(entry, delivery, response.ms, response.echo) for delivery in entry.deliveries or whole]
+    return [_QueuedDelivery(entry, delivery, response.ms, response.fit_body) for delivery in entry.deliveries or whole]
 
 
 @dataclass

@@ -12,7 +12,6 @@ from weblica.http.values import looks_random
 from weblica.snapshots.format.entries import Entry
 
 _SELECTING_HEADERS = ("accept", "accept-language", "authorization", "origin", "referer")
-_CONSENT_COOKIE = re.compile(r"consent|gdpr|cookie|optanon", re.IGNORECASE)
 
 _SHOWN_CHARACTERS = 200
 _PRIVATE = re.compile(r"pass|pwd|secret|token|key|auth", re.IGNORECASE)
@@ -62,16 +61,6 @@ def cookie_differences(request: Request, exchange: Exchange) -> list[Difference]
         for side in (exchange.request, request)
     )
     return differences(old, new)
-
-
-def may_show_other_cookies(request: Request, exchange: Exchange) -> bool:
-    """Whether a differing cookie could have changed the response. One that the response itself sets could not."""
-    set_here = {value.partition(";")[0].strip() for name, value in exchange.headers if name.lower() == "set-cookie"}
-    for choice in cookie_differences(request, exchange):
-        name = choice["field"].removeprefix("cookie.")
-        if f"{name}={choice['asked']}" not in set_here and not _CONSENT_COOKIE.search(name):
-            return True
-    return False
 
 
 def _may_serve(request: Request, exchange: Exchange) -> bool:

@@ -26,12 +26,12 @@ class _Document:
             self.untrue.append(request)
 
     def supersede(self, answered: SentRequest) -> None:
-        """Forgets earlier misses at this endpoint, as when a search now works. Data of another state may still show."""
-        self.untrue = [old for old in self.untrue if old.endpoint != answered.endpoint or old.is_from_other_state]
+        """Forgets earlier misses at this endpoint, as when a search now works. Data for other cookies may still show."""
+        self.untrue = [old for old in self.untrue if old.endpoint != answered.endpoint or old.had_other_cookies]
 
     def change_view(self) -> None:
         """Forgets missed data after a script has changed the address, since the new view does not need it."""
-        self.untrue = [old for old in self.untrue if old.kind == "page" or old.writes or old.is_from_other_state]
+        self.untrue = [old for old in self.untrue if old.kind == "page" or old.writes or old.had_other_cookies]
 
 
 class Fidelity:
@@ -118,12 +118,12 @@ class Fidelity:
         return first
 
     def _in_known_state(self, request: SentRequest) -> SentRequest:
-        """Marks a request as stale if a missed write may have changed its response. An earlier try at it has not."""
+        """Marks a request whose response a missed write may have changed. An earlier try at it has not."""
         after_unknown_write = any(endpoint != request.endpoint for endpoint in self._unknown_writes)
-        return replace(request, fate="stale") if after_unknown_write and request.fate == "answered" else request
+        return replace(request, fate="after a miss") if after_unknown_write and request.fate == "answered" else request
 
     def _note_write(self, write: SentRequest) -> None:
-        if write.fate in ("stale", "missed"):
+        if write.fate == "missed":
             self._unknown_writes.setdefault(write.endpoint, write)
         elif write.is_sound:
             self._document.supersede(write)
@@ -137,7 +137,7 @@ class Fidelity:
     def _note_read(self, read: SentRequest, by_agent: bool) -> None:
         if read.is_sound:
             self._document.supersede(read)
-        elif read.is_from_other_state:
+        elif read.had_other_cookies:
             self._document.add(read)
         elif not by_agent:
             return  # what a page polls for by itself is not what it was asked to show

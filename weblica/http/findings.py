@@ -1,0 +1,199 @@
+"""What experiments on a site have shown. Findings are stored with the rules, each with its evidence in `why`."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from weblica.http.spellings import to_bytes
+from weblica.http.texts import is_prose, slug
+
+Edit = tuple[tuple[str, str], ...]
+"""Passages of a response, each with what takes its place."""
+Ignored = Literal["case", "spacing", "order", "punctuation"]
+
+
+class Finding(BaseModel, frozen=True, extra="forbid"):
+    """Something that an experiment has shown, with its evidence in words."""
+
+    why: str = ""
+
+    def describe(self) -> str:
+        """What was found, as a sentence without its evidence."""
+        raise NotImplementedError
+
+
+class Effect(Finding, frozen=True):
+    """Where `visit` ends, reads of these kinds are as they were recorded where `since` ends, but for the `edit`."""
+
+    visit: int = Field(ge=0)
+    since: int | None = Field(None, ge=0)
+    """None is the state before any write."""
+    kinds: tuple[str, ...]
+    but: tuple[str, ...] = ()
+    """The addresses of those kinds for which it does not hold."""
+    edit: Edit = ()
+
+    def describe(self) -> str:
+        change = f"change in {len(self.edit)} places alike" if self.edit else "are unchanged"
+        return f"In the state of visit {self.visit}, these reads {change}: {', '.join(self.kinds)}."
+
+
+class Operation(Finding, frozen=True):
+    """What requests of one kind do, where their method and words do not tell."""
+
+    name: str
+    does: Literal["read", "write", "message"]
+    """`message`: it leaves one, which is shown once."""
+    shown_by: tuple[str, ...] = ()
+    """The kinds of read that show the message. Without any, the next page does."""
+
+    def describe(self) -> str:
+        told = {"read": "only reads", "write": "writes", "message": "leaves a message that is shown once"}
+        return f"{self.name} {told[self.does]}."
+
+
+class Join(Finding, frozen=True):
+    """Two visits end in one state, though their last writes differ, as by the page that a form came from."""
+
+    visit: int = Field(ge=0)
+    same_as: int = Field(ge=0)
+
+    def describe(self) -> str:
+        return f"Visit {self.visit} ends in the same state as visit {self.same_as}."
+
+
+class FreeText(Finding, frozen=True):
+    """A field that takes any plain text. It was recorded with `marker`, between `before` and `after`."""
+
+    operation: str
+    field: str
+    marker: str = Field(pattern=r"^[A-Za-z][ -~]{4,999}$")
+    before: str = ""
+    after: str = ""
+    punctuation: str = ""
+    shortest: int = Field(ge=1)
+    longest: int
+    taken: tuple[str, ...] = ()
+    """If the text becomes part of an address, the slugs that the site has already."""
+
+    def text_in(self, value: str) -> str | None:
+        """The agent's text in a value of this field, if it is of the kind that was tested."""
+        text = value.removeprefix(self.before).removesuffix(self.after)
+        fits = self.shortest <= len(text) <= self.longest and is_prose(text, self.punctuation)
+        return text if fits and value == self.before + text + self.after and slug(text) not in self.taken else None
+
+    def describe(self) -> str:
+        return f"{self.field} of {self.operation} takes plain text of {self.shortest} to {self.longest} characters."
+
+
+class Search(Finding, frozen=True):
+    """A field that searches, and the differences between queries that make none to the results."""
+
+    endpoint: str
+    field: str
+    ignores: tuple[Ignored, ...]
+
+    def describe(self) -> str:
+        return f"The search in {self.field} of {self.endpoint} ignores {', '.join(self.ignores)}."
+
+
+class Cookie(Finding, frozen=True):
+    """What a cookie changes that no write has set."""
+
+    name: str
+    does: Literal["nothing", "history", "chooses"]
+    same: tuple[str, ...] = ()
+    """For one that chooses content, the kinds of read that it leaves unchanged."""
+
+    def describe(self) -> str:
+        told = {"nothing": "changes nothing", "history": "only adds a history of reading", "chooses": "chooses content"}
+        return f"The cookie {self.name} {told[self.does]}."
+
+
+class History(Finding, frozen=True):
+    """An element in which the site lists the pages that a visitor has read."""
+
+    start: str = Field(pattern=r"^<[A-Za-z][^<>]*>$")
+    """Its start tag."""
+    least: str
+    """The whole element, as a visitor saw it on their first page."""
+
+    def describe(self) -> str:
+        return f"{self.start} holds a history of reading."
+
+
+class Findings(BaseModel, frozen=True, extra="forbid"):
+    """All the findings of a snapshot."""
+
+    effects: tuple[Effect, ...] = ()
+    operations: tuple[Operation, ...] = ()
+    joins: tuple[Join, ...] = ()
+    texts: tuple[FreeText, ...] = ()
+    searches: tuple[Search, ...] = ()
+    cookies: tuple[Cookie, ...] = ()
+    histories: tuple[History, ...] = ()
+
+    def each(self) -> Iterator[tuple[str, Finding]]:
+        """Each finding, after the name of its list."""
+        return ((name, finding) for name, listed in self for finding in listed)
+
+    def __add__(self, other: Self) -> Self:
+        return self.model_validate({name: (*dict.fromkeys(listed + getattr(other, name)),) for name, listed in self})
+
+    def renumbered(self, visits: Mapping[int, int]) -> Self:
+        """The findings for visits that have these new numbers. Those about any other visit are left out."""
+
+        def moved(findings: tuple[Finding, ...], *names: str) -> tuple[Finding, ...]:
+            numbers = [{name: old for name in names if (old := getattr(each, name)) is not None} for each in findings]
+            return tuple(
+                each.model_copy(update={name: visits[old] for name, old in own.items()})
+                for each, own in zip(findings, numbers, strict=True)
+                if visits.keys() >= set(own.values())
+            )
+
+        changes = {"effects": moved(self.effects, "visit", "since"), "joins": moved(self.joins, "visit", "same_as")}
+        return self.model_copy(update=changes)
+
+    def rewritten(self, rewrite: Callable[[str], str]) -> Self:
+        """The findings with each text that comes from the site passed through `rewrite`."""
+
+        def walk(value: Any) -> Any:
+            if isinstance(value, dict):
+                own = ("does", "ignores", "marker", "punctuation")
+                return {name: item if name in own else walk(item) for name, item in value.items()}
+            if isinstance(value, tuple):
+                return tuple(map(walk, value))
+            return rewrite(value) if isinstance(value, str) else value
+
+        return self.model_validate(walk(self.model_dump()))
+
+
+def edited(body: bytes, edit: Edit) -> bytes | None:
+    """The body after the edit, or None unless each passage stands in it exactly once."""
+    for old, new in edit:
+        if body.count(passage := to_bytes(old)) != 1:
+            return None
+        body = body.replace(passage, to_bytes(new))
+    return body
+
+
+def element_span(page: bytes, start: bytes) -> tuple[int, int] | None:
+    """Where the first element with this start tag begins and ends."""
+    name = re.match(rb"<([^\s/>]+)", start)
+    if not name or (begin := page.find(start)) < 0:
+        return None
+    depth = 0
+    for tag in re.compile(rb"<(/?)%b(?=[\s>])[^<>]*>" % re.escape(name[1]), re.IGNORECASE).finditer(page, begin):
+        depth += -1 if tag[1] else 1
+        if not depth:
+            return begin, tag.end()
+    return None
+
+
+def with_least_history(page: bytes, histories: tuple[History, ...]) -> bytes:
+    for history in histories:
+        if span := element_span(page, to_bytes(history.start)):
+            page = page[: span[0]] + to_bytes(history.least) + page[span[1] :]
+    return page
