@@ -14,7 +14,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from support.apps import INSTALLED, RECIPES, running
+from support.apps import INSTALLED, RECIPES, installed, running, serve_command
 from support.figures import fail, give, reporting_failure, run, skip
 
 import weblica
@@ -107,9 +107,10 @@ def measure(path: Path, options: argparse.Namespace, folder: Path) -> None:
     """The application is started anew for the recording and for each task, and is stopped during replay."""
     name, tasks = path.stem, json.loads(path.read_text())
     flow, snapshot = RECIPES / f"{name}.json", folder / f"{name}.wacz"
-    with running(name, options.apps / name) as url:
+    with (running if options.no_app else installed)(name, options.apps / name) as url:
+        app = None if options.no_app else serve_command(name, options.apps / name)
         began = time.monotonic()
-        weblica.record(url, snapshot, flows=[flow], explore=options.explore, force=True)
+        weblica.record(url, snapshot, flows=[flow], explore=options.explore, app=app, force=True)
         took = time.monotonic() - began
     start = urljoin(url, json.loads(flow.read_text())["start"])
     reached = true = 0
@@ -128,7 +129,7 @@ def measure(path: Path, options: argparse.Namespace, folder: Path) -> None:
     give(
         f"Off the recorded path: {name}",
         f"reach {reached}/{len(tasks)}, truth {true}/{len(tasks)}",
-        method=f"`--explore {options.explore}` took {took:.0f} s and made {snapshot.stat().st_size / 1e6:.1f} MB",
+        method=f"`--explore {options.explore}{' --app' * (not options.no_app)}` took {took:.0f} s and made {snapshot.stat().st_size / 1e6:.1f} MB",
     )
 
 
@@ -138,6 +139,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(lists))
     parser.add_argument("--apps", type=Path, default=INSTALLED, help="where the applications are installed")
     parser.add_argument("--explore", type=int, default=200)
+    parser.add_argument("--no-app", action="store_true", help="record as on somebody else's site, without --app")
     parser.add_argument("--explain", action="store_true", help="print each task's first miss and false screen")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the snapshots")
     options = parser.parse_args()

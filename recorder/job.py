@@ -4,7 +4,7 @@ import math
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,6 +16,7 @@ from weblica.cache.guards.writes import may_be_probed
 from weblica.core.errors import InputError
 from weblica.core.exchange import Exchange, Request
 from weblica.core.flow import Flow
+from weblica.core.profile import StorageState
 from weblica.core.progress import Progress
 from weblica.core.task import PASSWORD_VARIABLE
 from weblica.env.runtime import Mode
@@ -24,7 +25,6 @@ from weblica.http.roles import is_analytics
 from weblica.recorder.rules.generated_values import carries_made_up
 from weblica.recorder.rules.trials import typed_texts
 from weblica.snapshots.format.contents import read_body
-from weblica.snapshots.format.entries import visit_entries
 from weblica.snapshots.format.manifest import Manifest, Setting, Visit, screen_name
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
@@ -62,7 +62,7 @@ class RecordingJob:
         """Warnings about this run, which the snapshot does not keep."""
         self.explored = 0
         self.blocked: list[str] = []
-        self._turned_away: set[tuple[int, str]] = set()
+        self._unwanted: list[Callable[[Exchange], bool]] = []
         self.to_learn: dict[int, Flow] = {}
         """What to replay, for each visit, to find out what varies."""
 
@@ -103,22 +103,24 @@ class RecordingJob:
         self.warn(f"{url} is blocked, and was left out: {why}.")
         if url not in self.blocked:
             self.blocked.append(url)
-        self._turned_away.add((visit, url.partition("#")[0]))
+        # As a miss, it can be added later.
+        self.discard(lambda exchange: (exchange.visit, exchange.request.url) == (visit, url.partition("#")[0]))
 
-    def drop_blocked(self) -> None:
-        """Removes blocked pages, so that they replay as misses and can be added later. No visit may be open."""
-        if self._turned_away:
-            self.spool.drop(lambda exchange: (exchange.visit, exchange.request.url) in self._turned_away)
+    def discard(self, unwanted: Callable[[Exchange], bool]) -> None:
+        """Marks exchanges for `drop_discarded`."""
+        self._unwanted.append(unwanted)
 
-    def has_writes(self, visit: int) -> bool:
-        exchanges = [exchange for exchange in self.spool.exchanges() if exchange.visit == visit]
-        started = self.spool.manifest.setting_of(visit).started.timestamp()
-        read = partial(read_body, self.spool)
-        return bool(visit_entries(exchanges, self.spool.rules, self.live.channel.start_url, started, read)[1])
+    def drop_discarded(self) -> None:
+        """No visit may be open."""
+        if self._unwanted:
+            self.spool.drop(lambda exchange: any(unwanted(exchange) for unwanted in self._unwanted))
 
-    def add_visit(self, title: str) -> int:
+    def add_visit(self, title: str, after: tuple[int, int] | None = None) -> int:
+        """A visit that begins `after` a step of another has that one's seed and clock, and so its ids."""
         visits = self.spool.manifest.visits
-        self.update(visits=(*visits, Visit(title=title)))
+        self.update(
+            visits=(*visits, Visit(title=title, after=after, setting=visits[after[0]].setting if after else None))
+        )
         return len(visits)
 
     def set_flow(self, number: int, flow: Flow) -> None:
@@ -141,13 +143,21 @@ class RecordingJob:
         visits[number] = visits[number].model_copy(update=changes)
         self.update(visits=tuple(visits))
 
-    async def open(self, visit: int, mode: Mode | None = None, *, reads_only: bool = False) -> Session:
-        """Opens a session on a blank page that records into this visit."""
-        if not reads_only and (own := setting_for_next_visit(self.spool, extending=bool(self.spool.manifest.parents))):
-            self._update_visit(visit, setting=own)
+    def config_of(self, visit: int) -> SessionConfig:
         setting = self.spool.manifest.setting_of(visit)
-        config = self.live.with_channel(visit=visit, clock=setting.started.timestamp())
-        session = await Session.open(replace(config, seed=setting.seed, mode=mode or self.live.mode))
+        return replace(self.live.with_channel(visit=visit, clock=setting.started.timestamp()), seed=setting.seed)
+
+    async def open(
+        self, visit: int, mode: Mode | None = None, *, reads_only: bool = False, storage: StorageState | None = None
+    ) -> Session:
+        """Opens a session on a blank page that records into this visit. `storage` replaces the recording's."""
+        may_overwrite = not reads_only and not self.live.disposable
+        if may_overwrite and (own := setting_for_next_visit(self.spool, extending=bool(self.spool.manifest.parents))):
+            self._update_visit(visit, setting=own)
+        config = replace(self.config_of(visit), mode=mode or self.live.mode)
+        if storage:
+            config = replace(config, profile=config.profile.model_copy(update={"storage": storage}))
+        session = await Session.open(config)
         try:
             if not (manifest := self.spool.manifest).fingerprint:
                 profile = manifest.profile.model_copy(update={"user_agent": session.user_agent})

@@ -1,27 +1,33 @@
 """The visits of a recording that drives itself, in their order: flows, logged misses and exploring."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil
 
-from weblica.core.actions import Scroll
+from weblica.core.actions import Fill, Scroll, Type
 from weblica.core.errors import EnvError
 from weblica.core.flow import Flow, Step
-from weblica.env.session import Session
+from weblica.env.app import App
 from weblica.env.web.miss_log import LoggedMiss
-from weblica.recorder.drivers.flow import play
+from weblica.recorder.drivers.flow import StepFailed
+from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.experiments.run import Run, trial
+from weblica.recorder.experiments.study import MOST_RESTARTS, Study
+from weblica.recorder.experiments.tokens import token_fields, token_rules
+from weblica.recorder.experiments.writing import WriteExperiments
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
-from weblica.recorder.explore.explorer import Explorer, remake
-from weblica.recorder.explore.frontier import FrontierEntry, page_address
-from weblica.recorder.explore.visitor import Visitor
+from weblica.recorder.explore.explorer import Disturbed, Explorer
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.site_client import SiteClient
 
-EXPLORING = "exploring"
-"""The title of a fresh explorer's visit."""
 DEFAULT_RATE = 4.0
-MOST_RESTARTS = 3
-"""How often exploring starts again after a page has hung or crashed."""
+START_SHARE = 0.55
+"""The share of the pages that is explored before any flow, if there is one."""
+LEAST_EXPERIMENTS = 12
+LEAST_S = 120
+SECONDS_A_PAGE = 2.2
+"""No experiment begins later than this after the recording, for each page of `explore`, or than `LEAST_S`."""
 MOST_SCROLLS = 30
 """Some pages never end."""
 MOST_NAMED = 20
@@ -44,52 +50,136 @@ class RecordingPlan:
     """The misses that are repeated only at the end of a flow that wrote."""
     recorded: frozenset[str] = frozenset()
     """The pages that an earlier explorer has been through."""
+    app: App | None = None
 
     async def drive(self, job: RecordingJob) -> None:
-        await _PlanRunner(self, job).run()
+        async with SiteClient(job.live) as client:
+            lab = Lab(job, client, CrawlPolicy(job, self.rate), self.app)
+            await _PlanRunner(self, lab).run()
 
 
 class _PlanRunner:
-    """Makes a plan's visits, and shares the budget of pages among them."""
+    """Makes a plan's visits."""
 
-    def __init__(self, plan: RecordingPlan, job: RecordingJob) -> None:
+    def __init__(self, plan: RecordingPlan, lab: Lab) -> None:
         self._plan = plan
-        self._job = job
-        self._policy = CrawlPolicy(job, plan.rate)
-        self._fresh = Explorer(job, self._policy, plan.recorded)
-        """The explorer of the site as it is before any write."""
-        self._pages_left = plan.explore
-        self._held_back: set[tuple[str, str]] = set()
+        self._lab = lab
+        self._job = lab.job
+        self._explorer = Explorer(lab, plan.recorded)
+        self._study = Study(lab, self._explorer, plan.explore)
 
     async def run(self) -> None:
+        try:
+            async with self._study:
+                await (self._run_on_app(self._plan.app) if self._plan.app else self._run_on_site())
+        finally:
+            self._job.explored = self._explorer.pages
+        held_back = self._study.held_back | {("GET", url) for url in self._explorer.left_alone}
+        if held_back and not self._plan.app:
+            self._job.remarks.append(_explain_held_back(held_back))
+
+    async def _run_on_site(self) -> None:
+        """Explores before any flow has written, and studies each state while its flow waits."""
         plan = self._plan
         if plan.scroll_page:
             await self._scroll_through_page()
         # The earliest visit's responses are preferred, so the first flow's number comes before the explorer's.
         first = self._job.add_visit(plan.flows[0].name) if plan.flows else None
-        if plan.explore or plan.misses:
-            await self._explore_afresh()
+        await self._explore_start()
         for place, flow in enumerate(plan.flows):
-            async with self._job.visit(flow.name, number=None if place else first) as (visit, session):
-                await self._record_flow(visit, session, flow)
-                if plan.explore or plan.misses or plan.misses_after_writes:
-                    await self._explore_after_flow(visit, session, flows_left=len(plan.flows) - place)
-        if self._held_back:
-            self._job.remarks.append(_explain_held_back(self._held_back))
+            await self._record(flow, None if place else first, studied=plan.flows[place + 1 :])
+        if plan.allow_writes and not plan.flows:
+            await self._study.write()
 
-    async def _record_flow(self, visit: int, session: Session, flow: Flow) -> None:
-        done = 0
-        async for result in play(session, flow):
-            self._job.progress(f"Recording {flow.name or 'the flow'}: step {done} of {len(flow.steps)}")
-            await self._job.save_step(visit, session, flow.model_copy(update={"steps": flow.steps[:done]}), result)
-            done += 1
+    async def _run_on_app(self, app: App) -> None:
+        """Records each flow undisturbed, plays it again to study its states, and then tries its variations."""
+        plan, lab = self._plan, self._lab
+        deadline = time.monotonic() + max(LEAST_S, SECONDS_A_PAGE * plan.explore)
+        records = [await self._scroll_through_page()] if plan.scroll_page else []
+        for flow in plan.flows:
+            if records:
+                await app.clean()
+            records.append(await self._record(flow))
+        tokens: set[str] = set()
+        try:
+            for _ in range(1 + MOST_RESTARTS):
+                if await self._study_on_app(app, records, tokens):
+                    break
+            count = max(LEAST_EXPERIMENTS, plan.explore // 2)
+            experiments = WriteExperiments(lab, self._study.states, count, deadline)
+            await experiments.run(records, list(self._explorer.writers.values()))
+        finally:
+            lab.find(token_rules(lab, tokens))
+        await app.clean()  # for the probes by which rules are learned
 
-    async def _scroll_through_page(self) -> None:
+    async def _study_on_app(self, app: App, records: Sequence[Run], tokens: set[str]) -> bool:
+        """Returns False if reading has changed the app, so that the study must go on in a clean one."""
+        try:
+            await app.clean()
+            await self._explore_start()
+            for place, record in enumerate(records):
+                if place:
+                    await app.clean()
+                tokens |= await self._play_again(record, [each.flow for each in records[place + 1 :]])
+        except Disturbed:
+            return False
+        finally:
+            await self._study.__aexit__()
+        return True
+
+    async def _play_again(self, record: Run, later: Sequence[Flow]) -> set[str]:
+        """Studies a recorded flow's states in a second run. Returns the fields in which the site gave other tokens."""
+        async with trial(self._lab, record.visit, record.flow) as run:
+            try:
+                async for _ in run.play(record.flow):
+                    await self._follow(run, record, record.flow, later)
+            except (StepFailed, EnvError) as error:
+                problem = str(error).splitlines()[0]
+                self._job.warn(f"A flow went otherwise on a clean app, so its later states were not studied. {problem}")
+        return token_fields(self._lab, record.exchanges, run.exchanges)
+
+    async def _explore_start(self) -> None:
+        plan = self._plan
+        if plan.explore or plan.misses:
+            pages = ceil(START_SHARE * plan.explore) if plan.flows else plan.explore
+            await self._study.explore_start(plan.page, pages, plan.misses)
+
+    async def _record(self, flow: Flow, number: int | None = None, studied: Sequence[Flow] | None = None) -> Run:
+        """Records a flow as a fresh visitor. It is studied on the way if the flows to be `studied` later are given."""
+        async with self._job.visit(flow.name, number=number) as (visit, session):
+            run = Run(self._lab, session, self._job.spool, visit, flow)
+            async for result in run.play(flow):
+                self._job.progress(f"Recording {flow.name or 'the flow'}: step {run.step} of {len(flow.steps)}")
+                await self._job.save_step(visit, session, run.flow, result)
+                if studied is not None:
+                    await self._follow(run, run, flow, studied)
+        run.collect()
+        self._lab.note_assets(run.exchanges)
+        return run
+
+    async def _follow(self, run: Run, record: Run, flow: Flow, later: Sequence[Flow]) -> None:
+        """Lets the study go along with a step. At the end of a flow that wrote, logged misses are made again."""
+        plan = self._plan
+        to_come = [*flow.steps[run.step :], *(step for other in later for step in other.steps)]
+        is_last = run.step == len(flow.steps)
+        await self._study.follow(run, record, sum(not isinstance(s.action, Fill | Type) for s in to_come), is_last)
+        misses = [*plan.misses, *plan.misses_after_writes] if is_last and run.writes() else []
+        writes = plan.allow_writes and is_last and not later and not plan.app
+        if misses or writes:
+            await self._study.open_browser_beside(run)
+            await self._study.remake(misses)
+        if writes:
+            await self._study.write()
+
+    async def _scroll_through_page(self) -> Run:
         """Scrolls to the bottom, so that lazy content loads, and stores that as a flow."""
         start = None if self._plan.page == self._job.live.channel.start_url else self._plan.page
         flow = Flow(name=start or "start page", start=start, steps=())
         async with self._job.visit("start page", reads_only=True) as (visit, session):
-            await self._record_flow(visit, session, flow)
+            run = Run(self._lab, session, self._job.spool, visit, flow)
+            async for result in run.play(flow):
+                self._job.progress(f"Recording {flow.name}")
+                await self._job.save_step(visit, session, flow, result)
             for step in range(1, MOST_SCROLLS + 1):
                 self._job.progress(f"Scrolling through the page: screen {step + 1}")
                 result = await session.do(Scroll(), step)
@@ -97,58 +187,7 @@ class _PlanRunner:
                     break
                 flow = flow.model_copy(update={"steps": (*flow.steps, Step(action=Scroll()))})
                 await self._job.save_step(visit, session, flow, result)
-
-    async def _explore_afresh(self) -> None:
-        """Explores before any flow has written, so that what is recorded without writes shows none."""
-        plan = self._plan
-        budget = (plan.explore + 1) // 2 if plan.flows else plan.explore
-        self._fresh.frontier.add(FrontierEntry(page_address(plan.page)))
-        for attempt in range(1 + MOST_RESTARTS):
-            recording = self._job.visit(EXPLORING if plan.explore else "misses", reads_only=not plan.allow_writes)
-            async with recording as (visit, session), self._visitor(visit, session) as visitor:
-                if not attempt:
-                    self._policy.settle_at(await visitor.arrive(plan.page))
-                    await remake(self._job, visitor, self._policy, plan.misses)
-                await self._fresh.explore(visitor, budget - self._fresh.pages)
-                if plan.allow_writes and not plan.flows:
-                    await self._fresh.write(visitor, plan.explore)
-                break
-        self._account_for(self._fresh, pages_before=0)
-
-    async def _explore_after_flow(self, visit: int, session: Session, flows_left: int) -> None:
-        """Explores from a flow's end. After writes, such as signing in, every page is worth seeing again."""
-        plan = self._plan
-        wrote = self._job.has_writes(visit)
-        explorer = Explorer(self._job, self._policy) if wrote else self._fresh
-        pages_before = explorer.pages
-        async with self._visitor(visit, session) as visitor:
-            here = page_address(await session.page.url())
-            if self._policy.is_on_site(here):
-                await explorer.start_from(visitor, here)
-            explorer.frontier.add(FrontierEntry(page_address(plan.page), depth=1))
-            if wrote:
-                await remake(self._job, visitor, self._policy, [*plan.misses, *plan.misses_after_writes])
-            await explorer.explore(visitor, ceil(self._pages_left / flows_left))
-            if plan.allow_writes and flows_left == 1:
-                await explorer.write(visitor, plan.explore)
-        self._account_for(explorer, pages_before)
-
-    def _account_for(self, explorer: Explorer, pages_before: int) -> None:
-        self._pages_left -= explorer.pages - pages_before
-        self._job.explored += explorer.pages - pages_before
-        self._held_back |= {("GET", url) for url in explorer.left_alone}
-
-    @asynccontextmanager
-    async def _visitor(self, visit: int, session: Session) -> AsyncIterator[Visitor]:
-        """Yields a visitor for this session. A page that hangs ends the visit, and not the recording."""
-        visitor = Visitor(self._job, visit, session, self._policy)
-        try:
-            yield visitor
-        except EnvError as error:
-            self._job.warn(f"Exploring broke off after {visitor.url}: {str(error).partition(' Reset')[0]}")
-        self._held_back |= visitor.held_back
-        if visitor.unwelcome:
-            self._job.warn("Exploring stopped early, because the site blocked several pages in a row.")
+        return run
 
 
 def _explain_held_back(requests: set[tuple[str, str]]) -> str:

@@ -7,8 +7,10 @@ that was killed.
 
 import asyncio
 import errno
+import math
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +22,8 @@ from weblica.core.flow import load_flow
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
-from weblica.core.urls import origin_of, same_site, web_url
+from weblica.core.urls import host_of, origin_of, same_site, web_url
+from weblica.env.app import App, hosted_app, with_free_port
 from weblica.env.blocking import blocking
 from weblica.env.make import LiveOptions, checked_options, live_config
 from weblica.env.runtime import Runtime
@@ -28,14 +31,16 @@ from weblica.env.session import SessionConfig
 from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import LoggedMiss, read_misses
 from weblica.env.web.record_on_miss import FetchedSpool, add_fetched
+from weblica.http.roles import is_analytics
 from weblica.http.rules import Rules
 from weblica.recorder.check import Check, FlowSource, check_async, writes_before
 from weblica.recorder.drivers.external import drive_headed, drive_listening
 from weblica.recorder.drivers.flow import StepFailed, start_of
-from weblica.recorder.explore.explorer import is_safe, needs_writes
+from weblica.recorder.experiments.state import EXPLORING
+from weblica.recorder.explore.misses import is_safe, needs_writes
 from weblica.recorder.finish import Destination, DiskFailed, child_destination, learn_rules, output_path, pack, pack_job
 from weblica.recorder.job import RecordingJob
-from weblica.recorder.plan import DEFAULT_RATE, EXPLORING, RecordingPlan
+from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.library.find import find_snapshot
@@ -75,7 +80,9 @@ async def record_async(
     headed: bool = False,
     listen: int | None = None,
     explore: int = 0,
-    rate: float = DEFAULT_RATE,
+    app: str | None = None,
+    reset: str | None = None,
+    rate: float | None = None,
     allow_writes: bool = False,
     into: StrPath | None = None,
     misses: StrPath | None = None,
@@ -86,21 +93,25 @@ async def record_async(
 ) -> RecordResult:
     """Records each of `flows` as a fresh visitor. Without flows, it scrolls through the page at `url`.
 
-    It also explores up to `explore` pages, with at most `rate` actions a second. With `into`, the visits are added to
-    that snapshot, as are the reads in the miss log `misses`. The result and its parent are filed in the library.
+    It also explores up to `explore` pages, with at most `rate` actions a second. The command `app` starts the site in
+    its seed state, or else `reset` puts it back; with either, experiments write to it. With `into`, the visits are
+    added to that snapshot, as are the reads in the miss log `misses`. The result and its parent are filed in the library.
     """
     options = checked_options(options, LiveOptions)
     loaded = [load_flow(flow) for flow in flows]
     automatic = {"--flow": bool(loaded), "--explore": bool(explore), "--misses": misses is not None}
     manual_driver = _manual_driver(headed, listen, [name for name, given in automatic.items() if given])
+    if rate is None:
+        rate = math.inf if app or reset else DEFAULT_RATE
     check_exploring(explore, rate, allow_writes)
-    page = web_url(url) if url else ""
+    page = web_url(with_free_port(url) if app else url) if url else ""
     plan = RecordingPlan(page, loaded, scroll_page=not loaded, explore=explore, rate=rate, allow_writes=allow_writes)
     if into is None:
         if misses is not None:
             raise InputError("--misses adds to a snapshot. Name that with --into X.wacz.")
         if not url:
             raise InputError("Give the address to record, or --into X.wacz, or --urls FILE.")
+        plan = replace(plan, app=hosted_app(page, app, reset))
         return await record_new(
             plan, output, options, keep_secrets, force=force, manual_driver=manual_driver, progress=progress
         )
@@ -111,6 +122,7 @@ async def record_async(
         live = _live_config_for(base, url, options)
         logged = [] if misses is None else read_misses(misses)
         plan = replace(plan, page=plan.page or live.channel.start_url, scroll_page=bool(url) and not loaded)
+        plan = replace(plan, app=hosted_app(plan.page, app, reset))
         drive = manual_driver or _extension_plan(base, plan, logged).drive
         destination = child_destination(base, str(into), output, force)
         first_visit = len(base.manifest.visits)
@@ -121,7 +133,7 @@ async def record_async(
         await drive(job)
         job.remarks += _warn_unrecorded(job, first_visit, logged)
 
-    recorded = await _run_job(job, extend, destination, keep_secrets)
+    recorded = await _run_job(job, extend, destination, keep_secrets, plan.app)
     with Snapshot(Path(recorded.path)) as extended:
         recorded.warnings += _warn_still_missing(extended, first_visit, logged)
     return recorded
@@ -146,7 +158,7 @@ async def record_new(
     live = live_config(start_url, options)
     destination = Destination(output_path(output, plan.page, force), force, is_draft=not library)
     job = RecordingJob.begin(destination.path, live, progress)
-    return await _run_job(job, manual_driver or plan.drive, destination, keep_secrets)
+    return await _run_job(job, manual_driver or plan.drive, destination, keep_secrets, plan.app)
 
 
 def check_exploring(explore: int, rate: float, allow_writes: bool) -> None:
@@ -171,14 +183,19 @@ def _manual_driver(headed: bool, listen: int | None, other_flags: list[str]) -> 
     return drive_headed if listen is None else partial(drive_listening, port=listen)
 
 
-async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool) -> RecordResult:
+async def _run_job(
+    job: RecordingJob, drive: Driver, destination: Destination, keep_secrets: bool, app: App | None
+) -> RecordResult:
     """Drives, learns, packs and checks. A cancelled job is still saved, but never replaces an existing file."""
     mask = Mask(job.given)
     progress = job.progress
     job.progress = lambda line: progress(mask.text(line))
     async with Runtime.shared():
         with lock_folder(job.spool.folder):  # keeps `recover` out
-            finished = await _drive_and_learn(job, drive, destination, keep_secrets)
+            async with app or nullcontext():
+                finished = await _drive_and_learn(
+                    job, _on_clean(app, drive) if app else drive, destination, keep_secrets
+                )
             saved = destination.free_name()
             await pack_job(job, saved, keep_secrets)
         if finished:
@@ -188,6 +205,16 @@ async def _run_job(job: RecordingJob, drive: Driver, destination: Destination, k
         check = await _check(job, saved, destination.is_draft) if finished else None
         recorded = _summarize(saved, check, mask.json(job.remarks))
         return replace(recorded, explored=job.explored, blocked=mask.json(job.blocked))
+
+
+def _on_clean(app: App, drive: Driver) -> Driver:
+    async def drive_app(job: RecordingJob) -> None:
+        job.live = replace(job.live, disposable=True)
+        job.progress("Putting the app in its seed state")
+        await app.clean()
+        await drive(job)
+
+    return drive_app
 
 
 async def _check(job: RecordingJob, path: Path, is_draft: bool) -> Check | None:
@@ -213,7 +240,7 @@ async def _drive_and_learn(job: RecordingJob, drive: Driver, destination: Destin
         try:
             await drive(job)
         finally:
-            job.drop_blocked()
+            job.drop_discarded()
         await learn_rules(job.spool, job.to_learn, job.live, job.progress)
     except (Exception, asyncio.CancelledError) as error:
         new = [exchange for exchange in job.spool.exchanges() if exchange.visit >= first_visit]
@@ -289,6 +316,7 @@ def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = 
         refused -= {e.request.url for e in answered if e.status != 429}
         if limited := [url for url in refused if same_site(url, snapshot.manifest.start_url)]:
             warnings.append(f"A rate limit (429) blocked {len(limited)} of the requests, such as {min(limited)}.")
+        warnings += _warn_other_hosts(exchanges, snapshot.manifest.start_url)
         first = _first_page(answered)
         if first and first.status >= 400:
             warnings.append(f"The first page, {first.request.url}, answered with status {first.status}.")
@@ -301,6 +329,16 @@ def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = 
             check=check,
             start_status=first.status if first else None,
         )
+
+
+def _warn_other_hosts(exchanges: list[Exchange], start_url: str) -> list[str]:
+    """A warning, if requests to other hosts got no response or a server's error, so that pages may lack their parts."""
+    elsewhere = [e for e in exchanges if host_of(e.request.url) != host_of(start_url)]
+    failed = {e.request.url for e in elsewhere if e.outcome == "failed" or e.status >= 500}
+    failed -= {e.request.url for e in elsewhere if 0 < e.status < 500 or is_analytics(e.request, start_url)}
+    hosts = ", ".join(f"{number} to {host}" for host, number in Counter(map(host_of, sorted(failed))).most_common(5))
+    remedy = "Pages may lack what they load from there. Record again where those hosts can be reached."
+    return [f"{len(failed)} of the requests to other hosts failed ({hosts}). {remedy}"] if failed else []
 
 
 def _first_page(answered: list[Exchange]) -> Exchange | None:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -20,8 +21,8 @@ START_S = 180
 
 
 @contextmanager
-def running(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> Iterator[str]:
-    """Serves the app with its seed content on the first free port, and gives its address, without a final slash.
+def installed(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> Iterator[str]:
+    """Gives an address at which the app may be served, on the first free port and without a final slash.
 
     It is installed in `folder`, the app's own (such as ~/apps/gitea), if it is not there yet. That folder holds one
     server's state, so this waits while another process runs the same app.
@@ -29,15 +30,25 @@ def running(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> Iter
     recipe, folder = RECIPES / f"{name}.sh", Path(folder).expanduser()
     if not recipe.is_file():
         raise FileNotFoundError(f"There is no recipe {recipe}.")
-    with open(f"/tmp/app-{name}.lock", "a") as lock, tempfile.TemporaryFile() as log:
+    with open(f"/tmp/app-{name}.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(["bash", recipe, "install", folder], check=True, stdout=2)
-        port = next(port for port in ports if _is_free(port))
-        server = subprocess.Popen(
-            ["bash", recipe, "serve", folder, str(port)], stdout=log, stderr=log, start_new_session=True
-        )
+        yield f"http://127.0.0.1:{next(port for port in ports if _is_free(port))}"
+
+
+def serve_command(name: str, folder: Path | str) -> str:
+    """The command for `--app`."""
+    return shlex.join(["bash", str(RECIPES / f"{name}.sh"), "serve", str(Path(folder).expanduser())]) + " {port}"
+
+
+@contextmanager
+def running(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> Iterator[str]:
+    """Serves the installed app with its seed content, and gives its address."""
+    with installed(name, folder, ports) as url, tempfile.TemporaryFile() as log:
+        command = shlex.split(serve_command(name, folder).replace("{port}", url.rpartition(":")[2]))
+        server = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
         try:
-            url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + START_S
+            deadline = time.monotonic() + START_S
             while not _answers(url):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)

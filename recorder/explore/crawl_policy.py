@@ -35,6 +35,8 @@ class CrawlPolicy:
     async def allows(self, url: str) -> bool:
         if not self.is_on_site(url):
             return False
+        if self._job.live.disposable:  # robots.txt speaks to strangers, and this is the user's own app
+            return True
         if (origin := origin_of(url)) not in self._robots:
             self._robots[origin] = robots = Protego.parse(await self._read_robots(f"{origin}/robots.txt"))
             if (delay := robots.crawl_delay(ROBOT_NAME) or 0) > self._gap_s:

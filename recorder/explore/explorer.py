@@ -1,25 +1,30 @@
-"""Explores a site in one state: follows its links, and on each page scrolls and tries the menus and tabs.
+"""Explores a site: follows its links, and on each page scrolls and tries the menus and tabs.
 
-It also makes logged misses again, each in its own page, so that they are recorded.
+Once the browser has shown that pages of some look fetch nothing but what their HTML names, their like are fetched
+without it.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from weblica.cache.guards import control_signs
 from weblica.cache.guards.writes import get_may_write
-from weblica.core.actions import Action, Click, Scroll
-from weblica.core.exchange import Request
+from weblica.core.actions import Click, Scroll
+from weblica.core.exchange import Exchange, Request
 from weblica.core.trigger import Trigger
-from weblica.env.web.miss_log import LoggedMiss
-from weblica.http.intent import names_object, signs_out
-from weblica.recorder.explore.crawl_policy import CrawlPolicy
-from weblica.recorder.explore.frontier import Frontier, FrontierEntry, kind_of, page_address
-from weblica.recorder.explore.visitor import Control, Visitor
-from weblica.recorder.job import RecordingJob
-from weblica.snapshots.format.reader import Snapshot
+from weblica.http.findings import Operation
+from weblica.http.intent import names_object, shows_form, signs_out
+from weblica.http.kinds import kind_of, template_of
+from weblica.recorder.experiments.choices import is_view_of
+from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.experiments.pages import Link, Page
+from weblica.recorder.experiments.state import KnownState
+from weblica.recorder.experiments.traces import Witness
+from weblica.recorder.explore.frontier import Frontier, FrontierEntry, page_address, page_kind
+from weblica.recorder.explore.visitor import Control, Visitor, survey
 
 MOST_SCROLLS = 12
 MOST_CLICKS = 20
@@ -30,29 +35,71 @@ IDLE_TRIES = 2
 """A control or link that came to nothing this often is not tried again."""
 REVEALING_TRIES = 16
 """The same for a control that only shows more links."""
+QUIET_PAGES = 2
+"""How many pages of a template are rendered before any is only fetched."""
+WATCHED_PAGES = 2
+"""On somebody else's site, how many pages of a template are followed by a look at whether they changed anything."""
 PLAIN_LINKS = 5
 """After this many links that just load their page, and none that does not, it is not a single-page app."""
 
 _LARGE_FILE = re.compile(r"\.(zip|gz|tgz|bz2|xz|zst|7z|rar|tar|iso|dmg|exe|msi|deb|rpm|apk|whl|mp4|mkv|mov|avi)$")
 
 
-class Explorer:
-    """A crawl of the site in one state. It can go on in any visit that has made no writes."""
+@dataclass(eq=False)
+class Disturbed(Exception):
+    """Reading one address has changed another."""
 
-    def __init__(self, job: RecordingJob, policy: CrawlPolicy, recorded: Container[str] = ()) -> None:
+    cause: str
+    changed: str
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A control that was left alone because it may write."""
+
+    state: KnownState
+    page: str
+    control: Control
+
+    @property
+    def signs_out(self) -> bool:
+        return _signs_out(self.control)
+
+
+class Explorer:
+    """A crawl that goes on from state to state. Call `enter` before anything else."""
+
+    _state: KnownState
+    _witness: Witness
+
+    def __init__(self, lab: Lab, recorded: Container[str] = ()) -> None:
         """Pages that are `recorded` already are only passed through, and cost nothing."""
-        self._job = job
-        self._policy = policy
+        self._lab = lab
+        self._job = lab.job
+        self._policy = lab.policy
         self._recorded = recorded
-        self.frontier = Frontier()
+        self._frontier = Frontier()
         self.pages = 0
-        self._done: set[str] = set()
+        self._done: dict[KnownState, set[str]] = defaultdict(set)
+        self._to_render: set[str] = set()
+        """Pages that are known, but show something new in this state."""
+        self._quiet_looks: set[str] = set()
+        """The looks of the rendered pages that fetched nothing but what their HTML names."""
+        self._lively: set[frozenset[str]] = set()
+        """The looks of each of the others."""
+        self._quiet_pages: Counter[str] = Counter()
+        """How many of each template there were."""
+        self._risky_links: dict[tuple[str, str], bool] = {}
+        """For each kind of link that the browser has shown, whether one of them may write."""
+        self._watched: Counter[str] = Counter()
+        self._disturbing: set[str] = set()
+        """The kinds of page whose opening has changed another."""
         self._idle: dict[tuple[str, str], float] = defaultdict(float)
         self._plain_links: Counter[str] = Counter()
         self._single_page = False
         self._controls: list[Control] = []
         """The controls of the page on the screen."""
-        self._writers: dict[tuple[str, str], tuple[str, Control]] = {}
+        self.writers: dict[tuple[str, str], Writer] = {}
         self._families: dict[str, str] = {}
         """For each queued link that names an item, what it has in common with the links for other items."""
         self._asks_first: dict[str, bool] = {}
@@ -63,51 +110,168 @@ class Explorer:
     @property
     def left_alone(self) -> set[str]:
         """The addresses that were left alone because they may write, and that no other link led to."""
-        return {url for url in self._left_alone if page_address(url) not in self._done}
+        return {url for url in self._left_alone if not any(page_address(url) in done for done in self._done.values())}
 
-    async def start_from(self, visitor: Visitor, url: str) -> None:
-        """Takes up the links of the page on the screen, and the page itself if it can be opened again."""
-        visitor.url = url
-        response = visitor.session.page.response
-        if response and visitor.session.may_reopen(response.url):
-            self._queue_unless_it_writes(url, FrontierEntry(url))
-        await self._queue_links(visitor, FrontierEntry(url))
+    def enter(self, state: KnownState, witness: Witness) -> None:
+        """Goes on in this state, with every page that was not opened on the way to it."""
+        self._state, self._witness = state, witness
+        self._to_render.clear()
+        self._frontier.start_again()
+
+    def forget(self) -> None:
+        """Begins anew, since what was recorded has been taken back."""
+        self._done.clear()
+        self.pages = 0
+
+    def start_at(self, url: str, depth: int) -> None:
+        self._frontier.add(FrontierEntry(page_address(url), depth))
+
+    def take_screen(self, url: str, controls: Sequence[Control], may_reopen: bool) -> None:
+        """Puts a flow's screen and its links before everything else."""
+        if may_reopen:
+            self._to_render.add(url)
+            self._frontier.put_back(FrontierEntry(url, depth=-1))
+        self._queue_controls(controls, url, FrontierEntry(url, depth=-1))
+
+    def take_links(self, page: Page) -> None:
+        """Takes up a page that has been recorded with no browser."""
+        entry = self._frontier.entry_of(page.url)
+        if entry and not self._knows_links(page):
+            self._to_render.add(page.url)
+            self._frontier.put_back(entry)
+        controls = [_control(link) for link in page.links if self.is_safe(link)]
+        self._queue_controls(controls, page.url, entry or FrontierEntry(page.url, depth=2))
+
+    def is_safe(self, link: Link) -> bool:
+        """Whether the browser has shown links of this kind, and none that may write."""
+        return self._risky_links.get(_link_kind(link)) is False and not self._is_risky(_control(link))
 
     async def explore(self, visitor: Visitor, budget: int) -> None:
-        """Opens up to `budget` new pages, and on each scrolls and tries the controls."""
+        """Opens up to `budget` new pages. Raises Disturbed."""
         goal = self.pages + budget
         self._controls = []
-        while self.frontier and self.pages < goal and not visitor.unwelcome:
-            entry = self.frontier.take()
-            if entry.url in self._done or (entry.depth and not await self._policy.allows(entry.url)):
+        self._state.note(visitor.take_exchanges())
+        while self._frontier and self.pages < goal and not visitor.unwelcome:
+            entry = self._frontier.take()
+            if not await self._is_due(entry):
                 continue
-            known = entry.url in self._recorded
+            kept, known = len(self._state.reads), entry.url in self._recorded
             if not known and not await self._is_plain(visitor, entry):
                 self._left_alone.add(entry.url)
+                self._state.note(visitor.take_exchanges())
                 continue
             self.pages += not known
-            self._job.progress(f"Exploring page {budget - goal + self.pages} of up to {budget}: {entry.url}")
-            self._controls = []
-            if await visitor.open(entry.url) and visitor.url not in self._done:
-                self._done.add(visitor.url)
-                await self._queue_links(visitor, entry)
-                if not known:
-                    await self._scroll(visitor, entry)
-                    await self._try_controls(visitor, entry)
+            self._frontier.count(entry)
+            self._job.progress(f"Exploring page {self.pages}: {entry.url}")
+            if not await self._fetch(entry):
+                await self._render(visitor, entry, only_passing=known)
+            self._state.note(visitor.take_exchanges())
+            await self._watch(visitor, entry, kept)
 
     async def write(self, visitor: Visitor, budget: int) -> None:
         """Uses up to `budget` of the controls that were left alone because they may write."""
-        for page, control in list(self._writers.values())[:budget]:
+        for writer in [each for each in self.writers.values() if each.control.shown and not each.signs_out][:budget]:
+            page, control = writer.page, writer.control
             if control.url and not await self._policy.allows(control.url):
                 continue
             self._job.progress(f"Trying {control.name or control.url!r} on {page}")
             if not visitor.unwelcome and await visitor.open(page):
-                same = [c for c in await visitor.survey() if c.selector == control.selector and c.name == control.name]
-                if same:
+                shown = await survey(visitor.session)
+                if any(each.selector == control.selector and each.name == control.name for each in shown):
                     visitor.session.limit_writes("new")
                     self._left_alone.discard(control.url)
                     await visitor.do(Click(selector=control.selector))
                     visitor.session.limit_writes("none")
+
+    def _is_done(self, url: str) -> bool:
+        return any(url in self._done[state] for state in self._state.lineage())
+
+    async def _is_due(self, entry: FrontierEntry) -> bool:
+        url = entry.url
+        if url in self._to_render and url not in self._done[self._state]:
+            page = self._state.known_pages().get(url)
+            if not self._is_done(url) or not page or not self._is_quiet(page):
+                return entry.depth <= 0 or await self._policy.allows(url)
+        if self._is_done(url) or ((entry.parent or entry.depth) and not await self._policy.allows(url)):
+            return False
+        if page_kind(url) in self._disturbing or self._lab.rules.role(Request("GET", url)) == "write":
+            self._left_alone.add(url)
+            self._leave_to_experiments(entry)
+            return False
+        return True
+
+    def _leave_to_experiments(self, entry: FrontierEntry) -> None:
+        control = _control(Link(entry.url, "", ""))
+        self.writers.setdefault(("", entry.url), Writer(self._state, entry.parent or self._lab.site, control))
+
+    async def _fetch(self, entry: FrontierEntry) -> bool:
+        """Records a page with no browser, if it is like those that needed none."""
+        state, url = self._state, entry.url
+        if self._quiet_pages[template_of(url)] < QUIET_PAGES or self._single_page or url in self._to_render:
+            return False
+        exchange = None if state.has_page(url) else await state.fetch_page(url)
+        page = self._lab.page(exchange) if exchange else state.known_pages().get(url)
+        if not page or not self._is_quiet(page):
+            return False
+        if exchange:
+            await state.keep(exchange)
+        self._done[state].add(url)
+        self.take_links(page)
+        return True
+
+    def _is_quiet(self, page: Page) -> bool:
+        return page.looks <= self._quiet_looks and page.looks not in self._lively and self._knows_links(page)
+
+    def _knows_links(self, page: Page) -> bool:
+        return all(_link_kind(link) in self._risky_links for link in page.links if self._policy.is_on_site(link.url))
+
+    async def _render(self, visitor: Visitor, entry: FrontierEntry, only_passing: bool) -> None:
+        self._controls = []
+        again = entry.url in self._to_render
+        self._to_render.discard(entry.url)
+        earlier = {self._lab.key(read.request) for state in self._state.lineage() for read in state.reads}
+        is_open = await visitor.open(entry.url)
+        is_new = is_open and (again or not self._is_done(visitor.url))
+        self._done[self._state].update([entry.url, visitor.url] if is_open else [entry.url])
+        if not is_new:
+            return
+        url = visitor.url
+        await self._queue_links(visitor, entry)
+        shown = {control.url for control in self._controls if control.routable}
+        if not only_passing:
+            await self._scroll(visitor, entry)
+            await self._try_controls(visitor, entry)
+        exchanges = visitor.take_exchanges()
+        self._state.note(exchanges)
+        if page := self._state.pages.get(url):
+            self._learn_look(page, shown, [each for each in exchanges if self._lab.key(each.request) not in earlier])
+
+    def _learn_look(self, page: Page, shown_links: set[str], new: Sequence[Exchange]) -> None:
+        """Notes whether the page's HTML held all its links, and whether it fetched anything of its own."""
+        in_html = {page.url, *(link.url for link in page.links)}
+        fetched = any(self._lab.is_own(each) and not each.request.is_navigation for each in new)
+        if fetched or any(page_address(url) not in in_html for url in shown_links if self._policy.is_on_site(url)):
+            self._lively.add(page.looks)
+            return
+        self._quiet_looks |= page.looks
+        self._quiet_pages[template_of(page.url)] += 1
+        for link in page.links:  # one that a script has removed is never followed
+            self._risky_links.setdefault(_link_kind(link), True)
+
+    async def _watch(self, visitor: Visitor, entry: FrontierEntry, kept: int) -> None:
+        """Sees whether opening the page has changed another. If so, it is taken back, and its like are left alone."""
+        self._watched[kind := page_kind(entry.url)] += 1
+        reads = self._state.reads[kept:]
+        if not reads or not (self._lab.app or self._watched[kind] <= WATCHED_PAGES):
+            return
+        if changed := await self._witness.changed(reads):
+            self._disturbing.add(kind)
+            self._leave_to_experiments(entry)
+            self._state.forget([visitor.visit], kept)
+            if self._lab.app and (page := next((r for r in reads if r.request.url == entry.url), None)):
+                why = f"{changed.request.url} was different after {entry.url}"
+                self._lab.find(operations=[Operation(name=kind_of(page.request), does="write", why=why)])
+            raise Disturbed(entry.url, changed.request.url)
 
     async def _is_plain(self, visitor: Visitor, entry: FrontierEntry) -> bool:
         """Whether a link opens with no confirmation. Only a click tells, so one of each family is clicked."""
@@ -122,14 +286,14 @@ class Explorer:
 
     async def _click_through(self, visitor: Visitor, entry: FrontierEntry, insist: bool) -> Control | None:
         """Clicks the link to a page and returns it, since a single-page app fetches other things for a click."""
-        kind = _template(entry)
+        kind = template_of(entry.url)
         if not entry.parent or (self._plain_links[kind] >= IDLE_TRIES and not insist):
             return None
         if not self._link_to(entry.url):
             plain = not self._single_page and self._plain_links.total() >= PLAIN_LINKS
             if (plain and not insist) or not await visitor.open(entry.parent):
                 return None
-            self._controls = await visitor.survey()
+            self._controls = await survey(visitor.session)
         if link := self._link_to(entry.url):
             here = visitor.url
             await visitor.click_link(link)
@@ -143,23 +307,32 @@ class Explorer:
         return max(links, key=lambda link: link.shown, default=None)
 
     async def _queue_links(self, visitor: Visitor, entry: FrontierEntry) -> None:
-        self._controls = await visitor.survey()
-        for control in self._controls:
-            if control.consent or _signs_out(control) or (control.url and not self._policy.is_on_site(control.url)):
+        self._controls = await survey(visitor.session)
+        self._queue_controls(self._controls, visitor.url, entry)
+
+    def _queue_controls(self, controls: Sequence[Control], page: str, entry: FrontierEntry) -> None:
+        for control in controls:
+            if control.consent or (control.url and not self._policy.is_on_site(control.url)):
                 continue
-            if self._is_risky(control):
-                if control.url:
+            is_risky = _signs_out(control) or self._is_risky(control)
+            if control.url:
+                kind = _link_kind(Link(page_address(control.url), control.name, control.look))
+                self._risky_links[kind] = self._risky_links.get(kind, False) or (is_risky and not _says_so(control.url))
+            if is_risky:
+                if control.url and not _signs_out(control):
                     self._left_alone.add(control.url)
-                if control.shown:
-                    self._writers.setdefault((control.name, control.url or visitor.url), (visitor.url, control))
+                if control.shown or (control.url and _signs_out(control)):
+                    self.writers.setdefault((control.name, control.url or page), Writer(self._state, page, control))
             elif control.url:
-                self._queue(control.url, entry, visitor.url if control.routable else None)
+                self._queue(control.url, entry, page if control.routable else None)
                 if names_object(control.url):
                     self._families.setdefault(page_address(control.url), _family(control))
 
     def _queue(self, url: str, source: FrontierEntry, parent: str | None = None) -> None:
+        """Forms come late, and so do sorts and filters, which have an experiment of their own."""
         if self._policy.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
-            self.frontier.add(FrontierEntry(page_address(url), source.depth + 1, parent))
+            later = 2 * (shows_form(url) or (not self._single_page and is_view_of(url, source.url)))
+            self._frontier.add(FrontierEntry(page_address(url), source.depth + 1 + later, parent))
 
     def _queue_unless_it_writes(self, url: str, source: FrontierEntry, trigger: Trigger | None = None) -> None:
         if get_may_write(url, as_page=True, trigger=trigger):
@@ -179,7 +352,7 @@ class Explorer:
         )
 
     async def _scroll(self, visitor: Visitor, entry: FrontierEntry) -> None:
-        key = "scroll", _template(entry)
+        key = "scroll", template_of(entry.url)
         scrolled = fetched = False
         if self._idle[key] >= IDLE_TRIES and not await visitor.session.page.call(
             "() => document.querySelector('[loading=lazy], [data-src]') !== null"
@@ -233,9 +406,18 @@ class Explorer:
                 self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
 
 
-def _template(entry: FrontierEntry) -> str:
-    """A page's kind without its query, since pages that differ only in that behave alike."""
-    return kind_of(entry.url).partition("?")[0]
+def _control(link: Link) -> Control:
+    trigger = Trigger("input", label=link.name, link=link.url)
+    return Control("", link.name, link.url, False, link.look, False, trigger, routable=True, consent=None)
+
+
+def _link_kind(link: Link) -> tuple[str, str]:
+    return page_kind(link.url), " ".join(re.sub(r"\d+", "0", link.look).split())
+
+
+def _says_so(url: str) -> bool:
+    """Whether the address alone shows that a link may write, so that its like need not be avoided."""
+    return signs_out(url) or get_may_write(url, as_page=True)
 
 
 def _family(link: Control) -> str:
@@ -246,48 +428,3 @@ def _family(link: Control) -> str:
 
 def _signs_out(control: Control) -> bool:
     return signs_out(control.url) or control_signs.is_sign_out(control.trigger)
-
-
-def is_safe(miss: LoggedMiss) -> bool:
-    """Whether a miss may be repeated on the live site. The log has no bodies, so the guard judges those when sent."""
-    if miss.kind == "write" or miss.may_write:
-        return False
-    return miss.method != "GET" or not get_may_write(miss.url, as_page=miss.kind == "page")
-
-
-def needs_writes(snapshot: Snapshot, miss: LoggedMiss) -> bool:
-    """Whether it was recorded only after writes. The live site may still show them to a visitor who made none."""
-    entries = snapshot.index.with_key(snapshot.rules.signature(Request(miss.method, miss.url)).key)
-    return bool(entries) and all(entry.state for entry in entries)
-
-
-async def remake(job: RecordingJob, visitor: Visitor, policy: CrawlPolicy, misses: Iterable[LoggedMiss]) -> None:
-    """Opens each miss's page and takes its actions. A read that they do not cause is then fetched directly."""
-    routes: dict[tuple[str, tuple[Action, ...]], list[LoggedMiss]] = defaultdict(list)
-    for miss in misses:
-        if miss.kind == "page" and miss.method == "GET":
-            routes[miss.url, ()].append(miss)
-        else:
-            routes[miss.page or job.live.channel.start_url, miss.actions].append(miss)
-    for number, ((page, actions), wanted) in enumerate(routes.items(), 1):
-        wanted = [miss for miss in wanted if miss.method != "GET" or not _is_made(miss, visitor)]
-        if not wanted or visitor.unwelcome or get_may_write(page, as_page=True) or not await policy.allows(page):
-            continue
-        job.progress(f"Fetching what was missed ({number} of {len(routes)}): {page}")
-        if not await visitor.open(page):
-            continue
-        for place, action in enumerate(actions, 1):
-            sends_form = place == len(actions) and any(miss.kind == "page" for miss in wanted)
-            await (visitor.do(action) if sends_form else visitor.try_out(action))
-        for miss in wanted:
-            if (
-                (miss.method, miss.kind) == ("GET", "read")
-                and not _is_made(miss, visitor)
-                and (miss.method, miss.url) not in visitor.held_back
-                and await policy.allows(miss.url)
-            ):
-                await visitor.fetch(miss.url)
-
-
-def _is_made(miss: LoggedMiss, visitor: Visitor) -> bool:
-    return (miss.url, miss.kind == "page") in visitor.asked

@@ -1,11 +1,13 @@
 """Decides which page to open next."""
 
 import heapq
+import itertools
 import math
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
+
+from weblica.http.kinds import template_of
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,9 @@ def page_address(url: str) -> str:
     return url if fragment.startswith(("/", "!")) else address
 
 
-def kind_of(url: str) -> str:
-    """One name for the addresses that probably show one template: `/item/7?page=2` is `/item/*?page`."""
-    parts = urlsplit(url)
-    segments = [re.sub(r"\d+", "0", each) for each in f"{parts.path}/{parts.fragment}".split("/") if each]
-    general = ["*" if place and "0" in each else each for place, each in enumerate(segments)]
-    if len(segments) > 1:
-        general[-1] = "*" + "".join(re.findall(r"\.[a-z]+$", segments[-1]))
-    return f"/{'/'.join(general)}?{'&'.join(sorted({name for name, _ in parse_qsl(parts.query, True)}))}"
+def page_kind(url: str) -> str:
+    """The page's template and the names in its query: `/item/7?page=2` is `/item/*?page`."""
+    return f"{template_of(url)}?{'&'.join(sorted({name for name, _ in parse_qsl(urlsplit(url).query, True)}))}"
 
 
 class Frontier:
@@ -41,7 +38,8 @@ class Frontier:
     """
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()
+        self._seen: dict[str, FrontierEntry] = {}
+        self._numbers = itertools.count()
         self._waiting: dict[str, list[tuple[int, int, FrontierEntry]]] = defaultdict(list)
         self._taken: Counter[str] = Counter()
 
@@ -49,15 +47,33 @@ class Frontier:
         return bool(self._waiting)
 
     def add(self, entry: FrontierEntry) -> None:
-        """Queues a page, unless it has been queued before."""
-        if entry.url not in self._seen:
-            self._seen.add(entry.url)
-            heapq.heappush(self._waiting[kind_of(entry.url)], (entry.depth, len(self._seen), entry))
+        """Queues a page, unless it has been queued before and no deeper."""
+        if entry.url not in self._seen or entry.depth < self._seen[entry.url].depth:
+            self._seen[entry.url] = entry
+            heapq.heappush(self._waiting[page_kind(entry.url)], (entry.depth, next(self._numbers), entry))
+
+    def put_back(self, entry: FrontierEntry) -> None:
+        """Queues a page, whether it has been taken before or not."""
+        self._seen.pop(entry.url, None)
+        self.add(entry)
+
+    def entry_of(self, url: str) -> FrontierEntry | None:
+        return self._seen.get(url)
+
+    def start_again(self) -> None:
+        """Queues every page that was ever queued, for a state in which it may not have been opened."""
+        entries, self._seen = self._seen.values(), {}
+        self._waiting.clear()
+        for entry in entries:
+            self.add(entry)
+
+    def count(self, entry: FrontierEntry) -> None:
+        """Counts a page that was taken against its kind."""
+        self._taken[page_kind(entry.url)] += 1
 
     def take(self) -> FrontierEntry:
         kind = min(self._waiting, key=self._rank)
         entry = heapq.heappop(self._waiting[kind])[2]
-        self._taken[kind] += 1
         if not self._waiting[kind]:
             del self._waiting[kind]
         return entry

@@ -54,14 +54,16 @@ _SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({sc
 class Visitor:
     """Acts for an explorer, from wherever its session stands. It keeps to the crawl policy and sends no writes."""
 
-    def __init__(self, job: RecordingJob, visit: int, session: Session, policy: CrawlPolicy) -> None:
+    def __init__(self, job: RecordingJob, visit: int, session: Session, policy: CrawlPolicy, trail: Flow) -> None:
+        """The `trail` leads from the start to the state that the session is in."""
         self._job = job
-        self._visit = visit
+        self.visit = visit
         self._policy = policy
         self.session = session
         session.limit_writes("none")
+        session.hurry()
         self._tail = Tail(job.spool)
-        self._trail = job.to_learn.get(visit, Flow(steps=()))
+        self._trail = trail
         """The steps that are replayed to learn rules."""
         self._since_trail: list[Action] = []
         """The actions from the end of the trail to here."""
@@ -70,6 +72,8 @@ class Visitor:
         """The exchange in which the site has just answered 429."""
         self._pages_opened = self._blocked_in_a_row = 0
         self.url = ""
+        self.exchanges: list[Exchange] = []
+        """Those that have ended since `take_exchanges` was last called."""
         self.asked: set[tuple[str, bool]] = set()
         """The addresses that this visitor has asked for, and whether as pages."""
         self.held_back: set[tuple[str, str]] = set()
@@ -82,6 +86,10 @@ class Visitor:
     @property
     def unwelcome(self) -> bool:
         return self._blocked_in_a_row >= MOST_BLOCKED_IN_A_ROW
+
+    def take_exchanges(self) -> list[Exchange]:
+        taken, self.exchanges = self.exchanges, []
+        return sorted(taken, key=lambda exchange: exchange.asked.order)
 
     async def arrive(self, url: str) -> str:
         """Opens the first page, which must load, and returns its address."""
@@ -106,7 +114,7 @@ class Visitor:
         response = self.session.page.response
         if response and response is not before and (why := await why_blocked(self.session, result.observation)):
             self._blocked_in_a_row += 1
-            self._job.mark_blocked(self._visit, response.url, why)
+            self._job.mark_blocked(self.visit, response.url, why)
             return False
         self._blocked_in_a_row = 0
         if result.error or result.downloads or not self._policy.is_on_site(self.url):
@@ -161,12 +169,6 @@ class Visitor:
         await self.do(Wait())
         self._policy.asked_at(time.monotonic())
 
-    async def survey(self, frame: Frame | None = None) -> list[Control]:
-        try:
-            return _CONTROLS.validate_json(str(await self.session.page.call(_SURVEY, frame=frame)))
-        except ValidationError:  # the page is gone, or has replaced what the script needs
-            return []
-
     async def _answer_consent_banner(self) -> None:
         """Agrees to a consent banner if it can, since declining often hides content."""
         self._pages_opened += 1
@@ -174,7 +176,7 @@ class Visitor:
             return
         with suppress(PlaywrightError):
             for frame in (await self.session.page.frames())[:8]:
-                answers = [control for control in await self.survey(frame) if control.consent]
+                answers = [control for control in await survey(self.session, frame) if control.consent]
                 if answer := min(answers, key=lambda control: control.consent != "agree", default=None):
                     await self.do(Click(selector=answer.selector))
                     return
@@ -195,11 +197,21 @@ class Visitor:
     def _note_exchanges(self, exchanges: list[Exchange]) -> None:
         """Notes an action's exchanges. If one has a new generated value, the actions that led here join the trail."""
         self._limited = None
+        exchanges = [exchange for exchange in exchanges if exchange.visit == self.visit]
+        self.exchanges += exchanges
         for exchange in exchanges:
             self.asked.add((exchange.request.url, exchange.request.is_navigation))
             if exchange.status == 429 and self._policy.is_on_site(exchange.request.url):
                 self._limited = exchange
         if self._generated.has_new(exchanges, self._since_trail):
             steps = (*self._trail.steps, *(Step(action=action) for action in self._since_trail))
-            self._trail = self._job.to_learn[self._visit] = self._trail.model_copy(update={"steps": steps})
+            self._trail = self._job.to_learn[self.visit] = self._trail.model_copy(update={"steps": steps})
             self._since_trail = []
+
+
+async def survey(session: Session, frame: Frame | None = None) -> list[Control]:
+    """The controls of the page on the screen."""
+    try:
+        return _CONTROLS.validate_json(str(await session.page.call(_SURVEY, frame=frame)))
+    except ValidationError:  # the page is gone, or has replaced what the script needs
+        return []

@@ -5,42 +5,19 @@ import re
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
-from socket import AF_INET, AddressFamily
 from typing import Literal
 
-import aiohttp
-from aiohttp.abc import ResolveResult
-from yarl import URL
-
-from weblica.cache.guards.private_addresses import PRIVATE, PrivateAddressGuard
 from weblica.cache.guards.writes import ReadLog, may_be_probed
-from weblica.cache.proxy.certificates import trusted_authorities
 from weblica.cache.replay.echo import echo_anywhere, echo_in_protocol
-from weblica.core.exchange import Exchange, Request, without
+from weblica.core.exchange import Exchange, Request, header
 from weblica.core.traffic import Difference
-from weblica.core.urls import is_at_origin
 from weblica.env.session import SessionConfig
 from weblica.http.spellings import pick
+from weblica.recorder.site_client import SEND_ERRORS, SiteClient
 
 Finding = Literal["same", "differs", "unknown"]
 
 _SPELLINGS = pick("plain", "form", "percent", "percent_but_brackets", "percent_but_punctuation")
-_LARGEST = 8 << 20
-_DEADLINE = aiohttp.ClientTimeout(total=10)
-
-
-class _GuardedResolver(aiohttp.ThreadedResolver):
-    """Refuses private addresses, since a name that an agent's episode could reach may lead elsewhere by now."""
-
-    def __init__(self, guard: PrivateAddressGuard) -> None:
-        super().__init__()
-        self._guard = guard
-
-    async def resolve(self, host: str, port: int = 0, family: AddressFamily = AF_INET) -> list[ResolveResult]:
-        found = await super().resolve(host, port, family)
-        if not all(self._guard.admits(host, port, each["host"]) for each in found):
-            raise OSError(PRIVATE)
-        return found
 
 
 class Prober(AbstractAsyncContextManager["Prober"]):
@@ -49,17 +26,10 @@ class Prober(AbstractAsyncContextManager["Prober"]):
     def __init__(self, live: SessionConfig) -> None:
         self._config = live.channel
         self._reads = ReadLog(self._config.spool).names() if self._config.spool else None
-        is_guarded = self._config.guards and not self._config.guards.allow_private and not live.upstream.proxy
-        resolver = _GuardedResolver(PrivateAddressGuard(self._config.start_url)) if is_guarded else None
-        self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=trusted_authorities(live.upstream.ca), resolver=resolver),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=_DEADLINE,
-            proxy=live.upstream.proxy,
-        )
+        self._client = SiteClient(live)
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
+        await self._client.__aexit__()
 
     async def compare(self, exchange: Exchange, change: Difference, *, echoed: bool) -> Finding:
         """Whether the site gives the same response with this change.
@@ -68,12 +38,12 @@ class Prober(AbstractAsyncContextManager["Prober"]):
         `echoed`, a response may repeat the value anywhere and still be the same.
         """
         request = exchange.request
-        changed = _with_change(request, change)
+        changed = with_change(request, change)
         if not self._is_read(exchange) or exchange.pieces or exchange.outcome != "complete" or changed == request:
             return "unknown"
         try:
             before, other, after = [await self._send(each) for each in (request, changed, request)]
-        except (aiohttp.ClientError, TimeoutError, ValueError):
+        except SEND_ERRORS:
             return "unknown"
         if not before[0] == after[0] == exchange.status:  # signed out, say, and now every response is alike
             return "unknown"
@@ -89,27 +59,11 @@ class Prober(AbstractAsyncContextManager["Prober"]):
 
     async def _send(self, request: Request) -> tuple[int, bytes]:
         """The status, and the body followed by the `Location` header."""
-        headers = without(request.headers, "host", "content-length", "accept-encoding", "cookie")
-        if cookie := "; ".join(value for name, value in request.headers if name.lower() == "cookie"):
-            headers += (("Cookie", cookie),)
-        if is_at_origin(request.url, self._config.start_url):
-            headers += self._config.headers
-        body = bytearray()
-        async with self._client.request(
-            request.method,
-            URL(request.url, encoded=True),
-            headers=headers,
-            data=request.body or None,
-            allow_redirects=False,
-        ) as response:
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > _LARGEST:
-                    break
-        return response.status, bytes(body[:_LARGEST]) + response.headers.get("location", "").encode(errors="replace")
+        reply = await self._client.send(request)
+        return reply.status, reply.body + header(reply.headers, "location").encode("latin-1")
 
 
-def _with_change(request: Request, change: Difference) -> Request:
+def with_change(request: Request, change: Difference) -> Request:
     """The request with the recorded value of one field replaced by the asked one, in the same spelling."""
     old, new = change["recorded"] or "", change["asked"] or ""
     place, _, name = change["field"].partition(".")

@@ -79,6 +79,15 @@ class Spool:
         path = self.folder / "rules.json"
         return Rules.from_json(read_json(path, "rules"), str(path)) if path.exists() else Rules()
 
+    def side_spool(self) -> "Spool":
+        """A spool inside this one that shares its bodies, for exchanges of which only some will be added here."""
+        side = Spool(self.folder / "side")
+        if not side.exists():
+            side.folder.mkdir()
+            (side.folder / "bodies").symlink_to("../bodies")
+        side._log.write_bytes(b"")
+        return side
+
     def save_manifest(self, manifest: Manifest) -> None:
         write_whole(self.folder / "manifest.json", manifest.model_dump_json())
 

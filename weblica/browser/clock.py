@@ -6,6 +6,7 @@ frames are drawn, so nothing races with a timer. `RealClock` is the fallback, on
 
 import asyncio
 import base64
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -24,6 +25,8 @@ STEP_MS = 1000
 """The least page time that a step takes."""
 QUIET_MS = 500
 """A step goes on until no request has been made for this long."""
+REPLY_S = 0.15
+"""In a hurried window, the real time that a live server has to reply on a stream."""
 POLLING_MS = 1000
 """The most that waiting for quiet adds to a step, since a page that polls is never quiet."""
 LOADING_MS = 10_000
@@ -87,6 +90,7 @@ class ExactClock(Clock):
         self._window.before_requests = self._sync_cache
         paused = await self._send("Emulation.setVirtualTimePolicy", policy="pause", initialVirtualTime=clock)
         self._base_ms: float = paused["virtualTimeTicksBase"]
+        self._last_sent, self._replies_due = (0, 0), 0.0
 
     async def advance_frame(self) -> None:
         await self._drain_tasks(has_work=True)
@@ -151,9 +155,17 @@ class ExactClock(Clock):
         return busy or self._has_pending_tasks()
 
     async def _slice(self, length_us: int) -> None:
-        if self._window.init_script.live and self._network.streams:  # a live server speaks in real time
-            await asyncio.sleep(length_us / 1e6)
+        if self._window.live and self._network.streams:  # a live server speaks in real time
+            await asyncio.sleep(min(length_us / 1e6, self._time_for_replies()))
         await self._run((self._us + length_us) // 100 * 100 - self._us)
+
+    def _time_for_replies(self) -> float:
+        """The real time for which a server's streams are still waited for."""
+        if not self._window.hurried:
+            return math.inf
+        if (sent := (self._network.request_count, self._network.messages_sent)) != self._last_sent:
+            self._last_sent, self._replies_due = sent, time.monotonic() + REPLY_S
+        return max(0, self._replies_due - time.monotonic())
 
     def _has_pending_tasks(self) -> bool:
         return any(tab.pending_tasks for tab in self._window.tabs)

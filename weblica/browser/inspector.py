@@ -86,6 +86,16 @@ class PageInspector:
         finally:
             alarm.cancel()
 
+    async def cookies(self) -> list[dict[str, Any]]:
+        return [dict(cookie) for cookie in await self._window.context.cookies()]
+
+    async def drop_cookie(self, name: str) -> None:
+        await self._window.context.clear_cookies(name=name)
+
+    async def run_first(self, script: str) -> None:
+        """Runs the script at the start of every later page."""
+        await self._window.context.add_init_script(script)
+
     async def frames(self) -> list[Frame]:
         return (await self._window.page()).frames
 

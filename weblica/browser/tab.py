@@ -26,8 +26,8 @@ class InitScript:
     seed: int | None
     shift_ms: int
     """In portable mode, how far the page's clock is from the real one."""
-    live: bool
-    """On a live site `crypto` stays really random, whatever the seed."""
+    real_crypto: bool
+    """Whether `crypto` stays really random, whatever the seed, as it must on a site that keeps what it is sent."""
     crypto_salt: int = 0
     """Changes what `crypto` gives, and nothing else."""
     loads: Counter[str] = field(default_factory=Counter)
@@ -36,7 +36,7 @@ class InitScript:
     def source(self, worker: bool) -> str:
         parts = []
         if self.seed is not None:
-            parts.append(scripts.call("seed_random", str(self.seed), self.loads, self.live, self.crypto_salt))
+            parts.append(scripts.call("seed_random", str(self.seed), self.loads, self.real_crypto, self.crypto_salt))
         set_date = scripts.source("set_date")
         if self.exact:
             parts.append(f"({scripts.source('lockstep')})({set_date});")

@@ -48,13 +48,18 @@ class PageResponse:
 class Window:
     """A browser context, with the tabs that its pages open. An agent sees and acts on the newest tab."""
 
-    def __init__(self, chromium: Chromium, context: BrowserContext, profile: Profile, init_script: InitScript) -> None:
+    def __init__(
+        self, chromium: Chromium, context: BrowserContext, profile: Profile, init_script: InitScript, live: bool
+    ) -> None:
         self.chromium = chromium
         self.context = context
         self.profile = profile
         self.init_script = init_script
+        self.live = live
+        self.hurried = False
+        """Whether page time may outrun a live server that holds a stream open, once that has had time to reply."""
         self._id = ""
-        self.network = NetworkTracker(gated=init_script.exact, live=init_script.live)
+        self.network = NetworkTracker(gated=init_script.exact, live=live)
         self.network.on_document = self._on_document
         self.tabs: list[Tab] = []
         self.notices = Notices()
@@ -83,6 +88,7 @@ class Window:
         seed: int | None,
         live: bool,
         crypto_salt: int = 0,
+        disposable: bool = False,
     ) -> Self:
         """Opens a blank tab behind the proxy on `port`. Its clock will show `clock`, in seconds since 1970."""
         storage = _storage_state(profile, clock)
@@ -102,8 +108,8 @@ class Window:
                 ) from None
             raise
         shift_ms = round(1000 * (clock - time.time()))
-        init_script = InitScript(chromium.kind == "exact", seed, shift_ms, live, crypto_salt)
-        window = cls(chromium, context, profile, init_script)
+        init_script = InitScript(chromium.kind == "exact", seed, shift_ms, live and not disposable, crypto_salt)
+        window = cls(chromium, context, profile, init_script, live)
         try:
             page = await context.new_page()
             target = await window._target_of(page)

@@ -54,6 +54,8 @@ class SessionConfig:
     """The actions a second that all episodes together may take on one host."""
     crypto_salt: int = 0
     """On replay, changes what `crypto` gives and nothing else."""
+    disposable: bool = False
+    """Whether the live site is an instance that will be thrown away. There `crypto` is seeded too."""
 
     def with_channel(self, **changes: Any) -> Self:
         """A copy with these fields of the channel's configuration replaced."""
@@ -136,8 +138,8 @@ class Session(AbstractAsyncContextManager["Session"]):
 
     @property
     def outruns_site(self) -> bool:
-        """Whether page time passes faster than a live server's. With a stream open, it keeps to real time."""
-        return self.live and self.exact and not self._window.network.streams
+        """Whether page time passes faster than a live server's. With a stream open, only if it is hurried."""
+        return self.live and self.exact and (self._window.hurried or not self._window.network.streams)
 
     @property
     def lost(self) -> bool:
@@ -185,6 +187,10 @@ class Session(AbstractAsyncContextManager["Session"]):
     def limit_writes(self, writes: Writes) -> None:
         """Sets which writes reach a live site from the next action on. A channel with guards may send fewer."""
         self._writes = writes
+
+    def hurry(self) -> None:
+        """From now on, an open socket or event stream does not hold page time to real time."""
+        self._window.hurried = True
 
     def watch_triggers(self) -> None:
         """From now on, examines each control before an action uses it."""
@@ -264,6 +270,7 @@ class Session(AbstractAsyncContextManager["Session"]):
             config.seed,
             self.live,
             config.crypto_salt,
+            config.disposable,
         )
         self._cleanup.push_async_callback(self._window.close)
         self._channel.on_held = self._window.network.hold

@@ -1,11 +1,15 @@
 """What experiments on a site have shown. Findings are stored with the rules, each with its evidence in `why`."""
 
+import html
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from weblica.core.exchange import Request, header
+from weblica.core.urls import origin_of
+from weblica.http.kinds import template_of
 from weblica.http.spellings import to_bytes
 from weblica.http.texts import is_prose, slug
 
@@ -124,6 +128,16 @@ class History(Finding, frozen=True):
         return f"{self.start} holds a history of reading."
 
 
+class Referrer(Finding, frozen=True):
+    """Pages of one template show something else when they are opened from a page of another, such as a way back."""
+
+    pages: str
+    opened_from: str
+
+    def describe(self) -> str:
+        return f"A page like {self.pages} is different when it is opened from one like {self.opened_from}."
+
+
 class Findings(BaseModel, frozen=True, extra="forbid"):
     """All the findings of a snapshot."""
 
@@ -134,6 +148,14 @@ class Findings(BaseModel, frozen=True, extra="forbid"):
     searches: tuple[Search, ...] = ()
     cookies: tuple[Cookie, ...] = ()
     histories: tuple[History, ...] = ()
+    referrers: tuple[Referrer, ...] = ()
+
+    def origin_that_shows(self, request: Request) -> str:
+        """The template of the page that the request comes from, if that changes the response."""
+        if not self.referrers or not (referrer := header(request.headers, "referer")):
+            return ""
+        pair = template_of(request.url), template_of(referrer)
+        return pair[1] if any((found.pages, found.opened_from) == pair for found in self.referrers) else ""
 
     def each(self) -> Iterator[tuple[str, Finding]]:
         """Each finding, after the name of its list."""
@@ -196,4 +218,15 @@ def with_least_history(page: bytes, histories: tuple[History, ...]) -> bytes:
     for history in histories:
         if span := element_span(page, to_bytes(history.start)):
             page = page[: span[0]] + to_bytes(history.least) + page[span[1] :]
+    return page
+
+
+def with_referrer(page: bytes, recorded: str, asked: str) -> bytes:
+    """The page with its links back to the `recorded` address leading to the `asked` one."""
+    for old, new in (
+        (recorded, asked),
+        (recorded.removeprefix(origin_of(recorded)), asked.removeprefix(origin_of(asked))),
+    ):
+        for spell in html.escape, str:
+            page = page.replace(to_bytes(f'"{spell(old)}"'), to_bytes(f'"{html.escape(new)}"'))
     return page

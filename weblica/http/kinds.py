@@ -6,6 +6,7 @@ Findings are stored under these names, which makes them a part of the format of 
 import hashlib
 import re
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from weblica.core.exchange import Request
 from weblica.core.urls import origin_of
@@ -29,6 +30,16 @@ def kind_of(request: Request) -> str:
 def operation_of(request: Request) -> str:
     """The kind of a write: its endpoint, its fields' names, and the values of those that say what to do."""
     return kind_of(request) if request.method == "GET" else _name(request, names_operation)
+
+
+def template_of(url: str) -> str:
+    """One name for the addresses that probably show one template: `/item/7?page=2` is `/item/*`."""
+    parts = urlsplit(url)
+    segments = [re.sub(r"\d+", "0", each) for each in f"{parts.path}/{parts.fragment}".split("/") if each]
+    general = ["*" if place and "0" in each else each for place, each in enumerate(segments)]
+    if len(segments) > 1:
+        general[-1] = "*" + "".join(re.findall(r"\.[a-z]+$", segments[-1]))
+    return "/" + "/".join(general)
 
 
 def _name(request: Request, has_value: Callable[[str], bool]) -> str:

@@ -4,10 +4,10 @@ A read taken for a write costs a miss; a write taken for a read could show work 
 """
 
 import re
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import unquote_plus, urljoin, urlsplit
 
 from weblica.core.exchange import Exchange, Headers, Request, header, media_type
-from weblica.core.urls import same_site
+from weblica.core.urls import origin_of, same_site
 from weblica.http import intent
 from weblica.http.fields import request_fields
 from weblica.http.rules import Role
@@ -108,6 +108,14 @@ def _has_reporting_path(request: Request) -> bool:
     return bool(_REPORTING_POSTS.fullmatch(path))
 
 
+def _swallows_arguments(request: Request, target: str) -> bool:
+    """Whether a redirect leaves all the request's ids and values behind. In any language, they were for doing."""
+    values = [value for name, value in request_fields(request) if name.startswith("query.") or value.isdecimal()]
+    values = [value.casefold() for value in values if value]
+    kept = unquote_plus(target.removeprefix(origin_of(request.url))).casefold()
+    return bool(values) and not intent.names_search(request) and not any(value in kept for value in values)
+
+
 def _link_writes(exchange: Exchange) -> bool:
     """Whether a GET wrote, as `/cart/add?id=7` does: its URL names a change, and its response is more than a form."""
     request = exchange.request
@@ -123,9 +131,10 @@ def _link_writes(exchange: Exchange) -> bool:
         return intent.gives_order(request.url, as_page=True)
     if exchange.status not in (302, 303, 307):
         return False
-    if not intent.names_change(request) and not intent.gives_order(request.url, as_page=False):
-        return False
     target = urljoin(request.url, header(exchange.headers, "location"))
+    says_so = intent.names_change(request) or intent.gives_order(request.url, as_page=False)
+    if not says_so and not (exchange.asked.acting and _swallows_arguments(request, target)):
+        return False
     to_sign_in = re.search("log_?in|sign_?in", urlsplit(target).path)
     only_redirects = target.rstrip("/") == request.url.rstrip("/") or to_sign_in
     return intent.signs_out(request.url) or not only_redirects

@@ -34,7 +34,7 @@ Role = Literal["read", "write", "beacon"]
 Treatment = Literal["random", "token", "clock", "time", "elapsed", "any", "ignore"]
 
 # Guards against forgery and tracing labels never choose content, on any site. A sign-in's `state` must come back.
-_NEVER_MATTERS = re.compile(
+NEVER_MATTERS = re.compile(
     r"(?!query\.state\.)(header|form|query|json)\.(.*[cx]srf.*|authenticity_token|__requestverificationtoken)"
     r"|header\.(traceparent|tracestate|baggage|sentry-trace|newrelic|b3|x-b3-.+|x-datadog-.+|x-amzn-trace-id)",
     re.IGNORECASE,
@@ -253,7 +253,7 @@ def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
     """The treatment of a field whose purpose a protocol fixes, and which therefore needs no rule."""
     engine_io = "query.EIO" in names
     hashes_headers = name == "query._rsc" and "header.rsc" in names  # Next.js adds it for caches that ignore `Vary`
-    if _NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t") or hashes_headers:
+    if NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t") or hashes_headers:
         return "ignore"
     json_rpc = re.fullmatch(r"json(\.\d+)?\.id", name) and f"{name[:-2]}jsonrpc" in names
     # A function's name and a cache buster go by this name alike, and each may begin with a digit or have none.

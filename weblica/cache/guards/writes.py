@@ -209,6 +209,9 @@ class ReadLog:
         with self._path.open("a") as listing:
             listing.write(f"{self.name(exchange)}\n")
 
+    def clear(self) -> None:
+        self._path.unlink(missing_ok=True)
+
     def names(self) -> set[str]:
         return set(self._path.read_text().split()) if self._path.exists() else set()
 

@@ -10,8 +10,8 @@ from weblica.core.trigger import Trigger
 
 OnMiss = Literal["page", "stay", "record"]
 
-Writes = Literal["all", "new", "none"]
-"""Which writes are sent to a live site: all, only those that it has not been sent before, or none."""
+Writes = Literal["all", "own", "new", "none"]
+"""Which writes are sent: all, those to the start page's own origin, those that were not sent before, or none."""
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,8 @@ class RecordChannel(Channel):
         writes = "none" if guards and not guards.allow_writes else self.page.writes
         is_start = request.is_navigation and request.method == "GET" and not self._has_opened_page
         is_given = is_start and self.page.trigger.kind == "start"  # the user named this address
-        if verdict != "read" and writes == "none" and not is_given:
+        is_own = is_at_origin(re.sub("^ws", "http", request.url), self.config.start_url)
+        if verdict != "read" and (writes == "none" or (writes == "own" and not is_own)) and not is_given:
             self._refuse(request, verdict)
             return False
         if verdict == "write" and writes == "new" and self.write_guard.has_sent(request):

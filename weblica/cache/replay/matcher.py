@@ -164,6 +164,9 @@ class Matcher:
                 entry for entry in candidates if self.cache.state_of(entry) == state.name and not fault(entry.exchange)
             ]
             return Match(mapped, signature, self._nearest(request, here or candidates, state, ms), candidates, state)
+        shown_origin = self.cache.snapshot.rules.findings.origin_that_shows
+        if not (candidates := [e for e in candidates if shown_origin(e.exchange.request) == shown_origin(request)]):
+            raise NoMatch("it was recorded only from another kind of page, which changes it", recorded[0])
         usable, effect = self.in_state(candidates, state)
         if not (fitting := [entry for entry in usable if not _leads_back_elsewhere(request, entry)]):
             raise NoMatch("it was recorded only from another page, to which it leads back", usable[0])

@@ -79,7 +79,8 @@ class OwnWords:
         values, texts, why = {}, dict(sent_before), ""
         for free in self._findings.texts:
             text = free.text_in(given.get(free.field, "")) if free.operation == operation else None
-            if text and texts.setdefault(free.marker, text) == text:  # a marker stands for one text only
-                values[free.field, given[free.field]] = free.before + free.marker + free.after
+            sent = free.field, given.get(free.field, "")
+            if text and sent not in values and texts.setdefault(free.marker, text) == text:  # one text a marker
+                values[sent] = free.before + free.marker + free.after
                 why = free.why
         return Wording(values, texts, why=why)

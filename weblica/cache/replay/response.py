@@ -9,10 +9,10 @@ from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import for_browser, with_cookie_lifetimes
 from weblica.cache.replay.matcher import Match, Matcher
 from weblica.cache.replay.variants import for_report, random_fields, volatile_differences
-from weblica.core.exchange import Headers, Request, without
+from weblica.core.exchange import Headers, Request, header, without
 from weblica.core.traffic import Difference, Inexact
 from weblica.http.fields import names_item, names_visitor
-from weblica.http.findings import edited, with_least_history
+from weblica.http.findings import edited, with_least_history, with_referrer
 from weblica.http.rules import Signature, Treatment
 from weblica.http.texts import show
 from weblica.http.values import SHORTEST_ID
@@ -112,6 +112,9 @@ class ReplayResponse:
             body = edited(body, self.match.effect.edit) or body
         if (histories := snapshot.rules.findings.histories) and not snapshot.manifest.has_flow(visit):
             body = with_least_history(body, histories)
+        if snapshot.rules.findings.origin_that_shows(self.request):
+            sides = self.match.entry.exchange.request, self.request
+            body = with_referrer(body, *(header(side.headers, "referer") for side in sides))
         return show(self.echo.body(body), self._texts)
 
     @cached_property

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from weblica.recorder.batch import BatchResult
     from weblica.recorder.record import RecordResult
 
-_FOR_ONE_SITE = ("url", "flows", "headed", "listen", "into", "misses", "allow_writes")
+_FOR_ONE_SITE = ("url", "flows", "headed", "listen", "into", "misses", "allow_writes", "app", "reset")
 _NOT_FOR_TASKS = ("url", "urls", "flows", "headed", "listen", "explore", "into", "misses", "deadline")
 
 _output = click.option("-o", "--output", metavar="X.wacz", help="Where to save. Default: a fresh name.")
@@ -59,10 +59,16 @@ def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str
     "--explore", metavar="N", type=click.IntRange(min=0), help="Also explore up to N pages, as a visitor would."
 )
 @click.option(
+    "--app",
+    metavar="'COMMAND'",
+    help="Start the site with this, in its seed state, for each flow and experiment. {port} and {dir} are filled in.",
+)
+@click.option("--reset", metavar="'COMMAND'", help="The same for a site that runs by itself: this puts it back.")
+@click.option(
     "--rate",
     type=float,
     metavar="R",
-    help="Actions a second, or inf. Default: 4 with --explore, 2 with --tasks.",
+    help="Actions a second, or inf. Default: 4 with --explore, 2 with --tasks, inf with an app.",
 )
 @click.option("--allow-writes", is_flag=True, help="Let the explorer or the agent change the site.")
 @allow_private

@@ -1,0 +1,114 @@
+"""What all the experiments of one recording share: the site, the findings so far, and the means to compare."""
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from functools import lru_cache, partial
+
+from weblica.core.exchange import Exchange, Request, header, media_type
+from weblica.core.urls import same_site
+from weblica.env.app import App
+from weblica.http.charset import body_text
+from weblica.http.fields import request_fields
+from weblica.http.findings import Finding, Findings
+from weblica.http.roles import is_analytics, is_static
+from weblica.http.rules import Rule, Rules
+from weblica.recorder.experiments.comparer import Answer, Comparer
+from weblica.recorder.experiments.pages import Page, read_page
+from weblica.recorder.explore.crawl_policy import CrawlPolicy
+from weblica.recorder.job import RecordingJob
+from weblica.recorder.site_client import LARGEST, SiteClient
+from weblica.snapshots.format.contents import read_body
+
+_LONG_ID = re.compile(r"(?=.*\d)([0-9a-fA-F-]{16,}|[A-Za-z0-9]{20,})")
+
+ReadKey = tuple[str, str, str]
+"""Equal for two reads of which either could be served for the other."""
+
+
+class Lab:
+    """The recording as experiments see it. With an `app`, they may write and start again from the seed state."""
+
+    def __init__(self, job: RecordingJob, client: SiteClient, policy: CrawlPolicy, app: App | None) -> None:
+        self.job = job
+        self.client = client
+        self.policy = policy
+        self.app = app
+        self.site = job.live.channel.start_url
+        self.rules = job.spool.rules
+        self.comparer = Comparer()
+        self.comparer.histories = self.findings.histories
+        self.read = lru_cache(maxsize=32)(partial(read_body, job.spool))
+        self.assets: set[str] = set()
+        """The addresses of the static files that have been recorded."""
+        self.unrepeatable: set[Request] = set()
+        """The flows' reads that the write guard would not let anybody else send."""
+        self.wanted: set[str] = set()
+        """The addresses that the flows have asked for."""
+        self.orders = itertools.count()
+        self._signature = lru_cache(maxsize=None)(self.rules.signature)
+
+    @property
+    def findings(self) -> Findings:
+        return self.rules.findings
+
+    @property
+    def history_cookies(self) -> list[str]:
+        return [cookie.name for cookie in self.findings.cookies if cookie.does == "history"]
+
+    def find(self, rules: Iterable[Rule] = (), **findings: Sequence[Finding]) -> None:
+        """Adds findings, under the names of their lists, and rules to the recording."""
+        self.rules = Rules([*rules, *self.rules.all], self.findings + Findings.model_validate(findings))
+        self.comparer.histories = self.findings.histories
+        self.job.spool.save_rules(self.rules)
+
+    def key(self, request: Request) -> ReadKey:
+        wanted = header(request.headers, "accept").partition(",")[0]
+        return self._signature(request).key, wanted, self.findings.origin_that_shows(request)
+
+    def answer(self, exchange: Exchange) -> Answer:
+        clock = 0.0
+        with suppress(ValueError, OverflowError):
+            clock = parsedate_to_datetime(header(exchange.headers, "date")).timestamp()
+        return Answer(f"{exchange.status} {header(exchange.headers, 'location')}", self.read(exchange.body), clock)
+
+    def same(self, one: Exchange, other: Exchange) -> bool:
+        return self.comparer.same(self.answer(one), self.answer(other))
+
+    def page(self, exchange: Exchange) -> Page | None:
+        if exchange.status != 200 or media_type(exchange.headers) != "text/html" or exchange.body.size > LARGEST:
+            return None
+        return read_page(exchange.request.url, body_text(self.read(exchange.body), exchange.headers))
+
+    def is_content(self, exchange: Exchange) -> bool:
+        """Whether it is a whole response that may depend on the state: no asset, stream or analytics."""
+        request = exchange.request
+        is_stream = request.is_socket or bool(exchange.pieces) or media_type(exchange.headers) == "text/event-stream"
+        is_whole = exchange.outcome == "complete" and exchange.body.size <= LARGEST
+        is_asset = is_static(request, exchange.status, exchange.headers)
+        return is_whole and not (
+            is_stream or is_asset or request.method == "OPTIONS" or is_analytics(request, self.site)
+        )
+
+    def is_own(self, exchange: Exchange) -> bool:
+        return self.is_content(exchange) and same_site(exchange.request.url, self.site)
+
+    def drawn_values(self, read: Exchange) -> list[str]:
+        """The values in a page's address that another instance of the app would not know, such as a revision's time."""
+        if not self.app or not read.request.is_navigation:
+            return []
+        values = (value for name, value in request_fields(read.request) if not name.startswith("header."))
+        return [value for value in values if self.comparer.is_recent(value) or _LONG_ID.fullmatch(value)]
+
+    def note_assets(self, exchanges: Iterable[Exchange]) -> None:
+        self.assets.update(e.request.url for e in exchanges if e.status == 200 and is_static(e.request, 200, e.headers))
+
+    def store(self, visit: int, exchanges: Sequence[Exchange]) -> None:
+        """Adds exchanges to a visit, but for the assets that are recorded already."""
+        for exchange in exchanges:
+            if exchange.request.url not in self.assets or not is_static(exchange.request, 200, exchange.headers):
+                self.job.spool.add(replace(exchange, visit=visit))
+        self.note_assets(exchanges)

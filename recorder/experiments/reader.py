@@ -1,0 +1,108 @@
+"""Reads the site as one visitor, with no browser."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from weblica.core.exchange import Exchange, Headers, Moment, Request, header, set_cookies, without
+from weblica.core.urls import origin_of
+from weblica.env.session import Session
+from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.site_client import SEND_ERRORS
+
+MOST_REFUSALS = 3
+"""After this many reads in a row that the site turned away, no more are sent."""
+_TURNED_AWAY = (403, 407, 429)
+_OF_ONE_REQUEST = ("cookie", "referer", "origin", "content-type", "content-length", "cache-control", "authorization")
+
+
+class Reader:
+    """Has a visitor's cookies as they were at one moment. It takes no new ones, so its reads leave no history."""
+
+    def __init__(self, lab: Lab, cookies: list[dict[str, Any]], seen: Sequence[Exchange]) -> None:
+        """`seen` is what the visitor's browser has exchanged so far."""
+        self._lab = lab
+        self._cookies = cookies
+        requests = [exchange.request for exchange in seen]
+        pages = [request for request in requests if request.is_navigation]
+        self._page_headers = without(pages[0].headers, *_OF_ONE_REQUEST, "host") if pages else ()
+        self._authorizations = {
+            (origin_of(request.url), request.is_navigation): header(request.headers, "authorization")
+            for request in requests
+            if header(request.headers, "authorization")
+        }
+        self._refusals = 0
+
+    @classmethod
+    async def beside(cls, lab: Lab, session: Session, seen: Sequence[Exchange]) -> Self:
+        return cls(lab, await session.page.cookies(), seen)
+
+    @property
+    def signs_in_by_header(self) -> bool:
+        return any(not is_page for _, is_page in self._authorizations)
+
+    @property
+    def identity(self) -> Headers:
+        """The headers that the browser sends with every request."""
+        return tuple(pair for pair in self._page_headers if pair[0].lower() in ("user-agent", "accept-language"))
+
+    def page_request(self, url: str, referrer: str = "") -> Request:
+        return Request("GET", url, self._page_headers + ((("Referer", referrer),) if referrer else ()))
+
+    async def again(self, exchange: Exchange, cookies: Mapping[str, str | None] = {}) -> Exchange | None:
+        """Repeats a read. It keeps its page time, by which the times in its fields are understood."""
+        if exchange.request in self._lab.unrepeatable:
+            return None
+        return await self.fetch(exchange.request, exchange.asked.ms, cookies)
+
+    async def fetch(
+        self, request: Request, ms: int = 0, cookies: Mapping[str, str | None] = {}, *, waits: bool = True
+    ) -> Exchange | None:
+        """The site's response, or None if it failed or turned us away. `cookies` are changed for this request alone.
+
+        It `waits` for its turn, unless it is part of a page that has had one.
+        """
+        lab = self._lab
+        if self._refusals >= MOST_REFUSALS:
+            return None
+        headers = without(request.headers, "cookie", "authorization", "range", "if-none-match", "if-modified-since")
+        request = replace(request, headers=headers + self._credentials(request, cookies))
+        if waits:
+            await lab.policy.wait_turn()
+            lab.policy.asked_at(time.monotonic())
+        try:
+            reply = await lab.client.send(request)
+        except SEND_ERRORS:
+            self._refusals += lab.policy.is_on_site(request.url)
+            return None
+        if reply.status == 429:
+            lab.policy.slow_down()
+        self._refusals = self._refusals + 1 if reply.status in (429, 503) else 0
+        if reply.status in _TURNED_AWAY or reply.status >= 500 or not reply.is_whole:
+            return None
+        emptied = {name for name, value in set_cookies(reply.headers).items() if value in ("", '""', "deleted")}
+        self._cookies = [cookie for cookie in self._cookies if cookie["name"] not in emptied]
+        moment = Moment(next(lab.orders), ms=ms)
+        body = lab.job.spool.add_body(reply.body)
+        return Exchange(request, reply.status, reply.headers, body, asked=moment, answered=moment)
+
+    def _credentials(self, request: Request, changes: Mapping[str, str | None]) -> Headers:
+        own = {cookie["name"]: cookie["value"] for cookie in self._cookies if _is_sent(cookie, request.url)}
+        cookies = own | dict.fromkeys(self._lab.history_cookies) | dict(changes)
+        found = {
+            "Cookie": "; ".join(f"{name}={value}" for name, value in cookies.items() if value is not None),
+            "Authorization": self._authorizations.get((origin_of(request.url), request.is_navigation), ""),
+        }
+        return tuple((name, value) for name, value in found.items() if value)
+
+
+def _is_sent(cookie: Mapping[str, Any], url: str) -> bool:
+    """As RFC 6265 has it. Chromium counts the loopback host as secure."""
+    parts = urlsplit(url)
+    host, domain = parts.hostname or "", cookie["domain"]
+    fits_host = f".{host}".endswith(domain) if domain.startswith(".") else host == domain
+    fits_path = f"{parts.path}/".startswith(cookie["path"].rstrip("/") + "/")
+    is_secure = parts.scheme == "https" or host in ("localhost", "127.0.0.1", "::1")
+    return fits_host and fits_path and (is_secure or not cookie["secure"])

@@ -1,0 +1,127 @@
+"""An experiment that writes: on a clean app, a flow is played up to a step, and then something else is done."""
+
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from weblica.core.actions import Action
+from weblica.core.exchange import Exchange, Request, header
+from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.experiments.run import Run, trial
+from weblica.recorder.experiments.state import KnownState, fetch_assets, may_open, redirect_of
+
+MOST_NEW_LINKS = 3
+"""How many of the links that a write has brought onto the screen are followed."""
+
+
+@dataclass
+class Trial:
+    """A run that has followed `record` as far as the step `fork`."""
+
+    lab: Lab
+    record: Run
+    run: Run
+    fork: int
+    nearby: dict[int, list[Exchange]] = field(default_factory=dict)
+    """By step, what was read beside the browser in the state that the step had led to."""
+
+    @property
+    def own(self) -> list[Exchange]:
+        """What the browser exchanged after the fork."""
+        return [each for each in self.run.exchanges if each.asked.step > self.fork or not self.fork]
+
+    @property
+    def writes(self) -> list[Exchange]:
+        return [write for write in self.run.writes() if write.asked.step > self.fork]
+
+    async def take(self, actions: Sequence[Action], also_read: Sequence[Request] = ()) -> bool:
+        """Acts until something fails, and returns whether nothing did. After each write, it reads what is near."""
+        for action in actions:
+            is_done = await self.run.attempt(action)
+            if (writes := self.writes) and writes[-1].asked.step == self.run.step:
+                await self._read_nearby(writes[-1], also_read)
+            if not is_done:
+                return False
+        return True
+
+    def keep(self, title: str, known: KnownState, last_step: int | None = None) -> int:
+        """Adds the run to the snapshot, up to `last_step`. Returns its visit."""
+        lab, job = self.lab, self.lab.job
+        last_step = self.run.step if last_step is None else last_step
+        # A second recording of a known page would hide the first from the effects of later writes.
+        known_reads = known.known_reads()
+        first_change = min(
+            e.exchange.asked.order for e in self.run.index()[0] if e.changes_state and e.exchange in self.own
+        )
+        kept = [each for each in self.own if each.asked.step <= last_step]
+        kept = [each for each in kept if each.asked.order >= first_change or lab.key(each.request) not in known_reads]
+        visit = job.add_visit(title, (self.record.visit, self.fork) if self.fork else None)
+        lab.store(visit, kept)
+        for step, reads in self.nearby.items():
+            if reads and step <= last_step:
+                lab.store(job.add_visit(f"reading after {title}", (visit, step)), reads)
+        return visit
+
+    async def _read_nearby(self, write: Exchange, also_read: Sequence[Request]) -> None:
+        lab, run = self.lab, self.run
+        reader = await run.reader()
+        reads = [now for _, now in await run.read_landing_again(reader, write)]
+        came_from = header(write.request.headers, "referer")
+        urls = [lab.site, came_from, *self._new_links()[:MOST_NEW_LINKS]]
+        waiting = [*(reader.page_request(url) for url in urls if url), *also_read]
+        asked = {lab.key(read.request) for read in reads}
+        while waiting:
+            request = waiting.pop(0)
+            if lab.key(request) in asked or (request.is_navigation and not await may_open(lab, request.url)):
+                continue
+            asked.add(lab.key(request))
+            if read := await reader.fetch(request):
+                reads.append(read)
+                waiting += [reader.page_request(target)] if (target := redirect_of(read)) else []
+        pages = filter(None, map(lab.page, reads))
+        self.nearby[run.step] = reads + [asset for page in pages for asset in await fetch_assets(lab, reader, page)]
+        await run.renew_tokens(reader)
+
+    def _new_links(self) -> list[str]:
+        shown = (self.run.shown_page(step) for step in (self.run.step - 1, self.run.step))
+        before, after = (self.lab.page(each) if each else None for each in shown)
+        old = {link.url for link in before.links} if before else set()
+        return [link.url for link in after.links if link.url not in old] if after else []
+
+
+@asynccontextmanager
+async def forked(record: Run, step: int) -> AsyncIterator[Trial]:
+    """A trial on a clean app, which has played the flow of `record` up to this step. Raises StepFailed."""
+    lab = record.lab
+    assert lab.app
+    await lab.app.clean()
+    prefix = record.flow.model_copy(update={"steps": record.flow.steps[:step]})
+    async with trial(lab, record.visit, prefix) as run:
+        async for _ in run.play(prefix):
+            pass
+        yield Trial(lab, record, run, step)
+
+
+def paired(
+    ours: Sequence[Exchange], theirs: Sequence[Exchange], respell: Callable[[str], str] = str
+) -> Iterator[tuple[Exchange, Exchange | None]]:
+    """Each of our exchanges with the one of theirs that was the same request, for the same time in a row."""
+
+    def numbered(
+        exchanges: Sequence[Exchange], spell: Callable[[str], str]
+    ) -> Iterator[tuple[tuple[str, int], Exchange]]:
+        seen: Counter[str] = Counter()
+        for exchange in exchanges:
+            name = f"{exchange.request.method} {_without_ids(spell(exchange.request.url))}"
+            seen[name] += 1
+            yield (name, seen[name]), exchange
+
+    counterparts = dict(numbered(theirs, str))
+    return ((exchange, counterparts.get(place)) for place, exchange in numbered(ours, respell))
+
+
+def _without_ids(url: str) -> str:
+    """The address without the tokens and times by which two instances differ."""
+    return re.sub(r"\b(?=[a-z_-]*\d)[\w-]{10,}", "*", url.replace("%20", "+"), flags=re.IGNORECASE)

@@ -1,0 +1,188 @@
+"""The experiments that write. They run only on an app that can be put back, and each begins in its seed state."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from weblica.core.actions import Goto
+from weblica.core.errors import EnvError
+from weblica.core.exchange import Exchange
+from weblica.http.findings import Join, Operation
+from weblica.http.intent import has_secret
+from weblica.http.kinds import operation_of
+from weblica.recorder.drivers.flow import StepFailed
+from weblica.recorder.experiments.effects import spread
+from weblica.recorder.experiments.free_text import FreeTextExperiment, MarkedFlow, response_template
+from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.experiments.run import Run
+from weblica.recorder.experiments.state import KnownState
+from weblica.recorder.experiments.trials import Trial, forked, paired
+from weblica.recorder.experiments.variations import Variation, Variations
+from weblica.recorder.explore.explorer import Writer
+
+MOST_IDLE = 2
+"""A list of variations is given up after this many in a row that wrote nothing."""
+_JOIN_SAMPLE = 6
+
+
+@dataclass
+class _Queue:
+    """Variations of one kind, of one flow."""
+
+    flow: "_Flow"
+    variations: Iterator[Variation]
+    patience: float = MOST_IDLE
+    idle: int = 0
+
+
+@dataclass
+class _Flow:
+    """A recorded flow, and what is known about it."""
+
+    record: Run
+    states: dict[int, KnownState]
+    marked: MarkedFlow | None
+    variations: Variations
+
+
+class WriteExperiments:
+    """Runs up to `count` variations of the flows, and begins none after `deadline`."""
+
+    def __init__(self, lab: Lab, states: dict[str, KnownState], count: int, deadline: float) -> None:
+        self._lab = lab
+        self._states = states
+        self._count = count
+        self._deadline = deadline
+        self._done = 0
+        self._joined: set[str] = set()
+        """The operations for which a join has held through the rest of the flow."""
+
+    async def run(self, records: Sequence[Run], writers: Sequence[Writer]) -> None:
+        flows = [await self._prepare(record) for record in records]
+        for flow in flows:
+            await self._take_turns([_Queue(flow, flow.variations.of_the_flow(), patience=float("inf"))])
+        queues = [_Queue(flow, siblings) for flow in flows for siblings in flow.variations.siblings()]
+        queues += [_Queue(flow, flow.variations.of_controls(writers), patience=4 * MOST_IDLE) for flow in flows]
+        await self._take_turns(queues)
+
+    async def _prepare(self, record: Run) -> _Flow:
+        states: dict[int, KnownState] = {}
+        for step in range(record.step + 1):
+            if (state := self._states.get(record.state_after(step))) and state not in states.values():
+                states[step] = state
+        marked = None
+        if time.monotonic() < self._deadline:
+            try:
+                marked = await FreeTextExperiment(record, states).run()
+            except (StepFailed, EnvError) as error:
+                self._lab.job.remarks.append(f"No other text could be tried. {error}")
+        return _Flow(record, states, marked, Variations(record, states, marked))
+
+    async def _take_turns(self, queues: Sequence[_Queue]) -> None:
+        waiting = deque(queues)
+        while waiting and self._done < self._count and time.monotonic() < self._deadline:
+            queue = waiting.popleft()
+            if variation := next(queue.variations, None):
+                self._done += 1
+                self._lab.job.progress(f"Experiment {self._done} of up to {self._count}: {variation.title}")
+                queue.idle = 0 if await self._try(queue.flow, variation) else queue.idle + 1
+                waiting += [queue] * (queue.idle < queue.patience)
+
+    async def _try(self, flow: _Flow, variation: Variation) -> bool:
+        """Runs a variation and keeps what it shows. Returns whether it wrote."""
+        try:
+            async with forked(flow.record, variation.fork) as trial:
+                is_done = await trial.take(variation.actions)
+                last_step = trial.run.step
+                joined = await self._joins(flow, variation, trial) if is_done and trial.writes else None
+                if is_done and trial.writes and trial.run.step == last_step:
+                    await trial.take(variation.then)
+        except (StepFailed, EnvError) as error:
+            self._lab.job.progress(f"That experiment broke off: {str(error).splitlines()[0]}")
+            return False
+        if is_done and variation.leaves_out and self._only_read(flow, variation.leaves_out, trial):
+            return False
+        if not trial.writes:
+            return False
+        last_step = self._drop_doubtful(flow.marked, trial, last_step if joined else trial.run.step)
+        if any(write.asked.step <= last_step for write in trial.writes):
+            visit = trial.keep(variation.title, flow.variations.state_at(variation.fork), last_step)
+            if joined:
+                why = "the same reads gave the same responses after both, and the rest of the flow went alike"
+                self._lab.find(joins=[Join(visit=visit, same_as=joined.visit, why=why)])
+        return True
+
+    def _drop_doubtful(self, marked: MarkedFlow | None, trial: Trial, last_step: int) -> int:
+        """Removes the responses of kinds that depend on a marker's very text. Returns the last step to keep."""
+        markers = [marker.split()[0].encode() for marker in marked.markers.values()] if marked else []
+        with_markers = [write for write in trial.writes if any(marker in write.request.body for marker in markers)]
+        if not marked or not with_markers:
+            return last_step
+
+        def is_true(exchange: Exchange) -> bool:
+            return response_template(exchange.request) not in marked.doubtful
+
+        first = with_markers[0].asked
+        changes = [
+            e.exchange for e in trial.run.index()[0] if e.changes_state and e.exchange.asked.order >= first.order
+        ]
+        trial.run.exchanges = [e for e in trial.run.exchanges if e.asked.order < first.order or is_true(e)]
+        for step in (step for step in trial.nearby if step >= first.step):
+            trial.nearby[step] = list(filter(is_true, trial.nearby[step]))
+        return min([last_step, *(change.asked.step - 1 for change in changes if not is_true(change))])
+
+    async def _joins(self, flow: _Flow, variation: Variation, trial: Trial) -> KnownState | None:
+        """The flow's state, if the variation has come to it by a write that differs in nothing that matters."""
+        lab, record, step = self._lab, flow.record, variation.stands_for
+        if step is None or not (state := flow.states.get(step)):
+            return None
+        name = operation_of(trial.writes[0].request)
+        theirs = next(write for write in record.writes() if write.asked.step == step)
+        is_same_write = lab.key(trial.writes[0].request) == lab.key(theirs.request)
+        if is_same_write or name.split()[:2] != operation_of(theirs.request).split()[:2]:
+            return None
+        seen = {**state.tested, **{lab.key(read.request): read for read in state.reads if lab.is_own(read)}}
+        nearby = [read for read in trial.nearby.get(trial.run.step, ()) if lab.key(read.request) in seen]
+        if not all(lab.same(seen[lab.key(read.request)], read) for read in nearby):
+            return None
+        reader = await trial.run.reader()
+        lasting = [read for read in seen.values() if not lab.drawn_values(read)]
+        own_pages = [read for read in lasting if read.request.url in record.screens[step - 1 : step + 1]]
+        for read in [*own_pages, *spread(lasting, _JOIN_SAMPLE)]:
+            if (now := await reader.again(read)) and not lab.same(read, now):
+                return None
+        if not own_pages or not (name in self._joined or await self._goes_on_alike(record, step, trial)):
+            return None
+        self._joined.add(name)
+        return state
+
+    async def _goes_on_alike(self, record: Run, step: int, trial: Trial) -> bool:
+        """Plays the rest of the flow, since a choice may show only pages later."""
+        if not await trial.run.attempt(Goto(url=record.screens[step])):
+            return False
+        began = trial.run.step
+        for each in record.flow.steps[step:]:
+            if not await trial.run.attempt(each.action):
+                return False
+        return self._alike(record, step, trial.run, began)
+
+    def _alike(self, record: Run, after: int, run: Run, run_after: int) -> bool:
+        """Whether the site answered the two runs alike, after these steps."""
+        lab = self._lab
+        sides = ((record, after), (run, run_after))
+        theirs, ours = ([e for e in side.exchanges if e.asked.step > step and lab.is_own(e)] for side, step in sides)
+        return all(other and lab.same(one, other) for one, other in paired(theirs, ours))
+
+    def _only_read(self, flow: _Flow, step: int, trial: Trial) -> bool:
+        """Finds that a step was no write, if it changed no read and the flow goes the same way without it."""
+        record, state = flow.record, flow.states.get(step)
+        writes = [write for write in record.writes() if write.asked.step == step]
+        is_plain = all(write.status == 200 and not has_secret(write.request) for write in writes)
+        if not writes or not is_plain or not state or not state.tested or state.has_changed:
+            return False
+        if not self._alike(record, step, trial.run, step - 1):
+            return False
+        why = f"it changed none of {len(state.tested)} reads, and the flow went the same way without it"
+        self._lab.find(operations=[Operation(name=operation_of(w.request), does="read", why=why) for w in writes])
+        return True

@@ -1,0 +1,219 @@
+"""An application that the user hosts, and that Weblica may put back into its seed state."""
+
+import asyncio
+import os
+import shlex
+import signal
+import socket
+import time
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+import psutil
+
+from weblica.core.errors import InputError, WeblicaError
+from weblica.core.io.scratch import scratch_folder
+from weblica.core.urls import origin_of
+
+SILENCE_S = 60
+"""An app that neither answers nor prints anything for this long will not start."""
+LONGEST_START_S = 600
+GRACE_S = 15
+"""How long a command has to end by itself once it is asked to."""
+
+_POLL_S = 0.02
+_KEPT_BYTES = 2000
+_NOT_READY = (502, 503, 504)
+# Our end of the standard input closes when we die, however we die. The command's process group then ends too.
+_UNTIL_WE_END = f"""exec 3<&0 </dev/null
+(read -r _ <&3; trap '' TERM; kill 0; sleep {GRACE_S}; kill -KILL 0) >/dev/null 2>&1 &
+exec /bin/sh -c "$1" 3<&-"""
+
+
+class AppFailed(WeblicaError):
+    """The application could not be put into its seed state."""
+
+
+class App(AbstractAsyncContextManager["App"]):
+    """The application at `url`. Leaving the context ends whatever was started for it."""
+
+    def __init__(self, command: str, url: str) -> None:
+        self.command = command
+        self.url = url
+        self._running = AsyncExitStack()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stop()
+
+    @abstractmethod
+    async def clean(self) -> None:
+        """Returns once the application answers in its seed state. Raises AppFailed."""
+
+    async def _stop(self) -> None:
+        stopping = asyncio.ensure_future(self._running.aclose())
+        try:
+            await asyncio.shield(stopping)
+        except asyncio.CancelledError:  # Ctrl-C must leave no process behind
+            await stopping
+            raise
+
+
+class StartedApp(App):
+    """An application that its command starts in the seed state, and that serves until it is ended."""
+
+    async def clean(self) -> None:
+        await self._stop()
+        if await _is_listening(self.url):
+            raise AppFailed(
+                f"Something already answers at {origin_of(self.url)}, and may be an instance that matters. "
+                "Stop it or choose another port, or use --reset for an app that runs by itself."
+            )
+        folder = self._running.enter_context(scratch_folder()) / "app"
+        folder.mkdir()
+        line = self.command.replace("{port}", str(_port(self.url))).replace("{dir}", shlex.quote(str(folder)))
+        command = await self._running.enter_async_context(_Command.running(line))
+        while not await _answers(self.url):
+            if (status := command.status) is not None:
+                remedy = "Its command must go on running while it serves."
+                raise command.failure(f"The app ended with status {status} before it answered. {remedy}")
+            if command.is_overdue:
+                remedy = "Check that its command serves at that address."
+                raise command.failure(f"The app did not answer at {self.url} in {command.age}. {remedy}")
+            await asyncio.sleep(_POLL_S)
+
+
+class ResetApp(App):
+    """An application that runs elsewhere. Its command puts it back, and exits."""
+
+    async def clean(self) -> None:
+        async with _Command.running(self.command, ends_children=False) as command:
+            while command.status is None:
+                if time.monotonic() - command.began > LONGEST_START_S:
+                    raise command.failure(f"The reset did not end in {command.age}. For a server, use --app.")
+                await asyncio.sleep(_POLL_S)
+            if command.status:
+                raise command.failure(f"The reset ended with status {command.status}. Try it by hand.")
+            command.expect_more()
+            while not await _answers(self.url):
+                if command.is_overdue:
+                    raise command.failure(f"Nothing answers at {self.url} after the reset. Start the app first.")
+                await asyncio.sleep(_POLL_S)
+
+
+def hosted_app(url: str, app: str | None, reset: str | None) -> App | None:
+    """The application that `--app` or `--reset` names, if either was given."""
+    if app is not None and reset is not None:
+        raise InputError("--app starts the application and --reset puts back one that is running. Give only one.")
+    for flag, command in ("--app", app), ("--reset", reset):
+        if command is not None and not (isinstance(command, str) and command.strip()):
+            raise InputError(f"{flag} takes a command for the shell, as one text.")
+    return StartedApp(app, url) if app else ResetApp(reset, url) if reset else None
+
+
+def with_free_port(url: str) -> str:
+    """The address with a free port in place of `{port}`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return url.replace("{port}", str(probe.getsockname()[1]))
+
+
+class _Command:
+    """A shell command in a process group of its own, and the end of what it has printed."""
+
+    def __init__(self, process: asyncio.subprocess.Process, output: Path) -> None:
+        self._process = process
+        self._output = output
+        self.began = time.monotonic()
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls, line: str, ends_children: bool = True) -> AsyncIterator["_Command"]:
+        """Without `ends_children`, what a command that has succeeded leaves running is its own affair."""
+        script = _UNTIL_WE_END if ends_children else 'exec /bin/sh -c "$1" </dev/null'
+        with scratch_folder() as folder, (folder / "output").open("wb") as output:
+            process = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", script, "sh", line),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            try:
+                yield cls(process, folder / "output")
+            finally:
+                if ends_children or process.returncode != 0:
+                    await _end_group(process)
+                assert process.stdin
+                process.stdin.close()
+
+    @property
+    def status(self) -> int | None:
+        return self._process.returncode
+
+    @property
+    def age(self) -> str:
+        return f"{time.monotonic() - self.began:.0f} seconds"
+
+    @property
+    def is_overdue(self) -> bool:
+        is_silent = time.time() - self._output.stat().st_mtime > SILENCE_S
+        return is_silent or time.monotonic() - self.began > LONGEST_START_S
+
+    def expect_more(self) -> None:
+        """Counts the silence from now."""
+        self._output.touch()
+
+    def failure(self, problem: str) -> AppFailed:
+        with self._output.open("rb") as output:
+            output.seek(max(0, self._output.stat().st_size - _KEPT_BYTES))
+            last = output.read().decode(errors="replace").strip().splitlines()[-5:]
+        return AppFailed("\n  ".join([f"{problem} It printed:" if last else problem, *last]))
+
+
+async def _end_group(leader: asyncio.subprocess.Process) -> None:
+    """Asks the group to end, so that it can tidy up, and kills what is left."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.pid, signal.SIGTERM)
+        deadline = time.monotonic() + GRACE_S
+        while _has_members(leader.pid) and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_S)
+        os.killpg(leader.pid, signal.SIGKILL)
+    while _has_members(leader.pid) or leader.returncode is None:
+        await asyncio.sleep(_POLL_S)
+
+
+def _has_members(group: int) -> bool:
+    """Whether a process of the group still runs. Zombies do not count, since a container may never reap them."""
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
+
+
+def _port(url: str) -> int:
+    parts = urlsplit(url)
+    return parts.port or (443 if parts.scheme == "https" else 80)
+
+
+async def _is_listening(url: str) -> bool:
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(urlsplit(url).hostname, _port(url)), 5)
+    except OSError:
+        return False
+    writer.close()
+    return True
+
+
+async def _answers(url: str) -> bool:
+    """Asks for robots.txt, which changes nothing. The recording checks the certificate, so this need not."""
+    with suppress(aiohttp.ClientError, TimeoutError):
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as client,
+            client.get(f"{origin_of(url)}/robots.txt", allow_redirects=False, ssl=False) as response,
+        ):
+            return response.status not in _NOT_READY
+    return False
