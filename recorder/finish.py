@@ -13,9 +13,10 @@ from weblica.core.flow import Flow
 from weblica.core.io.files import StrPath, changing, fresh_path
 from weblica.core.progress import Progress
 from weblica.env.session import SessionConfig
-from weblica.http.rules import Rules
+from weblica.http.rules import Rule, Rules
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.rules.learn import learn_from
+from weblica.recorder.rules.page_headers import page_header_rules
 from weblica.recorder.rules.probe import Prober
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
@@ -40,23 +41,32 @@ class DiskFailed(WeblicaError):
 
 
 async def learn_rules(spool: Spool, flows: dict[int, Flow], live: SessionConfig | None, progress: Progress) -> None:
-    """Learns the spool's rules by replaying `flows`, which are keyed by visit.
+    """Learns the spool's rules by replaying `flows`, which are keyed by visit, and by probing the site.
 
     `live` says how to reach the site for probes, or is None if the site is gone.
     """
-    if not flows:
-        return
-    draft = spool.folder / "draft.wacz"
     async with Prober(live) if live else nullcontext() as prober:
-        for attempt in range(LEARNING_ROUNDS):
-            await asyncio.to_thread(write_snapshot, draft, spool)
-            with Snapshot(draft) as snapshot:
-                rules, unfinished = await learn_from(snapshot, flows, attempt, prober, progress)
-            spool.save_rules(Rules([*rules, *spool.rules.all], spool.rules.findings))
-            if not rules or not unfinished:
-                break
-            flows = unfinished
+        if flows:
+            await _learn_from_trials(spool, flows, prober, progress)
+        if prober:
+            _add_rules(spool, await page_header_rules(list(spool.exchanges()), spool.rules, prober))
+
+
+async def _learn_from_trials(spool: Spool, flows: dict[int, Flow], prober: Prober | None, progress: Progress) -> None:
+    draft = spool.folder / "draft.wacz"
+    for attempt in range(LEARNING_ROUNDS):
+        await asyncio.to_thread(write_snapshot, draft, spool)
+        with Snapshot(draft) as snapshot:
+            rules, unfinished = await learn_from(snapshot, flows, attempt, prober, progress)
+        _add_rules(spool, rules)
+        if not rules or not unfinished:
+            break
+        flows = unfinished
     draft.unlink()
+
+
+def _add_rules(spool: Spool, rules: list[Rule]) -> None:
+    spool.save_rules(Rules([*rules, *spool.rules.all], spool.rules.findings))
 
 
 async def pack_job(job: RecordingJob, output: Path, keep_secrets: bool) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from socket import AF_INET, AddressFamily
 from typing import Literal
+from urllib.parse import urljoin
 
 import aiohttp
 from aiohttp.abc import ResolveResult
@@ -20,6 +21,7 @@ from weblica.core.exchange import Exchange, Request, without
 from weblica.core.traffic import Difference
 from weblica.core.urls import is_at_origin
 from weblica.env.session import SessionConfig
+from weblica.http.rules import Rules
 from weblica.http.spellings import pick
 
 Finding = Literal["same", "differs", "unknown"]
@@ -69,7 +71,7 @@ class Prober(AbstractAsyncContextManager["Prober"]):
         """
         request = exchange.request
         changed = _with_change(request, change)
-        if not self._is_read(exchange) or exchange.pieces or exchange.outcome != "complete" or changed == request:
+        if not self.may_repeat(exchange) or changed == request:
             return "unknown"
         try:
             before, other, after = [await self._send(each) for each in (request, changed, request)]
@@ -81,6 +83,38 @@ class Prober(AbstractAsyncContextManager["Prober"]):
             return "differs"
         echo = partial(echo_anywhere if echoed else echo_in_protocol, differences=[change])
         return _compare(*(_compact(body) for body in (echo(before[1]), other[1], echo(after[1]))))
+
+    async def compare_each(self, exchange: Exchange, changed: list[Request]) -> Finding:
+        """Whether the site gives the same response to each of these variations. It stops at the first that differs."""
+        if not self.may_repeat(exchange):
+            return "unknown"
+        try:
+            before, after = await self._send(exchange.request), None
+            if before[0] != exchange.status:
+                return "unknown"
+            for request in changed:
+                if (other := await self._send_as_corrected(request)) == before:
+                    continue
+                after = after or await self._send(exchange.request)
+                if other[0] != before[0]:
+                    return "differs"
+                if (finding := _compare(*(_compact(body) for _, body in (before, other, after)))) != "same":
+                    return finding
+        except (aiohttp.ClientError, TimeoutError, ValueError):
+            return "unknown"
+        return "same"
+
+    def may_repeat(self, exchange: Exchange) -> bool:
+        return self._is_read(exchange) and not exchange.pieces and exchange.outcome == "complete"
+
+    async def _send_as_corrected(self, request: Request) -> tuple[int, bytes]:
+        """Follows a bare redirect to the same request, by which a site corrects a hash of the headers in the query."""
+        status, content = await self._send(request)
+        if status in (307, 308):
+            corrected = replace(request, url=urljoin(request.url, content.decode("latin-1")))
+            if Rules().signature(corrected).key == Rules().signature(request).key:
+                return await self._send(corrected)
+        return status, content
 
     def _is_read(self, exchange: Exchange) -> bool:
         """Whether it is safe to repeat: also by the verdict of the recording's guard, which saw what set it off."""
