@@ -144,6 +144,11 @@ class Index:
         after = self._entries("where url >= ? order by url limit ?", url, count)
         return [*after, *self._entries("where url < ? order by url desc limit ?", url, count)]
 
+    def at_address(self, address: str) -> Iterator[Entry]:
+        """The entries whose URL is this, with any query or none."""
+        yield from self._entries("where url = ?", address)
+        yield from self._entries("where url >= ? and url < ?", f"{address}?", f"{address}@")  # `@` follows `?`
+
     def entries(self) -> Iterator[Entry]:
         return self._entries("order by id")
 

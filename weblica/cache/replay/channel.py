@@ -24,6 +24,7 @@ from weblica.cache.replay.misses import (
 )
 from weblica.cache.replay.passwords import WRONG_PASSWORD
 from weblica.cache.replay.ranges import Span, range_response
+from weblica.cache.replay.regroup import regrouped
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.streams import Feed, Heartbeat, Pacer, Poll, Progress, Socket, Stream, is_poll
@@ -92,7 +93,7 @@ class ReplayChannel(Channel):
         if request.is_socket:
             return self._hold(flow, Socket(request, self._heartbeat, self._find_or_report))
         try:
-            self._serve(flow, self._find(request))
+            self._answer(flow, request)
         except NoMatch as why:
             if not self._fetcher:
                 self._respond(flow, *self._miss(request, why))
@@ -124,6 +125,16 @@ class ReplayChannel(Channel):
     def finished(self, flow: http.HTTPFlow) -> None:
         if self._fetcher:
             self._fetcher.finished(flow)
+
+    def _answer(self, flow: http.HTTPFlow, request: Request) -> None:
+        """Serves the request's own recording, or else those of the GraphQL queries in it. Raises NoMatch."""
+        try:
+            self._serve(flow, self._find(request))
+        except NoMatch:
+            if not (batch := regrouped(request, self._matcher, self.ms)):
+                raise
+            self._accept(batch.response)
+            self._respond(flow, 200, batch.response.head().headers, batch.body)
 
     def _find(self, request: Request) -> ReplayResponse:
         """Matches the request, adds it to the state if it is a write, and reports it. Raises NoMatch."""

@@ -5,7 +5,7 @@ has shown that the writes between them leave it the same, or change it by one kn
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from urllib.parse import urldefrag, urljoin
 
@@ -74,15 +74,16 @@ class Matcher:
     def state(self) -> State:
         return self._states[0]
 
-    def find(self, request: Request, ms: int) -> list[Match]:
+    def find(self, request: Request, ms: int, with_key: Callable[[str], list[Entry]] | None = None) -> list[Match]:
         """The recordings that are true at page time `ms`. The first is served, and all are passed to `commit`.
 
-        Raises NoMatch.
+        `with_key` looks up other recordings than the index's. Raises NoMatch.
         """
         found, refusals = [], []
         for state, wording, mapped, signature in self._readings(request):
+            recorded = (with_key or self.cache.with_key)(signature.key)
             try:
-                found.append(replace(self._match(mapped, signature, state, ms), wording=wording))
+                found.append(replace(self._match(mapped, signature, recorded, state, ms), wording=wording))
             except NoMatch as why:
                 refusals.append(why)
             if found and not found[0].entry.changes_state:
@@ -146,10 +147,12 @@ class Matcher:
                     if asked.is_item_id and asked.value not in match.mapped.ids:
                         self.item_ids.bind(self.cache.visitor_of(entry), recorded.value, asked.value)
 
-    def _match(self, mapped: MappedRequest, signature: Signature, state: State, ms: int) -> Match:
+    def _match(
+        self, mapped: MappedRequest, signature: Signature, recorded: list[Entry], state: State, ms: int
+    ) -> Match:
         """Narrows the recordings of this key by item, time, headers, password, state and cookies."""
         request = mapped.request
-        if not (recorded := self.cache.with_key(signature.key)):
+        if not recorded:
             raise NoMatch("it was never recorded")
         if not (candidates := [entry for entry in recorded if self._same_items(mapped, signature, entry)]):
             raise NoMatch("it was recorded for another item", recorded[0])

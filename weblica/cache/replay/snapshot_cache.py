@@ -1,10 +1,12 @@
 """The lookups in a snapshot that replay repeats, kept in memory."""
 
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from cachetools import LRUCache, cached
 
 from weblica.core.exchange import Body
+from weblica.http.batches import batch_of_one, is_batch, queries_in
 from weblica.http.findings import Effect
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import START, Entry
@@ -26,6 +28,7 @@ class SnapshotCache:
         self.signature = lru_cache(maxsize=2048)(snapshot.rules.signature)
         self.with_key = lru_cache(maxsize=2048)(snapshot.index.with_key)
         self.in_visit = lru_cache(maxsize=4)(snapshot.index.in_visit)
+        self.batched_queries = lru_cache(maxsize=16)(self._batched_queries)
         self.states = lru_cache(maxsize=4096)(lambda visit: (START, *snapshot.index.writes(visit)))
         """The names of the states that a visit went through."""
         self.cookies = {cookie.name: cookie for cookie in snapshot.rules.findings.cookies}
@@ -38,6 +41,17 @@ class SnapshotCache:
             since = START if effect.since is None else self.states(effect.since)[-1]
             for kind in effect.kinds:
                 found.setdefault((self.states(effect.visit)[-1], since, kind), effect)
+        return found
+
+    def _batched_queries(self, address: str) -> dict[str, dict[Entry, tuple[int, int]]]:
+        """By key, each GraphQL query of a batch to this address as a batch of one, with its place and their number."""
+        found: dict[str, dict[Entry, tuple[int, int]]] = {}
+        for entry in sorted(self.snapshot.index.at_address(address), key=lambda entry: entry.id):
+            queries = queries_in(entry.exchange.request) if is_batch(entry.exchange.request) else []
+            for place, request in enumerate(map(batch_of_one, queries)):
+                key = self.snapshot.rules.signature(request).key
+                alone = replace(entry, key=key, exchange=replace(entry.exchange, request=request))
+                found.setdefault(key, {})[alone] = place, len(queries)
         return found
 
     def state_of(self, entry: Entry) -> str:
