@@ -13,6 +13,7 @@ from weblica.cache.proxy.relay import Head, Pipe, Relay
 from weblica.cache.record.on_miss import FetchChannel
 from weblica.cache.replay.cookies import may_matter
 from weblica.cache.replay.fuzzy_matcher import FuzzyMatcher
+from weblica.cache.replay.https_upgrade import find_by_either_scheme
 from weblica.cache.replay.matcher import Match, Matcher, NoMatch
 from weblica.cache.replay.misses import (
     MISS_HEADER,
@@ -141,7 +142,7 @@ class ReplayChannel(Channel):
         ms = self.ms
         paired: list[Difference] = []
         try:
-            matches = self._matcher.find(request, ms)
+            matches = find_by_either_scheme(request, self._matcher, ms)
         except NoMatch:
             if not self._fuzzy_matcher:
                 raise

@@ -27,6 +27,15 @@ def for_browser(request: Request, status: int, headers: Headers) -> Headers:
     return (*without(headers, *dropped), ("Cache-Control", control))
 
 
+def over_https(request: Request, headers: Headers) -> Headers:
+    """The headers of a response that was recorded over plain HTTP, for a request that came by HTTPS."""
+    origin = header(request.headers, "origin")
+    if origin and header(headers, "access-control-allow-origin") == origin.replace("https:", "http:", 1):
+        headers = (*without(headers, "access-control-allow-origin"), ("Access-Control-Allow-Origin", origin))
+    # Otherwise the page's `http://` scripts and styles would be blocked as mixed content.
+    return (*headers, ("Content-Security-Policy", "upgrade-insecure-requests"))
+
+
 def with_cookie_lifetimes(headers: Headers, recorded_at: float) -> Headers:
     """Turns each cookie's expiry into a `Max-Age`, so that it lives or is deleted as on the day of the recording."""
     sent = _date(header(headers, "date")) or recorded_at  # the page's clock may have been far from the server's

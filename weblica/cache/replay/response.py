@@ -6,7 +6,7 @@ from typing import Self
 
 from weblica.cache.proxy.relay import Head
 from weblica.cache.replay.echo import Echo
-from weblica.cache.replay.headers import for_browser, with_cookie_lifetimes
+from weblica.cache.replay.headers import for_browser, over_https, with_cookie_lifetimes
 from weblica.cache.replay.matcher import Match, Matcher
 from weblica.cache.replay.variants import for_report, random_fields, volatile_differences
 from weblica.core.exchange import Headers, Request, without
@@ -133,6 +133,8 @@ class ReplayResponse:
         """The recorded headers, with values echoed and dates adjusted. They have no length, since echo may change it."""
         headers = with_cookie_lifetimes(headers, self.matcher.cache.asked_at(self.match.entry))
         headers = self.echo.headers(headers if self.request.method == "HEAD" else without(headers, "content-length"))
+        if self.request.url.startswith("https:") and self.match.entry.exchange.request.url.startswith("http:"):
+            headers = over_https(self.request, headers)
         if self._texts:
             headers = tuple(
                 (name, show(value.encode("latin-1"), self._texts).decode("latin-1")) for name, value in headers
