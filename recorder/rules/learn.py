@@ -11,7 +11,7 @@ from weblica.core.exchange import Exchange, Request
 from weblica.core.flow import Flow
 from weblica.core.progress import Progress
 from weblica.core.traffic import Difference
-from weblica.http.fields import general_name, request_fields
+from weblica.http.fields import general_name, names_counter, request_fields
 from weblica.http.rules import Rule, Rules, endpoint
 from weblica.http.value_encodings import UUID, is_binary, unwrap
 from weblica.http.value_parts import WHOLE, shape
@@ -23,10 +23,6 @@ from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.reader import Snapshot
 
 _TIMED = re.compile(rf"{UUID}|\d{{4}}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)?|\d?\d:\d\d:\d\d|\d{{10}}\.\d+")
-_COUNTER_NAME = re.compile(
-    r"(query|header)\.(x-)?(_|r|n|rid|seq|sequence|draw|s?echo|counter|nonce|call|tick|(req|request)[_-]?(id|no|num|n)?)",
-    re.IGNORECASE,
-)
 
 
 async def learn_from(
@@ -155,7 +151,7 @@ async def _counter_rules(snapshot: Snapshot, prober: Prober) -> list[Rule]:
     counts: dict[tuple[int, str], list[tuple[Exchange, str]]] = defaultdict(list)
     for entry in snapshot.index.entries():
         for name, value in snapshot.rules.signature(entry.exchange.request).fixed if entry.role == "read" else ():
-            if _COUNTER_NAME.fullmatch(name) and re.fullmatch(r"\d{1,6}", value):
+            if names_counter(name) and re.fullmatch(r"\d{1,6}", value):
                 counts[entry.exchange.visit, name].append((entry.exchange, value))
     firsts: dict[tuple[str, str], tuple[Exchange, str]] = {}
     for (_, name), seen in counts.items():

@@ -12,8 +12,9 @@ from pydantic import ValidationError
 from weblica.core.exchange import Body, Exchange, media_type
 from weblica.http.fields import general_name, names_item, request_fields
 from weblica.http.roles import SAFE_METHODS, guess_role, is_analytics
-from weblica.http.rules import Rule, Treatment, endpoint, is_callback
+from weblica.http.rules import Rule, Rules, Treatment, endpoint, is_callback
 from weblica.http.values import as_time, could_be_random, far_apart, looks_random, was_sent
+from weblica.snapshots.importer.counters import counter_rules
 from weblica.snapshots.importer.visits import is_first_party
 from weblica.snapshots.redaction.redact import field_rule
 
@@ -40,6 +41,13 @@ class _Use(NamedTuple):
 
 
 def infer_rules(
+    exchanges: Sequence[Exchange], started: float, start_url: str, read: Callable[[Body], bytes]
+) -> list[Rule]:
+    rules = list(_endpoint_rules(exchanges, started, start_url, read))
+    return [*rules, *counter_rules(exchanges, Rules(rules), start_url, read)]
+
+
+def _endpoint_rules(
     exchanges: Sequence[Exchange], started: float, start_url: str, read: Callable[[Body], bytes]
 ) -> Iterator[Rule]:
     places: dict[str, list[int]] = defaultdict(list)

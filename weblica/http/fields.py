@@ -40,6 +40,11 @@ _NOT_AN_ITEM = re.compile(
     r"|packet|api",
     re.IGNORECASE,
 )
+_COUNTER_NAME = re.compile(
+    r"(query|header|form|json)\.(x-)?"
+    r"(_|r|n|rid|seq|sequence|draw|s?echo|counter|nonce|call|tick|(req|request)[_-]?(id|no|num|n)?)",
+    re.IGNORECASE,
+)
 _VISITOR = re.compile(r"header\..*|.*\.[^.]*(sess|device|client|tab|window|visit|user)[^.]*", re.IGNORECASE)
 
 
@@ -72,6 +77,11 @@ def names_item(name: str) -> bool:
 def names_visitor(name: str) -> bool:
     """Whether a field of this name says who asks, rather than what for."""
     return len(name) <= MAX_NAME and bool(_VISITOR.fullmatch(name))
+
+
+def names_counter(name: str) -> bool:
+    """Whether a field of this name may number a page's requests."""
+    return bool(_COUNTER_NAME.fullmatch(name))
 
 
 def _pairs(prefix: str, text: str) -> Iterator[Field]:
