@@ -18,6 +18,7 @@ from weblica.recorder.job import RecordingJob
 from weblica.recorder.rules.learn import learn_from
 from weblica.recorder.rules.page_headers import page_header_rules
 from weblica.recorder.rules.probe import Prober
+from weblica.recorder.whole_files import fetch_whole_files
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.format.writer import write_snapshot
@@ -43,9 +44,12 @@ class DiskFailed(WeblicaError):
 async def learn_rules(spool: Spool, flows: dict[int, Flow], live: SessionConfig | None, progress: Progress) -> None:
     """Learns the spool's rules by replaying `flows`, which are keyed by visit, and by probing the site.
 
-    `live` says how to reach the site for probes, or is None if the site is gone.
+    `live` says how to reach the site for probes, or is None if the site is gone. While it is up, the files that
+    were recorded only in part are completed too.
     """
     async with Prober(live) if live else nullcontext() as prober:
+        if prober:
+            await fetch_whole_files(spool, prober, progress)
         if flows:
             await _learn_from_trials(spool, flows, prober, progress)
         if prober:

@@ -17,7 +17,7 @@ from weblica.cache.guards.private_addresses import PRIVATE, PrivateAddressGuard
 from weblica.cache.guards.writes import ReadLog, may_be_probed
 from weblica.cache.proxy.certificates import trusted_authorities
 from weblica.cache.replay.echo import echo_anywhere, echo_in_protocol
-from weblica.core.exchange import Exchange, Request, without
+from weblica.core.exchange import Exchange, Request, header, without
 from weblica.core.traffic import Difference
 from weblica.core.urls import is_at_origin
 from weblica.env.session import SessionConfig
@@ -104,8 +104,22 @@ class Prober(AbstractAsyncContextManager["Prober"]):
             return "unknown"
         return "same"
 
+    async def read_range(self, exchange: Exchange, first: int, end: int) -> bytes:
+        """These bytes of the file that was recorded, or as many as the site gives. Empty if the file has changed."""
+        if not self.is_read(exchange):
+            return b""
+        tag = header(exchange.headers, "etag")
+        version = tag if tag.startswith('"') else header(exchange.headers, "last-modified")  # a weak tag never matches
+        headers = (*without(exchange.request.headers, "range", "if-range"), ("Range", f"bytes={first}-{end - 1}"))
+        headers += (("If-Range", version),) if version else ()
+        try:
+            status, content = await self._send(replace(exchange.request, headers=headers))
+        except (aiohttp.ClientError, TimeoutError, ValueError):
+            return b""
+        return content if status == 206 and len(content) <= end - first else b""
+
     def may_repeat(self, exchange: Exchange) -> bool:
-        return self._is_read(exchange) and not exchange.pieces and exchange.outcome == "complete"
+        return self.is_read(exchange) and not exchange.pieces and exchange.outcome == "complete"
 
     async def _send_as_corrected(self, request: Request) -> tuple[int, bytes]:
         """Follows a bare redirect to the same request, by which a site corrects a hash of the headers in the query."""
@@ -116,7 +130,7 @@ class Prober(AbstractAsyncContextManager["Prober"]):
                 return await self._send(corrected)
         return status, content
 
-    def _is_read(self, exchange: Exchange) -> bool:
+    def is_read(self, exchange: Exchange) -> bool:
         """Whether it is safe to repeat: also by the verdict of the recording's guard, which saw what set it off."""
         was_read = self._reads is None or ReadLog.name(exchange) in self._reads
         return was_read and may_be_probed(exchange.request, self._config.start_url)

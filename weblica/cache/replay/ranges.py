@@ -28,7 +28,7 @@ def range_response(
     as_recorded = chosen.status, chosen.headers, [Span(chosen.body, 0, chosen.body.size)]
     if chosen.status not in (200, 206) or request.method != "GET" or (whole and (same_range or not asked)):
         return as_recorded
-    if not (place := _place(chosen)):
+    if not (place := place_of(chosen)):
         return as_recorded if same_range and chosen.status == 206 else None
     total = place[1]
     headers = without(chosen.headers, "content-range", "content-length")
@@ -55,7 +55,7 @@ def _is_cut_short(exchange: Exchange) -> bool:
     return exchange.outcome == "cut" and not exchange.pieces and not all_came
 
 
-def _place(exchange: Exchange) -> tuple[int, int] | None:
+def place_of(exchange: Exchange) -> tuple[int, int] | None:
     """Where this response's bytes start in the file, and the file's size."""
     if exchange.status == 200:
         length = header(exchange.headers, "content-length")
@@ -68,7 +68,7 @@ def _place(exchange: Exchange) -> tuple[int, int] | None:
 
 def _cover(exchanges: list[Exchange], total: int, first: int, end: int) -> list[Span]:
     """The recorded spans that run on from byte `first` without a gap, up to `end` at most."""
-    parts = [(place[0], e.body) for e in exchanges if (place := _place(e)) and place[1] == total]
+    parts = [(place[0], e.body) for e in exchanges if (place := place_of(e)) and place[1] == total]
     spans = []
     for start, body in sorted(parts, key=lambda part: (part[0], -part[1].size)):
         if start <= first < min(end, start + body.size):
