@@ -1,10 +1,13 @@
 """A file that was fetched by one range serves every other."""
 
+import wave
+
 import pytest
 from aiohttp import web
 
 import weblica
 from tests.support.panel import missed, panel, presses, shown
+from tests.support.steps import WAIT
 from weblica.recorder import whole_files
 from weblica.snapshots.verify import require_sound
 
@@ -58,3 +61,14 @@ def test_a_file_that_has_changed_is_not_mixed_with_the_recorded_one(serve, recor
     env = make(record(serve({"/": panel(SCRIPTS), "/paper.pdf": paper}), presses("start")))
     assert shown(env, "start") == "0000000"
     assert missed(env, "middle")
+
+
+def test_a_sound_that_the_player_only_began_is_whole(serve, record, make, tmp_path):
+    with wave.open(str(path := tmp_path / "talk.wav"), "wb") as sound:
+        sound.setparams((2, 2, 44_100, 0, "NONE", ""))
+        sound.writeframes(bytes(40 << 20) + b"Last")
+    start = (
+        panel({"end": "text('/talk.wav', {headers: {Range: 'bytes=-4'}})"}) + "<audio preload=metadata src=/talk.wav>"
+    )
+    origin = serve({"/": start, "/talk.wav": lambda request: web.FileResponse(path)})
+    assert shown(make(record(origin, [WAIT])), "end") == "Last"
