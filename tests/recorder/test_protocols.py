@@ -4,9 +4,11 @@ import secrets
 
 from aiohttp import web
 
+import weblica
 from tests.support.foreign import entry, har, imported
 from tests.support.panel import panel, presses, shown
 from tests.support.steps import click, goto, take
+from weblica.core.task import Task
 
 PERSISTED = """post('/graphql', {
   operationName: 'ProductDetails', variables: {id: 7}, extensions: {persistedQuery: {sha256Hash: 'a1'.repeat(32)}},
@@ -63,3 +65,14 @@ def test_a_persisted_query_is_no_write_on_replay(serve, record, make):
     origin = serve({"/": panel({"details": PERSISTED}), "/about": "Since 1990", "/graphql": {"data": "Steel"}})
     env = make(record(origin, [*presses("details"), goto("/about")]))
     assert take(env, goto("/about"))[0].text == "Since 1990"
+
+
+def test_its_name_alone_does_not_let_a_persisted_query_out_to_a_live_site(serve):
+    other = PERSISTED.replace("ProductDetails", "CouponDetails")
+    start = panel({"product": PERSISTED.replace("id: 7", "id: 8"), "coupon": other}, PERSISTED)
+    origin = serve({"/": start, "/graphql": {"data": "Steel"}})
+    with weblica.make(Task(id="t", instruction="Look.", url=origin.url)) as env:
+        env.reset()
+        assert "Steel" in take(env, *presses("product"))[0].text  # the start page sends its like for every visitor
+        env.step(*presses("coupon"))
+    assert origin.requests.count("POST /graphql") == 2

@@ -80,10 +80,17 @@ class WriteGuard:
         if has_write_method or intent.overrides_method(request) or intent.graphql_role(request) == "write":
             return "write"
         if intent.is_graphql_query(request):
-            return "write" if intent.is_persisted(request) and control_signs.insists(self._trigger) else "read"
+            return self._persisted_evidence(request) if intent.is_persisted(request) else "read"
         if request.method in ("GET", "HEAD"):
             return "write" if self._get_writes(request) else "read"
         return self._body_evidence(request)
+
+    def _persisted_evidence(self, request: Request) -> _Evidence:
+        """A persisted query comes without its text, and a mutation may have any name. So its name is not enough."""
+        if control_signs.insists(self._trigger):
+            return "write"
+        is_read = request.method == "GET" or self._is_start_data(request) or self._is_the_search(request)
+        return "read" if is_read else "none"
 
     def _get_writes(self, request: Request) -> bool:
         """Whether a GET writes. It does only if its URL, or the control that set it off, says so."""
