@@ -8,6 +8,7 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import lru_cache, partial
 
+from weblica.cache.guards.writes import ReadLog
 from weblica.core.exchange import Exchange, Request, header, media_type
 from weblica.core.urls import same_site
 from weblica.env.app import App
@@ -110,5 +111,7 @@ class Lab:
         """Adds exchanges to a visit, but for the assets that are recorded already."""
         for exchange in exchanges:
             if exchange.request.url not in self.assets or not is_static(exchange.request, 200, exchange.headers):
-                self.job.spool.add(replace(exchange, visit=visit))
+                self.job.spool.add(stored := replace(exchange, visit=visit))
+                if exchange.request not in self.unrepeatable:
+                    ReadLog(self.job.spool.folder).add(stored)
         self.note_assets(exchanges)

@@ -6,12 +6,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Literal
+from urllib.parse import urljoin
 
 from weblica.cache.guards.writes import ReadLog, may_be_probed
 from weblica.cache.replay.echo import echo_anywhere, echo_in_protocol
-from weblica.core.exchange import Exchange, Request, header
+from weblica.core.exchange import Exchange, Request, header, without
 from weblica.core.traffic import Difference
 from weblica.env.session import SessionConfig
+from weblica.http.rules import Rules
 from weblica.http.spellings import pick
 from weblica.recorder.site_client import SEND_ERRORS, SiteClient
 
@@ -39,7 +41,7 @@ class Prober(AbstractAsyncContextManager["Prober"]):
         """
         request = exchange.request
         changed = with_change(request, change)
-        if not self._is_read(exchange) or exchange.pieces or exchange.outcome != "complete" or changed == request:
+        if not self.may_repeat(exchange) or changed == request:
             return "unknown"
         try:
             before, other, after = [await self._send(each) for each in (request, changed, request)]
@@ -52,7 +54,53 @@ class Prober(AbstractAsyncContextManager["Prober"]):
         echo = partial(echo_anywhere if echoed else echo_in_protocol, differences=[change])
         return _compare(*(_compact(body) for body in (echo(before[1]), other[1], echo(after[1]))))
 
-    def _is_read(self, exchange: Exchange) -> bool:
+    async def compare_each(self, exchange: Exchange, changed: list[Request]) -> Finding:
+        """Whether the site gives the same response to each of these variations. It stops at the first that differs."""
+        if not self.may_repeat(exchange):
+            return "unknown"
+        try:
+            before, after = await self._send(exchange.request), None
+            if before[0] != exchange.status:
+                return "unknown"
+            for request in changed:
+                if (other := await self._send_as_corrected(request)) == before:
+                    continue
+                after = after or await self._send(exchange.request)
+                if other[0] != before[0]:
+                    return "differs"
+                if (finding := _compare(*(_compact(body) for _, body in (before, other, after)))) != "same":
+                    return finding
+        except SEND_ERRORS:
+            return "unknown"
+        return "same"
+
+    async def read_range(self, exchange: Exchange, first: int, end: int) -> bytes:
+        """These bytes of the file that was recorded, or as many as the site gives. Empty if the file has changed."""
+        if not self.is_read(exchange):
+            return b""
+        tag = header(exchange.headers, "etag")
+        version = tag if tag.startswith('"') else header(exchange.headers, "last-modified")  # a weak tag never matches
+        headers = (*without(exchange.request.headers, "range", "if-range"), ("Range", f"bytes={first}-{end - 1}"))
+        headers += (("If-Range", version),) if version else ()
+        try:
+            status, content = await self._send(replace(exchange.request, headers=headers))
+        except SEND_ERRORS:
+            return b""
+        return content if status == 206 and len(content) <= end - first else b""
+
+    def may_repeat(self, exchange: Exchange) -> bool:
+        return self.is_read(exchange) and not exchange.pieces and exchange.outcome == "complete"
+
+    async def _send_as_corrected(self, request: Request) -> tuple[int, bytes]:
+        """Follows a bare redirect to the same request, by which a site corrects a hash of the headers in the query."""
+        status, content = await self._send(request)
+        if status in (307, 308):
+            corrected = replace(request, url=urljoin(request.url, content.decode("latin-1")))
+            if Rules().signature(corrected).key == Rules().signature(request).key:
+                return await self._send(corrected)
+        return status, content
+
+    def is_read(self, exchange: Exchange) -> bool:
         """Whether it is safe to repeat: also by the verdict of the recording's guard, which saw what set it off."""
         was_read = self._reads is None or ReadLog.name(exchange) in self._reads
         return was_read and may_be_probed(exchange.request, self._config.start_url)

@@ -13,6 +13,7 @@ from weblica.cache.proxy.relay import Head, Pipe, Relay
 from weblica.cache.record.on_miss import FetchChannel
 from weblica.cache.replay.cookies import may_matter
 from weblica.cache.replay.fuzzy_matcher import FuzzyMatcher
+from weblica.cache.replay.https_upgrade import find_by_either_scheme
 from weblica.cache.replay.matcher import Match, Matcher, NoMatch
 from weblica.cache.replay.misses import (
     MISS_HEADER,
@@ -24,6 +25,7 @@ from weblica.cache.replay.misses import (
 )
 from weblica.cache.replay.passwords import WRONG_PASSWORD
 from weblica.cache.replay.ranges import Span, range_response
+from weblica.cache.replay.regroup import regrouped
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.streams import Feed, Heartbeat, Pacer, Poll, Progress, Socket, Stream, is_poll
@@ -92,7 +94,7 @@ class ReplayChannel(Channel):
         if request.is_socket:
             return self._hold(flow, Socket(request, self._heartbeat, self._find_or_report))
         try:
-            self._serve(flow, self._find(request))
+            self._answer(flow, request)
         except NoMatch as why:
             if not self._fetcher:
                 self._respond(flow, *self._miss(request, why))
@@ -125,12 +127,22 @@ class ReplayChannel(Channel):
         if self._fetcher:
             self._fetcher.finished(flow)
 
+    def _answer(self, flow: http.HTTPFlow, request: Request) -> None:
+        """Serves the request's own recording, or else those of the GraphQL queries in it. Raises NoMatch."""
+        try:
+            self._serve(flow, self._find(request))
+        except NoMatch:
+            if not (batch := regrouped(request, self._matcher, self.ms)):
+                raise
+            self._accept(batch.response)
+            self._respond(flow, 200, batch.response.head().headers, batch.body)
+
     def _find(self, request: Request) -> ReplayResponse:
         """Matches the request, adds it to the state if it is a write, and reports it. Raises NoMatch."""
         ms = self.ms
         paired: list[Difference] = []
         try:
-            matches = self._matcher.find(request, ms)
+            matches = find_by_either_scheme(request, self._matcher, ms)
         except NoMatch:
             if not self._fuzzy_matcher:
                 raise
