@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -59,7 +60,8 @@ class Diff:
 
     @property
     def only_adds(self) -> bool:
-        return all(len(self.old[old]) <= 1 < len(self.new[new]) or not self.old[old] for old, new in self.hunks)
+        old = Counter(_shape(piece).strip() for hunk in self.hunks for piece in self.old[hunk.old])
+        return old < Counter(_shape(piece).strip() for hunk in self.hunks for piece in self.new[hunk.new])
 
 
 class Comparer:

@@ -22,7 +22,8 @@ from weblica.recorder.rules.probe import with_change
 NONSENSE = "qwzxvk"
 MOST_RESULTS = 3
 """How many of a search's results are opened, if they lead to addresses that are not known."""
-_MOST_TRIALS = 4
+_MOST_TRIALS = 3
+_MOST_CONSIDERED = 20
 _LONGEST_TITLE = 60
 
 
@@ -126,16 +127,26 @@ class Searcher:
         for search in self._lab.findings.searches:
             if (search.endpoint, search.field) == (name, box.name):
                 return search.ignores, usual_links
-        longest_first = sorted(queries[:20], key=lambda query: " " not in query)
-        trials = [query for query in longest_first if is_marked(marked(query)) and query != NONSENSE]
-        for query in dict.fromkeys([*trials[: _MOST_TRIALS // 2], *(each for each in trials if " " not in each)][:4]):
+        trials = [query for query in queries[:_MOST_CONSIDERED] if is_marked(marked(query)) and query != NONSENSE]
+        phrases, words = ([query for query in trials if (" " in query) == has_space] for has_space in (True, False))
+        for query in [*phrases[:_MOST_TRIALS], *words[:_MOST_TRIALS]]:
             found = await self._fetch(box, box.asking(marked(query)))
-            if found and not self._agree(empty, marked(NONSENSE), found, marked(query)):  # it has results
+            if found and self._has_results(found, query, empty):
                 if ignored := await self._ignored(box, query, found):
                     why = f"other spellings of {query!r} gave the same results"
                     self._lab.find(searches=[Search(endpoint=name, field=box.name, ignores=ignored, why=why)])
                 return ignored, usual_links
         return (), usual_links
+
+    def _has_results(self, found: Exchange, query: str, empty: Exchange) -> bool:
+        """Whether the response differs from that for nonsense by more than the query."""
+        before, after = (unescaped(self._lab.answer(each)) for each in (empty, found))
+        words = rb"[\W_]+".join(re.escape(to_bytes(word)) for word in query.split())
+        blanked = (
+            replace(answer, body=re.sub(pattern, b"", answer.body, flags=re.IGNORECASE))
+            for answer, pattern in ((before, NONSENSE.encode()), (after, words))
+        )
+        return not self._lab.comparer.same(*blanked)
 
     async def _ignored(self, box: SearchBox, query: str, found: Exchange) -> tuple[Ignored, ...]:
         """Queries are recorded in a case of their own, so a search that heeds case ignores nothing."""

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from weblica.core.actions import Action, Click, Fill, Goto, Select, Type
 from weblica.core.exchange import Exchange
-from weblica.http.intent import has_secret
+from weblica.http.intent import has_secret, has_token
 from weblica.http.kinds import template_of
 from weblica.recorder.experiments.free_text import MarkedFlow
 from weblica.recorder.experiments.pages import Form, Page
@@ -117,13 +117,17 @@ class Variations:
         """The controls that the explorer left alone: one of each kind, then a second of each, and so on."""
         forks = {state: step for step, state in self._states.items()}
         seen: Counter[tuple[str, str]] = Counter()
-        ranked: list[tuple[bool, int, int, Writer]] = []
-        for writer in (writer for writer in writers if writer.state in forks):
+        ranked: list[tuple[int, bool, int, Writer]] = []
+        order = {url: place for place, url in enumerate(self._states[0].pages)}
+        own = (writer for writer in writers if writer.state in forks)
+        for writer in sorted(own, key=lambda writer: order.get(writer.page, len(order))):
             seen[kind := (writer.control.name, template_of(writer.control.url or writer.page))] += 1
-            ranked.append((not writer.signs_out, seen[kind], len(ranked), writer))
+            ranked.append((seen[kind], not writer.signs_out, len(ranked), writer))
         for *_, writer in sorted(ranked):
             control = writer.control
-            use = Click(selector=control.selector) if control.shown else Goto(url=control.url)
+            # An address with a token in it is of no use in another instance.
+            is_clicked = control.shown or (control.selector and has_token(control.url, as_page=True))
+            use = Click(selector=control.selector) if is_clicked else Goto(url=control.url)
             yield Variation(
                 f"{control.name or control.url} on {writer.page}", forks[writer.state], [Goto(url=writer.page), use]
             )

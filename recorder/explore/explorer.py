@@ -4,6 +4,7 @@ Once the browser has shown that pages of some look fetch nothing but what their 
 without it.
 """
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
@@ -139,7 +140,7 @@ class Explorer:
         if entry and not self._knows_links(page):
             self._to_render.add(page.url)
             self._frontier.put_back(entry)
-        controls = [_control(link) for link in page.links if self.is_safe(link)]
+        controls = [_control(link) for link in page.links if self._risky_links.get(_link_kind(link)) is False]
         self._queue_controls(controls, page.url, entry or FrontierEntry(page.url, depth=2))
 
     def is_safe(self, link: Link) -> bool:
@@ -408,7 +409,8 @@ class Explorer:
 
 def _control(link: Link) -> Control:
     trigger = Trigger("input", label=link.name, link=link.url)
-    return Control("", link.name, link.url, False, link.look, False, trigger, routable=True, consent=None)
+    selector = f"a:text-is({json.dumps(link.name, ensure_ascii=False)})" if link.name else ""
+    return Control(selector, link.name, link.url, False, link.look, False, trigger, routable=True, consent=None)
 
 
 def _link_kind(link: Link) -> tuple[str, str]:

@@ -57,6 +57,7 @@
     for (const element of root.querySelectorAll("*")) {
       const control = element.matches(CONTROLS) ||
         (pointer(element) && !pointer(element.parentElement) && !element.matches("input, select, label, option"));
+      if (element.localName === "label" && element.control?.matches("select, textarea, input:not([type=checkbox], [type=radio])")) continue;
       try {
         if (control && !element.matches(":disabled")) describe(element);
       } catch {}  // a form whose address is not one

@@ -117,7 +117,7 @@ def with_change(request: Request, change: Difference) -> Request:
     place, _, name = change["field"].partition(".")
 
     def swap(text: str) -> str:
-        for spell in _SPELLINGS:
+        for spell in [*pick({"query": "form", "form": "form", "json": "json"}.get(place, "plain")), *_SPELLINGS]:
             value = rf"(?<![\w.-]){re.escape(spell(old))}(?![\w.-])"
             for pattern in (rf"({re.escape(name.rpartition('.')[2])}(?:=|\":\s*\"?)){value}", f"(){value}"):
                 if found := re.search(pattern, text):

@@ -50,6 +50,13 @@ def test_b2_a_native_list_is_on_the_screen_and_takes_clicks_keys_and_select(serv
     )
 
 
+def test_b2_a_label_opens_its_list_on_the_screen(serve, make):
+    env = make(serve({"/": "<label for=s>Fruit</label><select id=s><option>apple<option>pear</select>"}), marks=True)
+    observation, info = take(env, click("label"))
+    assert not info["env_error"]
+    assert [mark.name for mark in observation.marks if mark.role == "option"] == ["apple", "pear"]
+
+
 def test_b2_a_file_chooser_never_blocks_and_takes_a_file(serve, make):
     site = serve({"/": "<input type=file onchange=\"files[0].text().then(t => this.after(files[0].name, ': ', t))\">"})
     env = make(site)

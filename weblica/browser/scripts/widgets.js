@@ -3,6 +3,7 @@
 () => {
   const ROW = 24;
   let open = null;  // the select, its list, and the list's rows
+  let pressed = null;  // the select on which the mouse last went down
 
   const targetOf = (event) => event.composedPath()[0];
   const dropdown = (node) => {
@@ -84,8 +85,11 @@
         if (kind === "click") choose(open.rows.get(targetOf(event)));
       } else if (kind === "mousedown" && event.isTrusted) {
         const wasOpen = open?.select === select;
+        pressed = select;
         close();
         if (select && event.button === 0) instead(event, () => (select.focus(), wasOpen || show(select)));
+      } else if (kind === "click" && select && select !== pressed) {  // by way of its label
+        instead(event, () => event.isTrusted && !open && show(select));
       } else if (kind === "click" && targetOf(event).matches?.(
         "input:is([type^=date], [type=time], [type=month], [type=week], [type=color])")) {
         instead(event, () => {});

@@ -120,7 +120,8 @@ class RecordChannel(Channel):
         headers = (
             for_browser(pending.request, pending.status, pending.headers) if self.config.browser else pending.headers
         )
-        if has_body and not header(headers, "content-length") and flow.request.http_version == "HTTP/1.1":
+        knows_chunks = flow.request.http_version == "HTTP/1.1" and response.http_version != "HTTP/1.0"
+        if has_body and not header(headers, "content-length") and knows_chunks:
             headers += (("Transfer-Encoding", "chunked"),)
         if "close" in response.headers.get("connection", "").lower():
             headers += (("Connection", "close"),)  # or mitmproxy would send the next request on a dying connection
