@@ -96,9 +96,9 @@ async def forked(record: Run, step: int) -> AsyncIterator[Trial]:
     """A trial on a clean app, which has played the flow of `record` up to this step. Raises StepFailed."""
     lab = record.lab
     assert lab.app
-    await lab.app.clean()
     prefix = record.flow.model_copy(update={"steps": record.flow.steps[:step]})
     async with trial(lab, record.visit, prefix) as run:
+        await lab.app.clean()
         async for _ in run.play(prefix):
             pass
         yield Trial(lab, record, run, step)

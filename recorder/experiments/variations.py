@@ -35,6 +35,7 @@ class Variation:
     stands_for: int | None = None
     """The flow's step whose write it makes in another way, and to whose state it may lead."""
     leaves_out: int | None = None
+    is_other_item: bool = False
 
 
 @dataclass(frozen=True)
@@ -137,9 +138,11 @@ class Variations:
             return
         stands_for = write.step if fork == write.previous else None
         for url, actions in self._places(write, self.state_at(fork)):
-            if url != write.url or not stands_for:
+            if url != write.url or (not stands_for and write.exchange.request.body):
                 title = f"step {write.step} on {url}"
-                yield Variation(title, fork, [Goto(url=url), *actions], self._after(write), stands_for)
+                is_item = url != write.url and not has_secret(write.exchange.request)
+                actions = [Goto(url=url), *actions]
+                yield Variation(title, fork, actions, self._after(write), stands_for, is_other_item=is_item)
 
     def _came_by_post(self, write: FlowWrite) -> bool:
         shown = self._record.shown_page(write.step - 1)

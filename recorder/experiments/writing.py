@@ -23,6 +23,8 @@ from weblica.recorder.explore.explorer import Writer
 
 MOST_IDLE = 2
 """A list of variations is given up after this many in a row that wrote nothing."""
+_ITEM_TURNS = 4
+"""How many turns in a row go to the same write for other items, which tasks ask for most."""
 _JOIN_SAMPLE = 6
 
 
@@ -34,6 +36,7 @@ class _Queue:
     variations: Iterator[Variation]
     patience: float = MOST_IDLE
     idle: int = 0
+    tried: int = 0
 
 
 @dataclass
@@ -87,7 +90,10 @@ class WriteExperiments:
                 self._done += 1
                 self._lab.job.progress(f"Experiment {self._done} of up to {self._count}: {variation.title}")
                 queue.idle = 0 if await self._try(queue.flow, variation) else queue.idle + 1
-                waiting += [queue] * (queue.idle < queue.patience)
+                queue.tried += 1
+                if queue.idle < queue.patience:
+                    is_favoured = variation.is_other_item and queue.tried % _ITEM_TURNS
+                    waiting.insert(0 if is_favoured else len(waiting), queue)
 
     async def _try(self, flow: _Flow, variation: Variation) -> bool:
         """Runs a variation and keeps what it shows. Returns whether it wrote."""
