@@ -67,7 +67,7 @@ def export(source: StrPath, output: StrPath | None = None, *, progress: Progress
                     _write_warc(file, snapshot, exchanges, gzipped=suffix == ".warc.gz")
         if not snapshot.manifest.redacted:
             temporary.chmod(0o600)
-    warnings = list(_warnings(snapshot, suffix, counts, path.stat().st_size))
+        warnings = list(_warnings(snapshot, suffix, counts, temporary.stat().st_size))
     return Exported(str(path), suffix[1:], counts["responses"], warnings)
 
 
@@ -94,6 +94,9 @@ def _write_warc(file: IO[bytes], snapshot: Snapshot, exchanges: Iterable[Exchang
 def _warnings(snapshot: Snapshot, suffix: str, counts: Counter[str], size: int) -> Iterator[str]:
     if not snapshot.manifest.redacted:
         yield "It holds the recording's secrets in clear."
+    has_experiments = any(snapshot.rules.findings.each()) or any(visit.after for visit in snapshot.manifest.visits)
+    if has_experiments and suffix != ".wacz":
+        yield "Findings, and the state in which each visit began, are left out. Only a .wacz keeps them."
     if counts["unanswered"]:
         yield f"Requests that got no answer are left out ({counts['unanswered']:,})."
     if counts["cut"]:

@@ -11,6 +11,7 @@ from weblica.core.exchange import Request
 from weblica.core.io.documents import require_keys
 from weblica.core.io.files import StrPath, read_json
 from weblica.http.fields import general_name, is_browser_header, request_fields
+from weblica.http.findings import Findings
 from weblica.http.rules import WHOLE_QUERY, Rule, Rules, endpoint, fits, listed_findings, listed_rules
 from weblica.snapshots.format.reader import Snapshot
 
@@ -35,7 +36,20 @@ def read_rules(path: StrPath, snapshot: Snapshot) -> Rules:
     for number, rule in enumerate(rules, 1):
         if rule not in present and (problem := checker.why_unmatched(rule)):
             raise InputError(f"{label}, rule {number} can never match: {problem}")
-    return Rules(rules, listed_findings(content, label) if "findings" in content else snapshot.rules.findings)
+    if "findings" not in content:
+        return Rules(rules, snapshot.rules.findings)
+    findings = listed_findings(content, label)
+    _refuse_unknown_visits(findings, len(snapshot.manifest.visits), label)
+    return Rules(rules, findings)
+
+
+def _refuse_unknown_visits(findings: Findings, visits: int, label: str) -> None:
+    for number, effect in enumerate(findings.effects, 1):
+        if (named := max(effect.visit, effect.since or 0)) >= visits:
+            raise InputError(f"{label}, effect {number}: there is no visit {named}. The last is {visits - 1}.")
+    for number, join in enumerate(findings.joins, 1):
+        if not join.same_as < join.visit < visits:
+            raise InputError(f"{label}, join {number}: same_as must be less than visit, and that less than {visits}.")
 
 
 def _in_lower_case(rule: Rule) -> Rule:

@@ -69,6 +69,10 @@ class Change:
     step: int
     message: Operation | None = None
     """The finding for a message that is still to be shown."""
+    item_ids: tuple[str, ...] = ()
+    """The ids that the page made up and sent with it."""
+    cookies: tuple[str, ...] = ()
+    """The names of the cookies that it set."""
 
 
 @dataclass
@@ -99,7 +103,7 @@ def visit_entries(
     all_sent = [sent for exchange in exchanges for sent in _sent_on(exchange, rules, read)]
     all_sent.sort(key=lambda sent: sent.exchange.asked.order)
     _assign_roles(all_sent, rules, start_url)
-    changes = list(_changes(all_sent, rules, started, earlier[-1] if earlier else Change(START, 0)))
+    changes = list(_changes(all_sent, rules, started, earlier))
     writes = [sent for sent, _ in changes]
     shows_message = {id(sent) for sent in writes if sent.role != "write"}
     orders = [sent.exchange.asked.order for sent in writes]
@@ -130,14 +134,17 @@ def visit_entries(
     return entries, [*earlier, *(change for _, change in changes)]
 
 
-def _changes(all_sent: list[_Sent], rules: Rules, started: float, last: Change) -> Iterator[tuple[_Sent, Change]]:
+def _changes(
+    all_sent: list[_Sent], rules: Rules, started: float, earlier: Sequence[Change]
+) -> Iterator[tuple[_Sent, Change]]:
     """The writes, and the reads that use up their messages.
 
     The state after a write that uses an id which the page made up ends in `#`.
     """
     messages = {found.name: found for found in rules.findings.operations if found.does == "message"}
-    creators: dict[str, str] = {}
-    written: set[str] = set()
+    last = earlier[-1] if earlier else Change(START, 0)
+    creators = {item_id: change.state for change in reversed(earlier) for item_id in change.item_ids}
+    written = {name for change in earlier for name in change.cookies}
     for sent in all_sent:
         exchange, request = sent.exchange, sent.exchange.request
         if sent.role == "write":
@@ -145,11 +152,14 @@ def _changes(all_sent: list[_Sent], rules: Rules, started: float, last: Change) 
             if request.method != "SEND":
                 name += "".join(f"#{creators[value]}" for _, value in request_fields(request) if value in creators)
             state = _hash(last.state, name) + "#" * ("#" in name)
-            for value in (loose.value for loose in sent.signature.volatile if loose.is_item_id):
-                creators.setdefault(value, state)
-            written |= set_cookies(exchange.headers).keys()
+            item_ids = tuple(loose.value for loose in sent.signature.volatile if loose.is_item_id)
+            for item_id in item_ids:
+                creators.setdefault(item_id, state)
             message = messages.get(operation_of(request)) if messages else None
-            last = Change(state, exchange.asked.step, message or last.message)
+            last = Change(
+                state, exchange.asked.step, message or last.message, item_ids, (*set_cookies(exchange.headers),)
+            )
+            written.update(last.cookies)
             yield sent, last
         elif sent.role == "read" and (_shows(exchange, last.message) or _takes_back(exchange, written)):
             last = Change(_hash(last.state, "shown"), exchange.asked.step)

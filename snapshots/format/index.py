@@ -16,7 +16,7 @@ from weblica.http.rules import Rules
 from weblica.snapshots.format import limits
 from weblica.snapshots.format.container import over_limit, reading
 from weblica.snapshots.format.contents import Contents, read_body
-from weblica.snapshots.format.entries import Change, Entry, is_plausible, visit_entries
+from weblica.snapshots.format.entries import START, Change, Entry, is_plausible, visit_entries
 from weblica.snapshots.format.manifest import Manifest
 
 INDEX = "weblica/index.sqlite"
@@ -100,8 +100,9 @@ class VisitIndexer:
         started = setting.started.timestamp()
         entries, changes = visit_entries(exchanges, self.rules, site or setting.site, started, self.read, earlier)
         for join in self.rules.findings.joins:
-            if join.visit == visit and changes[len(earlier) :] and (theirs := self._changes.get(join.same_as)):
-                changes[-1] = replace(changes[-1], state=theirs[-1].state)
+            if join.visit == visit and changes[len(earlier) :] and join.same_as in self._changes:
+                theirs = self._changes[join.same_as]
+                changes[-1] = replace(changes[-1], state=theirs[-1].state if theirs else START)
         self._changes[visit] = changes
         return entries, changes
 

@@ -85,11 +85,16 @@ class Manifest(BaseModel, frozen=True):
     def has_flow(self, visit: int) -> bool:
         return visit < len(self.visits) and self.visits[visit].flow is not None
 
+    def lineage(self, visit: int) -> list[int]:
+        """This visit, the one after which it begins, and so on."""
+        found = [visit]
+        while found[-1] < len(self.visits) and (after := self.visits[found[-1]].after):
+            found.append(after[0])
+        return found
+
     def visitor_of(self, visit: int) -> int:
         """The visit that began afresh, and from which this one goes on."""
-        while visit < len(self.visits) and (after := self.visits[visit].after):
-            visit = after[0]
-        return visit
+        return self.lineage(visit)[-1]
 
     def setting_of(self, visit: int | None) -> Setting:
         """The setting of a visit or, for None, of an episode."""

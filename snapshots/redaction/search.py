@@ -79,6 +79,8 @@ class Secrets:
                 searched.add(exchange.body.digest)
                 with contents.open_body(exchange.body) as body:
                     self._in_response(exchange, body)
+        for text in sorted(contents.rules.findings.passages()):  # the pages that they come from need not be stored
+            self._in_passage(to_bytes(text))
         for request in sent_requests(contents, exchanges):  # after the pages, which say what their forms hold
             self._in_request(request)
         for first, *others in self._maybe_keys.values():  # a `key` that varies names content
@@ -230,6 +232,11 @@ class Secrets:
                 self._in_tag(attributes, action)
             more = body.read(CHUNK_BYTES)
             window = window[-_OVERLAP_BYTES:] + more if more else b""
+
+    def _in_passage(self, passage: bytes) -> None:
+        self.in_text(passage)
+        for _, attributes in mentions.tags(passage):
+            self._in_tag(attributes, "")
 
     def _in_tag(self, attributes: dict[str, str], action: str) -> None:
         name = attributes.get("name") or attributes.get("property") or attributes.get("id", "")

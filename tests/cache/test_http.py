@@ -181,9 +181,10 @@ def test_r7_a_broken_answer_does_not_hide_a_good_one(env):
 
 
 def test_r8_bodies_and_headers_are_kept_as_bytes(env):
+    assert take(env, goto("/japanese"))[0].text == "日本語"
+    take(env, goto("/"))
     assert missed(env, "otherUpload")["differences"][0]["field"] == "form.file"
     assert [shown(env, "latin"), shown(env, "upload")] == ["café", "stored"]
-    assert take(env, goto("/japanese"))[0].text == "日本語"
 
 
 def test_r9_a_revalidated_answer_is_stored_whole(site, env):
@@ -210,14 +211,15 @@ def test_a_cart_kept_in_a_cookie_is_not_shown_to_an_episode_without_it(env):
 
 def test_m8_a_cross_origin_call_needs_no_recorded_preflight(env):
     assert missed(env, "otherCross")["method"] == "POST"
-    assert shown(env, "cross") == "from afar"
+    assert shown(env, "upload", "cross") == "from afar"
 
 
 def test_m11_one_url_answers_each_kind_of_request_in_its_own_form(env):
-    assert [shown(env, name) for name in ("french", "fragment")] == ["bonjour", "fragment"]
-    assert shown(env, "upload", "cross", "data") == '["data"]'
-    missed(env, "german")
     assert take(env, goto("/both"))[0].text == "A page"
+    take(env, goto("/"))
+    assert [shown(env, name) for name in ("french", "fragment")] == ["bonjour", "fragment"]
+    missed(env, "german")
+    assert shown(env, "upload", "cross", "data") == '["data"]'
 
 
 def test_r6_m2_https_records_and_replays_without_touching_the_origin(serve, record, make, tmp_path):

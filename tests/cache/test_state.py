@@ -90,16 +90,16 @@ def test_m4_reads_follow_writes_and_use_nothing_up(site, make):
 
 def test_m4_writes_in_another_order_never_show_an_item_that_was_not_made(site, make):
     env = make(site, seed=1)
-    shown(env, "pear")
+    assert "only after writes" in missed(env, "pear")["reason"]
     result, info = press(env, "list")
-    assert (result, [answer["why"] for answer in info["inexact"]]) == ("nothing", ["stale"])
-    assert shown(env, "apple", "list") == "apple pear"
+    assert (result, info["inexact"]) == ("nothing", [])
+    assert shown(env, "apple", "list") == "apple"
 
 
 def test_the_answer_to_a_write_does_not_show_a_skipped_one(site, make):
     env = make(site, seed=1)
+    shown(env, "apple", "pear", "like", "like", "like")
     assert missed(env, "eggs")["kind"] == "write"
-    env.reset()
     assert shown(env, "milk", "eggs") == "milk eggs"
 
 
@@ -114,6 +114,9 @@ def test_an_unrecorded_or_refused_write_changes_nothing(site, make):
 def test_flows_form_a_tree_and_repeats_count(site, make):
     env = make(site, seed=1)
     assert [shown(env, "plum", "list") for _ in range(2)] == ["plum", "plum plum"]
+    assert missed(env, "like")["kind"] == "write"
+    env.reset()
+    shown(env, "apple", "pear")
     assert [shown(env, "like") for _ in range(3)] == ["1 likes", "2 likes", "3 likes"]
 
 
@@ -199,7 +202,7 @@ def notes(make_id):
 @pytest.mark.parametrize(
     "kind", [pytest.param(kind, marks=() if kind == "short" else pytest.mark.long) for kind in MAKERS]
 )
-def test_items_with_client_made_ids_stay_apart_in_another_order(serve, record, make, kind):
+def test_items_with_client_made_ids_stay_apart(serve, record, make, kind):
     site = record(
         serve(notes(MAKERS[kind])),
         presses("make_a", "make_b", "list", "open_a", "open_b", "tick_a", "list", "tick_b", "list", "tick_old"),
@@ -207,15 +210,18 @@ def test_items_with_client_made_ids_stay_apart_in_another_order(serve, record, m
     )
     assert site.check.ok
     env = make(site)
-    for seed in (0, 9):  # with the recording's own seed, each item gets the id that the other had
+    for seed in (0, 9):
         env.reset(seed=seed)
-        assert shown(env, "make_b", "make_a", "list") == "old- a- b-"
+        assert missed(env, "make_b")["kind"] == "write"  # with the recording's seed, it draws the id that a had
+        assert shown(env, "make_a", "make_b", "list") == "old- a- b-"
         assert [shown(env, "open_b"), shown(env, "open_a")] == ["b", "a"]
-        assert shown(env, "tick_b", "list") == "old- a- b-"
-        assert shown(env, "make_c", "tick_c", "list") == "old- a- b-"
-        assert shown(env, "tick_a", "list") == "old- a+ b+"
+        assert [missed(env, name)["kind"] for name in ("tick_b", "make_c", "tick_c")] == ["write"] * 3
+        assert shown(env, "tick_a", "list") == "old- a+ b-"
+        assert shown(env, "tick_b", "list") == "old- a+ b+"
         assert missed(env, "open_c")["kind"] == "read"
         assert missed(env, "tick_older")["kind"] == "write"
+    env.reset(seed=9)
+    assert shown(env, "make_c", "tick_c", "list") == "old- c+"
 
 
 def test_data_sent_as_javascript_follows_the_state_and_is_not_cached(serve, record, make):
@@ -244,8 +250,10 @@ def test_after_signing_out_no_signed_in_answer_is_served(serve, record, make):
 
     site = serve({"/": home, "/in": change, "/out": change, "/note": home, "/stats": home})
     env = make(record(site, [click("#in"), goto("/stats"), click("#note"), click("#out")]))
-    assert take(env, click("#in"), click("#out"))[0].text.startswith("Public")
-    assert "signing out" in take(env, goto("/stats"))[1]["misses"][0]["reason"]
+    assert take(env, click("#in"), click("#note"), click("#out"))[0].text.startswith("Public")
+    observation, info = take(env, goto("/stats"))
+    assert "Private" not in observation.text
+    assert observation.text.startswith("Public") or "only before writes" in info["misses"][0]["reason"]
 
 
 def test_an_autosave_happens_alike_at_any_pace(serve, record):

@@ -95,7 +95,6 @@ ADDED = {"kind": "request", "url": "/add", "fields": {"form.item": "trowel"}}
 OTHER = [fill("[name=item]", "hoe"), ADD]
 TWICE = [ADD, HOME, ADD]
 MISSING = "is not in the snapshot"
-STALE = "was recorded only in another state"
 
 
 @pytest.mark.parametrize(
@@ -111,13 +110,13 @@ STALE = "was recorded only in another state"
         ({"kind": "storage", "key": "cart", "value": None}, [goto("/nowhere")], MISSING),
         ({"kind": "answer", "type": "number", "expected": "1990"}, [goto("/nowhere")], None),
         (ONE, [ADD], None),
-        (ONE, TWICE, STALE),
-        (ONE, [*TWICE, click("text=Top"), click("text=Tab"), BACK], STALE),
+        (ONE, TWICE, MISSING),
+        (ONE, [*TWICE, BACK, goto("/cart"), click("text=Top"), click("text=Tab"), BACK], MISSING),
         (ONE | {"at": "/cart"}, [ADD, HOME], None),
         (ONE | {"at": "/cart"}, [ADD, HOME, *OTHER], MISSING),
         (ONE, [*OTHER, HOME, ADD], MISSING),
         (ONE | {"at": "/cart"}, [ADD, goto("/cart/add?id=9")], MISSING),
-        (text("Old kettle"), [ADD, goto("/search"), click("text=Top"), goto("/about"), BACK], STALE),
+        (text("Old kettle"), [*TWICE, goto("/search"), goto("/about"), BACK], MISSING),
         (text("Since 1990"), [ADD, goto("/search"), goto("/about")], None),
         (ADDED, [ADD, goto("/nowhere")], None),
         (ADDED, [*OTHER, HOME, ADD], None),

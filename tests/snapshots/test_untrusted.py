@@ -132,8 +132,8 @@ def test_no_member_leaves_its_folder(tmp_path):
 @pytest.mark.parametrize("command", ["inspect", "verify", "export", "diff", "merge"])
 def test_a_newer_format_is_refused_whatever_else_has_changed(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    paths = [pack(tmp_path / "newer.wacz", {MANIFEST: b'{"format": 2}'})] * (1 + (command in ("diff", "merge")))
-    assert "has format 2, and this Weblica reads up to 1. Upgrade" in refusal(2, command, *paths)
+    paths = [pack(tmp_path / "newer.wacz", {MANIFEST: b'{"format": 3}'})] * (1 + (command in ("diff", "merge")))
+    assert "has format 3, and this Weblica reads up to 2. Upgrade" in refusal(2, command, *paths)
 
 
 def test_a_warc_that_was_compressed_in_the_zip_is_named(tmp_path):
@@ -221,9 +221,9 @@ def _replay(path):
         matcher = Matcher(shelf := SnapshotCache(snapshot), shelf.started)
         for exchange in original.exchanges():
             with suppress(NoMatch):
-                reading, signature, match = matcher.find(exchange.request, 0)
-                matcher.commit(reading, signature, match, 0)
-                shelf.body(match.entry.exchange.body)
+                matches = matcher.find(exchange.request, 0)
+                matcher.commit(matches, 0)
+                shelf.body(matches[0].entry.exchange.body)
 
 
 @pytest.mark.parametrize(

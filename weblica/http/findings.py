@@ -27,6 +27,11 @@ class Finding(BaseModel, frozen=True, extra="forbid"):
         """What was found, as a sentence without its evidence."""
         raise NotImplementedError
 
+    @property
+    def evidence(self) -> str:
+        """Its `why`. One that a person wrote without any stands for itself."""
+        return self.why or self.describe()
+
 
 class Effect(Finding, frozen=True):
     """Where `visit` ends, reads of these kinds are as they were recorded where `since` ends, but for the `edit`."""
@@ -152,14 +157,22 @@ class Findings(BaseModel, frozen=True, extra="forbid"):
 
     def origin_that_shows(self, request: Request) -> str:
         """The template of the page that the request comes from, if that changes the response."""
+        return found.opened_from if (found := self.referrer_of(request)) else ""
+
+    def referrer_of(self, request: Request) -> Referrer | None:
         if not self.referrers or not (referrer := header(request.headers, "referer")):
-            return ""
+            return None
         pair = template_of(request.url), template_of(referrer)
-        return pair[1] if any((found.pages, found.opened_from) == pair for found in self.referrers) else ""
+        return next((found for found in self.referrers if (found.pages, found.opened_from) == pair), None)
 
     def each(self) -> Iterator[tuple[str, Finding]]:
         """Each finding, after the name of its list."""
         return ((name, finding) for name, listed in self for finding in listed)
+
+    def passages(self) -> set[str]:
+        """What the findings quote from the site's responses."""
+        edits = {passage for effect in self.effects for pair in effect.edit for passage in pair}
+        return edits | {history.least for history in self.histories}
 
     def __add__(self, other: Self) -> Self:
         return self.model_validate({name: (*dict.fromkeys(listed + getattr(other, name)),) for name, listed in self})

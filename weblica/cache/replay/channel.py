@@ -227,7 +227,7 @@ class ReplayChannel(Channel):
         if entry.role == "read" and is_poll(response.request, response.match.candidates):
             return Poll(response, self._heartbeat, Pipe(), self._polled[entry.key])
         endless = entry.exchange.outcome != "complete" and media_type(entry.exchange.headers) == "text/event-stream"
-        late = entry.delay or (entry.role == "read" and self._cache.state_of(entry) not in self._matcher.state.reached)
+        late = entry.delay or (entry.role == "read" and self._cache.state_of(entry) not in response.match.state.reached)
         return Feed(response, self._heartbeat, Pipe()) if entry.deliveries or endless or late else None
 
     def _serve_large(self, flow: http.HTTPFlow, status: int, headers: Headers, spans: list[Span]) -> None:

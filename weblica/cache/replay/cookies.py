@@ -8,6 +8,7 @@ from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.variants import cookie_differences
 from weblica.core.exchange import Exchange, Request
 from weblica.core.traffic import Difference
+from weblica.http.findings import Cookie
 from weblica.http.kinds import kind_of
 from weblica.http.values import LARGEST_SEARCHED
 
@@ -36,6 +37,16 @@ def untested_cookies(
         elif found.does == "chooses" and kind_of(exchange.request) not in found.same:
             return None
     return untested
+
+
+def tested_cookies(
+    cache: SnapshotCache, request: Request, exchange: Exchange, of_state: Collection[str]
+) -> list[Cookie]:
+    """The findings by which a recording with other cookies serves this request."""
+    if not cache.cookies:
+        return []
+    names = (difference["field"].removeprefix("cookie.") for difference in cookie_differences(request, exchange))
+    return [cache.cookies[name] for name in names if name in cache.cookies and name not in of_state]
 
 
 def may_matter(exchange: Exchange, untested: list[Difference]) -> bool:

@@ -7,12 +7,12 @@ has shown that the writes between them leave it the same, or change it by one kn
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from urllib.parse import urldefrag, urljoin
 
 from weblica.cache.replay.cookies import untested_cookies
 from weblica.cache.replay.id_map import IdMap, MappedRequest, NonceMap
 from weblica.cache.replay.own_words import AS_SENT, OwnWords, Wording
 from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
+from weblica.cache.replay.redirects import leads_back_elsewhere
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.state import State
 from weblica.cache.replay.times import Period, time_gap
@@ -23,6 +23,7 @@ from weblica.http.findings import Effect, edited
 from weblica.http.kinds import kind_of
 from weblica.http.roles import is_static
 from weblica.http.rules import Signature, is_callback
+from weblica.http.values import LARGEST_SEARCHED
 from weblica.snapshots.format.entries import Entry
 
 
@@ -41,6 +42,8 @@ class Match:
     """The evidence, if it was recorded in an earlier state."""
     cookies: list[Difference] = field(default_factory=list)
     """The differing cookies that no experiment has tested."""
+    is_asset: bool = False
+    """Whether it fits any state, as a static file or the answer to a beacon does."""
 
 
 @dataclass(eq=False)
@@ -68,11 +71,16 @@ class Matcher:
         self.in_browser = in_browser
         self._instant, self._repeats = -1, Counter[str]()
         """The page time of the latest read, and how often each key was read at that time."""
-        self._written_cookies: set[str] = set()
+        self.written_cookies: set[str] = set()
+        """The names of the cookies that the episode's writes have set."""
 
     @property
     def state(self) -> State:
         return self._states[0]
+
+    def reached_at(self, name: str) -> int | None:
+        """The page time at which the episode came to this state, if it has."""
+        return next((state.reached[name] for state in self._states if name in state.reached), None)
 
     def find(self, request: Request, ms: int, with_key: Callable[[str], list[Entry]] | None = None) -> list[Match]:
         """The recordings that are true at page time `ms`. The first is served, and all are passed to `commit`.
@@ -116,27 +124,27 @@ class Matcher:
             return
         states: dict[str, State] = {}
         for match in (match for match in matches if match.entry.changes_state):
-            name = self.cache.state_after(match.entry)
-            states.setdefault(name, match.state.after(name, ms, match.wording.texts))
+            for write in self._ways_on(match):
+                name = self.cache.state_after(write)
+                states.setdefault(name, match.state.after(name, ms, match.wording.texts, self.cache.joins_by(write)))
             self._bind_ids(match)
         self._states = list(states.values())
         if matches[0].entry.role == "write":
-            self._written_cookies |= set_cookies(matches[0].entry.exchange.headers).keys()
+            self.written_cookies |= set_cookies(matches[0].entry.exchange.headers).keys()
+
+    def _ways_on(self, match: Match) -> list[Entry]:
+        """The recording that was served, and those of the same write that were found to end in another's state."""
+        here = (entry for entry in match.candidates if self.cache.state_of(entry) == self.cache.state_of(match.entry))
+        return [match.entry, *(entry for entry in here if entry.changes_state and self.cache.joins_by(entry))]
 
     def _readings(self, request: Request) -> Iterator[tuple[State, Wording, MappedRequest, Signature]]:
+        rules = self.cache.snapshot.rules
         forms = self.map_request(request)
         for state in self._states:
             for mapped, signature in forms:
                 for wording in self._own_words.wordings(mapped.request, state.texts):
-                    if wording.values:
-                        yield (
-                            state,
-                            wording,
-                            mapped,
-                            self.cache.snapshot.rules.signature(mapped.request, wording.values),
-                        )
-                    else:
-                        yield state, wording, mapped, signature
+                    worded = rules.signature(mapped.request, wording.values) if wording.values else signature
+                    yield state, wording, mapped, worded
 
     def _bind_ids(self, match: Match) -> None:
         for entry in match.candidates:
@@ -162,24 +170,31 @@ class Matcher:
             raise NoMatch("it was recorded only with other Accept, Authorization or If- headers", recorded[0])
         if not (candidates := self._passwords.fitting(request, signature, candidates)):
             raise NoMatch(WRONG_PASSWORD, recorded[0])
-        if _is_asset(candidates[0], signature) or candidates[0].role == "beacon":
-            here = [
-                entry for entry in candidates if self.cache.state_of(entry) == state.name and not fault(entry.exchange)
-            ]
-            return Match(mapped, signature, self._nearest(request, here or candidates, state, ms), candidates, state)
+        sound = [entry for entry in candidates if not fault(entry.exchange)]
+        if _is_asset((sound or candidates)[0], signature) or candidates[0].role == "beacon":
+            here = [entry for entry in sound if self.cache.state_of(entry) == state.name]
+            entry = self._nearest(request, here or candidates, state, ms)
+            return Match(mapped, signature, entry, candidates, state, is_asset=True)
         shown_origin = self.cache.snapshot.rules.findings.origin_that_shows
         if not (candidates := [e for e in candidates if shown_origin(e.exchange.request) == shown_origin(request)]):
             raise NoMatch("it was recorded only from another kind of page, which changes it", recorded[0])
         usable, effect = self.in_state(candidates, state)
-        if not (fitting := [entry for entry in usable if not _leads_back_elsewhere(request, entry)]):
-            raise NoMatch("it was recorded only from another page, to which it leads back", usable[0])
-        cookies = {e.id: untested_cookies(self.cache, request, e.exchange, self._written_cookies) for e in fitting}
+        if not (fitting := [entry for entry in usable if not leads_back_elsewhere(request, entry)]):
+            raise NoMatch("it was recorded only with another page to return to", usable[0])
+        cookies = {e.id: untested_cookies(self.cache, request, e.exchange, self.written_cookies) for e in fitting}
         if not (fitting := [entry for entry in fitting if cookies[entry.id] is not None]):
             raise NoMatch("it was recorded only with other cookies, which change it", usable[0])
         entry = self._nearest(request, fitting, state, ms)
-        if effect and edited(self.cache.body(entry.exchange.body), effect.edit) is None:
+        if effect and effect.edit and not self._takes_edit(request, entry, effect):
             raise NoMatch("this episode's writes change it in a way that was not recorded", entry)
         return Match(mapped, signature, entry, candidates, state, effect=effect, cookies=cookies[entry.id] or [])
+
+    def _takes_edit(self, request: Request, entry: Entry, effect: Effect) -> bool:
+        """Whether the body has each passage once, and is sent in one piece, so that no passage is cut in two."""
+        is_split = header(request.headers, "range") or (entry.deliveries and not request.is_navigation)
+        if is_split or entry.exchange.body.size > LARGEST_SEARCHED:
+            return False
+        return edited(self.cache.body(entry.exchange.body), effect.edit) is not None
 
     def in_state(self, candidates: list[Entry], state: State) -> tuple[list[Entry], Effect | None]:
         """The recordings that are true in this state, with the evidence if they were made in an earlier one."""
@@ -190,7 +205,7 @@ class Matcher:
             return by_state[state.name], None
         if waiting := [entry for entry in candidates if self._can_wait(entry, state)]:
             return waiting, None
-        for earlier in reversed([*state.reached]):
+        for earlier in reversed(state.reached):
             if reads := [entry for entry in by_state.get(earlier, ()) if not entry.changes_state]:
                 request = reads[0].exchange.request
                 effect = self.cache.effects.get((state.name, earlier, kind_of(request)))
@@ -269,12 +284,3 @@ def _is_asset(entry: Entry, signature: Signature) -> bool:
     exchange = entry.exchange
     jsonp = any(is_callback(field.name, field.value) for field in signature.volatile)
     return is_static(exchange.request, exchange.status, exchange.headers) and not jsonp and entry.role != "write"
-
-
-def _leads_back_elsewhere(request: Request, entry: Entry) -> bool:
-    """Whether the site redirected to the page that the request came from, and this one comes from another."""
-    exchange = entry.exchange
-    if exchange.status // 100 != 3 or not (came_from := header(exchange.request.headers, "referer")):
-        return False
-    target = urldefrag(urljoin(exchange.request.url, header(exchange.headers, "location"))).url
-    return target == came_from != header(request.headers, "referer")

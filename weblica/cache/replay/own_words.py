@@ -69,7 +69,7 @@ class OwnWords:
                 others = [pair for pair in self._queries.items() if pair[0] not in markers]
                 self._queries = dict(others[-MOST_QUERIES:]) | markers
                 if recorded in markers:
-                    return Wording({(search.field, query): recorded}, queries=markers, why=search.why)
+                    return Wording({(search.field, query): recorded}, queries=markers, why=search.evidence)
         return AS_SENT
 
     def _free_text(self, request: Request, fields: list[Field], sent_before: Mapping[str, str]) -> Wording:
@@ -82,5 +82,5 @@ class OwnWords:
             sent = free.field, given.get(free.field, "")
             if text and sent not in values and texts.setdefault(free.marker, text) == text:  # one text a marker
                 values[sent] = free.before + free.marker + free.after
-                why = free.why
+                why = free.evidence
         return Wording(values, texts, why=why)

@@ -5,17 +5,19 @@ from functools import cached_property
 from typing import Self
 
 from weblica.cache.proxy.relay import Head
+from weblica.cache.replay.cookies import tested_cookies
 from weblica.cache.replay.echo import Echo
 from weblica.cache.replay.headers import for_browser, over_https, with_cookie_lifetimes
 from weblica.cache.replay.matcher import Match, Matcher
 from weblica.cache.replay.variants import for_report, random_fields, volatile_differences
-from weblica.core.exchange import Headers, Request, header, without
+from weblica.core.exchange import Headers, Request, header, media_type, set_cookies, without
 from weblica.core.traffic import Difference, Inexact
 from weblica.http.fields import names_item, names_visitor
-from weblica.http.findings import edited, with_least_history, with_referrer
+from weblica.http.findings import History, Referrer, edited, with_least_history, with_referrer
 from weblica.http.rules import Signature, Treatment
+from weblica.http.spellings import to_bytes
 from weblica.http.texts import show
-from weblica.http.values import SHORTEST_ID
+from weblica.http.values import LARGEST_SEARCHED, SHORTEST_ID
 from weblica.snapshots.format.entries import Entry
 
 
@@ -92,9 +94,7 @@ class ReplayResponse:
     def caveat(self) -> Inexact | None:
         """The entry for `info["inexact"]`, or None if this very request was recorded in this very state."""
         match = self.match
-        evidence = [match.effect.why] if match.effect else []
-        if match.wording.why or match.state.texts:
-            evidence.append(match.wording.why or "it was recorded with markers in place of this episode's text")
+        evidence = self._evidence()
         if not (evidence or match.cookies or self.differences):
             return None
         shown = for_report(self.differences + match.cookies)
@@ -105,16 +105,49 @@ class ReplayResponse:
             caveat["why"] = "approximate"
         return caveat
 
+    def _evidence(self) -> list[str]:
+        """The evidence of each finding that the response rests on."""
+        match, cache = self.match, self.matcher.cache
+        evidence = [match.wording.why] if match.wording.why else []
+        if match.is_asset:
+            return evidence
+        if match.state.texts and not evidence:
+            evidence.append("it was recorded with markers in place of this episode's text")
+        joins = sorted(match.state.joins ^ cache.joins_before(match.entry), key=lambda join: join.visit)
+        cookies = tested_cookies(cache, match.mapped.request, match.entry.exchange, self.matcher.written_cookies)
+        findings = [match.effect, self._referrer, *joins, *cookies, *self._histories]
+        return [*(finding.evidence for finding in findings if finding), *evidence]
+
+    @property
+    def _came_from(self) -> tuple[str, str]:
+        """The recorded request's referrer, and this one's."""
+        return header(self.match.entry.exchange.request.headers, "referer"), header(self.request.headers, "referer")
+
+    @cached_property
+    def _referrer(self) -> Referrer | None:
+        """The finding by which its links back lead to another page than the recorded one."""
+        recorded, asked = self._came_from
+        return self.matcher.cache.snapshot.rules.findings.referrer_of(self.request) if recorded != asked else None
+
+    @cached_property
+    def _histories(self) -> tuple[History, ...]:
+        """The histories to cut short. A flow's own pages keep theirs, so that its screens repeat."""
+        cache, exchange = self.matcher.cache, self.match.entry.exchange
+        histories = cache.snapshot.rules.findings.histories
+        if not histories or cache.snapshot.manifest.has_flow(exchange.visit):
+            return ()
+        if "html" not in media_type(exchange.headers) or exchange.body.size > LARGEST_SEARCHED:
+            return ()
+        body = cache.body(exchange.body)
+        return tuple(each for each in histories if to_bytes(each.start) in body and to_bytes(each.least) not in body)
+
     def fit_body(self, body: bytes) -> bytes:
         """The recorded body, or a piece of it, with its edit made and with the episode's own values and words."""
-        snapshot, visit = self.matcher.cache.snapshot, self.match.entry.exchange.visit
-        if self.match.effect:
-            body = edited(body, self.match.effect.edit) or body
-        if (histories := snapshot.rules.findings.histories) and not snapshot.manifest.has_flow(visit):
-            body = with_least_history(body, histories)
-        if snapshot.rules.findings.origin_that_shows(self.request):
-            sides = self.match.entry.exchange.request, self.request
-            body = with_referrer(body, *(header(side.headers, "referer") for side in sides))
+        if self.match.effect and (changed := edited(body, self.match.effect.edit)) is not None:
+            body = changed
+        body = with_least_history(body, self._histories)
+        if self._referrer:
+            body = with_referrer(body, *self._came_from)
         return show(self.echo.body(body), self._texts)
 
     @cached_property
@@ -134,6 +167,8 @@ class ReplayResponse:
 
     def fit(self, status: int, headers: Headers) -> Headers:
         """The recorded headers, with values echoed and dates adjusted. They have no length, since echo may change it."""
+        if self.match.effect:  # from before the episode's writes, whose cookies it must not undo
+            headers = tuple(pair for pair in headers if self.matcher.written_cookies.isdisjoint(set_cookies((pair,))))
         headers = with_cookie_lifetimes(headers, self.matcher.cache.asked_at(self.match.entry))
         headers = self.echo.headers(headers if self.request.method == "HEAD" else without(headers, "content-length"))
         if self.request.url.startswith("https:") and self.match.entry.exchange.request.url.startswith("http:"):

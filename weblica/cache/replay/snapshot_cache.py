@@ -7,7 +7,7 @@ from cachetools import LRUCache, cached
 
 from weblica.core.exchange import Body
 from weblica.http.batches import batch_of_one, is_batch, queries_in
-from weblica.http.findings import Effect
+from weblica.http.findings import Effect, Join
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import START, Entry
 from weblica.snapshots.format.reader import Snapshot
@@ -32,6 +32,7 @@ class SnapshotCache:
         self.states = lru_cache(maxsize=4096)(lambda visit: (START, *snapshot.index.writes(visit)))
         """The names of the states that a visit went through."""
         self.cookies = {cookie.name: cookie for cookie in snapshot.rules.findings.cookies}
+        self._joins = {join.visit: join for join in snapshot.rules.findings.joins}
 
     @cached_property
     def effects(self) -> dict[tuple[str, str, str], Effect]:
@@ -60,6 +61,20 @@ class SnapshotCache:
 
     def state_after(self, write: Entry) -> str:
         return self.states(write.exchange.visit)[write.state + 1]
+
+    def joins_before(self, entry: Entry) -> frozenset[Join]:
+        """The joins on the way to the state in which it was recorded."""
+        return self._joins_until(entry.exchange.visit, entry.state)
+
+    def joins_by(self, write: Entry) -> frozenset[Join]:
+        return self._joins_until(write.exchange.visit, write.state + 1) - self.joins_before(write)
+
+    def _joins_until(self, visit: int, writes: int) -> frozenset[Join]:
+        if not self._joins:
+            return frozenset()
+        path = self.states(visit)[: writes + 1]
+        joined = (earlier for earlier in self.snapshot.manifest.lineage(visit) if earlier in self._joins)
+        return frozenset(self._joins[each] for each in joined if path[: len(self.states(each))] == self.states(each))
 
     def visitor_of(self, entry: Entry) -> int:
         """The visit whose made-up ids the recording has."""

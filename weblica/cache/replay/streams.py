@@ -103,7 +103,7 @@ class _MatchedStream(Stream):
     def _is_due(self, entry: Entry, first: int, state: int, delay: int, asked_ms: int, ms: int) -> bool:
         """Whether the episode has made the visit's writes from number `first` up to `state`, and `delay` has passed."""
         awaited = self._label(entry, state) if state > first else START
-        reached = self._matcher.state.reached.get(awaited)
+        reached = self._matcher.reached_at(awaited)
         return reached is not None and ms >= max(reached, asked_ms) + delay
 
     def _label(self, entry: Entry, state: int) -> str:
