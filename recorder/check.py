@@ -18,7 +18,7 @@ from weblica.core.io.files import StrPath
 from weblica.core.observation import Mark
 from weblica.core.profile import Fingerprint
 from weblica.core.progress import Progress, quiet
-from weblica.core.traffic import Miss
+from weblica.core.traffic import REFRESH, Miss
 from weblica.env.blocking import blocking
 from weblica.env.runtime import Runtime
 from weblica.env.session import Session, SessionConfig, StepResult
@@ -270,7 +270,8 @@ async def check_snapshot(
                     pixels_differ |= bool(changed)
             checked.identical = len(pixels) == 1
             checks.append(checked)
-    return _verdict(checks, runs, last, snapshot.manifest, pixels_differ, coverage)
+    are_stored = chosen is stored
+    return _verdict(checks, runs, last, snapshot.manifest, pixels_differ, coverage, are_stored)
 
 
 async def _run(
@@ -348,7 +349,13 @@ def _machine_changes(recorded: Fingerprint | None, here: Fingerprint | None) -> 
 
 
 def _verdict(
-    checks: list[FlowCheck], runs: int, last: _FlowRun, manifest: Manifest, pixels_differ: bool, coverage: Coverage
+    checks: list[FlowCheck],
+    runs: int,
+    last: _FlowRun,
+    manifest: Manifest,
+    pixels_differ: bool,
+    coverage: Coverage,
+    are_stored: bool,
 ) -> Check:
     identical = all(checked.identical for checked in checks)
     unlike = any(checked.unlike_recording for checked in checks)
@@ -362,9 +369,16 @@ def _verdict(
         notes.append(f"Pixels differ from the recorded ones, which is to be expected: {', and '.join(machine)}.")
     elif unlike and not comparable:
         notes.append("The recording or this replay ran on real time, so their screens need not match.")
-    if any(miss["same_site"] for miss in misses):
+    # A stored flow takes the recorded actions, so only a timer can have put its refresh into another state.
+    timed = [miss for miss in misses if are_stored and miss["reason"] == REFRESH]
+    own = [miss for miss in misses if miss["same_site"] and miss not in timed]
+    if timed:
+        notes.append(
+            f"Of the misses, {len(timed)} fail no check: the page polled in a state where it had not while recording."
+        )
+    if own:
         notes.append("The site's own misses fail the check, though episodes still run. `record --into` can add them.")
-    broken = any(checked.error for checked in checks) or any(miss["same_site"] for miss in misses)
+    broken = any(checked.error for checked in checks) or bool(own)
     ok = not broken and (identical or not last.exact) and not (unlike and comparable)
     return Check(ok, identical, len(misses), runs, last.exact, checks, notes, coverage.share, coverage.pages)
 

@@ -13,7 +13,7 @@ from weblica.http.fields import request_fields
 from weblica.http.findings import Operation
 from weblica.http.kinds import kind_of, operation_of
 from weblica.http.roles import SAFE_METHODS, guess_role, is_keepalive
-from weblica.http.rules import Role, Rules, Signature
+from weblica.http.rules import Role, Rules, Signature, endpoint
 from weblica.http.values import as_time, looks_random
 from weblica.snapshots.format import limits
 
@@ -209,6 +209,24 @@ def _assign_roles(all_sent: list[_Sent], rules: Rules, start_url: str) -> None:
         )
         if refused or (polled and request.method not in SAFE_METHODS):
             sent.role = "read"
+    for sent in _repeated_autosaves(all_sent):
+        sent.role = rules.role(sent.exchange.request) or "read"
+
+
+def saves_silently(exchange: Exchange) -> bool:
+    """Whether it is a PUT that the site took without a word."""
+    return exchange.request.method == "PUT" and exchange.status in (200, 204) and not exchange.body.size
+
+
+def _repeated_autosaves(all_sent: list[_Sent]) -> Iterator[_Sent]:
+    """The PUTs that only repeat the one before, at an address where the page also saves unprompted."""
+    latest: dict[str, str] = {}
+    for sent in all_sent:
+        address = endpoint(sent.exchange.request)
+        if saves_silently(sent.exchange) and (sent.role == "read" or address in latest):
+            if latest.get(address) == sent.signature.key:
+                yield sent
+            latest[address] = sent.signature.key
 
 
 def _sent_on(exchange: Exchange, rules: Rules, read: Callable[[Body], bytes]) -> Iterator[_Sent]:

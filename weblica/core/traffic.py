@@ -30,6 +30,10 @@ class Miss(TypedDict):
     differences: list[Difference]
 
 
+REFRESH = "the page asked for it again, and it was not recorded in this state"
+"""The reason for a miss of data that the page already has. A timer may ask for that in any state."""
+
+
 def is_missed_page(url: str, misses: list[Miss]) -> bool:
     """Whether a tab at this address shows the "not recorded" page, after a step with these misses."""
     return any(miss["kind"] == "page" and miss["url"] == url.partition("#")[0] for miss in misses)

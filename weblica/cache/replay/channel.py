@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from mitmproxy import http, websocket
@@ -28,10 +29,22 @@ from weblica.cache.replay.ranges import Span, range_response
 from weblica.cache.replay.regroup import regrouped
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
-from weblica.cache.replay.streams import Feed, Heartbeat, Pacer, Poll, Progress, Socket, Stream, is_poll
+from weblica.cache.replay.streams import (
+    Deferred,
+    Feed,
+    Find,
+    Heartbeat,
+    Pacer,
+    Poll,
+    Progress,
+    Socket,
+    Stream,
+    TooEarly,
+    is_poll,
+)
 from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
-from weblica.core.traffic import Difference, Fate, Sent
+from weblica.core.traffic import REFRESH, Difference, Fate, Sent
 from weblica.core.urls import same_site
 from weblica.http.roles import guess_role, is_keepalive, is_static
 from weblica.http.rules import Role
@@ -96,9 +109,13 @@ class ReplayChannel(Channel):
         try:
             self._answer(flow, request)
         except NoMatch as why:
-            if not self._fetcher:
+            is_fetched = self._fetcher and self._role(request) == "read"
+            if not is_fetched and (find := self._later_lookup(why)):
+                miss = miss_response(request, self.config.on_miss)
+                self._hold(flow, Deferred(request, self._heartbeat, find, self.ms, miss))
+            elif not self._fetcher:
                 self._respond(flow, *self._miss(request, why))
-            elif self._role(request) == "read" and not self._fetcher.write_guard.may_write(request):
+            elif is_fetched and not self._fetcher.write_guard.may_write(request):
                 super().watch(flow)
                 self._fetcher.fetch(flow, why, after_writes=self._matcher.state.name != START)
             else:
@@ -238,10 +255,32 @@ class ReplayChannel(Channel):
         pipe.send(Head(status, headers), self._chunks(spans), None)
         self._pass_to_relay(flow, pipe)
 
-    def _find_or_report(self, request: Request) -> ReplayResponse | None:
+    def _later_lookup(self, why: NoMatch) -> Find | None:
+        """How to look up a request again at each tick, if it may wait for a state in which it was recorded."""
+        if why.reason == REFRESH and self.config.browser and self._pacer.has_room:
+            return self._patient_lookup()
+        return self._find_or_report if self._matcher.is_early(why, self.ms, self.ms) else None
+
+    def _patient_lookup(self) -> Find:
+        """Reports the miss once, but never gives up. A 404 would tell the page that what it shows is gone."""
+        is_reported = False
+
+        def find(request: Request, asked_ms: int) -> ReplayResponse:
+            nonlocal is_reported
+            with suppress(NoMatch):
+                if response := self._find(request) if is_reported else self._find_or_report(request, asked_ms):
+                    return response
+            is_reported = True
+            raise TooEarly
+
+        return find
+
+    def _find_or_report(self, request: Request, asked_ms: int) -> ReplayResponse | None:
         try:
             return self._find(request)
         except NoMatch as why:
+            if self._matcher.is_early(why, asked_ms, self.ms):
+                raise TooEarly from None
             self._miss(request, why)
             return None
 

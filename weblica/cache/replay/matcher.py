@@ -5,20 +5,21 @@ has shown that the writes between them leave it the same, or change it by one kn
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from weblica.cache.replay.cookies import untested_cookies
 from weblica.cache.replay.id_map import IdMap, MappedRequest, NonceMap
 from weblica.cache.replay.own_words import AS_SENT, OwnWords, Wording
 from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
+from weblica.cache.replay.races import Autosaves, LatestWrites, waits_until
 from weblica.cache.replay.redirects import leads_back_elsewhere
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.state import State
 from weblica.cache.replay.times import Period, time_gap
 from weblica.cache.replay.variants import acceptable, distance, fault
 from weblica.core.exchange import Request, header, media_type, set_cookies
-from weblica.core.traffic import Difference
+from weblica.core.traffic import REFRESH, Difference
 from weblica.http.findings import Effect, edited
 from weblica.http.kinds import kind_of
 from weblica.http.roles import is_static
@@ -42,7 +43,7 @@ class Match:
     """The evidence, if it was recorded in an earlier state."""
     cookies: list[Difference] = field(default_factory=list)
     """The differing cookies that no experiment has tested."""
-    is_asset: bool = False
+    is_stateless: bool = False
     """Whether it fits any state, as a static file or the answer to a beacon does."""
 
 
@@ -52,6 +53,8 @@ class NoMatch(Exception):
 
     reason: str
     nearest: Entry | None = None
+    in_other_states: Sequence[Entry] = ()
+    """The recordings that fit in all but their state."""
 
 
 class Matcher:
@@ -73,6 +76,10 @@ class Matcher:
         """The page time of the latest read, and how often each key was read at that time."""
         self.written_cookies: set[str] = set()
         """The names of the cookies that the episode's writes have set."""
+        self._latest_writes = LatestWrites()
+        self._autosaves = Autosaves()
+        self._page_data: set[str] = set()
+        """The keys of the data that the present page has been given, and that it was recorded to fetch unprompted."""
 
     @property
     def state(self) -> State:
@@ -100,6 +107,10 @@ class Matcher:
             raise next((why for why in refusals if why.nearest), refusals[0])
         return found
 
+    def is_early(self, why: NoMatch, asked_ms: int, ms: int) -> bool:
+        """Whether the writes that this miss lacks may be just about to come."""
+        return any(ms < waits_until(self.cache, why.in_other_states, state, asked_ms) for state in self._states)
+
     def map_request(self, request: Request, first: int | None = None) -> list[tuple[MappedRequest, Signature]]:
         """The forms that the request takes with each visit's ids in place of this episode's, and their signatures.
 
@@ -120,6 +131,8 @@ class Matcher:
 
     def commit(self, matches: list[Match], ms: int) -> None:
         """Moves on to the state after a write, and binds the ids of the items that it created."""
+        self._autosaves.note(matches[0].entry)
+        self._note_page_data(matches[0])
         if not matches[0].entry.changes_state:
             return
         states: dict[str, State] = {}
@@ -128,14 +141,25 @@ class Matcher:
                 name = self.cache.state_after(write)
                 states.setdefault(name, match.state.after(name, ms, match.wording.texts, self.cache.joins_by(write)))
             self._bind_ids(match)
+            self._latest_writes.add(self._writes_here(match), ms)
         self._states = list(states.values())
         if matches[0].entry.role == "write":
             self.written_cookies |= set_cookies(matches[0].entry.exchange.headers).keys()
 
+    def _note_page_data(self, match: Match) -> None:
+        if match.mapped.request.is_navigation:
+            self._page_data.clear()
+        elif match.entry.role == "read" and not all(entry.exchange.asked.acting for entry in match.candidates):
+            self._page_data.add(match.entry.key)
+
     def _ways_on(self, match: Match) -> list[Entry]:
         """The recording that was served, and those of the same write that were found to end in another's state."""
-        here = (entry for entry in match.candidates if self.cache.state_of(entry) == self.cache.state_of(match.entry))
-        return [match.entry, *(entry for entry in here if entry.changes_state and self.cache.joins_by(entry))]
+        return [match.entry, *filter(self.cache.joins_by, self._writes_here(match))]
+
+    def _writes_here(self, match: Match) -> list[Entry]:
+        """Each recording of this write in this state."""
+        here = self.cache.state_of(match.entry)
+        return [entry for entry in match.candidates if entry.changes_state and self.cache.state_of(entry) == here]
 
     def _readings(self, request: Request) -> Iterator[tuple[State, Wording, MappedRequest, Signature]]:
         rules = self.cache.snapshot.rules
@@ -147,9 +171,8 @@ class Matcher:
                     yield state, wording, mapped, worded
 
     def _bind_ids(self, match: Match) -> None:
-        for entry in match.candidates:
-            is_here = self.cache.state_of(entry) == self.cache.state_of(match.entry)
-            if is_here and entry.role == "write" and entry.exchange.request.method != "SEND":
+        for entry in self._writes_here(match):
+            if entry.role == "write" and entry.exchange.request.method != "SEND":
                 recorded_fields = self.cache.signature(entry.exchange.request).volatile
                 for asked, recorded in zip(match.signature.volatile, recorded_fields, strict=False):
                     if asked.is_item_id and asked.value not in match.mapped.ids:
@@ -174,11 +197,14 @@ class Matcher:
         if _is_asset((sound or candidates)[0], signature) or candidates[0].role == "beacon":
             here = [entry for entry in sound if self.cache.state_of(entry) == state.name]
             entry = self._nearest(request, here or candidates, state, ms)
-            return Match(mapped, signature, entry, candidates, state, is_asset=True)
+            return Match(mapped, signature, entry, candidates, state, is_stateless=True)
+        repeated = self._autosaves.repeated_by(request, signature.key)
+        if repeated and not self.cache.snapshot.rules.role(request):
+            return Match(mapped, signature, repeated, [repeated], state, is_stateless=True)
         shown_origin = self.cache.snapshot.rules.findings.origin_that_shows
         if not (candidates := [e for e in candidates if shown_origin(e.exchange.request) == shown_origin(request)]):
             raise NoMatch("it was recorded only from another kind of page, which changes it", recorded[0])
-        usable, effect = self.in_state(candidates, state)
+        usable, effect = self._in_state(candidates, state, ms)
         if not (fitting := [entry for entry in usable if not leads_back_elsewhere(request, entry)]):
             raise NoMatch("it was recorded only with another page to return to", usable[0])
         cookies = {e.id: untested_cookies(self.cache, request, e.exchange, self.written_cookies) for e in fitting}
@@ -196,7 +222,7 @@ class Matcher:
             return False
         return edited(self.cache.body(entry.exchange.body), effect.edit) is not None
 
-    def in_state(self, candidates: list[Entry], state: State) -> tuple[list[Entry], Effect | None]:
+    def _in_state(self, candidates: list[Entry], state: State, ms: int) -> tuple[list[Entry], Effect | None]:
         """The recordings that are true in this state, with the evidence if they were made in an earlier one."""
         by_state: dict[str, list[Entry]] = {}
         for entry in candidates:
@@ -212,9 +238,16 @@ class Matcher:
                 if effect and not any(entry.exchange.request.url in effect.but for entry in reads):
                     return reads, effect
                 break
-        if by_state.keys() & state.reached.keys():
-            raise NoMatch("it was recorded only before writes of this episode, which may change it", candidates[0])
-        raise NoMatch("it was recorded only after writes that this episode has not made", candidates[0])
+        if overtaken := self._latest_writes.overtaken(candidates, ms):
+            return overtaken, None
+        raise NoMatch(self._why_not_in_state(candidates, state), candidates[0], candidates)
+
+    def _why_not_in_state(self, candidates: list[Entry], state: State) -> str:
+        if candidates[0].key in self._page_data and not any(entry.changes_state for entry in candidates):
+            return REFRESH
+        if any(self.cache.state_of(entry) in state.reached for entry in candidates):
+            return "it was recorded only before writes of this episode, which may change it"
+        return "it was recorded only after writes that this episode has not made"
 
     def _can_wait(self, entry: Entry, state: State) -> bool:
         """Whether it is a stream or long poll whose data will wait for its state, on a path that the episode is on."""

@@ -109,7 +109,7 @@ class ReplayResponse:
         """The evidence of each finding that the response rests on."""
         match, cache = self.match, self.matcher.cache
         evidence = [match.wording.why] if match.wording.why else []
-        if match.is_asset:
+        if match.is_stateless:
             return evidence
         if match.state.texts and not evidence:
             evidence.append("it was recorded with markers in place of this episode's text")

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from weblica.cache.proxy.protocol import Tick
 from weblica.cache.proxy.relay import Head, Pipe
 from weblica.cache.replay.headers import cors_headers
+from weblica.cache.replay.misses import MissResponse
 from weblica.cache.replay.response import ReplayResponse
 from weblica.core.exchange import Request, header
 from weblica.core.traffic import GRACE_S, Sent
@@ -25,12 +26,18 @@ from weblica.snapshots.format.entries import START, Delivery, Entry
 WALL_TICK_S = 0.01
 ENGINE_IO_PING_MS = 25_000
 MOST_REFUSALS = 5
+MOST_OPEN = 5
+"""Chromium makes six connections to a host."""
 _PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
 
-Find = Callable[[Request], ReplayResponse | None]
-"""Looks a request up. If it is a miss, reports that and returns None."""
+Find = Callable[[Request, int], ReplayResponse | None]
+"""Looks up a request that came at this page time. If it is a miss, reports that and returns None. Raises TooEarly."""
 Progress = Counter[str]
 """How many pieces were sent in each state, so that a switch to another visit's recording repeats none."""
+
+
+class TooEarly(Exception):
+    """The request needs writes that may still come, so it should be looked up again at the next tick."""
 
 
 class _QueuedDelivery(NamedTuple):
@@ -242,6 +249,31 @@ class Feed(_MatchedStream):
         return 1 if self.is_socket else len(content)
 
 
+class Deferred(Stream):
+    """A request that waits for a state in which it was recorded. Once `find` has given up, it gets the `miss`."""
+
+    def __init__(self, request: Request, heartbeat: Heartbeat, find: Find, ms: int, miss: MissResponse) -> None:
+        super().__init__(request, heartbeat, Pipe())
+        self._find, self._asked_ms, self._miss = find, ms, miss
+        self._feed: Feed | None = None
+
+    def pump(self, ms: int) -> Sent | None:
+        if not self._feed:
+            try:
+                response = self._find(self.request, self._asked_ms)
+            except TooEarly:
+                return None
+            if not response:
+                status, headers, body = self._miss
+                self.pipe.send(Head(status, headers), body)
+                self._end()
+                return Sent(self.request.url, False, len(body), ended=True)
+            self._feed = Feed(response, self._heartbeat, self.pipe)
+        sent = self._feed.pump(ms)
+        self.ended = self._feed.ended
+        return sent
+
+
 class Socket(Stream):
     """A WebSocket. The browser cannot hold one back as it does a request, so it is looked up only at a tick."""
 
@@ -249,27 +281,42 @@ class Socket(Stream):
         super().__init__(request, heartbeat, Pipe())
         self._find = find
         self._feed: Feed | None = None
+        self._opened_ms: int | None = None
+        self._unanswered: deque[tuple[bytes, int]] = deque()
+        """The page's messages, with their page times, from the first that came too early."""
 
     def pump(self, ms: int) -> Sent | None:
         if not self._feed:
             if self.pipe.head:
                 return None
-            response = self._find(self.request)
+            self._opened_ms = ms if self._opened_ms is None else self._opened_ms
+            try:
+                response = self._find(self.request, self._opened_ms)
+            except TooEarly:
+                return None
             if not response or response.match.entry.exchange.status not in (0, 101):
                 return self._refuse()
             self._feed = Feed(response, self._heartbeat, self.pipe)
+        self._answer(self._feed)
         sent = self._feed.pump(ms)
         self.ended = self._feed.ended
         return sent
 
-    def receive(self, message: bytes) -> None:
-        """Matches a message from the page as a request, and queues what the server sent in return."""
-        if not self._feed:
-            return
-        if response := self._find(Request("SEND", self.request.url, (), message)):
-            self._feed.replies.append(_pieces(response))
-        elif message in _PONGS:
-            self._feed.keepalives.append(_PONGS[message])
+    def receive(self, message: bytes, ms: int) -> None:
+        if self._feed:
+            self._unanswered.append((message, ms))
+            self._answer(self._feed)
+
+    def _answer(self, feed: Feed) -> None:
+        """Matches the page's messages in their order, and queues what the server sent in return."""
+        with suppress(TooEarly):
+            while self._unanswered:
+                message, ms = self._unanswered[0]
+                if response := self._find(Request("SEND", self.request.url, (), message), ms):
+                    feed.replies.append(_pieces(response))
+                elif message in _PONGS:
+                    feed.keepalives.append(_PONGS[message])
+                self._unanswered.popleft()
 
     def _refuse(self) -> Sent:
         """Chromium delays each handshake after failed ones, in real time. So a page that insists gets a silent socket."""
@@ -300,6 +347,11 @@ class Pacer:
     _activity: asyncio.Event = field(default_factory=asyncio.Event)
     _ticker: asyncio.Task[None] | None = None
 
+    @property
+    def has_room(self) -> bool:
+        """Whether one more request can be left open, and the browser still have a connection for the others."""
+        return sum(not (each.is_socket or each.ended or each.pipe.gone) for each in self._streams) < MOST_OPEN
+
     def add(self, stream: Stream) -> None:
         self._streams.append(stream)
         if isinstance(stream, Socket):
@@ -320,7 +372,7 @@ class Pacer:
                     await self._activity.wait()
         for _ in range(min(len(self._inbox), tick.messages - self._received)):
             socket, message = self._inbox.popleft()
-            socket.receive(message)
+            socket.receive(message, tick.ms)
         self._received = max(self._received, tick.messages)
         by_url = sorted(self._listed(Counter(tick.streams)), key=lambda stream: stream.request.url)
         return next(filter(None, (stream.pump(tick.ms) for stream in by_url)), None)
@@ -332,7 +384,7 @@ class Pacer:
 
     def _on_message(self, socket: Socket, message: bytes) -> None:
         if self._wall_clock:
-            socket.receive(message)
+            socket.receive(message, self._wall_clock())
         else:
             self._inbox.append((socket, message))
             self._activity.set()
