@@ -9,7 +9,7 @@ from typing import NamedTuple
 from playwright.async_api import Error as PlaywrightError
 
 from weblica.cache.proxy.protocol import Pairing
-from weblica.cache.replay.fuzzy_matcher import decode_pairing
+from weblica.cache.replay.fallbacks.fuzzy_matcher import decode_pairing
 from weblica.core.actions import Action, Fill, Select, Type
 from weblica.core.errors import EnvError
 from weblica.core.flow import Flow, Step

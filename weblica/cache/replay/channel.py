@@ -13,8 +13,9 @@ from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick
 from weblica.cache.proxy.relay import Head, Pipe, Relay
 from weblica.cache.record.on_miss import FetchChannel
 from weblica.cache.replay.cookies import may_matter
-from weblica.cache.replay.fuzzy_matcher import FuzzyMatcher
-from weblica.cache.replay.https_upgrade import find_by_either_scheme
+from weblica.cache.replay.fallbacks.fuzzy_matcher import FuzzyMatcher
+from weblica.cache.replay.fallbacks.https_upgrade import find_by_either_scheme
+from weblica.cache.replay.fallbacks.regroup import regrouped
 from weblica.cache.replay.matcher import Match, Matcher, NoMatch
 from weblica.cache.replay.misses import (
     MISS_HEADER,
@@ -26,7 +27,6 @@ from weblica.cache.replay.misses import (
 )
 from weblica.cache.replay.passwords import WRONG_PASSWORD
 from weblica.cache.replay.ranges import Span, range_response
-from weblica.cache.replay.regroup import regrouped
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.streams import (
