@@ -1,35 +1,29 @@
-"""`weblica check`: replays flows offline, compares their screens with the recorded ones, and counts recorded links."""
+"""`weblica check`: replays flows offline, compares their screens with the recorded ones, and estimates coverage."""
 
 import hashlib
 import io
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
-from urllib.parse import urljoin
 
 from PIL import Image, ImageChops
 
 from weblica.core.errors import EnvError, InputError
-from weblica.core.exchange import Request, header
 from weblica.core.flow import Flow, load_flow
 from weblica.core.io.files import StrPath
-from weblica.core.observation import Mark
 from weblica.core.profile import Fingerprint
 from weblica.core.progress import Progress, quiet
 from weblica.core.traffic import REFRESH, Miss
 from weblica.env.blocking import blocking
 from weblica.env.runtime import Runtime
 from weblica.env.session import Session, SessionConfig, StepResult
+from weblica.recorder.coverage.measure import Coverage, PageCoverage, Screen
 from weblica.recorder.drivers.flow import StepFailed, play
 from weblica.recorder.rules.trials import visit_config
-from weblica.snapshots.format.entries import Entry
 from weblica.snapshots.format.manifest import Manifest, screen_name
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
-
-_MOST_REDIRECTS = 20
 
 _TILE = 16
 _FAINT = 24
@@ -46,102 +40,6 @@ Watcher = Callable[[int, Session, StepResult], Awaitable[None]]
 """Is shown each screen of a flow's first run, with the flow's place in `Check.flows`."""
 
 _MOST_REDRAWS = 4
-
-
-@dataclass
-class PageCoverage:
-    """What one page offers, and which of that the snapshot lacks."""
-
-    url: str
-    links: int
-    """The number of distinct URLs that the page links to."""
-    missing_links: list[str]
-    missing_requests: list[str]
-    """The page's own requests that missed."""
-    other_controls: int
-    """The number of buttons and fields, whose requests cannot be known without using them."""
-
-
-class Coverage:
-    """Collects the links and misses of each page that a check replays. Links are looked up, and never clicked."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self._links: dict[str, dict[str, bool]] = {}
-        """For each page and each of its links, whether the link was recorded every time that it was seen."""
-        self._others: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        self._missed: dict[str, set[str]] = defaultdict(set)
-
-    @property
-    def pages(self) -> list[PageCoverage]:
-        return [
-            PageCoverage(
-                page,
-                len(links),
-                [link for link, recorded in links.items() if not recorded],
-                sorted(self._missed[page]),
-                len(self._others[page]),
-            )
-            for page, links in self._links.items()
-        ]
-
-    @property
-    def share(self) -> float:
-        """The share of all links that lead to a recorded page, or 1 if there are none."""
-        verdicts = [recorded for links in self._links.values() for recorded in links.values()]
-        return sum(verdicts) / len(verdicts) if verdicts else 1.0
-
-    def add(self, visit: int | None, results: Sequence[StepResult], marks: Sequence[Sequence[Mark]]) -> None:
-        """Adds the screens of one run of a flow. A flow that is not a stored `visit` is taken to make no writes."""
-        index = self._snapshot.index
-        entries = index.in_visit(visit) if visit is not None and marks else []
-        write_steps = [entry.exchange.asked.step for entry in entries if entry.role == "write"]
-        writes = index.writes(visit or 0)
-        for step, (result, controls) in enumerate(zip(results, marks, strict=False)):
-            page = _document(result.observation.url)
-            made = Counter(writes[: sum(at <= step for at in write_steps)])
-            links = self._links.setdefault(page, {})
-            self._missed[page] |= {f"{miss['method']} {miss['url']}" for miss in result.report.misses}
-            next_page = _document(results[min(step + 1, len(results) - 1)].observation.url)
-            followed = step + 1 < len(results) and not results[step + 1].report.misses
-            for control in controls:
-                if not control.url or not control.url.startswith("http") or control.url.endswith("#"):
-                    self._others[page].add((control.role, control.name))
-                    continue
-                link = _document(control.url)
-                in_page = link == page and "#" in control.url
-                recorded = in_page or (followed and link == next_page) or self._is_recorded(link, made)
-                links[link] = links.get(link, True) and recorded
-
-    def _is_recorded(self, url: str, made: Counter[str]) -> bool:
-        """Whether a click on this link, and its redirects, would get a response after the writes `made`."""
-        for _ in range(_MOST_REDIRECTS):
-            key = self._snapshot.rules.signature(Request("GET", _document(url))).key
-            usable = [entry for entry in self._snapshot.index.with_key(key) if self._serves(entry, made)]
-            if not usable:
-                return False
-            entry = max(usable, key=lambda entry: entry.state)
-            location = header(entry.exchange.headers, "location")
-            if entry.exchange.status // 100 != 3 or not location or entry.role == "write":
-                return True
-            if urljoin(url, location) == url:
-                return any(entry.exchange.status // 100 != 3 for entry in usable)
-            url = urljoin(url, location)
-        return False
-
-    def _serves(self, entry: Entry, made: Counter[str]) -> bool:
-        if not 0 < entry.exchange.status < 500 or entry.exchange.status == 429:
-            return False
-        return entry.role == "write" or writes_before(self._snapshot, entry) <= made
-
-
-def writes_before(snapshot: Snapshot, entry: Entry) -> Counter[str]:
-    """The writes that the entry's visit had made when the entry was recorded."""
-    return Counter(snapshot.index.writes(entry.exchange.visit)[: entry.state])
-
-
-def _document(url: str) -> str:
-    return url.partition("#")[0]
 
 
 def changed_share(recorded: bytes, replayed: bytes, redrawn: Iterable[bytes] = ()) -> float:
@@ -194,7 +92,7 @@ class FlowCheck:
 
 @dataclass
 class Check:
-    """The verdict on a snapshot, with each flow's result and the links that lead off the recording."""
+    """The verdict on a snapshot, with each flow's result and what leads off the recording."""
 
     ok: bool
     identical: bool
@@ -205,15 +103,15 @@ class Check:
     flows: list[FlowCheck]
     notes: list[str]
     coverage: float
-    """The share of the links on the flows' screens that lead to a recorded page. 1 if there are none."""
+    """The estimated share of short tasks, begun on the flows' screens, that meet no miss."""
     pages: list[PageCoverage]
 
 
 @dataclass
 class _FlowRun:
     results: list[StepResult] = field(default_factory=list)
-    marks: list[tuple[Mark, ...]] = field(default_factory=list)
-    """The marks of each screen, if they were asked for."""
+    screens: list[Screen] = field(default_factory=list)
+    """What each screen offers, if that was asked for."""
     error: str | None = None
     exact: bool = True
     fingerprint: Fingerprint | None = None
@@ -260,8 +158,8 @@ async def check_snapshot(
             for number in range(runs):
                 progress(f"Checking {checked.name}, run {number + 1} of {runs}")
                 shown = partial(watch, place - 1) if watch and number == 0 else None
-                last = await _run(config, flow, waits, marks=number == 0, watch=shown)
-                coverage.add(visit, last.results, last.marks)
+                last = await _run(config, flow, waits, survey=number == 0, watch=shown)
+                coverage.add(visit, last.screens)
                 pixels.add(hashlib.sha256(b"".join(r.observation.screenshot for r in last.results)).digest())
                 _add(checked, last)
                 if number == 0 and visit is not None and seed == 0 and not waits:
@@ -278,7 +176,7 @@ async def _run(
     config: SessionConfig,
     flow: Flow,
     waits: bool,
-    marks: bool,
+    survey: bool,
     watch: Callable[[Session, StepResult], Awaitable[None]] | None,
 ) -> _FlowRun:
     async with await Session.open(config) as session:
@@ -286,8 +184,8 @@ async def _run(
         try:
             async for result in play(session, flow, waits=waits):
                 run.results.append(result)
-                if marks:
-                    run.marks.append(await session.page.marks())
+                if survey:
+                    run.screens.append(await _survey(session, result))
                 if watch:
                     await watch(session, result)
         except StepFailed as failure:
@@ -298,6 +196,11 @@ async def _run(
         except EnvError as error:
             run.error = str(error)
     return run
+
+
+async def _survey(session: Session, result: StepResult) -> Screen:
+    html = await session.page.evaluate("document.documentElement.outerHTML.toWellFormed()", isolated=True)
+    return Screen(result.observation.url, html or "", await session.page.marks(), result.report.misses)
 
 
 def _add(checked: FlowCheck, run: _FlowRun) -> None:
@@ -330,7 +233,7 @@ async def _unlike_recording(config: SessionConfig, flow: Flow, screens: dict[int
         if not unlike:
             break
         so_far = flow.model_copy(update={"steps": flow.steps[: unlike[-1]]})
-        run = await _run(replace(config, crypto_salt=salt), so_far, waits=False, marks=False, watch=None)
+        run = await _run(replace(config, crypto_salt=salt), so_far, waits=False, survey=False, watch=None)
         passed = run.results[:-1] if run.error else run.results
         for step, result in enumerate(passed):
             if step in redrawn:

@@ -33,7 +33,7 @@ from weblica.env.web.miss_log import LoggedMiss, read_misses
 from weblica.env.web.record_on_miss import FetchedSpool, add_fetched
 from weblica.http.roles import is_analytics
 from weblica.http.rules import Rules
-from weblica.recorder.check import Check, FlowSource, check_async, writes_before
+from weblica.recorder.check import Check, FlowSource, check_async
 from weblica.recorder.drivers.external import drive_headed, drive_listening
 from weblica.recorder.drivers.flow import StepFailed, start_of
 from weblica.recorder.experiments.state import EXPLORING
@@ -403,13 +403,14 @@ def _key(rules: Rules, request: Request | LoggedMiss) -> str:
 
 
 def _warn_still_missing(extended: Snapshot, first_visit: int, misses: list[LoggedMiss]) -> list[str]:
-    """A warning, if some logged misses were recorded again, but after no fewer writes than before."""
+    """A warning, if some logged misses were recorded again, but only after writes that they had been recorded after."""
 
     def is_no_gain(miss: LoggedMiss) -> bool:
         entries = extended.index.with_key(_key(extended.rules, miss))
-        old = [writes_before(extended, entry) for entry in entries if entry.exchange.visit < first_visit]
-        new = [writes_before(extended, entry) for entry in entries if entry.exchange.visit >= first_visit]
-        return bool(new) and all(old) and all(any(before <= writes for before in old) for writes in new)
+        states = [(e.exchange.visit, tuple(extended.index.writes(e.exchange.visit)[: e.state])) for e in entries]
+        old = {writes for visit, writes in states if visit < first_visit}
+        new = {writes for visit, writes in states if visit >= first_visit}
+        return bool(new) and all(old) and new <= old
 
     left = {f"{miss.method} {miss.url}" for miss in misses if is_no_gain(miss)}
     remedy = "Give a flow that makes only the writes that the agent had made, such as signing in."

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import Body, Exchange, Moment, Piece, Request, cookies, set_cookies
@@ -21,6 +22,7 @@ START = ""
 """The name of the state before any write."""
 REPLY_WINDOW_MS = 1000
 """A server's message this soon after the page's is taken for its reply."""
+_SHOWN = "shown"
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _METHOD = re.compile(r"[!-~]{1,100}")
 _LONGEST_MS = 100 * 365 * 86_400_000
@@ -162,8 +164,13 @@ def _changes(
             written.update(last.cookies)
             yield sent, last
         elif sent.role == "read" and (_shows(exchange, last.message) or _takes_back(exchange, written)):
-            last = Change(_hash(last.state, "shown"), exchange.asked.step)
+            last = Change(_hash(last.state, _SHOWN), exchange.asked.step)
             yield sent, last
+
+
+def count_writes(states: Sequence[str]) -> int:
+    """How many writes led through these states. The other changes are reads that used up a message."""
+    return sum(after != _hash(before, _SHOWN) for before, after in pairwise(states))
 
 
 def _hash(state: str, change: str) -> str:

@@ -49,6 +49,8 @@ class Answered:
     body: str = ""
     status: int = 200
     headers: dict = field(default_factory=dict)
+    acting: bool = False
+    """Whether an action caused a GET. One caused each other request."""
 
 
 def redirected(request, location, **headers):
@@ -75,7 +77,7 @@ def handmade(path, *visits, rules=(), redacted=True, **findings):
         spool = Spool.create(Path(folder, "spool"), manifest)
         for number, each in enumerate(visits):
             for step, answered in enumerate(each.traffic):
-                asked = Moment(2 * step, step, STEP_MS * step, acting=answered.request.method != "GET")
+                asked = Moment(2 * step, step, STEP_MS * step, answered.acting or answered.request.method != "GET")
                 headers = tuple(({"Content-Type": "text/html"} | answered.headers).items())
                 response = answered.status, headers, spool.add_body(answered.body.encode())
                 spool.add(Exchange(answered.request, *response, number, asked, replace(asked, order=2 * step + 1)))

@@ -71,17 +71,20 @@ def check_lines(result: "Check") -> Iterator[str]:
 
 def _coverage_lines(result: "Check") -> Iterator[str]:
     links = sum(page.links for page in result.pages)
-    if not links:
+    actions = sum(page.actions for page in result.pages)
+    if not links and not actions:
         return
-    share = int(100 * result.coverage)
-    others = sum(page.other_controls for page in result.pages)
-    unjudged = f"; {count(others, 'other control')} not judged" if others else ""
-    yield f"Coverage: {share}% of the {count(links, 'link')} on these screens lead to recorded pages{unjudged}."
-    lacking = [page for page in result.pages if page.missing_links]
+    held_links = links - sum(len(page.missing_links) for page in result.pages)
+    held_actions = actions - sum(len(page.missing_actions) for page in result.pages)
+    yield (
+        f"Coverage: about {int(100 * result.coverage)}% of short tasks would meet no miss. On these screens,"
+        f" {held_links} of {count(links, 'link')} and {held_actions} of {count(actions, 'other action')} are recorded."
+    )
+    lacking = [page for page in result.pages if page.reasons]
     for page in lacking[:_PAGES_SHOWN]:
-        more = len(page.missing_links) - _LINKS_SHOWN
-        rest = f" and {more} more" if more > 0 else ""
-        yield f"  {page.url} lacks {', '.join(page.missing_links[:_LINKS_SHOWN])}{rest}"
+        missing = [*page.missing_links, *page.missing_actions]
+        rest = f" and {len(missing) - _LINKS_SHOWN} more" if missing[_LINKS_SHOWN:] else ""
+        yield f"  {page.url} lacks {', '.join(missing[:_LINKS_SHOWN])}{rest}"
     yield from rest_line(lacking, _PAGES_SHOWN, "  ")
 
 

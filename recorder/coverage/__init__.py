@@ -1,0 +1,1 @@
+"""Estimates how far an agent gets off the recorded path before a request misses."""
