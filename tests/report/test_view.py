@@ -7,6 +7,7 @@ import pytest
 from playwright.async_api import async_playwright
 
 from tests.support.command import invoke, refusal
+from tests.support.handmade import SITE, get, handmade, post, visit
 from tests.support.made import made
 from tests.support.paths import STORED
 from tests.support.steps import click, fill
@@ -14,6 +15,7 @@ from weblica.browser.process.find import find_browser
 from weblica.core.errors import EnvError
 from weblica.core.exchange import Exchange, Moment, Request
 from weblica.env.blocking import run_blocking
+from weblica.http.findings import Cookie, Effect
 from weblica.http.rules import Rule, Rules
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
@@ -81,6 +83,38 @@ def test_the_page_shows_it_all_and_archive_text_stays_text(serve, record, tmp_pa
         assert await page.evaluate("window.ran") is None
 
     in_browser(page, look)
+
+
+def test_hundreds_of_findings_stay_readable_and_their_text_stays_text(tmp_path):
+    kinds = tuple(f"GET {SITE}/section-{name}/*" for name in range(200))
+    visits = [visit((post(f"/add/{number}"),), after=(0, 1)) for number in range(100)]
+    changes = [{}, {"edit": ((MARKUP, "Ann"),)}, {"but": (f"{SITE}/?{MARKUP}",)}]
+    effects = [Effect(visit=n, kinds=kinds, why=f"Seen {MARKUP}", **more) for n in range(1, 101) for more in changes]
+    first = visit((get("/"), "<a href=/cart>Cart</a>"), (post("/login"),), (get("/cart"), "Empty"))
+    site = handmade(
+        tmp_path / "site.wacz", first, *visits, effects=effects, cookies=[Cookie(name=MARKUP, does="nothing")]
+    )
+
+    brief = invoke("inspect", site).stdout
+    assert "Findings  301" in brief and "After: POST /login, POST /add/0" in brief and "and 295 more" in brief
+    assert len(brief.splitlines()) < 40 and max(map(len, brief.splitlines())) < 220
+    assert invoke("inspect", site, "--findings").stdout.count("Evidence: Seen") == 300
+    assert json.loads(invoke("inspect", site, "--json").stdout)["findings"][-1]["list"] == "cookies"
+
+    async def look(page, noise):
+        assert (await page.locator("#findings").bounding_box())["height"] < 300
+        assert MARKUP in await page.inner_text("#findings")
+        for summary in ("What writes change", "Visit 100, after 2 writes"):
+            await page.click(f"summary:has-text('{summary}')")
+        edited = page.locator(".finding:visible").nth(1)
+        await edited.locator("summary").click()
+        shown = await edited.inner_text()
+        assert all(text in shown for text in (f"Evidence: Seen {MARKUP}", f"- {MARKUP}", "GET /section-199/*"))
+        assert "only after 1 write" in await page.locator("#coverage").text_content()
+        assert not noise and await page.evaluate("window.ran") is None
+
+    invoke("view", site, "-o", tmp_path / "site.html")
+    in_browser(tmp_path / "site.html", look)
 
 
 def test_without_stored_screens_the_replayed_one_is_shown_and_no_other_file_is_replaced(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from weblica.http.texts import is_prose, slug
 Edit = tuple[tuple[str, str], ...]
 """Passages of a response, each with what takes its place."""
 Ignored = Literal["case", "spacing", "order", "punctuation"]
+_KINDS_NAMED = 2
 
 
 class Finding(BaseModel, frozen=True, extra="forbid"):
@@ -26,6 +27,10 @@ class Finding(BaseModel, frozen=True, extra="forbid"):
     def describe(self) -> str:
         """What was found, as a sentence without its evidence."""
         raise NotImplementedError
+
+    def details(self) -> list[str]:
+        """What that sentence has no room for, as lines."""
+        return []
 
     @property
     def evidence(self) -> str:
@@ -45,8 +50,16 @@ class Effect(Finding, frozen=True):
     edit: Edit = ()
 
     def describe(self) -> str:
-        change = f"change in {len(self.edit)} places alike" if self.edit else "are unchanged"
-        return f"In the state of visit {self.visit}, these reads {change}: {', '.join(self.kinds)}."
+        places = "one place" if len(self.edit) == 1 else f"{len(self.edit)} places"
+        change = f"change alike in {places}" if self.edit else "are unchanged"
+        since = "" if self.since is None else f" since that of visit {self.since}"
+        more = f" and {len(self.kinds) - _KINDS_NAMED} more" if self.kinds[_KINDS_NAMED:] else ""
+        named = ", ".join(self.kinds[:_KINDS_NAMED])
+        return f"In the state of visit {self.visit}, these reads {change}{since}: {named}{more}."
+
+    def details(self) -> list[str]:
+        edits = (line for old, new in self.edit for line in (f"- {old}", f"+ {new}"))
+        return [*edits, *(f"but not {address}" for address in self.but), *self.kinds[_KINDS_NAMED:]]
 
 
 class Operation(Finding, frozen=True):
@@ -61,6 +74,9 @@ class Operation(Finding, frozen=True):
     def describe(self) -> str:
         told = {"read": "only reads", "write": "writes", "message": "leaves a message that is shown once"}
         return f"{self.name} {told[self.does]}."
+
+    def details(self) -> list[str]:
+        return [f"shown by {kind}" for kind in self.shown_by]
 
 
 class Join(Finding, frozen=True):
@@ -119,6 +135,9 @@ class Cookie(Finding, frozen=True):
     def describe(self) -> str:
         told = {"nothing": "changes nothing", "history": "only adds a history of reading", "chooses": "chooses content"}
         return f"The cookie {self.name} {told[self.does]}."
+
+    def details(self) -> list[str]:
+        return [f"but not that of {kind}" for kind in self.same]
 
 
 class History(Finding, frozen=True):

@@ -1,5 +1,6 @@
 """The page for one snapshot."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,16 @@ from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.summary import summary
 
 _LONGEST_URL = 2000
+_TITLES = {
+    "effects": "What writes change",
+    "operations": "What requests do",
+    "joins": "Writes that end alike",
+    "texts": "Free text",
+    "searches": "Searches",
+    "cookies": "Cookies",
+    "histories": "Histories of reading",
+    "referrers": "Pages that show the way back",
+}
 
 
 def write_snapshot_page(
@@ -23,17 +34,30 @@ def write_snapshot_page(
     notes: Sequence[str],
 ) -> None:
     """`check` is what `weblica check --json` gives, if the snapshot was replayed."""
+    facts = summary(snapshot)
     write_page(
         path,
         "snapshot.html",
         private=not snapshot.manifest.redacted,
         name=name,
-        facts=summary(snapshot),
+        facts=facts,
+        findings=_grouped(facts["findings"]),
         strips=strips,
         check=check,
         notes=notes,
         requests=[_row(entry) for entry in snapshot.index.entries()],
     )
+
+
+def _grouped(findings: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The findings by their list, and in it by the visit whose state they are about, if any."""
+    lists: dict[str, dict[int | None, list[Mapping[str, Any]]]] = defaultdict(dict)
+    for found in findings:
+        lists[found["list"]].setdefault(found["visit"], []).append(found)
+    return [
+        {"title": _TITLES.get(name, name.capitalize()), "size": sum(map(len, by_visit.values())), "by_visit": by_visit}
+        for name, by_visit in lists.items()
+    ]
 
 
 def _row(entry: Entry) -> tuple[str | int, ...]:

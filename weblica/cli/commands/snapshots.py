@@ -3,6 +3,8 @@
 import json
 import os
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,13 +18,16 @@ if TYPE_CHECKING:
 
 _CHANGES_SHOWN = 40
 _COUNTS_SHOWN = 6
+_FINDINGS_SHOWN = 5
+_LONGEST_LINE = 200
 
 
 @click.command()
 @click.argument("snapshot")
 @click.option("--requests", "with_requests", is_flag=True, help="List every request, with its role and state.")
+@click.option("--findings", "all_findings", is_flag=True, help="List every finding in full.")
 @reports
-def inspect(snapshot: str, with_requests: bool) -> None:
+def inspect(snapshot: str, with_requests: bool, all_findings: bool) -> None:
     """Show what is inside a snapshot."""
     from weblica.snapshots.format.reader import Snapshot
     from weblica.snapshots.library.find import find_snapshot
@@ -30,7 +35,7 @@ def inspect(snapshot: str, with_requests: bool) -> None:
 
     with Snapshot(find_snapshot(snapshot)) as opened:
         found = summary(opened, with_requests)
-    report(found, _summary_lines(found))
+    report(found, _summary_lines(found, all_findings))
 
 
 @click.command()
@@ -62,7 +67,7 @@ def _first_counts(counts: dict[str, int]) -> str:
     return f"{shown}, ..." if len(counts) > _COUNTS_SHOWN else shown
 
 
-def _summary_lines(found: dict[str, Any]) -> Iterator[str]:
+def _summary_lines(found: dict[str, Any], all_findings: bool) -> Iterator[str]:
     fingerprint = found["fingerprint"]
     parts = [count(found[f"{name}s"], name) for name in ("response", "page", "write", "stream")]
     rows = {
@@ -86,11 +91,32 @@ def _summary_lines(found: dict[str, Any]) -> Iterator[str]:
         effect = f"{rule['field']} is {rule['treat']}" if "field" in rule else f"is a {rule['role']}"
         why = f"  ({rule['why']})" if rule.get("why") else ""
         yield f"  {rule['endpoint']}  {effect}{why}"
+    yield from _finding_lines(found["findings"], all_findings)
     yield from (f"Warning: {warning}" for warning in found["warnings"])
     if "requests" in found:
         yield "\nvisit step role   state status request"
     for request in found.get("requests", ()):
         yield "{visit:5} {step:4} {role:6} {state:5} {status:6} {method} {url}".format(**request)
+
+
+def _finding_lines(findings: list[dict[str, Any]], in_full: bool) -> Iterator[str]:
+    def line(indent: int, text: str) -> str:
+        text = " ".join(text.split())
+        return " " * indent + (text if in_full or len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}...")
+
+    yield f"{'Findings':9} {len(findings) or 'none'}"
+    for name, group in groupby(findings, itemgetter("list")):
+        listed = list(group)
+        yield f"  {name.capitalize()} ({len(listed)})"
+        for finding in listed if in_full else listed[:_FINDINGS_SHOWN]:
+            yield line(4, finding["finding"])
+            if finding["after"]:
+                yield line(6, f"After: {', '.join(finding['after'])}")
+            if finding["why"]:
+                yield line(6, f"Evidence: {finding['why']}")
+            yield from (line(8, detail) for detail in finding["details"] if in_full)
+        if not in_full and listed[_FINDINGS_SHOWN:]:
+            yield f"    ... and {len(listed) - _FINDINGS_SHOWN} more; --findings lists them all."
 
 
 @click.command("import")
