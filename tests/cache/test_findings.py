@@ -19,7 +19,7 @@ from tests.support.handmade import (
 )
 from weblica.core.exchange import Request
 from weblica.core.flow import Flow
-from weblica.http.findings import Cookie, Effect, FreeText, History, Join, Operation, Search
+from weblica.http.findings import Cookie, Effect, FreeText, History, Join, Operation, Referrer, Search
 from weblica.http.kinds import kind_of, operation_of
 from weblica.http.rules import Rule
 
@@ -326,6 +326,22 @@ def test_only_a_flow_s_own_pages_keep_their_history_of_reading(made, request_, s
     flow = visit((HOME, f"{trail}Home"), flow=Flow(steps=()))
     site = made(flow, visit((ABOUT, f"{trail}<div>About</div>"), (CART, "Cart")), histories=[history])
     assert played(site, request_) == (shown, evidence)
+
+
+@pytest.mark.parametrize(
+    ("came_from", "shown", "evidence"),
+    [
+        ("/search?q=oak", '<a href="/search?q=oak">Back</a>', None),
+        ("/search?q=elm", '<a href="/search?q=elm">Back</a>', "a way back"),
+        ("/", "No way back", None),
+        ("/list", "No way back", None),
+    ],
+)
+def test_a_page_s_way_back_leads_to_where_the_episode_came_from(made, came_from, shown, evidence):
+    pages = {"/search?q=oak": '<a href="/search?q=oak">Back</a>', "/": "No way back"}
+    traffic = [(get("/item/1", Referer=SITE + path), body) for path, body in pages.items()]
+    site = made(visit(*traffic), referrers=[Referrer(pages="/item/*", opened_from="/search", why="a way back")])
+    assert played(site, get("/item/1", Referer=SITE + came_from)) == (shown, evidence)
 
 
 @pytest.mark.parametrize(

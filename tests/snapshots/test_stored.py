@@ -2,7 +2,7 @@
 
 import weblica
 from tests.support.paths import STORED
-from tests.support.steps import click, take
+from tests.support.steps import click, fill, goto, take
 from weblica.core.io.files import read_json
 from weblica.env.web.miss_log import read_misses
 from weblica.http.rules import Rules
@@ -10,9 +10,11 @@ from weblica.snapshots.format import index
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.format.writer import write_snapshot
+from weblica.snapshots.verify import verify
 
 SNAPSHOT = STORED / "snapshot-1.wacz"
 DIGEST = "aa0c4e59aa0f87533457555e3828dbcc80b86ffe4c88f9a0edab22cf9afddf7b"
+DIGEST_2 = "288b9ca9071c6a8de21ccc01c97f0b02973447e83296f717fe7ad290348ee6d5"
 
 
 def test_version_1_replays_with_its_rules_state_and_socket(make):
@@ -29,6 +31,29 @@ def test_version_1_content_keeps_its_digest(tmp_path):
     for path in (SNAPSHOT, tmp_path / "copy.wacz", tmp_path / "recovered.wacz"):
         with Snapshot(path) as snapshot:
             assert snapshot.digest == DIGEST
+
+
+def test_format_2_replays_with_its_findings_and_names_what_is_inferred(make):
+    env = make(STORED / "snapshot-2.wacz")
+    assert take(env, goto("/search?q=Trowel"))[0].text == "One trowel for Trowel"
+    assert take(env, goto("/"), fill("[name=text]", "Buy seeds"), click("#note"))[0].text.startswith("Saved. Buy seeds")
+    assert take(env, goto("/notes"))[0].text.startswith("Buy seeds")
+    observation, info = take(env, click("text=About"))
+    assert observation.text.split() == ["1", "note", "Since", "1990"]
+    [inferred] = info["inexact"]
+    assert inferred["why"] == "inferred" and inferred["evidence"].startswith("each showed the edit; it alone changed")
+    assert "only before writes" in take(env, goto("/"))[1]["misses"][0]["reason"]
+
+
+def test_format_2_with_rules_of_version_3_keeps_its_digest(tmp_path):
+    stored = read_json(STORED / "rules-3.json", "")
+    rules = Rules.from_json(stored, "")
+    assert rules.to_json() == stored and stored["version"] == 3
+    with Snapshot(STORED / "snapshot-2.wacz") as snapshot:
+        assert snapshot.manifest.format == 2
+        write_snapshot(tmp_path / "copy.wacz", snapshot, rules)
+    for path in (STORED / "snapshot-2.wacz", tmp_path / "copy.wacz"):
+        assert (verify(path).ok, verify(path).digest) == (True, DIGEST_2)
 
 
 def test_an_index_from_other_matching_is_made_again(monkeypatch):
