@@ -32,6 +32,7 @@ OWN_TEXT = "Water the young beans"
 """Stands for whatever an agent writes."""
 _TITLES = 6
 _MOST_CHOICES = 20
+_SHORTEST_TOKEN = 20
 _SIGN_IN_FIELD = re.compile(r"pass|pwd", re.IGNORECASE)
 _AROUND_CONTENT = ":is(nav, header, footer, aside, form, [role=navigation], .sidebar) *"
 _Item = TypeVar("_Item")
@@ -105,7 +106,7 @@ class Moves:
 
     def _note(self, entry: Entry) -> None:
         request = entry.exchange.request
-        page = header(request.headers, "referer")
+        page = _referrer(request)
         if entry.role == "write" or not request.is_navigation:
             self._sent_from[page].append(entry)
         if entry.role == "write":
@@ -150,7 +151,7 @@ class Moves:
         like = self._writes_to.get(_address(form.action))
         filled = self._filled(like, form, page) if like else Request("POST", form.action)
         requests = (*(self._with_own_text(each) for each in recorded if _agrees(each, form)), filled)
-        hidden = " ".join(value for name, value in form.hidden.items() if len(value) < 20)
+        hidden = " ".join(_item_values(form))
         return Move("write", f"POST {form.action} {hidden}".rstrip(), requests)
 
     def _filled(self, like: Request, form: Form, page: Page) -> Request:
@@ -202,7 +203,12 @@ class Moves:
 def _agrees(request: Request, form: Form) -> bool:
     """Whether a write that was recorded from this page is this form's, and not that of another item in its list."""
     sent = {value for _, value in request_fields(request)}
-    return all(value in sent for value in form.hidden.values() if value and len(value) < 20)
+    return sent.issuperset(_item_values(form))
+
+
+def _item_values(form: Form) -> list[str]:
+    """The hidden values that tell a form from its like. Long ones are tokens."""
+    return [value for value in form.hidden.values() if 0 < len(value) < _SHORTEST_TOKEN]
 
 
 def _titles(html: str) -> list[str]:
@@ -217,9 +223,17 @@ def _address(url: str) -> str:
     return url.partition("?")[0]
 
 
+def _referrer(request: Request) -> str:
+    """Empty if it is no address, as it may not be in an imported archive."""
+    try:
+        return urlsplit(header(request.headers, "referer")).geturl()
+    except ValueError:
+        return ""
+
+
 def _from_page(request: Request, page: str) -> Request:
     """The request with this page in each header that names the one it was sent from."""
-    old = header(request.headers, "referer")
+    old = _referrer(request)
     swaps = {old: page, urlsplit(old).path: urlsplit(page).path} if old else {}
     return replace(request, headers=tuple((name, swaps.get(value, value)) for name, value in request.headers))
 

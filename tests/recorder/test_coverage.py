@@ -104,6 +104,16 @@ def test_on_a_site_with_a_router_a_link_needs_the_request_that_its_script_sends(
     assert page.missing_links == [f"{SITE}/b", f"{SITE}/c"]
 
 
+def test_what_is_no_address_only_misses(measured):
+    odd = (
+        redirected(get("/odd", Referer="http://["), "http://["),
+        Answered(fetch("/data", Referer="http://["), acting=True),
+    )
+    home = links("/odd", "http://[") + "<form method=post action='http://['></form>"
+    share, [page] = measured([("/", home)], visit((HOME, home), *odd, flow=Flow(steps=())))
+    assert (share, page.missing_links) == (0, [f"{SITE}/odd"])
+
+
 def test_a_page_lacks_if_its_data_does(measured):
     data = Answered(fetch("/count", Referer=f"{SITE}/about"), "0", headers={"Content-Type": "application/json"})
     effects = [Effect(visit=0, kinds=(kind_of(get("/about")),))]

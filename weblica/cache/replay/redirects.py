@@ -17,7 +17,10 @@ def leads_back_elsewhere(request: Request, entry: Entry) -> bool:
         return False
     if entry.role == "write" and _return_cookies(request) != _return_cookies(exchange.request):
         return True
-    target = urldefrag(urljoin(exchange.request.url, location)).url
+    try:
+        target = urldefrag(urljoin(exchange.request.url, location)).url
+    except ValueError:  # no address, so it leads back nowhere
+        return False
     return target == header(exchange.request.headers, "referer") != header(request.headers, "referer")
 
 
