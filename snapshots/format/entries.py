@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import Body, Exchange, Moment, Piece, Request, cookies, set_cookies
@@ -13,7 +14,7 @@ from weblica.http.fields import request_fields
 from weblica.http.findings import Operation
 from weblica.http.kinds import kind_of, operation_of
 from weblica.http.roles import SAFE_METHODS, guess_role, is_keepalive
-from weblica.http.rules import Role, Rules, Signature
+from weblica.http.rules import Role, Rules, Signature, endpoint
 from weblica.http.values import as_time, looks_random
 from weblica.snapshots.format import limits
 
@@ -21,6 +22,7 @@ START = ""
 """The name of the state before any write."""
 REPLY_WINDOW_MS = 1000
 """A server's message this soon after the page's is taken for its reply."""
+_SHOWN = "shown"
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _METHOD = re.compile(r"[!-~]{1,100}")
 _LONGEST_MS = 100 * 365 * 86_400_000
@@ -69,6 +71,10 @@ class Change:
     step: int
     message: Operation | None = None
     """The finding for a message that is still to be shown."""
+    item_ids: tuple[str, ...] = ()
+    """The ids that the page made up and sent with it."""
+    cookies: tuple[str, ...] = ()
+    """The names of the cookies that it set."""
 
 
 @dataclass
@@ -99,7 +105,7 @@ def visit_entries(
     all_sent = [sent for exchange in exchanges for sent in _sent_on(exchange, rules, read)]
     all_sent.sort(key=lambda sent: sent.exchange.asked.order)
     _assign_roles(all_sent, rules, start_url)
-    changes = list(_changes(all_sent, rules, started, earlier[-1] if earlier else Change(START, 0)))
+    changes = list(_changes(all_sent, rules, started, earlier))
     writes = [sent for sent, _ in changes]
     shows_message = {id(sent) for sent in writes if sent.role != "write"}
     orders = [sent.exchange.asked.order for sent in writes]
@@ -130,14 +136,17 @@ def visit_entries(
     return entries, [*earlier, *(change for _, change in changes)]
 
 
-def _changes(all_sent: list[_Sent], rules: Rules, started: float, last: Change) -> Iterator[tuple[_Sent, Change]]:
+def _changes(
+    all_sent: list[_Sent], rules: Rules, started: float, earlier: Sequence[Change]
+) -> Iterator[tuple[_Sent, Change]]:
     """The writes, and the reads that use up their messages.
 
     The state after a write that uses an id which the page made up ends in `#`.
     """
     messages = {found.name: found for found in rules.findings.operations if found.does == "message"}
-    creators: dict[str, str] = {}
-    written: set[str] = set()
+    last = earlier[-1] if earlier else Change(START, 0)
+    creators = {item_id: change.state for change in reversed(earlier) for item_id in change.item_ids}
+    written = {name for change in earlier for name in change.cookies}
     for sent in all_sent:
         exchange, request = sent.exchange, sent.exchange.request
         if sent.role == "write":
@@ -145,15 +154,23 @@ def _changes(all_sent: list[_Sent], rules: Rules, started: float, last: Change) 
             if request.method != "SEND":
                 name += "".join(f"#{creators[value]}" for _, value in request_fields(request) if value in creators)
             state = _hash(last.state, name) + "#" * ("#" in name)
-            for value in (loose.value for loose in sent.signature.volatile if loose.is_item_id):
-                creators.setdefault(value, state)
-            written |= set_cookies(exchange.headers).keys()
+            item_ids = tuple(loose.value for loose in sent.signature.volatile if loose.is_item_id)
+            for item_id in item_ids:
+                creators.setdefault(item_id, state)
             message = messages.get(operation_of(request)) if messages else None
-            last = Change(state, exchange.asked.step, message or last.message)
+            last = Change(
+                state, exchange.asked.step, message or last.message, item_ids, (*set_cookies(exchange.headers),)
+            )
+            written.update(last.cookies)
             yield sent, last
         elif sent.role == "read" and (_shows(exchange, last.message) or _takes_back(exchange, written)):
-            last = Change(_hash(last.state, "shown"), exchange.asked.step)
+            last = Change(_hash(last.state, _SHOWN), exchange.asked.step)
             yield sent, last
+
+
+def count_writes(states: Sequence[str]) -> int:
+    """How many writes led through these states. The other changes are reads that used up a message."""
+    return sum(after != _hash(before, _SHOWN) for before, after in pairwise(states))
 
 
 def _hash(state: str, change: str) -> str:
@@ -199,6 +216,24 @@ def _assign_roles(all_sent: list[_Sent], rules: Rules, start_url: str) -> None:
         )
         if refused or (polled and request.method not in SAFE_METHODS):
             sent.role = "read"
+    for sent in _repeated_autosaves(all_sent):
+        sent.role = rules.role(sent.exchange.request) or "read"
+
+
+def saves_silently(exchange: Exchange) -> bool:
+    """Whether it is a PUT that the site took without a word."""
+    return exchange.request.method == "PUT" and exchange.status in (200, 204) and not exchange.body.size
+
+
+def _repeated_autosaves(all_sent: list[_Sent]) -> Iterator[_Sent]:
+    """The PUTs that only repeat the one before, at an address where the page also saves unprompted."""
+    latest: dict[str, str] = {}
+    for sent in all_sent:
+        address = endpoint(sent.exchange.request)
+        if saves_silently(sent.exchange) and (sent.role == "read" or address in latest):
+            if latest.get(address) == sent.signature.key:
+                yield sent
+            latest[address] = sent.signature.key
 
 
 def _sent_on(exchange: Exchange, rules: Rules, read: Callable[[Body], bytes]) -> Iterator[_Sent]:

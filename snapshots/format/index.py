@@ -16,14 +16,14 @@ from weblica.http.rules import Rules
 from weblica.snapshots.format import limits
 from weblica.snapshots.format.container import over_limit, reading
 from weblica.snapshots.format.contents import Contents, read_body
-from weblica.snapshots.format.entries import Change, Entry, is_plausible, visit_entries
+from weblica.snapshots.format.entries import START, Change, Entry, is_plausible, visit_entries
 from weblica.snapshots.format.manifest import Manifest
 
 INDEX = "weblica/index.sqlite"
 EXCHANGE_JSON = TypeAdapter(Exchange)
 _ENTRY_JSON = TypeAdapter(Entry)
 
-MATCHING_VERSION = 3
+MATCHING_VERSION = 4
 """Raise it when keys, roles or states would come out otherwise, or `verify` takes older snapshots for forged.
 
 An index with another is rebuilt when it is opened.
@@ -100,8 +100,9 @@ class VisitIndexer:
         started = setting.started.timestamp()
         entries, changes = visit_entries(exchanges, self.rules, site or setting.site, started, self.read, earlier)
         for join in self.rules.findings.joins:
-            if join.visit == visit and changes[len(earlier) :] and (theirs := self._changes.get(join.same_as)):
-                changes[-1] = replace(changes[-1], state=theirs[-1].state)
+            if join.visit == visit and changes[len(earlier) :] and join.same_as in self._changes:
+                theirs = self._changes[join.same_as]
+                changes[-1] = replace(changes[-1], state=theirs[-1].state if theirs else START)
         self._changes[visit] = changes
         return entries, changes
 
