@@ -147,16 +147,20 @@ class RecordingJob:
         setting = self.spool.manifest.setting_of(visit)
         return replace(self.live.with_channel(visit=visit, clock=setting.started.timestamp()), seed=setting.seed)
 
-    async def open(
-        self, visit: int, mode: Mode | None = None, *, reads_only: bool = False, storage: StorageState | None = None
-    ) -> Session:
-        """Opens a session on a blank page that records into this visit. `storage` replaces the recording's."""
+    async def open(self, visit: int, mode: Mode | None = None, *, reads_only: bool = False) -> Session:
+        """Opens a session on a blank page that records into this visit."""
         may_overwrite = not reads_only and not self.live.disposable
         if may_overwrite and (own := setting_for_next_visit(self.spool, extending=bool(self.spool.manifest.parents))):
             self._update_visit(visit, setting=own)
-        config = replace(self.config_of(visit), mode=mode or self.live.mode)
-        if storage:
-            config = replace(config, profile=config.profile.model_copy(update={"storage": storage}))
+        return await self._open(replace(self.config_of(visit), mode=mode or self.live.mode))
+
+    async def open_for_exploring(self, visit: int, storage: StorageState | None) -> Session:
+        """Opens a session that takes no screenshots. `storage` replaces the recording's."""
+        config = replace(self.config_of(visit), screenshots=False)
+        profile = config.profile.model_copy(update={"storage": storage or config.profile.storage})
+        return await self._open(replace(config, profile=profile))
+
+    async def _open(self, config: SessionConfig) -> Session:
         session = await Session.open(config)
         try:
             if not (manifest := self.spool.manifest).fingerprint:

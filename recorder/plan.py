@@ -116,7 +116,7 @@ class _PlanRunner:
         """Returns False if reading has changed the app, so that the study must go on in a clean one."""
         try:
             await app.clean()
-            await self._explore_start()
+            await self._explore_start(records)
             for place, record in enumerate(records):
                 if place:
                     await app.clean()
@@ -138,11 +138,12 @@ class _PlanRunner:
                 self._job.warn(f"A flow went otherwise on a clean app, so its later states were not studied. {problem}")
         return token_fields(self._lab, record.exchanges, run.exchanges)
 
-    async def _explore_start(self) -> None:
+    async def _explore_start(self, records: Sequence[Run] = ()) -> None:
         plan = self._plan
         if plan.explore or plan.misses:
             pages = ceil(START_SHARE * plan.explore) if plan.flows else plan.explore
-            await self._study.explore_start(plan.page, pages, plan.misses)
+            screens = [url for record in records for url in record.screens if record.session.may_reopen(url)]
+            await self._study.explore_start(plan.page, pages, plan.misses, [*dict.fromkeys(screens)])
 
     async def _record(self, flow: Flow, number: int | None = None, studied: Sequence[Flow] | None = None) -> Run:
         """Records a flow as a fresh visitor. It is studied on the way if the flows to be `studied` later are given."""

@@ -19,8 +19,12 @@ _CONTEXT = 8
 """How many neighbouring pieces may be taken to make a passage unique."""
 _NOISE_CONTEXT = 3
 _SLACK_S = 90
+_CHANGES_OF_CASE = 2
 
 _PIECE = re.compile(r'<?(?:[^<,\n]|,(?!\\?")|\n(?=\s*<))*[,\n]?')
+_LONG_WORD = re.compile(
+    r"(?![A-Za-z][a-z]{2,}(?:[_-]?[A-Z]?[a-z]{2,}+|[_-]\d+)++(?![\w-]))(?<![\w-])[\w-]{20,}", re.ASCII
+)
 _MOMENT = re.compile(r"(?<![\d:])\d\d?:(?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?|(?<![\w.])(?P<stamp>\d{10})(?:\d{3})?\b")
 _AGE_OR_DURATION = re.compile(
     r"\b\d+(\.\d+)? ?(ms|µs)\b|\b\d+\s(second|minute)s?\sago\b|\b(just )?now\b", re.IGNORECASE
@@ -126,6 +130,7 @@ class Comparer:
         if old == new:
             return True
         old, new = (_AGE_OR_DURATION.sub("", _MOMENT.sub(self._mask_moment, text)) for text in (old, new))
+        old, new = (_LONG_WORD.sub(_mask_drawn, text) for text in (old, new))
         old, new = mask_noise(NoisyText(old, one.clock), NoisyText(new, other.clock))
         return old.split() == new.split()
 
@@ -135,6 +140,11 @@ class Comparer:
         if found["stamp"]:
             return "<time>" if first <= int(found["stamp"]) <= last else found[0]
         return "<time>" if (int(found["minute"]) - first // 60) % 60 <= last // 60 - first // 60 else found[0]
+
+
+def _mask_drawn(found: re.Match[str]) -> str:
+    """Masks a word whose case changes too often for it to be a name."""
+    return f"<{len(found[0])}>" if len(re.findall(r"[^A-Z][A-Z]", found[0])) >= _CHANGES_OF_CASE else found[0]
 
 
 def _shape(piece: str) -> str:

@@ -68,8 +68,8 @@ class Study(AbstractAsyncContextManager["Study"]):
     async def __aexit__(self, *_: object) -> None:
         await self._close_browser()
 
-    async def explore_start(self, url: str, pages: int, misses: Sequence[LoggedMiss]) -> None:
-        """Explores as a visitor who has done nothing, until `pages` have been opened."""
+    async def explore_start(self, url: str, pages: int, misses: Sequence[LoggedMiss], also: Sequence[str]) -> None:
+        """Explores as a visitor who has done nothing, until `pages` have been opened. It `also` starts from these."""
         lab = self._lab
         await self._close_browser()
         while self._restarts <= MOST_RESTARTS:
@@ -79,14 +79,15 @@ class Study(AbstractAsyncContextManager["Study"]):
             state = self._enter(self.states.setdefault(START, KnownState(lab, reader)), reader)
             if self._pages and self._witness:
                 await self._witness.add(visitor.exchanges)
-            self._explorer.start_at(url, depth=0)
+            for start in url, *also:
+                self._explorer.start_at(start)
             await self.remake(misses)
             if await self._explore(pages - self._explorer.pages):
                 break
             await self._close_browser()
             self._restarts += 1
         if self._pages and (state, "") not in self._looked_at:
-            known = list(state.known_pages().values())
+            known = sorted(state.pages.values(), key=lambda page: page.url not in also)
             await self._query(boxes_of_forms(state, known), [page.url for page in known], self._pages)
             self._looked_at.add((state, ""))
 
@@ -326,7 +327,7 @@ class Study(AbstractAsyncContextManager["Study"]):
             items = [{"name": name, "value": value} for name, value in local]
             origins = [{"origin": origin, "localStorage": items}] if origin == origin_of(url) else []
             storage = StorageState(cookies=await beside.session.page.cookies(), origins=origins)
-        session = await self._browser.enter_async_context(await job.open(visit, reads_only=True, storage=storage))
+        session = await self._browser.enter_async_context(await job.open_for_exploring(visit, storage))
         if in_session:
             await session.page.run_first(_SET_SESSION_STORAGE % (json.dumps(origin), json.dumps(in_session)))
         self._visitor = Visitor(job, visit, session, self._lab.policy, beside.flow if beside else Flow(steps=()))

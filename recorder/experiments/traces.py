@@ -46,10 +46,13 @@ class Witness:
         """A witness that has changed, unless it only lists the pages that were opened `since`."""
         found = None
         for place, before in enumerate(self._last):
-            if now := await self._state.reader.again(before):
-                self._last[place] = now
-                if not self._lab.same(before, now) and not self._found_history(before, now, since):
-                    found = found or now
+            if not (now := await self._state.reader.again(before)):
+                continue
+            self._last[place] = now
+            if self._lab.same(before, now) or self._found_history(before, now, since):
+                continue
+            if (control := await self._state.reader.again(before)) and self._lab.same(now, control):  # it stays so
+                found = found or now
         return found
 
     def _found_history(self, before: Exchange, now: Exchange, since: Sequence[Exchange]) -> bool:

@@ -43,6 +43,9 @@ WATCHED_PAGES = 2
 PLAIN_LINKS = 5
 """After this many links that just load their page, and none that does not, it is not a single-page app."""
 
+_DETOUR = 3
+"""How many levels deeper an unlikely page counts."""
+_FOR_MACHINES = re.compile(r"[./](rss|atom|xml|json|txt|patch|diff|bundle|ics|csv)(/|$)")
 _LARGE_FILE = re.compile(r"\.(zip|gz|tgz|bz2|xz|zst|7z|rar|tar|iso|dmg|exe|msi|deb|rpm|apk|whl|mp4|mkv|mov|avi)$")
 
 
@@ -124,8 +127,8 @@ class Explorer:
         self._done.clear()
         self.pages = 0
 
-    def start_at(self, url: str, depth: int) -> None:
-        self._frontier.add(FrontierEntry(page_address(url), depth))
+    def start_at(self, url: str) -> None:
+        self._frontier.add(FrontierEntry(page_address(url)))
 
     def take_screen(self, url: str, controls: Sequence[Control], may_reopen: bool) -> None:
         """Puts a flow's screen and its links before everything else."""
@@ -330,10 +333,15 @@ class Explorer:
                     self._families.setdefault(page_address(control.url), _family(control))
 
     def _queue(self, url: str, source: FrontierEntry, parent: str | None = None) -> None:
-        """Forms come late, and so do sorts and filters, which have an experiment of their own."""
         if self._policy.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
-            later = 2 * (shows_form(url) or (not self._single_page and is_view_of(url, source.url)))
-            self._frontier.add(FrontierEntry(page_address(url), source.depth + 1 + later, parent))
+            depth = source.depth + 1 + (_DETOUR if self._is_detour(page_address(url), source.url) else 0)
+            self._frontier.add(FrontierEntry(page_address(url), depth, parent))
+
+    def _is_detour(self, url: str, page: str) -> bool:
+        """Whether tasks seldom lead there: a form, a feed, or a route of another app. Views have their own experiment."""
+        is_other_app = "#" in url and urlsplit(url).path != urlsplit(self._lab.site).path
+        is_view = not self._single_page and is_view_of(url, page)
+        return is_other_app or is_view or shows_form(url) or bool(_FOR_MACHINES.search(urlsplit(url).path))
 
     def _queue_unless_it_writes(self, url: str, source: FrontierEntry, trigger: Trigger | None = None) -> None:
         if get_may_write(url, as_page=True, trigger=trigger):

@@ -10,6 +10,10 @@ from urllib.parse import parse_qsl, urlsplit
 from weblica.http.kinds import template_of
 
 
+FEW = 4
+"""So many pages of one kind may be a row of tabs rather than a list of items."""
+
+
 @dataclass(frozen=True)
 class FrontierEntry:
     """A page to open, `depth` links from the start."""
@@ -32,7 +36,7 @@ def page_kind(url: str) -> str:
 
 
 class Frontier:
-    """The pages still to open. Breadth first, but each doubling of the pages taken from one kind adds a level.
+    """The pages still to open. Breadth first, but after a few, each doubling of the pages taken from one kind adds a level.
 
     So a calendar or a product list that never ends cannot use up the budget.
     """
@@ -80,4 +84,4 @@ class Frontier:
 
     def _rank(self, kind: str) -> tuple[float, int]:
         depth, order, _ = self._waiting[kind][0]
-        return depth + math.log2(1 + self._taken[kind]), order
+        return depth + math.log2(1 + self._taken[kind] / FEW), order

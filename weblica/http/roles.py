@@ -110,6 +110,8 @@ def _has_reporting_path(request: Request) -> bool:
 
 def _swallows_arguments(request: Request, target: str) -> bool:
     """Whether a redirect leaves all the request's ids and values behind. In any language, they were for doing."""
+    if urlsplit(target).path == urlsplit(request.url).path:
+        return False
     values = [value for name, value in request_fields(request) if name.startswith("query.") or value.isdecimal()]
     values = [value.casefold() for value in values if value]
     kept = unquote_plus(target.removeprefix(origin_of(request.url))).casefold()

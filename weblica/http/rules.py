@@ -253,7 +253,8 @@ def _by_convention(name: str, value: str, names: set[str]) -> Treatment | None:
     """The treatment of a field whose purpose a protocol fixes, and which therefore needs no rule."""
     engine_io = "query.EIO" in names
     hashes_headers = name == "query._rsc" and "header.rsc" in names  # Next.js adds it for caches that ignore `Vary`
-    if NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t") or hashes_headers:
+    repeats_action = "header.next-action" in names and "$ACTION_ID_" in name  # only in a form that the server drew
+    if NEVER_MATTERS.fullmatch(name) or (engine_io and name == "query.t") or hashes_headers or repeats_action:
         return "ignore"
     json_rpc = re.fullmatch(r"json(\.\d+)?\.id", name) and f"{name[:-2]}jsonrpc" in names
     # A function's name and a cache buster go by this name alike, and each may begin with a digit or have none.
