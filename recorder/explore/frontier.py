@@ -9,7 +9,6 @@ from urllib.parse import parse_qsl, urlsplit
 
 from weblica.http.kinds import template_of
 
-
 FEW = 4
 """So many pages of one kind may be a row of tabs rather than a list of items."""
 
