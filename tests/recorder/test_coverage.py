@@ -106,7 +106,7 @@ def test_on_a_site_with_a_router_a_link_needs_the_request_that_its_script_sends(
 
 def test_what_is_no_address_only_misses(measured):
     odd = (
-        redirected(get("/odd", Referer="http://["), "http://["),
+        Answered(get("/odd", Referer="http://["), status=301, headers={"Location": "http://["}),
         Answered(fetch("/data", Referer="http://["), acting=True),
     )
     home = links("/odd", "http://[") + "<form method=post action='http://['></form>"
