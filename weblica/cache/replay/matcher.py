@@ -243,7 +243,7 @@ class Matcher:
         raise NoMatch(self._why_not_in_state(candidates, state), candidates[0], candidates)
 
     def _why_not_in_state(self, candidates: list[Entry], state: State) -> str:
-        if candidates[0].key in self._page_data and not any(entry.changes_state for entry in candidates):
+        if candidates[0].key in self._page_data and all(entry.role == "read" for entry in candidates):
             return REFRESH
         if any(self.cache.state_of(entry) in state.reached for entry in candidates):
             return "it was recorded only before writes of this episode, which may change it"
