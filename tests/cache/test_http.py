@@ -78,6 +78,8 @@ def routes(other):
 
     def film(request):
         part = request.http_range
+        if part.start not in (0, 1000) or part.stop != part.start + 1000:  # or the recorder would fetch the rest
+            return web.Response(status=403)
         headers = {"Content-Range": f"bytes {part.start}-{part.stop - 1}/{len(FILM)}"}
         return web.Response(status=206, body=FILM[part], headers=headers)
 

@@ -181,13 +181,14 @@ def notes(make_id):
         scripts[f"tick_{name}"] = f"put(ids.{name}, {{done: true}})"
     before = """const ids = {old: 'k3j9x7q1', older: 'p5m2w8z4'}, names = {k3j9x7q1: 'old'};
     const put = (id, data) => send('PUT', '/notes/' + id, data)"""
-    stored = {}
+    visitors, stores = itertools.count(), defaultdict(lambda: {"k3j9x7q1": {"id": "k3j9x7q1"}})
 
     async def answer(request):
         if request.path == "/":
-            stored.clear()
-            stored["k3j9x7q1"] = {"id": "k3j9x7q1"}
-            return panel(scripts, before)
+            page = web.Response(text=panel(scripts, before), content_type="text/html")
+            page.set_cookie("visitor", request.cookies.get("visitor", f"v{next(visitors):09}"))
+            return page
+        stored = stores[request.cookies.get("visitor")]
         if request.path == "/notes":
             return list(stored.values())
         name = request.path.rpartition("/")[2]

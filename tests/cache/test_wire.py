@@ -149,7 +149,7 @@ def test_replay_looks_up_no_name_and_only_who_is_told_to_trusts_its_certificate(
         context = ssl.create_default_context(cafile=authority)
         with closing(http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=60)) as connection:
             connection.set_tunnel("localhost", named.origin.port)
-            connection.request("GET", "/")
+            connection.request("GET", "/other")
             return connection.getresponse().headers["X-Weblica"]
 
     def shake_hands(port):

@@ -112,7 +112,7 @@ CASES = [
     ("read", ask("POST /api/items", {"page": 2, "sort": "name"}), CLICK),
     ("read", ask("POST /api/getOrder", {"id": 7}), LOAD),
     ("read", ask("POST /graphql", {"query": "query Order { items }"}), form("Run", text("q", "{}", "textarea"))),
-    ("read", ask("POST /graphql", stored("ProductDetails")), CLICK),
+    ("read", ask("POST /graphql", stored("ProductDetails")), START),
     ("read", ask("GET /find?w=tea&csrf=1", page=True), form("Go", text("w", kind="search"))),
     ("read", ask("GET /api/menu?nonce=1a"), START),
     ("read", ask("GET /address/new?for=7"), Trigger("input", label="Add address")),
@@ -128,7 +128,7 @@ CASES = [
     ("write", ask("POST /api/messages/7/seen", {}), START),
     ("read", ask("GET /icons/delete/24.svg"), LOAD),
     ("read", ask("GET /photos/7.jpg"), Trigger("input", label="Delete", confirmed=True)),
-    ("read", ask("POST /graphql", stored("OrderHistoryQuery")), CLICK),
+    ("write", ask("POST /graphql", stored("OrderHistoryQuery")), CLICK),
     ("write", ask("POST /graphql", stored("DeleteSavedQuery")), CLICK),
     ("write", ask("POST /graphql", stored("AccountDetails")), Trigger("input", confirmed=True)),
     ("write", ask("GET /f/7.jpg", page=True), Trigger("input", link=SITE + "/f/7.jpg", confirmed=True)),
@@ -223,7 +223,7 @@ def test_no_spelling_hides_an_act(term, space, capitals):
 @given(st.text(), st.text())
 def test_any_text_gets_a_verdict_and_a_put_is_never_a_read(words, body):
     trigger = Trigger("input", label=words, fields=(text(words, body),), typed=body, submits=True)
-    assert judge(ask(f"POST /{quote(words)}", body), trigger) in ("read", "write")
+    assert judge(ask(f"POST /{quote(words)}", body), trigger) in ("read", "write", "beacon")
     assert judge(ask(f"PUT /{quote(words)}", body), trigger) != "read"
 
 

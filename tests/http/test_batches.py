@@ -1,7 +1,10 @@
 """GraphQL queries are answered in whatever groups they come."""
 
+import json
+
 import pytest
 
+from tests.support.foreign import JSON, entry, har, imported
 from tests.support.panel import missed, panel, press, presses, recording, shown
 
 OPERATIONS = """
@@ -57,6 +60,18 @@ def test_each_query_is_looked_up_in_the_episodes_state(recorded, make):
     env = make(recorded)
     assert shown(env, "carts") == "cart:0 cart:0"
     assert shown(env, "add", "carts") == "cart:1 cart:1"
+    assert shown(env, "mixed") == "cart:1 pot tea"
+
+
+def test_a_batch_misses_if_one_query_was_recorded_only_in_another_state(tmp_path, make):
+    def asked(at, result, operation):
+        sent = [{"query": operation}]
+        return entry("/graphql", json.dumps([{"data": result}]), JSON, at=at, method="POST", sent=sent)
+
+    before = [asked(1, name, f"query {{ {name} }}") for name in ("pot", "tea")]
+    after = asked(5, "added", "mutation { add }"), asked(6, "cart:1", "query { cart }")
+    env = make(imported(tmp_path, har(entry("/", panel(SCRIPTS, OPERATIONS)), *before, *after)))
+    assert shown(env, "addAlone", "carts") == "cart:1 cart:1"
     assert missed(env, "mixed")
 
 

@@ -101,7 +101,8 @@ def test_a_merge_passes_check_and_keeps_the_writes_apart(recordings, tmp_path, m
         assert (shown(env, "list"), shown(env, fruit, "list")) == ("nothing", fruit)
         env.reset(seed=2)
     with Snapshot(both) as joined, Snapshot(recordings[1]) as second:
-        assert joined.screen("1-3.png") == second.screen("0-3.png") is not None
+        visit = len(joined.manifest.visits) - len(second.manifest.visits)
+        assert joined.screen(f"{visit}-3.png") == second.screen("0-3.png") is not None
     assert "exists already" in refusal(2, "merge", *recordings[:2], "-o", both)
 
 
