@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import ceil
+from math import ceil, inf
 
 from weblica.core.actions import Fill, Scroll, Type
 from weblica.core.errors import EnvError
@@ -28,6 +28,8 @@ LEAST_EXPERIMENTS = 12
 LEAST_S = 120
 SECONDS_A_PAGE = 2.2
 """No experiment begins later than this after the recording, for each page of `explore`, or than `LEAST_S`."""
+EXPLORING_SHARE = 0.25
+"""How much of that time the explorer may take."""
 MOST_SCROLLS = 30
 """Some pages never end."""
 MOST_NAMED = 20
@@ -66,7 +68,9 @@ class _PlanRunner:
         self._lab = lab
         self._job = lab.job
         self._explorer = Explorer(lab, plan.recorded)
-        self._study = Study(lab, self._explorer, plan.explore)
+        self._seconds = max(LEAST_S, SECONDS_A_PAGE * plan.explore)
+        seconds = EXPLORING_SHARE * self._seconds if plan.app and plan.flows else inf
+        self._study = Study(lab, self._explorer, plan.explore, seconds)
 
     async def run(self) -> None:
         try:
@@ -94,7 +98,7 @@ class _PlanRunner:
     async def _run_on_app(self, app: App) -> None:
         """Records each flow undisturbed, plays it again to study its states, and then tries its variations."""
         plan, lab = self._plan, self._lab
-        deadline = time.monotonic() + max(LEAST_S, SECONDS_A_PAGE * plan.explore)
+        deadline = time.monotonic() + self._seconds
         records = [await self._scroll_through_page()] if plan.scroll_page else []
         for flow in plan.flows:
             if records:

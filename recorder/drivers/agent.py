@@ -1,9 +1,11 @@
 """`record --tasks`: an agent does live tasks while they are recorded. Those that can be completed offline are kept."""
 
 import asyncio
+import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +18,14 @@ from weblica.core.flow import Flow, Step
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import SnapshotRef, Task
+from weblica.core.urls import origin_of
+from weblica.env.app import App, hosted_app
 from weblica.env.make import Options, options_for_tasks, task_config
 from weblica.env.session import Session, StepResult
 from weblica.env.web.env import AsyncWebEnv
 from weblica.judge import Blocklist, Judge
 from weblica.recorder.batch import UNFINISHED, claim_folder
+from weblica.recorder.experiments.shared_state import SharedStateWatch
 from weblica.recorder.finish import DiskFailed, learn_rules, pack_in_thread
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.task_secrets import given_in, masked_task
@@ -52,13 +57,18 @@ async def record_tasks(
     folder: StrPath | None = None,
     *,
     judge: Judge | None = None,
+    app: str | None = None,
+    reset: str | None = None,
     envs: int | None = None,
     keep_secrets: bool = False,
     force: bool = False,
     options: Options | None = None,
     progress: Progress = quiet,
 ) -> TaskJobResult:
-    """Writes a snapshot for each task that is kept, and `tasks.jsonl`. Without `force`, it goes on where it stopped."""
+    """Writes a snapshot for each task that is kept, and `tasks.jsonl`. Without `force`, it goes on where it stopped.
+
+    With the command `app` or `reset`, as for `record`, the tasks take turns and each begins in the seed state.
+    """
     agent = as_policy(policy)
     options = options_for_tasks(options)
     listed = await asyncio.to_thread(load_tasks, tasks)
@@ -71,16 +81,23 @@ async def record_tasks(
     if len(live) < len(listed):
         progress(f"Left out, since they have snapshots already: {len(listed) - len(live)} of the tasks.")
     place = Path(folder or fresh_path("recorded"))
-    recorder = _Recorder(place, agent, judge, options, keep_secrets)
+    if hosted := hosted_app(live[0].url or "", app, reset):
+        if len(origins := sorted({origin_of(task.url or "") for task in live})) > 1:
+            raise InputError(
+                f"One app has one address, but {tasks} has tasks at {origins[0]} and {origins[1]}. Split it."
+            )
+        envs, options = 1, {"rate": math.inf, **options}
+    recorder = _Recorder(place, agent, judge, options, keep_secrets, hosted)
     items = [WorkItem(task.id, task.id, _stamp(task), partial(recorder.record, task)) for task in live]
     settings = options.get("allow_writes"), options.get("allow_private"), "storage_state" in options
-    async with TaskJob.opened(
-        place / FILE_NAME, agent, judge, settings, envs, progress, private=keep_secrets
-    ) as task_job:
+    opened = TaskJob.opened(place / FILE_NAME, agent, judge, settings, envs, progress, private=keep_secrets)
+    async with hosted or nullcontext(), opened as task_job:
+        if hosted:
+            await hosted.clean()  # an app that does not start fails the job here, instead of dropping every task
         with claim_folder(place):
             progress(f"Recording into {place}. If it is stopped, the same command with -o {place} goes on.")
             await task_job.gather(items, "tasks", again=force)
-        return task_job.result()
+        return replace(task_job.result(), warnings=recorder.warnings)
 
 
 @dataclass(frozen=True)
@@ -92,6 +109,9 @@ class _Recorder:
     judge: Judge | None
     options: Options
     keep_secrets: bool
+    app: App | None
+    shared_state: SharedStateWatch = field(default_factory=SharedStateWatch)
+    warnings: list[str] = field(default_factory=list)
 
     async def record(self, task: Task) -> ProgressEntry:
         mask = Mask(Given.of(self.options), given_in(task))
@@ -122,11 +142,16 @@ class _Recorder:
 
     async def _record_live(self, task: Task, draft: Path) -> tuple[Episode, Mask | None]:
         config = replace(task_config(task, self.options), marks=self.policy.marks, tree=self.policy.tree)
-        job = RecordingJob.begin(draft, config, quiet)
+        if self.app:
+            await self.app.clean()
+        job = RecordingJob.begin(draft, replace(config, disposable=bool(self.app)), quiet)
         try:
             save_given(job.spool, Given.joined([read_given(job.spool), given_in(task)]))
             async with RecordingEnv(job, task) as env:
                 played = await play_in(env, Job(task, task.step_cap), self.policy)
+            if not self.app and (warning := self.shared_state.warning_for(job.spool)):
+                job.warn(warning)
+                self.warnings.append(f"{task.id}: {Mask(read_given(job.spool)).text(warning)}")
             episode = (await with_verdict(played, self.judge)).episode
             if episode.verdict.outcome != "success":
                 if episode.write_refused:

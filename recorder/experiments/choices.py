@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import parse_qsl, urlsplit
 
+from weblica.cache.guards.writes import get_may_write
+from weblica.core.trigger import Trigger
 from weblica.recorder.experiments.pages import Link, Page
 from weblica.recorder.experiments.state import KnownState
 
@@ -24,7 +26,7 @@ async def try_choices(state: KnownState, pages: Sequence[Page], budget: int, is_
         for place, url in enumerate(views[:MOST_OPTIONS], 1):
             heapq.heappush(waiting, (cost * place**0.5, next(numbers), url, is_pair))
 
-    for place, page in enumerate((page for page in pages if any(_views(page, is_safe))), 1):
+    for place, page in enumerate((page for page in pages if next(_views(page, is_safe), None)), 1):
         offer(page, place, is_pair=False)
     while waiting and budget > 0:
         cost, _, url, is_pair = heapq.heappop(waiting)
@@ -44,6 +46,8 @@ def is_view_of(url: str, page: str) -> bool:
 
 def _views(page: Page, is_safe: Callable[[Link], bool]) -> Iterator[str]:
     for form in page.forms:
-        if form.method == "GET" and not form.is_personal:
-            yield from (form.address(name, value) for name, value in form.choices)
+        if form.method == "GET" and not form.is_personal and urlsplit(form.action)[:3] == urlsplit(page.url)[:3]:
+            trigger = Trigger("input", label=form.label, submits=True)
+            urls = (form.address(name, value) for name, value in form.choices)
+            yield from (url for url in urls if not get_may_write(url, as_page=True, trigger=trigger))
     yield from (link.url for link in page.links if is_view_of(link.url, page.url) and is_safe(link))

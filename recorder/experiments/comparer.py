@@ -4,11 +4,14 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
+from weblica.core.exchange import Exchange, header
 from weblica.http.findings import Edit, History, edited, with_least_history
 from weblica.http.spellings import to_text
 from weblica.snapshots.compare.responses import NoisyText, mask_noise
@@ -27,7 +30,7 @@ _LONG_WORD = re.compile(
 )
 _MOMENT = re.compile(r"(?<![\d:])\d\d?:(?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?|(?<![\w.])(?P<stamp>\d{10})(?:\d{3})?\b")
 _AGE_OR_DURATION = re.compile(
-    r"\b\d+(\.\d+)? ?(ms|µs)\b|\b\d+\s(second|minute)s?\sago\b|\b(just )?now\b", re.IGNORECASE
+    r"(&lt;)?\b\d+(\.\d+)? ?(ms|µs)\b|\b\d+\s(second|minute)s?\sago\b|\b(just )?now\b", re.IGNORECASE
 )
 
 
@@ -39,6 +42,13 @@ class Answer:
     """Its status, and where it redirects."""
     body: bytes
     clock: float
+
+
+def answer_of(exchange: Exchange, body: bytes) -> Answer:
+    clock = 0.0
+    with suppress(ValueError, OverflowError):
+        clock = parsedate_to_datetime(header(exchange.headers, "date")).timestamp()
+    return Answer(f"{exchange.status} {header(exchange.headers, 'location')}", body, clock)
 
 
 class Hunk(NamedTuple):

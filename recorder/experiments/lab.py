@@ -3,9 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
 from functools import lru_cache, partial
 
 from weblica.cache.guards.writes import ReadLog
@@ -17,7 +15,7 @@ from weblica.http.fields import request_fields
 from weblica.http.findings import Finding, Findings
 from weblica.http.roles import is_analytics, is_static
 from weblica.http.rules import Rule, Rules
-from weblica.recorder.experiments.comparer import Answer, Comparer
+from weblica.recorder.experiments.comparer import Answer, Comparer, answer_of
 from weblica.recorder.experiments.pages import Page, read_page
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.job import RecordingJob
@@ -71,10 +69,7 @@ class Lab:
         return self._signature(request).key, wanted, self.findings.origin_that_shows(request)
 
     def answer(self, exchange: Exchange) -> Answer:
-        clock = 0.0
-        with suppress(ValueError, OverflowError):
-            clock = parsedate_to_datetime(header(exchange.headers, "date")).timestamp()
-        return Answer(f"{exchange.status} {header(exchange.headers, 'location')}", self.read(exchange.body), clock)
+        return answer_of(exchange, self.read(exchange.body))
 
     def same(self, one: Exchange, other: Exchange) -> bool:
         return self.comparer.same(self.answer(one), self.answer(other))

@@ -12,6 +12,9 @@ from yarl import URL
 _TEXT_TYPES = ("text", "search")
 _BUTTON_TYPES = ("submit", "button", "image", "reset")
 _ASSETS = "img[src], script[src], link[rel~=stylesheet][href], source[src], video[poster]"
+_SUBMIT = "[type=submit], button:not([type])"
+_DESCRIBING = ("role", "action", "id", "class", "name", "placeholder", "aria-label")
+_SEARCH = re.compile(r"search|filter|query|keyword|suche|recherche|busca|(^| )[qs]( |$)", re.IGNORECASE)
 _MOST_WORDS = 300
 
 
@@ -43,6 +46,10 @@ class Form:
     hidden: Mapping[str, str]
     default_button: tuple[tuple[str, str], ...]
     """What the Enter key adds."""
+    label: str
+    """That of its first button."""
+    is_search: bool
+    """Whether its markup says so."""
     is_personal: bool
     """Whether it has a field for a password, an email address, a file or long text."""
 
@@ -140,6 +147,7 @@ def _form(node: LexborNode, url: str, base: str) -> Iterator[Form]:
         else:
             values.append((name, field.text() if kind == "textarea" else value))
     written = _get(node, "action")
+    about = [_get(each, name) for each in (node, *node.css("input:not([type=hidden])")) for name in _DESCRIBING]
     for action in _addresses(base if written else url, written):
         yield Form(
             method=_get(node, "method").upper() or "GET",
@@ -152,6 +160,8 @@ def _form(node: LexborNode, url: str, base: str) -> Iterator[Form]:
             checkboxes=tuple(by_type.get("checkbox", ())),
             hidden=by_type.get("hidden", {}),
             default_button=buttons[0] if buttons else (),
+            label=_name(button) or _get(button, "value") if (button := node.css_first(_SUBMIT)) else "",
+            is_search="search" in by_type or bool(_SEARCH.search(" ".join(about))),
             is_personal=bool(by_type.keys() & {"password", "email", "file", "textarea", "tel"}),
         )
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from weblica.cache.guards.writes import ReadLog
+from weblica.cache.guards.writes import ReadLog, may_be_probed
 from weblica.core.actions import Action
 from weblica.core.exchange import Exchange
 from weblica.core.flow import Flow, Step
@@ -68,7 +68,10 @@ class Run:
         new = [exchange for exchange in self._tail.read_new() if exchange.visit == self.visit]
         self.exchanges = sorted([*self.exchanges, *new], key=lambda exchange: exchange.asked.order)
         reads = self._log.names()
-        self.lab.unrepeatable.update(e.request for e in new if ReadLog.name(e) not in reads)
+        for exchange in new:
+            is_safe = self.lab.app or may_be_probed(exchange.request, self.lab.site)
+            if not is_safe or ReadLog.name(exchange) not in reads:
+                self.lab.unrepeatable.add(exchange.request)
 
     def in_step(self, step: int) -> list[Exchange]:
         """The site's own responses in a step, without assets and streams."""

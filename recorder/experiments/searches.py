@@ -44,7 +44,7 @@ class SearchBox:
 
 
 def boxes_of_forms(state: KnownState, pages: Sequence[Page]) -> list[SearchBox]:
-    """The forms that send one line of text by GET."""
+    """The search forms that send one line of text by GET."""
     boxes: dict[str, SearchBox] = {}
     for page in pages:
         for form in filter(_searches, page.forms):
@@ -55,7 +55,7 @@ def boxes_of_forms(state: KnownState, pages: Sequence[Page]) -> list[SearchBox]:
 
 
 def _searches(form: Form) -> bool:
-    return form.method == "GET" and len(form.texts) == 1 and not form.is_personal
+    return form.method == "GET" and len(form.texts) == 1 and form.is_search and not form.is_personal
 
 
 def boxes_of_reads(reads: Sequence[Exchange], typed: str, page: str) -> list[SearchBox]:
@@ -140,12 +140,10 @@ class Searcher:
 
     def _has_results(self, found: Exchange, query: str, empty: Exchange) -> bool:
         """Whether the response differs from that for nonsense by more than the query."""
-        before, after = (unescaped(self._lab.answer(each)) for each in (empty, found))
         words = rb"[\W_]+".join(re.escape(to_bytes(word)) for word in query.split())
-        blanked = (
-            replace(answer, body=re.sub(pattern, b"", answer.body, flags=re.IGNORECASE))
-            for answer, pattern in ((before, NONSENSE.encode()), (after, words))
-        )
+        either = re.compile(b"%b|%b" % (words, NONSENSE.encode()), re.IGNORECASE)
+        answers = (unescaped(self._lab.answer(each)) for each in (empty, found))
+        blanked = (replace(answer, body=either.sub(b"", answer.body)) for answer in answers)
         return not self._lab.comparer.same(*blanked)
 
     async def _ignored(self, box: SearchBox, query: str, found: Exchange) -> tuple[Ignored, ...]:

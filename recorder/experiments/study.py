@@ -1,6 +1,7 @@
 """Studies the site in each state that the flows lead through, by reading alone."""
 
 import json
+import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from math import ceil
@@ -21,6 +22,7 @@ from weblica.recorder.experiments.lab import Lab
 from weblica.recorder.experiments.reader import Reader
 from weblica.recorder.experiments.run import Run
 from weblica.recorder.experiments.searches import SearchBox, Searcher, boxes_of_forms, boxes_of_reads
+from weblica.recorder.experiments.shared_state import shared_state_warning
 from weblica.recorder.experiments.state import EXPLORING, KnownState
 from weblica.recorder.experiments.traces import Referrers, Witness, read_without_history, try_cookies
 from weblica.recorder.explore.explorer import Disturbed, Explorer
@@ -48,7 +50,9 @@ class Study(AbstractAsyncContextManager["Study"]):
     With an app, it raises `Disturbed` when it has changed the site, and may be led the same way again on a clean one.
     """
 
-    def __init__(self, lab: Lab, explorer: Explorer, pages: int) -> None:
+    def __init__(self, lab: Lab, explorer: Explorer, pages: int, seconds: float) -> None:
+        """It renders pages for about `seconds` at most."""
+        self._seconds_a_page = seconds / max(pages, 1)
         self._lab = lab
         self._explorer = explorer
         self._pages = pages
@@ -178,10 +182,7 @@ class Study(AbstractAsyncContextManager["Study"]):
         for read in dict.fromkeys([*spread(of_flows, MOST_RECHECKED), *spread(reads, MOST_RECHECKED)]):
             now = await reader.again(read)
             if now and not lab.same(read, now) and (control := await reader.again(read)) and lab.same(now, control):
-                lab.job.warn(
-                    f"One visitor has changed what the next sees, such as {read.request.url}, so replay may show later "
-                    "flows the work of earlier ones. Record with --app or --reset."
-                )
+                lab.job.warn(shared_state_warning(read.request.url))
                 self._state = None
                 return
 
@@ -290,7 +291,7 @@ class Study(AbstractAsyncContextManager["Study"]):
         if not self._visitor or not self._state:
             return True
         try:
-            await self._explorer.explore(self._visitor, budget)
+            await self._explorer.explore(self._visitor, budget, time.monotonic() + budget * self._seconds_a_page)
         except EnvError as error:
             await self._break_off(error)
             return False

@@ -6,6 +6,7 @@ without it.
 
 import json
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -34,8 +35,10 @@ MOST_REPEATS = 3
 """How often one button on one page is clicked, such as "more"."""
 IDLE_TRIES = 2
 """A control or link that came to nothing this often is not tried again."""
+IDLE_LOOKS = 6
+"""The same for controls that look alike, whatever they say, if they came to nothing in a row."""
 REVEALING_TRIES = 16
-"""The same for a control that only shows more links."""
+"""The same for one control that only shows more links."""
 QUIET_PAGES = 2
 """How many pages of a template are rendered before any is only fetched."""
 WATCHED_PAGES = 2
@@ -99,6 +102,7 @@ class Explorer:
         self._disturbing: set[str] = set()
         """The kinds of page whose opening has changed another."""
         self._idle: dict[tuple[str, str], float] = defaultdict(float)
+        self._idle_looks: Counter[str] = Counter()
         self._plain_links: Counter[str] = Counter()
         self._single_page = False
         self._controls: list[Control] = []
@@ -150,12 +154,12 @@ class Explorer:
         """Whether the browser has shown links of this kind, and none that may write."""
         return self._risky_links.get(_link_kind(link)) is False and not self._is_risky(_control(link))
 
-    async def explore(self, visitor: Visitor, budget: int) -> None:
-        """Opens up to `budget` new pages. Raises Disturbed."""
+    async def explore(self, visitor: Visitor, budget: int, deadline: float) -> None:
+        """Opens up to `budget` new pages, and none after the `deadline`. Raises Disturbed."""
         goal = self.pages + budget
         self._controls = []
         self._state.note(visitor.take_exchanges())
-        while self._frontier and self.pages < goal and not visitor.unwelcome:
+        while self._frontier and self.pages < goal and not visitor.unwelcome and time.monotonic() < deadline:
             entry = self._frontier.take()
             if not await self._is_due(entry):
                 continue
@@ -388,6 +392,7 @@ class Explorer:
                 for control in self._controls
                 if not (control.url or control.consent or control.selector in spent or self._is_risky(control))
                 and self._idle[control.name, control.look] < IDLE_TRIES
+                and self._idle_looks[_look_of(control)] < IDLE_LOOKS
             ]
             if not fresh:
                 return
@@ -413,6 +418,9 @@ class Explorer:
             revealed = any((each.name, each.url) not in before for each in self._controls if each.url)
             if (clicks[control.selector] == 1 or result.error) and not (fetched or targets):
                 self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
+                self._idle_looks[_look_of(control)] += not revealed
+            elif fetched or targets:
+                self._idle_looks[_look_of(control)] = 0
 
 
 def _control(link: Link) -> Control:
@@ -422,7 +430,11 @@ def _control(link: Link) -> Control:
 
 
 def _link_kind(link: Link) -> tuple[str, str]:
-    return page_kind(link.url), " ".join(re.sub(r"\d+", "0", link.look).split())
+    return page_kind(link.url), _look_of(link)
+
+
+def _look_of(control: Control | Link) -> str:
+    return " ".join(re.sub(r"\d+", "0", control.look).split())
 
 
 def _says_so(url: str) -> bool:

@@ -4,18 +4,19 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from playwright.async_api import Error as PlaywrightError, Frame
 from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts
 from weblica.core.actions import Action, Click, Goto, Wait
-from weblica.core.exchange import Exchange, header
+from weblica.core.exchange import Exchange, header, set_cookies
 from weblica.core.flow import Flow, Step
 from weblica.core.trigger import Trigger
 from weblica.env.session import Session, StepResult
 from weblica.env.web.blocked import RETRIES, pause_before_retry, why_blocked
+from weblica.http.values import looks_random
 from weblica.recorder.drivers.flow import play
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.frontier import page_address
@@ -70,6 +71,10 @@ class Visitor:
         self._generated = GeneratedValueWatcher(job.spool, session)
         self._limited: Exchange | None = None
         """The exchange in which the site has just answered 429."""
+        self._cookies: list[dict[str, Any]] = []
+        """Those with which each page is opened."""
+        self._chosen: set[str] = set()
+        """The names of the plain cookies that the site has set since."""
         self._pages_opened = self._blocked_in_a_row = 0
         self.url = ""
         self.exchanges: list[Exchange] = []
@@ -100,10 +105,12 @@ class Visitor:
         self._since_trail = [Goto(url=url)]
         self._policy.asked_at(time.monotonic())
         self._note_exchanges(self._tail.read_new())
+        await self._keep_cookies()
         return self.url
 
     async def open(self, url: str) -> bool:
         """Opens an address, and returns whether a page of the site is now on the screen."""
+        await self._restore_cookies()
         for attempt in range(RETRIES + 1):
             self._since_trail = []
             await self.session.page.call(_DETAIN, False)
@@ -179,7 +186,18 @@ class Visitor:
                 answers = [control for control in await survey(self.session, frame) if control.consent]
                 if answer := min(answers, key=lambda control: control.consent != "agree", default=None):
                     await self.do(Click(selector=answer.selector))
-                    return
+                    return await self._keep_cookies()
+
+    async def _keep_cookies(self) -> None:
+        self._cookies, self._chosen = await self.session.page.cookies(), set()
+
+    async def _restore_cookies(self) -> None:
+        """Undoes what reading has chosen, such as a language, so that each page is as a new reader would see it."""
+        for name in self._chosen:
+            await self.session.page.drop_cookie(name)
+        if earlier := [cookie for cookie in self._cookies if cookie["name"] in self._chosen]:
+            await self.session.page.add_cookies(earlier)
+        self._chosen = set()
 
     async def _back_off(self, attempt: int) -> bool:
         """Waits if the latest action met a 429. Returns whether to try it again."""
@@ -200,6 +218,7 @@ class Visitor:
         exchanges = [exchange for exchange in exchanges if exchange.visit == self.visit]
         self.exchanges += exchanges
         for exchange in exchanges:
+            self._chosen |= {name for name, value in set_cookies(exchange.headers).items() if not looks_random(value)}
             self.asked.add((exchange.request.url, exchange.request.is_navigation))
             if exchange.status == 429 and self._policy.is_on_site(exchange.request.url):
                 self._limited = exchange

@@ -57,7 +57,10 @@ def test_endless_links_do_not_use_up_the_budget():
         frontier.add(FrontierEntry(f"http://shop/item/{number}", 1))
     frontier.add(FrontierEntry("http://shop/about", 1))
     frontier.add(FrontierEntry("http://shop/help/returns", 3))
-    taken = [frontier.take().url for _ in range(7)]
+    taken = []
+    for _ in range(15):
+        frontier.count(entry := frontier.take())
+        taken.append(entry.url)
     assert taken[:2] == ["http://shop/item/0", "http://shop/about"] and "http://shop/help/returns" in taken
 
 

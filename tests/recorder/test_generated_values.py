@@ -80,7 +80,7 @@ def test_flows_that_make_nothing_up_keep_the_seed_of_the_episodes(serve, record,
     origin = serve({"/": panel(scripts), "/cart": {}, "/item": lambda request: [request.query["id"]]})
     recorded = record(origin, presses("add"), presses("lucky"))
     with Snapshot(recorded.path) as snapshot:
-        assert [visit.setting for visit in snapshot.manifest.visits] == [None, None]
+        assert [visit.setting for visit in snapshot.manifest.visits if visit.flow] == [None, None]
     assert shown(make(recorded), "lucky")
 
 

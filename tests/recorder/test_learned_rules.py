@@ -171,7 +171,7 @@ def test_each_visitors_token_works_for_what_only_another_did(serve, record, make
     origin = serve({"/": start, "*": lambda request: web.Response(text=request.path.rpartition("/")[2])})
     site = record(origin, presses("tea"), presses("jam", "featured"))
     env = make(site, seed=1)
-    assert [shown(env, "jam"), shown(env, "tea")] == ["jam", "tea"]
+    assert [shown(env, "jam"), shown(make(site, seed=1), "tea")] == ["jam", "tea"]
     assert missed(env, "featured")["kind"] == "read"
 
 

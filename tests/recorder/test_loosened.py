@@ -218,7 +218,7 @@ APART = {"apart": "post('/apart', {key: id()})"}
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    scripts = OPEN | HIDDEN | SOUGHT | CLICKED | APART
+    scripts = OPEN | APART | HIDDEN | SOUGHT | CLICKED
     page = "<input id=q><select id=size><option>S<option>M<option>L</select>" + panel(scripts, HELPERS)
     routes = {"/": page, "*": lambda request: web.Response(text=request.path[1:])}
     choose = {"do": "select", "selector": "#size", "value": "M"}
@@ -229,9 +229,9 @@ def site(tmp_path_factory):
 def test_the_recorded_content_matches_under_another_seed_and_other_content_misses(site, make):
     env = make(site, seed=1)
     take(env, fill("#q", "12345678"))
-    assert [shown(env, name) for name in OPEN | APART] == [*OPEN, *APART]
+    assert [shown(env, name) for name in OPEN] == [*OPEN]
     take(env, fill("#q", "87654321"))
-    for name in OPEN | HIDDEN | CLICKED:
-        assert missed(env, name)["kind"] == "write"
-    assert missed(env, "sought")["kind"] == "read"
-    assert shown(env, "apart") == "apart"
+    assert [shown(env, name) for name in APART] == [*APART]
+    for name in OPEN | HIDDEN | CLICKED | SOUGHT:
+        miss = missed(env, name)
+        assert (miss["kind"], miss["reason"]) == ("read" if name in SOUGHT else "write", "it was never recorded")

@@ -92,6 +92,9 @@ class PageInspector:
     async def drop_cookie(self, name: str) -> None:
         await self._window.context.clear_cookies(name=name)
 
+    async def add_cookies(self, cookies: list[Any]) -> None:
+        await self._window.context.add_cookies(cookies)
+
     async def run_first(self, script: str) -> None:
         """Runs the script at the start of every later page."""
         await self._window.context.add_init_script(script)

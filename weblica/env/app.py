@@ -169,8 +169,8 @@ class _Command:
     def failure(self, problem: str) -> AppFailed:
         with self._output.open("rb") as output:
             output.seek(max(0, self._output.stat().st_size - _KEPT_BYTES))
-            last = output.read().decode(errors="replace").strip().splitlines()[-5:]
-        return AppFailed("\n  ".join([f"{problem} It printed:" if last else problem, *last]))
+            last = output.read().decode(errors="replace").strip().splitlines()[-3:]
+        return AppFailed(f"{problem}\nIts last lines were {last!r}." if last else problem)
 
 
 async def _end_group(leader: asyncio.subprocess.Process) -> None:

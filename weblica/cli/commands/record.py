@@ -147,7 +147,7 @@ def _record_tasks(output: str | None, agent: AgentFlags, judge: JudgeFlags, opti
 
     tasks = options.pop("tasks")
     policy = options.pop("policy", None)
-    own = {name: options.pop(name) for name in ("envs", "keep_secrets", "force") if name in options}
+    own = {name: options.pop(name) for name in ("app", "reset", "envs", "keep_secrets", "force") if name in options}
     served = agent.unless_policy(policy)
     chosen_judge = judge.for_agent(served) if served else judge.configured()
     with progress() as say:

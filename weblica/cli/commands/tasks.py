@@ -211,6 +211,7 @@ def _task_job_lines(result: "TaskJobResult", used: list[str]) -> Iterator[str]:
     for reason, number in result.dropped.items():
         first = next(drop for drop in result.drops if drop.reason == reason)
         yield f"Dropped {number}, {reason}{', such as' if number > 1 else ':'} {first.what}\n  {first.detail}"
+    yield from (f"Warning: {warning}" for warning in result.warnings)
     yield from used
     yield f"{result.path} has {count(result.tasks, 'task')} that can be completed offline."
     if result.to_retry:

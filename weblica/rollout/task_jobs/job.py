@@ -69,6 +69,7 @@ class TaskJobResult:
     to_retry: int
     """How many of the drops the next run tries again."""
     stopped: str | None
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
