@@ -115,6 +115,7 @@ class Study(AbstractAsyncContextManager["Study"]):
         """Studies what the latest step of `run` has led to. `record` is the run of that flow which the snapshot has."""
         lab, step = self._lab, run.step
         lab.wanted.update(exchange.request.url for exchange in record.exchanges)
+        self._explorer.companions.learn(record.exchanges)
         if not step:
             await self._begin(run, record)
         if not (state := self._state):
@@ -277,6 +278,7 @@ class Study(AbstractAsyncContextManager["Study"]):
         if not (state := self._state) or not self._witness:
             return
         kept, searcher, pages = len(state.reads), Searcher(state), state.known_pages()
+        await self._explorer.companions.fetch(state)
         await searcher.run(boxes, size * 3 // 4)
         await try_choices(state, [pages[url] for url in urls], size // 2, self._explorer.is_safe)
         await self._referrers.run(state, [*searcher.result_pages[:MOST_RECHECKED], *urls], size // 4)

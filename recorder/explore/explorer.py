@@ -25,6 +25,7 @@ from weblica.recorder.experiments.lab import Lab
 from weblica.recorder.experiments.pages import Link, Page
 from weblica.recorder.experiments.state import KnownState
 from weblica.recorder.experiments.traces import Witness
+from weblica.recorder.explore.companions import Companions
 from weblica.recorder.explore.frontier import Frontier, FrontierEntry, page_address, page_kind
 from weblica.recorder.explore.visitor import Control, Visitor, survey
 
@@ -98,6 +99,8 @@ class Explorer:
         """How many of each template there were."""
         self._risky_links: dict[tuple[str, str], bool] = {}
         """For each kind of link that the browser has shown, whether one of them may write."""
+        self.companions = Companions(lab)
+        self._rendered_again: Counter[tuple[KnownState, str]] = Counter()
         self._watched: Counter[str] = Counter()
         self._disturbing: set[str] = set()
         """The kinds of page whose opening has changed another."""
@@ -144,7 +147,7 @@ class Explorer:
     def take_links(self, page: Page) -> None:
         """Takes up a page that has been recorded with no browser."""
         entry = self._frontier.entry_of(page.url)
-        if entry and not self._knows_links(page):
+        if entry and not self._is_quiet(page):
             self._to_render.add(page.url)
             self._frontier.put_back(entry)
         controls = [_control(link) for link in page.links if self._risky_links.get(_link_kind(link)) is False]
@@ -198,7 +201,11 @@ class Explorer:
         url = entry.url
         if url in self._to_render and url not in self._done[self._state]:
             page = self._state.known_pages().get(url)
-            if not self._is_done(url) or not page or not self._is_quiet(page):
+            is_news = (not page or not self._is_quiet(page)) and self._rendered_again[
+                self._state, template_of(url)
+            ] < QUIET_PAGES
+            if not self._is_done(url) or is_news or entry.depth < 0:
+                self._rendered_again[self._state, template_of(url)] += self._is_done(url) and entry.depth >= 0
                 return entry.depth <= 0 or await self._policy.allows(url)
         if self._is_done(url) or ((entry.parent or entry.depth) and not await self._policy.allows(url)):
             return False
@@ -257,7 +264,10 @@ class Explorer:
     def _learn_look(self, page: Page, shown_links: set[str], new: Sequence[Exchange]) -> None:
         """Notes whether the page's HTML held all its links, and whether it fetched anything of its own."""
         in_html = {page.url, *(link.url for link in page.links)}
-        fetched = any(self._lab.is_own(each) and not each.request.is_navigation for each in new)
+        foreseeable = self.companions.learn(new)
+        fetched = any(
+            self._lab.is_own(each) and not each.request.is_navigation and each not in foreseeable for each in new
+        )
         if fetched or any(page_address(url) not in in_html for url in shown_links if self._policy.is_on_site(url)):
             self._lively.add(page.looks)
             return

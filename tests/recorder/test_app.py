@@ -95,7 +95,7 @@ def test_each_task_is_recorded_in_the_seed_state(url, tmp_path, make):
     result = buying(url, tmp_path, app=APP)
     assert (result.tasks, result.warnings) == (2, [])
     task = load_tasks(result.path)[1]
-    observation, _ = take(make(task), *task.solution[:-1])
+    observation, _ = take(make(task.snapshot), *task.solution[:-1])
     assert NAMES[1] in observation.text and NAMES[0] not in observation.text
 
 
