@@ -279,6 +279,7 @@ class Study(AbstractAsyncContextManager["Study"]):
             return
         kept, searcher, pages = len(state.reads), Searcher(state), state.known_pages()
         await self._explorer.companions.fetch(state)
+        boxes, self._explorer.search_boxes = [*self._explorer.search_boxes, *boxes], []
         await searcher.run(boxes, size * 3 // 4)
         await try_choices(state, [pages[url] for url in urls], size // 2, self._explorer.is_safe)
         await self._referrers.run(state, [*searcher.result_pages[:MOST_RECHECKED], *urls], size // 4)

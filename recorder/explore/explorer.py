@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from weblica.cache.guards import control_signs
 from weblica.cache.guards.writes import get_may_write
-from weblica.core.actions import Click, Scroll
+from weblica.core.actions import Click, Fill, Press, Scroll, Select
 from weblica.core.exchange import Exchange, Request
 from weblica.core.trigger import Trigger
 from weblica.http.findings import Operation
@@ -23,6 +23,7 @@ from weblica.http.kinds import kind_of, template_of
 from weblica.recorder.experiments.choices import is_view_of
 from weblica.recorder.experiments.lab import Lab
 from weblica.recorder.experiments.pages import Link, Page
+from weblica.recorder.experiments.searches import NONSENSE, SearchBox, boxes_of_reads
 from weblica.recorder.experiments.state import KnownState
 from weblica.recorder.experiments.traces import Witness
 from weblica.recorder.explore.companions import Companions
@@ -99,6 +100,8 @@ class Explorer:
         """How many of each template there were."""
         self._risky_links: dict[tuple[str, str], bool] = {}
         """For each kind of link that the browser has shown, whether one of them may write."""
+        self.search_boxes: list[SearchBox] = []
+        """Those that a script answers, until somebody takes them."""
         self.companions = Companions(lab)
         self._rendered_again: Counter[tuple[KnownState, str]] = Counter()
         self._watched: Counter[str] = Counter()
@@ -255,6 +258,7 @@ class Explorer:
         shown = {control.url for control in self._controls if control.routable}
         if not only_passing:
             await self._scroll(visitor, entry)
+            await self._try_fields(visitor, entry)
             await self._try_controls(visitor, entry)
         exchanges = visitor.take_exchanges()
         self._state.note(exchanges)
@@ -330,7 +334,7 @@ class Explorer:
 
     def _queue_controls(self, controls: Sequence[Control], page: str, entry: FrontierEntry) -> None:
         for control in controls:
-            if control.consent or (control.url and not self._policy.is_on_site(control.url)):
+            if control.consent or control.is_field or (control.url and not self._policy.is_on_site(control.url)):
                 continue
             is_risky = _signs_out(control) or self._is_risky(control)
             if control.url:
@@ -391,6 +395,39 @@ class Explorer:
         if fetched:
             await self._queue_links(visitor, entry)
 
+    async def _try_fields(self, visitor: Visitor, entry: FrontierEntry) -> None:
+        """Uses the lists and search boxes that a script answers. Those of plain forms need no browser."""
+        here = visitor.url
+        for field in [control for control in self._controls if control.is_field and not self._is_risky(control)]:
+            if self._idle[key := (field.name, field.look)] >= IDLE_TRIES:
+                continue
+            fetched = await (
+                self._search(visitor, field) if field.is_search_box else self._choose(visitor, field, entry)
+            )
+            self._idle[key] += 1 if fetched and field.is_search_box else IDLE_TRIES * (not fetched)
+            if fetched and not await visitor.open(here):
+                return
+
+    async def _choose(self, visitor: Visitor, field: Control, entry: FrontierEntry) -> bool:
+        """Takes each option in turn, for as long as that fetches something. Returns whether the first did."""
+        for place, option in enumerate(field.options[:MOST_CLICKS]):
+            await visitor.try_out(Select(selector=field.selector, value=option))
+            if not visitor.fetched:
+                return bool(place)
+            await self._queue_links(visitor, entry)
+        return bool(field.options)
+
+    async def _search(self, visitor: Visitor, field: Control) -> bool:
+        """Searches once, to see which requests carry the query. Returns whether any did."""
+        here, before = visitor.url, len(visitor.exchanges)
+        await visitor.try_out(Fill(selector=field.selector, text=NONSENSE))
+        await visitor.try_out(Press(selector=field.selector, key="Enter"))
+        boxes = boxes_of_reads([each for each in visitor.exchanges[before:] if self._lab.is_own(each)], NONSENSE, here)
+        self.search_boxes += boxes
+        if not boxes:
+            await visitor.try_out(Fill(selector=field.selector, text=""))
+        return bool(boxes)
+
     async def _try_controls(self, visitor: Visitor, entry: FrontierEntry) -> None:
         """Clicks the buttons that look safe, to record what menus and tabs fetch and to find more links."""
         here = visitor.url
@@ -400,7 +437,13 @@ class Explorer:
             fresh = [
                 control
                 for control in self._controls
-                if not (control.url or control.consent or control.selector in spent or self._is_risky(control))
+                if not (
+                    control.url
+                    or control.consent
+                    or control.is_field
+                    or control.selector in spent
+                    or self._is_risky(control)
+                )
                 and self._idle[control.name, control.look] < IDLE_TRIES
                 and self._idle_looks[_look_of(control)] < IDLE_LOOKS
             ]

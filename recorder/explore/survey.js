@@ -53,6 +53,20 @@
       consent: consents ? (AGREES.test(name) ? "agree" : "decline") : null,
     });
   };
+  const SEARCHES = /search|filter|query|keyword|suche|recherche|busca/i;
+  const isSearchBox = (element) => element.matches("input:is([type=search], [type=text], :not([type]))") &&
+    SEARCHES.test(["type", "role", "name", "id", "placeholder", "aria-label"].map((name) => element.getAttribute(name)).join(" "));
+  // A list or a search box, unless it is part of a form that writes.
+  const describeField = (element) => {
+    if (/post/i.test(element.form?.getAttribute("method")) || !element.checkVisibility({ visibilityProperty: true })) return;
+    controls.push({
+      selector: selectorOf(element), name: element.name, url: "", shown: true,
+      look: `${element.localName} ${element.id} ${element.getAttribute("class") ?? ""}`.toWellFormed(),
+      posts: false, trigger: { ...triggerOf(element), kind: "input" }, routable: false, consent: null,
+      options: [...(element.options ?? [])].filter((each) => !each.selected && !each.disabled).map((each) => each.label),
+      is_search_box: element.localName === "input",
+    });
+  };
   const search = (root) => {
     for (const element of root.querySelectorAll("*")) {
       const control = element.matches(CONTROLS) ||
@@ -60,6 +74,7 @@
       if (element.localName === "label" && element.control?.matches("select, textarea, input:not([type=checkbox], [type=radio])")) continue;
       try {
         if (control && !element.matches(":disabled")) describe(element);
+        else if ((element.localName === "select" || isSearchBox(element)) && !element.matches(":disabled")) describeField(element);
       } catch {}  // a form whose address is not one
       if (element.shadowRoot) search(element.shadowRoot);
     }

@@ -31,7 +31,7 @@ PAGES_WITH_BANNERS = 5
 
 @dataclass(frozen=True)
 class Control:
-    """A link or a button, as survey.js describes it."""
+    """A link, a button, a list or a search box, as survey.js describes it."""
 
     selector: str
     name: str
@@ -45,6 +45,13 @@ class Control:
     routable: bool
     """A link that a script could open in place."""
     consent: Literal["agree", "decline"] | None
+    options: tuple[str, ...] = ()
+    """For a list, the labels that are not chosen."""
+    is_search_box: bool = False
+
+    @property
+    def is_field(self) -> bool:
+        return self.is_search_box or self.look.startswith("select ")
 
 
 _CONTROLS = TypeAdapter(list[Control])
