@@ -15,9 +15,10 @@ from weblica.recorder.experiments.lab import Lab
 from weblica.recorder.experiments.run import Run, trial
 from weblica.recorder.experiments.study import MOST_RESTARTS, Study
 from weblica.recorder.experiments.tokens import token_fields, token_rules
+from weblica.recorder.experiments.traces import Disturbed
 from weblica.recorder.experiments.writing import WriteExperiments
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
-from weblica.recorder.explore.explorer import Disturbed, Explorer
+from weblica.recorder.explore.explorer import Explorer
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.site_client import SiteClient
 

@@ -131,17 +131,19 @@ class Searcher:
         phrases, words = ([query for query in trials if (" " in query) == has_space] for has_space in (True, False))
         for query in [*phrases[:_MOST_TRIALS], *words[:_MOST_TRIALS]]:
             found = await self._fetch(box, box.asking(marked(query)))
-            if found and self._has_results(found, query, empty):
+            if found and await self._has_results(box, found, query):
                 if ignored := await self._ignored(box, query, found):
                     why = f"other spellings of {query!r} gave the same results"
                     self._lab.find(searches=[Search(endpoint=name, field=box.name, ignores=ignored, why=why)])
                 return ignored, usual_links
         return (), usual_links
 
-    def _has_results(self, found: Exchange, query: str, empty: Exchange) -> bool:
-        """Whether the response differs from that for nonsense by more than the query."""
-        words = rb"[\W_]+".join(re.escape(to_bytes(word)) for word in query.split())
-        either = re.compile(b"%b|%b" % (words, NONSENSE.encode()), re.IGNORECASE)
+    async def _has_results(self, box: SearchBox, found: Exchange, query: str) -> bool:
+        """Whether the response differs by more than the words from that for as many words of nonsense."""
+        words = query.split()
+        if not (empty := await self._fetch(box, box.asking(marked(" ".join([NONSENSE] * len(words)))))):
+            return False
+        either = re.compile(b"|".join(re.escape(to_bytes(word)) for word in (NONSENSE, *words)), re.IGNORECASE)
         answers = (unescaped(self._lab.answer(each)) for each in (empty, found))
         blanked = (replace(answer, body=either.sub(b"", answer.body)) for answer in answers)
         return not self._lab.comparer.same(*blanked)

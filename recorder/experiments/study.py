@@ -24,11 +24,12 @@ from weblica.recorder.experiments.run import Run
 from weblica.recorder.experiments.searches import SearchBox, Searcher, boxes_of_forms, boxes_of_reads
 from weblica.recorder.experiments.shared_state import shared_state_warning
 from weblica.recorder.experiments.state import EXPLORING, KnownState
-from weblica.recorder.experiments.traces import Referrers, Witness, read_without_history, try_cookies
-from weblica.recorder.explore.explorer import Disturbed, Explorer
+from weblica.recorder.experiments.traces import Disturbed, Referrers, Witness, read_without_history, try_cookies
+from weblica.recorder.explore.controls import survey
+from weblica.recorder.explore.explorer import Explorer
 from weblica.recorder.explore.frontier import page_address
 from weblica.recorder.explore.misses import remake
-from weblica.recorder.explore.visitor import Visitor, survey
+from weblica.recorder.explore.visitor import Visitor
 from weblica.snapshots.format.entries import START
 
 LEAST_REPEATED = 40
@@ -223,7 +224,7 @@ class Study(AbstractAsyncContextManager["Study"]):
         depth = len([*state.lineage()]) - 1
         await EffectSurvey(state, max(LEAST_REPEATED, self._pages * 4 // min(2**depth, 8))).run()
         for page in state.pages.values():
-            self._explorer.take_links(page)
+            self._explorer.take_page(page)
 
     def _is_mostly_other(self, before: Exchange, now: Exchange) -> bool:
         lab = self._lab
@@ -281,7 +282,7 @@ class Study(AbstractAsyncContextManager["Study"]):
         await self._explorer.companions.fetch(state)
         boxes, self._explorer.search_boxes = [*self._explorer.search_boxes, *boxes], []
         await searcher.run(boxes, size * 3 // 4)
-        await try_choices(state, [pages[url] for url in urls], size // 2, self._explorer.is_safe)
+        await try_choices(state, [pages[url] for url in urls], size // 2, self._explorer.looks.is_safe)
         await self._referrers.run(state, [*searcher.result_pages[:MOST_RECHECKED], *urls], size // 4)
         await try_cookies(state)
         if len(state.reads) > kept and (changed := await self._witness.changed(state.reads[kept:])):

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import Exchange, cookies, header, set_cookies
@@ -20,6 +21,14 @@ MOST_KINDS = 8
 MOST_COOKIES = 6
 _LARGEST_HISTORY = 0.25
 """The share of a page that a history can take up."""
+
+
+@dataclass(eq=False)
+class Disturbed(Exception):
+    """Reading one address has changed another."""
+
+    cause: str
+    changed: str
 
 
 class Witness:
@@ -66,7 +75,7 @@ class Witness:
             least, grown = old.body[slice(*old_span)], new.body[slice(*new_span)]
             if len(least) > _LARGEST_HISTORY * len(old.body):
                 break
-            rest = type(new)(new.head, new.body.replace(grown, least), new.clock)
+            rest = replace(new, body=new.body.replace(grown, least))
             if self._lab.comparer.same(old, rest) and any(link in grown and link not in least for link in links):
                 why = f"it alone changed on {now.request.url}, by a link to a page that was opened meanwhile"
                 self._lab.find(histories=[History(start=start, least=to_text(least), why=why)])

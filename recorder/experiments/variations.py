@@ -123,7 +123,7 @@ class Variations:
         own = (writer for writer in writers if writer.state in forks)
         for writer in sorted(own, key=lambda writer: order.get(writer.page, len(order))):
             seen[kind := (writer.control.name, template_of(writer.control.url or writer.page))] += 1
-            ranked.append((seen[kind], not writer.signs_out, len(ranked), writer))
+            ranked.append((seen[kind], not writer.control.signs_out, len(ranked), writer))
         for *_, writer in sorted(ranked):
             control = writer.control
             # An address with a token in it is of no use in another instance.

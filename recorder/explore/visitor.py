@@ -3,21 +3,19 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from playwright.async_api import Error as PlaywrightError, Frame
-from pydantic import TypeAdapter, ValidationError
+from playwright.async_api import Error as PlaywrightError
 
 from weblica.browser import scripts
 from weblica.core.actions import Action, Click, Goto, Wait
 from weblica.core.exchange import Exchange, header, set_cookies
 from weblica.core.flow import Flow, Step
-from weblica.core.trigger import Trigger
 from weblica.env.session import Session, StepResult
 from weblica.env.web.blocked import RETRIES, pause_before_retry, why_blocked
 from weblica.http.values import looks_random
 from weblica.recorder.drivers.flow import play
+from weblica.recorder.explore.controls import Control, survey
 from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.frontier import page_address
 from weblica.recorder.job import RecordingJob
@@ -29,34 +27,7 @@ PAGES_WITH_BANNERS = 5
 """A site asks for consent on a visitor's first pages, or never."""
 
 
-@dataclass(frozen=True)
-class Control:
-    """A link, a button, a list or a search box, as survey.js describes it."""
-
-    selector: str
-    name: str
-    url: str
-    """Empty unless it is a link, or sends a GET form."""
-    shown: bool
-    look: str
-    """Its tag, id and classes."""
-    posts: bool
-    trigger: Trigger
-    routable: bool
-    """A link that a script could open in place."""
-    consent: Literal["agree", "decline"] | None
-    options: tuple[str, ...] = ()
-    """For a list, the labels that are not chosen."""
-    is_search_box: bool = False
-
-    @property
-    def is_field(self) -> bool:
-        return self.is_search_box or self.look.startswith("select ")
-
-
-_CONTROLS = TypeAdapter(list[Control])
 _DETAIN = scripts.source("detain", "weblica.recorder.explore")
-_SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({scripts.source('trigger')}\n)"
 
 
 class Visitor:
@@ -84,6 +55,8 @@ class Visitor:
         """The names of the plain cookies that the site has set since."""
         self._pages_opened = self._blocked_in_a_row = 0
         self.url = ""
+        self.controls: list[Control] = []
+        """Those of the page on the screen, as of the latest `look`."""
         self.exchanges: list[Exchange] = []
         """Those that have ended since `take_exchanges` was last called."""
         self.asked: set[tuple[str, bool]] = set()
@@ -118,6 +91,7 @@ class Visitor:
     async def open(self, url: str) -> bool:
         """Opens an address, and returns whether a page of the site is now on the screen."""
         await self._restore_cookies()
+        self.controls = []
         for attempt in range(RETRIES + 1):
             self._since_trail = []
             await self.session.page.call(_DETAIN, False)
@@ -135,6 +109,10 @@ class Visitor:
             return False
         await self._answer_consent_banner()
         return True
+
+    async def look(self) -> list[Control]:
+        self.controls = await survey(self.session)
+        return self.controls
 
     async def do(self, action: Action, detain: bool = False) -> StepResult:
         """Waits for its turn and acts. With `detain`, navigations are stopped and listed in `left_for`."""
@@ -233,11 +211,3 @@ class Visitor:
             steps = (*self._trail.steps, *(Step(action=action) for action in self._since_trail))
             self._trail = self._job.to_learn[self.visit] = self._trail.model_copy(update={"steps": steps})
             self._since_trail = []
-
-
-async def survey(session: Session, frame: Frame | None = None) -> list[Control]:
-    """The controls of the page on the screen."""
-    try:
-        return _CONTROLS.validate_json(str(await session.page.call(_SURVEY, frame=frame)))
-    except ValidationError:  # the page is gone, or has replaced what the script needs
-        return []

@@ -6,6 +6,7 @@ import weblica
 from tests.support.origin import page
 from tests.support.steps import click, fill, goto, take
 from weblica.recorder.explore.frontier import Frontier, FrontierEntry
+from weblica.snapshots.format.reader import Snapshot
 
 FAST = {"rate": 1000}
 
@@ -139,3 +140,90 @@ def test_coverage_counts_links_and_lists_what_each_page_lacks(serve, record):
     assert checked.coverage == 0.5
     assert checked.pages[0].missing_links == [f"{origin.url}/b", f"{origin.url}/c"]
     assert checked.pages[0].other_controls == 1
+
+
+def test_siblings_are_fetched_without_the_browser_with_their_pictures_and_their_own_reads(serve, record, make):
+    def item(request):
+        number = request.path.split("/")[2]
+        if request.path.endswith("/stock"):
+            return web.Response(text=f"{number} in stock")
+        if request.path.endswith(".svg"):
+            return web.Response(text="<svg xmlns='http://www.w3.org/2000/svg'/>", content_type="image/svg+xml")
+        script = f"fetch('/item/{number}/stock').then(r => r.text()).then(t => out.append(t)); fetch('/rendered')"
+        return f"<img src=/item/{number}/a.svg><p id=out></p><script>{script}</script>"
+
+    origin = serve(
+        {"/": links(*(f"/item/{number}" for number in range(20))), "/rendered": {}, "/robots.txt": None, "*": item}
+    )
+    recorded = record(origin, explore=30, **FAST)
+    assert recorded.explored == 21 and origin.requests.count("GET /rendered") < 8
+    observation, info = take(make(recorded), click("text=page 19"))
+    assert observation.text == "19 in stock" and not info["misses"]
+
+
+def test_a_list_and_a_search_box_that_a_script_answers_are_tried(serve, record, make):
+    titles = {"/1": "Green tea", "/2": "Black tea", "/3": "Coffee"}
+    home = f"""{"".join(f"<a href={path}>{title}</a> " for path, title in titles.items())}
+        <select onchange="ask('/sorted?by=' + value)"><option>any<option>price<option>name</select>
+        <input type=search onkeydown="event.key == 'Enter' && ask('/find?q=' + encodeURIComponent(value))"><p id=out></p>
+        <script>const ask = async url => out.textContent = await (await fetch(url)).text()</script>"""
+    routes = {
+        "/sorted": lambda request: [f"by {request.query['by']}"],
+        "/find": lambda request: [title for title in titles.values() if request.query["q"].lower() in title.lower()],
+    }
+    pages = {path: f"<h1>{title}</h1>" for path, title in titles.items()}
+    env = make(record(serve({"/": home, **routes, **pages}), explore=40, **FAST))
+    assert take(env, {"do": "select", "selector": "select", "value": "name"})[0].text.endswith('["by name"]')
+    observation, _ = take(env, fill("input", "TEA"), {"do": "press", "key": "Enter"})
+    assert observation.text.endswith('["Green tea", "Black tea"]')
+
+
+def test_a_language_that_a_link_chooses_does_not_stay_with_the_explorer(serve, record, make):
+    def about(request):
+        return "Über uns" if request.cookies.get("lang") == "de" else "About us"
+
+    german = lambda _: page("Willkommen", headers={"Set-Cookie": "lang=de; Path=/"})  # noqa: E731
+    env = make(record(serve({"/": links("/de", "/about"), "/de": german, "/about": about}), explore=5, **FAST))
+    assert take(env, click("text=page 1"))[0].text == "About us"
+    assert take(env, goto("/de"), goto("/about"))[0].text != "About us"
+
+
+def test_a_page_that_leads_back_to_the_search_does_so_only_from_there(serve, record, make):
+    def item(request):
+        came_from = request.headers.get("Referer", "")
+        return "<h1>Kettle</h1>" + f'<a href="{came_from}">Back to results</a>' * ("/search" in came_from)
+
+    listing = "<form action=/search><input name=q></form><a href=/item/1>Kettle</a>"
+    search = lambda request: listing * ("kettle" in request.query["q"].lower()) or "None"  # noqa: E731
+    env = make(record(serve({"/": listing, "/search": search, "/item/1": item}), explore=20, **FAST))
+    assert take(env, click("a"))[0].text == "Kettle"
+    observation, _ = take(env, goto("/search?q=KETTLE"), click("a"), click("text=Back to results"))
+    assert observation.url.endswith("/search?q=KETTLE")
+
+
+def test_a_trail_in_the_session_and_a_cookie_of_viewed_items_are_found_to_be_history(serve, record, make):
+    trail = []
+
+    def item(request):
+        trail.append(request.path)
+        seen = request.cookies.get("seen", "").split()
+        content = f"<h1>Item</h1><hr>{''.join(f'<b>Viewed {path}</b>' for path in seen)}<hr>"
+        return page(content, headers={"Set-Cookie": f'seen="{" ".join([*seen, request.path[6:]])}"; Path=/'})
+
+    def home(_):
+        visited = "".join(f'<a href="{path}">.</a>' for path in trail)
+        return f"<div class=trail>Trail {visited}</div>{links(*(f'/item/{number}' for number in range(9)))}"
+
+    recorded = record(serve({"/": home, "*": item}), explore=20, **FAST)
+    with Snapshot(recorded.path) as snapshot:
+        findings = snapshot.rules.findings
+    assert [history.start for history in findings.histories] == ["<div class=trail>"]
+    assert [(cookie.name, cookie.does) for cookie in findings.cookies] == [("seen", "history")]
+    assert take(make(recorded), goto("/item/3"), goto("/item/5"))[0].text == "Item" and not recorded.warnings
+
+
+def test_failed_requests_to_other_hosts_are_reported(serve, record):
+    gone = serve({})
+    gone.stop()
+    [warning] = record(serve({"/": f"<img src={gone.url}/a.png><script src={gone.url}/a.js></script>"})).warnings
+    assert f"2 of the requests to other hosts failed (2 to 127.0.0.1:{gone.port})" in warning

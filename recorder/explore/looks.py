@@ -1,0 +1,67 @@
+"""Tells which pages need no browser: those that look like pages which fetched nothing but what their HTML names."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from weblica.cache.guards.writes import get_may_write
+from weblica.http.intent import signs_out
+from weblica.http.kinds import template_of
+from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.experiments.pages import Link, Page
+from weblica.recorder.explore.controls import Control
+from weblica.recorder.explore.frontier import page_address, page_kind
+
+QUIET_PAGES = 2
+"""How many pages of a template are rendered before any is only fetched."""
+
+
+class Looks:
+    """What the browser has shown about the site's kinds of element and of link."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._quiet: set[str] = set()
+        """The looks that occurred on quiet pages."""
+        self._lively: set[frozenset[str]] = set()
+        """The looks of each of the other pages."""
+        self._quiet_pages: Counter[str] = Counter()
+        """By template."""
+        self._risky_links: dict[tuple[str, str], bool] = {}
+        """For each kind of link, whether one of them may write though its address does not say so."""
+
+    def is_worth_fetching(self, url: str) -> bool:
+        return self._quiet_pages[template_of(url)] >= QUIET_PAGES
+
+    def is_quiet(self, page: Page) -> bool:
+        """Whether the browser would find nothing on this page that its HTML does not tell."""
+        links = (Control.of_link(link) for link in page.links if self._lab.policy.is_on_site(link.url))
+        knows_links = all(_kind(link) in self._risky_links for link in links)
+        return knows_links and page.looks <= self._quiet and page.looks not in self._lively
+
+    def judged_links(self, page: Page) -> list[Control]:
+        """The links of a page whose kinds can be judged by their addresses and names alone."""
+        return [link for link in map(Control.of_link, page.links) if self._risky_links.get(_kind(link)) is False]
+
+    def is_safe(self, link: Link) -> bool:
+        control = Control.of_link(link)
+        return self._risky_links.get(_kind(control)) is False and not control.may_write(self._lab.site)
+
+    def learn_link(self, link: Control, may_write: bool) -> None:
+        is_hidden_risk = may_write and not signs_out(link.url) and not get_may_write(link.url, as_page=True)
+        self._risky_links[_kind(link)] = self._risky_links.get(_kind(link), False) or is_hidden_risk
+
+    def learn_page(self, page: Page, shown: Iterable[Control], fetched: bool) -> None:
+        """Takes a rendered page, the controls that it showed at first, and whether it fetched anything of its own."""
+        in_html = {page.url, *(link.url for link in page.links)}
+        links = (link.url for link in shown if link.routable and self._lab.policy.is_on_site(link.url))
+        if fetched or any(page_address(url) not in in_html for url in links):
+            self._lively.add(page.looks)
+            return
+        self._quiet |= page.looks
+        self._quiet_pages[template_of(page.url)] += 1
+        for link in page.links:  # one that a script has removed is never followed
+            self._risky_links.setdefault(_kind(Control.of_link(link)), True)
+
+
+def _kind(link: Control) -> tuple[str, str]:
+    return page_kind(page_address(link.url)), link.general_look
