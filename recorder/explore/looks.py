@@ -22,8 +22,8 @@ class Looks:
         self._lab = lab
         self._quiet: set[str] = set()
         """The looks that occurred on quiet pages."""
-        self._lively: set[frozenset[str]] = set()
-        """The looks of each of the other pages."""
+        self._doubts: Counter[frozenset[str]] = Counter()
+        """By all the looks of a page that was not quiet, how many quiet ones must follow. A first may fetch for all."""
         self._quiet_pages: Counter[str] = Counter()
         """By template."""
         self._risky_links: dict[tuple[str, str], bool] = {}
@@ -36,7 +36,7 @@ class Looks:
         """Whether the browser would find nothing on this page that its HTML does not tell."""
         links = (Control.of_link(link) for link in page.links if self._lab.policy.is_on_site(link.url))
         knows_links = all(_kind(link) in self._risky_links for link in links)
-        return knows_links and page.looks <= self._quiet and page.looks not in self._lively
+        return knows_links and page.looks <= self._quiet and self._doubts[page.looks] <= 0
 
     def judged_links(self, page: Page) -> list[Control]:
         """The links of a page whose kinds can be judged by their addresses and names alone."""
@@ -55,8 +55,9 @@ class Looks:
         in_html = {page.url, *(link.url for link in page.links)}
         links = (link.url for link in shown if link.routable and self._lab.policy.is_on_site(link.url))
         if fetched or any(page_address(url) not in in_html for url in links):
-            self._lively.add(page.looks)
+            self._doubts[page.looks] = max(self._doubts[page.looks], 0) + QUIET_PAGES
             return
+        self._doubts[page.looks] -= 1
         self._quiet |= page.looks
         self._quiet_pages[template_of(page.url)] += 1
         for link in page.links:  # one that a script has removed is never followed
