@@ -15,6 +15,7 @@ from weblica.http.rules import endpoint
 from weblica.http.spellings import to_bytes, to_text
 from weblica.http.texts import is_marked, marked, plain_query, query_markers, show
 from weblica.recorder.experiments.comparer import Answer
+from weblica.recorder.experiments.lab import ReadKey
 from weblica.recorder.experiments.pages import Form, Page
 from weblica.recorder.experiments.state import KnownState, may_open
 from weblica.recorder.rules.probe import with_change
@@ -81,7 +82,7 @@ class Searcher:
         self.result_pages: list[str] = []
 
     async def run(self, boxes: Sequence[SearchBox], budget: int) -> None:
-        """Sends up to about `budget` requests. The first boxes get the most."""
+        """Makes about `budget` searches, each in two spellings. The first boxes get the most."""
         self._budget = budget
         boxes = [box for box in boxes if box.request.method != "GET" or await may_open(self._lab, box.request.url)]
         pages = self._state.known_pages()
@@ -100,11 +101,26 @@ class Searcher:
             if number not in settled:
                 settled[number] = await self._settle(box, queries[number])
             ignored, usual_links = settled[number]
-            request = box.asking(plain_query(query, ignored) if ignored and is_marked(marked(query)) else query)
-            if (key := self._lab.key(request)) not in known and (read := await self._fetch(box, request)):
-                known.add(key)
+            for read in await self._search(box, query, ignored, known):
                 await self._state.keep(read)
-                await self._open_results(request.url, usual_links)
+                await self._open_results(read.request.url, usual_links)
+
+    async def _search(
+        self, box: SearchBox, query: str, ignored: tuple[Ignored, ...], known: set[ReadKey]
+    ) -> list[Exchange]:
+        """The responses to record for a query. One to its marker serves for all spellings, so it is checked."""
+        marker = plain_query(query, ignored)
+        is_marker = bool(ignored) and is_marked(marker)
+        spellings = [marker, query] if is_marker else [query, query.capitalize() if query.islower() else query.lower()]
+        keys = {spelling: self._lab.key(box.asking(spelling)) for spelling in spellings}
+        if keys[spellings[0]] in known:
+            return []
+        known.update(keys.values())
+        self._budget += len(keys) - 1  # they count as one search
+        reads = [read for spelling in keys if (read := await self._fetch(box, box.asking(spelling)))]
+        if not is_marker:
+            return reads
+        return reads[:1] if len(reads) == 2 and self._agree(reads[0], marker, reads[1], query) else reads[1:]
 
     async def _fetch(self, box: SearchBox, request: Request) -> Exchange | None:
         self._budget -= 1

@@ -1,5 +1,7 @@
 """`record --explore`, and the coverage that `check` reports."""
 
+import re
+
 from aiohttp import web
 
 import weblica
@@ -227,3 +229,17 @@ def test_failed_requests_to_other_hosts_are_reported(serve, record):
     gone.stop()
     [warning] = record(serve({"/": f"<img src={gone.url}/a.png><script src={gone.url}/a.js></script>"})).warnings
     assert f"2 of the requests to other hosts failed (2 to 127.0.0.1:{gone.port})" in warning
+
+
+def test_a_search_that_splits_words_at_capitals_is_recorded_as_it_would_be_typed(serve, record, make):
+    titles = {"/1": "Rain sensor", "/2": "Timer"}
+
+    def search(request):
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]", request.query["q"])
+        found = [title for title in titles.values() if all(word.lower() in title.lower().split() for word in words)]
+        return f"{len(found)} found"
+
+    home = "<form action=/search><input name=q></form>" + "".join(f"<a href={p}>{t}</a>" for p, t in titles.items())
+    pages = {path: f"<h1>{title}</h1>" for path, title in titles.items()}
+    env = make(record(serve({"/": home, "/search": search, **pages}), explore=40, **FAST))
+    assert [take(env, goto(f"/search?q={query}"))[0].text for query in ("sensor", "Sensor")] == ["1 found"] * 2
