@@ -114,7 +114,10 @@ async def may_open(lab: Lab, url: str) -> bool:
 def redirect_of(exchange: Exchange) -> str:
     location = header(exchange.headers, "location")
     is_redirect = exchange.request.is_navigation and exchange.status // 100 == 3 and location
-    return urldefrag(urljoin(exchange.request.url, location)).url if is_redirect else ""
+    try:
+        return urldefrag(urljoin(exchange.request.url, location)).url if is_redirect else ""
+    except ValueError:  # no address, so it leads nowhere
+        return ""
 
 
 async def fetch_assets(lab: Lab, reader: Reader, page: Page) -> list[Exchange]:

@@ -21,6 +21,7 @@ from weblica.http.fields import names_item, request_fields
 from weblica.http.roles import guess_role
 from weblica.http.rules import Rule, Rules
 from weblica.http.values import as_time, far_apart
+from weblica.recorder.experiments.state import redirect_of
 
 SITE = "http://127.0.0.1"
 NOW = 1_800_000_000
@@ -161,6 +162,14 @@ def test_roles(request_, status, kind, role):
     answer = Exchange(request_, status, (("Content-Type", kind), ("Location", "/cart")), Body("", 0))
     assert guess_role(request_, SITE, exchange=answer) == role
     assert role == "read" or not may_be_probed(request_, SITE)
+
+
+@pytest.mark.parametrize(("path", "role"), [("/cart/add/7", "write"), ("/item/7", "read")])
+def test_a_redirect_to_no_address_is_judged_by_its_request_and_leads_nowhere(path, role):
+    request = Request("GET", SITE + path, (("Sec-Fetch-Mode", "navigate"),))
+    answer = Exchange(request, 303, (("Location", "http://["),), Body("", 0))
+    assert guess_role(request, SITE, exchange=answer) == role
+    assert request.is_navigation and redirect_of(answer) == ""
 
 
 @quick

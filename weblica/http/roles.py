@@ -133,8 +133,11 @@ def _link_writes(exchange: Exchange) -> bool:
         return intent.gives_order(request.url, as_page=True)
     if exchange.status not in (302, 303, 307):
         return False
-    target = urljoin(request.url, header(exchange.headers, "location"))
     says_so = intent.names_change(request) or intent.gives_order(request.url, as_page=False)
+    try:
+        target = urljoin(request.url, header(exchange.headers, "location"))
+    except ValueError:  # no address, so only the request's own words tell
+        return says_so
     if not says_so and not (exchange.asked.acting and _swallows_arguments(request, target)):
         return False
     to_sign_in = re.search("log_?in|sign_?in", urlsplit(target).path)
