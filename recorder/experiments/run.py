@@ -12,6 +12,7 @@ from weblica.core.flow import Flow, Step
 from weblica.env.session import Session, StepResult
 from weblica.http.findings import Operation
 from weblica.http.kinds import kind_of, operation_of
+from weblica.http.roles import SAFE_METHODS
 from weblica.http.rules import NEVER_MATTERS, Rule, endpoint
 from weblica.recorder.drivers.flow import play
 from weblica.recorder.experiments.lab import Lab
@@ -109,6 +110,8 @@ class Run:
             if not (now := await reader.again(read)):
                 continue
             pairs.append((read, now))
+            if self._sent_data_after(read):  # such as an autosave, which may be why it differs
+                continue
             if not lab.same(read, now) and (control := await reader.again(read)):
                 lab.comparer.learn_noise(lab.answer(now), lab.answer(control))
                 showing += [read.request] * (lab.same(now, control) and not lab.same(read, now))
@@ -137,6 +140,11 @@ class Run:
         if values:
             await self.session.page.call(_SET_HIDDEN, values)
             self.lab.find(rule for rule in rules if not NEVER_MATTERS.fullmatch(rule.field or ""))
+
+    def _sent_data_after(self, read: Exchange) -> bool:
+        """Whether the page has since sent the site anything but a GET, whatever role that has."""
+        later = (each for each in self.exchanges if each.asked.order > read.asked.order and self.lab.is_own(each))
+        return any(each.request.method not in SAFE_METHODS for each in later)
 
     async def _note(self, steps: Sequence[Step], result: StepResult) -> None:
         self.flow = self.flow.model_copy(update={"steps": tuple(steps)})
