@@ -14,7 +14,7 @@ from weblica.core.flow import Flow, load_flow
 from weblica.core.io.files import StrPath
 from weblica.core.profile import Fingerprint
 from weblica.core.progress import Progress, quiet
-from weblica.core.traffic import REFRESH, Miss
+from weblica.core.traffic import Miss
 from weblica.env.blocking import blocking
 from weblica.env.runtime import Runtime
 from weblica.env.session import Session, SessionConfig, StepResult
@@ -168,8 +168,7 @@ async def check_snapshot(
                     pixels_differ |= bool(changed)
             checked.identical = len(pixels) == 1
             checks.append(checked)
-    are_stored = chosen is stored
-    return _verdict(checks, runs, last, snapshot.manifest, pixels_differ, coverage, are_stored)
+    return _verdict(checks, runs, last, snapshot.manifest, pixels_differ, coverage)
 
 
 async def _run(
@@ -252,13 +251,7 @@ def _machine_changes(recorded: Fingerprint | None, here: Fingerprint | None) -> 
 
 
 def _verdict(
-    checks: list[FlowCheck],
-    runs: int,
-    last: _FlowRun,
-    manifest: Manifest,
-    pixels_differ: bool,
-    coverage: Coverage,
-    are_stored: bool,
+    checks: list[FlowCheck], runs: int, last: _FlowRun, manifest: Manifest, pixels_differ: bool, coverage: Coverage
 ) -> Check:
     identical = all(checked.identical for checked in checks)
     unlike = any(checked.unlike_recording for checked in checks)
@@ -272,13 +265,7 @@ def _verdict(
         notes.append(f"Pixels differ from the recorded ones, which is to be expected: {', and '.join(machine)}.")
     elif unlike and not comparable:
         notes.append("The recording or this replay ran on real time, so their screens need not match.")
-    # A stored flow takes the recorded actions, so only a timer can have put its refresh into another state.
-    timed = [miss for miss in misses if are_stored and miss["reason"] == REFRESH]
-    own = [miss for miss in misses if miss["same_site"] and miss not in timed]
-    if timed:
-        notes.append(
-            f"Of the misses, {len(timed)} fail no check: the page polled in a state where it had not while recording."
-        )
+    own = [miss for miss in misses if miss["same_site"]]
     if own:
         notes.append("The site's own misses fail the check, though episodes still run. `record --into` can add them.")
     broken = any(checked.error for checked in checks) or bool(own)

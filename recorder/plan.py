@@ -12,6 +12,7 @@ from weblica.env.app import App
 from weblica.env.web.miss_log import LoggedMiss
 from weblica.recorder.drivers.flow import StepFailed
 from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.experiments.polls import Polls
 from weblica.recorder.experiments.run import Run, trial
 from weblica.recorder.experiments.study import MOST_RESTARTS, Study
 from weblica.recorder.experiments.tokens import token_fields, token_rules
@@ -69,6 +70,7 @@ class _PlanRunner:
         self._lab = lab
         self._job = lab.job
         self._explorer = Explorer(lab, plan.recorded)
+        self._polls = Polls(lab)
         self._seconds = max(LEAST_S, SECONDS_A_PAGE * plan.explore)
         seconds = EXPLORING_SHARE * self._seconds if plan.app and plan.flows else inf
         self._study = Study(lab, self._explorer, plan.explore, seconds)
@@ -78,6 +80,7 @@ class _PlanRunner:
             async with self._study:
                 await (self._run_on_app(self._plan.app) if self._plan.app else self._run_on_site())
         finally:
+            self._polls.store()
             self._job.explored = self._explorer.pages
         held_back = self._study.held_back | {("GET", url) for url in self._explorer.left_alone}
         if held_back and not self._plan.app:
@@ -157,6 +160,7 @@ class _PlanRunner:
             async for result in run.play(flow):
                 self._job.progress(f"Recording {flow.name or 'the flow'}: step {run.step} of {len(flow.steps)}")
                 await self._job.save_step(visit, session, run.flow, result)
+                await self._polls.follow(run)
                 if studied is not None:
                     await self._follow(run, run, flow, studied)
         run.collect()

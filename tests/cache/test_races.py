@@ -111,4 +111,4 @@ def test_a_page_that_polls_and_saves_its_layout_on_a_timer_replays_at_any_pace(s
     recorded = record(site, [*presses("widen", "oak"), {"do": "wait", "seconds": 4}, *presses("elm", "list")])
     checked = weblica.check(recorded.path, runs=1, seed=1, waits=True)
     assert recorded.check.ok and checked.ok
-    assert {miss["reason"] for miss in checked.flows[0].misses} <= {REFRESH}
+    assert not checked.misses
