@@ -80,6 +80,17 @@ def test_what_may_renew_a_credential_is_not_taken_for_a_poll(serve, record, call
         assert not any(visit.title.startswith("polling") for visit in snapshot.manifest.visits)
 
 
+def test_a_message_that_a_repeat_has_used_up_is_reported_and_not_served_as_the_state(serve, record):
+    waiting = []
+    routes = garden(POLL) | {
+        "/plant": lambda _: waiting.append("Planted") or {},
+        "/trees": lambda _: web.Response(text=waiting.pop() if waiting else "No news"),
+    }
+    with Snapshot(record(serve(routes), presses("oak")).path) as snapshot:
+        assert any("gave a message only once" in warning for warning in snapshot.manifest.warnings)
+        assert not any(visit.title.startswith("polling") for visit in snapshot.manifest.visits)
+
+
 def test_a_read_that_the_pages_own_autosave_has_changed_shows_no_message(serve, record):
     layout = ["narrow"]
 
