@@ -45,8 +45,8 @@ class Effect(Finding, frozen=True):
     since: int | None = Field(None, ge=0)
     """None is the state before any write."""
     kinds: tuple[str, ...]
-    but: tuple[str, ...] = ()
-    """The addresses of those kinds for which it does not hold."""
+    only: tuple[str, ...] = ()
+    """The addresses for which it holds, if not for all. A read that is recorded later is then not covered by chance."""
     edit: Edit = ()
 
     def describe(self) -> str:
@@ -59,7 +59,7 @@ class Effect(Finding, frozen=True):
 
     def details(self) -> list[str]:
         edits = (line for old, new in self.edit for line in (f"- {old}", f"+ {new}"))
-        return [*edits, *(f"but not {address}" for address in self.but), *self.kinds[_KINDS_NAMED:]]
+        return [*edits, *self.kinds[_KINDS_NAMED:], *(f"for {address}" for address in self.only)]
 
 
 class Operation(Finding, frozen=True):
@@ -157,6 +157,8 @@ class Referrer(Finding, frozen=True):
 
     pages: str
     opened_from: str
+    only_links_back: bool = False
+    """Whether all such pages give the same, but for a link to themselves. If not, each needs a recording."""
 
     def describe(self) -> str:
         return f"A page like {self.pages} is different when it is opened from one like {self.opened_from}."
@@ -175,7 +177,7 @@ class Findings(BaseModel, frozen=True, extra="forbid"):
     referrers: tuple[Referrer, ...] = ()
 
     def origin_that_shows(self, request: Request) -> str:
-        """The template of the page that the request comes from, if that changes the response."""
+        """The page that the request comes from, or its template, if that changes the response."""
         return found.opened_from if (found := self.referrer_of(request)) else ""
 
     def referrer_of(self, request: Request) -> Referrer | None:
