@@ -1,37 +1,32 @@
 """The visits of a recording that drives itself, in their order: flows, logged misses and exploring."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from math import ceil, inf
 
 from weblica.core.actions import Fill, Scroll, Type
-from weblica.core.errors import EnvError
+from weblica.core.errors import EnvError, WeblicaError
 from weblica.core.flow import Flow, Step
 from weblica.env.app import App
+from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import LoggedMiss
-from weblica.recorder.drivers.flow import StepFailed
-from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.drivers.flow import StartFailed, StepFailed
+from weblica.recorder.experiments.budget import Budget
 from weblica.recorder.experiments.polls import Polls
-from weblica.recorder.experiments.run import Run, trial
-from weblica.recorder.experiments.study import MOST_RESTARTS, Study
+from weblica.recorder.experiments.run import Run, unrecorded_run
+from weblica.recorder.experiments.study import Study
 from weblica.recorder.experiments.tokens import token_fields, token_rules
-from weblica.recorder.experiments.traces import Disturbed
 from weblica.recorder.experiments.writing import WriteExperiments
-from weblica.recorder.explore.crawl_policy import CrawlPolicy
+from weblica.recorder.explore.browser import MOST_FAILURES
 from weblica.recorder.explore.explorer import Explorer
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.lab.crawl_policy import CrawlPolicy
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.reading.traces import Disturbed
 from weblica.recorder.site_client import SiteClient
 
 DEFAULT_RATE = 4.0
-START_SHARE = 0.55
-"""The share of the pages that is explored before any flow, if there is one."""
-LEAST_EXPERIMENTS = 12
-LEAST_S = 120
-SECONDS_A_PAGE = 2.2
-"""No experiment begins later than this after the recording, for each page of `explore`, or than `LEAST_S`."""
-EXPLORING_SHARE = 0.25
-"""How much of that time the explorer may take."""
 MOST_SCROLLS = 30
 """Some pages never end."""
 MOST_NAMED = 20
@@ -71,18 +66,16 @@ class _PlanRunner:
         self._job = lab.job
         self._explorer = Explorer(lab, plan.recorded)
         self._polls = Polls(lab)
-        self._seconds = max(LEAST_S, SECONDS_A_PAGE * plan.explore)
-        seconds = EXPLORING_SHARE * self._seconds if plan.app and plan.flows else inf
-        self._study = Study(lab, self._explorer, plan.explore, seconds)
+        self._budget = Budget(plan.explore, has_flows=bool(plan.flows), has_app=bool(plan.app))
+        self._study = Study(lab, self._explorer, self._budget)
 
     async def run(self) -> None:
         try:
-            async with self._study:
-                await (self._run_on_app(self._plan.app) if self._plan.app else self._run_on_site())
+            await (self._run_on_app(self._plan.app) if self._plan.app else self._run_on_site())
         finally:
-            self._polls.store()
+            await self._study.leave()
             self._job.explored = self._explorer.pages
-        held_back = self._study.held_back | {("GET", url) for url in self._explorer.left_alone}
+        held_back = self._study.browser.held_back | {("GET", url) for url in self._explorer.left_alone}
         if held_back and not self._plan.app:
             self._job.remarks.append(_explain_held_back(held_back))
 
@@ -96,13 +89,13 @@ class _PlanRunner:
         await self._explore_start()
         for place, flow in enumerate(plan.flows):
             await self._record(flow, None if place else first, studied=plan.flows[place + 1 :])
-        if plan.allow_writes and not plan.flows:
-            await self._study.write()
+        if plan.allow_writes and not plan.flows and self._study.here:
+            await self._study.here.write()
 
     async def _run_on_app(self, app: App) -> None:
         """Records each flow undisturbed, plays it again to study its states, and then tries its variations."""
         plan, lab = self._plan, self._lab
-        deadline = time.monotonic() + self._seconds
+        deadline = time.monotonic() + self._budget.seconds
         records = [await self._scroll_through_page()] if plan.scroll_page else []
         for flow in plan.flows:
             if records:
@@ -110,15 +103,27 @@ class _PlanRunner:
             records.append(await self._record(flow))
         tokens: set[str] = set()
         try:
-            for _ in range(1 + MOST_RESTARTS):
-                if await self._study_on_app(app, records, tokens):
-                    break
-            count = max(LEAST_EXPERIMENTS, plan.explore // 2)
-            experiments = WriteExperiments(lab, self._study.states, count, deadline)
-            await experiments.run(records, list(self._explorer.writers.values()))
+            async with self._experimenting():
+                for _ in range(1 + MOST_FAILURES):
+                    if await self._study_on_app(app, records, tokens):
+                        break
+                experiments = WriteExperiments(lab, self._study.states, self._budget.trials, deadline)
+                await experiments.run(records, list(self._explorer.writers.values()))
+                await app.clean()  # for the probes by which rules are learned
         finally:
             lab.find(token_rules(lab, tokens))
-        await app.clean()  # for the probes by which rules are learned
+
+    @asynccontextmanager
+    async def _experimenting(self) -> AsyncIterator[None]:
+        """An experiment that fails costs its findings, and not the recording."""
+        try:
+            yield
+        except (Disturbed, StartFailed, Blocked, OSError):
+            raise
+        except Exception as error:  # noqa: BLE001 - a site may send anything
+            cause = error if isinstance(error, WeblicaError) else repr(error)
+            self._job.warn(f"Experiments broke off, so replay reaches less far. {cause}")
+            await self._study.leave()
 
     async def _study_on_app(self, app: App, records: Sequence[Run], tokens: set[str]) -> bool:
         """Returns False if reading has changed the app, so that the study must go on in a clean one."""
@@ -132,12 +137,12 @@ class _PlanRunner:
         except Disturbed:
             return False
         finally:
-            await self._study.__aexit__()
+            await self._study.leave()
         return True
 
     async def _play_again(self, record: Run, later: Sequence[Flow]) -> set[str]:
         """Studies a recorded flow's states in a second run. Returns the fields in which the site gave other tokens."""
-        async with trial(self._lab, record.visit, record.flow) as run:
+        async with unrecorded_run(self._lab, record.visit, record.flow) as run:
             try:
                 async for _ in run.play(record.flow):
                     await self._follow(run, record, record.flow, later)
@@ -149,9 +154,9 @@ class _PlanRunner:
     async def _explore_start(self, records: Sequence[Run] = ()) -> None:
         plan = self._plan
         if plan.explore or plan.misses:
-            pages = ceil(START_SHARE * plan.explore) if plan.flows else plan.explore
             screens = [url for record in records for url in record.screens if record.session.may_reopen(url)]
-            await self._study.explore_start(plan.page, pages, plan.misses, [*dict.fromkeys(screens)])
+            async with self._experimenting():
+                await self._study.explore_start(plan.page, plan.misses, [*dict.fromkeys(screens)])
 
     async def _record(self, flow: Flow, number: int | None = None, studied: Sequence[Flow] | None = None) -> Run:
         """Records a flow as a fresh visitor. It is studied on the way if the flows to be `studied` later are given."""
@@ -160,7 +165,8 @@ class _PlanRunner:
             async for result in run.play(flow):
                 self._job.progress(f"Recording {flow.name or 'the flow'}: step {run.step} of {len(flow.steps)}")
                 await self._job.save_step(visit, session, run.flow, result)
-                await self._polls.follow(run)
+                async with self._experimenting():
+                    await self._polls.follow(run)
                 if studied is not None:
                     await self._follow(run, run, flow, studied)
         run.collect()
@@ -172,14 +178,15 @@ class _PlanRunner:
         plan = self._plan
         to_come = [*flow.steps[run.step :], *(step for other in later for step in other.steps)]
         is_last = run.step == len(flow.steps)
-        await self._study.follow(run, record, sum(not isinstance(s.action, Fill | Type) for s in to_come), is_last)
         misses = [*plan.misses, *plan.misses_after_writes] if is_last and run.writes() else []
         writes = plan.allow_writes and is_last and not later and not plan.app
-        if misses or writes:
-            await self._study.open_browser_beside(run)
-            await self._study.remake(misses)
-        if writes:
-            await self._study.write()
+        async with self._experimenting():
+            await self._study.follow(run, record, sum(not isinstance(s.action, Fill | Type) for s in to_come), is_last)
+            if (here := self._study.here) and (misses or writes):
+                await here.open_browser(run)
+                await here.remake(misses)
+                if writes:
+                    await here.write()
 
     async def _scroll_through_page(self) -> Run:
         """Scrolls to the bottom, so that lazy content loads, and stores that as a flow."""

@@ -36,10 +36,10 @@ from weblica.http.rules import Rules
 from weblica.recorder.check import Check, FlowSource, check_async
 from weblica.recorder.drivers.external import drive_headed, drive_listening
 from weblica.recorder.drivers.flow import StepFailed, start_of
-from weblica.recorder.experiments.state import EXPLORING
 from weblica.recorder.explore.misses import is_safe, needs_writes
 from weblica.recorder.finish import Destination, DiskFailed, child_destination, learn_rules, output_path, pack, pack_job
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.lab.state import EXPLORING
 from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool

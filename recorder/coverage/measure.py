@@ -14,9 +14,10 @@ from weblica.core.exchange import Body, media_type
 from weblica.core.observation import Mark
 from weblica.core.traffic import Miss
 from weblica.http.values import LARGEST_SEARCHED
-from weblica.recorder.coverage.moves import Kind, Move, Moves, spread
+from weblica.recorder.coverage.moves import Kind, Move, Moves
 from weblica.recorder.coverage.visitor import OfflineVisitor, page_request
-from weblica.recorder.experiments.pages import Link, Page, read_page
+from weblica.recorder.lab.lab import spread
+from weblica.recorder.lab.pages import Link, Page, read_page
 from weblica.snapshots.format.entries import Entry, count_writes
 from weblica.snapshots.format.reader import Snapshot
 

@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Literal, TypeVar
+from typing import Literal
 from urllib.parse import urlencode, urlsplit
 
 from selectolax.lexbor import LexborHTMLParser
@@ -20,8 +20,9 @@ from weblica.http.kinds import operation_of, template_of
 from weblica.http.roles import is_static
 from weblica.http.rules import PASSWORD_WHY
 from weblica.recorder.coverage.visitor import page_request
-from weblica.recorder.experiments.choices import is_view_of
-from weblica.recorder.experiments.pages import Form, Page
+from weblica.recorder.lab.lab import spread
+from weblica.recorder.lab.pages import Form, Page
+from weblica.recorder.reading.choices import is_view_of
 from weblica.recorder.rules.probe import with_change
 from weblica.snapshots.format.entries import Entry
 
@@ -35,7 +36,6 @@ _MOST_CHOICES = 20
 _SHORTEST_TOKEN = 20
 _SIGN_IN_FIELD = re.compile(r"pass|pwd", re.IGNORECASE)
 _AROUND_CONTENT = ":is(nav, header, footer, aside, form, [role=navigation], .sidebar) *"
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,6 @@ class Move:
     requests: tuple[Request, ...]
     address: str = ""
     """Where a link leads, if a script fetches that in place of the browser."""
-
-
-def spread(items: Sequence[_Item], count: int) -> list[_Item]:
-    """At most `count` of the items, evenly apart."""
-    return [*items] if len(items) <= count else [items[len(items) * (2 * n + 1) // (2 * count)] for n in range(count)]
 
 
 class Moves:

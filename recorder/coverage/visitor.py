@@ -11,7 +11,7 @@ from weblica.cache.replay.fallbacks.https_upgrade import find_by_either_scheme
 from weblica.cache.replay.matcher import Match, Matcher, NoMatch
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.cache.replay.variants import fault
-from weblica.core.exchange import Exchange, Request, cookies, header, set_cookies, without
+from weblica.core.exchange import Exchange, Request, cookies, emptied_cookies, header, set_cookies, without
 from weblica.core.urls import same_site
 from weblica.snapshots.format.entries import Entry
 
@@ -85,4 +85,4 @@ class OfflineVisitor:
 
 def _after_response(held: dict[str, str], exchange: Exchange) -> dict[str, str]:
     both = held | set_cookies(exchange.headers)
-    return {name: value for name, value in both.items() if value not in ("", '""', "deleted")}
+    return {name: value for name, value in both.items() if name not in emptied_cookies(exchange.headers)}

@@ -1,1 +1,1 @@
-"""Learns how a site behaves while it is up, so that replay is true off the recorded path and reaches further."""
+"""Leads the experiments along the flows, and runs those that write."""

@@ -7,7 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from weblica.core.actions import Action, Fill, Type
 from weblica.core.exchange import Exchange, Request
@@ -17,11 +17,10 @@ from weblica.http.intent import has_secret
 from weblica.http.kinds import operation_of, template_of
 from weblica.http.spellings import to_bytes, to_text
 from weblica.http.texts import PUNCTUATION, is_prose, show, slug
-from weblica.recorder.experiments.comparer import Answer
 from weblica.recorder.experiments.run import Run
-from weblica.recorder.experiments.searches import unescaped
-from weblica.recorder.experiments.state import KnownState
 from weblica.recorder.experiments.trials import Trial, forked, paired
+from weblica.recorder.lab.state import KnownState
+from weblica.recorder.reading.searches import unescaped
 
 MOST_ALSO_READ = 8
 
@@ -140,13 +139,7 @@ class FreeTextExperiment:
     async def _test(self, marked: Trial, markers: Texts) -> MarkedFlow | None:
         if not self._shows_later(marked, markers):
             return None
-        tried = []
-        for punctuation, pattern in _LONG_TEXTS:
-            long = await self._play({step: pattern.format(_made_up(m)) for step, m in markers.items()}, "long texts")
-            tried.append((self._unlike(marked, long.run, long.nearby, markers), punctuation, long))
-            if not any(each in marked.own and each.asked.step in marked.nearby for each in tried[-1][0]):
-                break
-        unlike, punctuation, long = min(tried, key=lambda each: (-self._last_true(marked, each[0]), len(each[0])))
+        unlike, punctuation, long = await self._longest_that_holds(marked, markers)
         short = await self._play({step: "Q" + chr(97 + step % 26) for step in markers}, "short texts")
         unlike |= self._unlike(marked, short.run, short.nearby, markers)
         takes_own = all(is_prose(self._typed[step], punctuation) for step in markers)
@@ -162,6 +155,18 @@ class FreeTextExperiment:
         free = {step: marker for step, marker in markers.items() if any(text.marker == marker for text in found)}
         doubtful = frozenset(response_template(each.request) for each in unlike)
         return MarkedFlow(self._actions(free), free, doubtful, takes_own)
+
+    async def _longest_that_holds(self, marked: Trial, markers: Texts) -> tuple[set[Exchange], str, Trial]:
+        """Tries ever plainer long texts. Returns the best one's unlike responses, its punctuation and its run."""
+        results = []
+        writing_steps = {write.asked.step for write in marked.writes}
+        for punctuation, pattern in _LONG_TEXTS:
+            long = await self._play({step: pattern.format(_made_up(m)) for step, m in markers.items()}, "long texts")
+            unlike = self._unlike(marked, long.run, long.nearby, markers)
+            results.append((unlike, punctuation, long))
+            if not any(each in unlike for step in writing_steps for each in marked.run.in_step(step)):
+                break
+        return min(results, key=lambda result: (-self._last_true(marked, result[0]), len(result[0])))
 
     def _shows_later(self, marked: Trial, markers: Texts) -> bool:
         """Whether the site keeps a marker. What only comes back at once may have been a search."""
@@ -185,7 +190,7 @@ class FreeTextExperiment:
             sides += [(marked.nearby.get(step, []), nearby.get(step, []))] if nearby is not None else []
             for ours, theirs in (pair for own, others in sides for pair in paired(own, others, respell)):
                 before = lab.answer(ours)
-                shown = Answer(respell(before.head), show(before.body, texts), before.clock)
+                shown = replace(before, head=respell(before.head), body=show(before.body, texts))
                 is_like = theirs and lab.comparer.same(unescaped(shown), unescaped(lab.answer(theirs)))
                 if not is_like and lab.is_content(ours) and (theirs or nearby is not None):
                     unlike.add(ours)
@@ -201,7 +206,7 @@ class FreeTextExperiment:
     ) -> Iterator[FreeText]:
         sent = _sent_texts(marked.run, long.run, markers)
         requests = " ".join(f"{each.request.url} {each.request.body!r}" for each in marked.own)
-        addresses = " ".join(self._known.known_pages())
+        slugs = tuple(sorted({*re.findall(r"(?<=[/=])[a-z0-9-]+", " ".join(self._known.known_pages()))}))
         why = "with a marker, a long text and a short one, the responses differed only by the text"
         for step, marker in markers.items():
             names_address = slug(marker) in requests
@@ -217,7 +222,7 @@ class FreeTextExperiment:
                         punctuation=punctuation,
                         shortest=2,
                         longest=len(sent[marker]),
-                        taken=tuple(sorted({*re.findall(r"(?<=[/=])[a-z0-9-]+", addresses)})) * names_address,
+                        taken=slugs if names_address else (),
                         why=why,
                     )
 

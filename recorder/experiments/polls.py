@@ -7,17 +7,15 @@ import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 
 from weblica.cache.guards.writes import may_be_probed
 from weblica.core.exchange import Exchange, Request, header
 from weblica.http.fields import request_fields
 from weblica.http.intent import is_token
-from weblica.http.kinds import kind_of
 from weblica.http.values import as_time
-from weblica.recorder.experiments.lab import Lab
-from weblica.recorder.experiments.reader import Reader
 from weblica.recorder.experiments.run import Run
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.lab.reader import Reader
 
 MOST_POLLS = 20
 """How many are repeated after one step."""
@@ -28,36 +26,18 @@ PATIENCE_S = 5
 
 _RANDOM_FRACTION = re.compile(r"0\.\d{8,}")
 
-_Place = tuple[int, int]
-"""A flow's visit, and one of its steps."""
-_History = tuple[str, ...]
-"""The names of the states that the writes up to a place have led to."""
-
-
-@dataclass
-class _Round:
-    """The polls that were repeated after one step."""
-
-    title: str
-    after: _Place
-    reads: list[Exchange] = field(default_factory=list)
-
 
 class Polls:
-    """Goes along with each flow while it is recorded. What it reads is in the snapshot only after `store`."""
+    """Goes along with each flow while it is recorded."""
 
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
-        self._runs: dict[int, Run] = {}
-        """By visit."""
-        self._rounds: list[_Round] = []
         self._changes = self._messages = 0
         """How many changes of state, and socket messages, the flow had made by its previous step."""
         self._left_alone: set[Hashable] = set()
 
     async def follow(self, run: Run) -> None:
         """Repeats the polls that the page has not made in the state to which its latest step has led."""
-        self._runs[run.visit] = run
         entries, changes = run.index()
         # An open socket is not in the spool yet, so any of its messages may have been a write.
         has_sent = run.session.socket_message_count > (self._messages if run.step else 0)
@@ -71,30 +51,10 @@ class Polls:
         polls = self._polls_among([read.exchange for read in reads if read.exchange.asked.order > loaded])
         if not (due := [poll for poll in polls if _identity(poll.request) not in made | self._left_alone]):
             return
-        title = f"polling after step {run.step} of {run.flow.name or 'the flow'}"
-        self._rounds.append(latest := _Round(title, (run.visit, run.step)))
         reader = await run.reader()
-        for poll in due[:MOST_POLLS]:
-            if now := await self._repeat(reader, poll):
-                latest.reads.append(now)
-
-    def store(self) -> None:
-        """Adds the polls to the snapshot, once the effects of all writes are known."""
-        if not self._rounds:
-            return
-        lab, histories = self._lab, self._histories()
-        stored: set[tuple[_History, Hashable]] = set()
-        for each in sorted(self._rounds, key=lambda each: len(histories[each.after]), reverse=True):
-            here = histories[each.after]
-            reads = []
-            for read in each.reads:
-                poll = _identity(read.request)
-                hidden = self._inferring_past(here, kind_of(read.request), histories)
-                if (here, poll) not in stored and all((later, poll) in stored for later in hidden):
-                    stored.add((here, poll))
-                    reads.append(read)
-            if reads:
-                lab.store(lab.job.add_visit(each.title, each.after), reads)
+        if repeated := [now for poll in due[:MOST_POLLS] if (now := await self._repeat(reader, poll))]:
+            title = f"polling after step {run.step} of {run.flow.name or 'the flow'}"
+            self._lab.store(self._lab.job.add_visit(title, (run.visit, run.step)), repeated)
 
     def _polls_among(self, reads: list[Exchange]) -> list[Exchange]:
         """The latest read of each poll. Those that were seen to recur come first."""
@@ -131,30 +91,6 @@ class Polls:
         except TimeoutError:
             self._left_alone.add(_identity(poll.request))
             return None
-
-    def _histories(self) -> dict[_Place, _History]:
-        """The history at the end of each step of each flow, with the messages of its sockets."""
-        histories = {}
-        for visit, run in self._runs.items():
-            changes = run.index()[1]
-            for step in range(run.step + 1):
-                histories[visit, step] = tuple(change.state for change in changes if change.step <= step)
-        return histories
-
-    def _inferring_past(self, here: _History, kind: str, histories: dict[_Place, _History]) -> list[_History]:
-        """The later states that infer this kind of read from an earlier one.
-
-        Replay goes by the latest recording, so one that is made here would hide the earlier one from them.
-        """
-        visits = self._lab.job.spool.manifest.visits
-
-        def history(visit: int | None) -> _History:
-            place = None if visit is None else visits[visit].after
-            return histories.get(place, ()) if place else ()
-
-        effects = (effect for effect in self._lab.findings.effects if kind in effect.kinds)
-        ends = (history(effect.visit) for effect in effects if len(history(effect.since)) < len(here))
-        return [end for end in ends if len(end) > len(here) and end[: len(here)] == here]
 
 
 def _identity(request: Request) -> Hashable:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from weblica.cache.guards.writes import ReadLog, may_be_probed
+from weblica.cache.guards.writes import ReadLog
 from weblica.core.actions import Action
 from weblica.core.exchange import Exchange
 from weblica.core.flow import Flow, Step
@@ -15,9 +15,9 @@ from weblica.http.kinds import kind_of, operation_of
 from weblica.http.roles import SAFE_METHODS
 from weblica.http.rules import NEVER_MATTERS, Rule, endpoint
 from weblica.recorder.drivers.flow import play
-from weblica.recorder.experiments.lab import Lab
-from weblica.recorder.experiments.reader import Reader
 from weblica.recorder.experiments.tokens import is_given_token
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.lab.reader import Reader
 from weblica.snapshots.format.entries import START, Change, Entry, visit_entries
 from weblica.snapshots.format.spool import Spool, Tail
 
@@ -44,6 +44,9 @@ class Run:
         """The address after each step. Step 0 is the start."""
         self._tail = Tail(spool)
         self._log = ReadLog(spool.folder)
+        self._index: tuple[list[Entry], list[Change]] = [], []
+        self._indexed = 0, lab.rules
+        """The number of exchanges, and the rules, for which that was made."""
 
     @property
     def step(self) -> int:
@@ -69,10 +72,7 @@ class Run:
         new = [exchange for exchange in self._tail.read_new() if exchange.visit == self.visit]
         self.exchanges = sorted([*self.exchanges, *new], key=lambda exchange: exchange.asked.order)
         reads = self._log.names()
-        for exchange in new:
-            is_safe = self.lab.app or may_be_probed(exchange.request, self.lab.site)
-            if not is_safe or ReadLog.name(exchange) not in reads:
-                self.lab.unrepeatable.add(exchange.request)
+        self.lab.unrepeatable.update(each.request for each in new if ReadLog.name(each) not in reads)
 
     def in_step(self, step: int) -> list[Exchange]:
         """The site's own responses in a step, without assets and streams."""
@@ -80,8 +80,11 @@ class Run:
 
     def index(self) -> tuple[list[Entry], list[Change]]:
         """The entries and the changes of state that replay will make of the run, by what is known now."""
-        started = self.session.config.channel.clock
-        return visit_entries(self.exchanges, self.lab.rules, self.lab.site, started, self.lab.read)
+        lab, started = self.lab, self.session.config.channel.clock
+        if self._indexed != (len(self.exchanges), lab.rules):
+            self._indexed = len(self.exchanges), lab.rules
+            self._index = visit_entries(self.exchanges, lab.rules, lab.site, started, lab.read)
+        return self._index
 
     def writes(self) -> list[Exchange]:
         return [entry.exchange for entry in self.index()[0] if entry.role == "write"]
@@ -110,11 +113,9 @@ class Run:
             if not (now := await reader.again(read)):
                 continue
             pairs.append((read, now))
-            if self._sent_data_after(read):  # such as an autosave, which may be why it differs
-                continue
-            if not lab.same(read, now) and (control := await reader.again(read)):
-                lab.comparer.learn_noise(lab.answer(now), lab.answer(control))
-                showing += [read.request] * (lab.same(now, control) and not lab.same(read, now))
+            # What the page has sent since, such as an autosave, may be why it differs.
+            if not self._sent_data_after(read) and await reader.has_changed(read, now):
+                showing.append(read.request)
         name = operation_of(write.request)
         if showing and all((found.name, found.does) != (name, "message") for found in lab.findings.operations):
             kinds = () if any(request.is_navigation for request in showing) else tuple(map(kind_of, showing))
@@ -155,7 +156,7 @@ class Run:
 
 
 @asynccontextmanager
-async def trial(lab: Lab, visit: int, flow: Flow) -> AsyncIterator[Run]:
+async def unrecorded_run(lab: Lab, visit: int, flow: Flow) -> AsyncIterator[Run]:
     """A run on the app as it is now, of which nothing is in the snapshot. It has not begun."""
     spool = lab.job.spool.side_spool()
     ReadLog(spool.folder).clear()

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from weblica.core.exchange import header
 from weblica.core.urls import same_site
 from weblica.http.roles import is_static
-from weblica.recorder.experiments.comparer import Answer, Comparer, answer_of
+from weblica.recorder.lab.comparer import Answer, Comparer, answer_of
 from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import START, visit_entries
 from weblica.snapshots.format.spool import Spool
@@ -51,8 +51,7 @@ class SharedStateWatch:
             if entry.role == "read" and is_content and same_site(request.url, start) and exchange.body.size <= _LARGEST:
                 place = states[entry.state], entry.key, header(request.headers, "referer")
                 own[place] = answer = answer_of(exchange, read(exchange.body))
-                differing += [request.url] * (
-                    place in self._seen and not self._comparer.same(self._seen[place], answer)
-                )
+                if place in self._seen and not self._comparer.same(self._seen[place], answer):
+                    differing.append(request.url)
         self._seen.update({place: answer for place, answer in own.items() if place not in self._seen})
         return shared_state_warning(differing[0]) if was_written and differing else None

@@ -6,13 +6,17 @@ from weblica.core.exchange import Exchange
 from weblica.http.fields import general_name, names_item
 from weblica.http.rules import Rule, endpoint
 from weblica.http.values import SHORTEST_ID, as_time, looks_random, was_sent
-from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.rules.evidence import TOKEN_NAME
 
 
 def is_given_token(field: str, one: str, other: str) -> bool:
-    """Whether two values that the site gave for one field are tokens or times, rather than the ids of items."""
-    is_drawn = all(len(value) >= SHORTEST_ID and (looks_random(value) or as_time(value)) for value in (one, other))
-    return one != other and bool(is_drawn) and not names_item(field)
+    """Whether two values that the site gave for one field are tokens, rather than ids. A form may carry a time too."""
+    if one == other or min(len(one), len(other)) < SHORTEST_ID or names_item(field):
+        return False
+    if as_time(one) and as_time(other):
+        return field.startswith("form.")
+    return looks_random(one) and looks_random(other) and bool(TOKEN_NAME.search(field))
 
 
 def token_fields(lab: Lab, first: Sequence[Exchange], second: Sequence[Exchange]) -> set[str]:

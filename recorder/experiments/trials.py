@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from weblica.core.actions import Action
 from weblica.core.exchange import Exchange, Request, header
-from weblica.recorder.experiments.lab import Lab
-from weblica.recorder.experiments.run import Run, trial
-from weblica.recorder.experiments.state import KnownState, fetch_assets, may_open, redirect_of
+from weblica.recorder.experiments.run import Run, unrecorded_run
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.lab.state import KnownState, fetch_assets, may_open, redirect_of
 
 MOST_NEW_LINKS = 3
 """How many of the links that a write has brought onto the screen are followed."""
@@ -50,7 +50,6 @@ class Trial:
         """Adds the run to the snapshot, up to `last_step`. Returns its visit."""
         lab, job = self.lab, self.lab.job
         last_step = self.run.step if last_step is None else last_step
-        # A second recording of a known page would hide the first from the effects of later writes.
         known_reads = known.known_reads()
         first_change = min(
             e.exchange.asked.order for e in self.run.index()[0] if e.changes_state and e.exchange in self.own
@@ -97,7 +96,7 @@ async def forked(record: Run, step: int) -> AsyncIterator[Trial]:
     lab = record.lab
     assert lab.app
     prefix = record.flow.model_copy(update={"steps": record.flow.steps[:step]})
-    async with trial(lab, record.visit, prefix) as run:
+    async with unrecorded_run(lab, record.visit, prefix) as run:
         await lab.app.clean()
         async for _ in run.play(prefix):
             pass

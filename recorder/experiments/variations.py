@@ -12,16 +12,14 @@ from weblica.core.exchange import Exchange
 from weblica.http.intent import has_secret, has_token
 from weblica.http.kinds import template_of
 from weblica.recorder.experiments.free_text import MarkedFlow
-from weblica.recorder.experiments.pages import Form, Page
 from weblica.recorder.experiments.run import Run
-from weblica.recorder.experiments.state import KnownState
 from weblica.recorder.explore.explorer import Writer
 from weblica.recorder.explore.frontier import page_address, page_kind
+from weblica.recorder.lab.pages import SUBMIT, Form, Page
+from weblica.recorder.lab.state import KnownState
 
 Place = tuple[str, list[Action]]
 """A page, and the actions that make a write on it."""
-
-_SUBMIT = ":is([type=submit], button:not([type]))"
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ class Variations:
                         f"without step {step}", previous, rest, leaves_out=step if actions == self._own else None
                     )
             if not has_secret(write.exchange.request):
-                back = [Goto(url=write.url)] * (page_address(self._record.screens[step]) != write.url)
+                back = [] if page_address(self._record.screens[step]) == write.url else [Goto(url=write.url)]
                 yield Variation(f"step {step} twice", step, [*back, *self._segment(write)], self._after(write))
             if not (form := self._form_of(write)):
                 continue
@@ -166,7 +164,7 @@ class Variations:
                 alike.append((page.url, segment))
             elif only_clicks:
                 for other in (other for other in forms if other.selector != "form"):
-                    place: Place = page.url, [Click(selector=f"{other.selector} {_SUBMIT}")]
+                    place: Place = page.url, [Click(selector=f"{other.selector} :is({SUBMIT})")]
                     (same_item if other.action == form.action else in_lists).append(place)
         mixed = [place for pair in zip_longest(alike, same_item[:3]) for place in pair if place]
         return [*mixed, *same_item[3:], *in_lists]

@@ -11,21 +11,23 @@ from weblica.core.exchange import Exchange
 from weblica.http.findings import Join, Operation
 from weblica.http.intent import has_secret
 from weblica.http.kinds import operation_of
+from weblica.http.rules import endpoint
 from weblica.recorder.drivers.flow import StepFailed
-from weblica.recorder.experiments.effects import spread
 from weblica.recorder.experiments.free_text import FreeTextExperiment, MarkedFlow, response_template
-from weblica.recorder.experiments.lab import Lab
 from weblica.recorder.experiments.run import Run
-from weblica.recorder.experiments.state import KnownState
 from weblica.recorder.experiments.trials import Trial, forked, paired
 from weblica.recorder.experiments.variations import Variation, Variations
 from weblica.recorder.explore.explorer import Writer
+from weblica.recorder.lab.lab import Lab, spread
+from weblica.recorder.lab.state import KnownState
+from weblica.snapshots.format.entries import START
 
 MOST_IDLE = 2
 """A list of variations is given up after this many in a row that wrote nothing."""
 _ITEM_TURNS = 4
 """How many turns in a row go to the same write for other items, which tasks ask for most."""
 _JOIN_SAMPLE = 6
+_MOST_COMPARED = 60
 
 
 @dataclass
@@ -62,7 +64,7 @@ class WriteExperiments:
         """The operations for which a join has held through the rest of the flow."""
 
     async def run(self, records: Sequence[Run], writers: Sequence[Writer]) -> None:
-        flows = [await self._prepare(record) for record in records]
+        flows = [await self._prepare(record) for record in records if START in self._states]
         for flow in flows:
             await self._take_turns([_Queue(flow, flow.variations.of_the_flow(), patience=float("inf"))])
         queues = [_Queue(flow, siblings) for flow in flows for siblings in flow.variations.siblings()]
@@ -145,20 +147,23 @@ class WriteExperiments:
             return None
         name = operation_of(trial.writes[0].request)
         theirs = next(write for write in record.writes() if write.asked.step == step)
-        is_same_write = lab.key(trial.writes[0].request) == lab.key(theirs.request)
-        if is_same_write or name.split()[:2] != operation_of(theirs.request).split()[:2]:
+        ours = trial.writes[0].request
+        if endpoint(ours) != endpoint(theirs.request) or lab.key(ours) == lab.key(theirs.request):
+            return None
+        # Signing in changes every page, and the account is the same. Any other write may differ in a single one.
+        signs_in = has_secret(ours)
+        changed = [read for read in state.changed if lab.is_own(read) and not lab.drawn_values(read)]
+        if len(changed) > _MOST_COMPARED and not signs_in:
             return None
         seen = {**state.tested, **{lab.key(read.request): read for read in state.reads if lab.is_own(read)}}
         nearby = [read for read in trial.nearby.get(trial.run.step, ()) if lab.key(read.request) in seen]
-        if not all(lab.same(seen[lab.key(read.request)], read) for read in nearby):
+        if not changed or not all(lab.same(seen[lab.key(read.request)], read) for read in nearby):
             return None
         reader = await trial.run.reader()
-        lasting = [read for read in seen.values() if not lab.drawn_values(read)]
-        own_pages = [read for read in lasting if read.request.url in record.screens[step - 1 : step + 1]]
-        for read in [*own_pages, *spread(lasting, _JOIN_SAMPLE)]:
-            if (now := await reader.again(read)) and not lab.same(read, now):
+        for read in spread(changed, _JOIN_SAMPLE if signs_in else _MOST_COMPARED):
+            if not (now := await reader.again(read)) or not lab.same(read, now):
                 return None
-        if not own_pages or not (name in self._joined or await self._goes_on_alike(record, step, trial)):
+        if not (signs_in and name in self._joined) and not await self._goes_on_alike(record, step, trial):
             return None
         self._joined.add(name)
         return state
@@ -185,7 +190,7 @@ class WriteExperiments:
         record, state = flow.record, flow.states.get(step)
         writes = [write for write in record.writes() if write.asked.step == step]
         is_plain = all(write.status == 200 and not has_secret(write.request) for write in writes)
-        if not writes or not is_plain or not state or not state.tested or state.has_changed:
+        if not writes or not is_plain or not state or not state.tested or state.changed:
             return False
         if not self._alike(record, step, trial.run, step - 1):
             return False

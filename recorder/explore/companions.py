@@ -13,8 +13,8 @@ from weblica.cache.guards.writes import may_be_probed
 from weblica.core.exchange import Exchange, header, without
 from weblica.core.urls import origin_of
 from weblica.http.kinds import kind_of, template_of
-from weblica.recorder.experiments.lab import Lab
-from weblica.recorder.experiments.state import KnownState
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.lab.state import KnownState
 
 MOST_A_TEMPLATE = 3
 
@@ -40,10 +40,10 @@ class Companions:
                 found.append(exchange)
         return found
 
-    async def fetch(self, state: KnownState) -> None:
-        """Records the companions that the state's pages lack."""
+    async def fetch(self, state: KnownState, budget: int) -> None:
+        """Records up to `budget` of the companions that the state's pages lack."""
         known = set(state.known_reads())
-        for url in state.known_pages():
+        for url in list(state.known_pages()):
             for model in self._by_template.get(template_of(url), {}).values():
                 own = header(model.request.headers, "referer")
                 if not (item := _item_of(url)) or not (names := _naming(own, model.request.url)):
@@ -53,7 +53,11 @@ class Companions:
                 request = replace(model.request, url=address, headers=headers)
                 if (key := self._lab.key(request)) not in known and _parent(own) == _parent(url):
                     known.add(key)
-                    if read := await state.reader.fetch(request, model.asked.ms):
+                    if (budget := budget - 1) < 0:
+                        return
+                    if await self._lab.policy.allows(address) and (
+                        read := await state.reader.fetch(request, model.asked.ms)
+                    ):
                         await state.keep(read)
 
 

@@ -14,7 +14,7 @@ from weblica.cache.guards.writes import get_may_write
 from weblica.core.trigger import Trigger
 from weblica.env.session import Session
 from weblica.http import intent
-from weblica.recorder.experiments.pages import Link
+from weblica.recorder.lab.pages import Link
 
 _SURVEY = f"() => ({scripts.source('survey', 'weblica.recorder.explore')}\n)({scripts.source('trigger')}\n)"
 

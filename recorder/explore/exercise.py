@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from weblica.core.actions import Click, Fill, Press, Scroll, Select
 from weblica.core.trigger import Trigger
 from weblica.http.kinds import template_of
-from weblica.recorder.experiments.lab import Lab
-from weblica.recorder.experiments.searches import NONSENSE, SearchBox, boxes_of_reads
 from weblica.recorder.explore.controls import Control
 from weblica.recorder.explore.visitor import Visitor
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.reading.searches import NONSENSE, SearchBox, boxes_of_reads
 
 MOST_SCROLLS = 12
 MOST_CLICKS = 20
@@ -72,9 +72,10 @@ class Exerciser:
             if result.error or not result.scrolled:
                 break
             scrolled = True
-        self._idle[key] += scrolled and not fetched
         if fetched:
             await self._look(visitor)
+        elif scrolled:
+            self._idle[key] += 1
 
     async def _try_fields(self, visitor: Visitor) -> None:
         """Uses the lists and search boxes that a script answers. Those of plain forms need no browser."""
@@ -82,11 +83,11 @@ class Exerciser:
         for control in [each for each in visitor.controls if each.is_field and not each.may_write(self._lab.site)]:
             if self._idle[key := (control.name, control.look)] >= IDLE_TRIES:
                 continue
-            use = self._search if control.is_search_box else self._choose
-            if not await use(visitor, control):
+            if control.is_search_box:
+                self._idle[key] = IDLE_TRIES  # once is enough to know its requests
+                await self._search(visitor, control)
+            elif not await self._choose(visitor, control):
                 self._idle[key] = IDLE_TRIES
-                continue
-            self._idle[key] += control.is_search_box  # once its requests are known, it is not needed again
             if not await self._return_to(visitor, here):
                 return
 
@@ -94,21 +95,19 @@ class Exerciser:
         """Takes each option in turn, for as long as that fetches something. Returns whether the first did."""
         for place, option in enumerate(control.options[:MOST_CLICKS]):
             await visitor.try_out(Select(selector=control.selector, value=option))
-            if not visitor.fetched:
+            if not visitor.fetched or visitor.left_for:
                 return bool(place)
             await self._look(visitor)
         return bool(control.options)
 
-    async def _search(self, visitor: Visitor, control: Control) -> bool:
-        """Searches once, to see which requests carry the query. Returns whether any did."""
+    async def _search(self, visitor: Visitor, control: Control) -> None:
+        """Searches once, to see which requests carry the query."""
         here, before = visitor.url, len(visitor.exchanges)
         await visitor.try_out(Fill(selector=control.selector, text=NONSENSE))
         await visitor.try_out(Press(selector=control.selector, key="Enter"))
-        boxes = boxes_of_reads([*filter(self._lab.is_own, visitor.exchanges[before:])], NONSENSE, here)
-        self._found.search_boxes += boxes
-        if not boxes:
-            await visitor.try_out(Fill(selector=control.selector, text=""))
-        return bool(boxes)
+        self._found.search_boxes += boxes_of_reads(
+            [*filter(self._lab.is_own, visitor.exchanges[before:])], NONSENSE, here
+        )
 
     async def _try_buttons(self, visitor: Visitor) -> None:
         """Clicks them to record what menus and tabs fetch, and to find more links."""
@@ -142,7 +141,7 @@ class Exerciser:
             elif clicks[control.selector] == 1 or result.error:
                 revealed = any((each.name, each.url) not in before for each in visitor.controls if each.url)
                 self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
-                self._idle_looks[control.general_look] += not revealed
+                self._idle_looks[control.general_look] += 0 if revealed else 1
 
     def _is_promising(self, control: Control) -> bool:
         is_button = not (control.url or control.consent or control.is_field)

@@ -13,12 +13,6 @@ from weblica.core.exchange import Request
 from weblica.http.findings import Operation
 from weblica.http.intent import shows_form
 from weblica.http.kinds import kind_of, template_of
-from weblica.recorder.experiments.choices import is_view_of
-from weblica.recorder.experiments.lab import Lab
-from weblica.recorder.experiments.pages import Link, Page
-from weblica.recorder.experiments.searches import SearchBox
-from weblica.recorder.experiments.state import KnownState
-from weblica.recorder.experiments.traces import Disturbed, Witness
 from weblica.recorder.explore.companions import Companions
 from weblica.recorder.explore.controls import Control
 from weblica.recorder.explore.exercise import Exerciser
@@ -26,6 +20,12 @@ from weblica.recorder.explore.frontier import Frontier, FrontierEntry, page_addr
 from weblica.recorder.explore.links import LinkClicker
 from weblica.recorder.explore.looks import QUIET_PAGES, Looks
 from weblica.recorder.explore.visitor import Visitor
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.lab.pages import Link, Page
+from weblica.recorder.lab.state import KnownState
+from weblica.recorder.reading.choices import is_view_of
+from weblica.recorder.reading.searches import SearchBox
+from weblica.recorder.reading.traces import Disturbed, Witness
 
 WATCHED_PAGES = 2
 """On somebody else's site, how many pages of a kind are followed by a look at whether they changed anything."""
@@ -124,9 +124,11 @@ class Explorer:
             entry = self._frontier.take()
             if not await self._is_due(entry):
                 continue
+            if self._is_done(entry.url) and entry.depth != _SCREEN:
+                self._rendered_again[template_of(entry.url)] += 1
             reads_before, is_recorded = len(state.reads), entry.url in self._recorded
             if is_recorded or await self._clicker.is_plain(visitor, entry):
-                self.pages += not is_recorded
+                self.pages += 0 if is_recorded else 1
                 self._frontier.count(entry)
                 self._lab.job.progress(f"Exploring page {self.pages}: {entry.url}")
                 if not await self._fetch(entry):
@@ -163,7 +165,6 @@ class Explorer:
         if page_kind(url) in self._disturbing or self._lab.rules.role(Request("GET", url)) == "write":
             self._leave_alone(entry)
             return False
-        self._rendered_again[template_of(url)] += self._is_done(url) and entry.depth != _SCREEN
         return True
 
     def _is_worth_another_look(self, entry: FrontierEntry) -> bool:
@@ -214,10 +215,10 @@ class Explorer:
                 else:
                     self._queue(target, entry)
         known, exchanges = state.known_reads(), visitor.take_exchanges()
-        state.note(exchanges)
         calls = [
             e for e in exchanges if lab.is_own(e) and not e.request.is_navigation and lab.key(e.request) not in known
         ]
+        state.note(exchanges)
         if page := state.pages.get(url):
             self.looks.learn_page(page, shown, fetched=len(self.companions.learn(calls)) < len(calls))
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from weblica.cache.guards.writes import get_may_write
 from weblica.http.intent import signs_out
 from weblica.http.kinds import template_of
-from weblica.recorder.experiments.lab import Lab
-from weblica.recorder.experiments.pages import Link, Page
 from weblica.recorder.explore.controls import Control
 from weblica.recorder.explore.frontier import page_address, page_kind
+from weblica.recorder.lab.lab import Lab
+from weblica.recorder.lab.pages import Link, Page
 
 QUIET_PAGES = 2
 """How many pages of a template are rendered before any is only fetched."""

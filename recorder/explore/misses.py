@@ -7,9 +7,9 @@ from weblica.cache.guards.writes import get_may_write
 from weblica.core.actions import Action
 from weblica.core.exchange import Request
 from weblica.env.web.miss_log import LoggedMiss
-from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.visitor import Visitor
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.lab.crawl_policy import CrawlPolicy
 from weblica.snapshots.format.reader import Snapshot
 
 

@@ -16,9 +16,9 @@ from weblica.env.web.blocked import RETRIES, pause_before_retry, why_blocked
 from weblica.http.values import looks_random
 from weblica.recorder.drivers.flow import play
 from weblica.recorder.explore.controls import Control, survey
-from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.explore.frontier import page_address
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.lab.crawl_policy import CrawlPolicy
 from weblica.recorder.rules.generated_values import GeneratedValueWatcher
 from weblica.snapshots.format.spool import Tail
 

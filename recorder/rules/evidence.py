@@ -39,7 +39,7 @@ from weblica.recorder.rules.trials import CLOCK_SHIFT_S, Digest, Outcome, Replay
 _SLACK_S = 2
 _WIDE_TOLERANCE_S = 30
 _CONTEXT_BYTES = 14
-_TOKEN_NAME = re.compile(
+TOKEN_NAME = re.compile(
     r"tok|nonce|\bsig|signature|sess|sid$|csrf|verif|viewstate|validation|form_?(key|id)|build_id|visitor|guest|ticket|auth\b"
     r"|cart_?(id)?s?$|basket_?(id)?s?$",
     re.IGNORECASE,
@@ -144,7 +144,7 @@ async def _judge_given(case: Case, prober: Prober | None) -> RuleDecision | None
     field = case.change["field"]
     unguessable = looks_random(recorded) and looks_random(asked)
     aside = field.startswith("header.") or (case.pairing.role == "write" and not names_item(field) and unguessable)
-    is_token = _TOKEN_NAME.search(case.label) or (
+    is_token = TOKEN_NAME.search(case.label) or (
         aside and not _CONTENT_NAME.search(case.label) and not _was_one_of_several(case)
     )
     if is_token or await case.probe(prober, asked, echoed=False) == "same":

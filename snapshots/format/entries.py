@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from urllib.parse import urlsplit
 
-from weblica.core.exchange import Body, Exchange, Moment, Piece, Request, cookies, set_cookies
+from weblica.core.exchange import Body, Exchange, Moment, Piece, Request, cookies, emptied_cookies, set_cookies
 from weblica.http.fields import request_fields
 from weblica.http.findings import Operation
 from weblica.http.kinds import kind_of, operation_of
@@ -23,6 +23,7 @@ START = ""
 REPLY_WINDOW_MS = 1000
 """A server's message this soon after the page's is taken for its reply."""
 _SHOWN = "shown"
+_USES_MADE_UP_ID = "#"
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _METHOD = re.compile(r"[!-~]{1,100}")
 _LONGEST_MS = 100 * 365 * 86_400_000
@@ -139,10 +140,7 @@ def visit_entries(
 def _changes(
     all_sent: list[_Sent], rules: Rules, started: float, earlier: Sequence[Change]
 ) -> Iterator[tuple[_Sent, Change]]:
-    """The writes, and the reads that use up their messages.
-
-    The state after a write that uses an id which the page made up ends in `#`.
-    """
+    """The writes, and the reads that use up their messages."""
     messages = {found.name: found for found in rules.findings.operations if found.does == "message"}
     last = earlier[-1] if earlier else Change(START, 0)
     creators = {item_id: change.state for change in reversed(earlier) for item_id in change.item_ids}
@@ -153,7 +151,7 @@ def _changes(
             name = write_name(sent.signature, started + exchange.asked.ms / 1000)
             if request.method != "SEND":
                 name += "".join(f"#{creators[value]}" for _, value in request_fields(request) if value in creators)
-            state = _hash(last.state, name) + "#" * ("#" in name)
+            state = _hash(last.state, name) + (_USES_MADE_UP_ID if "#" in name else "")
             item_ids = tuple(loose.value for loose in sent.signature.volatile if loose.is_item_id)
             for item_id in item_ids:
                 creators.setdefault(item_id, state)
@@ -166,6 +164,11 @@ def _changes(
         elif sent.role == "read" and (_shows(exchange, last.message) or _takes_back(exchange, written)):
             last = Change(_hash(last.state, _SHOWN), exchange.asked.step)
             yield sent, last
+
+
+def uses_made_up_id(state: str) -> bool:
+    """Whether the write that led to this state names an item by an id that the page had made up."""
+    return state.endswith(_USES_MADE_UP_ID)
 
 
 def count_writes(states: Sequence[str]) -> int:
@@ -188,8 +191,7 @@ def _takes_back(exchange: Exchange, written: set[str]) -> bool:
     if not written or not exchange.request.is_navigation or exchange.status != 200:
         return False
     sent = cookies(exchange.request.headers)
-    emptied = (name for name, value in set_cookies(exchange.headers).items() if value in ("", '""', "deleted"))
-    return any(name in written and sent.get(name) for name in emptied)
+    return any(name in written and sent.get(name) for name in emptied_cookies(exchange.headers))
 
 
 def _races(write: Exchange, moment: Moment) -> bool:

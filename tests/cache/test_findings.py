@@ -71,7 +71,7 @@ def test_an_asset_fits_any_state_though_its_first_recording_failed(made):
         ([SIGN_IN, ABOUT], "Since 1990", "alike"),
         ([SIGN_IN, get("/item/1")], "Ann: spade", "named"),
         ([SIGN_IN, HOME], "Welcome", None),
-        ([SIGN_IN, get("/item/2")], MISS, None),  # it is in `but`
+        ([SIGN_IN, get("/item/2")], MISS, None),  # it is not in `only`
         ([SIGN_IN, get("/item/3")], MISS, None),  # it lacks the passage
         ([SIGN_IN, get("/item/4")], MISS, None),  # it has the passage twice
         ([SIGN_IN, get("/item/1", Range="bytes=0-2")], MISS, None),
@@ -86,7 +86,8 @@ def test_an_asset_fits_any_state_though_its_first_recording_failed(made):
 def test_an_effect_carries_its_kinds_of_read_into_one_state(made, requests, shown, evidence):
     items = {1: "Guest: spade", 2: "Guest: hoe", 3: "Sold out", 4: "Guest: Guest: towel"}
     pages = [(HOME, "Home"), (ABOUT, "Since 1990"), (CART, "empty"), *((get(f"/item/{n}"), items[n]) for n in items)]
-    named = {"kinds": kinds(get("/item/1")), "but": (f"{SITE}/item/2",), "edit": (("Guest:", "Ann:"),)}
+    named = {"kinds": kinds(get("/item/1")), "edit": (("Guest:", "Ann:"),)}
+    named["only"] = tuple(f"{SITE}/item/{number}" for number in (1, 3, 4, 5))
     effects = [
         Effect(visit=1, kinds=kinds(ABOUT, HOME, STEEL), why="alike"),
         Effect(visit=1, why="named", **named),
@@ -340,7 +341,10 @@ def test_only_a_flow_s_own_pages_keep_their_history_of_reading(made, request_, s
 def test_a_page_s_way_back_leads_to_where_the_episode_came_from(made, came_from, shown, evidence):
     pages = {"/search?q=oak": '<a href="/search?q=oak">Back</a>', "/": "No way back"}
     traffic = [(get("/item/1", Referer=SITE + path), body) for path, body in pages.items()]
-    site = made(visit(*traffic), referrers=[Referrer(pages="/item/*", opened_from="/search", why="a way back")])
+    site = made(
+        visit(*traffic),
+        referrers=[Referrer(pages="/item/*", opened_from="/search", only_links_back=True, why="a way back")],
+    )
     assert played(site, get("/item/1", Referer=SITE + came_from)) == (shown, evidence)
 
 

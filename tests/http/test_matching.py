@@ -21,7 +21,7 @@ from weblica.http.fields import names_item, request_fields
 from weblica.http.roles import guess_role
 from weblica.http.rules import Rule, Rules
 from weblica.http.values import as_time, far_apart
-from weblica.recorder.experiments.state import redirect_of
+from weblica.recorder.lab.state import redirect_of
 
 SITE = "http://127.0.0.1"
 NOW = 1_800_000_000

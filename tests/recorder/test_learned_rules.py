@@ -145,7 +145,7 @@ def test_writes_reach_the_origin_once_and_still_match_with_new_stamps(site, make
     assert [sent.count(write) for write in ("POST /orders", "GET /vote/up", "POST /search")] == [1, 1, 1]
     env = make(site, seed=7)
     take(env, WAIT)
-    assert [shown(env, "vote"), shown(env, "order")] == ["voted", "ordered"]
+    assert [shown(env, "order"), shown(env, "vote")] == ["ordered", "voted"]
 
 
 def test_m1_edited_rules_take_effect(site, make, tmp_path):

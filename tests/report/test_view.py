@@ -88,7 +88,7 @@ def test_the_page_shows_it_all_and_archive_text_stays_text(serve, record, tmp_pa
 def test_hundreds_of_findings_stay_readable_and_their_text_stays_text(tmp_path):
     kinds = tuple(f"GET {SITE}/section-{name}/*" for name in range(200))
     visits = [visit((post(f"/add/{number}"),), after=(0, 1)) for number in range(100)]
-    changes = [{}, {"edit": ((MARKUP, "Ann"),)}, {"but": (f"{SITE}/?{MARKUP}",)}]
+    changes = [{}, {"edit": ((MARKUP, "Ann"),)}, {"only": (f"{SITE}/?{MARKUP}",)}]
     effects = [Effect(visit=n, kinds=kinds, why=f"Seen {MARKUP}", **more) for n in range(1, 101) for more in changes]
     first = visit((get("/"), "<a href=/cart>Cart</a>"), (post("/login"),), (get("/cart"), "Empty"))
     site = handmade(

@@ -14,7 +14,7 @@ from weblica.snapshots.verify import verify
 
 SNAPSHOT = STORED / "snapshot-1.wacz"
 DIGEST = "aa0c4e59aa0f87533457555e3828dbcc80b86ffe4c88f9a0edab22cf9afddf7b"
-DIGEST_2 = "288b9ca9071c6a8de21ccc01c97f0b02973447e83296f717fe7ad290348ee6d5"
+DIGEST_2 = "5a57fd8d38756a924a3c402e98568fc00ff8e03fd1496e850cbfff62693ca39d"
 
 
 def test_version_1_replays_with_its_rules_state_and_socket(make):

@@ -39,6 +39,11 @@ def cookies(headers: Headers) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
+def emptied_cookies(headers: Headers) -> set[str]:
+    """The names of the cookies that a response takes back."""
+    return {name for name, value in set_cookies(headers).items() if value in ("", '""', "deleted")}
+
+
 def set_cookies(headers: Headers) -> dict[str, str]:
     """The cookies that a response sets."""
     pairs = (value.partition(";")[0].partition("=") for key, value in headers if key.lower() == "set-cookie")

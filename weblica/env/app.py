@@ -89,7 +89,15 @@ class StartedApp(App):
 class ResetApp(App):
     """An application that runs elsewhere. Its command puts it back, and exits."""
 
+    _has_been_used = False
+
+    async def __aexit__(self, *_: object) -> None:
+        """Leaves the application in its seed state, also after an error."""
+        if self._has_been_used:
+            await self.clean()
+
     async def clean(self) -> None:
+        self._has_been_used = False
         async with _Command.running(self.command, ends_children=False) as command:
             while command.status is None:
                 if time.monotonic() - command.began > LONGEST_START_S:
@@ -102,6 +110,7 @@ class ResetApp(App):
                 if command.is_overdue:
                     raise command.failure(f"Nothing answers at {self.url} after the reset. Start the app first.")
                 await asyncio.sleep(_POLL_S)
+        self._has_been_used = True
 
 
 def hosted_app(url: str, app: str | None, reset: str | None) -> App | None:
@@ -181,7 +190,10 @@ async def _end_group(leader: asyncio.subprocess.Process) -> None:
         while _has_members(leader.pid) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_S)
         os.killpg(leader.pid, signal.SIGKILL)
+    deadline = time.monotonic() + GRACE_S
     while _has_members(leader.pid) or leader.returncode is None:
+        if time.monotonic() > deadline:
+            raise AppFailed(f"The app could not be ended. End the process group {leader.pid} yourself.")
         await asyncio.sleep(_POLL_S)
 
 

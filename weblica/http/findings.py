@@ -178,7 +178,9 @@ class Findings(BaseModel, frozen=True, extra="forbid"):
 
     def origin_that_shows(self, request: Request) -> str:
         """The page that the request comes from, or its template, if that changes the response."""
-        return found.opened_from if (found := self.referrer_of(request)) else ""
+        if not (found := self.referrer_of(request)):
+            return ""
+        return found.opened_from if found.only_links_back else header(request.headers, "referer")
 
     def referrer_of(self, request: Request) -> Referrer | None:
         if not self.referrers or not (referrer := header(request.headers, "referer")):

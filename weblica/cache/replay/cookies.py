@@ -29,7 +29,7 @@ def untested_cookies(
         if name in of_state:
             continue
         if not (found := cache.cookies.get(name)):
-            if _shows(cache, exchange, difference):
+            if _is_new_choice(exchange, difference) or _shows(cache, exchange, difference):
                 return None
             untested.append(difference)
         elif found.does == "history" and difference["recorded"] is not None:
@@ -54,6 +54,13 @@ def may_matter(exchange: Exchange, untested: list[Difference]) -> bool:
     set_here = {value.partition(";")[0].strip() for name, value in exchange.headers if name.lower() == "set-cookie"}
     pairs = ((each["field"].removeprefix("cookie."), each["asked"]) for each in untested)
     return any(f"{name}={value}" not in set_here and not _CONSENT_COOKIE.search(name) for name, value in pairs)
+
+
+def _is_new_choice(exchange: Exchange, difference: Difference) -> bool:
+    """Whether the request's cookie is a word, such as a language or a currency, by which a page may be chosen."""
+    word = difference["asked"] or ""
+    is_word = bool(re.fullmatch(r"[A-Za-z]{2,}([_-][A-Za-z]+)?", word)) and word.lower() not in _SWITCHES
+    return is_word and exchange.request.is_navigation and may_matter(exchange, [difference])
 
 
 def _shows(cache: SnapshotCache, exchange: Exchange, difference: Difference) -> bool:

@@ -25,7 +25,7 @@ from weblica.http.kinds import kind_of
 from weblica.http.roles import is_static
 from weblica.http.rules import Signature, is_callback
 from weblica.http.values import LARGEST_SEARCHED
-from weblica.snapshots.format.entries import Entry
+from weblica.snapshots.format.entries import Entry, uses_made_up_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,12 +232,11 @@ class Matcher:
         if waiting := [entry for entry in candidates if self._can_wait(entry, state)]:
             return waiting, None
         for earlier in reversed(state.reached):
-            if reads := [entry for entry in by_state.get(earlier, ()) if not entry.changes_state]:
-                request = reads[0].exchange.request
-                effect = self.cache.effects.get((state.name, earlier, kind_of(request)))
-                if effect and not any(entry.exchange.request.url in effect.but for entry in reads):
-                    return reads, effect
-                break
+            reads = [entry for entry in by_state.get(earlier, ()) if not entry.changes_state]
+            for request in dict.fromkeys(read.exchange.request for read in reads):
+                for effect in self.cache.effects.get((state.name, earlier, kind_of(request)), ()):
+                    if not effect.only or request.url in effect.only:
+                        return reads, effect
         if overtaken := self._latest_writes.overtaken(candidates, ms):
             return overtaken, None
         raise NoMatch(self._why_not_in_state(candidates, state), candidates[0], candidates)
@@ -267,7 +266,7 @@ class Matcher:
             return False
         if entry.exchange.request.method == "SEND" or not any(field.is_item_id for field in signature.volatile):
             return True
-        names_made_item = entry.role == "write" and "#" in self.cache.state_after(entry)
+        names_made_item = entry.role == "write" and uses_made_up_id(self.cache.state_after(entry))
         taken = self.item_ids.in_visit(visitor) if names_made_item else {}
         return not any(
             asked.value != recorded.value and (asked.value in mapped.ids or recorded.value in taken)

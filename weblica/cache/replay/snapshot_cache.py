@@ -35,13 +35,13 @@ class SnapshotCache:
         self._joins = {join.visit: join for join in snapshot.rules.findings.joins}
 
     @cached_property
-    def effects(self) -> dict[tuple[str, str, str], Effect]:
+    def effects(self) -> dict[tuple[str, str, str], list[Effect]]:
         """By the state that it is about, the earlier state that it compares with, and the kind of read."""
-        found: dict[tuple[str, str, str], Effect] = {}
+        found: dict[tuple[str, str, str], list[Effect]] = {}
         for effect in self.snapshot.rules.findings.effects:
             since = START if effect.since is None else self.states(effect.since)[-1]
             for kind in effect.kinds:
-                found.setdefault((self.states(effect.visit)[-1], since, kind), effect)
+                found.setdefault((self.states(effect.visit)[-1], since, kind), []).append(effect)
         return found
 
     def _batched_queries(self, address: str) -> dict[str, dict[Entry, tuple[int, int]]]:

@@ -2,15 +2,22 @@
 
 import asyncio
 import time
+from collections import Counter
 
 import aiohttp
 from protego import Protego
 
 from weblica.cache.proxy.certificates import trusted_authorities
+from weblica.core.exchange import header
 from weblica.core.urls import host_of, origin_of
+from weblica.env.web.blocked import pause_before_retry
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.site_client import Reply
 
 ROBOT_NAME = "Weblica"
+MOST_REFUSALS = 12
+_LIMIT_COUNTS = 4
+"""A rate limit counts as this many refusals."""
 _LARGEST_ROBOTS = 512 << 10
 _NOTHING_ALLOWED = "User-agent: *\nDisallow: /"
 
@@ -24,6 +31,7 @@ class CrawlPolicy:
         self._hosts = {host_of(job.live.channel.start_url)}
         self._robots: dict[str, Protego] = {}
         self._last = 0.0
+        self._refusals: Counter[str] = Counter()
 
     def settle_at(self, url: str) -> None:
         """Counts this address's host as part of the site, since the start page led there."""
@@ -49,6 +57,25 @@ class CrawlPolicy:
 
     def asked_at(self, moment: float) -> None:
         self._last = moment
+
+    def refuses_reads(self, url: str) -> bool:
+        """Whether the host has turned away so many reads in a row that it is sent no more of them."""
+        return self._refusals[host_of(url)] >= MOST_REFUSALS
+
+    async def note_read(self, url: str, reply: Reply | None) -> None:
+        """Takes the reply to a read that no browser made, or None if it failed, and waits if the site asks for that."""
+        host = host_of(url)
+        if reply and reply.status not in (403, 429) and reply.status < 500:
+            self._refusals[host] = 0
+        elif reply and reply.status == 429:
+            pause = pause_before_retry(header(reply.headers, "retry-after"), self._refusals[host] // _LIMIT_COUNTS)
+            self._refusals[host] = MOST_REFUSALS if pause is None else self._refusals[host] + _LIMIT_COUNTS
+            self.slow_down()
+            await asyncio.sleep(pause or 0)
+        elif not (self._job.live.disposable and self.is_on_site(url)):  # the user's own app takes no offence
+            self._refusals[host] += 1
+        if self.refuses_reads(url) and self.is_on_site(url):
+            self._job.warn(f"{host} turned away many reads in a row, so the experiments stopped early.")
 
     def slow_down(self) -> None:
         self._gap_s = max(self._gap_s, min(2 * self._gap_s, 5))

@@ -7,18 +7,21 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import Exchange, cookies, header, set_cookies
-from weblica.http.findings import Cookie, History, Referrer, element_span
+from weblica.http.findings import Cookie, History, Referrer, element_span, with_referrer
 from weblica.http.kinds import kind_of, template_of
 from weblica.http.spellings import pick, to_bytes, to_text
 from weblica.http.values import looks_random
-from weblica.recorder.experiments.comparer import Diff
-from weblica.recorder.experiments.effects import spread
-from weblica.recorder.experiments.state import KnownState
+from weblica.recorder.lab.comparer import Diff
+from weblica.recorder.lab.lab import spread
+from weblica.recorder.lab.pages import Page
+from weblica.recorder.lab.state import KnownState
 
 MOST_WITNESSES = 3
 MOST_KINDS = 8
 """How many kinds of read a cookie is tried on."""
 MOST_COOKIES = 6
+MOST_VALUES = 3
+_READS_A_TRY = 2
 _LARGEST_HISTORY = 0.25
 """The share of a page that a history can take up."""
 
@@ -49,7 +52,8 @@ class Witness:
                 self._lab.comparer.learn_noise(self._lab.answer(one), self._lab.answer(other))
                 if self._lab.same(one, other):
                     self._last.append(other)
-        del self._last[1 : 1 - MOST_WITNESSES]  # the first stays: it is the state's own screen
+        while len(self._last) > MOST_WITNESSES:
+            del self._last[1]  # the first is the state's own screen, and stays
 
     async def changed(self, since: Sequence[Exchange]) -> Exchange | None:
         """A witness that has changed, unless it only lists the pages that were opened `since`."""
@@ -58,9 +62,7 @@ class Witness:
             if not (now := await self._state.reader.again(before)):
                 continue
             self._last[place] = now
-            if self._lab.same(before, now) or self._found_history(before, now, since):
-                continue
-            if (control := await self._state.reader.again(before)) and self._lab.same(now, control):  # it stays so
+            if await self._state.reader.has_changed(before, now) and not self._found_history(before, now, since):
                 found = found or now
         return found
 
@@ -91,18 +93,24 @@ def _enclosing_tags(diff: Diff) -> Iterator[str]:
 
 
 async def try_cookies(state: KnownState) -> None:
-    """Fetches pages with and without each cookie that reading has set."""
+    """Fetches pages with and without each plain cookie that reading has brought, in each of a few values."""
     lab = state.lab
-    given: dict[str, dict[str, Exchange]] = defaultdict(dict)
+    brought: dict[str, dict[str, Exchange]] = defaultdict(dict)
     for read in filter(lab.is_own, state.reads):
-        for name, value in set_cookies(read.headers).items():
-            given[name].setdefault(value, read)
-    settled = {cookie.name for cookie in lab.findings.cookies}
+        for name, value in (cookies(read.request.headers) | set_cookies(read.headers)).items():
+            if value and not looks_random(value):
+                brought[name].setdefault(value, read)
+    settled = {cookie.name for cookie in lab.findings.cookies if cookie.does != "nothing"}
     settled |= {name for write in state.writes for name in set_cookies(write.headers)}
-    plain = [name for name in given if name not in settled and not all(map(looks_random, given[name]))]
-    for name in plain[:MOST_COOKIES]:
-        if found := await _try_cookie(state, name, given[name]):
-            lab.find(cookies=[found])
+    for name in [name for name in brought if name not in settled][:MOST_COOKIES]:
+        tried = sum(other == name for other, _ in lab.tried_cookies)
+        values = [value for value in brought[name] if (name, value) not in lab.tried_cookies]
+        for value in values[: max(0, MOST_VALUES - tried)]:
+            lab.tried_cookies.add((name, value))
+            if found := await _try_cookie(state, name, value, [*brought[name].values()]):
+                lab.find(cookies=[found])
+                if found.does != "nothing":
+                    break
     await read_without_history(state)
 
 
@@ -115,12 +123,11 @@ async def read_without_history(state: KnownState) -> None:
             await state.keep(now)
 
 
-async def _try_cookie(state: KnownState, name: str, setters: dict[str, Exchange]) -> Cookie | None:
+async def _try_cookie(state: KnownState, name: str, value: str, bringers: list[Exchange]) -> Cookie | None:
+    """`bringers` are the reads that had each of its values first."""
     lab = state.lab
-    value = next((value for value in setters if value), "")
     kinds = {kind_of(read.request): read for read in state.reads if lab.is_own(read) and read.status == 200}
-    last_setter = [*setters.values()][-1]
-    tried = {kind_of(read.request): read for read in (*spread([*kinds.values()], MOST_KINDS), last_setter)}
+    tried = {kind_of(read.request): read for read in (*spread([*kinds.values()], MOST_KINDS), bringers[-1])}
     same, diffs = [], []
     for kind, read in tried.items():
         bare, with_it = await state.reader.again(read, {name: None}), await state.reader.again(read, {name: value})
@@ -131,7 +138,7 @@ async def _try_cookie(state: KnownState, name: str, setters: dict[str, Exchange]
     why = f"{len(same) + len(diffs)} kinds of page were fetched with and without it, and {len(diffs)} differed"
     if not diffs:
         return Cookie(name=name, does="nothing", why=why) if same else None
-    grows = len(setters) > 1 and all(diff.hunks and diff.only_adds for diff in diffs)
+    grows = len(bringers) > 1 and all(diff.hunks and diff.only_adds for diff in diffs)
     return Cookie(name=name, does="history" if grows else "chooses", same=tuple(same), why=why)
 
 
@@ -142,32 +149,47 @@ class Referrers:
         self._tried: set[tuple[str, str]] = set()
 
     async def run(self, state: KnownState, sources: Sequence[str], budget: int) -> None:
-        """Tries the links of the pages at `sources`, one for each pair of templates."""
-        lab, pages = state.lab, state.known_pages()
-        for source in (pages[url] for url in sources if url in pages):
-            for link in (link for link in source.links if link.url in pages and link.url != source.url):
-                pair = template_of(link.url), template_of(source.url)
-                if pair not in self._tried and budget > 0:
-                    self._tried.add(pair)
-                    budget -= 2
-                    await self._try(state, link.url, source.url)
-        known = state.known_reads()
-        for page in state.known_pages().values() if lab.findings.referrers else ():
-            for link in page.links:
-                request = state.reader.page_request(link.url, page.url)
-                if not lab.findings.origin_that_shows(request):
-                    continue
-                for referrer in page.url, "":
-                    key = lab.key(state.reader.page_request(link.url, referrer))
-                    if key not in known and link.url in pages and (read := await state.fetch_page(link.url, referrer)):
-                        known[key] = state, read
-                        await state.keep(read)
+        """Tries up to `budget` links of the pages at `sources`, one for each pair of templates."""
+        pages = dict(state.known_pages())
+        links = [(link.url, url) for url in sources if url in pages for link in pages[url].links if link.url in pages]
+        pairs = {(template_of(url), template_of(source)): (url, source) for url, source in links[::-1] if url != source}
+        for pair in [pair for pair in reversed(pairs) if pair not in self._tried][:budget]:
+            self._tried.add(pair)
+            url, source = pairs[pair]
+            other = next((each for each in pages if each != source and template_of(each) == pair[1]), None)
+            await self._try(state, url, source, other)
+        if state.lab.findings.referrers:
+            await self._record(state, pages, _READS_A_TRY * budget)
 
-    async def _try(self, state: KnownState, url: str, source: str) -> None:
+    async def _try(self, state: KnownState, url: str, source: str, other_source: str | None) -> None:
         lab = state.lab
-        plain, referred = await state.fetch_page(url), await state.fetch_page(url, source)
-        if not plain or not referred or lab.same(plain, referred) or header(referred.headers, "location"):
+        referred, plain = await state.fetch_page(url, source), await state.fetch_page(url)
+        if not plain or not referred or header(referred.headers, "location") or lab.same(plain, referred):
             return
-        if (control := await state.fetch_page(url)) and lab.same(plain, control):
-            why = f"{url} was fetched from {source}, and twice from nowhere"
-            lab.find(referrers=[Referrer(pages=template_of(url), opened_from=template_of(source), why=why)])
+        if not (again := await state.fetch_page(url, source)) or not lab.same(referred, again):
+            return
+        only_links_back = False
+        if other_source and (other := await state.fetch_page(url, other_source)):
+            relinked = replace(lab.answer(referred), body=with_referrer(lab.read(referred.body), source, other_source))
+            only_links_back = lab.comparer.same(relinked, lab.answer(other))
+        why = f"{url} was the same twice from {source}, and different from nowhere"
+        found = Referrer(
+            pages=template_of(url), opened_from=template_of(source), only_links_back=only_links_back, why=why
+        )
+        lab.find(referrers=[found])
+
+    async def _record(self, state: KnownState, pages: dict[str, Page], budget: int) -> None:
+        """Records each page that depends on its referrer from those that link to it, and from nowhere."""
+        lab, request = state.lab, state.reader.page_request
+        links = [(link.url, page.url) for page in pages.values() for link in page.links if link.url in pages]
+        wanted = [
+            (url, each)
+            for url, source in links
+            if lab.findings.referrer_of(request(url, source))
+            for each in (source, "")
+        ]
+        by_key = {lab.key(request(*pair)): pair for pair in wanted[::-1]}
+        known = state.known_reads()
+        for url, referrer in [by_key[key] for key in reversed(by_key) if key not in known][:budget]:
+            if read := await state.fetch_page(url, referrer):
+                await state.keep(read)

@@ -8,7 +8,7 @@ import threading
 import psutil
 import pytest
 
-from tests.recorder.test_experiments import APP
+from tests.experiments.test_experiments import APP
 from tests.recorder.test_task_recording import FAST, STOP
 from tests.support import stateful_shop
 from tests.support.command import WEBLICA, invoke, refusal, until

@@ -14,10 +14,10 @@ from weblica.http.findings import Ignored, Search
 from weblica.http.rules import endpoint
 from weblica.http.spellings import to_bytes, to_text
 from weblica.http.texts import is_marked, marked, plain_query, query_markers, show
-from weblica.recorder.experiments.comparer import Answer
-from weblica.recorder.experiments.lab import ReadKey
-from weblica.recorder.experiments.pages import Form, Page
-from weblica.recorder.experiments.state import KnownState, may_open
+from weblica.recorder.lab.comparer import Answer
+from weblica.recorder.lab.lab import ReadKey
+from weblica.recorder.lab.pages import Form, Page
+from weblica.recorder.lab.state import KnownState, may_open
 from weblica.recorder.rules.probe import with_change
 
 NONSENSE = "qwzxvk"
@@ -84,8 +84,9 @@ class Searcher:
     async def run(self, boxes: Sequence[SearchBox], budget: int) -> None:
         """Makes about `budget` searches, each in two spellings. The first boxes get the most."""
         self._budget = budget
-        boxes = [box for box in boxes if box.request.method != "GET" or await may_open(self._lab, box.request.url)]
-        pages = self._state.known_pages()
+        boxes = [box for box in boxes if self._lab.may_repeat(box.request)]
+        boxes = [box for box in boxes if await may_open(self._lab, box.request.url)]
+        pages = dict(self._state.known_pages())
         titles, known = _titles(pages), set(self._state.known_reads())
         queries = [_queries(box, pages, titles) for box in boxes]
         turns = [
@@ -132,7 +133,8 @@ class Searcher:
             self.result_pages.append(url)
             results = [link.url for link in page.links if link.name not in usual_links and link.name]
             for result in [url for url in results if not self._state.has_page(url)][:MOST_RESULTS]:
-                self._budget -= await self._state.add_page(result)
+                await self._state.add_page(result)
+                self._budget -= 1
 
     async def _settle(self, box: SearchBox, queries: list[str]) -> tuple[tuple[Ignored, ...], set[str]]:
         """What the box ignores, and the names of the links that it shows whatever it finds."""
@@ -170,7 +172,7 @@ class Searcher:
         spellings: dict[Ignored, list[str]] = {
             "case": [query.lower(), query.title()],
             "spacing": [f" {'  '.join(words)} "],
-            "order": [" ".join(words[::-1])] * (len(words) > 1),
+            "order": [" ".join(words[::-1])] if len(words) > 1 else [],
             "punctuation": [f"{query}?", f"{query}."],
         }
         ignored: list[Ignored] = []
@@ -186,7 +188,7 @@ class Searcher:
         """Whether replay would give `other`, if it showed the query in place of the marker."""
         texts = query_markers(query, marker)
         before, after = self._lab.answer(recorded), self._lab.answer(other)
-        shown = Answer(to_text(show(to_bytes(before.head), texts)), show(before.body, texts), before.clock)
+        shown = replace(before, head=to_text(show(to_bytes(before.head), texts)), body=show(before.body, texts))
         return self._lab.comparer.same(unescaped(shown), unescaped(after))
 
 

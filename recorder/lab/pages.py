@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urldefrag, urlencode, urljoin, urlsplit
+from urllib.parse import urlencode, urljoin, urlsplit
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 from yarl import URL
@@ -12,7 +12,7 @@ from yarl import URL
 _TEXT_TYPES = ("text", "search")
 _BUTTON_TYPES = ("submit", "button", "image", "reset")
 _ASSETS = "img[src], script[src], link[rel~=stylesheet][href], source[src], video[poster]"
-_SUBMIT = "[type=submit], button:not([type])"
+SUBMIT = "[type=submit], button:not([type])"
 _DESCRIBING = ("role", "action", "id", "class", "name", "placeholder", "aria-label")
 _SEARCH = re.compile(r"search|filter|query|keyword|suche|recherche|busca|(^| )[qs]( |$)", re.IGNORECASE)
 _MOST_WORDS = 300
@@ -80,6 +80,7 @@ class Page:
 
 def read_page(url: str, html: str) -> Page:
     tree = LexborHTMLParser(html)
+    tree.strip_tags(["noscript"])
     base = next(_addresses(url, *(node.attributes["href"] for node in tree.css("base[href]"))), url)
     links = [
         Link(address, _name(node), f"a {_get(node, 'id')} {_get(node, 'class')}")
@@ -117,8 +118,9 @@ def _addresses(base: str, *references: str | None) -> Iterator[str]:
     """The web addresses among these, spelled as a browser asks for them."""
     for reference in references:
         with suppress(ValueError):
-            address = urldefrag(urljoin(base, (reference or "").strip())).url
-            if urlsplit(address).scheme in ("http", "https"):
+            parts = urlsplit(urljoin(base, (reference or "").strip()))
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                address = parts._replace(path=parts.path or "/", fragment="").geturl()
                 yield address if re.fullmatch(r"[!#-;=?-~]+", address) else str(URL(address))
 
 
@@ -160,7 +162,7 @@ def _form(node: LexborNode, url: str, base: str) -> Iterator[Form]:
             checkboxes=tuple(by_type.get("checkbox", ())),
             hidden=by_type.get("hidden", {}),
             default_button=buttons[0] if buttons else (),
-            label=_name(button) or _get(button, "value") if (button := node.css_first(_SUBMIT)) else "",
+            label=_name(button) or _get(button, "value") if (button := node.css_first(SUBMIT)) else "",
             is_search="search" in by_type or bool(_SEARCH.search(" ".join(about))),
             is_personal=bool(by_type.keys() & {"password", "email", "file", "textarea", "tel"}),
         )

@@ -1,15 +1,18 @@
 """What is known of the site in one state: the reads that were recorded in it, and those that it inherits."""
 
-from collections.abc import Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urldefrag, urljoin
 
 from weblica.cache.guards.writes import get_may_write
 from weblica.core.exchange import Exchange, Request, header
-from weblica.recorder.experiments.lab import Lab, ReadKey
-from weblica.recorder.experiments.pages import Page
-from weblica.recorder.experiments.reader import Reader
+from weblica.core.urls import origin_of
+from weblica.http.roles import is_analytics
+from weblica.recorder.lab.lab import Lab, ReadKey
+from weblica.recorder.lab.pages import Page
+from weblica.recorder.lab.reader import Reader
 
 EXPLORING = "exploring"
 """The title of the visits that explore the site before any write."""
@@ -33,10 +36,16 @@ class KnownState:
     """The reads that the snapshot has in this very state."""
     tested: dict[ReadKey, Exchange] = field(default_factory=dict)
     """What earlier reads gave when they were repeated here, whether that was stored or not."""
-    has_changed: bool = False
-    """Whether any of them differed."""
+    changed: list[Exchange] = field(default_factory=list)
+    """Those of them that differed."""
     pages: dict[str, Page] = field(default_factory=dict)
+    screens: set[str] = field(default_factory=set)
+    """The flows' screens from which the explorer has gone on."""
+    is_queried: bool = False
+    """Whether all its pages have had their searches, sorts and filters tried."""
     _opened: set[str] = field(default_factory=set)
+    _by_key: dict[ReadKey, tuple["KnownState", Exchange]] = field(default_factory=dict)
+    _key_version: int = 0
 
     @cached_property
     def visit(self) -> int:
@@ -49,12 +58,16 @@ class KnownState:
         if self.parent:
             yield from self.parent.lineage()
 
-    def known_reads(self) -> dict[ReadKey, tuple["KnownState", Exchange]]:
+    def known_reads(self) -> Mapping[ReadKey, tuple["KnownState", Exchange]]:
         """Each read with the latest state in which it was recorded, in the order in which they were found."""
-        return {self.lab.key(read.request): (state, read) for state in [*self.lineage()][::-1] for read in state.reads}
+        for state in self.lineage():
+            if state._key_version != self.lab.key_version:
+                state._by_key = {self.lab.key(read.request): (state, read) for read in state.reads}
+                state._key_version = self.lab.key_version
+        return ChainMap(*(state._by_key for state in self.lineage()))
 
-    def known_pages(self) -> dict[str, Page]:
-        return {url: page for state in [*self.lineage()][::-1] for url, page in state.pages.items()}
+    def known_pages(self) -> Mapping[str, Page]:
+        return ChainMap(*(state.pages for state in self.lineage()))
 
     def has_page(self, url: str) -> bool:
         return any(url in state._opened for state in self.lineage())
@@ -66,6 +79,7 @@ class KnownState:
             if not self.lab.is_content(exchange):
                 continue
             self.reads.append(exchange)
+            self._by_key[self.lab.key(exchange.request)] = self, exchange
             if exchange.request.is_navigation and exchange.request.method == "GET":
                 self._opened.add(exchange.request.url)
                 if page := self.lab.page(exchange):
@@ -77,7 +91,7 @@ class KnownState:
         dropped = {(read.visit, read.asked.order) for read in self.reads[kept:] if read.visit in own}
         self.lab.job.discard(lambda exchange: (exchange.visit, exchange.asked.order) in dropped)
         left = [read for read in self.reads if (read.visit, read.asked.order) not in dropped]
-        self.reads, self.pages, self._opened = [], {}, set()
+        self.reads, self.pages, self._opened, self._by_key = [], {}, set(), {}
         self.note(left)
 
     async def keep(self, exchange: Exchange) -> None:
@@ -98,12 +112,9 @@ class KnownState:
             return None
         return await self.reader.fetch(self.reader.page_request(url, referrer))
 
-    async def add_page(self, url: str) -> bool:
-        """Records a page that is not known yet. Returns whether that took a request."""
-        if self.has_page(url) or not (exchange := await self.fetch_page(url)):
-            return False
-        await self.keep(exchange)
-        return True
+    async def add_page(self, url: str) -> None:
+        if exchange := await self.fetch_page(url):
+            await self.keep(exchange)
 
 
 async def may_open(lab: Lab, url: str) -> bool:
@@ -125,8 +136,10 @@ async def fetch_assets(lab: Lab, reader: Reader, page: Page) -> list[Exchange]:
     fetched = []
     for url in [url for url in page.assets if url not in lab.assets][:MOST_ASSETS]:
         lab.assets.add(url)
-        request = Request("GET", url, (("Accept", "*/*"), ("Referer", page.url), *reader.identity))
-        if not get_may_write(url, as_page=False) and (exchange := await reader.fetch(request, waits=False)):
+        referrer = page.url if origin_of(url) == origin_of(page.url) else f"{origin_of(page.url)}/"
+        request = Request("GET", url, (("Accept", "*/*"), ("Referer", referrer), *reader.identity))
+        is_harmless = not is_analytics(request, lab.site) and not get_may_write(url, as_page=False)
+        if is_harmless and (exchange := await reader.fetch(request, waits=False)):
             fetched.append(exchange)
     lab.assets -= {exchange.request.url for exchange in fetched}  # until they are stored
     return fetched

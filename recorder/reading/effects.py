@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeGuard
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import Exchange, header
@@ -12,9 +12,8 @@ from weblica.http.fields import request_fields
 from weblica.http.findings import Edit, Effect, edited
 from weblica.http.kinds import kind_of
 from weblica.http.spellings import to_bytes
-from weblica.recorder.experiments.state import KnownState, redirect_of
-
-T = TypeVar("T")
+from weblica.recorder.lab.lab import spread
+from weblica.recorder.lab.state import KnownState, redirect_of
 
 LEAST_SAMPLE = 6
 """The sample of a kind has this many reads, and a tenth of the rest."""
@@ -63,12 +62,11 @@ class EffectSurvey:
             await self._repeat(group, [*group.suspects[:LEAST_SAMPLE], *group.sample])
         for group in groups:
             await self._repeat(group, group.suspects if group.is_unanimous else group.reads)
-        effects: dict[tuple[KnownState, Edit], list[tuple[_Group, list[Exchange]]]] = defaultdict(list)
+        covered: dict[tuple[KnownState, Edit], list[Exchange]] = defaultdict(list)
         for group in groups:
-            edit, left_out = await self._conclude(group)
-            if edit is not None:
-                effects[group.base, edit].append((group, left_out))
-        self._lab.find(effects=[self._effect(base, edit, covered) for (base, edit), covered in effects.items()])
+            for read, edit in (await self._conclude(group)).items():
+                covered[group.base, edit].append(read)
+        self._lab.find(effects=[self._effect(base, edit, reads) for (base, edit), reads in covered.items()])
 
     def _groups(self) -> list[_Group]:
         groups: dict[tuple[KnownState, str], _Group] = {}
@@ -107,11 +105,14 @@ class EffectSurvey:
             if now := await self._state.reader.again(read):
                 self._state.tested[self._lab.key(read.request)] = now
                 group.results[read] = now, self._edit(read, now)
-                self._state.has_changed |= group.results[read][1] != SAME
+                if group.results[read][1] != SAME:
+                    self._state.changed.append(now)
 
     def _is_of_this_instance(self, read: Exchange) -> bool:
+        if not (values := self._lab.drawn_values(read)):
+            return True
         seen = [*self._state.tested.values(), *(each for each in self._state.reads if each.visit == self._state.visit)]
-        return all(any(to_bytes(v) in self._lab.read(each.body) for each in seen) for v in self._lab.drawn_values(read))
+        return all(any(to_bytes(v) in self._lab.read(each.body) for each in seen) for v in values)
 
     def _edit(self, read: Exchange, now: Exchange) -> Edit | None:
         comparer = self._lab.comparer
@@ -126,29 +127,37 @@ class EffectSurvey:
             self._edits[edit] += 1
         return edit
 
-    async def _conclude(self, group: _Group) -> tuple[Edit | None, list[Exchange]]:
-        """Stores the responses that the group's effect does not give. Returns its edit, and the reads left unknown."""
-        votes = Counter(edit for _, edit in group.results.values() if edit == SAME or (edit and self._edits[edit] > 1))
-        common = next(iter(votes.most_common(1)), (None, 0))[0]
-        is_general = group.is_unanimous and group.results[group.sample[0]][1] == common
-        for now, edit in group.results.values():
-            if common is None or edit != common or now in self._sources:
+    async def _conclude(self, group: _Group) -> dict[Exchange, Edit]:
+        """The edit for each read that one holds for. The other responses are stored."""
+        edits = {}
+        for read, (now, edit) in group.results.items():
+            if self._is_proven(edit) and now not in self._sources:
+                edits[read] = edit
+            else:
                 await self._state.keep(now)
-        doubtful = [
-            read for read in group.reads if not is_general or read in group.suspects or self._lab.drawn_values(read)
-        ]
-        return common, [read for read in doubtful if read not in group.results]
+        if group.is_unanimous and self._is_proven(common := group.results[group.sample[0]][1]):
+            unread = (read for read in group.reads if read not in group.results and read not in group.suspects)
+            edits |= {read: common for read in unread if not self._lab.drawn_values(read)}
+        # An effect names reads by their addresses, which reads with different bodies or headers may share.
+        outcomes = defaultdict(set)
+        for read in (read for read in group.reads if read in edits or read not in group.results):
+            outcomes[read.request.url].add(edits.get(read))
+        return {read: edit for read, edit in edits.items() if len(outcomes[read.request.url]) == 1}
 
-    def _effect(self, base: KnownState, edit: Edit, covered: list[tuple[_Group, list[Exchange]]]) -> Effect:
-        agreeing = sum(found == edit for group, _ in covered for _, found in group.results.values())
-        outcome = f"each showed the edit, which fits {self._edits[edit]} responses" if edit else "each was unchanged"
+    def _is_proven(self, edit: Edit | None) -> TypeGuard[Edit]:
+        """Whether the edit has held on a page that it was not learned from."""
+        return edit == SAME or (edit is not None and self._edits[edit] > 1)
+
+    def _effect(self, base: KnownState, edit: Edit, reads: list[Exchange]) -> Effect:
+        tested = sum(self._lab.key(read.request) in self._state.tested for read in reads)
+        outcome = f"showed the edit, which fits {self._edits[edit]} responses" if edit else "was unchanged"
         return Effect(
             visit=self._state.visit,
             since=base.visit if base.after else None,
-            kinds=tuple(group.kind for group, _ in covered),
-            but=tuple(read.request.url for _, left_out in covered for read in left_out),
+            kinds=tuple(dict.fromkeys(kind_of(read.request) for read in reads)),
+            only=tuple(dict.fromkeys(read.request.url for read in reads)),
             edit=edit,
-            why=f"{agreeing} reads were repeated {self._state.title}, and {outcome}",
+            why=f"{tested} of these {len(reads)} reads were repeated {self._state.title}, and each {outcome}",
         )
 
 
@@ -158,10 +167,3 @@ _WORD = re.compile(r"[^\W_]+")
 def _words(exchange: Exchange) -> set[str | bytes]:
     fields = request_fields(exchange.request)
     return {word for name, value in fields if not name.startswith("header.") for word in _WORD.findall(value.lower())}
-
-
-def spread(items: Sequence[T], count: int) -> list[T]:
-    """Up to `count` of the items, evenly spaced, with the first and the last among them."""
-    if len(items) <= count:
-        return list(items)
-    return [items[round(place * (len(items) - 1) / (count - 1))] for place in range(count)]

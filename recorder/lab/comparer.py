@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from rapidfuzz.distance import Levenshtein
 
 from weblica.core.exchange import Exchange, header
 from weblica.http.findings import Edit, History, edited, with_least_history
+from weblica.http.kinds import template_of
 from weblica.http.spellings import to_text
 from weblica.snapshots.compare.responses import NoisyText, mask_noise
 
@@ -22,13 +23,18 @@ _CONTEXT = 8
 """How many neighbouring pieces may be taken to make a passage unique."""
 _NOISE_CONTEXT = 3
 _SLACK_S = 90
+_HALF_DAY = 12 * 60
+_FURTHEST_MINUTES = 14
+"""Under a quarter of an hour, the usual step between appointments."""
 _CHANGES_OF_CASE = 2
 
 _PIECE = re.compile(r'<?(?:[^<,\n]|,(?!\\?")|\n(?=\s*<))*[,\n]?')
 _LONG_WORD = re.compile(
     r"(?![A-Za-z][a-z]{2,}(?:[_-]?[A-Z]?[a-z]{2,}+|[_-]\d+)++(?![\w-]))(?<![\w-])[\w-]{20,}", re.ASCII
 )
-_MOMENT = re.compile(r"(?<![\d:])\d\d?:(?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?|(?<![\w.])(?P<stamp>\d{10})(?:\d{3})?\b")
+_MOMENT = re.compile(
+    r"(?<![\d:])(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?|(?<![\w.])(?P<stamp>\d{10})(?:\d{3})?\b"
+)
 _AGE_OR_DURATION = re.compile(
     r"(&lt;)?\b\d+(\.\d+)? ?(ms|µs)\b|\b\d+\s(second|minute)s?\sago\b|\b(just )?now\b", re.IGNORECASE
 )
@@ -42,13 +48,16 @@ class Answer:
     """Its status, and where it redirects."""
     body: bytes
     clock: float
+    template: str
 
 
 def answer_of(exchange: Exchange, body: bytes) -> Answer:
     clock = 0.0
     with suppress(ValueError, OverflowError):
         clock = parsedate_to_datetime(header(exchange.headers, "date")).timestamp()
-    return Answer(f"{exchange.status} {header(exchange.headers, 'location')}", body, clock)
+    return Answer(
+        f"{exchange.status} {header(exchange.headers, 'location')}", body, clock, template_of(exchange.request.url)
+    )
 
 
 class Hunk(NamedTuple):
@@ -100,15 +109,15 @@ class Comparer:
         diff = self.diff(one, again)
         for old, new in diff.hunks:
             if list(map(_shape, diff.old[old])) == list(map(_shape, diff.new[new])):
-                self._noisy_places.update(_place(diff.old, index) for index in range(old.start, old.stop))
+                self._noisy_places.update(_place(one, diff.old, index) for index in range(old.start, old.stop))
 
     def is_recent(self, value: str) -> bool:
         """Whether the value holds a time from this recording."""
-        return _MOMENT.sub(self._mask_moment, value) != value
+        return any(map(self._is_recent, _MOMENT.finditer(value)))
 
     def explains(self, edit: Edit, before: Answer, after: Answer) -> bool:
         body = edited(before.body, edit)
-        return body is not None and self.same(Answer(before.head, body, before.clock), after)
+        return body is not None and self.same(replace(before, body=body), after)
 
     def edit_between(self, before: Answer, after: Answer) -> Edit | None:
         """A few small replacements that turn one into the other, if there are such."""
@@ -130,7 +139,7 @@ class Comparer:
         for change, old_start, old_stop, new_start, new_stop in Levenshtein.opcodes(old, new).as_list():
             if change == "replace":  # which is always piece for piece
                 for here, there in zip(range(old_start, old_stop), range(new_start, new_stop), strict=True):
-                    is_known = _place(old, here) in self._noisy_places and _shape(old[here]) == _shape(new[there])
+                    is_known = _place(one, old, here) in self._noisy_places and _shape(old[here]) == _shape(new[there])
                     if not is_known and not self._is_noise(old[here], new[there], one, other):
                         yield Hunk(slice(here, here + 1), slice(there, there + 1))
             elif change != "equal":
@@ -139,17 +148,29 @@ class Comparer:
     def _is_noise(self, old: str, new: str, one: Answer, other: Answer) -> bool:
         if old == new:
             return True
-        old, new = (_AGE_OR_DURATION.sub("", _MOMENT.sub(self._mask_moment, text)) for text in (old, new))
+        moments = zip(_MOMENT.finditer(old), _MOMENT.finditer(new), strict=False)
+        if all(mine[0] == theirs[0] or self._are_of_one_event(mine, theirs) for mine, theirs in moments):
+            old, new = (_MOMENT.sub("<time>", text) for text in (old, new))
+        old, new = (_AGE_OR_DURATION.sub("", text) for text in (old, new))
         old, new = (_LONG_WORD.sub(_mask_drawn, text) for text in (old, new))
         old, new = mask_noise(NoisyText(old, one.clock), NoisyText(new, other.clock))
         return old.split() == new.split()
 
-    def _mask_moment(self, found: re.Match[str]) -> str:
-        """Masks a time since the recording began. The site's time zone is not known, so the hour does not count."""
+    def _is_recent(self, moment: re.Match[str]) -> bool:
+        """Whether it can be a time since the recording began. The site's time zone is not known, so no hour counts."""
         first, last = self._began - _SLACK_S, time.time() + _SLACK_S
-        if found["stamp"]:
-            return "<time>" if first <= int(found["stamp"]) <= last else found[0]
-        return "<time>" if (int(found["minute"]) - first // 60) % 60 <= last // 60 - first // 60 else found[0]
+        if moment["stamp"]:
+            return first <= int(moment["stamp"]) <= last
+        return (int(moment["minute"]) - first // 60) % 60 <= last // 60 - first // 60
+
+    def _are_of_one_event(self, one: re.Match[str], other: re.Match[str]) -> bool:
+        """Whether two times may be those at which two runs of this recording did the same thing."""
+        if not self._is_recent(one) or not self._is_recent(other):
+            return False
+        if one["stamp"] or other["stamp"]:
+            return bool(one["stamp"] and other["stamp"])
+        gap = abs(60 * (int(one["hour"]) - int(other["hour"])) + int(one["minute"]) - int(other["minute"])) % _HALF_DAY
+        return min(gap, _HALF_DAY - gap) <= min((time.time() - self._began + _SLACK_S) / 60, _FURTHEST_MINUTES)
 
 
 def _mask_drawn(found: re.Match[str]) -> str:
@@ -161,8 +182,8 @@ def _shape(piece: str) -> str:
     return re.sub(r"\w*\d\w*", "0", piece)
 
 
-def _place(pieces: Sequence[str], index: int) -> tuple[str, ...]:
-    return tuple(map(_shape, pieces[max(0, index - _NOISE_CONTEXT) : index + 1]))
+def _place(answer: Answer, pieces: Sequence[str], index: int) -> tuple[str, ...]:
+    return answer.template, *map(_shape, pieces[max(0, index - _NOISE_CONTEXT) : index + 1])
 
 
 def _merged(hunks: list[Hunk]) -> list[Hunk]:

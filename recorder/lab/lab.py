@@ -5,24 +5,29 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import TypeVar
 
-from weblica.cache.guards.writes import ReadLog
+from weblica.cache.guards.writes import ReadLog, may_be_probed
 from weblica.core.exchange import Exchange, Request, header, media_type
-from weblica.core.urls import same_site
+from weblica.core.urls import is_at_origin, same_site
 from weblica.env.app import App
 from weblica.http.charset import body_text
 from weblica.http.fields import request_fields
 from weblica.http.findings import Finding, Findings
 from weblica.http.roles import is_analytics, is_static
 from weblica.http.rules import Rule, Rules
-from weblica.recorder.experiments.comparer import Answer, Comparer, answer_of
-from weblica.recorder.experiments.pages import Page, read_page
-from weblica.recorder.explore.crawl_policy import CrawlPolicy
 from weblica.recorder.job import RecordingJob
+from weblica.recorder.lab.comparer import Answer, Comparer, answer_of
+from weblica.recorder.lab.crawl_policy import CrawlPolicy
+from weblica.recorder.lab.pages import Page, read_page
 from weblica.recorder.site_client import LARGEST, SiteClient
 from weblica.snapshots.format.contents import read_body
 
 _LONG_ID = re.compile(r"(?=.*\d)([0-9a-fA-F-]{16,}|[A-Za-z0-9]{20,})")
+
+_KEPT_SIGNATURES = 20_000
+
+T = TypeVar("T")
 
 ReadKey = tuple[str, str, str]
 """Equal for two reads of which either could be served for the other."""
@@ -47,8 +52,11 @@ class Lab:
         """The flows' reads that the write guard would not let anybody else send."""
         self.wanted: set[str] = set()
         """The addresses that the flows have asked for."""
+        self.tried_cookies: set[tuple[str, str]] = set()
         self.orders = itertools.count()
-        self._signature = lru_cache(maxsize=None)(self.rules.signature)
+        self._signature = lru_cache(maxsize=_KEPT_SIGNATURES)(self.rules.signature)
+        self.key_version = 0
+        """Rises whenever `key` may come out otherwise."""
 
     @property
     def findings(self) -> Findings:
@@ -60,13 +68,22 @@ class Lab:
 
     def find(self, rules: Iterable[Rule] = (), **findings: Sequence[Finding]) -> None:
         """Adds findings, under the names of their lists, and rules to the recording."""
-        self.rules = Rules([*rules, *self.rules.all], self.findings + Findings.model_validate(findings))
+        before = self.rules
+        self.rules = Rules([*rules, *before.all], self.findings + Findings.model_validate(findings))
+        if self.rules.all != before.all or self.findings.referrers != before.findings.referrers:
+            self._signature = lru_cache(maxsize=_KEPT_SIGNATURES)(self.rules.signature)
+            self.key_version += 1
         self.comparer.histories = self.findings.histories
         self.job.spool.save_rules(self.rules)
 
     def key(self, request: Request) -> ReadKey:
         wanted = header(request.headers, "accept").partition(",")[0]
         return self._signature(request).key, wanted, self.findings.origin_that_shows(request)
+
+    def may_repeat(self, request: Request) -> bool:
+        """On somebody else's site, only what its very protocol makes a read."""
+        is_own_app = self.app and is_at_origin(request.url, self.site)
+        return request not in self.unrepeatable and bool(is_own_app or may_be_probed(request, self.site))
 
     def answer(self, exchange: Exchange) -> Answer:
         return answer_of(exchange, self.read(exchange.body))
@@ -110,3 +127,10 @@ class Lab:
                 if exchange.request not in self.unrepeatable:
                     ReadLog(self.job.spool.folder).add(stored)
         self.note_assets(exchanges)
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """Up to `count` of the items, evenly spaced, with the first and the last among them."""
+    if len(items) <= count:
+        return list(items)
+    return [items[round(place * (len(items) - 1) / (count - 1))] for place in range(count)]

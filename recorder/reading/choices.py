@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from weblica.cache.guards.writes import get_may_write
 from weblica.core.trigger import Trigger
-from weblica.recorder.experiments.pages import Link, Page
-from weblica.recorder.experiments.state import KnownState
+from weblica.recorder.lab.pages import Link, Page
+from weblica.recorder.lab.state import KnownState
 
 MOST_OPTIONS = 40
 """How many choices of one page are tried."""
@@ -31,7 +31,9 @@ async def try_choices(state: KnownState, pages: Sequence[Page], budget: int, is_
     while waiting and budget > 0:
         cost, _, url, is_pair = heapq.heappop(waiting)
         state.lab.job.progress(f"Sorting and filtering: {url}")
-        budget -= await state.add_page(url)
+        if not state.has_page(url):
+            await state.add_page(url)
+            budget -= 1
         if not is_pair and url in state.pages:
             offer(state.pages[url], _PAIR_COST * cost, is_pair=True)
 

@@ -3,18 +3,16 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlsplit
 
-from weblica.core.exchange import Exchange, Headers, Moment, Request, header, set_cookies, without
+from weblica.core.exchange import Exchange, Headers, Moment, Request, emptied_cookies, header, without
 from weblica.core.urls import origin_of
-from weblica.env.session import Session
-from weblica.recorder.experiments.lab import Lab
+from weblica.recorder.lab.lab import Lab
 from weblica.recorder.site_client import SEND_ERRORS
 
-MOST_REFUSALS = 3
-"""After this many reads in a row that the site turned away, no more are sent."""
-_TURNED_AWAY = (403, 407, 429)
+_NOT_THE_PAGE = (403, 407, 429)
+"""These may be meant for a client that is no browser."""
 _OF_ONE_REQUEST = ("cookie", "referer", "origin", "content-type", "content-length", "cache-control", "authorization")
 
 
@@ -33,11 +31,6 @@ class Reader:
             for request in requests
             if header(request.headers, "authorization")
         }
-        self._refusals = 0
-
-    @classmethod
-    async def beside(cls, lab: Lab, session: Session, seen: Sequence[Exchange]) -> Self:
-        return cls(lab, await session.page.cookies(), seen)
 
     @property
     def signs_in_by_header(self) -> bool:
@@ -53,9 +46,17 @@ class Reader:
 
     async def again(self, exchange: Exchange, cookies: Mapping[str, str | None] = {}) -> Exchange | None:
         """Repeats a read. It keeps its page time, by which the times in its fields are understood."""
-        if exchange.request in self._lab.unrepeatable:
+        if not self._lab.may_repeat(exchange.request):
             return None
         return await self.fetch(exchange.request, exchange.asked.ms, cookies)
+
+    async def has_changed(self, before: Exchange, now: Exchange) -> bool:
+        """Whether a read that was repeated has really changed: it differs, and gives the same once more."""
+        lab = self._lab
+        if lab.same(before, now) or not (control := await self.again(before)):
+            return False
+        lab.comparer.learn_noise(lab.answer(now), lab.answer(control))
+        return lab.same(now, control) and not lab.same(before, now)
 
     async def fetch(
         self, request: Request, ms: int = 0, cookies: Mapping[str, str | None] = {}, *, waits: bool = True
@@ -65,7 +66,7 @@ class Reader:
         It `waits` for its turn, unless it is part of a page that has had one.
         """
         lab = self._lab
-        if self._refusals >= MOST_REFUSALS:
+        if lab.policy.refuses_reads(request.url):
             return None
         headers = without(request.headers, "cookie", "authorization", "range", "if-none-match", "if-modified-since")
         request = replace(request, headers=headers + self._credentials(request, cookies))
@@ -75,14 +76,12 @@ class Reader:
         try:
             reply = await lab.client.send(request)
         except SEND_ERRORS:
-            self._refusals += lab.policy.is_on_site(request.url)
+            await lab.policy.note_read(request.url, None)
             return None
-        if reply.status == 429:
-            lab.policy.slow_down()
-        self._refusals = self._refusals + 1 if reply.status in (429, 503) else 0
-        if reply.status in _TURNED_AWAY or reply.status >= 500 or not reply.is_whole:
+        await lab.policy.note_read(request.url, reply)
+        if reply.status in _NOT_THE_PAGE or reply.status >= 500 or not reply.is_whole:
             return None
-        emptied = {name for name, value in set_cookies(reply.headers).items() if value in ("", '""', "deleted")}
+        emptied = emptied_cookies(reply.headers)
         self._cookies = [cookie for cookie in self._cookies if cookie["name"] not in emptied]
         moment = Moment(next(lab.orders), ms=ms)
         body = lab.job.spool.add_body(reply.body)

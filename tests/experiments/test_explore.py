@@ -184,7 +184,7 @@ def test_a_language_that_a_link_chooses_does_not_stay_with_the_explorer(serve, r
     def about(request):
         return "Über uns" if request.cookies.get("lang") == "de" else "About us"
 
-    german = lambda _: page("Willkommen", headers={"Set-Cookie": "lang=de; Path=/"})  # noqa: E731
+    german = lambda _: page("Willkommen", headers={"Set-Cookie": "lang=de; Path=/"})
     env = make(record(serve({"/": links("/de", "/about"), "/de": german, "/about": about}), explore=5, **FAST))
     assert take(env, click("text=page 1"))[0].text == "About us"
     assert take(env, goto("/de"), goto("/about"))[0].text != "About us"
@@ -196,7 +196,7 @@ def test_a_page_that_leads_back_to_the_search_does_so_only_from_there(serve, rec
         return "<h1>Kettle</h1>" + f'<a href="{came_from}">Back to results</a>' * ("/search" in came_from)
 
     listing = "<form action=/search><input name=q></form><a href=/item/1>Kettle</a>"
-    search = lambda request: listing * ("kettle" in request.query["q"].lower()) or "None"  # noqa: E731
+    search = lambda request: listing * ("kettle" in request.query["q"].lower()) or "None"
     env = make(record(serve({"/": listing, "/search": search, "/item/1": item}), explore=20, **FAST))
     assert take(env, click("a"))[0].text == "Kettle"
     observation, _ = take(env, goto("/search?q=KETTLE"), click("a"), click("text=Back to results"))

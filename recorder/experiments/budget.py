@@ -1,0 +1,75 @@
+"""How much a recording may do, all of which follows from `--explore`. docs/experiments.md has the same table."""
+
+from dataclasses import dataclass
+from math import ceil, inf
+
+START_SHARE = 0.55
+"""The share of the pages that is explored before any flow, if there is one."""
+REPEATS_A_PAGE = (2, 1, 0.5)
+"""How many reads may be repeated for each page, after a flow's first write, its second, and any later one."""
+LEAST_REPEATS = 40
+LEAST_TRIALS = 12
+SECONDS_A_PAGE = 2.2
+LEAST_SECONDS = 120
+EXPLORING_SHARE = 0.25
+"""How much of the time the explorer may take, where experiments that write are waiting for it."""
+
+
+@dataclass(frozen=True)
+class Queries:
+    """How many reads of each sort may be made from some pages."""
+
+    searches: int
+    choices: int
+    referrers: int
+    companions: int
+
+    @classmethod
+    def of(cls, size: int) -> "Queries":
+        return cls(searches=size * 3 // 4, choices=size // 2, referrers=size // 4, companions=size)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The budget of a recording that explores up to `pages`."""
+
+    pages: int
+    has_flows: bool
+    has_app: bool
+
+    @property
+    def start_pages(self) -> int:
+        return ceil(START_SHARE * self.pages) if self.has_flows else self.pages
+
+    def screen_pages(self, explored: int, steps_left: int) -> int:
+        """The pages for one screen of a flow. Early screens get more, since more tasks pass them."""
+        return ceil(2 * (self.pages - explored) / (steps_left + 2))
+
+    @property
+    def at_start(self) -> Queries:
+        return Queries.of(self.pages)
+
+    @property
+    def at_search(self) -> Queries:
+        return Queries.of(self.pages // 2)
+
+    @property
+    def at_screen(self) -> Queries:
+        return Queries.of(self.pages // 8)
+
+    def repeats(self, earlier_states: int) -> int:
+        """The reads that may be repeated in a state, which comes after this many others beyond the start."""
+        return max(LEAST_REPEATS, int(self.pages * REPEATS_A_PAGE[min(earlier_states, len(REPEATS_A_PAGE) - 1)]))
+
+    @property
+    def trials(self) -> int:
+        return max(LEAST_TRIALS, self.pages // 2)
+
+    @property
+    def seconds(self) -> float:
+        """With an app, no experiment begins later than this."""
+        return max(LEAST_SECONDS, SECONDS_A_PAGE * self.pages)
+
+    def seconds_for(self, pages: int) -> float:
+        """How long the explorer may take for this many of the pages."""
+        return EXPLORING_SHARE * self.seconds * pages / max(self.pages, 1) if self.has_app and self.has_flows else inf

@@ -1,0 +1,1 @@
+"""The experiments that only read, and so may run on anybody's site."""

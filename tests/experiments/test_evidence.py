@@ -1,0 +1,145 @@
+"""What experiments may not conclude, and what they do when a site is unkind."""
+
+import time
+
+import pytest
+from aiohttp import web
+from hypothesis import given, seed, settings, strategies as st
+
+from tests.support.steps import click, goto, take
+from weblica.http.findings import edited
+from weblica.recorder.experiments.tokens import is_given_token
+from weblica.recorder.lab.comparer import Answer, Comparer
+from weblica.recorder.lab.crawl_policy import MOST_REFUSALS
+from weblica.recorder.lab.pages import read_page
+from weblica.recorder.reading.effects import EffectSurvey
+
+FAST = {"rate": 1000}
+
+
+def answer(body, template="/"):
+    return Answer("200 ", body.encode(), time.time(), template)
+
+
+def at(minutes_from_now):
+    return time.strftime("%H:%M", time.gmtime(time.time() + 60 * minutes_from_now))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("<input value=9f86d081884c7d659a2f>", "<input value=2c26b46b68ffc68ff99b>", True),
+        ('["$","jaLftT-yf00BP77ox9DZmv"]', '["$","SPkbD__fTXK1HusSAMWrDv"]', True),
+        ("<p>Took 12ms</p>", "<p>Took &lt;1ms</p>", True),
+        ("<p>Saved at {0}</p>", "<p>Saved at {-1}</p>", True),
+        ("<p>Your slot: {0}</p>", "<p>Your slot: {480}</p>", False),
+        ("<p>Your slot: {0}</p>", "<p>Your slot: {15}</p>", False),
+        ("<b>$42.50</b>", "<b>$0.00</b>", False),
+        ("<a href=/copper-trowel-with-handle_1>", "<a href=/bamboo-trowel-with-handle_4>", False),
+        ("<p>getLatestPackageVersion</p>", "<p>getOldestPackageVersion</p>", False),
+    ],
+)
+def test_only_tokens_and_the_times_of_this_recording_are_noise(one, other, same):
+    for minutes in (0, -1, 15, 480):
+        one, other = (text.replace(f"{{{minutes}}}", at(minutes)) for text in (one, other))
+    assert Comparer().same(answer(one), answer(other)) == same
+
+
+def test_a_number_that_varies_by_itself_is_noise_on_its_own_template_alone():
+    comparer = Comparer()
+    comparer.learn_noise(answer("<tr><td>7</td>"), answer("<tr><td>8</td>"))
+    assert comparer.same(answer("<tr><td>5</td>"), answer("<tr><td>0</td>"))
+    assert not comparer.same(answer("<tr><td>5</td>", "/stock"), answer("<tr><td>0</td>", "/stock"))
+
+
+@seed(1)
+@settings(max_examples=200, deadline=None, database=None)
+@given(*[st.lists(st.sampled_from(["<p>a", "<p>b", "<li>c", "</ul>", '{"k":1,"', "x\n", "é"]), max_size=30)] * 2)
+def test_an_edit_that_is_learned_turns_the_one_response_into_the_other(before, after):
+    old, new = "".join(before), "".join(after)
+    if edit := Comparer().edit_between(answer(old), answer(new)):
+        assert edited(old.encode(), edit).split() == new.encode().split()
+
+
+@pytest.mark.parametrize(
+    ("field", "one", "other", "is_token"),
+    [
+        ("form.sectok", "9f86d081884c7d65", "2c26b46b68ffc68f", True),
+        ("form.date", "1799000000", "1799000300", True),
+        ("query.rev", "1799000000", "1799000300", False),
+        ("form.note", "9f86d081884c7d65", "2c26b46b68ffc68f", False),
+    ],
+)
+def test_an_id_that_differs_between_instances_is_no_token(field, one, other, is_token):
+    assert is_given_token(field, one, other) == is_token
+
+
+def test_a_page_is_read_as_a_browser_would():
+    page = read_page(
+        "http://shop/a/b",
+        """<base href=/c/><a href="d é#top">One</a><a href="http://[">Bad</a><a href=mailto:a@b>Mail</a>
+        <noscript><img src=/pixel></noscript><img src=p.png>
+        <form role=search action=http://shop><input name=q><select name=by><option>new<option value=p selected>price
+        </select><input type=checkbox name=sale><button name=go value=1>Go</button></form>""",
+    )
+    [form] = page.forms
+    assert ([link.url for link in page.links], page.assets) == (["http://shop/c/d%20%C3%A9"], ("http://shop/c/p.png",))
+    assert form.address("q", "a b", by_enter=True) == "http://shop/?q=a+b&by=p&go=1"
+    assert form.is_search and form.choices == (("by", "new"), ("sale", "on"))
+
+
+def shop(serve, tmp_path, items):
+    """A shop whose seed state comes back when the file `dirty` is removed. Returns it and the command for that."""
+    bought, dirty = [], tmp_path / "dirty"
+
+    def handle(request):
+        if not dirty.exists():
+            bought.clear()
+            dirty.touch()
+        _, section, number = f"{request.path}/".split("/")[:3]
+        if section == "buy":
+            bought.append(number)
+            return "Thank you"
+        if section == "item":
+            form = f"<form method=post action=/buy/{number}><button>Buy</button></form>"
+            return "Sold out" if number in bought else f"In stock{form}"
+        listing = "".join(f"<a href=/item/{n}>item {n}</a> " for n in range(items))
+        return {"cart": f"Cart: {bought}", "": f"<a href=/cart>Cart</a> {listing}"}.get(section)
+
+    return serve({"*": handle}), f"rm -f {dirty}"
+
+
+def test_buying_another_item_is_not_taken_for_the_flows_purchase(serve, record, make, tmp_path):
+    origin, reset = shop(serve, tmp_path, 14)
+    flow = [goto("/cart"), *(goto(f"/item/{number}") for number in range(13, 0, -1)), click("text=Buy")]
+    observation, info = take(
+        make(record(origin, flow, reset=reset)), goto("/item/13"), click("text=Buy"), goto("/cart")
+    )
+    assert observation.text == "Cart: ['13']" or info["misses"]
+
+
+def test_an_effect_says_nothing_of_a_page_that_only_a_later_flow_read(serve, record, make, tmp_path):
+    origin, reset = shop(serve, tmp_path, 3)
+    buying = [goto("/item/0"), goto("/item/1"), {"do": "wait"}]
+    origin.routes["/item/1"] = "<form method=post action=/buy/2><button>Buy</button></form>"
+    recorded = record(origin, [*buying, click("text=Buy")], [goto("/item/2")], reset=reset)
+    env = make(recorded)
+    observation, info = take(env, goto("/item/1"), click("text=Buy"), goto("/item/2"))
+    assert observation.text == "Sold out" or info["misses"]
+    assert take(env, goto("/item/0"))[0].text.startswith("In stock")
+
+
+def test_an_experiment_that_fails_costs_no_recording(serve, record, tmp_path, monkeypatch):
+    monkeypatch.setattr(EffectSurvey, "run", lambda _: 1 / 0)
+    recorded = record(shop(serve, tmp_path, 1)[0], [goto("/item/0"), click("text=Buy"), goto("/cart")], **FAST)
+    [warning] = recorded.warnings
+    assert recorded.check.ok and warning.startswith("Experiments broke off") and "ZeroDivisionError" in warning
+
+
+def test_a_site_that_refuses_reads_is_soon_sent_no_more(serve, record):
+    words = " ".join(f"word{chr(97 + number // 26)}{chr(97 + number % 26)}" for number in range(200))
+    home = f"<form action=/search><input name=q></form><p>{words}</p>"
+    origin = serve({"/": home, "/search": lambda _: web.Response(status=403)})
+    recorded = record(origin, explore=100, **FAST)
+    assert sum("/search" in request for request in origin.requests) <= MOST_REFUSALS + 2
+    assert any("turned away many reads" in warning for warning in recorded.warnings)
