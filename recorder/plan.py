@@ -18,7 +18,6 @@ from weblica.recorder.experiments.run import Run, unrecorded_run
 from weblica.recorder.experiments.study import Study
 from weblica.recorder.experiments.tokens import token_fields, token_rules
 from weblica.recorder.experiments.writing import WriteExperiments
-from weblica.recorder.explore.browser import MOST_FAILURES
 from weblica.recorder.explore.explorer import Explorer
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.lab.crawl_policy import CrawlPolicy
@@ -27,6 +26,8 @@ from weblica.recorder.reading.traces import Disturbed
 from weblica.recorder.site_client import SiteClient
 
 DEFAULT_RATE = 4.0
+MOST_STUDIES = 6
+"""How often the study begins again on a clean app, each time knowing one more GET that writes."""
 MOST_SCROLLS = 30
 """Some pages never end."""
 MOST_NAMED = 20
@@ -104,7 +105,7 @@ class _PlanRunner:
         tokens: set[str] = set()
         try:
             async with self._experimenting():
-                for _ in range(1 + MOST_FAILURES):
+                for _ in range(MOST_STUDIES):
                     if await self._study_on_app(app, records, tokens):
                         break
                 experiments = WriteExperiments(lab, self._study.states, self._budget.trials, deadline)

@@ -16,12 +16,12 @@ from pathlib import Path
 
 RECIPES = Path(__file__).resolve().parents[3] / "shared" / "apps"
 INSTALLED = Path.home() / "apps"
-PORTS = range(8300, 8350)
+PORTS = range(8300, 8400)
 START_S = 180
 
 
 @contextmanager
-def installed(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> Iterator[str]:
+def installed(name: str, folder: Path | str, ports: Iterable[int] = ()) -> Iterator[str]:
     """Gives an address at which the app may be served, on the first free port and without a final slash.
 
     It is installed in `folder`, the app's own (such as ~/apps/gitea), if it is not there yet. That folder holds one
@@ -33,7 +33,9 @@ def installed(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> It
     with open(f"/tmp/app-{name}.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(["bash", recipe, "install", folder], check=True, stdout=2)
-        yield f"http://127.0.0.1:{next(port for port in ports if _is_free(port))}"
+        # Each app prefers ports of its own, since one that is being restarted leaves its port free.
+        own = PORTS[5 * sorted(RECIPES.glob("*.sh")).index(recipe) :]
+        yield f"http://127.0.0.1:{next(port for port in ports or own if _is_free(port))}"
 
 
 def serve_command(name: str, folder: Path | str) -> str:
@@ -42,7 +44,7 @@ def serve_command(name: str, folder: Path | str) -> str:
 
 
 @contextmanager
-def running(name: str, folder: Path | str, ports: Iterable[int] = PORTS) -> Iterator[str]:
+def running(name: str, folder: Path | str, ports: Iterable[int] = ()) -> Iterator[str]:
     """Serves the installed app with its seed content, and gives its address."""
     with installed(name, folder, ports) as url, tempfile.TemporaryFile() as log:
         command = shlex.split(serve_command(name, folder).replace("{port}", url.rpartition(":")[2]))

@@ -15,6 +15,7 @@ from weblica.http.fields import request_fields
 from weblica.http.findings import FreeText
 from weblica.http.intent import has_secret
 from weblica.http.kinds import operation_of, template_of
+from weblica.http.rules import endpoint
 from weblica.http.spellings import to_bytes, to_text
 from weblica.http.texts import PUNCTUATION, is_prose, show, slug
 from weblica.recorder.experiments.run import Run
@@ -23,6 +24,7 @@ from weblica.recorder.lab.state import KnownState
 from weblica.recorder.reading.searches import unescaped
 
 MOST_ALSO_READ = 8
+_QUERY_FIELD = re.compile(r".*\.(q|s|query|search\w*|keywords?|terms?)", re.IGNORECASE)
 
 # A marker sorts last and a long text first, so a list that is ordered by the text cannot pass for the same.
 _LONGEST = (
@@ -137,7 +139,7 @@ class FreeTextExperiment:
         return None
 
     async def _test(self, marked: Trial, markers: Texts) -> MarkedFlow | None:
-        if not self._shows_later(marked, markers):
+        if not self._may_be_kept(marked, markers):
             return None
         unlike, punctuation, long = await self._longest_that_holds(marked, markers)
         short = await self._play({step: "Q" + chr(97 + step % 26) for step in markers}, "short texts")
@@ -145,6 +147,7 @@ class FreeTextExperiment:
         takes_own = all(is_prose(self._typed[step], punctuation) for step in markers)
         if takes_own:  # a code or a query is not free, though all made-up ones fare alike
             unlike |= self._unlike(marked, self._record, None, markers)
+        unlike |= {read for read in marked.reads_from(min(markers)) if searches(self._record, read.request)}
         last_step = self._last_true(marked, unlike)
         if not (found := list(self._findings(marked, long, markers, punctuation, last_step))):
             return None
@@ -153,7 +156,7 @@ class FreeTextExperiment:
         marked.keep(f"{self._record.flow.name or 'the flow'} with markers", self._known, last_step)
         self._lab.find(texts=found)
         free = {step: marker for step, marker in markers.items() if any(text.marker == marker for text in found)}
-        doubtful = frozenset(response_template(each.request) for each in unlike)
+        doubtful = frozenset(response_template(e.request) for e in unlike if not searches(self._record, e.request))
         return MarkedFlow(self._actions(free), free, doubtful, takes_own)
 
     async def _longest_that_holds(self, marked: Trial, markers: Texts) -> tuple[set[Exchange], str, Trial]:
@@ -168,12 +171,17 @@ class FreeTextExperiment:
                 break
         return min(results, key=lambda result: (-self._last_true(marked, result[0]), len(result[0])))
 
-    def _shows_later(self, marked: Trial, markers: Texts) -> bool:
-        """Whether the site keeps a marker. What only comes back at once may have been a search."""
-        writes = marked.writes
-        reads = [e for e in (*marked.own, *(e for reads in marked.nearby.values() for e in reads)) if e not in writes]
-        bodies = (self._lab.read(read.body) for read in reads if self._lab.is_own(read))
-        return any(to_bytes(marker) in body for body in bodies for marker in markers.values())
+    def _may_be_kept(self, marked: Trial, markers: Texts) -> bool:
+        """Whether the writes may store their texts. One that only comes back at once may have been a search."""
+
+        def show_a_marker(exchanges: Sequence[Exchange]) -> bool:
+            bodies = (self._lab.read(each.body) for each in exchanges if self._lab.is_own(each))
+            return any(to_bytes(marker) in body for body in bodies for marker in markers.values())
+
+        if show_a_marker(marked.reads_from(min(markers))):
+            return True
+        can_be_compared = all(is_prose(self._typed[step], PUNCTUATION) for step in markers)
+        return can_be_compared and not show_a_marker(marked.writes)
 
     def _unlike(
         self, marked: Trial, other: Run, nearby: Mapping[int, list[Exchange]] | None, markers: Texts
@@ -225,6 +233,14 @@ class FreeTextExperiment:
                         taken=slugs if names_address else (),
                         why=why,
                     )
+
+
+def searches(record: Run, read: Request) -> bool:
+    """Whether a read looks for words, which an agent's text may hold though a marker does not."""
+    typed = {step.action.text.strip() for step in record.flow.steps if isinstance(step.action, Fill | Type)}
+    known = {search.field for search in record.lab.findings.searches if search.endpoint == endpoint(read)}
+    fields = ((name, value) for name, value in request_fields(read) if value and not name.startswith("header."))
+    return any(value in typed or name in known or _QUERY_FIELD.fullmatch(name) for name, value in fields)
 
 
 def response_template(request: Request) -> str:

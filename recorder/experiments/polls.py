@@ -54,7 +54,7 @@ class Polls:
         reader = await run.reader()
         if repeated := [now for poll in due[:MOST_POLLS] if (now := await self._repeat(reader, poll))]:
             title = f"polling after step {run.step} of {run.flow.name or 'the flow'}"
-            self._lab.store(self._lab.job.add_visit(title, (run.visit, run.step)), repeated)
+            self._lab.store(self._lab.add_reading_visit(title, (run.visit, run.step)), repeated)
 
     def _polls_among(self, reads: list[Exchange]) -> list[Exchange]:
         """The latest read of each poll. Those that were seen to recur come first."""

@@ -79,7 +79,8 @@ class Study:
         except Disturbed as disturbed:
             if lab.app:
                 raise
-            lab.job.warn(_disturbed_warning(disturbed))
+            later = f"The screens of {run.flow.name or 'the flow'} after step {run.step} may show that change."
+            lab.job.warn(f"{_disturbed_warning(disturbed)} {later}")
             await self.leave()
         if not is_last and lab.client.sent > requests_before:
             await run.renew_tokens(await run.reader())
@@ -95,7 +96,7 @@ class Study:
         for start in url, *also:
             self._explorer.start_at(start)
         await here.remake(misses)
-        if not await here.explore(self._budget.start_pages - self._explorer.pages):
+        if not here.state.is_queried and not await here.explore(self._budget.start_pages - self._explorer.pages):
             return False
         if self._budget.pages:
             await here.query_all(also)
@@ -113,8 +114,9 @@ class Study:
             await self.leave()
             reader = await run.reader()
             await self._enter_again(self.states.setdefault(START, KnownState(self._lab, reader)), reader)
-        if self.here:
-            await self._repeat_other_reads(self.here.state, record, 0)
+        if self.here and self._lab.app:
+            await self.here.witness.add(run.in_step(0))
+            await self._repeat_other_reads(self.here, record, 0)
 
     async def _enter_again(self, state: KnownState, reader: Reader) -> None:
         """Comes to a state that an earlier visitor may have been in, and sees whether they have changed the site."""
@@ -158,16 +160,28 @@ class Study:
             return await self._enter_again(known, reader)
         title = f"after step {writes[-1].asked.step} of {record.flow.name or 'the flow'}"
         state = self.states[name] = KnownState(lab, reader, title, (record.visit, step), before, writes)
-        self._enter(state, reader)
+        here = self._enter(state, reader)
         if landing and all(self._is_mostly_other(*pair) for pair in landing) and not await self._is_signed_in(state):
             return await self.leave()
-        for _, now in landing:
-            await state.keep(now)
-        state.note(_reads_in_state(record, step))
-        await self._repeat_other_reads(state, record, step)
-        await EffectSurvey(state, self._budget.repeats(len([*before.lineage()]) - 1)).run()
-        for page in state.pages.values():
+        try:
+            await self._repeat_reads(here, [now for _, now in landing], record, step)
+        except Disturbed:
+            state.forget([])
+            if lab.app:
+                del self.states[name]
+            raise
+        for page in list(state.pages.values()):
             self._explorer.take_page(page)
+
+    async def _repeat_reads(self, here: Surroundings, landing: list[Exchange], record: Run, step: int) -> None:
+        state = here.state
+        if self._budget.pages or self._lab.app:
+            await here.witness.add(landing)
+        for read in landing:
+            await state.keep(read)
+        state.note(_reads_in_state(record, step))
+        await self._repeat_other_reads(here, record, step)
+        await EffectSurvey(state, here.witness, self._budget.repeats(len([*state.lineage()]) - 2)).run()
 
     def _is_mostly_other(self, before: Exchange, now: Exchange) -> bool:
         lab = self._lab
@@ -185,15 +199,17 @@ class Study:
                 return True
         return False
 
-    async def _repeat_other_reads(self, state: KnownState, record: Run, step: int) -> None:
+    async def _repeat_other_reads(self, here: Surroundings, record: Run, step: int) -> None:
         """Records here what the flow reads only in states that are not studied, or not yet."""
-        lab, known = self._lab, state.known_reads()
-        here = {lab.key(read.request) for read in _reads_in_state(record, step)}
+        lab, state, known = self._lab, here.state, here.state.known_reads()
+        in_state = {lab.key(read.request) for read in _reads_in_state(record, step)}
         reads = [e.exchange for e in record.index()[0] if e.role == "read" and lab.is_content(e.exchange)]
-        unknown = {key: read for read in reads if (key := lab.key(read.request)) not in known and key not in here}
+        unknown = {key: read for read in reads if (key := lab.key(read.request)) not in known and key not in in_state}
         for read in [*unknown.values()][: self._budget.repeats(1)]:
             is_of_other_instance = read.asked.step > step and lab.drawn_values(read)
             if not is_of_other_instance and (now := await state.reader.again(read)):
+                if read.asked.step > step:  # which the flow has not made yet, and so may yet write
+                    await here.witness.check([now], now.request.url)
                 await state.keep(now)
         await read_without_history(state)
 

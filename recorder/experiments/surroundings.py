@@ -122,6 +122,9 @@ class Surroundings:
         await try_choices(state, [pages[url] for url in urls], most.choices, explorer.looks.is_safe)
         await self._referrers.run(state, [*searcher.result_pages[:_RESULT_PAGES_TRIED], *urls], most.referrers)
         await try_cookies(state)
-        if (reads := state.reads[reads_before:]) and (changed := await self.witness.changed(reads)):
+        try:
+            if reads := state.reads[reads_before:]:
+                await self.witness.check(reads, f"one of {len(reads)} addresses like {reads[0].request.url}")
+        except Disturbed:
             state.forget([], reads_before)
-            raise Disturbed(f"one of {len(reads)} addresses like {reads[0].request.url}", changed.request.url)
+            raise

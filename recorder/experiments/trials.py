@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from weblica.core.actions import Action
-from weblica.core.exchange import Exchange, Request, header
+from weblica.core.actions import Action, Fill, Type
+from weblica.core.exchange import Exchange, Request
 from weblica.recorder.experiments.run import Run, unrecorded_run
 from weblica.recorder.lab.lab import Lab
 from weblica.recorder.lab.state import KnownState, fetch_assets, may_open, redirect_of
@@ -36,6 +36,14 @@ class Trial:
     def writes(self) -> list[Exchange]:
         return [write for write in self.run.writes() if write.asked.step > self.fork]
 
+    def reads_from(self, step: int) -> list[Exchange]:
+        """What was read, by the browser or beside it, after the first write from this step on."""
+        writes = self.writes
+        if not (first := next((write.asked for write in writes if write.asked.step >= step), None)):
+            return []
+        by_browser = [each for each in self.own if each.asked.order > first.order and each not in writes]
+        return by_browser + [read for at, reads in self.nearby.items() if at >= first.step for read in reads]
+
     async def take(self, actions: Sequence[Action], also_read: Sequence[Request] = ()) -> bool:
         """Acts until something fails, and returns whether nothing did. After each write, it reads what is near."""
         for action in actions:
@@ -60,16 +68,15 @@ class Trial:
         lab.store(visit, kept)
         for step, reads in self.nearby.items():
             if reads and step <= last_step:
-                lab.store(job.add_visit(f"reading after {title}", (visit, step)), reads)
+                lab.store(lab.add_reading_visit(f"reading after {title}", (visit, step)), reads)
         return visit
 
     async def _read_nearby(self, write: Exchange, also_read: Sequence[Request]) -> None:
         lab, run = self.lab, self.run
         reader = await run.reader()
         reads = [now for _, now in await run.read_landing_again(reader, write)]
-        came_from = header(write.request.headers, "referer")
-        urls = [lab.site, came_from, *self._new_links()[:MOST_NEW_LINKS]]
-        waiting = [*(reader.page_request(url) for url in urls if url), *also_read]
+        urls = [lab.site, run.screens[-2], *self._new_links()[:MOST_NEW_LINKS]]
+        waiting = [*(reader.page_request(url.partition("#")[0]) for url in urls), *also_read]
         asked = {lab.key(read.request) for read in reads}
         while waiting:
             request = waiting.pop(0)
@@ -78,10 +85,19 @@ class Trial:
             asked.add(lab.key(request))
             if read := await reader.fetch(request):
                 reads.append(read)
-                waiting += [reader.page_request(target)] if (target := redirect_of(read)) else []
+                waiting += map(reader.page_request, self._leads_on(read))
         pages = filter(None, map(lab.page, reads))
         self.nearby[run.step] = reads + [asset for page in pages for asset in await fetch_assets(lab, reader, page)]
         await run.renew_tokens(reader)
+
+    def _leads_on(self, read: Exchange) -> list[str]:
+        """Where a read redirects, or where its links lead that are named by a text which the trial has typed."""
+        if target := redirect_of(read):
+            return [target]
+        actions = (step.action for step in self.run.flow.steps[self.fork :])
+        typed = {action.text.strip() for action in actions if isinstance(action, Fill | Type)}
+        page = self.lab.page(read) if typed else None
+        return [link.url for link in page.links if link.name in typed][:MOST_NEW_LINKS] if page else []
 
     def _new_links(self) -> list[str]:
         shown = (self.run.shown_page(step) for step in (self.run.step - 1, self.run.step))

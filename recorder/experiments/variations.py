@@ -18,6 +18,8 @@ from weblica.recorder.explore.frontier import page_address, page_kind
 from weblica.recorder.lab.pages import SUBMIT, Form, Page
 from weblica.recorder.lab.state import KnownState
 
+MOST_SIGN_OUTS = 3
+
 Place = tuple[str, list[Action]]
 """A page, and the actions that make a write on it."""
 
@@ -121,6 +123,8 @@ class Variations:
         own = (writer for writer in writers if writer.state in forks)
         for writer in sorted(own, key=lambda writer: order.get(writer.page, len(order))):
             seen[kind := (writer.control.name, template_of(writer.control.url or writer.page))] += 1
+            if writer.control.signs_out and seen[kind] > MOST_SIGN_OUTS:
+                continue
             ranked.append((seen[kind], not writer.control.signs_out, len(ranked), writer))
         for *_, writer in sorted(ranked):
             control = writer.control
@@ -128,7 +132,9 @@ class Variations:
             is_clicked = control.shown or (control.selector and has_token(control.url, as_page=True))
             use = Click(selector=control.selector) if is_clicked else Goto(url=control.url)
             yield Variation(
-                f"{control.name or control.url} on {writer.page}", forks[writer.state], [Goto(url=writer.page), use]
+                f"{control.name} on {writer.page}" if control.name else f"opening {control.url}",
+                forks[writer.state],
+                [Goto(url=writer.page), use],
             )
 
     def _siblings(self, write: FlowWrite, fork: int) -> Iterator[Variation]:
@@ -151,7 +157,7 @@ class Variations:
         pages, segment = state.known_pages(), self._segment(write)
         screens = filter(None, map(pages.get, map(page_address, self._record.screens)))
         near = {link.url: None for page in [*screens][::-1] for link in page.links if link.url in pages}
-        ordered = [pages[url] for url in {**near, **pages}]
+        ordered = [pages[url] for url in {write.url: None, **near, **pages} if url in pages]
         if not (form := self._form_of(write)):
             return [(page.url, segment) for page in ordered if page_kind(page.url) == page_kind(write.url)]
         only_clicks = not any(isinstance(action, Fill | Type | Select) for action in segment)

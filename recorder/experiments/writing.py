@@ -13,7 +13,7 @@ from weblica.http.intent import has_secret
 from weblica.http.kinds import operation_of
 from weblica.http.rules import endpoint
 from weblica.recorder.drivers.flow import StepFailed
-from weblica.recorder.experiments.free_text import FreeTextExperiment, MarkedFlow, response_template
+from weblica.recorder.experiments.free_text import FreeTextExperiment, MarkedFlow, response_template, searches
 from weblica.recorder.experiments.run import Run
 from weblica.recorder.experiments.trials import Trial, forked, paired
 from weblica.recorder.experiments.variations import Variation, Variations
@@ -128,8 +128,11 @@ class WriteExperiments:
         if not marked or not with_markers:
             return last_step
 
+        trial_writes = trial.writes
+
         def is_true(exchange: Exchange) -> bool:
-            return response_template(exchange.request) not in marked.doubtful
+            is_search = exchange not in trial_writes and searches(trial.record, exchange.request)
+            return not is_search and response_template(exchange.request) not in marked.doubtful
 
         first = with_markers[0].asked
         changes = [

@@ -37,7 +37,7 @@ class ExplorerBrowser:
 
     async def open_afresh(self, url: str) -> Visitor:
         """Opens the page as a new visitor. Raises StepFailed if it does not load."""
-        visit = self._lab.job.add_visit(EXPLORING)
+        visit = self._lab.add_reading_visit(EXPLORING)
         session = await self._session.enter_async_context(await self._lab.job.open_for_exploring(visit, None))
         return await self._arrive(visit, session, url, Flow(steps=()))
 
@@ -47,7 +47,7 @@ class ExplorerBrowser:
         items = [{"name": name, "value": value} for name, value in local_items]
         origins = [{"origin": origin, "localStorage": items}] if origin == origin_of(url) else []
         storage = StorageState(cookies=await other.page.cookies(), origins=origins)
-        visit = self._lab.job.add_visit(f"exploring {state.title}", state.after)
+        visit = self._lab.add_reading_visit(f"exploring {state.title}", state.after)
         session = await self._session.enter_async_context(await self._lab.job.open_for_exploring(visit, storage))
         if session_items:
             await session.page.run_first(_SET_SESSION_STORAGE % (json.dumps(origin), json.dumps(session_items)))

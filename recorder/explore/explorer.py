@@ -4,15 +4,13 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from weblica.cache.guards.writes import get_may_write
 from weblica.core.actions import Click
-from weblica.core.exchange import Request
-from weblica.http.findings import Operation
 from weblica.http.intent import shows_form
-from weblica.http.kinds import kind_of, template_of
+from weblica.http.kinds import template_of
 from weblica.recorder.explore.companions import Companions
 from weblica.recorder.explore.controls import Control
 from weblica.recorder.explore.exercise import Exerciser
@@ -21,7 +19,7 @@ from weblica.recorder.explore.links import LinkClicker
 from weblica.recorder.explore.looks import QUIET_PAGES, Looks
 from weblica.recorder.explore.visitor import Visitor
 from weblica.recorder.lab.lab import Lab
-from weblica.recorder.lab.pages import Link, Page
+from weblica.recorder.lab.pages import Link, Page, read_page
 from weblica.recorder.lab.state import KnownState
 from weblica.recorder.reading.choices import is_view_of
 from weblica.recorder.reading.searches import SearchBox
@@ -102,7 +100,7 @@ class Explorer:
 
     def take_screen(self, url: str, controls: Iterable[Control], may_reopen: bool) -> None:
         """Puts a flow's screen and its links before everything else."""
-        entry = FrontierEntry(url, _SCREEN)
+        entry = FrontierEntry(url, _SCREEN, found_in=self._state)
         if may_reopen:
             self._changed.add(url)
             self._frontier.put_back(entry)
@@ -158,11 +156,11 @@ class Explorer:
 
     async def _is_due(self, entry: FrontierEntry) -> bool:
         url = entry.url
-        if self._is_done(url) and not self._is_worth_another_look(entry):
+        if not self._is_reachable(entry) or (self._is_done(url) and not self._is_worth_another_look(entry)):
             return False
         if url not in self._starts and not await self._lab.policy.allows(url):
             return False
-        if page_kind(url) in self._disturbing or self._lab.rules.role(Request("GET", url)) == "write":
+        if page_kind(url) in self._disturbing or self._lab.opening_may_write(url):
             self._leave_alone(entry)
             return False
         return True
@@ -205,6 +203,7 @@ class Explorer:
         if not is_new:
             return
         self._take_controls(shown := await visitor.look(), url, entry)
+        drawn = await visitor.session.page.evaluate("document.documentElement.outerHTML.toWellFormed()", isolated=True)
         if not only_passing:
             found = await self._exerciser.exercise(visitor)
             self._take_controls(found.controls, url, entry)
@@ -221,6 +220,11 @@ class Explorer:
         state.note(exchanges)
         if page := state.pages.get(url):
             self.looks.learn_page(page, shown, fetched=len(self.companions.learn(calls)) < len(calls))
+        if drawn and not (page and self.looks.is_quiet(page)):  # a script's links and words, but not its forms
+            as_drawn = read_page(url, drawn)
+            state.pages[url] = replace(
+                as_drawn, forms=page.forms if page else (), looks=page.looks if page else as_drawn.looks
+            )
 
     async def _watch(self, visitor: Visitor, entry: FrontierEntry, reads_before: int) -> None:
         """Sees whether opening the page has changed another. If so, it is taken back, and its like are left alone."""
@@ -228,14 +232,13 @@ class Explorer:
         reads = self._state.reads[reads_before:]
         if not reads or not (self._lab.app or self._watched[kind] <= WATCHED_PAGES):
             return
-        if changed := await self._witness.changed(reads):
+        try:
+            await self._witness.check(reads, entry.url)
+        except Disturbed:
             self._disturbing.add(kind)
             self._leave_alone(entry)
             self._state.forget([visitor.visit], reads_before)
-            if self._lab.app and (page := next((read for read in reads if read.request.url == entry.url), None)):
-                why = f"{changed.request.url} was different after {entry.url}"
-                self._lab.find(operations=[Operation(name=kind_of(page.request), does="write", why=why)])
-            raise Disturbed(entry.url, changed.request.url)
+            raise
 
     def _take_controls(self, controls: Iterable[Control], page: str, entry: FrontierEntry) -> None:
         for control in controls:
@@ -255,7 +258,16 @@ class Explorer:
     def _queue(self, url: str, source: FrontierEntry, parent: str | None = None) -> None:
         if self._lab.policy.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
             depth = source.depth + 1 + (_DETOUR if self._is_detour(page_address(url), source.url) else 0)
-            self._frontier.add(FrontierEntry(page_address(url), depth, parent))
+            entry = FrontierEntry(page_address(url), depth, parent, self._state)
+            known = self._frontier.entry_of(entry.url)
+            if known and not self._is_reachable(known):
+                self._frontier.put_back(entry)
+            else:
+                self._frontier.add(replace(entry, found_in=known.found_in) if known else entry)
+
+    def _is_reachable(self, entry: FrontierEntry) -> bool:
+        """Whether it was found on the way to this state. A link for those who are signed in is of no use to others."""
+        return not entry.found_in or entry.found_in in self._state.lineage()
 
     def _is_detour(self, url: str, page: str) -> bool:
         """Whether tasks seldom lead there: a form, a feed, or a route of another app. Views have their own experiment."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
 from weblica.http.kinds import template_of
+from weblica.recorder.lab.state import KnownState
 
 FEW = 4
 """So many pages of one kind may be a row of tabs rather than a list of items."""
@@ -21,6 +22,8 @@ class FrontierEntry:
     depth: int = 0
     parent: str | None = None
     """A page that links to it."""
+    found_in: KnownState | None = None
+    """The state in which that page did."""
 
 
 def page_address(url: str) -> str:

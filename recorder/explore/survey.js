@@ -39,7 +39,9 @@
     const shown = box.width > 1 && box.height > 1 && box.right > 0 && element.checkVisibility({ visibilityProperty: true });
     const href = element.localName === "a" && typeof element.href === "string" ? element.getAttribute("href") : null;
     const submits = element.type === "submit" && element.form;
-    const posts = submits && /post/i.test(element.getAttribute("formmethod") ?? element.form.getAttribute("method"));
+    // A form that says neither how nor where it is sent is a script's, and so is a checkbox outside any.
+    const forScript = submits ? !element.form.matches("[method], [action]") : element.type === "checkbox";
+    const posts = forScript || (submits && /post/i.test(element.getAttribute("formmethod") ?? element.form.getAttribute("method")));
     if (/^#[^/!]/.test(href) && !element.matches("[role], [onclick], [aria-controls], [data-toggle], [data-bs-toggle]")) return;
     const url = href && !/^(#(?![/!])|javascript:)/i.test(href) ? element.href : submits && !posts ? formAddress(element) : "";
     if (!url && !shown) return;
@@ -69,7 +71,7 @@
   };
   const search = (root) => {
     for (const element of root.querySelectorAll("*")) {
-      const control = element.matches(CONTROLS) ||
+      const control = element.matches(CONTROLS) || (element.matches("input[type=checkbox]") && !element.form) ||
         (pointer(element) && !pointer(element.parentElement) && !element.matches("input, select, label, option"));
       if (element.localName === "label" && element.control?.matches("select, textarea, input:not([type=checkbox], [type=radio])")) continue;
       try {

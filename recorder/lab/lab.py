@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from weblica.cache.guards.writes import ReadLog, may_be_probed
 from weblica.core.exchange import Exchange, Request, header, media_type
-from weblica.core.urls import is_at_origin, same_site
+from weblica.core.urls import is_at_origin, origin_of, same_site
 from weblica.env.app import App
 from weblica.http.charset import body_text
 from weblica.http.fields import request_fields
@@ -25,6 +25,9 @@ from weblica.snapshots.format.contents import read_body
 
 _LONG_ID = re.compile(r"(?=.*\d)([0-9a-fA-F-]{16,}|[A-Za-z0-9]{20,})")
 
+_MESSAGE = re.compile(
+    r"\b(e?mails?|messages?|msg|inbox|notifications?|conversations?|chats?|dms?)\b[^#]*[/=][\w-]*\d", re.IGNORECASE
+)
 _KEPT_SIGNATURES = 20_000
 
 T = TypeVar("T")
@@ -53,6 +56,8 @@ class Lab:
         self.wanted: set[str] = set()
         """The addresses that the flows have asked for."""
         self.tried_cookies: set[tuple[str, str]] = set()
+        self._reading_visits: set[int] = set()
+        job.discard(self._is_write_among_reads)
         self.orders = itertools.count()
         self._signature = lru_cache(maxsize=_KEPT_SIGNATURES)(self.rules.signature)
         self.key_version = 0
@@ -83,7 +88,23 @@ class Lab:
     def may_repeat(self, request: Request) -> bool:
         """On somebody else's site, only what its very protocol makes a read."""
         is_own_app = self.app and is_at_origin(request.url, self.site)
-        return request not in self.unrepeatable and bool(is_own_app or may_be_probed(request, self.site))
+        is_safe = request not in self.unrepeatable and self.rules.role(request) != "write"
+        return is_safe and bool(is_own_app or may_be_probed(request, self.site))
+
+    def opening_may_write(self, url: str) -> bool:
+        """Whether it is known to. Where nothing can be undone, a message is left unopened too, to stay unread."""
+        is_message = not self.app and url not in self.wanted and _MESSAGE.search(url.removeprefix(origin_of(url)))
+        return bool(is_message) or self.rules.role(Request("GET", url)) == "write"
+
+    def add_reading_visit(self, title: str, after: tuple[int, int] | None = None) -> int:
+        """A visit that only reads. Whatever in it turns out to write is left out, or it would shift the rest's state."""
+        visit = self.job.add_visit(title, after)
+        self._reading_visits.add(visit)
+        return visit
+
+    def _is_write_among_reads(self, exchange: Exchange) -> bool:
+        is_get = exchange.request.method == "GET"
+        return is_get and exchange.visit in self._reading_visits and self.rules.role(exchange.request) == "write"
 
     def answer(self, exchange: Exchange) -> Answer:
         return answer_of(exchange, self.read(exchange.body))

@@ -89,7 +89,7 @@ def read_page(url: str, html: str) -> Page:
         for address in _addresses(base, _get(node, "href"))
     ]
     sources = (_get(node, "src") or _get(node, "poster") or _get(node, "href") for node in tree.css(_ASSETS))
-    prose = " ".join(node.text(separator=" ") for node in tree.css("p"))
+    prose = " ".join(node.text(separator=" ") for node in tree.css("p, h2, h3, td, li:not(nav *)"))
     return Page(
         url=url,
         heading=" ".join(_name(node) for node in (tree.css_first("title"), *tree.css("h1")[:3]) if node),

@@ -50,7 +50,7 @@ class KnownState:
     @cached_property
     def visit(self) -> int:
         """The visit that holds what the reader fetched."""
-        return self.lab.job.add_visit(self.title, self.after)
+        return self.lab.add_reading_visit(self.title, self.after)
 
     def lineage(self) -> Iterator["KnownState"]:
         """This state and those before it, the latest first."""
@@ -118,8 +118,7 @@ class KnownState:
 
 
 async def may_open(lab: Lab, url: str) -> bool:
-    is_known_write = lab.rules.role(Request("GET", url)) == "write"
-    return not is_known_write and not get_may_write(url, as_page=True) and await lab.policy.allows(url)
+    return not lab.opening_may_write(url) and not get_may_write(url, as_page=True) and await lab.policy.allows(url)
 
 
 def redirect_of(exchange: Exchange) -> str:

@@ -14,10 +14,12 @@ from weblica.http.kinds import kind_of
 from weblica.http.spellings import to_bytes
 from weblica.recorder.lab.lab import spread
 from weblica.recorder.lab.state import KnownState, redirect_of
+from weblica.recorder.reading.traces import Witness
 
 LEAST_SAMPLE = 6
 """The sample of a kind has this many reads, and a tenth of the rest."""
 MOST_EDITS_TRIED = 4
+_TOLD_EVERY = 25
 
 SAME: Edit = ()
 
@@ -48,7 +50,8 @@ class _Group:
 class EffectSurvey:
     """Repeats up to `budget` reads in a state. Each is then recorded there, covered by an effect, or left a miss."""
 
-    def __init__(self, state: KnownState, budget: int) -> None:
+    def __init__(self, state: KnownState, witness: Witness, budget: int) -> None:
+        self._witness = witness
         self._state = state
         self._lab = state.lab
         self._budget = budget
@@ -57,11 +60,15 @@ class EffectSurvey:
         self._sources: set[Exchange] = set()
 
     async def run(self) -> None:
+        """Raises Disturbed, before anything is concluded."""
+        self._lab.job.progress(f"Seeing what has changed {self._state.title}")
         groups = self._groups()
         for group in groups:
             await self._repeat(group, [*group.suspects[:LEAST_SAMPLE], *group.sample])
         for group in groups:
             await self._repeat(group, group.suspects if group.is_unanimous else group.reads)
+        if tested := list(self._state.tested.values()):
+            await self._witness.check(tested, f"one of {len(tested)} known addresses")
         covered: dict[tuple[KnownState, Edit], list[Exchange]] = defaultdict(list)
         for group in groups:
             for read, edit in (await self._conclude(group)).items():
@@ -101,8 +108,11 @@ class EffectSurvey:
             if read in group.results or self._budget <= 0 or not self._is_of_this_instance(read):
                 continue
             self._budget -= 1
-            self._lab.job.progress(f"Seeing what has changed {self._state.title}: {read.request.url}")
+            if not self._budget % _TOLD_EVERY:
+                self._lab.job.progress(f"Seeing what has changed {self._state.title}: {read.request.url}")
             if now := await self._state.reader.again(read):
+                if now.status == 200 != read.status:  # it has never been read, as one behind a sign-in
+                    await self._witness.check([now], now.request.url)
                 self._state.tested[self._lab.key(read.request)] = now
                 group.results[read] = now, self._edit(read, now)
                 if group.results[read][1] != SAME:
@@ -157,7 +167,7 @@ class EffectSurvey:
             kinds=tuple(dict.fromkeys(kind_of(read.request) for read in reads)),
             only=tuple(dict.fromkeys(read.request.url for read in reads)),
             edit=edit,
-            why=f"{tested} of these {len(reads)} reads were repeated {self._state.title}, and each {outcome}",
+            why=f"{self._state.title}, each read that was repeated ({tested} of {len(reads)}) {outcome}",
         )
 
 

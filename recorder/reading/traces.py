@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import Exchange, cookies, header, set_cookies
-from weblica.http.findings import Cookie, History, Referrer, element_span, with_referrer
-from weblica.http.kinds import kind_of, template_of
+from weblica.http.findings import Cookie, History, Operation, Referrer, element_span, with_referrer
+from weblica.http.kinds import kind_of, operation_of, template_of
 from weblica.http.spellings import pick, to_bytes, to_text
 from weblica.http.values import looks_random
 from weblica.recorder.lab.comparer import Diff
@@ -54,6 +54,15 @@ class Witness:
                     self._last.append(other)
         while len(self._last) > MOST_WITNESSES:
             del self._last[1]  # the first is the state's own screen, and stays
+
+    async def check(self, reads: Sequence[Exchange], cause: str) -> None:
+        """Raises Disturbed if the reads, which followed from that of `cause`, have changed the site."""
+        if not (changed := await self.changed(reads)):
+            return
+        if self._lab.app and (read := next((read for read in reads if read.request.url == cause), None)):
+            why = f"{changed.request.url} was different after {cause}"
+            self._lab.find(operations=[Operation(name=operation_of(read.request), does="write", why=why)])
+        raise Disturbed(cause, changed.request.url)
 
     async def changed(self, since: Sequence[Exchange]) -> Exchange | None:
         """A witness that has changed, unless it only lists the pages that were opened `since`."""

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from hypothesis import given, seed, settings, strategies as st
 
-from tests.support.steps import click, goto, take
+from tests.support.steps import click, fill, goto, take
 from weblica.http.findings import edited
 from weblica.recorder.experiments.tokens import is_given_token
 from weblica.recorder.lab.comparer import Answer, Comparer
@@ -15,6 +15,7 @@ from weblica.recorder.lab.pages import read_page
 from weblica.recorder.reading.effects import EffectSurvey
 
 FAST = {"rate": 1000}
+ENTER = {"do": "press", "key": "Enter"}
 
 
 def answer(body, template="/"):
@@ -112,10 +113,8 @@ def shop(serve, tmp_path, items):
 def test_buying_another_item_is_not_taken_for_the_flows_purchase(serve, record, make, tmp_path):
     origin, reset = shop(serve, tmp_path, 14)
     flow = [goto("/cart"), *(goto(f"/item/{number}") for number in range(13, 0, -1)), click("text=Buy")]
-    observation, info = take(
-        make(record(origin, flow, reset=reset)), goto("/item/13"), click("text=Buy"), goto("/cart")
-    )
-    assert observation.text == "Cart: ['13']" or info["misses"]
+    observation, info = take(make(record(origin, flow, reset=reset)), goto("/item/2"), click("text=Buy"), goto("/cart"))
+    assert observation.text == "Cart: ['2']" or info["misses"]
 
 
 def test_an_effect_says_nothing_of_a_page_that_only_a_later_flow_read(serve, record, make, tmp_path):
@@ -143,3 +142,61 @@ def test_a_site_that_refuses_reads_is_soon_sent_no_more(serve, record):
     recorded = record(origin, explore=100, **FAST)
     assert sum("/search" in request for request in origin.requests) <= MOST_REFUSALS + 2
     assert any("turned away many reads" in warning for warning in recorded.warnings)
+
+
+def test_no_search_is_served_after_an_agents_own_text(serve, record, make, tmp_path):
+    notes, dirty = [], tmp_path / "dirty"
+
+    async def home(request):
+        if not dirty.exists():
+            notes[:] = ["Fix the gate"]
+            dirty.touch()
+        if request.method == "POST":
+            notes.append((await request.post())["note"])
+            raise web.HTTPSeeOther("/")
+        found = [note for note in notes if request.query.get("q", "") in note.lower()]
+        return f"<form method=post><input name=note></form><form><input name=q></form><p>{'<p>'.join(found)}"
+
+    def steps(note):
+        return [fill("[name=note]", note), ENTER, fill("[name=q]", "fix"), ENTER]
+
+    env = make(record(serve({"/": home}), steps("Buy seeds"), reset=f"rm -f {dirty}"))
+    assert "Fix the printer" in take(env, *steps("Fix the printer")[:2])[0].text
+    assert take(env, *steps("")[2:])[1]["misses"]
+
+
+def webmail(serve, tmp_path):
+    """Opening a message marks it as read. Returns the site, what has been opened, and the command to reset it."""
+    opened, dirty = set(), tmp_path / "dirty"
+
+    def handle(request):
+        if not dirty.exists():
+            opened.clear()
+            dirty.touch()
+        if request.method == "POST":
+            return web.Response(status=303, headers={"Location": "/inbox", "Set-Cookie": "user=a1b2c3d4e5"})
+        if request.path == "/":
+            return "<form method=post><input type=password name=password><button>Enter</button></form>"
+        if "user" not in request.cookies:
+            return web.Response(status=302, headers={"Location": "/"})
+        opened.update([request.path] if request.path.startswith("/message/") else [])
+        links = "".join(f"<a href=/message/{number}>Letter {number}</a> " for number in range(4))
+        return f"<b>{4 - len(opened)} unread</b> <a href=/inbox>Inbox</a> <a href=/sent>Sent</a> {links}"
+
+    return serve({"/robots.txt": None, "*": handle}), opened, f"rm -f {dirty}"
+
+
+SIGN_IN = [fill("input", "a-long-password"), click("button")]
+
+
+def test_a_get_that_writes_behind_a_sign_in_spoils_no_other_page(serve, record, make, tmp_path):
+    origin, _, reset = webmail(serve, tmp_path)
+    recorded = record(origin, [*SIGN_IN, click("text=Letter 1"), click("text=Inbox")], explore=20, reset=reset)
+    env = make(recorded)
+    assert take(env, *SIGN_IN, click("text=Sent"))[0].text.startswith("4 unread")
+    assert take(env, click("text=Inbox"), click("text=Letter 2"), click("text=Inbox"))[0].text.startswith("3 unread")
+
+
+def test_on_somebody_elses_site_the_explorer_opens_no_message(serve, record, tmp_path):
+    origin, opened, _ = webmail(serve, tmp_path)
+    assert record(origin, SIGN_IN, explore=20, **FAST).explored > 1 and not opened

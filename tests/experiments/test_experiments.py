@@ -100,7 +100,7 @@ def test_every_response_is_the_origins_after_this_episodes_writes_or_a_miss(shop
     answered = [request for walk in walks(shop, 300) for request in walk]
     assert len({address for method, address, _ in answered if address.startswith("/add/")}) > 3
     assert {form["text"] for _, _, form in answered if form} == set(TEXTS[:4])
-    assert len({address for _, address, _ in answered if address.startswith("/mail/")}) > 1
+    assert len({address for _, address, _ in answered if address.startswith("/briefe/")}) > 1
     assert len(answered) > 4 * 300
 
 
@@ -118,7 +118,7 @@ def test_the_findings_name_the_message_the_get_that_writes_the_text_and_the_sear
     with Snapshot(shop.path) as snapshot:
         findings = snapshot.rules.findings
     does = {re.sub(r"http://[^/]+", "", found.name): found.does for found in findings.operations}
-    assert does == {"POST /add/*": "message", "GET /mail/*": "write"}
+    assert does == {"POST /add/*": "message", "GET /briefe/*": "write"}
     assert [(text.field, text.punctuation) for text in findings.texts] == [("form.text", ".,!?:'-")]
     assert [search.ignores for search in findings.searches] == [("case", "spacing", "order")]
     assert any(effect.edit for effect in findings.effects) and all(found.why for _, found in findings.each())

@@ -24,14 +24,20 @@ class Shop:
         number = int(rest[0]) if rest and rest[0].isdigit() else None
         if method == "POST":
             return 303, self._add(number) if section == "add" else self._note(form["text"])
-        if section == "mail" and number is not None:
+        if section == "briefe" and number is not None:
             self.opened.add(number)
             return 200, self._page(MAILS[number], "<p>Dear customer, hello.</p>")
         if section == "item" and number is not None:
             left = 3 - self.cart.count(number)
             buy = f"<form method=post action=/add/{number}><button>Add to cart</button></form>"
             return 200, self._page(NAMES[number], f"<p>${PRICES[number]}, {left} left</p>{buy}")
-        pages = {"": self._home, "search": self._search, "cart": self._cart, "notes": self._notes, "mail": self._inbox}
+        pages = {
+            "": self._home,
+            "search": self._search,
+            "cart": self._cart,
+            "notes": self._notes,
+            "briefe": self._inbox,
+        }
         return (200, pages[section](query)) if section in pages else (404, "No such page")
 
     def _add(self, number):
@@ -66,7 +72,8 @@ class Shop:
 
     def _inbox(self, query):
         rows = (
-            f"<li><a href=/mail/{n}>{name}</a>{' (new)' * (n not in self.opened)}</li>" for n, name in enumerate(MAILS)
+            f"<li><a href=/briefe/{n}>{name}</a>{' (new)' * (n not in self.opened)}</li>"
+            for n, name in enumerate(MAILS)
         )
         return self._page("Inbox", f"<ul>{''.join(rows)}</ul>")
 
@@ -74,7 +81,7 @@ class Shop:
         message, self.message = self.message, ""
         total, unread = sum(PRICES[number] for number in self.cart), len(MAILS) - len(self.opened)
         return f"""<!doctype html><meta charset=utf-8><title>{title}</title><link rel=icon href=data:,>
-<nav><a href="/">Shop</a> <a href="/cart">Cart</a> <b>${total}</b> <a href="/notes">Notes</a> <a href="/mail">Inbox</a> <i>{unread} unread</i></nav>
+<nav><a href="/">Shop</a> <a href="/cart">Cart</a> <b>${total}</b> <a href="/notes">Notes</a> <a href="/briefe">Inbox</a> <i>{unread} unread</i></nav>
 <form action=/search><input name=q></form>{f"<aside>{message}</aside>" * bool(message)}<h1>{title}</h1>{content}"""
 
 

@@ -179,7 +179,7 @@ class _Command:
         with self._output.open("rb") as output:
             output.seek(max(0, self._output.stat().st_size - _KEPT_BYTES))
             last = output.read().decode(errors="replace").strip().splitlines()[-3:]
-        return AppFailed(f"{problem}\nIts last lines were {last!r}." if last else problem)
+        return AppFailed(f"{problem}\nIt last printed: {' / '.join(last)}" if last else problem)
 
 
 async def _end_group(leader: asyncio.subprocess.Process) -> None:
