@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from weblica.cache.guards.writes import ReadLog
 from weblica.core.actions import Action
-from weblica.core.exchange import Exchange
+from weblica.core.exchange import Exchange, Request
 from weblica.core.flow import Flow, Step
 from weblica.env.session import Session, StepResult
 from weblica.http.findings import Operation
@@ -116,12 +116,26 @@ class Run:
             # What the page has sent since, such as an autosave, may be why it differs.
             if not self._sent_data_after(read) and await reader.has_changed(read, now):
                 showing.append(read.request)
+        if showing:
+            self._find_message(write, showing)
+        return pairs
+
+    async def take_waiting_message(self, reader: Reader, write: Exchange) -> Exchange | None:
+        """If no page has loaded since the write, reads one. Returns it if it had a message, which is then used up."""
+        shown = self.shown_page(self.step)
+        if not shown or shown.asked.order >= write.asked.order or not (first := await reader.again(shown)):
+            return None
+        if not (second := await reader.again(shown)) or not await reader.has_changed(first, second):
+            return None
+        self._find_message(write, [first.request])
+        return first
+
+    def _find_message(self, write: Exchange, showing: list[Request]) -> None:
         name = operation_of(write.request)
-        if showing and all((found.name, found.does) != (name, "message") for found in lab.findings.operations):
+        if all((found.name, found.does) != (name, "message") for found in self.lab.findings.operations):
             kinds = () if any(request.is_navigation for request in showing) else tuple(map(kind_of, showing))
             why = f"{showing[0].url} was different the first time that it was read afterwards"
-            lab.find(operations=[Operation(name=name, does="message", shown_by=kinds, why=why)])
-        return pairs
+            self.lab.find(operations=[Operation(name=name, does="message", shown_by=kinds, why=why)])
 
     async def renew_tokens(self, reader: Reader) -> None:
         """Gives the forms on the screen fresh tokens, since other reads in its session may have used up theirs."""

@@ -142,7 +142,7 @@ class Study:
         if not is_last and _may_have_a_message_waiting(run):
             return False
         await self.browser.close()
-        await self._study_writes(here.state, run, record, writes)
+        await self._study_writes(here.state, run, record, writes, is_last)
         return True
 
     async def _see_whether_it_wrote(self, here: Surroundings, run: Run, record: Run) -> None:
@@ -152,12 +152,17 @@ class Study:
             why = f"{changed.request.url} was different after {recorded[0].request.url}"
             self._lab.find(operations=[Operation(name=operation_of(recorded[0].request), does="write", why=why)])
 
-    async def _study_writes(self, before: KnownState, run: Run, record: Run, writes: list[Exchange]) -> None:
+    async def _study_writes(
+        self, before: KnownState, run: Run, record: Run, writes: list[Exchange], is_last: bool
+    ) -> None:
         lab, step, reader = self._lab, run.step, await run.reader()
         live_writes = run.writes()
         landing = await run.read_landing_again(reader, live_writes[-1]) if live_writes else []
         if known := self.states.get(name := record.state_after(step)):
             return await self._enter_again(known, reader)
+        with_message = await run.take_waiting_message(reader, live_writes[-1]) if live_writes else None
+        if with_message:
+            return await self._end_at_message(run, record, with_message, is_last)
         title = f"after step {writes[-1].asked.step} of {record.flow.name or 'the flow'}"
         state = self.states[name] = KnownState(lab, reader, title, (record.visit, step), before, writes)
         here = self._enter(state, reader)
@@ -172,6 +177,18 @@ class Study:
             raise
         for page in list(state.pages.values()):
             self._explorer.take_page(page)
+
+    async def _end_at_message(self, run: Run, record: Run, page: Exchange, is_last: bool) -> None:
+        """Keeps the page that has used up a write's message. The flow is then no longer as the site would have it."""
+        lab, name = self._lab, run.flow.name or "the flow"
+        lab.store(
+            lab.add_reading_visit(f"the message after step {run.step} of {name}", (record.visit, run.step)), [page]
+        )
+        if not lab.app and not is_last:
+            lab.job.warn(
+                f"Reading used up the message that step {run.step} of {name} left. Record with --app or --reset."
+            )
+        await self.leave()
 
     async def _repeat_reads(self, here: Surroundings, landing: list[Exchange], record: Run, step: int) -> None:
         state = here.state

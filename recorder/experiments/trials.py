@@ -26,6 +26,8 @@ class Trial:
     fork: int
     nearby: dict[int, list[Exchange]] = field(default_factory=dict)
     """By step, what was read beside the browser in the state that the step had led to."""
+    _has_ended: bool = False
+    """Whether such a read has taken a message that the browser's next page should have shown."""
 
     @property
     def own(self) -> list[Exchange]:
@@ -47,6 +49,8 @@ class Trial:
     async def take(self, actions: Sequence[Action], also_read: Sequence[Request] = ()) -> bool:
         """Acts until something fails, and returns whether nothing did. After each write, it reads what is near."""
         for action in actions:
+            if self._has_ended:
+                return False
             is_done = await self.run.attempt(action)
             if (writes := self.writes) and writes[-1].asked.step == self.run.step:
                 await self._read_nearby(writes[-1], also_read)
@@ -75,6 +79,8 @@ class Trial:
         lab, run = self.lab, self.run
         reader = await run.reader()
         reads = [now for _, now in await run.read_landing_again(reader, write)]
+        with_message = await run.take_waiting_message(reader, write)
+        self._has_ended = bool(with_message)
         urls = [lab.site, run.screens[-2], *self._new_links()[:MOST_NEW_LINKS]]
         waiting = [*(reader.page_request(url.partition("#")[0]) for url in urls), *also_read]
         asked = {lab.key(read.request) for read in reads}
@@ -87,7 +93,8 @@ class Trial:
                 reads.append(read)
                 waiting += map(reader.page_request, self._leads_on(read))
         pages = filter(None, map(lab.page, reads))
-        self.nearby[run.step] = reads + [asset for page in pages for asset in await fetch_assets(lab, reader, page)]
+        reads += [asset for page in pages for asset in await fetch_assets(lab, reader, page)]
+        self.nearby[run.step] = [with_message, *reads] if with_message else reads
         await run.renew_tokens(reader)
 
     def _leads_on(self, read: Exchange) -> list[str]:

@@ -200,3 +200,18 @@ def test_a_get_that_writes_behind_a_sign_in_spoils_no_other_page(serve, record, 
 def test_on_somebody_elses_site_the_explorer_opens_no_message(serve, record, tmp_path):
     origin, opened, _ = webmail(serve, tmp_path)
     assert record(origin, SIGN_IN, explore=20, **FAST).explored > 1 and not opened
+
+
+def test_a_message_that_waits_for_the_next_page_is_shown_once_or_missed(serve, record, make):
+    waiting = []
+
+    def show(request):
+        button = "<button onclick=\"fetch('/save', {method: 'POST'})\">Save</button> <a href=/other>Other</a>"
+        return f"<p>{waiting.pop() if waiting else 'Nothing new'}</p>{button}"
+
+    origin = serve({"/save": lambda _: waiting.append("Saved") or {}, "*": show})
+    recorded = record(origin, [goto("/other"), goto("/"), click("button")], **FAST)
+    env = make(recorded)
+    assert take(env, click("button"), goto("/"))[0].text.startswith("Saved")
+    assert take(env, goto("/"))[1]["misses"]
+    assert take(make(recorded), click("button"), goto("/other"))[1]["misses"]
