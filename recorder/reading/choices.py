@@ -14,6 +14,8 @@ MOST_OPTIONS = 40
 """How many choices of one page are tried."""
 _PAIR_COST = 8
 """A pair of choices counts as this many times less likely than one."""
+_PAIR_PRICE = 3
+"""And it takes this much of the budget, so that pairs, which never run out, leave time for other experiments."""
 
 
 async def try_choices(state: KnownState, pages: Sequence[Page], budget: int, is_safe: Callable[[Link], bool]) -> None:
@@ -33,7 +35,7 @@ async def try_choices(state: KnownState, pages: Sequence[Page], budget: int, is_
         state.lab.job.progress(f"Sorting and filtering: {url}")
         if not state.has_page(url):
             await state.add_page(url)
-            budget -= 1
+            budget -= _PAIR_PRICE if is_pair else 1
         if not is_pair and url in state.pages:
             offer(state.pages[url], _PAIR_COST * cost, is_pair=True)
 

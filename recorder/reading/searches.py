@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from urllib.parse import parse_qs, urlsplit
 
 from weblica.core.exchange import Exchange, Request, without
 from weblica.core.traffic import Difference
@@ -16,16 +17,20 @@ from weblica.http.spellings import to_bytes, to_text
 from weblica.http.texts import is_marked, marked, plain_query, query_markers, show
 from weblica.recorder.lab.comparer import Answer
 from weblica.recorder.lab.lab import ReadKey
-from weblica.recorder.lab.pages import Form, Page
+from weblica.recorder.lab.pages import Form, Link, Page
 from weblica.recorder.lab.state import KnownState, may_open
 from weblica.recorder.rules.probe import with_change
 
 NONSENSE = "qwzxvk"
 MOST_RESULTS = 3
 """How many of a search's results are opened, if they lead to addresses that are not known."""
+MOST_PROSE_WORDS = 30
 _MOST_TRIALS = 3
 _MOST_CONSIDERED = 20
 _LONGEST_TITLE = 60
+
+LinkSort = tuple[str, frozenset[str]]
+"""A link's name and the names in its query, which stay the same from one search to another."""
 
 
 @dataclass
@@ -94,7 +99,7 @@ class Searcher:
             for number, listed in enumerate(queries)
             for place, query in enumerate(listed[:budget])
         ]
-        settled: dict[int, tuple[tuple[Ignored, ...], set[str]]] = {}
+        settled: dict[int, tuple[tuple[Ignored, ...], set[LinkSort]]] = {}
         for _, number, query in sorted(turns):
             if self._budget <= 0:
                 break
@@ -128,19 +133,19 @@ class Searcher:
         self._lab.job.progress(f"Searching: {request.url}")
         return await self._state.reader.fetch(request, box.ms)
 
-    async def _open_results(self, url: str, usual_links: set[str]) -> None:
+    async def _open_results(self, url: str, usual_links: set[LinkSort]) -> None:
         if page := self._state.pages.get(url):
             self.result_pages.append(url)
-            results = [link.url for link in page.links if link.name not in usual_links and link.name]
+            results = [link.url for link in page.links if link.name and _sort_of(link) not in usual_links]
             for result in [url for url in results if not self._state.has_page(url)][:MOST_RESULTS]:
                 await self._state.add_page(result)
                 self._budget -= 1
 
-    async def _settle(self, box: SearchBox, queries: list[str]) -> tuple[tuple[Ignored, ...], set[str]]:
-        """What the box ignores, and the names of the links that it shows whatever it finds."""
+    async def _settle(self, box: SearchBox, queries: list[str]) -> tuple[tuple[Ignored, ...], set[LinkSort]]:
+        """What the box ignores, and the links that it shows whatever it finds."""
         if not (empty := await self._fetch(box, box.asking(marked(NONSENSE)))):
             return (), set()
-        usual_links = {link.name for link in page.links} if (page := self._lab.page(empty)) else set()
+        usual_links = set(map(_sort_of, page.links)) if (page := self._lab.page(empty)) else set()
         name = endpoint(box.request)
         for search in self._lab.findings.searches:
             if (search.endpoint, search.field) == (name, box.name):
@@ -192,6 +197,10 @@ class Searcher:
         return self._lab.comparer.same(unescaped(shown), unescaped(after))
 
 
+def _sort_of(link: Link) -> LinkSort:
+    return link.name, frozenset(parse_qs(urlsplit(link.url).query))
+
+
 def unescaped(answer: Answer) -> Answer:
     """The answer with one spelling for each character that HTML and URLs can write in several ways."""
     text = re.sub(r"&(#x?\w+|apos);", lambda found: html.unescape(found[0]), to_text(answer.body))
@@ -221,7 +230,7 @@ def _queries(box: SearchBox, pages: dict[str, Page], titles: Counter[str]) -> li
     for listed in near, sorted(titles, key=titles.__getitem__):
         words = dict.fromkeys(word for title in listed for word in re.findall(r"[^\W\d_]{3,}", title.lower()))
         queries += [query for pair in zip_longest(words, listed) for query in pair if query]
-    queries += sorted(prose, key=prose.__getitem__)
+    queries += sorted(prose, key=prose.__getitem__)[:MOST_PROSE_WORDS]
     if box.as_you_type:
         queries = [query[:size] for query in queries for size in range(1, len(query) + 1)]
     return list(dict.fromkeys(queries))
