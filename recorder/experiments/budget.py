@@ -29,13 +29,15 @@ class Queries:
         return cls(searches=size * 3 // 4, choices=size // 2, referrers=size // 4, companions=size)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Budget:
     """The budget of a recording that explores up to `pages`."""
 
     pages: int
     has_flows: bool
     has_app: bool
+    spare_searches: int = 0
+    """Those that earlier pages had no use for, as on a site that shows nothing before a sign-in."""
 
     @property
     def start_pages(self) -> int:

@@ -118,7 +118,9 @@ class Surroundings:
         reads_before, searcher, pages = len(state.reads), Searcher(state), state.known_pages()
         boxes, explorer.search_boxes = [*explorer.search_boxes, *boxes], []
         await explorer.companions.fetch(state, most.companions)
-        await searcher.run(boxes, most.searches)
+        spare = self._budget.spare_searches // 2 if boxes else 0
+        unspent = await searcher.run(boxes, most.searches + spare)
+        self._budget.spare_searches = min(self._budget.spare_searches - spare + unspent, self._budget.at_start.searches)
         await try_choices(state, [pages[url] for url in urls], most.choices, explorer.looks.is_safe)
         await self._referrers.run(state, [*searcher.result_pages[:_RESULT_PAGES_TRIED], *urls], most.referrers)
         await try_cookies(state)

@@ -19,6 +19,7 @@ from weblica.recorder.lab.pages import SUBMIT, Form, Page
 from weblica.recorder.lab.state import KnownState
 
 MOST_SIGN_OUTS = 3
+MOST_BUTTONS = 2
 
 Place = tuple[str, list[Action]]
 """A page, and the actions that make a write on it."""
@@ -85,7 +86,7 @@ class Variations:
         return self._states[max(studied for studied in self._states if studied <= step)]
 
     def of_the_flow(self) -> Iterator[Variation]:
-        """The flow with a write left out, made twice, or made with a checkbox the other way."""
+        """The flow with a write left out, made twice, or made with another button or a checkbox the other way."""
         for write in self._writes:
             step, previous = write.step, write.previous
             if write.following <= len(self._own):
@@ -98,12 +99,29 @@ class Variations:
             if not has_secret(write.exchange.request):
                 back = [] if page_address(self._record.screens[step]) == write.url else [Goto(url=write.url)]
                 yield Variation(f"step {step} twice", step, [*back, *self._segment(write)], self._after(write))
+            yield from self._by_other_buttons(write)
             if not (form := self._form_of(write)):
                 continue
             for name in form.checkboxes:
                 toggle = Click(selector=f'{form.selector} input[type=checkbox][name="{name}"]')
                 actions = [*self._actions[previous : step - 1], toggle, self._actions[step - 1]]
                 yield Variation(f"step {step} with {name} changed", previous, actions, self._after(write), step)
+
+    def _by_other_buttons(self, write: FlowWrite) -> Iterator[Variation]:
+        """A script may have changed where the form is sent, so it is known by the button that the flow used."""
+        click, shown = self._own[write.step - 1], self._record.shown_page(write.step - 1)
+        page = self._record.lab.page(shown) if shown else None
+        if not isinstance(click, Click) or not click.selector or not page or has_secret(write.exchange.request):
+            return
+        sent = write.exchange.request.body
+        form = max(page.forms, key=lambda form: sum(name.encode() in sent for name in form.names), default=None)
+        for place in range(min(form.buttons - 1, MOST_BUTTONS) if form else 0):
+            others = f"form:has({click.selector}) :is({SUBMIT}):not({click.selector}):visible"
+            actions = [
+                *self._actions[write.previous : write.step - 1],
+                Click(selector=f":nth-match({others}, {place + 1})"),
+            ]
+            yield Variation(f"step {write.step} by another button", write.previous, actions)
 
     def siblings(self) -> Iterator[Iterator[Variation]]:
         """For each write and each state from which it may be made, the same write for other items."""

@@ -9,7 +9,7 @@ from playwright.async_api import Error as PlaywrightError
 
 from weblica.browser import scripts
 from weblica.core.actions import Action, Click, Goto, Wait
-from weblica.core.exchange import Exchange, header, set_cookies
+from weblica.core.exchange import Exchange, header
 from weblica.core.flow import Flow, Step
 from weblica.env.session import Session, StepResult
 from weblica.env.web.blocked import RETRIES, pause_before_retry, why_blocked
@@ -51,8 +51,6 @@ class Visitor:
         """The exchange in which the site has just answered 429."""
         self._cookies: list[dict[str, Any]] = []
         """Those with which each page is opened."""
-        self._chosen: set[str] = set()
-        """The names of the plain cookies that the site has set since."""
         self._pages_opened = self._blocked_in_a_row = 0
         self.url = ""
         self.controls: list[Control] = []
@@ -174,15 +172,17 @@ class Visitor:
                     return await self._keep_cookies()
 
     async def _keep_cookies(self) -> None:
-        self._cookies, self._chosen = await self.session.page.cookies(), set()
+        self._cookies = await self.session.page.cookies()
 
     async def _restore_cookies(self) -> None:
-        """Undoes what reading has chosen, such as a language, so that each page is as a new reader would see it."""
-        for name in self._chosen:
+        """Undoes what exploring has chosen, such as a language, so that each page is as a new reader would see it."""
+        earlier = {cookie["name"]: cookie["value"] for cookie in self._cookies}
+        now = {cookie["name"]: cookie["value"] for cookie in await self.session.page.cookies()}
+        chosen = {name for name, value in now.items() if value != earlier.get(name) and not looks_random(value)}
+        for name in chosen:
             await self.session.page.drop_cookie(name)
-        if earlier := [cookie for cookie in self._cookies if cookie["name"] in self._chosen]:
-            await self.session.page.add_cookies(earlier)
-        self._chosen = set()
+        if restored := [cookie for cookie in self._cookies if cookie["name"] in chosen]:
+            await self.session.page.add_cookies(restored)
 
     async def _back_off(self, attempt: int) -> bool:
         """Waits if the latest action met a 429. Returns whether to try it again."""
@@ -203,7 +203,6 @@ class Visitor:
         exchanges = [exchange for exchange in exchanges if exchange.visit == self.visit]
         self.exchanges += exchanges
         for exchange in exchanges:
-            self._chosen |= {name for name, value in set_cookies(exchange.headers).items() if not looks_random(value)}
             self.asked.add((exchange.request.url, exchange.request.is_navigation))
             if exchange.status == 429 and self._policy.is_on_site(exchange.request.url):
                 self._limited = exchange

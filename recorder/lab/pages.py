@@ -44,6 +44,8 @@ class Form:
     """The options, radio buttons and checkboxes that are not chosen."""
     checkboxes: tuple[str, ...]
     hidden: Mapping[str, str]
+    buttons: int
+    """How many send it."""
     default_button: tuple[tuple[str, str], ...]
     """What the Enter key adds."""
     label: str
@@ -161,6 +163,7 @@ def _form(node: LexborNode, url: str, base: str) -> Iterator[Form]:
             choices=tuple(choices),
             checkboxes=tuple(by_type.get("checkbox", ())),
             hidden=by_type.get("hidden", {}),
+            buttons=len(buttons),
             default_button=buttons[0] if buttons else (),
             label=_name(button) or _get(button, "value") if (button := node.css_first(SUBMIT)) else "",
             is_search="search" in by_type or bool(_SEARCH.search(" ".join(about))),

@@ -86,8 +86,8 @@ class Searcher:
         self._budget = 0
         self.result_pages: list[str] = []
 
-    async def run(self, boxes: Sequence[SearchBox], budget: int) -> None:
-        """Makes about `budget` searches, each in two spellings. The first boxes get the most."""
+    async def run(self, boxes: Sequence[SearchBox], budget: int) -> int:
+        """Makes about `budget` searches, of which the first boxes get the most. Returns how many are left."""
         self._budget = budget
         boxes = [box for box in boxes if self._lab.may_repeat(box.request)]
         boxes = [box for box in boxes if await may_open(self._lab, box.request.url)]
@@ -110,6 +110,7 @@ class Searcher:
             for read in await self._search(box, query, ignored, known):
                 await self._state.keep(read)
                 await self._open_results(read.request.url, usual_links)
+        return max(0, self._budget)
 
     async def _search(
         self, box: SearchBox, query: str, ignored: tuple[Ignored, ...], known: set[ReadKey]
