@@ -8,6 +8,7 @@ START_SHARE = 0.55
 REPEATS_A_PAGE = (2, 1, 0.5)
 """How many reads may be repeated for each page, after a flow's first write, its second, and any later one."""
 LEAST_REPEATS = 40
+SHARE_WITHOUT_APP = 0.6
 LEAST_TRIALS = 12
 SECONDS_A_PAGE = 2.2
 LEAST_SECONDS = 120
@@ -48,20 +49,25 @@ class Budget:
         return ceil(2 * (self.pages - explored) / (steps_left + 2))
 
     @property
+    def _reads(self) -> int:
+        """What the reads beside the pages are measured by. Somebody else's site is sent fewer."""
+        return self.pages if self.has_app else ceil(SHARE_WITHOUT_APP * self.pages)
+
+    @property
     def at_start(self) -> Queries:
-        return Queries.of(self.pages)
+        return Queries.of(self._reads)
 
     @property
     def at_search(self) -> Queries:
-        return Queries.of(self.pages // 2)
+        return Queries.of(self._reads // 2)
 
     @property
     def at_screen(self) -> Queries:
-        return Queries.of(self.pages // 8)
+        return Queries.of(self._reads // 8)
 
     def repeats(self, earlier_states: int) -> int:
         """The reads that may be repeated in a state, which comes after this many others beyond the start."""
-        return max(LEAST_REPEATS, int(self.pages * REPEATS_A_PAGE[min(earlier_states, len(REPEATS_A_PAGE) - 1)]))
+        return max(LEAST_REPEATS, int(self._reads * REPEATS_A_PAGE[min(earlier_states, len(REPEATS_A_PAGE) - 1)]))
 
     @property
     def trials(self) -> int:
