@@ -63,7 +63,7 @@ class Budget:
 
     @property
     def at_screen(self) -> Queries:
-        return Queries.of(self._reads // 8)
+        return Queries.of(self.pages // 8)
 
     def repeats(self, earlier_states: int) -> int:
         """The reads that may be repeated in a state, which comes after this many others beyond the start."""

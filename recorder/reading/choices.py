@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import parse_qsl, urlsplit
 
@@ -12,6 +13,7 @@ from weblica.recorder.lab.state import KnownState
 
 MOST_OPTIONS = 40
 """How many choices of one page are tried."""
+_SORTS = re.compile(r"[?&]\w*(sort|order)\w*=[^&]", re.IGNORECASE)
 _PAIR_COST = 8
 """A pair of choices counts as this many times less likely than one."""
 _PAIR_PRICE = 3
@@ -25,6 +27,7 @@ async def try_choices(state: KnownState, pages: Sequence[Page], budget: int, is_
 
     def offer(page: Page, cost: float, is_pair: bool) -> None:
         views = [url for url in dict.fromkeys(_views(page, is_safe)) if not state.has_page(url)]
+        views.sort(key=lambda url: not _SORTS.search(url))  # they are few, and tasks ask for them most
         for place, url in enumerate(views[:MOST_OPTIONS], 1):
             heapq.heappush(waiting, (cost * place**0.5, next(numbers), url, is_pair))
 

@@ -105,11 +105,13 @@ class Searcher:
                 break
             box = boxes[number]
             if number not in settled:
+                left = self._budget
                 settled[number] = await self._settle(box, queries[number])
+                self._budget = left if number == 0 else self._budget  # or a small budget would go on this alone
             ignored, usual_links = settled[number]
             for read in await self._search(box, query, ignored, known):
                 await self._state.keep(read)
-                await self._open_results(read.request.url, usual_links)
+                await self._open_results(box, read.request.url, usual_links)
         return max(0, self._budget)
 
     async def _search(
@@ -134,10 +136,11 @@ class Searcher:
         self._lab.job.progress(f"Searching: {request.url}")
         return await self._state.reader.fetch(request, box.ms)
 
-    async def _open_results(self, url: str, usual_links: set[LinkSort]) -> None:
+    async def _open_results(self, box: SearchBox, url: str, usual_links: set[LinkSort]) -> None:
         if page := self._state.pages.get(url):
             self.result_pages.append(url)
-            results = [link.url for link in page.links if link.name and _sort_of(link) not in usual_links]
+            new = (link for link in page.links if link.name and _sort_of(link) not in usual_links)
+            results = [link.url for link in new if box.name.removeprefix("query.") not in _sort_of(link)[1]]
             for result in [url for url in results if not self._state.has_page(url)][:MOST_RESULTS]:
                 await self._state.add_page(result)
                 self._budget -= 1
