@@ -27,7 +27,7 @@ class Trial:
     nearby: dict[int, list[Exchange]] = field(default_factory=dict)
     """By step, what was read beside the browser in the state that the step had led to."""
     _has_ended: bool = False
-    """Whether such a read has taken a message that the browser's next page should have shown."""
+    """Whether such a read has changed what the browser would see next, as by using up a message."""
 
     @property
     def own(self) -> list[Exchange]:
@@ -92,6 +92,8 @@ class Trial:
             if read := await reader.fetch(request):
                 reads.append(read)
                 waiting += map(reader.page_request, self._leads_on(read))
+        if reads and (now := await reader.again(reads[0])) and await reader.has_changed(reads[0], now):
+            reads, self._has_ended = [], True  # one of them has written
         pages = filter(None, map(lab.page, reads))
         reads += [asset for page in pages for asset in await fetch_assets(lab, reader, page)]
         self.nearby[run.step] = [with_message, *reads] if with_message else reads
