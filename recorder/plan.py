@@ -26,8 +26,8 @@ from weblica.recorder.reading.traces import Disturbed
 from weblica.recorder.site_client import SiteClient
 
 DEFAULT_RATE = 4.0
-MOST_STUDIES = 6
-"""How often the study begins again on a clean app, each time knowing one more GET that writes."""
+MOST_STUDIES = 12
+"""How often the study begins again on a clean app, after a read that seemed to write."""
 MOST_SCROLLS = 30
 """Some pages never end."""
 MOST_NAMED = 20

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from weblica.core.errors import EnvError
 from weblica.core.exchange import Exchange
 from weblica.env.web.miss_log import LoggedMiss
-from weblica.http.findings import Operation
-from weblica.http.kinds import operation_of
 from weblica.recorder.experiments.budget import Budget
 from weblica.recorder.experiments.run import Run
 from weblica.recorder.experiments.shared_state import shared_state_warning
@@ -148,9 +146,9 @@ class Study:
     async def _see_whether_it_wrote(self, here: Surroundings, run: Run, record: Run) -> None:
         """A step that only seemed to read is a write, if it has changed a page that came before it."""
         reads, recorded = run.in_step(run.step), record.in_step(run.step)
-        if reads and recorded and (changed := await here.witness.changed(reads)):
-            why = f"{changed.request.url} was different after {recorded[0].request.url}"
-            self._lab.find(operations=[Operation(name=operation_of(recorded[0].request), does="write", why=why)])
+        changed = await here.witness.changed(reads) if reads and recorded else None
+        if changed and not here.witness.blame(recorded[0], changed):
+            raise Disturbed(recorded[0].request.url, changed.request.url)
 
     async def _study_writes(
         self, before: KnownState, run: Run, record: Run, writes: list[Exchange], is_last: bool

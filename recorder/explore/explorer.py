@@ -72,6 +72,7 @@ class Explorer:
         self._rendered_again: Counter[str] = Counter()
         """How many of those have been, by template."""
         self._watched: Counter[str] = Counter()
+        self._alarms: Counter[str] = Counter()
         self._disturbing: set[str] = set()
         """The kinds of page whose opening has changed another."""
         self._left_alone: set[str] = set()
@@ -235,10 +236,17 @@ class Explorer:
         try:
             await self._witness.check(reads, entry.url)
         except Disturbed:
-            self._disturbing.add(kind)
-            self._leave_alone(entry)
+            if self._lab.app and not self._lab.opening_may_write(entry.url) and not self._tried_twice(entry):
+                self._done[self._state].discard(entry.url)
+            else:
+                self._disturbing.add(kind)
+                self._leave_alone(entry)
             self._state.forget([visitor.visit], reads_before)
             raise
+
+    def _tried_twice(self, entry: FrontierEntry) -> bool:
+        self._alarms[entry.url] += 1
+        return self._alarms[entry.url] > 1
 
     def _take_controls(self, controls: Iterable[Control], page: str, entry: FrontierEntry) -> None:
         for control in controls:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -58,6 +59,8 @@ class Lab:
         self.tried_cookies: set[tuple[str, str]] = set()
         self._reading_visits: set[int] = set()
         job.discard(self._is_write_among_reads)
+        self.suspects: dict[str, set[str]] = defaultdict(set)
+        """By the address of a witness, the operations after which it has changed once."""
         self.orders = itertools.count()
         self._signature = lru_cache(maxsize=_KEPT_SIGNATURES)(self.rules.signature)
         self.key_version = 0

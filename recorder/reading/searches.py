@@ -24,7 +24,7 @@ from weblica.recorder.rules.probe import with_change
 NONSENSE = "qwzxvk"
 MOST_RESULTS = 3
 """How many of a search's results are opened, if they lead to addresses that are not known."""
-MOST_PROSE_WORDS = 30
+MOST_PROSE_WORDS = 100
 _MOST_TRIALS = 3
 _MOST_CONSIDERED = 20
 _LONGEST_TITLE = 60
@@ -234,7 +234,7 @@ def _queries(box: SearchBox, pages: dict[str, Page], titles: Counter[str]) -> li
     for listed in near, sorted(titles, key=titles.__getitem__):
         words = dict.fromkeys(word for title in listed for word in re.findall(r"[^\W\d_]{3,}", title.lower()))
         queries += [query for pair in zip_longest(words, listed) for query in pair if query]
-    queries += sorted(prose, key=prose.__getitem__)[:MOST_PROSE_WORDS]
+    queries += [word for word in prose if prose[word] <= max(1, len(pages) / 2)][:MOST_PROSE_WORDS]
     if box.as_you_type:
         queries = [query[:size] for query in queries for size in range(1, len(query) + 1)]
     return list(dict.fromkeys(queries))

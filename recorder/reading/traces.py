@@ -17,6 +17,8 @@ from weblica.recorder.lab.pages import Page
 from weblica.recorder.lab.state import KnownState
 
 MOST_WITNESSES = 3
+MOST_FALSE_ALARMS = 2
+"""A witness that has blamed more reads than this, but none of them twice, changes by itself."""
 MOST_KINDS = 8
 """How many kinds of read a cookie is tried on."""
 MOST_COOKIES = 6
@@ -60,9 +62,23 @@ class Witness:
         if not (changed := await self.changed(reads)):
             return
         if self._lab.app and (read := next((read for read in reads if read.request.url == cause), None)):
-            why = f"{changed.request.url} was different after {cause}"
-            self._lab.find(operations=[Operation(name=operation_of(read.request), does="write", why=why)])
+            self.blame(read, changed)
         raise Disturbed(cause, changed.request.url)
+
+    def blame(self, read: Exchange, changed: Exchange) -> bool:
+        """Finds that the read is a write, and returns whether it did.
+
+        A site also changes by itself, so an app must show the same once more, on a clean instance.
+        """
+        lab, name = self._lab, operation_of(read.request)
+        suspects = lab.suspects[changed.request.url]
+        if lab.app and name not in suspects:
+            suspects.add(name)
+            return False
+        suspects.discard(name)
+        why = f"{changed.request.url} was different after {read.request.url}"
+        lab.find(operations=[Operation(name=name, does="write", why=why)])
+        return True
 
     async def changed(self, since: Sequence[Exchange]) -> Exchange | None:
         """A witness that has changed, unless it only lists the pages that were opened `since`."""
@@ -71,6 +87,8 @@ class Witness:
             if not (now := await self._state.reader.again(before)):
                 continue
             self._last[place] = now
+            if len(self._lab.suspects[before.request.url]) > MOST_FALSE_ALARMS:
+                continue
             if await self._state.reader.has_changed(before, now) and not self._found_history(before, now, since):
                 found = found or now
         return found
@@ -78,6 +96,7 @@ class Witness:
     def _found_history(self, before: Exchange, now: Exchange, since: Sequence[Exchange]) -> bool:
         old, new = self._lab.answer(before), self._lab.answer(now)
         opened = [urlsplit(e.request.url)._replace(scheme="", netloc="").geturl() for e in since]
+        opened += [url[: cut.start()] for url in opened for cut in re.finditer("[?&]", url)]  # a trail has plain links
         links = [to_bytes(f'{spell(url)}"') for url in opened for spell in pick("plain", "html")]
         for start in _enclosing_tags(self._lab.comparer.diff(old, new)):
             old_span, new_span = (element_span(side.body, to_bytes(start)) for side in (old, new))
