@@ -106,7 +106,7 @@ class _PlanRunner:
         try:
             async with self._experimenting():
                 for _ in range(MOST_STUDIES):
-                    if await self._study_on_app(app, records, tokens):
+                    if await self._study_on_app(app, records, tokens) or time.monotonic() > deadline:
                         break
                 experiments = WriteExperiments(lab, self._study.states, self._budget.trials, deadline)
                 await experiments.run(records, list(self._explorer.writers.values()))
