@@ -13,6 +13,7 @@ from weblica.recorder.lab.comparer import Answer, Comparer
 from weblica.recorder.lab.crawl_policy import MOST_REFUSALS
 from weblica.recorder.lab.pages import read_page
 from weblica.recorder.reading.effects import EffectSurvey
+from weblica.snapshots.format.reader import Snapshot
 
 FAST = {"rate": 1000}
 ENTER = {"do": "press", "key": "Enter"}
@@ -215,3 +216,13 @@ def test_a_message_that_waits_for_the_next_page_is_shown_once_or_missed(serve, r
     assert take(env, click("button"), goto("/"))[0].text.startswith("Saved")
     assert take(env, goto("/"))[1]["misses"]
     assert take(make(recorded), click("button"), goto("/other"))[1]["misses"]
+
+
+def test_a_page_that_changes_once_by_itself_makes_no_read_a_write(serve, record):
+    def home(_):
+        return f"<a href=/a>A</a> <a href=/b>B</a><p>{'Indexed' if 'GET /a' in origin.requests else 'Indexing'}</p>"
+
+    origin = serve({"/": home, "/a": "One", "/b": "Two"})
+    with Snapshot(record(origin, [click("text=B")], explore=6, reset="true").path) as snapshot:
+        assert not snapshot.rules.findings.operations
+        assert f"{origin.url}/a" in {exchange.request.url for exchange in snapshot.exchanges()}
