@@ -5,7 +5,7 @@ import http.client
 import itertools
 import json
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -89,7 +89,7 @@ def record_flows(folder, url, flows, visitors):
         return ChannelConfig(url, STARTED.timestamp(), snapshot.path, snapshot.digest), seen
 
 
-def test_every_read_gets_what_the_origin_said_after_writes_of_this_episode(serve):
+def test_every_request_gets_what_the_origin_said_after_the_same_writes_or_misses(serve):
     url, visitors = serve(fruit_shop()).url, itertools.count()
 
     @seed(3)
@@ -107,13 +107,10 @@ def test_every_read_gets_what_the_origin_said_after_writes_of_this_episode(serve
                     answers = visit(port, url, flow, next(visitors))
                 made = []
                 for step, answer in zip(flow, answers, strict=True):
-                    if step in WRITES:
-                        assert (answer is not None) == (step in seen)
-                        made += [step] * (answer is not None)
-                        continue
-                    exact = [said for before, said in seen.get(step, ()) if before == made]
-                    possible = [said for before, said in seen.get(step, ()) if Counter(before) <= Counter(made)]
-                    assert answer in (exact or possible or [None])
+                    recorded_here = [said for before, said in seen.get(step, ()) if before == made]
+                    assert answer in (recorded_here or [None])
+                    if step in WRITES and answer is not None:
+                        made.append(step)
                 assert flow not in covered or None not in answers
 
     holds()
