@@ -229,12 +229,15 @@ def _queries(box: SearchBox, pages: dict[str, Page], titles: Counter[str]) -> li
     """Likeliest first: the titles on the box's own pages, the site's other titles, and then the words of its prose."""
     own = [pages[url] for url in box.pages if url in pages]
     near = sorted(dict.fromkeys(name for page in own for name in _titles_on(page, pages)), key=titles.__getitem__)
-    prose = Counter(word for page in pages.values() for word in page.words)
+    pages_with = Counter(word for page in pages.values() for word in page.words)
+    common = max(1, len(pages) / 2)
+    texts = dict.fromkeys(tuple(word for word in page.words if pages_with[word] <= common) for page in pages.values())
+    prose = dict.fromkeys(word for words in zip_longest(*texts) for word in words if word)  # each page's in turn
     queries = [box.query, NONSENSE]
     for listed in near, sorted(titles, key=titles.__getitem__):
         words = dict.fromkeys(word for title in listed for word in re.findall(r"[^\W\d_]{3,}", title.lower()))
         queries += [query for pair in zip_longest(words, listed) for query in pair if query]
-    queries += [word for word in prose if prose[word] <= max(1, len(pages) / 2)][:MOST_PROSE_WORDS]
+    queries += list(prose)[:MOST_PROSE_WORDS]
     if box.as_you_type:
         queries = [query[:size] for query in queries for size in range(1, len(query) + 1)]
     return list(dict.fromkeys(queries))
