@@ -153,23 +153,34 @@ class WriteExperiments:
         ours = trial.writes[0].request
         if endpoint(ours) != endpoint(theirs.request) or lab.key(ours) == lab.key(theirs.request):
             return None
-        # Signing in changes every page, and the account is the same. Any other write may differ in a single one.
         signs_in = has_secret(ours)
-        changed = [read for read in state.changed if lab.is_own(read) and not lab.drawn_values(read)]
-        if len(changed) > _MOST_COMPARED and not signs_in:
+        if not await (self._shows_same_account if signs_in else self._shows_same_changes)(state, trial):
             return None
-        seen = {**state.tested, **{lab.key(read.request): read for read in state.reads if lab.is_own(read)}}
-        nearby = [read for read in trial.nearby.get(trial.run.step, ()) if lab.key(read.request) in seen]
-        if not changed or not all(lab.same(seen[lab.key(read.request)], read) for read in nearby):
-            return None
-        reader = await trial.run.reader()
-        for read in spread(changed, _JOIN_SAMPLE if signs_in else _MOST_COMPARED):
-            if not (now := await reader.again(read)) or not lab.same(read, now):
-                return None
         if not (signs_in and name in self._joined) and not await self._goes_on_alike(record, step, trial):
             return None
         self._joined.add(name)
         return state
+
+    async def _shows_same_account(self, state: KnownState, trial: Trial) -> bool:
+        """Signing in changes every page, and was done with the flow's own password. So most of a sample will do."""
+        sample = spread(self._changed_in(state), _JOIN_SAMPLE)
+        return await self._count_same(sample, trial) > len(sample) / 2
+
+    async def _shows_same_changes(self, state: KnownState, trial: Trial) -> bool:
+        """Any other write may differ from the flow's in a single read, so all are compared."""
+        lab, changed = self._lab, self._changed_in(state)
+        seen = {**state.tested, **{lab.key(read.request): read for read in state.reads if lab.is_own(read)}}
+        nearby = [read for read in trial.nearby.get(trial.run.step, ()) if lab.key(read.request) in seen]
+        if not 0 < len(changed) <= _MOST_COMPARED or not all(lab.same(seen[lab.key(r.request)], r) for r in nearby):
+            return False
+        return await self._count_same(changed, trial) == len(changed)
+
+    def _changed_in(self, state: KnownState) -> list[Exchange]:
+        return [read for read in state.changed if self._lab.is_own(read) and not self._lab.drawn_values(read)]
+
+    async def _count_same(self, reads: list[Exchange], trial: Trial) -> int:
+        reader = await trial.run.reader()
+        return len([read for read in reads if (now := await reader.again(read)) and self._lab.same(read, now)])
 
     async def _goes_on_alike(self, record: Run, step: int, trial: Trial) -> bool:
         """Plays the rest of the flow, since a choice may show only pages later."""
