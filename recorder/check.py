@@ -198,8 +198,8 @@ async def _run(
 
 
 async def _survey(session: Session, result: StepResult) -> Screen:
-    html = await session.page.evaluate("document.documentElement.outerHTML.toWellFormed()", isolated=True)
-    return Screen(result.observation.url, html or "", await session.page.marks(), result.report.misses)
+    html = await session.page.html()
+    return Screen(result.observation.url, html, await session.page.marks(), result.report.misses)
 
 
 def _add(checked: FlowCheck, run: _FlowRun) -> None:

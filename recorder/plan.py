@@ -94,7 +94,7 @@ class _PlanRunner:
             await self._study.here.write()
 
     async def _run_on_app(self, app: App) -> None:
-        """Records each flow undisturbed, plays it again to study its states, and then tries its variations."""
+        """Records each flow by itself, plays it again to study its states, and then tries its variations."""
         plan, lab = self._plan, self._lab
         deadline = time.monotonic() + self._budget.seconds
         records = [await self._scroll_through_page()] if plan.scroll_page else []

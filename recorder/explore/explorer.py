@@ -204,7 +204,7 @@ class Explorer:
         if not is_new:
             return
         self._take_controls(shown := await visitor.look(), url, entry)
-        drawn = await visitor.session.page.evaluate("document.documentElement.outerHTML.toWellFormed()", isolated=True)
+        drawn = await visitor.session.page.html()
         if not only_passing:
             found = await self._exerciser.exercise(visitor)
             self._take_controls(found.controls, url, entry)

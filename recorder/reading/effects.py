@@ -8,6 +8,7 @@ from typing import TypeGuard
 from urllib.parse import urlsplit
 
 from weblica.core.exchange import Exchange, header
+from weblica.core.urls import without_origin
 from weblica.http.fields import request_fields
 from weblica.http.findings import Edit, Effect, edited
 from weblica.http.kinds import kind_of
@@ -94,7 +95,7 @@ class EffectSurvey:
         """The reads that name a value of a write, or whose response names a page that a write was made on or led to."""
         writes = self._state.writes
         addresses = {url for write in writes for url in (header(write.request.headers, "referer"), redirect_of(write))}
-        paths = {to_bytes(urlsplit(url)._replace(scheme="", netloc="").geturl() + '"') for url in addresses if url}
+        paths = {to_bytes(without_origin(url) + '"') for url in addresses if url}
         written = {word for write in writes for word in _words(write)}
         written |= {word for url in addresses for word in _WORD.findall(urlsplit(url).path.lower())}
         signs = [

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
 
 from weblica.core.exchange import Exchange, cookies, header, set_cookies
+from weblica.core.urls import without_origin
 from weblica.http.findings import Cookie, History, Operation, Referrer, element_span, with_referrer
 from weblica.http.kinds import kind_of, operation_of, template_of
 from weblica.http.spellings import pick, to_bytes, to_text
@@ -95,7 +95,7 @@ class Witness:
 
     def _found_history(self, before: Exchange, now: Exchange, since: Sequence[Exchange]) -> bool:
         old, new = self._lab.answer(before), self._lab.answer(now)
-        opened = [urlsplit(e.request.url)._replace(scheme="", netloc="").geturl() for e in since]
+        opened = [without_origin(e.request.url) for e in since]
         opened += [url[: cut.start()] for url in opened for cut in re.finditer("[?&]", url)]  # a trail has plain links
         links = [to_bytes(f'{spell(url)}"') for url in opened for spell in pick("plain", "html")]
         for start in _enclosing_tags(self._lab.comparer.diff(old, new)):

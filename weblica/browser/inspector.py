@@ -86,6 +86,10 @@ class PageInspector:
         finally:
             alarm.cancel()
 
+    async def html(self) -> str:
+        """The main frame's document as its scripts have left it. Empty if it cannot be read."""
+        return await self.evaluate("document.documentElement.outerHTML.toWellFormed()", isolated=True) or ""
+
     async def cookies(self) -> list[dict[str, Any]]:
         return [dict(cookie) for cookie in await self._window.context.cookies()]
 

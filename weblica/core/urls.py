@@ -32,6 +32,10 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
+def without_origin(url: str) -> str:
+    return urlsplit(url)._replace(scheme="", netloc="").geturl()
+
+
 def password_in(url: str) -> str:
     return unquote(urlsplit(url).password or "")
 
