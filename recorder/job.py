@@ -62,6 +62,7 @@ class RecordingJob:
         """Warnings about this run, which the snapshot does not keep."""
         self.explored = 0
         self.blocked: list[str] = []
+        self.typed_passwords: set[str] = set()
         self._unwanted: list[Callable[[Exchange], bool]] = []
         self.to_learn: dict[int, Flow] = {}
         """What to replay, for each visit, to find out what varies."""
@@ -134,6 +135,7 @@ class RecordingJob:
         fields = await session.page.filled_fields()
         shown = "\n".join([result.observation.text, *(field.value for field in fields if not field.is_secret)])
         passwords = [(field.name, field.value) for field in fields if field.is_secret]
+        self.typed_passwords.update(value for _, value in passwords)
         add_sighting(self.spool, Sighting(visit=visit, step=step, text=shown, passwords=passwords))
         self.spool.save_screen(screen_name(visit, step), result.observation.screenshot)
         self.set_flow(visit, so_far)

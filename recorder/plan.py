@@ -96,7 +96,7 @@ class _PlanRunner:
     async def _run_on_app(self, app: App) -> None:
         """Records each flow by itself, plays it again to study its states, and then tries its variations."""
         plan, lab = self._plan, self._lab
-        deadline = time.monotonic() + self._budget.seconds
+        began = time.monotonic()
         records = [await self._scroll_through_page()] if plan.scroll_page else []
         for flow in plan.flows:
             if records:
@@ -106,8 +106,10 @@ class _PlanRunner:
         try:
             async with self._experimenting():
                 for _ in range(MOST_STUDIES):
-                    if await self._study_on_app(app, records, tokens) or time.monotonic() > deadline:
+                    is_done = await self._study_on_app(app, records, tokens)
+                    if is_done or time.monotonic() > began + self._budget.seconds:
                         break
+                deadline = self._budget.writing_deadline(began, time.monotonic())
                 experiments = WriteExperiments(lab, self._study.states, self._budget.trials, deadline)
                 await experiments.run(records, list(self._explorer.writers.values()))
                 await app.clean()  # for the probes by which rules are learned

@@ -12,6 +12,8 @@ SHARE_WITHOUT_APP = 0.6
 LEAST_TRIALS = 12
 SECONDS_A_PAGE = 2.2
 LEAST_SECONDS = 120
+WRITING_SHARE = 0.25
+"""The share of the time that the experiments which write get, even if reading has used it all up."""
 EXPLORING_SHARE = 0.25
 """How much of the time the explorer may take, where experiments that write are waiting for it."""
 
@@ -75,8 +77,11 @@ class Budget:
 
     @property
     def seconds(self) -> float:
-        """With an app, no experiment begins later than this."""
+        """With an app, how long the experiments may take."""
         return max(LEAST_SECONDS, SECONDS_A_PAGE * self.pages)
+
+    def writing_deadline(self, began: float, now: float) -> float:
+        return max(began + self.seconds, now + WRITING_SHARE * self.seconds)
 
     def seconds_for(self, pages: int) -> float:
         """How long the explorer may take for this many of the pages."""

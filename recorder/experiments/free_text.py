@@ -13,7 +13,6 @@ from weblica.core.actions import Action, Fill, Type
 from weblica.core.exchange import Exchange, Request
 from weblica.http.fields import request_fields
 from weblica.http.findings import FreeText
-from weblica.http.intent import has_secret
 from weblica.http.kinds import operation_of, template_of
 from weblica.http.rules import endpoint
 from weblica.http.spellings import to_bytes, to_text
@@ -238,6 +237,8 @@ class FreeTextExperiment:
 def searches(record: Run, read: Request) -> bool:
     """Whether a read looks for words, which an agent's text may hold though a marker does not."""
     typed = {step.action.text.strip() for step in record.flow.steps if isinstance(step.action, Fill | Type)}
+    # What went into a write was no query. A user's name, for one, is in many addresses.
+    typed -= {value for write in record.writes() for _, value in request_fields(write.request)}
     known = {search.field for search in record.lab.findings.searches if search.endpoint == endpoint(read)}
     fields = ((name, value) for name, value in request_fields(read) if value and not name.startswith("header."))
     return any(value in typed or name in known or _QUERY_FIELD.fullmatch(name) for name, value in fields)
@@ -253,7 +254,7 @@ def _written_texts(record: Run) -> Iterator[tuple[int, str]]:
     for number, step in enumerate(record.flow.steps, 1):
         if isinstance(step.action, Fill | Type) and (lines := step.action.text.strip().splitlines()):
             is_words = re.search(r"[^\W\d]{2}", lines[-1]) and not re.search(r"\S@\S|://", lines[-1])
-            if is_words and any(not has_secret(write.request) for write, _ in _fields_with(record, number)):
+            if is_words and any(not record.lab.has_secret(write) for write, _ in _fields_with(record, number)):
                 yield number, lines[-1]
 
 

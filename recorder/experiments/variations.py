@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from weblica.core.actions import Action, Click, Fill, Goto, Select, Type
 from weblica.core.exchange import Exchange
-from weblica.http.intent import has_secret, has_token
+from weblica.http.intent import has_token
 from weblica.http.kinds import template_of
 from weblica.recorder.experiments.free_text import MarkedFlow
 from weblica.recorder.experiments.run import Run
@@ -54,6 +54,10 @@ class FlowWrite:
     def step(self) -> int:
         return self.exchange.asked.step
 
+    @property
+    def has_secret(self) -> bool:
+        return self.record.lab.has_secret(self.exchange)
+
     @cached_property
     def arrived(self) -> int:
         """The step that brought up its page."""
@@ -96,7 +100,7 @@ class Variations:
                     yield Variation(
                         f"without step {step}", previous, rest, leaves_out=step if actions == self._own else None
                     )
-            if not has_secret(write.exchange.request):
+            if not write.has_secret:
                 back = [] if page_address(self._record.screens[step]) == write.url else [Goto(url=write.url)]
                 yield Variation(f"step {step} twice", step, [*back, *self._segment(write)], self._after(write))
             yield from self._by_other_buttons(write)
@@ -111,7 +115,7 @@ class Variations:
         """A script may have changed where the form is sent, so it is known by the button that the flow used."""
         click, shown = self._own[write.step - 1], self._record.shown_page(write.step - 1)
         page = self._record.lab.page(shown) if shown else None
-        if not isinstance(click, Click) or not click.selector or not page or has_secret(write.exchange.request):
+        if not isinstance(click, Click) or not click.selector or not page or write.has_secret:
             return
         sent = write.exchange.request.body
         form = max(page.forms, key=lambda form: sum(name.encode() in sent for name in form.names), default=None)
@@ -126,9 +130,7 @@ class Variations:
     def siblings(self) -> Iterator[Iterator[Variation]]:
         """For each write and each state from which it may be made, the same write for other items."""
         for write in self._writes:
-            signed_in = [
-                each.step for each in self._writes if each.step < write.step and has_secret(each.exchange.request)
-            ]
+            signed_in = [each.step for each in self._writes if each.step < write.step and each.has_secret]
             for fork in dict.fromkeys([*signed_in[-1:], 0, write.previous]):
                 yield self._siblings(write, fork)
 
@@ -162,7 +164,7 @@ class Variations:
         for url, actions in self._places(write, self.state_at(fork)):
             if url != write.url or (not stands_for and write.exchange.request.body):
                 title = f"step {write.step} on {url}"
-                is_item = url != write.url and not has_secret(write.exchange.request)
+                is_item = url != write.url and not write.has_secret
                 actions = [Goto(url=url), *actions]
                 yield Variation(title, fork, actions, self._after(write), stands_for, is_other_item=is_item)
 

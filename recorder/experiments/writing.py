@@ -9,7 +9,6 @@ from weblica.core.actions import Goto
 from weblica.core.errors import EnvError
 from weblica.core.exchange import Exchange
 from weblica.http.findings import Join, Operation
-from weblica.http.intent import has_secret
 from weblica.http.kinds import operation_of
 from weblica.http.rules import endpoint
 from weblica.recorder.drivers.flow import StepFailed
@@ -153,7 +152,7 @@ class WriteExperiments:
         ours = trial.writes[0].request
         if endpoint(ours) != endpoint(theirs.request) or lab.key(ours) == lab.key(theirs.request):
             return None
-        signs_in = has_secret(ours)
+        signs_in = lab.signs_in(trial.writes[0])
         if not await (self._shows_same_account if signs_in else self._shows_same_changes)(state, trial):
             return None
         if not (signs_in and name in self._joined) and not await self._goes_on_alike(record, step, trial):
@@ -203,7 +202,7 @@ class WriteExperiments:
         """Finds that a step was no write, if it changed no read and the flow goes the same way without it."""
         record, state = flow.record, flow.states.get(step)
         writes = [write for write in record.writes() if write.asked.step == step]
-        is_plain = all(write.status == 200 and not has_secret(write.request) for write in writes)
+        is_plain = all(write.status == 200 and not self._lab.has_secret(write) for write in writes)
         if not writes or not is_plain or not state or not state.tested or state.changed:
             return False
         if not self._alike(record, step, trial.run, step - 1):

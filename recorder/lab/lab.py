@@ -15,6 +15,7 @@ from weblica.env.app import App
 from weblica.http.charset import body_text
 from weblica.http.fields import request_fields
 from weblica.http.findings import Finding, Findings
+from weblica.http.intent import has_secret
 from weblica.http.roles import is_analytics, is_static
 from weblica.http.rules import Rule, Rules
 from weblica.recorder.job import RecordingJob
@@ -98,6 +99,13 @@ class Lab:
         """Whether it is known to. Where nothing can be undone, a message is left unopened too, to stay unread."""
         is_message = not self.app and url not in self.wanted and _MESSAGE.search(url.removeprefix(origin_of(url)))
         return bool(is_message) or self.rules.role(Request("GET", url)) == "write"
+
+    def signs_in(self, write: Exchange) -> bool:
+        """Whether it sends what a flow typed into a password field, whatever that field is called."""
+        return any(value in self.job.typed_passwords for _, value in request_fields(write.request))
+
+    def has_secret(self, write: Exchange) -> bool:
+        return self.signs_in(write) or has_secret(write.request)
 
     def add_reading_visit(self, title: str, after: tuple[int, int] | None = None) -> int:
         """A visit that only reads. Whatever in it turns out to write is left out, or it would shift the rest's state."""

@@ -226,3 +226,31 @@ def test_a_page_that_changes_once_by_itself_makes_no_read_a_write(serve, record)
     with Snapshot(record(origin, [click("text=B")], explore=6, reset="true").path) as snapshot:
         assert not snapshot.rules.findings.operations
         assert f"{origin.url}/a" in {exchange.request.url for exchange in snapshot.exchanges()}
+
+
+def test_a_sign_in_is_known_by_its_field_and_a_users_name_makes_no_page_a_search(serve, record, make, tmp_path):
+    notes, dirty = [], tmp_path / "dirty"
+
+    async def handle(request):
+        if not dirty.exists():
+            notes.clear()
+            dirty.touch()
+        form = await request.post()
+        if "p" in form:
+            sent.add(form["p"])
+            return web.Response(status=303, headers={"Location": "/ada/notes", "Set-Cookie": "user=a1b2c3d4e5"})
+        if "note" in form:
+            notes.append(form["note"])
+            raise web.HTTPSeeOther("/ada/notes")
+        if "user" not in request.cookies:
+            return "<form method=post><input name=u><input type=password name=p><button>Enter</button></form>"
+        return f"<form method=post><input name=note></form><p>{'<p>'.join(notes)}"
+
+    def steps(note):
+        return [fill("[name=u]", "ada"), fill("[name=p]", "many plain words"), ENTER, fill("[name=note]", note), ENTER]
+
+    sent = set()
+    recorded = record(serve({"/robots.txt": None, "*": handle}), steps("Buy seeds"), reset=f"rm -f {dirty}")
+    observation, info = take(make(recorded), *steps("Fix the gate"))
+    assert "Fix the gate" in observation.text and not info["misses"]
+    assert sent == {"many plain words"}
