@@ -34,8 +34,10 @@ def token_fields(lab: Lab, first: Sequence[Exchange], second: Sequence[Exchange]
 
 
 def token_rules(lab: Lab, fields: set[str]) -> Iterator[Rule]:
-    """A rule for each recorded endpoint that has one of these fields."""
+    """A rule for each recorded endpoint that has one of these fields. A link may carry a form's token."""
+    fields = fields | {f"query.{name.removeprefix('form.')}" for name in fields if name.startswith("form.")}
     why = "the site gave another value in each clean instance"
     for exchange in filter(lab.is_own, lab.job.spool.exchanges() if fields else ()):
-        for name in fields & {general_name(name) for name, _ in lab.rules.signature(exchange.request).fixed}:
+        fixed = lab.rules.signature(exchange.request).fixed
+        for name in fields & {general_name(name) for name, value in fixed if value}:
             yield Rule(endpoint=endpoint(exchange.request), field=name, treat="token", why=why)

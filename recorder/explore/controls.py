@@ -43,7 +43,8 @@ class Control:
     def of_link(cls, link: Link) -> Self:
         """A link that was read from HTML, where nothing tells whether it is shown."""
         trigger = Trigger("input", label=link.name, link=link.url)
-        selector = f"a:text-is({json.dumps(link.name, ensure_ascii=False)})" if link.name else ""
+        text = f":text-is({json.dumps(link.name, ensure_ascii=False)})"
+        selector = f"a{text}, a:has({text})" if link.name else ""
         return cls(selector, link.name, link.url, False, link.look, False, trigger, routable=True, consent=None)
 
     @property
