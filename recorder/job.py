@@ -1,7 +1,6 @@
 """A recording in progress, and the seed and clock of each visit that is added to it."""
 
 import math
-import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -16,9 +15,9 @@ from weblica.cache.guards.writes import may_be_probed
 from weblica.core.errors import InputError
 from weblica.core.exchange import Exchange, Request
 from weblica.core.flow import Flow
+from weblica.core.password_entry import given_passwords
 from weblica.core.profile import StorageState
 from weblica.core.progress import Progress
-from weblica.core.task import PASSWORD_VARIABLE
 from weblica.env.runtime import Mode
 from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.http.roles import is_analytics
@@ -53,7 +52,7 @@ class RecordingJob:
             headers=live.channel.headers,
             addresses=(live.channel.start_url, live.upstream.proxy or ""),
             storage=profile.storage,
-            passwords=(os.environ.get(PASSWORD_VARIABLE, ""),),
+            passwords=tuple(given_passwords().values()),
         )
         save_given(spool, self.given)  # so that `recover` knows them too
         names = {*manifest.given_headers, *(name.lower() for name, _ in live.channel.headers)}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from weblica.core.actions import Fill, Scroll, Type
 from weblica.core.errors import EnvError, WeblicaError
 from weblica.core.flow import Flow, Step
-from weblica.env.app import App
+from weblica.env.apps.commands import App
 from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import LoggedMiss
 from weblica.recorder.drivers.flow import StartFailed, StepFailed

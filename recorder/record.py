@@ -23,14 +23,13 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.urls import host_of, origin_of, same_site, web_url
-from weblica.env.app import App, hosted_app, with_free_port
+from weblica.env.apps.commands import App, hosted_app, with_free_port
 from weblica.env.blocking import blocking
 from weblica.env.make import LiveOptions, checked_options, live_config
 from weblica.env.runtime import Runtime
 from weblica.env.session import SessionConfig
 from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import LoggedMiss, read_misses
-from weblica.env.web.record_on_miss import FetchedSpool, add_fetched
 from weblica.http.roles import is_analytics
 from weblica.http.rules import Rules
 from weblica.recorder.check import Check, FlowSource, check_async
@@ -43,6 +42,8 @@ from weblica.recorder.lab.state import EXPLORING
 from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.growth.merge import merge_spools, save_apart
+from weblica.snapshots.growth.spool import GrowthSpool
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import Given, Mask
@@ -275,13 +276,13 @@ def _add_note(error: BaseException, note: str) -> None:
 def recover(
     folder: StrPath, output: StrPath | None = None, *, keep_secrets: bool = False, force: bool = False
 ) -> RecordResult:
-    """Saves what a recording had finished when it was killed, or adds what `on_miss="record"` had fetched."""
+    """Saves what a recording had finished when it was killed, or adds the visits that episodes had made."""
     spool = Spool(Path(folder))
     if not spool.exists():
         raise InputError(f"{folder} is not an unfinished recording. Look for a folder whose name ends in .partial.")
-    if fetched := FetchedSpool.left_in(spool.folder):
-        with fetched:
-            return _summarize(_recover_fetched(fetched, output, force))
+    if growth := GrowthSpool.left_in(spool.folder):
+        with growth:
+            return _summarize(_recover_growth(growth, output, force))
     path = output_path(output or str(spool.folder.absolute()).removesuffix(".partial"), "", force)
     with lock_folder(spool.folder):
         manifest = spool.manifest
@@ -296,11 +297,11 @@ def recover(
     return _summarize(saved, remarks=remarks)
 
 
-def _recover_fetched(fetched: FetchedSpool, output: StrPath | None, force: bool) -> Path:
-    if output is None or Path(output).resolve() == fetched.snapshot.resolve():
-        return add_fetched(fetched.snapshot, [fetched.spool])
+def _recover_growth(growth: GrowthSpool, output: StrPath | None, force: bool) -> Path:
+    if output is None or Path(output).resolve() == growth.snapshot.resolve():
+        return merge_spools(growth.snapshot, [growth])
     path = output_path(output, "", force)
-    fetched.save_as(path)
+    save_apart(growth, path)
     add_to_library(path)
     return path
 

@@ -19,10 +19,11 @@ from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import SnapshotRef, Task
 from weblica.core.urls import origin_of
-from weblica.env.app import App, hosted_app
+from weblica.env.apps.commands import App, hosted_app
 from weblica.env.make import Options, options_for_tasks, task_config
-from weblica.env.session import Session, StepResult
+from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.env.web.env import AsyncWebEnv
+from weblica.env.web.episode import Ground, WebEpisode
 from weblica.judge import Blocklist, Judge
 from weblica.recorder.batch import UNFINISHED, claim_folder
 from weblica.recorder.experiments.shared_state import SharedStateWatch
@@ -204,16 +205,29 @@ class RecordingEnv(AsyncWebEnv):
         self._job = job
         self._visit = job.add_visit(task.id)
         self._name = task.id
+
+    async def _open_episode(self) -> WebEpisode:
+        episode = _RecordedEpisode(self._job, self._visit, self._name)
+        await episode.open()
+        return episode
+
+
+class _RecordedEpisode(WebEpisode):
+    def __init__(self, job: RecordingJob, visit: int, name: str) -> None:
+        super().__init__(job.live, Ground())
+        self._job = job
+        self._visit = visit
+        self._name = name
         self._done: list[Step] | None = None
 
-    async def _open_session(self) -> Session:
+    async def _open_session(self, config: SessionConfig) -> Session:
         return await self._job.open(self._visit)
 
-    async def _do(self, session: Session, action: Action, step: int) -> StepResult:
+    async def _act(self, action: Action, step: int) -> StepResult:
         """An action that fails is no step of the flow, so the flow's count takes the place of `step`."""
         done = [] if self._done is None else [*self._done, Step(action=action)]
-        result = await super()._do(session, action, len(done))
+        result = await super()._act(action, len(done))
         if not result.error:
             self._done = done
-            await self._job.save_step(self._visit, session, Flow(name=self._name, steps=tuple(done)), result)
+            await self._job.save_step(self._visit, self.session, Flow(name=self._name, steps=tuple(done)), result)
         return result

@@ -11,7 +11,7 @@ from typing import TypeVar
 from weblica.cache.guards.writes import ReadLog, may_be_probed
 from weblica.core.exchange import Exchange, Request, header, media_type
 from weblica.core.urls import is_at_origin, origin_of, same_site
-from weblica.env.app import App
+from weblica.env.apps.commands import App
 from weblica.http.charset import body_text
 from weblica.http.fields import request_fields
 from weblica.http.findings import Finding, Findings

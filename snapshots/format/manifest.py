@@ -39,6 +39,27 @@ class Setting(BaseModel, frozen=True):
     seed: int
 
 
+class Grown(BaseModel, frozen=True):
+    """Marks a visit that an episode made when it missed. It serves only what the recording itself cannot."""
+
+    name: str = Field(pattern=r"^[0-9a-f]{16}$")
+    screens: tuple[tuple[str, str], ...] = ()
+    """For each step on the app, a hash of the episode's actions so far, and one of its screen."""
+    is_private: bool = False
+    """Whether it serves only its own episode, since the app refused its password."""
+
+
+class Ancestor(BaseModel, frozen=True):
+    """A snapshot that this one has grown from, and what it takes to make that of this one again."""
+
+    digest: str
+    parents: tuple[str, ...]
+    visits: int
+    operations: int
+    lacks: tuple[tuple[str, str | None], ...]
+    """The endpoint and field of each rule that came with its child."""
+
+
 class Visit(BaseModel, frozen=True):
     """One visitor. Exchanges name their visit by its place in the manifest."""
 
@@ -49,13 +70,14 @@ class Visit(BaseModel, frozen=True):
     """Set only if it differs from the manifest's: after a merge, or so that the page makes up other ids."""
     after: tuple[int, int] | None = Field(None, exclude_if=lambda after: after is None)
     """The earlier visit and the step at whose end this one begins, if it does not begin afresh."""
+    grown: Grown | None = Field(None, exclude_if=lambda grown: grown is None)
 
 
 class Manifest(BaseModel, frozen=True):
     """A snapshot's `manifest.json`: how episodes start, how it was recorded, and its visits."""
 
     format: int = 1
-    """2 if a visit begins after another."""
+    """2 if a visit begins after another, or is grown."""
     start_url: _Address
     started: _Clock
     """The page's clock at the start of every episode, in whole seconds."""
@@ -71,6 +93,8 @@ class Manifest(BaseModel, frozen=True):
     """The digests of the snapshots that it was extended or merged from."""
     given_headers: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
     """The names of the headers that the site was sent with every request. Their values are never stored."""
+    grown_from: tuple[Ancestor, ...] = Field((), exclude_if=lambda ancestors: not ancestors)
+    """The oldest first."""
 
     @model_validator(mode="after")
     def _visits_begin_after_earlier_ones(self) -> Self:
@@ -80,10 +104,13 @@ class Manifest(BaseModel, frozen=True):
 
     @field_serializer("format")
     def _oldest_format(self, _stored: int) -> int:
-        return 2 if any(visit.after for visit in self.visits) else 1
+        return 2 if any(visit.after or visit.grown for visit in self.visits) else 1
 
     def has_flow(self, visit: int) -> bool:
         return visit < len(self.visits) and self.visits[visit].flow is not None
+
+    def grown_of(self, visit: int) -> Grown | None:
+        return self.visits[visit].grown if visit < len(self.visits) else None
 
     def lineage(self, visit: int) -> list[int]:
         """This visit, the one after which it begins, and so on."""

@@ -79,9 +79,9 @@ class Spool:
         path = self.folder / "rules.json"
         return Rules.from_json(read_json(path, "rules"), str(path)) if path.exists() else Rules()
 
-    def side_spool(self) -> "Spool":
+    def side_spool(self, name: str = "side") -> "Spool":
         """A spool inside this one that shares its bodies, for exchanges of which only some will be added here."""
-        side = Spool(self.folder / "side")
+        side = Spool(self.folder / name)
         if not side.exists():
             side.folder.mkdir()
             (side.folder / "bodies").symlink_to("../bodies")

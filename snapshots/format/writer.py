@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import zipfile
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -34,18 +35,28 @@ def write_snapshot(path: Path, contents: Contents, rules: Rules | None = None) -
         draft.replace(path)
 
 
+def digest_of(manifest: Manifest, rules: Rules, exchanges: Iterable[Exchange]) -> str:
+    """The digest of the snapshot that has these. The exchanges are in its order."""
+    digest = hashlib.sha256(b"".join(_own_files(manifest, rules).values()))
+    for exchange in exchanges:
+        digest.update(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True))
+    return digest.hexdigest()
+
+
+def _own_files(manifest: Manifest, rules: Rules) -> dict[str, bytes]:
+    return {MANIFEST: _json(manifest.model_dump(mode="json")), RULES: _json(rules.to_json())}
+
+
 def _pack(draft: Path, contents: Contents, rules: Rules) -> None:
     manifest = contents.manifest
     exchanges = sorted(contents.exchanges(), key=lambda exchange: (exchange.visit, exchange.asked.order))
-    own_files = {MANIFEST: _json(manifest.model_dump(mode="json")), RULES: _json(rules.to_json())}
-    digest = hashlib.sha256(b"".join(own_files.values()))
+    own_files = _own_files(manifest, rules)
 
     with zipfile.ZipFile(draft, "w") as archive:
         package = _Package(archive)
         with closing(package.open(WARC)) as file:
             warc = WarcWriter(file)  # type: ignore[arg-type]
             for exchange in exchanges:
-                digest.update(EXCHANGE_JSON.dump_json(exchange, exclude_defaults=True))
                 with contents.open_body(exchange.body) as body:
                     warc.add(exchange, body, manifest.time_of(exchange))
         own_files["indexes/index.cdxj"] = "".join(sorted(warc.cdxj)).encode()
@@ -60,7 +71,7 @@ def _pack(draft: Path, contents: Contents, rules: Rules) -> None:
             package.add(name, BytesIO(content), compress=True)
         for name, screen in contents.screens():
             package.add(SCREENS + name, BytesIO(screen), compress=True)
-        package.finish(manifest, digest.hexdigest())
+        package.finish(manifest, digest_of(manifest, rules, exchanges))
 
 
 def _pages(manifest: Manifest, exchanges: list[Exchange]) -> bytes:

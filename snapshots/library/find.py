@@ -19,13 +19,16 @@ from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath, user_folder, write_whole
 from weblica.core.task import SnapshotRef
 from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.growth.ancestry import has_grown_from
 from weblica.snapshots.library.catalogue import Catalogue, CatalogueRow
 from weblica.snapshots.library.library import (
     DIGEST,
     SHORT,
     Stamp,
     as_name,
+    descendants,
     forget,
+    in_library,
     kept_beside,
     library_folder,
     library_path,
@@ -63,12 +66,40 @@ def find_snapshot(source: StrPath, digest: str | None = None) -> Path:
 
 
 def find_referred(reference: SnapshotRef) -> Path:
-    """The snapshot of a task, which may give a name in the library in place of a path."""
+    """The snapshot of a task, which may give a name in the library in place of a path.
+
+    A pinned task plays on what its snapshot has grown into, which shows the same wherever that had an answer.
+    """
     path = reference.path
     is_file = reference.digest or path.suffix == ".wacz" or os.path.exists(path)
     if not is_file and (listing := find_listing(path.name)):
         return library_path(listing.digest)
-    return find_snapshot(path, reference.digest)
+    grown = _grown_child(path, reference.digest) if reference.digest else None
+    return grown or find_snapshot(path, reference.digest)
+
+
+def is_grown_from(path: Path, digest: str) -> bool:
+    """Whether the file is a sound snapshot that differs from this one only by growth."""
+    return os.path.isfile(path) and _is_grown_from(path.absolute(), stamp(path), digest)
+
+
+def _grown_child(path: Path, digest: str) -> Path | None:
+    if is_grown_from(path, digest):
+        return path
+    with suppress(InputError):
+        if os.path.isfile(path) and not in_library(path):
+            require_digest(path, digest)
+            return None  # the user's own file has not grown, whatever copies of it have
+    return next((child for child in descendants(digest)[::-1] if is_grown_from(child, digest)), None)
+
+
+@lru_cache(maxsize=4096)
+def _is_grown_from(path: Path, _: Stamp, digest: str) -> bool:
+    with suppress(InputError), Snapshot(path) as snapshot:
+        if has_grown_from(snapshot, digest):
+            require_digest(path, snapshot.digest)
+            return True
+    return False
 
 
 def find_listing(text: str) -> CatalogueRow | None:

@@ -112,11 +112,15 @@ def take_child(path: Path, parent: Path) -> Path:
 
 def latest_descendant(digest: str) -> Path:
     """The library's file for the last snapshot that was derived from this one, or else for this one."""
-    seen = {digest}
-    while children := [child for child in _children(digest) if child not in seen and library_path(child).is_file()]:
-        digest = children[-1]
-        seen.add(digest)
-    return library_path(digest)
+    return [library_path(digest), *descendants(digest)][-1]
+
+
+def descendants(digest: str) -> list[Path]:
+    """The library's files for this snapshot's latest child, for that one's, and so on."""
+    line = [digest]
+    while children := [child for child in _children(line[-1]) if child not in line and library_path(child).is_file()]:
+        line.append(children[-1])
+    return [library_path(child) for child in line[1:]]
 
 
 def _children(digest: str) -> list[str]:

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from weblica.core.exchange import Headers
 from weblica.core.io.files import read_json
+from weblica.core.password_entry import PASSWORD_VARIABLE, given_passwords
 from weblica.core.profile import StorageState
-from weblica.core.task import PASSWORD_VARIABLE
 from weblica.http.spellings import to_bytes
 from weblica.snapshots.format.contents import Contents
 from weblica.snapshots.format.spool import Spool
@@ -83,8 +83,8 @@ class Given(BaseModel, frozen=True):
 
 
 def add_environment(found: Secrets) -> None:
-    """Adds the password, the API keys and the proxy logins that environment variables hold."""
-    if password := os.environ.get(PASSWORD_VARIABLE):
+    """Adds the passwords, the API keys and the proxy logins that environment variables hold."""
+    for password in given_passwords().values():
         found.passwords[password].update(["password", PASSWORD_VARIABLE])
     for name in _KEY_VARIABLES:
         if key := os.environ.get(name, "").strip():  # local servers are often given one such as "not-needed"

@@ -55,11 +55,13 @@ def test_caches_databases_and_tabs_end_with_their_episode(serve, make):
 
 def test_a_step_has_a_deadline_though_the_site_never_answers(serve, make):
     env = make(serve({"/": "Hello", "/never": lambda _: asyncio.Event().wait()}))
-    session = env._inner._session
+    session = env._inner._episode.session
     session.config = replace(session.config, timeout=0.5)  # only now, since a reset may be slow on a busy machine
     _, reward, terminated, truncated, info = env.step(goto("/never"))
     assert (reward, terminated, truncated) == (0, False, True) and "did not settle in 0.5 seconds" in info["env_error"]
-    assert env.reset()[0].text == "Hello" and env._inner._session._window.chromium is not session._window.chromium
+    assert (
+        env.reset()[0].text == "Hello" and env._inner._episode.session._window.chromium is not session._window.chromium
+    )
 
 
 def test_e3_the_blocking_api_works_from_threads_and_inside_a_running_loop(serve):

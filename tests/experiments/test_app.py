@@ -15,7 +15,7 @@ from tests.support.command import WEBLICA, invoke, refusal, until
 from tests.support.stateful_shop import NAMES
 from tests.support.steps import click, take
 from weblica.core.task import Task
-from weblica.env.app import with_free_port
+from weblica.env.apps.commands import with_free_port
 from weblica.env.blocking import run_blocking
 from weblica.recorder.drivers.agent import record_tasks
 from weblica.tasks.files import load_tasks, save_tasks
@@ -45,8 +45,8 @@ def test_an_app_that_exits_is_reported_with_what_it_printed(url, tmp_path):
 
 
 def test_an_app_that_never_listens_is_given_up_and_killed_though_it_ignores_the_request(url, tmp_path, monkeypatch):
-    monkeypatch.setattr("weblica.env.app.SILENCE_S", 1)
-    monkeypatch.setattr("weblica.env.app.GRACE_S", 0.5)
+    monkeypatch.setattr("weblica.env.apps.commands.SILENCE_S", 1)
+    monkeypatch.setattr("weblica.env.apps.commands.GRACE_S", 0.5)
     assert f"did not answer at {url}" in refusal(1, "record", url, "--app", "trap '' TERM; echo $$ > pid; sleep 100")
     assert not is_running(tmp_path / "pid") and not files_beside(tmp_path)
 

@@ -32,11 +32,13 @@ from weblica.core.peers import is_own_connection
 from weblica.core.progress import Progress
 from weblica.core.step_info import StepInfo
 from weblica.core.task import Task
-from weblica.env.make import make_async
+from weblica.env.make import Options, checked_options, make_async
 from weblica.env.runtime import Runtime
 from weblica.env.seeds import Seeds
 from weblica.env.sources import Sources
 from weblica.env.text.tasks import as_observation
+from weblica.env.web.env import join_job
+from weblica.env.web.resources import Resources
 
 TOKEN = "WEBLICA_TOKEN"
 LARGEST_MESSAGE = 4 << 20
@@ -106,6 +108,9 @@ class SessionPool:
     capacity: int
     active: set["OpenEnvSession"] = field(default_factory=set)
     episodes: int = 0
+    options: Options = field(default_factory=Options)
+    """The server's own, for every web environment."""
+    resources: Resources = field(default_factory=Resources)
 
     @property
     def counts(self) -> Json:
@@ -164,11 +169,13 @@ class OpenEnvSession:
             return error("VALIDATION_ERROR", str(problem))
         self._pool.active.add(self)
         options = {} if self._catalog.is_text(name) else request.model_dump(include={"marks", "tree"})
+        options |= self._pool.options if options else {}
         self._state, self._running = _EpisodeState(task=name, seed=seed), False
         if self._made != (name, options):
             await self._close_env()
             source: Any = self._catalog.sources[name]
             self._env = await asyncio.to_thread(lambda: make_async(source, **options))  # it may read a data set
+            join_job(self._env, self._pool.resources)
             self._made = name, options
         observation, info = await self._env.reset(seed=seed)
         self._state.episode_id = request.episode_id or str(uuid.uuid4())
@@ -242,9 +249,11 @@ class Served:
     episodes: int
 
 
-async def serve(sources: Sources, host: str, port: int, capacity: int, lease: float, log: Progress) -> Served:
+async def serve(
+    sources: Sources, host: str, port: int, capacity: int, lease: float, log: Progress, options: Options | None = None
+) -> Served:
     """Serves the sources until it is cancelled."""
-    server = EnvServer(sources, capacity, lease, os.environ.get(TOKEN, "").strip(), log)
+    server = EnvServer(sources, capacity, lease, os.environ.get(TOKEN, "").strip(), log, options)
     async with AsyncExitStack() as stack:
         url = await stack.enter_async_context(server.listening(host, port))
         whom = " to clients with the token" if server.token else ""
@@ -262,11 +271,13 @@ async def serve(sources: Sources, host: str, port: int, capacity: int, lease: fl
 class EnvServer:
     """Serves OpenEnv sessions, one to a WebSocket. A session ends when that closes, or is idle for `lease` seconds."""
 
-    def __init__(self, sources: Sources, capacity: int, lease: float, token: str, log: Progress) -> None:
+    def __init__(
+        self, sources: Sources, capacity: int, lease: float, token: str, log: Progress, options: Options | None = None
+    ) -> None:
         if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
             raise InputError(f"The token is too short, or would not fit in a URL. {_TOKEN_ADVICE}")
         self.catalog = EnvCatalog(sources)
-        self.pool = SessionPool(capacity)
+        self.pool = SessionPool(capacity, options=checked_options(options or Options()))
         self.token = token
         self.lease = lease
         self._log = log
@@ -291,7 +302,7 @@ class EnvServer:
         )
         app.on_shutdown.append(self._end_conversations)
         runner = web.AppRunner(app, access_log=None, logger=_HTTP_LOG)
-        async with Runtime.shared():
+        async with self.pool.resources, Runtime.shared():
             await runner.setup()
             try:
                 try:

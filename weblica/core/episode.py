@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from weblica.core.actions import Say
 from weblica.core.observation import Observation
@@ -108,14 +108,36 @@ class StandIn(_EpisodeModel):
     """Where the snapshot itself holds the password, if it does. Only that password may then work."""
 
 
+class Move(_EpisodeModel):
+    """From this step on, an episode followed one of the visits by which its snapshot has grown."""
+
+    step: int
+    """How many actions it had taken, with this one."""
+    visit: str
+    is_own: bool = False
+    """Whether it made that visit itself, on the app."""
+
+
+class Route(_EpisodeModel):
+    """The grown visits that answered an episode, and its moves."""
+
+    visits: tuple[str, ...] = ()
+    moves: tuple[Move, ...] = ()
+
+    @property
+    def used_app(self) -> bool:
+        return any(move.is_own for move in self.moves)
+
+
 class Episode(_EpisodeModel):
-    """One attempt at a task. Its `digest`, `seed` and actions are enough to replay every screen from the snapshot."""
+    """One attempt at a task. Its `digest`, `route`, `seed` and actions are enough to replay every screen."""
 
     benchmark: str
     task_id: str
     attempt: int
     digest: str | None
     """The snapshot's digest. None on a live site, and in a text environment."""
+    route: Route = Field(Route(), exclude_if=lambda route: route == Route())
     seed: int
     start: Screen | None
     """The first screen. None if the start page never loaded."""

@@ -1,7 +1,23 @@
-"""What an action typed into password fields, which a run must keep out of what it stores."""
+"""The passwords that the user gives and that actions type, which must be kept out of all that is stored."""
 
+import os
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
+
+PASSWORD_VARIABLE = "WEBLICA_PASSWORD"
+"""The environment variable with a password that signs in, in any task. `WEBLICA_PASSWORD_ADA` has that of one user."""
+
+
+def given_passwords() -> dict[str, str]:
+    """The passwords in the environment, by their users' names in capitals. The one for anybody is under ""."""
+    named = ((re.fullmatch(rf"{PASSWORD_VARIABLE}(?:_(\w+))?", name), value) for name, value in os.environ.items())
+    return {(found[1] or "").upper(): password for found, password in named if found and password}
+
+
+def as_variable(user: str) -> str:
+    """A user's name as it stands in a variable's: ada@example.com is ADA_EXAMPLE_COM."""
+    return re.sub(r"\W", "_", user[:200].strip(), flags=re.ASCII).upper()
 
 
 class FilledField(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
+from weblica.core.episode import Route
 from weblica.core.observation import Observation
 from weblica.core.password_entry import Typing
 from weblica.core.traffic import Inexact, Miss, Refusal
@@ -24,7 +25,7 @@ class StepInfo(TypedDict, total=False):
     inexact: Sequence[Inexact]
     refused: Sequence[Refusal]
     fetched: list[dict[str, object]]
-    """What `on_miss="record"` got from the live site."""
+    """What the app answered, or what `on_miss="record"` got from the live site."""
     analytics: int
     site_reads: int
 
@@ -38,6 +39,8 @@ class StepInfo(TypedDict, total=False):
     page_ms: float
     typing: Typing
     """What went into password fields. Only rollouts add this, and users never get it."""
+    route: Route
+    """The grown visits that the episode has used so far. Only rollouts add this."""
 
     # From `reset`
     instruction: str | None

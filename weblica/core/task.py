@@ -24,9 +24,6 @@ from weblica.core.urls import host_of, web_url
 
 Band = Literal["easy", "medium", "hard"]
 
-PASSWORD_VARIABLE = "WEBLICA_PASSWORD"
-"""The environment variable with a password that signs in on replay, in any task."""
-
 STEP_CAPS: dict[Band, int] = {"easy": 30, "medium": 50, "hard": 70}
 """WebGym's step limits for evaluation."""
 

@@ -50,6 +50,15 @@ def is_at_origin(url: str, origin: str) -> bool:
     return here == there or (there == ("http", here[1], 80) and here == ("https", here[1], 443))
 
 
+def is_at_app(url: str, app_url: str) -> bool:
+    """Whether a request or a socket goes to the origin of `app_url`."""
+    return is_at_origin(re.sub("^ws", "http", url), app_url)
+
+
+def port_of(url: str) -> int:
+    return _scheme_host_port(url)[2]
+
+
 def host_of(url: str) -> str:
     """The host with its port, and without `www.`."""
     return urlsplit(url).netloc.rpartition("@")[2].lower().removeprefix("www.")

@@ -22,6 +22,9 @@ from weblica.core.io.storage_state import load_storage_state
 from weblica.core.profile import Profile
 from weblica.core.task import Task
 from weblica.core.urls import web_url
+from weblica.env.apps.commands import check_commands
+from weblica.env.apps.on_app import AppBehind
+from weblica.env.apps.pool import INSTANCES, AppConfig
 from weblica.env.blocking import WebEnv
 from weblica.env.registry import is_env_id, make_text
 from weblica.env.runtime import Mode
@@ -31,6 +34,7 @@ from weblica.env.text.tasks import TextTaskEnv, make_task_env
 from weblica.env.tools.toolbox import ToolOptions, make_toolbox
 from weblica.env.tools.wrappers import ToolWebEnv, with_tools
 from weblica.env.web.env import AsyncWebEnv
+from weblica.http.findings import History
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_referred, find_snapshot
 from weblica.snapshots.library.library import Stamp, stamp
@@ -59,7 +63,15 @@ class GuardOptions(TypedDict, total=False):
     rate: Annotated[float, Field(gt=0)]
 
 
-class Options(LiveOptions, GuardOptions, ToolOptions, total=False):
+class AppOptions(TypedDict, total=False):
+    """The app that stands behind a snapshot. A live task ignores them."""
+
+    app: str
+    reset: str
+    instances: Annotated[int, Field(gt=0)]
+
+
+class Options(LiveOptions, GuardOptions, AppOptions, ToolOptions, total=False):
     """All the options of `make`."""
 
     tree: bool
@@ -123,9 +135,36 @@ def _web_env(source: StrPath | Task, options: Options) -> AsyncWebEnv:
     }
     miss_log = Path(options["miss_log"]) if "miss_log" in options else None
     max_steps = options.get("max_steps", task.step_cap if task else None)
-    arguments = replace(config, **shown).with_channel(on_miss=options.get("on_miss", "page")), miss_log, task, max_steps
+    if not config.channel.snapshot and not task and has_app(options):
+        raise InputError("An app stands behind a snapshot, and this is an address. Record it first.")
+    app = app_behind(config.channel.snapshot, options) if config.channel.snapshot else None
+    config = replace(config, **shown).with_channel(on_miss=options.get("on_miss", "page"))
+    arguments = config, miss_log, task, max_steps, app
     toolbox = make_toolbox(options)
     return ToolWebEnv(toolbox, *arguments) if toolbox else AsyncWebEnv(*arguments)
+
+
+def has_app(options: Options) -> bool:
+    return "app" in options or "reset" in options
+
+
+def grows_snapshots(options: Options) -> bool:
+    return has_app(options) or options.get("on_miss") == "record"
+
+
+def app_behind(snapshot: Path, options: Options) -> AppBehind | None:
+    if not has_app(options):
+        return None
+    command = options.get("app") or options["reset"]
+    config = AppConfig(command, "reset" in options, options.get("instances", INSTANCES))
+    storage = load_storage_state(options["storage_state"]) if "storage_state" in options else None
+    return AppBehind(config, _histories_in(snapshot, stamp(snapshot)), storage)
+
+
+@lru_cache(maxsize=4096)
+def _histories_in(path: Path, _: Stamp) -> tuple[History, ...]:
+    with Snapshot(path) as snapshot:
+        return snapshot.rules.findings.histories
 
 
 def task_config(task: Task, options: Options) -> SessionConfig:
@@ -193,6 +232,11 @@ def checked_options(given: LiveOptions, kind: type = Options) -> Options:
         options = _OPTIONS.validate_python({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         raise InputError(f"The option {first_problem(error)}.") from None
+    check_commands(options.get("app"), options.get("reset"))
+    if has_app(options) and options.get("on_miss") == "record":
+        raise InputError('With an app, a miss goes to the app. Leave out on_miss="record".')
+    if "instances" in options and not has_app(options):
+        raise InputError("--instances is the most instances of an app. Give its command with --app.")
     if "miss_log" in options and not Path(options["miss_log"]).parent.is_dir():
         raise InputError(f"The folder of {options['miss_log']} does not exist. Make it first.")
     return options
@@ -212,6 +256,9 @@ def for_snapshots(options: Options) -> Options:
 
 
 def _for_fetching(options: Options) -> set[str]:
+    """The options for live sites that a snapshot takes too, where it may grow."""
+    if has_app(options):
+        return {"ca", "headers", "storage_state"}
     return {"ca", "headers"} if options.get("on_miss") == "record" else set()
 
 

@@ -128,8 +128,8 @@ class Session(AbstractAsyncContextManager["Session"]):
 
     @property
     def live(self) -> bool:
-        """Whether there is no snapshot, so that every response comes from the site."""
-        return not self.config.channel.snapshot
+        """Whether the site itself answers: there is no snapshot, or the episode is on the app."""
+        return not self.config.channel.snapshot or bool(self.config.channel.app_port)
 
     @property
     def online(self) -> bool:
@@ -329,6 +329,8 @@ class Session(AbstractAsyncContextManager["Session"]):
         (url, title, text), report = await asyncio.gather(window.guard(read_text(window)), self._channel.report())
         if report.damage:
             raise InputError(report.damage)
+        if report.app_failure:
+            raise EnvError(report.app_failure)
         for requests in (report.misses, report.inexact):  # assets are asked for in any order
             requests.sort(key=itemgetter("url", "method"))
         self._repeatable |= report.repeatable

@@ -1,7 +1,7 @@
 """`weblica.make_vec` and `weblica.make_vec_async`: many environments, stepped at once."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeVar
 
@@ -12,6 +12,8 @@ from weblica.env.blocking import UNCLOSED, run_blocking
 from weblica.env.make import make_async
 from weblica.env.seeds import Seeds, whole_seed
 from weblica.env.sources import Sources, expanded, listed
+from weblica.env.web.env import join_job
+from weblica.env.web.resources import Resources
 
 T = TypeVar("T")
 
@@ -37,13 +39,21 @@ def make_vec_async(
     num_envs = len(given) if num_envs is None else num_envs
     if not isinstance(num_envs, int) or num_envs < len(given):
         raise InputError(f"num_envs must be a whole number, and at least that of the sources, {len(given)}.")
-    return AsyncVecEnv([_SubEnv(given[n % len(given)], options, Seeds(n), autoreset) for n in range(num_envs)])
+    resources = Resources()
+
+    def make(source: Any) -> Any:
+        env = make_async(source, **options)
+        join_job(env, resources)
+        return env
+
+    return AsyncVecEnv([_SubEnv(given[n % len(given)], make, Seeds(n), autoreset) for n in range(num_envs)], resources)
 
 
 class AsyncVecEnv(AbstractAsyncContextManager["AsyncVecEnv"]):
     """Environments that step at once, made by `weblica.make_vec_async`. Results are lists, in the order asked for."""
 
-    def __init__(self, sub_envs: list["_SubEnv"]) -> None:
+    def __init__(self, sub_envs: list["_SubEnv"], resources: Resources) -> None:
+        self._resources = resources
         self._sub_envs = sub_envs
         self._sent: dict[int, asyncio.Task[Step]] = {}
         self._closed = False
@@ -95,7 +105,8 @@ class AsyncVecEnv(AbstractAsyncContextManager["AsyncVecEnv"]):
     async def close(self) -> None:
         self._closed = True
         await self._drop_sent(range(len(self)))
-        await _all(sub_env.env.close() for sub_env in self._sub_envs)
+        async with self._resources:
+            await _all(sub_env.env.close() for sub_env in self._sub_envs)
 
     async def _drop_sent(self, numbers: Iterable[int]) -> None:
         """Discards steps that were sent. They finish first, so that later seeds do not depend on how far they got."""
@@ -161,13 +172,13 @@ class VecEnv(AbstractContextManager["VecEnv"]):
 class _SubEnv:
     """One environment of a vector, through all its episodes."""
 
-    def __init__(self, sources: list[Any], options: dict[str, Any], seeds: Seeds, autoreset: bool) -> None:
+    def __init__(self, sources: list[Any], make: Callable[[Any], Any], seeds: Seeds, autoreset: bool) -> None:
         self._sources = sources
-        self._options = options
+        self._make = make
         self._seeds = seeds
         self._autoreset = autoreset
         self._source = sources[0]
-        self.env = make_async(self._source, **options)
+        self.env = make(self._source)
         self.running = False
         self._never_began: Step | None = None
         """After an autoreset that failed, what the next step returns: an episode cut short by that failure."""
@@ -179,7 +190,7 @@ class _SubEnv:
         source = self._sources[seed % len(self._sources)]
         before = self.env
         if source is not self._source:
-            self.env = make_async(source, **self._options)
+            self.env = self._make(source)
             self._source = source
         try:
             observation, info = await self.env.reset(seed=seed)

@@ -15,9 +15,10 @@ from weblica.agent.policy import Act, Decision, Policy, View
 from weblica.core.episode import Verdict
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.extras import require
-from weblica.core.parallel import each
+from weblica.core.parallel import each, off_the_loop
 from weblica.core.profile import Fingerprint
-from weblica.env.make import Options
+from weblica.core.task import SnapshotRef
+from weblica.env.make import Options, grows_snapshots
 from weblica.env.runtime import cores
 from weblica.judge import Judge
 from weblica.judge.judge import block_verdict
@@ -27,6 +28,8 @@ from weblica.rollout.redaction.redactor import RunRedactor
 from weblica.rollout.workers.child import ChildProcess
 from weblica.rollout.workers.pool import LeasedEnv, WorkerPool
 from weblica.rollout.workers.worker import OwnProcess, WorkerLink
+from weblica.snapshots.growth.merge import merge_with_abandoned
+from weblica.snapshots.library.find import find_referred
 
 TRIES = 3
 """How often an episode is played if it keeps losing a process, as it does when its page crashes the renderer."""
@@ -80,6 +83,7 @@ class Collector:
         self._workers = workers
         self._cleanup = AsyncExitStack()
         self._is_open = False
+        self._growing: set[SnapshotRef] = set()
         self.envs = envs or 0
         self.retried = 0
         """How many times an episode was begun again, because it had lost a process."""
@@ -99,6 +103,7 @@ class Collector:
                 new_link, workers, envs_to_fill = await self._ray_workers(self._ray, stack)
             self.envs = self.envs or max(self._policy.at_once, envs_to_fill)
             self._pool = WorkerPool(new_link, workers, self.envs)
+            stack.push_async_callback(self._merge_growth)
             stack.push_async_callback(self._pool.end)
             self._cleanup = stack.pop_all()
         self._playing = asyncio.Semaphore(self.envs)
@@ -149,6 +154,11 @@ class Collector:
 
         await each(jobs, play_one, 2 * self.envs if self._judge else self.envs)
 
+    async def _merge_growth(self) -> None:
+        """Adds the visits that the workers have made, in one go for each snapshot."""
+        for path in {find_referred(reference).resolve() for reference in self._growing}:
+            await off_the_loop(partial(merge_with_abandoned, path))
+
     def _require_open(self) -> None:
         if not self._is_open:
             raise WeblicaError("The collector is not open. Use it inside `async with`.")
@@ -178,6 +188,8 @@ class Collector:
         async with self._playing:
             if job.task.env:  # it needs no browser, and may be registered in this process alone
                 return await play(job, policy)
+            if job.task.snapshot and grows_snapshots(job.options):
+                self._growing.add(job.task.snapshot)
             for tries_left in reversed(range(TRIES)):
                 async with LeasedEnv(self._pool, job.task, env_options(job, policy)) as env:
                     played = await play_in(env, job, policy)
@@ -214,6 +226,7 @@ class GuestCollector(Collector):
         self.envs = self._host.envs
         self._pool = self._host._pool
         self._playing = self._host._playing
+        self._growing = self._host._growing
 
 
 class _PolicyWithDeadline(Policy):

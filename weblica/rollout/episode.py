@@ -8,7 +8,7 @@ from typing import Protocol
 from weblica.agent.baselines import policy_for
 from weblica.agent.policy import Decision, Past, Policy, View
 from weblica.core.actions import Action
-from weblica.core.episode import Ending, Episode, Screen, Turn, Verdict, observation_hash
+from weblica.core.episode import Ending, Episode, Route, Screen, Turn, Verdict, observation_hash
 from weblica.core.errors import EnvError
 from weblica.core.observation import Observation
 from weblica.core.password_entry import Typing
@@ -16,7 +16,7 @@ from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.env.make import Options, make_async
 from weblica.env.web.blocked import BlockedAtStart
-from weblica.env.web.env import AsyncWebEnv, signs_in, take_typing
+from weblica.env.web.env import AsyncWebEnv, route_of, signs_in, take_typing
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
 
@@ -119,7 +119,7 @@ async def play_in(env: Env, job: Job, policy: Policy) -> Played:
         if blocked := isinstance(error, BlockedAtStart):
             await asyncio.to_thread(Blocklist().add, job.task.url or "")
         return log.end("crash", Verdict(outcome="env_error", reason=str(error), blocked=blocked))
-    log.begin(observation, with_typing(env, info))
+    log.begin(observation, full_info(env, info))
 
     for steps_left in range(job.max_steps, 0, -1):
         view = View(job.task.instruction, log.seen[-1], tuple(log.history), steps_left, job.policy_seed)
@@ -146,19 +146,19 @@ async def take_actions(env: Env, actions: tuple[Action, ...], seen: Observation)
         result.observation, reward, terminated, result.truncated, info = await env.step(action)
         result.reward += reward
         result.actions.append(action)
-        result.infos.append(with_typing(env, info))
+        result.infos.append(full_info(env, info))
         if terminated or result.truncated or info["error"]:
             break
     return result
 
 
-def with_typing(env: object, info: StepInfo) -> StepInfo:
-    """Adds what was typed into password fields, which no public `info` has. A worker's `info` has it already."""
+def full_info(env: object, info: StepInfo) -> StepInfo:
+    """Adds the route and what was typed into password fields, which no public `info` has. A worker's has them."""
     if not isinstance(env, AsyncWebEnv):
         return info
     typing = take_typing(env)
     entries = tuple(replace(entry, signs_in=signs_in(env, entry.password)) for entry in typing.entries)
-    return info | {"typing": replace(typing, entries=entries)}
+    return info | {"typing": replace(typing, entries=entries), "route": route_of(env)}
 
 
 def _by_checks(task: Task, success: bool | None, reason: str | None = None) -> Verdict:
@@ -212,6 +212,9 @@ class _EpisodeLog:
             task_id=self.job.task.id,
             attempt=self.job.attempt,
             digest=self.env.digest,
+            route=next(
+                (info["route"] for infos in self.infos[::-1] for info in infos[::-1] if "route" in info), Route()
+            ),
             seed=self.job.seed,
             start=self.start,
             turns=tuple(self.turns),

@@ -1,13 +1,13 @@
 """Finds the passwords that a task gives its agent. On replay, only these and the snapshot's stand-in sign in."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice, pairwise, zip_longest
 
 from weblica.core.actions import Action, Fill, Type
-from weblica.core.task import PASSWORD_VARIABLE, Task
+from weblica.core.password_entry import given_passwords
+from weblica.core.task import Task
 from weblica.core.urls import password_in
 from weblica.core.vocabulary import terms
 
@@ -24,8 +24,8 @@ _LONGEST_LINK = 3
 
 
 def accepted_passwords(task: Task) -> tuple[str, ...]:
-    """Every password of the task: from the environment variable, its URL, its instruction and its solution."""
-    found = [os.environ.get(PASSWORD_VARIABLE, ""), password_in(task.url or "")]
+    """Every password of the task: from the environment variables, its URL, its instruction and its solution."""
+    found = [*given_passwords().values(), password_in(task.url or "")]
     found += possible_passwords(task.instruction)
     found += _in_solution(task.solution or ())
     return tuple(dict.fromkeys(filter(None, found)))

@@ -2,11 +2,11 @@
 
 import asyncio
 import socket
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 PRIVATE = "it is a private address, and not the task's own"
@@ -85,17 +85,28 @@ class PrivateAddressGuard:
         return all(self.admits(host, port, address) for address in self._found[host])
 
 
-connecting_for: ContextVar[tuple[PrivateAddressGuard | None, str]] = ContextVar("connecting_for", default=(None, ""))
-"""The guard for the connection that this asyncio task is about to make, and the host that was asked for."""
+class Connecting(NamedTuple):
+    """The connection that an asyncio task is about to make."""
+
+    guard: PrivateAddressGuard | None
+    host: str
+    """The name that was asked for."""
+    ports: Mapping[int, int]
+    """The ports that stand for others. Changing one here leaves `Host` and the proxy's bookkeeping as they are."""
+
+
+connecting_for: ContextVar[Connecting | None] = ContextVar("connecting_for", default=None)
 
 
 class GuardedLoop(asyncio.SelectorEventLoop):
     """An event loop that checks the very address to which a socket connects, so that DNS rebinding cannot pass."""
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
-        guard, host = connecting_for.get()
-        if guard and not guard.admits(host, port=address[1], address=address[0]):
-            raise OSError(PRIVATE)
+        if connecting := connecting_for.get():
+            guard, host, ports = connecting
+            if guard and not guard.admits(host, port=address[1], address=address[0]):
+                raise OSError(PRIVATE)
+            address = address[0], ports.get(address[1], address[1]), *address[2:]
         await super().sock_connect(sock, address)
 
 

@@ -8,7 +8,7 @@ from mitmproxy import connection, http
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.proxy import server_hooks
 
-from weblica.cache.guards.private_addresses import connecting_for
+from weblica.cache.guards.private_addresses import Connecting, connecting_for
 from weblica.cache.proxy.channel import Channel, read_request
 from weblica.cache.proxy.relay import Relay
 from weblica.core.peers import is_own_connection
@@ -64,10 +64,11 @@ class RouterAddon:
         """Bars every connection of a channel that only replays, except to the relay."""
         data.server.error = "replay is closed to the network"
         channel = self._by_client.get(data.client.id)
-        if channel and (channel.reaches_origin or data.server.address == self.relay.address):
+        is_relay = data.server.address == self.relay.address
+        if channel and (channel.reaches_origin or is_relay):
             host = data.server.address[0] if data.server.address else ""
             guard = None if self.behind_proxy else channel.address_guard
-            connecting_for.set((guard, host))
+            connecting_for.set(Connecting(guard, host, {} if is_relay else channel.ports))
             data.server.error = None
 
     async def request(self, flow: http.HTTPFlow) -> None:

@@ -34,7 +34,9 @@ class Channel(ABC):
 
     def __init__(self, config: ChannelConfig) -> None:
         self.config = config
-        self.reaches_origin = not config.snapshot or config.on_miss == "record"
+        self.reaches_origin = not config.snapshot or config.on_miss == "record" or bool(config.app_port)
+        self.ports: dict[int, int] = {}
+        """By the port that is asked for, the one to connect to."""
         self.report = Report()
         self.closed = False
         self.on_held: Callable[[str], None] = lambda url: None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from weblica.core.episode import Move
 from weblica.core.exchange import Exchange, Headers
 from weblica.core.traffic import Difference, Inexact, Miss, Refusal, SentRequest
 from weblica.core.trigger import Trigger
@@ -57,6 +58,16 @@ class ChannelConfig:
     """None where a person, or their own script, is in charge."""
     passwords: tuple[str, ...] | None = field(default=None, repr=False)
     """The passwords that sign in on replay, beside the stand-in. With None, any that is not empty does."""
+    growth: Path | None = None
+    """A spool whose finished visits count as the snapshot's."""
+    only_visits: tuple[str, ...] | None = None
+    """If given, no other grown visits are served."""
+    follows: Move | None = None
+    """The visit whose recordings come before all others."""
+    app_port: int | None = None
+    """If given, the snapshot's own origin is served by the instance of the app that listens there."""
+    app_passwords: dict[str, str] = field(default_factory=dict, repr=False)
+    """By user, what the app gets in place of a stand-in."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +116,9 @@ class Report:
     """How many requests a guarded channel let through to each host."""
     requests: list[SentRequest] = field(default_factory=list)
     pairings: list[Pairing] = field(default_factory=list)
+    visits: list[str] = field(default_factory=list)
+    """The grown visits that answered, other than the one that is followed."""
     damage: str | None = None
+    app_failure: str | None = None
     write_error: int = 0
     """The errno of a failed write to the spool. Nothing is stored after that."""

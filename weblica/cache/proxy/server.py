@@ -18,17 +18,21 @@ from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconf
 from mitmproxy.proxy.mode_servers import ServerInstance
 from pydantic import TypeAdapter
 
+from weblica.cache.app.channel import AppChannel
 from weblica.cache.guards.private_addresses import GuardedLoop
 from weblica.cache.proxy.addon import LongConnectionsAddon, RouterAddon
 from weblica.cache.proxy.certificates import read_authorities
+from weblica.cache.proxy.channel import Channel
 from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream
 from weblica.cache.proxy.relay import Relay
 from weblica.cache.record.channel import RecordChannel, limit_requests
 from weblica.cache.replay.channel import ReplayChannel
+from weblica.cache.replay.growth import GrowingCache
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.errors import InputError
 from weblica.core.io.scratch import scratch_folder
 from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
 
 _CONFIG, _TICK, _REPORT = TypeAdapter(ChannelConfig), TypeAdapter(Tick), TypeAdapter(Report)
 
@@ -39,6 +43,11 @@ def _open_snapshot(path: Path, digest: str) -> SnapshotCache:
     if snapshot.digest != digest:
         raise InputError(f"{path} has changed since it was opened. Open it again.")
     return SnapshotCache(snapshot)
+
+
+@lru_cache(maxsize=32)
+def _growing(stored: SnapshotCache, spool: Path) -> GrowingCache:
+    return GrowingCache(stored, Spool(spool))
 
 
 class CacheServer:
@@ -102,8 +111,7 @@ class CacheServer:
         return None
 
     async def _open(self, config: ChannelConfig) -> int:
-        cache = _open_snapshot(config.snapshot, config.digest) if config.snapshot else None
-        channel = ReplayChannel(config, cache, self._router.relay) if cache else RecordChannel(config)
+        channel = self._new_channel(config)
         mode = "regular" if config.snapshot else self._mode
         listener: ServerInstance[Any] = ServerInstance.make(f"{mode}@127.0.0.1:{config.port}", self._proxy)
         try:
@@ -118,6 +126,15 @@ class CacheServer:
         self._listeners[port] = listener
         self._router.channels[port] = channel
         return port
+
+    def _new_channel(self, config: ChannelConfig) -> Channel:
+        if not config.snapshot:
+            return RecordChannel(config)
+        cache = _open_snapshot(config.snapshot, config.digest)
+        if config.growth:
+            cache = _growing(cache, config.growth)
+            cache.catch_up()
+        return (AppChannel if config.app_port else ReplayChannel)(config, cache, self._router.relay)
 
 
 def _send_to_parent(kind: str, number: int, value: Any) -> None:

@@ -20,7 +20,7 @@ from weblica.cache.proxy.protocol import ChannelConfig, Tick
 from weblica.cache.replay.headers import for_browser
 from weblica.core.exchange import Exchange, Headers, Moment, Outcome, Piece, Request, header, media_type, without
 from weblica.core.traffic import Refusal, Sent
-from weblica.core.urls import host_of, is_at_origin
+from weblica.core.urls import host_of, is_at_app, is_at_origin
 from weblica.http.content_encoding import ContentDecoder, TooLarge
 from weblica.http.roles import is_analytics
 from weblica.snapshots.format.spool import BodyWriter, Spool
@@ -39,7 +39,7 @@ _RESENT_ON = (408, 421)
 
 
 @dataclass
-class _PendingExchange:
+class PendingExchange:
     """An exchange whose response has not yet ended."""
 
     request: Request
@@ -50,6 +50,8 @@ class _PendingExchange:
     headers: Headers = ()
     body: BodyWriter | None = None
     decoder: ContentDecoder = field(default_factory=lambda: ContentDecoder(""))
+    rewrite: Callable[[bytes, bool], bytes] | None = None
+    """Changes each decoded chunk, and is told whether it is the last."""
     pieces: list[Piece] = field(default_factory=list)
     overflowed: bool = False
     note: str = ""
@@ -62,7 +64,7 @@ class RecordChannel(Channel):
         super().__init__(config)
         self._spool = Spool(config.spool) if config.spool else None
         self._orders = itertools.count()
-        self._pending: dict[str, _PendingExchange] = {}
+        self._pending: dict[str, PendingExchange] = {}
         self.write_guard = WriteGuard(config.start_url)
         self._has_opened_page = False
 
@@ -91,7 +93,7 @@ class RecordChannel(Channel):
             self.report.repeatable[request.url] = request.method == "GET" and verdict == "read"
         if is_at_origin(request.url, self.config.start_url):
             flow.request.headers.update(self.config.headers)
-        self._pending[flow.id] = _PendingExchange(request, self._moment(), verdict == "read")
+        self._pending[flow.id] = PendingExchange(request, self._moment(), verdict == "read")
         flow.response = None
 
     def response_head(self, flow: http.HTTPFlow) -> None:
@@ -117,6 +119,7 @@ class RecordChannel(Channel):
             pending.decoder = ContentDecoder(header(pending.headers, "content-encoding"), MAX_UNSIZED_BYTES)
             if pending.decoder.understood and header(pending.headers, "content-encoding"):
                 pending.headers = without(pending.headers, "content-encoding", "content-length")
+        self._prepare(pending)
         headers = (
             for_browser(pending.request, pending.status, pending.headers) if self.config.browser else pending.headers
         )
@@ -167,13 +170,16 @@ class RecordChannel(Channel):
         self._pending.clear()
         super().close()
 
+    def _prepare(self, pending: PendingExchange) -> None:
+        """Lets a subclass change a response before it is passed on and stored."""
+
     def _admits(self, request: Request, verdict: Verdict) -> bool:
         """Whether the request may be sent. A refusal is reported."""
         guards = self.config.guards
         writes = "none" if guards and not guards.allow_writes else self.page.writes
         is_start = request.is_navigation and request.method == "GET" and not self._has_opened_page
         is_given = is_start and self.page.trigger.kind == "start"  # the user named this address
-        is_own = is_at_origin(re.sub("^ws", "http", request.url), self.config.start_url)
+        is_own = is_at_app(request.url, self.config.start_url)
         if verdict != "read" and (writes == "none" or (writes == "own" and not is_own)) and not is_given:
             self._refuse(request, verdict)
             return False
@@ -189,7 +195,7 @@ class RecordChannel(Channel):
     def _moment(self) -> Moment:
         return Moment(next(self._orders), self.page.step, self.ms, self.page.acting)
 
-    def _tap(self, flow: http.HTTPFlow, pending: _PendingExchange, limit: float) -> Callable[[bytes], list[bytes]]:
+    def _tap(self, flow: http.HTTPFlow, pending: PendingExchange, limit: float) -> Callable[[bytes], list[bytes]]:
         """A `response.stream` function that decodes each chunk, stores it and passes it on, up to `limit` bytes."""
         received = passed = 0
 
@@ -207,20 +213,22 @@ class RecordChannel(Channel):
             if max(received, passed) > limit:
                 self._cut(flow, pending, limit)
                 return []
+            if pending.rewrite:
+                plain = pending.rewrite(plain, not chunk)
             if plain:
                 self._keep(pending, plain, "chunk")
             return [plain] if plain else []  # an empty chunk would end a chunked body
 
         return tap
 
-    def _cut(self, flow: http.HTTPFlow, pending: _PendingExchange, limit: float) -> None:
+    def _cut(self, flow: http.HTTPFlow, pending: PendingExchange, limit: float) -> None:
         pending.overflowed = True
         pending.note = f"its body goes on past {int(limit) >> 20} MB, so it was cut short"
         _hang_up(flow)
 
     def _keep(
         self,
-        pending: _PendingExchange,
+        pending: PendingExchange,
         data: bytes,
         kind: Literal["chunk", "text", "binary", "close"],
         from_page: bool = False,
@@ -243,7 +251,7 @@ class RecordChannel(Channel):
                 size += pending.pieces.pop().size
             pending.pieces.append(Piece(size, moment, kind, from_page))
 
-    def _store(self, pending: _PendingExchange, outcome: Outcome, note: str = "") -> None:
+    def _store(self, pending: PendingExchange, outcome: Outcome, note: str = "") -> None:
         """Writes the exchange to the spool. A prompt response is stored as if it had come at once and whole."""
         if not self._spool:
             return

@@ -16,6 +16,7 @@ from weblica.cache.replay.cookies import may_matter
 from weblica.cache.replay.fallbacks.fuzzy_matcher import FuzzyMatcher
 from weblica.cache.replay.fallbacks.https_upgrade import find_by_either_scheme
 from weblica.cache.replay.fallbacks.regroup import regrouped
+from weblica.cache.replay.growth import Tiers
 from weblica.cache.replay.matcher import Match, Matcher, NoMatch
 from weblica.cache.replay.misses import (
     MISS_HEADER,
@@ -65,7 +66,8 @@ class ReplayChannel(Channel):
         super().__init__(config)
         self._cache = cache
         self._relay = relay
-        self._matcher = Matcher(cache, config.clock, config.passwords, in_browser=bool(config.browser))
+        self._tiers = Tiers(cache, config.follows, config.only_visits)
+        self._matcher = Matcher(cache, config.clock, config.passwords, self._tiers, in_browser=bool(config.browser))
         self._heartbeat = Heartbeat()
         self._pacer = Pacer(None if config.browser == "exact" else lambda: self.ms)
         self._fuzzy_matcher = FuzzyMatcher(cache, config.fuzzy_visit) if config.fuzzy_visit is not None else None
@@ -144,6 +146,14 @@ class ReplayChannel(Channel):
         if self._fetcher:
             self._fetcher.finished(flow)
 
+    def keep_up(self, request: Request) -> None:
+        """Follows a request that the app answers, so that what other hosts are asked is looked up in the right state."""
+        try:
+            self._matcher.commit(self._matcher.find(request, self.ms), self.ms)
+        except NoMatch:
+            if self._role(request) == "write":
+                self._matcher.lose_track(self.ms)
+
     def _answer(self, flow: http.HTTPFlow, request: Request) -> None:
         """Serves the request's own recording, or else those of the GraphQL queries in it. Raises NoMatch."""
         try:
@@ -178,6 +188,9 @@ class ReplayChannel(Channel):
     def _accept(self, response: ReplayResponse) -> None:
         """Reports a match."""
         entry = response.match.entry
+        grown = self._cache.manifest.grown_of(entry.exchange.visit)
+        if grown and entry.exchange.visit != self._tiers.followed and grown.name not in self.report.visits:
+            self.report.visits.append(grown.name)
         if self._fuzzy_matcher:
             self._fuzzy_matcher.served[entry.id] = entry
         if self._fetcher:
@@ -249,7 +262,7 @@ class ReplayChannel(Channel):
 
     def _serve_large(self, flow: http.HTTPFlow, status: int, headers: Headers, spans: list[Span]) -> None:
         for span in spans:  # now, while damage can still be reported
-            self._cache.snapshot.check_body(span.body)
+            self._cache.check_body(span.body)
         headers += (("Content-Length", str(sum(span.size for span in spans))),)
         pipe = Pipe()
         pipe.send(Head(status, headers), self._chunks(spans), None)
@@ -286,7 +299,7 @@ class ReplayChannel(Channel):
 
     def _chunks(self, spans: list[Span]) -> Iterator[bytes]:
         for span in spans:
-            with self._cache.snapshot.open_body(span.body) as body:
+            with self._cache.open_body(span.body) as body:
                 body.seek(span.offset)
                 for start in range(0, span.size, 1 << 18):
                     yield body.read(min(1 << 18, span.size - start))

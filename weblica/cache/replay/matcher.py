@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from weblica.cache.replay.cookies import untested_cookies
+from weblica.cache.replay.growth import Tiers
 from weblica.cache.replay.id_map import IdMap, MappedRequest, NonceMap
 from weblica.cache.replay.own_words import AS_SENT, OwnWords, Wording
 from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
@@ -26,6 +27,8 @@ from weblica.http.roles import is_static
 from weblica.http.rules import Signature, is_callback
 from weblica.http.values import LARGEST_SEARCHED
 from weblica.snapshots.format.entries import Entry, uses_made_up_id
+
+_UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,9 +64,16 @@ class Matcher:
     """Matches one episode's requests against a snapshot, and keeps that episode's state and id maps."""
 
     def __init__(
-        self, cache: SnapshotCache, clock: float, passwords: Collection[str] | None = None, *, in_browser: bool = True
+        self,
+        cache: SnapshotCache,
+        clock: float,
+        passwords: Collection[str] | None = None,
+        tiers: Tiers | None = None,
+        *,
+        in_browser: bool = True,
     ) -> None:
         self.cache = cache
+        self._tiers = tiers or Tiers(cache)
         self._states = [State()]
         """More than one after a write that was recorded both with its very text and with a marker."""
         self.item_ids = IdMap()
@@ -95,14 +105,15 @@ class Matcher:
         `with_key` looks up other recordings than the index's. Raises NoMatch.
         """
         found, refusals = [], []
-        for state, wording, mapped, signature in self._readings(request):
-            recorded = (with_key or self.cache.with_key)(signature.key)
-            try:
-                found.append(replace(self._match(mapped, signature, recorded, state, ms), wording=wording))
-            except NoMatch as why:
-                refusals.append(why)
-            if found and not found[0].entry.changes_state:
-                break
+        for look_up in self._tiers.lookups(with_key or self.cache.with_key):
+            for state, wording, mapped, signature in self._readings(request):
+                try:
+                    match = self._match(mapped, signature, look_up(signature.key), state, ms)
+                    found.append(replace(match, wording=wording))
+                except NoMatch as why:
+                    refusals.append(why)
+                if found and not found[0].entry.changes_state:
+                    return found
         if not found:
             raise next((why for why in refusals if why.nearest), refusals[0])
         return found
@@ -145,6 +156,10 @@ class Matcher:
         self._states = list(states.values())
         if matches[0].entry.role == "write":
             self.written_cookies |= set_cookies(matches[0].entry.exchange.headers).keys()
+
+    def lose_track(self, ms: int) -> None:
+        """Moves on to a state in which nothing was recorded."""
+        self._states = [self.state.after(_UNKNOWN, ms, {}, frozenset())]
 
     def _note_page_data(self, match: Match) -> None:
         if match.mapped.request.is_navigation:
@@ -191,7 +206,8 @@ class Matcher:
             raise NoMatch("it was recorded for another time", recorded[0])
         if not (candidates := acceptable(request, candidates)):
             raise NoMatch("it was recorded only with other Accept, Authorization or If- headers", recorded[0])
-        if not (candidates := self._passwords.fitting(request, signature, candidates)):
+        is_repeated = self._tiers.is_own(candidates[0])  # then the app has judged this very password
+        if not is_repeated and not (candidates := self._passwords.fitting(request, signature, candidates)):
             raise NoMatch(WRONG_PASSWORD, recorded[0])
         sound = [entry for entry in candidates if not fault(entry.exchange)]
         if _is_asset((sound or candidates)[0], signature) or candidates[0].role == "beacon":

@@ -72,7 +72,7 @@ class Passwords:
             return True
         if self._bound.get(pair.recorded, pair.asked) != pair.asked:
             return False
-        return any(asked in _forms(password) for password in self.accepted)
+        return any(asked in forms_of(password) for password in self.accepted)
 
     def _pairs(self, request: Request, signature: Signature, entry: Entry) -> Iterator[_PasswordPair]:
         recorded = entry.exchange.request
@@ -112,6 +112,6 @@ def _decoded(value: str) -> str:
     return ""
 
 
-def _forms(password: str) -> list[str]:
+def forms_of(password: str) -> list[str]:
     """The forms in which pages send a password: plain, in base64 or hashed."""
     return [password, to_text(base64.b64encode(to_bytes(password))), *password_hashes(password)]

@@ -1,14 +1,15 @@
 """The lookups in a snapshot that replay repeats, kept in memory."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import IO
 
 from cachetools import LRUCache, cached
 
 from weblica.core.exchange import Body
 from weblica.http.batches import batch_of_one, is_batch, queries_in
 from weblica.http.findings import Effect, Join
-from weblica.snapshots.format.contents import read_body
 from weblica.snapshots.format.entries import START, Entry
 from weblica.snapshots.format.reader import Snapshot
 
@@ -24,11 +25,15 @@ class SnapshotCache:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self.manifest = snapshot.manifest
+        self.grown = {visit.grown.name: number for number, visit in enumerate(self.manifest.visits) if visit.grown}
+        """By its name, the number of each grown visit."""
         self.started = snapshot.manifest.started.timestamp()
         self.signature = lru_cache(maxsize=2048)(snapshot.rules.signature)
-        self.with_key = lru_cache(maxsize=2048)(snapshot.index.with_key)
+        self.with_key: Callable[[str], list[Entry]] = lru_cache(maxsize=2048)(snapshot.index.with_key)
         self.in_visit = lru_cache(maxsize=4)(snapshot.index.in_visit)
         self.batched_queries = lru_cache(maxsize=16)(self._batched_queries)
+        self.states: Callable[[int], tuple[str, ...]]
         self.states = lru_cache(maxsize=4096)(lambda visit: (START, *snapshot.index.writes(visit)))
         """The names of the states that a visit went through."""
         self.cookies = {cookie.name: cookie for cookie in snapshot.rules.findings.cookies}
@@ -73,16 +78,16 @@ class SnapshotCache:
         if not self._joins:
             return frozenset()
         path = self.states(visit)[: writes + 1]
-        joined = (earlier for earlier in self.snapshot.manifest.lineage(visit) if earlier in self._joins)
+        joined = (earlier for earlier in self.manifest.lineage(visit) if earlier in self._joins)
         return frozenset(self._joins[each] for each in joined if path[: len(self.states(each))] == self.states(each))
 
     def visitor_of(self, entry: Entry) -> int:
         """The visit whose made-up ids the recording has."""
-        return self.snapshot.manifest.visitor_of(entry.exchange.visit)
+        return self.manifest.visitor_of(entry.exchange.visit)
 
     def began_at(self, entry: Entry) -> float:
         """The page's clock at the start of the recording's visit, in seconds since 1970."""
-        return self.snapshot.manifest.setting_of(entry.exchange.visit).started.timestamp()
+        return self.manifest.setting_of(entry.exchange.visit).started.timestamp()
 
     def asked_at(self, entry: Entry) -> float:
         """The page's clock when the request was recorded, in seconds since 1970."""
@@ -90,4 +95,11 @@ class SnapshotCache:
 
     @cached(_bodies, key=lambda self, body: body)
     def body(self, body: Body) -> bytes:
-        return read_body(self.snapshot, body)
+        with self.open_body(body) as file:
+            return file.read()
+
+    def open_body(self, body: Body) -> IO[bytes]:
+        return self.snapshot.open_body(body)
+
+    def check_body(self, body: Body) -> None:
+        self.snapshot.check_body(body)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from weblica.cli.options.agent import AgentFlags, agent_options
-from weblica.cli.options.episodes import guard_options, tool_options, worker_options
+from weblica.cli.options.episodes import app_options, guard_options, tool_options, worker_options
 from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.output import count, percent, progress, report, reports, rest_line, run, usage_line
 
@@ -59,6 +59,7 @@ def _step_caps(_: click.Context, __: click.Parameter, text: str | None) -> list[
 @agent_options
 @judge_options
 @guard_options
+@app_options
 @tool_options
 @reports
 def evaluate(tasks: tuple[str, ...], policy: str | None, agent: AgentFlags, judge: JudgeFlags, **options: Any) -> None:
@@ -107,6 +108,8 @@ def _evaluated_lines(result: "Evaluated", usages: dict[str, "Usage | None"]) -> 
         yield from score_lines(result, result.by)
     yield from (usage_line(usage, who) for who, usage in usages.items() if usage)
     yield from result.notes
+    if result.used_app:
+        yield f"{count(result.used_app, 'episode')} went on in the app, and the snapshot has grown by them."
     if result.resumed:
         yield f"The run had {count(result.resumed, 'episode')} already, which count without being played again."
     if result.retried:

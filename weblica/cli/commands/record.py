@@ -164,7 +164,7 @@ def _record_tasks(output: str | None, agent: AgentFlags, judge: JudgeFlags, opti
 @_force
 @reports
 def recover(folder: str, output: str | None, keep_secrets: bool, force: bool) -> None:
-    """Save what a killed recording, or on_miss="record", left in its .partial folder."""
+    """Save what a killed recording, or a snapshot that was growing, left in a .partial folder."""
     from weblica.recorder.record import recover
 
     result = recover(folder, output, keep_secrets=keep_secrets, force=force)

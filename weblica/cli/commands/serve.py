@@ -1,7 +1,10 @@
 """`weblica serve`."""
 
+from typing import Any
+
 import click
 
+from weblica.cli.options.episodes import app_options
 from weblica.cli.output import count, echo_err, report, reports, run
 
 
@@ -24,13 +27,14 @@ from weblica.cli.output import count, echo_err, report, reports, run
     metavar="SECONDS",
     help="How long a session may idle. Default: 600.",
 )
+@app_options
 @reports
-def serve(sources: tuple[str, ...], host: str, port: int, capacity: int, lease: int) -> None:
+def serve(sources: tuple[str, ...], host: str, port: int, capacity: int, lease: int, options: Any) -> None:
     """Offer environments to other programs, over OpenEnv's protocol.
 
     SOURCES are task files, snapshots and ids of text environments.
     """
     from weblica.adapters.server import serve
 
-    served = run(serve(sources, host, port, capacity, lease, echo_err))
+    served = run(serve(sources, host, port, capacity, lease, echo_err, options))
     report(served, [f"Stopped after {count(served.episodes, 'episode')}."])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from weblica.cli.options import given_flags
-from weblica.cli.options.episodes import guard_options, tool_options, worker_options
+from weblica.cli.options.episodes import app_options, guard_options, tool_options, worker_options
 from weblica.cli.options.judge import JudgeFlags, judge_options
 from weblica.cli.output import count, percent, plain, progress, report, reports, run
 
@@ -49,6 +49,7 @@ _COLUMNS = (
 @worker_options
 @judge_options
 @guard_options
+@app_options
 @tool_options
 @reports
 def train(

@@ -1,4 +1,4 @@
-"""The flags that say how episodes are played: on which workers, under which guards, and with which tools."""
+"""The flags that say how episodes are played: on which workers, under which guards, on which app, and with which tools."""
 
 from functools import wraps
 from typing import Any
@@ -40,6 +40,24 @@ def guard_options(command: Command) -> Command:
     def with_options(**arguments: Any) -> None:
         values = {name: arguments.pop(name) for name in ("allow_writes", "allow_private", "rate", "storage_state")}
         command(**arguments, options=given_flags(values))
+
+    return with_options
+
+
+def app_options(command: Command) -> Command:
+    """Adds the flags for the app behind a snapshot to `options`, so it must stand below `guard_options` if both do."""
+
+    @click.option(
+        "--app",
+        metavar="'COMMAND'",
+        help="Starts the snapshot's app in its seed state. With {port} and {dir} in it, several run at once.",
+    )
+    @click.option("--reset", metavar="'COMMAND'", help="The same for an app that runs by itself: this puts it back.")
+    @click.option("--instances", type=click.IntRange(min=1), metavar="N", help="Instances at once. Default: 8.")
+    @wraps(command)
+    def with_options(options: dict[str, Any] | None = None, **arguments: Any) -> None:
+        values = {name: value for name in ("app", "reset", "instances") if (value := arguments.pop(name)) is not None}
+        command(**arguments, options=(options or {}) | values)
 
     return with_options
 

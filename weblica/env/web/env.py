@@ -1,4 +1,4 @@
-"""`AsyncWebEnv`: Gymnasium's `reset` and `step` on a snapshot or a live site, with a new `Session` for each episode."""
+"""`AsyncWebEnv`: Gymnasium's `reset` and `step` on a snapshot or a live site, with a new `WebEpisode` each time."""
 
 import asyncio
 import hashlib
@@ -14,21 +14,24 @@ from urllib.parse import urljoin
 from weblica.browser.locate import Spot
 from weblica.cache.proxy.protocol import Report
 from weblica.core.actions import Action, Goto, Scroll, Stop, parse_action
+from weblica.core.episode import Route
 from weblica.core.errors import ActionError, EnvError, InputError, WeblicaError
 from weblica.core.observation import Observation
-from weblica.core.parallel import off_the_loop
 from weblica.core.password_entry import Typing
 from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.core.traffic import is_missed_page
+from weblica.env.apps.on_app import AppBehind
+from weblica.env.apps.screens import MaskedScreen
 from weblica.env.runtime import Runtime
-from weblica.env.session import Session, SessionConfig, StepResult
+from weblica.env.session import SessionConfig, StepResult
 from weblica.env.web.blocked import BlockedAtStart, why_blocked
+from weblica.env.web.episode import Ground, WebEpisode
 from weblica.env.web.miss_log import MissTracker
 from weblica.env.web.page_state import BrowserPageState
-from weblica.env.web.password_fields import PasswordTracker
+from weblica.env.web.paths import KnownPaths, stored_paths
 from weblica.env.web.rate_limit import PACE, host_for
-from weblica.env.web.record_on_miss import RecordOnMiss
+from weblica.env.web.resources import Resources
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.grading import why_unmet
@@ -51,16 +54,23 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         miss_log: Path | None = None,
         task: Task | None = None,
         max_steps: int | None = None,
+        app: AppBehind | None = None,
     ) -> None:
         self.task = task
         self._config = config
         self._miss_log = miss_log
         self._max_steps = max_steps
         self._runtime: Runtime | None = None
-        self._session: Session | None = None
-        self._password_tracker: PasswordTracker | None = None
+        self._episode: WebEpisode | None = None
+        self._latest: WebEpisode | None = None
+        """The same, but it stays after a crash."""
         self._miss_tracker: MissTracker | None = None
-        self._record_on_miss: RecordOnMiss | None = None
+        self._app = app
+        self._file = config.channel.snapshot
+        """Where the snapshot grows, also if episodes come to read a copy of it."""
+        self._stored_paths = stored_paths(self._file) if self._file else KnownPaths()
+        self._resources = self._own_resources = Resources()
+        self._route: Route | None = None
         self._last: Observation | None = None
         self._seed = self._steps = 0
         self._actions: list[Action] = []
@@ -93,16 +103,19 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
             self._actions = []
             self._steps = 0
             self._ended = self._lost = True  # unless the episode starts
-            self._session = session = await self._open_session()
-            self._password_tracker = PasswordTracker(session)
-            self._miss_tracker = MissTracker(session, self._miss_log) if self._miss_log else None
-            if self._config.mode == "auto" and session.why_not_exact:
-                warnings.warn(f"Episodes will not repeat to the pixel: {session.why_not_exact}.", stacklevel=2)
+            self._episode = self._latest = episode = await self._open_episode()
+            self._miss_tracker = MissTracker(episode, self._miss_log) if self._miss_log else None
+            if self._config.mode == "auto" and (why_not_exact := episode.session.why_not_exact):
+                warnings.warn(f"Episodes will not repeat to the pixel: {why_not_exact}.", stacklevel=2)
             start = (
                 urljoin(self._config.channel.start_url, self.task.url) if self.task else self._config.channel.start_url
             )
-            result = await self._do(session, Goto(url=start), 0)
-            url = result.observation.url
+            try:
+                result = await self._do(episode, Goto(url=start))
+            except EnvError:
+                await episode.leave_app()
+                raise
+            session, url = episode.session, result.observation.url
             if result.error:
                 raise EnvError(result.error)
             if self.task and is_missed_page(url, result.report.misses):
@@ -125,7 +138,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         the episode is truncated and `info["env_error"]` says why.
         """
         async with self._lock:
-            if not self._session or not self._last or self._ended:
+            if not (episode := self._episode) or not self._last or self._ended:
                 raise WeblicaError(_CLOSED if self._closed else _NOT_RUNNING)
             self._steps += 1
             self._sent = {}
@@ -141,15 +154,19 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
             try:
                 if isinstance(parsed, Stop):
                     info = self._info(unchanged) | {"answer": parsed.answer}
-                    info |= await self._grade(self._session, self._last, parsed.answer)
+                    info |= await self._grade(episode, self._last, parsed)
+                    info["fetched"] = episode.take_fetched()
+                    await episode.leave_app()
                     return self._last, float(bool(info["success"])), True, False, info
-                result = await self._do(self._session, parsed, len(self._actions))
+                result = await self._do(episode, parsed)
             except EnvError as error:
                 info = self._info(unchanged) | {"env_error": str(error)}
                 await self._end_episode()
                 return self._last, 0.0, False, True, info
             self._last = result.observation
             self._ended = at_limit
+            if at_limit:
+                await episode.leave_app()
             return self._last, 0.0, False, at_limit, self._info(result)
 
     async def fork(self) -> "AsyncWebEnv":
@@ -157,19 +174,20 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         if not self._config.channel.snapshot:
             raise WeblicaError("A live site cannot be forked, since its writes would be made twice. Record it first.")
         async with self._lock:
-            if not self._session or not self._last:
+            if not self._episode or not self._last:
                 raise WeblicaError(_NOT_RUNNING)
             # Copied while the lock is held, since this environment may go on stepping.
             seed, actions, steps, seen = self._seed, list(self._actions), self._steps, self._last
-            exact = self._session.exact
-        fork = AsyncWebEnv(self._config, self._miss_log, self.task, self._max_steps)
+            exact = self._episode.session.exact
+        fork = AsyncWebEnv(self._config, self._miss_log, self.task, self._max_steps, self._app)
         fork._catching_up = True
         try:
             await fork.reset(seed=seed)
             for action in actions:
                 if failure := (await fork.step(action))[4]["env_error"]:
                     raise EnvError(failure)
-            if not fork._last or (fork._last != seen if exact else fork._last.url != seen.url):
+            compared = MaskedScreen.of if self._app else (lambda each: each if exact else each.url)
+            if not fork._last or compared(fork._last) != compared(seen):
                 raise EnvError(
                     "The fork did not reach the same screen, so this page does not repeat. Run `weblica check`."
                 )
@@ -182,45 +200,54 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         return fork
 
     async def close(self) -> None:
-        """With `on_miss="record"`, this adds what was fetched to the snapshot. Closing twice is safe."""
+        """With an app or `on_miss="record"`, this adds the new visits to the snapshot. Closing twice is safe."""
         async with self._lock:
             self._closed = True
             runtime, self._runtime = self._runtime, None
-            record_on_miss, self._record_on_miss = self._record_on_miss, None
-            try:
-                await self._end_episode()
-            finally:
-                if runtime:
-                    await runtime.release()
-            if record_on_miss:
-                await off_the_loop(record_on_miss.merge)
+            async with self._own_resources:
+                try:
+                    await self._end_episode()
+                finally:
+                    if runtime:
+                        await runtime.release()
 
-    async def _do(self, session: Session, action: Action, step: int) -> StepResult:
+    async def _do(self, episode: WebEpisode, action: Action) -> StepResult:
         if rate := self._config.rate:
             await PACE.wait_turn(host_for(action, self._config.channel.start_url, self._last), rate)
-        result = await (self._password_tracker or session).do(action, step)
-        if self._miss_tracker and self._password_tracker:
-            self._miss_tracker.note(action, result.observation.url, self._password_tracker.latest.entries)
+        result = await episode.do(action)
+        if self._miss_tracker:
+            self._miss_tracker.note(action, result.observation.url, episode.passwords.latest.entries)
         self._sent = result.report.sent
         if rate:
             PACE.charge(self._sent, rate)
         return result
 
-    async def _grade(self, session: Session, seen: Observation, answer: str | None) -> StepInfo:
-        doubt = session.fidelity.doubts.done  # before a check opens another page
-        if not self.task or not self.task.checks:
-            return {"success": None, "reason": None, "doubt": doubt}
-        reason = await why_unmet(self.task, BrowserPageState(session, seen), answer)
-        return {"success": reason is None, "reason": reason, "doubt": doubt}
+    async def _grade(self, episode: WebEpisode, seen: Observation, stop: Stop) -> StepInfo:
+        """A check may open a page that the snapshot lacks. The episode then moves, and is graded again."""
+        graded: StepInfo = {"success": None, "reason": None, "doubt": episode.session.fidelity.doubts.done}
 
-    async def _open_session(self) -> Session:
-        """Opens a session, also if the snapshot's file has been added to since this environment was made.
+        async def attempt() -> StepResult:
+            assert self.task
+            graded["doubt"] = episode.session.fidelity.doubts.done  # before a check opens another page
+            page = BrowserPageState(episode.session, seen)
+            graded["reason"] = await why_unmet(self.task, page, stop.answer)
+            graded["success"] = graded["reason"] is None
+            return StepResult(seen, page.report, None)
+
+        if self.task and self.task.checks:
+            await episode.take(stop, attempt)
+        return graded
+
+    async def _open_episode(self) -> WebEpisode:
+        """Opens an episode, also if the snapshot's file has been added to since this environment was made.
 
         A task keeps to its own version, which the library has. Otherwise the new version is used.
         """
         while True:
             try:
-                return await Session.open(self._episode_config())
+                episode = WebEpisode(self._episode_config(), self._ground(), watches_triggers=bool(self._miss_log))
+                await episode.open()
+                return episode
             except InputError:
                 channel = self._config.channel
                 if not channel.snapshot:
@@ -242,40 +269,43 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         config = self._config
         if config.seed is None:  # a live site
             return config.with_channel(clock=int(time.time()))
-        config = replace(config, seed=episode_seed(config.seed, self._seed))
-        if config.channel.snapshot and config.channel.on_miss == "record":
-            self._record_on_miss = self._record_on_miss or RecordOnMiss(config.channel.snapshot)
-            return self._record_on_miss.next_episode(config)
-        return config
+        return replace(config, seed=episode_seed(config.seed, self._seed))
+
+    def _ground(self) -> Ground:
+        channel, app = self._config.channel, self._app
+        grows = app or channel.on_miss == "record"
+        growth = self._resources.growth(self._file) if self._file and grows else None
+        pool = self._resources.pool(channel.start_url, app.config) if app else None
+        return Ground(self._stored_paths, growth, app, pool, self._route)
 
     async def _end_episode(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            self._lost = session.lost
-            await session.close()
+        episode, self._episode = self._episode, None
+        if episode:
+            self._lost = episode.session.lost
+            await episode.close()
 
     def _info(self, result: StepResult) -> StepInfo:
-        assert self._session
-        report = result.report
+        assert self._episode
+        session, report = self._episode.session, result.report
         if self._miss_tracker and not self._catching_up:
             self._miss_tracker.log(report.misses)
         return {
             "error": result.error,
             "env_error": None,
             "misses": report.misses,
-            "left_snapshot": bool(report.misses) and self._session.fidelity.left_snapshot,
-            "false_page": self._session.fidelity.doubts.shown is not None,
+            "left_snapshot": bool(report.misses) and session.fidelity.left_snapshot,
+            "false_page": session.fidelity.doubts.shown is not None,
             "inexact": report.inexact,
             "refused": report.refused,
-            "fetched": self._record_on_miss.fetched() if self._record_on_miss else [],
+            "fetched": self._episode.take_fetched(),
             "analytics": report.analytics,
             "site_reads": report.site_reads,
             "dialogs": result.dialogs,
             "downloads": result.downloads,
             "page_errors": result.page_errors,
             "points": [[round(x), round(y)] for x, y in result.points],
-            "exact": self._session.exact,
-            "page_ms": self._session.page_ms,
+            "exact": session.exact,
+            "page_ms": session.page_ms,
         }
 
 
@@ -285,14 +315,15 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
 async def locate_in(env: AsyncWebEnv, selector: str) -> Spot | Scroll:
     """Where the element is on the screen, or a scroll towards it. It is no step, and changes nothing."""
     async with env._lock:
-        if not env._session:
+        if not (episode := env._episode):
             raise WeblicaError(_NOT_RUNNING)
-        return await env._session.page.locate(selector)
+        async with episode.in_use():
+            return await episode.session.page.locate(selector)
 
 
 def take_typing(env: AsyncWebEnv) -> Typing:
     """What went into password fields since this was last asked, and what the screen's fields hold."""
-    return env._password_tracker.take() if env._password_tracker else Typing()
+    return env._latest.passwords.take() if env._latest else Typing()
 
 
 def signs_in(env: AsyncWebEnv, password: str) -> bool:
@@ -306,6 +337,22 @@ def accept_passwords(env: AsyncWebEnv, passwords: Iterable[str] | None) -> None:
     known = env._config.channel.passwords
     accepted = None if passwords is None or known is None else (*known, *passwords)
     env._config = env._config.with_channel(passwords=accepted)
+
+
+def route_of(env: AsyncWebEnv) -> Route:
+    """The grown visits that the latest episode has used."""
+    return env._latest.route if env._latest else Route()
+
+
+def repeat_route(env: AsyncWebEnv, route: Route) -> None:
+    """From the next reset on, episodes use these grown visits alone, and move to them at the same steps."""
+    env._route = route
+
+
+def join_job(env: object, resources: Resources) -> None:
+    """Has the environment leave its instances and its new visits to a job, which merges them once."""
+    if isinstance(env, AsyncWebEnv):
+        env._resources = resources
 
 
 def requests_sent(env: AsyncWebEnv) -> Mapping[str, int]:

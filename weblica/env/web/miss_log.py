@@ -20,7 +20,7 @@ from weblica.core.io.files import StrPath, open_text, writing
 from weblica.core.io.versions import read_version
 from weblica.core.password_entry import PasswordEntry
 from weblica.core.traffic import Difference, Miss
-from weblica.env.session import Session
+from weblica.env.web.episode import WebEpisode
 from weblica.env.web.password_fields import typed_text
 from weblica.snapshots.redaction import MASK, Given, Mask
 from weblica.snapshots.redaction.rewrite import Rewriter
@@ -86,10 +86,9 @@ class _Route(NamedTuple):
 class MissTracker:
     """Follows one episode's actions, and logs each miss with the page and the actions that caused it."""
 
-    def __init__(self, session: Session, path: Path) -> None:
-        self._session = session
+    def __init__(self, episode: WebEpisode, path: Path) -> None:
+        self._episode = episode
         self._path = path
-        session.watch_triggers()
         self._response: PageResponse | None = None
         self._url = ""
         self._route = self._route_before = _Route()
@@ -109,10 +108,10 @@ class MissTracker:
             self._passwords |= {text for entry in entries for text in (entry.whole, entry.password)}
         elif not isinstance(action, Upload):
             self._route = _Route(self._route.page, (*self._route.actions, action)[-MOST_ACTIONS:])
-        if self._session.page.response is not self._response or isinstance(action, Goto | Back | Forward):
+        if self._episode.session.page.response is not self._response or isinstance(action, Goto | Back | Forward):
             self._route_before = self._route
             self._route = _Route(url)
-        self._response = self._session.page.response
+        self._response = self._episode.session.page.response
         self._url = url
 
     def log(self, misses: list[Miss]) -> None:
@@ -120,7 +119,7 @@ class MissTracker:
         if not misses:
             return
         given = Given(
-            headers=self._session.config.channel.headers,
+            headers=self._episode.session.config.channel.headers,
             addresses=tuple(self._logins),
             passwords=tuple(self._passwords),
         )
@@ -143,7 +142,9 @@ class MissTracker:
                 "page": page,
                 "actions": list(map(action_json, actions)),
             }
-            if miss["method"] == "GET" and get_may_write(miss["url"], miss["kind"] == "page", self._session.trigger):
+            if miss["method"] == "GET" and get_may_write(
+                miss["url"], miss["kind"] == "page", self._episode.session.trigger
+            ):
                 line["may_write"] = True
             if self._passwords:  # a form may send the password under any name, and in any coding
                 line["differences"] = []

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from weblica.browser.process.devtools import Params
+from weblica.cache.proxy.protocol import Report
 from weblica.core.actions import Goto
 from weblica.core.errors import BrokenCheck, EnvError
 from weblica.core.observation import Observation
@@ -21,6 +22,8 @@ class BrowserPageState:
         self._session = session
         self.start_url = session.config.channel.start_url
         self.requests: Sequence[SentRequest] = session.fidelity.watched
+        self.report = Report()
+        """What the pages that the checks have opened missed, and which grown visits answered them."""
         self._show(seen)
 
     def _show(self, seen: Observation) -> None:
@@ -44,6 +47,8 @@ class BrowserPageState:
         """Opens a page, and returns whether it came. A live site that is down raises EnvError: that is no verdict."""
         session = self._session
         result = await session.do(Goto(url=url))
+        self.report.misses += result.report.misses
+        self.report.visits += result.report.visits
         status = session.page.response.status if session.page.response else 0
         if session.live and (status >= 500 or url.partition("#")[0] in result.report.failures):
             raise EnvError(f"Cannot open {url}, which a check reads. Try again when the site is up.")
@@ -53,8 +58,9 @@ class BrowserPageState:
 
     async def _run(self, expression: str, by_value: bool) -> Params:
         """DevTools' description of the value, or `{}` if it throws. On a live page, V8 refuses any side effect."""
+        may_do_harm = self._session.online and not self._session.config.disposable
         outcome = await self._session.page.evaluate_untrusted(
-            expression, SCRIPT_PATIENCE_S, returnByValue=by_value, throwOnSideEffect=self._session.online
+            expression, SCRIPT_PATIENCE_S, returnByValue=by_value, throwOnSideEffect=may_do_harm
         )
         thrown = outcome.get("exceptionDetails", {}).get("exception", {})
         if thrown.get("className") == "SyntaxError" and "\n    at " not in thrown["description"]:  # it never ran

@@ -1,6 +1,5 @@
 """Redaction over a whole run: each password has one stand-in, in every episode and task that is stored."""
 
-import os
 import re
 import threading
 from collections import defaultdict
@@ -13,7 +12,8 @@ from itertools import zip_longest
 
 from weblica.core.episode import Episode, StandIn
 from weblica.core.io.documents import map_texts, texts_in
-from weblica.core.task import PASSWORD_VARIABLE, Task
+from weblica.core.password_entry import given_passwords
+from weblica.core.task import Task
 from weblica.core.urls import password_in
 from weblica.env.make import Options
 from weblica.env.web.password_fields import typed_text
@@ -47,7 +47,7 @@ class RunRedactor:
     def __init__(self, tasks: Mapping[TaskKey, Task], options: Options) -> None:
         addresses = {task.url for task in tasks.values() if task.is_live and set(task.url or "") & set("@?#")}
         self._given = Mask(Given.of(options, addresses))
-        self._own = set(filter(None, [os.environ.get(PASSWORD_VARIABLE)]))
+        self._own = set(given_passwords().values())
         self._named = {key: named for key, task in tasks.items() if (named := known_passwords(task))}
         self.stand_ins = StandIns()
         self.passwords: dict[str, None] = {}

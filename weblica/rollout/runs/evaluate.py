@@ -47,13 +47,14 @@ from weblica.rollout.runs.scores import (
 )
 from weblica.rollout.runs.store import DamagedEpisode, Run, RunFolder, RunSettings, WritableRun
 from weblica.rollout.workers.pool import NoWorker
+from weblica.snapshots.library.find import is_grown_from
 from weblica.snapshots.redaction import Mask
 
 TaskSources = StrPath | Iterable[StrPath] | Iterable[Task]
 Tasks = Mapping[TaskKey, Task]
 
-_FREE_TO_CHANGE = ("rate", "timeout", "miss_log", "ca", "proxy")
-_SECRET = ("storage_state", "headers")
+_FREE_TO_CHANGE = ("rate", "timeout", "miss_log", "ca", "proxy", "instances")
+_SECRET = ("storage_state", "headers", "app", "reset")
 
 
 @dataclass
@@ -71,6 +72,8 @@ class Evaluated(Score):
     resumed: int
     retried: int
     """How many times an episode was begun again, because it had lost its browser, its proxy or its worker."""
+    used_app: int
+    """Episodes that moved to the app."""
     by: Breakdown
     stopped: str | None
     notes: list[str]
@@ -215,6 +218,7 @@ class _Evaluation:
             planned=self.planned,
             resumed=len(kept),
             retried=self.collector.retried,
+            used_app=sum(episode.route.used_app for episode in episodes),
             by=break_down(episodes, self.run.tasks),
             stopped=stopped,
             notes=[
@@ -296,6 +300,7 @@ def open_run(
         return _create(folder.path, settings, tasks, redactor)
     with Run(folder.path) as run:
         old, stored = run.settings, run.tasks
+    tasks = {key: _pinned_as_before(task, stored.get(key)) for key, task in tasks.items()}
     stand_ins = _match_stand_ins(stored, tasks, old.stand_ins)
     other_tasks = _tasks_then(stored, tasks) if stand_ins is None else None
     if difference := next(_differences(old, settings, other_tasks), None):
@@ -306,6 +311,14 @@ def open_run(
     grown = {"attempts": max(old.attempts, settings.attempts), "judge": settings.judge}
     moved = {key: stored[key].model_copy(update={"snapshot": task.snapshot}) for key, task in tasks.items()}
     return _create(folder.path, old.model_copy(update=grown), moved, redactor)
+
+
+def _pinned_as_before(task: Task, stored: Task | None) -> Task:
+    """A snapshot that has only grown since the run began is still the run's."""
+    digest = stored.snapshot.digest if stored and stored.snapshot else None
+    if not task.snapshot or not digest or not is_grown_from(task.snapshot.path, digest):
+        return task
+    return task.model_copy(update={"snapshot": task.snapshot.model_copy(update={"digest": digest})})
 
 
 def _create(folder: Path, settings: RunSettings, tasks: Tasks, redactor: RunRedactor) -> WritableRun:

@@ -14,7 +14,7 @@ from weblica.core.progress import Progress, quiet
 from weblica.env.make import Options, make_async
 from weblica.env.registry import find_entry
 from weblica.env.runtime import Runtime, cores
-from weblica.env.web.env import AsyncWebEnv, accept_passwords
+from weblica.env.web.env import AsyncWebEnv, accept_passwords, repeat_route
 from weblica.rollout.episode import NO_LIMIT, take_actions
 from weblica.rollout.redaction.snapshot_passwords import RestoredEpisode
 from weblica.rollout.runs.store import LONGEST_URL, Run
@@ -133,7 +133,7 @@ def _as_stored(run: Run, screen: Screen, seen: Observation) -> Observation:
 
 
 def replay_options(run: Run) -> Options:
-    """The run's options that decide what a page shows. A replay never fetches a miss, even if the run did."""
+    """The run's options that decide what a page shows. A replay has no app, and never fetches a miss."""
     stored = run.settings.options
     on_miss = "stay" if stored.get("on_miss") == "stay" else "page"
     return cast(
@@ -148,6 +148,7 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
     async with make_async(restored.task, **replay_options(run) | Options(marks=marks, max_steps=NO_LIMIT)) as env:
         if isinstance(env, AsyncWebEnv):
             accept_passwords(env, restored.accepted)
+            repeat_route(env, episode.route)
         try:
             first, info = await env.reset(seed=episode.seed)
         except EnvError as error:

@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 import logging
+import os
 import socket
 from collections import defaultdict
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,9 +18,12 @@ from ray.exceptions import RayActorError, RayError
 
 from weblica.core.errors import EnvError, InputError
 from weblica.core.io.files import read_bytes, read_json, user_folder, write_whole
+from weblica.core.io.scratch import scratch_folder
 from weblica.core.task import SnapshotRef, Task
 from weblica.env.make import Options, task_config
 from weblica.rollout.workers.worker import ENDING_S, Worker, WorkerLink, WorkerLost
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.growth.spool import adopt
 from weblica.snapshots.library import library
 
 PART_BYTES = 32 << 20
@@ -44,6 +48,21 @@ class NodeWorker(Worker):
                 for part in parts:
                     await asyncio.to_thread(file.write, await part)
             await asyncio.to_thread(library.take, path, name)
+
+    async def end(self) -> None:
+        spools = (growth.spool for growth in self._resources.growths.values())
+        self._spools = {each.spool.folder: each.digest for each in spools}
+        await super().end()
+
+    async def spools(self) -> dict[Path, str]:
+        """After `end`, the folders with its new visits, each with the digest of its snapshot."""
+        return self._spools
+
+    async def pack(self, folder: Path) -> list[Any]:
+        return await asyncio.to_thread(lambda: [ray.put(part) for part in _packed(folder)])
+
+    async def remove(self, folder: Path) -> None:
+        Spool(folder).remove()
 
     async def keep_authority(self, pem: bytes) -> Path:
         path = user_folder() / "authorities" / f"{hashlib.sha256(pem).hexdigest()}.pem"
@@ -94,17 +113,18 @@ class Actor(WorkerLink):
         super().__init__(cores=1)
         self._cluster = cluster
         self._node = ""
+        self._snapshots: dict[str, Path] = {}
+        """By digest, the caller's file of each snapshot that the worker has played."""
         self._actor: Any = cluster.actors.remote()
 
     async def localize(self, task: Task, options: Options) -> tuple[Task, Options]:
-        if "miss_log" in options or options.get("on_miss") == "record":
-            raise InputError(
-                "miss_log and on_miss='record' would write on the nodes. Leave them out, or leave out Ray."
-            )
+        if "miss_log" in options:
+            raise InputError("miss_log would be written on the nodes. Leave it out, or leave out Ray.")
         channel = task_config(task, options).channel
         options = options.copy()
         if channel.snapshot:
             await self._send(channel.snapshot, channel.digest)
+            self._snapshots[channel.digest] = channel.snapshot
             task = task.model_copy(update={"snapshot": SnapshotRef(path=Path(channel.digest), digest=channel.digest)})
         if isinstance(state := options.get("storage_state"), str | Path):
             options["storage_state"] = read_json(state, "storage state")
@@ -116,7 +136,19 @@ class Actor(WorkerLink):
         if self._node:  # or else it may still be waiting for a CPU
             with suppress(EnvError):
                 await self.call(ENDING_S, "end")
+                await self._fetch_growth()
         self._abandon()
+
+    async def _fetch_growth(self) -> None:
+        """Moves the worker's spools beside their snapshots, where the collector merges them."""
+        for folder, digest in (await self.call(ENDING_S, "spools")).items():
+            snapshot = self._snapshots[digest].resolve()
+            with scratch_folder(snapshot.parent) as scratch:
+                (spool := scratch / "spool").mkdir(mode=0o700)
+                for part in await self.call(SENDING_S, "pack", folder):
+                    await asyncio.to_thread(_unpack, await part, spool)
+                adopt(spool, snapshot)
+            await self.call(ENDING_S, "remove", folder)
 
     async def _send(self, path: Path, digest: str) -> None:
         key = self._node, digest
@@ -142,6 +174,25 @@ class Actor(WorkerLink):
 def _put(path: Path) -> list[Any]:
     with path.open("rb") as file:
         return [ray.put(part) for part in iter(partial(file.read, PART_BYTES), b"")]
+
+
+def _packed(folder: Path) -> Iterator[dict[Path, bytes]]:
+    """The folder's files by their relative paths, in parts."""
+    part: dict[Path, bytes] = {}
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            part[path.relative_to(folder)] = content = path.read_bytes()
+            if (size := size + len(content)) > PART_BYTES:
+                yield part
+                part, size = {}, 0
+    yield part
+
+
+def _unpack(part: dict[Path, bytes], folder: Path) -> None:
+    for name, content in part.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def _check_address(address: str) -> None:

@@ -15,7 +15,7 @@ from weblica.core.password_entry import Typing
 from weblica.core.profile import Fingerprint
 from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
-from weblica.env.make import AGENT_RATE, Options
+from weblica.env.make import AGENT_RATE, Options, has_app
 from weblica.env.session import SessionConfig
 from weblica.env.web.password_fields import unsure_entries
 from weblica.env.web.rate_limit import PACE, host_for
@@ -154,6 +154,7 @@ class LeasedEnv:
         self._rate = None if task.snapshot else options.get("rate", AGENT_RATE)
         self._options = options | Options(rate=math.inf) if self._rate else options
         self._seconds = TIMEOUTS_A_CALL * options.get("timeout", SessionConfig.timeout)
+        self._has_app = has_app(options)
         self._call: asyncio.Task[Any] | None = None
         self._last: Observation | None = None
         self.digest = task.snapshot.digest if task.snapshot else None
@@ -187,7 +188,7 @@ class LeasedEnv:
     async def _act(self, name: str, argument: object, action: Action) -> Any:
         if self._rate and not isinstance(action, Stop):
             await PACE.wait_turn(host_for(action, self._task.url or "", self._last), self._rate)
-        async with self._link.queues[name, not self._task.snapshot]:
+        async with self._link.queues[name, not self._task.snapshot or self._has_app]:
             result, sent = await self._ask(name, argument, extra=action.seconds if isinstance(action, Wait) else 0)
         if self._rate:
             PACE.charge(sent, self._rate)
@@ -195,7 +196,11 @@ class LeasedEnv:
 
     async def _ask(self, name: str, *arguments: object, extra: float = 0) -> Any:
         """Finishes a call even if the episode is cancelled: half a frame would harm the browser's other pages."""
-        self._call = self._pool.background(self._link.call(self._seconds + extra, name, self._number, *arguments))
+        seconds = None if self._has_app else self._seconds + extra
+        self._call = self._pool.background(self._link.call(seconds, name, self._number, *arguments))
+        # The wait for an instance has no bound, so the deadline is then for the worker's signs of life.
+        while self._has_app and not (await asyncio.wait([self._call], timeout=self._seconds))[0]:
+            await self._link.call(self._seconds, "ping")
         return await asyncio.shield(self._call)
 
     async def _close(self) -> None:

@@ -14,13 +14,14 @@ from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
 from weblica.env.make import Options, make_async
 from weblica.env.runtime import Runtime
-from weblica.env.web.env import AsyncWebEnv, lost_a_process, requests_sent
-from weblica.rollout.episode import with_typing
+from weblica.env.web.env import AsyncWebEnv, join_job, lost_a_process, requests_sent
+from weblica.env.web.resources import Resources
+from weblica.rollout.episode import full_info
 
 CALLS_A_CORE = {"reset": 2, "step": 4}
 """How many of each run at once: enough to fill a core. More would only bring each nearer to its deadline."""
 LIVE_FACTOR = 16
-"""Live pages mostly wait for their servers, so they have queues of their own, this many times as wide."""
+"""Episodes on live sites or with an app mostly wait for those, so they have queues of their own, this many times as wide."""
 ENDING_S = 30
 
 
@@ -30,6 +31,7 @@ class Worker:
     def __init__(self) -> None:
         self._envs: dict[int, AsyncWebEnv] = {}
         self._runtime: Runtime | None = None
+        self._resources = Resources(leaves_merging=True)
 
     async def handle(self, name: str, *arguments: Any) -> Any:
         """Calls a method for another process. An error is returned instead of raised, in a form that can be pickled."""
@@ -50,6 +52,7 @@ class Worker:
         """Makes the environment with this number, and returns its snapshot's digest."""
         env = make_async(task, **options)
         assert isinstance(env, AsyncWebEnv)
+        join_job(env, self._resources)
         self._envs[number] = env
         return env.digest
 
@@ -57,12 +60,12 @@ class Worker:
         """Like `step`, it also returns how many requests went to each live host."""
         env = self._envs[number]
         observation, info = await env.reset(seed=seed)
-        return (observation, with_typing(env, info)), requests_sent(env)
+        return (observation, full_info(env, info)), requests_sent(env)
 
     async def step(self, number: int, action: Action) -> tuple[Transition, Mapping[str, int]]:
         env = self._envs[number]
         observation, reward, terminated, truncated, info = await env.step(action)
-        return (observation, reward, terminated, truncated, with_typing(env, info)), requests_sent(env)
+        return (observation, reward, terminated, truncated, full_info(env, info)), requests_sent(env)
 
     async def close(self, number: int) -> bool:
         """Returns whether the episode lost one of its processes."""
@@ -71,11 +74,15 @@ class Worker:
             del self._envs[number]
         return bool(env and lost_a_process(env))
 
+    async def ping(self) -> None:
+        """Shows that the worker does not hang."""
+
     async def end(self) -> None:
-        await asyncio.gather(*map(self.close, list(self._envs)), return_exceptions=True)
-        runtime, self._runtime = self._runtime, None
-        if runtime:
-            await runtime.release()
+        async with self._resources:
+            await asyncio.gather(*map(self.close, list(self._envs)), return_exceptions=True)
+            runtime, self._runtime = self._runtime, None
+            if runtime:
+                await runtime.release()
 
 
 class WorkerLost(EnvError):
@@ -99,7 +106,7 @@ class WorkerLink(ABC):
             for live in (False, True)
         }
 
-    async def call(self, seconds: float, name: str, *arguments: Any) -> Any:
+    async def call(self, seconds: float | None, name: str, *arguments: Any) -> Any:
         """Calls a method of `Worker`. If that takes more than `seconds`, the whole worker is given up for lost."""
         try:
             if not self.alive:

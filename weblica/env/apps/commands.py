@@ -17,7 +17,7 @@ import psutil
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.scratch import scratch_folder
-from weblica.core.urls import origin_of
+from weblica.core.urls import origin_of, port_of
 
 SILENCE_S = 60
 """An app that neither answers nor prints anything for this long will not start."""
@@ -53,6 +53,10 @@ class App(AbstractAsyncContextManager["App"]):
     async def clean(self) -> None:
         """Returns once the application answers in its seed state. Raises AppFailed."""
 
+    def why_ended(self) -> str | None:
+        """What became of the app, if its command has ended since `clean`."""
+        return None
+
     async def _stop(self) -> None:
         stopping = asyncio.ensure_future(self._running.aclose())
         try:
@@ -65,6 +69,12 @@ class App(AbstractAsyncContextManager["App"]):
 class StartedApp(App):
     """An application that its command starts in the seed state, and that serves until it is ended."""
 
+    _command: "_Command"
+
+    def why_ended(self) -> str | None:
+        status = self._command.status
+        return None if status is None else str(self._command.failure(f"The app ended with status {status}."))
+
     async def clean(self) -> None:
         await self._stop()
         if await _is_listening(self.url):
@@ -74,8 +84,8 @@ class StartedApp(App):
             )
         folder = self._running.enter_context(scratch_folder()) / "app"
         folder.mkdir()
-        line = self.command.replace("{port}", str(_port(self.url))).replace("{dir}", shlex.quote(str(folder)))
-        command = await self._running.enter_async_context(_Command.running(line))
+        line = self.command.replace("{port}", str(port_of(self.url))).replace("{dir}", shlex.quote(str(folder)))
+        self._command = command = await self._running.enter_async_context(_Command.running(line))
         while not await _answers(self.url):
             if (status := command.status) is not None:
                 remedy = "Its command must go on running while it serves."
@@ -89,15 +99,15 @@ class StartedApp(App):
 class ResetApp(App):
     """An application that runs elsewhere. Its command puts it back, and exits."""
 
-    _has_been_used = False
+    has_been_used = False
 
     async def __aexit__(self, *_: object) -> None:
         """Leaves the application in its seed state, also after an error."""
-        if self._has_been_used:
+        if self.has_been_used:
             await self.clean()
 
     async def clean(self) -> None:
-        self._has_been_used = False
+        self.has_been_used = False
         async with _Command.running(self.command, ends_children=False) as command:
             while command.status is None:
                 if time.monotonic() - command.began > LONGEST_START_S:
@@ -110,17 +120,21 @@ class ResetApp(App):
                 if command.is_overdue:
                     raise command.failure(f"Nothing answers at {self.url} after the reset. Start the app first.")
                 await asyncio.sleep(_POLL_S)
-        self._has_been_used = True
+        self.has_been_used = True
 
 
 def hosted_app(url: str, app: str | None, reset: str | None) -> App | None:
     """The application that `--app` or `--reset` names, if either was given."""
+    check_commands(app, reset)
+    return StartedApp(app, url) if app else ResetApp(reset, url) if reset else None
+
+
+def check_commands(app: str | None, reset: str | None) -> None:
     if app is not None and reset is not None:
         raise InputError("--app starts the application and --reset puts back one that is running. Give only one.")
     for flag, command in ("--app", app), ("--reset", reset):
         if command is not None and not (isinstance(command, str) and command.strip()):
             raise InputError(f"{flag} takes a command for the shell, as one text.")
-    return StartedApp(app, url) if app else ResetApp(reset, url) if reset else None
 
 
 def with_free_port(url: str) -> str:
@@ -206,14 +220,9 @@ def _has_members(group: int) -> bool:
     return False
 
 
-def _port(url: str) -> int:
-    parts = urlsplit(url)
-    return parts.port or (443 if parts.scheme == "https" else 80)
-
-
 async def _is_listening(url: str) -> bool:
     try:
-        _, writer = await asyncio.wait_for(asyncio.open_connection(urlsplit(url).hostname, _port(url)), 5)
+        _, writer = await asyncio.wait_for(asyncio.open_connection(urlsplit(url).hostname, port_of(url)), 5)
     except OSError:
         return False
     writer.close()

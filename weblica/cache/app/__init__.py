@@ -1,0 +1,1 @@
+"""The channel to an instance of an application that the user hosts."""

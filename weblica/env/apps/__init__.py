@@ -1,0 +1,1 @@
+"""The applications that users host: starting them, pooling them, and playing episodes on them."""

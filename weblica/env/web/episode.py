@@ -1,0 +1,227 @@
+"""One episode's session, which is exchanged for another when the episode moves.
+
+An episode is its seed and its actions, so it moves by playing them again. At a miss it moves to a visit that an earlier
+episode made with the same actions, or else to a clean instance of the app, where it makes such a visit itself.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from weblica.core.actions import Action
+from weblica.core.episode import Move, Route
+from weblica.core.errors import EnvError
+from weblica.core.urls import is_at_app
+from weblica.env.apps.on_app import AppBehind, clean_instance
+from weblica.env.apps.pool import AppPool, Instance
+from weblica.env.apps.screens import MaskedScreen, masked_screen
+from weblica.env.session import Session, SessionConfig, StepResult
+from weblica.env.web.new_visit import AppVisit, FetchVisit
+from weblica.env.web.password_fields import PasswordTracker
+from weblica.env.web.paths import KnownPaths, first_path, next_path, screen_hash
+from weblica.env.web.resources import Growth
+
+MOST_TRIED = 3
+"""How many earlier visits one step may try to follow."""
+
+Attempt = Callable[[], Awaitable[StepResult]]
+
+
+@dataclass(frozen=True)
+class Ground:
+    """Where an episode may go beyond its snapshot's own recordings."""
+
+    stored: KnownPaths = field(default_factory=KnownPaths)
+    growth: Growth | None = None
+    app: AppBehind | None = None
+    pool: AppPool | None = None
+    route: Route | None = None
+    """If given, the episode makes just these moves, since it repeats one that did."""
+
+
+class WebEpisode:
+    """Start it with `open`, and act with `do`. Both raise EnvError if the episode cannot go on."""
+
+    session: Session
+    passwords: PasswordTracker
+
+    def __init__(self, config: SessionConfig, ground: Ground, watches_triggers: bool = False) -> None:
+        self._ground = ground
+        self._config = config.with_channel(
+            growth=ground.growth and ground.growth.spool.spool.folder, only_visits=ground.route and ground.route.visits
+        )
+        self._watches_triggers = watches_triggers
+        self._actions: list[Action] = []
+        """Those that are done. The first opened the start page."""
+        self._path = first_path(config)
+        self._masked: MaskedScreen | None = None
+        self._used: dict[str, None] = {}
+        self._moves: list[Move] = []
+        self._fetching: FetchVisit | None = None
+        self._on_app: tuple[Instance, AppVisit] | None = None
+        self._fetched: list[dict[str, object]] = []
+        self._closing: AsyncExitStack | None = None
+        """Ends the session and what it holds. None while there is no session."""
+        self._lock = asyncio.Lock()
+
+    @property
+    def route(self) -> Route:
+        own = [self._fetching.name] if self._fetching and self._fetching.has_fetched else []
+        return Route(visits=(*self._used, *own), moves=tuple(self._moves))
+
+    async def open(self) -> None:
+        ground = self._ground
+        if ground.route and not ground.stored.names >= {*ground.route.visits, *(m.visit for m in ground.route.moves)}:
+            raise EnvError("The snapshot lacks visits that this episode added. Merge them with `weblica recover`.")
+        if ground.growth and self._config.channel.on_miss == "record":
+            self._fetching = FetchVisit(ground.growth, self._config)
+            self._config = self._fetching.config
+        if ground.pool:
+            ground.pool.start_ahead()
+        try:
+            await self._enter(self._config, AsyncExitStack())
+        except BaseException:
+            await self.close()
+            raise
+
+    async def do(self, action: Action) -> StepResult:
+        return await self.take(action, lambda: self._act(action, len(self._actions)))
+
+    async def take(self, action: Action, attempt: Attempt) -> StepResult:
+        """Takes a step by calling `attempt`, and calls it once more after each move."""
+        async with self.in_use():
+            step = len(self._actions)
+            for move in self._ground.route.moves if self._ground.route else ():
+                if move.step == step:
+                    await self._follow(move)
+            result = await attempt()
+            self._path = next_path(self._path, action, bool(self.passwords.latest.entries))
+            if not self._on_app and not self._ground.route:
+                result = await self._move_if_need_be(step, result, attempt)
+            await self._note(step, result)
+            self._actions.append(action)
+            return result
+
+    @asynccontextmanager
+    async def in_use(self) -> AsyncIterator[None]:
+        """Makes sure of a session, and keeps the pool from taking its instance meanwhile."""
+        async with self._lock:
+            if not self._closing:
+                await self._follow(self._moves[-1])
+            if self._on_app:
+                self._on_app[0].idle_since = None
+            try:
+                yield
+            finally:
+                if self._on_app:
+                    self._on_app[0].idle_since = time.monotonic()
+
+    def take_fetched(self) -> list[dict[str, object]]:
+        """What the app or the live site has answered since the last call."""
+        fetched, self._fetched = self._fetched, []
+        return fetched
+
+    async def leave_app(self) -> None:
+        """Gives back the instance. If the episode goes on, it follows the visit that it has made there."""
+        async with self._lock:
+            if self._on_app:
+                await self._leave()
+
+    async def close(self) -> None:
+        async with self._lock:
+            try:
+                await self._leave()
+            finally:
+                if fetching := self._fetching:
+                    fetching.finish()
+
+    async def _move_if_need_be(self, step: int, result: StepResult, attempt: Attempt) -> StepResult:
+        growth = self._ground.growth
+        earlier = self._ground.stored.along(self._path) | (growth.paths.along(self._path) if growth else {})
+        followed = self._moves[-1].visit if self._moves else None
+        # Other recordings may have answered in that visit's place. They are as true, but may show other times.
+        is_settled = not earlier or followed in earlier or screen_hash(result.observation) in earlier.values()
+        for visit in [visit for visit in earlier if visit != followed][-MOST_TRIED:]:
+            if is_settled and not self._has_missed(result):
+                break
+            self._moves.append(Move(step=step, visit=visit))
+            await self._follow(self._moves[-1])
+            result, is_settled = await attempt(), True
+        if self._has_missed(result) and self._ground.pool:
+            await self._move_to_app(step)
+            result = await attempt()
+        return result
+
+    def _has_missed(self, result: StepResult) -> bool:
+        return any(is_at_app(miss["url"], self._config.channel.start_url) for miss in result.report.misses)
+
+    async def _follow(self, move: Move) -> None:
+        await self._leave()
+        await self._enter(self._config.with_channel(follows=move), AsyncExitStack())
+        await self._catch_up()
+
+    async def _move_to_app(self, step: int) -> None:
+        app, pool, growth = self._ground.app, self._ground.pool, self._ground.growth
+        assert app and pool and growth
+        await self._leave()
+        async with AsyncExitStack() as stack:
+            instance = await stack.enter_async_context(clean_instance(pool))
+            instance.vacate = self.leave_app
+            visit = AppVisit(growth, app.session_config(self._config, instance))
+            stack.callback(visit.finish)
+            await self._enter(visit.config, stack.pop_all())
+        self._on_app = instance, visit
+        if (result := await self._catch_up()) and self._masked:
+            real = await masked_screen(self.session, result.observation, app.histories)
+            if difference := real.difference(self._masked):
+                remedy = "Check that it starts in the state that was recorded, or run `weblica audit`."
+                raise EnvError(f"The app disagrees with the snapshot at step {step - 1}: {difference}. {remedy}")
+        visit.fetched()  # the agent had all that from the snapshot
+
+    async def _catch_up(self) -> StepResult | None:
+        result = None
+        for step, action in enumerate(self._actions):
+            result = await self._act(action, step)
+        return result
+
+    async def _act(self, action: Action, step: int) -> StepResult:
+        result = await self.passwords.do(action, step)
+        self._used |= dict.fromkeys(result.report.visits)
+        if self._on_app:
+            instance, visit = self._on_app
+            if problem := instance.app.why_ended():
+                raise EnvError(problem)
+            await visit.watch_passwords(self.session, [entry.password for entry in self.passwords.latest.entries])
+        return result
+
+    async def _note(self, step: int, result: StepResult) -> None:
+        self._used |= dict.fromkeys(result.report.visits)
+        if self._on_app:
+            visit = self._on_app[1]
+            visit.add_step(step, self._path, screen_hash(result.observation))
+            self._fetched += visit.fetched()
+            if not self._moves or self._moves[-1].visit != visit.name:
+                self._moves.append(Move(step=step, visit=visit.name, is_own=True))
+        elif self._fetching:
+            self._fetched += self._fetching.fetched()
+        if app := self._ground.app:
+            self._masked = await masked_screen(self.session, result.observation, app.histories)
+
+    async def _enter(self, config: SessionConfig, held: AsyncExitStack) -> None:
+        """Opens a session. What is `held` for it is let go after it has closed."""
+        async with held:
+            self.session = await held.enter_async_context(await self._open_session(config))
+            self._closing = held.pop_all()
+        self.passwords = PasswordTracker(self.session)
+        if self._watches_triggers:
+            self.session.watch_triggers()
+
+    async def _open_session(self, config: SessionConfig) -> Session:
+        return await Session.open(config)
+
+    async def _leave(self) -> None:
+        closing, self._closing, self._on_app = self._closing, None, None
+        if closing:
+            await closing.aclose()
