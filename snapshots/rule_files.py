@@ -43,6 +43,14 @@ def read_rules(path: StrPath, snapshot: Snapshot) -> Rules:
     return Rules(rules, findings)
 
 
+def withdrawn(rules: Rules, ids: Collection[str]) -> Rules:
+    """The rules without those, and without the findings, that have these ids."""
+    known = {*(rule.id for rule in rules.all), *(finding.id for _, finding in rules.findings.each())}
+    if unknown := sorted(set(ids) - known):
+        raise InputError(f"The snapshot has no rule or finding {unknown[0]}. `weblica audit` names their ids.")
+    return Rules((rule for rule in rules.all if rule.id not in ids), rules.findings.without(ids))
+
+
 def _refuse_unknown_visits(findings: Findings, visits: int, label: str) -> None:
     for number, effect in enumerate(findings.effects, 1):
         if (named := max(effect.visit, effect.since or 0)) >= visits:

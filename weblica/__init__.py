@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from weblica.snapshots.verify import verify as verify
     from weblica.synth.run import synthesize as synthesize
     from weblica.tasks.files import load_tasks as load_tasks, save_tasks as save_tasks
+    from weblica.workflows.audit import audit as audit
     from weblica.workflows.share import pull as pull, push as push
     from weblica.workflows.train import load_policy as load_policy, train_policy as train_policy
 
@@ -63,6 +64,7 @@ _HOMES = {
     "View": "agent.policy",
     "WebEnv": "env.blocking",
     "WeblicaError": "core.errors",
+    "audit": "workflows.audit",
     "check": "recorder.check",
     "diff": "snapshots.compare.diff",
     "evaluate": "rollout.runs.evaluate",

@@ -190,7 +190,7 @@ def test_no_signal_leaves_an_instance_or_loses_a_finished_visit(site, make, endi
         assert site.running
         job.send_signal(ending)
         job.wait()
-    until(lambda: not site.running)
+    until(lambda: not site.running, "the instances to end")
     for left in site.path.parent.glob("*.partial"):
         assert invoke("recover", left).exit_code == 0
     assert not take(make(site.path), goto("/finished"))[1]["misses"]

@@ -57,6 +57,8 @@ class Inexact(TypedDict):
     differences: list[Difference]
     evidence: NotRequired[str]
     """For an inferred response, what the experiment showed."""
+    findings: NotRequired[list[str]]
+    """The ids of the findings that it rests on."""
 
 
 Fate = Literal["answered", "after a miss", "other cookies", "missed", "wrong password", "held back", "failed"]

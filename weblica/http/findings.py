@@ -1,8 +1,10 @@
 """What experiments on a site have shown. Findings are stored with the rules, each with its evidence in `why`."""
 
+import hashlib
 import html
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
@@ -19,10 +21,20 @@ Ignored = Literal["case", "spacing", "order", "punctuation"]
 _KINDS_NAMED = 2
 
 
+@lru_cache(maxsize=4096)
+def id_of(said: BaseModel) -> str:
+    """The short name by which a rule or a finding is withdrawn. It follows from what that says."""
+    return hashlib.sha256(to_bytes(repr(said))).hexdigest()[:8]
+
+
 class Finding(BaseModel, frozen=True, extra="forbid"):
     """Something that an experiment has shown, with its evidence in words."""
 
     why: str = ""
+
+    @property
+    def id(self) -> str:
+        return id_of(self)
 
     def describe(self) -> str:
         """What was found, as a sentence without its evidence."""
@@ -199,6 +211,9 @@ class Findings(BaseModel, frozen=True, extra="forbid"):
 
     def __add__(self, other: Self) -> Self:
         return self.model_validate({name: (*dict.fromkeys(listed + getattr(other, name)),) for name, listed in self})
+
+    def without(self, ids: Collection[str]) -> Self:
+        return self.model_validate({name: [each for each in listed if each.id not in ids] for name, listed in self})
 
     def renumbered(self, visits: Mapping[int, int]) -> Self:
         """The findings for visits that have these new numbers. Those about any other visit are left out."""

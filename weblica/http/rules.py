@@ -18,7 +18,7 @@ from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Request
 from weblica.core.io.versions import read_version
 from weblica.http.fields import general_name, names_item, request_fields
-from weblica.http.findings import Findings
+from weblica.http.findings import Findings, id_of
 from weblica.http.kinds import operation_of
 from weblica.http.spellings import to_bytes
 from weblica.http.value_parts import Shape, shape
@@ -85,6 +85,10 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         if (self.field is None) != (self.treat is None) or (self.field is None) == (self.role is None):
             raise ValueError("give either field and treat, or role")
         return self
+
+    @property
+    def id(self) -> str:
+        return id_of(self)
 
     def treatment_of(self, value: str) -> Treatment | None:
         """How the rule treats this value. That is `treat`, except for a duration of version 1."""

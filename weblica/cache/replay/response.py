@@ -13,8 +13,8 @@ from weblica.cache.replay.variants import for_report, random_fields, volatile_di
 from weblica.core.exchange import Headers, Request, header, media_type, set_cookies, without
 from weblica.core.traffic import Difference, Inexact
 from weblica.http.fields import names_item, names_visitor
-from weblica.http.findings import History, Referrer, edited, with_least_history, with_referrer
-from weblica.http.rules import Signature, Treatment
+from weblica.http.findings import Finding, History, Referrer, edited, with_least_history, with_referrer
+from weblica.http.rules import Signature, Treatment, endpoint
 from weblica.http.spellings import to_bytes
 from weblica.http.texts import show
 from weblica.http.values import LARGEST_SEARCHED, SHORTEST_ID
@@ -101,22 +101,40 @@ class ReplayResponse:
         caveat = Inexact(method=self.request.method, url=self.request.url, why="rule", differences=shown)
         if evidence:
             caveat["why"], caveat["evidence"] = "inferred", "; ".join(evidence)
+            caveat["findings"] = [finding.id for finding in (*self._findings, *self._wordings)]
         if match.cookies or any(self._treat(difference) == "time" for difference in self.differences):
             caveat["why"] = "approximate"
         return caveat
 
     def _evidence(self) -> list[str]:
         """The evidence of each finding that the response rests on."""
-        match, cache = self.match, self.matcher.cache
+        match = self.match
         evidence = [match.wording.why] if match.wording.why else []
         if match.is_stateless:
             return evidence
         if match.state.texts and not evidence:
             evidence.append("it was recorded with markers in place of this episode's text")
+        return [*(finding.evidence for finding in self._findings), *evidence]
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        """Those by which it is true in this state, from this page and with these cookies."""
+        match, cache = self.match, self.matcher.cache
+        if match.is_stateless:
+            return []
         joins = sorted(match.state.joins ^ cache.joins_before(match.entry), key=lambda join: join.visit)
         cookies = tested_cookies(cache, match.mapped.request, match.entry.exchange, self.matcher.written_cookies)
-        findings = [match.effect, self._referrer, *joins, *cookies, *self._histories]
-        return [*(finding.evidence for finding in findings if finding), *evidence]
+        return [finding for finding in (match.effect, self._referrer, *joins, *cookies, *self._histories) if finding]
+
+    @property
+    def _wordings(self) -> list[Finding]:
+        """The findings by which it has the episode's own words."""
+        findings = self.matcher.cache.snapshot.rules.findings
+        searches = findings.searches if self.match.wording.queries else ()
+        return [
+            *(text for text in findings.texts if text.marker in self._texts),
+            *(search for search in searches if search.endpoint == endpoint(self.request)),
+        ]
 
     @property
     def _came_from(self) -> tuple[str, str]:

@@ -1,15 +1,17 @@
-"""`weblica check` and `weblica replay`, which replay a snapshot and show its misses."""
+"""`weblica check`, `audit` and `replay`, which replay a snapshot and show where it falls short."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from weblica.cli.options.episodes import app_options, storage_state
 from weblica.cli.output import count, echo_err, progress, report, reports, rest_line, run
 
 if TYPE_CHECKING:
     from weblica.core.traffic import Miss
     from weblica.recorder.check import Check
+    from weblica.workflows.audit import Audit
 
 _MISSES_SHOWN = 10
 _PAGES_SHOWN = 5
@@ -36,6 +38,25 @@ def check(snapshot: str, flows: tuple[str, ...], runs: int, seed: int, waits: bo
 
 @click.command()
 @click.argument("snapshot")
+@app_options
+@click.option("-o", "--output", metavar="FILE", help="The report. Default: NAME-audit.html.")
+@click.option("--tasks", metavar="FILE", help="Play these tasks' solutions, instead of random visitors.")
+@click.option("--episodes", type=click.IntRange(min=1), metavar="N", help="Default: 30 visitors, or all the tasks.")
+@click.option("--steps", type=click.IntRange(min=1), default=10, metavar="N", help="For each visitor. Default: 10.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Draws the episodes. Default: 0.")
+@storage_state
+@reports
+def audit(snapshot: str, options: dict[str, Any], **arguments: Any) -> None:
+    """Play the same episodes on a snapshot and on its app, and compare the screens."""
+    from weblica.workflows.audit import audit_async
+
+    with progress() as say:
+        result = run(audit_async(snapshot, progress=say, **arguments, **options))
+    report(result, _audit_lines(result), result.ok)
+
+
+@click.command()
+@click.argument("snapshot")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -49,6 +70,18 @@ def replay(snapshot: str, port: int | None) -> None:
 
     result = run(replay(snapshot, port, echo_err, lambda miss: echo_err("\n".join(_miss_lines(miss)))))
     report(result, [f"Stopped after {count(result.misses, 'miss')}."])
+
+
+def _audit_lines(result: "Audit") -> Iterator[str]:
+    for screen in result.wrong_screens[:_MISSES_SHOWN]:
+        yield f"Episode {screen['episode']}, step {screen['step']}, {screen['url']}: {screen['difference']}."
+        yield from (f"  {each['says']} To withdraw that: {each['withdraw']}" for each in screen["rests_on"])
+    yield from rest_line(result.wrong_screens, _MISSES_SHOWN)
+    yield from (f"An episode broke off, and is not counted. {error}" for error in dict.fromkeys(result.errors))
+    yield from result.notes
+    share = f" ({result.missed / result.steps:.0%})" if result.steps else ""
+    played = f"{count(result.steps, 'step')} in {count(result.episodes, 'episode')}"
+    yield f"{played}: {count(result.wrong, 'wrong screen')}, {result.missed} missed{share}. The report is {result.report}."
 
 
 def check_lines(result: "Check") -> Iterator[str]:

@@ -41,25 +41,27 @@ def inspect(snapshot: str, with_requests: bool, all_findings: bool) -> None:
 @click.command()
 @click.argument("snapshot")
 @click.option("--set", "source", metavar="FILE", help="Replace the rules with those in this file.")
+@click.option("--withdraw", "ids", metavar="ID", multiple=True, help="Remove a rule or finding that `audit` named.")
 @reports
-def rules(snapshot: str, source: str | None) -> None:
-    """Print a snapshot's rules as JSON, or replace them."""
+def rules(snapshot: str, source: str | None, ids: tuple[str, ...]) -> None:
+    """Print a snapshot's rules as JSON, replace them, or withdraw some."""
     from weblica.snapshots.format.reader import Snapshot
     from weblica.snapshots.library.find import find_snapshot
     from weblica.snapshots.library.library import SHORT, in_library
     from weblica.snapshots.library.revise import set_rules
-    from weblica.snapshots.rule_files import read_rules
+    from weblica.snapshots.rule_files import read_rules, withdrawn
 
     with Snapshot(find_snapshot(snapshot)) as opened:
-        if source is None:
+        if source is None and not ids:
             content = opened.rules.to_json()
             return report(content, [json.dumps(content, indent=2)])
-        edited = read_rules(source, opened)
+        edited = withdrawn(opened.rules if source is None else read_rules(source, opened), ids)
     path = set_rules(snapshot, edited)
     name = path.stem[:SHORT] if in_library(path) else snapshot
     subject = f"The library's snapshot {name}" if in_library(path) else name
     hint = f"Try them with `weblica check {name} --seed 1 --waits`."
-    report(edited.to_json(), [f"{subject} now has {count(len(edited.all), 'rule')}. {hint}"])
+    findings = f" and {count(len([*edited.findings.each()]), 'finding')}" if ids else ""
+    report(edited.to_json(), [f"{subject} now has {count(len(edited.all), 'rule')}{findings}. {hint}"])
 
 
 def _first_counts(counts: dict[str, int]) -> str:

@@ -30,7 +30,7 @@ _KEPT_BYTES = 2000
 _NOT_READY = (502, 503, 504)
 # Our end of the standard input closes when we die, however we die. The command's process group then ends too.
 _UNTIL_WE_END = f"""exec 3<&0 </dev/null
-(read -r _ <&3; trap '' TERM; kill 0; sleep {GRACE_S}; kill -KILL 0) >/dev/null 2>&1 &
+(read -r _ <&3; trap '' TERM; kill 0; trap - TERM; sleep {GRACE_S}; kill -KILL 0) >/dev/null 2>&1 &
 exec /bin/sh -c "$1" 3<&-"""
 
 

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from itertools import groupby
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
 
 from weblica.core.observation import Observation
 from weblica.env.session import Session
@@ -25,6 +28,7 @@ _MOMENT = "|".join(
 _TIME = re.compile(rf"(?<![\w.])(?:{_MOMENT})(?:(?:,? |,? at )?(?:{_MOMENT}))*", re.IGNORECASE)
 _ID = re.compile(r"(?<![A-Za-z0-9])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[A-Za-z0-9]{12,})")
 _SHOWN = 80
+_CONTEXT = 4
 _HISTORY_TEXTS = """starts => starts.flatMap(start => {
   const template = document.createElement("template");
   template.innerHTML = start;
@@ -32,6 +36,14 @@ _HISTORY_TEXTS = """starts => starts.flatMap(start => {
   const isAlike = element => [...model.attributes].every(({name, value}) => element.getAttribute(name) === value);
   return model ? [...document.getElementsByTagName(model.tagName)].filter(isAlike).map(each => each.innerText) : [];
 })"""
+
+
+class Change(NamedTuple):
+    """A place where two screens differ, after the words that come `before` it."""
+
+    before: str
+    real: str
+    replayed: str
 
 
 @dataclass(frozen=True)
@@ -48,16 +60,37 @@ class MaskedScreen:
         masked = _ID.sub(_mask_id, _TIME.sub("<time>", f"{seen.url} | {seen.title} | {text}"))
         return cls(tuple(masked.split()))
 
+    def changes(self, replayed: "MaskedScreen") -> list[Change]:
+        """Where the replayed screen differs from this one, which is the app's."""
+        return [
+            Change(
+                " ".join(self.words[max(0, here.start - _CONTEXT) : here.start])[-_SHOWN:],
+                " ".join(self.words[here]),
+                " ".join(replayed.words[there]),
+            )
+            for here, there in self._hunks(replayed)
+        ]
+
     def difference(self, replayed: "MaskedScreen") -> str | None:
-        """The first place where the replayed screen differs from this one, which is the app's."""
+        """The first of the `changes`, in words."""
         if self == replayed:
             return None
-        changes = SequenceMatcher(None, self.words, replayed.words).get_opcodes()
-        _, real_start, real_stop, start, stop = next(change for change in changes if change[0] != "equal")
-        real, shown = " ".join(self.words[real_start:real_stop]), " ".join(replayed.words[start:stop])
-        before = " ".join(self.words[max(0, real_start - 4) : real_start])[-_SHOWN:]
+        before, real, shown = self.changes(replayed)[0]
         place = f"after {before!r}" if before else "as its address"
         return f"{place}, the app shows {_quoted(real)} and replay {_quoted(shown)}"
+
+    def varies_wherever(self, again: "MaskedScreen", replayed: "MaskedScreen") -> bool:
+        """Whether the app's own screen on another instance differs from this one in each place where replay's does."""
+        varying = [here for here, _ in self._hunks(again)]
+        return all(
+            any(here.start <= other.stop and other.start <= here.stop for other in varying)
+            for here, _ in self._hunks(replayed)
+        )
+
+    def _hunks(self, other: "MaskedScreen") -> list[tuple[slice, slice]]:
+        opcodes = Indel.opcodes(self.words, other.words).as_list()
+        runs = (list(run) for is_equal, run in groupby(opcodes, lambda each: each[0] == "equal") if not is_equal)
+        return [(slice(run[0][1], run[-1][2]), slice(run[0][3], run[-1][4])) for run in runs]
 
 
 async def masked_screen(session: Session, seen: Observation, histories: Sequence[History]) -> MaskedScreen:

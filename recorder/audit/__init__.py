@@ -1,0 +1,1 @@
+"""`weblica audit`: the same episodes on a snapshot and on its app."""
