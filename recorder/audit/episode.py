@@ -74,7 +74,7 @@ class Auditor:
             waiting = list(plan.actions)
             while not outcome.miss and not outcome.disagreement:
                 if not waiting and plan.visitor and len(outcome.actions) < plan.steps:
-                    waiting = await plan.visitor.choose(real)
+                    waiting = await plan.visitor.choose(real, self._app.histories)
                 if not waiting:
                     break
                 if not await pair.step(waiting.pop(0)) and plan.visitor:

@@ -1,11 +1,11 @@
-// What the page offers a visitor: the links, forms, lists and buttons that are drawn.
-() => {
+// What the page offers a visitor: the links, forms, lists and buttons that are drawn, outside `histories`.
+(histories) => {
   const FIELDS = "input:not([type=hidden], [type=submit], [type=button], [type=image], [type=file]), select, textarea";
   const SUBMIT = "button:not([type=button], [type=reset]), input[type=submit], input[type=image]";
   const isUsable = (element) => {
     const { width, height, right, bottom } = element.getBoundingClientRect();
     const isDrawn = width > 1 && height > 1 && right + scrollX > 0 && bottom + scrollY > 0;
-    return isDrawn && !element.disabled && !element.readOnly &&
+    return isDrawn && !element.disabled && !element.readOnly && !histories.some((each) => each.contains(element)) &&
       element.checkVisibility({ visibilityProperty: true, opacityProperty: true });
   };
   const usable = (selector, root = document) => [...root.querySelectorAll(selector)].filter(isUsable);

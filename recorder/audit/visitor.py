@@ -1,6 +1,6 @@
 """A seeded visitor, who follows links, searches, fills in forms and submits them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
@@ -8,7 +8,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts
 from weblica.core.actions import Action, Back, Click, Fill, Press, Select
+from weblica.env.apps.screens import FIND_HISTORIES
 from weblica.env.session import Session
+from weblica.http.findings import History
 
 WEIGHTS = {"link": 11, "query": 4, "write": 3, "button": 2}
 """How often each is chosen, of those that a page offers."""
@@ -16,7 +18,7 @@ WEIGHTS = {"link": 11, "query": 4, "write": 3, "button": 2}
 _TEXTS = ("Please have another look", "Sent on Monday", "Thanks, that helps", "Second draft", "Weekly notes")
 _VALUES = {"email": "visitor@example.com", "number": "2", "tel": "2025550123", "url": "https://example.com/"}
 _TYPED = ("text", "search", "textarea", "password", *_VALUES)
-_OFFERS = scripts.source("offers", __package__ or "")
+_OFFERS = f"starts => ({scripts.source('offers', 'weblica.recorder.audit')}\n)({FIND_HISTORIES}(starts))"
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,12 @@ class Visitor:
     _titles: list[str] = field(default_factory=list)
     """The labels of the links that it has seen, which is what it searches for."""
 
-    async def choose(self, session: Session) -> list[Action]:
+    async def choose(self, session: Session, histories: Sequence[History]) -> list[Action]:
         """The actions of its next move on the page that the session shows."""
         try:
-            offers = _OFFERS_JSON.validate_json(str(await session.page.call(_OFFERS)))
+            offers = _OFFERS_JSON.validate_json(
+                str(await session.page.call(_OFFERS, [each.start for each in histories]))
+            )
         except ValidationError:  # the page is gone, or has replaced what the script needs
             offers = _Offers()
         self._titles += [link.label for link in offers.links if 0 < len(link.label) <= 60 and "\n" not in link.label]

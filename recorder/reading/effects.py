@@ -86,10 +86,13 @@ class EffectSurvey:
             group.suspects = self._suspects(group.reads) if len(group.reads) > LEAST_SAMPLE else []
         return sorted(groups.values(), key=self._rank)
 
-    def _rank(self, group: _Group) -> tuple[bool, bool]:
-        """The flows' own reads come first. Those that name one instance's ids need the others to have come."""
+    def _rank(self, group: _Group) -> tuple[bool, bool, int]:
+        """The flows' own reads come first, and then the large kinds, for which a sample goes furthest.
+
+        Those that name one instance's ids need the others to have come.
+        """
         is_wanted = any(read.request.url in self._lab.wanted for read in group.reads)
-        return bool(self._lab.drawn_values(group.reads[0])), not is_wanted
+        return bool(self._lab.drawn_values(group.reads[0])), not is_wanted, -len(group.reads)
 
     def _suspects(self, reads: list[Exchange]) -> list[Exchange]:
         """The reads that name a value of a write, or whose response names a page that a write was made on or led to."""

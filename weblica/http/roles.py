@@ -28,6 +28,10 @@ _ANALYTICS_PATHS = re.compile(
 # These words may also name what a visitor does, as in /rewards/collect, so nothing but an API's prefix may come first.
 _REPORTING_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(collect|beacon|pixel)/?")
 _REPORTING_POSTS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*(analytics|track|tracking|ping|keepalive|metrics|vitals)/?")
+_SESSION_PINGS = re.compile(
+    r"(sessions?|presence)(/[\w-]*\d[\w-]*)?[/_-](ping|heartbeat|keep[_-]?alive)(/|$)", re.IGNORECASE
+)
+"""Elsewhere in a long path, a ping may be what a visitor orders, as in /monitors/7/ping."""
 _EVENT_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*events?/?")
 _EVENT_NAME = re.compile(r"json(\.events)?(\.\d+)?\.event")
 _KEEPALIVE = re.compile(
@@ -105,7 +109,7 @@ def _has_reporting_path(request: Request) -> bool:
         return False
     if _EVENT_PATHS.fullmatch(path):  # a calendar has these too, and its `event` is no plain name
         return any(_EVENT_NAME.fullmatch(name) for name, _ in request_fields(request))
-    return bool(_REPORTING_POSTS.fullmatch(path))
+    return bool(_REPORTING_POSTS.fullmatch(path) or _SESSION_PINGS.search(path))
 
 
 def _swallows_arguments(request: Request, target: str) -> bool:

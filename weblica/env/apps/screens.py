@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from weblica.browser import scripts
 from weblica.core.observation import Observation
 from weblica.env.session import Session
 from weblica.http.findings import History
@@ -29,13 +30,8 @@ _TIME = re.compile(rf"(?<![\w.])(?:{_MOMENT})(?:(?:,? |,? at )?(?:{_MOMENT}))*",
 _ID = re.compile(r"(?<![A-Za-z0-9])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[A-Za-z0-9]{12,})")
 _SHOWN = 80
 _CONTEXT = 4
-_HISTORY_TEXTS = """starts => starts.flatMap(start => {
-  const template = document.createElement("template");
-  template.innerHTML = start;
-  const model = template.content.firstElementChild;
-  const isAlike = element => [...model.attributes].every(({name, value}) => element.getAttribute(name) === value);
-  return model ? [...document.getElementsByTagName(model.tagName)].filter(isAlike).map(each => each.innerText) : [];
-})"""
+FIND_HISTORIES = f"({scripts.source('histories', 'weblica.env.apps')}\n)"
+_HISTORY_TEXTS = f"starts => {FIND_HISTORIES}(starts).map(element => element.innerText)"
 
 
 class Change(NamedTuple):
