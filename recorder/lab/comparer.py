@@ -35,6 +35,7 @@ _LONG_WORD = re.compile(
 _MOMENT = re.compile(
     r"(?<![\d:])(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?|(?<![\w.])(?P<stamp>\d{10})(?:\d{3})?\b"
 )
+_CLASSES = re.compile(r'(?<=\sclass=")[^"<>]+')
 _AGE_OR_DURATION = re.compile(
     r"(&lt;)?\b\d+(\.\d+)? ?(ms|µs)\b|\b\d+\s(second|minute)s?\sago\b|\b(just )?now\b", re.IGNORECASE
 )
@@ -151,6 +152,7 @@ class Comparer:
         moments = zip(_MOMENT.finditer(old), _MOMENT.finditer(new), strict=False)
         if all(mine[0] == theirs[0] or self._are_of_one_event(mine, theirs) for mine, theirs in moments):
             old, new = (_MOMENT.sub("<time>", text) for text in (old, new))
+        old, new = (_CLASSES.sub(_in_order, text) for text in (old, new))
         old, new = (_AGE_OR_DURATION.sub("", text) for text in (old, new))
         old, new = (_LONG_WORD.sub(_mask_drawn, text) for text in (old, new))
         old, new = mask_noise(NoisyText(old, one.clock), NoisyText(new, other.clock))
@@ -171,6 +173,11 @@ class Comparer:
             return bool(one["stamp"] and other["stamp"])
         gap = abs(60 * (int(one["hour"]) - int(other["hour"])) + int(one["minute"]) - int(other["minute"])) % _HALF_DAY
         return min(gap, _HALF_DAY - gap) <= min((time.time() - self._began + _SLACK_S) / 60, _FURTHEST_MINUTES)
+
+
+def _in_order(classes: re.Match[str]) -> str:
+    """An app that keeps an element's classes in a set lists them in another order in each instance."""
+    return " ".join(sorted(classes[0].split()))
 
 
 def _mask_drawn(found: re.Match[str]) -> str:

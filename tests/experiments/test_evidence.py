@@ -33,6 +33,8 @@ def at(minutes_from_now):
         ("<input value=9f86d081884c7d659a2f>", "<input value=2c26b46b68ffc68ff99b>", True),
         ('["$","jaLftT-yf00BP77ox9DZmv"]', '["$","SPkbD__fTXK1HusSAMWrDv"]', True),
         ("<p>Took 12ms</p>", "<p>Took &lt;1ms</p>", True),
+        ('<a class="serious button">', '<a class="button serious">', True),
+        ('<a class="serious button">', '<a class="button">', False),
         ("<p>Saved at {0}</p>", "<p>Saved at {-1}</p>", True),
         ("<p>Your slot: {0}</p>", "<p>Your slot: {480}</p>", False),
         ("<p>Your slot: {0}</p>", "<p>Your slot: {15}</p>", False),
