@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from collect_overlap import overlap
-from collect_speed import speed
+from support.collect_overlap import overlap
+from support.collect_speed import speed
 from support.figures import give, reporting_failure, run
 from support.usage import Meter, by_kind, megabytes, parts
 

@@ -16,13 +16,9 @@ from urllib.parse import urljoin, urlsplit
 
 from support.apps import INSTALLED, RECIPES, installed, running, serve_command
 from support.figures import fail, give, reporting_failure, run, skip
+from support.off_path import LISTS, first_miss, take_step
 
 import weblica
-from weblica.core.flow import shows
-
-TASK_FOLDERS = (RECIPES / "off-path", Path(__file__).parent / "off_path_tasks")
-TRIES = 10
-"""How often a step tries its action, and then how often it waits for its text."""
 
 # The measure has masks of its own, so that a fault in the product's cannot hide a false screen.
 TIME = re.compile(
@@ -44,35 +40,6 @@ class Episode:
 
 def masked(url: str, title: str, text: str) -> str:
     return TIME.sub("<time>", f"{url}\n{title}\n{HISTORY.sub('', text)}")
-
-
-def first_miss(infos: list[dict]) -> str:
-    misses = (miss for info in infos for miss in info["misses"] if miss["same_site"])
-    return next((f"{miss['method']} {miss['url']} missed" for miss in misses), "")
-
-
-def take_step(env, step: dict):
-    """Returns the step's last observation, the `info` of each action that it took, and what went wrong."""
-    action = {name: value for name, value in step.items() if name != "expect"}
-    infos = []
-
-    def act(action: dict):
-        observation, *_, info = env.step(action)
-        if info["env_error"]:
-            raise RuntimeError(info["env_error"])
-        infos.append(info)
-        return observation
-
-    observation = act(action)
-    while infos[-1]["error"] and len(infos) < TRIES:
-        observation = act(action)
-    if error := infos[-1]["error"]:
-        return observation, infos, error
-    for _ in range(TRIES):
-        if shows(observation.text, step.get("expect", "")):
-            return observation, infos, ""
-        observation = act({"do": "wait"})
-    return observation, infos, f"{step['expect']!r} did not appear"
 
 
 def play(source: str | Path, steps: list[dict]) -> Episode:
@@ -134,9 +101,8 @@ def measure(path: Path, options: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    lists = {path.stem: path for folder in TASK_FOLDERS for path in sorted(folder.glob("*.json"))}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(lists))
+    parser.add_argument("names", nargs="*", default=list(LISTS))
     parser.add_argument("--apps", type=Path, default=INSTALLED, help="where the applications are installed")
     parser.add_argument("--explore", type=int, default=200)
     parser.add_argument("--no-app", action="store_true", help="record as on somebody else's site, without --app")
@@ -147,12 +113,12 @@ def main() -> None:
         return skip(
             "Off the recorded path", "The applications' recipes are not part of this repository, and are absent"
         )
-    if unknown := set(options.names) - set(lists):
-        parser.error(f"There is no list of tasks for {', '.join(unknown)}. Choose from {', '.join(lists)}.")
+    if unknown := set(options.names) - set(LISTS):
+        parser.error(f"There is no list of tasks for {', '.join(unknown)}. Choose from {', '.join(LISTS)}.")
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.names:
             with reporting_failure(f"Off the recorded path: {name}"):
-                measure(lists[name], options, options.keep or Path(scratch))
+                measure(LISTS[name], options, options.keep or Path(scratch))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ RECIPES = Path(__file__).resolve().parents[3] / "shared" / "apps"
 INSTALLED = Path.home() / "apps"
 PORTS = range(8300, 8400)
 START_S = 180
+PASSWORD = "corpus-pass-7431"
 
 
 @contextmanager

@@ -84,8 +84,8 @@ class Diff:
 
     @property
     def only_adds(self) -> bool:
-        old = Counter(_shape(piece).strip() for hunk in self.hunks for piece in self.old[hunk.old])
-        return old < Counter(_shape(piece).strip() for hunk in self.hunks for piece in self.new[hunk.new])
+        old = Counter(_shape(piece) for hunk in self.hunks for piece in self.old[hunk.old])
+        return old < Counter(_shape(piece) for hunk in self.hunks for piece in self.new[hunk.new])
 
 
 class Comparer:
@@ -106,7 +106,7 @@ class Comparer:
         return Diff(old, new, list(self._hunks(old, new, one, other)))
 
     def learn_noise(self, one: Answer, again: Answer) -> None:
-        """Takes two responses to one request in one state. A place where only a number differs is noise."""
+        """Takes two responses to one request in one state. A place where only a number or an order differs is noise."""
         diff = self.diff(one, again)
         for old, new in diff.hunks:
             if list(map(_shape, diff.old[old])) == list(map(_shape, diff.new[new])):
@@ -186,7 +186,8 @@ def _mask_drawn(found: re.Match[str]) -> str:
 
 
 def _shape(piece: str) -> str:
-    return re.sub(r"\w*\d\w*", "0", piece)
+    """The piece without its numbers, and without the order of its words, which a site may take from a hash table."""
+    return " ".join(sorted(re.findall(r'[^\s,"]+', re.sub(r"\w*\d\w*", "0", piece))))
 
 
 def _place(answer: Answer, pieces: Sequence[str], index: int) -> tuple[str, ...]:

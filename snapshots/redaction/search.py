@@ -199,6 +199,8 @@ class Secrets:
         named = secrecy.names_session(name)
         if named and not hidden and plain.isalpha() and secrecy.is_word(plain) and not secrecy.names_password(name):
             return  # a state, which the page may read
+        if not named and secrecy.is_plain_path(plain):
+            return  # a page to return to, whose address stands in every link to it
         if (data := _structure(plain)) is not None:
             self._in_data(name, data, stored=True, guarded=named or hidden)
         elif named and not secrecy.could_be_token(plain) and secrecy.is_drawn(value):

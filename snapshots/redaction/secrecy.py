@@ -161,6 +161,13 @@ def is_link_token(value: str) -> bool:
     return (is_drawn(value) or is_code) and not value.startswith("0x") and not _FILE_NAME.search(value)
 
 
+def is_plain_path(value: str) -> bool:
+    """Whether the value is a path with words and no token in it. Base64 may begin with a slash too."""
+    parts = re.split(r"[/?&=]", value)
+    words = [part for part in parts if re.fullmatch(r"[a-z]{3,}", part)]
+    return value.startswith("/") and len(words) > 1 and not any(map(is_link_token, parts))
+
+
 def _changes(value: str) -> int:
     """How often the value switches between digits and letters, or between cases, which words seldom do."""
     return len(re.findall(r"(?=\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z])", re.sub("%..", "", value)))

@@ -56,6 +56,13 @@ def test_a_number_that_varies_by_itself_is_noise_on_its_own_template_alone():
     assert not comparer.same(answer("<tr><td>5</td>", "/stock"), answer("<tr><td>0</td>", "/stock"))
 
 
+def test_an_order_is_noise_only_where_it_was_seen_to_vary_by_itself():
+    comparer, orders = Comparer(), [answer(f'<a data-kinds="{kinds}">') for kinds in ("a,b,c", "b,c,a", "c,a,b", "a,b")]
+    assert not comparer.same(*orders[:2])
+    comparer.learn_noise(*orders[:2])
+    assert comparer.same(*orders[1:3]) and not comparer.same(*orders[2:])
+
+
 @seed(1)
 @settings(max_examples=200, deadline=None, database=None)
 @given(*[st.lists(st.sampled_from(["<p>a", "<p>b", "<li>c", "</ul>", '{"k":1,"', "x\n", "é"]), max_size=30)] * 2)

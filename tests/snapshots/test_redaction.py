@@ -340,3 +340,18 @@ def test_rewriting_commutes_with_encoding_and_chunking(secret, gaps, encode, oth
     resized = apply_edits(io.BytesIO(data), edits, result.extend, pieces)
     assert result == encode(stand_in.join(gaps)).encode()
     assert sum(piece.size for piece in resized) == len(result) and min(piece.size for piece in resized) >= 0
+
+
+@pytest.mark.parametrize(
+    ("value", "is_kept"),
+    [
+        ("/ada/greenhouse/_edit/main/README.md", True),
+        ("/reset/password/Xk29fJq0Lm38ZpQa71", False),
+        ("/x9Kq/2LmZ0pQa71Bv4Rt8Yw", False),
+    ],
+)
+def test_a_cookie_that_names_the_page_to_return_to_is_no_secret(tmp_path, value, is_kept):
+    headers = (("Set-Cookie", f"back={quote(value, '')}; HttpOnly"),)
+    with redacted(spooled(tmp_path / "spool", (Request("GET", SITE), headers, value.encode()))) as clean:
+        (exchange,) = clean.exchanges()
+        assert (clean.open_body(exchange.body).read() == value.encode()) == is_kept

@@ -72,7 +72,7 @@ async def in_browsergym(python: str, episodes: list[tuple[str, list[dict]]]) -> 
     """All at once, a process each. Returns steps a second, without the time that the processes take to load."""
 
     async def one(url: str, clicks: list[dict]) -> float | None:
-        script = Path(__file__).parent / "support" / "browsergym_step.py"
+        script = Path(__file__).parent / "browsergym_step.py"
         command = [python, script, url, find_browser(headed=True), "1", json.dumps(clicks)]
         process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         if not (said := (await process.communicate())[0]):
