@@ -11,6 +11,7 @@ from aiohttp import web
 
 import weblica
 from tests.apps.conftest import ENTER, sign_in, ticket
+from tests.docs.examples import example, run
 from tests.support.command import invoke, until
 from tests.support.steps import click, fill, goto, take
 from tests.support.ticket_app import PASSWORDS
@@ -169,6 +170,12 @@ def test_other_hosts_are_replayed_and_never_reached(serve, record):
         assert play(env, [goto("/new")])[0][-1].title == "Loaded"
         assert env.step({"do": "goto", "url": f"{other.url}/private"})[4]["misses"]
     assert not other.requests
+
+
+def test_the_manuals_example(site, capsys):
+    code = example("app.md", "From a start command to an audited snapshot")
+    run(code.replace('"gitea.wacz"', repr(str(site.path))).replace('"./serve.sh {port} {dir}"', repr(site.command())))
+    assert "/explore/users', 'status': 200" in capsys.readouterr().out
 
 
 KILLED = """

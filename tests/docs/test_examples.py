@@ -38,6 +38,7 @@ PRINTS = {
 
 RUN_ELSEWHERE = {
     ("adapters.md", "Gymnasium"): "adapters/test_adapters.py",
+    ("app.md", "From a start command to an audited snapshot"): "apps/test_moving.py",
     ("environment.md", "Many at once"): "env/test_vector.py",
     ("scaling.md", "From Python"): "rollout/test_collector.py",
     # These need packages whose pins clash with ours, which only `make test-adapters` has.
