@@ -27,7 +27,8 @@ from weblica.recorder.check import Check
 from weblica.recorder.drivers.flow import StartFailed
 from weblica.recorder.finish import DiskFailed
 from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
-from weblica.recorder.record import RecordResult, check_exploring, record_new
+from weblica.recorder.record import check_exploring, record_new
+from weblica.recorder.result import RecordResult
 from weblica.recorder.url_list import read_urls
 from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import Given, Mask

@@ -1,28 +1,26 @@
 """`record`: from a live site to a checked snapshot.
 
 Every recording takes the same steps, which `_run_job` lists: drive the site while the cache writes a spool, learn the
-rules, redact and pack, move the file into place, and check that it replays. `recover` packs the spool of a recording
-that was killed.
+rules, redact and pack, move the file into place, and check that it replays.
 """
 
 import asyncio
 import errno
 import math
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
-from weblica.core.exchange import Exchange, Request, header
+from weblica.core.exchange import Request
 from weblica.core.flow import load_flow
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
-from weblica.core.urls import host_of, origin_of, same_site, web_url
+from weblica.core.urls import origin_of, web_url
 from weblica.env.apps.commands import App, hosted_app, with_free_port
 from weblica.env.blocking import blocking
 from weblica.env.make import LiveOptions, checked_options, live_config
@@ -30,20 +28,17 @@ from weblica.env.runtime import Runtime
 from weblica.env.session import SessionConfig
 from weblica.env.web.blocked import Blocked
 from weblica.env.web.miss_log import LoggedMiss, read_misses
-from weblica.http.roles import is_analytics
 from weblica.http.rules import Rules
 from weblica.recorder.check import Check, FlowSource, check_async
 from weblica.recorder.drivers.external import drive_headed, drive_listening
 from weblica.recorder.drivers.flow import StepFailed, start_of
 from weblica.recorder.explore.misses import is_safe, needs_writes
-from weblica.recorder.finish import Destination, DiskFailed, child_destination, learn_rules, output_path, pack, pack_job
+from weblica.recorder.finish import Destination, DiskFailed, child_destination, learn_rules, output_path, pack_job
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.lab.state import EXPLORING
 from weblica.recorder.plan import DEFAULT_RATE, RecordingPlan
+from weblica.recorder.result import RecordResult, summarize
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.format.spool import Spool
-from weblica.snapshots.growth.merge import merge_spools, save_apart
-from weblica.snapshots.growth.spool import GrowthSpool
 from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.library.library import add_to_library
 from weblica.snapshots.redaction import Given, Mask
@@ -53,24 +48,6 @@ Driver = Callable[[RecordingJob], Awaitable[None]]
 """Browses the site, adding visits to the job: a recording plan, a person in a window, or another client."""
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
-
-
-@dataclass
-class RecordResult:
-    """The result of `record`: the snapshot's file, its size in responses and rules, and its check."""
-
-    path: str
-    digest: str
-    responses: int
-    rules: int
-    warnings: list[str]
-    check: Check | None
-    """None if the recording was cut short."""
-    start_status: int | None = None
-    """The HTTP status of the first page, after its redirects."""
-    explored: int = 0
-    blocked: list[str] = field(default_factory=list)
-    """The pages on which the site blocked the explorer."""
 
 
 async def record_async(
@@ -204,7 +181,7 @@ async def _run_job(
         if not destination.is_draft:
             add_to_library(saved, destination.name if finished else None)
         check = await _check(job, saved, destination.is_draft) if finished else None
-        recorded = _summarize(saved, check, mask.json(job.remarks))
+        recorded = summarize(saved, check, mask.json(job.remarks))
         return replace(recorded, explored=job.explored, blocked=mask.json(job.blocked))
 
 
@@ -271,83 +248,6 @@ def _add_note(error: BaseException, note: str) -> None:
         error.args = (f"{error} {note}",)
     else:
         error.add_note(note)
-
-
-def recover(
-    folder: StrPath, output: StrPath | None = None, *, keep_secrets: bool = False, force: bool = False
-) -> RecordResult:
-    """Saves what a recording had finished when it was killed, or adds the visits that episodes had made."""
-    spool = Spool(Path(folder))
-    if not spool.exists():
-        raise InputError(f"{folder} is not an unfinished recording. Look for a folder whose name ends in .partial.")
-    if growth := GrowthSpool.left_in(spool.folder):
-        with growth:
-            return _summarize(_recover_growth(growth, output, force))
-    path = output_path(output or str(spool.folder.absolute()).removesuffix(".partial"), "", force)
-    with lock_folder(spool.folder):
-        manifest = spool.manifest
-        warnings = (*manifest.warnings, "The recording was cut short, so it may lack content and rules.")
-        spool.save_manifest(manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings))}))
-        destination = Destination(path, force, manifest.parents)
-        packed = destination.free_name()
-        pack(spool, packed, keep_secrets)
-    remarks: list[str] = []
-    saved = destination.move_into_place(packed, remarks.append)
-    add_to_library(saved)
-    return _summarize(saved, remarks=remarks)
-
-
-def _recover_growth(growth: GrowthSpool, output: StrPath | None, force: bool) -> Path:
-    if output is None or Path(output).resolve() == growth.snapshot.resolve():
-        return merge_spools(growth.snapshot, [growth])
-    path = output_path(output, "", force)
-    save_apart(growth, path)
-    add_to_library(path)
-    return path
-
-
-def _summarize(path: Path, check: Check | None = None, remarks: Iterable[str] = ()) -> RecordResult:
-    """Describes the snapshot at `path`. `remarks` are warnings about this run, which the snapshot does not keep."""
-    with Snapshot(path) as snapshot:
-        exchanges = list(snapshot.exchanges())
-        answered = [exchange for exchange in exchanges if exchange.status]
-        warnings = list(snapshot.manifest.warnings)
-        warnings += [f"{e.request.url}: {e.note}." for e in exchanges if e.note and e.outcome != "failed"]
-        refused = {e.request.url for e in answered if e.status == 429}
-        refused -= {e.request.url for e in answered if e.status != 429}
-        if limited := [url for url in refused if same_site(url, snapshot.manifest.start_url)]:
-            warnings.append(f"A rate limit (429) blocked {len(limited)} of the requests, such as {min(limited)}.")
-        warnings += _warn_other_hosts(exchanges, snapshot.manifest.start_url)
-        first = _first_page(answered)
-        if first and first.status >= 400:
-            warnings.append(f"The first page, {first.request.url}, answered with status {first.status}.")
-        return RecordResult(
-            path=str(path),
-            digest=snapshot.digest,
-            responses=len(answered),
-            rules=len(snapshot.rules.all),
-            warnings=[*warnings, *remarks],
-            check=check,
-            start_status=first.status if first else None,
-        )
-
-
-def _warn_other_hosts(exchanges: list[Exchange], start_url: str) -> list[str]:
-    """A warning, if requests to other hosts got no response or a server's error, so that pages may lack their parts."""
-    elsewhere = [e for e in exchanges if host_of(e.request.url) != host_of(start_url)]
-    failed = {e.request.url for e in elsewhere if e.outcome == "failed" or e.status >= 500}
-    failed -= {e.request.url for e in elsewhere if 0 < e.status < 500 or is_analytics(e.request, start_url)}
-    hosts = ", ".join(f"{number} to {host}" for host, number in Counter(map(host_of, sorted(failed))).most_common(5))
-    remedy = "Pages may lack what they load from there. Record again where those hosts can be reached."
-    return [f"{len(failed)} of the requests to other hosts failed ({hosts}). {remedy}"] if failed else []
-
-
-def _first_page(answered: list[Exchange]) -> Exchange | None:
-    """The first page's response. A browser sends a URL's login only after a 401, so then the next one counts."""
-    pages = [e for e in answered if e.request.is_navigation and e.status != 429 and e.status // 100 != 3]
-    if len(pages) > 1 and pages[0].status == 401 and header(pages[1].request.headers, "authorization"):
-        return pages[1]
-    return pages[0] if pages else None
 
 
 def _live_config_for(base: Snapshot, url: str | None, options: LiveOptions) -> SessionConfig:

@@ -22,6 +22,8 @@ IDLE_LOOKS = 6
 """The same for controls that look alike, whatever they say, if they came to nothing in a row."""
 REVEALING_TRIES = 16
 """The same for one control that only shows more links."""
+MOST_FRUITLESS = 150
+"""After this many clicks that fetched nothing and led nowhere, no control is tried that looks like one of those."""
 
 _HAS_LAZY_PICTURES = "() => document.querySelector('[loading=lazy], [data-src]') !== null"
 
@@ -43,6 +45,9 @@ class Exerciser:
         self._lab = lab
         self._idle: dict[tuple[str, str], float] = defaultdict(float)
         self._idle_looks: Counter[str] = Counter()
+        self._fruitless: Counter[str] = Counter()
+        """By look."""
+        self._fruitful: set[str] = set()
         self._found = Found()
 
     async def exercise(self, visitor: Visitor) -> Found:
@@ -138,14 +143,16 @@ class Exerciser:
                 await self._look(visitor)
             if fetched or targets:
                 self._idle_looks[control.general_look] = 0
+                self._fruitful.add(control.general_look)
             elif clicks[control.selector] == 1 or result.error:
+                self._fruitless[control.general_look] += 1
                 revealed = any((each.name, each.url) not in before for each in visitor.controls if each.url)
                 self._idle[control.name, control.look] += IDLE_TRIES / REVEALING_TRIES if revealed else 1
                 self._idle_looks[control.general_look] += 0 if revealed else 1
 
     def _is_promising(self, control: Control) -> bool:
         is_button = not (control.url or control.consent or control.is_field)
-        is_idle = (
-            self._idle[control.name, control.look] >= IDLE_TRIES or self._idle_looks[control.general_look] >= IDLE_LOOKS
-        )
-        return is_button and not is_idle and not control.may_write(self._lab.site)
+        look = control.general_look
+        is_idle = self._idle[control.name, control.look] >= IDLE_TRIES or self._idle_looks[look] >= IDLE_LOOKS
+        is_spent = self._fruitless.total() >= MOST_FRUITLESS and look in self._fruitless and look not in self._fruitful
+        return is_button and not is_idle and not is_spent and not control.may_write(self._lab.site)

@@ -28,6 +28,8 @@ class Looks:
         """By template."""
         self._risky_links: dict[tuple[str, str], bool] = {}
         """For each kind of link, whether one of them may write though its address does not say so."""
+        self._risky_urls: dict[str, bool] = {}
+        """The same for each address that the browser has shown. A script may have given its link another look."""
 
     def is_worth_fetching(self, url: str) -> bool:
         return self._quiet_pages[template_of(url)] >= QUIET_PAGES
@@ -44,11 +46,13 @@ class Looks:
 
     def is_safe(self, link: Link) -> bool:
         control = Control.of_link(link)
-        return self._risky_links.get(_kind(control)) is False and not control.may_write(self._lab.site)
+        is_risky = self._risky_urls.get(link.url, self._risky_links.get(_kind(control), True))
+        return not is_risky and not control.may_write(self._lab.site)
 
     def learn_link(self, link: Control, may_write: bool) -> None:
         is_hidden_risk = may_write and not signs_out(link.url) and not get_may_write(link.url, as_page=True)
         self._risky_links[_kind(link)] = self._risky_links.get(_kind(link), False) or is_hidden_risk
+        self._risky_urls[link.url] = self._risky_urls.get(link.url, False) or is_hidden_risk
 
     def learn_page(self, page: Page, shown: Iterable[Control], fetched: bool) -> None:
         """Takes a rendered page, the controls that it showed at first, and whether it fetched anything of its own."""
@@ -61,7 +65,7 @@ class Looks:
         self._quiet |= page.looks
         self._quiet_pages[template_of(page.url)] += 1
         for link in page.links:  # one that a script has removed is never followed
-            self._risky_links.setdefault(_kind(Control.of_link(link)), True)
+            self._risky_links.setdefault(_kind(Control.of_link(link)), self._risky_urls.get(link.url, True))
 
 
 def _kind(link: Control) -> tuple[str, str]:

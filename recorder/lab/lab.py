@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -58,6 +58,8 @@ class Lab:
         self.wanted: set[str] = set()
         """The addresses that the flows have asked for."""
         self.tried_cookies: set[tuple[str, str]] = set()
+        self.tried_searches: Counter[tuple[str, str]] = Counter()
+        """By endpoint and field, how often its spellings were tried."""
         self._reading_visits: set[int] = set()
         job.discard(self._is_write_among_reads)
         self.suspects: dict[str, set[str]] = defaultdict(set)

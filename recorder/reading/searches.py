@@ -154,6 +154,9 @@ class Searcher:
         for search in self._lab.findings.searches:
             if (search.endpoint, search.field) == (name, box.name):
                 return search.ignores, usual_links
+        self._lab.tried_searches[name, box.name] += 1
+        if self._lab.tried_searches[name, box.name] > _MOST_TRIALS:
+            return (), usual_links
         trials = [query for query in queries[:_MOST_CONSIDERED] if is_marked(marked(query)) and query != NONSENSE]
         phrases, words = ([query for query in trials if (" " in query) == has_space] for has_space in (True, False))
         for query in [*phrases[:_MOST_TRIALS], *words[:_MOST_TRIALS]]:

@@ -77,7 +77,7 @@ class GrowthSpool(AbstractContextManager["GrowthSpool"]):
 
     @property
     def has_visits(self) -> bool:
-        return any(self.spool.folder.glob(f"*/{VISIT}")) or self.spool.has_responses()
+        return any(self.spool.folder.glob(f"*/{VISIT}"))
 
     def new_log(self) -> Spool:
         """A spool for the exchanges of one visit. Its folder's name is the visit's."""

@@ -1,8 +1,6 @@
 """Reads new visits from their spool, as replay and the merge both take them."""
 
-import secrets
 import string
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -82,12 +80,6 @@ class VisitReader:
         """All the spool's visits that count, the finished ones first."""
         kept = sorted(name_of(Spool(path.parent)) for path in spool.folder.glob(f"{_LOG_PREFIX}*/{VISIT}"))
         yield from (self.read(spool, name) for name in dict.fromkeys([*finished_names(spool), *kept]))
-        of_version_1: dict[int, list[Exchange]] = defaultdict(list)
-        for exchange in spool.exchanges():
-            of_version_1[exchange.visit].append(exchange)
-        for exchanges in of_version_1.values():
-            visit = Visit(title=FETCHED, grown=Grown(name=secrets.token_hex(8)))
-            yield NewVisit(visit, self._worth_keeping(visit, exchanges), spool, spool)
 
     def read(self, spool: Spool, name: str) -> NewVisit:
         log = visit_log(spool, name)

@@ -1,6 +1,8 @@
 """What experiments may not conclude, and what they do when a site is unkind."""
 
 import time
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -9,6 +11,8 @@ from hypothesis import given, seed, settings, strategies as st
 from tests.support.steps import click, fill, goto, take
 from weblica.http.findings import edited
 from weblica.recorder.experiments.tokens import is_given_token
+from weblica.recorder.explore.controls import Control
+from weblica.recorder.explore.looks import Looks
 from weblica.recorder.lab.comparer import Answer, Comparer
 from weblica.recorder.lab.crawl_policy import MOST_REFUSALS
 from weblica.recorder.lab.pages import read_page
@@ -263,3 +267,11 @@ def test_a_sign_in_is_known_by_its_field_and_a_users_name_makes_no_page_a_search
     observation, info = take(make(recorded), *steps("Fix the gate"))
     assert "Fix the gate" in observation.text and not info["misses"]
     assert sent == {"many plain words"}
+
+
+def test_a_link_is_judged_by_its_address_where_a_script_has_given_it_another_look():
+    looks = Looks(SimpleNamespace(site="http://shop.example/"))
+    [link] = read_page("http://shop.example/list", "<a class=item href=?sort=age>Oldest</a>").links
+    assert not looks.is_safe(link)
+    looks.learn_link(replace(Control.of_link(link), look="a auto_id_3 item"), may_write=False)
+    assert looks.is_safe(link)

@@ -16,7 +16,7 @@ from tests.support.steps import click, fill
 from weblica.core.errors import InputError
 from weblica.core.exchange import Exchange, Moment, Request
 from weblica.core.task import Task
-from weblica.recorder.record import recover
+from weblica.recorder.recover import recover
 from weblica.recorder.task_secrets import masked_task, shareable
 from weblica.snapshots.exporter import export
 from weblica.snapshots.format.contents import read_body

@@ -16,7 +16,7 @@ from weblica.cli.output import count, progress, report, reports, run
 
 if TYPE_CHECKING:
     from weblica.recorder.batch import BatchResult
-    from weblica.recorder.record import RecordResult
+    from weblica.recorder.result import RecordResult
 
 _FOR_ONE_SITE = ("url", "flows", "headed", "listen", "into", "misses", "allow_writes", "app", "reset")
 _NOT_FOR_TASKS = ("url", "urls", "flows", "headed", "listen", "explore", "into", "misses", "deadline")
@@ -165,7 +165,7 @@ def _record_tasks(output: str | None, agent: AgentFlags, judge: JudgeFlags, opti
 @reports
 def recover(folder: str, output: str | None, keep_secrets: bool, force: bool) -> None:
     """Save what a killed recording, or a snapshot that was growing, left in a .partial folder."""
-    from weblica.recorder.record import recover
+    from weblica.recorder.recover import recover
 
     result = recover(folder, output, keep_secrets=keep_secrets, force=force)
     report(result, _recorded_lines(result))
