@@ -47,7 +47,7 @@ def withdrawn(rules: Rules, ids: Collection[str]) -> Rules:
     """The rules without those, and without the findings, that have these ids."""
     known = {*(rule.id for rule in rules.all), *(finding.id for _, finding in rules.findings.each())}
     if unknown := sorted(set(ids) - known):
-        raise InputError(f"The snapshot has no rule or finding {unknown[0]}. `weblica audit` names their ids.")
+        raise InputError(f"The snapshot has no rule, finding or visit {unknown[0]}. `weblica audit` names their ids.")
     return Rules((rule for rule in rules.all if rule.id not in ids), rules.findings.without(ids))
 
 

@@ -4,12 +4,13 @@ import hashlib
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.task import STEP_CAPS, Task
 from weblica.env.registry import is_env_id
 from weblica.rollout.runs.benchmarks import load_benchmarks
+from weblica.snapshots.library.find import first_digest
 from weblica.tasks.split import held_out_sites
 from weblica.train.config import Settings
 
@@ -35,9 +36,12 @@ class Curriculum:
 
     @property
     def digest(self) -> str:
-        """A hash of the training tasks, which does not depend on where their snapshots are."""
-        hashed = hashlib.sha256()
+        """A hash of the training tasks, which does not depend on where their snapshots are, or on their growth."""
+        hashed, before_growth = hashlib.sha256(), cache(first_digest)
         for task in self.tasks:
+            if task.snapshot:
+                snapshot = task.snapshot.model_copy(update={"digest": before_growth(task.snapshot)})
+                task = task.model_copy(update={"snapshot": snapshot})
             hashed.update(task.model_dump_json(exclude={"snapshot": {"path"}}, exclude_defaults=True).encode())
         return hashed.hexdigest()
 

@@ -9,14 +9,17 @@ from weblica.core.actions import Action
 from weblica.core.errors import EnvError
 from weblica.core.flow import Flow
 from weblica.core.observation import Observation
+from weblica.core.task import Task
 from weblica.core.traffic import Inexact, Miss
 from weblica.core.urls import is_at_app
 from weblica.env.apps.on_app import AppBehind, clean_instance
 from weblica.env.apps.pool import AppPool
 from weblica.env.apps.screens import MaskedScreen, masked_screen
 from weblica.env.session import Session, SessionConfig, StepResult
+from weblica.env.web.page_state import BrowserPageState
 from weblica.recorder.audit.visitor import Visitor
 from weblica.recorder.drivers.flow import StepFailed, play
+from weblica.tasks.grading import why_unmet
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Plan:
     steps: int = 0
     visitor: Visitor | None = None
     actions: Sequence[Action] = ()
+    task: Task | None = None
+    """Whose checks grade the end on both sides, with this `answer`."""
+    answer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,9 @@ class Disagreement:
     replayed_words: MaskedScreen
     inexact: Sequence[Inexact]
     """What replay had served by a rule or a finding since the page was loaded."""
+    visits: Sequence[str]
+    """And from which grown visits."""
+    is_of_reward: bool = False
 
 
 @dataclass
@@ -79,7 +88,10 @@ class Auditor:
                     break
                 if not await pair.step(waiting.pop(0)) and plan.visitor:
                     waiting.clear()
-        if outcome.disagreement and await self._is_noise(outcome, outcome.disagreement):
+            if plan.task and plan.task.checks and not outcome.miss and not outcome.disagreement:
+                await pair.grade(plan.task, plan.answer)
+        found = outcome.disagreement
+        if found and not found.is_of_reward and await self._is_noise(outcome, found):
             outcome.disagreement = None
         return outcome
 
@@ -106,6 +118,8 @@ class _Pair:
     replay: Session
     outcome: Outcome
     _inexact: list[Inexact] = field(default_factory=list)
+    _visits: list[str] = field(default_factory=list)
+    _last: tuple[Observation, Observation] = field(init=False)
 
     async def begin(self) -> None:
         start = self.outcome.plan.start
@@ -122,26 +136,50 @@ class _Pair:
         step = len(self.outcome.plan.start.steps) + len(self.outcome.actions) + 1
         before = self.replay.page.response
         results = await asyncio.gather(self.real.do(action, step), self.replay.do(action, step), return_exceptions=True)
-        real, replayed = map(_raising, results)
+        replayed = _raising(results[1])
         if self.replay.page.response is not before:
             self._inexact.clear()
+            self._visits.clear()
         self._note(replayed)
         self.outcome.actions.append(action)
+        if self.outcome.miss:  # then it does not matter what the app has made of a visitor's nonsense
+            return False
+        real = _raising(results[0])
         await self._compare(real, replayed)
         return not real.error
+
+    async def grade(self, task: Task, answer: str | None) -> None:
+        """Sees whether both sides would pay alike."""
+        real, replayed = self._last
+        page = BrowserPageState(self.replay, replayed)
+        unmet, really_unmet = (
+            await why_unmet(task, page, answer),
+            await why_unmet(task, BrowserPageState(self.real, real), answer),
+        )
+        self._note(StepResult(replayed, page.report, None))
+        if not self.outcome.miss and (unmet is None) != (really_unmet is None):
+            paid, really_paid = (
+                MaskedScreen(("Reward:", f"0 ({why})" if why else "1")) for why in (unmet, really_unmet)
+            )
+            found = Disagreement(real, replayed, really_paid, paid, tuple(self._inexact), tuple(self._visits), True)
+            self.outcome.disagreement = found
 
     def _note(self, replayed: StepResult) -> None:
         own = (miss for miss in replayed.report.misses if is_at_app(miss["url"], self.replay.config.channel.start_url))
         self.outcome.miss = self.outcome.miss or next(own, None)
         self._inexact += replayed.report.inexact
+        self._visits += replayed.report.visits
 
     async def _compare(self, real: StepResult, replayed: StepResult) -> None:
         if self.outcome.miss:
             return
+        self._last = real.observation, replayed.observation
         real_words = await masked_screen(self.real, real.observation, self.app.histories)
         words = await masked_screen(self.replay, replayed.observation, self.app.histories)
         if real_words != words:
-            found = Disagreement(real.observation, replayed.observation, real_words, words, tuple(self._inexact))
+            found = Disagreement(
+                real.observation, replayed.observation, real_words, words, tuple(self._inexact), tuple(self._visits)
+            )
             self.outcome.disagreement = found
 
 

@@ -38,7 +38,8 @@ def task_plans(snapshot: Snapshot, tasks: Sequence[Task], count: int | None, see
     for task in Random(seed).sample(solved, min(count, len(solved))) if count else solved:
         config = task_config(task.model_copy(update={"snapshot": own}), options)
         actions = [action for action in task.solution or () if not isinstance(action, Stop)]
-        plans.append(Plan(task.id, config, Flow(start=task.url, steps=()), actions=actions))
+        answer = next((action.answer for action in task.solution or () if isinstance(action, Stop)), None)
+        plans.append(Plan(task.id, config, Flow(start=task.url, steps=()), actions=actions, task=task, answer=answer))
     return plans
 
 

@@ -193,7 +193,7 @@ class Coverage:
         return next(filter(None, map(self._html_of, self._recordings(url))), None)
 
     def _recordings(self, url: str) -> list[Entry]:
-        return self._cache.with_key(self._cache.signature(page_request(url, "")).key)
+        return self._cache.entries(self._cache.signature(page_request(url, "")).key).recorded
 
     def _html_of(self, entry: Entry) -> Page | None:
         exchange = entry.exchange

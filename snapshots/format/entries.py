@@ -13,7 +13,7 @@ from weblica.core.exchange import Body, Exchange, Moment, Piece, Request, cookie
 from weblica.http.fields import request_fields
 from weblica.http.findings import Operation
 from weblica.http.kinds import kind_of, operation_of
-from weblica.http.roles import SAFE_METHODS, guess_role, is_keepalive
+from weblica.http.roles import SAFE_METHODS, guess_role, is_keepalive, is_static
 from weblica.http.rules import Role, Rules, Signature, endpoint
 from weblica.http.values import as_time, looks_random
 from weblica.snapshots.format import limits
@@ -61,6 +61,12 @@ class Entry:
     @property
     def changes_state(self) -> bool:
         return self.role == "write" or self.shows_message
+
+    @property
+    def fits_any_state(self) -> bool:
+        exchange = self.exchange
+        is_asset = self.role == "read" and is_static(exchange.request, exchange.status, exchange.headers)
+        return is_asset or self.role == "beacon"
 
 
 @dataclass(frozen=True, slots=True)

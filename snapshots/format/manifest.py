@@ -44,9 +44,17 @@ class Grown(BaseModel, frozen=True):
 
     name: str = Field(pattern=r"^[0-9a-f]{16}$")
     screens: tuple[tuple[str, str], ...] = ()
-    """For each step on the app, a hash of the episode's actions so far, and one of its screen."""
+    """For each step on the app, a hash of the episode's actions so far, and one of its screen.
+
+    A visit with none holds only the reads that `on_miss="record"` fetched.
+    """
     is_private: bool = False
-    """Whether it serves only its own episode, since the app refused its password."""
+    """Whether it serves only its own episode, since the app refused its password or the user has withdrawn it."""
+    shared_steps: int | None = None
+    """If set, this step and the later ones serve only episodes that follow the visit."""
+
+    def shares(self, step: int) -> bool:
+        return not self.is_private and (self.shared_steps is None or step < self.shared_steps)
 
 
 class Ancestor(BaseModel, frozen=True):

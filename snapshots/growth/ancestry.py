@@ -27,12 +27,15 @@ def has_grown_from(snapshot: Snapshot, digest: str) -> bool:
     ancestor, findings = ancestors[place], snapshot.rules.findings
     if not all(visit.grown for visit in snapshot.manifest.visits[ancestor.visits :]):
         return False
+    added = {name for later in ancestors[place:] for name in later.lacks}
+    gives_role = any(rule.role for rule in snapshot.rules.all if (rule.endpoint, rule.field) in added)
+    if gives_role or any(found.does != "message" for found in findings.operations[ancestor.operations :]):
+        return False  # growth adds only the rules for secrets, and assumed messages
     then = {
         "visits": snapshot.manifest.visits[: ancestor.visits],
         "parents": ancestor.parents,
         "grown_from": ancestors[:place],
     }
-    added = {name for later in ancestors[place:] for name in later.lacks}
     rules = Rules(
         (rule for rule in snapshot.rules.all if (rule.endpoint, rule.field) not in added),
         findings.model_copy(update={"operations": findings.operations[: ancestor.operations]}),

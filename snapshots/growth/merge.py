@@ -50,22 +50,22 @@ class _Part:
 def merge_with_abandoned(path: Path, own: GrowthSpool | None = None) -> None:
     """Adds a spool to the snapshot, together with those that workers or killed processes have left beside it.
 
-    A failure is an error for the `own` spool, and only a warning for the others.
+    If that fails, each is tried alone. A failure is then an error for the `own` spool, and a warning for the others.
     """
     with ExitStack() as stack:
-        mine = [stack.enter_context(own)] if own else []
-        try:
-            merge_spools(path, [*mine, *_abandoned(path, stack)])
-            return
-        except (WeblicaError, OSError) as error:
-            problem = _describe(error, path)
-        try:
-            merge_spools(path, mine)
-        except (WeblicaError, OSError) as error:
-            remedy = f"The new visits are kept for `weblica recover {mine[0].spool.folder}`."
-            raise WeblicaError(f"{_describe(error, path)} {remedy}") from None
-        remedy = "They are kept beside it, for `weblica recover`."
-        logging.getLogger(__name__).warning("Warning: some new visits are not in %s. %s %s", path, problem, remedy)
+        spools = [*abandoned_spools(path, stack), *([stack.enter_context(own)] if own else [])]
+        if len(spools) > 1:
+            with suppress(WeblicaError, OSError):
+                merge_spools(path, spools)
+                return
+        for spool in spools:
+            try:
+                merge_spools(path, [spool])
+            except (WeblicaError, OSError) as error:
+                problem = f"{_describe(error, path)} The new visits are kept for `weblica recover {spool.folder}`."
+                if spool is own:
+                    raise WeblicaError(problem) from None
+                logging.getLogger(__name__).warning("Warning: %s", problem)
 
 
 def merge_spools(path: Path, spools: Sequence[GrowthSpool]) -> Path:
@@ -93,7 +93,7 @@ def _describe(error: Exception, path: Path) -> str:
     return f"Cannot write {error.filename or path}: {error.strerror}." if isinstance(error, OSError) else str(error)
 
 
-def _abandoned(path: Path, stack: ExitStack) -> Iterator[GrowthSpool]:
+def abandoned_spools(path: Path, stack: ExitStack) -> Iterator[GrowthSpool]:
     """This user's spools for this recording, each locked on the `stack`."""
     name = "*" if in_library(path) else glob.escape(path.name)  # there, each ancestor has a file of its own
     for folder in sorted(path.parent.glob(f"{name}.*.partial")):

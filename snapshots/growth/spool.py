@@ -76,8 +76,12 @@ class GrowthSpool(AbstractContextManager["GrowthSpool"]):
         self._lock.close()
 
     @property
+    def folder(self) -> Path:
+        return self.spool.folder
+
+    @property
     def has_visits(self) -> bool:
-        return any(self.spool.folder.glob(f"*/{VISIT}"))
+        return any(self.folder.glob(f"*/{VISIT}"))
 
     def new_log(self) -> Spool:
         """A spool for the exchanges of one visit. Its folder's name is the visit's."""
@@ -89,7 +93,7 @@ class GrowthSpool(AbstractContextManager["GrowthSpool"]):
 
     def finish(self, name: str) -> None:
         """Offers a kept visit to later episodes."""
-        with writing(self.spool.folder), (self.spool.folder / FINISHED).open("a") as finished:
+        with writing(self.folder), (self.folder / FINISHED).open("a") as finished:
             finished.write(f"{name}\n")
 
 

@@ -20,8 +20,6 @@ from weblica.snapshots.format.spool import Spool
 
 VISIT = "visit.json"
 FINISHED = "finished.txt"
-FETCHED = "fetched on a miss"
-"""The title of a visit that holds only the reads which an episode missed."""
 
 _LOG_PREFIX = "visit-"
 _UNTESTED = "it was first made after the recording, and not tested"
@@ -63,10 +61,12 @@ def name_of(log: Spool) -> str:
     return log.folder.name.removeprefix(_LOG_PREFIX)
 
 
-def finished_names(spool: Spool) -> list[str]:
-    """The visits whose episodes have ended, in that order."""
-    path = spool.folder / FINISHED
-    return path.read_text().split("\n")[:-1] if path.exists() else []
+def finished_names(spool: Spool, offset: int = 0) -> list[str]:
+    """The visits whose episodes have ended, in that order. Each takes up its name and one more byte of the `offset`."""
+    with suppress(FileNotFoundError), (spool.folder / FINISHED).open("rb") as finished:
+        finished.seek(offset)
+        return finished.read().decode().split("\n")[:-1]
+    return []
 
 
 class VisitReader:
@@ -104,7 +104,7 @@ class VisitReader:
 
     def _worth_keeping(self, visit: Visit, exchanges: list[Exchange]) -> list[Exchange]:
         exchanges = sorted(exchanges, key=lambda exchange: exchange.asked.order)
-        if visit.title == FETCHED:
+        if visit.grown and not visit.grown.screens:
             exchanges = self._with_their_targets([each for each in exchanges if _is_whole(each)])
         return [each for each in exchanges if not self._is_known_asset(each)]
 

@@ -74,8 +74,15 @@ def find_referred(reference: SnapshotRef) -> Path:
     is_file = reference.digest or path.suffix == ".wacz" or os.path.exists(path)
     if not is_file and (listing := find_listing(path.name)):
         return library_path(listing.digest)
-    grown = _grown_child(path, reference.digest) if reference.digest else None
+    is_exact = not reference.digest or path.name == reference.digest  # as on a node, which must play the caller's
+    grown = None if is_exact else _grown_child(path, reference.digest or "")
     return grown or find_snapshot(path, reference.digest)
+
+
+def first_digest(reference: SnapshotRef) -> str:
+    """The digest that the snapshot had before it grew."""
+    with Snapshot(find_referred(reference)) as snapshot:
+        return next((ancestor.digest for ancestor in snapshot.manifest.grown_from), snapshot.digest)
 
 
 def is_grown_from(path: Path, digest: str) -> bool:

@@ -3,7 +3,7 @@
 import filecmp
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from weblica.core.io.files import StrPath, changing
 from weblica.core.io.scratch import scratch_folder
 from weblica.http.rules import Rules
 from weblica.snapshots.format.contents import Contents
+from weblica.snapshots.format.manifest import Visit
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.find import find_snapshot
@@ -47,13 +48,20 @@ def write_child(parent: Snapshot, contents: Contents, rules: Rules | None = None
     child = Revision(parent, contents, rules)
     if in_library(parent.path):
         with scratch() as folder:
-            write_snapshot(folder / "child.wacz", child)
+            _write_within_limits(folder / "child.wacz", child)
             return take_child(folder / "child.wacz", parent.path)
     with scratch_folder(parent.path.resolve().parent) as folder:
-        write_snapshot(folder / "child.wacz", child)
+        _write_within_limits(folder / "child.wacz", child)
         replace_parent(parent, folder / "child.wacz")
     add_to_library(parent.path)
     return parent.path
+
+
+def _write_within_limits(path: Path, contents: Contents) -> None:
+    """Raises InputError if the file is one that readers would refuse, so that it never replaces its parent."""
+    write_snapshot(path, contents)
+    with Snapshot(path) as written:
+        _ = written.rules, written.index
 
 
 def replace_parent(parent: Snapshot, child: Path) -> None:
@@ -67,12 +75,22 @@ def replace_parent(parent: Snapshot, child: Path) -> None:
     child.replace(file)
 
 
-def set_rules(source: StrPath, rules: Rules) -> Path:
-    """Replaces a snapshot's rules, and returns the path of the snapshot that has them."""
+def set_rules(source: StrPath, rules: Rules, withdrawn_visits: Collection[str] = ()) -> Path:
+    """Replaces a snapshot's rules, and makes these grown visits private. Returns the path of the result."""
     path = find_snapshot(source)
     with _locked(path), Snapshot(path) as snapshot:
-        unchanged = snapshot.rules.to_json() == rules.to_json()
-        return snapshot.path if unchanged else write_child(snapshot, snapshot, rules)
+        if snapshot.rules.to_json() == rules.to_json() and not withdrawn_visits:
+            return snapshot.path
+        child = Revision(snapshot, snapshot)
+        visits = (_as_private(visit, withdrawn_visits) for visit in child.manifest.visits)
+        child.manifest = child.manifest.model_copy(update={"visits": tuple(visits)})
+        return write_child(snapshot, child, rules)
+
+
+def _as_private(visit: Visit, names: Collection[str]) -> Visit:
+    if not visit.grown or visit.grown.name not in names:
+        return visit
+    return visit.model_copy(update={"grown": visit.grown.model_copy(update={"is_private": True})})
 
 
 def _keep_beside(parent: Snapshot) -> Path:

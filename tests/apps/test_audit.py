@@ -68,7 +68,7 @@ def test_a_false_edit_is_caught_named_and_withdrawn(shop, tmp_path):
     assert invoke(*shlex.split(suspect["withdraw"])[1:]).exit_code == 0
     status, found = audited(shop, "--app", APP, "--tasks", "tasks.jsonl")
     assert (status, found["wrong"], found["missed"]) == (0, 0, 1)
-    assert "no rule or finding" in refusal(2, "rules", shop, "--withdraw", suspect["id"])
+    assert "no rule, finding or visit" in refusal(2, "rules", shop, "--withdraw", suspect["id"])
 
 
 def test_visitors_start_signed_in_only_where_the_password_is_given(site, tmp_path, monkeypatch):
@@ -79,6 +79,28 @@ def test_visitors_start_signed_in_only_where_the_password_is_given(site, tmp_pat
     assert audited(*arguments, "--app", site.command())[0] == 0
     status, found = audited(*arguments, "--app", site.command("Goodbye"))
     assert status == 1 and "Goodbye" in found["wrong_screens"][0]["difference"]
+
+
+def test_a_reward_that_the_app_would_not_pay_is_wrong_though_the_screens_agree(serve, record, tmp_path):
+    stock = ["7 left"]
+    recorded = record(serve({"/": "Shop", "/stock": lambda _: stock[0]}), [goto("/stock")], stop=False)
+    stock[0], checks = "Sold out", [{"kind": "text", "text": "7 left", "at": "/stock"}]
+    task = {"id": "a", "instruction": "Look.", "url": "/", "checks": checks, "solution": [{"do": "stop"}]}
+    weblica.save_tasks(tmp_path / "t.jsonl", [weblica.Task(snapshot={"path": recorded.path}, **task)])
+    found = weblica.audit(recorded.path, tmp_path / "a.html", reset="true", tasks=tmp_path / "t.jsonl")
+    assert found.wrong == 1 and "'Reward:', the app shows '0" in found.wrong_screens[0]["difference"]
+
+
+def test_a_grown_visit_that_no_longer_holds_is_named_and_withdrawn(serve, record, make, tmp_path):
+    stock = ["7 left"]
+    recorded = record(serve({"/": "<a href=/stock>Stock</a>", "/stock": lambda _: stock[0]}), stop=False)
+    with weblica.make(recorded.path, reset="true") as env:
+        env.reset()
+        env.step(click("a"))
+    stock[0] = "Sold out"
+    [screen] = weblica.audit(recorded.path, tmp_path / "a.html", reset="true", episodes=1).wrong_screens
+    assert invoke(*shlex.split(screen["rests_on"][0]["withdraw"])[1:]).exit_code == 0
+    assert make(recorded.path).step(click("a"))[4]["misses"]
 
 
 def test_what_differs_between_two_instances_is_no_wrong_screen(serve, record, tmp_path):

@@ -8,11 +8,14 @@ import pytest
 import weblica
 from tests.apps.conftest import sign_in, ticket
 from tests.support.command import invoke, refusal
+from tests.support.made import made
 from tests.support.steps import click, goto, take
 from weblica.http.rules import Rules
+from weblica.rollout.runs.benchmarks import load_benchmarks
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.writer import write_snapshot
 from weblica.snapshots.library.find import is_grown_from
+from weblica.train.curriculum import Curriculum
 
 
 def tasks_of(site, tmp_path):
@@ -76,9 +79,27 @@ def test_a_pinned_task_plays_on_the_child_alone_but_not_on_a_file_that_only_clai
         weblica.make(task)
 
 
+def test_training_takes_a_grown_snapshot_for_the_one_that_it_began_with(site, tmp_path):
+    def digest():
+        [tasks] = load_benchmarks(path, None, 0).values()
+        return Curriculum(None, [tasks], [], []).digest
+
+    path = tasks_of(site, tmp_path)
+    before, parent = digest(), site.digest
+    with weblica.make(site.path, app=site.command()) as env:
+        env.reset()
+        take(env, goto("/new"))
+    assert digest() == before and site.digest != parent
+
+
 def test_options_that_do_not_go_together_are_refused_before_anything_starts(site, tmp_path):
     tasks = tasks_of(site, tmp_path)
     assert "Give only one" in refusal(2, "eval", tasks, "--policy", "idle", "--app", "a", "--reset", "b")
     assert "with --app" in refusal(2, "serve", tasks, "--instances", 2)
+    made(elsewhere := tmp_path / "elsewhere.wacz", site="https://shop.example/")
+    with pytest.raises(weblica.InputError, match="Run each site by itself"):
+        weblica.make_vec([site.path, elsewhere], app="true")
+    with pytest.raises(weblica.InputError, match="https://shop.example .* --allow-writes"):
+        weblica.make(elsewhere, reset="true")
     with pytest.raises(weblica.InputError, match="Record it first"):
         weblica.make("http://127.0.0.1:9/", app="true")

@@ -93,6 +93,32 @@ def test_the_app_gets_each_users_real_password_and_the_page_never_does(site, mon
     assert not any(word in everything_in(site.path) for word in (b"real", b"another-secret"))
 
 
+def test_a_password_that_the_user_gave_wrongly_is_never_shown_and_spoils_nothing(site, monkeypatch):
+    monkeypatch.setenv("WEBLICA_PASSWORD", PASSWORDS["bob"])
+    with weblica.make(site.path, app=site.command()) as env:
+        assert f"Wrong password: {site.stand_in}" in play(env, sign_in("eve", site.stand_in))[0][-1].text
+        env.reset()
+        take(env, goto("/enter?again"), *sign_in("ada", site.stand_in)[:2])
+        assert "Check WEBLICA_PASSWORD" in env.step(ENTER)[4]["env_error"]
+    assert [visit.grown.is_private for visit in site.manifest.visits if visit.grown] == [True, False]
+
+
+def test_a_page_that_changes_the_site_serves_no_other_episode_and_neither_does_what_follows_it(site, make):
+    before = [*sign_in(), *ticket("The gate squeaks"), click("text=Home")]
+    with weblica.make(site.path, app=site.command()) as env:
+        play(env, before)
+        assert "Tickets: ." in play(env, [*before, goto("/close/all"), click("text=About")])[0][-1].text
+    assert take(make(site.path), *before, click("text=About"))[1]["misses"]
+    assert take(make(site.path), *before, click("text=Home"), goto("/close/all"))[1]["misses"]
+    assert "Tickets: ." in play(make(site.path), [*before, goto("/close/all"), click("text=About")])[0][-1].text
+
+
+def test_two_pools_of_one_command_take_turns_instead_of_waiting_for_ever(site):
+    command = site.command(parallel=False)
+    with weblica.make(site.path, app=command) as one, weblica.make(site.path, app=command, instances=2) as other:
+        assert all(play(env, [goto("/new")])[1][-1]["fetched"] for env in (one, other))
+
+
 def test_a_refused_password_spoils_nothing_for_the_right_one(site):
     with weblica.make(site.path, app=site.command()) as env:
         screens = play(env, [*sign_in("bob", "Tickets"), click("text=About")])[0]
@@ -109,6 +135,7 @@ def test_a_refused_password_spoils_nothing_for_the_right_one(site):
         ({"greeting": "Goodbye"}, "/about", "the app shows 'Goodbye,' and replay 'Hello,'"),
         ({"port": "no-number"}, "/about", "ended with status 1 before it answered"),
         ({}, "/die", "app"),
+        ({}, "/locked", "answers 500"),
     ],
 )
 def test_an_app_that_disagrees_fails_or_dies_is_an_environment_error(site, change, last, said):

@@ -13,6 +13,8 @@ import psutil
 import pytest
 
 import weblica
+from tests.apps.conftest import recorded_tickets, site  # noqa: F401 - fixtures
+from tests.apps.test_jobs import tasks_of
 from tests.rollout.ray_cluster import OFFLINE
 from tests.rollout.test_collector import STALLING, named, survivors
 from tests.rollout.test_eval import episodes_of
@@ -87,10 +89,10 @@ def test_e5_no_browser_on_the_cluster_outlives_its_caller(cluster, tmp_path, sig
 
 @pytest.mark.long
 def test_a_sign_in_reaches_a_live_task_on_a_node(cluster, serve, tmp_path):
-    site = serve({"/": lambda request: f"Hello {request.cookies.get('who')}"})
+    origin = serve({"/": lambda request: f"Hello {request.cookies.get('who')}"})
     cookie = {"name": "who", "value": "Ada", "domain": "127.0.0.1", "path": "/"}
     (tmp_path / "state.json").write_text(json.dumps({"cookies": [cookie]}))
-    task = weblica.Task(id="t", instruction="Look", url=site.url, checks=[{"kind": "text", "text": "Hello Ada"}])
+    task = weblica.Task(id="t", instruction="Look", url=origin.url, checks=[{"kind": "text", "text": "Hello Ada"}])
     weblica.save_tasks(tmp_path / "live.jsonl", [task])
     arguments = ("live.jsonl", "--policy", "idle", "--storage-state", "state.json", "--ray", cluster.address, "--json")
     with running(tmp_path, "eval", *arguments, cwd=tmp_path, env=cluster.env) as run:
@@ -105,3 +107,12 @@ def test_an_address_without_a_cluster_is_refused_at_once(tmp_path):
     for address in ("local", "", "head:port", "http://127.0.0.1:8265"):
         assert "is no Ray address" in refusal(2, *arguments, address)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.long
+def test_nodes_start_their_own_instances_and_the_caller_merges_their_visits(cluster, site, tmp_path):  # noqa: F811
+    arguments = (tasks_of(site, tmp_path), "-o", "run", "--app", site.command(), "--ray", cluster.address, "--json")
+    with running(tmp_path, "eval", *arguments, "--policy", "solution", cwd=tmp_path, env=cluster.env) as run:
+        result = run.result()
+    assert (result["success"], result["used_app"], len(site.manifest.grown_from)) == (4, 3, 1)
+    assert invoke("rerun", tmp_path / "run").exit_code == 0 and not list(cluster.homes.rglob("*.partial"))

@@ -21,9 +21,11 @@ class Handler(BaseHTTPRequestHandler):
         user = SESSIONS.get((self.headers["Cookie"] or "").removeprefix("session="))
         if self.path == "/die":
             os._exit(7)
+        if self.path == "/locked":
+            return self.send_error(500)
         if self.path.startswith("/enter") and form:
             if PASSWORDS.get(form.get("u")) != form.get("p"):
-                return self.page("Wrong password." + SIGN_IN)
+                return self.page(f"Wrong password: {html.escape(form['p'])}" + SIGN_IN)
             SESSIONS[session := secrets.token_hex(16)] = form["u"]
             return self.redirect("/", **{"Set-Cookie": f"session={session}; HttpOnly"})
         if self.path.startswith("/enter") or not user:
@@ -33,6 +35,8 @@ class Handler(BaseHTTPRequestHandler):
         if form:
             TICKETS[name := str(uuid.uuid4())] = form["text"]
             return self.redirect(f"/ticket/{name}")
+        if self.path == "/close/all":
+            TICKETS.clear()
         if self.path.startswith("/ticket/"):
             name, _, view = self.path.removeprefix("/ticket/").partition("/")
             more = f"<a href=/ticket/{name}/history>History</a>"

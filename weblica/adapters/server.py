@@ -32,7 +32,7 @@ from weblica.core.peers import is_own_connection
 from weblica.core.progress import Progress
 from weblica.core.step_info import StepInfo
 from weblica.core.task import Task
-from weblica.env.make import Options, checked_options, make_async
+from weblica.env.make import Options, checked_options, make_async, require_one_app
 from weblica.env.runtime import Runtime
 from weblica.env.seeds import Seeds
 from weblica.env.sources import Sources
@@ -168,8 +168,8 @@ class OpenEnvSession:
         except InputError as problem:
             return error("VALIDATION_ERROR", str(problem))
         self._pool.active.add(self)
-        options = {} if self._catalog.is_text(name) else request.model_dump(include={"marks", "tree"})
-        options |= self._pool.options if options else {}
+        for_pages = {**request.model_dump(include={"marks", "tree"}), **self._pool.options}
+        options = {} if self._catalog.is_text(name) else for_pages
         self._state, self._running = _EpisodeState(task=name, seed=seed), False
         if self._made != (name, options):
             await self._close_env()
@@ -321,6 +321,7 @@ class EnvServer:
             if isinstance(source, str) and re.match(r"\s*https?://", source, re.IGNORECASE):
                 raise InputError(f"{source} would let clients browse unguarded. Record it, or give a task file.")
             await make_async(source).close()
+        require_one_app(sources, self.pool.options)
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -26,6 +26,16 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_on
         await asyncio.wait(workers)
 
 
+async def to_its_end(work: Awaitable[object]) -> None:
+    """Awaits work that tidies up. A cancellation, such as Ctrl-C, is raised only once that is done."""
+    running = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await running
+        raise
+
+
 async def off_the_loop(work: Callable[[], None]) -> None:
     """Runs blocking work in a thread."""
     try:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from weblica.cache.guards.private_addresses import is_private
 from weblica.cache.proxy.certificates import trusted_authorities
 from weblica.cache.proxy.protocol import ChannelConfig, Guards, OnMiss, Upstream
 from weblica.core.checks import RequestCheck, singles
@@ -21,7 +22,7 @@ from weblica.core.io.files import StrPath
 from weblica.core.io.storage_state import load_storage_state
 from weblica.core.profile import Profile
 from weblica.core.task import Task
-from weblica.core.urls import web_url
+from weblica.core.urls import origin_of, web_url
 from weblica.env.apps.commands import check_commands
 from weblica.env.apps.on_app import AppBehind
 from weblica.env.apps.pool import INSTANCES, AppConfig
@@ -152,11 +153,33 @@ def grows_snapshots(options: Options) -> bool:
     return has_app(options) or options.get("on_miss") == "record"
 
 
+def require_one_app(sources: Collection[object], options: Options) -> None:
+    """Refuses a job whose snapshots are not all of one site, since each would be taken for the app's."""
+    if not has_app(options):
+        return
+    tasks = {source.snapshot: source for source in sources if isinstance(source, Task) and source.snapshot}
+    paths = [find_referred(reference) for reference in tasks]
+    paths += [find_snapshot(each) for each in sources if isinstance(each, str | os.PathLike) and not is_env_id(each)]
+    urls = {origin_of(_config_in(path.absolute(), stamp(path)).channel.start_url): path for path in paths}
+    any_port = "{port}" in options.get("app", "")
+    if len({urlsplit(url).hostname if any_port else url for url in urls}) > 1:
+        one, other, *_ = sorted(urls)
+        raise InputError(f"The snapshots are of {one} and of {other}, and there is one app. Run each site by itself.")
+    for path in urls.values():
+        app_behind(path, options)
+
+
 def app_behind(snapshot: Path, options: Options) -> AppBehind | None:
     if not has_app(options):
         return None
     command = options.get("app") or options["reset"]
     config = AppConfig(command, "reset" in options, options.get("instances", INSTANCES))
+    url = _config_in(snapshot.absolute(), stamp(snapshot)).channel.start_url
+    if config.resets and not options.get("allow_writes") and not is_private(urlsplit(url).hostname or ""):
+        raise InputError(
+            f"With --reset, episodes write to {origin_of(url)} and send it your passwords. "
+            "If that is the app which the command puts back, add --allow-writes."
+        )
     storage = load_storage_state(options["storage_state"]) if "storage_state" in options else None
     return AppBehind(config, _histories_in(snapshot, stamp(snapshot)), storage)
 
@@ -200,7 +223,7 @@ def live_config(url: str, options: LiveOptions) -> SessionConfig:
 
 
 def _site_config(source: StrPath, options: Options) -> SessionConfig:
-    if given := sorted(options.keys() & GuardOptions.__annotations__.keys()):
+    if given := sorted((options.keys() & GuardOptions.__annotations__.keys()) - _for_fetching(options)):
         raise InputError(f"The option {given[0]} is for tasks, since only those are guarded. Leave it out.")
     if isinstance(source, str) and re.match(r"\s*[a-z][a-z0-9+.-]*://", source, re.IGNORECASE):
         return live_config(source, options)
@@ -258,7 +281,7 @@ def for_snapshots(options: Options) -> Options:
 def _for_fetching(options: Options) -> set[str]:
     """The options for live sites that a snapshot takes too, where it may grow."""
     if has_app(options):
-        return {"ca", "headers", "storage_state"}
+        return {"ca", "headers", "storage_state", "allow_writes"}
     return {"ca", "headers"} if options.get("on_miss") == "record" else set()
 
 

@@ -23,6 +23,7 @@ from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick, Upstream, 
 from weblica.core import actions
 from weblica.core.errors import ActionError, EnvError, InputError
 from weblica.core.observation import Observation
+from weblica.core.parallel import to_its_end
 from weblica.core.profile import Profile
 from weblica.core.traffic import Sent
 from weblica.core.trigger import Trigger
@@ -115,12 +116,7 @@ class Session(AbstractAsyncContextManager["Session"]):
         await self.close()
 
     async def close(self) -> None:
-        closing = asyncio.ensure_future(self._cleanup.aclose())
-        try:
-            await asyncio.shield(closing)
-        except asyncio.CancelledError:  # Ctrl-C must not leave a recording unsaved, or a process behind
-            await closing
-            raise
+        await to_its_end(self._cleanup.aclose())
 
     @property
     def exact(self) -> bool:

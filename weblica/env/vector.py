@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from weblica.core.errors import EnvError, InputError, WeblicaError
 from weblica.core.step_info import StepInfo
 from weblica.core.task import Task
 from weblica.env.blocking import UNCLOSED, run_blocking
-from weblica.env.make import make_async
+from weblica.env.make import Options, make_async, require_one_app
 from weblica.env.seeds import Seeds, whole_seed
 from weblica.env.sources import Sources, expanded, listed
 from weblica.env.web.env import join_job
@@ -39,6 +39,7 @@ def make_vec_async(
     num_envs = len(given) if num_envs is None else num_envs
     if not isinstance(num_envs, int) or num_envs < len(given):
         raise InputError(f"num_envs must be a whole number, and at least that of the sources, {len(given)}.")
+    require_one_app([source for listed_sources in given for source in listed_sources], cast(Options, options))
     resources = Resources()
 
     def make(source: Any) -> Any:

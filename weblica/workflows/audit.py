@@ -13,6 +13,7 @@ from weblica.core.io.files import StrPath
 from weblica.core.parallel import each
 from weblica.core.password_entry import PASSWORD_VARIABLE
 from weblica.core.progress import Progress, quiet
+from weblica.env.apps.on_app import NoInstance
 from weblica.env.blocking import blocking
 from weblica.env.make import Options, app_behind, checked_options, for_snapshots, live_config
 from weblica.env.runtime import Runtime, cores
@@ -96,7 +97,9 @@ async def audit_async(
             try:
                 outcomes[number] = await auditor.play(plans[number])
             except EnvError as error:
-                if not outcomes:  # the command is at fault, and the other episodes would fail alike
+                if (
+                    isinstance(error, NoInstance) and not outcomes
+                ):  # the command is at fault, and the other episodes would fail alike
                     raise
                 errors.append(str(error))
             wrong = sum(bool(outcome.disagreement) for outcome in outcomes.values())
@@ -147,7 +150,7 @@ def _wrong_screen(number: int, outcome: Outcome, found: Disagreement, rules: Rul
 
 
 def _suspects(found: Disagreement, rules: Rules) -> dict[str, str]:
-    """By id, the findings and the rules by which the screen's responses were served."""
+    """By id, the findings, rules and grown visits by which the screen's responses were served."""
     used = {name for caveat in found.inexact for name in caveat.get("findings", ())}
     suspects = {finding.id: finding.describe() for _, finding in rules.findings.each() if finding.id in used}
     for caveat in found.inexact:
@@ -155,7 +158,7 @@ def _suspects(found: Disagreement, rules: Rules) -> dict[str, str]:
         for rule in rules.covering(Request(caveat["method"], caveat["url"])):
             if rule.field in fields:
                 suspects[rule.id] = f"In {rule.endpoint}, {rule.field} is treated as {rule.treat}."
-    return suspects
+    return suspects | {name: f"The visit {name} was made on the app, after the recording." for name in found.visits}
 
 
 def _kinds_of_misses(outcomes: Mapping[int, Outcome]) -> list[dict[str, Any]]:

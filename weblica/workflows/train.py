@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from weblica.agent.policy import Policy
+from weblica.core.errors import InputError
 from weblica.core.extras import require
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.progress import Progress, quiet
 from weblica.env.blocking import blocking
-from weblica.env.make import Options, options_for_tasks
+from weblica.env.make import Options, has_app, options_for_tasks, require_one_app
 from weblica.env.registry import is_env_id
 from weblica.env.tools.toolbox import check_tools
 from weblica.judge import Judge
@@ -93,6 +94,10 @@ async def train_async(
     options = options_for_tasks(options)
     await asyncio.to_thread(check_tools, options)
     curriculum = await asyncio.to_thread(load_curriculum, chosen, bool(judge)) if chosen.tasks.sources else None
+    if curriculum:
+        require_one_app([*curriculum.tasks, *curriculum.held_out], options)
+    elif has_app(options):
+        raise InputError("Synthesized sites have no app. Give a task file for the app's snapshot.")
     task_names = ", ".join(chosen.tasks.sources) or f"{chosen.tasks.sites} synthesized sites ({SKILLS})"
     world_size = int(os.environ.get("WORLD_SIZE", "1"))
     processes = f", in {world_size} processes" if world_size > 1 else ""

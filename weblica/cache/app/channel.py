@@ -13,11 +13,13 @@ from weblica.cache.record.channel import PendingExchange, RecordChannel
 from weblica.cache.replay.channel import ReplayChannel
 from weblica.cache.replay.snapshot_cache import SnapshotCache
 from weblica.core.exchange import Outcome, without
+from weblica.core.password_entry import PASSWORD_VARIABLE
 from weblica.core.traffic import Sent
 from weblica.core.urls import is_at_app, port_of
 
-_GATEWAY_ERRORS = (502, 503, 504)
 _REPLAYED = "weblica.replayed"
+_RECORDED_STATUS = "weblica.recorded_status"
+_SIGNS_IN = "weblica.signs_in"
 
 
 class AppChannel(RecordChannel):
@@ -63,7 +65,8 @@ class AppChannel(RecordChannel):
         except NoPassword as error:
             self.report.app_failure = str(error)
             return
-        self._replay.keep_up(request)
+        flow.metadata |= {_RECORDED_STATUS: self._replay.keep_up(request), _SIGNS_IN: real != request}
+        self._rewriter.hide(self._passwords.sent)
         super().request(flow)  # which records the request as the page made it
         if real.body != request.body:
             flow.request.content = real.body
@@ -72,11 +75,11 @@ class AppChannel(RecordChannel):
     def response_head(self, flow: http.HTTPFlow) -> None:
         if _REPLAYED in flow.metadata:
             return self._replay.response_head(flow)
+        if flow.response and flow.id in self._pending:
+            self.report.app_failure = self.report.app_failure or _failure(flow, flow.response.status_code)
         super().response_head(flow)
 
     def _prepare(self, pending: PendingExchange) -> None:
-        if pending.status in _GATEWAY_ERRORS:
-            self.report.app_failure = f"The app answers {pending.status} for {pending.request.url}."
         pending.headers = self._rewriter.headers(pending.headers)
         if pending.decoder.understood and pending.status == 200 and self._rewriter.may_change(pending.headers):
             pending.rewrite = BodyRewriter(self._rewriter, pending.headers).feed
@@ -94,3 +97,13 @@ class AppChannel(RecordChannel):
         kept = [cookie for cookie in sent if cookie.partition("=")[0] not in refused]
         if kept != sent:
             request.headers.set_all("cookie", ["; ".join(kept)] if kept else [])
+
+
+def _failure(flow: http.HTTPFlow, status: int) -> str | None:
+    """What a status says against the app or its password. A server's error may pass, so it must never be kept."""
+    recorded = flow.metadata.get(_RECORDED_STATUS)
+    if status >= 500 and status != recorded:
+        return f"The app answers {status} for {read_request(flow).url}."
+    if flow.metadata.get(_SIGNS_IN) and recorded and status // 100 != recorded // 100:
+        return f"The app answers {status} to a sign-in that was recorded with {recorded}. Check {PASSWORD_VARIABLE}."
+    return None

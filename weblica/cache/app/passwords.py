@@ -4,12 +4,11 @@ That happens on the wire, so neither the page nor the agent nor the recording ev
 """
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from weblica.cache.replay.passwords import forms_of
 from weblica.cache.replay.snapshot_cache import SnapshotCache
-from weblica.core.actions import Fill, Type
 from weblica.core.exchange import Request, header, media_type, without
 from weblica.core.password_entry import PASSWORD_VARIABLE, as_variable
 from weblica.http.fields import request_fields
@@ -31,12 +30,11 @@ class RealPasswords:
         self._given = given
         self._user = ""
         """The latest of those users that a request has named. Some sites ask for the password a page later."""
-        flows = (visit.flow for visit in cache.manifest.visits if visit.flow)
-        actions = (step.action for flow in flows for step in flow.steps)
-        typed = (action.text.strip() for action in actions if isinstance(action, Fill | Type))
-        stand_ins = filter(is_password_stand_in, typed)
+        stand_ins = filter(is_password_stand_in, cache.typed_texts)
         self._forms = {form: place for stand_in in stand_ins for place, form in enumerate(forms_of(stand_in))}
         """Each stand-in as a page may send it, with its place among `forms_of`."""
+        self.sent: dict[str, str] = {}
+        """By each real password that the app has been given, its stand-in."""
         self._fields = {rule.field for rule in cache.snapshot.rules.all if rule.why == PASSWORD_WHY}
 
     def put_into(self, request: Request) -> Request:
@@ -57,13 +55,13 @@ class RealPasswords:
         user, _, sent = to_text(from_base64(login)).partition(":") if scheme.lower() == "basic" else ("", "", "")
         if sent not in self._forms:
             return request
-        self._note_user(iter([user]))
+        self._note_user([user])
         real = base64.b64encode(to_bytes(f"{user}:{self._real(sent)}")).decode()
         return replace(
             request, headers=(*without(request.headers, "authorization"), ("Authorization", f"Basic {real}"))
         )
 
-    def _note_user(self, values: Iterator[str]) -> None:
+    def _note_user(self, values: Iterable[str]) -> None:
         self._user = next((user for user in map(as_variable, values) if user and user in self._given), self._user)
 
     def _is_password_field(self, name: str) -> bool:
@@ -72,7 +70,9 @@ class RealPasswords:
     def _real(self, sent: str) -> str:
         if not (password := self._given.get(self._user)):
             raise NoPassword(f"The app does not know the snapshot's stand-in for a password. Set {PASSWORD_VARIABLE}.")
-        return forms_of(password)[self._forms[sent]]
+        real = forms_of(password)[self._forms[sent]]
+        self.sent[real] = sent
+        return real
 
 
 def _spelling_of(request: Request) -> Spelling:

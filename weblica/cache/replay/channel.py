@@ -146,13 +146,19 @@ class ReplayChannel(Channel):
         if self._fetcher:
             self._fetcher.finished(flow)
 
-    def keep_up(self, request: Request) -> None:
-        """Follows a request that the app answers, so that what other hosts are asked is looked up in the right state."""
+    def keep_up(self, request: Request) -> int | None:
+        """Follows a request that the app answers, so that what other hosts are asked is looked up in the right state.
+
+        Returns the status with which it was recorded, if it was.
+        """
         try:
-            self._matcher.commit(self._matcher.find(request, self.ms), self.ms)
+            matches = self._matcher.find(request, self.ms)
         except NoMatch:
             if self._role(request) == "write":
                 self._matcher.lose_track(self.ms)
+            return None
+        self._matcher.commit(matches, self.ms)
+        return matches[0].entry.exchange.status
 
     def _answer(self, flow: http.HTTPFlow, request: Request) -> None:
         """Serves the request's own recording, or else those of the GraphQL queries in it. Raises NoMatch."""

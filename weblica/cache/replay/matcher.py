@@ -105,10 +105,10 @@ class Matcher:
         `with_key` looks up other recordings than the index's. Raises NoMatch.
         """
         found, refusals = [], []
-        for look_up in self._tiers.lookups(with_key or self.cache.with_key):
+        for look_up in [lambda key, _: with_key(key)] if with_key else self._tiers.lookups:
             for state, wording, mapped, signature in self._readings(request):
                 try:
-                    match = self._match(mapped, signature, look_up(signature.key), state, ms)
+                    match = self._match(mapped, signature, look_up(signature.key, state), state, ms)
                     found.append(replace(match, wording=wording))
                 except NoMatch as why:
                     refusals.append(why)

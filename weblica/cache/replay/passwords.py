@@ -4,10 +4,8 @@ import base64
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from weblica.cache.replay.snapshot_cache import SnapshotCache
-from weblica.core.actions import Fill, Type
 from weblica.core.exchange import Request, header
 from weblica.http.fields import general_name
 from weblica.http.rules import PASSWORD_WHY, TOKEN_WHY, Signature, password_hashes
@@ -82,15 +80,9 @@ class Passwords:
         asked = {volatile.name: volatile.value for volatile in signature.volatile}
         for volatile in self.cache.signature(recorded).volatile:
             why = reasons.get(volatile.name) or reasons.get(general_name(volatile.name))
-            if why == PASSWORD_WHY or (why == TOKEN_WHY and volatile.value in self._typed):
+            # A token that a flow typed, such as an invitation code, counts as a password.
+            if why == PASSWORD_WHY or (why == TOKEN_WHY and volatile.value in self.cache.typed_texts):
                 yield _PasswordPair(volatile.value, asked.get(volatile.name, ""))
-
-    @cached_property
-    def _typed(self) -> set[str]:
-        """The texts that the flows typed. A token among them, such as an invitation code, counts as a password."""
-        flows = (visit.flow for visit in self.cache.snapshot.manifest.visits if visit.flow)
-        actions = (step.action for flow in flows for step in flow.steps)
-        return {action.text.strip() for action in actions if isinstance(action, Fill | Type)}
 
 
 def _basic_login(request: Request) -> bool:

@@ -1,12 +1,13 @@
 """The lookups in a snapshot that replay repeats, kept in memory."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import IO
 
 from cachetools import LRUCache, cached
 
+from weblica.core.actions import Fill, Type
 from weblica.core.exchange import Body
 from weblica.http.batches import batch_of_one, is_batch, queries_in
 from weblica.http.findings import Effect, Join
@@ -20,6 +21,21 @@ CACHED_BYTES = 96 << 20
 _bodies: LRUCache[Body, bytes] = LRUCache(CACHED_BYTES, lambda content: min(len(content) + 1024, CACHED_BYTES))
 
 
+MOST_SHARED = 8
+"""How many grown recordings of one request in one state are offered. They differ in little but their referrers."""
+
+
+@dataclass
+class KeyEntries:
+    """The recordings with one key, sorted so that no look-up takes longer as the snapshot grows."""
+
+    recorded: list[Entry] = field(default_factory=list)
+    by_visit: dict[int, list[Entry]] = field(default_factory=dict)
+    """Those of each grown visit."""
+    shared: dict[str | None, list[Entry]] = field(default_factory=dict)
+    """Those of them that any episode may get, by their state. None is any state."""
+
+
 class SnapshotCache:
     """An open snapshot with memoized lookups. All episodes of that snapshot share one, so it holds no episode's state."""
 
@@ -30,7 +46,7 @@ class SnapshotCache:
         """By its name, the number of each grown visit."""
         self.started = snapshot.manifest.started.timestamp()
         self.signature = lru_cache(maxsize=2048)(snapshot.rules.signature)
-        self.with_key: Callable[[str], list[Entry]] = lru_cache(maxsize=2048)(snapshot.index.with_key)
+        self.entries: Callable[[str], KeyEntries] = lru_cache(maxsize=2048)(self.stored_entries)
         self.in_visit = lru_cache(maxsize=4)(snapshot.index.in_visit)
         self.batched_queries = lru_cache(maxsize=16)(self._batched_queries)
         self.states: Callable[[int], tuple[str, ...]]
@@ -38,6 +54,35 @@ class SnapshotCache:
         """The names of the states that a visit went through."""
         self.cookies = {cookie.name: cookie for cookie in snapshot.rules.findings.cookies}
         self._joins = {join.visit: join for join in snapshot.rules.findings.joins}
+
+    def stored_entries(self, key: str) -> KeyEntries:
+        entries = KeyEntries()
+        for entry in self.snapshot.index.with_key(key):
+            self.file(entry, entries)
+        return entries
+
+    def file(self, entry: Entry, entries: KeyEntries) -> None:
+        visit = entry.exchange.visit
+        if not self.manifest.grown_of(visit):
+            return entries.recorded.append(entry)
+        entries.by_visit.setdefault(visit, []).append(entry)
+        if self.is_shared(entry):
+            alike = entries.shared.setdefault(None if entry.fits_any_state else self.state_of(entry), [])
+            if len(alike) < MOST_SHARED or alike[-1].exchange.visit == visit:
+                alike.append(entry)
+
+    def is_shared(self, entry: Entry) -> bool:
+        """Whether a grown recording may serve an episode that does not follow its visit."""
+        grown = self.manifest.grown_of(entry.exchange.visit)
+        return bool(
+            grown and (grown.shares(entry.exchange.asked.step) or (entry.fits_any_state and not grown.is_private))
+        )
+
+    @cached_property
+    def typed_texts(self) -> frozenset[str]:
+        """All that the flows typed."""
+        actions = (step.action for visit in self.manifest.visits if visit.flow for step in visit.flow.steps)
+        return frozenset(action.text.strip() for action in actions if isinstance(action, Fill | Type))
 
     @cached_property
     def effects(self) -> dict[tuple[str, str, str], list[Effect]]:
@@ -53,7 +98,8 @@ class SnapshotCache:
         """By key, each GraphQL query of a batch to this address as a batch of one, with its place and their number."""
         found: dict[str, dict[Entry, tuple[int, int]]] = {}
         for entry in sorted(self.snapshot.index.at_address(address), key=lambda entry: entry.id):
-            queries = queries_in(entry.exchange.request) if is_batch(entry.exchange.request) else []
+            is_offered = is_batch(entry.exchange.request) and not self.manifest.grown_of(entry.exchange.visit)
+            queries = queries_in(entry.exchange.request) if is_offered else []
             for place, request in enumerate(map(batch_of_one, queries)):
                 key = self.snapshot.rules.signature(request).key
                 alone = replace(entry, key=key, exchange=replace(entry.exchange, request=request))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from weblica.cli.options.episodes import app_options, storage_state
+from weblica.cli.options.episodes import allow_reset_writes, app_options, storage_state
 from weblica.cli.output import count, echo_err, progress, report, reports, rest_line, run
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def check(snapshot: str, flows: tuple[str, ...], runs: int, seed: int, waits: bo
 @click.option("--steps", type=click.IntRange(min=1), default=10, metavar="N", help="For each visitor. Default: 10.")
 @click.option("--seed", type=int, default=0, metavar="N", help="Draws the episodes. Default: 0.")
 @storage_state
+@allow_reset_writes
 @reports
 def audit(snapshot: str, options: dict[str, Any], **arguments: Any) -> None:
     """Play the same episodes on a snapshot and on its app, and compare the screens."""

@@ -109,7 +109,7 @@ def _evaluated_lines(result: "Evaluated", usages: dict[str, "Usage | None"]) -> 
     yield from (usage_line(usage, who) for who, usage in usages.items() if usage)
     yield from result.notes
     if result.used_app:
-        yield f"{count(result.used_app, 'episode')} went on in the app, and the snapshot has grown by them."
+        yield f"{count(result.used_app, 'episode')} went on in the app."
     if result.resumed:
         yield f"The run had {count(result.resumed, 'episode')} already, which count without being played again."
     if result.retried:

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from weblica.cli.options.episodes import app_options
+from weblica.cli.options import given_flags
+from weblica.cli.options.episodes import allow_reset_writes, app_options
 from weblica.cli.output import count, echo_err, report, reports, run
 
 
@@ -28,13 +29,18 @@ from weblica.cli.output import count, echo_err, report, reports, run
     help="How long a session may idle. Default: 600.",
 )
 @app_options
+@allow_reset_writes
 @reports
-def serve(sources: tuple[str, ...], host: str, port: int, capacity: int, lease: int, options: Any) -> None:
+def serve(
+    sources: tuple[str, ...], host: str, port: int, capacity: int, lease: int, options: Any, allow_writes: bool
+) -> None:
     """Offer environments to other programs, over OpenEnv's protocol.
 
     SOURCES are task files, snapshots and ids of text environments.
     """
     from weblica.adapters.server import serve
 
-    served = run(serve(sources, host, port, capacity, lease, echo_err, options))
+    served = run(
+        serve(sources, host, port, capacity, lease, echo_err, options | given_flags({"allow_writes": allow_writes}))
+    )
     report(served, [f"Stopped after {count(served.episodes, 'episode')}."])

@@ -41,7 +41,9 @@ def inspect(snapshot: str, with_requests: bool, all_findings: bool) -> None:
 @click.command()
 @click.argument("snapshot")
 @click.option("--set", "source", metavar="FILE", help="Replace the rules with those in this file.")
-@click.option("--withdraw", "ids", metavar="ID", multiple=True, help="Remove a rule or finding that `audit` named.")
+@click.option(
+    "--withdraw", "ids", metavar="ID", multiple=True, help="Withdraw a rule, finding or visit that `audit` named."
+)
 @reports
 def rules(snapshot: str, source: str | None, ids: tuple[str, ...]) -> None:
     """Print a snapshot's rules as JSON, replace them, or withdraw some."""
@@ -55,8 +57,9 @@ def rules(snapshot: str, source: str | None, ids: tuple[str, ...]) -> None:
         if source is None and not ids:
             content = opened.rules.to_json()
             return report(content, [json.dumps(content, indent=2)])
-        edited = withdrawn(opened.rules if source is None else read_rules(source, opened), ids)
-    path = set_rules(snapshot, edited)
+        visits = {visit.grown.name for visit in opened.manifest.visits if visit.grown} & set(ids)
+        edited = withdrawn(opened.rules if source is None else read_rules(source, opened), set(ids) - visits)
+    path = set_rules(snapshot, edited, visits)
     name = path.stem[:SHORT] if in_library(path) else snapshot
     subject = f"The library's snapshot {name}" if in_library(path) else name
     hint = f"Try them with `weblica check {name} --seed 1 --waits`."

@@ -10,6 +10,9 @@ from weblica.cli.options import Command, given_flags
 allow_private = click.option(
     "--allow-private", is_flag=True, help="Let a live task reach private addresses besides its own."
 )
+allow_reset_writes = click.option(
+    "--allow-writes", is_flag=True, help="With --reset, let episodes write to an app that is not on a private address."
+)
 storage_state = click.option(
     "--storage-state", metavar="FILE", help="Start signed in, from Playwright's storage state."
 )

@@ -17,6 +17,7 @@ import psutil
 
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.io.scratch import scratch_folder
+from weblica.core.parallel import to_its_end
 from weblica.core.urls import origin_of, port_of
 
 SILENCE_S = 60
@@ -26,11 +27,16 @@ GRACE_S = 15
 """How long a command has to end by itself once it is asked to."""
 
 _POLL_S = 0.02
+_POLLS_FOR_WATCHER = 25
 _KEPT_BYTES = 2000
 _NOT_READY = (502, 503, 504)
-# Our end of the standard input closes when we die, however we die. The command's process group then ends too.
+# Our end of the standard input closes when we die, however we die. A watcher then ends the command's process group.
+# It must outlast our own SIGTERM, since we may be killed while the command is still tidying up.
 _UNTIL_WE_END = f"""exec 3<&0 </dev/null
-(read -r _ <&3; trap '' TERM; kill 0; trap - TERM; sleep {GRACE_S}; kill -KILL 0) >/dev/null 2>&1 &
+trap '' TERM
+(read -r _ <&3; kill 0; sleep {GRACE_S}; kill -KILL 0) >/dev/null 2>&1 &
+trap - TERM
+echo $! >"$2"
 exec /bin/sh -c "$1" 3<&-"""
 
 
@@ -58,12 +64,7 @@ class App(AbstractAsyncContextManager["App"]):
         return None
 
     async def _stop(self) -> None:
-        stopping = asyncio.ensure_future(self._running.aclose())
-        try:
-            await asyncio.shield(stopping)
-        except asyncio.CancelledError:  # Ctrl-C must leave no process behind
-            await stopping
-            raise
+        await to_its_end(self._running.aclose())
 
 
 class StartedApp(App):
@@ -107,7 +108,14 @@ class ResetApp(App):
             await self.clean()
 
     async def clean(self) -> None:
-        self.has_been_used = False
+        self.has_been_used = True  # also if Ctrl-C leaves the reset half done
+        try:
+            await self._reset()
+        except AppFailed:
+            self.has_been_used = False  # another try would only hide this error
+            raise
+
+    async def _reset(self) -> None:
         async with _Command.running(self.command, ends_children=False) as command:
             while command.status is None:
                 if time.monotonic() - command.began > LONGEST_START_S:
@@ -120,7 +128,6 @@ class ResetApp(App):
                 if command.is_overdue:
                     raise command.failure(f"Nothing answers at {self.url} after the reset. Start the app first.")
                 await asyncio.sleep(_POLL_S)
-        self.has_been_used = True
 
 
 def hosted_app(url: str, app: str | None, reset: str | None) -> App | None:
@@ -156,10 +163,16 @@ class _Command:
     async def running(cls, line: str, ends_children: bool = True) -> AsyncIterator["_Command"]:
         """Without `ends_children`, what a command that has succeeded leaves running is its own affair."""
         script = _UNTIL_WE_END if ends_children else 'exec /bin/sh -c "$1" </dev/null'
-        with scratch_folder() as folder, (folder / "output").open("wb") as output:
+        theirs, ours = os.pipe()  # asyncio would close a pipe of its own as soon as the shell has ended
+        with (
+            scratch_folder() as folder,
+            (folder / "output").open("wb") as output,
+            os.fdopen(theirs) as stdin,
+            os.fdopen(ours, "w"),
+        ):
             process = await asyncio.create_subprocess_exec(
-                *("/bin/sh", "-c", script, "sh", line),
-                stdin=asyncio.subprocess.PIPE,
+                *("/bin/sh", "-c", script, "sh", line, str(folder / "watcher")),
+                stdin=stdin,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
@@ -168,9 +181,7 @@ class _Command:
                 yield cls(process, folder / "output")
             finally:
                 if ends_children or process.returncode != 0:
-                    await _end_group(process)
-                assert process.stdin
-                process.stdin.close()
+                    await _end_group(process, folder / "watcher")
 
     @property
     def status(self) -> int | None:
@@ -196,12 +207,13 @@ class _Command:
         return AppFailed(f"{problem}\nIt last printed: {' / '.join(last)}" if last else problem)
 
 
-async def _end_group(leader: asyncio.subprocess.Process) -> None:
+async def _end_group(leader: asyncio.subprocess.Process, watcher: Path) -> None:
     """Asks the group to end, so that it can tidy up, and kills what is left."""
     with suppress(ProcessLookupError, PermissionError):
+        spared = await _id_in(watcher, leader)
         os.killpg(leader.pid, signal.SIGTERM)
         deadline = time.monotonic() + GRACE_S
-        while _has_members(leader.pid) and time.monotonic() < deadline:
+        while _has_members(leader.pid, but=spared) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_S)
         os.killpg(leader.pid, signal.SIGKILL)
     deadline = time.monotonic() + GRACE_S
@@ -211,11 +223,22 @@ async def _end_group(leader: asyncio.subprocess.Process) -> None:
         await asyncio.sleep(_POLL_S)
 
 
-def _has_members(group: int) -> bool:
-    """Whether a process of the group still runs. Zombies do not count, since a container may never reap them."""
+async def _id_in(file: Path, leader: asyncio.subprocess.Process) -> int | None:
+    """The watcher's id, which the shell writes as it starts. A reset has no watcher."""
+    for _ in range(_POLLS_FOR_WATCHER):
+        with suppress(OSError, ValueError):
+            return int(file.read_text())
+        if leader.returncode is not None:
+            break
+        await asyncio.sleep(_POLL_S)
+    return None
+
+
+def _has_members(group: int, but: int | None = None) -> bool:
+    """Whether a process of the group still runs, `but` this one. Zombies do not count: a container may never reap them."""
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
-            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE and process.pid != but:
                 return True
     return False
 

@@ -13,6 +13,10 @@ from weblica.env.session import SessionConfig
 from weblica.http.findings import History
 
 
+class NoInstance(EnvError):
+    """The app did not come up."""
+
+
 @dataclass(frozen=True)
 class AppBehind:
     """The app that stands behind a snapshot."""
@@ -32,11 +36,11 @@ class AppBehind:
 
 @asynccontextmanager
 async def clean_instance(pool: AppPool) -> AsyncIterator[Instance]:
-    """An instance for one episode. An app that does not start raises EnvError."""
+    """An instance for one episode. An app that does not start raises NoInstance."""
     try:
         instance = await pool.take()
     except AppFailed as error:
-        raise EnvError(str(error)) from None
+        raise NoInstance(str(error)) from None
     try:
         yield instance
     finally:

@@ -24,6 +24,7 @@ LEAST_PATIENCE_S = 2
 
 _PORTS = range(20_000, 32_000)  # below those that the system gives out by itself
 _POLL_S = 0.02
+_LISTEN_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class AppPool:
             self.give_back(instance)
         await asyncio.gather(*self._ending)
         if self._reset_app and self._reset_app.has_been_used:
-            async with _turn(self._config.command):
+            async with _turn(self._config.command, self._vacate_idle):
                 await self._reset_app.clean()
 
     def _begin(self) -> "asyncio.Task[Instance]":
@@ -123,7 +124,7 @@ class AppPool:
         async with AsyncExitStack() as stack:
             stack.callback(self._count_down)
             if not config.runs_in_parallel:
-                await stack.enter_async_context(_turn(config.command))
+                await stack.enter_async_context(_turn(config.command, self._vacate_idle))
             port = stack.enter_context(_free_port()) if config.takes_port else port_of(self._url)
             app: App = self._reset_app or StartedApp(config.command, _at(self._url, port))
             if not config.resets:
@@ -150,15 +151,29 @@ class AppPool:
 
 
 @asynccontextmanager
-async def _turn(command: str) -> AsyncIterator[None]:
-    """Keeps this user's other processes from the app that this command starts or resets."""
+async def _turn(command: str, when_wanted: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Keeps this user's other pools and processes from the app that this command starts or resets.
+
+    One that waits keeps touching the lock's file, and the holder's `when_wanted` is then called.
+    """
     name = f"weblica-app-{os.geteuid()}-{hashlib.sha256(os.fsencode(command)).hexdigest()[:16]}.lock"
-    # A worker has a temporary folder of its own.
-    folder = Path("/tmp") if os.access("/tmp", os.W_OK) else Path(tempfile.gettempdir())
+    folder = Path("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir())  # a worker has a TMPDIR of its own
+
+    async def listen(lock: int) -> None:
+        while True:
+            await asyncio.sleep(_LISTEN_S)
+            if time.time() - os.fstat(lock).st_mtime < _LISTEN_S:
+                await asyncio.shield(when_wanted())
+
     with os.fdopen(os.open(folder / name, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600), "wb") as lock:
         while not try_lock(lock):
+            os.utime(lock.fileno())
             await asyncio.sleep(_POLL_S)
-        yield
+        listening = asyncio.create_task(listen(lock.fileno()))
+        try:
+            yield
+        finally:
+            listening.cancel()
 
 
 @contextmanager

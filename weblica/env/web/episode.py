@@ -15,7 +15,7 @@ from weblica.core.episode import Move, Route
 from weblica.core.errors import EnvError
 from weblica.core.urls import is_at_app
 from weblica.env.apps.on_app import AppBehind, clean_instance
-from weblica.env.apps.pool import AppPool, Instance
+from weblica.env.apps.pool import AppPool
 from weblica.env.apps.screens import MaskedScreen, masked_screen
 from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.env.web.new_visit import AppVisit, FetchVisit
@@ -23,7 +23,7 @@ from weblica.env.web.password_fields import PasswordTracker
 from weblica.env.web.paths import KnownPaths, first_path, next_path, screen_hash
 from weblica.env.web.resources import Growth
 
-MOST_TRIED = 3
+MOST_TRIED = 4
 """How many earlier visits one step may try to follow."""
 
 Attempt = Callable[[], Awaitable[StepResult]]
@@ -50,7 +50,7 @@ class WebEpisode:
     def __init__(self, config: SessionConfig, ground: Ground, watches_triggers: bool = False) -> None:
         self._ground = ground
         self._config = config.with_channel(
-            growth=ground.growth and ground.growth.spool.spool.folder, only_visits=ground.route and ground.route.visits
+            growth=ground.growth and ground.growth.spool.folder, only_visits=ground.route and ground.route.visits
         )
         self._watches_triggers = watches_triggers
         self._actions: list[Action] = []
@@ -60,10 +60,11 @@ class WebEpisode:
         self._used: dict[str, None] = {}
         self._moves: list[Move] = []
         self._fetching: FetchVisit | None = None
-        self._on_app: tuple[Instance, AppVisit] | None = None
+        self._on_app: AppVisit | None = None
         self._fetched: list[dict[str, object]] = []
-        self._closing: AsyncExitStack | None = None
-        """Ends the session and what it holds. None while there is no session."""
+        self._held: AsyncExitStack | None = None
+        """The open session, with its instance and its visit. None between two sessions."""
+        self._is_broken = False
         self._lock = asyncio.Lock()
 
     @property
@@ -99,7 +100,10 @@ class WebEpisode:
             result = await attempt()
             self._path = next_path(self._path, action, bool(self.passwords.latest.entries))
             if not self._on_app and not self._ground.route:
-                result = await self._move_if_need_be(step, result, attempt)
+                result = await self._follow_earlier(step, result, attempt)
+                if self._ground.pool and self._has_missed(result):
+                    await self._move_to_app(step)
+                    result = await attempt()
             await self._note(step, result)
             self._actions.append(action)
             return result
@@ -108,15 +112,17 @@ class WebEpisode:
     async def in_use(self) -> AsyncIterator[None]:
         """Makes sure of a session, and keeps the pool from taking its instance meanwhile."""
         async with self._lock:
-            if not self._closing:
+            if not self._held:  # the pool has taken its instance
                 await self._follow(self._moves[-1])
             if self._on_app:
-                self._on_app[0].idle_since = None
+                self._on_app.instance.idle_since = None
+            self._is_broken = True  # unless the step comes to its end
             try:
                 yield
+                self._is_broken = False
             finally:
                 if self._on_app:
-                    self._on_app[0].idle_since = time.monotonic()
+                    self._on_app.instance.idle_since = time.monotonic()
 
     def take_fetched(self) -> list[dict[str, object]]:
         """What the app or the live site has answered since the last call."""
@@ -127,31 +133,29 @@ class WebEpisode:
         """Gives back the instance. If the episode goes on, it follows the visit that it has made there."""
         async with self._lock:
             if self._on_app:
-                await self._leave()
+                await self._end_session()
 
     async def close(self) -> None:
         async with self._lock:
             try:
-                await self._leave()
+                await self._end_session()
             finally:
                 if fetching := self._fetching:
                     fetching.finish()
 
-    async def _move_if_need_be(self, step: int, result: StepResult, attempt: Attempt) -> StepResult:
-        growth = self._ground.growth
+    async def _follow_earlier(self, step: int, result: StepResult, attempt: Attempt) -> StepResult:
+        """Moves to a visit that took the same path, if this step has missed or has not shown that visit's screen."""
+        growth, followed = self._ground.growth, self._moves[-1].visit if self._moves else None
         earlier = self._ground.stored.along(self._path) | (growth.paths.along(self._path) if growth else {})
-        followed = self._moves[-1].visit if self._moves else None
-        # Other recordings may have answered in that visit's place. They are as true, but may show other times.
-        is_settled = not earlier or followed in earlier or screen_hash(result.observation) in earlier.values()
+        # A mixture of recordings may show other times than any one visit. What the recording alone shows must stay.
+        is_mixture = bool(self._used or followed) and followed not in earlier
+        is_unlike = is_mixture and screen_hash(result.observation) not in earlier.values()
         for visit in [visit for visit in earlier if visit != followed][-MOST_TRIED:]:
-            if is_settled and not self._has_missed(result):
+            if not is_unlike and not self._has_missed(result):
                 break
             self._moves.append(Move(step=step, visit=visit))
             await self._follow(self._moves[-1])
-            result, is_settled = await attempt(), True
-        if self._has_missed(result) and self._ground.pool:
-            await self._move_to_app(step)
-            result = await attempt()
+            result, is_unlike = await attempt(), False
         return result
 
     def _has_missed(self, result: StepResult) -> bool:
@@ -169,10 +173,10 @@ class WebEpisode:
         async with AsyncExitStack() as stack:
             instance = await stack.enter_async_context(clean_instance(pool))
             instance.vacate = self.leave_app
-            visit = AppVisit(growth, app.session_config(self._config, instance))
+            visit = AppVisit(growth, self._config, app, instance)
             stack.callback(visit.finish)
             await self._enter(visit.config, stack.pop_all())
-        self._on_app = instance, visit
+        self._on_app = visit
         if (result := await self._catch_up()) and self._masked:
             real = await masked_screen(self.session, result.observation, app.histories)
             if difference := real.difference(self._masked):
@@ -190,17 +194,14 @@ class WebEpisode:
         result = await self.passwords.do(action, step)
         self._used |= dict.fromkeys(result.report.visits)
         if self._on_app:
-            instance, visit = self._on_app
-            if problem := instance.app.why_ended():
-                raise EnvError(problem)
-            await visit.watch_passwords(self.session, [entry.password for entry in self.passwords.latest.entries])
+            typed = [entry.password for entry in self.passwords.latest.entries]
+            await self._on_app.watch(self.session, step, result.observation, typed)
         return result
 
     async def _note(self, step: int, result: StepResult) -> None:
         self._used |= dict.fromkeys(result.report.visits)
-        if self._on_app:
-            visit = self._on_app[1]
-            visit.add_step(step, self._path, screen_hash(result.observation))
+        if visit := self._on_app:
+            visit.add_step(step, self._path, result.observation)
             self._fetched += visit.fetched()
             if not self._moves or self._moves[-1].visit != visit.name:
                 self._moves.append(Move(step=step, visit=visit.name, is_own=True))
@@ -213,15 +214,23 @@ class WebEpisode:
         """Opens a session. What is `held` for it is let go after it has closed."""
         async with held:
             self.session = await held.enter_async_context(await self._open_session(config))
-            self._closing = held.pop_all()
+            self._held = held.pop_all()
         self.passwords = PasswordTracker(self.session)
         if self._watches_triggers:
             self.session.watch_triggers()
 
     async def _open_session(self, config: SessionConfig) -> Session:
+        """A subclass that records the episode gives its own session here, and watches each step in `_act`."""
         return await Session.open(config)
 
+    async def _end_session(self) -> None:
+        try:
+            if self._on_app and not self._is_broken:
+                await self._on_app.hear_witness(self.session)
+        finally:
+            await self._leave()
+
     async def _leave(self) -> None:
-        closing, self._closing, self._on_app = self._closing, None, None
-        if closing:
-            await closing.aclose()
+        held, self._held, self._on_app = self._held, None, None
+        if held:
+            await held.aclose()

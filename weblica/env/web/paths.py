@@ -12,6 +12,7 @@ from pathlib import Path
 
 from weblica.core.actions import Action
 from weblica.core.observation import Observation
+from weblica.core.urls import without_login
 from weblica.env.session import SessionConfig
 from weblica.snapshots.format.manifest import Grown
 from weblica.snapshots.format.reader import Snapshot
@@ -23,10 +24,13 @@ def first_path(config: SessionConfig) -> str:
 
 
 def next_path(path: str, action: Action, types_password: bool) -> str:
-    """What was typed counts without its digits, and a password not at all."""
+    """A password does not count, and neither do the digits that were typed or that stand in an address's query."""
     fields = action.model_dump(mode="json", exclude_defaults=True, exclude={"answer"})
     for name in fields.keys() & {"text", "key"}:
         fields[name] = "" if types_password else re.sub(r"\d", "0", fields[name])
+    for name in fields.keys() & {"url", "path"}:
+        address, _, query = without_login(fields[name]).partition("?")
+        fields[name] = address, re.sub(r"\d", "0", query)
     return _hash(f"{path} {type(action).__name__} {sorted(fields.items())}")
 
 

@@ -24,7 +24,7 @@ from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import STEP_CAPS, Task
 from weblica.env.blocking import blocking
-from weblica.env.make import Options, for_snapshots, options_for_tasks
+from weblica.env.make import Options, for_snapshots, options_for_tasks, require_one_app
 from weblica.env.runtime import Runtime
 from weblica.env.tools.toolbox import check_tools, tool_names
 from weblica.judge import Judge
@@ -140,6 +140,7 @@ async def evaluate_with(
     benchmarks = await asyncio.to_thread(load_benchmarks, tasks, limit, seed)
     await asyncio.to_thread(check_tools, options)
     by_key = {(name, task.id): task for name, listed in benchmarks.items() for task in listed}
+    require_one_app(by_key.values(), options)
     for task in by_key.values():
         policy_for(agent, task)  # raises now if the policy cannot play it
     needs_browser = any(not task.env for task in by_key.values())

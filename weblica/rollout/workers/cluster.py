@@ -7,7 +7,7 @@ import os
 import socket
 from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -20,9 +20,10 @@ from weblica.core.errors import EnvError, InputError
 from weblica.core.io.files import read_bytes, read_json, user_folder, write_whole
 from weblica.core.io.scratch import scratch_folder
 from weblica.core.task import SnapshotRef, Task
-from weblica.env.make import Options, task_config
+from weblica.env.make import Options, grows_snapshots, task_config
 from weblica.rollout.workers.worker import ENDING_S, Worker, WorkerLink, WorkerLost
 from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.growth.merge import abandoned_spools
 from weblica.snapshots.growth.spool import adopt
 from weblica.snapshots.library import library
 
@@ -34,6 +35,10 @@ _CALLS_AT_ONCE = 10_000  # the link's queues are what bounds them
 
 class NodeWorker(Worker):
     """A worker on a Ray node. It shares no files with its caller, so snapshots are sent into the node's library."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._claimed = ExitStack()
 
     async def node(self) -> str:
         return str(ray.get_runtime_context().get_node_id())
@@ -49,14 +54,9 @@ class NodeWorker(Worker):
                     await asyncio.to_thread(file.write, await part)
             await asyncio.to_thread(library.take, path, name)
 
-    async def end(self) -> None:
-        spools = (growth.spool for growth in self._resources.growths.values())
-        self._spools = {each.spool.folder: each.digest for each in spools}
-        await super().end()
-
-    async def spools(self) -> dict[Path, str]:
-        """After `end`, the folders with its new visits, each with the digest of its snapshot."""
-        return self._spools
+    async def claim_spools(self, digest: str) -> list[Path]:
+        """Locks the node's spools for this snapshot that nobody uses: its own after `end`, and those of lost workers."""
+        return [spool.folder for spool in abandoned_spools(library.library_path(digest), self._claimed)]
 
     async def pack(self, folder: Path) -> list[Any]:
         return await asyncio.to_thread(lambda: [ray.put(part) for part in _packed(folder)])
@@ -113,8 +113,8 @@ class Actor(WorkerLink):
         super().__init__(cores=1)
         self._cluster = cluster
         self._node = ""
-        self._snapshots: dict[str, Path] = {}
-        """By digest, the caller's file of each snapshot that the worker has played."""
+        self._growing: dict[str, Path] = {}
+        """By digest, the caller's file of each snapshot that the worker may have added visits to."""
         self._actor: Any = cluster.actors.remote()
 
     async def localize(self, task: Task, options: Options) -> tuple[Task, Options]:
@@ -124,7 +124,8 @@ class Actor(WorkerLink):
         options = options.copy()
         if channel.snapshot:
             await self._send(channel.snapshot, channel.digest)
-            self._snapshots[channel.digest] = channel.snapshot
+            if grows_snapshots(options):
+                self._growing[channel.digest] = channel.snapshot.resolve()
             task = task.model_copy(update={"snapshot": SnapshotRef(path=Path(channel.digest), digest=channel.digest)})
         if isinstance(state := options.get("storage_state"), str | Path):
             options["storage_state"] = read_json(state, "storage state")
@@ -134,21 +135,27 @@ class Actor(WorkerLink):
 
     async def end(self) -> None:
         if self._node:  # or else it may still be waiting for a CPU
-            with suppress(EnvError):
-                await self.call(ENDING_S, "end")
+            try:
+                await self.call(SENDING_S if self._growing else ENDING_S, "end")
                 await self._fetch_growth()
+            except EnvError as error:
+                if self._growing:
+                    remedy = "They stay on its node until a job on that snapshot ends there."
+                    logging.getLogger(__name__).warning(
+                        "Warning: a worker's new visits were not fetched. %s %s", error, remedy
+                    )
         self._abandon()
 
     async def _fetch_growth(self) -> None:
         """Moves the worker's spools beside their snapshots, where the collector merges them."""
-        for folder, digest in (await self.call(ENDING_S, "spools")).items():
-            snapshot = self._snapshots[digest].resolve()
-            with scratch_folder(snapshot.parent) as scratch:
-                (spool := scratch / "spool").mkdir(mode=0o700)
-                for part in await self.call(SENDING_S, "pack", folder):
-                    await asyncio.to_thread(_unpack, await part, spool)
-                adopt(spool, snapshot)
-            await self.call(ENDING_S, "remove", folder)
+        for digest, snapshot in self._growing.items():
+            for folder in await self.call(SENDING_S, "claim_spools", digest):
+                with scratch_folder(snapshot.parent) as scratch:
+                    (spool := scratch / "spool").mkdir(mode=0o700)
+                    for part in await self.call(SENDING_S, "pack", folder):
+                        await asyncio.to_thread(_unpack, await part, spool)
+                    adopt(spool, snapshot)
+                await self.call(ENDING_S, "remove", folder)
 
     async def _send(self, path: Path, digest: str) -> None:
         key = self._node, digest
