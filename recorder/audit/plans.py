@@ -25,7 +25,9 @@ def visitor_plans(snapshot: Snapshot, count: int, steps: int, seed: int, options
     for number in range(count):
         chance = Random(f"{seed} {number}")
         start = chance.choice(states[number % len(states)])
-        title = f"After step {len(start.steps)} of {start.name or 'the flow'}" if start.steps else "From the start"
+        title = f"Visitor {number + 1}" + f" from step {len(start.steps)} of {start.name or 'the flow'}" * bool(
+            start.steps
+        )
         plans.append(Plan(title, config, start, steps, Visitor(chance, account)))
     return plans
 

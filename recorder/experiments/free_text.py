@@ -79,6 +79,7 @@ class FreeTextExperiment:
         self._typed = dict(_written_texts(record))
         writes = [write.asked.step for write in record.writes()]
         self._fork = max((step for step in writes if step < min(self._typed, default=0)), default=0)
+        self._start = states[0]
         self._known = states[max(step for step in states if step <= self._fork)]
         pages = (e.request for e in record.exchanges if self._lab.is_own(e) and e.request.is_navigation)
         reads = {request.url: request for request in pages if request not in self._lab.unrepeatable}
@@ -88,6 +89,9 @@ class FreeTextExperiment:
         markers = self._markers()
         while markers:
             marked = await self._play(markers, "markers")
+            if marked.has_lost_news:
+                self._fork, self._known = 0, self._start
+                continue
             if (refused := self._first_refused(marked)) is None:
                 return await self._test(marked, markers)
             last_write = max((w.asked.step for w in self._record.writes() if w.asked.step < refused), default=0)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from weblica.core.actions import Action, Fill, Type
 from weblica.core.exchange import Exchange, Request
+from weblica.http.roles import last_push
 from weblica.recorder.experiments.run import Run, unrecorded_run
 from weblica.recorder.lab.lab import Lab
 from weblica.recorder.lab.state import KnownState, fetch_assets, may_open, redirect_of
@@ -37,6 +38,13 @@ class Trial:
     @property
     def writes(self) -> list[Exchange]:
         return [write for write in self.run.writes() if write.asked.step > self.fork]
+
+    @property
+    def has_lost_news(self) -> bool:
+        """Whether its writes were told of on a stream from before the fork, which is not kept with it."""
+        older = (each for each in self.run.exchanges if self.fork and each.asked.step <= self.fork)
+        first = min((write.asked.step for write in self.writes), default=self.run.step)
+        return any(last_push(stream, self.lab.read) >= first for stream in older)
 
     def reads_from(self, step: int) -> list[Exchange]:
         """What was read, by the browser or beside it, after the first write from this step on."""

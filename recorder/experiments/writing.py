@@ -110,7 +110,7 @@ class WriteExperiments:
             return False
         if is_done and variation.leaves_out and self._only_read(flow, variation.leaves_out, trial):
             return False
-        if not trial.writes:
+        if not trial.writes or trial.has_lost_news:
             return False
         last_step = self._drop_doubtful(flow.marked, trial, last_step if joined else trial.run.step)
         if any(write.asked.step <= last_step for write in trial.writes):

@@ -98,7 +98,7 @@ def test_a_password_that_the_user_gave_wrongly_is_never_shown_and_spoils_nothing
     with weblica.make(site.path, app=site.command()) as env:
         assert f"Wrong password: {site.stand_in}" in play(env, sign_in("eve", site.stand_in))[0][-1].text
         env.reset()
-        take(env, goto("/enter?again"), *sign_in("ada", site.stand_in)[:2])
+        take(env, goto("/elsewhere"), goto("/"), *sign_in("ada", site.stand_in)[:2])
         assert "Check WEBLICA_PASSWORD" in env.step(ENTER)[4]["env_error"]
     assert [visit.grown.is_private for visit in site.manifest.visits if visit.grown] == [True, False]
 
@@ -181,6 +181,45 @@ def test_a_reset_command_puts_the_app_back_for_each_episode_and_at_the_end(serve
         for note in "one", "two":
             assert f"Notes: {note}." in play(env, [fill("input", note), ENTER])[0][-1].text
     assert not dirty.exists()
+
+
+def test_a_write_that_a_socket_tells_of_is_never_served_without_the_news(serve, record, make):
+    sockets = []
+
+    async def listen(request):
+        sockets.append(socket := web.WebSocketResponse())
+        await socket.prepare(request)
+        await socket.receive()
+        return socket
+
+    async def add(_):
+        await sockets[-1].send_str("Added milk")
+        return {}
+
+    home = """<button onclick="fetch('/add', {method: 'POST'})">Add</button><script>
+        new WebSocket(`ws://${location.host}/news`).onmessage = event => document.body.append(event.data)</script>"""
+    recorded = record(serve({"/": home, "/news": listen, "/add": add}), stop=False)
+    with weblica.make(recorded.path, reset="true") as env:
+        for steps in [click("button")], [{"do": "wait"}, click("button")]:
+            assert "Added milk" in play(env, steps)[0][-1].text
+    assert "Added milk" in play(make(recorded.path), [click("button")])[0][-1].text
+    assert take(make(recorded.path), click("text=Add"))[1]["misses"]
+
+
+def test_a_recorded_page_bears_witness_against_a_mail_that_was_opened_by_its_address(serve, record, make, tmp_path):
+    opened, dirty = set(), tmp_path / "dirty"
+
+    def handle(request):
+        if not dirty.exists():
+            opened.clear()
+            dirty.touch()
+        opened.update([request.path] * request.path.startswith("/mail/"))
+        return f"{3 - len(opened)} unread" if request.path == "/inbox" else "A page"
+
+    recorded = record(serve({"*": handle}), [goto("/inbox")], stop=False)
+    with weblica.make(recorded.path, reset=f"rm -f {dirty}") as env:
+        play(env, [goto("/mail/1")])
+        assert play(env, [goto("/"), goto("/mail/1"), goto("/inbox")])[0][-1].text == "2 unread"
 
 
 def test_other_hosts_are_replayed_and_never_reached(serve, record):

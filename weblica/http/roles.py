@@ -4,9 +4,10 @@ A read taken for a write costs a miss; a write taken for a read could show work 
 """
 
 import re
+from collections.abc import Callable
 from urllib.parse import unquote_plus, urljoin, urlsplit
 
-from weblica.core.exchange import Exchange, Headers, Request, header, media_type
+from weblica.core.exchange import Body, Exchange, Headers, Request, header, media_type
 from weblica.core.urls import origin_of, same_site
 from weblica.http import intent
 from weblica.http.fields import request_fields
@@ -34,6 +35,7 @@ _SESSION_PINGS = re.compile(
 """Elsewhere in a long path, a ping may be what a visitor orders, as in /monitors/7/ping."""
 _EVENT_PATHS = re.compile(r"(/_*(api|v\d+|[a-z]))*/_*events?/?")
 _EVENT_NAME = re.compile(r"json(\.events)?(\.\d+)?\.event")
+_EVENT_KEEPALIVE = re.compile(rb"\s*+(:.*+\s*+|event: ?(ping|heartbeat)\s++(data:.*+\s*+)?)*+")
 _KEEPALIVE = re.compile(
     rb'[2356](probe)?|"?(ping|pong)"?|(\{\s*"\w+"\s*:|(42\d*)?\[)\s*"(ping|pong|heartbeat|ack)".{0,160}[}\]]',
     re.IGNORECASE,
@@ -63,6 +65,17 @@ def records_consent(request: Request) -> bool:
 def is_keepalive(request: Request) -> bool:
     """Whether it is a ping, a pong or an acknowledgement, on a socket or in socket.io's long polling."""
     return (request.method == "SEND" or "EIO=" in request.url) and bool(_KEEPALIVE.fullmatch(request.body))
+
+
+def last_push(stream: Exchange, read: Callable[[Body], bytes]) -> int:
+    """The last step in which the server sent news on a socket or an event stream. -1 if it never did."""
+    is_stream = stream.status == 101 or media_type(stream.headers) == "text/event-stream"
+    content, offset, last = read(stream.body) if is_stream and stream.pieces else b"", 0, -1
+    for piece in stream.pieces if content else ():
+        data, offset = content[offset : offset + piece.size], offset + piece.size
+        if not piece.from_page and not _KEEPALIVE.fullmatch(data) and not _EVENT_KEEPALIVE.fullmatch(data):
+            last = piece.moment.step
+    return last
 
 
 def is_static(request: Request, status: int, headers: Headers) -> bool:

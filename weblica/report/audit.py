@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import Image, ImageChops
 
-from weblica.core.actions import Action
+from weblica.core.actions import Action, parse_action
 from weblica.env.apps.screens import Change
 from weblica.report.film import Box
 from weblica.report.pages import write_page
@@ -27,7 +27,10 @@ class WrongScreen:
     real: bytes
     replayed: bytes
     changes: Sequence[Change]
-    actions: Sequence[Action]
+
+    @property
+    def actions(self) -> list[Action]:
+        return [parse_action(action) for action in self.facts["actions"]]
 
     @property
     def boxes(self) -> list[Box]:

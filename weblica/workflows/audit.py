@@ -14,9 +14,11 @@ from weblica.core.parallel import each
 from weblica.core.password_entry import PASSWORD_VARIABLE
 from weblica.core.progress import Progress, quiet
 from weblica.env.apps.on_app import NoInstance
+from weblica.env.apps.screens import Change
 from weblica.env.blocking import blocking
 from weblica.env.make import Options, app_behind, checked_options, for_snapshots, live_config
 from weblica.env.runtime import Runtime, cores
+from weblica.env.web.password_fields import aimed_entries
 from weblica.env.web.resources import Resources
 from weblica.http.fields import general_name
 from weblica.http.kinds import template_of
@@ -108,10 +110,11 @@ async def audit_async(
         progress("Starting the app")
         await each(range(len(plans)), play, min(cores(), app.config.instances) if app.config.runs_in_parallel else 1)
 
-    mask = Mask(Given.of(options))
+    typed = (entry.text for plan in plans for action in plan.actions for entry in aimed_entries(action))
+    mask = Mask(Given.of(options), Given(passwords=tuple(typed)))
     played = dict(sorted(outcomes.items()))
     wrong = [
-        _wrong_screen(number, outcome, found, rules, f"weblica rules {shlex.quote(str(snapshot))} --withdraw")
+        _wrong_screen(number, outcome, found, rules, f"weblica rules {shlex.quote(str(snapshot))} --withdraw", mask)
         for number, outcome in played.items()
         if (found := outcome.disagreement)
     ]
@@ -122,7 +125,7 @@ async def audit_async(
         missed=sum(bool(outcome.miss) for outcome in played.values()),
         wrong=len(wrong),
         errors=mask.json(errors),
-        wrong_screens=mask.json([screen.facts for screen in wrong]),
+        wrong_screens=[screen.facts for screen in wrong],
         misses=mask.json(_kinds_of_misses(played)),
         notes=notes,
         report=str(page),
@@ -132,7 +135,9 @@ async def audit_async(
     return result
 
 
-def _wrong_screen(number: int, outcome: Outcome, found: Disagreement, rules: Rules, command: str) -> WrongScreen:
+def _wrong_screen(
+    number: int, outcome: Outcome, found: Disagreement, rules: Rules, command: str, mask: Mask
+) -> WrongScreen:
     facts = {
         "episode": number + 1,
         "start": outcome.plan.title,
@@ -145,8 +150,8 @@ def _wrong_screen(number: int, outcome: Outcome, found: Disagreement, rules: Rul
             for name, says in _suspects(found, rules).items()
         ],
     }
-    changes = found.real_words.changes(found.replayed_words)
-    return WrongScreen(facts, found.real.screenshot, found.replayed.screenshot, changes, outcome.actions)
+    changes = [Change(*map(mask.text, change)) for change in found.real_words.changes(found.replayed_words)]
+    return WrongScreen(mask.json(facts), found.real.screenshot, found.replayed.screenshot, changes)
 
 
 def _suspects(found: Disagreement, rules: Rules) -> dict[str, str]:

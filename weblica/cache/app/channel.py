@@ -11,14 +11,21 @@ from weblica.cache.proxy.protocol import ChannelConfig, Report, Tick
 from weblica.cache.proxy.relay import Relay
 from weblica.cache.record.channel import PendingExchange, RecordChannel
 from weblica.cache.replay.channel import ReplayChannel
+from weblica.cache.replay.matcher import Match
 from weblica.cache.replay.snapshot_cache import SnapshotCache
-from weblica.core.exchange import Outcome, without
+from weblica.core.exchange import Exchange, Outcome, Request, without
 from weblica.core.password_entry import PASSWORD_VARIABLE
 from weblica.core.traffic import Sent
 from weblica.core.urls import is_at_app, port_of
+from weblica.http.charset import body_text
+from weblica.http.findings import with_least_history
+from weblica.http.values import LARGEST_SEARCHED
+from weblica.snapshots.compare.visible import words_of_html
+from weblica.snapshots.format.contents import read_body
+from weblica.snapshots.format.spool import Spool
 
 _REPLAYED = "weblica.replayed"
-_RECORDED_STATUS = "weblica.recorded_status"
+_MATCH = "weblica.match"
 _SIGNS_IN = "weblica.signs_in"
 
 
@@ -29,6 +36,9 @@ class AppChannel(RecordChannel):
         super().__init__(config)
         assert config.app_port
         self.ports = {port_of(config.start_url): config.app_port}
+        self._cache = cache
+        self._recorded_pages: dict[Request, Exchange] = {}
+        """For the pages that are on their way, what the snapshot has in this very state."""
         self._findings = cache.snapshot.rules.findings
         self._passwords = RealPasswords(cache, config.app_passwords)
         self._rewriter = ResponseRewriter(config.start_url, config.app_port, self._findings.histories)
@@ -65,7 +75,13 @@ class AppChannel(RecordChannel):
         except NoPassword as error:
             self.report.app_failure = str(error)
             return
-        flow.metadata |= {_RECORDED_STATUS: self._replay.keep_up(request), _SIGNS_IN: real != request}
+        match = self._replay.keep_up(request)
+        flow.metadata |= {_MATCH: match, _SIGNS_IN: real != request}
+        is_exact = match and not (
+            match.effect or match.state.texts or match.wording.values or match.entry.changes_state
+        )
+        if match and is_exact and request.is_navigation:
+            self._recorded_pages[request] = match.entry.exchange
         self._rewriter.hide(self._passwords.sent)
         super().request(flow)  # which records the request as the page made it
         if real.body != request.body:
@@ -90,6 +106,20 @@ class AppChannel(RecordChannel):
             self.report.app_failure = f"The app gave no answer to {pending.request.url}: {note}."
         super()._store(pending, outcome, note)
 
+    def _add_to_spool(self, spool: Spool, exchange: Exchange) -> None:
+        super()._add_to_spool(spool, exchange)
+        recorded = self._recorded_pages.pop(exchange.request, None)
+        if (
+            recorded
+            and exchange.outcome == "complete"
+            and max(recorded.body.size, exchange.body.size) <= LARGEST_SEARCHED
+        ):
+            then = self._words(recorded, self._cache.body(recorded.body))
+            self.report.has_changed_page |= then != self._words(exchange, read_body(spool, exchange.body))
+
+    def _words(self, page: Exchange, body: bytes) -> tuple[str, ...]:
+        return words_of_html(body_text(with_least_history(body, self._findings.histories), page.headers))
+
     def _refuse_history_cookies(self, request: http.Request) -> None:
         """The snapshot is of a visitor who blocks them."""
         refused = {cookie.name for cookie in self._findings.cookies if cookie.does == "history"}
@@ -101,7 +131,8 @@ class AppChannel(RecordChannel):
 
 def _failure(flow: http.HTTPFlow, status: int) -> str | None:
     """What a status says against the app or its password. A server's error may pass, so it must never be kept."""
-    recorded = flow.metadata.get(_RECORDED_STATUS)
+    match: Match | None = flow.metadata.get(_MATCH)
+    recorded = match.entry.exchange.status if match else None
     if status >= 500 and status != recorded:
         return f"The app answers {status} for {read_request(flow).url}."
     if flow.metadata.get(_SIGNS_IN) and recorded and status // 100 != recorded // 100:

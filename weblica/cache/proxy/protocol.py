@@ -120,5 +120,7 @@ class Report:
     """The grown visits that answered, other than the one that is followed."""
     damage: str | None = None
     app_failure: str | None = None
+    has_changed_page: bool = False
+    """Whether the app gave a page with other words than the snapshot has for this state."""
     write_error: int = 0
     """The errno of a failed write to the spool. Nothing is stored after that."""

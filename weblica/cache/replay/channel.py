@@ -146,10 +146,10 @@ class ReplayChannel(Channel):
         if self._fetcher:
             self._fetcher.finished(flow)
 
-    def keep_up(self, request: Request) -> int | None:
+    def keep_up(self, request: Request) -> Match | None:
         """Follows a request that the app answers, so that what other hosts are asked is looked up in the right state.
 
-        Returns the status with which it was recorded, if it was.
+        Returns the recording that replay would have served.
         """
         try:
             matches = self._matcher.find(request, self.ms)
@@ -158,7 +158,7 @@ class ReplayChannel(Channel):
                 self._matcher.lose_track(self.ms)
             return None
         self._matcher.commit(matches, self.ms)
-        return matches[0].entry.exchange.status
+        return matches[0]
 
     def _answer(self, flow: http.HTTPFlow, request: Request) -> None:
         """Serves the request's own recording, or else those of the GraphQL queries in it. Raises NoMatch."""

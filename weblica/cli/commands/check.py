@@ -75,7 +75,7 @@ def replay(snapshot: str, port: int | None) -> None:
 
 def _audit_lines(result: "Audit") -> Iterator[str]:
     for screen in result.wrong_screens[:_MISSES_SHOWN]:
-        yield f"Episode {screen['episode']}, step {screen['step']}, {screen['url']}: {screen['difference']}."
+        yield f"{screen['start']}, step {screen['step']}, {screen['url']}: {screen['difference']}."
         yield from (f"  {each['says']} To withdraw that: {each['withdraw']}" for each in screen["rests_on"])
     yield from rest_line(result.wrong_screens, _MISSES_SHOWN)
     yield from (f"An episode broke off, and is not counted. {error}" for error in dict.fromkeys(result.errors))

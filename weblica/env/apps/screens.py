@@ -1,6 +1,5 @@
 """Compares a replayed screen with the app's, apart from what must differ: clocks, ids and the history of reading."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,22 +11,8 @@ from weblica.browser import scripts
 from weblica.core.observation import Observation
 from weblica.env.session import Session
 from weblica.http.findings import History
-from weblica.snapshots.redaction.secrecy import is_drawn
+from weblica.snapshots.compare.visible import masked_words
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_UNIT = r"(?:sec(?:ond)?|min(?:ute)?|hour|day|week|month|year)s?"
-_MOMENT = "|".join(
-    (
-        r"\d{4}[-/.]\d\d[-/.]\d\dT?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d\b",
-        rf"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{{0,6}},? )?(?:{_DAY}\.? {_MONTH}|{_MONTH} {_DAY})(?:,? \d{{4}})?\b",
-        r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?!\d)(?: ?[ap]\.?m\b\.?)?|\d\d? ?[ap]\.m\.|(?:noon|midnight)\b",
-        rf"(?:(?:\d+|an?|a few|less than an?)\s{_UNIT},? ?)+ago\b|last {_UNIT}\b|(?:(?:just )?now|today|yesterday)\b",
-        r"\d+(?:\.\d+)? ?(?:ms|µs)\b|1\d{9}(?:\d{3})?\b",
-    )
-)
-_TIME = re.compile(rf"(?<![\w.])(?:{_MOMENT})(?:(?:,? |,? at )?(?:{_MOMENT}))*", re.IGNORECASE)
-_ID = re.compile(r"(?<![A-Za-z0-9])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[A-Za-z0-9]{12,})")
 _SHOWN = 80
 _CONTEXT = 4
 FIND_HISTORIES = f"({scripts.source('histories', 'weblica.env.apps')}\n)"
@@ -53,8 +38,7 @@ class MaskedScreen:
         text = " ".join(seen.text.split())
         for history in histories:
             text = text.replace(" ".join(history.split()), "", 1)
-        masked = _ID.sub(_mask_id, _TIME.sub("<time>", f"{seen.url} | {seen.title} | {text}"))
-        return cls(tuple(masked.split()))
+        return cls(masked_words(f"{seen.url} | {seen.title} | {text}"))
 
     def changes(self, replayed: "MaskedScreen") -> list[Change]:
         """Where the replayed screen differs from this one, which is the app's."""
@@ -93,10 +77,6 @@ async def masked_screen(session: Session, seen: Observation, histories: Sequence
     """`seen` is what the session shows now."""
     texts = await session.page.call(_HISTORY_TEXTS, [history.start for history in histories]) if histories else None
     return MaskedScreen.of(seen, texts or ())
-
-
-def _mask_id(found: re.Match[str]) -> str:
-    return "<id>" if "-" in found[0] or is_drawn(found[0]) else found[0]
 
 
 def _quoted(text: str) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from weblica.core.actions import Action
 from weblica.core.episode import Move, Route
 from weblica.core.errors import EnvError
+from weblica.core.password_entry import given_passwords
 from weblica.core.urls import is_at_app
 from weblica.env.apps.on_app import AppBehind, clean_instance
 from weblica.env.apps.pool import AppPool
@@ -22,6 +23,7 @@ from weblica.env.web.new_visit import AppVisit, FetchVisit
 from weblica.env.web.password_fields import PasswordTracker
 from weblica.env.web.paths import KnownPaths, first_path, next_path, screen_hash
 from weblica.env.web.resources import Growth
+from weblica.snapshots.redaction.standins import is_password_stand_in
 
 MOST_TRIED = 4
 """How many earlier visits one step may try to follow."""
@@ -181,6 +183,11 @@ class WebEpisode:
             real = await masked_screen(self.session, result.observation, app.histories)
             if difference := real.difference(self._masked):
                 remedy = "Check that it starts in the state that was recorded, or run `weblica audit`."
+                if any(
+                    word not in given_passwords().values() and not is_password_stand_in(word)
+                    for word in visit.sharing.passwords
+                ):
+                    remedy = f"It got the password as it was typed, and may have refused that. {remedy}"
                 raise EnvError(f"The app disagrees with the snapshot at step {step - 1}: {difference}. {remedy}")
         visit.fetched()  # the agent had all that from the snapshot
 
@@ -195,7 +202,7 @@ class WebEpisode:
         self._used |= dict.fromkeys(result.report.visits)
         if self._on_app:
             typed = [entry.password for entry in self.passwords.latest.entries]
-            await self._on_app.watch(self.session, step, result.observation, typed)
+            await self._on_app.watch(self.session, step, result, typed)
         return result
 
     async def _note(self, step: int, result: StepResult) -> None:
@@ -226,7 +233,7 @@ class WebEpisode:
     async def _end_session(self) -> None:
         try:
             if self._on_app and not self._is_broken:
-                await self._on_app.hear_witness(self.session)
+                await self._on_app.sharing.hear_witnesses(self.session)
         finally:
             await self._leave()
 

@@ -3,17 +3,15 @@
 import asyncio
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
-from urllib.parse import parse_qs, urlsplit
 
-from weblica.core.exchange import Exchange, Request
 from weblica.core.parallel import off_the_loop, to_its_end
 from weblica.core.urls import origin_of
 from weblica.env.apps.pool import AppConfig, AppPool
+from weblica.env.apps.sharing import KnownPages
 from weblica.env.web.paths import KnownPaths
-from weblica.http.kinds import template_of
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.growth.merge import merge_with_abandoned
 from weblica.snapshots.growth.spool import GrowthSpool
@@ -25,23 +23,15 @@ class Growth:
     """The visits that one snapshot has gained, and that are not merged into it yet."""
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         with Snapshot(path) as snapshot:
             self.spool = GrowthSpool.begin(snapshot)
-            self.harmless_pages = {
-                page_template(each.request) for each in snapshot.exchanges() if _is_shared(snapshot, each)
-            }
-            """The kinds of read that were recorded, or that were seen to change nothing."""
         self.paths = KnownPaths()
 
-
-def page_template(request: Request) -> str:
-    """One name for the reads that probably run one piece of the app."""
-    return " ".join([template_of(request.url), *sorted(parse_qs(urlsplit(request.url).query))])
-
-
-def _is_shared(snapshot: Snapshot, exchange: Exchange) -> bool:
-    grown = snapshot.manifest.grown_of(exchange.visit)
-    return exchange.request.method == "GET" and (not grown or grown.shares(exchange.asked.step))
+    @cached_property
+    def pages(self) -> KnownPages:
+        with Snapshot(self._path) as snapshot:
+            return KnownPages(snapshot)
 
 
 class Resources(AbstractAsyncContextManager["Resources"]):

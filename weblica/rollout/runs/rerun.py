@@ -1,6 +1,7 @@
 """Plays stored episodes again from their digests, seeds and actions."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -18,6 +19,8 @@ from weblica.env.web.env import AsyncWebEnv, accept_passwords, repeat_route
 from weblica.rollout.episode import NO_LIMIT, take_actions
 from weblica.rollout.redaction.snapshot_passwords import RestoredEpisode
 from weblica.rollout.runs.store import LONGEST_URL, Run
+from weblica.snapshots.redaction.secrecy import is_drawn
+from weblica.snapshots.redaction.standins import is_stand_in
 from weblica.tasks.files import require_harmless
 
 
@@ -82,6 +85,8 @@ async def rerun_async(
             found[episode.key] = await asyncio.to_thread(_first_difference, run, episode, replay)
             if any(screen.withheld for screen in episode.screens):
                 notes.add("A screen that showed a secret is not in the run, so it was not compared.")
+            if any(_shows_app_token(episode, seen) for seen in replay.seen):
+                notes.add("A screen that showed one of the app's tokens has a stand-in now, so it was not compared.")
             then, now = run.settings.fingerprint, replay.fingerprint
             if found[episode.key] and then and now:
                 notes.update(
@@ -170,9 +175,14 @@ async def _replay(run: Run, episode: Episode, marks: bool = False) -> _Replay:
     return replay
 
 
+def _shows_app_token(episode: Episode, seen: Observation) -> bool:
+    words = re.findall(r"[\w-]{16,}", seen.text, re.ASCII) if episode.route.used_app else ()
+    return any(is_drawn(word) and is_stand_in(word) for word in words)
+
+
 def _first_difference(run: Run, episode: Episode, replay: _Replay) -> Divergence | None:
     for step, (screen, seen) in enumerate(zip(episode.screens, replay.seen, strict=False)):
-        if observation_hash(seen) != screen.hash and not screen.withheld:
+        if observation_hash(seen) != screen.hash and not screen.withheld and not _shows_app_token(episode, seen):
             if seen.is_text:
                 return Divergence(*episode.key, step, f"the text is now {seen.text!r:.200}")
             saved = run.path / "rerun" / f"{observation_hash(seen)}.png"
