@@ -48,7 +48,7 @@ VARIABLES = """\
 | `WEBLICA_BROWSER`, `WEBLICA_HEADED_BROWSER` | The Chromium for episodes, and the one for `record --headed` and `replay` |
 | `WEBLICA_API_KEY`, `WEBLICA_JUDGE_API_KEY`, and OpenAI's own | [Keys and servers](models.md#keys) |
 | `WEBLICA_PASSWORD` | A password that [signs in](security.md#which-passwords-sign-in) on replay in any task, and is kept out of what Weblica writes. [An app](app.md#passwords) gets it in place of a stand-in |
-| `WEBLICA_PASSWORD_USER` | The same for one user, such as `WEBLICA_PASSWORD_ADA` |
+| `WEBLICA_PASSWORD_ADA` | The same for one user, here `ada` |
 | `WEBLICA_TOKEN` | The token that clients of [`serve`](adapters.md#openenv) must send |
 | `WEBLICA_ALLOW_UNSANDBOXED` | With `1`, a model's code runs with your rights where there is no [sandbox](tools.md#the-sandbox) |
 | `WEBLICA_PROXY_LOG` | With `debug`, the proxy prints its log |"""

@@ -3,6 +3,7 @@
 import glob
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -117,10 +118,11 @@ def _grown(snapshot: Snapshot, spools: Sequence[GrowthSpool], stack: ExitStack) 
     visits = dict(enumerate((new for new in every if new.grown.name not in known), len(manifest.visits)))
     if not any(new.exchanges for new in visits.values()):
         return None
-    # A refused password may be any word, so it must not be taken for a secret in the other visits.
-    groups = [{number: new} for number, new in visits.items() if new.grown.is_private]
-    groups.append({number: new for number, new in visits.items() if not new.grown.is_private})
-    added = [_as_stored(snapshot, group, stack) for group in groups]
+    # An agent may type any words into a password field, and those must not be taken for secrets in other visits.
+    groups: dict[frozenset[str], dict[int, NewVisit]] = defaultdict(dict)
+    for number, new in visits.items():
+        groups[frozenset(read_given(new.log).passwords)][number] = new
+    added = [_as_stored(snapshot, group, stack) for group in groups.values()]
     messages = reader.assumed_messages(exchange for part in added for exchange in part.exchanges())
     every_rule = [rule for part in (*added, snapshot) for rule in part.rules.all]
     rules = Rules(every_rule, snapshot.rules.findings + Findings(operations=messages))

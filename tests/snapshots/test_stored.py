@@ -56,6 +56,13 @@ def test_format_2_with_rules_of_version_3_keeps_its_digest(tmp_path):
         assert (verify(path).ok, verify(path).digest) == (True, DIGEST_2)
 
 
+def test_format_2_with_a_grown_visit_plays_the_tasks_that_are_pinned_to_its_parent_of_version_1():
+    snapshot = {"path": STORED / "snapshot-2-grown.wacz", "digest": DIGEST}
+    with weblica.make(weblica.Task(id="a", instruction="Look.", url="/new.txt", snapshot=snapshot)) as env:
+        assert env.reset()[0].text == "From the app" and verify(snapshot["path"]).ok
+        assert take(env, goto("/"), click("#add"), click("#show"))[0].text.endswith('["pear"]')
+
+
 def test_an_index_from_other_matching_is_made_again(monkeypatch):
     monkeypatch.setattr(index, "MATCHING_VERSION", index.MATCHING_VERSION + 1)
     monkeypatch.setattr("weblica.snapshots.format.entries.guess_role", lambda *_, **__: "beacon")

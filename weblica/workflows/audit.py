@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 from weblica.core.actions import action_json
 from weblica.core.errors import EnvError, InputError
@@ -65,13 +65,13 @@ async def audit_async(
     steps: int = STEPS,
     seed: int = 0,
     progress: Progress = quiet,
-    **given: Any,
+    **given: Unpack[Options],
 ) -> Audit:
     """Plays `episodes` visitors of up to `steps` steps, or else the solutions of `tasks`, on both sides.
 
     `app` or `reset` names the app, as for `make`. The page goes to `output`. The snapshot is left as it is.
     """
-    options = checked_options(Options(**given))  # type: ignore[typeddict-item]
+    options = checked_options(given)
     if (episodes is not None and episodes < 1) or steps < 1:
         raise InputError("The numbers of episodes and of steps must be at least 1.")
     with Snapshot(find_snapshot(snapshot)) as opened:

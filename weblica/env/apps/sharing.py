@@ -55,9 +55,11 @@ class Sharing:
         self._known = known
         self._histories = histories
         self.passwords: set[str] = set()
+        """All that were typed."""
+        self.sent_passwords: set[str] = set()
         self.was_refused = False
         """Whether the page asked for a password again once it had sent one."""
-        self._has_unsent_password = False
+        self._unsent: set[str] = set()
         self._second_password: int | None = None
         """The step in which it was typed. Replay cannot tell which of several belongs in which field."""
         self._step = 0
@@ -119,9 +121,10 @@ class Sharing:
         self.passwords.update(typed)
         if len(self.passwords) > 1 and self._second_password is None:
             self._second_password = self._step
-        self._has_unsent_password |= bool(typed)
-        if self._has_unsent_password and has_sent:
-            self._has_unsent_password = False
+        self._unsent.update(typed)
+        if self._unsent and has_sent:
+            self.sent_passwords |= self._unsent
+            self._unsent.clear()
             self.was_refused |= bool(await session.page.call(_ASKS_FOR_PASSWORD))
 
     def _watch_reads(self, exchanges: list[Exchange]) -> None:

@@ -93,7 +93,7 @@ class AppVisit(OpenVisit):
             is_private=self.sharing.was_refused,
             shared_steps=self.sharing.shared_steps(self._log, min(self._screens)),
         )
-        passwords = (*self.sharing.passwords, *given_passwords().values())
+        passwords = (*self.sharing.sent_passwords, *given_passwords().values())
         given = Given(headers=self.config.channel.headers, storage=self.config.profile.storage, passwords=passwords)
         save_given(self._log, given)
         self._growth.spool.keep(self._log, self._visit("played on the app", grown), max(self._screens))

@@ -205,7 +205,8 @@ class WritableRun(Run):
     @classmethod
     def create(cls, path: Path, settings: RunSettings, benchmarks: Mapping[str, Sequence[Task]]) -> Self:
         """Writes the tasks and then the settings, which mark the folder as a run."""
-        if holds_private([task for tasks in benchmarks.values() for task in tasks]):
+        has_app = settings.options.keys() & {"app", "reset"}  # whose screens are not redacted
+        if has_app or holds_private([task for tasks in benchmarks.values() for task in tasks]):
             path.chmod(0o700)
         (path / "tasks").mkdir(exist_ok=True)
         for index, name in enumerate(settings.benchmarks):
