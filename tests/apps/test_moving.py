@@ -222,6 +222,48 @@ def test_a_recorded_page_bears_witness_against_a_mail_that_was_opened_by_its_add
         assert play(env, [goto("/"), goto("/mail/1"), goto("/inbox")])[0][-1].text == "2 unread"
 
 
+def test_an_old_and_a_new_password_in_each_others_fields_do_not_pass_for_the_grown_change(serve, record, monkeypatch):
+    async def handle(request):
+        form = await request.post()
+        if "new_password" in form:
+            return "Changed" if form["old_password"] == "the-real-one-7" else "Refused"
+        fields = (
+            "<input type=password name=old_password><input type=password name=new_password>"
+            if request.path == "/change"
+            else ""
+        )
+        return (
+            f"<form method=post>{fields or '<input type=password name=p>'}<button>Go</button></form>" * (not form)
+            or "In"
+        )
+
+    def reward(old, new):
+        play(
+            env,
+            [
+                fill("input", stand_in),
+                ENTER,
+                goto("/change"),
+                fill("[name=old_password]", old),
+                fill("[name=new_password]", new),
+                ENTER,
+            ],
+        )
+        return env.step(STOP)[1]
+
+    monkeypatch.setenv("WEBLICA_PASSWORD", "the-real-one-7")
+    path = record(serve({"*": handle}), [fill("input", "the-real-one-7"), ENTER], stop=False).path
+    with Snapshot(path) as snapshot:
+        stand_in = snapshot.manifest.visits[0].flow.steps[0].action.text
+    instruction = f'The password is "{stand_in}". The new password is "Another-one-8".'
+    checks = [{"kind": "text", "text": "Changed"}]
+    task = weblica.Task(id="a", instruction=instruction, url="/", snapshot={"path": path}, checks=checks)
+    with weblica.make(task, reset="true") as env:
+        assert reward(stand_in, "Another-one-8") == 1
+    with weblica.make(task, reset="true") as env:
+        assert reward("Another-one-8", stand_in) == 0
+
+
 def test_other_hosts_are_replayed_and_never_reached(serve, record):
     other = serve(
         {

@@ -42,6 +42,8 @@ class Passwords:
             return candidates
         pairs = {entry.id: list(self._pairs(request, signature, entry)) for entry in candidates}
         if same := [entry for entry in candidates if all(pair.asked == pair.recorded for pair in pairs[entry.id])]:
+            if same[0].exchange.status < 400:
+                self._bound = {pair.recorded: pair.asked for pair in pairs[same[0].id]} | self._bound
             return same
         refusals = [entry for entry in candidates if 400 <= entry.exchange.status < 500]
         signed_in = [entry for entry in candidates if entry not in refusals and self._sign_in(pairs[entry.id])]
