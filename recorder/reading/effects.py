@@ -84,15 +84,17 @@ class EffectSurvey:
                 groups.setdefault((base, kind), _Group(base, kind)).reads.append(read)
         for group in groups.values():
             group.suspects = self._suspects(group.reads) if len(group.reads) > LEAST_SAMPLE else []
-        return sorted(groups.values(), key=self._rank)
+        near = {link.url for page in self._state.pages.values() for link in page.links}
+        return sorted(groups.values(), key=lambda group: self._rank(group, near))
 
-    def _rank(self, group: _Group) -> tuple[bool, bool, int]:
-        """The flows' own reads come first, and then the large kinds, for which a sample goes furthest.
+    def _rank(self, group: _Group, near: set[str]) -> tuple[bool, bool, bool, int]:
+        """The flows' own reads come first, then those one click away, and then the large kinds, where a sample goes far.
 
         Those that name one instance's ids need the others to have come.
         """
-        is_wanted = any(read.request.url in self._lab.wanted for read in group.reads)
-        return bool(self._lab.drawn_values(group.reads[0])), not is_wanted, -len(group.reads)
+        urls = {read.request.url for read in group.reads}
+        has_ids = bool(self._lab.drawn_values(group.reads[0]))
+        return has_ids, urls.isdisjoint(self._lab.wanted), urls.isdisjoint(near), -len(urls)
 
     def _suspects(self, reads: list[Exchange]) -> list[Exchange]:
         """The reads that name a value of a write, or whose response names a page that a write was made on or led to."""
