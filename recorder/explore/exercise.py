@@ -8,7 +8,7 @@ from weblica.core.trigger import Trigger
 from weblica.http.kinds import template_of
 from weblica.recorder.explore.controls import Control
 from weblica.recorder.explore.visitor import Visitor
-from weblica.recorder.lab.lab import Lab
+from weblica.recorder.lab.lab import Lab, ReadKey
 from weblica.recorder.reading.searches import NONSENSE, SearchBox, boxes_of_reads
 
 MOST_SCROLLS = 12
@@ -106,13 +106,18 @@ class Exerciser:
         return bool(control.options)
 
     async def _search(self, visitor: Visitor, control: Control) -> None:
-        """Searches once, to see which requests carry the query."""
-        here, before = visitor.url, len(visitor.exchanges)
-        await visitor.try_out(Fill(selector=control.selector, text=NONSENSE))
-        await visitor.try_out(Press(selector=control.selector, key="Enter"))
-        self._found.search_boxes += boxes_of_reads(
-            [*filter(self._lab.is_own, visitor.exchanges[before:])], NONSENSE, here
-        )
+        """Searches to see which requests carry the query, and again from the results, where a router may ask otherwise."""
+        here = visitor.url
+        boxes: dict[ReadKey, SearchBox] = {}
+        for query in NONSENSE, NONSENSE[::-1]:
+            before = len(visitor.exchanges)
+            await visitor.try_out(Fill(selector=control.selector, text=query))
+            await visitor.try_out(Press(selector=control.selector, key="Enter"))
+            for box in boxes_of_reads([*filter(self._lab.is_own, visitor.exchanges[before:])], query, here):
+                boxes.setdefault(self._lab.key(box.asking(NONSENSE)), box)
+            if not boxes or visitor.url == here:
+                break
+        self._found.search_boxes += boxes.values()
 
     async def _try_buttons(self, visitor: Visitor) -> None:
         """Clicks them to record what menus and tabs fetch, and to find more links."""

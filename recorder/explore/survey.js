@@ -57,7 +57,8 @@
   };
   const SEARCHES = /search|filter|query|keyword|suche|recherche|busca/i;
   const isSearchBox = (element) => element.matches("input:is([type=search], [type=text], :not([type]))") &&
-    SEARCHES.test(["type", "role", "name", "id", "placeholder", "aria-label"].map((name) => element.getAttribute(name)).join(" "));
+    (element.name === "q" ||
+      SEARCHES.test(["type", "role", "name", "id", "placeholder", "aria-label"].map((name) => element.getAttribute(name)).join(" ")));
   // A list or a search box, unless it is part of a form that writes.
   const describeField = (element) => {
     if (/post/i.test(element.form?.getAttribute("method")) || !element.checkVisibility({ visibilityProperty: true })) return;

@@ -28,6 +28,8 @@ MOST_PROSE_WORDS = 100
 _MOST_TRIALS = 3
 _MOST_CONSIDERED = 20
 _LONGEST_TITLE = 60
+_SECTION = re.compile(r"[^\W\d_]{3,20}")
+"""A link of one word, which may name a category whose page has no heading."""
 
 LinkSort = tuple[str, frozenset[str]]
 """A link's name and the names in its query, which stay the same from one search to another."""
@@ -229,7 +231,7 @@ def _titles_on(page: Page, pages: dict[str, Page]) -> Iterator[str]:
 
 
 def _queries(box: SearchBox, pages: dict[str, Page], titles: Counter[str]) -> list[str]:
-    """Likeliest first: the titles on the box's own pages, the site's other titles, and then the words of its prose."""
+    """Likeliest first: the titles on the box's own pages, the site's other titles, its sections, and its prose."""
     own = [pages[url] for url in box.pages if url in pages]
     near = sorted(dict.fromkeys(name for page in own for name in _titles_on(page, pages)), key=titles.__getitem__)
     pages_with = Counter(word for page in pages.values() for word in page.words)
@@ -240,6 +242,7 @@ def _queries(box: SearchBox, pages: dict[str, Page], titles: Counter[str]) -> li
     for listed in near, sorted(titles, key=titles.__getitem__):
         words = dict.fromkeys(word for title in listed for word in re.findall(r"[^\W\d_]{3,}", title.lower()))
         queries += [query for pair in zip_longest(words, listed) for query in pair if query]
+    queries += [link.name.lower() for page in own[:1] for link in page.links if _SECTION.fullmatch(link.name)]
     queries += list(prose)[:MOST_PROSE_WORDS]
     if box.as_you_type:
         queries = [query[:size] for query in queries for size in range(1, len(query) + 1)]

@@ -180,6 +180,21 @@ def test_a_list_and_a_search_box_that_a_script_answers_are_tried(serve, record, 
     assert observation.text.endswith('["Green tea", "Black tea"]')
 
 
+def test_a_search_from_the_results_of_another_is_recorded_where_a_router_asks_otherwise(serve, record, make):
+    home = """<a href=/1>Green tea</a> <a href=/2>Coffee</a> <form><input name=q></form><p id=out></p><script>
+        onsubmit = async event => { event.preventDefault(); const url = `/find?q=${event.target.q.value}`
+          out.textContent = await (await fetch(url, {headers: {"X-Layout": location.pathname.length > 1}})).text()
+          history.pushState(null, "", url) }</script>"""
+    find = lambda request: [title for title in ("Green tea", "Coffee") if request.query["q"].lower() in title.lower()]
+    env = make(
+        record(
+            serve({"/": home, "/find": find, "/1": "<h1>Green tea</h1>", "/2": "<h1>Coffee</h1>"}), explore=100, **FAST
+        )
+    )
+    for query, found in ("tea", '["Green tea"]'), ("coffee", '["Coffee"]'):
+        assert take(env, fill("input", query), {"do": "press", "key": "Enter"})[0].text.endswith(found)
+
+
 def test_a_language_that_a_link_chooses_does_not_stay_with_the_explorer(serve, record, make):
     def about(request):
         return "Über uns" if request.cookies.get("lang") == "de" else "About us"
