@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import random
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -117,8 +118,8 @@ def eight(options: argparse.Namespace, folder: Path) -> None:
     give(what, f"{alone} of {len(TOOLS)} see only their own cart and order", method=f"On Oscar, in {took:.0f} s")
 
 
-def visit(env, seed: int) -> bool:
-    """Clicks links and buttons at random. Returns whether the app answered anything."""
+def visit(env, seed: int, errors: dict[int, str]) -> bool:
+    """Clicks links and buttons at random. Returns whether that needed the app, and notes an environment error."""
     chance, (observation, info) = random.Random(seed), env.reset(seed=0)
     infos = [info]
     for _ in range(STEPS):
@@ -126,7 +127,9 @@ def visit(env, seed: int) -> bool:
         action = {"do": "click", "element": chance.choice(marks).number} if marks else {"do": "back"}
         observation, *_, info = env.step(action)
         if info["env_error"]:
-            raise RuntimeError(f"Seed {seed}: {info['env_error']}")
+            errors[seed] = info["env_error"]
+            print(f"Seed {seed}: {errors[seed]}", file=sys.stderr)
+            return True
         infos.append(info)
     return any(info["fetched"] for info in infos)
 
@@ -135,15 +138,15 @@ def growth(options: argparse.Namespace, folder: Path) -> None:
     """The three speeds are of the same episodes: the first that needed the app."""
     path = folder / "flow.wacz"
     url = record_flow("oscar", options, path)
-    needed, seconds = [], []
+    needed, seconds, errors = [], [], {}
     with weblica.make(path, app=command("oscar", options), marks=True) as env:
         for seed in range(options.episodes):
             began = time.monotonic()
-            needed.append(visit(env, seed))
+            needed.append(visit(env, seed, errors))
             seconds.append(time.monotonic() - began)
-        sample = [seed for seed, is_new in enumerate(needed) if is_new][:WINDOW]
+        sample = [seed for seed, is_new in enumerate(needed) if is_new and seed not in errors][:WINDOW]
         began = time.monotonic()
-        if sum(visit(env, seed) for seed in sample):
+        if sum(visit(env, seed, errors) for seed in sample):
             fail("A growing snapshot", "An episode that was seen before needed the app")
         seen = len(sample) / (time.monotonic() - began)
     new = 1 / fmean(seconds[seed] for seed in sample)
@@ -155,7 +158,7 @@ def growth(options: argparse.Namespace, folder: Path) -> None:
             began = time.monotonic()
             for seed in sample:
                 run_blocking(app.clean())
-                visit(env, seed)
+                visit(env, seed, errors)
             restarted = len(sample) / (time.monotonic() - began)
         finally:
             run_blocking(app.__aexit__())
@@ -172,6 +175,7 @@ def growth(options: argparse.Namespace, folder: Path) -> None:
         f"{shares[0][1]:.0%} of the first {WINDOW}, {shares[-1][1]:.0%} of the last",
         method=method,
     )
+    give("Episodes that end in an environment error", f"{len(errors)} of {options.episodes}")
     baseline, method = f"a restart for each: {restarted:.2f}", f"The same {len(sample)} episodes, one at a time"
     give("Episodes a second, seen before", f"{seen:.2f}", baseline, f"{seen / restarted:.1f} (aim: 5)", method=method)
     give("Episodes a second, new", f"{new:.2f}", baseline, f"{new / restarted:.2f} (aim: 0.7)", method=method)
