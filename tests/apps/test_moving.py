@@ -13,6 +13,7 @@ import weblica
 from tests.apps.conftest import ENTER, sign_in, ticket
 from tests.docs.examples import example, run
 from tests.support.command import invoke, until
+from tests.support.origin import page
 from tests.support.steps import click, fill, goto, take
 from tests.support.ticket_app import PASSWORDS
 from weblica.snapshots.format.reader import Snapshot
@@ -220,6 +221,19 @@ def test_a_recorded_page_bears_witness_against_a_mail_that_was_opened_by_its_add
     with weblica.make(recorded.path, reset=f"rm -f {dirty}") as env:
         play(env, [goto("/mail/1")])
         assert play(env, [goto("/"), goto("/mail/1"), goto("/inbox")])[0][-1].text == "2 unread"
+
+
+def test_a_page_that_was_recorded_with_another_history_cookie_comes_from_the_app(serve, record):
+    def handle(request):
+        seen, item = request.cookies.get("seen"), request.path.removeprefix("/item/")
+        return page(f"Item {item}. Seen before: {seen}", headers={"Set-Cookie": f"seen={item}; Path=/"})
+
+    recorded = record(serve({"/": "Home", "*": handle}), [goto("/item/1")], stop=False)
+    shown = {(1, 2): "Item 2. Seen before: 1", (2,): "Item 2. Seen before: None", (2, 1): "Item 1. Seen before: 2"}
+    for options in {"reset": "true"}, {}:
+        with weblica.make(recorded.path, **options) as env:
+            for items, text in shown.items():
+                assert play(env, [goto(f"/item/{item}") for item in items])[0][-1].text == text
 
 
 def test_an_old_and_a_new_password_in_each_others_fields_do_not_pass_for_the_grown_change(serve, record, monkeypatch):

@@ -161,7 +161,10 @@ class WebEpisode:
         return result
 
     def _has_missed(self, result: StepResult) -> bool:
-        return any(is_at_app(miss["url"], self._config.channel.start_url) for miss in result.report.misses)
+        """A recording with other cookies counts too, since it may show what another visitor had read or chosen."""
+        missed = [miss["url"] for miss in result.report.misses]
+        doubtful = [sent.url for sent in result.report.requests if sent.had_other_cookies]
+        return any(is_at_app(url, self._config.channel.start_url) for url in missed + doubtful)
 
     async def _follow(self, move: Move) -> None:
         await self._leave()
