@@ -175,7 +175,7 @@ def growth(options: argparse.Namespace, folder: Path) -> None:
         f"{shares[0][1]:.0%} of the first {WINDOW}, {shares[-1][1]:.0%} of the last",
         method=method,
     )
-    give("Episodes that end in an environment error", f"{len(errors)} of {options.episodes}")
+    give("Episodes that end in an environment error", f"{len(errors)} of {options.episodes}", method=method)
     baseline, method = f"a restart for each: {restarted:.2f}", f"The same {len(sample)} episodes, one at a time"
     give("Episodes a second, seen before", f"{seen:.2f}", baseline, f"{seen / restarted:.1f} (aim: 5)", method=method)
     give("Episodes a second, new", f"{new:.2f}", baseline, f"{new / restarted:.2f} (aim: 0.7)", method=method)
