@@ -13,7 +13,7 @@ import weblica
 from tests.apps.conftest import ENTER, sign_in, ticket
 from tests.docs.examples import example, run
 from tests.support.command import invoke, until
-from tests.support.origin import page
+from tests.support.origin import announcing, page
 from tests.support.steps import click, fill, goto, take
 from tests.support.ticket_app import PASSWORDS
 from weblica.snapshots.format.reader import Snapshot
@@ -185,21 +185,9 @@ def test_a_reset_command_puts_the_app_back_for_each_episode_and_at_the_end(serve
 
 
 def test_a_write_that_a_socket_tells_of_is_never_served_without_the_news(serve, record, make):
-    sockets = []
-
-    async def listen(request):
-        sockets.append(socket := web.WebSocketResponse())
-        await socket.prepare(request)
-        await socket.receive()
-        return socket
-
-    async def add(_):
-        await sockets[-1].send_str("Added milk")
-        return {}
-
     home = """<button onclick="fetch('/add', {method: 'POST'})">Add</button><script>
         new WebSocket(`ws://${location.host}/news`).onmessage = event => document.body.append(event.data)</script>"""
-    recorded = record(serve({"/": home, "/news": listen, "/add": add}), stop=False)
+    recorded = record(serve({"/": home} | announcing("/add", "Added milk")), stop=False)
     with weblica.make(recorded.path, reset="true") as env:
         for steps in [click("button")], [{"do": "wait"}, click("button")]:
             assert "Added milk" in play(env, steps)[0][-1].text

@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 from hypothesis import given, seed, settings, strategies as st
 
+from tests.support.origin import announcing
 from tests.support.steps import click, fill, goto, take
 from weblica.http.findings import edited
 from weblica.recorder.experiments.tokens import is_given_token
@@ -278,22 +279,10 @@ def test_a_link_is_judged_by_its_address_where_a_script_has_given_it_another_loo
 
 
 def test_a_write_in_own_words_comes_with_the_news_of_a_socket_from_before_it(serve, record, make):
-    sockets = []
-
-    async def listen(request):
-        sockets.append(socket := web.WebSocketResponse())
-        await socket.prepare(request)
-        await socket.receive()
-        return socket
-
-    async def note(request):
-        await sockets[-1].send_str("A note has come")
-        return {}
-
     home = """<button id=start onclick="fetch('/start', {method: 'POST'})">Start</button><input id=text>
         <button id=add onclick="fetch('/note', {method: 'POST', body: new URLSearchParams({text: text.value})})">Add</button>
         <script>new WebSocket(`ws://${location.host}/news`).onmessage = event => document.body.append(event.data)</script>"""
-    origin = serve({"/": home, "/news": listen, "/start": {}, "/note": note})
+    origin = serve({"/": home, "/start": {}} | announcing("/note", "A note has come"))
     recorded = record(origin, [click("#start"), fill("#text", "Buy seeds"), click("#add")], reset="true")
     for steps in (
         [fill("#text", "Fix the gate"), click("#add")],

@@ -11,6 +11,23 @@ def page(body, **options):
     return web.Response(text=f"<!doctype html><meta charset=utf-8>{body}", content_type="text/html", **options)
 
 
+def announcing(path, news):
+    """The routes of a socket at /news, and of a write at `path` that is told of on it."""
+    sockets = []
+
+    async def listen(request):
+        sockets.append(socket := web.WebSocketResponse())
+        await socket.prepare(request)
+        await socket.receive()
+        return socket
+
+    async def write(_):
+        await sockets[-1].send_str(news)
+        return {}
+
+    return {"/news": listen, path: write}
+
+
 class Origin:
     """`routes` maps a path to HTML, or to a handler that returns HTML, JSON data or an aiohttp response."""
 
