@@ -1,5 +1,7 @@
 """Which passwords sign in on replay."""
 
+from itertools import product
+
 import pytest
 from aiohttp import web
 
@@ -8,7 +10,7 @@ from tests.support.origin import Origin
 from tests.support.steps import BACK, click, fill
 from weblica import Task
 from weblica.snapshots.format.reader import Snapshot
-from weblica.tasks.passwords import accepted_passwords, stated_passwords
+from weblica.tasks.passwords import accepted_passwords, misplaced_passwords, stated_passwords
 
 REAL = "Tr0ub4dor-xk29"
 SCRIPTED = """<input id=p type=password><input id=again type=password><p id=out></p>
@@ -83,10 +85,38 @@ def test_an_old_and_a_new_password_keep_their_places(serve, record):
     task = task_on(recorded.path, 'Sign in with the password "old-1x", and change the password to "new-2y".')
     paid = []
     with weblica.make(task) as env:
-        for old, new in ("old-1x", "new-2y"), ("new-2y", "old-1x"), ("old-1x", "old-1x"):
+        for old, new, first in product(("old-1x", "new-2y"), repeat=3):
             env.reset()
-            paid.append([env.step(action)[1] for action in [*steps(old, new, "old-1x"), {"do": "stop"}]][-1])
-    assert paid == [1, 0, 0]
+            if [env.step(action)[1] for action in [*steps(old, new, first), {"do": "stop"}]][-1]:
+                paid.append((old, new, first))
+    assert paid == [("old-1x", "new-2y", "old-1x")]
+
+
+@pytest.mark.parametrize(
+    ("instruction", "for_ada", "for_bob"),
+    [
+        ("Sign in as ada with the password one-1x, then as bob with the password two-2y.", {"two-2y"}, {"one-1x"}),
+        ("With the password two-2y sign in as Bob, and with the password one-1x as ada.", {"two-2y"}, {"one-1x"}),
+        ("Set the new password two-2y for ada, whose password is one-1x.", {"two-2y"}, {"two-2y"}),
+        ("Tell bob. Sign in as ada with password one-1x, and change the password to two-2y.", {"two-2y"}, {"two-2y"}),
+        ("Sign in as zed with the password two-2y, then as ada with the password one-1x.", {"two-2y"}, set()),
+        ("Write to bob, as ada with the password one-1x.", set(), set()),
+        ("Open the password page. Sign in as ada with the password one-1x.", set(), set()),
+        ("Sign in as ada with the password one-1x. Use that password to confirm.", set(), set()),
+    ],
+)
+def test_each_password_of_a_task_signs_in_for_its_own_account(instruction, for_ada, for_bob):
+    task = Task(id="t", instruction=instruction, url="https://example.org/")
+    misplaced = set(misplaced_passwords(task, {"A": "ada", "B": "bob"}))
+    refused = [{each for each in ("one-1x", "two-2y") if (stand_in, each) in misplaced} for stand_in in "AB"]
+    assert refused == [for_ada, for_bob]
+
+
+def test_and_so_does_each_of_the_environment(monkeypatch):
+    monkeypatch.setenv("WEBLICA_PASSWORD_ADA", "one-1x")
+    monkeypatch.setenv("WEBLICA_PASSWORD_BOB", "two-2y")
+    task = Task(id="t", instruction="Sign in.", url="https://example.org/")
+    assert misplaced_passwords(task, {"A": "ada", "B": "bob"}) == (("A", "two-2y"), ("B", "one-1x"))
 
 
 def test_outside_a_task_any_password_signs_in_but_an_empty_one(snapshot):

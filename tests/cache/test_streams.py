@@ -8,7 +8,7 @@ from itertools import accumulate, count, pairwise
 import pytest
 from aiohttp import web
 
-from tests.support.steps import WAIT, click, goto, take
+from tests.support.steps import WAIT, click, fill, goto, take
 
 LOG = "<pre id=log></pre><script>const say = text => log.append(text + '\\n')</script>"
 POSTS = "".join(
@@ -261,3 +261,22 @@ def test_m7_socket_io_is_pinged_for_longer_than_it_was_recorded_and_acks_keep_th
     )
     actions = pause(45), click("#plum"), click("#pear"), click("#plum")  # the first misses, and uses up a number
     assert said(make(recorded, seed=1), *actions) == ['431["PEAR"]', '432["PLUM"]']
+
+
+@pytest.mark.parametrize("message", ["ping", "2"])
+def test_a_message_that_only_looks_like_a_ping_is_a_miss_and_gets_no_pong(serve, record, make, message):
+    async def chat(request):
+        socket = await opened(request)
+        async for heard in socket:
+            await socket.send_str(f"You said {heard.data}")
+        return socket
+
+    script = "<script>const socket = new WebSocket(`ws://${location.host}/chat`); socket.onmessage = e => say(e.data)</script>"
+    site = serve(
+        {"/": f"<input id=text><button onclick=socket.send(text.value)>Say</button>{LOG}{script}", "/chat": chat}
+    )
+    env = make(record(site, [fill("#text", "hello"), click("button") | {"expect": "You said hello"}]).path)
+    env.reset()
+    observation, info = take(env, fill("#text", message), click("button"))
+    assert [miss["method"] for miss in info["misses"]] == ["SEND"]
+    assert take(env, pause(2))[0].text.strip() == observation.text.strip() == "Say"

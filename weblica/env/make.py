@@ -34,13 +34,14 @@ from weblica.env.text.base import AsyncTextEnv, TextEnv
 from weblica.env.text.tasks import TextTaskEnv, make_task_env
 from weblica.env.tools.toolbox import ToolOptions, make_toolbox
 from weblica.env.tools.wrappers import ToolWebEnv, with_tools
+from weblica.env.web.accounts import recorded_users
 from weblica.env.web.env import AsyncWebEnv
 from weblica.http.findings import History
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_referred, find_snapshot
 from weblica.snapshots.library.library import Stamp, stamp
 from weblica.tasks.answers import expectation_problem
-from weblica.tasks.passwords import accepted_passwords
+from weblica.tasks.passwords import accepted_passwords, misplaced_passwords
 from weblica.tasks.placeholders import require_sites
 
 
@@ -196,7 +197,10 @@ def task_config(task: Task, options: Options) -> SessionConfig:
     if problem := expectation_problem(task.checks):
         raise InputError(f"The task {task.id} cannot be checked: {problem}.")
     if task.snapshot:
-        config = _stored_config(find_referred(task.snapshot), options).with_channel(passwords=accepted_passwords(task))
+        path = find_referred(task.snapshot)
+        config = _stored_config(path, options).with_channel(
+            passwords=accepted_passwords(task), misplaced_passwords=misplaced_passwords(task, recorded_users(path))
+        )
     else:
         guards = Guards(options.get("allow_writes", False), options.get("allow_private", False))
         config = replace(live_config(task.url or "", options), rate=options.get("rate", AGENT_RATE)).with_channel(

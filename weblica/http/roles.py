@@ -64,7 +64,13 @@ def records_consent(request: Request) -> bool:
 
 def is_keepalive(request: Request) -> bool:
     """Whether it is a ping, a pong or an acknowledgement, on a socket or in socket.io's long polling."""
-    return (request.method == "SEND" or "EIO=" in request.url) and bool(_KEEPALIVE.fullmatch(request.body))
+    may_be = is_engine_io(request) or (request.method == "SEND" and not request.body.isdigit())
+    return may_be and bool(_KEEPALIVE.fullmatch(request.body))
+
+
+def is_engine_io(request: Request) -> bool:
+    """Whether it belongs to the protocol under socket.io, whose pings are bare digits."""
+    return "EIO=" in request.url
 
 
 def last_push(stream: Exchange, read: Callable[[Body], bytes]) -> int:

@@ -1,12 +1,13 @@
 """Finds the passwords that a task gives its agent. On replay, only these and the snapshot's stand-in sign in."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice, pairwise, zip_longest
 
 from weblica.core.actions import Action, Fill, Type
-from weblica.core.password_entry import given_passwords
+from weblica.core.password_entry import as_variable, given_passwords
 from weblica.core.task import Task
 from weblica.core.urls import password_in
 from weblica.core.vocabulary import terms
@@ -23,12 +24,40 @@ _LONGEST_LINK = 3
 """A word of at most this many letters, such as "is", may be a mere link to the password."""
 
 
+@dataclass(frozen=True)
+class _Named:
+    """What follows one mention of a password in an instruction."""
+
+    place: int
+    spellings: frozenset[str]
+    is_sure: bool
+    is_new: bool
+
+
 def accepted_passwords(task: Task) -> tuple[str, ...]:
     """Every password of the task: from the environment variables, its URL, its instruction and its solution."""
     found = [*given_passwords().values(), password_in(task.url or "")]
     found += possible_passwords(task.instruction)
     found += _in_solution(task.solution or ())
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def misplaced_passwords(task: Task, users: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Pairs of a stand-in and a password of the task that must not sign in for it.
+
+    `users` has each stand-in with which a flow signs in, and the user's name that was typed before it, if any.
+    """
+    named, given, pairs = _named_in(task.instruction), given_passwords(), []
+    typed = {text for text in _in_solution(task.solution or ()) if text in task.instruction}
+    for stand_in, user in users.items():
+        own = {spelling for each in _meant_for(user, named, users, task.instruction) for spelling in each.spellings}
+        others = {spelling for each in named for spelling in each.spellings} if own else set()
+        if own & typed:  # the solution signs in with it, so whatever else that types is for other fields
+            others |= typed
+        others |= {password for name, password in given.items() if name and user}
+        own.add(given.get(as_variable(user), given.get("", "")))
+        pairs += [(stand_in, password) for password in sorted(others - own)]
+    return tuple(pairs)
 
 
 def possible_passwords(text: str) -> Iterator[str]:
@@ -39,12 +68,7 @@ def possible_passwords(text: str) -> Iterator[str]:
     if not any(map(_looks_like_password, words)):
         words += [*filter(_looks_like_password, _WORD.findall(text)), *_LOGIN.findall(text)]
     for word in words:
-        if re.fullmatch(_QUOTED, word):
-            yield word[1:-1].strip()
-            continue
-        bare = len(word.rstrip(_PUNCTUATION))
-        yield from (word[:end] for end in range(bare, len(word) + 1))  # a final `!` may be its own, or the sentence's
-        yield word.strip(_PUNCTUATION)
+        yield from _spellings(word)
 
 
 def stated_passwords(instruction: str) -> Iterator[str]:
@@ -58,6 +82,42 @@ def stated_passwords(instruction: str) -> Iterator[str]:
             if " " not in password and _looks_like_password(password):
                 yield password
                 break
+
+
+def _named_in(instruction: str) -> list[_Named]:
+    named = []
+    for mention in _word_for_password().finditer(instruction):
+        rest = instruction[mention.end() :]
+        if words := _candidates_after(rest):
+            sure = [*filter(_looks_like_password, words)]
+            around = [*instruction[: mention.start()].split()[-1:], *rest[: rest.index(words[-1])].split()]
+            is_new = any(word.casefold() in terms("secrets", "new_password") for word in around)
+            spellings = frozenset(spelling for word in sure or words for spelling in _spellings(word))
+            named.append(_Named(mention.start(), spellings, bool(sure), is_new))
+    return named
+
+
+def _meant_for(user: str, named: list[_Named], users: Mapping[str, str], instruction: str) -> list[_Named]:
+    """The passwords that may be this user's present one. There are several only if the instruction leaves it open."""
+    present = [each for each in named if not each.is_new]
+    if not (sure := [each for each in present if each.is_sure]):
+        return present
+    mentions = {
+        name: re.search(rf"(?<!\w){re.escape(name)}(?!\w)", instruction, re.IGNORECASE) for name in users.values()
+    }
+    places = {name: found.start() for name, found in mentions.items() if name and found}
+    if user in places and len(places) == len(sure):
+        return [sure[sorted(places.values()).index(places[user])]]
+    if list(places) == [user] or len(users) == 1:
+        return [next((each for each in sure if each.place >= places.get(user, 0)), sure[-1])]
+    return sure
+
+
+def _spellings(word: str) -> list[str]:
+    if re.fullmatch(_QUOTED, word):
+        return [word[1:-1].strip()]
+    ends = range(len(word.rstrip(_PUNCTUATION)), len(word) + 1)  # a final `!` may be its own, or the sentence's
+    return [*(word[:end] for end in ends), word.strip(_PUNCTUATION)]
 
 
 def _first_words(rest: str) -> list[str]:

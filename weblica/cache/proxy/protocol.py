@@ -58,6 +58,8 @@ class ChannelConfig:
     """None where a person, or their own script, is in charge."""
     passwords: tuple[str, ...] | None = field(default=None, repr=False)
     """The passwords that sign in on replay, beside the stand-in. With None, any that is not empty does."""
+    misplaced_passwords: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """Pairs of a stand-in and one of those passwords that the task gives for another account, or as a new one."""
     growth: Path | None = None
     """A spool whose finished visits count as the snapshot's."""
     only_visits: tuple[str, ...] | None = None

@@ -26,7 +26,7 @@ from weblica.cache.replay.misses import (
     is_familiar,
     miss_response,
 )
-from weblica.cache.replay.passwords import WRONG_PASSWORD
+from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
 from weblica.cache.replay.ranges import Span, range_response
 from weblica.cache.replay.response import ReplayResponse
 from weblica.cache.replay.snapshot_cache import SnapshotCache
@@ -47,7 +47,7 @@ from weblica.core.errors import InputError
 from weblica.core.exchange import Headers, Request, header, media_type
 from weblica.core.traffic import REFRESH, Difference, Fate, Sent
 from weblica.core.urls import same_site
-from weblica.http.roles import guess_role, is_keepalive, is_static
+from weblica.http.roles import guess_role, is_engine_io, is_keepalive, is_static
 from weblica.http.rules import Role
 from weblica.snapshots.format.entries import START
 
@@ -67,7 +67,8 @@ class ReplayChannel(Channel):
         self._cache = cache
         self._relay = relay
         self._tiers = Tiers(cache, config.follows, config.only_visits)
-        self._matcher = Matcher(cache, config.clock, config.passwords, self._tiers, in_browser=bool(config.browser))
+        passwords = Passwords(cache, config.passwords, config.misplaced_passwords)
+        self._matcher = Matcher(cache, config.clock, passwords, self._tiers, in_browser=bool(config.browser))
         self._heartbeat = Heartbeat()
         self._pacer = Pacer(None if config.browser == "exact" else lambda: self.ms)
         self._fuzzy_matcher = FuzzyMatcher(cache, config.fuzzy_visit) if config.fuzzy_visit is not None else None
@@ -218,6 +219,8 @@ class ReplayChannel(Channel):
     def _miss(self, request: Request, why: NoMatch) -> MissResponse:
         """Reports a miss, and returns the response to give for it. A beacon is only counted."""
         role = self._role(request)
+        if is_keepalive(request) and self.page.acting and not is_engine_io(request):
+            role = "write"  # no timer was seen to send it, so it may be what the agent has typed
         if role == "beacon":
             self.report.analytics += 0 if is_keepalive(request) else 1
             self.note_request(request, role, "missed", 204)

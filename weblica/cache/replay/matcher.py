@@ -5,7 +5,7 @@ has shown that the writes between them leave it the same, or change it by one kn
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from weblica.cache.replay.cookies import untested_cookies
@@ -67,7 +67,7 @@ class Matcher:
         self,
         cache: SnapshotCache,
         clock: float,
-        passwords: Collection[str] | None = None,
+        passwords: Passwords | None = None,
         tiers: Tiers | None = None,
         *,
         in_browser: bool = True,
@@ -80,7 +80,7 @@ class Matcher:
         self.nonces = NonceMap()
         self._own_words = OwnWords(cache.snapshot.rules.findings)
         self._clock = clock
-        self._passwords = Passwords(cache, passwords)
+        self._passwords = passwords or Passwords(cache)
         self.in_browser = in_browser
         self._instant, self._repeats = -1, Counter[str]()
         """The page time of the latest read, and how often each key was read at that time."""

@@ -32,7 +32,9 @@ class Passwords:
     """
 
     cache: SnapshotCache
-    accepted: Collection[str] | None
+    accepted: Collection[str] | None = None
+    misplaced: Collection[tuple[str, str]] = ()
+    """Pairs of a stand-in and an accepted password that is meant for another field."""
     _bound: dict[str, str] = field(default_factory=dict)
     """By stand-in, the password that has signed in for it. In a task, no other does afterwards."""
 
@@ -71,6 +73,8 @@ class Passwords:
         if self.accepted is None or asked == recorded:
             return True
         if self._bound.get(pair.recorded, pair.asked) != pair.asked:
+            return False
+        if any(recorded in forms_of(stand_in) and asked in forms_of(other) for stand_in, other in self.misplaced):
             return False
         return any(asked in forms_of(password) for password in self.accepted)
 

@@ -21,6 +21,7 @@ from weblica.cache.replay.misses import MissResponse
 from weblica.cache.replay.response import ReplayResponse
 from weblica.core.exchange import Request, header
 from weblica.core.traffic import GRACE_S, Sent
+from weblica.http.roles import is_engine_io
 from weblica.snapshots.format.entries import START, Delivery, Entry
 
 WALL_TICK_S = 0.01
@@ -28,7 +29,8 @@ ENGINE_IO_PING_MS = 25_000
 MOST_REFUSALS = 5
 MOST_OPEN = 5
 """Chromium makes six connections to a host."""
-_PONGS = {b"2": "3", b"2probe": "3probe", b"ping": "pong"}
+_ENGINE_IO_PONGS = {b"2": "3", b"2probe": "3probe"}
+"""That protocol prescribes them. Any other site's answer to a ping must have been recorded."""
 
 Find = Callable[[Request, int], ReplayResponse | None]
 """Looks up a request that came at this page time. If it is a miss, reports that and returns None. Raises TooEarly."""
@@ -51,7 +53,7 @@ class _QueuedDelivery(NamedTuple):
 
 def is_poll(request: Request, candidates: list[Entry]) -> bool:
     """Whether this is a long poll: the page asked again unprompted, and was still waiting when the visit ended."""
-    if request.method == "GET" and "EIO=" in request.url and "sid=" in request.url:
+    if request.method == "GET" and is_engine_io(request) and "sid=" in request.url:
         return True
     exchanges = [candidate.exchange for candidate in candidates]
     return all(exchange.outcome == "unanswered" for exchange in exchanges) or any(
@@ -138,7 +140,7 @@ class Poll(_MatchedStream):
 
     def pump(self, ms: int) -> Sent | None:
         entry = self._next_unsent()
-        upgrading = self._heartbeat.upgrading and "EIO=" in self.request.url
+        upgrading = self._heartbeat.upgrading and is_engine_io(self.request)
         if entry and self._is_due(entry, 0, entry.state, entry.delay, self._response.ms, ms):
             self._progress[self._label(entry, entry.state)] += 1
             response = self._response.with_entry(entry)
@@ -314,8 +316,8 @@ class Socket(Stream):
                 message, ms = self._unanswered[0]
                 if response := self._find(Request("SEND", self.request.url, (), message), ms):
                     feed.replies.append(_pieces(response))
-                elif message in _PONGS:
-                    feed.keepalives.append(_PONGS[message])
+                elif is_engine_io(self.request) and message in _ENGINE_IO_PONGS:
+                    feed.keepalives.append(_ENGINE_IO_PONGS[message])
                 self._unanswered.popleft()
 
     def _refuse(self) -> Sent:
