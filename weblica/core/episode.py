@@ -27,6 +27,17 @@ class _EpisodeModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class InexactResponse(_EpisodeModel):
+    """A response that was no recording of this very request in this very state."""
+
+    request: str
+    """Its method and URL."""
+    kind: Literal["inferred", "approximate", "rule"]
+    fields: tuple[str, ...] = ()
+    """The names of the first few fields that differ from the recorded request's."""
+    evidence: str = ""
+
+
 class Screen(_EpisodeModel):
     """What a run stores of one observation: its hash, its address, and how true the replay of it was."""
 
@@ -37,6 +48,11 @@ class Screen(_EpisodeModel):
     """The method and URL of the first few requests that the snapshot could not answer on the way here."""
     missed: int = 0
     """The number of those requests in all."""
+    inexact: tuple[InexactResponse, ...] = ()
+    """The first few inexact responses on the way here, the least sure first."""
+    inexact_count: int = 0
+    writes: tuple[str, ...] = ()
+    """The method and URL of the first few writes that were sent on the way here."""
     stale: tuple[str, ...] = ()
     """In runs that earlier releases stored, the requests that were answered with a recording of another state."""
     is_false: bool = False

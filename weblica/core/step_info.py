@@ -41,6 +41,8 @@ class StepInfo(TypedDict, total=False):
     """What went into password fields. Only rollouts add this, and users never get it."""
     route: Route
     """The grown visits that the episode has used so far. Only rollouts add this."""
+    writes: Sequence[str]
+    """The method and URL of each write that the action led to. Only rollouts add this."""
 
     # From `reset`
     instruction: str | None

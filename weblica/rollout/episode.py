@@ -8,22 +8,27 @@ from typing import Protocol
 from weblica.agent.baselines import policy_for
 from weblica.agent.policy import Decision, Past, Policy, View
 from weblica.core.actions import Action
-from weblica.core.episode import Ending, Episode, Route, Screen, Turn, Verdict, observation_hash
+from weblica.core.episode import Ending, Episode, InexactResponse, Route, Screen, Turn, Verdict, observation_hash
 from weblica.core.errors import EnvError
 from weblica.core.observation import Observation
 from weblica.core.password_entry import Typing
 from weblica.core.step_info import StepInfo, Transition
 from weblica.core.task import Task
+from weblica.core.traffic import Inexact
 from weblica.env.make import Options, make_async
 from weblica.env.web.blocked import BlockedAtStart
-from weblica.env.web.env import AsyncWebEnv, route_of, signs_in, take_typing
+from weblica.env.web.env import AsyncWebEnv, route_of, signs_in, take_typing, writes_sent
 from weblica.judge import Blocklist
 from weblica.llm import CallFailed
 
 MISSES_KEPT = 3
+INEXACT_KEPT = 3
+WRITES_KEPT = 5
 NO_LIMIT = 10**9
 """The environment's own step limit. It counts actions, and the loop here counts turns, which may hold several."""
 
+_FIELDS_KEPT = 5
+_LEAST_SURE_FIRST = ("approximate", "inferred", "rule")
 _NO_JUDGE = (
     "The task has no checks, and there was no judge. "
     "Give --judge-model and --judge-base-url, or run `weblica judge` on the run."
@@ -153,12 +158,12 @@ async def take_actions(env: Env, actions: tuple[Action, ...], seen: Observation)
 
 
 def full_info(env: object, info: StepInfo) -> StepInfo:
-    """Adds the route and what was typed into password fields, which no public `info` has. A worker's has them."""
+    """Adds the route, the writes and what went into password fields. No public `info` has them, but a worker's does."""
     if not isinstance(env, AsyncWebEnv):
         return info
     typing = take_typing(env)
     entries = tuple(replace(entry, signs_in=signs_in(env, entry.password)) for entry in typing.entries)
-    return info | {"typing": replace(typing, entries=entries), "route": route_of(env)}
+    return info | {"typing": replace(typing, entries=entries), "route": route_of(env), "writes": writes_sent(env)}
 
 
 def _by_checks(task: Task, success: bool | None, reason: str | None = None) -> Verdict:
@@ -234,11 +239,27 @@ class _EpisodeLog:
 def _screen(observation: Observation, infos: list[StepInfo], before: Screen | None) -> Screen:
     """Keeps every text whole, since redaction could not find half a secret. The run store cuts them afterwards."""
     misses = sorted((miss for info in infos for miss in info["misses"]), key=lambda miss: miss["kind"] == "read")
+    inexact = [_inexact_response(response) for info in infos for response in info.get("inexact", ())]
+    inexact.sort(key=lambda response: _LEAST_SURE_FIRST.index(response.kind))
+    writes = [write for info in infos for write in info.get("writes", ())]
     return Screen(
         hash=observation_hash(observation),
         url=observation.url,
         title=observation.title,
         misses=tuple(f"{miss['method']} {miss['url']}" for miss in misses[:MISSES_KEPT]),
         missed=len(misses),
+        inexact=tuple(inexact[:INEXACT_KEPT]),
+        inexact_count=len(inexact),
+        writes=tuple(writes[:WRITES_KEPT]),
         is_false=bool(infos[-1].get("false_page") if infos else before and before.is_false),
+    )
+
+
+def _inexact_response(response: Inexact) -> InexactResponse:
+    """Leaves out the fields' values, which may be tokens or cookies."""
+    return InexactResponse(
+        request=f"{response['method']} {response['url']}",
+        kind=response["why"],
+        fields=tuple(difference["field"] for difference in response["differences"][:_FIELDS_KEPT]),
+        evidence=response.get("evidence", ""),
     )

@@ -77,6 +77,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         self._ended = self._closed = self._catching_up = self._lost = False
         self._lock = asyncio.Lock()
         self._sent: Mapping[str, int] = {}
+        self._writes: list[str] = []
 
     @property
     def digest(self) -> str | None:
@@ -142,6 +143,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
                 raise WeblicaError(_CLOSED if self._closed else _NOT_RUNNING)
             self._steps += 1
             self._sent = {}
+            self._writes = []
             at_limit = self._steps == self._max_steps
             unchanged = StepResult(self._last, Report(), None)
             try:
@@ -218,6 +220,7 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         if self._miss_tracker:
             self._miss_tracker.note(action, result.observation.url, episode.passwords.latest.entries)
         self._sent = result.report.sent
+        self._writes = [f"{request.method} {request.url}" for request in result.report.requests if request.writes]
         if rate:
             PACE.charge(self._sent, rate)
         return result
@@ -358,6 +361,11 @@ def join_job(env: object, resources: Resources) -> None:
 def requests_sent(env: AsyncWebEnv) -> Mapping[str, int]:
     """How many requests the latest action sent to each live host."""
     return env._sent
+
+
+def writes_sent(env: AsyncWebEnv) -> list[str]:
+    """The method and URL of each write that the latest action led to, whatever became of it."""
+    return env._writes
 
 
 def lost_a_process(env: AsyncWebEnv) -> bool:

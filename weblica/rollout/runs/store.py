@@ -349,11 +349,17 @@ def bounded_texts(content: Any) -> Any:
 
 
 def _shorten(screen: Screen) -> Screen:
+    inexact = (
+        one.model_copy(update={"request": one.request[:_LONGEST_REQUEST], "evidence": one.evidence[:_LONGEST_REQUEST]})
+        for one in screen.inexact
+    )
     return screen.model_copy(
         update={
             "url": screen.url[:LONGEST_URL],
             "title": screen.title[:_LONGEST_TITLE],
             "misses": tuple(request[:_LONGEST_REQUEST] for request in screen.misses),
+            "inexact": tuple(inexact),
+            "writes": tuple(request[:_LONGEST_REQUEST] for request in screen.writes),
             "stale": tuple(request[:_LONGEST_REQUEST] for request in screen.stale),
         }
     )
