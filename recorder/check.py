@@ -105,6 +105,8 @@ class Check:
     coverage: float
     """The estimated share of short tasks, begun on the flows' screens, that meet no miss."""
     pages: list[PageCoverage]
+    comparable: bool = True
+    """Whether screens should be the recorded ones: both ran in exact mode, with the same browser and fonts."""
 
 
 @dataclass
@@ -270,7 +272,9 @@ def _verdict(
         notes.append("The site's own misses fail the check, though episodes still run. `record --into` can add them.")
     broken = any(checked.error for checked in checks) or bool(own)
     ok = not broken and (identical or not last.exact) and not (unlike and comparable)
-    return Check(ok, identical, len(misses), runs, last.exact, checks, notes, coverage.share, coverage.pages)
+    return Check(
+        ok, identical, len(misses), runs, last.exact, checks, notes, coverage.share, coverage.pages, comparable
+    )
 
 
 check = blocking(check_async)
