@@ -6,7 +6,7 @@ import pytest
 
 import weblica
 from tests.support.command import invoke
-from tests.support.scripted_judge import episode_on, judging, kind_of, live_task, screen
+from tests.support.scripted_judge import episode_on, judging, kinds_of, live_task, screen
 from tests.support.scripted_model import ScriptedModel, prompt_of
 from tests.support.steps import click
 from weblica.env.blocking import run_blocking
@@ -55,5 +55,5 @@ def test_a_judge_pays_only_where_the_doubt_does_not_matter(fields, ends_falsely,
 
     with ScriptedModel(lambda body: bodies.append(body) or judging(**replies)(body)) as server:
         assert run_blocking(verdict(server)).outcome == outcome
-    assert {kind_of(body) for body in bodies} & {"unsent", "false_end"} == asked
-    assert any("The last page" in prompt_of(body) for body in bodies if kind_of(body) != "blocked") != ends_falsely
+    assert {kind for body in bodies for kind in kinds_of(body)} & {"unsent", "false_end"} == asked
+    assert any("The last page" in prompt_of(body) for body in bodies if kinds_of(body) != ["blocked"]) != ends_falsely

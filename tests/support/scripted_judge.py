@@ -1,6 +1,7 @@
 """Replies for a scripted judge, and runs that are made without a browser."""
 
 import io
+import re
 
 from PIL import Image
 
@@ -11,32 +12,41 @@ from weblica.core.task import Task
 from weblica.rollout.runs.store import RunSettings, WritableRun
 
 QUESTIONS = {
-    "could this screen matter?": "keypoint",
-    "did the site block the agent?": "blocked",
-    "do the screens support the answer?": "supported",
-    "can this task be complete without an answer in words?": "unanswered",
-    "do the screens show that this fact holds?": "fact",
-    "does the agent's answer agree with the reference?": "reference",
-    "could the task need the request that was lost?": "unsent",
-    "does the task only ask for information, all of which is on the screens that you were shown?": "false_end",
+    "Could this screen matter": "keypoint",
+    "Did the site block the agent": "blocked",
+    "Do the screens support the answer": "supported",
+    "Can this task be complete without an answer in words": "unanswered",
+    "Does this fact hold": "fact",
+    "Did the agent leave a change that the task does not call for": "other_changes",
+    "Does the agent's answer agree with the reference": "reference",
+    "Could the task need the request that was lost": "unsent",
+    "Does the task only ask for information, all of which is on the screens that you were shown": "false_end",
 }
 
 
-def kind_of(body):
-    return QUESTIONS[prompt_of(body).rpartition("Question: ")[2].partition("\n")[0]]
+def kinds_of(body):
+    """The kinds of question that a request asks, in order."""
+    return [QUESTIONS[text] for text in re.findall(r"(?m)^Question \d+: (.*?)\?", prompt_of(body))]
 
 
-def ruling(holds):
-    return {"reasoning": "So it looks.", "verdict": "yes" if holds else "no"}
+def ruling(holds, screens=()):
+    return {"reasoning": "So it looks.", "screens": list(screens), "verdict": "yes" if holds else "no"}
+
+
+def rulings(*each):
+    return {f"question_{number}": ruling(one) if isinstance(one, bool) else one for number, one in enumerate(each, 1)}
 
 
 def judging(**replies):
-    """A script that passes everything, but for these kinds of question: a truth value, a reply, or a function."""
+    """A script that passes everything, but for these kinds of question.
+
+    Each is a truth value, a ruling, a reply that stands for the whole call's, or a function that gives one of those.
+    """
 
     def script(body):
-        reply = replies.get(kind := kind_of(body), kind != "blocked")
-        reply = reply(body) if callable(reply) else reply
-        return ruling(reply) if isinstance(reply, bool) else reply
+        given = [replies.get(kind, kind not in ("blocked", "other_changes")) for kind in kinds_of(body)]
+        given = [reply(body) if callable(reply) else reply for reply in given]
+        return next((reply for reply in given if not isinstance(reply, bool | dict)), rulings(*given))
 
     return script
 

@@ -1,6 +1,6 @@
 """What a model is shown of an episode. Whatever a page or the agent wrote goes through `quoted`.
 
-Screens are named by their index in the episode, where 0 is the start.
+Here a screen is known by its index in the episode. A model is told its number, which counts from 1 as in the report.
 """
 
 from collections import defaultdict
@@ -15,6 +15,7 @@ from weblica.core.prompts import inert_json
 
 T = TypeVar("T")
 
+MOST_SCREENS = 48
 PAGE_CHARACTERS = 16_000
 ALL_PAGES_CHARACTERS = 64_000
 
@@ -76,11 +77,22 @@ def screen_parts(screens: Sequence[Evidence]) -> list[str | bytes]:
     lengths = [len(screen.seen.text) for screen in screens if screen.as_text]
     limit = fair_share(lengths, PAGE_CHARACTERS, ALL_PAGES_CHARACTERS)
     for screen in screens:
-        parts.append(f"Screen {' and '.join(map(str, screen.indices))}:")
+        parts.append(f"Screen {' and '.join(str(index + 1) for index in screen.indices)}:")
         text = screen.seen.text
         cut = {"characters_left_out": len(text) - limit} if len(text) > limit else {}
         parts.append(quoted(text=text[:limit], **cut) if screen.as_text else screen.seen.screenshot)
     return parts
+
+
+def cited_indices(screens: Sequence[Evidence], numbers: Iterable[int]) -> list[int]:
+    """The indices of the screens with these numbers. A number that none of the screens has is dropped."""
+    return sorted({number - 1 for number in numbers} & {index for screen in screens for index in screen.indices})
+
+
+def fit_one_prompt(screens: Sequence[Evidence]) -> bool:
+    """Whether they can all be shown, each with as much of its text as it would get alone."""
+    characters = sum(min(len(screen.seen.text), PAGE_CHARACTERS) for screen in screens if screen.as_text)
+    return len(screens) <= MOST_SCREENS and characters <= ALL_PAGES_CHARACTERS
 
 
 def evenly_spaced(items: Sequence[T], most: int) -> list[T]:
@@ -102,7 +114,7 @@ def fair_share(lengths: list[int], longest: int, room: int) -> int:
 
 
 def _step(index: int, screen: Screen, turn: Turn | None) -> str:
-    step: dict[str, Any] = {"screen": index}
+    step: dict[str, Any] = {"screen": index + 1}
     if turn:
         step["after"] = list(map(_action, turn.actions))
         if turn.error:

@@ -1,4 +1,4 @@
-"""The judge: WebGym's five checks, each a yes-or-no question to a model.
+"""The judge: shows a model an episode once, and asks it all the questions that decide the episode.
 
 A call that fails makes an episode unjudged, and never a success or a failure.
 """
@@ -6,62 +6,42 @@ A call that fails makes an episode unjudged, and never a success or a failure.
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Literal, Self
-
-from pydantic import Field
+from typing import Self
 
 from weblica.core.episode import Episode, Finding, Outcome, Verdict
 from weblica.core.observation import Observation
 from weblica.core.parallel import each
-from weblica.core.prompts import filled
-from weblica.core.task import FactGroup, Task
+from weblica.core.task import Task
 from weblica.judge.blocklist import Blocklist
 from weblica.judge.evidence import (
+    MOST_SCREENS,
     Evidence,
+    cited_indices,
     distinct_screens,
     evenly_spaced,
+    fit_one_prompt,
     quoted,
     screen_parts,
-    site_screen_indices,
     step_lines,
     true_screen_indices,
 )
-from weblica.llm import CallFailed, Model, ReplySchema, system, user
+from weblica.judge.questions import (
+    FALSE_END,
+    Question,
+    Ruling,
+    about_block,
+    about_doubts,
+    about_keypoint,
+    about_success,
+    ask,
+    has_answer,
+    prompt,
+)
+from weblica.llm import CallFailed, Model
 
-MOST_KEYPOINTS = 48
 SCREENS_FOR_BLOCK = 20
 
 _OUT_OF_STEPS = "The agent ran out of steps."
-FALSE_END = "It stopped on a screen that the site would not have shown."
-
-_REPLY_TOKENS = 4096  # room for a model that thinks first
-
-
-class Ruling(ReplySchema):
-    """The model's reply to one question."""
-
-    reasoning: str = Field("", json_schema_extra={"maxLength": 600})  # asked for; a longer one is no error
-    verdict: Literal["yes", "no"]
-
-
-@dataclass(frozen=True)
-class Question:
-    """A yes-or-no question for the judge's model, and the evidence that goes with it."""
-
-    finding: Finding
-    """The finding that the model's reply will settle."""
-    prompt: str
-    otherwise: str = ""
-    """The reason for the failure, if the finding does not hold."""
-    holds_if: Literal["yes", "no"] = "yes"
-    sees_steps: bool = True
-    sees_screens: bool = True
-    takes_a_sample: bool = False
-    """Fewer screens will do if the context is too small. Otherwise long failures would go unjudged."""
-
-    def answered(self, holds: bool | None, reasoning: str) -> Finding:
-        return self.finding.model_copy(update={"holds": holds, "reasoning": reasoning})
 
 
 class Judge:
@@ -88,7 +68,7 @@ class Judge:
     async def verdict(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Verdict:
         """Judges an episode. `seen` has one observation for each of its screens.
 
-        The first question that goes against the agent decides. The findings list the later ones as not asked.
+        The first question that goes against the agent gives the reason.
         """
         if not episode.is_finished:
             return episode.verdict
@@ -96,34 +76,44 @@ class Judge:
         ends_falsely = len(episode.turns) not in true_screens
         questions = [*about_success(task, episode), *about_doubts(episode, ends_falsely)]
 
-        findings = [await self._find_block(task, episode, seen)]
-        if findings[0].holds is not False:
-            return self._without_score(findings + _unasked(questions))
         if episode.ending == "step_limit":
-            return self._verdict("failure", _OUT_OF_STEPS, findings + _unasked(questions))
+            return await self._failure_unless_blocked(task, episode, seen, _OUT_OF_STEPS, questions)
         if ends_falsely and not (true_screens and has_answer(episode)):  # nothing true is left to go by
             reason = f"{FALSE_END} {episode.doubt or ''}".strip()
-            return self._verdict("failure", reason, findings + _unasked(questions))
+            return await self._failure_unless_blocked(task, episode, seen, reason, questions)
 
-        keypoints = await self._keypoints(task, distinct_screens(episode, seen, true_screens, self.reads_text))
-        for asked, question in enumerate(questions, 1):
-            finding = await self._find(question, task, step_lines(episode, range(len(seen))), keypoints)
-            findings.append(finding)
-            if finding.holds is None:
-                return self._verdict("unjudged", finding.reasoning, findings + _unasked(questions[asked:]), keypoints)
-            if not finding.holds:
-                return self._verdict("failure", question.otherwise, findings + _unasked(questions[asked:]), keypoints)
-        return self._verdict("success", "", findings, keypoints)
+        if _can_be_blocked(episode):
+            questions.insert(0, about_block())
+        screens = distinct_screens(episode, seen, true_screens, self.reads_text)
+        try:
+            rulings = await self._rule(task, episode, screens, questions)
+        except CallFailed as error:
+            reason = _no_verdict(error)
+            return self._verdict("unjudged", reason, [question.answered(None, reason) for question in questions])
+        findings = [question.settled(ruling) for question, ruling in zip(questions, rulings, strict=True)]
+        cited = cited_indices(screens, [number for ruling in rulings for number in ruling.screens])
+        for question, finding in zip(questions, findings, strict=True):
+            if finding.kind == "blocked" and finding.holds:
+                await _rest_host(task, episode)
+                return self._verdict("env_error", finding.text, findings, cited)
+            if finding.kind != "blocked" and not finding.holds:
+                return self._verdict("failure", question.otherwise, findings, cited)
+        return self._verdict("success", "", findings, cited)
 
-    async def _find_block(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Finding:
-        """Asks whether the site blocked the agent. Weblica's page for a miss is left out, as it could pass for that."""
-        if not (indices := site_screen_indices(episode)):
-            return about_block().answered(False, "No page was recorded.")
-        sample = evenly_spaced(distinct_screens(episode, seen, indices, self.reads_text), SCREENS_FOR_BLOCK)
-        finding = await self._find(about_block(), task, step_lines(episode, indices), sample)
-        if finding.holds and not episode.digest and task.url and not episode.verdict.blocked:
-            await asyncio.to_thread(Blocklist().add, task.url)
-        return finding
+    async def _rule(
+        self, task: Task, episode: Episode, screens: list[Evidence], questions: Sequence[Question]
+    ) -> list[Ruling]:
+        """Shows every screen. Choosing keypoints takes a call a screen, so it is done only if they do not fit."""
+        record = [_steps(episode)]
+        if has_answer(episode):
+            record.append(prompt("answer", answer=quoted(answer=episode.answer)))
+        if fit_one_prompt(screens):
+            try:
+                return await ask(self.model, task, [*screen_parts(screens), *record], questions)
+            except CallFailed as error:
+                if error.reason != "too_long":
+                    raise
+        return await ask(self.model, task, [*screen_parts(await self._keypoints(task, screens)), *record], questions)
 
     async def _keypoints(self, task: Task, screens: list[Evidence]) -> list[Evidence]:
         """The screens that bear on the task. The last one is always kept, and so is any for which the call fails."""
@@ -131,35 +121,50 @@ class Judge:
 
         async def weigh(screen: Evidence) -> None:
             with suppress(CallFailed):
-                ruling = await ask(self.model, task, screen_parts([screen]), prompt("keypoint", rubric=_rubric(task)))
+                [ruling] = await ask(self.model, task, screen_parts([screen]), [about_keypoint(task)])
                 if ruling.verdict == "no":
                     dropped.add(screen.indices)
 
         await each(screens[:-1], weigh, self.model.concurrency)
-        return [screen for screen in screens if screen.indices not in dropped][-MOST_KEYPOINTS:]
+        return [screen for screen in screens if screen.indices not in dropped][-MOST_SCREENS:]
 
-    async def _find(self, question: Question, task: Task, step_list: str, screens: Sequence[Evidence]) -> Finding:
-        """Asks one question. If the call fails, the finding's `holds` is None."""
-        evidence = screen_parts(screens) if question.sees_screens else []
-        if question.sees_steps:
-            evidence.append(prompt("steps", steps=step_list))
-        try:
-            ruling = await ask(self.model, task, evidence, question.prompt)
-        except CallFailed as error:
-            if error.reason == "too_long" and question.takes_a_sample and len(screens) > 1:
-                return await self._find(question, task, step_list, evenly_spaced(screens, len(screens) // 2))
-            return question.answered(None, f"The judge gave no verdict. {error}")
-        return question.answered(ruling.verdict == question.holds_if, ruling.reasoning)
-
-    def _without_score(self, findings: list[Finding]) -> Verdict:
-        """The verdict when the first finding, the block check, found a block or got no reply."""
-        if findings[0].holds is None:
-            return self._verdict("unjudged", findings[0].reasoning, findings)
-        return self._verdict("env_error", findings[0].text, findings)
-
-    def _verdict(
-        self, outcome: Outcome, reason: str, findings: list[Finding], keypoints: Sequence[Evidence] = ()
+    async def _failure_unless_blocked(
+        self, task: Task, episode: Episode, seen: Sequence[Observation], reason: str, questions: Sequence[Question]
     ) -> Verdict:
+        unasked = [question.answered(None, "Not asked.") for question in questions]
+        if not _can_be_blocked(episode):
+            return self._verdict("failure", reason, unasked)
+        findings = [await self._find_block(task, episode, seen), *unasked]
+        return self._without_score(findings) or self._verdict("failure", reason, findings)
+
+    async def _find_block(self, task: Task, episode: Episode, seen: Sequence[Observation]) -> Finding:
+        """Asks only whether the site blocked the agent. If the call fails, the finding's `holds` is None.
+
+        Fewer screens will do if the context is too small. Otherwise long failures would go unjudged.
+        """
+        question = about_block()
+        sample = evenly_spaced(distinct_screens(episode, seen, range(len(seen)), self.reads_text), SCREENS_FOR_BLOCK)
+        while True:
+            try:
+                [ruling] = await ask(self.model, task, [*screen_parts(sample), _steps(episode)], [question])
+                break
+            except CallFailed as error:
+                if error.reason != "too_long" or len(sample) == 1:
+                    return question.answered(None, _no_verdict(error))
+                sample = evenly_spaced(sample, len(sample) // 2)
+        finding = question.settled(ruling)
+        if finding.holds:
+            await _rest_host(task, episode)
+        return finding
+
+    def _without_score(self, findings: list[Finding]) -> Verdict | None:
+        """The verdict if the first finding, the block check, found a block or got no reply."""
+        block = findings[0]
+        if block.holds is None:
+            return self._verdict("unjudged", block.reasoning, findings)
+        return self._verdict("env_error", block.text, findings) if block.holds else None
+
+    def _verdict(self, outcome: Outcome, reason: str, findings: list[Finding], cited: Sequence[int] = ()) -> Verdict:
         return Verdict(
             outcome=outcome,
             by="judge",
@@ -167,90 +172,28 @@ class Judge:
             reason=reason,
             blocked=outcome == "env_error",
             findings=tuple(findings),
-            keypoints=tuple(screen.indices[-1] for screen in keypoints),
+            keypoints=tuple(cited),
         )
 
 
 async def block_verdict(judge: Judge, task: Task, episode: Episode, seen: Sequence[Observation]) -> Verdict | None:
     """Asks only whether the site blocked the agent. None if it did not. As a method, it would be public interface."""
-    finding = await judge._find_block(task, episode, seen)
-    return None if finding.holds is False else judge._without_score([finding])
+    return judge._without_score([await judge._find_block(task, episode, seen)])
 
 
-def _unasked(questions: Sequence[Question]) -> list[Finding]:
-    return [question.answered(None, "Not asked.") for question in questions]
+def _can_be_blocked(episode: Episode) -> bool:
+    """Only a live site can put up a wall. A snapshot, recorded or synthesized, treats every agent alike."""
+    return episode.digest is None
 
 
-async def ask(model: Model, task: Task, evidence: Sequence[str | bytes], question: str) -> Ruling:
-    """Puts the question last, so that no evidence can follow it and a server can reuse its cache for the rest."""
-    messages = [system(prompt("system")), user(prompt("task", task=task.instruction), *evidence, question)]
-    return await model.ask_for(Ruling, messages, temperature=0, max_tokens=_REPLY_TOKENS)
+async def _rest_host(task: Task, episode: Episode) -> None:
+    if task.url and not episode.verdict.blocked:  # a block that is only found again does not prolong the rest
+        await asyncio.to_thread(Blocklist().add, task.url)
 
 
-def has_answer(episode: Episode) -> bool:
-    return bool((episode.answer or "").strip())
+def _steps(episode: Episode) -> str:
+    return prompt("steps", steps=step_lines(episode, range(len(episode.screens))))
 
 
-def about_block() -> Question:
-    return Question(Finding(kind="blocked", text="The site blocked the agent."), prompt("blocked"), takes_a_sample=True)
-
-
-def about_success(task: Task, episode: Episode) -> list[Question]:
-    """The questions that decide success, in the order in which they are asked. All must hold."""
-    answer = quoted(answer=episode.answer or "")
-    questions = [_about_answer(answer) if has_answer(episode) else _about_silence()]
-    for group in _groups(task):
-        for fact in group.facts:
-            asked = prompt("fact", rubric=_rubric(task), group=group.description or "The task", fact=fact)
-            questions.append(Question(Finding(kind="fact", text=fact), asked, f"The screens do not show: {fact}"))
-    if task.reference:
-        asked = prompt("reference", answer=answer, reference=task.reference)
-        finding = Finding(kind="reference", text=task.reference)
-        questions.append(Question(finding, asked, "The answer does not agree with the reference."))
-    return questions
-
-
-def about_doubts(episode: Episode, ends_falsely: bool) -> list[Question]:
-    """Questions on whether a success would rest on something that the site never did or showed. All must hold."""
-    questions = []
-    cause = episode.doubt or ""
-    if episode.write_missed or episode.write_refused:
-        finding = Finding(kind="fact", text="The task needs no write that the site never got.")
-        reason = f"The task needs a write that the site never got. {cause}".strip()
-        asked = prompt("unsent", cause=quoted(cause=cause))
-        questions.append(Question(finding, asked, reason, holds_if="no", sees_screens=False))
-    if ends_falsely:
-        finding = Finding(kind="fact", text="The task is done without the last screen.")
-        questions.append(Question(finding, prompt("false_end"), f"{FALSE_END} {cause}".strip()))
-    return questions
-
-
-def prompt(name: str, **values: str) -> str:
-    return filled(__package__, f"prompts/{name}.txt", **values)
-
-
-def _about_answer(answer: str) -> Question:
-    return Question(
-        Finding(kind="supported", text="The screens support the answer."),
-        prompt("supported", answer=answer),
-        otherwise="The screens do not support the answer.",
-        sees_steps=False,
-    )
-
-
-def _about_silence() -> Question:
-    return Question(
-        Finding(kind="supported", text="The task needs no answer."),
-        prompt("unanswered"),
-        otherwise="The task asks for an answer, and got none.",
-        sees_steps=False,
-        sees_screens=False,
-    )
-
-
-def _groups(task: Task) -> tuple[FactGroup, ...]:
-    return task.rubric or (FactGroup(facts=(task.instruction,)),)
-
-
-def _rubric(task: Task) -> str:
-    return "\n".join(f"- {fact}" for group in _groups(task) for fact in group.facts)
+def _no_verdict(error: CallFailed) -> str:
+    return f"The judge gave no verdict. {error}"
