@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -40,7 +41,7 @@ def episodes_of(folder):
 
 def reader(body):
     """Solves the tiny site's tasks in text mode."""
-    if "Step 2." in prompt_of(body):
+    if "Step 2 of" in prompt_of(body):
         return {"do": "stop", "answer": "12.50"}
     return {"do": "click", "element": 2 if "Task: Open" in prompt_of(body) else 1}
 
@@ -129,8 +130,28 @@ def test_openais_calls_are_answered_by_id_and_its_message_is_the_answer(tasks, t
     assert (episode.turns[0].reasoning, episode.screens[-1].title) == ("Look first.", "Sencha")
     third, last = (body["input"] for body in server.requests[2:])
     assert third[1:3] == outputs[0] and third[3]["output"]["image_url"].startswith("data:image/png")
-    assert [item.get("call_id", "user") for item in last] == ["user", "c2", "c2", "user", "c3", "c3"]
+    assert [item.get("call_id", "user") for item in last] == ["user", "c2", "c2", "user", "c3", "c3", "user"]
+    assert "Step 4 of 70." in str(last[-1])
     assert "outside the 1280x720" in str(last[3]) and server.requests[0]["tools"] == [{"type": "computer"}]
+
+
+def test_a_served_model_is_told_its_step_budget_unless_it_was_trained_without():
+    view = replace(after([BACK] * 2, Prompting()), steps_left=1)
+    with ScriptedModel(lambda _: BACK) as server:
+        acted(server, view)
+        acted(server, view, step_budget=False)
+    told, untold = server.requests
+    assert "Step limit: 3." in prompt_of(told)
+    assert re.findall(r"Step (\d) of (\d)\.", prompt_of(told)) == [("1", "3"), ("2", "3"), ("3", "3")]
+    assert untold["messages"] == Prompting().messages(view)
+    assert "\nStep 3. Page" in prompt_of(untold) and "limit" not in prompt_of(untold)
+
+
+def test_a_run_from_before_the_step_budget_has_the_settings_to_go_on():
+    model = weblica.Model("m", "http://localhost:1/v1", cache=False)
+    stored = {"name": "m", "dialect": "weblica", "text": False, "window": 4, "memory": True}
+    assert ModelAgent(model).settings == stored | {"temperature": None, "max_tokens": 3072}
+    assert ModelAgent(model, step_budget=False).settings != ModelAgent(model).settings
 
 
 def test_a_safety_check_is_neither_acknowledged_nor_asked_again():
@@ -174,5 +195,5 @@ def test_a_task_without_checks_is_judged_by_the_model_itself_or_by_another(tasks
         assert f"The model: {len(server.requests)} calls" in alone and not any(map(images_of, server.requests))
         beside = json.loads(invoke(*command, "--judge-base-url", strict.url, "-o", tmp_path / "b", "--json").stdout)
     assert (beside["failure"], beside["usage"]["calls"]) == (1, 2)
-    assert beside["notes"] == ["The commonest failure (1): The screens do not support the answer."]
+    assert "The commonest failure (1): The screens do not support the answer." in beside["notes"]
     assert beside["judge_usage"]["calls"] == len(strict.requests)

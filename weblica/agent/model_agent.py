@@ -24,18 +24,21 @@ class ModelAgent(Policy):
         text: bool = False,
         window: int = 4,
         memory: bool = True,
+        step_budget: bool = True,
         temperature: float | None = None,
         max_tokens: int = 3072,
     ) -> None:
         self.model = model
         self.marks = text
         self.at_once = model.concurrency
-        self._prompting = Prompting(dialect, text, window, memory and dialect != OPENAI)
+        self._prompting = Prompting(dialect, text, window, memory and dialect != OPENAI, step_budget=step_budget)
         self._sampling: dict[str, Any] = {"temperature": temperature, "max_tokens": max_tokens}
 
     @property
     def settings(self) -> dict[str, Any]:
         prompting = {name: getattr(self._prompting, name) for name in ("dialect", "text", "window", "memory")}
+        if not self._prompting.step_budget:  # left out otherwise, so that a run from before this setting goes on
+            prompting["step_budget"] = False
         return {"name": self.model.name, **prompting, **self._sampling}
 
     async def __aenter__(self) -> Self:

@@ -57,6 +57,8 @@ class Prompting:
     """How much of a page's text is shown at once."""
     turns: int | None = None
     """In a text environment, how many earlier turns it sees after the first observation. None is all."""
+    step_budget: bool = False
+    """Tell the model how many steps it has on the web. Trainers leave it off, as their checkpoints never saw it."""
 
     def __post_init__(self) -> None:
         if self.dialect not in (*CHAT_DIALECTS, OPENAI):
@@ -88,7 +90,8 @@ class Prompting:
         first = self.first_shown(view)
         for step, observation in enumerate(screens(view)[first:], first):
             lines = [self.opening(view), ""] if step == first else []
-            lines += [*error_lines(view, step), *tool_lines(observation), f"Step {step + 1}. {page_line(observation)}"]
+            lines += [*error_lines(view, step), *tool_lines(observation)]
+            lines.append(f"{self.step_line(view, step)} {page_line(observation)}")
             if self.text:
                 messages.append(
                     ChatMessage("user", ("\n".join([*lines, page_as_text(view, step, self.page_characters)]),))
@@ -143,9 +146,14 @@ class Prompting:
     def opening(self, view: View) -> str:
         """The task, and a line for each step that is older than the window."""
         lines = [f"Task: {view.instruction}", f"You started at {quoted(screens(view)[0].url, 300)}."]
+        if self.step_budget:
+            lines.append(f"Step limit: {_step_limit(view)}. Finishing is a step too, and without it the task fails.")
         if older := older_steps(view, self.first_shown(view)):
             lines += ["Earlier steps:", *older]
         return "\n".join(lines)
+
+    def step_line(self, view: View, step: int) -> str:
+        return f"Step {step + 1} of {_step_limit(view)}." if self.step_budget else f"Step {step + 1}."
 
     def shorter(self, view: View) -> "Prompting | None":
         """A prompting that needs less context: half the window, or with none left, half the page's text."""
@@ -163,6 +171,10 @@ def split_thought(reply: str) -> tuple[str, str]:
     if not (thought := _THINK_BLOCK.match(reply)):
         return "", reply.strip()
     return (thought[1] or thought[2] or "").strip(), reply[thought.end() :].strip()
+
+
+def _step_limit(view: View) -> int:
+    return len(view.history) + view.steps_left
 
 
 def _reply_in_history(decision: Decision) -> str:

@@ -45,6 +45,8 @@ def request(prompting: Prompting, view: View, model: str) -> Fields:
             for call in _of_type(output, "computer_call")
         ]
         items += map(_user, error_lines(view, step))
+    if prompting.step_budget:
+        items.append(_user(prompting.step_line(view, len(view.history))))
     fields = {"input": items, "instructions": prompt("openai.txt"), "tools": [{"type": "computer"}]}
     if "computer-use-preview" in model:
         width, height = screenshot_size(view.observation)

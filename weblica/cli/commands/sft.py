@@ -59,4 +59,6 @@ def _lines(result: "SftExport") -> Iterator[str]:
         flags += " --text"
     if not prompting["memory"]:
         flags += " --no-memory"
+    if not prompting["step_budget"]:
+        flags += " --no-step-budget"
     yield f"Train on each row's last reply only, and run the model with {flags}."

@@ -25,6 +25,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "text": {"is_flag": True, "help": "For a model without vision: the page's text and controls, not screenshots."},
     "window": {"type": click.IntRange(min=0), "metavar": "N", "help": "Earlier screens in the prompt. Default: 4."},
     "no-memory": {"is_flag": True, "help": "Do not ask the model to keep notes in its replies."},
+    "no-step-budget": {"is_flag": True, "help": "Do not tell a served model how many steps it has."},
     "temperature": {
         "type": click.FloatRange(0, 2),
         "metavar": "T",
@@ -58,7 +59,8 @@ class AgentFlags:
         from weblica.workflows.train import load_policy
 
         progress(f"Loading {self.model.name}")
-        return load_policy(self.model.name or "", **self.options)
+        options = {name: value for name, value in self.options.items() if name != "step_budget"}  # it is never told
+        return load_policy(self.model.name or "", **options)
 
     def required(self) -> "ModelAgent":
         """The agent on a served model, to be entered with `async with`."""
@@ -93,8 +95,9 @@ def agent_options(command: Command) -> Command:
     def with_flags(model: ModelFlags, **arguments: Any) -> None:
         names = [flag.replace("-", "_") for flag in _FLAGS]
         given = given_flags({name: arguments.pop(name) for name in names})
-        if given.pop("no_memory", False):
-            given["memory"] = False
+        for name in ("memory", "step_budget"):
+            if given.pop(f"no_{name}", False):
+                given[name] = False
         command(**arguments, agent=AgentFlags(model, given))
 
     decorated: Command = with_flags

@@ -21,12 +21,11 @@ from weblica.core.parallel import each
 from weblica.core.progress import Progress, quiet
 from weblica.env.runtime import Runtime, cores
 from weblica.llm.messages import encodable
-from weblica.rollout.episode import NO_LIMIT
 from weblica.rollout.runs.store import DamagedEpisode, Run, is_private, keep_private, key_fields
 from weblica.rollout.sft.steps import has_usable_replies, steps_of
 from weblica.tasks.files import new_file
 
-_SETTINGS: tuple[str, ...] = ("dialect", "text", "window", "memory")
+_SETTINGS: tuple[str, ...] = ("dialect", "text", "window", "memory", "step_budget")
 _ALL_WITHHELD = "each of their screens showed a secret"
 Row = dict[str, Any]
 Form = Callable[[Sequence[ChatMessage], bool], Row]
@@ -104,7 +103,7 @@ async def export_sft_async(
 def _prompting(
     policy: dict[str, Any], dialect: str | None, text: bool | None, window: int | None
 ) -> tuple[Prompting, bool]:
-    """The export's prompting, and whether replies must be written anew. Those have no notes, so it asks for none."""
+    """The export's prompting, and whether replies must be written anew. Those heed no notes and no budget."""
     spoke = str(policy.get("dialect")) in CHAT_DIALECTS
     own = {name: policy[name] for name in _SETTINGS if spoke and name in policy}
     given: dict[str, Any] = {"dialect": dialect, "text": text, "window": window}
@@ -114,7 +113,8 @@ def _prompting(
         raise InputError("The run's settings are damaged. Copy it again.") from None
     now = Prompting(**own | {name: value for name, value in given.items() if value is not None})
     rewritten = not has_usable_replies(policy, now)
-    return replace(now, memory=now.memory and not rewritten), rewritten
+    step_budget = own.get("step_budget", True) and not rewritten
+    return replace(now, memory=now.memory and not rewritten, step_budget=step_budget), rewritten
 
 
 @dataclass
@@ -167,7 +167,8 @@ class _Export:
                 self.result.rows += 1
 
     def _row(self, episode: Episode, steps: Sequence[Past], step: int) -> Row:
-        view = View(self.run.task_of(episode).instruction, steps[step].observation, steps[:step], NO_LIMIT, 0)
+        task = self.run.task_of(episode)
+        view = View(task.instruction, steps[step].observation, steps[:step], self.run.settings.step_cap(task) - step, 0)
         said = [*self.prompting.conversation(view), ChatMessage("assistant", (steps[step].decision.reply,))]
         images = [self._stored(part) for _, parts in said for part in parts if isinstance(part, bytes)]
         row = self.form(said, bool(images)) | ({"images": images} if images else {})
