@@ -212,6 +212,44 @@ def test_a_long_label_can_be_chosen_as_its_mark_gives_it(serve, make):
     assert take(env, {"do": "select", "element": mark.number, "value": mark.choices[1]})[0].title == "yes"
 
 
+CUSTOM_LISTS = """<h1>Pear</h1>
+<button id=aria role=combobox aria-expanded=false aria-controls=fruit>Fruit</button>
+<ul id=fruit role=listbox hidden style="height: 40px; overflow: auto">
+  <li role=option>Apple<li role=option aria-disabled=true>Fig<li role=option>Lime<li role=option data-value=p>Pear</ul>
+<div id=plain style="width: 80px">Pick one</div><div id=menu style="opacity: 0"><p><b>Plum</b><p><b>Pear</b></div>
+<a href=/away>Away</a>
+<script>
+  const open = (is) => { aria.ariaExpanded = is; fruit.hidden = !is };
+  aria.onclick = () => open(fruit.hidden);
+  fruit.onclick = (event) => { document.title += " aria:" + event.target.innerText; open(false) };
+  plain.onclick = () => setTimeout(() => menu.style.opacity = 1, 50);
+  menu.onclick = (event) => { document.title += " plain:" + event.target.innerText; menu.style.opacity = 0 };
+</script>"""
+
+
+def test_select_opens_a_custom_list_and_clicks_its_option(serve, make):
+    env = make(serve({"/": CUSTOM_LISTS, "/away": "Pear"}), marks=True)
+    opener = centre(env.first[0], "Fruit")
+
+    def select(value, **target):
+        observation, *_, info = env.step({"do": "select", "value": value, **target})
+        return observation.title.rpartition(" ")[2], info["error"]
+
+    assert select("pear", **opener) == ("aria:Pear", None)
+    still_open = "the list is open now, but has no option 'Fig'; it has 'Apple', 'Lime', 'Pear'"
+    assert select("Fig", **opener) == ("aria:Pear", still_open)
+    assert select("Lime", **opener) == ("aria:Lime", None)
+    assert select("Pear", selector="#plain") == ("plain:Pear", None)
+    assert select("p", selector="#aria") == ("aria:Pear", None)
+    assert select("Pear", selector="a")[1] == "the target was clicked, but no option 'Pear' came into view"
+
+
+def test_select_finds_a_custom_list_in_a_frame(serve, make):
+    frame = CUSTOM_LISTS.replace("document.title", "top.document.title")
+    env = make(serve({"/": "<iframe src=/list style='margin: 90px; height: 400px'></iframe>", "/list": frame}))
+    assert take(env, {"do": "select", "selector": "#aria", "value": "Pear"})[0].title == "aria:Pear"
+
+
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(
     st.fixed_dictionaries(

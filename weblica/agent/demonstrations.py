@@ -64,7 +64,8 @@ class Demonstration:
             await self._step(Click(x=action.x, y=action.y, element=action.element))
         match action:
             case Select():
-                await self.do(Click(selector=f"weblica-list >> text={json.dumps(action.value, ensure_ascii=False)}"))
+                label = json.dumps(action.value, ensure_ascii=False)
+                await self.do(Click(selector=f":is(weblica-list, [role=listbox]) >> text={label}"))
             case Fill():
                 if not empty:
                     await self._step(Press(key="Control+a"))

@@ -18,7 +18,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from weblica.browser import scripts
 from weblica.browser.clock import Clock
-from weblica.browser.locate import NotYet, Point, find, point_of
+from weblica.browser.custom_list import CustomList
+from weblica.browser.locate import NotYet, Point, find, node_at, point_of
 from weblica.browser.process.devtools import CommandError
 from weblica.browser.tab import Tab
 from weblica.browser.window import Window, first_line
@@ -29,6 +30,7 @@ from weblica.core.urls import origin_of, web_url
 
 SCROLL_FRACTION = 0.8
 DRAG_MOVES = 5
+_OPENING_FRAMES = 20
 _TIMEOUT_MS = 15_000
 _CHOOSER_S = 2
 _KEYS_AT_ONCE = 100
@@ -72,6 +74,8 @@ class ActionExecutor:
                 await self._drag(action)
             elif isinstance(action, actions.Type):
                 await self._type(action)
+            elif isinstance(action, actions.Select):
+                await self._select(action)
             else:
                 await self._window.guard(self._do(action))
         except (PlaywrightError, CommandError) as error:
@@ -92,8 +96,6 @@ class ActionExecutor:
                 await self._focus(action)
                 await self._announce_key(action.key)
                 await self._press(action.key)
-            case actions.Select():
-                await self._select(await self._field(action), action.value)
             case actions.Scroll():
                 await self._scroll(action)
             case actions.Upload():
@@ -170,10 +172,15 @@ class ActionExecutor:
                 raise NotYet(f"{target.selector!r} is disabled or read-only")
             return control
         await self._focus(target)
+        if not (focused := await self._focused()):
+            raise ActionError("no field is there" if target.has_target else "no field has the focus")
+        return focused
+
+    async def _focused(self) -> Locator | None:
         try:
             return await find(self._window, ":focus:not(iframe):not(:has(:focus))", visible=False)
         except NotYet:
-            raise ActionError("no field is there" if target.has_target else "no field has the focus") from None
+            return None
 
     async def _type(self, action: actions.Type) -> None:
         """Types in parts, so that the time a long text takes is not mistaken for a page that hangs."""
@@ -195,25 +202,57 @@ class ActionExecutor:
                 await keyboard.down(name)
                 held.push_async_callback(keyboard.up, name)
 
-    async def _select(self, control: Locator, wanted: str) -> None:
+    async def _select(self, action: actions.Select) -> None:
+        guard = self._window.guard
+        by_position = action.has_target and action.selector is None
+        if not by_position and await guard(self._select_native(await guard(self._field(action)), action.value)):
+            return
+        if not action.has_target:
+            raise ActionError("what has the focus is not a native list; give the list as the target")
+        point = await guard(self._point(action))
+        custom = await guard(CustomList.at(self._window.tab, point))
+        if not await guard(custom.is_open()):
+            await guard(self._click(point))
+            focused = await guard(self._focused()) if by_position else None
+            if focused is not None and await guard(self._select_native(focused, action.value)):
+                return
+        await self._select_custom(custom, action.value)
+
+    async def _select_custom(self, custom: CustomList, wanted: str) -> None:
+        """Its error is no NotYet, since to try again would click again."""
+        guard = self._window.guard
+        labels: list[str] = []
+        with suppress(CommandError):  # the click has led to another page
+            for _ in range(_OPENING_FRAMES):
+                await self._clock.advance_frame()
+                if point := await guard(custom.point_of(wanted)):
+                    self.points.append(point)
+                    return await guard(self._click(point))
+            labels = await guard(custom.labels())
+        if labels:
+            raise ActionError(f"the list is open now, but has no option {wanted!r}; it has {_listed(labels)}")
+        raise ActionError(f"the target was clicked, but no option {wanted!r} came into view")
+
+    async def _select_native(self, control: Locator, wanted: str) -> bool:
+        """False if the control is not a native list."""
         options = await control.evaluate(scripts.source("options"))
         if options is None:
-            raise ActionError("that is not a native list; click it, and then its option")
+            return False
         folded = " ".join(wanted.casefold().split())
         by_value = [place for place, value, _ in options if value == wanted]
         places = by_value or [place for place, _, label in options if " ".join(label.casefold().split()) == folded]
         if not places:
-            labels = ", ".join(repr(label) for _, _, label in options[:20])
-            raise NotYet(f"the list has no option {wanted!r}; it has {labels}")
+            raise NotYet(f"the list has no option {wanted!r}; it has {_listed([label for *_, label in options])}")
         await self._announce(lambda: _trigger_of(control))
         await control.select_option(index=places[0], force=True, timeout=_TIMEOUT_MS)
+        return True
 
     async def _scroll(self, action: actions.Scroll) -> None:
         tab = self._window.tab
         point = await self._point(action)
         distance = (action.amount or SCROLL_FRACTION) * (-1 if action.direction in ("up", "left") else 1)
         across, down = (0, distance) if action.direction in ("up", "down") else (distance, 0)
-        under = await _node_at(tab, point)
+        under = await node_at(tab, point)
         nodes = [under["backendNodeId"]]
         if under["frameId"] != tab.target:  # a frame that cannot scroll passes the wheel on
             nodes.append((await tab.cdp.send("DOM.getFrameOwner", frameId=under["frameId"]))["backendNodeId"])
@@ -273,9 +312,13 @@ class ActionExecutor:
             raise ActionError(f"there is no page to go {'back' if by < 0 else 'forward'} to")
 
 
+def _listed(labels: list[str]) -> str:
+    return ", ".join(map(repr, labels[:20]))
+
+
 async def _trigger_at(tab: Tab, point: Point) -> Trigger:
     with suppress(CommandError, KeyError):
-        node = await _node_at(tab, point)
+        node = await node_at(tab, point)
         world = tab.worlds[node["frameId"]]
         found = await tab.cdp.send("DOM.resolveNode", backendNodeId=node["backendNodeId"], executionContextId=world)
         described = await tab.cdp.send(
@@ -290,13 +333,6 @@ async def _trigger_at(tab: Tab, point: Point) -> Trigger:
 
 async def _trigger_of(control: Locator) -> Trigger:
     return _parse_trigger(await control.evaluate(scripts.source("trigger")))
-
-
-async def _node_at(tab: Tab, point: Point) -> dict[str, Any]:
-    """The `backendNodeId` and `frameId` of what is drawn at this point of the screen."""
-    view = (await tab.cdp.send("Page.getLayoutMetrics"))["cssVisualViewport"]
-    x, y = round(point[0] + view["pageX"]), round(point[1] + view["pageY"])
-    return await tab.cdp.send("DOM.getNodeForLocation", x=x, y=y)
 
 
 async def _trigger_in_any_frame(tab: Tab, element: str, *, enter: bool) -> Trigger:

@@ -10,6 +10,7 @@ from playwright.async_api import Error as PlaywrightError, Locator
 from weblica.browser import scripts
 from weblica.browser.observe import read_marks
 from weblica.browser.process.devtools import CommandError
+from weblica.browser.tab import Tab
 from weblica.browser.window import Window, first_line
 from weblica.core.actions import Scroll, Target
 from weblica.core.errors import ActionError
@@ -55,6 +56,13 @@ async def point_of(window: Window, target: Target) -> Point:
     if not (0 <= target.x < width and 0 <= target.y < height):
         raise ActionError(f"({target.x:g}, {target.y:g}) is outside the {width}x{height} screen")
     return target.x, target.y
+
+
+async def node_at(tab: Tab, point: Point) -> dict[str, Any]:
+    """The `backendNodeId` and `frameId` of what is drawn at this point of the screen."""
+    view = (await tab.cdp.send("Page.getLayoutMetrics"))["cssVisualViewport"]
+    x, y = round(point[0] + view["pageX"]), round(point[1] + view["pageY"])
+    return await tab.cdp.send("DOM.getNodeForLocation", x=x, y=y)
 
 
 async def _examine(window: Window, selector: str, script: str) -> tuple[Any, Point]:
