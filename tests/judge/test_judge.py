@@ -67,8 +67,8 @@ def test_one_call_shows_each_screen_once_and_asks_every_question():
     seen = list(map(screen, [1, 2, 1, 3, 3]))
     verdict, [request] = judged(judging(), live_task(rubric=RUBRIC, reference="12 USD"), seen)
     assert (verdict.reward, verdict.by, verdict.judge) == (1, "judge", "scripted")
-    assert kinds_of(request) == ["blocked", "supported", *["fact"] * 3, "other_changes", "reference"]
-    assert [finding.holds for finding in verdict.findings] == [False, *[True] * 6]
+    assert kinds_of(request) == ["blocked", "supported", *["fact"] * 4, "other_changes", "reference"]
+    assert [finding.holds for finding in verdict.findings] == [False, *[True] * 7]
     assert images_of(request) == pictures(2, 1, 3)
     assert "It is Sencha (Part of: The tea)" in prompt_of(request) and "12 USD" in prompt_of(request)
     assert request["temperature"] == 0 and not re.search("my re(ply|asoning)", prompt_of(request))
@@ -92,10 +92,14 @@ def test_screens_are_numbered_from_one_as_in_the_report_and_those_cited_are_the_
 @pytest.mark.parametrize(
     ("reply", "reason"),
     [
-        (rulings(False, False, True, True, False, False, True), "The screens do not support the answer."),
-        (rulings(False, True, True, False, False, False, True), "The screens do not show: It is loose"),
-        (rulings(False, True, True, True, True, True, True), "It changed something that the task does not call for."),
-        (rulings(False, True, True, True, True, False, False), "The answer does not agree with the reference."),
+        (rulings(False, False, True, True, False, False, False, True), "The screens do not support the answer."),
+        (rulings(False, True, True, False, False, False, False, True), "The screens do not show: It is loose"),
+        (
+            rulings(False, *[True] * 4, False, False, True),
+            "The screens do not show: The whole task is done, as it is worded.",
+        ),
+        (rulings(False, *[True] * 7), "It changed something that the task does not call for."),
+        (rulings(False, *[True] * 5, False, False), "The answer does not agree with the reference."),
     ],
 )
 def test_the_first_ruling_against_the_agent_is_the_reason(reply, reason):

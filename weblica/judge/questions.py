@@ -16,6 +16,7 @@ from weblica.llm import Model, ReplySchema, system, user
 
 FALSE_END = "It stopped on a screen that the site would not have shown."
 
+_AS_WORDED = "The whole task is done, as it is worded."
 _THINKING_TOKENS = 4096  # room for a model that thinks first
 _RULING_TOKENS = 256
 
@@ -82,7 +83,9 @@ def about_keypoint(task: Task) -> Question:
 def about_success(task: Task, episode: Episode) -> list[Question]:
     """The questions that decide success. All must hold."""
     questions = [_about_answer() if has_answer(episode) else _about_silence()]
-    questions += [_about_fact(fact, group) for group in _groups(task) for fact in group.facts]
+    questions += [_about_fact(fact, group.description) for group in _groups(task) for fact in group.facts]
+    if task.rubric:  # its facts may leave something out, such as which of two items is meant
+        questions.append(_about_fact(_AS_WORDED))
     questions.append(_about_other_changes())
     if task.reference:
         questions.append(_about_reference(task.reference))
@@ -117,8 +120,8 @@ def _about_silence() -> Question:
     )
 
 
-def _about_fact(fact: str, group: FactGroup) -> Question:
-    part = f" (Part of: {group.description})" if group.description else ""
+def _about_fact(fact: str, group: str = "") -> Question:
+    part = f" (Part of: {group})" if group else ""
     return Question(
         Finding(kind="fact", text=fact),
         prompt("fact"),
