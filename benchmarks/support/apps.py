@@ -1,23 +1,19 @@
 """Starts the real applications that the benchmarks record. Each has a recipe, NAME.sh, and a flow, NAME.json."""
 
 import fcntl
-import os
 import shlex
-import signal
 import socket
 import subprocess
-import tempfile
-import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from weblica.env.apps.commands import StartedApp
+from weblica.env.blocking import run_blocking
+
 RECIPES = Path(__file__).resolve().parents[3] / "shared" / "apps"
 INSTALLED = Path.home() / "apps"
 PORTS = range(8300, 8400)
-START_S = 180
 PASSWORD = "corpus-pass-7431"
 
 
@@ -47,22 +43,13 @@ def serve_command(name: str, folder: Path | str) -> str:
 @contextmanager
 def running(name: str, folder: Path | str, ports: Iterable[int] = ()) -> Iterator[str]:
     """Serves the installed app with its seed content, and gives its address."""
-    with installed(name, folder, ports) as url, tempfile.TemporaryFile() as log:
-        command = shlex.split(serve_command(name, folder).replace("{port}", url.rpartition(":")[2]))
-        server = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+    with installed(name, folder, ports) as url:
+        app = StartedApp(serve_command(name, folder), url)  # which ends even if this process is killed
         try:
-            deadline = time.monotonic() + START_S
-            while not _answers(url):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    raise RuntimeError(f"{name} did not start:\n{log.read()[-2000:].decode(errors='replace')}")
-                time.sleep(0.2)
+            run_blocking(app.clean())
             yield url
         finally:
-            for ending in (signal.SIGTERM, signal.SIGKILL):
-                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                    os.killpg(server.pid, ending)
-                    server.wait(10)
+            run_blocking(app.__aexit__())
 
 
 def _is_free(port: int) -> bool:
@@ -71,13 +58,3 @@ def _is_free(port: int) -> bool:
         probe.bind(("127.0.0.1", port))
         return True
     return False
-
-
-def _answers(url: str) -> bool:
-    try:
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10).close()
-    except urllib.error.HTTPError as error:
-        return error.code < 500
-    except OSError:
-        return False
-    return True
