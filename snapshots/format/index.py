@@ -23,7 +23,7 @@ INDEX = "weblica/index.sqlite"
 EXCHANGE_JSON = TypeAdapter(Exchange)
 _ENTRY_JSON = TypeAdapter(Entry)
 
-MATCHING_VERSION = 5
+MATCHING_VERSION = 6
 """Raise it when keys, roles or states would come out otherwise, or `verify` takes older snapshots for forged.
 
 An index with another is rebuilt when it is opened.

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from weblica.cache.replay.cookies import untested_cookies
+from weblica.cache.replay.cookies import may_matter, untested_cookies
 from weblica.cache.replay.growth import Tiers
 from weblica.cache.replay.id_map import IdMap, MappedRequest, NonceMap
 from weblica.cache.replay.own_words import AS_SENT, OwnWords, Wording
@@ -102,21 +102,25 @@ class Matcher:
     def find(self, request: Request, ms: int, with_key: Callable[[str], list[Entry]] | None = None) -> list[Match]:
         """The recordings that are true at page time `ms`. The first is served, and all are passed to `commit`.
 
+        A read that was recorded with other cookies is served only if no visit has it with these.
         `with_key` looks up other recordings than the index's. Raises NoMatch.
         """
-        found, refusals = [], []
+        found: list[Match] = []
+        doubtful: list[Match] = []
+        refusals = []
         for look_up in [lambda key, _: with_key(key)] if with_key else self._tiers.lookups:
             for state, wording, mapped, signature in self._readings(request):
                 try:
                     match = self._match(mapped, signature, look_up(signature.key, state), state, ms)
-                    found.append(replace(match, wording=wording))
+                    is_doubtful = not match.entry.changes_state and may_matter(match.entry.exchange, match.cookies)
+                    (doubtful if is_doubtful else found).append(replace(match, wording=wording))
                 except NoMatch as why:
                     refusals.append(why)
                 if found and not found[0].entry.changes_state:
                     return found
-        if not found:
+        if not found and not doubtful:
             raise next((why for why in refusals if why.nearest), refusals[0])
-        return found
+        return found or doubtful[:1]
 
     def is_early(self, why: NoMatch, asked_ms: int, ms: int) -> bool:
         """Whether the writes that this miss lacks may be just about to come."""
