@@ -12,6 +12,7 @@ SHARE_WITHOUT_APP = 0.6
 LEAST_TRIALS = 12
 SECONDS_A_PAGE = 2.2
 LEAST_SECONDS = 120
+SPARE_SECONDS_A_PAGE = 0.02
 WRITING_SHARE = 0.25
 """The share of the time that the experiments which write get, even if reading has used it all up."""
 EXPLORING_SHARE = 0.25
@@ -65,7 +66,17 @@ class Budget:
 
     @property
     def at_screen(self) -> Queries:
-        return Queries.of(self.pages // 8)
+        return Queries.of(self.pages // (4 if self.has_app else 8))
+
+    @property
+    def nearby_pages(self) -> int:
+        """The pages that are fetched around each of a flow's screens, beyond those that the explorer opens."""
+        return self.pages // 4 if self.has_app else 0
+
+    @property
+    def spare_seconds(self) -> float:
+        """How long fetching those may take, and how long a state's reads may be repeated beyond their number."""
+        return SPARE_SECONDS_A_PAGE * self.pages if self.has_app else 0
 
     def repeats(self, earlier_states: int) -> int:
         """The reads that may be repeated in a state, which comes after this many others beyond the start."""

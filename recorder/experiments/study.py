@@ -196,7 +196,8 @@ class Study:
             await state.keep(read)
         state.note(_reads_in_state(record, step))
         await self._repeat_other_reads(here, record, step)
-        await EffectSurvey(state, here.witness, self._budget.repeats(len([*state.lineage()]) - 2)).run()
+        repeats = self._budget.repeats(len([*state.lineage()]) - 2)
+        await EffectSurvey(state, here.witness, repeats, self._budget.spare_seconds).run()
 
     def _is_mostly_other(self, before: Exchange, now: Exchange) -> bool:
         lab = self._lab

@@ -1,7 +1,8 @@
 """Records what lies around a screen in one state: the pages that it leads to, and their searches, sorts and filters."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from weblica.core.actions import Fill, Type
 from weblica.core.errors import EnvError
@@ -73,6 +74,8 @@ class Surroundings:
             await self.open_browser(run)
             await self.explore(pages)
         state.screens.add(here)
+        async with self._witnessed():
+            await self._explorer.fetch_nearby(here, self._budget.nearby_pages, self._budget.spare_seconds)
         if page := state.known_pages().get(here):
             await self._query(boxes_of_forms(state, [page]), [here], self._budget.at_screen)
 
@@ -115,16 +118,29 @@ class Surroundings:
     async def _query(self, boxes: list[SearchBox], urls: list[str], most: Queries) -> None:
         """Searches with these boxes, and sorts and filters these pages."""
         state, explorer = self.state, self._explorer
-        reads_before, searcher, pages = len(state.reads), Searcher(state), state.known_pages()
-        boxes, explorer.search_boxes = [*explorer.search_boxes, *boxes], []
-        await explorer.companions.fetch(state, most.companions)
-        spare = self._budget.spare_searches // 2 if boxes else 0
-        unspent = await searcher.run(boxes, most.searches + spare)
-        self._budget.spare_searches = min(self._budget.spare_searches - spare + unspent, self._budget.at_start.searches)
-        await try_choices(state, [pages[url] for url in urls], most.choices, explorer.looks.is_safe)
-        await self._referrers.run(state, [*searcher.result_pages[:_RESULT_PAGES_TRIED], *urls], most.referrers)
-        await try_cookies(state)
+        searcher, pages = Searcher(state), state.known_pages()
+        of_forms = {box.request.url for box in boxes}
+        boxes = [*(box for box in explorer.search_boxes if box.request.url not in of_forms), *boxes]
+        explorer.search_boxes = []
+        async with self._witnessed():
+            await explorer.companions.fetch(state, most.companions)
+            await self._search(searcher, boxes, most.searches)
+            await try_choices(state, [pages[url] for url in urls], most.choices, explorer.looks.is_safe)
+            await self._referrers.run(state, [*searcher.result_pages[:_RESULT_PAGES_TRIED], *urls], most.referrers)
+            await try_cookies(state)
+
+    async def _search(self, searcher: Searcher, boxes: list[SearchBox], most: int) -> None:
+        budget = self._budget
+        spare = budget.spare_searches // 2 if boxes else 0
+        unspent = await searcher.run(boxes, most + spare)
+        budget.spare_searches = min(budget.spare_searches - spare + unspent, budget.at_start.searches)
+
+    @asynccontextmanager
+    async def _witnessed(self) -> AsyncIterator[None]:
+        """Takes back the reads that are made within, if they have changed the site."""
+        state, reads_before = self.state, len(self.state.reads)
         try:
+            yield
             if reads := state.reads[reads_before:]:
                 await self.witness.check(reads, f"one of {len(reads)} addresses like {reads[0].request.url}")
         except Disturbed:

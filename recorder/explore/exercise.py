@@ -36,6 +36,8 @@ class Found:
     targets: list[tuple[str, Trigger]] = field(default_factory=list)
     """Where buttons would have led."""
     search_boxes: list[SearchBox] = field(default_factory=list)
+    search_pages: list[str] = field(default_factory=list)
+    """Where a search for nonsense would have led."""
 
 
 class Exerciser:
@@ -115,6 +117,7 @@ class Exerciser:
             await visitor.try_out(Press(selector=control.selector, key="Enter"))
             for box in boxes_of_reads([*filter(self._lab.is_own, visitor.exchanges[before:])], query, here):
                 boxes.setdefault(self._lab.key(box.asking(NONSENSE)), box)
+            self._found.search_pages += visitor.left_for if query == NONSENSE else []
             if not boxes or visitor.url == here:
                 break
         self._found.search_boxes += boxes.values()

@@ -3,8 +3,9 @@
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from urllib.parse import urlsplit
 
 from weblica.cache.guards.writes import get_may_write
@@ -18,16 +19,20 @@ from weblica.recorder.explore.frontier import Frontier, FrontierEntry, page_addr
 from weblica.recorder.explore.links import LinkClicker
 from weblica.recorder.explore.looks import QUIET_PAGES, Looks
 from weblica.recorder.explore.visitor import Visitor
+from weblica.recorder.lab.chances import chances
 from weblica.recorder.lab.lab import Lab
 from weblica.recorder.lab.pages import Link, Page, read_page
 from weblica.recorder.lab.state import KnownState
 from weblica.recorder.reading.choices import is_view_of
-from weblica.recorder.reading.searches import SearchBox
+from weblica.recorder.reading.searches import SearchBox, boxes_of_addresses
 from weblica.recorder.reading.traces import Disturbed, Witness
 
 WATCHED_PAGES = 2
-"""On somebody else's site, how many pages of a kind are followed by a look at whether they changed anything."""
+"""How many pages of a kind are followed by a look at whether they changed anything. On an app, all that are explored."""
 
+_BATCH = 10
+"""How many nearby pages are fetched before their own links count."""
+_LEAST_CHANCE = 0.002
 _SCREEN = -1
 """The depth of a flow's own screen."""
 _UNKNOWN_DEPTH = 2
@@ -135,7 +140,24 @@ class Explorer:
             else:
                 self._left_alone.add(entry.url)
             state.note(visitor.take_exchanges())
-            await self._watch(visitor, entry, reads_before)
+            if self._lab.app or self._is_new_kind(entry.url):
+                await self._watch(entry, reads_before, [visitor.visit])
+
+    async def fetch_nearby(self, screen: str, budget: int, seconds: float) -> None:
+        """Fetches the likeliest pages around a screen that this state lacks, with no browser. Raises Disturbed."""
+        state, deadline = self._state, time.monotonic() + seconds
+        tried: set[str] = set()
+        while len(tried) < budget and (urls := [*islice(self._lacking(screen, tried), _BATCH)]):
+            for url in urls:
+                if time.monotonic() > deadline:
+                    return
+                tried.add(url)
+                self._lab.job.progress(f"Fetching nearby: {url}")
+                reads_before = len(state.reads)
+                if (read := await state.fetch_page(url)) and not self._lab.drawn_values(read):
+                    await state.keep(read)
+                if self._is_new_kind(url):
+                    await self._watch(FrontierEntry(url, parent=screen), reads_before, [])
 
     async def write(self, visitor: Visitor, budget: int) -> None:
         """Uses up to `budget` of the controls that were left alone because they may write."""
@@ -151,6 +173,18 @@ class Explorer:
                 self._left_alone.discard(control.url)
                 await visitor.do(Click(selector=control.selector))
                 visitor.session.limit_writes("none")
+
+    def _lacking(self, screen: str, tried: Container[str]) -> Iterator[str]:
+        """The pages near a screen that replay would miss and that are safe to open, the likeliest first."""
+        pages = dict(self._state.known_pages())
+        links = {link.url: link for page in pages.values() for link in page.links}
+        for url, chance in chances(pages, [screen]).items():
+            if chance < _LEAST_CHANCE:
+                return
+            is_page = url in links and self._lab.policy.is_on_site(url) and not _is_large_file(url)
+            is_lacking = is_page and url not in tried and not self._state.serves(url)
+            if is_lacking and page_kind(url) not in self._disturbing and self.looks.is_safe(links[url]):
+                yield url
 
     def _is_done(self, url: str) -> bool:
         return any(url in self._done[state] for state in self._state.lineage())
@@ -206,9 +240,10 @@ class Explorer:
         self._take_controls(shown := await visitor.look(), url, entry)
         drawn = await visitor.session.page.html()
         if not only_passing:
+            await self._clicker.click_siblings(visitor)
             found = await self._exerciser.exercise(visitor)
             self._take_controls(found.controls, url, entry)
-            self.search_boxes += found.search_boxes
+            self.search_boxes += [*found.search_boxes, *boxes_of_addresses(state, found.search_pages, url)]
             for target, trigger in found.targets:
                 if get_may_write(target, as_page=True, trigger=trigger):
                     self._left_alone.add(target)
@@ -227,11 +262,13 @@ class Explorer:
                 as_drawn, forms=page.forms if page else (), looks=page.looks if page else as_drawn.looks
             )
 
-    async def _watch(self, visitor: Visitor, entry: FrontierEntry, reads_before: int) -> None:
+    def _is_new_kind(self, url: str) -> bool:
+        return self._watched[page_kind(url)] < WATCHED_PAGES
+
+    async def _watch(self, entry: FrontierEntry, reads_before: int, visits: list[int]) -> None:
         """Sees whether opening the page has changed another. If so, it is taken back, and its like are left alone."""
         self._watched[kind := page_kind(entry.url)] += 1
-        reads = self._state.reads[reads_before:]
-        if not reads or not (self._lab.app or self._watched[kind] <= WATCHED_PAGES):
+        if not (reads := self._state.reads[reads_before:]):
             return
         try:
             await self._witness.check(reads, entry.url)
@@ -241,7 +278,7 @@ class Explorer:
             else:
                 self._disturbing.add(kind)
                 self._leave_alone(entry)
-            self._state.forget([visitor.visit], reads_before)
+            self._state.forget(visits, reads_before)
             raise
 
     def _tried_twice(self, entry: FrontierEntry) -> bool:
@@ -264,7 +301,7 @@ class Explorer:
                 self.writers.setdefault((control.name, control.url or page), Writer(self._state, page, control))
 
     def _queue(self, url: str, source: FrontierEntry, parent: str | None = None) -> None:
-        if self._lab.policy.is_on_site(url) and not _LARGE_FILE.search(urlsplit(url).path.lower()):
+        if self._lab.policy.is_on_site(url) and not _is_large_file(url):
             depth = source.depth + 1 + (_DETOUR if self._is_detour(page_address(url), source.url) else 0)
             entry = FrontierEntry(page_address(url), depth, parent, self._state)
             known = self._frontier.entry_of(entry.url)
@@ -282,3 +319,7 @@ class Explorer:
         is_other_app = "#" in url and urlsplit(url).path != urlsplit(self._lab.site).path
         is_view = is_view_of(url, page) and not self._clicker.opens_in_place(url)
         return is_other_app or is_view or shows_form(url) or bool(_FOR_MACHINES.search(urlsplit(url).path))
+
+
+def _is_large_file(url: str) -> bool:
+    return bool(_LARGE_FILE.search(urlsplit(url).path.lower()))

@@ -9,11 +9,14 @@ from weblica.http.kinds import template_of
 from weblica.recorder.explore.controls import Control
 from weblica.recorder.explore.frontier import FrontierEntry, page_address
 from weblica.recorder.explore.visitor import Visitor
+from weblica.recorder.rules.page_headers import tells_its_page
 
 PLAIN_OF_A_TEMPLATE = 2
 """After this many links to one template that just load their page, no more of them are clicked."""
 PLAIN_LINKS = 5
 """After this many links that just load their page, and none that does not, it is not a single-page app."""
+MOST_SIBLING_CLICKS = 40
+"""For one template."""
 
 
 class LinkClicker:
@@ -23,6 +26,7 @@ class LinkClicker:
         self._site = site
         self._plain: Counter[str] = Counter()
         self._in_place: set[str] = set()
+        self._sibling_clicks: Counter[str] = Counter()
         self._families: dict[str, str] = {}
         """For each link that names an item, what it has in common with the links for other items."""
         self._asks_first: dict[str, bool] = {}
@@ -46,6 +50,29 @@ class LinkClicker:
         if link and family:
             self._asks_first[family] = asked
         return not asked
+
+    async def click_siblings(self, visitor: Visitor) -> None:
+        """Follows the page's links to its like, if a router tells the site which page it is on.
+
+        Such a router asks for less of a page that shares its layout.
+        """
+        here, template, controls = visitor.url, template_of(visitor.url), visitor.controls
+        links = {page_address(link.url): link for link in controls if link.shown and link.routable}
+        for url, link in links.items():
+            if not self.opens_in_place(here) or self._sibling_clicks[template] >= MOST_SIBLING_CLICKS:
+                return
+            if template_of(url) != template or link.may_write(self._site) or self._may_ask_first(url):
+                continue
+            before = len(visitor.exchanges)
+            await visitor.click_link(link)
+            is_told = url == here or any(tells_its_page(each.request) for each in visitor.exchanges[before:])
+            self._sibling_clicks[template] += 1 if is_told else MOST_SIBLING_CLICKS
+            if not await visitor.open(here):
+                return
+            visitor.controls = controls
+
+    def _may_ask_first(self, url: str) -> bool:
+        return url in self._families and self._asks_first.get(self._families[url], True)
 
     async def _click_through(self, visitor: Visitor, entry: FrontierEntry, insist: bool) -> Control | None:
         """Clicks the link to a page and returns it, unless that is known to show nothing new."""

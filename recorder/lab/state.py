@@ -38,6 +38,8 @@ class KnownState:
     """What earlier reads gave when they were repeated here, whether that was stored or not."""
     changed: list[Exchange] = field(default_factory=list)
     """Those of them that differed."""
+    covered: set[str] = field(default_factory=set)
+    """The addresses of the earlier reads for which an effect vouches here."""
     pages: dict[str, Page] = field(default_factory=dict)
     screens: set[str] = field(default_factory=set)
     """The flows' screens from which the explorer has gone on."""
@@ -71,6 +73,10 @@ class KnownState:
 
     def has_page(self, url: str) -> bool:
         return any(url in state._opened for state in self.lineage())
+
+    def serves(self, url: str) -> bool:
+        """Whether replay will have the page in this very state."""
+        return url in self._opened or url in self.covered
 
     def note(self, exchanges: Iterable[Exchange]) -> None:
         """Takes note of reads that have been recorded in this state."""

@@ -1,9 +1,13 @@
 """Finds out what the writes that led to a state have changed, by repeating the reads of the states before it."""
 
+import heapq
+import itertools
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeGuard
 from urllib.parse import urlsplit
 
@@ -13,6 +17,7 @@ from weblica.http.fields import request_fields
 from weblica.http.findings import Edit, Effect, edited
 from weblica.http.kinds import kind_of
 from weblica.http.spellings import to_bytes
+from weblica.recorder.lab.chances import chances
 from weblica.recorder.lab.lab import spread
 from weblica.recorder.lab.state import KnownState, redirect_of
 from weblica.recorder.reading.traces import Witness
@@ -32,30 +37,36 @@ class _Group:
     base: KnownState
     kind: str
     reads: list[Exchange] = field(default_factory=list)
-    suspects: list[Exchange] = field(default_factory=list)
+    suspects: dict[Exchange, None] = field(default_factory=dict)
     """Those that have to do with what was written. Nothing is inferred about them."""
     results: dict[Exchange, tuple[Exchange, Edit | None]] = field(default_factory=dict)
     """For each read that was repeated, the new response and the edit that leads to it, if any does."""
 
-    @property
+    @cached_property
     def sample(self) -> list[Exchange]:
         others = [read for read in self.reads if read not in self.suspects]
         return spread(others, LEAST_SAMPLE + len(others) // 10)
 
     @property
     def is_unanimous(self) -> bool:
-        edits = {self.results[read][1] if read in self.results else None for read in self.sample}
-        return len(edits) == 1 and None not in edits
+        """Whether the whole sample has been repeated, and all but the suspects have shown one edit or none."""
+        edits = {edit for read, (_, edit) in self.results.items() if read not in self.suspects}
+        return len(edits) == 1 and None not in edits and all(read in self.results for read in self.sample)
 
 
 class EffectSurvey:
-    """Repeats up to `budget` reads in a state. Each is then recorded there, covered by an effect, or left a miss."""
+    """Repeats reads in a state, the likeliest first. Each is then recorded there, covered by an effect, or left a miss.
 
-    def __init__(self, state: KnownState, witness: Witness, budget: int) -> None:
+    It repeats `budget` of them. For `spare_s` seconds more it goes on, until that many have to be recorded.
+    """
+
+    def __init__(self, state: KnownState, witness: Witness, budget: int, spare_s: float) -> None:
         self._witness = witness
         self._state = state
         self._lab = state.lab
         self._budget = budget
+        self._spare_s = spare_s
+        self._repeated = self._to_record = 0
         self._edits: Counter[Edit] = Counter()
         """How many responses each edit explains. The first is the one that it was learned from."""
         self._sources: set[Exchange] = set()
@@ -64,16 +75,14 @@ class EffectSurvey:
         """Raises Disturbed, before anything is concluded."""
         self._lab.job.progress(f"Seeing what has changed {self._state.title}")
         groups = self._groups()
-        for group in groups:
-            await self._repeat(group, [*group.suspects[:LEAST_SAMPLE], *group.sample])
-        for group in groups:
-            await self._repeat(group, group.suspects if group.is_unanimous else group.reads)
+        await self._repeat_likeliest(groups)
         if tested := list(self._state.tested.values()):
             await self._witness.check(tested, f"one of {len(tested)} known addresses")
         covered: dict[tuple[KnownState, Edit], list[Exchange]] = defaultdict(list)
         for group in groups:
             for read, edit in (await self._conclude(group)).items():
                 covered[group.base, edit].append(read)
+                self._state.covered.add(read.request.url)
         self._lab.find(effects=[self._effect(base, edit, reads) for (base, edit), reads in covered.items()])
 
     def _groups(self) -> list[_Group]:
@@ -83,18 +92,42 @@ class EffectSurvey:
                 kind = kind_of(read.request)
                 groups.setdefault((base, kind), _Group(base, kind)).reads.append(read)
         for group in groups.values():
-            group.suspects = self._suspects(group.reads) if len(group.reads) > LEAST_SAMPLE else []
-        near = {link.url for page in self._state.pages.values() for link in page.links}
-        return sorted(groups.values(), key=lambda group: self._rank(group, near))
+            group.suspects = dict.fromkeys(self._suspects(group.reads) if len(group.reads) > LEAST_SAMPLE else ())
+        return list(groups.values())
 
-    def _rank(self, group: _Group, near: set[str]) -> tuple[bool, bool, bool, int]:
-        """The flows' own reads come first, then those one click away, and then the large kinds, where a sample goes far.
+    async def _repeat_likeliest(self, groups: list[_Group]) -> None:
+        """A kind's sample stands for all its reads. If it is not unanimous, each of the others waits for its own turn."""
+        worth = self._worth([read for group in groups for read in group.reads])
+        waiting: list[tuple[bool, float, int, _Group, list[Exchange]]] = []
+        numbers = itertools.count()
 
-        Those that name one instance's ids need the others to have come.
-        """
-        urls = {read.request.url for read in group.reads}
-        has_ids = bool(self._lab.drawn_values(group.reads[0]))
-        return has_ids, urls.isdisjoint(self._lab.wanted), urls.isdisjoint(near), -len(urls)
+        def offer(group: _Group, reads: list[Exchange], gain: float) -> None:
+            has_ids = bool(self._lab.drawn_values(reads[0]))  # which the other reads must have shown first
+            heapq.heappush(waiting, (has_ids, -gain / len(reads), next(numbers), group, reads))
+
+        for group in groups:
+            offer(
+                group,
+                [*itertools.islice(group.suspects, LEAST_SAMPLE), *group.sample],
+                sum(map(worth.__getitem__, group.reads)),
+            )
+            for read in group.reads:
+                offer(group, [read], worth[read])
+        while waiting and not self._is_spent:
+            *_, group, reads = heapq.heappop(waiting)
+            if len(reads) > 1 or reads[0] in group.suspects or not group.is_unanimous:
+                await self._repeat(group, reads)
+
+    def _worth(self, reads: list[Exchange]) -> dict[Exchange, float]:
+        """How likely each read is. The flows' own come first, and those to which no link leads share one move."""
+        pages, wanted = self._state.known_pages(), self._lab.wanted
+        likely = chances(dict(pages), {*self._state.pages, *(url for url in wanted if url in pages)})
+        worth = {}
+        for read in reads:
+            page = read.request.url if read.request.is_navigation else header(read.request.headers, "referer")
+            worth[read] = likely.get(page, 0) + (read.request.url in wanted)
+        unlinked = [read for read in reads if not worth[read]]
+        return worth | {read: 1 / len(unlinked) for read in unlinked}
 
     def _suspects(self, reads: list[Exchange]) -> list[Exchange]:
         """The reads that name a value of a write, or whose response names a page that a write was made on or led to."""
@@ -111,18 +144,26 @@ class EffectSurvey:
 
     async def _repeat(self, group: _Group, reads: Sequence[Exchange]) -> None:
         for read in reads:
-            if read in group.results or self._budget <= 0 or not self._is_of_this_instance(read):
+            if read in group.results or self._is_spent or not self._is_of_this_instance(read):
                 continue
-            self._budget -= 1
-            if not self._budget % _TOLD_EVERY:
+            self._repeated += 1
+            if not self._repeated % _TOLD_EVERY:
                 self._lab.job.progress(f"Seeing what has changed {self._state.title}: {read.request.url}")
+            began = time.monotonic()
             if now := await self._state.reader.again(read):
                 if now.status == 200 != read.status:  # it has never been read, as one behind a sign-in
                     await self._witness.check([now], now.request.url)
                 self._state.tested[self._lab.key(read.request)] = now
-                group.results[read] = now, self._edit(read, now)
-                if group.results[read][1] != SAME:
+                group.results[read] = now, (edit := self._edit(read, now))
+                self._to_record += 0 if self._is_proven(edit) else 1
+                if edit != SAME:
                     self._state.changed.append(now)
+            if self._repeated > self._budget:
+                self._spare_s -= time.monotonic() - began
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._to_record >= self._budget or (self._repeated >= self._budget and self._spare_s <= 0)
 
     def _is_of_this_instance(self, read: Exchange) -> bool:
         if not (values := self._lab.drawn_values(read)):

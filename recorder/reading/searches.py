@@ -24,12 +24,12 @@ from weblica.recorder.rules.probe import with_change
 NONSENSE = "qwzxvk"
 MOST_RESULTS = 3
 """How many of a search's results are opened, if they lead to addresses that are not known."""
+MOST_LABELS = 30
+"""A link may name a category whose page has no heading."""
 MOST_PROSE_WORDS = 100
 _MOST_TRIALS = 3
 _MOST_CONSIDERED = 20
 _LONGEST_TITLE = 60
-_SECTION = re.compile(r"[^\W\d_]{3,20}")
-"""A link of one word, which may name a category whose page has no heading."""
 
 LinkSort = tuple[str, frozenset[str]]
 """A link's name and the names in its query, which stay the same from one search to another."""
@@ -60,6 +60,14 @@ def boxes_of_forms(state: KnownState, pages: Sequence[Page]) -> list[SearchBox]:
             box = SearchBox(state.reader.page_request(url), f"query.{form.texts[0]}", NONSENSE)
             boxes.setdefault(url, box).pages.append(page.url)
     return list(boxes.values())
+
+
+def boxes_of_addresses(state: KnownState, urls: Sequence[str], page: str) -> list[SearchBox]:
+    """The boxes on a page that lead to these addresses for nonsense. A script may have drawn their forms."""
+    named = (
+        (url, name) for url in urls for name, values in parse_qs(urlsplit(url).query).items() if NONSENSE in values
+    )
+    return [SearchBox(state.reader.page_request(url), f"query.{name}", NONSENSE, [page]) for url, name in named]
 
 
 def _searches(form: Form) -> bool:
@@ -231,7 +239,7 @@ def _titles_on(page: Page, pages: dict[str, Page]) -> Iterator[str]:
 
 
 def _queries(box: SearchBox, pages: dict[str, Page], titles: Counter[str]) -> list[str]:
-    """Likeliest first: the titles on the box's own pages, the site's other titles, its sections, and its prose."""
+    """Likeliest first: the titles on the box's own pages, the site's other titles, other links, and its prose."""
     own = [pages[url] for url in box.pages if url in pages]
     near = sorted(dict.fromkeys(name for page in own for name in _titles_on(page, pages)), key=titles.__getitem__)
     pages_with = Counter(word for page in pages.values() for word in page.words)
@@ -239,10 +247,10 @@ def _queries(box: SearchBox, pages: dict[str, Page], titles: Counter[str]) -> li
     texts = dict.fromkeys(tuple(word for word in page.words if pages_with[word] <= common) for page in pages.values())
     prose = dict.fromkeys(word for words in zip_longest(*texts) for word in words if word)  # each page's in turn
     queries = [box.query, NONSENSE]
-    for listed in near, sorted(titles, key=titles.__getitem__):
+    labels = Counter(link.name for page in own for link in page.links if 0 < len(link.name) <= _LONGEST_TITLE)
+    for listed in near, sorted(titles, key=titles.__getitem__), [label for label, _ in labels.most_common(MOST_LABELS)]:
         words = dict.fromkeys(word for title in listed for word in re.findall(r"[^\W\d_]{3,}", title.lower()))
         queries += [query for pair in zip_longest(words, listed) for query in pair if query]
-    queries += [link.name.lower() for page in own[:1] for link in page.links if _SECTION.fullmatch(link.name)]
     queries += list(prose)[:MOST_PROSE_WORDS]
     if box.as_you_type:
         queries = [query[:size] for query in queries for size in range(1, len(query) + 1)]

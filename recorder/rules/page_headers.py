@@ -43,6 +43,11 @@ async def page_header_rules(exchanges: list[Exchange], rules: Rules, prober: Pro
     return found
 
 
+def tells_its_page(request: Request) -> bool:
+    """Whether a script has put the path of the page that sent it into a header."""
+    return any(_holds_own_page(request, value) for name, value in request.headers if not is_browser_header(name))
+
+
 class _PageHeaders:
     """Finds such headers in a recording, and chooses the few probes that can speak for all their requests."""
 
@@ -116,13 +121,17 @@ class _PageHeaders:
 
     def _names_page(self, request: Request, value: str) -> bool:
         """Whether the value is a page's address, or holds the whole path of the page that sent it."""
-        path = _words(urlsplit(_page_of(request)).path)
-        return any(value in form for form in self._addresses) or bool(path and path <= _words(value))
+        return any(value in form for form in self._addresses) or _holds_own_page(request, value)
 
     def _says_what_for(self, field: str) -> bool:
         if field.startswith("header."):
             return field.removeprefix("header.") not in self._values
         return names_operation(field) or field.endswith(".operationName")
+
+
+def _holds_own_page(request: Request, value: str) -> bool:
+    path = _words(urlsplit(_page_of(request)).path)
+    return bool(path and path <= _words(value))
 
 
 def _page_of(request: Request) -> str:
