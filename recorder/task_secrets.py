@@ -23,8 +23,7 @@ from weblica.tasks.passwords import possible_passwords
 
 def given_in(task: Task) -> Given:
     """The parts of a task that may be secret: its addresses, and the texts that are known to be passwords."""
-    actions = task.solution or ()
-    addresses = [task.url, *(action.url for action in actions if isinstance(action, Goto))]
+    addresses = [task.url, *(action.url for action in task.scripted if isinstance(action, Goto))]
     return Given(addresses=tuple(filter(None, addresses)), passwords=tuple(known_passwords(task)))
 
 
@@ -33,7 +32,10 @@ def masked_task(task: Task, mask: Mask) -> Task:
     fields = task.model_dump(mode="json", exclude={"snapshot"})
     masked = mask.json(fields)
     masked["instruction"] = _without_word_passwords(masked["instruction"], mask)
-    return task if masked == fields else Task.model_validate(masked | {"snapshot": task.snapshot})
+    if masked == fields:
+        return task
+    changed = Task.model_validate(masked | {"snapshot": task.snapshot})
+    return changed.model_copy(update={"proof": changed.seal if task.is_proven else None})
 
 
 def shareable(tasks: Iterable[Task]) -> list[Task]:

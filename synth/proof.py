@@ -1,65 +1,31 @@
-"""Proves a site's tasks: one is kept only if its solution earns 1, and doing less or something else earns 0.
+"""Makes tasks of a site's drafts. A draft must give nothing away and need its skills, and then pass the proof.
 
 Each version of a site that a writer hands in is packed, and played in the real environment.
 """
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
 from urllib.parse import unquote_plus, urlsplit
 
 from weblica.core import actions
-from weblica.core.checks import AnswerCheck, TextCheck, singles
-from weblica.core.errors import ActionError, BrokenCheck, EnvError
+from weblica.core.checks import AnswerCheck, StorageCheck, singles
+from weblica.core.errors import EnvError
 from weblica.core.observation import Observation
 from weblica.core.task import FactGroup, SnapshotRef, Task
-from weblica.env.make import task_config
-from weblica.env.session import Session, StepResult
-from weblica.env.web.page_state import BrowserPageState
+from weblica.rollout.proof.proof import IDLE_SECONDS, PASSIVE, Proof, Rejection
+from weblica.rollout.proof.walkthrough import Moment, Walkthrough
 from weblica.snapshots.format.reader import Snapshot
 from weblica.synth.pack import pack_site
 from weblica.synth.site import LEAST_TASKS, Site, SiteSpec, TaskDraft
 from weblica.synth.skills import Skill
-from weblica.synth.walkthrough import Walkthrough
 from weblica.tasks.answers import expectation_problem, is_shown
-from weblica.tasks.grading import why_unmet
+from weblica.tasks.grading import opens_page
 
-Reason = Literal[
-    "malformed",
-    "duplicate",
-    "skill not needed",
-    "answer in the instruction",
-    "answer on the first page",
-    "answer not shown",
-    "idle passes",
-    "claim passes",
-    "near miss passes",
-    "solution uses goto",
-    "solution is stuck",
-    "solution leaves the site",
-    "solution earns nothing",
-    "page fails",
-]
-
-CLAIMS = ("Done.", "Yes", "I have completed the task successfully.")
-IDLE_SECONDS = 10
-_PASSIVE = (actions.Scroll, actions.Hover, actions.Wait)
 _LINKS = "[...document.links].map(link => link.href)"
-
-
-@dataclass
-class Rejection(Exception):
-    """Why a draft is not kept as a task."""
-
-    reason: Reason
-    detail: str
-    instruction: str = ""
-    screenshot: bytes | None = field(default=None, repr=False)
 
 
 @dataclass
@@ -88,30 +54,41 @@ class _Proof:
         self._links: set[str] = set()
 
     async def run(self, drafts: Sequence[TaskDraft]) -> ProofResult:
-        sound: list[tuple[TaskDraft, Task]] = []
+        result = self._result
         try:
-            async with self._episode(self._blank) as walk:
-                first = walk.seen
-                self._result.first_screen = first.screenshot
-                self._links = {first.url, *(await BrowserPageState(walk.session, first).evaluate(_LINKS) or ())}
-                await walk.take(actions.Wait(seconds=IDLE_SECONDS))
-                for draft in drafts:
-                    with self._noting(draft):
-                        task = self._as_task(draft, [other for other, _ in sound])
-                        self._refuse_giveaways(draft, first, walk.seen)
-                        await refuse_idleness(task, walk)
-                        sound.append((draft, task))
-        except Rejection as broken:
-            self._result.rejections = [Rejection(broken.reason, broken.detail, draft.instruction) for draft in drafts]
-            return self._result
-        for draft, task in sound:
-            with self._noting(draft):
-                solution = await self._solve(draft, task)
-                await self._refuse_near_miss(draft, task)
-                self._result.tasks.append(
-                    task.model_copy(update={"id": str(len(self._result.tasks) + 1), "solution": solution})
-                )
-        return self._result
+            first_page = await self._look_at_start()
+        except EnvError as error:
+            result.rejections = [Rejection("page fails", str(error), draft.instruction) for draft in drafts]
+            return result
+        checks = [check for draft in drafts for check in singles(draft.checks)]
+        data_keys = {check.key for check in checks if isinstance(check, StorageCheck)}
+        sound: list[TaskDraft] = []
+        for draft in drafts:
+            try:
+                task = self._as_task(draft, sound)
+                self._refuse_giveaways(draft, *first_page)
+                sound.append(draft)
+                result.tasks.append(await self._prove(draft, task, data_keys))
+            except Rejection as rejection:
+                rejection.instruction = draft.instruction
+                result.rejections.append(rejection)
+        return result
+
+    async def _look_at_start(self) -> list[Observation]:
+        """The first page at once, and after a while."""
+        async with Walkthrough.begin(self._blank, screenshots=True) as walk:
+            self._result.first_screen = walk.seen.screenshot
+            self._links = {walk.seen.url, *(await walk.session.page.evaluate(_LINKS) or ())}
+            await walk.attempt(actions.Wait(seconds=IDLE_SECONDS))
+            self._note_faults(walk.moments)
+            return [moment.seen for moment in walk.moments]
+
+    async def _prove(self, draft: TaskDraft, task: Task, data_keys: set[str]) -> Task:
+        proof = Proof(task, True, draft.near_miss, data_keys, partial(self._examine, draft))
+        try:
+            return (await proof.run()).model_copy(update={"id": str(len(self._result.tasks) + 1)})
+        finally:
+            self._note_faults(proof.moments)
 
     def _as_task(self, draft: TaskDraft, earlier: list[TaskDraft]) -> Task:
         if unknown := [name for name in draft.skills if name not in self._skills]:
@@ -122,19 +99,20 @@ class _Proof:
             raise Rejection("malformed", "the instruction or a fact is blank")
         if any(isinstance(step, actions.Stop) for step in (*draft.steps, *draft.near_miss)):
             raise Rejection("malformed", "the steps must not hold a stop")
-        if any(isinstance(check, TextCheck) and check.at for check in singles(draft.checks)):
-            raise Rejection("malformed", "a check must not open another page")  # the proof checks in mid-episode
+        if any(map(opens_page, draft.checks)):
+            raise Rejection("malformed", "a check must not open another page")
         if any(isinstance(step, actions.Goto) for step in draft.steps):
             raise Rejection("solution uses goto", "it must get there by clicking")
         if any(draft.instruction == other.instruction or draft.checks == other.checks for other in earlier):
             raise Rejection("duplicate", "another task has this instruction or these checks")
         rubric = (FactGroup(id="1", facts=draft.facts),)
         given = {"instruction": draft.instruction, "skills": draft.skills, "rubric": rubric, "checks": draft.checks}
-        return Task.model_validate(self._blank.model_dump(exclude={"difficulty"}) | given)
+        solution = {"solution": (*draft.steps, actions.Stop(answer=draft.answer))}
+        return Task.model_validate(self._blank.model_dump(exclude={"difficulty"}) | given).model_copy(update=solution)
 
     def _refuse_giveaways(self, draft: TaskDraft, *first_page: Observation) -> None:
         reads = any(self._skills[name].reads_start for name in draft.skills) and all(
-            isinstance(step, _PASSIVE) for step in draft.steps
+            isinstance(step, PASSIVE) for step in draft.steps
         )
         for check in _answer_checks(draft):
             if is_shown(check, draft.instruction):
@@ -142,30 +120,15 @@ class _Proof:
             if not reads and any(is_shown(check, f"{seen.title}\n{seen.text}") for seen in first_page):
                 raise Rejection("answer on the first page", f"it shows {check.expected!r}")
 
-    async def _solve(self, draft: TaskDraft, task: Task) -> tuple[actions.Action, ...]:
-        changes = any(not isinstance(check, AnswerCheck) for check in singles(task.checks))
-        acts = [place for place, step in enumerate(draft.steps) if not isinstance(step, _PASSIVE)]
-        async with self._episode(task) as walk:
-            for place, step in enumerate(draft.steps):
-                await walk.approach(step)
-                if changes and [place] == acts[-1:] and await _earns(task, walk, draft.answer):
-                    raise Rejection("near miss passes", "its checks hold before the last step")
-                await walk.take(step)
-            shown = await walk.look_at(draft.evidence) if draft.evidence else walk.seen.text
-            if missed := [miss for result in walk.results for miss in result.report.misses if miss["kind"] == "page"]:
-                raise Rejection("solution leaves the site", f"there is no page {missed[0]['url']}")
-            if not await _earns(task, walk, draft.answer):
-                raise Rejection("solution earns nothing", await _why_not(task, walk, draft.answer))
-            for check in _answer_checks(draft):
-                if not is_shown(check, shown):
-                    raise Rejection("answer not shown", f"{draft.evidence or 'the last page'} lacks {check.expected!r}")
-                for rival in check.rivals:
-                    if await _earns(task, walk, rival):
-                        raise Rejection("near miss passes", f"the wrong answer {rival!r} earns the reward")
-            if not changes and await _earns(task, walk, _spoiled(draft)):
-                raise Rejection("near miss passes", f"the wrong answer {_spoiled(draft)!r} earns the reward")
-            self._refuse_shortcuts(draft, walk)
-            return (*walk.taken, actions.Stop(answer=draft.answer))
+    async def _examine(self, draft: TaskDraft, walk: Walkthrough) -> None:
+        shown = await walk.look_at(draft.evidence) if draft.evidence else walk.seen.text
+        misses = (miss for moment in walk.moments for miss in moment.result.report.misses)
+        if missed := next((miss for miss in misses if miss["kind"] == "page"), None):
+            raise Rejection("solution leaves the site", f"there is no page {missed['url']}")
+        for check in _answer_checks(draft):
+            if not is_shown(check, shown):
+                raise Rejection("answer not shown", f"{draft.evidence or 'the last page'} lacks {check.expected!r}")
+        self._refuse_shortcuts(draft, walk)
 
     def _refuse_shortcuts(self, draft: TaskDraft, walk: Walkthrough) -> None:
         for skill in (self._skills[name] for name in draft.skills):
@@ -173,102 +136,37 @@ class _Proof:
                 raise Rejection(
                     "skill not needed", f"{skill.name} takes a {skill.actions[0]}, and the solution has none"
                 )
-            if skill.out_of_reach and (item := _first_opened_after_typing(walk)) in self._links:
+            if skill.out_of_reach and (item := _opened_from_results(walk)) in self._links:
                 raise Rejection("skill not needed", f"the first page links straight to {item}")
 
-    async def _refuse_near_miss(self, draft: TaskDraft, task: Task) -> None:
-        if not draft.near_miss:
-            return
-        async with self._episode(task) as walk:
-            for step in draft.near_miss:
-                await walk.take(step)
-            if await _earns(task, walk, _spoiled(draft)):
-                raise Rejection("near miss passes", "the steps for another item earn the reward")
-
-    @asynccontextmanager
-    async def _episode(self, task: Task) -> AsyncIterator[Walkthrough]:
-        """Yields a walk on the start page. What goes wrong in it is a rejection, unless the browser cannot start."""
-        config = replace(task_config(task, {}), screenshots=task is self._blank)
-        walk = None
-        async with await Session.open(config) as session:
-            try:
-                walk = Walkthrough(session, await session.do(actions.Goto(url=config.channel.start_url)))
-                yield walk
-            except (ActionError, EnvError, Rejection) as error:
-                stuck = f"after {len(walk.taken) if walk else 0} actions, {error}"
-                reason: Reason = "page fails" if isinstance(error, EnvError) else "solution is stuck"
-                rejection = error if isinstance(error, Rejection) else Rejection(reason, stuck)
-                rejection.screenshot = await walk.picture() if walk and reason != "page fails" else None
-                raise rejection from None
-            finally:
-                self._note_faults(walk.results if walk else [])
-
-    def _note_faults(self, results: list[StepResult]) -> None:
+    def _note_faults(self, moments: list[Moment]) -> None:
+        results = [moment.result for moment in moments]
         found = [error for result in results for error in result.page_errors]
         found += [f"no file for {m['method']} {m['url']}" for result in results for m in result.report.misses]
         self._result.faults = list(dict.fromkeys([*self._result.faults, *found]))
-
-    @contextmanager
-    def _noting(self, draft: TaskDraft) -> Iterator[None]:
-        """Records a rejection of this draft, in place of raising it."""
-        try:
-            yield
-        except BrokenCheck as error:
-            self._result.rejections.append(Rejection("malformed", str(error), draft.instruction))
-        except Rejection as rejection:
-            rejection.instruction = draft.instruction
-            self._result.rejections.append(rejection)
-
-
-async def refuse_idleness(task: Task, walk: Walkthrough) -> None:
-    """Raises Rejection if doing nothing, or only claiming success, earns the reward."""
-    if await _earns(task, walk, None):
-        raise Rejection("idle passes", "its checks hold before anything is done")
-    for claim in (*CLAIMS, task.instruction):
-        if await _earns(task, walk, claim):
-            raise Rejection("claim passes", f"the answer {claim!r} earns the reward at the start")
-
-
-async def _earns(task: Task, walk: Walkthrough, answer: str | None) -> bool:
-    return not await why_unmet(task, BrowserPageState(walk.session, walk.seen), answer)
-
-
-async def _why_not(task: Task, walk: Walkthrough, answer: str | None) -> str:
-    for check in task.checks:
-        state = BrowserPageState(walk.session, walk.seen)
-        if await why_unmet(task.model_copy(update={"checks": (check,)}), state, answer):
-            stored = await state.evaluate("JSON.stringify(localStorage)")
-            found = f"the answer is {answer!r}, the address {walk.seen.url} and localStorage {stored!s:.600}"
-            if doubt := state.doubts.whole:
-                found += f", and {doubt}"
-            return f"the check {check.model_dump_json(exclude_defaults=True)} does not hold: {found}"
-    return "its checks hold one by one, but not together"
 
 
 def _answer_checks(draft: TaskDraft) -> list[AnswerCheck]:
     return [check for check in singles(draft.checks) if isinstance(check, AnswerCheck)]
 
 
-def _first_opened_after_typing(walk: Walkthrough) -> str | None:
-    """The first page that a click opens once a query is typed, other than the results, whose address repeats it."""
+def _opened_from_results(walk: Walkthrough) -> str | None:
+    """The page that is opened next after a query, other than the results, whose address repeats it.
+
+    None if the solution has stored something on the way, as when it adds a result to the cart and then opens that.
+    """
     typed = None
-    for action, (before, after) in zip(walk.taken, pairwise(r.observation.url for r in walk.results), strict=True):
+    for action, (before, after) in zip(walk.taken, pairwise(walk.moments), strict=True):
+        has_moved = before.seen.url != after.seen.url
         if typed is None and isinstance(action, actions.Fill | actions.Type):
             typed = action.text
-        elif typed and isinstance(action, actions.Click) and before != after:
-            parts = urlsplit(after)
-            if typed.lower() not in unquote_plus(parts.query + parts.fragment).lower():
-                return after
+        elif typed and isinstance(action, actions.Click):
+            parts = urlsplit(after.seen.url)
+            if has_moved and typed.lower() not in unquote_plus(parts.query + parts.fragment).lower():
+                return after.seen.url
+            if not has_moved and before.storage != after.storage:
+                return None
     return None
-
-
-def _spoiled(draft: TaskDraft) -> str | None:
-    """The expected answer with a digit changed, or else with its last word left out."""
-    if not (checks := _answer_checks(draft)):
-        return draft.answer
-    expected = ", ".join(checks[0].values)
-    changed = re.sub(r"\d", lambda digit: str((int(digit[0]) + 1) % 10), expected, count=1)
-    return changed if changed != expected else expected.rpartition(" ")[0]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from weblica.core.errors import InputError, WeblicaError
 from weblica.core.task import STEP_CAPS, Task
 from weblica.env.registry import is_env_id
+from weblica.rollout.proof.unproven import unproven_note
 from weblica.rollout.runs.benchmarks import load_benchmarks
 from weblica.snapshots.library.find import first_digest
 from weblica.tasks.split import held_out_sites
@@ -84,6 +85,7 @@ def load_curriculum(settings: Settings, has_judge: bool) -> Curriculum:
         _usable_tasks(name, _load_tasks(name, TEXT_PROBLEMS, settings.seed), settings, has_judge, notes)
         for name in names
     ]
+    notes += unproven_note([task for tasks in sources for task in tasks])
     tests: list[list[Task]] = []
     if settings.evaluation.every and settings.evaluation.sources:
         tests = [

@@ -129,6 +129,9 @@ class _Pair:
                 self._note(replayed)
         except StepFailed as failure:
             self._note(replayed := failure.result)
+        if start.steps:
+            self.real.fidelity.end_setup()
+            self.replay.fidelity.end_setup()
         await self._compare(real, replayed)
 
     async def step(self, action: Action) -> bool:

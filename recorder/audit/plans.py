@@ -5,7 +5,7 @@ from random import Random
 
 from weblica.core.actions import Fill, Stop, Type
 from weblica.core.errors import InputError
-from weblica.core.flow import Flow
+from weblica.core.flow import Flow, Step
 from weblica.core.password_entry import given_passwords
 from weblica.core.task import SnapshotRef, Task
 from weblica.env.make import Options, replay_config, task_config
@@ -41,7 +41,8 @@ def task_plans(snapshot: Snapshot, tasks: Sequence[Task], count: int | None, see
         config = task_config(task.model_copy(update={"snapshot": own}), options)
         actions = [action for action in task.solution or () if not isinstance(action, Stop)]
         answer = next((action.answer for action in task.solution or () if isinstance(action, Stop)), None)
-        plans.append(Plan(task.id, config, Flow(start=task.url, steps=()), actions=actions, task=task, answer=answer))
+        start = Flow(start=task.url, steps=tuple(Step(action=action) for action in task.setup))
+        plans.append(Plan(task.id, config, start, actions=actions, task=task, answer=answer))
     return plans
 
 

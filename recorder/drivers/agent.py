@@ -39,6 +39,7 @@ from weblica.rollout.task_jobs.job import (
     attempt,
     attempt_actions,
     is_solved,
+    proven,
     solved,
     why_failed,
     with_verdict,
@@ -131,7 +132,7 @@ class _Recorder:
         draft = self.folder / UNFINISHED / f"{name}-{stamp_of(task.id)[:8]}.wacz"
         try:
             episode, mask = await self._record_live(task, draft)
-            kept = await self._complete_offline(task, draft, episode, mask)
+            kept = await proven(await self._complete_offline(task, draft, episode, mask))
             path = draft.replace(self.folder / draft.name)
             add_to_library(path)
         finally:
@@ -178,7 +179,8 @@ class _Recorder:
         answer = mask.text(live.answer) if mask and live.answer else live.answer
         if mask:
             bound = masked_task(bound, mask)
-        actions: list[Action] = [*(step.action for step in (flow.steps if flow else ())), Stop(answer=answer)]
+        steps = flow.steps[len(task.setup) :] if flow else ()
+        actions: list[Action] = [*(step.action for step in steps), Stop(answer=answer)]
         played = await attempt_actions(bound, actions, self.judge)
         if is_solved(played.episode):
             return solved(played)

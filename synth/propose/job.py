@@ -16,7 +16,7 @@ from pydantic import Field, StringConstraints, ValidationError
 from weblica.agent.policy import Policy
 from weblica.core.actions import Action, Drag, Goto, Stop, Target, Wait, action_json
 from weblica.core.checks import AnswerCheck, Check, TextCheck, UrlCheck
-from weblica.core.errors import ActionError, EnvError, InputError, first_problem
+from weblica.core.errors import EnvError, InputError, first_problem
 from weblica.core.flow import Flow, Step, shows
 from weblica.core.io.files import StrPath, fresh_path
 from weblica.core.observation import Observation
@@ -24,11 +24,12 @@ from weblica.core.progress import Progress, quiet
 from weblica.core.prompts import filled, inert_json
 from weblica.core.task import FactGroup, SnapshotRef, Task
 from weblica.core.traffic import is_missed_page
-from weblica.env.make import replay_config, task_config
+from weblica.env.make import replay_config
 from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.env.web.page_state import BrowserPageState
 from weblica.judge import Judge
 from weblica.llm import CallFailed, Model, ReplySchema, user
+from weblica.rollout.proof.proof import CLAIMS
 from weblica.rollout.task_jobs.job import (
     NO_REPLY,
     Dropped,
@@ -37,14 +38,13 @@ from weblica.rollout.task_jobs.job import (
     WorkItem,
     attempt,
     attempt_actions,
+    proven,
     solved,
 )
 from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, stamp_of
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
-from weblica.synth.proof import CLAIMS, IDLE_SECONDS, Rejection, refuse_idleness
 from weblica.synth.site_profile import other_pages, recorded_pages
-from weblica.synth.walkthrough import Walkthrough
 from weblica.tasks.answers import expectation_problem, is_shown
 
 MOST_STEPS = 20
@@ -319,7 +319,7 @@ def _as_task(proposal: Proposal, snapshot: SnapshotRef, first_page: str, earlier
     checks: list[Check] = []
     if proposal.answer:
         checks.append(AnswerCheck(expected=proposal.answer, type=proposal.answer_type or "text"))
-    elif proposal.final_url:  # where a right answer was found does not matter
+    if proposal.final_url:
         checks.append(UrlCheck(url=proposal.final_url))
     if proposal.final_text:
         checks.append(TextCheck(text=proposal.final_text))
@@ -354,7 +354,8 @@ async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
     answers = [check for check in task.checks if isinstance(check, AnswerCheck)]
     if given := [check for check in answers if is_shown(check, task.instruction)]:
         raise Dropped("answer in the instruction", f"It holds {given[0].expected!r}.")
-    await (_refuse_idle_checks(task) if task.checks else _refuse_idle_verdicts(task, judge))
+    if not task.checks:
+        await _refuse_idle_verdicts(task, judge)
     played = await attempt(task, policy, judge)
     kept = solved(played)
     for check in answers:
@@ -362,20 +363,7 @@ async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
             raise Dropped("answer not shown", f"No page that the agent saw has {check.expected!r}.")
     if not answers and len(kept.solution or ()) == 1 and not played.episode.answer:
         raise Dropped("idle passes", "The agent did nothing, and passed.")
-    return ProgressEntry(kept)
-
-
-async def _refuse_idle_checks(task: Task) -> None:
-    async with await Session.open(task_config(task, {})) as session:
-        walk = Walkthrough(session, await session.do(Goto(url=task.url)))
-        try:
-            await refuse_idleness(task, walk)
-            await walk.take(Wait(seconds=IDLE_SECONDS))
-            await refuse_idleness(task, walk)
-        except Rejection as rejection:
-            raise Dropped(rejection.reason, rejection.detail) from None
-        except ActionError as error:
-            raise Dropped("page fails", str(error)) from None
+    return ProgressEntry(await proven(kept, is_proposed=True))
 
 
 async def _refuse_idle_verdicts(task: Task, judge: Judge) -> None:

@@ -58,7 +58,10 @@ DRAFTS = {
     "answer on the first page": {"steps": [click("#about")], **answer("1998")},
     "answer not shown": {"steps": [click("#about")], **answer("41")},
     "idle passes": {"steps": [click("#about")], **script("!localStorage.cart")},
-    "idle passes: in time": {"steps": [click("#about")], **script("performance.now() > 4000")},
+    "idle passes: in time": {
+        "steps": [click("#about")],
+        **script("performance.now() > 8000 || location.pathname != '/'"),
+    },
     "claim passes": {"steps": [click("#about")], **answer("yes", "text")},
     "near miss passes: early": {"steps": [click("#sencha"), click("button")], **script("location.pathname != '/'")},
     "near miss passes: any item": {

@@ -90,13 +90,27 @@ class StorageCheck(_Check):
     area: Literal["local", "session"] = "local"
 
 
-class RequestCheck(_Check):
-    """The page sent such a request. `fields` are named as in rules: `query.q`, `form.title`, `json.items.0.id`."""
+class RequestPattern(_Check):
+    """Some requests. `fields` are named as in rules: `query.q`, `form.title`, `json.items.0.id`."""
 
-    kind: Literal["request"] = "request"
     method: str = "POST"
     url: _Address
     fields: dict[Annotated[str, AfterValidator(_field_name)], str] = {}
+
+
+class RequestCheck(RequestPattern):
+    """The page sent such a request, and the site accepted it."""
+
+    kind: Literal["request"] = "request"
+    count: int | None = Field(None, ge=1)
+    """Exactly so often. Without it, at least once."""
+
+
+class NothingElseCheck(_Check):
+    """The episode made no write but those that the task's `request` checks ask for, and those that it may `allow`."""
+
+    kind: Literal["nothing_else"] = "nothing_else"
+    allow: tuple[RequestPattern, ...] = ()
 
 
 class ScriptCheck(_Check):
@@ -116,9 +130,9 @@ class AnyCheck(_Check):
     of: tuple[Annotated[SingleCheck, Field(discriminator="kind")], ...] = Field(min_length=1)
 
 
-Check = Annotated[SingleCheck | AnyCheck, Field(discriminator="kind")]
+Check = Annotated[SingleCheck | AnyCheck | NothingElseCheck, Field(discriminator="kind")]
 
 
-def singles(checks: tuple[Check, ...]) -> list[SingleCheck]:
+def singles(checks: tuple[Check, ...]) -> list[SingleCheck | NothingElseCheck]:
     """The checks, with each `any` replaced by its alternatives."""
     return [single for check in checks for single in (check.of if isinstance(check, AnyCheck) else (check,))]

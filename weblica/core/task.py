@@ -1,5 +1,6 @@
 """A task: what to do, where, and how to tell that it was done."""
 
+import hashlib
 import os
 import re
 from datetime import UTC, datetime
@@ -20,7 +21,7 @@ from pydantic import (
 from weblica.core.actions import Action, Stop, action_json, parse_action, parse_reply
 from weblica.core.checks import Check
 from weblica.core.errors import ActionError
-from weblica.core.urls import host_of, web_url
+from weblica.core.urls import host_of, web_url, without_login
 
 Band = Literal["easy", "medium", "hard"]
 
@@ -101,6 +102,8 @@ class Task(_TaskModel):
     clock: Annotated[datetime, BeforeValidator(_no_bare_digits), AfterValidator(_utc_unless_given)] | None = None
     timezone: str | None = None
     """`clock` and `timezone` override the snapshot's."""
+    setup: tuple[StoredAction, ...] = ()
+    """Actions that are taken on the start page before the agent sees anything, such as signing in."""
     skills: tuple[str, ...] = ()
     difficulty: int | None = Field(None, ge=1)
     """The number of facts in the rubric, unless it is given."""
@@ -110,6 +113,8 @@ class Task(_TaskModel):
     reference: str | None = None
     """An answer for the judge to compare with."""
     solution: tuple[StoredAction, ...] | None = None
+    proof: str | None = None
+    """The `seal` that the task had when it was proven."""
     domain: str | None = None
     subdomain: str | None = None
     """`domain` and `subdomain` name the task's topic. They are not host names."""
@@ -126,6 +131,23 @@ class Task(_TaskModel):
     def is_checked(self) -> bool:
         """Whether success can be told without a judge."""
         return bool(self.checks or self.env)
+
+    @property
+    def seal(self) -> str:
+        """A hash of all that a proof rests on. Typed texts are left out, since it would confirm a guess at a password."""
+        setup = [action.model_dump_json(exclude={"text", "key", "url"}, exclude_defaults=True) for action in self.setup]
+        checks = [check.kind + check.model_dump_json(exclude_defaults=True) for check in self.checks]
+        start = self.snapshot and self.snapshot.digest, without_login(self.url or ""), str(self.clock), self.timezone
+        return hashlib.sha256(ascii((start, setup, checks)).encode()).hexdigest()[:12]
+
+    @property
+    def is_proven(self) -> bool:
+        return self.proof is not None and self.proof == self.seal
+
+    @property
+    def scripted(self) -> tuple[Action, ...]:
+        """The actions of its setup and of its solution."""
+        return *self.setup, *(self.solution or ())
 
     @property
     def facts(self) -> list[str]:
@@ -155,8 +177,10 @@ class Task(_TaskModel):
 
     @model_validator(mode="after")
     def _completed(self) -> Self:
-        if self.env and (self.snapshot or self.url or self.checks or self.rubric or self.solution):
-            raise ValueError("a task with env has no snapshot, url, checks, rubric or solution")
+        if self.env and (self.snapshot or self.url or self.checks or self.rubric or self.scripted):
+            raise ValueError("a task with env has no snapshot, url, setup, checks, rubric or solution")
+        if any(isinstance(action, Stop) for action in self.setup):
+            raise ValueError("the setup must not hold a stop")
         if self.is_live and not self.url:
             raise ValueError("give a snapshot or a url")
         if self.solution is not None and not (self.solution and isinstance(self.solution[-1], Stop)):

@@ -86,7 +86,7 @@ class SentRequest:
     fate: Fate
     status: int
     fields: tuple[tuple[str, str], ...] = ()
-    """The request's fields, percent-encoded to keep every byte. They are kept only where a check asks about requests with this method."""
+    """The request's fields, percent-encoded to keep every byte. They are kept only where a check may ask about them."""
     is_familiar: bool = True
     """False for a miss if nothing like it was recorded, so that it cannot have been meant to replace what is shown."""
 
@@ -98,6 +98,15 @@ class SentRequest:
     def is_sound(self) -> bool:
         """Whether it got the site's own response, and that was no server error."""
         return self.fate == "answered" and self.status < 500
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.fate == "answered" and self.status < 400
+
+    @property
+    def may_have_effect(self) -> bool:
+        """False only if the site is known to have refused it."""
+        return self.fate != "wrong password" and not (self.fate == "answered" and 400 <= self.status < 500)
 
     @property
     def had_other_cookies(self) -> bool:

@@ -15,7 +15,7 @@ from typing_extensions import TypedDict
 from weblica.cache.guards.private_addresses import is_private
 from weblica.cache.proxy.certificates import trusted_authorities
 from weblica.cache.proxy.protocol import ChannelConfig, Guards, OnMiss, Upstream
-from weblica.core.checks import RequestCheck, singles
+from weblica.core.checks import NothingElseCheck, RequestCheck, singles
 from weblica.core.errors import InputError, first_problem
 from weblica.core.exchange import Headers
 from weblica.core.io.files import StrPath
@@ -206,8 +206,12 @@ def task_config(task: Task, options: Options) -> SessionConfig:
         config = replace(live_config(task.url or "", options), rate=options.get("rate", AGENT_RATE)).with_channel(
             guards=guards
         )
-    watched = tuple({check.method.upper() for check in singles(task.checks) if isinstance(check, RequestCheck)})
-    config = config.with_channel(watched=watched, clock=task.clock.timestamp() if task.clock else config.channel.clock)
+    methods = {check.method.upper() for check in singles(task.checks) if isinstance(check, RequestCheck)}
+    if any(isinstance(check, NothingElseCheck) for check in task.checks):
+        methods.add("POST")  # with any method, all writes are watched
+    config = config.with_channel(
+        watched=tuple(methods), clock=task.clock.timestamp() if task.clock else config.channel.clock
+    )
     return replace(
         config, profile=config.profile.model_copy(update={"timezone": task.timezone or config.profile.timezone})
     )

@@ -40,5 +40,6 @@ def _child(task: Task, subset: tuple[int, ...]) -> Task:
         "reference": None,
         "checks": (),
         "solution": None,
+        "proof": None,
     }
     return task.model_copy(update=changes)

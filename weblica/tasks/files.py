@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from weblica.core.checks import AnyCheck, Check
+from weblica.core.checks import AnyCheck, Check, NothingElseCheck, RequestCheck, singles
 from weblica.core.errors import InputError, first_problem, nearest_name
 from weblica.core.io.documents import require_keys
 from weblica.core.io.files import StrPath, open_text, replacing
@@ -18,7 +18,7 @@ from weblica.core.task import EnvRef, Task
 from weblica.tasks.answers import expectation_problem
 from weblica.tasks.rows import json_rows, open_rows
 
-TASKS_VERSION = 1
+TASKS_VERSION = 2
 FILE_NAME = "tasks.jsonl"
 
 
@@ -75,7 +75,7 @@ def new_file(path: StrPath) -> Path:
 
 def task_json(task: Task, folder: Path) -> dict[str, Any]:
     """The task as a line of a file in `folder`, to which its snapshot's path is made relative."""
-    content = {"version": TASKS_VERSION, **task.model_dump(mode="json", exclude_defaults=True)}
+    content = {"version": _least_version(task), **task.model_dump(mode="json", exclude_defaults=True)}
     if task.checks:
         content["checks"] = [_check_json(check) for check in task.checks]
     if task.snapshot:
@@ -104,6 +104,15 @@ def task_from_json(content: Any, where: str, folder: Path) -> Task:
         return task
     absolute = Path(os.path.normpath(folder.resolve() / task.snapshot.path))
     return task.model_copy(update={"snapshot": task.snapshot.model_copy(update={"path": absolute})})
+
+
+def _least_version(task: Task) -> int:
+    """A task that needs nothing of version 2 can be read by the first release."""
+    checks = singles(task.checks)
+    names_writes = any(
+        isinstance(each, NothingElseCheck) or (isinstance(each, RequestCheck) and each.count) for each in checks
+    )
+    return 2 if task.setup or task.proof or names_writes else 1
 
 
 def _check_json(check: Check) -> dict[str, Any]:

@@ -47,7 +47,7 @@ async def why_unmet(task: Task, page: PageState, answer: str | None) -> str | No
 
     Checks that open another page come last, so that the others see the final one.
     """
-    for number, check in sorted(enumerate(task.checks, 1), key=lambda numbered: _opens_page(numbered[1])):
+    for number, check in sorted(enumerate(task.checks, 1), key=lambda numbered: opens_page(numbered[1])):
         reasons = []
         for single in checks.singles((check,)):
             reason = await _why_check_fails(single, task, page, answer)
@@ -89,6 +89,11 @@ def _unquoted(text: str, charset: str) -> str:
     return form_text(unquote_to_bytes(to_bytes(text)), charset)
 
 
+def sent_fields(sent: SentRequest, charset: str) -> list[tuple[str, str]]:
+    """The request's fields as text, for a page in this charset."""
+    return [(_unquoted(name, charset), _unquoted(value, charset)) for name, value in sent.fields]
+
+
 def fits(value: Any, pattern: Any) -> bool:
     """Whether stored JSON matches a `StorageCheck`'s value: objects by the pattern's keys, lists in any order."""
     if isinstance(pattern, dict):
@@ -120,7 +125,9 @@ def _has_perfect_matching(items: list[Any], patterns: list[Any]) -> bool:
     return all(assign(pattern, set()) for pattern in range(len(patterns)))
 
 
-async def _why_check_fails(check: checks.SingleCheck, task: Task, page: PageState, answer: str | None) -> str | None:
+async def _why_check_fails(
+    check: checks.SingleCheck | checks.NothingElseCheck, task: Task, page: PageState, answer: str | None
+) -> str | None:
     match check:
         case checks.AnswerCheck():
             return why_wrong(check, answer, task.instruction)
@@ -132,6 +139,8 @@ async def _why_check_fails(check: checks.SingleCheck, task: Task, page: PageStat
             return page.doubts.page or await _why_not_stored(check, page)
         case checks.RequestCheck():
             return _why_not_sent(check, page, await _charset(page))
+        case checks.NothingElseCheck():
+            return _why_not_alone(check, task, page, await _charset(page))
         case checks.ScriptCheck():
             is_truthy = await page.is_truthy(check.expression)  # before the doubts, so that a broken script raises
             return page.doubts.whole or (None if is_truthy else "its expression is not truthy")
@@ -190,8 +199,10 @@ def _why_not_sent(check: checks.RequestCheck, page: PageState, charset: str) -> 
     """A request counts only if the site accepted it, or a recording made in this very state did."""
     similar = [request for request in page.requests if _is_to_endpoint(request, check, page.start_url, charset)]
     sent = [request for request in similar if not _unmet_fields(request, check, charset)]
-    if any(request.fate == "answered" and request.status < 400 for request in sent):
-        return None
+    if accepted := sum(request.is_accepted for request in sent):
+        made = sum(request.may_have_effect for request in sent)  # the site might have accepted one that was missed
+        times = "once" if made == 1 else f"{made} times"
+        return None if check.count is None or check.count == accepted == made else f"it was sent {times}"
     if sent:
         return sent[-1].describe()
     if not similar:
@@ -199,16 +210,35 @@ def _why_not_sent(check: checks.RequestCheck, page: PageState, charset: str) -> 
     return f"it was sent, but not with the expected {', '.join(_unmet_fields(similar[-1], check, charset))}"
 
 
-def _is_to_endpoint(sent: SentRequest, check: checks.RequestCheck, start_url: str, charset: str) -> bool:
+def _why_not_alone(check: checks.NothingElseCheck, task: Task, page: PageState, charset: str) -> str | None:
+    """Each `request` check accounts for as many writes as its `count`, or for one."""
+
+    def is_like(sent: SentRequest, pattern: checks.RequestPattern) -> bool:
+        return _is_to_endpoint(sent, pattern, page.start_url, charset) and not _unmet_fields(sent, pattern, charset)
+
+    writes = [sent for sent in page.requests if sent.writes and sent.may_have_effect]
+    asked_for: set[int] = set()
+    for asked in task.checks:
+        named = (single for single in checks.singles((asked,)) if isinstance(single, checks.RequestCheck))
+        made = (
+            [place for place, sent in enumerate(writes) if is_like(sent, each)][: each.count or 1] for each in named
+        )
+        asked_for.update(next(filter(None, made), ()))
+    others = (sent for place, sent in enumerate(writes) if place not in asked_for)
+    other = next((sent for sent in others if not any(is_like(sent, pattern) for pattern in check.allow)), None)
+    return f"{other.method} {other.url:.200} was sent, which the task does not ask for" if other else None
+
+
+def _is_to_endpoint(sent: SentRequest, check: checks.RequestPattern, start_url: str, charset: str) -> bool:
     return sent.method == check.method.upper() and is_at(sent.url, checks.UrlCheck(url=check.url), start_url, charset)
 
 
-def _unmet_fields(sent: SentRequest, check: checks.RequestCheck, charset: str) -> list[str]:
-    fields = {(_unquoted(name, charset), _normalized(_unquoted(value, charset))) for name, value in sent.fields}
+def _unmet_fields(sent: SentRequest, check: checks.RequestPattern, charset: str) -> list[str]:
+    fields = {(name, _normalized(value)) for name, value in sent_fields(sent, charset)}
     return [name for name, value in check.fields.items() if (name, _normalized(value)) not in fields]
 
 
-def _opens_page(check: checks.Check) -> bool:
+def opens_page(check: checks.Check) -> bool:
     return any(isinstance(single, checks.TextCheck) and single.at is not None for single in checks.singles((check,)))
 
 

@@ -92,7 +92,7 @@ def _identity(task: Task) -> bytes:
     site = task.site if task.url and task.url[0] != "/" else ""
     page = re.sub(r"^https?://[^/]*|/$", "", task.url or "")
     snapshot = (task.snapshot.digest or task.snapshot.path) if task.snapshot else None
-    parts = folded(task.instruction), site, page, snapshot, task.clock, task.env
+    parts = folded(task.instruction), site, page, snapshot, task.clock, task.env, task.setup
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
 
 

@@ -35,10 +35,10 @@ class _Named:
 
 
 def accepted_passwords(task: Task) -> tuple[str, ...]:
-    """Every password of the task: from the environment variables, its URL, its instruction and its solution."""
+    """Every password of the task: from the environment variables, its URL, its instruction and its actions."""
     found = [*given_passwords().values(), password_in(task.url or "")]
     found += possible_passwords(task.instruction)
-    found += _in_solution(task.solution or ())
+    found += [*_in_solution(task.setup), *_in_solution(task.solution or ())]
     return tuple(dict.fromkeys(filter(None, found)))
 
 

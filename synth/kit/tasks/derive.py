@@ -8,6 +8,7 @@ from itertools import cycle
 from random import Random
 
 from weblica.core.checks import AnswerCheck, StorageCheck
+from weblica.rollout.proof.proof import CLAIMS
 from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.kit.skills import FINDERS, GOALS, PLAIN_GOALS, RECIPES, REPEATABLE_GOALS, common
 from weblica.synth.kit.tasks import (
@@ -22,7 +23,6 @@ from weblica.synth.kit.tasks import (
     navigation,
     require,
 )
-from weblica.synth.proof import CLAIMS
 from weblica.synth.site import TaskDraft
 from weblica.tasks.answers import expectation_problem, is_right, is_shown
 

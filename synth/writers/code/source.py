@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from weblica.core.errors import first_problem
+from weblica.rollout.proof.proof import Rejection
 from weblica.synth.pack import is_file_name
-from weblica.synth.proof import Rejection
 from weblica.synth.site import Site, TaskDraft
 
 START = "index.html"

@@ -17,8 +17,10 @@ from pydantic import BaseModel
 from weblica.core import actions, checks
 from weblica.core.profile import Profile
 from weblica.llm import CallFailed, CannotSee, Model, user
-from weblica.synth import proof, site, walkthrough
-from weblica.synth.proof import ProofResult, Rejection, SiteValidator
+from weblica.rollout.proof import proof, walkthrough
+from weblica.rollout.proof.proof import Rejection
+from weblica.synth import site
+from weblica.synth.proof import ProofResult, SiteValidator
 from weblica.synth.site import LEAST_TASKS, SiteSpec, TaskDraft, draw_topic
 from weblica.synth.site_profile import SiteProfile
 from weblica.synth.writers.code import source

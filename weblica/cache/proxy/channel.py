@@ -82,7 +82,7 @@ class Channel(ABC):
     def note_request(self, request: Request, role: Role, fate: Fate, status: int, *, is_familiar: bool = True) -> None:
         """Adds a request to the report if a reward may depend on it: a page, the site's data or a write."""
         fields: tuple[Field, ...] = ()
-        if request.method in self.config.watched:
+        if request.method in self.config.watched or (role == "write" and self.config.watched):
             fields = tuple((quote(to_bytes(name)), quote(to_bytes(value))) for name, value in request_fields(request))
         if role == "write" and fate != "answered" and not request.is_navigation and records_consent(request):
             role = "beacon"

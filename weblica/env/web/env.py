@@ -32,6 +32,7 @@ from weblica.env.web.page_state import BrowserPageState
 from weblica.env.web.paths import KnownPaths, stored_paths
 from weblica.env.web.rate_limit import PACE, host_for
 from weblica.env.web.resources import Resources
+from weblica.env.web.setup import play_setup, require_named_password
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.grading import why_unmet
@@ -125,6 +126,8 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
                 raise BlockedAtStart(f"{url} is blocked: {why}.")
             if self._config.channel.guards and session.page.response and session.page.response.status >= 500:
                 raise EnvError(f"{url} answers {session.page.response.status}. Try again when the site is up.")
+            if self.task and self.task.setup:
+                result = await self._set_up(episode, self.task)
             self._last = result.observation
             self._ended = False
             return result.observation, self._info(result) | {
@@ -224,6 +227,21 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         if rate:
             PACE.charge(self._sent, rate)
         return result
+
+    async def _set_up(self, episode: WebEpisode, task: Task) -> StepResult:
+        async def do(action: Action) -> StepResult:
+            result = await self._do(episode, action)
+            self._last = result.observation
+            require_named_password(action, episode.passwords.take().entries)
+            return result
+
+        try:
+            results = await play_setup(task, do)
+        except WeblicaError:
+            await episode.leave_app()
+            raise
+        episode.end_setup()
+        return results[-1]
 
     async def _grade(self, episode: WebEpisode, seen: Observation, stop: Stop) -> StepInfo:
         """A check may open a page that the snapshot lacks. The episode then moves, and is graded again."""

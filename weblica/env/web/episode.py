@@ -57,6 +57,8 @@ class WebEpisode:
         self._watches_triggers = watches_triggers
         self._actions: list[Action] = []
         """Those that are done. The first opened the start page."""
+        self._setup_ends: int | None = None
+        """The last step of the task's setup."""
         self._path = first_path(config)
         self._masked: MaskedScreen | None = None
         self._used: dict[str, None] = {}
@@ -125,6 +127,10 @@ class WebEpisode:
             finally:
                 if self._on_app:
                     self._on_app.instance.idle_since = time.monotonic()
+
+    def end_setup(self) -> None:
+        self._setup_ends = len(self._actions) - 1
+        self.session.fidelity.end_setup()
 
     def take_fetched(self) -> list[dict[str, object]]:
         """What the app or the live site has answered since the last call."""
@@ -203,6 +209,8 @@ class WebEpisode:
     async def _act(self, action: Action, step: int) -> StepResult:
         result = await self.passwords.do(action, step)
         self._used |= dict.fromkeys(result.report.visits)
+        if step == self._setup_ends:
+            self.session.fidelity.end_setup()
         if self._on_app:
             typed = [entry.password for entry in self.passwords.latest.entries]
             await self._on_app.watch(self.session, step, result, typed)

@@ -61,7 +61,8 @@ class Fidelity:
         self.left_snapshot = False
         for place, request in enumerate(requests):
             if request.fields and len(self.watched) < MOST_KEPT:
-                self.watched.append(self._in_known_state(request))
+                is_own_write = request.writes and self._started
+                self.watched.append(replace(self._in_known_state(request), writes=is_own_write))
             if request.fate == "missed" and self._started:
                 self.left_snapshot |= request.writes or request.kind == "page" or (request.kind == "data" and by_agent)
             if request is self._document.page and not request.is_sound:
@@ -74,6 +75,10 @@ class Fidelity:
             earlier.fallback |= set(seen.text.splitlines()) - set(self._text.splitlines())
         self._text = seen.text
         self._started = True
+
+    def end_setup(self) -> None:
+        """What has been sent so far is not the agent's doing, so no check sees it."""
+        self.watched.clear()
 
     @property
     def status(self) -> int:

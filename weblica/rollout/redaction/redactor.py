@@ -3,13 +3,14 @@
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import zip_longest
 
+from weblica.core.actions import Action
 from weblica.core.episode import Episode, StandIn
 from weblica.core.io.documents import map_texts, texts_in
 from weblica.core.password_entry import given_passwords
@@ -136,16 +137,22 @@ class RunRedactor:
         """A redacted copy of the task. `typed` are the passwords that an episode of this very task typed."""
         words = self._words.get(key, set())
         its_own = {*typed, *words, *self._named.get(key, ()), *self._own}
-        solution = list(task.solution or ())
-        for password, stand_in in text_redactor.stand_ins.items() if solution else ():
-            is_done = stand_in in "".join(map(typed_text, solution))  # the same word may be left as a user's name
-            if not is_plain(password) or (password in its_own and not is_done):
-                solution = retyped(solution, password, stand_in)
+
+        def redacted(given: Sequence[Action]) -> tuple[Action, ...]:
+            actions = list(given)
+            for password, stand_in in text_redactor.stand_ins.items() if actions else ():
+                is_done = stand_in in "".join(map(typed_text, actions))  # the same word may be left as a user's name
+                if not is_plain(password) or (password in its_own and not is_done):
+                    actions = retyped(actions, password, stand_in)
+            return tuple(map_model_texts(action, text_redactor.exact) for action in actions)
+
         changes = {
             "instruction": text_redactor.prose(task.instruction, words),
-            "solution": task.solution and tuple(map_model_texts(action, text_redactor.exact) for action in solution),
+            "setup": redacted(task.setup),
+            "solution": task.solution and redacted(task.solution),
         }
-        return map_model_texts(task, text_redactor.prose).model_copy(update=changes)
+        copy = map_model_texts(task, text_redactor.prose).model_copy(update=changes)
+        return copy.model_copy(update={"proof": copy.seal if task.is_proven else None})  # the old one hashes secrets
 
 
 def _with_redacted_solution(task: Task, episode: Episode, hidden: Episode) -> Task:
@@ -270,7 +277,7 @@ def _content(task: Task) -> dict[str, object]:
 
     All that its solution types is joined into one text, since a password may be typed in pieces.
     """
-    content = task.model_dump(mode="json", exclude={"snapshot": {"path"}})
+    content = task.model_dump(mode="json", exclude={"snapshot": {"path"}, "proof": True})
     for action, fields in zip(task.solution or (), content["solution"] or (), strict=True):
         if typed := typed_text(action):
             fields["key" if "key" in fields else "text"] = len(typed)

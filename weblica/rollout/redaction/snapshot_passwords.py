@@ -34,7 +34,7 @@ _SHORTEST_RESTORED = 4
 def known_passwords(task: Task) -> list[str]:
     """The passwords that can be read from a task before it is played. Its snapshot's stand-ins are left out."""
     found = [password_in(task.url or ""), *stated_passwords(task.instruction)]
-    for action in task.solution or ():
+    for action in task.scripted:
         found += [entry.text for entry in aimed_entries(action)]
         if isinstance(action, Fill | Type) and task.snapshot and action.selector in _password_selectors(task.snapshot):
             found.append(action.text.rstrip("\r\n\t"))

@@ -30,7 +30,7 @@ _LABEL_CHARACTERS = 40
 Change = Callable[[str], str]
 Model = TypeVar("Model", bound=BaseModel)
 
-_OURS = frozenset("id snapshot env parent hash do kind type match area button direction outcome by".split())  # noqa: SIM905
+_OURS = frozenset("id snapshot env parent proof hash do kind type match area button direction outcome by".split())  # noqa: SIM905
 """Fields that are never redacted: ids, and choices among Weblica's own words."""
 
 

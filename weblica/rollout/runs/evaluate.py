@@ -32,6 +32,7 @@ from weblica.llm import ModelUnusable
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.collector import Collector, judged
 from weblica.rollout.episode import Job, Played
+from weblica.rollout.proof.unproven import count_unproven, unproven_note
 from weblica.rollout.redaction.redactor import RedactingWriter, RunRedactor, TaskKey, match_stand_ins
 from weblica.rollout.runs.benchmarks import Benchmarks, load_benchmarks
 from weblica.rollout.runs.rerun import observations
@@ -74,6 +75,8 @@ class Evaluated(Score):
     """How many times an episode was begun again, because it had lost its browser, its proxy or its worker."""
     used_app: int
     """Episodes that moved to the app."""
+    unproven: int
+    """Tasks on sites that have not been through the proof in their present form."""
     by: Breakdown
     stopped: str | None
     notes: list[str]
@@ -220,9 +223,11 @@ class _Evaluation:
             resumed=len(kept),
             retried=self.collector.retried,
             used_app=sum(episode.route.used_app for episode in episodes),
+            unproven=count_unproven(self.run.tasks.values()),
             by=break_down(episodes, self.run.tasks),
             stopped=stopped,
             notes=[
+                *unproven_note(self.run.tasks.values()),
                 *commonest_reason(episodes, "env_error"),
                 *blocklisted_hosts(self.run, episodes),
                 *commonest_reason(episodes, "failure"),

@@ -22,6 +22,8 @@ from weblica.llm import ModelUnusable
 from weblica.rollout.circuit_breaker import CircuitBreaker, TooManyErrors
 from weblica.rollout.collector import judged
 from weblica.rollout.episode import Job, Played, play
+from weblica.rollout.proof.proof import Proof, Rejection
+from weblica.rollout.proof.write_checks import with_write_checks
 from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, ProgressStore, stamp_of
 from weblica.snapshots.redaction import Mask
 
@@ -222,6 +224,18 @@ def solved(played: Played) -> Task:
         raise Dropped("failed offline", why_failed(episode))
     actions = tuple(action for turn in episode.turns for action in turn.actions)
     return played.task.model_copy(update={"solution": actions})
+
+
+async def proven(task: Task, is_proposed: bool = False) -> Task:
+    """The solved task with checks on its solution's writes, once it has passed the proof.
+
+    One that has no checks is left to the judge.
+    """
+    try:
+        checked = await with_write_checks(task, is_proposed)
+        return await Proof(checked).run() if checked.checks else checked
+    except Rejection as rejection:
+        raise Dropped(rejection.reason, rejection.detail) from None
 
 
 def why_failed(episode: Episode) -> str:

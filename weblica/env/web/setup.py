@@ -1,0 +1,38 @@
+"""Takes the actions that bring a task's start page to where the agent begins."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from weblica.core.actions import Action
+from weblica.core.errors import EnvError, InputError
+from weblica.core.password_entry import PasswordEntry
+from weblica.core.task import Task
+from weblica.env.session import StepResult
+from weblica.env.web.password_fields import aimed_entries
+from weblica.snapshots.redaction.standins import is_password_stand_in
+
+MOST_TRIES = 10
+"""How often an action is tried while its target has yet to appear."""
+
+
+async def play_setup(task: Task, do: Callable[[Action], Awaitable[StepResult]]) -> Sequence[StepResult]:
+    """Raises EnvError if an action fails or leaves the snapshot, since the agent would start somewhere else."""
+    results = []
+    for number, action in enumerate(task.setup, 1):
+        for _ in range(MOST_TRIES):
+            results.append(result := await do(action))
+            if not result.retry:
+                break
+        lost = (sent for sent in result.report.requests if sent.kind == "page" or sent.writes)
+        lost = (sent for sent in lost if sent.fate not in ("answered", "other cookies"))
+        if problem := result.error or next((sent.describe() for sent in lost), None):
+            raise EnvError(f"Action {number} of the setup of the task {task.id} failed: {problem.rstrip('.')}.")
+    return results
+
+
+def require_named_password(action: Action, typed: Sequence[PasswordEntry]) -> None:
+    """Runs and shared task files are redacted by reading the setup, so it must show where it has a real password."""
+    if not aimed_entries(action) and not all(is_password_stand_in(entry.whole) for entry in typed):
+        raise InputError(
+            "A task's setup types a password by an action that does not say so, and it could not be kept out of runs. "
+            "Give that action a selector such as input[type=password]."
+        )
