@@ -109,6 +109,7 @@ def test_a_dead_server_stops_the_run_and_it_goes_on_later(tasks, tmp_path):
     with ScriptedModel(reader) as server:
         done = invoke(*command, server.url)
         assert "was begun with --window 4" in refusal(2, *command, server.url, "--window", 1)
+        assert "was begun without --no-step-budget" in refusal(2, *command, server.url, "--no-step-budget")
     assert "100.0%" in done.stdout and "The model: 4 calls" in done.stdout
     assert not any(map(images_of, server.requests))
 

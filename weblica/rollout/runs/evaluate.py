@@ -377,10 +377,10 @@ def _policy_then(old: Mapping[str, object], new: Mapping[str, object]) -> str:
     if "dialect" not in old:  # only a served model has one, and flags for its settings
         suffix = ", set otherwise" if old.get("name") == new.get("name") else ""
         return f"with the policy {old.get('name')}{suffix}"
-    name = next((name for name in old if old[name] != new.get(name)), "name")
-    if name == "memory":
-        return _flag("no_memory", not old[name])
-    return _flag("model" if name == "name" else name, old[name])
+    name = next((name for name in (*old, *new) if old.get(name) != new.get(name)), "name")
+    if name in ("memory", "step_budget"):
+        return _flag(f"no_{name}", old.get(name) is False)
+    return _flag("model" if name == "name" else name, old.get(name))
 
 
 def _flag(name: str, value: object) -> str:
