@@ -59,7 +59,7 @@ def case(block):
 
 
 def reply(body):
-    if "\nQuestion: " in prompt_of(body):
+    if "\nQuestion 1: " in prompt_of(body):
         return judging()(body)
     arguments = '{"action": "answer", "text": "$12.50"}'
     return f'<tool_call>{{"name": "computer_use", "arguments": {arguments}}}</tool_call>'

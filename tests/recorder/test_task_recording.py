@@ -10,6 +10,7 @@ from tests.recorder.routes import by_agent, by_proposal
 from tests.support.command import refusal
 from tests.support.origin import page
 from tests.support.paths import STORED
+from tests.support.scripted_judge import judging
 from tests.support.scripted_model import ScriptedModel, Status, images_of, prompt_of
 from tests.support.steps import click, fill
 from weblica.agent.baselines import Script, as_policy
@@ -26,7 +27,6 @@ from weblica.synth.propose.job import propose_tasks
 from weblica.tasks.files import load_tasks, save_tasks
 
 STOP, FAST = {"do": "stop"}, {"rate": float("inf")}
-YES, NO = {"verdict": "yes"}, {"verdict": "no"}
 
 
 @pytest.fixture(autouse=True)
@@ -39,10 +39,6 @@ def own_blocklist(monkeypatch, tmp_path):
 def test_a_list_of_sites_becomes_tasks_that_run_offline_through_an_interruption(route, tmp_path):
     made, score = route(tmp_path, 3)
     assert made["tasks"] == score["success"] == 3
-
-
-def asks_about_block(body):
-    return "did the site block the agent" in prompt_of(body)
 
 
 def live_task(name, site, solution, shows="Welcome"):
@@ -86,8 +82,8 @@ def test_a_second_try_offline_does_not_put_a_password_into_the_task_file(serve, 
     site, asked = serve({"/": "<input type=password>"}), []
 
     def judge(body):
-        asked.extend([body] * asks_about_block(body))
-        return NO if asks_about_block(body) or len(asked) == 2 else YES
+        asked.append(body)
+        return judging(fact=len(asked) != 2)(body)
 
     task = live_task("in", site, [fill("input", "hunter2-Secret")], None)
     with ScriptedModel(judge) as server:
@@ -101,10 +97,8 @@ def test_the_agent_tries_offline_if_its_actions_fail_there_and_the_judge_decides
 
     def judge(body):
         """It fails the second episode, which is the replay of the live one."""
-        if asks_about_block(body):
-            rulings.append("asked")
-            return NO
-        return NO if len(rulings) == 2 else YES
+        rulings.append("asked")
+        return judging(fact=len(rulings) != 2)(body)
 
     def agent(view):
         if len(rulings) == 2 and not view.history:
@@ -143,7 +137,7 @@ def test_only_proposals_that_take_work_and_can_be_done_offline_are_kept(serve, r
             return {
                 "tasks": [{"instruction": text, "facts": ["It is so"], **said[0]} for text, said in proposals.items()]
             }
-        return NO if asks_about_block(body) else YES
+        return judging()(body)
 
     agent = as_policy(lambda view: proposals[view.instruction][1][len(view.history)])
     with ScriptedModel(reply) as server:
