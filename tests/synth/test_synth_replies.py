@@ -61,10 +61,25 @@ def test_a_malformed_task_is_a_rejection(text):
     assert (rejection.reason, rejection.instruction) == ("malformed", "Task 7")
 
 
-def test_the_prompt_names_every_field_of_a_task_and_its_example_is_well_formed():
-    spec = draw_spec(0, 0, choose_skills("nav", known_skills()))
-    text = prompt("brief", spec=spec, like=None, category="tea", style="plain", initial="T")
+def brief(skills):
+    spec = draw_spec(0, 0, choose_skills(skills, known_skills()))
+    return prompt("brief", spec=spec, like=None, category="tea", style="plain", initial="T")
+
+
+def test_the_prompt_names_every_field_of_a_task_and_nothing_that_a_site_cannot_use():
+    text = brief("nav")
     assert all(f'"{name}"' in text.partition("# The proof")[0] for name in TaskDraft.model_fields)
-    assert '"rivals"?: [string]' in text and "`rivals`: Other values" in text and '"goto"' not in text
+    assert '"rivals"?: [string]' in text and "`rivals`: Other values" in text
+    assert not [name for name in ("goto", "stop", "say", "request", "nothing_else") if f'"{name}"' in text]
+
+
+@pytest.mark.parametrize("skills", ["search", "form"])
+def test_the_prompts_example_keeps_the_prompts_rules(skills):
     example = SiteSource()
-    assert not example.take(read_blocks(text)) and len(example.site("tea", "plain").drafts) == 2
+    assert not example.take(read_blocks(brief(skills)))
+    _, both = drafts = example.site("tea", "plain").drafts
+    for draft in drafts:
+        for skill in choose_skills(draft.skills, known_skills()):
+            assert {step.do for step in draft.steps} & set(skill.actions)
+    assert {check.kind for check in both.checks} == {"storage", "answer"}
+    assert [check.key for check in both.checks if check.kind == "storage" and check.value is None]

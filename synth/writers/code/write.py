@@ -26,7 +26,7 @@ from weblica.synth.site_profile import SiteProfile
 from weblica.synth.writers.code import source
 from weblica.synth.writers.code.source import START, SiteSource, read_blocks
 
-_OF_NO_USE = (actions.Goto, actions.Stop, actions.Say, checks.RequestCheck)
+_OF_NO_USE = (actions.Goto, actions.Stop, actions.Say, checks.RequestCheck, checks.NothingElseCheck)
 """The proof refuses `goto` and `stop` as steps, `say` is for text, and a static site has no server to take a request."""
 _FIELDS_OF_NO_USE = ("x", "y", "element", "at")
 """Coordinates and element numbers are brittle, and the proof refuses a check `at` another page."""
