@@ -1,7 +1,10 @@
 """The site's forms, as data. One template draws them, one script runs them, and tasks fill them in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
+
+from pydantic import JsonValue
 
 from weblica.synth.kit.conventions import WORDS, Conventions
 from weblica.synth.kit.description import Description
@@ -18,6 +21,30 @@ _COMMON_FIELDS: dict[str, Control] = {
     "agree": "checkbox",
 }
 _CHOICE_CONTROLS: dict[str, Control] = {"stacked": "select", "columns": "radios", "floating": "listbox"}
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """How the site shows what a form has sent."""
+
+    title: str
+    code: str = ""
+    """What its reference starts with. A form that only saves a setting gives no reference."""
+    undo: str = ""
+    """The label of the button that takes it back. What has gone to another person has none."""
+
+
+_RECEIPTS = {
+    "contact": Receipt("Message sent", "MSG"),
+    "request": Receipt("Request received", "REQ", "Withdraw"),
+    "callback": Receipt("Call booked", "TEL", "Cancel call"),
+    "alerts": Receipt("Alert created", "ALT", "Delete alert"),
+    "checkout": Receipt("Order placed", "ORD"),
+    "report": Receipt("Report received", "REP"),
+    "share": Receipt("Link sent", "SHR"),
+    "newsletter": Receipt("Subscribed", undo="Unsubscribe"),
+}
+_SAVED = Receipt("Saved", undo="Clear")
 
 
 @dataclass(frozen=True)
@@ -38,15 +65,25 @@ class Form:
     """A form whose values are stored in localStorage when it is sent."""
 
     name: str
-    key: str
-    """The key of the list in localStorage that holds what was sent."""
+    """Also the name of the stored list that holds what was sent."""
     button: str
     fields: tuple[FormField, ...]
-    replaces: bool = False
+    receipt: Receipt
+    replaces: bool
     """Whether only what was sent last is kept."""
 
     def field(self, name: str) -> FormField:
         return next(field for field in self.fields if field.name == name)
+
+    def reference(self, entry: Mapping[str, JsonValue], site_name: str) -> str:
+        """The reference that the site gives to this entry. `referenceFor` in sent.js must agree with this."""
+        values = [entry[field.name] for field in self.fields]
+        texts = [",".join(sorted(map(str, value))) if isinstance(value, list) else str(value) for value in values]
+        gist = "|".join([self.name, str(entry.get("record", "")), *texts, site_name])
+        number = 0
+        for sign in " ".join(gist.lower().split()):
+            number = (number * 131 + ord(sign)) % 899_981
+        return f"{self.receipt.code}-{100_000 + number}"
 
 
 def make_forms(description: Description, conventions: Conventions, records: list[SiteRecord]) -> dict[str, Form]:
@@ -92,14 +129,13 @@ def make_forms(description: Description, conventions: Conventions, records: list
         "profile": [name, rng.choice((phone, email)), choice("language", "Language", "languages")],
         "pause": [FormField("dates", "First and last day", "range")],
         "location": [FormField("city", "City", "suggest", cities, lands)],
+        "newsletter": [FormField("email", "Email", "email")],
         "cookies": [
             FormField(f"allow{n}", kind, "checkbox", required=False) for n, kind in enumerate(WORDS["cookies"])
         ],
     }
     buttons = dict.fromkeys(replacing, labels["store"]) | {"request": labels["confirm"], "alerts": "Create alert"}
     return {
-        key: Form(
-            key, conventions.storage_prefix + key, buttons.get(key, labels["send"]), tuple(fields), key in replacing
-        )
+        key: Form(key, buttons.get(key, labels["send"]), tuple(fields), _RECEIPTS.get(key, _SAVED), key in replacing)
         for key, fields in (appending | replacing).items()
     }

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from random import Random
 
+from pydantic import JsonValue
+
 from weblica.synth.kit.conventions import WORDS, Conventions
 from weblica.synth.kit.description import Description
-from weblica.synth.kit.forms import FormField
+from weblica.synth.kit.forms import Control, FormField
 from weblica.synth.kit.records import SiteRecord, Value, make_value, past_day
 
 COMMENTS = 32
@@ -44,8 +46,9 @@ class Basket:
     name: str
     counted: bool
     """Whether it has quantities and a checkout. Only a shop's has, since nobody wants three of one job."""
-    option: FormField
-    lines: list[dict[str, str | int]]
+    option: FormField | None
+    """What is chosen for each line, such as a size. Only what is bought or booked has one."""
+    lines: list[dict[str, JsonValue]]
 
     @property
     def noun(self) -> str:
@@ -98,12 +101,13 @@ def make_switches(rng: Random) -> dict[str, dict[str, bool]]:
 
 
 def make_basket(description: Description, conventions: Conventions, records: list[SiteRecord]) -> Basket:
-    counted = description.brand.archetype == "shop"
-    choice = description.text.choices[0]
-    label, options = (choice.label, choice.options) if counted else ("Priority", WORDS["priorities"])
-    option = FormField(
-        "option", label, "buttons" if conventions.widgets["cart"] == "drawer" else "select", tuple(options)
-    )
+    archetype = description.brand.archetype
     held = conventions.rng.sample(records, conventions.rng.choice((0, 2, 3)))
-    lines: list[dict[str, str | int]] = [{"id": record.id, "option": options[0], "quantity": 1} for record in held]
-    return Basket(description.text.basket, counted, option, lines)
+    lines: list[dict[str, JsonValue]] = [{"id": record.id, "quantity": 1} for record in held]
+    if archetype not in ("shop", "booking"):
+        return Basket(description.text.basket, False, None, lines)
+    choice = description.text.choices[0]
+    control: Control = "buttons" if conventions.widgets["cart"] == "drawer" else "select"
+    option = FormField("option", choice.label, control, tuple(choice.options))
+    lines = [line | {"option": option.options[0]} for line in lines]
+    return Basket(description.text.basket, archetype == "shop", option, lines)

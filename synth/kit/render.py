@@ -15,8 +15,8 @@ from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.kit.tasks.derive import derive_drafts
 from weblica.synth.site import TODAY, Site, SiteSpec
 
-_SCRIPTS = ("base", "popups", "listing", "fields", "calendar", "suggest", "basket", "forms", "records", "account")
-"""The parts of site.js in order, since each may use what the earlier ones define."""
+_SCRIPTS = "base popups search listing fields calendar suggest basket sent forms records account".split()  # noqa: SIM905
+"""The parts of site.js in order, since each may use what the earlier ones define as soon as it runs."""
 _TEMPLATES = Environment(
     loader=PackageLoader("weblica.synth.kit"),
     autoescape=True,
@@ -67,6 +67,7 @@ def _script(site: SiteModel) -> str:
 
 def _script_data(site: SiteModel) -> dict[str, Any]:
     return {
+        "name": site.name,
         "widgets": site.widgets,
         "labels": site.labels,
         "keeping": site.conventions.bookmark_words,
@@ -83,7 +84,8 @@ def _script_data(site: SiteModel) -> dict[str, Any]:
         "limited": site.range_attribute.index,
         "forms": {name: asdict(form) for name, form in site.forms.items()},
         "basket": asdict(site.basket),
-        "switches": site.switched_on,
+        "account": site.account,
+        "pages": list(_searchable_pages(site)),
         "records": [
             {
                 "id": one.id,
@@ -97,6 +99,16 @@ def _script_data(site: SiteModel) -> dict[str, Any]:
             for one in site.records
         ],
     }
+
+
+def _searchable_pages(site: SiteModel) -> Iterator[dict[str, str]]:
+    """What search finds besides records: articles by their text, and the help and account pages by their title."""
+    for article in site.articles:
+        text = " ".join([*article.paragraphs, *(fact.label for fact in article.facts)])
+        yield {"name": article.title, "url": article.url, "within": site.pages["help"].title, "text": text}
+    for within, links in ((site.name, site.public), (site.pages["account"].title, site.personal)):
+        for link in links:
+            yield {"name": link.title, "url": link.url, "within": within, "text": ""}
 
 
 def build(description: Description, spec: SiteSpec, widgets: Mapping[str, str] | None = None) -> Site:

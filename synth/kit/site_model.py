@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from pydantic import JsonValue
+
 from weblica.synth.kit import forms, initial_state, records
 from weblica.synth.kit.conventions import Conventions, unique
 from weblica.synth.kit.description import Description
@@ -132,6 +134,13 @@ class SiteModel:
         apart = {unique(one.label, taken): [one] for one in choices}
         middle = apart if self.widgets["wizard"] == "progress" else {"Your options": choices}
         return {item.label: [item]} | middle | {"About you": rest[len(choices) :], "Check and send": []}
+
+    @property
+    def account(self) -> dict[str, list[JsonValue]]:
+        """Each list of the visitor's data at the start. Cookie choices and the comparison are harmless, so not here."""
+        sent = [name for name in self.forms if name != "cookies"]
+        empty: dict[str, list[JsonValue]] = {name: [] for name in (*sent, "saved", "archived", "edits", "helpful")}
+        return empty | {"basket": list(self.basket.lines), "settings": list(self.switched_on)}
 
     @property
     def switched_on(self) -> list[str]:

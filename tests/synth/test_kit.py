@@ -11,11 +11,14 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.kits import shrunk, spec_for
-from weblica.core.checks import AnswerCheck
-from weblica.synth.kit.conventions import WIDGETS
+from weblica.core.checks import AnswerCheck, StorageCheck
+from weblica.synth.kit.category import categories
+from weblica.synth.kit.conventions import WIDGETS, choose_widgets
 from weblica.synth.kit.generate import describe
+from weblica.synth.kit.phrases import alternatives
 from weblica.synth.kit.records import SiteAttribute, make_value
 from weblica.synth.kit.render import KIT_SKILLS, build, file_name
+from weblica.synth.kit.site_model import SiteModel
 from weblica.synth.kit.tasks.english import noun, ordinal
 from weblica.synth.pack import is_file_name
 from weblica.synth.skills import known_skills
@@ -87,6 +90,7 @@ def test_one_skill_and_sixteen_records_are_enough_for_twelve_drafts(number, skil
     drafts = build(shrunk(describe(spec)), spec).drafts
     assert len({draft.instruction for draft in drafts}) == len(drafts) == 12
     assert all(draft.skills == (skill,) for draft in drafts)
+    assert all(isinstance(one.checks[-1], StorageCheck) and "basket" in one.checks[-1].value for one in drafts)
     assert not any(re.search(r"[{}]|  |\.\.|\bmy my\b", draft.instruction, re.IGNORECASE) for draft in drafts)
 
 
@@ -98,6 +102,32 @@ def test_the_default_tasks_are_mostly_checked_by_place_or_state():
     assert 0.15 < len(answered) / len(drafts) < 0.5
     assert all(step.text in draft.instruction for draft in drafts for step in draft.steps if step.do == "fill")
     assert all(sum(bool(draft.near_miss) for draft in site.drafts) <= 1 for site in sites)
+
+
+def test_some_tasks_both_change_something_and_ask():
+    spec = spec_for(["form", "wizard", "dialog"])
+    drafts = build(shrunk(describe(spec)), spec).drafts
+    asking = [draft for draft in drafts if "reference" in draft.instruction]
+    assert 0 < len(asking) == len({draft.answer for draft in asking}) < len(drafts)
+    for draft in asking:
+        answer, _ = draft.checks
+        assert is_right(answer, f"It is sent, and the reference is {draft.answer}.", draft.instruction)
+
+
+@pytest.mark.parametrize(("archetype", "has_option"), [("shop", True), ("booking", True), ("media", False)])
+def test_only_what_is_bought_or_booked_has_an_option(archetype, has_option):
+    spec = spec_for(["cart"])
+    description = shrunk(describe(spec))
+    description.brand.archetype = archetype
+    assert bool(SiteModel(description, spec, choose_widgets(spec)).basket.option) == has_option
+
+
+def test_no_summary_puts_a_plural_after_a_singular_article():
+    after_article = re.compile(r"\b(an?|this) (\[[^]]*] )?{kind}[ ,]", re.IGNORECASE)
+    singular = [one for one in categories() if after_article.search(one.summary)]
+    kinds = {kind for one in singular for some in one.sections.values() for kind in alternatives(some)}
+    # The last two describe a library, as in "a canvas library".
+    assert {kind for kind in kinds if re.search(r"[^siu]s$", kind)} == {"Blanc de Blancs", "args", "canvas"}
 
 
 def test_a_number_may_come_with_its_record_s_name_but_with_no_other():

@@ -73,4 +73,4 @@ def test_back_undoes_a_filter_and_a_form_refuses_what_is_wrong(tmp_path):
         assert whole in take(env, {"do": "back"})[0].text
         take(env, click(f'.w-nav a[href="{site.pages["contact"].url}"]'), fill("[data-field=email] input", "nobody"))
         seen, _ = take(env, click("[data-form=contact] [data-send]"))
-        assert "Enter an address such as" in seen.text and "Received" not in seen.text
+        assert "Enter an address such as" in seen.text and "Reference" not in seen.text

@@ -1,10 +1,10 @@
 // Settings, the table of past activity, and members' comments.
 on("change", "[data-switch]", (box) => {
-  include("settings", box.value, box.checked, SITE.switches);
+  include("settings", box.value, box.checked);
   toast(`${box.value}: ${box.checked ? "on" : "off"}`);
 });
 view(() => {
-  for (const box of all("[data-switch]")) box.checked = load("settings", SITE.switches).includes(box.value);
+  for (const box of all("[data-switch]")) box.checked = load("settings").includes(box.value);
 });
 
 const entryOf = (node) => node.closest("[data-entry]").dataset.entry;
@@ -29,7 +29,8 @@ on("click", "[data-edit]", (cell) => {
     event.preventDefault();
     editor.replaceWith(cell);
     const others = load("edits").filter((edit) => edit.entry !== entry);
-    save("edits", box.value === cell.dataset.first ? others : [...others, { entry, value: Number(box.value) }]);
+    const value = Number(box.value);
+    save("edits", value === Number(cell.dataset.first) ? others : [...others, { entry, value }]);
     cell.focus();
   };
   const editor = make("form", { class: "w-editor", onsubmit }, box, make("button", { class: "btn btn-primary" }, "OK"));
@@ -55,7 +56,12 @@ view(() => {
 const commentOf = (node) => node.closest("[data-comment]").dataset.comment;
 on("click", "[data-helpful]", (control) => toggle("helpful", commentOf(control)));
 view(() => {
-  for (const control of all("[data-helpful]")) control.ariaPressed = load("helpful").includes(commentOf(control));
+  const voted = load("helpful");
+  for (const comment of all("[data-comment]")) {
+    const [mine, votes] = [voted.includes(commentOf(comment)), one("[data-votes]", comment)];
+    one("[data-helpful]", comment).ariaPressed = mine;
+    votes.textContent = `${Number(votes.dataset.votes) + mine} votes`;
+  }
 });
 
 const endless = one(".w-comments-endless");

@@ -19,8 +19,14 @@ const valueOf = (field) => {
   if (control === "checkbox") return one("input", field).checked;
   if (one("[type=radio]", field)) return one(":checked", field)?.value ?? "";
   const text = one("input, select, textarea", field).value;
-  if (control === "select") return text;
-  return control === "tel" ? text.replace(/\D/g, "") : text.trim().replace(/\.$/, "");
+  return control === "select" ? text : text.trim();
+};
+
+// The value without what makes no difference: the spacing of a phone number, or a full stop at the end of a text.
+const plainValueOf = (field) => {
+  const [value, { control }] = [valueOf(field), field.dataset];
+  if (control === "tel") return value.replace(/[^+\d]/g, "");
+  return control === "text" || control === "textarea" ? value.replace(/\.$/, "") : value;
 };
 
 const setValue = (field, value) => {
@@ -37,15 +43,19 @@ const setValue = (field, value) => {
   one(".w-error", field).textContent = "";
 };
 
+const EMAIL = /^[\p{L}\p{N}_%+'-]+(\.[\p{L}\p{N}_%+'-]+)*@([\p{L}\p{N}]+(-+[\p{L}\p{N}]+)*\.)+\p{L}{2,}$/u;
+const PHONE = /^\(?\+?([ ().\/-]*\d){7,15}$/;
+
 const problemOf = (field) => {
   const [value, { control }] = [valueOf(field), field.dataset];
   if (!("required" in field.dataset)) return "";
   if (control === "checkbox") return value ? "" : "Tick this box to go on.";
-  if (control === "suggest") return value.length ? "" : "Choose one of the suggestions.";
+  if (control === "suggest") return value.length && !hasStrayText(field) ? "" : "Choose one of the suggestions.";
   if (control === "range") return value.includes("/") ? "" : "Choose a first and a last day.";
-  if (control === "tel") return value.length >= 7 ? "" : "Enter a number of at least seven digits.";
-  if (control === "email") return /^\S+@\S+\.\S+$/.test(value) ? "" : "Enter an address such as name@example.com.";
-  return value ? "" : "This is required.";
+  if (control === "tel") return PHONE.test(value) ? "" : "Enter a number of 7 to 15 digits.";
+  if (control === "email") return EMAIL.test(value) ? "" : "Enter an address such as name@example.com.";
+  if (!value) return "This is required.";
+  return /[\p{L}\p{N}]/u.test(value) || !control.startsWith("text") ? "" : "Enter at least one word.";
 };
 
 const isValid = (box) => {

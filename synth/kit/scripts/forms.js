@@ -1,30 +1,47 @@
-// Sending forms, the wizard, and the lists of what was sent.
-const valuesOf = (form) => Object.fromEntries(all("[data-field]", form).map((field) => [field.dataset.field, valueOf(field)]));
-const summary = (name, values) => make("dl", { class: "w-facts" },
-  SITE.forms[name].fields.map(({ name: key, label, control }) =>
-    make("div", {}, make("dt", {}, label), " ", make("dd", {}, showValue(control, values[key])))),
-  values.lines?.map((line) => make("div", {}, make("dt", {}, "Ordered"), " ", make("dd", {}, showLine(line)))) ?? []);
+// Sending forms, the wizard, and the cookie banner.
+const fieldsOf = (form) => all("[data-field]", form);
+
+// Pages show what was `typed`. Checks read the values beside it, from which harmless differences are gone.
+const entryFrom = (form) => {
+  const by = (read) => Object.fromEntries(fieldsOf(form).map((field) => [field.dataset.field, read(field)]));
+  return { ...by(plainValueOf), typed: by(valueOf), record: form.closest("[data-record]")?.dataset.record };
+};
 
 const resetForm = (form) => {
   const { name, replaces } = SITE.forms[form.dataset.form];
   const kept = (replaces && load(name)[0]) || {};
-  for (const field of all("[data-field]", form)) setValue(field, kept[field.dataset.field]);
+  for (const field of fieldsOf(form)) setValue(field, (kept.typed ?? kept)[field.dataset.field]);
+};
+
+// Stores the entry, and returns whether it did. A toast says what came of it.
+const store = (form, entry) => {
+  if (form.replaces) {
+    save(form.name, [entry]);
+    toast("Your changes are saved.");
+    return true;
+  }
+  const twin = load(form.name).find((other) => gistOf(form, other) === gistOf(form, entry));
+  if (form.name === "checkout") {
+    entry.lines = load("basket");
+    if (!entry.lines.length) return toast("There is nothing to order yet.");
+    save("basket", []);
+  } else if (twin) return toast(`You have sent this already. Its reference is ${twin.reference}.`);
+  entry.reference = referenceFor(form, entry);
+  save(form.name, [...load(form.name), entry]);
+  toast(`${form.receipt.title}. Your reference is ${entry.reference}.`);
+  return true;
 };
 
 const send = (form) => {
-  const { name, replaces } = SITE.forms[form.dataset.form];
-  const values = { ...valuesOf(form), record: form.closest("[data-record]")?.dataset.record };
-  if (name === "checkout") {
-    values.lines = basketLines();
-    if (!values.lines.length) return toast("There is nothing to order yet.");
-    saveLines([]);
-  }
-  save(name, [...(replaces ? [] : load(name)), values]);
+  const name = form.dataset.form;
+  if (!store(SITE.forms[name], entryFrom(form))) return;
   resetForm(form);
   form.closest("dialog")?.close();
-  toast(replaces ? "Your changes are saved." : "Thank you. We have received it.");
+  if (form.matches(".w-wizard")) showStep(form, 0);
+  one(`[data-sent=${name}] > :last-child`)?.scrollIntoView({ block: "nearest" });
 };
 
+const showSubject = (form) => one(".w-subject", form).replaceChildren(valueOf(one("[data-field=item]", form)));
 const showStep = (form, shown) => {
   const steps = all("[data-step]", form);
   steps.forEach((step, index) => (step.hidden = index !== shown));
@@ -35,7 +52,8 @@ const showStep = (form, shown) => {
   });
   one("progress", form)?.setAttribute("value", shown + 1);
   one(".w-progress span", form)?.replaceChildren(`Step ${shown + 1} of ${steps.length}`);
-  redraw(one(".w-review", form), summary("request", valuesOf(form)));
+  showSubject(form);
+  redraw(one(".w-review", form), summary(SITE.forms.request, entryFrom(form)));
 };
 const stepOf = (node) => Number(node.closest("[data-step]").dataset.step);
 
@@ -46,8 +64,8 @@ on("submit", "[data-form]", (form, event) => {
   if (step && !one(".w-review", step)) return showStep(form, stepOf(step) + 1);
   if (form.closest("dialog")) return confirmFirst(() => send(form));
   send(form);
-  if (step) showStep(form, 0);
 });
+on("change", ".w-wizard", showSubject);
 on("click", "[data-back]", (back) => showStep(back.form, stepOf(back) - 1));
 // Arrow keys click radio buttons too, but with no count of clicks.
 on("click", ".w-wizard-progress [type=radio]", (radio, event) => event.detail && showStep(radio.form, stepOf(radio) + 1));
@@ -57,17 +75,7 @@ for (const form of all("[data-form]")) {
   if (!form.matches(".w-wizard")) continue;
   const record = records.get(new URLSearchParams(location.search).get(SITE.parameters.item));
   setValue(one("[data-field=item]", form), record?.name);
-  if (record) one("h1")?.after(note(record.name));
   showStep(form, record ? 1 : 0);
-}
-
-for (const box of all("[data-sent]")) {
-  view(() => {
-    const { name, replaces } = SITE.forms[box.dataset.sent];
-    const withdraw = (place) => button("Withdraw", () => save(name, load(name).toSpliced(place, 1)), { class: "btn btn-quiet" });
-    const sent = load(name).map((values, place) => make("div", { class: "panel" }, summary(name, values), !replaces && withdraw(place)));
-    redraw(box, sent.length > 0 && make("h2", {}, replaces ? "Saved" : "Received"), sent);
-  });
 }
 
 view(() => {

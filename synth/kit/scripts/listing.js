@@ -1,26 +1,6 @@
-// Search, filters, order and pages. The address holds all of their state, so Back undoes each step.
-const wordsOf = (text) => fold(text).match(/[\p{L}\p{N}]+/gu) ?? [];
-
-const search = (query, among) => {
-  const wanted = wordsOf(query);
-  if (!wanted.length) return among;
-  const score = (record) => {
-    const [named, other] = [record.name, [record.within, ...record.values].join(" ")].map(wordsOf);
-    const hits = wanted.map((word) => [other, named].findLastIndex((words) => words.some((w) => w.startsWith(word))) + 1);
-    const exact = named.join() === wanted.join() ? 100 : 0;
-    return SITE.looseSearch || hits.every(Boolean) ? hits.reduce((sum, hit) => sum + hit, exact) : 0;
-  };
-  const ranked = among.map((record) => [score(record), record]).filter(([points]) => points).sort((a, b) => b[0] - a[0]);
-  // The best three keep the list's own order, so the first hit is not always the right one.
-  const found = ranked.map(([, record]) => record);
-  return [...among.filter((record) => found.slice(0, 3).includes(record)), ...found.slice(3)];
-};
-
-on("input", ".w-live input", (box) => {
-  const hits = box.value.trim() ? search(box.value, SITE.records).slice(0, 6) : [];
-  const row = (record) => make("li", {}, linkTo(record), make("span", { class: "muted" }, record.within));
-  redraw(one(".w-hits"), hits.length ? make("ul", { class: "w-rows" }, hits.map(row)) : note("No matches."));
-});
+// Lists, with their query, filters, order and pages. The address holds all of that, so Back undoes each step.
+// A limit may have a currency sign, commas or a unit, as in "$1,200" or "15 kg". Anything else is NaN.
+const amountIn = (text) => Number(text?.replaceAll(",", "").match(/^[^\d.-]*(-?\d*\.?\d+)\D*$/)?.[1]);
 
 const results = one("template[data-cards]")?.previousElementSibling;
 if (results) {
@@ -30,6 +10,13 @@ if (results) {
   const filterKeys = [...SITE.attributes.map(({ key }) => key), `${limited.key}_min`, `${limited.key}_max`];
   const state = () => new URLSearchParams(location.search);
   const chosen = (asked, { key, options }) => options.filter(([, token]) => asked.getAll(key).includes(token)).map(([value]) => value);
+
+  const limitOf = (asked, end) => amountIn(asked.get(`${limited.key}_${end}`));
+  const endsOf = (asked) => ["min", "max"].filter((end) => !Number.isNaN(limitOf(asked, end)));
+  const orderOf = (asked) => {
+    const [, key, way] = asked.get(SORT)?.match(/(.*)-(asc|desc)$/) ?? [];
+    return [SITE.attributes.find((attribute) => attribute.key === key), way];
+  };
 
   const change = (edit, toTop) => {
     const next = state();
@@ -41,19 +28,29 @@ if (results) {
   };
 
   const matching = (asked) => {
-    const limit = (end, otherwise) => {
-      const amount = parseFloat(asked.get(`${limited.key}_${end}`)?.replace(/[^\d.-]/g, ""));
-      return Number.isNaN(amount) ? otherwise : amount;
-    };
+    const limit = (end, otherwise) => (endsOf(asked).includes(end) ? limitOf(asked, end) : otherwise);
     const [least, most] = [limit("min", -Infinity), limit("max", Infinity)];
     const passes = ({ id, section, values }) => cards.has(id) && (asked.get(SCOPE) || section) === section &&
       values[limited.index] >= least && values[limited.index] <= most &&
       SITE.attributes.every((one) => !asked.has(one.key) || chosen(asked, one).includes(values[one.index]));
     const found = search(asked.get(QUERY) ?? "", SITE.records.filter(passes));
-    const [, key, way] = asked.get(SORT)?.match(/(.*)-(asc|desc)$/) ?? [];
-    const by = SITE.attributes.find((attribute) => attribute.key === key);
+    const [by, way] = orderOf(asked);
     const rank = ({ values }) => (by.kind === "date" ? Date.parse : Number)(values[by.index]);
     return by ? found.sort((a, b) => (rank(a) - rank(b)) * (way === "asc" ? 1 : -1)) : found;
+  };
+
+  // Besides its usual values, a card shows those by which it was found, filtered or sorted.
+  const cardFor = (asked, record) => {
+    const card = cards.get(record.id);
+    const sought = wordsOf(asked.get(QUERY) ?? "").filter((word) => !hasWord(record.name, word));
+    for (const value of all("[data-extra]", card)) {
+      const attribute = SITE.attributes[value.dataset.extra];
+      const filters = asked.has(attribute.key) || (attribute === limited && endsOf(asked).length > 0);
+      const finds = sought.some((word) => hasWord(record.values[attribute.index], word));
+      value.hidden = !(filters || finds || attribute === orderOf(asked)[0]);
+    }
+    card.classList.toggle("w-scoped", Boolean(asked.get(SCOPE)));
+    return card;
   };
 
   const pager = (page, pages, count) => {
@@ -97,8 +94,7 @@ if (results) {
       turner.ariaPressed = asked.get(SORT)?.replace(/-[a-z]+$/, "") === turner.dataset.turn;
       turner.textContent = turner.ariaPressed === "true" ? SITE.orders[asked.get(SORT)] : turner.dataset.name;
     }
-    const bounds = ["min", "max"].filter((end) => asked.has(`${limited.key}_${end}`));
-    const applied = [...SITE.attributes.flatMap((one) => chosen(asked, one)), ...bounds.map((end) => `${end} ${asked.get(`${limited.key}_${end}`)}`)];
+    const applied = [...SITE.attributes.flatMap((one) => chosen(asked, one)), ...endsOf(asked).map((end) => `${end} ${limitOf(asked, end)}`)];
     one(".w-applied")?.replaceChildren(applied.join(", "));
     one("[data-clear]").disabled = !applied.length;
   };
@@ -109,21 +105,30 @@ if (results) {
     const pages = Math.ceil(found.length / SITE.pageSize);
     const page = Math.max(1, Math.min(parseInt(asked.get(PAGE)) || 1, pages));
     const shown = found.slice(SITE.widgets.paginate === "more" ? 0 : (page - 1) * SITE.pageSize, page * SITE.pageSize);
-    results.replaceChildren(...(shown.length ? shown.map(({ id }) => cards.get(id)) : [note("Nothing matches. Try fewer words or filters.")]));
+    const others = one(".w-pages") && !asked.get(SCOPE) ? searchPages(asked.get(QUERY) ?? "") : [];
+    one(".w-pages")?.replaceChildren(others.length && page === 1 ? hitList(others) : "");
+    results.replaceChildren(...shown.map((record) => cardFor(asked, record)));
+    if (!shown.length && !others.length) results.append(note("Nothing matches. Try fewer words or filters."));
     results.dataset.matches = found.map(({ id }) => id).sort().join(" ");
     results.dataset.page = page;
     const about = asked.get(QUERY) ? ` for “${asked.get(QUERY)}”` : "";
-    one(".w-count").textContent = `${found.length} ${SITE.labels.results}${found.length === 1 ? "" : "s"}${about}`;
+    const counted = ({ length }, noun) => `${length} ${noun}${length === 1 ? "" : "s"}`;
+    one(".w-count").textContent = `${counted(found, SITE.labels.results)}${others.length ? ` and ${counted(others, "page")}` : ""}${about}`;
     redraw(one(".w-pager"), pages > 1 && pager(page, pages, found.length));
     drawControls(asked);
   };
 
-  const applyFilters = () => change((next) => {
-    filterKeys.forEach((key) => next.delete(key));
-    const active = all("select[data-facet], [data-facet]:checked, [data-facet][aria-pressed=true], [data-limit]");
-    for (const { dataset, value } of active) if (value.trim()) next.append(dataset.facet ?? dataset.limit, value.trim());
+  const applyFilters = () => {
+    const unreadable = all("[data-limit]").filter(({ value }) => value.trim() && Number.isNaN(amountIn(value)));
     dialogNamed("filters")?.close();
-  });
+    if (unreadable.length) toast(`“${unreadable[0].value}” is not a number, so it was left out.`);
+    for (const box of unreadable) box.value = "";
+    change((next) => {
+      filterKeys.forEach((key) => next.delete(key));
+      const active = all("select[data-facet], [data-facet]:checked, [data-facet][aria-pressed=true], [data-limit]");
+      for (const { dataset, value } of active) if (value.trim()) next.append(dataset.facet ?? dataset.limit, value.trim());
+    });
+  };
   const sortBy = (order) => change((next) => (order ? next.set(SORT, order) : next.delete(SORT)));
 
   if (SITE.widgets.filter !== "drawer") on("change", "[data-facet]", applyFilters);

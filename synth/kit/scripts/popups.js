@@ -54,7 +54,7 @@ on("keydown", ".w-drop", (drop, event) => {
 const dialogNamed = (name) => one(`[data-dialog=${name}]`);
 const openDialog = (name) => {
   dialogNamed(name).showModal();
-  views.forEach((draw) => draw());
+  drawViews();
 };
 on("click", "[data-open]", (opener) => openDialog(opener.dataset.open));
 on("click", "[data-close]", (closer) => closer.closest("dialog").close());

@@ -43,7 +43,7 @@ FINDERS: dict[str, tuple[Finder, ...]] = {
 }
 GOALS: dict[str, tuple[Goal, ...]] = {
     "wizard": (wizard.request_record,) * 2,
-    "tabs": (tabs.read_tab,) * 2,
+    "tabs": (tabs.read_tab, tabs.read_tab, tabs.read_tab_and_bookmark),
     "dialog": (dialog.report, dialog.share),
     "cart": (cart.add, cart.add, cart.swap, cart.order),
 }

@@ -24,7 +24,7 @@ def swap(task: TaskBuilder, record: SiteRecord) -> Wording:
 
 def order(task: TaskBuilder, record: SiteRecord) -> Wording:
     require(task.site.basket.counted)
-    task.reserve("basket")
+    task.expect_stored("basket", [])
     line, gaps = _add(task, record)
     _open_basket(task)
     task.follow(".w-basket", task.site.pages["checkout"].url)
@@ -36,7 +36,7 @@ def order(task: TaskBuilder, record: SiteRecord) -> Wording:
 
 def remove_line(task: TaskBuilder) -> str:
     removed, rest = _remove_one(task)
-    task.expect_stored("basket", list(rest))
+    task.expect_stored("basket", rest)
     return task.say("remove", name=removed.name, basket=task.site.basket.noun)
 
 
@@ -45,12 +45,12 @@ def change_line(task: TaskBuilder) -> str:
     lines = _initial_lines(task)
     line = task.pick(lines)
     quantity = task.pick((1, 2, 3, 4)) if basket.counted else 1
-    option = task.pick(basket.option.options[1:]) if quantity == 1 else None
+    option = task.pick(_other_options(task)) if quantity == 1 else None
     record = _record_of(task, line)
     wishes = _change(task, record, option, quantity)
     line.update(quantity=quantity, option=option or line["option"])
     task.facts += [f"{record.name} has {wishes}", "The rest is unchanged"]
-    task.expect_stored("basket", list(lines))
+    task.expect_stored("basket", lines)
     return task.say("change", name=record.name, basket=basket.noun, wishes=wishes)
 
 
@@ -58,14 +58,20 @@ def _initial_lines(task: TaskBuilder) -> list[_Line]:
     return [dict(line) for line in task.site.basket.lines]
 
 
+def _other_options(task: TaskBuilder) -> tuple[str, ...]:
+    """The options that a line does not have by default."""
+    field = task.site.basket.option
+    return field.options[1:] if field else ()
+
+
 def _add(task: TaskBuilder, record: SiteRecord) -> tuple[_Line, dict[str, str]]:
     """Adds the record from its own page. Returns the line that must result, and the gaps of the wording."""
     basket = task.site.basket
     variant = task.site.widgets["cart"]
     require(all(line["id"] != record.id for line in basket.lines))
-    option = task.pick(basket.option.options[1:]) if task.maybe(0.7) else None
+    option = task.pick(_other_options(task)) if basket.option and task.maybe(0.7) else None
     quantity = task.pick((1, 2, 2, 3, 4)) if basket.counted else 1
-    if option and variant != "quick":
+    if basket.option and option and variant != "quick":
         forms.choose(task, ".w-add", basket.option, option)
     if quantity > 1 and variant == "page":
         task.fill(".w-add [data-quantity]", str(quantity))
@@ -128,6 +134,6 @@ def _record_of(task: TaskBuilder, line: _Line) -> SiteRecord:
 
 def _wishes(task: TaskBuilder, option: str | None, quantity: int) -> list[str]:
     wishes = [f"a quantity of {quantity}"] if quantity > 1 else []
-    if option:
-        wishes.append(task.say("field.choice", value=option, label=task.site.basket.option.label))
+    if option and (field := task.site.basket.option):
+        wishes.append(task.say("field.choice", value=option, label=field.label))
     return wishes

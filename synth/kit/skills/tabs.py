@@ -2,11 +2,17 @@
 
 from weblica.synth.kit.records import SiteRecord
 from weblica.synth.kit.skills import common
-from weblica.synth.kit.tasks import TaskBuilder, Wording, english, navigation, require
+from weblica.synth.kit.tasks import TaskBuilder, Wording, english, navigation
 
 
 def read_tab(task: TaskBuilder, record: SiteRecord) -> Wording:
     return common.read(task, record, task.pick(list(task.site.panels(record).values())[1:]))
+
+
+def read_tab_and_bookmark(task: TaskBuilder, record: SiteRecord) -> Wording:
+    _, question = read_tab(task, record)
+    _, change = common.bookmark(task, record)
+    return "keep.read", question | change
 
 
 def change_settings(task: TaskBuilder) -> str:
@@ -24,6 +30,5 @@ def change_settings(task: TaskBuilder) -> str:
             switched_on.append(name)
         wishes.append(task.say(f"switch.{state}", name=name))
         task.facts.append(f"{name} is {state}")
-    require(switched_on)  # an empty list would also fit storage that was never touched
-    task.expect_stored("settings", list(switched_on))
+    task.expect_stored("settings", switched_on)
     return task.say("settings", page=page, wishes=english.listed(wishes))

@@ -51,6 +51,9 @@ class TaskBuilder:
     skills: list[str] = field(default_factory=list)
     facts: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    """Those besides `account_check`, which every task has."""
+    reference: str | None = None
+    """The reference that the site gives for the form that the task sends."""
     answer: str | None = None
     evidence: str | None = None
     mentions: list[str] = field(default_factory=list)
@@ -60,7 +63,7 @@ class TaskBuilder:
     is_shallow: bool = False
     """Whether it only asks for a page that the first one links to, which a random click may reach."""
     _reserved: set[str] = field(default_factory=set)
-    _lists: dict[str, list[str]] = field(default_factory=dict)
+    _changes: dict[str, list[JsonValue]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.overlay_closer = "[data-consent=none]" if self.site.consent_banner else None
@@ -116,19 +119,24 @@ class TaskBuilder:
         common = {"thing": entity.singular, "things": entity.plural, "brand": self.site.name}
         return self.pick(WORDINGS[wording]).format_map(common | gaps)
 
-    def expect_stored(self, name: str, value: JsonValue) -> None:
-        """Adds a check that localStorage holds this value under the site's key for `name`."""
+    def expect_stored(self, name: str, items: Iterable[JsonValue]) -> None:
+        """Expects the stored list of this name to end with just these items."""
         self.reserve(name)
-        self.checks.append(StorageCheck(key=self.site.conventions.storage_prefix + name, value=value))
+        if name in self.site.account:
+            self._changes[name] = list(items)
+        else:
+            self.checks.append(StorageCheck(key=self.site.conventions.storage_prefix + name, value=list(items)))
 
     def expect_among(self, name: str, item: str) -> None:
-        """Adds a check that a stored list holds the item. Other parts of the task may add to the same list."""
-        key = self.site.conventions.storage_prefix + name
-        items = self._lists.setdefault(key, [])
+        """Expects one of the account's lists to gain the item. Other parts of the task may add to the same list."""
+        items = self._changes.setdefault(name, self.site.account[name])
         require(item not in items)
         items.append(item)
-        self.checks = [check for check in self.checks if not (isinstance(check, StorageCheck) and check.key == key)]
-        self.checks.append(StorageCheck(key=key, value=list(items)))
+
+    def account_check(self) -> StorageCheck:
+        """The check that the visitor's data has the changes that the task asks for, and no others."""
+        expected: dict[str, JsonValue] = {**self.site.account, **self._changes}
+        return StorageCheck(key=f"{self.site.conventions.storage_prefix}account", value=expected)
 
     def expect_at(self, url: str) -> None:
         self.checks.append(UrlCheck(url=url))

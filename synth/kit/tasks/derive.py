@@ -20,6 +20,7 @@ from weblica.synth.kit.tasks import (
     Recipe,
     TaskBuilder,
     english,
+    forms,
     navigation,
     require,
 )
@@ -32,6 +33,8 @@ _PARTS = {6: 2, 11: 3}
 _TRIES = 60
 _MOST_SHALLOW = 2
 _MOST_STEPS = 16
+_REFERENCE_SHARE = 0.4
+"""How likely a task that sends a form is to ask for the reference too."""
 _STATEMENT = re.compile(r"(I|My|The|A|Someone|Something|Of) ")
 
 
@@ -73,6 +76,8 @@ class _Deriver:
                     further = task.pick(_recipes(task.pick(self.site.conventions.skills)))
                     sentences.append(further(task))
                 require(parts == 1 or task.answer is None)  # the last step must be one that the checks need
+                if parts == 1 and task.reference and task.maybe(_REFERENCE_SHARE):
+                    sentences = [f"{sentences[0]} {forms.ask_reference(task, task.reference)}"]
                 self.drafts.append(self._finish(task, _join(task, sentences), has_near_miss=parts == 1))
                 return True
             except BadDraw:
@@ -88,7 +93,7 @@ class _Deriver:
 
     def _finish(self, task: TaskBuilder, instruction: str, has_near_miss: bool) -> TaskDraft:
         """Raises BadDraw for a task that is too long, repeats another, or gives its answer away."""
-        checks = tuple(task.checks)
+        checks = (*task.checks, task.account_check())
         require(len(task.steps) <= _MOST_STEPS and not expectation_problem(checks))
         require(all(instruction != other.instruction and checks != other.checks for other in self.drafts))
         require(not task.is_shallow or self.shallow_drafts < _MOST_SHALLOW)

@@ -4,6 +4,7 @@ from pydantic import JsonValue
 
 from weblica.synth.kit.conventions import WORDS
 from weblica.synth.kit.forms import FormField
+from weblica.synth.kit.records import make_value
 from weblica.synth.kit.tasks import TaskBuilder, english, navigation
 
 
@@ -49,6 +50,7 @@ class FormFiller:
     def note(self, field: FormField, stored: JsonValue, shown: str) -> None:
         """Keeps a field's value for the check, and adds a fact about it to the rubric."""
         self.values[field.name] = stored
+        self._task.mentions.append(shown)
         self._task.facts.append(f'It gives "{shown}" for {english.lowered(field.label)}')
 
     def press_button(self) -> None:
@@ -62,7 +64,10 @@ class FormFiller:
         self.press_button()
         if self.form.name in ("report", "share", "cookies") and self._task.site.widgets["dialog"] == "confirm":
             self._task.click("[data-yes]")
-        self._task.expect_stored(self.form.name, [self.values | added_by_page])
+        entry = self.values | added_by_page
+        self._task.expect_stored(self.form.name, [entry])
+        if self.form.receipt.code:
+            self._task.reference = self.form.reference(entry, self._task.site.name)
         self._task.facts.append("The form is sent")
 
     def details(self) -> str:
@@ -91,6 +96,12 @@ def open_form(task: TaskBuilder, name: str) -> FormFiller:
     """Goes to the page of the form of this name."""
     navigation.go_to_page(task, name)
     return FormFiller(task, name)
+
+
+def ask_reference(task: TaskBuilder, reference: str) -> str:
+    """Makes the reference of the form just sent the answer. Returns the sentence that asks for it."""
+    task.expect_value(make_value("the reference", "code", reference), f'[data-reference="{reference}"]')
+    return task.say("reference")
 
 
 def choose(task: TaskBuilder, box: str, field: FormField, option: str) -> None:
