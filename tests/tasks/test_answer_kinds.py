@@ -70,6 +70,17 @@ def test_a_number_in_words_is_shown_on_a_page_that_has_digits_too():
     assert shown == ["seven", "7", "150", "2150"]
 
 
+@pytest.mark.parametrize("kind", ["number", "text", "list", "contains"])
+def test_a_number_is_shown_in_words_or_in_digits(kind):
+    def shows(page, expected):
+        return is_shown(AnswerCheck(type=kind, expected=expected), f"© 2026. It takes {page} in all.")
+
+    for spellings in (("seven", "7"), ("twenty-one", "21"), ("seven days", "7 days")):
+        assert all(shows(page, expected) for page in spellings for expected in spellings)
+    assert not shows("17", "seven") and not shows("seven weeks", "7 days")
+    assert not shows("one more step", "1"), "most pages have the word"
+
+
 @quick
 @given(st.integers(-(10**11), 10**11), st.sampled_from([*LANGUAGES, "de_CH", "en_IN"]))
 def test_any_number_is_read_as_its_language_writes_it(cents, language):

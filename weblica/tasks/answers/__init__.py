@@ -6,6 +6,7 @@ point, and an answer goes through three steps:
 1. `parse/` turns it into tokens, so that each known phrase, date and amount is one token.
 2. `compare` picks the comparison for the check's type, which finds the expected value among the tokens:
    `compare_names` for `text`, `list` and `contains`, and `compare_quantities` for `number`, `money` and `date`.
+   `find_names` finds the names for it.
 3. `claims/` reads the words around that value, to tell whether the answer claims it and claims nothing else.
 
 A function named `why_...` returns the reason why the answer is wrong, or None if it finds none. The words of each

@@ -6,8 +6,9 @@ import re
 from weblica.core.checks import AnswerCheck, Check, singles
 from weblica.tasks.answers.claims.instruction import Instruction, parse_instruction
 from weblica.tasks.answers.claims.qualifiers import bound_of_expected
-from weblica.tasks.answers.compare_names import answer_tokens, is_named, why_not_contained, why_not_names
+from weblica.tasks.answers.compare_names import has_respelled, why_not_contained, why_not_names
 from weblica.tasks.answers.compare_quantities import why_not_amount, why_not_date
+from weblica.tasks.answers.find_names import answer_tokens, is_named
 from weblica.tasks.answers.parse.text import all_amounts, amounts, dates, is_same, parse_text, parse_tokens
 from weblica.tasks.answers.parse.tokens import Date, words
 
@@ -59,7 +60,7 @@ def is_shown(check: AnswerCheck, text: str) -> bool:
         return any(amount.equals(wanted) and (wanted.is_spelled or not amount.is_vague) for amount in found)
     if check.type == "date":
         return any(dates(expected)[0] <= readings for readings in dates(text))
-    return all(is_named(text, value) for value in check.values)
+    return all(is_named(text, value) or has_respelled(text, value) for value in check.values)
 
 
 def expectation_problem(checks: tuple[Check, ...]) -> str | None:

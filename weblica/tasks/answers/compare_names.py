@@ -1,15 +1,13 @@
 """Grades an answer that should name things: one text, all the items of a list, or some words among others.
 
-Names are found as whole words, in any spelling. One that is only a number or a date is found by its value instead.
+A name that is only a number or a date is compared by its value.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import permutations, takewhile
 from typing import NamedTuple
-
-import regex
 
 from weblica.core.checks import AnswerCheck
 from weblica.core.vocabulary import concepts, terms
@@ -19,7 +17,7 @@ from weblica.tasks.answers.claims.assertions import (
     why_not_asserted,
     why_one_of_several,
 )
-from weblica.tasks.answers.claims.instruction import Instruction
+from weblica.tasks.answers.claims.instruction import Instruction, parse_instruction
 from weblica.tasks.answers.claims.qualifiers import (
     bound_of_expected,
     bound_on,
@@ -30,9 +28,9 @@ from weblica.tasks.answers.claims.qualifiers import (
     next_index,
 )
 from weblica.tasks.answers.compare_quantities import contradiction, without_conversions
-from weblica.tasks.answers.parse.text import is_same, parse_text, parse_tokens
+from weblica.tasks.answers.find_names import cached_tokens, enclosing_word, find_spans, is_named, merge_names
+from weblica.tasks.answers.parse.text import all_amounts, is_same, parse_text, parse_tokens
 from weblica.tasks.answers.parse.tokens import (
-    LETTER,
     Amount,
     Date,
     Name,
@@ -41,27 +39,10 @@ from weblica.tasks.answers.parse.tokens import (
     at,
     is_significant,
     name_tokens,
-    normalize,
-    text_of,
-    tokenize,
     words,
 )
 
 _LONGEST_OPTION = 3
-_MENTION = "\ufffc"
-_WORD_EDGE = regex.compile(rf"(?<!\d[.,](?=\d)|\d(?=[.,]\d)|(?:{LETTER}|\d)(?={LETTER}|\d))")
-_NUMBERING = regex.compile(r"(?m)^[ \t]*(\d{1,3})[.)] (?=\S)")
-_MARKUP = (
-    (regex.compile(r"<([a-z_]{1,20})>([^<]*+)</\1>", regex.IGNORECASE), r" \2 "),
-    (regex.compile(r"\[([^\[\]]++)\]\((?:https?://|/)[^\s()]*+\)"), r"\1"),
-    (regex.compile(r"(?<=[^\d\s]) (?:->|=>|→) "), ": "),
-)
-"""Tags, Markdown links and arrows, each with its replacement. Their `>` would be read as a bound."""
-_ARABIC_PREFIX = regex.compile(r"^(?:و(?=...)|و?[بكف](?=ال))")
-_SCRIPTS = [
-    regex.compile(script) for script in (r"[\p{Han}\p{Katakana}ー]", r"\p{Hiragana}", r"\p{Hangul}", r"\p{Thai}")
-]
-_UNMISTAKABLE = regex.compile(r"\p{Han}{4,}")
 
 
 class _ExpectedQuantity(NamedTuple):
@@ -111,15 +92,14 @@ def why_not_contained(check: AnswerCheck, answer: str, raw: list[Token], instruc
     return None
 
 
-def is_named(text: str, value: str) -> bool:
-    """Whether the value stands in the text at all."""
-    wanted = name_tokens(value)
-    return any(_find_spans(_cached_tokens(text), wanted)) if wanted else value.casefold() in text.casefold()
-
-
-@lru_cache(maxsize=16)
-def _cached_tokens(text: str) -> list[Token]:
-    return tokenize(normalize(text))
+def has_respelled(text: str, value: str) -> bool:
+    """Whether the value is a number that the text has in words instead of digits, or the other way round."""
+    instruction = parse_instruction("")
+    wanted = _as_quantity(value, instruction.language)
+    if not wanted or not isinstance(wanted.quantity, Amount):
+        return False
+    respelled = (amount for amount in all_amounts(text) if amount.is_spelled != wanted.quantity.is_spelled)
+    return any(not amount.is_vague and _gives_value(amount, value, instruction) for amount in respelled)
 
 
 @lru_cache(maxsize=1024)
@@ -154,7 +134,7 @@ def _locate_values(
         text: wanted.quantity for text in (*values, *rivals) if (wanted := _as_quantity(text, instruction.language))
     }
     names = [(rival, True) for rival in rivals] + [(value, False) for value in values]
-    named = _merge_names(raw, [(text, is_rival) for text, is_rival in names if text not in quantities])
+    named = merge_names(raw, [(text, is_rival) for text, is_rival in names if text not in quantities])
     tokens = parse_tokens(named, instruction.language).tokens
     if _opposites(values[0]):
         tokens = _as_yes_or_no(tokens, instruction)
@@ -167,7 +147,7 @@ def _locate_values(
             isinstance(token, Name)
             and token.value
             and not token.is_rival
-            and not _enclosing_word(tokens, index, instruction)
+            and not enclosing_word(tokens, index, instruction)
         ):
             found[token.value].append(index)
         elif isinstance(token, Quantity):
@@ -270,7 +250,7 @@ def _why_qualified(tokens: Sequence[Token], index: int, value: str, instruction:
 def _why_missing(tokens: Sequence[Token], value: str, instruction: Instruction) -> str:
     for index, token in enumerate(tokens):
         if isinstance(token, Name) and token.value == value:
-            longer = _enclosing_word(tokens, index, instruction)
+            longer = enclosing_word(tokens, index, instruction)
             return f'it has "{value}" only within "{longer}"' if longer else "it only repeats the instruction"
     return f'it lacks "{value}"'
 
@@ -285,10 +265,10 @@ def _without_echo(
     tokens: Sequence[Token], indices: list[int], value: str, expected: Sequence[str], instruction: Instruction
 ) -> list[int]:
     """The value's indices, without the first if that only repeats the options that the instruction lists."""
-    asked = _cached_tokens(instruction.text)
+    asked = cached_tokens(instruction.text)
     right = {word for text in expected for word in words(text)}
     options: set[str] = set()
-    for start, end in _find_spans(asked, name_tokens(value)):
+    for start, end in find_spans(asked, name_tokens(value)):
         options.update(_option_beside(asked, start, -1), _option_beside(asked, end - 1, 1))
     for step in (-1, 1) if indices else ():
         neighbour = at(tokens, _past_joiners(tokens, indices[0], step))
@@ -315,107 +295,3 @@ def _past_joiners(tokens: Sequence[Token], index: int, step: int) -> int:
 def _is_joiner(token: Token) -> bool:
     """Whether it is a comma, "and" or "or". This goes by spelling, since the tokens may have no senses."""
     return token.text in (",", "、") or any(token.text in terms("answers", concept) for concept in ("and", "or"))
-
-
-def answer_tokens(answer: str, mentions: Iterable[str]) -> list[Token]:
-    """The answer's tokens, without markup or a list's numbering. Each mention is masked as one token."""
-    for pattern, replacement in _MARKUP:
-        answer = pattern.sub(replacement, answer)
-    text = normalize(answer).replace(_MENTION, " ")
-    numbers = _NUMBERING.findall(text)
-    if len(numbers) > 1 and numbers == [str(number + 1) for number in range(len(numbers))]:
-        text = _NUMBERING.sub("", text)
-    for mention in sorted((" ".join(normalize(mention).split()) for mention in mentions), key=len, reverse=True):
-        if mention and mention.split()[0] in text:
-            text = _mask_mention(mention, text)
-    return [Name("phrase", "…", token.gap) if token.text == _MENTION else token for token in tokenize(text)]
-
-
-def _merge_names(tokens: Sequence[Token], names: list[tuple[str, bool]]) -> list[Token]:
-    """Merges each name, given with whether it is a rival, into one token. The longest wins: "navy blue", not "blue"."""
-    result = list(tokens)
-    keys = {token.key for token in tokens}
-    for name, is_rival in sorted(names, key=lambda pair: (-len(name_tokens(pair[0])), pair[1])):
-        wanted = name_tokens(name)
-        if wanted and (wanted[0].key in keys or not wanted[0].text.isascii()):
-            for start, end in reversed(list(_find_spans(result, wanted))):
-                text = text_of(result[start:end])
-                result[start:end] = [Name("phrase", text, result[start].gap, value=name, is_rival=is_rival)]
-    return result
-
-
-def _find_spans(tokens: Sequence[Token], wanted: Sequence[Token]) -> Iterator[tuple[int, int]]:
-    """The start and end of each place where the wanted words stand in a row, ignoring punctuation."""
-    indices = [index for index, token in enumerate(tokens) if is_significant(token)]
-    start = 0
-    while wanted and start + len(wanted) <= len(indices):
-        if all(_is_same_word(tokens[indices[start + offset]], word) for offset, word in enumerate(wanted)):
-            yield indices[start], indices[start + len(wanted) - 1] + 1
-            start += len(wanted)
-        else:
-            start += 1
-
-
-def _enclosing_word(tokens: Sequence[Token], index: int, instruction: Instruction) -> str | None:
-    """The longer word that the name at `index` is only a part of, if there is one.
-
-    For example, 東京都 for 京都, "A-4" for "A", and "minus 3 points" for "3 points".
-    """
-    name, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
-    if name.text[0].isdigit() and "minus" in before.sense.before:
-        return text_of([before, name])
-    if name.text[-1].isdigit() and (after.has("scale") or "minus" in after.sense.after):
-        return text_of([name, after])
-    code = at(tokens, index + 2) if after.text == "-" and not after.gap else after
-    if name.text[-1].isascii() and name.text[-1].isalpha() and code.text[:1].isdigit() and not code.gap:
-        return text_of([name, after] if code is after else [name, after, code])
-    if name.text == "a" and is_content(after) and not before.has("article"):
-        return text_of([name, after])  # the article, not the grade A
-    if _UNMISTAKABLE.fullmatch(name.text):
-        return None
-    if (
-        not name.gap
-        and _continues(name.text[0], before)
-        and not instruction.has_text(_adjacent_letters(tokens, index, -1))
-    ):
-        return before.text + name.text
-    unknown = sum(1 for _ in takewhile(is_content, tokens[index + 1 : index + 5]))
-    if before.has("coverb") and unknown in (2, 3):
-        return None
-    if (
-        not after.gap
-        and _continues(name.text[-1], after)
-        and not instruction.has_text(_adjacent_letters(tokens, index, 1))
-    ):
-        return name.text + after.text
-    return None
-
-
-def _mask_mention(mention: str, text: str) -> str:
-    def replacement(found: "regex.Match[str]") -> str:
-        is_whole = all(_WORD_EDGE.match(text, edge) for edge in found.span())
-        return _MENTION if is_whole else found[0]
-
-    return regex.sub(r"\s+".join(map(regex.escape, mention.split())), replacement, text)
-
-
-def _is_same_word(given: Token, wanted: Token) -> bool:
-    """Compares two words. Vowel points may be left out but not changed, and Arabic prefixes "and" and "in"."""
-    if type(given) is not Token:
-        return False
-    if given.key == wanted.key:
-        return given.points <= wanted.points or wanted.points <= given.points
-    return not given.text.isascii() and not given.points and _ARABIC_PREFIX.sub("", given.text) == wanted.text
-
-
-def _continues(edge: str, neighbour: Token) -> bool:
-    """Whether the neighbour continues a word, which without spaces ends at a new script or a known word."""
-    is_known = isinstance(neighbour, Name) or (type(neighbour) is Token and not is_content(neighbour))
-    return not is_known and any(script.match(edge) and script.match(neighbour.text) for script in _SCRIPTS)
-
-
-def _adjacent_letters(tokens: Sequence[Token], index: int, step: int) -> str:
-    """The next one or two unknown letters in that direction. Most Chinese words have two."""
-    near, far = at(tokens, index + step), at(tokens, index + 2 * step)
-    pair = [near, far] if is_content(far) else [near]
-    return text_of(pair[::step])

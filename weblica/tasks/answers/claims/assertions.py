@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import regex
 
@@ -26,6 +27,7 @@ SPARE_WORDS_AN_ITEM = 4
 """How many more it may have for each item of a list, since an item may come with a remark."""
 _LONGEST_REMARK = 24
 _LONGEST_RUN = 3
+_NEAR_YEARS = 5
 
 _SENTENCE_MARKS = frozenset(".。!?:()[]")
 _SEPARATORS = _SENTENCE_MARKS | frozenset(",、;|/\n•·・")
@@ -39,6 +41,8 @@ def why_not_asserted(
     """Why the value at `index` is denied or only a bound. The expected value's own bound is allowed."""
     if denial := denial_of(tokens, index, instruction.denies):
         return f'it denies the value, with "{denial.text}"'
+    if _picks_another_item(tokens, index, instruction):
+        return f'it speaks of another item, "{text_between(tokens, index, index + 1)}"'
     bound = bound_on(tokens, index) if is_numeric(tokens[index]) else None
     if not bound or bound.kind == expected_bound:
         return None
@@ -93,6 +97,19 @@ def why_one_of_several(tokens: Sequence[Token], index: int, instruction: Instruc
     return None
 
 
+def _picks_another_item(tokens: Sequence[Token], index: int, instruction: Instruction) -> bool:
+    """Whether the value is the 10 of "the 10th book has 9 pages", where the instruction asks about "the ninth book"."""
+    value, noun = tokens[index], at(tokens, index + 1)
+    if not isinstance(value, Amount) or not value.is_ordinal or not is_content(noun):
+        return False
+    asks_for_another = any(
+        isinstance(asked, Amount) and asked.is_ordinal and not asked.equals(value) and following.key == noun.key
+        for asked, following in pairwise(instruction.tokens)
+    )
+    counts = (token for token in tokens if isinstance(token, Amount) and not token.is_ordinal and not token.units)
+    return asks_for_another and any(not count.equals(value) and not count.is_vague for count in counts)
+
+
 def _takes_back(tokens: Sequence[Token], index: int, instruction: Instruction, is_late: bool) -> bool:
     """Whether the denial at `index` can only deny the answer: "10. Actually, no", or "Not these: Oak, Elm".
 
@@ -118,7 +135,11 @@ def _is_alike(value: Token, other: Token, step: int) -> bool:
         if not isinstance(other, Amount):
             return isinstance(other, Date)
         is_day = not other.units - {"day"} and other.value in range(1, 32)
-        return is_day and (step < 0 or other.is_ordinal)
+        years = {
+            day.year + offset for day in value.readings for offset in range(-_NEAR_YEARS, _NEAR_YEARS + 1) if offset
+        }
+        is_year = not other.units and other.value in years
+        return (is_day and (step < 0 or other.is_ordinal)) or is_year
     if ":" in value.text:
         return other.kind == "number" and ":" in other.text
     if not isinstance(other, Amount) or other.is_vague:
