@@ -11,15 +11,20 @@ import weblica
 from tests.report.test_view import MARKUP
 from tests.support.command import invoke, refusal
 from tests.support.scripted_judge import episode_on, live_task, screen, stored_run
+from tests.support.steps import click
 from tests.support.tiny_site import tiny_tasks
 from weblica.browser.process.find import find_browser
 from weblica.core.actions import parse_action
 from weblica.core.episode import Finding, Screen, Turn, Verdict
 from weblica.env.blocking import run_blocking
+from weblica.http.rules import Rule, Rules
 from weblica.report.film import Picture, drawings
 from weblica.report.pages import percent
 from weblica.report.run import shared_tasks
 from weblica.rollout.runs.store import RunSettings, WritableRun
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.format.spool import Spool
+from weblica.snapshots.format.writer import write_snapshot
 
 expect.set_options(timeout=60_000)
 
@@ -143,7 +148,7 @@ def test_many_episodes_are_filtered_and_sorted_and_the_report_can_be_moved(brows
         await page.reload()
         await expect(rows.locator("a")).to_have_text([f"Find a{n}" for n in (148, 142, 136, 130, 124, 118, 112, 16)])
         await rows.first.click()
-        await page.click("text=Next")
+        await page.click(".neighbours >> text=Next")
         await expect(page.locator("h1:visible")).to_have_text("Find a142")
         await expect(page.locator(".verdict h3")).to_have_text("Environment error")
         await page.click(".attempts a.good")
@@ -184,10 +189,12 @@ def test_the_judge_is_shown_and_all_text_stays_text(browse, tmp_path):
             assert MARKUP in await page.text_content(part)
         await page.click("text=Where they disagree")
         await page.click("#rows a")
-        parts = ("h1:visible", ".answer", ".findings", ".cast", ".reasoning", "details", ".notes .notice", ".keypoint")
-        for part in parts:
+        parts = ("h1:visible", ".checks", ".answer", ".findings", ".cast", ".reasoning", ".notes details")
+        for part in (*parts, ".notes .notice", ".keypoint"):
             await expect(page.locator(part).first).to_contain_text(MARKUP)
-        assert await page.locator(".findings .tag").all_inner_texts() == ["yes", "no", "open"]
+        await expect(page.locator(".findings .tag:visible")).to_have_text(["no"])
+        await page.click("text=other questions: 1 passed, 1 left open")
+        await expect(page.locator(".findings .tag:visible")).to_have_text(["no", "yes", "open"])
         assert await page.locator(".frame").evaluate_all("all => all.map(one => one.matches('.keypoint'))") == [0, 1]
         assert await page.locator("img").count() == 2
 
@@ -197,6 +204,61 @@ def test_the_judge_is_shown_and_all_text_stays_text(browse, tmp_path):
         assert await page.evaluate("window.ran") is None
 
     browse(viewed(tmp_path), look, were_escaping_to_fail)
+
+
+def test_a_failed_episode_shows_its_check_its_screen_and_its_inexact_responses(browse, serve, record, tmp_path):
+    home = """<button onclick="fetch('/add', {method: 'POST'})">Add</button> <a href="/next?r=k3j9x7q1z8">Next</a>"""
+    origin = serve({"/": home, "/add": {}, "/next": "There"})
+    with Snapshot(record(origin, {"steps": [click("button"), click("a")]}).path) as snapshot:
+        (spool := Spool.create(tmp_path / "spool", snapshot.manifest)).add_all(snapshot)
+    spool.save_rules(Rules([Rule(endpoint=f"GET {origin.url}/next", field="query.r", treat="random")]))
+    write_snapshot(tmp_path / "site.wacz", spool)
+    checks = [{"kind": "text", "text": "There"}, {"kind": "nothing_else", "allow": [{"url": MARKUP}]}]
+    task = weblica.Task(id="t", instruction="Look", snapshot=tmp_path / "site.wacz", checks=checks)
+    weblica.save_tasks(tmp_path / "tasks.jsonl", [task])
+    steps = [{"do": "type", "text": "\n"}, click("button"), {"do": "goto", "url": "/next?r=p7m2w9c4t6"}, {"do": "stop"}]
+    weblica.evaluate(tmp_path / "tasks.jsonl", lambda view: steps[len(view.history)], tmp_path / "run", workers=0)
+
+    async def look(page):
+        await page.click("nav >> text=Episodes")
+        await page.click("#rows a")
+        await expect(page.locator(".failed dd")).to_have_text(
+            [
+                "does not hold",
+                f"The page made no other write, apart from POST {MARKUP}",
+                f"POST {origin.url}/add was sent, which the task does not ask for",
+                "In the request sent from screen 2",
+            ]
+        )
+        await expect(page.locator(".blamed .step")).to_have_text("2")
+        await expect(page.locator(".inexact")).to_have_text("Replay gave 1 inexact response, on the way to screen 4.")
+        await page.click(".inexact button")
+        assert "A rule let another value through. It differs in query.r." in await page.inner_text("#enlarged")
+        await page.click("text=Close")
+
+        await page.click(".thumbnail")
+        position, focused = page.locator("#enlarged output"), page.locator("#enlarged :focus")
+        await page.keyboard.press("ArrowRight")
+        await expect(position).to_have_text("Screen 3 of 5")
+        await expect(focused).to_have_text("Next →")
+        address = await page.locator("#enlarged .address").bounding_box()
+        await page.mouse.move(address["x"] + 200, middle := address["y"] + 12)
+        await page.mouse.down()
+        await page.mouse.move(2, middle)
+        await page.mouse.up()
+        await page.dblclick("#enlarged .said b")
+        assert (await page.evaluate("String(getSelection())")).strip() == "goto"
+        await page.click("#enlarged >> text=Previous")
+        await expect(position).to_have_text("Screen 2 of 5")
+        await page.keyboard.press("End")
+        await page.keyboard.press("Escape")
+        await expect(last := page.locator(".strip .screen").last).to_be_focused()
+        await expect(last).to_be_in_viewport()
+        await page.keyboard.press("Enter")
+        await page.mouse.click(2, 300)
+        await expect(position).to_be_hidden()
+
+    browse(viewed(tmp_path / "run"), look)
 
 
 def test_two_runs_are_compared_on_the_tasks_that_they_share(browse, tmp_path):
@@ -216,6 +278,10 @@ def test_two_runs_are_compared_on_the_tasks_that_they_share(browse, tmp_path):
         assert [await shown_width(strip.locator("img").last) for strip in await page.locator(".strip").all()] == [
             32
         ] * 2
+        await page.evaluate("document.querySelector('.answer').append('\\n'.repeat(5))")
+        await page.evaluate("document.querySelector('.frame .notes').append('long '.repeat(200))")
+        tops = "all => all.map(one => [one.getBoundingClientRect().top, one.parentElement.offsetHeight])"
+        assert len({tuple(top) for top in await page.locator(".frame").evaluate_all(tops)}) == 1
         await page.locator(".attempts a").first.click()
         await expect(page.locator(".verdict h3")).to_have_text(["Failure", "Failure"])
 

@@ -9,6 +9,7 @@ from PIL import Image
 from tests.report.test_view import MARKUP, in_browser
 from tests.support.command import invoke, refusal
 from tests.support.paths import STORED
+from tests.support.steps import click
 from weblica.synth.folder import SiteFolder
 
 
@@ -33,7 +34,7 @@ def test_the_gallery_filters_many_sites_and_text_stays_text(folder, tmp_path):
     Image.new("RGB", (1280, 720), "teal").save(folder / "sites/0000.jpg")
     for number in range(1, 70):
         (folder / f"sites/{number:04}.json").write_text(json.dumps(note | {"number": number, "rejected": []}))
-    task = note["tasks"][0] | {"instruction": MARKUP}
+    task = note["tasks"][0] | {"id": "only-1", "instruction": f"A search {MARKUP}", "setup": [click("#sign-in")]}
     rejected = dict.fromkeys(("instruction", "reason", "detail"), MARKUP)
     odd = {"number": 70, "name": MARKUP, "style": "Odd", "tasks": [task], "rejected": [rejected], "faults": [MARKUP]}
     (folder / "sites/0070.json").write_text(json.dumps(note | odd))
@@ -41,19 +42,29 @@ def test_the_gallery_filters_many_sites_and_text_stays_text(folder, tmp_path):
 
     async def look(page, noise):
         cards = page.locator(".exhibit")
-        assert (await cards.count(), await page.inner_text("#tally")) == (60, "71 of 71 sites")
+        assert (await cards.count(), await page.inner_text("#tally")) == (60, "71 sites, 141 tasks")
         await page.click("#more")
         assert await cards.count() == 71 and await cards.locator("img").count() == 1
         await page.click("button:has-text('claim passes')")
-        assert await cards.count() == 1
+        assert await page.inner_text("#tally") == "1 of 71 sites, 1 of 2 rejections"
+        await page.click("[data-facet=skill][value=search]")
+        await page.reload()
+        assert await page.inner_text("#tally") == "70 of 71 sites, 70 of 141 tasks", "the word alone is no skill"
+        assert "1 of 2 tasks" in await cards.first.inner_text()
+        await page.click("[aria-pressed=true]")
+        for words, tally in (("only-1", "1 of 71 sites, 1 of"), ("-whiskers -odd", "70 of 71 sites, 70 of")):
+            await page.fill("#filter", words)
+            assert (await page.inner_text("#tally")).startswith(tally)
         await page.fill("#filter", "rateharbor WHISKERS")
         await cards.first.click()
         await page.click("summary")
         shown = await page.inner_text("#site")
-        assert '"PD-9973"' in shown and "#save" in shown and "appeal" not in shown
+        assert "The stored item" in shown and '"PD-9973"' in shown and "#save" in shown and "appeal" not in shown
         await page.keyboard.press("Escape")
         await page.fill("#filter", "odd")
         await cards.click()
+        await page.reload()
+        assert "#sign-in" in await page.text_content("#site")
         assert (await page.inner_text("#site")).count(MARKUP) == 6
         assert not await page.evaluate("window.ran") and not noise
 

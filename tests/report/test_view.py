@@ -1,9 +1,12 @@
 """`weblica view`, with its page opened in a real browser."""
 
+import io
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from playwright.async_api import async_playwright
 
 from tests.support.command import invoke, refusal
@@ -17,6 +20,9 @@ from weblica.core.exchange import Exchange, Moment, Request
 from weblica.env.blocking import run_blocking
 from weblica.http.findings import Cookie, Effect
 from weblica.http.rules import Rule, Rules
+from weblica.recorder.check import Check
+from weblica.recorder.coverage.measure import PageCoverage
+from weblica.report.snapshot import write_snapshot_page
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.format.spool import Spool
 from weblica.snapshots.format.writer import write_snapshot
@@ -72,6 +78,7 @@ def test_the_page_shows_it_all_and_archive_text_stays_text(serve, record, tmp_pa
         await page.click(".more")
         assert await rows.count() > 300
         await page.fill("input", "ITEM-29 -item-299")
+        await page.reload()
         assert await rows.count() == 10
         await page.click(".screen")
         await page.keyboard.press("ArrowRight")
@@ -115,6 +122,36 @@ def test_hundreds_of_findings_stay_readable_and_their_text_stays_text(tmp_path):
 
     invoke("view", site, "-o", tmp_path / "site.html")
     in_browser(tmp_path / "site.html", look)
+
+
+def test_a_page_that_is_listed_and_also_lacking_says_why(tmp_path):
+    cart, why = f"{SITE}/cart", "it was recorded only after 2 writes that had not been made"
+    pages = [PageCoverage(f"{SITE}/{name}", 1, [cart], reasons={cart: why}) for name in "ab"] + [PageCoverage(cart)]
+    check = Check(ok=True, identical=True, misses=0, runs=1, exact=True, flows=[], notes=[], coverage=0.5, pages=pages)
+    with Snapshot(STORED / "snapshot-1.wacz") as snapshot:
+        write_snapshot_page(tmp_path / "site.html", "site", snapshot, [], asdict(check), [])
+    assert (tmp_path / "site.html").read_text().count(f"its link misses on 2 pages, since {why}.") == 1
+
+
+@pytest.mark.parametrize("is_expected", [True, False])
+def test_a_screen_that_replays_differently_keeps_its_ring_and_is_marked_unless_that_is_expected(
+    is_expected, serve, record, tmp_path
+):
+    origin = serve({"/": "<a href=/two>go</a>", "/two": "There"})
+    with Snapshot(record(origin, {"steps": [click("a")]}).path) as snapshot:
+        manifest = snapshot.manifest
+        if is_expected:
+            elsewhere = manifest.fingerprint.model_copy(update={"fonts": "others"})
+            manifest = manifest.model_copy(update={"fingerprint": elsewhere})
+        (spool := Spool.create(tmp_path / "spool", manifest)).add_all(snapshot)
+    Image.new("RGB", (1280, 720), "teal").save(teal := io.BytesIO(), "PNG")
+    spool.save_screen("0-0.png", teal.getvalue())
+    write_snapshot(tmp_path / "site.wacz", spool)
+    invoke("view", tmp_path / "site.wacz", "-o", tmp_path / "site.html")
+    page = (tmp_path / "site.html").read_text()
+    assert page.count("<rect") == 1
+    assert ("to be expected" in page) == is_expected
+    assert page.count("replays differently") == page.count("As it was recorded") == (not is_expected)
 
 
 def test_without_stored_screens_the_replayed_one_is_shown_and_no_other_file_is_replaced(tmp_path, monkeypatch):

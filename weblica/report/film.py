@@ -17,6 +17,8 @@ Point = tuple[float, float]
 
 MAX_PIXELS = 8192 * 8192
 _MAX_SIDE = 1600
+_KEY_SIGNS = {code: chr(0x2400 + code) for code in range(32)} | str.maketrans("\n\r\t", "⏎⏎⇥")
+"""A page would draw these characters as a space, or not at all."""
 _SCROLLS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 
 
@@ -33,6 +35,8 @@ class Frame:
     url: str = ""
     flags: tuple[str, ...] = ()
     """A few words each, on what is amiss here."""
+    recorded: bytes | None = None
+    """The PNG of the recording, if `screen` is a replay that should have been the same."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +102,11 @@ def caption(action: actions.Action) -> tuple[str, str, str]:
             return action.do, action.direction, where
         case actions.Wait():
             return action.do, f"{action.seconds:g} s", where
+        case actions.Press() if action.key == " ":
+            return action.do, "Space", where
     quoted = [f"“{fields[name]}”" for name in ("name", "text", "value", "answer") if name in fields]
     bare = [fields[name] for name in ("key", "url", "path") if name in fields]
-    return action.do, next(iter(quoted + bare), ""), where
+    return action.do, next(iter(quoted + bare), "").translate(_KEY_SIGNS), where
 
 
 def typed(action: actions.Action) -> str:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 from PIL import Image
 
 from weblica.core.task import Task
+from weblica.report.checks import in_words
 from weblica.report.film import caption
 from weblica.report.pages import write_page
 
@@ -61,14 +61,15 @@ def write_gallery(path: Path, name: str, made_by: str, sites: Sequence[GallerySi
 
 
 def _task(task: Task) -> dict[str, Any]:
-    checks = [(check.kind, check.model_dump(mode="json", exclude_defaults=True)) for check in task.checks]
     return {
         "id": task.id,
         "instruction": task.instruction,
         "skills": task.skills,
         "difficulty": task.difficulty,
         "band": task.band,
-        "checks": [f"{kind} {json.dumps(fields, ensure_ascii=False)}" for kind, fields in checks],
+        "proven": task.is_proven,
+        "setup": [caption(action) for action in task.setup],
+        "checks": [in_words(check) for check in task.checks],
         "solution": [caption(action) for action in task.solution or ()],
     }
 

@@ -17,8 +17,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from weblica.core.episode import Finding
 from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath, fresh_path, replacing
+from weblica.report.checks import in_words
 from weblica.report.film import caption, drawing, picture, typed
 
 _SIGNATURE = b'<meta name="generator" content="Weblica">'
@@ -69,6 +71,11 @@ def size(amount: float) -> str:
     return f"{amount:,.1f} GB"
 
 
+def _is_adverse(finding: Finding) -> bool:
+    """Whether the judge's finding counts against the episode."""
+    return finding.holds is (finding.kind == "blocked")
+
+
 def _inlined(name: str, *parts: str) -> dict[str, str]:
     """The joined text of these assets, and the hash by which the page's policy allows it."""
     assets = (files("weblica.report").joinpath("assets", part) for part in parts)
@@ -95,6 +102,7 @@ def _templates() -> Environment:
     )
     templates.filters |= {
         "caption": caption,
+        "in_words": in_words,
         "json": partial(json.dumps, ensure_ascii=False),
         "number": "{:,}".format,
         "percent": percent,
@@ -102,6 +110,7 @@ def _templates() -> Environment:
         "size": size,
         "typed": typed,
     }
+    templates.tests["adverse"] = _is_adverse
     templates.globals["drawing"] = drawing
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates

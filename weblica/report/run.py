@@ -8,16 +8,17 @@ from contextlib import ExitStack
 from dataclasses import fields
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from weblica.core.episode import Episode
+from weblica.core.episode import Episode, Screen, Turn
 from weblica.core.errors import InputError
 from weblica.core.io.files import StrPath
 from weblica.core.io.job_folder import lock_folder
 from weblica.core.progress import Progress, quiet
 from weblica.core.task import Task
 from weblica.report.annex import Annex
-from weblica.report.film import drawings
+from weblica.report.failure import failed_check
+from weblica.report.film import Drawing, Picture, drawings
 from weblica.report.pages import fragment, page_path, write_page
 from weblica.rollout.runs.scores import Breakdown, Score, agreement, break_down, score, success_rate
 from weblica.rollout.runs.store import DamagedEpisode, Run, is_private, keep_private
@@ -33,6 +34,17 @@ _REASON_IN_LIST = 200
 _MAX_GROUPS = 100
 _MAX_BARS = 24
 _BLANK = "\0"
+
+
+class _Frame(NamedTuple):
+    """One screen of an episode, with the turn that was decided on it."""
+
+    number: int
+    screen: Screen
+    url: str
+    picture: Picture | None
+    turn: Turn | None
+    drawn: list[Drawing]
 
 
 class _Side:
@@ -207,7 +219,7 @@ def _task_list(sides: Sequence[_Side], annex: Annex, progress: Progress) -> list
     def add_episode(side: _Side, task: Task, episode: Episode) -> dict[str, Any]:
         if (number := next(numbers)) % _PROGRESS_EVERY == 0:
             progress(f"{number:,} of {total:,} episodes")
-        html = _dialogue(side, episode) if task.env else _film(side.run, episode, annex, in_place[side])
+        html = _dialogue(side, episode) if task.env else _film(side.run, task, episode, annex, in_place[side])
         return _episode_entry(episode) | {"part": annex.add(html)}
 
     for key in sides[0].episodes:
@@ -235,10 +247,13 @@ def _task_entry(benchmark: str, task: Task) -> dict[str, Any]:
 
 def _episode_entry(episode: Episode) -> dict[str, Any]:
     opinion = episode.second_opinion.reward if episode.second_opinion else None
+    inexact = {response.kind for screen in episode.screens for response in screen.inexact}
     flags = {
         "left the snapshot": episode.left_snapshot,
         "write refused": episode.write_refused,
         "stale answer": any(screen.stale for screen in episode.screens),
+        "inferred response": "inferred" in inexact,
+        "approximate response": "approximate" in inexact,
         "out of steps": episode.ending == "step_limit",
         "format error": episode.format_errors,
         "action failed": any(turn.error and not turn.is_unparsed for turn in episode.turns),
@@ -264,10 +279,10 @@ def _dialogue(side: _Side, episode: Episode) -> str:
         ]
     except DamagedEpisode as error:
         texts = [str(error)] * len(episode.screens)
-    return fragment("episode.html", episode=episode, frames=[], texts=texts, outcomes=OUTCOMES)
+    return fragment("episode.html", episode=episode, failed=None, frames=[], texts=texts, outcomes=OUTCOMES)
 
 
-def _film(run: Run, episode: Episode, annex: Annex, in_place: bool) -> str:
+def _film(run: Run, task: Task, episode: Episode, annex: Annex, in_place: bool) -> str:
     """A web episode's HTML. After the first screen, a URL on the same site is cut to its path, to fit the frame."""
     frames = []
     site = "/".join(episode.start.url.split("/")[:3]) if episode.start else ""
@@ -275,5 +290,6 @@ def _film(run: Run, episode: Episode, annex: Annex, in_place: bool) -> str:
         picture = annex.picture(run.screen_path(screen.hash), in_place)
         url = screen.url.removeprefix(site) if place and screen.url.startswith(f"{site}/") else screen.url
         drawn = drawings(turn.actions, turn.points, picture) if turn and picture else []
-        frames.append((screen, url, picture, turn, drawn))
-    return fragment("episode.html", episode=episode, frames=frames, texts=[], outcomes=OUTCOMES)
+        frames.append(_Frame(place + 1, screen, url, picture, turn, drawn))
+    failed = failed_check(task, episode)
+    return fragment("episode.html", episode=episode, failed=failed, frames=frames, texts=[], outcomes=OUTCOMES)

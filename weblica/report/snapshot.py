@@ -1,6 +1,6 @@
 """The page for one snapshot."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,9 +44,19 @@ def write_snapshot_page(
         findings=_grouped(facts["findings"]),
         strips=strips,
         check=check,
+        missed_links=_missed_links(check["pages"] if check else ()),
         notes=notes,
         requests=[_row(entry) for entry in snapshot.index.entries()],
     )
+
+
+def _missed_links(pages: Sequence[Mapping[str, Any]]) -> dict[str, Counter[str]]:
+    """For each address, the reasons why links to it miss, with the number of pages on which they do."""
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for page in pages:
+        for link in page["missing_links"]:
+            reasons[link][page["reasons"][link]] += 1
+    return reasons
 
 
 def _grouped(findings: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -90,8 +90,9 @@ async def view_snapshot(source: StrPath, output: StrPath | None, progress: Progr
         except EnvError as error:
             notes = [f"It could not be replayed, so misses and coverage are unknown. {error}"]
             progress(notes[0])
+        comparable = bool(check and check.comparable)
         strips = [
-            _strip(snapshot, visit, flow, seen[place], check.flows[place] if check else None)
+            _strip(snapshot, visit, flow, seen[place], check.flows[place] if check else None, comparable)
             for place, (visit, flow) in enumerate(flows or [(None, Flow(name="start page", steps=()))])
         ]
         progress("Writing the page")
@@ -99,7 +100,10 @@ async def view_snapshot(source: StrPath, output: StrPath | None, progress: Progr
     return page
 
 
-def _strip(snapshot: Snapshot, visit: int | None, flow: Flow, seen: list[_Seen], checked: FlowCheck | None) -> Strip:
+def _strip(
+    snapshot: Snapshot, visit: int | None, flow: Flow, seen: list[_Seen], checked: FlowCheck | None, comparable: bool
+) -> Strip:
+    """A screen that replays differently is shown as replayed, since its target was located there."""
     frames = []
     for step, action in enumerate([*(each.action for each in flow.steps), None]):
         stored = None if visit is None else snapshot.screen(screen_name(visit, step))
@@ -109,11 +113,12 @@ def _strip(snapshot: Snapshot, visit: int | None, flow: Flow, seen: list[_Seen],
         observation = seen[step].result.observation
         misses = len(seen[step].result.report.misses)
         flags: tuple[str, ...] = (f"{misses} missed",) if misses else ()
-        target = seen[step].target
-        if checked and step in checked.unlike_recording:
-            flags += ("replays differently",)
-            target = None
-        frames.append(Frame(stored or observation.screenshot, action, target, observation.url, flags))
+        differs = checked is not None and step in checked.unlike_recording
+        screen = stored if stored and not differs else observation.screenshot
+        frame = Frame(screen, action, seen[step].target, observation.url, flags)
+        if differs and comparable:
+            frame = replace(frame, flags=(*flags, "replays differently"), recorded=stored)
+        frames.append(frame)
     return Strip(checked.name if checked else flow.name or "flow", frames, checked.error if checked else None)
 
 

@@ -14,14 +14,14 @@ const searchFor = (query) => {
 };
 
 // A table whose rows are JSON. Only some are ever drawn, so it stays quick however many there are.
-// A heading's `data-cell` gives its cells' classes, and figures are not searched.
+// A heading's `data-cell` gives its cells' classes, and figures are not searched. The address keeps the filter.
 for (const box of document.querySelectorAll("[data-filtered]")) {
   const BATCH = 200;
   const [input, tally, body, more] = ["input", "output", "tbody", ".more"].map((part) => box.querySelector(part));
   const classes = [...box.querySelectorAll("th")].map((heading) => heading.dataset.cell ?? "");
   const rows = JSON.parse(box.querySelector("script").textContent);
   const searched = (row) => row.filter((_, column) => classes[column] !== "figure").join(" ").toLowerCase();
-  let texts, matches = rows, drawn = 0;
+  let texts, matches, drawn;
 
   const drawMore = () => {
     for (const row of matches.slice(drawn, (drawn += BATCH))) {
@@ -34,33 +34,75 @@ for (const box of document.querySelectorAll("[data-filtered]")) {
     more.hidden = drawn >= matches.length;
     tally.value = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
   };
-
-  input.addEventListener("input", () => {
+  const redraw = () => {
     const fits = searchFor(input.value);
-    texts ??= rows.map(searched);
-    matches = rows.filter((_, number) => fits(texts[number]));
+    matches = input.value ? rows.filter((_, number) => fits((texts ??= rows.map(searched))[number])) : rows;
     drawn = 0;
     body.replaceChildren();
     drawMore();
+  };
+
+  input.addEventListener("input", () => {
+    history.replaceState(null, "", `?${new URLSearchParams({ words: input.value })}${location.hash}`);
+    redraw();
   });
   more.addEventListener("click", drawMore);
-  drawMore();
+  input.value = new URLSearchParams(location.search).get("words") ?? "";
+  redraw();
 }
 
-// A frame of a film strip, enlarged. The arrow keys go along its strip.
+// A click beside a dialog closes it. A selection of text that only ends there does not.
+for (const dialog of document.querySelectorAll("dialog")) {
+  const isBeside = ({ target, clientX: x, clientY: y }) => {
+    const { left, right, top, bottom } = dialog.getBoundingClientRect();
+    return target === dialog && (x < left || x > right || y < top || y > bottom);
+  };
+  let beganBeside = false;
+  dialog.addEventListener("pointerdown", (event) => (beganBeside = isBeside(event)));
+  dialog.addEventListener("click", (event) => beganBeside && isBeside(event) && dialog.close());
+}
+
+// A frame of a film strip, enlarged. The buttons stay in place while the frame changes, so they keep the focus.
 {
   const dialog = document.querySelector("#enlarged");
+  const [previous, next, close] = dialog.querySelectorAll("button");
+  const [position, stage] = dialog.querySelectorAll("output, div");
   let shown;
+
   const enlarge = (frame) => {
     if (!frame) return;
-    dialog.replaceChildren((shown = frame).cloneNode(true));
+    shown = frame;
+    const frames = [...frame.parentElement.children], copy = frame.cloneNode(true);
+    const needsFocus = !dialog.open || stage.contains(document.activeElement);
+    Object.assign(copy.querySelector(".screen"), { tabIndex: -1, ariaLabel: "Close", onclick: () => dialog.close() });
+    for (const folded of copy.querySelectorAll("details")) folded.open = true;
+    stage.replaceChildren(copy);
+    position.value = `Screen ${frames.indexOf(frame) + 1} of ${frames.length}`;
+    previous.ariaDisabled = frame === frames[0];
+    next.ariaDisabled = frame === frames.at(-1);
     if (!dialog.open) dialog.showModal();
+    if (needsFocus) next.focus();
   };
+
   document.addEventListener("click", ({ target }) => {
-    if (!dialog.open) enlarge(target.closest(".screen")?.closest(".frame"));
-    else if (!target.closest(".notes")) dialog.close();
+    if (dialog.contains(target)) return;
+    const link = target.closest("[data-screen]");
+    enlarge(link ? link.closest("section").querySelectorAll(".frame")[link.dataset.screen - 1] : target.closest(".screen")?.parentElement);
   });
-  document.addEventListener("keydown", ({ key }) => {
-    if (dialog.open) enlarge({ ArrowLeft: shown.previousElementSibling, ArrowRight: shown.nextElementSibling }[key]);
+  document.addEventListener("keydown", (event) => {
+    if (!dialog.open || event.shiftKey || event.altKey || event.ctrlKey || event.metaKey) return;
+    const { previousElementSibling, nextElementSibling, parentElement: strip } = shown;
+    const frames = { ArrowLeft: previousElementSibling, ArrowRight: nextElementSibling, Home: strip.firstElementChild, End: strip.lastElementChild };
+    if (event.key in frames) event.preventDefault();
+    enlarge(frames[event.key]);
+  });
+  previous.addEventListener("click", () => enlarge(shown.previousElementSibling));
+  next.addEventListener("click", () => enlarge(shown.nextElementSibling));
+  close.addEventListener("click", () => dialog.close());
+  dialog.addEventListener("close", () => {
+    if (dialog.open) return; // it was opened again before this event came
+    stage.replaceChildren();
+    shown.querySelector(".screen").focus({ preventScroll: true });
+    shown.scrollIntoView({ block: "nearest" });
   });
 }

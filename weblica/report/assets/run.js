@@ -123,10 +123,13 @@
     const top = neighbours(task, shown[0]), choices = shown.map((episode, side) => attempts(task, side, episode));
     const [about, ...films] = await Promise.all([task, ...shown].map((each) => part(each.part)));
     const tags = [task.benchmark, task.site, task.difficulty !== "unknown" && task.difficulty, ...task.skill];
+    const sides = make("div", two ? "sides compared" : "sides", films.map((film, side) => make("section", "", choices[side], ...film.children)));
+    const longest = Math.max(...[...sides.children].map((side) => side.querySelectorAll(".frame").length));
+    sides.style.setProperty("--frame-rows", Math.ceil(longest / 2) || 1);
     return [top,
       make("header", "lead", make("h1", "", task.instruction),
         make("div", "tags", two && tag(task.standing, TONES[task.standing]), [...new Set(tags)].map((text) => text && tag(text))), about),
-      make("div", "sides", films.map((film, side) => make("section", "", choices[side], film)))];
+      sides];
   };
   const showEpisode = async () => {
     const asked = location.hash;
