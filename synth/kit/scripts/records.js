@@ -42,6 +42,7 @@ view(() => {
   const [page, tray] = [one(".w-compare"), one(".w-tray")];
   for (const box of all("[data-compare]")) box.checked = ids.includes(thisRecord);
   if (page) {
+    page.dataset.matches = ids.toSorted().join(" ");
     const pickers = !tray && make("div", { class: "w-pickers" }, [0, 1, 2].map((place) => picker(ids, place)));
     redraw(page, pickers, ids.length ? comparison(compared) : note("Choose what to compare."));
   }

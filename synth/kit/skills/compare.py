@@ -27,7 +27,7 @@ def read_best(task: TaskBuilder) -> str:
 def show_comparison(task: TaskBuilder) -> str:
     rivals, _, _ = _draw_rivals(task)
     require(_compare(task, rivals))
-    task.expect_stored("compare", [record.id for record in rivals])
+    task.expect_matches(rivals)
     task.expect_at(task.site.pages["compare"].url)
     return task.say("comparison", names=english.quoted_list(record.name for record in rivals))
 
