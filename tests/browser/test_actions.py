@@ -168,7 +168,7 @@ def test_an_impossible_action_is_reported_and_the_episode_goes_on(serve, make):
         ({"do": "click", "element": 9}, "there is no element 9"),
         (fill("p", "text"), "not an <input>"),
         ({"do": "fill", "text": "x"}, "no field has the focus"),
-        ({"do": "select", "selector": "p", "value": "x"}, "not a native list"),
+        ({"do": "select", "selector": "#veil", "value": "x"}, "no option 'x' came into view"),
         ({"do": "press", "key": "Control+Nonsense"}, "Unknown key"),
         ({"do": "upload", "name": "a.txt"}, "no file chooser is open"),
     ]:
