@@ -26,6 +26,7 @@ from weblica.cache.replay.misses import (
     is_familiar,
     miss_response,
 )
+from weblica.cache.replay.pacer import Pacer
 from weblica.cache.replay.passwords import WRONG_PASSWORD, Passwords
 from weblica.cache.replay.ranges import Span, range_response
 from weblica.cache.replay.response import ReplayResponse
@@ -35,7 +36,6 @@ from weblica.cache.replay.streams import (
     Feed,
     Find,
     Heartbeat,
-    Pacer,
     Poll,
     Progress,
     Socket,
