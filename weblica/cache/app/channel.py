@@ -76,6 +76,8 @@ class AppChannel(RecordChannel):
             self.report.app_failure = str(error)
             return
         match = self._replay.keep_up(request)
+        if role := match.entry.role if match else self._cache.snapshot.rules.role(request):
+            self.correct_role(flow, role)
         flow.metadata |= {_MATCH: match, _SIGNS_IN: real != request}
         is_exact = match and not (
             match.effect or match.state.texts or match.wording.values or match.entry.changes_state

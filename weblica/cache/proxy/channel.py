@@ -65,6 +65,11 @@ class Channel(ABC):
         request = read_request(flow)
         flow.metadata[_WATCHED] = request, guess_role(request, self.config.start_url, acting=self.page.acting)
 
+    def correct_role(self, flow: http.HTTPFlow, role: Role) -> None:
+        """Replaces the guess that `watch` has made."""
+        if watched := flow.metadata.get(_WATCHED):
+            flow.metadata[_WATCHED] = watched[0], role
+
     def note_outcome(self, flow: http.HTTPFlow, held_back: bool = False) -> None:
         """Reports a watched request as held back, answered or failed."""
         if not (watched := flow.metadata.pop(_WATCHED, None)):
