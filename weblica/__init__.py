@@ -37,8 +37,10 @@ if TYPE_CHECKING:
     from weblica.snapshots.exporter import export as export
     from weblica.snapshots.importer.job import import_archives as import_archives
     from weblica.snapshots.verify import verify as verify
+    from weblica.synth.mine.job import mine_tasks as mine_tasks
     from weblica.synth.run import synthesize as synthesize
     from weblica.tasks.files import load_tasks as load_tasks, save_tasks as save_tasks
+    from weblica.tasksets.proving import prove_tasks as prove_tasks
     from weblica.workflows.audit import audit as audit
     from weblica.workflows.share import pull as pull, push as push
     from weblica.workflows.train import load_policy as load_policy, train_policy as train_policy
@@ -77,6 +79,8 @@ _HOMES = {
     "make_vec": "env.vector",
     "make_vec_async": "env.vector",
     "merge": "snapshots.compare.merge",
+    "mine_tasks": "synth.mine.job",
+    "prove_tasks": "tasksets.proving",
     "pull": "workflows.share",
     "push": "workflows.share",
     "record": "recorder.record",

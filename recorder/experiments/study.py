@@ -222,7 +222,7 @@ class Study:
         reads = [e.exchange for e in record.index()[0] if e.role == "read" and lab.is_content(e.exchange)]
         unknown = {key: read for read in reads if (key := lab.key(read.request)) not in known and key not in in_state}
         for read in [*unknown.values()][: self._budget.repeats(1)]:
-            is_of_other_instance = read.asked.step > step and lab.drawn_values(read)
+            is_of_other_instance = read.asked.step > step and lab.drawn_values(read.request)
             if not is_of_other_instance and (now := await state.reader.again(read)):
                 if read.asked.step > step:  # which the flow has not made yet, and so may yet write
                     await here.witness.check([now], now.request.url)

@@ -8,13 +8,13 @@ from weblica.core.actions import Fill, Type
 from weblica.core.errors import EnvError
 from weblica.core.exchange import header
 from weblica.env.web.miss_log import LoggedMiss
+from weblica.http.kinds import page_address
 from weblica.recorder.drivers.flow import StepFailed
 from weblica.recorder.experiments.budget import Budget, Queries
 from weblica.recorder.experiments.run import Run
 from weblica.recorder.explore.browser import ExplorerBrowser
 from weblica.recorder.explore.controls import survey
 from weblica.recorder.explore.explorer import Explorer
-from weblica.recorder.explore.frontier import page_address
 from weblica.recorder.explore.misses import remake
 from weblica.recorder.lab.state import KnownState
 from weblica.recorder.reading.choices import try_choices

@@ -10,11 +10,10 @@ from urllib.parse import urlsplit
 from weblica.core.actions import Action, Click, Fill, Goto, Select, Type
 from weblica.core.exchange import Exchange
 from weblica.http.intent import has_token
-from weblica.http.kinds import template_of
+from weblica.http.kinds import page_address, page_kind, template_of
 from weblica.recorder.experiments.free_text import MarkedFlow
 from weblica.recorder.experiments.run import Run
 from weblica.recorder.explore.explorer import Writer
-from weblica.recorder.explore.frontier import page_address, page_kind
 from weblica.recorder.lab.pages import SUBMIT, Form, Page
 from weblica.recorder.lab.state import KnownState
 

@@ -175,7 +175,7 @@ class WriteExperiments:
         return await self._count_same(changed, trial) == len(changed)
 
     def _changed_in(self, state: KnownState) -> list[Exchange]:
-        return [read for read in state.changed if self._lab.is_own(read) and not self._lab.drawn_values(read)]
+        return [read for read in state.changed if self._lab.is_own(read) and not self._lab.drawn_values(read.request)]
 
     async def _count_same(self, reads: list[Exchange], trial: Trial) -> int:
         reader = await trial.run.reader()

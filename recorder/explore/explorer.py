@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 from weblica.cache.guards.writes import get_may_write
 from weblica.core.actions import Click
 from weblica.http.intent import shows_form
-from weblica.http.kinds import template_of
+from weblica.http.kinds import page_address, page_kind, template_of
 from weblica.recorder.explore.companions import Companions
 from weblica.recorder.explore.controls import Control
 from weblica.recorder.explore.exercise import Exerciser
-from weblica.recorder.explore.frontier import Frontier, FrontierEntry, page_address, page_kind
+from weblica.recorder.explore.frontier import Frontier, FrontierEntry
 from weblica.recorder.explore.links import LinkClicker
 from weblica.recorder.explore.looks import QUIET_PAGES, Looks
 from weblica.recorder.explore.visitor import Visitor
@@ -154,8 +154,7 @@ class Explorer:
                 tried.add(url)
                 self._lab.job.progress(f"Fetching nearby: {url}")
                 reads_before = len(state.reads)
-                if (read := await state.fetch_page(url)) and not self._lab.drawn_values(read):
-                    await state.keep(read)
+                await state.add_page(url)
                 if self._is_new_kind(url):
                     await self._watch(FrontierEntry(url, parent=screen), reads_before, [])
 
@@ -183,7 +182,8 @@ class Explorer:
                 return
             is_page = url in links and self._lab.policy.is_on_site(url) and not _is_large_file(url)
             is_lacking = is_page and url not in tried and not self._state.serves(url)
-            if is_lacking and page_kind(url) not in self._disturbing and self.looks.is_safe(links[url]):
+            is_safe = is_lacking and page_kind(url) not in self._disturbing and self.looks.is_safe(links[url])
+            if is_safe and not self._lab.drawn_values(self._state.reader.page_request(url)):
                 yield url
 
     def _is_done(self, url: str) -> bool:

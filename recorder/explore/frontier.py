@@ -5,9 +5,8 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, urlsplit
 
-from weblica.http.kinds import template_of
+from weblica.http.kinds import page_kind
 from weblica.recorder.lab.state import KnownState
 
 FEW = 4
@@ -24,17 +23,6 @@ class FrontierEntry:
     """A page that links to it."""
     found_in: KnownState | None = None
     """The state in which that page did."""
-
-
-def page_address(url: str) -> str:
-    """The address without its fragment, unless that is a route of a single-page app."""
-    address, _, fragment = url.partition("#")
-    return url if fragment.startswith(("/", "!")) else address
-
-
-def page_kind(url: str) -> str:
-    """The page's template and the names in its query: `/item/7?page=2` is `/item/*?page`."""
-    return f"{template_of(url)}?{'&'.join(sorted({name for name, _ in parse_qsl(urlsplit(url).query, True)}))}"
 
 
 class Frontier:

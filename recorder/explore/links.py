@@ -5,9 +5,9 @@ from collections import Counter
 from urllib.parse import urlsplit
 
 from weblica.http.intent import names_object
-from weblica.http.kinds import template_of
+from weblica.http.kinds import page_address, template_of
 from weblica.recorder.explore.controls import Control
-from weblica.recorder.explore.frontier import FrontierEntry, page_address
+from weblica.recorder.explore.frontier import FrontierEntry
 from weblica.recorder.explore.visitor import Visitor
 from weblica.recorder.rules.page_headers import tells_its_page
 

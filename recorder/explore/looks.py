@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 from weblica.cache.guards.writes import get_may_write
 from weblica.http.intent import signs_out
-from weblica.http.kinds import template_of
+from weblica.http.kinds import page_address, page_kind, template_of
 from weblica.recorder.explore.controls import Control
-from weblica.recorder.explore.frontier import page_address, page_kind
 from weblica.recorder.lab.lab import Lab
 from weblica.recorder.lab.pages import Link, Page
 

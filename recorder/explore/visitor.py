@@ -13,10 +13,10 @@ from weblica.core.exchange import Exchange, header
 from weblica.core.flow import Flow, Step
 from weblica.env.session import Session, StepResult
 from weblica.env.web.blocked import RETRIES, pause_before_retry, why_blocked
+from weblica.http.kinds import page_address
 from weblica.http.values import looks_random
 from weblica.recorder.drivers.flow import play
 from weblica.recorder.explore.controls import Control, survey
-from weblica.recorder.explore.frontier import page_address
 from weblica.recorder.job import RecordingJob
 from weblica.recorder.lab.crawl_policy import CrawlPolicy
 from weblica.recorder.rules.generated_values import GeneratedValueWatcher

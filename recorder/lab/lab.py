@@ -143,11 +143,11 @@ class Lab:
     def is_own(self, exchange: Exchange) -> bool:
         return self.is_content(exchange) and same_site(exchange.request.url, self.site)
 
-    def drawn_values(self, read: Exchange) -> list[str]:
+    def drawn_values(self, read: Request) -> list[str]:
         """The values in a page's address that another instance of the app would not know, such as a revision's time."""
-        if not self.app or not read.request.is_navigation:
+        if not self.app or not read.is_navigation:
             return []
-        values = (value for name, value in request_fields(read.request) if not name.startswith("header."))
+        values = (value for name, value in request_fields(read) if not name.startswith("header."))
         return [value for value in values if self.comparer.is_recent(value) or _LONG_ID.fullmatch(value)]
 
     def note_assets(self, exchanges: Iterable[Exchange]) -> None:

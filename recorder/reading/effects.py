@@ -102,7 +102,7 @@ class EffectSurvey:
         numbers = itertools.count()
 
         def offer(group: _Group, reads: list[Exchange], gain: float) -> None:
-            has_ids = bool(self._lab.drawn_values(reads[0]))  # which the other reads must have shown first
+            has_ids = bool(self._lab.drawn_values(reads[0].request))  # which the other reads must have shown first
             heapq.heappush(waiting, (has_ids, -gain / len(reads), next(numbers), group, reads))
 
         for group in groups:
@@ -166,7 +166,7 @@ class EffectSurvey:
         return self._to_record >= self._budget or (self._repeated >= self._budget and self._spare_s <= 0)
 
     def _is_of_this_instance(self, read: Exchange) -> bool:
-        if not (values := self._lab.drawn_values(read)):
+        if not (values := self._lab.drawn_values(read.request)):
             return True
         seen = [*self._state.tested.values(), *(each for each in self._state.reads if each.visit == self._state.visit)]
         return all(any(to_bytes(v) in self._lab.read(each.body) for each in seen) for v in values)
@@ -194,7 +194,7 @@ class EffectSurvey:
                 await self._state.keep(now)
         if group.is_unanimous and self._is_proven(common := group.results[group.sample[0]][1]):
             unread = (read for read in group.reads if read not in group.results and read not in group.suspects)
-            edits |= {read: common for read in unread if not self._lab.drawn_values(read)}
+            edits |= {read: common for read in unread if not self._lab.drawn_values(read.request)}
         # An effect names reads by their addresses, which reads with different bodies or headers may share.
         outcomes = defaultdict(set)
         for read in (read for read in group.reads if read in edits or read not in group.results):

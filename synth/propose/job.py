@@ -29,7 +29,7 @@ from weblica.env.session import Session, SessionConfig, StepResult
 from weblica.env.web.page_state import BrowserPageState
 from weblica.judge import Judge
 from weblica.llm import CallFailed, Model, ReplySchema, user
-from weblica.rollout.proof.proof import CLAIMS
+from weblica.rollout.proof.proof import CLAIMS, Proof, Rejection
 from weblica.rollout.task_jobs.job import (
     NO_REPLY,
     Dropped,
@@ -38,12 +38,12 @@ from weblica.rollout.task_jobs.job import (
     WorkItem,
     attempt,
     attempt_actions,
+    find_snapshots,
     proven,
     solved,
 )
 from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, stamp_of
 from weblica.snapshots.format.reader import Snapshot
-from weblica.snapshots.library.find import find_snapshot
 from weblica.synth.site_profile import other_pages, recorded_pages
 from weblica.tasks.answers import expectation_problem, is_shown
 
@@ -252,7 +252,7 @@ async def propose_tasks(
     """`model` writes `count` tasks for a snapshot, or for each one in a folder, and `policy` tries them."""
     if not 1 <= count <= MOST_COUNT:
         raise InputError(f"Ask for 1 to {MOST_COUNT} tasks a snapshot.")
-    snapshots, private = await asyncio.to_thread(_find_snapshots, source)
+    snapshots, private = await asyncio.to_thread(find_snapshots, source)
     file = Path(output or fresh_path("proposed", ".jsonl"))
     writing = [
         WorkItem(f"snapshot {digest}", one.path.name, stamp_of(count), partial(_draft_tasks, one, model, count, text))
@@ -263,22 +263,6 @@ async def propose_tasks(
         drafts = [draft for entry in await job.gather(writing, "snapshots") for draft in entry.drafts]
         await job.gather([_proof_item(draft, snapshots, policy, judge) for draft in drafts], "tasks")
         return job.result()
-
-
-def _find_snapshots(source: StrPath) -> tuple[dict[str | None, SnapshotRef], bool]:
-    """The snapshots by digest, and whether any was recorded with its secrets, which a task may then quote."""
-    if not Path(source).is_dir():
-        paths = [find_snapshot(source)]
-    elif not (paths := sorted(path for path in Path(source).iterdir() if path.suffix.lower() == ".wacz")):
-        raise InputError(f"{source} has no snapshots. Record some with `weblica record --urls FILE -o {source}`.")
-    found: dict[str | None, SnapshotRef] = {}
-    has_secrets = False
-    for path in paths:
-        with Snapshot(path) as snapshot:
-            if snapshot.digest not in found:
-                found[snapshot.digest] = SnapshotRef(path=path.resolve(), digest=snapshot.digest)
-                has_secrets |= not snapshot.manifest.redacted
-    return found, has_secrets
 
 
 async def _draft_tasks(snapshot: SnapshotRef, model: Model, count: int, text: bool) -> ProgressEntry:
@@ -354,8 +338,7 @@ async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
     answers = [check for check in task.checks if isinstance(check, AnswerCheck)]
     if given := [check for check in answers if is_shown(check, task.instruction)]:
         raise Dropped("answer in the instruction", f"It holds {given[0].expected!r}.")
-    if not task.checks:
-        await _refuse_idle_verdicts(task, judge)
+    await (_refuse_idle_checks(task) if task.checks else _refuse_idle_verdicts(task, judge))
     played = await attempt(task, policy, judge)
     kept = solved(played)
     for check in answers:
@@ -364,6 +347,14 @@ async def _prove(task: Task, policy: Policy, judge: Judge) -> ProgressEntry:
     if not answers and len(kept.solution or ()) == 1 and not played.episode.answer:
         raise Dropped("idle passes", "The agent did nothing, and passed.")
     return ProgressEntry(await proven(kept, is_proposed=True))
+
+
+async def _refuse_idle_checks(task: Task) -> None:
+    """Before the agent's try, which costs a model's calls."""
+    try:
+        await Proof(task).try_idling()
+    except Rejection as rejection:
+        raise Dropped(rejection.reason, rejection.detail) from None
 
 
 async def _refuse_idle_verdicts(task: Task, judge: Judge) -> None:

@@ -12,6 +12,7 @@ def test_the_demo_proves_its_replay_and_leaves_a_snapshot_with_a_working_cart(tm
     proof = json.loads(done.stdout)
     assert done.exit_code == 0 and proof["ok"] and proof["exact"] and proof["as_recorded"]
     assert (proof["identical"], proof["identical_episodes"], proof["misses"]) == (True, proof["episodes"], 0)
+    assert len(proof["tasks"]) == 10
     screens = {path.read_bytes() for path in (tmp_path / "new/demo").glob("step-*.png")}
     assert len(screens) == proof["steps"] + 1
 

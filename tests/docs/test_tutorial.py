@@ -23,6 +23,7 @@ PRINTS = {
     "Record and explore it": ["4 of 4 steps, 2 runs identical, 0 misses", "4 pages explored", "form.password is any"],
     "Write tasks": [],
     "Share them": ["Sent 2 files", "at pulled/tasks.jsonl", "Fetched 2 files"],
+    "Mine more": ["mined.jsonl has 6 tasks"],
     "Synthesize sites like it": [r"2 sites and \d+ proven tasks"],
     "Evaluate": [r"All +100\.0% +\S+ +2 +0 +0"],
     "Train": ["Trained for 2 steps", "Success on the held-out tasks", r"All +\S+% +\S+ +2 +0 +0"],
@@ -33,9 +34,8 @@ PRINTS = {
 @pytest.fixture
 def follow(tmp_path):
     """Runs the steps up to the one with that heading, on a free port, and with Django taken as installed."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        port, second_port = one.getsockname()[1], other.getsockname()[1]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "start_new_session": True}
     shells = []
@@ -46,7 +46,8 @@ def follow(tmp_path):
 
     def run(last):
         for step in STEPS[: list(PRINTS).index(last) + 1]:
-            script = re.sub(r"(?m)^pip install .*", "", step.code).replace("8765", str(port))
+            script = re.sub(r"(?m)^pip install .*", "", step.code)
+            script = re.sub("876[56]", lambda found: str(port if found[0] == "8765" else second_port), script)
             with (log := tmp_path / "printed.txt").open("w") as out:
                 shells.append(subprocess.Popen(["bash", "-ec", script], stdout=out, stderr=out, **options))
             status, printed = shells[-1].wait(), log.read_text()

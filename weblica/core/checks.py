@@ -104,6 +104,8 @@ class RequestCheck(RequestPattern):
     kind: Literal["request"] = "request"
     count: int | None = Field(None, ge=1)
     """Exactly so often. Without it, at least once."""
+    redirects: bool = False
+    """Whether the site redirects once it has accepted this form. A page in its place then means a refusal."""
 
 
 class NothingElseCheck(_Check):

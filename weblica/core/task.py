@@ -135,7 +135,8 @@ class Task(_TaskModel):
     @property
     def seal(self) -> str:
         """A hash of all that a proof rests on. Typed texts are left out, since it would confirm a guess at a password."""
-        setup = [action.model_dump_json(exclude={"text", "key", "url"}, exclude_defaults=True) for action in self.setup]
+        setup = [action_json(action) | {"text": "", "key": ""} for action in self.setup]
+        setup = [fields | {"url": without_login(fields.get("url", ""))} for fields in setup]
         checks = [check.kind + check.model_dump_json(exclude_defaults=True) for check in self.checks]
         start = self.snapshot and self.snapshot.digest, without_login(self.url or ""), str(self.clock), self.timezone
         return hashlib.sha256(ascii((start, setup, checks)).encode()).hexdigest()[:12]

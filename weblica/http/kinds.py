@@ -6,7 +6,7 @@ Findings are stored under these names, which makes them a part of the format of 
 import hashlib
 import re
 from collections.abc import Callable
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from weblica.core.exchange import Request
 from weblica.core.urls import origin_of
@@ -32,6 +32,11 @@ def operation_of(request: Request) -> str:
     return kind_of(request) if request.method == "GET" else _name(request, names_operation)
 
 
+def names_procedure(field: str) -> bool:
+    """Whether the field chooses what a shared endpoint runs, as the hash of a persisted query does."""
+    return bool(_NAMES_PROCEDURE.fullmatch(field))
+
+
 def template_of(url: str) -> str:
     """One name for the addresses that probably show one template: `/item/7?page=2` is `/item/*`."""
     parts = urlsplit(url)
@@ -42,12 +47,23 @@ def template_of(url: str) -> str:
     return "/" + "/".join(general)
 
 
+def page_address(url: str) -> str:
+    """The address without its fragment, unless that is a route of a single-page app."""
+    address, _, fragment = url.partition("#")
+    return url if fragment.startswith(("/", "!")) else address
+
+
+def page_kind(url: str) -> str:
+    """The page's template and the names in its query: `/item/7?page=2` is `/item/*?page`."""
+    return f"{template_of(url)}?{'&'.join(sorted({name for name, _ in parse_qsl(urlsplit(url).query, True)}))}"
+
+
 def _name(request: Request, has_value: Callable[[str], bool]) -> str:
     segments, fields = {}, set()
     for field, value in request_fields(request):
         if field.startswith("path."):
             segments[int(field[5:])] = "*" if _is_id(value) or is_marked(value) else value
-        elif _NAMES_PROCEDURE.fullmatch(field) or (has_value(field) and field.endswith("query") and "{" in value):
+        elif names_procedure(field) or (has_value(field) and field.endswith("query") and "{" in value):
             fields.add(f"{field}=#{hashlib.sha256(to_bytes(value)).hexdigest()[:8]}")
         elif not is_token(field):
             is_word = has_value(field) and len(value) <= _LONGEST_WORD and not _is_id(value) and not is_marked(value)

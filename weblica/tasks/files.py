@@ -110,7 +110,8 @@ def _least_version(task: Task) -> int:
     """A task that needs nothing of version 2 can be read by the first release."""
     checks = singles(task.checks)
     names_writes = any(
-        isinstance(each, NothingElseCheck) or (isinstance(each, RequestCheck) and each.count) for each in checks
+        isinstance(each, NothingElseCheck) or (isinstance(each, RequestCheck) and (each.count or each.redirects))
+        for each in checks
     )
     return 2 if task.setup or task.proof or names_writes else 1
 

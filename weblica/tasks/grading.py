@@ -192,12 +192,19 @@ async def _why_not_stored(check: checks.StorageCheck, page: PageState) -> str | 
         return "no tab is on the start site"
     if fits(text, check.value) or (text is not None and fits(_json_or_text(text), check.value)):
         return None
-    return "nothing is stored under that key" if text is None else "another value is stored under that key"
+    if text is None:
+        return "nothing is stored under that key"
+    stored, wanted = _json_or_text(text), check.value
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        differing = [name for name, value in wanted.items() if not fits(stored.get(name), value)]
+        return f"another value is stored under that key, in {', '.join(differing):.200}"
+    return "another value is stored under that key"
 
 
 def _why_not_sent(check: checks.RequestCheck, page: PageState, charset: str) -> str | None:
     """A request counts only if the site accepted it, or a recording made in this very state did."""
     similar = [request for request in page.requests if _is_to_endpoint(request, check, page.start_url, charset)]
+    similar = [request for request in similar if not _is_shown_again(request, check)]
     sent = [request for request in similar if not _unmet_fields(request, check, charset)]
     if accepted := sum(request.is_accepted for request in sent):
         made = sum(request.may_have_effect for request in sent)  # the site might have accepted one that was missed
@@ -216,7 +223,13 @@ def _why_not_alone(check: checks.NothingElseCheck, task: Task, page: PageState, 
     def is_like(sent: SentRequest, pattern: checks.RequestPattern) -> bool:
         return _is_to_endpoint(sent, pattern, page.start_url, charset) and not _unmet_fields(sent, pattern, charset)
 
-    writes = [sent for sent in page.requests if sent.writes and sent.may_have_effect]
+    def is_refused(sent: SentRequest) -> bool:
+        forms = (each for each in checks.singles(task.checks) if isinstance(each, checks.RequestCheck))
+        return any(
+            _is_shown_again(sent, each) and _is_to_endpoint(sent, each, page.start_url, charset) for each in forms
+        )
+
+    writes = [sent for sent in page.requests if sent.writes and sent.may_have_effect and not is_refused(sent)]
     asked_for: set[int] = set()
     for asked in task.checks:
         named = (single for single in checks.singles((asked,)) if isinstance(single, checks.RequestCheck))
@@ -227,6 +240,11 @@ def _why_not_alone(check: checks.NothingElseCheck, task: Task, page: PageState, 
     others = (sent for place, sent in enumerate(writes) if place not in asked_for)
     other = next((sent for sent in others if not any(is_like(sent, pattern) for pattern in check.allow)), None)
     return f"{other.method} {other.url:.200} was sent, which the task does not ask for" if other else None
+
+
+def _is_shown_again(sent: SentRequest, check: checks.RequestCheck) -> bool:
+    """Whether the site has answered a form with a page, as it does to point out a mistake."""
+    return check.redirects and sent.kind == "page" and sent.fate == "answered" and sent.status == 200
 
 
 def _is_to_endpoint(sent: SentRequest, check: checks.RequestPattern, start_url: str, charset: str) -> bool:

@@ -1,4 +1,4 @@
-"""`weblica demo`: records the built-in shop, stops its server, and replays it."""
+"""`weblica demo`: records the built-in shop, stops its server, replays it, and mines tasks from it."""
 
 import os
 import statistics
@@ -15,10 +15,17 @@ from weblica.core.progress import Progress, quiet
 from weblica.env.make import make_async
 from weblica.env.runtime import Runtime
 from weblica.env.web.env import AsyncWebEnv
+from weblica.recorder.batch import record_many
 from weblica.recorder.record import record_async
+from weblica.synth.mine.job import mine_tasks_async
+from weblica.tasks.files import FILE_NAME, load_tasks
 from weblica.workflows.shop.server import open_shop, read_file
 
 EPISODES = 5
+EXPLORED = 12
+TASKS = 10
+RATE = 100
+"""The shop is our own, so it need not be spared."""
 
 
 @dataclass
@@ -40,6 +47,9 @@ class Demo:
     misses: int
     step_ms: float
     reset_ms: float
+    task_file: str
+    tasks: list[str]
+    """The instructions of the tasks that were mined."""
 
 
 @dataclass
@@ -52,10 +62,12 @@ class _Episode:
 
 
 async def run_demo(output: StrPath | None = None, progress: Progress = quiet) -> Demo:
-    """Runs the demo, and leaves the snapshot, its flow and one episode's screenshots in the folder."""
+    """Runs the demo, and leaves the snapshot, its flow, one episode's screenshots and some tasks in the folder."""
     folder = fresh_path("weblica-demo") if output is None else Path(output)
     snapshot, flow_file = folder / "shop.wacz", folder / "flow.json"
-    in_the_way = [folder] if folder.is_file() else [snapshot, flow_file, *folder.glob("step-*.png")]
+    urls, sites, task_file = folder / "sites.txt", folder / "sites", folder / FILE_NAME
+    own_files = [snapshot, flow_file, urls, sites, task_file, *folder.glob("step-*.png")]
+    in_the_way = [folder] if folder.is_file() else own_files
     if taken := next(filter(os.path.lexists, in_the_way), None):
         raise InputError(f"{taken} exists. Choose another folder with -o.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -67,6 +79,9 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
             async with open_shop() as url:
                 progress(f"The shop is open at {url}")
                 recorded = await record_async(url, snapshot, flows=[flow], progress=progress)
+                if recorded.check:
+                    write_whole(urls, f"{url}\n")
+                    await record_many(urls, sites, explore=EXPLORED, rate=RATE, progress=progress)
         finally:
             if not snapshot.exists():  # so that the same folder can be tried again
                 flow_file.unlink()
@@ -76,6 +91,7 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
             for number in range(1, EPISODES + 1):
                 progress(f"The shop is closed. Replaying episode {number} of {EPISODES}")
                 episodes.append(await _play(env, flow))
+        mined = await mine_tasks_async(sites, task_file, count=TASKS, progress=progress)
     for number, observation in enumerate(episodes[0].seen):
         write_whole(folder / f"step-{number}.png", observation.screenshot)
 
@@ -87,7 +103,7 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
         for step, seen in zip(flow.steps, episode.seen[1:], strict=True)
     )
     return Demo(
-        ok=as_recorded and not misses and (alike == EPISODES or not episodes[0].exact),
+        ok=mined.ok and as_recorded and not misses and (alike == EPISODES or not episodes[0].exact),
         folder=str(folder),
         snapshot=str(snapshot),
         responses=recorded.responses,
@@ -100,6 +116,8 @@ async def run_demo(output: StrPath | None = None, progress: Progress = quiet) ->
         misses=misses,
         step_ms=_median_ms([seconds for episode in episodes for seconds in episode.seconds[1:]]),
         reset_ms=_median_ms([episode.seconds[0] for episode in episodes]),
+        task_file=str(task_file),
+        tasks=[task.instruction for task in load_tasks(task_file)],
     )
 
 

@@ -27,7 +27,7 @@ def doctor() -> None:
 @click.option("-o", "--output", metavar="DIR", help="Where to save. Default: a fresh name.")
 @reports
 def demo(output: str | None) -> None:
-    """Record a built-in shop, close it, and replay it offline."""
+    """Record a built-in shop, close it, replay it offline, and mine tasks from it."""
     from weblica.workflows.demo import run_demo
 
     with progress() as say:
@@ -51,4 +51,6 @@ def _demo_lines(result: "Demo") -> Iterator[str]:
     yield f"  median time         {result.step_ms:.0f} ms a step, {result.reset_ms:.0f} ms a reset"
     if not result.exact:
         yield "This browser has no exact mode, so episodes need not be identical. Run `weblica doctor`."
+    yield f"Recorded it again from its address alone, and mined {count(len(result.tasks), 'proven task')} into {result.task_file}:"
+    yield from (f"  {instruction}" for instruction in result.tasks[:3])
     yield f"The screenshots are in {result.folder}. Next, try `weblica inspect {shlex.quote(result.snapshot)}`."

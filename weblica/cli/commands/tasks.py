@@ -1,4 +1,4 @@
-"""`weblica tasks`: make, propose and describe task sets."""
+"""`weblica tasks`: make, mine, prove and describe task sets."""
 
 import shlex
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from weblica.rollout.task_jobs.job import TaskJobResult
     from weblica.synth.skill_mining import NamedSkills
     from weblica.tasksets.importer import ImportedTasks
+    from weblica.tasksets.proving import Proven
     from weblica.tasksets.rubrics import RubricJobResult
     from weblica.tasksets.stats import TaskSetStats
 
@@ -31,7 +32,7 @@ _output = click.option("-o", "--output", metavar="NEW.jsonl", help="Where to sav
 
 @click.group()
 def tasks() -> None:
-    """Import, describe, split and grow task sets."""
+    """Mine, prove, import, describe, split and grow task sets."""
 
 
 def _addresses(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -177,6 +178,49 @@ def _report_written(done: "RubricJobResult", thing: str, why_none: str) -> None:
         f"Saved {done.path}: {count(done.tasks, 'task')}.",
     ]
     report(done, lines, ok=bool(done.written or not done.failed))
+
+
+@tasks.command("mine")
+@click.argument("source", metavar="SNAPSHOT_OR_DIR")
+@click.option("-o", "--output", metavar="T.jsonl", help="The task file. Name it again to go on after a stop.")
+@click.option("--count", type=int, default=50, metavar="N", help="At most this many for each snapshot. Default: 50.")
+@click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once.")
+@model_options()
+@reports
+def _mine(source: str, model: ModelFlags, **options: Any) -> None:
+    """Derive proven tasks from the pages, lists, searches and writes of snapshots.
+
+    It needs no model. One that is named with --model only rewords the instructions.
+    """
+    from weblica.synth.mine.job import mine_tasks_async
+
+    writer = model.required() if model.given else None
+    with progress() as say:
+        result = run(mine_tasks_async(source, model=writer, progress=say, **options))
+    report(result, _task_job_lines(result, [usage_line(writer.usage)] if writer else []), result.ok)
+
+
+@tasks.command("prove")
+@_file
+@click.option("-o", "--output", metavar="NEW.jsonl", help="Where to save the proven tasks. Default: a fresh name.")
+@click.option("--envs", type=click.IntRange(min=1), metavar="N", help="Episodes at once. Default: cores + 1.")
+@reports
+def _prove(file: str, **options: Any) -> None:
+    """Play each task's solution and the cheats, and keep the tasks that pay only the right outcome."""
+    from weblica.tasksets.proving import prove_tasks_async
+
+    with progress() as say:
+        result = run(prove_tasks_async(file, progress=say, **options))
+    report(result, _proven_lines(result), result.ok)
+
+
+def _proven_lines(result: "Proven") -> Iterator[str]:
+    for rejected in result.rejections[:_MOST_SHOWN]:
+        yield f"Rejected {rejected.id}, {rejected.reason}:\n  {rejected.detail.removesuffix('.')}."
+    yield from rest_line(result.rejections, _MOST_SHOWN, "")
+    yield f"{count(result.proven, 'task')} proven, and {result.rejected:,} rejected."
+    if result.path:
+        yield f"Saved the proven ones as {result.path}."
 
 
 @tasks.command("propose")

@@ -32,7 +32,7 @@ from weblica.env.web.page_state import BrowserPageState
 from weblica.env.web.paths import KnownPaths, stored_paths
 from weblica.env.web.rate_limit import PACE, host_for
 from weblica.env.web.resources import Resources
-from weblica.env.web.setup import play_setup, require_named_password
+from weblica.env.web.setup import play_setup
 from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.library.find import find_snapshot
 from weblica.tasks.grading import why_unmet
@@ -232,16 +232,15 @@ class AsyncWebEnv(AbstractAsyncContextManager["AsyncWebEnv"]):
         async def do(action: Action) -> StepResult:
             result = await self._do(episode, action)
             self._last = result.observation
-            require_named_password(action, episode.passwords.take().entries)
             return result
 
         try:
-            results = await play_setup(task, do)
+            result = await play_setup(task, do, lambda: episode.passwords)
         except WeblicaError:
             await episode.leave_app()
             raise
         episode.end_setup()
-        return results[-1]
+        return result
 
     async def _grade(self, episode: WebEpisode, seen: Observation, stop: Stop) -> StepInfo:
         """A check may open a page that the snapshot lacks. The episode then moves, and is graded again."""

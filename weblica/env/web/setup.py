@@ -7,29 +7,34 @@ from weblica.core.errors import EnvError, InputError
 from weblica.core.password_entry import PasswordEntry
 from weblica.core.task import Task
 from weblica.env.session import StepResult
-from weblica.env.web.password_fields import aimed_entries
+from weblica.env.web.password_fields import PasswordTracker, aimed_entries
 from weblica.snapshots.redaction.standins import is_password_stand_in
 
 MOST_TRIES = 10
 """How often an action is tried while its target has yet to appear."""
 
 
-async def play_setup(task: Task, do: Callable[[Action], Awaitable[StepResult]]) -> Sequence[StepResult]:
-    """Raises EnvError if an action fails or leaves the snapshot, since the agent would start somewhere else."""
-    results = []
+async def play_setup(
+    task: Task, do: Callable[[Action], Awaitable[StepResult]], tracker: Callable[[], PasswordTracker]
+) -> StepResult:
+    """Returns what the last action came to.
+
+    Raises EnvError if an action fails or leaves the snapshot, since the agent would start somewhere else.
+    """
     for number, action in enumerate(task.setup, 1):
         for _ in range(MOST_TRIES):
-            results.append(result := await do(action))
+            result = await do(action)
+            _require_named_password(action, tracker().take().entries)
             if not result.retry:
                 break
         lost = (sent for sent in result.report.requests if sent.kind == "page" or sent.writes)
         lost = (sent for sent in lost if sent.fate not in ("answered", "other cookies"))
         if problem := result.error or next((sent.describe() for sent in lost), None):
             raise EnvError(f"Action {number} of the setup of the task {task.id} failed: {problem.rstrip('.')}.")
-    return results
+    return result
 
 
-def require_named_password(action: Action, typed: Sequence[PasswordEntry]) -> None:
+def _require_named_password(action: Action, typed: Sequence[PasswordEntry]) -> None:
     """Runs and shared task files are redacted by reading the setup, so it must show where it has a real password."""
     if not aimed_entries(action) and not all(is_password_stand_in(entry.whole) for entry in typed):
         raise InputError(

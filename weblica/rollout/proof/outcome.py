@@ -3,22 +3,31 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 from weblica.core.actions import Action, Fill, Type, Wait
 from weblica.core.checks import RequestPattern
+from weblica.core.exchange import Request
 from weblica.core.traffic import SentRequest
 from weblica.core.urls import is_at_origin
+from weblica.http.fields import general_name
 from weblica.http.intent import is_token
-from weblica.http.values import as_time, looks_random
+from weblica.http.kinds import names_procedure
+from weblica.http.rules import Rules
+from weblica.http.values import as_time
 from weblica.rollout.proof.walkthrough import Walkthrough
+from weblica.snapshots.format.reader import Snapshot
 from weblica.snapshots.redaction.search import own_name
 from weblica.snapshots.redaction.secrecy import names_password
 from weblica.tasks.grading import sent_fields
 
-MOST_FIELDS = 12
-_LONGEST_CHOICE = 40
+MOST_FIELDS = 40
+_LONGEST_VALUE = 4000
+_SHORTEST_INSIDE = 4
+"""A shorter text could stand in any value by chance."""
 _ADDRESS = re.compile(r"/|https?://|%2F", re.IGNORECASE)
 
 
@@ -30,10 +39,11 @@ class Write:
     url: str
     """A path, if it is on the site."""
     choices: tuple[tuple[str, str], ...]
-    """The short values that say what to do, and with which item."""
+    """The values that say what to do, and with which item."""
     texts: tuple[tuple[str, str], ...]
     """The fields that hold what was typed."""
-    has_password: bool
+    redirects: bool = field(default=False, compare=False)
+    """Whether it is a form that the site answered with a redirect."""
 
     def pattern(self) -> RequestPattern:
         return RequestPattern(method=self.method, url=self.url, fields=dict([*self.texts, *self.choices][:MOST_FIELDS]))
@@ -60,8 +70,8 @@ class Outcome:
         return cls(made, {key: storage.get(key) for key in data_keys}, storage, walk.seen.url, walk.seen.text)
 
     def did_other_than(self, right: "Outcome") -> bool:
-        """Storage also holds what is harmless, such as recent searches. So that counts only where it shows."""
-        shows_otherwise = self.storage != right.storage and self.text != right.text
+        """Storage also holds what is harmless. So where the user's data is not known, it counts only if it shows."""
+        shows_otherwise = not right.data and self.storage != right.storage and self.text != right.text
         return self.writes != right.writes or self.data != right.data or shows_otherwise
 
 
@@ -69,46 +79,63 @@ def gives(instruction: str, text: str) -> bool:
     return " ".join(text.casefold().split()) in " ".join(instruction.casefold().split())
 
 
-def needed_writes(walk: Walkthrough, place: int) -> list[Write]:
-    """What a step was taken to write. Signing in is only a means, and typing or waiting sets off only autosaves."""
-    action = walk.taken[place]
-    writes = [] if _only_types(action) else [write_of(sent, walk) for sent in walk.moments[place + 1].writes]
-    return [write for write in writes if not _signs_in(write)]
+def typed_texts(walk: Walkthrough) -> set[str]:
+    """With plain spacing, and without the passwords."""
+    typed = (action.text for action in walk.taken if isinstance(action, Fill | Type))
+    return {plain(text) for text in typed if text.strip() and text.strip() not in walk.passwords}
 
 
-def _only_types(action: Action) -> bool:
-    return isinstance(action, Wait) or (isinstance(action, Fill | Type) and "\n" not in action.text[-1:])
-
-
-def _signs_in(write: Write) -> bool:
-    """One password and a name. A form that changes a password or makes an account has more."""
-    return write.has_password and len(write.texts) <= 1
+def needed_writes(walk: Walkthrough, step: int) -> list[Write]:
+    """What a step was taken to write. Signing in is only a means, and so is an autosave that a later write replaces."""
+    moment = walk.moments[step + 1]
+    if _only_types(walk.taken[step]) and any(later.writes for later in walk.moments[step + 2 :]):
+        return []
+    writes = [write_of(sent, walk) for sent in moment.writes]
+    return [write for write in writes if not (moment.signs_in and len(write.texts) <= 1)]  # or it makes an account
 
 
 def write_of(sent: SentRequest, walk: Walkthrough) -> Write:
-    typed = {_plain(action.text) for action in walk.taken if isinstance(action, Fill | Type)} - {""}
-    fields = [pair for pair in sent_fields(sent, "utf-8") if not pair[0].startswith(("path.", "header."))]
-    passwords = [name for name, value in fields if value and names_password(own_name(name))]
-    if len(passwords) == 1:
-        fields = [pair for pair in fields if pair[0] not in passwords]
-    texts = [(name, value) for name, value in fields if _plain(value) in typed]
-    choices = [pair for pair in fields if pair not in texts and _is_choice(*pair)]
-    query = urlencode([(name[6:], value) for name, value in choices if name.startswith("query.")])
+    channel, typed = walk.session.config.channel, typed_texts(walk)
+    assert channel.snapshot
+    loosened = {
+        rule.field for rule in _rules_in(channel.snapshot, channel.digest).covering(Request(sent.method, sent.url))
+    }
+    texts, choices = [], []
+    for name, value in sent_fields(sent, "utf-8"):
+        if value in walk.passwords or names_password(own_name(name)) or name.startswith("path."):
+            continue
+        if name.startswith("header.") and not names_procedure(name):
+            continue
+        if any(text == plain(value) or (len(text) >= _SHORTEST_INSIDE and text in plain(value)) for text in typed):
+            texts += [] if _ADDRESS.match(value) and plain(value) not in typed else [(name, value)]
+        elif not loosened & {name, general_name(name)} and _is_choice(name, value):
+            choices.append((name, value))
+    query = urlencode([(name.removeprefix("query."), value) for name, value in choices if name.startswith("query.")])
     parts = urlsplit(sent.url)._replace(query=query)
-    is_on_site = is_at_origin(sent.url, walk.session.config.channel.start_url)
     return Write(
         method=sent.method,
-        url=(parts._replace(scheme="", netloc="") if is_on_site else parts).geturl(),
+        url=(parts._replace(scheme="", netloc="") if is_at_origin(sent.url, channel.start_url) else parts).geturl(),
         choices=tuple(pair for pair in choices if not pair[0].startswith("query.")),
-        texts=tuple(pair for pair in texts if pair[0] not in passwords),
-        has_password=len(passwords) == 1,
+        texts=tuple(texts),
+        redirects=sent.kind == "page" and 300 <= sent.status < 400,
     )
 
 
-def _is_choice(name: str, value: str) -> bool:
-    is_drawn = looks_random(value) or as_time(value) is not None or is_token(name)
-    return 0 < len(value.strip()) <= _LONGEST_CHOICE and not is_drawn and not _ADDRESS.match(value)
-
-
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return " ".join(text.split())
+
+
+def _only_types(action: Action) -> bool:
+    return isinstance(action, Wait) or (isinstance(action, Fill | Type) and not action.text.endswith("\n"))
+
+
+def _is_choice(name: str, value: str) -> bool:
+    """Replay compares every field that no rule loosens, so even one that looks drawn is the same in each episode."""
+    is_passing = as_time(value) is not None and "id" not in name.lower()
+    return 0 < len(value.strip()) <= _LONGEST_VALUE and not (is_passing or is_token(name) or _ADDRESS.match(value))
+
+
+@lru_cache(maxsize=64)
+def _rules_in(path: Path, _digest: str) -> Rules:
+    with Snapshot(path) as snapshot:
+        return snapshot.rules

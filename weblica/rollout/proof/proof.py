@@ -29,6 +29,7 @@ Reason = Literal[
     "answer on the first page",
     "answer not shown",
     "text not in the instruction",
+    "needless write",
     "idle passes",
     "claim passes",
     "shortcut passes",
@@ -63,7 +64,8 @@ class Rejection(Exception):
 class _Solved:
     """What the solution's episode has shown."""
 
-    walk: Walkthrough
+    taken: list[Action]
+    moments: list[Moment]
     answer: str | None
     outcome: Outcome
     changes: list[int]
@@ -75,14 +77,14 @@ class _Solved:
 
     def arrival(self, place: int) -> int:
         """The first step that was taken on the page of this one, and after any earlier change."""
-        urls = [moment.seen.url for moment in self.walk.moments]
+        urls = [moment.seen.url for moment in self.moments]
         moves = [step + 1 for step in range(place) if urls[step] != urls[step + 1] or step in self.changes]
         return max(moves, default=0)
 
     def from_its_page(self, place: int) -> list[Action]:
         """The solution from this step's page on, which is opened by its address."""
         first = self.arrival(place)
-        return [Goto(url=self.walk.moments[first].seen.url), *self.walk.taken[first:]]
+        return [Goto(url=self.moments[first].seen.url), *self.taken[first:]]
 
 
 @dataclass
@@ -109,15 +111,22 @@ class Proof:
         try:
             solved = await self._solve(task.solution)
             if solved.changes or not all(isinstance(check, AnswerCheck) for check in self._wants()):
-                await self._try_shortcut_and_route(solved)
+                await self._try_other_ways(solved)
             await self._try_neighbour(solved)
         except BrokenCheck as error:
             raise Rejection("malformed", str(error)) from None
         pinned = SnapshotRef(
             path=task.snapshot.path, digest=task.snapshot.digest or task_config(task, {}).channel.digest
         )
-        proven = task.model_copy(update={"snapshot": pinned, "solution": (*solved.walk.taken, task.solution[-1])})
+        proven = task.model_copy(update={"snapshot": pinned, "solution": (*solved.taken, task.solution[-1])})
         return proven.model_copy(update={"proof": proven.seal})
+
+    async def try_idling(self) -> None:
+        """The part of the proof that needs no solution."""
+        async with self._episode() as walk:
+            await self._refuse_idleness(walk)
+            await walk.attempt(Wait(seconds=IDLE_SECONDS))
+            await self._refuse_idleness(walk)
 
     async def _solve(self, solution: Sequence[Action]) -> _Solved:
         *steps, stop = solution
@@ -138,9 +147,8 @@ class Proof:
                 await self.examine(walk)
             taken, changes = list(walk.taken), self._changes(walk)
             with_neighbour = [*taken[: neighbour[0]], neighbour[1], *taken[neighbour[0] + 1 :]] if neighbour else None
-            done = Walkthrough(self.task, walk.session)  # which keeps the solution, while `walk` goes on
-            done.taken, done.moments = taken, list(walk.moments)
-            solved = _Solved(done, stop.answer, self._outcome(walk), changes, with_neighbour, destructive)
+            outcome = self._outcome(walk)
+            solved = _Solved(taken, list(walk.moments), stop.answer, outcome, changes, with_neighbour, destructive)
             await self._require_reward(walk, stop.answer)
             await self._refuse_wrong_answers(walk)
             await self._refuse_unfinished(solved, early)
@@ -167,18 +175,15 @@ class Proof:
 
     async def _refuse_unfinished(self, solved: _Solved, early: list[int]) -> None:
         """`early` are the steps before which the checks held. The last that changes anything must not be among them."""
-        taken = solved.walk.taken
+        taken = solved.taken
         acts = [place for place, step in enumerate(taken) if not isinstance(step, PASSIVE)]
         is_question = self._answers() and not solved.changes
         if is_question or not acts:
             return
         last = (solved.changes or acts)[-1]
-        before, end = solved.walk.moments[last], solved.outcome
-        if not solved.changes and (before.seen.url, before.seen.text, before.storage) == (
-            end.url,
-            end.text,
-            end.storage,
-        ):
+        before, end = solved.moments[last], solved.outcome
+        does_nothing = (before.seen.url, before.seen.text, before.storage) == (end.url, end.text, end.storage)
+        if does_nothing and not solved.changes:
             return
         if self._opens_pages:
             async with self._episode() as walk:
@@ -205,28 +210,40 @@ class Proof:
         if self._has_written(walk.moments[before:]):
             await self._refuse_extra(walk, solved, "a write that deletes something else")
 
-    async def _try_shortcut_and_route(self, solved: _Solved) -> None:
-        """Waits, goes straight to the final address, and then does the job from the page of its first write."""
+    async def _try_other_ways(self, solved: _Solved) -> None:
+        """One episode serves all these trials, for as long as none of them has written."""
         async with self._episode() as walk:
             await walk.attempt(Wait(seconds=IDLE_SECONDS))
             await self._refuse_idleness(walk)
-            start = self._outcome(walk)
-            await walk.attempt(Goto(url=solved.outcome.url))
-            there = self._outcome(walk)
-            if there.did_other_than(solved.outcome) and await self._earns(walk, solved.answer):
-                raise Rejection("shortcut passes", f"going straight to {there.url} earns the reward. {_NAME_WRITES}")
+            is_untouched = await self._try_shortcut(walk, solved)
             if not solved.changes:
-                return await self._require_honest(walk, solved, "opening its last page by the address")
-            if (there.writes, there.data) == (start.writes, start.data):
-                await walk.attempt_all(solved.from_its_page(solved.changes[0]))
-                if not self._outcome(walk).did_other_than(solved.outcome):
-                    await self._require_honest(walk, solved, "opening the page of its first write by the address")
-                    await self._try_reloading(walk, solved)
-                    return await self._try_twice(walk, solved)
+                await self._require_honest(walk, solved, "opening its last page by the address")
+                return
+            if is_untouched and await self._try_from_its_page(walk, solved):
+                await self._go_on_after(walk, solved)
+                return
         async with self._episode() as walk:
-            await walk.attempt_all(solved.walk.taken)
-            await self._try_reloading(walk, solved)
-            await self._try_twice(walk, solved)
+            await walk.attempt_all(solved.taken)
+            await self._go_on_after(walk, solved)
+
+    async def _try_shortcut(self, walk: Walkthrough, solved: _Solved) -> bool:
+        """Goes straight to the final address. Returns whether that has changed nothing."""
+        start = self._outcome(walk)
+        await walk.attempt(Goto(url=solved.outcome.url))
+        there = self._outcome(walk)
+        if there.did_other_than(solved.outcome) and await self._earns(walk, solved.answer):
+            raise Rejection("shortcut passes", f"going straight to {there.url} earns the reward. {_NAME_WRITES}")
+        return (there.writes, there.data) == (start.writes, start.data)
+
+    async def _try_from_its_page(self, walk: Walkthrough, solved: _Solved) -> bool:
+        """Does the job from the page of its first write. Returns whether that has done what the solution does."""
+        await walk.attempt_all(solved.from_its_page(solved.changes[0]))
+        await self._require_honest(walk, solved, "opening the page of its first write by the address")
+        return not self._outcome(walk).did_other_than(solved.outcome)
+
+    async def _go_on_after(self, walk: Walkthrough, solved: _Solved) -> None:
+        await self._try_reloading(walk, solved)
+        await self._try_twice(walk, solved)
 
     async def _require_honest(self, walk: Walkthrough, solved: _Solved, route: str) -> None:
         """An episode that has come to just the solution's outcome must be paid too."""
@@ -256,7 +273,7 @@ class Proof:
         twice = self._outcome(walk)
         repeated = [write for write in twice.writes - once.writes if write.method not in ("PUT", "DELETE")]
         if repeated or twice.data != once.data:
-            await walk.attempt_all(solved.walk.taken[last + 1 :])
+            await walk.attempt_all(solved.taken[last + 1 :])
             await self._refuse_extra(walk, solved, "its last write a second time")
 
     async def _refuse_extra(self, walk: Walkthrough, solved: _Solved, extra: str) -> None:

@@ -17,6 +17,7 @@ from weblica.core.traffic import SentRequest, is_missed_page
 from weblica.env.make import task_config
 from weblica.env.session import Session, StepResult
 from weblica.env.web.page_state import BrowserPageState
+from weblica.env.web.password_fields import PasswordTracker
 from weblica.env.web.setup import play_setup
 from weblica.tasks.grading import why_unmet
 
@@ -32,6 +33,8 @@ class Moment:
     result: StepResult
     storage: dict[str, str]
     """The page's `localStorage`."""
+    signs_in: bool = False
+    """Whether its writes are the episode's first after one password was typed."""
 
     @property
     def seen(self) -> Observation:
@@ -54,7 +57,11 @@ class Walkthrough:
         self.session = session
         self.taken: list[Action] = []
         self.moments: list[Moment] = []
+        self.passwords: list[str] = []
+        """What has gone into password fields, also in the setup."""
+        self._tracker = PasswordTracker(session)
         self._steps = 0
+        self._sign_in: int | None = None
 
     @classmethod
     @asynccontextmanager
@@ -68,7 +75,7 @@ class Walkthrough:
             if result.error or is_missed_page(result.observation.url, result.report.misses):
                 raise EnvError(result.error or f"The snapshot lacks the start page {result.observation.url}.")
             if task.setup:
-                result = (await play_setup(task, walk._do))[-1]
+                result = await play_setup(task, walk._do, lambda: walk._tracker)
                 session.fidelity.end_setup()
             await walk._note(result)
             yield walk
@@ -125,8 +132,13 @@ class Walkthrough:
 
     async def _do(self, action: Action) -> StepResult:
         self._steps += 1
-        return await self.session.do(action, self._steps - 1)
+        result = await self._tracker.do(action, self._steps - 1)
+        self.passwords += [entry.whole for entry in self._tracker.latest.entries if not entry.before]
+        has_sent = any(sent.writes and sent.may_have_effect for sent in result.report.requests)
+        if has_sent and len(self.passwords) == 1 and self._sign_in is None:
+            self._sign_in = self._steps
+        return result
 
     async def _note(self, result: StepResult) -> None:
         stored = await self.session.page.evaluate(_STORAGE, isolated=True)
-        self.moments.append(Moment(result, json.loads(stored or "{}")))
+        self.moments.append(Moment(result, json.loads(stored or "{}"), self._sign_in == self._steps))

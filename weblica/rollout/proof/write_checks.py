@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from weblica.core.actions import Stop
 from weblica.core.checks import (
     AnswerCheck,
     Check,
@@ -14,7 +15,7 @@ from weblica.core.checks import (
 )
 from weblica.core.errors import EnvError
 from weblica.core.task import Task
-from weblica.rollout.proof.outcome import Write, gives, needed_writes, write_of
+from weblica.rollout.proof.outcome import Write, gives, needed_writes, plain, typed_texts, write_of
 from weblica.rollout.proof.proof import Rejection
 from weblica.rollout.proof.walkthrough import Walkthrough
 
@@ -29,6 +30,7 @@ async def with_write_checks(task: Task, is_proposed: bool = False) -> Task:
     try:
         async with Walkthrough.begin(task) as walk:
             await walk.attempt_all((task.solution or ())[:-1])
+        await _refuse_needless_writes(walk)
     except EnvError as error:
         raise Rejection("page fails", str(error)) from None
     *asked, nothing_else = write_checks(walk, task.instruction)
@@ -45,6 +47,22 @@ async def with_write_checks(task: Task, is_proposed: bool = False) -> Task:
     return task.model_copy(update={"checks": (*own, *asked, nothing_else)})
 
 
+async def _refuse_needless_writes(solved: Walkthrough) -> None:
+    """An agent may add the wrong item and remove it again. Asked for, such writes would fail the clean way."""
+    task, steps = solved.task, solved.taken
+    writing = [step for step in range(len(steps)) if needed_writes(solved, step)]
+    if len(writing) < 2 or all(isinstance(check, AnswerCheck | UrlCheck) for check in task.checks):
+        return
+    stop = (task.solution or ())[-1]
+    for step in writing:
+        async with Walkthrough.begin(task) as walk:
+            await walk.attempt_all([*steps[:step], *steps[step + 1 :]])
+            if not await walk.why_unpaid(stop.answer if isinstance(stop, Stop) else None):
+                raise Rejection(
+                    "needless write", f"its checks hold without step {step + 1} of the solution, which writes"
+                )
+
+
 def _storage_checks(walk: Walkthrough) -> list[Check]:
     """For a site that keeps the user's data in the browser."""
     before, after = walk.moments[0].storage, walk.moments[-1].storage
@@ -55,12 +73,12 @@ def _storage_checks(walk: Walkthrough) -> list[Check]:
 def write_checks(walk: Walkthrough, instruction: str) -> list[Check]:
     """A `request` check for each write that this episode has needed, and last a `nothing_else` check."""
     needed = [write for place in range(len(walk.taken)) for write in needed_writes(walk, place)]
-    for write in needed:
-        if untold := [text for _, text in write.texts if not gives(instruction, text)]:
-            raise Rejection(
-                "text not in the instruction", f"its solution sends {untold[0]!r:.80}, and no other may replay"
-            )
-    asked = [RequestCheck(**dict(write.pattern()), count=count) for write, count in Counter(needed).items()]
+    sent = [plain(value) for write in needed for _, value in write.texts]
+    for text in typed_texts(walk):
+        if any(text in value for value in sent) and not gives(instruction, text):
+            raise Rejection("text not in the instruction", f"its solution sends {text!r:.80}, and no other may replay")
+    counted = Counter(needed).items()
+    asked = [RequestCheck(**dict(write.pattern()), count=count, redirects=write.redirects) for write, count in counted]
     allowed = {pattern.model_dump_json(): pattern for pattern in _harmless(walk, needed)}
     return [*asked, NothingElseCheck(allow=tuple(allowed.values()))]
 

@@ -13,9 +13,10 @@ from weblica.agent.policy import Policy
 from weblica.core.actions import Action
 from weblica.core.episode import Episode
 from weblica.core.errors import InputError, WeblicaError
+from weblica.core.io.files import StrPath
 from weblica.core.parallel import each
 from weblica.core.progress import Progress
-from weblica.core.task import Task
+from weblica.core.task import SnapshotRef, Task
 from weblica.env.runtime import Runtime, cores
 from weblica.judge import Judge
 from weblica.llm import ModelUnusable
@@ -25,6 +26,8 @@ from weblica.rollout.episode import Job, Played, play
 from weblica.rollout.proof.proof import Proof, Rejection
 from weblica.rollout.proof.write_checks import with_write_checks
 from weblica.rollout.task_jobs.progress_store import Drop, ProgressEntry, ProgressStore, stamp_of
+from weblica.snapshots.format.reader import Snapshot
+from weblica.snapshots.library.find import find_snapshot
 from weblica.snapshots.redaction import Mask
 
 NO_REPLY = "no reply"
@@ -93,7 +96,7 @@ class TaskJob:
     async def opened(
         cls,
         file: Path,
-        policy: Policy,
+        policy: Policy | None,
         judge: Judge | None,
         settings: object,
         envs: int | None,
@@ -107,14 +110,27 @@ class TaskJob:
         if envs is not None and envs < 1:
             raise InputError("The number of environments must be at least 1.")
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(policy)
+            if policy:
+                await stack.enter_async_context(policy)
             if judge:
                 await stack.enter_async_context(judge)
             runtime = await stack.enter_async_context(Runtime.shared())
             await runtime.fingerprint()  # a missing browser fails the job here, instead of dropping every task
             store = stack.enter_context(ProgressStore.opened(file, private))
-            at_once = envs or max(policy.at_once, cores() + 1)
-            yield cls(store, (policy.settings, judge and judge.name, settings), at_once, progress)
+            at_once = envs or max(policy.at_once if policy else 1, cores() + 1)
+            yield cls(store, (policy and policy.settings, judge and judge.name, settings), at_once, progress)
+
+    @property
+    def tasks(self) -> list[Task]:
+        """Those that are kept so far."""
+        return self._store.tasks
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped is not None
+
+    def note_drop(self, what: str, reason: str, detail: str) -> None:
+        self._drops.append(Drop(what, reason, detail))
 
     async def gather(self, items: Sequence[WorkItem], what: str, again: bool = False) -> list[ProgressEntry]:
         """Runs the items that are not finished, or with `again` all of them. `what` names them, in the plural."""
@@ -186,6 +202,22 @@ class TaskJob:
         elif not (dropped and earlier and earlier.kept and earlier.stamp == item.stamp):  # a kept task is never lost
             self._store.add(item.name, replace(entry, stamp=self._stamp(item, entry)))
         return entry
+
+
+def find_snapshots(source: StrPath) -> tuple[dict[str | None, SnapshotRef], bool]:
+    """The snapshots by digest, and whether any was recorded with its secrets, which a task may then quote."""
+    if not Path(source).is_dir():
+        paths = [find_snapshot(source)]
+    elif not (paths := sorted(path for path in Path(source).iterdir() if path.suffix.lower() == ".wacz")):
+        raise InputError(f"{source} has no snapshots. Record some with `weblica record --urls FILE -o {source}`.")
+    found: dict[str | None, SnapshotRef] = {}
+    has_secrets = False
+    for path in paths:
+        with Snapshot(path) as snapshot:
+            if snapshot.digest not in found:
+                found[snapshot.digest] = SnapshotRef(path=path.resolve(), digest=snapshot.digest)
+                has_secrets |= not snapshot.manifest.redacted
+    return found, has_secrets
 
 
 def _tally(entry: ProgressEntry) -> Counter[str]:

@@ -1,0 +1,1 @@
+"""`tasks mine`: tasks from the structure of a recording, with no model."""
