@@ -17,6 +17,7 @@ from weblica.http.fields import request_fields
 from weblica.http.findings import Edit, Effect, edited
 from weblica.http.kinds import kind_of
 from weblica.http.spellings import to_bytes
+from weblica.http.texts import is_marked
 from weblica.recorder.lab.chances import chances
 from weblica.recorder.lab.lab import spread
 from weblica.recorder.lab.state import KnownState, redirect_of
@@ -130,14 +131,22 @@ class EffectSurvey:
         return worth | {read: 1 / len(unlinked) for read in unlinked}
 
     def _suspects(self, reads: list[Exchange]) -> list[Exchange]:
-        """The reads that name a value of a write, or whose response names a page that a write was made on or led to."""
+        """The reads that name a value of a write, or whose response names a page that a write was made on or led to.
+
+        What all the reads have alike tells nothing. A search may show any content, so no sample speaks for one.
+        """
         writes = self._state.writes
+        is_search = any(is_marked(value) for _, value in request_fields(reads[0].request))
+        if is_search and not all(map(self._lab.signs_in, writes)):
+            return reads
         addresses = {url for write in writes for url in (header(write.request.headers, "referer"), redirect_of(write))}
         paths = {to_bytes(without_origin(url) + '"') for url in addresses if url}
-        written = {word for write in writes for word in _words(write)}
+        written = {word for write in writes for _, word in _words(write)}
         written |= {word for url in addresses for word in _WORD.findall(urlsplit(url).path.lower())}
-        signs = [
-            (_words(read) & written) | {path for path in paths if path in self._lab.read(read.body)} for read in reads
+        signs: list[set[object]] = [
+            {(name, word) for name, word in _words(read) if word in written}
+            | {path for path in paths if path in self._lab.read(read.body)}
+            for read in reads
         ]
         of_all = set.intersection(*signs)
         return [read for read, own in zip(reads, signs, strict=True) if own - of_all]
@@ -221,6 +230,7 @@ class EffectSurvey:
 _WORD = re.compile(r"[^\W_]+")
 
 
-def _words(exchange: Exchange) -> set[str | bytes]:
-    fields = request_fields(exchange.request)
-    return {word for name, value in fields if not name.startswith("header.") for word in _WORD.findall(value.lower())}
+def _words(exchange: Exchange) -> set[tuple[str, str]]:
+    """Each word of the request, with its field."""
+    fields = (field for field in request_fields(exchange.request) if not field[0].startswith("header."))
+    return {(name, word) for name, value in fields for word in _WORD.findall(value.lower())}

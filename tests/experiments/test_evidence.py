@@ -290,3 +290,39 @@ def test_a_write_in_own_words_comes_with_the_news_of_a_socket_from_before_it(ser
     ):
         observation, info = take(make(recorded), click("#start"), *steps)
         assert info["misses"] or observation.text.count("A note has come") == len(steps) - 1
+
+
+def test_a_search_is_never_taken_as_unchanged_because_other_searches_are(serve, record, make):
+    kinds = [
+        "apple",
+        "birch",
+        "cedar",
+        "daisy",
+        "elder",
+        "fennel",
+        "ginger",
+        "hazel",
+        "ivory",
+        "juniper",
+        "kelp",
+        "laurel",
+        "maple",
+        "nettle",
+        "olive",
+    ]
+    texts = dict.fromkeys(kinds, "Water it daily.")
+
+    def search(request):
+        query = request.query["q"]
+        return f"<p>Results for {query}</p><p>{texts.get(query.lower(), 'Nothing')}</p>"
+
+    def save(_):
+        texts["fennel"] = "Never water it."
+        return {}
+
+    links = "".join(f"<a href=/{kind}>{kind}</a> " for kind in kinds)
+    home = f"<form action=/search><input name=q></form>{links}<button onclick=fetch('/save',{{method:'POST'}})>Save</button>"
+    origin = serve({"/": home, "/search": search, "/save": save} | {f"/{kind}": f"<h1>{kind}</h1>" for kind in kinds})
+    env = make(record(origin, [click("button")], explore=50, rate=1000))
+    observation, info = take(env, click("button"), goto("/search?q=fennel"))
+    assert "Never water it." in observation.text and not info["misses"]

@@ -163,7 +163,7 @@ def test_a_task_file_as_people_save_it(tmp_path, encoding, newline):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": 3}, "version 3.*Upgrade"),
         ({"id": "a"}, "line 1 has the id 'a' too"),
         ({"url": None}, "snapshot or a url"),
         ({"url": "file:///etc/passwd"}, "not a web address"),

@@ -223,7 +223,7 @@ def test_rows_that_give_no_task_are_named_by_line_and_reason(imported):
         (b"Find tea,tasks.jsonl\nFind more,notes.md", "there is no instruction beside a URL"),
         (b"PK\x03\x04", "workbook"),
         ("task,url\né,a.example\n".encode() + b"\xe9,b.example", "line 3 is not UTF-8"),
-        (b'{"version": 2, "id": "a", "instruction": "b"}', "Upgrade"),
+        (b'{"version": 3, "id": "a", "instruction": "b"}', "Upgrade"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
