@@ -7,6 +7,8 @@ import pytest
 import weblica
 from tests.support.command import invoke, refusal
 from tests.support.list_shop import PASSWORD
+from tests.support.scripted_model import ScriptedModel
+from tests.support.steps import click
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +52,16 @@ def test_a_second_run_changes_nothing(shop, mined):
     before = mined.read_bytes()
     assert weblica.mine_tasks(shop[1], mined, count=12).tasks == 12 and mined.read_bytes() == before
     assert "Ask for 1 to" in refusal(2, "tasks", "mine", shop[1], "--count", 0)
+
+
+@pytest.mark.parametrize("keeps_quotes", [True, False])
+def test_a_model_only_rewords(serve, record, tmp_path, keeps_quotes):
+    pages = {"/": "<a href=/about>About us</a>", "/about": "<h1>About us</h1><a href=/>Back</a>"}
+    snapshot = record(serve(pages), [click("a")]).path
+    wording = 'Please: find "About us".' if keeps_quotes else "Find out who we are."
+    with ScriptedModel(lambda body: json.dumps({"instruction": wording})) as server:
+        invoke("tasks", "mine", snapshot, "-o", tmp_path / "t.jsonl", "--model", "m", "--base-url", server.url)
+    assert list(answers(tmp_path / "t.jsonl")) == [wording if keeps_quotes else 'Open the page "About us".']
 
 
 def test_a_site_with_nothing_to_ask_gets_no_padding(serve, record, tmp_path):

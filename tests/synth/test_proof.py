@@ -19,7 +19,8 @@ FILES = {
         <div style="height:100px;overflow:auto"><p style="height:400px">Terms</p><a id=terms href=/about.html>Agree</a></div>
         <p style="height:1800px"></p><a id=about href=/about.html>About</a><p id=foot>Lot 7731</p>""",
     "about.html": "<p id=staff>We are 14 people</p>",
-    "search": "<a id=s href=/tea/sencha>Sencha</a> <a id=a href=/tea/assam>Assam</a>",
+    "search": "<a id=s href=/tea/sencha>Sencha</a> <a id=a href=/tea/assam>Assam</a> <a id=out href=/about.html>Basket</a>"
+    "<button onclick=localStorage.wanted=1>Want</button>",
     "tea/sencha": "<p id=price>$12.50</p><button onclick=\"localStorage.cart='[&quot;sencha&quot;]'\">Add</button>",
     "tea/assam": "<p id=price>$9.00</p><button onclick=\"localStorage.cart='[&quot;assam&quot;]'\">Add</button>",
 }
@@ -47,6 +48,11 @@ DRAFTS = {
         "steps": [click("#sencha"), click("button")],
         "near_miss": [*SEARCH, click("#a"), click("button")],
         "checks": [{"kind": "storage", "key": "cart", "value": ["sencha"]}],
+    },
+    "kept: searched, and then a link that every page has": {
+        "steps": [*SEARCH, click("button"), click("#out")],
+        "skills": ["search"],
+        "checks": [{"kind": "storage", "key": "wanted", "value": 1}],
     },
     "duplicate": {"steps": [click("#about")], **at("/about.html")},
     "malformed": {"steps": [click("#about")], **answer("many")},
