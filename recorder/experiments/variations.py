@@ -126,12 +126,12 @@ class Variations:
             ]
             yield Variation(f"step {write.step} by another button", write.previous, actions)
 
-    def siblings(self) -> Iterator[Iterator[Variation]]:
+    def siblings(self) -> Iterator[tuple[FlowWrite, Iterator[Variation]]]:
         """For each write and each state from which it may be made, the same write for other items."""
         for write in self._writes:
             signed_in = [each.step for each in self._writes if each.step < write.step and each.has_secret]
             for fork in dict.fromkeys([*signed_in[-1:], 0, write.previous]):
-                yield self._siblings(write, fork)
+                yield write, self._siblings(write, fork)
 
     def of_controls(self, writers: Sequence[Writer]) -> Iterator[Variation]:
         """The controls that the explorer left alone: one of each kind, then a second of each, and so on."""
@@ -175,7 +175,8 @@ class Variations:
         """Where the write can be made, beginning with what the flow's screens link to."""
         pages, segment = state.known_pages(), self._segment(write)
         screens = filter(None, map(pages.get, map(page_address, self._record.screens)))
-        near = {link.url: None for page in [*screens][::-1] for link in page.links if link.url in pages}
+        likeliest = [*screens] if write.has_secret else [*screens][::-1]  # most sign in from the start page
+        near = {link.url: None for page in likeliest for link in page.links if link.url in pages}
         ordered = [pages[url] for url in {write.url: None, **near, **pages} if url in pages]
         if not (form := self._form_of(write)):
             return [(page.url, segment) for page in ordered if page_kind(page.url) == page_kind(write.url)]

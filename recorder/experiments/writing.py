@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from weblica.core.actions import Goto
 from weblica.core.errors import EnvError
@@ -25,6 +26,7 @@ MOST_IDLE = 2
 """A list of variations is given up after this many in a row that wrote nothing."""
 _ITEM_TURNS = 4
 """How many turns in a row go to the same write for other items, which tasks ask for most."""
+_FIRST_SIGN_INS = 2
 _JOIN_SAMPLE = 6
 _MOST_COMPARED = 60
 
@@ -64,9 +66,13 @@ class WriteExperiments:
 
     async def run(self, records: Sequence[Run], writers: Sequence[Writer]) -> None:
         flows = [await self._prepare(record) for record in records if START in self._states]
+        siblings = [(flow, *each) for flow in flows for each in flow.variations.siblings()]
+        # These come first, since a task that signs in from another page gets nowhere without them.
+        sign_ins = [_Queue(flow, islice(each, _FIRST_SIGN_INS)) for flow, write, each in siblings if write.has_secret]
+        await self._take_turns(sign_ins)
         for flow in flows:
             await self._take_turns([_Queue(flow, flow.variations.of_the_flow(), patience=float("inf"))])
-        queues = [_Queue(flow, siblings) for flow in flows for siblings in flow.variations.siblings()]
+        queues = [_Queue(flow, each) for flow, _, each in siblings]
         queues += [_Queue(flow, flow.variations.of_controls(writers), patience=4 * MOST_IDLE) for flow in flows]
         await self._take_turns(queues)
 
