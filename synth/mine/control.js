@@ -5,7 +5,7 @@
   if (!control) return "{}";
   const isButton = control.matches("[type=submit], [type=button]");
   const isField = control.matches("input, select, textarea") && !isButton;
-  const names = isField ? [control.labels?.[0]?.innerText, control.ariaLabel, control.placeholder] : [control.innerText, control.value];
+  const names = isField ? [control.labels?.[0]?.innerText, control.ariaLabel, control.placeholder] : [control.innerText, control.textContent, control.value];
   const label = [...names, control.ariaLabel, control.title].find((each) => each?.trim()) ?? "";
   const opens = control.matches("summary, [aria-haspopup], [aria-expanded]");
   const role = opens ? "menu" : control.matches("a, label, [type=radio], [type=checkbox]") ? "choice" : "button";

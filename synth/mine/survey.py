@@ -144,7 +144,8 @@ class Survey:
         cells = (
             cell for place in places if place.outline.table for row in place.outline.table.rows for cell in row.cells
         )
-        prose = (passage.text for place in places for passage in place.outline.prose)
+        items_first = sorted(places, key=lambda place: place.label.casefold() not in place.outline.heading.casefold())
+        prose = (passage.text for place in items_first for passage in place.outline.prose)
         lists = [
             dict.fromkeys(word for text in texts for word in _WORD.findall(text.lower()))
             for texts in (cells, titles, prose)

@@ -147,11 +147,14 @@ class WriteMiner:
         last = begin + len(steps) - 1 if until is None else until
         last = next((at for at in range(begin, last + 1) if self._is_sent(flow.steps[at])), last)
         times = MOST_TEXTS if any(map(self._free_field, steps)) else 1
+        rewrites_page = any(isinstance(step, Fill | Type) and "\n" in step.text.strip() for step in steps)
+        has_own_page = False
         for site in self._sites[::-1]:
             at, pages = self._pages_like(site, range(last, begin - 1, -1))
-            if pages:
+            has_own_page |= site is own and any(page.url == flow.urls[at] for page in pages)
+            if pages := [page for page in pages if not rewrites_page or page.url == flow.urls[at]]:
                 yield [_Attempt(tuple(steps[at - begin :]), site, page) for _ in range(times) for page in pages]
-        if begin > flow.signed_in or not self._pages_like(own, range(last, begin - 1, -1))[1]:
+        if begin > flow.signed_in or not has_own_page:
             arrival = min(at for at in range(begin, last + 1) if len({*flow.urls[at : last + 1]}) == 1)
             if len(rest := tuple(steps[arrival - begin :])) > 1:  # one click on the first screen is no task
                 yield [_Attempt(rest, own, setup=arrival)] * times

@@ -42,7 +42,12 @@ def test_a_write_that_was_missed_counts_and_one_that_is_allowed_does_not(shop):
 
 def test_a_setup_signs_in_uncounted_and_unchecked_and_its_password_stays_out_of_the_run(shop, tmp_path):
     task = weblica.Task(
-        id="t", instruction="Add it.", snapshot=shop[1], setup=SIGN_IN, checks=[ADDED, ALONE], solution=[*OAK, STOP]
+        id="t",
+        instruction="Add it.",
+        snapshot=shop[1],
+        setup=[*SIGN_IN[:2], fill("input >> nth=2", PASSWORD), SIGN_IN[3]],
+        checks=[ADDED, ALONE],
+        solution=[*OAK, STOP],
     )
     with weblica.make(task) as env:
         assert "Hello, ada" in env.reset()[0].text
@@ -57,7 +62,11 @@ def test_a_setup_signs_in_uncounted_and_unchecked_and_its_password_stays_out_of_
     [
         ([click("#absent")], weblica.EnvError, "Action 1 of the setup of the task t failed: nothing visible"),
         ([goto("/nowhere")], weblica.EnvError, "is not in the snapshot"),
-        ([goto("/login"), fill("input >> nth=2", PASSWORD)], weblica.InputError, r"input\[type=password\]"),
+        (
+            [goto("/login"), fill("input >> nth=2", "correct horse battery")],
+            weblica.InputError,
+            r"input\[type=password\]",
+        ),
     ],
 )
 def test_a_setup_that_cannot_be_trusted_starts_no_episode(shop, setup, error, words):

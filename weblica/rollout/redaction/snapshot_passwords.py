@@ -13,9 +13,9 @@ from weblica.core.observation import Observation
 from weblica.core.task import SnapshotRef, Task
 from weblica.core.urls import password_in
 from weblica.env.web.password_fields import aimed_entries, typed_text
+from weblica.env.web.setup import may_be_password
 from weblica.http.fields import request_fields
 from weblica.http.spellings import to_text
-from weblica.http.values import looks_random
 from weblica.rollout.redaction.text import TextRedactor, is_plain, map_model_texts, map_observation_texts, retyped
 from weblica.rollout.runs.store import Run
 from weblica.snapshots.format.contents import read_body
@@ -35,8 +35,7 @@ _SHORTEST_RESTORED = 4
 def known_passwords(task: Task) -> list[str]:
     """The passwords that can be read from a task before it is played. Its snapshot's stand-ins are left out."""
     found = [password_in(task.url or ""), *stated_passwords(task.instruction)]
-    # A setup is stored before it is played, so there a text is hidden for its looks too.
-    found += [text for action in task.setup if looks_random(text := typed_text(action).strip()) and "@" not in text]
+    found += filter(may_be_password, (typed_text(action).strip() for action in task.setup))
     for action in task.scripted:
         found += [entry.text for entry in aimed_entries(action)]
         if isinstance(action, Fill | Type) and task.snapshot and action.selector in _password_selectors(task.snapshot):
