@@ -53,7 +53,7 @@ def test_a_setup_signs_in_uncounted_and_unchecked_and_its_password_stays_out_of_
         assert "Hello, ada" in env.reset()[0].text
     weblica.save_tasks(tmp_path / "tasks.jsonl", [task])
     result = weblica.evaluate(tmp_path / "tasks.jsonl", "solution", tmp_path / "run", max_steps=4)
-    assert (result.success, result.unproven) == (1, 1) and "Unproven tasks" in result.notes[0]
+    assert (result.success, result.unproven) == (1, 1) and "Unproven tasks" in result.notes[-1]
     assert not leaks([tmp_path / "run"], {"password": PASSWORD})
 
 

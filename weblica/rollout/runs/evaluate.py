@@ -227,12 +227,12 @@ class _Evaluation:
             by=break_down(episodes, self.run.tasks),
             stopped=stopped,
             notes=[
-                *unproven_note(self.run.tasks.values()),
                 *commonest_reason(episodes, "env_error"),
                 *blocklisted_hosts(self.run, episodes),
                 *commonest_reason(episodes, "failure"),
                 *commonest_reason(episodes, "unjudged"),
                 *format_errors(episodes),
+                *unproven_note(self.run.tasks.values()),
             ],
         )
 
