@@ -69,14 +69,15 @@ def differences(site: SiteMap) -> Iterator[Draft]:
     if len({tuple(value.text for _, value in pairs) for pairs in priced}) > 1:  # as with and without tax
         return
     pairs = next((each for each in priced if len({value.text for _, value in each}) > 1), [])
+    asked = {Decimal(0)}  # an answer that comes up again could be guessed
     for one, other in pairwise(pairs):
         (cheap, low), (dear, high) = sorted([one, other], key=lambda pair: _amount(pair[1].text))
-        if dear.parent is not cheap.parent or not cheap.parent or low.text == high.text or high.text[0].isdigit():
+        gap = _amount(high.text) - _amount(low.text)
+        if dear.parent is not cheap.parent or not cheap.parent or gap in asked or high.text[0].isdigit():
             continue
+        asked.add(gap)
         names = [site.names[dear].label, site.names[cheap].label]
-        check = answer_check(
-            f"{high.text[0]}{_amount(high.text) - _amount(low.text)}", (), [*names, high.text, low.text]
-        )
+        check = answer_check(f"{high.text[0]}{gap}", (), [*names, high.text, low.text])
         steps = [*dear.route, Back(), *cheap.route[len(cheap.parent.route) :]]
         yield from draft(
             site.survey, 'How much more does "{}" cost than "{}"?'.format(*names), ["compare"], steps, [check]

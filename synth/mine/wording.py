@@ -66,8 +66,10 @@ def _clause(step: Described) -> str:
     match action:
         case Fill() | Type():
             text = f'"{action.text.strip()}"'
-            is_short = step.label and len(step.label.split()) <= 4
-            return f"enter {text} as {label}" if is_short else f"write {text} in the text field"
+            if not step.label:
+                return f"write {text} in the text field"
+            is_noun = len(step.label.split()) <= 2  # a longer one may be a hint, such as "Leave a comment"
+            return f"enter {text} as {label}" if is_noun else f"enter {text} in the field {label}"
         case Select():
             return f'choose "{action.value}"' + (f" as {label}" if step.label else "")
         case Click() if step.label:
